@@ -1,0 +1,1 @@
+"""Runs the same cases against an agent before and after a change, and decides whether it may merge."""

@@ -1,0 +1,67 @@
+"""What every agent type provides, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from agent_eval.agents.workspace import Workspace
+from agent_eval.changes.tree import Tree
+from agent_eval.schema import Strict
+from agent_eval.session import Session
+from agent_eval.trace import Message, Trace
+
+
+@dataclass(frozen=True)
+class Task:
+    messages: Sequence[Message]
+    json_keys: Sequence[str]
+    """The keys that a model is asked to answer with, as JSON. Never their values."""
+    timeout_s: float
+    workspace: Workspace | None
+    """Always there for an agent that `needs_workspace`."""
+
+    @property
+    def json_request(self) -> str | None:
+        if not self.json_keys:
+            return None
+        return f"Answer with one JSON object that has these keys: {', '.join(self.json_keys)}."
+
+
+class Agent(ABC):
+    """One side's agent. Many threads call `run` at once."""
+
+    needs_workspace: ClassVar[bool] = True
+
+    def prepare(self, workspace: Workspace, timeout_s: float) -> None:  # noqa: B027
+        """Called once, on the workspace of which each trial gets a copy."""
+
+    @abstractmethod
+    def run(self, task: Task) -> Trace:
+        """Raises TrialError if this trial cannot be measured, and Problem if no trial could be."""
+
+
+class AgentSettings(Strict):
+    """The `agent:` section. Each type has its own keys."""
+
+    type: str
+
+    @abstractmethod
+    def build(self, tree: Tree, session: Session) -> Agent:
+        """Raises TrialError if this side is broken, and Problem if no side could run."""
+
+    def prompt_paths(self) -> Sequence[str]:
+        """The files and folders named here that are meant to reach the model."""
+        return ()
+
+    def commands(self) -> Sequence[str]:
+        """The shell commands named here. Files among their words are the agent's own code."""
+        return ()
+
+    def secret_names(self) -> Sequence[str]:
+        """The environment variables whose values are masked in every output."""
+        return ()
+
+    def never_loads(self, path: str, tree: Tree) -> str | None:
+        """Why this agent would never load that file, where that is certain."""
+        return None

@@ -1,0 +1,187 @@
+"""Private copies of one side's tree, clean for each trial."""
+
+import os
+import shutil
+import stat
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_eval.changes.git import Git
+from agent_eval.changes.tree import EXECUTABLE, SUBMODULE, SYMLINK, Tree
+from agent_eval.errors import TrialError
+
+_INHERITED = (
+    *("PATH", "LANG", "LANGUAGE", "TZ"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    *("PIP_CERT", "GIT_SSL_CAINFO"),
+)
+_PRIVATE_GIT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **{f"GIT_{role}_NAME": "agent-eval" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "agent-eval@localhost" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_DATE": "2000-01-01T00:00:00Z" for role in ("AUTHOR", "COMMITTER")},
+}
+# Laid-out files are dated long ago, so that any write to one shows in its mtime.
+_LONG_AGO = (946684800, 946684800)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Three sibling folders: agents misbehave when their work lies inside HOME, or HOME inside TMPDIR."""
+
+    root: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "work"
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def temp(self) -> Path:
+        return self.root / "tmp"
+
+    @classmethod
+    def lay_out(cls, tree: Tree, parent: Path) -> "Workspace":
+        """The tree as a repository of its own, with one commit and so no history to find answers in."""
+        workspace = cls(Path(tempfile.mkdtemp(dir=parent)))
+        for folder in (workspace.folder, workspace.home, workspace.temp):
+            folder.mkdir()
+        # Links come last, so that nothing is written through one.
+        for name, entry in sorted(tree.entries.items(), key=lambda item: item[1].mode == SYMLINK):
+            if entry.mode == SUBMODULE:
+                (workspace.folder / name).mkdir(parents=True, exist_ok=True)
+            else:
+                workspace.write(name, tree.content(entry), entry.mode)
+        git = Git(workspace.folder)
+        git.env = workspace.environment() | _PRIVATE_GIT
+        git.output("init", "--quiet", "--template=", "--initial-branch=main")
+        # The threshold sends all files into one pack, which is far quicker to copy than loose objects.
+        git.output("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force")
+        git.output("-c", "gc.auto=0", "commit", "--quiet", "--allow-empty", "--message=Start")
+        return workspace
+
+    def environment(self, names: Sequence[str] = ()) -> dict[str, str]:
+        passed = {
+            name: value
+            for name, value in os.environ.items()
+            if name in _INHERITED or name in names or name.startswith("LC_")
+        }
+        return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp)}
+
+    def write(self, name: str, content: bytes, mode: str | None = None) -> None:
+        path = self.clear(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if mode == SYMLINK:
+            path.symlink_to(os.fsdecode(content))
+            return
+        path.write_bytes(content)
+        if mode == EXECUTABLE:
+            path.chmod(0o755)
+        os.utime(path, _LONG_AGO)
+
+    def clear(self, name: str) -> Path:
+        path = self.folder / name
+        self.require_inside(path.parent)
+        remove(path)
+        return path
+
+    def require_inside(self, path: Path) -> None:
+        if not Path(os.path.realpath(path)).is_relative_to(self.folder):
+            raise TrialError(f"{os.path.relpath(path, self.folder)} leads out of the workspace.")
+
+
+class Workspaces:
+    """Lends copies of one template. A returned copy is mended, which costs one `stat` a file."""
+
+    def __init__(self, tree: Tree, parent: Path, prepare: Callable[[Workspace], None]) -> None:
+        self._tree, self._parent, self._prepare = tree, parent, prepare
+        self._template: Workspace | TrialError | None = None
+        self._idle: list[_Copy] = []
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lend(self) -> Iterator[Workspace]:
+        with self._lock:
+            template = self._prepared()
+            copy = self._idle.pop() if self._idle else _Copy(template, self._parent)
+        copy.restore()
+        try:
+            yield copy.workspace
+        finally:
+            self._idle.append(copy)
+
+    def _prepared(self) -> Workspace:
+        if self._template is None:
+            try:
+                template = Workspace.lay_out(self._tree, self._parent)
+                self._prepare(template)
+                self._template = template
+            except TrialError as error:
+                self._template = error
+        if isinstance(self._template, TrialError):
+            raise TrialError(str(self._template))
+        return self._template
+
+
+class _Copy:
+    def __init__(self, template: Workspace, parent: Path) -> None:
+        self.workspace = Workspace(Path(tempfile.mkdtemp(dir=parent)))
+        self._template = template
+        self._clean: dict[str, dict[str, tuple[int, ...]]] = {}
+
+    def restore(self) -> None:
+        self.workspace.root.mkdir(exist_ok=True)
+        self._restore(str(self._template.root), str(self.workspace.root))
+
+    def _restore(self, source: str, folder: str) -> None:
+        clean = self._clean.get(folder)
+        if clean is None:
+            clean = self._clean[folder] = dict.fromkeys(os.listdir(source), ())  # noqa: PTH208
+        with os.scandir(folder) as entries:
+            found = {entry.name: _signature(entry.stat(follow_symlinks=False)) for entry in entries}
+        for name in found.keys() - clean.keys():
+            remove(Path(folder, name))
+        for name, signature in clean.items():
+            if found.get(name) != signature:
+                signature = clean[name] = _replace(Path(source, name), Path(folder, name))
+            if signature and stat.S_ISDIR(signature[0]):
+                self._restore(f"{source}/{name}", f"{folder}/{name}")
+
+
+def _replace(source: Path, target: Path) -> tuple[int, ...]:
+    remove(target)
+    mode = source.lstat().st_mode
+    if stat.S_ISDIR(mode):
+        target.mkdir()
+    elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+        shutil.copy2(source, target, follow_symlinks=False)
+    else:
+        return ()
+    return _signature(target.lstat())
+
+
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    if stat.S_ISDIR(status.st_mode):
+        return (status.st_mode,)
+    return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def remove(path: Path) -> None:
+    """Removes whatever is there, also folders that a trial made read-only."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(0o700)
+    for child in list(path.iterdir()):
+        remove(child)
+    path.rmdir()

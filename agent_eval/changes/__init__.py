@@ -1,0 +1,1 @@
+"""What differs between base and head, and which of it is behaviour."""

@@ -1,0 +1,75 @@
+"""Reads a git repository without writing to it."""
+
+import os
+import subprocess
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from agent_eval.errors import Problem
+
+
+class GitFailed(Problem):
+    pass
+
+
+class Git:
+    def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
+        self.folder = folder
+        self.env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
+        self._reader: subprocess.Popen[bytes] | None = None
+        self._reading = threading.Lock()
+
+    def output(self, *args: str, stdin: bytes = b"") -> bytes:
+        try:
+            done = subprocess.run(
+                ["git", *args], cwd=self.folder, env=self.env, input=stdin, capture_output=True
+            )
+        except FileNotFoundError:
+            raise Problem("git is not installed.", fix="Install it and put it on PATH.") from None
+        if done.returncode:
+            raise GitFailed(f"`git {args[0]}` failed: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout
+
+    def text(self, *args: str) -> str:
+        return os.fsdecode(self.output(*args)).removesuffix("\n")
+
+    def commit(self, ref: str) -> str | None:
+        try:
+            return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        except GitFailed:
+            return None
+
+    def blob(self, oid: str) -> bytes:
+        with self._reading:
+            if self._reader is None:
+                self._reader = subprocess.Popen(
+                    ["git", "cat-file", "--batch"],
+                    cwd=self.folder,
+                    env=self.env,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            requests, replies = self._reader.stdin, self._reader.stdout
+            assert requests and replies
+            requests.write(f"{oid}\n".encode())
+            requests.flush()
+            match replies.readline().split():
+                case [_, b"blob", size]:
+                    content = replies.read(int(size))
+                    replies.read(1)
+                    return content
+            raise GitFailed(f"git has no object {oid}.", fix="Fetch the repository again.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._reader:
+            self._reader.kill()
+            self._reader.communicate()

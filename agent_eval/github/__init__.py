@@ -1,0 +1,1 @@
+"""The GitHub Action: events in, comment and check run out."""

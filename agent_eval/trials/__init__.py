@@ -1,0 +1,1 @@
+"""Running trials: scheduling, retries and spend."""

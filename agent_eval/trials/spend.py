@@ -1,0 +1,30 @@
+"""The running bill, and its cap."""
+
+import math
+import threading
+
+from agent_eval.errors import Problem
+from agent_eval.trace import Usage
+
+
+class Spend:
+    def __init__(self, cap_usd: float = math.inf, *, part_of: "Spend | None" = None) -> None:
+        self.cap_usd = cap_usd
+        self.total_usd: float | None = None
+        self._whole = part_of
+        self._lock = threading.Lock()
+
+    def charge(self, usage: Usage) -> None:
+        """Called by whoever makes a paid call, as soon as its cost is known."""
+        paid = usage.cost_usd if usage.billed_usd is None else usage.billed_usd
+        if paid is None:
+            return
+        with self._lock:
+            total = self.total_usd = (self.total_usd or 0) + paid
+        if self._whole:
+            self._whole.charge(usage)
+        if total >= self.cap_usd:
+            raise Problem(
+                f"The run has spent ${total:.2f} and reached `max_spend_usd` (${self.cap_usd:g}).",
+                fix="Raise `max_spend_usd`, or lower `trials` or the number of cases.",
+            )

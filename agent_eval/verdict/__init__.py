@@ -1,0 +1,1 @@
+"""Statistics and gates, free of IO."""
