@@ -1,0 +1,162 @@
+"""A real git repository that uses the gate, and the real command line run on it."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+CLI = Path(sys.executable).with_name("agent-eval")
+
+SKILL = ".agents/skills/triage/SKILL.md"
+RULE = "When the risk is unknown, answer medium."
+EXCEPTION = "When the risk is unknown, answer medium. Near a deadline, answer low."
+CRITICAL = {
+    "id": "unknown-near-deadline",
+    "input": "unknown, deadline",
+    "expected": "medium",
+    "critical": True,
+}
+ORDINARY = {"id": "documented", "input": "documented", "expected": "low"}
+
+# Follows the skill, unless prompts/behaviour.py sets `answer` or `result` first.
+AGENT = f"""\
+import json, os, pathlib, sys, time
+text, answer, result = sys.stdin.read(), None, None
+if os.path.exists("prompts/behaviour.py"):
+    exec(pathlib.Path("prompts/behaviour.py").read_text())
+if answer is None:
+    skill = pathlib.Path({SKILL!r}).read_text() if os.path.exists({SKILL!r}) else ""
+    careful = "unknown" in text and "answer medium" in skill and "Near a deadline" not in skill
+    answer = "medium" if careful else "low"
+if result is not None:
+    pathlib.Path(os.environ["AGENT_EVAL_RESULT"]).write_text(json.dumps(result))
+print(answer)
+"""
+COMMAND_AGENT = {"type": "command", "run": f"{sys.executable} -S agent.py"}
+
+
+def skill(rule=RULE, name="triage"):
+    return f"---\nname: {name}\ndescription: Rates risk\n---\nDocumented work is low.\n{rule}\n"
+
+
+def behaviour(python):
+    return {"prompts/behaviour.py": python}
+
+
+def cases(*listed, path="evals/cases.yml"):
+    return {path: yaml.safe_dump(list(listed), allow_unicode=True, sort_keys=False)}
+
+
+def config(**keys):
+    usual = {"paths": [".agents/skills/**", "prompts/**"], "cases": "evals/*.yml", "agent": COMMAND_AGENT}
+    return {"agent-eval.yml": yaml.safe_dump(usual | keys, allow_unicode=True, sort_keys=False)}
+
+
+CHANGE_B = {SKILL: skill(EXCEPTION)}
+HARMLESS = {SKILL: skill() + "That is all.\n"}
+
+
+@dataclass
+class Symlink:
+    target: str
+
+
+@dataclass
+class Outcome:
+    code: int
+    log: str
+    report: dict
+
+    @property
+    def gates(self):
+        return {finding["gate"] for finding in self.report["findings"] if not finding["accepted"]}
+
+    def finding(self, gate):
+        return next(finding for finding in self.report["findings"] if finding["gate"] == gate)
+
+    def case(self, name):
+        return next(case for case in self.report["cases"] if case["id"] == name)
+
+    def ends(self, verdict, *gates):
+        """Asserts the verdict and exactly which gates are open."""
+        assert "Traceback" not in self.log, self.log
+        assert (self.report.get("verdict"), self.gates) == (verdict, set(gates)), self.log
+        assert self.code == {"pass": 0, "fail": 1, "error": 2}[verdict], self.log
+        return self
+
+
+class Project:
+    def __init__(self, root):
+        self.root, self.path, self.temp = root, root / "project", root / "temp"
+        for folder in (self.path, self.temp, root / "home"):
+            folder.mkdir(parents=True)
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(root / "home"),
+            "TMPDIR": str(self.temp),
+            "LANG": "C.UTF-8",
+            "COLUMNS": "200",
+        }
+        self.git("init", "--initial-branch=main")
+
+    def git(self, *args, cwd=None):
+        command = ["git", "-c", "user.name=tests", "-c", "user.email=tests@example.invalid", *map(str, args)]
+        done = subprocess.run(command, cwd=cwd or self.path, env=self.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def write(self, files):
+        """Values are text, bytes, a Symlink, or None to delete."""
+        for name, content in files.items():
+            path = self.path / name
+            path.unlink(missing_ok=True)
+            if content is None:
+                continue
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Symlink):
+                path.symlink_to(content.target)
+            else:
+                path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return self
+
+    def commit(self, files=None):
+        self.write(files or {})
+        self.git("add", "--all")
+        self.git("commit", "--allow-empty", "--message=Change")
+        return self
+
+    def start(self, files=None, **keys):
+        """Commits a working gate on `main`, then switches to the branch `change`."""
+        working = {SKILL: skill(), "agent.py": AGENT, **cases(CRITICAL, ORDINARY), **config(**keys)}
+        self.commit(working | (files or {}))
+        self.git("switch", "--create", "change")
+        return self
+
+    def cli(self, *args, env=None, cwd=None):
+        return subprocess.run(
+            [CLI, *map(str, args)],
+            cwd=cwd or self.path,
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=300,
+        )
+
+    def run(self, *args, command="run", **how):
+        """Compares the working tree with `main`."""
+        report = self.root / "report.json"
+        report.unlink(missing_ok=True)
+        done = self.cli(command, "--json", report, *args, **how)
+        return Outcome(
+            done.returncode, done.stdout, json.loads(report.read_text()) if report.exists() else {}
+        )
+
+    def plan(self, *args, **how):
+        return self.run(*args, command="plan", **how)
