@@ -1,0 +1,41 @@
+"""Tries again after a passing fault."""
+
+import random
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from agent_eval.errors import PassingFault, TrialError
+
+T = TypeVar("T")
+
+BACKOFF_S = (0.5, 1.0, 2.0, 4.0)
+# A server that says when to come back is alive, so it gets more attempts.
+MOST_ATTEMPTS = 8
+LONGEST_WAIT_S = 60.0
+PATIENCE_S = 180.0
+
+
+def with_retries(attempt: Callable[[], T], stopping: threading.Event) -> T:
+    """Raises a plain TrialError in the end, so that an outer `with_retries` does not start over."""
+    attempts, waited_s = 0, 0.0
+    while True:
+        attempts += 1
+        try:
+            return attempt()
+        except PassingFault as fault:
+            wait_s = _wait_s(fault, attempts)
+            if wait_s is None or waited_s + wait_s > PATIENCE_S or stopping.wait(wait_s):
+                raise TrialError(
+                    f"{fault} (tried {attempts} times)" if attempts > 1 else str(fault)
+                ) from None
+            waited_s += wait_s
+
+
+def _wait_s(fault: PassingFault, attempts: int) -> float | None:
+    """With jitter, so that workers that were refused together do not come back together."""
+    if fault.retry_after_s is not None and attempts < MOST_ATTEMPTS:
+        return min(fault.retry_after_s * random.uniform(1, 1.25), LONGEST_WAIT_S)
+    if attempts <= len(BACKOFF_S):
+        return BACKOFF_S[attempts - 1] * random.uniform(0.5, 1)
+    return None
