@@ -1,0 +1,18 @@
+# GitHub builds this in every job that uses the action, without a cache: each second counts.
+ARG BASE=python:3.11-slim-bookworm
+FROM ${BASE}
+
+COPY requirements.txt /opt/agent-eval/
+# pip and apt run side by side. A container runs once, so bytecode is left to the imports that happen.
+RUN pip install --no-cache-dir --no-compile --no-deps --only-binary :all: --quiet \
+        --disable-pip-version-check --root-user-action ignore -r /opt/agent-eval/requirements.txt & \
+    apt-get update -qq \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends git \
+    && rm -rf /var/lib/apt/lists/* \
+    && wait $!
+
+COPY entrypoint.py /opt/agent-eval/
+COPY agent_eval /opt/agent-eval/agent_eval
+
+# No shell in between, as dash drops inputs with a hyphen. -I keeps the pull request's files off sys.path.
+ENTRYPOINT ["/usr/local/bin/python", "-I", "/opt/agent-eval/entrypoint.py"]

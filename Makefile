@@ -1,0 +1,73 @@
+PYTHON ?= python3
+# Slow downloads are kept here, outside the clone.
+export AGENT_EVAL_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/agent-eval-dev
+
+BIN := .venv/bin
+TOOLS := $(AGENT_EVAL_DEV_CACHE)/tools
+MODEL := $(AGENT_EVAL_DEV_CACHE)/model
+ACTIONLINT := $(or $(shell command -v actionlint),$(AGENT_EVAL_DEV_CACHE)/actionlint/bin/actionlint)
+WORKFLOWS := $(wildcard .github/workflows/*.yml examples/workflows/*.yml)
+INSTALL := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test lint lint-workflows test-openapi test-install test-image test-model picture pins
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
+
+demo: .venv/.product ## Watch the gate judge three pull requests; needs no key
+	@$(BIN)/agent-eval demo
+
+test: .venv/.dev ## Run the quick tests
+	$(BIN)/pytest -n auto
+
+lint: .venv/.dev ## Check style and types
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+lint-workflows: $(TOOLS)/.ready $(ACTIONLINT) ## Check action.yml and the workflows; needs actionlint or micromamba
+	$(ACTIONLINT) $(WORKFLOWS)
+	$(TOOLS)/bin/zizmor --offline --strict-collection --quiet action.yml $(WORKFLOWS)
+	$(TOOLS)/bin/check-jsonschema --builtin-schema vendor.github-actions action.yml
+
+test-openapi: .venv/.dev ## Check our requests against GitHub's OpenAPI description; needs npm
+	$(BIN)/pytest -m openapi
+
+test-install: .venv/.dev ## Install from a wheel and from git, and run the demo
+	$(BIN)/pytest -m install -n auto
+
+test-image: .venv/.dev ## Build the image and run the action in it; needs Docker, or root, buildah and debootstrap
+	$(BIN)/pytest -m image tests/image --capture=no
+
+test-model: .venv/.dev $(MODEL)/.ready ## Run the gate on a small real model
+	$(BIN)/pytest -m real_model tests/real_model --capture=no
+
+picture: .venv/.dev $(MODEL)/.ready ## Redraw docs/comment.png from a run on that model; needs Chromium
+	$(BIN)/pytest -m real_model tests/real_model -k change_b --basetemp .cache/picture
+	$(BIN)/python docs/render_comment.py .cache/picture/comment.md docs/comment.png
+
+pins: $(TOOLS)/.ready ## Move the image's requirements.txt to the newest versions
+	$(TOOLS)/bin/uv pip compile pyproject.toml --quiet --upgrade --python-version 3.11 --python-platform linux \
+		--no-annotate --custom-compile-command "make pins" --output-file requirements.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/python $(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python $(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.product
+
+$(TOOLS)/.ready: .ci/tools.txt
+$(MODEL)/.ready: tests/real_model/requirements.txt
+$(TOOLS)/.ready $(MODEL)/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) --requirement $^
+	@touch $@
+
+$(ACTIONLINT):
+	micromamba create --quiet --yes --prefix $(AGENT_EVAL_DEV_CACHE)/actionlint --channel conda-forge actionlint
