@@ -1,0 +1,134 @@
+"""Which cases a report shows, in what order, and what it shows of each."""
+
+import json
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from agent_eval.reports import diff, text, wording
+from agent_eval.reports.report import CaseResult, Finding, Report, SideResult, Status
+from agent_eval.trace import Trace
+
+_WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
+_MOST_CHECKS = 5
+
+
+class Exhibit(NamedTuple):
+    """A `sentence` follows its label on the same line and has identifiers in backticks."""
+
+    label: str
+    kind: Literal["sentence", "text", "diff"]
+    content: str
+
+
+def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
+    """The cases that changed or have a finding, worst first, and the others."""
+    named = {(finding.suite, finding.case) for finding in report.findings}
+    blocking = {(finding.suite, finding.case) for finding in wording.open_findings(report)}
+
+    def rank(case: CaseResult) -> tuple[bool, int, bool, float]:
+        gain = (case.head.score or 0) - (case.base.score or 0)
+        return (case.suite, case.id) not in blocking, _WORST_FIRST.index(case.status), not case.critical, gain
+
+    changed: list[CaseResult] = []
+    others: list[CaseResult] = []
+    for case in sorted(report.cases, key=rank):
+        quiet = case.status in ("same", "failing") and (case.suite, case.id) not in named
+        (others if quiet else changed).append(case)
+    return changed, others
+
+
+def status(case: CaseResult) -> str:
+    words = {"failing": "failing on both sides"}.get(case.status, case.status)
+    marks = {"critical": case.critical, "new": case.added, "known failing": case.known_failing is not None}
+    return ", ".join([words, *(mark for mark, applies in marks.items() if applies)])
+
+
+def passes(side: SideResult) -> str:
+    if not side.trials:
+        return "not run"
+    return f"{side.passed}/{side.trials}" + (f" ({side.errors} errored)" if side.errors else "")
+
+
+def pass_counts(case: CaseResult) -> str:
+    return f"passed {passes(case.base)} on base, {passes(case.head)} on head".replace("passed not", "not")
+
+
+def of_case(case: CaseResult) -> Iterator[Exhibit]:
+    if case.known_failing:
+        yield Exhibit("Known failing", "sentence", case.known_failing)
+    turns = [f"{turn.role}: {turn.content}" if len(case.input) > 1 else turn.content for turn in case.input]
+    if turns:
+        yield Exhibit("Input", "text", "\n".join(diff.excerpt("\n".join(turns))))
+    yield from _faults(case)
+    base, head = (side.example and side.example.trace for side in (case.base, case.head))
+    if base and head:
+        yield from _differences(base, head)
+    elif only := base or head:
+        yield _answer(f"Answer on {'base' if base else 'head'}", only)
+
+
+def of_finding(finding: Finding) -> Iterator[Exhibit]:
+    """What stands under a finding's first line."""
+    if quoted := text.lead_and_rest(finding.message)[1]:
+        yield Exhibit("", "text", quoted)
+    if finding.before is not None or finding.after is not None:
+        yield Exhibit("", "diff", "\n".join(diff.of_texts(finding.before or "", finding.after or "")))
+    if finding.fix and not finding.accepted:
+        yield from _said("Fix", finding.fix)
+
+
+def _said(label: str, message: str) -> Iterator[Exhibit]:
+    lead, rest = text.lead_and_rest(message)
+    yield Exhibit(label, "sentence", lead)
+    if rest:
+        yield Exhibit("", "text", rest)
+
+
+def _faults(case: CaseResult) -> Iterator[Exhibit]:
+    for side, trial in (("base", case.base.example), ("head", case.head.example)):
+        if trial and trial.error:
+            yield from _said(f"Error on {side}", trial.error)
+        if trial and trial.trace and trial.trace.gave_up:
+            yield from _said(f"Gave up on {side}", trial.trace.gave_up)
+    side, trial = ("base", case.base.example) if case.status == "improved" else ("head", case.head.example)
+    failed = [grade for grade in trial.grades if not grade.passed] if trial else []
+    for grade in failed[:_MOST_CHECKS]:
+        check = wording.name(grade.check) + (" (new check)" if grade.added else "")
+        yield from _said(f"Failed on {side}", f"{check}: {grade.reason}")
+    if len(failed) > _MOST_CHECKS:
+        yield Exhibit(
+            f"Failed on {side}", "sentence", wording.count(len(failed) - _MOST_CHECKS, "more check")
+        )
+
+
+def _differences(base: Trace, head: Trace) -> Iterator[Exhibit]:
+    if base.answer.strip() == head.answer.strip():
+        yield _answer("Answer on both sides", head)
+    else:
+        yield Exhibit("Answer", "diff", "\n".join(diff.of_answers(base.answer, head.answer)))
+    for label, before, after in (
+        ("Tool calls", _tool_calls(base), _tool_calls(head)),
+        ("Skills loaded", _skills(base), _skills(head)),
+    ):
+        if before != after:
+            yield Exhibit(label, "diff", "\n".join(diff.of_texts(before, after)))
+
+
+def _answer(label: str, trace: Trace) -> Exhibit:
+    if not trace.answer.strip():
+        return Exhibit(label, "sentence", "empty")
+    return Exhibit(label, "text", "\n".join(diff.excerpt(diff.readable(trace.answer))))
+
+
+def _tool_calls(trace: Trace) -> str:
+    if trace.tool_calls is None:
+        return "(not reported)"
+    return "\n".join(
+        f"{call.name} {json.dumps(call.args, ensure_ascii=False, sort_keys=True, default=str)}"
+        + (" (denied)" if call.outcome == "denied" else "")
+        for call in trace.tool_calls
+    )
+
+
+def _skills(trace: Trace) -> str:
+    return "(not reported)" if trace.skills is None else "\n".join(sorted(set(trace.skills)))

@@ -1,0 +1,44 @@
+"""The formats in which a report can be saved."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_eval.errors import Problem
+from agent_eval.limits import MIB
+from agent_eval.reports import markdown
+from agent_eval.reports.report import Report
+
+
+class Format(NamedTuple):
+    file_name: str
+    help: str
+    render: Callable[[Report], str]
+
+
+def _json(report: Report) -> str:
+    return report.model_dump_json(indent=2) + "\n"
+
+
+def _markdown(report: Report) -> str:
+    return markdown.render(report, max_bytes=MIB)
+
+
+FORMATS: dict[str, Format] = {
+    "json": Format("report.json", "write the whole report as JSON", _json),
+    "markdown": Format("report.md", "write the pull-request comment as Markdown", _markdown),
+}
+
+
+def write(report: Report, format_name: str, path: Path | str) -> None:
+    content = FORMATS[format_name].render(report)
+    target = Path(path)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_text(content, encoding="utf-8")
+    except OSError as error:
+        raise Problem(
+            f"The {format_name} report could not be written: {error.strerror}.",
+            fix="Name a file in a folder that you may write to.",
+            path=str(path),
+        ) from error

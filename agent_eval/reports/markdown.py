@@ -1,0 +1,207 @@
+"""The pull-request comment, which is also the step summary and the check run's text."""
+
+import textwrap
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from agent_eval.reports import evidence, inert, text, wording
+from agent_eval.reports.evidence import Exhibit
+from agent_eval.reports.fitting import Section, fit, section
+from agent_eval.reports.report import CaseResult, ChangedFile, Finding, GateResult, PermissionChange, Report
+
+_MARKS = {"pass": "✅ ", "fail": "❌ ", "error": "⚠️ "}
+_OPEN_FINDINGS = 8
+_OPEN_CASES = 3
+_LISTED_CASES = 10
+_OPEN_ROWS = 10
+_END_FOLD = "\n</details>\n\n"
+
+
+def render(report: Report, *, max_bytes: int, run_url: str | None = None) -> str:
+    """At most `max_bytes` of UTF-8. `run_url` is the workflow run's page."""
+    run_url = run_url and quote(run_url, safe=":/?=&%")
+    changed, others = evidence.split_cases(report)
+    findings = wording.ordered_findings(report)
+    weakened = [finding for finding in findings if finding.gate == "rules"]
+    found = [finding for finding in findings if finding.gate != "rules"]
+    sections = [
+        *_findings("Findings", found, report, run_url),
+        *_findings("Weakened rules", weakened, report, run_url),
+        _gates(report),
+        *_changed_cases(changed),
+        _behaviour_files(report),
+        _permissions(report),
+        *_folded(report, others),
+    ]
+    top, footer = _top(report), _footer(report, run_url)
+    where = f"The JSON report of {f'[this run]({run_url})' if run_url else 'this run'} has everything.\n"
+    room = max_bytes - len((top + footer).encode())
+    body = fit(sections, max_bytes=room, where=where)
+    if room >= 0 and (body or not any(part.total for part in sections)):
+        return top + body + footer
+    shortest = (f"{_heading(report)}\n\nThe rest was left out to fit.\n", f"{wording.outcome(report)}\n")
+    return next((short for short in shortest if len(short.encode()) <= max_bytes), "")
+
+
+def _heading(report: Report) -> str:
+    mark = "" if report.mode == "plan" else _MARKS[report.verdict]
+    return f"### {mark}{wording.outcome(report)}: {inert.prose(wording.reason(report))}"
+
+
+def _top(report: Report) -> str:
+    # In the middle of a line and in code, so no copy or quotation of this report is itself the command.
+    command = wording.name(f"/agent-eval accept {report.accept_token}")
+    steps = wording.next_steps(
+        report,
+        retry="re-run the job" if report.verdict == "error" else "push again",
+        accept=f"someone with write access can comment {command} and re-run the job",
+    )
+    paragraphs = [inert.prose(sentence) for sentence in (*steps, *wording.scope(report)[:_OPEN_ROWS])]
+    if steps:
+        paragraphs[0] = f"**Next:** {paragraphs[0]}"
+    paragraphs += [f"**Note:** {inert.prose(note)}" for note in report.notes[:_OPEN_CASES]]
+    return "".join(f"{paragraph}\n\n" for paragraph in (_heading(report), *paragraphs))
+
+
+def _footer(report: Report, run_url: str | None) -> str:
+    parts = ["agent-eval", *map(inert.prose, wording.totals(report))]
+    if run_url:
+        parts.append(f"[workflow run]({run_url})")
+    return f"<sub>{' · '.join(parts)}</sub>\n"
+
+
+def _fold(summary: str, *, opened: bool = False) -> str:
+    return f"<details{' open' if opened else ''}>\n<summary>{summary}</summary>\n\n"
+
+
+def _table(*titles: str) -> str:
+    return f"{inert.row(*titles)}\n{inert.row(*('---' for _ in titles))}\n"
+
+
+def _frame(title: str, rows: int, *columns: str) -> tuple[str, str]:
+    """What goes before and after the rows of a table, which is folded if it is long."""
+    if rows > _OPEN_ROWS:
+        return _fold(f"<b>{title}</b> ({rows:,})") + _table(*columns), _END_FOLD
+    return f"#### {title}\n\n{_table(*columns)}", "\n"
+
+
+def _exhibits(exhibits: Iterable[Exhibit]) -> str:
+    blocks = []
+    for label, kind, content in exhibits:
+        if kind == "sentence":
+            blocks.append(f"**{label}:** {inert.prose(content)}")
+            continue
+        if label:
+            blocks.append(f"**{label}**" + (" (− base, + head)" if kind == "diff" else ""))
+        blocks.append(inert.fence(content, kind))
+    return "".join(f"{block}\n\n" for block in blocks)
+
+
+def _findings(title: str, findings: list[Finding], report: Report, run_url: str | None) -> list[Section]:
+    mixed = wording.only_some_acceptable(report)
+    urls = _file_urls(report, run_url)
+
+    def item(finding: Finding) -> str:
+        standing = inert.prose(wording.standing(finding, mixed=mixed))
+        facts = (f"**{finding.gate.capitalize()}**", _place(finding, urls), standing)
+        message = inert.prose(text.lead_and_rest(finding.message)[0])
+        below = textwrap.indent(_exhibits(evidence.of_finding(finding)), "  ")
+        return f"- {' · '.join(filter(None, facts))}<br>{message}\n\n{below}"
+
+    first, rest = findings[:_OPEN_FINDINGS], findings[_OPEN_FINDINGS:]
+    return [
+        section("finding", first, item, f"#### {title}\n\n"),
+        section("finding", rest, item, _fold(wording.count(len(rest), "more finding")), _END_FOLD),
+    ]
+
+
+def _file_urls(report: Report, run_url: str | None) -> dict[str, str]:
+    repository, is_run, _ = (run_url or "").rpartition("/actions/runs/")
+    if not is_run or not report.head:
+        return {}
+    return {
+        file.path: f"{repository}/blob/{quote(f'{report.head}/{file.path}', errors='replace')}?plain=1"
+        for file in report.files
+        if file.behaviour and file.change != "deleted"
+    }
+
+
+def _place(finding: Finding, urls: dict[str, str]) -> str:
+    if not finding.path:
+        return ""
+    place = inert.code(wording.place(finding.path, finding.line))
+    # The line of an error or a weakened rule may be base's.
+    if finding.path not in urls or finding.gate in ("error", "rules"):
+        return place
+    return f"[{place}]({urls[finding.path]}{f'#L{finding.line}' if finding.line else ''})"
+
+
+def _gates(report: Report) -> Section:
+    def row(gate: GateResult) -> str:
+        name = gate.gate + (f" ({inert.code(gate.suite)})" if gate.suite else "")
+        state = f"**{gate.state}**" if gate.state in ("fail", "error") else gate.state
+        return inert.row(name, state, *map(inert.prose, (gate.base, gate.head, gate.limit))) + "\n"
+
+    opening = "#### Gates\n\n" + _table("Gate", "Result", "Base", "Head", "Limit")
+    return section("gate", report.gates, row, opening, "\n")
+
+
+def _changed_cases(cases: list[CaseResult]) -> list[Section]:
+    opened = {id(case) for case in cases[:_OPEN_CASES] if case.status not in ("improved", "unstable")}
+
+    def item(case: CaseResult) -> str:
+        name = inert.html_code(wording.case_name(case.suite, case.id))
+        summary = f"<b>{evidence.status(case).capitalize()}:</b> {name} {evidence.pass_counts(case)}"
+        return f"{_fold(summary, opened=id(case) in opened)}{_exhibits(evidence.of_case(case))}</details>\n\n"
+
+    first, rest = cases[:_LISTED_CASES], cases[_LISTED_CASES:]
+    return [
+        section("changed case", first, item, "#### Cases that changed\n\n"),
+        section("changed case", rest, item, _fold(wording.count(len(rest), "more case")), _END_FOLD),
+    ]
+
+
+def _behaviour_files(report: Report) -> Section:
+    def row(file: ChangedFile) -> str:
+        return inert.row(file.change, inert.code(file.path), inert.prose(wording.coverage(file))) + "\n"
+
+    files = [file for file in report.files if file.behaviour]
+    frame = _frame("Behaviour files", len(files), "Change", "File", "Coverage")
+    return section("behaviour file", files, row, *frame)
+
+
+def _permissions(report: Report) -> Section:
+    def row(change: PermissionChange) -> str:
+        place = inert.code(wording.place(change.path, change.line))
+        return (
+            inert.row("**wider**" if change.widens else "not wider", inert.prose(change.words), place) + "\n"
+        )
+
+    changes = sorted(report.permissions, key=lambda change: not change.widens)
+    frame = _frame("Permissions", len(changes), "Effect", "Change", "Where")
+    return section("permission change", changes, row, *frame)
+
+
+def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
+    def case_row(case: CaseResult) -> str:
+        name = inert.code(wording.case_name(case.suite, case.id))
+        return inert.row(evidence.status(case), name, *map(evidence.passes, (case.base, case.head))) + "\n"
+
+    def file_row(file: ChangedFile) -> str:
+        return inert.row(file.change, inert.code(file.path), inert.prose(file.why)) + "\n"
+
+    def note_item(note: str) -> str:
+        return f"**Note:** {inert.prose(note)}\n\n"
+
+    notes = [*wording.scope(report)[_OPEN_ROWS:], *report.notes[_OPEN_CASES:]]
+    files = [file for file in report.files if not file.behaviour]
+    summary = wording.count(len(cases), "unchanged case")
+    if failing := sum(case.status == "failing" for case in cases):
+        summary += f", {failing:,} failing on both sides"
+    cases_opening = _fold(summary) + _table("Status", "Case", "Passed on base", "Passed on head")
+    files_opening = _fold(f"{wording.count(len(files), 'changed file')} with no effect on behaviour")
+    return [
+        section("note", notes, note_item, _fold(wording.count(len(notes), "more note")), _END_FOLD),
+        section("unchanged case", cases, case_row, cases_opening, _END_FOLD),
+        section("other file", files, file_row, files_opening + _table("Change", "File", "Why"), _END_FOLD),
+    ]

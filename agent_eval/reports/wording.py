@@ -1,0 +1,242 @@
+"""The sentences that every rendering shares. Identifiers stand in `backticks`; nothing is escaped yet."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import get_args
+
+from agent_eval.reports import text
+from agent_eval.reports.report import ChangedFile, Finding, Gate, Report, Sensitivity
+
+GATE_ORDER: tuple[Gate, ...] = get_args(Gate)
+
+_ADVICE: dict[Gate, str] = {
+    "guard": "restore what the guard checks",
+    "critical": "make every trial of each critical case pass",
+    "score": "fix the failing cases",
+    "regression": "undo what made the answers worse",
+    "cost": "bring the cost down",
+    "latency": "bring the latency down",
+    "rules": "restore the rules",
+    "coverage": "cover the changed files with cases",
+    "permissions": "take back the wider permissions",
+    "error": "remove the cause of the error",
+}
+_REASONS: dict[Gate, str] = {
+    "guard": "a guard does not hold",
+    "score": "the score is too low",
+    "regression": "the suite regressed",
+    "cost": "cost is over its limit",
+    "latency": "latency is over its limit",
+    "rules": "the change weakens its own rules",
+    "permissions": "the agent is allowed more",
+    "error": "not everything was evaluated",
+}
+_COVERAGE = {
+    "evaluated": "evaluated",
+    "unknown": "coverage unknown",
+    "untested": "not evaluated (listed in `untested`)",
+    "missing": "not evaluated",
+}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 10) -> str:
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def name(identifier: str) -> str:
+    return "`" + text.one_line(identifier).replace("`", "'") + "`"
+
+
+def names(identifiers: Sequence[str], most: int = 10) -> str:
+    return listed([name(identifier) for identifier in identifiers], most)
+
+
+def place(path: str, line: int | None) -> str:
+    return f"{path}:{line}" if line else path
+
+
+def case_name(suite: str | None, case: str) -> str:
+    return f"{suite}/{case}" if suite else case
+
+
+def open_findings(report: Report) -> list[Finding]:
+    return [finding for finding in ordered_findings(report) if not finding.accepted]
+
+
+def ordered_findings(report: Report) -> list[Finding]:
+    return sorted(report.findings, key=lambda finding: (finding.accepted, GATE_ORDER.index(finding.gate)))
+
+
+def headline(report: Report) -> str:
+    """The verdict and its reason, as one plain line."""
+    return "".join(part for part, _ in text.spans(text.one_line(f"{outcome(report)}: {reason(report)}")))
+
+
+def outcome(report: Report) -> str:
+    if report.mode == "plan":
+        return "Plan"
+    return {"pass": "Passed", "fail": "Failed", "error": "Error"}[report.verdict]
+
+
+def reason(report: Report) -> str:
+    if report.verdict == "error":
+        main = _why_error(report)
+    elif report.verdict == "fail":
+        main = ("a run would fail, as " if report.mode == "plan" else "") + _why_failed(report)
+    else:
+        main = _why_passed(report)
+    untested = [text.clip(file.path, 80) for file in report.files if file.coverage == "untested"]
+    return f"{main}; not evaluated: {names(untested, 3)}" if untested else main
+
+
+def _why_passed(report: Report) -> str:
+    if report.mode == "plan" and (cases := sum(len(suite.cases) for suite in report.suites)):
+        calls = count(sum(suite.calls for suite in report.suites), "agent call")
+        return f"{count(cases, 'case')} would run, in at least {calls}; nothing has been evaluated"
+    if report.findings:
+        accepted = f"{count(len(report.findings), 'finding')} accepted"
+        return f"{accepted}, and no other regression confirmed" if report.evaluated else accepted
+    if report.evaluated:
+        return f"no regression confirmed in {count(len(report.cases), 'case')}"
+    if report.mode == "plan":
+        return "no case would run" if report.changed else "no behaviour file changed, so nothing would run"
+    return "no case was run" if report.changed else "no behaviour file changed"
+
+
+def _why_error(report: Report) -> str:
+    measured = any(side.trials > side.errors for case in report.cases for side in (case.base, case.head))
+    extent = "not everything was evaluated" if measured else "nothing was evaluated"
+    first = open_findings(report)[0]
+    if broken := [case.id for case in report.cases if case.status == "error"]:
+        return f"{extent}, as {_subject(broken, 'case')} could not be measured"
+    if first.path:
+        return f"{extent}, because of a problem in {name(text.clip(first.path, 80))}"
+    cause = text.lead_and_rest(first.message)[0].split(". ")[0].rstrip(".:")
+    return f"{extent}. {cause}" if 0 < len(cause) <= 90 else extent
+
+
+def _why_failed(report: Report) -> str:
+    findings = open_findings(report)
+    critical = {(finding.suite, finding.case) for finding in findings if finding.gate == "critical"}
+    by_gate: dict[Gate, list[Finding]] = {}
+    for finding in findings:
+        if finding.gate != "regression" or (finding.suite, finding.case) not in critical:
+            by_gate.setdefault(finding.gate, []).append(finding)
+    reasons = [_gate_reason(gate, found) for gate, found in by_gate.items()]
+    if len(reasons) > 2:
+        return f"{reasons[0]}, and {count(len(reasons) - 1, 'more gate')} failed"
+    return ", and ".join(reasons)
+
+
+def _gate_reason(gate: Gate, findings: list[Finding]) -> str:
+    cases = [case for _, case in {(finding.suite, finding.case) for finding in findings} if case]
+    if gate == "critical":
+        return f"{_subject(cases, 'critical case')} failed"
+    if gate == "coverage":
+        return f"no case evaluated {_subject([finding.path or '' for finding in findings], 'changed file')}"
+    if cases and gate in ("regression", "score"):
+        return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'failed'}"
+    return _REASONS[gate]
+
+
+def _subject(identifiers: list[str], noun: str) -> str:
+    if len(identifiers) > 1:
+        return count(len(identifiers), noun)
+    return f"{noun} {name(text.clip(identifiers[0], 80))}" if any(identifiers) else f"a {noun}"
+
+
+def next_steps(report: Report, *, retry: str, accept: str) -> list[str]:
+    """`retry` and `accept` say how each is done where the report is read."""
+    findings = open_findings(report)
+    if not findings:
+        return []
+    gates = {finding.gate: None for finding in findings}
+    if "critical" in gates:
+        gates.pop("regression", None)
+    advice = listed([_ADVICE[gate] for gate in gates]) if len(gates) <= 2 else "fix the findings"
+    steps = [f"{advice.capitalize()}, then {retry}."]
+    if report.accept_token and any(finding.acceptable for finding in findings):
+        steps.append(f"If this is intended, {accept}. {_what_accepting_clears(findings)}")
+    elif report.verdict == "fail":
+        steps[0] += f" {'This finding' if len(findings) == 1 else 'These findings'} cannot be accepted."
+    return steps
+
+
+def _what_accepting_clears(findings: list[Finding]) -> str:
+    staying = [finding for finding in findings if not finding.acceptable]
+    cleared = _by_gate([finding for finding in findings if finding.acceptable])
+    if staying:
+        return f"That clears {cleared}, but not {_by_gate(staying)}, which must be fixed."
+    return f"That clears {cleared}, until these files change again."
+
+
+def _by_gate(findings: list[Finding]) -> str:
+    tally = Counter(finding.gate for finding in findings)
+    return listed([count(number, f"{gate} finding") for gate, number in tally.items()])
+
+
+def standing(finding: Finding, *, mixed: bool) -> str:
+    """Who accepted it or, where only some findings can be, that this one can."""
+    if finding.accepted:
+        return f"accepted by {name(finding.accepted_by)}" if finding.accepted_by else "accepted"
+    return "can be accepted" if mixed and finding.acceptable else ""
+
+
+def only_some_acceptable(report: Report) -> bool:
+    return len({finding.acceptable for finding in open_findings(report)}) > 1
+
+
+def scope(report: Report) -> list[str]:
+    """What the verdict rests on, and what it could have missed."""
+    if report.evaluated:
+        return _unstable(report) + [_reach(item) for item in report.sensitivity if report.verdict == "pass"]
+    if report.verdict == "fail" and report.mode == "run":
+        return ["No case was run."]
+    if report.verdict == "pass" and not report.changed and not report.suites:
+        watched = f"{names(report.watched, 20)}, " if report.watched else ""
+        return [
+            f"Checked {count(len(report.files), 'changed file')} against {watched}"
+            "the config, the cases and the files that known agents read. No model was called."
+        ]
+    return []
+
+
+def _unstable(report: Report) -> list[str]:
+    unstable = [case_name(case.suite, case.id) for case in report.cases if case.status == "unstable"]
+    return [f"Unstable, with too much noise to decide: {names(unstable)}."] if unstable else []
+
+
+def _reach(sensitivity: Sensitivity) -> str:
+    subject = f"In suite {name(sensitivity.suite)}, this run" if sensitivity.suite else "This run"
+    drops = {"one case's score": sensitivity.case_drop, "the mean score": sensitivity.suite_drop}
+    seen = [f"{drop:.2f} in {where}" for where, drop in drops.items() if drop is not None]
+    if not seen:
+        return f"{subject} had too few trials to be likely to see a drop of any size."
+    return f"{subject} could have seen a drop of {', or of '.join(seen)}. A smaller one may go unnoticed."
+
+
+def coverage(file: ChangedFile) -> str:
+    return _COVERAGE[file.coverage] if file.coverage else ""
+
+
+def totals(report: Report) -> list[str]:
+    """What was compared and what it took."""
+    parts = [
+        f"{side} {name(commit[:7] if len(commit) in (40, 64) else commit)}"
+        for side, commit in (("base", report.base), ("head", report.head))
+        if commit
+    ]
+    if report.agent_calls:
+        parts.append(count(report.agent_calls, "agent call"))
+        parts.append("cost unknown" if report.spend_usd is None else _dollars(report.spend_usd))
+    minutes, seconds = divmod(round(report.duration_s), 60)
+    return [*parts, f"{minutes} min {seconds} s" if minutes else f"{report.duration_s:.1f} s"]
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
