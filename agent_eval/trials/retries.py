@@ -16,8 +16,12 @@ LONGEST_WAIT_S = 60.0
 PATIENCE_S = 180.0
 
 
-def with_retries(attempt: Callable[[], T], stopping: threading.Event) -> T:
-    """Raises a plain TrialError in the end, so that an outer `with_retries` does not start over."""
+class OutOfRetries(TrialError):
+    """No longer a PassingFault, so that an outer `with_retries` does not start over."""
+
+
+def with_retries(attempt: Callable[[], T], stopping: threading.Event, *, patience_s: float = PATIENCE_S) -> T:
+    """`patience_s` bounds the sum of the waits."""
     attempts, waited_s = 0, 0.0
     while True:
         attempts += 1
@@ -25,10 +29,9 @@ def with_retries(attempt: Callable[[], T], stopping: threading.Event) -> T:
             return attempt()
         except PassingFault as fault:
             wait_s = _wait_s(fault, attempts)
-            if wait_s is None or waited_s + wait_s > PATIENCE_S or stopping.wait(wait_s):
-                raise TrialError(
-                    f"{fault} (tried {attempts} times)" if attempts > 1 else str(fault)
-                ) from None
+            if wait_s is None or waited_s + wait_s >= patience_s or stopping.wait(wait_s):
+                tried = f" Tried {attempts} times." if attempts > 1 else ""
+                raise OutOfRetries(f"{fault}{tried}") from fault
             waited_s += wait_s
 
 

@@ -1,0 +1,107 @@
+"""The tools that a `chat` agent declares, and how any call is answered."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from agent_eval.errors import TrialError
+from agent_eval.models.conversation import Json, Tool, ToolRequest, ToolResult
+from agent_eval.schema import JsonObject, Strict, with_json_literals
+
+
+def _as_text(value: Any) -> Any:
+    return value if isinstance(value, str) else json.dumps(with_json_literals(value), ensure_ascii=False)
+
+
+ResultText = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=Any)]
+
+
+class CannedResult(Strict):
+    args: JsonObject
+    """The arguments that must be equal. Others are free."""
+    result: ResultText
+    """Text, or a mapping or list that is sent as JSON."""
+
+
+class DeclaredTool(Strict):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    """What the model and the tool checks call it."""
+    description: str = ""
+    """Tells the model when to use it."""
+    parameters: JsonObject = Field(default_factory=dict)
+    """A JSON Schema of its arguments. A call that breaks it is answered with an error."""
+    result: ResultText = "ok"
+    """What it answers: text, or a mapping or list that is sent as JSON."""
+    when: list[CannedResult] = Field(default_factory=list)
+    """Other results for certain arguments. The first that matches is used."""
+
+
+class ToolFailed(Exception):
+    """A mistake of the model's, which it is told about."""
+
+
+class WorkingTool(NamedTuple):
+    tool: Tool
+    run: Callable[[Json], str]
+
+
+class Toolbox:
+    def __init__(self, declared: Mapping[str, WorkingTool], built_in: Iterable[WorkingTool]) -> None:
+        self._tools = dict(declared)
+        for working in built_in:
+            name = working.tool.name
+            while name in self._tools:
+                name += "_"
+            self._tools[name] = working
+        self.offered = [working.tool._replace(name=name) for name, working in self._tools.items()]
+
+    def answer(self, call: ToolRequest) -> ToolResult:
+        try:
+            if call.name not in self._tools:
+                raise ToolFailed(f"There is no tool called {call.name}.")
+            if call.args is None:
+                raise ToolFailed("The arguments are not a JSON object.")
+            return ToolResult(call.id, self._tools[call.name].run(call.args))
+        except ToolFailed as error:
+            return ToolResult(call.id, f"Error: {error}", is_error=True)
+
+
+def declared_tool(declared: DeclaredTool) -> WorkingTool:
+    schema = {"type": "object", "properties": {}} | declared.parameters
+    check = _argument_check(declared.name, schema)
+
+    def run(args: Json) -> str:
+        check(args)
+        matching = (canned for canned in declared.when if canned.args.items() <= args.items())
+        return next((canned.result for canned in matching), declared.result)
+
+    return WorkingTool(Tool(declared.name, declared.description, schema), run)
+
+
+def _argument_check(name: str, schema: Json) -> Callable[[Json], None]:
+    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    invalid = f"The `parameters` of the tool `{name}` are not a usable JSON Schema"
+    kind = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
+    try:
+        kind.check_schema(schema)
+    except SchemaError as error:
+        raise TrialError(f"{invalid}: {error.message}.") from None
+    # With a registry of its own, a `$ref` is never fetched.
+    validator = kind(schema, registry=Registry())
+
+    def check(args: Json) -> None:
+        try:
+            mistake = best_match(validator.iter_errors(args))
+        except (Unresolvable, RecursionError):
+            raise TrialError(f"{invalid}: a `$ref` leads outside it, or in a circle.") from None
+        if mistake:
+            raise ToolFailed(f"Invalid arguments at {mistake.json_path}: {mistake.message}")
+
+    return check

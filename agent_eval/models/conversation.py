@@ -1,0 +1,87 @@
+"""What is said to a model and what it says back, in one shape for every API."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from agent_eval.trace import Message, Usage
+
+Json = dict[str, Any]
+Stop = Literal["finished", "truncated", "refused"]
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: Json
+
+
+class ToolRequest(NamedTuple):
+    id: str
+    name: str
+    args: Json | None
+    """None if the model wrote something other than a JSON object."""
+
+
+class ToolResult(NamedTuple):
+    id: str
+    text: str
+    is_error: bool = False
+
+
+class Tokens(NamedTuple):
+    input: int
+    """Cached ones included."""
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    stop: Stop = "finished"
+    tool_calls: tuple[ToolRequest, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+    latency_ms: float = 0
+    """Of the attempt that succeeded."""
+    message: Json = field(default_factory=dict, repr=False)
+    """The turn as the API wants it back, with the model's thinking intact."""
+
+    @property
+    def gave_up(self) -> str | None:
+        """Why there is nothing to grade. Text that was merely cut short is still an answer."""
+        if self.stop == "refused":
+            return "The model refused, or a content filter stopped it."
+        if self.stop == "truncated" and (self.tool_calls or not self.text.strip()):
+            return "The model reached its token limit before it answered."
+        return None
+
+
+Turn = Message | Reply | list[ToolResult]
+
+
+class Malformed(Exception):
+    """A reply that is not what the API describes."""
+
+
+class Api(Protocol):
+    """One module for each API."""
+
+    BASE_URL: str
+
+    def path(self, base_path: str) -> str: ...
+
+    def headers(self, key: str | None) -> dict[str, str]: ...
+
+    def request(self, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json: ...
+
+    def reply(self, body: Any) -> Reply: ...
+
+    def tokens(self, body: Json) -> Tokens | None: ...
+
+
+def count(usage: object, key: str) -> int:
+    """A token count that may be absent or null."""
+    value = usage.get(key) if isinstance(usage, dict) else None
+    return value if isinstance(value, int) and 0 < value < 2**53 else 0

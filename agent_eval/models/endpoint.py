@@ -1,0 +1,136 @@
+"""POSTs to one address from many threads, each within a deadline and a size."""
+
+import math
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import httpx
+
+from agent_eval import limits
+from agent_eval.errors import PassingFault, Problem, TrialError
+
+CONNECT_S = 5.0
+WATCH_EVERY_S = 0.05
+
+
+class Unreachable(PassingFault):
+    """No connection could be opened."""
+
+
+class Received(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
+    latency_ms: float
+
+
+class _Line:
+    """A client that one thread uses at a time: a shared pool spends its time on its own lock."""
+
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        try:
+            self.client = httpx.Client(headers=headers, verify=_certificates())
+        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+            fix = "Check HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE."
+            raise Problem(f"The proxy or certificate settings cannot be used: {error}", fix=fix) from None
+        self.deadline = math.inf
+        self._socket: socket.socket | None = None
+
+    def note_socket(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
+            self._socket = details["return_value"].get_extra_info("socket")
+
+    def cut(self) -> None:
+        """Wakes the thread that waits on this line."""
+        if self._socket:
+            with suppress(OSError):
+                # SSLSocket's own method would take the TLS state away under that thread.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+class Endpoint:
+    def __init__(self, url: str, headers: Mapping[str, str], stopping: threading.Event) -> None:
+        try:
+            self._url = httpx.URL(url)
+        except httpx.InvalidURL as error:
+            raise Problem(f"`base_url` is not an address: {error}") from None
+        self.host = self._url.netloc.decode()
+        self._headers = {"content-type": "application/json", "accept-encoding": "identity", **headers}
+        self._stopping, self._closed = stopping, threading.Event()
+        self._lines = [_Line(self._headers)]
+        self._idle = self._lines.copy()
+        threading.Thread(target=self._watch, name="model-deadlines", daemon=True).start()
+
+    def post(self, content: bytes, deadline: float) -> Received:
+        """`deadline` is on the clock of `time.monotonic`. Raises TimeoutError once it has passed."""
+        line = self._free_line()
+        line.deadline = deadline
+        try:
+            return self._exchange(line, content)
+        except httpx.RequestError as error:
+            self._seconds_left(line)
+            detail = str(error).rstrip(".") or type(error).__name__
+            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+                raise Unreachable(f"{self.host} cannot be reached: {detail}.") from None
+            raise PassingFault(f"The connection to {self.host} was lost: {detail}.") from None
+        finally:
+            line.deadline = math.inf
+            self._idle.append(line)
+
+    def close(self) -> None:
+        self._closed.set()
+        for line in self._lines:
+            line.cut()
+            line.client.close()
+
+    def _free_line(self) -> _Line:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            line = _Line(self._headers)
+            self._lines.append(line)
+            return line
+
+    def _exchange(self, line: _Line, content: bytes) -> Received:
+        left_s = self._seconds_left(line)
+        timeout = httpx.Timeout(left_s, connect=min(left_s, CONNECT_S))
+        body = bytearray()
+        started = time.perf_counter()
+        with line.client.stream(
+            "POST", self._url, content=content, timeout=timeout, extensions={"trace": line.note_socket}
+        ) as response:
+            for chunk in response.iter_bytes():
+                body += chunk
+                if len(body) > limits.STREAM_BYTES:
+                    raise TrialError(f"{self.host} sent more than {limits.STREAM_BYTES // limits.MIB} MiB.")
+            latency_ms = (time.perf_counter() - started) * 1000
+        # A body with no stated length looks whole even if it was cut.
+        self._seconds_left(line)
+        return Received(response.status_code, response.headers, bytes(body), latency_ms)
+
+    def _seconds_left(self, line: _Line) -> float:
+        if self._stopping.is_set() or self._closed.is_set():
+            raise TrialError("The run was stopped.")
+        left_s = line.deadline - time.monotonic()
+        if left_s <= 0:
+            raise TimeoutError
+        return left_s
+
+    def _watch(self) -> None:
+        """httpx times each read alone, so a dripping server would never time out, nor a stop be seen."""
+        while not self._closed.wait(WATCH_EVERY_S):
+            now = time.monotonic()
+            for line in self._lines:
+                if line.deadline <= now or self._stopping.is_set():
+                    line.cut()
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx.create_ssl_context()

@@ -1,0 +1,100 @@
+"""How to reach a model: the `judge:` section, and part of a `chat` agent's."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from agent_eval.errors import Problem
+from agent_eval.schema import JsonObject, Strict, Text
+from agent_eval.session import Session
+
+if TYPE_CHECKING:
+    from agent_eval.models.model import Model
+
+Dollars = Annotated[float, Field(ge=0)]
+
+_OWN_KEYS = {"model": "model", "messages": "input", "system": "instructions", "tools": "tools"}
+
+
+class Price(Strict):
+    """US dollars per million tokens."""
+
+    input: Dollars
+    """Per million input tokens."""
+    output: Dollars
+    """Per million output tokens, reasoning included."""
+    cache_read: Dollars | None = None
+    """Per million tokens read from the provider's cache. Defaults to `input`."""
+    cache_write: Dollars | None = None
+    """Per million tokens written to the provider's cache. Defaults to `input`."""
+
+
+class ModelSettings(Strict):
+    api: Literal["anthropic", "openai"]
+    """The protocol. `openai` is any server that speaks Chat Completions."""
+    model: Text
+    """The model's name, as the API knows it."""
+    base_url: Text | None = None
+    """A server other than the provider's, such as `http://localhost:11434/v1`. A key is then optional."""
+    api_key_env: Text | None = None
+    """The environment variable that holds the key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
+    params: JsonObject = Field(default_factory=dict)
+    """Further fields of each request, such as `max_tokens`, sent as given."""
+    price: Price | None = None
+    """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_web_address(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        url = urlsplit(value)
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or " " in value:
+            raise ValueError("Write a whole address, such as http://localhost:8000/v1.")
+        if "@" in url.netloc:
+            raise ValueError("Keep credentials out of the address. Name a variable in `api_key_env`.")
+        return value
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_variable(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
+            raise ValueError("Give the name of an environment variable, without `$`, and never the key.")
+        return value
+
+    @field_validator("params")
+    @classmethod
+    def _leaves_the_conversation_alone(cls, params: dict[str, Any]) -> dict[str, Any]:
+        for key, proper in _OWN_KEYS.items():
+            if key in params:
+                raise ValueError(f"`params` cannot set `{key}`. Use `{proper}`.")
+        if params.get("stream"):
+            raise ValueError("Replies are read whole. Remove `stream`.")
+        return params
+
+    @property
+    def key_name(self) -> str:
+        return self.api_key_env or f"{self.api.upper()}_API_KEY"
+
+    def connect(self, session: Session) -> "Model":
+        """Makes no call."""
+        key = session.key(self.key_name)
+        if key is None and self.base_url is None:
+            raise Problem(
+                f"{self.key_name} is not set, so {self.model} cannot be called.",
+                fix="Set it. In a workflow, pass the secret in the step's `env`.",
+            )
+        from agent_eval.models.model import Model
+
+        return Model(self, key if self._may_send_key() else None, session)
+
+    def _may_send_key(self) -> bool:
+        """A key that nobody named never crosses a network unencrypted."""
+        url = urlsplit(self.base_url or "")
+        return (
+            bool(self.api_key_env)
+            or url.scheme != "http"
+            or url.hostname in ("localhost", "127.0.0.1", "::1")
+        )
