@@ -2,9 +2,9 @@
 
 import json
 import re
+from bisect import bisect_left
 from difflib import SequenceMatcher
 from itertools import islice
-from os.path import commonprefix
 
 from agent_eval.reports import text
 
@@ -61,7 +61,7 @@ def excerpt(content: str) -> list[str]:
 
 def _shared_lead(base: str, head: str) -> int:
     """How much of the common start can go, keeping a margin that begins with a whole line if it can."""
-    shared = len(commonprefix([base, head]))
+    shared = bisect_left(range(len(base)), True, key=lambda last: not head.startswith(base[: last + 1]))
     if shared <= _MARGIN_CHARACTERS:
         return 0
     start = shared - _MARGIN_CHARACTERS

@@ -10,6 +10,7 @@ from agent_eval.trace import Trace
 
 _WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
 _MOST_CHECKS = 5
+_FINDINGS_IN_SIGHT = 8
 
 
 class Exhibit(NamedTuple):
@@ -50,16 +51,19 @@ def passes(side: SideResult) -> str:
 
 
 def pass_counts(case: CaseResult) -> str:
-    return f"passed {passes(case.base)} on base, {passes(case.head)} on head".replace("passed not", "not")
+    sides = {"base": case.base, "head": case.head}
+    counts = [f"{passes(side)} on {name}" for name, side in sides.items() if side.trials]
+    return f"passed {', '.join(counts)}" if counts else "was not run"
 
 
-def of_case(case: CaseResult) -> Iterator[Exhibit]:
+def of_case(case: CaseResult, report: Report) -> Iterator[Exhibit]:
     if case.known_failing:
         yield Exhibit("Known failing", "sentence", case.known_failing)
     turns = [f"{turn.role}: {turn.content}" if len(case.input) > 1 else turn.content for turn in case.input]
     if turns:
         yield Exhibit("Input", "text", "\n".join(diff.excerpt("\n".join(turns))))
-    yield from _faults(case)
+    yield from _mishaps(case, report)
+    yield from _failed_checks(case)
     base, head = (side.example and side.example.trace for side in (case.base, case.head))
     if base and head:
         yield from _differences(base, head)
@@ -84,12 +88,19 @@ def _said(label: str, message: str) -> Iterator[Exhibit]:
         yield Exhibit("", "text", rest)
 
 
-def _faults(case: CaseResult) -> Iterator[Exhibit]:
+def _mishaps(case: CaseResult, report: Report) -> Iterator[Exhibit]:
     for side, trial in (("base", case.base.example), ("head", case.head.example)):
-        if trial and trial.error:
+        if trial and trial.error and not _has_finding(trial.error, report):
             yield from _said(f"Error on {side}", trial.error)
         if trial and trial.trace and trial.trace.gave_up:
             yield from _said(f"Gave up on {side}", trial.trace.gave_up)
+
+
+def _has_finding(error: str, report: Report) -> bool:
+    return any(error in finding.message for finding in report.findings[:_FINDINGS_IN_SIGHT])
+
+
+def _failed_checks(case: CaseResult) -> Iterator[Exhibit]:
     side, trial = ("base", case.base.example) if case.status == "improved" else ("head", case.head.example)
     failed = [grade for grade in trial.grades if not grade.passed] if trial else []
     for grade in failed[:_MOST_CHECKS]:

@@ -1,15 +1,13 @@
 """Fits sections of Markdown into a number of bytes, dropping only whole items."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from agent_eval.reports import wording
 
 T = TypeVar("T")
-
-# Each section gets its first few items before any gets all, so 500 findings do not hide every answer.
-_FIRST_FEW = 3
 
 
 @dataclass
@@ -18,9 +16,11 @@ class Section:
 
     noun: str
     total: int
-    items: Iterable[str]
-    opening: str = ""
-    closing: str = ""
+    items: Iterator[str]
+    opening: str
+    closing: str
+    first_few: int = 3
+    """Placed before any section is filled up, so that 500 findings do not hide every answer."""
     shown: list[str] = field(default_factory=list)
 
     def text(self) -> str:
@@ -28,51 +28,49 @@ class Section:
 
 
 def section(
-    noun: str, things: Sequence[T], render: Callable[[T], str], opening: str = "", closing: str = ""
+    noun: str, things: Sequence[T], render: Callable[[T], str], opening: str, closing: str = ""
 ) -> Section:
     """Only the things that get a place are rendered."""
     return Section(noun, len(things), map(render, things), opening, closing)
 
 
-def fit(sections: list[Section], *, max_bytes: int, where: str) -> str:
-    """Sections come most important first. `where` says where the rest can be found."""
-    longest_notice = _size(_notice(sections, where))
-    room = max_bytes - longest_notice
-    for first_few in (True, False):
-        for part in sections:
-            room, full = _fill(part, _FIRST_FEW if first_few else part.total, room)
-            if full:
-                return _joined(sections, where) if room >= 0 else ""
-    return _joined(sections, where)
+def extra(noun: str, things: Sequence[T], render: Callable[[T], str], opening: str, closing: str) -> Section:
+    """A section that gets only the room that all the others leave."""
+    return replace(section(noun, things, render, opening, closing), first_few=0)
 
 
-def _fill(part: Section, most: int, room: int) -> tuple[int, bool]:
-    """The room that is left, and whether an item found none."""
-    items = iter(part.items)
-    while len(part.shown) < min(most, part.total):
-        item = next(items)
-        needed = _size(item if part.shown else part.opening + item + part.closing)
-        if needed > room:
-            return room, True
+def fit(sections: list[Section], *, max_bytes: int, where: str) -> str | None:
+    """Sections come most important first. None if there is not even room to say what is missing."""
+    room = max_bytes
+    placed: list[tuple[Section, int]] = []
+    for part in _turns(sections):
+        item = next(part.items)
+        size = len((item if part.shown else part.opening + item + part.closing).encode())
+        if size > room:
+            break
         part.shown.append(item)
-        room -= needed
-    return room, False
+        placed.append((part, size))
+        room -= size
+    while len((notice := _notice(sections, where)).encode()) > room:
+        if not placed:
+            return None
+        part, size = placed.pop()
+        part.shown.pop()
+        room += size
+    return "".join(part.text() for part in sections) + notice
 
 
-def _joined(sections: list[Section], where: str) -> str:
-    return "".join(part.text() for part in sections) + _notice(sections, where)
+def _turns(sections: list[Section]) -> Iterator[Section]:
+    """Each section once for every item, in the order in which items get their place."""
+    for part in sections:
+        yield from [part] * min(part.first_few, part.total)
+    for part in sorted(sections, key=lambda part: not part.first_few):
+        yield from [part] * (part.total - part.first_few)
 
 
 def _notice(sections: list[Section], where: str) -> str:
-    missing: dict[str, int] = {}
+    missing: Counter[str] = Counter()
     for part in sections:
-        if left := part.total - len(part.shown):
-            missing[part.noun] = missing.get(part.noun, 0) + left
-    if not missing:
-        return ""
-    counts = [wording.count(number, noun) for noun, number in missing.items()]
-    return f"Left out to fit: {wording.listed(counts, len(counts))}. {where}\n"
-
-
-def _size(markdown: str) -> int:
-    return len(markdown.encode())
+        missing[part.noun] += part.total - len(part.shown)
+    counts = [wording.count(number, noun) for noun, number in missing.items() if number]
+    return f"Left out to fit: {wording.listed(counts)}. {where}\n\n" if counts else ""

@@ -12,7 +12,7 @@ from itertools import groupby
 from agent_eval.reports import text
 
 _INLINE_CHARACTERS = 1_000
-_BLOCK_CHARACTERS = 6_000
+_BLOCK_CHARACTERS = 4_500
 _WORD = re.compile(r"([!-~]+)")
 _LIVE = re.compile(r"[@`|]|#\w|://|www\.|gh-\d|:[\w+-]+:|mailto:|xmpp:|[0-9a-f]{7}", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[\\*\[\]<>~&#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")

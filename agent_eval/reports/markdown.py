@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from agent_eval.reports import evidence, inert, text, wording
 from agent_eval.reports.evidence import Exhibit
-from agent_eval.reports.fitting import Section, fit, section
+from agent_eval.reports.fitting import Section, extra, fit, section
 from agent_eval.reports.report import CaseResult, ChangedFile, Finding, GateResult, PermissionChange, Report
 
 _MARKS = {"pass": "✅ ", "fail": "❌ ", "error": "⚠️ "}
@@ -28,16 +28,15 @@ def render(report: Report, *, max_bytes: int, run_url: str | None = None) -> str
         *_findings("Findings", found, report, run_url),
         *_findings("Weakened rules", weakened, report, run_url),
         _gates(report),
-        *_changed_cases(changed),
+        *_changed_cases(changed, report),
         _behaviour_files(report),
         _permissions(report),
         *_folded(report, others),
     ]
     top, footer = _top(report), _footer(report, run_url)
-    where = f"The JSON report of {f'[this run]({run_url})' if run_url else 'this run'} has everything.\n"
-    room = max_bytes - len((top + footer).encode())
-    body = fit(sections, max_bytes=room, where=where)
-    if room >= 0 and (body or not any(part.total for part in sections)):
+    where = f"The JSON report of {f'[this run]({run_url})' if run_url else 'this run'} has everything."
+    body = fit(sections, max_bytes=max_bytes - len((top + footer).encode()), where=where)
+    if body is not None:
         return top + body + footer
     shortest = (f"{_heading(report)}\n\nThe rest was left out to fit.\n", f"{wording.outcome(report)}\n")
     return next((short for short in shortest if len(short.encode()) <= max_bytes), "")
@@ -111,7 +110,7 @@ def _findings(title: str, findings: list[Finding], report: Report, run_url: str 
     first, rest = findings[:_OPEN_FINDINGS], findings[_OPEN_FINDINGS:]
     return [
         section("finding", first, item, f"#### {title}\n\n"),
-        section("finding", rest, item, _fold(wording.count(len(rest), "more finding")), _END_FOLD),
+        extra("finding", rest, item, _fold(wording.count(len(rest), "more finding")), _END_FOLD),
     ]
 
 
@@ -146,18 +145,19 @@ def _gates(report: Report) -> Section:
     return section("gate", report.gates, row, opening, "\n")
 
 
-def _changed_cases(cases: list[CaseResult]) -> list[Section]:
+def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
     opened = {id(case) for case in cases[:_OPEN_CASES] if case.status not in ("improved", "unstable")}
 
     def item(case: CaseResult) -> str:
         name = inert.html_code(wording.case_name(case.suite, case.id))
         summary = f"<b>{evidence.status(case).capitalize()}:</b> {name} {evidence.pass_counts(case)}"
-        return f"{_fold(summary, opened=id(case) in opened)}{_exhibits(evidence.of_case(case))}</details>\n\n"
+        exhibits = _exhibits(evidence.of_case(case, report))
+        return f"{_fold(summary, opened=id(case) in opened)}{exhibits}</details>\n\n"
 
     first, rest = cases[:_LISTED_CASES], cases[_LISTED_CASES:]
     return [
         section("changed case", first, item, "#### Cases that changed\n\n"),
-        section("changed case", rest, item, _fold(wording.count(len(rest), "more case")), _END_FOLD),
+        extra("changed case", rest, item, _fold(wording.count(len(rest), "more case")), _END_FOLD),
     ]
 
 
@@ -201,7 +201,7 @@ def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
     cases_opening = _fold(summary) + _table("Status", "Case", "Passed on base", "Passed on head")
     files_opening = _fold(f"{wording.count(len(files), 'changed file')} with no effect on behaviour")
     return [
-        section("note", notes, note_item, _fold(wording.count(len(notes), "more note")), _END_FOLD),
-        section("unchanged case", cases, case_row, cases_opening, _END_FOLD),
-        section("other file", files, file_row, files_opening + _table("Change", "File", "Why"), _END_FOLD),
+        extra("note", notes, note_item, _fold(wording.count(len(notes), "more note")), _END_FOLD),
+        extra("unchanged case", cases, case_row, cases_opening, _END_FOLD),
+        extra("other file", files, file_row, files_opening + _table("Change", "File", "Why"), _END_FOLD),
     ]

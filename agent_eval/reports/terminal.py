@@ -134,7 +134,7 @@ def _gates(report: Report) -> Iterator[Text]:
     ]
     if rows:
         yield from _columns(
-            [[Text(title, "dim") for title in ("", "result", "base", "head", "limit")], *rows]
+            [[Text(title, "dim") for title in ("gate", "result", "base", "head", "limit")], *rows]
         )
 
 
@@ -148,7 +148,7 @@ def _cases(report: Report) -> Iterator[Text]:
             f"  {evidence.pass_counts(case)}",
         )
         if index < min(_DETAILED_CASES, len(changed)) and case.status != "improved":
-            yield from _exhibits(evidence.of_case(case))
+            yield from _exhibits(evidence.of_case(case, report))
             yield Text()
     if same := len(others) - len(failing):
         yield Text(f"{wording.count(same, 'case')} unchanged", "dim")

@@ -127,20 +127,22 @@ def _why_failed(report: Report) -> str:
     for finding in findings:
         if finding.gate != "regression" or (finding.suite, finding.case) not in critical:
             by_gate.setdefault(finding.gate, []).append(finding)
-    reasons = [_gate_reason(gate, found) for gate, found in by_gate.items()]
+    reasons = [_gate_reason(report, gate, found) for gate, found in by_gate.items()]
     if len(reasons) > 2:
         return f"{reasons[0]}, and {count(len(reasons) - 1, 'more gate')} failed"
     return ", and ".join(reasons)
 
 
-def _gate_reason(gate: Gate, findings: list[Finding]) -> str:
-    cases = [case for _, case in {(finding.suite, finding.case) for finding in findings} if case]
+def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
+    keys = {(finding.suite, finding.case) for finding in findings}
+    cases = [case for _, case in keys if case]
     if gate == "critical":
-        return f"{_subject(cases, 'critical case')} failed"
+        regressed = keys <= {(case.suite, case.id) for case in report.cases if case.status == "regressed"}
+        return f"{_subject(cases, 'critical case')} {'regressed' if regressed else 'did not pass'}"
     if gate == "coverage":
         return f"no case evaluated {_subject([finding.path or '' for finding in findings], 'changed file')}"
     if cases and gate in ("regression", "score"):
-        return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'failed'}"
+        return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'did not pass'}"
     return _REASONS[gate]
 
 
@@ -198,7 +200,7 @@ def scope(report: Report) -> list[str]:
     if report.verdict == "fail" and report.mode == "run":
         return ["No case was run."]
     if report.verdict == "pass" and not report.changed and not report.suites:
-        watched = f"{names(report.watched, 20)}, " if report.watched else ""
+        watched = f"`paths` ({names(report.watched, 20)}), " if report.watched else ""
         return [
             f"Checked {count(len(report.files), 'changed file')} against {watched}"
             "the config, the cases and the files that known agents read. No model was called."
