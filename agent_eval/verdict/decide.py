@@ -1,0 +1,35 @@
+"""From trials to findings: the gates `critical`, `score`, `regression`, `cost`, `latency` and `error`."""
+
+from collections.abc import Sequence
+
+from agent_eval.verdict import score_gates, trial_errors, usage_gates
+from agent_eval.verdict.case_results import case_result
+from agent_eval.verdict.design import Decision, Draw, SuiteDesign
+from agent_eval.verdict.inquiry import Inquiry
+from agent_eval.verdict.rows import rows
+from agent_eval.verdict.samples import Sample, Suite
+
+
+def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
+    """The first draw is the screening round. The same trials always give the same draws and decision."""
+    running = [Suite(suite.name, suite.gates, [Sample(case) for case in suite.cases]) for suite in suites]
+    inquiry = Inquiry(running, draw)
+    inquiry.run()
+    head_is_sound = not any(trial_errors.causes(suite, "head") for suite in running)
+    decision = Decision(findings=[], gates=[], cases=[], sensitivity=[])
+    for suite in running:
+        unknown_cost = usage_gates.unknown_cost(suite)
+        findings = [
+            *score_gates.critical(suite, inquiry),
+            *score_gates.score(suite),
+            *score_gates.regression(suite, inquiry),
+            *usage_gates.findings(suite, inquiry, "cost"),
+            *usage_gates.findings(suite, inquiry, "latency"),
+            *trial_errors.findings(suite, head_is_sound=head_is_sound),
+            *([unknown_cost] if unknown_cost else []),
+        ]
+        decision.findings.extend(findings)
+        failed = {finding.gate for finding in findings}
+        decision.gates.extend(rows(suite, failed, cost_unknown=unknown_cost is not None))
+        decision.cases.extend(case_result(sample, inquiry) for sample in suite.samples)
+    return decision

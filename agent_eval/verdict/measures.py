@@ -1,0 +1,101 @@
+"""What is compared between base and head: score, cost, tokens and latency."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Literal
+
+from agent_eval.rules.gates import Gates
+from agent_eval.trials.trial import Pair, Trial
+from agent_eval.verdict.betting import Reading
+from agent_eval.verdict.samples import ROUNDING, Sample, is_complete
+
+LATENCY_SLACK_MS = 250
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    gate: Literal["regression", "cost", "latency"]
+    of: Callable[[Trial], float | None]
+    show: Callable[[float], str]
+    slack: float = 0
+
+    def values(self, trials: Iterable[Trial]) -> list[float]:
+        return [value for trial in trials if trial.error is None and (value := self.of(trial)) is not None]
+
+    def median(self, trials: Iterable[Trial]) -> float | None:
+        values = self.values(trials)
+        return median(values) if values else None
+
+    def paired(self, pairs: Iterable[Pair]) -> list[tuple[float, float]]:
+        """Base's and head's figures, from the pairs that have both."""
+        both = ((self.of(pair.base), self.of(pair.head)) for pair in pairs if is_complete(pair))
+        return [(base, head) for base, head in both if base is not None and head is not None]
+
+
+SCORE = Measure("regression", lambda trial: trial.score, "{:.2f}".format)
+PASSED = Measure("regression", lambda trial: trial.passed, "{:.0%}".format)
+COST = Measure(
+    "cost",
+    lambda trial: trial.trace.usage.cost_usd if trial.trace else None,
+    lambda usd: f"${usd:,.2f}" if usd >= 1 else "$" + f"{usd:.6f}".rstrip("0").ljust(4, "0"),
+)
+TOKENS = Measure(
+    "cost", lambda trial: trial.trace.usage.tokens if trial.trace else None, "{:,.0f} tokens".format
+)
+LATENCY = Measure(
+    "latency",
+    lambda trial: trial.trace.latency_ms if trial.trace else None,
+    "{:,.0f} ms".format,
+    LATENCY_SLACK_MS,
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measure: Measure
+    limit: float | None = None
+    """The share by which cost or latency may rise. None for scores, which may not fall."""
+
+    def allowed(self, base: float) -> float:
+        return max(base * (1 + (self.limit or 0)), base + self.measure.slack) * (1 + ROUNDING)
+
+    def read(self, pairs: Iterable[Pair]) -> list[Reading]:
+        figures = self.measure.paired(pairs)
+        if self.limit is None:
+            return figures
+        return [(head, self.allowed(base)) for base, head in figures]
+
+    def span(self, readings: Sequence[Reading]) -> tuple[float, float]:
+        """The figures that count as 0 and 1. Scores span their range, so that a small, steady loss is
+        as plain as a large one. Cost and latency span their medians, so that an outlier counts once."""
+        highs, lows = zip(*readings, strict=True)
+        if self.limit is None:
+            return min(highs + lows), max(highs + lows)
+        return median(lows), median(highs)
+
+    def gaps(self, sample: Sample, pairs: Iterable[Pair]) -> list[float]:
+        """What each pair adds to the evidence against the suite."""
+        gaps = [(high - low, high + low) for high, low in self.read(pairs)]
+        if self.limit is None:
+            return [sample.case.weight * gap if abs(gap) > ROUNDING else 0 for gap, _ in gaps]
+        return [gap / total if total else 0 for gap, total in gaps]
+
+
+def cost_measure(sample: Sample) -> Measure:
+    return COST if COST.paired(sample.pairs) else TOKENS
+
+
+def comparisons(sample: Sample, gates: Gates) -> list[Comparison]:
+    """The ways in which this case is compared with base."""
+    found = [Comparison(SCORE)]
+    if sample.critical and any(trial.score != trial.passed for pair in sample.pairs for trial in pair):
+        # A failed check need not show in the score, as when the pull request adds it.
+        found.append(Comparison(PASSED))
+    if sample.case.added:
+        return found
+    if gates.max_cost_increase is not None:
+        found.append(Comparison(cost_measure(sample), gates.max_cost_increase))
+    if gates.max_latency_increase is not None:
+        found.append(Comparison(LATENCY, gates.max_latency_increase))
+    return found

@@ -1,0 +1,136 @@
+"""A case or a suite that looks worse on head: when to suspect it, how to test it, when to give up.
+
+Only the bets bear on the 5% bound. The thresholds here trade calls against sensitivity.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import ceil, log, sqrt
+
+from agent_eval.trials.trial import Pair
+from agent_eval.verdict.betting import Bet, Reading, lean
+from agent_eval.verdict.measures import Comparison
+from agent_eval.verdict.samples import ROUNDING, Sample, round_size, rounds_exhausted
+
+# A case stays a suspect while head trails by PACE a pair, less PATIENCE. More `trials` lower the pace.
+PACE_AT_ONE_TRIAL = 0.33
+PATIENCE = 0.8
+CRITICAL_PATIENCE = 1.5
+PAIRS_PER_TRIAL = 25
+BEST_GAIN_PER_PAIR = log(3)
+# A suite is a suspect from this lean, and stays one while the lean grows with the root of the rounds.
+SUITE_LEAN = 0.95
+SUITE_LEAN_GROWTH = 0.55
+
+
+def _scaled(readings: Sequence[Reading], bottom: float, top: float) -> list[Reading]:
+    if top - bottom <= ROUNDING:
+        return [(0.5, 0.5)] * len(readings)
+    span = top - bottom
+    return [
+        (min(1, max(0, (high - bottom) / span)), min(1, max(0, (low - bottom) / span)))
+        for high, low in readings
+    ]
+
+
+@dataclass
+class CaseTest:
+    """One comparison of one case."""
+
+    comparison: Comparison
+    trials: int
+    readings: list[Reading] = field(default_factory=list)
+    bet: Bet | None = None
+    """Placed once the case is a suspect."""
+    drawn: int = 0
+    """Pairs since then, errored ones included."""
+    deficit: float = 0
+    """How far head trails in all, where the span of the figures counts as 1."""
+
+    @property
+    def confirmed(self) -> bool:
+        return self.bet is not None and self.bet.won
+
+    @property
+    def pace(self) -> float:
+        return PACE_AT_ONE_TRIAL / sqrt(self.trials)
+
+    @property
+    def exhausted(self) -> bool:
+        return self.drawn >= PAIRS_PER_TRIAL * max(2, self.trials)
+
+    def observe(self, pairs: Sequence[Pair]) -> None:
+        fresh = self.comparison.read(pairs)
+        if self.bet and not self.bet.won:
+            self.drawn += len(pairs)
+            span = self.comparison.span(self.readings)
+            self.bet.on_case(_scaled(self.readings, *span), _scaled(fresh, *span))
+        self.readings += fresh
+        if any(high > low for high, low in self.readings):
+            scaled = _scaled(self.readings, *self.comparison.span(self.readings))
+            self.deficit = sum(high - low for high, low in scaled)
+
+    def suspicious(self, *, critical: bool) -> bool:
+        if critical and self.readings:
+            highs, lows = zip(*self.readings, strict=True)
+            return max(highs) > min(lows) + ROUNDING
+        return self.deficit > self.pace * len(self.readings)
+
+    def wanted(self, *, critical: bool) -> int:
+        """Pairs to draw next: about as many as could settle it either way."""
+        if not self.bet or self.bet.won or self.exhausted:
+            return 0
+        if self.comparison.limit is not None:
+            patience = 0.0
+        else:
+            patience = CRITICAL_PATIENCE if critical else PATIENCE
+        ties_to_give_up = (self.deficit + patience) / self.pace - len(self.readings)
+        if ties_to_give_up <= 0:
+            return self.trials if critical and not self.drawn else 0
+        soonest = min(ties_to_give_up, self.bet.to_go / BEST_GAIN_PER_PAIR)
+        return max(ceil(soonest), 2, self.drawn // 4)
+
+
+@dataclass
+class SuiteTest:
+    """One comparison of a suite's cases together. Cases that are confirmed by themselves stay out of
+    the bet, so that its finding is news and accepting theirs cannot hide it."""
+
+    comparison: Comparison
+    bet: Bet | None = None
+    rounds: int = 0
+
+    @property
+    def confirmed(self) -> bool:
+        return self.bet is not None and self.bet.won
+
+    def _gaps(self, samples: Sequence[Sample]) -> list[float]:
+        return [gap for sample in samples for gap in self.comparison.gaps(sample, sample.rounds)]
+
+    def suspicious(self, samples: Sequence[Sample]) -> bool:
+        return lean(self._gaps(samples)) >= SUITE_LEAN
+
+    def wanted(self, samples: Sequence[Sample]) -> int:
+        if not samples or self.confirmed:
+            return 0
+        if self.rounds:
+            size = sum(len(sample.rounds) for sample in samples) / sum(
+                sample.case.trials for sample in samples
+            )
+            if rounds_exhausted(samples) or lean(self._gaps(samples)) < SUITE_LEAN_GROWTH * sqrt(size):
+                return 0
+        return round_size(samples)
+
+    def observe(self, fresh: Mapping[Sample, Sequence[Pair]]) -> None:
+        """Takes the same number of pairs of each case, before they join the samples."""
+        assert self.bet
+        past = self._gaps(list(fresh))
+        for pairs in zip(*fresh.values(), strict=True):
+            gaps = [
+                gap
+                for sample, pair in zip(fresh, pairs, strict=True)
+                for gap in self.comparison.gaps(sample, [pair])
+            ]
+            self.bet.on_round(past, gaps)
+            self.rounds += 1
+            past += gaps

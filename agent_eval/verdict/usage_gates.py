@@ -1,0 +1,105 @@
+"""The findings of the gates `cost` and `latency`."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Literal
+
+from agent_eval.reports.report import Finding
+from agent_eval.trials.trial import SideName
+from agent_eval.verdict.inquiry import Inquiry
+from agent_eval.verdict.measures import COST, LATENCY, TOKENS, Comparison, Measure, cost_measure
+from agent_eval.verdict.samples import ROUNDING, Sample, Suite
+from agent_eval.verdict.wording import counted, named
+
+UsageGate = Literal["cost", "latency"]
+ABSOLUTE = {"cost": (COST, "max_cost_usd"), "latency": (LATENCY, "max_latency_ms")}
+REPORT_COST = "Have the agent report `cost_usd`, or give its model a `price`."
+
+
+def typical(samples: Sequence[Sample], measure: Measure, side: SideName) -> float | None:
+    """The mean of the cases' medians."""
+    medians = [value for sample in samples if (value := measure.median(sample.trials(side))) is not None]
+    return fmean(medians) if medians else None
+
+
+def _rise(samples: Sequence[Sample], comparison: Comparison) -> str:
+    measure = comparison.measure
+    base, head = (typical(samples, measure, side) or 0 for side in ("base", "head"))
+    share = f" ({head / base - 1:+.0%})" if base else ""
+    return (
+        f"went from {measure.show(base)} to {measure.show(head)} a trial{share}, "
+        f"and `max_{measure.gate}_increase` allows {comparison.limit:+.0%}."
+    )
+
+
+def _case_messages(sample: Sample, suite: Suite, inquiry: Inquiry, gate: UsageGate) -> Iterator[str]:
+    subject = f"The median {gate} of `{sample.case.key.id}`"
+    if test := inquiry.confirmed(sample, gate):
+        yield f"{subject} {_rise([sample], test.comparison)}"
+    measure, key = ABSOLUTE[gate]
+    limit = getattr(suite.gates, key)
+    if limit is None:
+        return
+    head = measure.median(sample.trials("head"))
+    if head is not None and head > limit * (1 + ROUNDING):
+        yield f"{subject} is {measure.show(head)} on head, above the `{key}` of {measure.show(limit)}."
+
+
+def findings(suite: Suite, inquiry: Inquiry, gate: UsageGate) -> Iterator[Finding]:
+    for sample in suite.samples:
+        if message := " ".join(_case_messages(sample, suite, inquiry, gate)):
+            yield Finding(
+                gate=gate, suite=suite.name, case=sample.case.key.id, message=message, acceptable=True
+            )
+    for measure, test in inquiry.suite_tests[suite].items():
+        if measure.gate == gate and test.confirmed:
+            samples = inquiry.unnamed(suite, measure) or inquiry.compared(suite, measure)
+            message = (
+                f"The {gate} of {counted(len(samples), 'case')} together {_rise(samples, test.comparison)}"
+            )
+            yield Finding(gate=gate, suite=suite.name, message=message, acceptable=True)
+            return
+
+
+def _lost(samples: Sequence[Sample], measure: Measure) -> list[Sample]:
+    """The cases for which head has stopped reporting what base reports."""
+
+    def share(sample: Sample, side: SideName) -> float:
+        trials = sample.completed(side)
+        return len(measure.values(trials)) / len(trials)
+
+    shares = {s: (share(s, "base"), share(s, "head")) for s in samples}
+    base_total, head_total = (sum(pair[side] for pair in shares.values()) for side in (0, 1))
+    # Where base leaves gaps too, a gap on head is chance, unless most of the figures are gone.
+    if any(0 < base < 1 for base, _ in shares.values()) and head_total > base_total / 2:
+        return []
+    return [sample for sample, (base, head) in shares.items() if head < base / 2]
+
+
+def unknown_cost(suite: Suite) -> Finding | None:
+    """An error where the cost gate has been asked for, or used to work, and cannot be judged."""
+    gates = suite.gates
+
+    def error(cause: str, samples: Sequence[Sample], fix: str) -> Finding:
+        return Finding(gate="error", suite=suite.name, message=f"{cause} {named(samples)}.", fix=fix)
+
+    if gates.max_cost_usd is not None:
+        heads = {sample: sample.completed("head") for sample in suite.samples}
+        if unknown := [s for s, head in heads.items() if head and 2 * len(COST.values(head)) <= len(head)]:
+            return error("`max_cost_usd` is set, but head's cost is unknown for", unknown, REPORT_COST)
+    if gates.max_cost_increase is None:
+        return None
+    ran = [sample for sample in suite.existing if sample.completed("base") and sample.completed("head")]
+    if lost := _lost(ran, COST):
+        return error("Base reports a cost and head does not, for", lost, REPORT_COST)
+    unpriced = [sample for sample in ran if cost_measure(sample) is TOKENS]
+    if lost := _lost(unpriced, TOKENS):
+        return error("Base reports tokens and head does not, for", lost, "Have the agent report its tokens.")
+    unknown = [sample for sample in unpriced if not sample.errored and not TOKENS.paired(sample.pairs)]
+    # Where only head reports, the pull request is the fix, and an error would block it for good.
+    unknown = [s for s in unknown if not any(measure.values(s.trials("head")) for measure in (COST, TOKENS))]
+    if unknown and "max_cost_increase" in gates.model_fields_set:
+        return error(
+            "`max_cost_increase` is set, but neither cost nor tokens are known for", unknown, REPORT_COST
+        )
+    return None
