@@ -3,12 +3,14 @@
 import posixpath
 import time
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field, field_validator
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
-from agent_eval.agents.chat_library import Library, Reading
+from agent_eval.agents.chat_library import Library, Reading, names_of
 from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, declared_tool
 from agent_eval.changes.tree import Tree
 from agent_eval.models.conversation import Reply, Turn
@@ -54,9 +56,9 @@ class ChatSettings(AgentSettings, ModelSettings):
         return (self.key_name,)
 
     def never_loads(self, path: str, tree: Tree) -> str | None:
-        for named in self.prompt_paths():
-            if _leads_to(tree, named, path) or any(_leads_to(tree, name, path) for name in tree.walk(named)):
-                return None
+        reached = _reached(tree, tuple(self.prompt_paths()))
+        if path in reached or any(str(folder) in reached for folder in PurePosixPath(path).parents):
+            return None
         return "The chat agent reads only what `agent.instructions` and `agent.skills` name."
 
 
@@ -109,8 +111,8 @@ def _total(usages: Sequence[Usage]) -> Usage:
     return Usage(*(None if None in column else sum(column) for column in columns))
 
 
-def _leads_to(tree: Tree, name: str, path: str) -> bool:
-    resolved = tree.resolve(name)
-    if resolved is None:
-        return path == name
-    return path in (resolved.path, *resolved.links) or path.startswith(f"{resolved.path}/")
+@lru_cache(maxsize=8)
+def _reached(tree: Tree, named: tuple[str, ...]) -> set[str]:
+    """The files and folders named, and where their symlinks lead."""
+    names = (name for path in named for name in (path, *tree.walk(path)))
+    return {alias for name in names for alias in names_of(tree, name)}

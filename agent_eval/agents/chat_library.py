@@ -19,7 +19,7 @@ class Library:
         self.tree = tree
         present = [posixpath.normpath(path) for path in instructions if tree.file(path)]
         self.instructions = [tree.text(path) for path in present]
-        self.instruction_files = [name for path in present for name in self.names_of(path)]
+        self.instruction_files = [name for path in present for name in names_of(tree, path)]
         self.skills: dict[str, Skill] = {}
         for skill in find_skills(tree, folders):
             self.skills.setdefault(skill.name, skill)
@@ -28,10 +28,6 @@ class Library:
         self.readable = {path for folder in searched for path in tree.walk(folder) if tree.file(path)}
         self.references = sorted(path for path in self.readable if posixpath.basename(path) != SKILL_FILE)
         self.catalogue = _catalogue(self.skills)
-
-    def names_of(self, path: str) -> tuple[str, str]:
-        """A change may be to a symlink or to its target, so both count as read."""
-        return path, self.tree.file(path) or path
 
 
 class Reading:
@@ -72,11 +68,16 @@ class Reading:
         text = self._library.tree.text(path) or ""
         if "\0" in text or len(text) > limits.ANSWER_BYTES:
             raise ToolFailed(f"{path} is not text, or is too long.")
-        _, real = names = self._library.names_of(path)
-        self.files += names
-        if skill := self._library.skill_by_file.get(real):
+        self.files += names_of(self._library.tree, path)
+        if skill := self._library.skill_by_file.get(self._library.tree.file(path)):
             self.skills[skill.name] = skill
         return text
+
+
+def names_of(tree: Tree, path: str) -> tuple[str, ...]:
+    """A change may be to a symlink on the way or to the file itself, so all count as read."""
+    resolved = tree.resolve(path)
+    return (path, *resolved.links, resolved.path) if resolved else (path,)
 
 
 def _catalogue(skills: Mapping[str, Skill]) -> str:

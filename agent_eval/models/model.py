@@ -15,7 +15,7 @@ from agent_eval.models.faults import Fault, fault_in
 from agent_eval.models.settings import ModelSettings
 from agent_eval.session import Session
 from agent_eval.trace import Message
-from agent_eval.trials.retries import PATIENCE_S, OutOfRetries, with_retries
+from agent_eval.trials.retries import OutOfRetries, with_retries
 
 APIS: dict[str, Api] = {"anthropic": anthropic, "openai": openai}
 # After so many calls in a row have used up their retries, the next ones get none until one succeeds.
@@ -51,10 +51,10 @@ class Model:
         request = {"model": self._settings.model, **self._api.request(system, turns, tools)}
         content = json.dumps(request | self._settings.params).encode()
         deadline = time.monotonic() + timeout_s
-        patience_s = min(timeout_s, PATIENCE_S) if self._failed_in_a_row < OUTAGE_CALLS else 0
+        retry_until = deadline if self._failed_in_a_row < OUTAGE_CALLS else time.monotonic()
         try:
             reply = with_retries(
-                lambda: self._attempt(content, deadline), self._session.stopping, patience_s=patience_s
+                lambda: self._attempt(content, deadline), self._session.stopping, deadline=retry_until
             )
         except TimeoutError:
             raise TrialError(f"Timed out: {self._endpoint.host} did not answer within `timeout_s`.") from None

@@ -66,7 +66,7 @@ def reply(body: Any) -> Reply:
 
 def tokens(body: Json) -> Tokens | None:
     match body.get("usage"):
-        case {"completion_tokens": int()} as usage if prompt := count(usage, "prompt_tokens"):
+        case dict({"completion_tokens": int()}) as usage if prompt := count(usage, "prompt_tokens"):
             # Some servers count reasoning in the total alone.
             output = max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt)
             cache = usage.get("prompt_tokens_details")
@@ -87,11 +87,11 @@ def _messages(turns: Sequence[Turn]) -> Iterator[Json]:
             yield {"role": turn.role, "content": turn.content}
 
 
-def _text(content: object) -> str:
+def _text(content: Any) -> str:
     match content:
         case None | str():
             return content or ""
-        case [*parts] if all(isinstance(part, dict) and "type" in part for part in parts):
+        case list(parts) if all(isinstance(part, dict) and "type" in part for part in parts):
             return "".join(_text(part.get("text")) for part in parts if part["type"] == "text")
     raise Malformed("its content is not text")
 

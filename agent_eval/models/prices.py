@@ -34,7 +34,7 @@ def list_tariff(model: str, url: str | None = None) -> Tariff | None:
     # "litellm" makes the library read names such as `anthropic/claude-...`, as gateways write them.
     for provider in ({"provider_api_url": url}, {"provider_id": "litellm"}):
         try:
-            rates = genai_prices.calc_price(nothing, model, **provider).model_price  # type: ignore[call-overload]
+            rates = genai_prices.calc_price(nothing, model, **provider).model_price
         except LookupError:
             continue
         if rates.input_mtok is not None:

@@ -1,7 +1,9 @@
 """Tries again after a passing fault."""
 
+import math
 import random
 import threading
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -20,8 +22,8 @@ class OutOfRetries(TrialError):
     """No longer a PassingFault, so that an outer `with_retries` does not start over."""
 
 
-def with_retries(attempt: Callable[[], T], stopping: threading.Event, *, patience_s: float = PATIENCE_S) -> T:
-    """`patience_s` bounds the sum of the waits."""
+def with_retries(attempt: Callable[[], T], stopping: threading.Event, *, deadline: float = math.inf) -> T:
+    """No wait goes past `deadline`, which is on the clock of `time.monotonic`."""
     attempts, waited_s = 0, 0.0
     while True:
         attempts += 1
@@ -29,7 +31,8 @@ def with_retries(attempt: Callable[[], T], stopping: threading.Event, *, patienc
             return attempt()
         except PassingFault as fault:
             wait_s = _wait_s(fault, attempts)
-            if wait_s is None or waited_s + wait_s >= patience_s or stopping.wait(wait_s):
+            left_s = min(PATIENCE_S - waited_s, deadline - time.monotonic())
+            if wait_s is None or wait_s >= left_s or stopping.wait(wait_s):
                 tried = f" Tried {attempts} times." if attempts > 1 else ""
                 raise OutOfRetries(f"{fault}{tried}") from fault
             waited_s += wait_s
