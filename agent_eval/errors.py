@@ -1,5 +1,8 @@
 """What can go wrong, sorted by what the run does about it."""
 
+import traceback
+from pathlib import Path
+
 
 class Problem(Exception):
     """The run cannot go on. Says where, why and what to do."""
@@ -9,6 +12,21 @@ class Problem(Exception):
     ) -> None:
         super().__init__(cause)
         self.cause, self.fix, self.path, self.line = cause, fix, path, line
+
+    @staticmethod
+    def of(error: BaseException) -> "Problem":
+        """Whatever ended a run, in words for its user."""
+        if isinstance(error, Problem):
+            return error
+        if isinstance(error, KeyboardInterrupt):
+            return Problem("The run was interrupted before it had a verdict.", fix="Run it again.")
+        if isinstance(error, OSError | TrialError):
+            return Problem(str(error))
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        cause = (
+            f"Internal error in {Path(place.filename).name}:{place.lineno}: {type(error).__name__}: {error}"
+        )
+        return Problem(cause, fix="This is a bug in agent-eval. Please report it.")
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)

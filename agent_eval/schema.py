@@ -1,10 +1,14 @@
 """The base of everything that users write in the config and the cases."""
 
+import difflib
 import json
+import posixpath
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
 
 T = TypeVar("T")
 
@@ -20,6 +24,27 @@ class Strict(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in data:
+                if key not in known:
+                    raise invalid(f"Unknown key `{key}`.", did_you_mean(key, known), key=key)
+        return data
+
+
+def invalid(cause: str, fix: str, *, key: str | None = None) -> PydanticCustomError:
+    """For a validator to raise. `key` points the message at that key's line."""
+    return PydanticCustomError("explained", "{cause}", {"cause": cause, "fix": fix, "key": key})
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    choices = list(known)
+    close = difflib.get_close_matches(word[:100].lower(), choices, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(choices)}."
 
 
 class Unquoted(str):
@@ -43,3 +68,15 @@ def _as_list(value: Any) -> Any:
 Text = Annotated[str, Field(min_length=1)]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(with_json_literals)]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+
+
+def _inside_repository(path: str) -> str:
+    clean = posixpath.normpath(path)
+    if clean.startswith("/") or "\0" in clean or not {".", "..", ".git"}.isdisjoint(clean.lower().split("/")):
+        raise invalid(
+            f"`{path}` is not a path inside the repository.", "Write it from the repository's root."
+        )
+    return clean
+
+
+FilePath = Annotated[Text, AfterValidator(_inside_repository)]

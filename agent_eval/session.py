@@ -1,15 +1,22 @@
 """What the threads of one run share."""
 
 import os
+import tempfile
 import threading
-from contextlib import ExitStack
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_eval.errors import Problem
+from agent_eval.errors import Problem, TrialError
+from agent_eval.folders import remove
 from agent_eval.masking import Secrets
 from agent_eval.processes import Processes
+from agent_eval.signals import interruptible, uninterrupted
 from agent_eval.trials.spend import Spend
+
+_REMOVAL_TRIES = 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,12 @@ class Session:
     stopping: threading.Event = field(default_factory=threading.Event)
     """Set when the run ends, so that waits and loops end too."""
     cleanup: ExitStack = field(default_factory=ExitStack)
+    agent_calls: list[str] = field(default_factory=list)
+    """The case of each call so far."""
+
+    def stop_if_asked(self) -> None:
+        if self.stopping.is_set():
+            raise TrialError("The run was stopped.")
 
     def key(self, name: str) -> str | None:
         """An API key from the environment, masked from now on."""
@@ -30,3 +43,27 @@ class Session:
             raise Problem(f"{name} holds characters that no API key has.", fix="Set it again.")
         self.secrets.add(value)
         return value or None
+
+
+@contextmanager
+def open_session(secrets: Secrets) -> Iterator[Session]:
+    """However the block ends, no child process and no file is left."""
+    session = Session(Path(tempfile.mkdtemp(prefix="agent-eval-")).resolve(), secrets)
+    with interruptible():
+        try:
+            yield session
+        finally:
+            with uninterrupted():
+                session.stopping.set()
+                session.processes.end_all()
+                session.cleanup.close()
+                _remove_scratch(session.scratch)
+
+
+def _remove_scratch(scratch: Path) -> None:
+    # A thread that was laying out files may write one more before it sees that the run has stopped.
+    for _ in range(_REMOVAL_TRIES):
+        with suppress(OSError):
+            remove(scratch)
+            return
+        time.sleep(0.05)

@@ -1,8 +1,8 @@
 """What every agent type provides, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from agent_eval.agents.workspace import Workspace
@@ -20,6 +20,8 @@ class Task:
     timeout_s: float
     workspace: Workspace | None
     """Always there for an agent that `needs_workspace`."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The case's own files, by path. A workspace already holds them."""
 
     @property
     def json_request(self) -> str | None:

@@ -13,6 +13,8 @@ from pathlib import Path
 from agent_eval.changes.git import Git
 from agent_eval.changes.tree import EXECUTABLE, SUBMODULE, SYMLINK, Tree
 from agent_eval.errors import TrialError
+from agent_eval.folders import remove
+from agent_eval.session import Session
 
 _INHERITED = (
     *("PATH", "LANG", "LANGUAGE", "TZ"),
@@ -21,13 +23,6 @@ _INHERITED = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("PIP_CERT", "GIT_SSL_CAINFO"),
 )
-_PRIVATE_GIT = {
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    **{f"GIT_{role}_NAME": "agent-eval" for role in ("AUTHOR", "COMMITTER")},
-    **{f"GIT_{role}_EMAIL": "agent-eval@localhost" for role in ("AUTHOR", "COMMITTER")},
-    **{f"GIT_{role}_DATE": "2000-01-01T00:00:00Z" for role in ("AUTHOR", "COMMITTER")},
-}
 # Laid-out files are dated long ago, so that any write to one shows in its mtime.
 _LONG_AGO = (946684800, 946684800)
 
@@ -51,19 +46,19 @@ class Workspace:
         return self.root / "tmp"
 
     @classmethod
-    def lay_out(cls, tree: Tree, parent: Path) -> "Workspace":
+    def lay_out(cls, tree: Tree, session: Session) -> "Workspace":
         """The tree as a repository of its own, with one commit and so no history to find answers in."""
-        workspace = cls(Path(tempfile.mkdtemp(dir=parent)))
+        workspace = cls(Path(tempfile.mkdtemp(dir=session.scratch)))
         for folder in (workspace.folder, workspace.home, workspace.temp):
             folder.mkdir()
         # Links come last, so that nothing is written through one.
         for name, entry in sorted(tree.entries.items(), key=lambda item: item[1].mode == SYMLINK):
+            session.stop_if_asked()
             if entry.mode == SUBMODULE:
                 (workspace.folder / name).mkdir(parents=True, exist_ok=True)
             else:
                 workspace.write(name, tree.content(entry), entry.mode)
-        git = Git(workspace.folder)
-        git.env = workspace.environment() | _PRIVATE_GIT
+        git = Git.private(workspace.folder)
         git.output("init", "--quiet", "--template=", "--initial-branch=main")
         # The threshold sends all files into one pack, which is far quicker to copy than loose objects.
         git.output("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force")
@@ -103,8 +98,8 @@ class Workspace:
 class Workspaces:
     """Lends copies of one template. A returned copy is mended, which costs one `stat` a file."""
 
-    def __init__(self, tree: Tree, parent: Path, prepare: Callable[[Workspace], None]) -> None:
-        self._tree, self._parent, self._prepare = tree, parent, prepare
+    def __init__(self, tree: Tree, session: Session, prepare: Callable[[Workspace], None]) -> None:
+        self._tree, self._session, self._prepare = tree, session, prepare
         self._template: Workspace | TrialError | None = None
         self._idle: list[_Copy] = []
         self._lock = threading.Lock()
@@ -113,7 +108,7 @@ class Workspaces:
     def lend(self) -> Iterator[Workspace]:
         with self._lock:
             template = self._prepared()
-            copy = self._idle.pop() if self._idle else _Copy(template, self._parent)
+            copy = self._idle.pop() if self._idle else _Copy(template, self._session)
         copy.restore()
         try:
             yield copy.workspace
@@ -123,7 +118,7 @@ class Workspaces:
     def _prepared(self) -> Workspace:
         if self._template is None:
             try:
-                template = Workspace.lay_out(self._tree, self._parent)
+                template = Workspace.lay_out(self._tree, self._session)
                 self._prepare(template)
                 self._template = template
             except TrialError as error:
@@ -134,9 +129,9 @@ class Workspaces:
 
 
 class _Copy:
-    def __init__(self, template: Workspace, parent: Path) -> None:
-        self.workspace = Workspace(Path(tempfile.mkdtemp(dir=parent)))
-        self._template = template
+    def __init__(self, template: Workspace, session: Session) -> None:
+        self.workspace = Workspace(Path(tempfile.mkdtemp(dir=session.scratch)))
+        self._template, self._session = template, session
         self._clean: dict[str, dict[str, tuple[int, ...]]] = {}
 
     def restore(self) -> None:
@@ -144,6 +139,7 @@ class _Copy:
         self._restore(str(self._template.root), str(self.workspace.root))
 
     def _restore(self, source: str, folder: str) -> None:
+        self._session.stop_if_asked()
         clean = self._clean.get(folder)
         if clean is None:
             clean = self._clean[folder] = dict.fromkeys(os.listdir(source), ())  # noqa: PTH208
@@ -174,14 +170,3 @@ def _signature(status: os.stat_result) -> tuple[int, ...]:
     if stat.S_ISDIR(status.st_mode):
         return (status.st_mode,)
     return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def remove(path: Path) -> None:
-    """Removes whatever is there, also folders that a trial made read-only."""
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    path.chmod(0o700)
-    for child in list(path.iterdir()):
-        remove(child)
-    path.rmdir()

@@ -1,4 +1,4 @@
-"""Reads a git repository without writing to it."""
+"""Runs git."""
 
 import os
 import subprocess
@@ -9,6 +9,14 @@ from types import TracebackType
 from typing import Self
 
 from agent_eval.errors import Problem
+
+_NOBODY = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **{f"GIT_{role}_NAME": "agent-eval" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "agent-eval@localhost" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_DATE": "2000-01-01T00:00:00Z" for role in ("AUTHOR", "COMMITTER")},
+}
 
 
 class GitFailed(Problem):
@@ -22,6 +30,13 @@ class Git:
         self._reader: subprocess.Popen[bytes] | None = None
         self._reading = threading.Lock()
 
+    @classmethod
+    def private(cls, folder: Path) -> Self:
+        """For a repository of our own, which none of the user's settings or hooks may touch."""
+        git = cls(folder)
+        git.env = {"PATH": os.environ.get("PATH", os.defpath), **_NOBODY}
+        return git
+
     def output(self, *args: str, stdin: bytes = b"") -> bytes:
         try:
             done = subprocess.run(
@@ -30,7 +45,7 @@ class Git:
         except FileNotFoundError:
             raise Problem("git is not installed.", fix="Install it and put it on PATH.") from None
         if done.returncode:
-            raise GitFailed(f"`git {args[0]}` failed: {done.stderr.decode(errors='replace').strip()}")
+            raise GitFailed(f"git failed: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout
 
     def text(self, *args: str) -> str:

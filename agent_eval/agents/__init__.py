@@ -1,0 +1,1 @@
+"""The agent types, and the workspaces that they run in."""

@@ -1,0 +1,76 @@
+"""Finds base and head in the user's own checkout, which is left exactly as found."""
+
+import os
+import shutil
+from pathlib import Path
+
+from agent_eval.changes.git import Git, GitFailed
+from agent_eval.changes.tree import Sides, Tree
+from agent_eval.errors import Problem
+from agent_eval.session import Session
+
+_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "main", "origin/master", "master", "trunk", "develop")
+
+
+def repository_root(folder: Path) -> Path:
+    try:
+        return Path(Git(folder).text("rev-parse", "--show-toplevel"))
+    except GitFailed as error:
+        raise Problem(error.cause, fix="Run agent-eval inside a git checkout.") from None
+
+
+def open_sides(
+    session: Session, folder: Path, *, base: str | None, head: str | None, base_optional: bool = False
+) -> Sides:
+    git = _private_git(session, repository_root(folder))
+    head_commit = _commit(git, head or "HEAD")
+    head_tree = Tree.at(git, head_commit, tree=None if head else _working_tree(git, session.scratch))
+    base = base or next(filter(git.commit, _DEFAULT_BRANCHES), None)
+    if base is None:
+        if base_optional:
+            return Sides(head_tree, head_tree)
+        raise Problem("No default branch was found to compare with.", fix="Name one with `--base`.")
+    try:
+        start = git.text("merge-base", _commit(git, base), head_commit)
+    except GitFailed:
+        fix = "In a shallow clone, run `git fetch --unshallow`."
+        raise Problem(f"`{base}` and `{head or 'HEAD'}` have no commit in common.", fix=fix) from None
+    return Sides(Tree.at(git, start), head_tree)
+
+
+def _commit(git: Git, ref: str) -> str:
+    if commit := git.commit(ref):
+        return commit
+    fix = "Make a first commit." if ref == "HEAD" else "Check its spelling, or fetch it."
+    raise Problem(f"`{ref}` is not a commit in this repository.", fix=fix)
+
+
+def _private_git(session: Session, root: Path) -> Git:
+    """Reads the checkout's objects and its submodules', and writes new ones to the scratch folder."""
+    objects, modules = (_git_path(Git(root), name) for name in ("objects", "modules"))
+    private = session.scratch / "objects"
+    (private / "info").mkdir(parents=True)
+    stores = [objects, *(head.parent / "objects" for head in modules.rglob("HEAD"))]
+    (private / "info/alternates").write_bytes(b"".join(os.fsencode(s) + b"\n" for s in stores if s.is_dir()))
+    return session.cleanup.enter_context(Git(root, {"GIT_OBJECT_DIRECTORY": str(private)}))
+
+
+def _working_tree(git: Git, scratch: Path) -> str:
+    index, real_index = scratch / "index", _git_path(git, "index")
+    if real_index.exists():
+        shutil.copy2(real_index, index)
+    staging = Git(git.folder, git.env | {"GIT_INDEX_FILE": str(index)})
+    settings = (
+        "-c",
+        "core.splitIndex=false",
+        "-c",
+        "core.safecrlf=false",
+        "-c",
+        f"core.hooksPath={os.devnull}",
+    )
+    staging.output(*settings, "add", "--all")
+    return staging.text(*settings, "write-tree")
+
+
+def _git_path(git: Git, name: str) -> Path:
+    return git.folder / git.text("rev-parse", "--git-path", name)

@@ -1,0 +1,48 @@
+"""Parses the JSON, TOML and YAML files in which agents keep their settings."""
+
+import re
+import tomllib
+from typing import Any
+
+from pydantic_core import from_json
+
+from agent_eval import limits
+from agent_eval.errors import Problem
+from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.schema import with_json_literals
+
+SUFFIXES = (".json", ".jsonc", ".toml", ".yml", ".yaml")
+
+_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
+
+
+class Unparseable(Exception):
+    pass
+
+
+def parse_settings(path: str, text: str, *, comments: bool = True) -> dict[str, Any]:
+    """`comments` allows comments and trailing commas in JSON, as some agents do."""
+    if len(text) > limits.RULES_FILE_BYTES:
+        raise Unparseable(f"it is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB")
+    try:
+        if path.endswith(".toml"):
+            data = tomllib.loads(text)
+        elif path.endswith((".yml", ".yaml")):
+            data = with_json_literals(read_yaml(path, text).data or {})
+        else:
+            data = from_json(_plain_json(text) if comments else text)
+    except Problem as problem:
+        raise Unparseable(problem.cause) from None
+    except (ValueError, RecursionError) as error:
+        raise Unparseable(str(error)) from None
+    if not isinstance(data, dict):
+        raise Unparseable("it is not a mapping")
+    return data
+
+
+def _plain_json(text: str) -> str:
+    for extra in (_COMMENT, _TRAILING_COMMA):
+        text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    return text

@@ -1,0 +1,56 @@
+"""Builds a scratch repository with one skill, and runs the real gate on three changes to it.
+
+The agent is a small stand-in program that reads the skill, so no key or network is needed.
+Exits 0 if all three verdicts are the right ones.
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from agent_eval.changes.local import open_sides
+from agent_eval.demo import repository
+from agent_eval.errors import Problem
+from agent_eval.masking import Secrets
+from agent_eval.options import Options
+from agent_eval.pipeline import evaluate
+from agent_eval.reports import terminal
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--keep", metavar="DIR", type=Path, help="build the repository here, to play with")
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.keep and args.keep.exists() and any(args.keep.iterdir()):
+        raise Problem("The folder is not empty.", fix="Name a new one.", path=str(args.keep))
+    with tempfile.TemporaryDirectory(prefix="agent-eval-demo-") as scratch:
+        return _demonstrate((args.keep or Path(scratch)).absolute())
+
+
+def _demonstrate(folder: Path) -> int:
+    repository.build(folder)
+    console = Console(markup=False, highlight=False)
+    console.print('A skill says "fall back to medium", and a wording guard checks that it does.')
+    console.print("The agent here is a stand-in: a small program that reads the skill. All else is real.")
+    summary, all_right = Table("Change", "Wording guard", "agent-eval", "As it should be"), True
+    for edit in repository.EDITS:
+        console.print()
+        console.rule(edit.title, align="left")
+        report = evaluate(
+            partial(open_sides, folder=folder, base="main", head=edit.branch), Options(), Secrets()
+        )
+        terminal.show(report)
+        gates = {finding.gate for finding in report.findings}
+        right = edit.stopped_by in gates if edit.stopped_by else report.evaluated and not gates
+        right &= edit.stopped_by == "guard" or "guard" not in gates
+        all_right &= right
+        guard = "stops it" if "guard" in gates else "lets it through"
+        summary.add_row(edit.title, guard, report.verdict, "yes" if right else "NO")
+    console.print()
+    console.print(summary)
+    return 0 if all_right else 1

@@ -1,0 +1,52 @@
+"""`agent-eval`: parses the command line, and hands it to one command."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from agent_eval.errors import Problem
+from agent_eval.signals import interruptible
+
+# Each is a module of this package with `add_arguments(parser)` and `main(args)`.
+COMMANDS = {
+    "run": "run the cases on base and head, and give the verdict",
+    "plan": "say what would run and why, without calling the agent",
+    "demo": "watch the gate stop a bad change, with no key and no network",
+}
+_EXIT_CODES = "exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        with interruptible():
+            args = _parser(words[0] if words else None).parse_args(words)
+            code: int = args.main(args)
+            return code
+    except (Exception, KeyboardInterrupt) as error:
+        print(f"agent-eval: {Problem.of(error)}", file=sys.stderr)
+        return 2
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="agent-eval",
+        description="Runs the same cases against an AI agent before and after a change.",
+        epilog=_EXIT_CODES,
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+        )
+        # Only the chosen command is imported, to keep the start quick.
+        if name == chosen:
+            module = import_module(f"agent_eval.cli.{name}_command")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.set_defaults(main=module.main)
+    return parser

@@ -1,0 +1,17 @@
+"""Says which changed files count, what would run and how many calls it would take.
+
+It runs nothing and needs no key. Findings that the diff alone shows set the exit code.
+"""
+
+import argparse
+
+from agent_eval.cli import comparing
+from agent_eval.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    comparing.add_arguments(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    return comparing.compare(args, Options(plan_only=True))

@@ -1,0 +1,60 @@
+"""What a check is, and what it gets to see."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from pydantic import PositiveFloat
+
+from agent_eval.agents.workspace import Workspace
+from agent_eval.changes.tree import Entry
+from agent_eval.schema import Strict
+from agent_eval.session import Session
+from agent_eval.trace import Message, Trace
+
+
+@dataclass(frozen=True)
+class Evidence:
+    messages: Sequence[Message]
+    trace: Trace
+    workspace: Workspace | None
+    scripts: Mapping[str, Entry | None]
+    """The graders' scripts as the rules have them, whatever the workspace holds."""
+    session: Session
+    timeout_s: float
+
+    @property
+    def answer(self) -> str:
+        return self.trace.answer.strip()
+
+
+class Outcome(NamedTuple):
+    passed: bool
+    reason: str
+    """Says what was found, and so holds whether the check passed or not."""
+
+
+class Check(Strict):
+    """A subclass's first field is its name in a case, and any others are its options."""
+
+    needs_workspace: ClassVar[bool] = False
+
+    weight: PositiveFloat = 1
+    """This check's share in the trial's score."""
+
+    @classmethod
+    def name(cls) -> str:
+        name, field = next(item for item in cls.model_fields.items() if item[0] != "weight")
+        return field.alias or name
+
+    @abstractmethod
+    def grade(self, evidence: Evidence) -> Outcome:
+        """Raises TrialError if it cannot be decided."""
+
+    def json_keys(self) -> Sequence[str]:
+        """The keys that a model has to be asked for."""
+        return ()
+
+    def commands(self) -> Sequence[str]:
+        return ()

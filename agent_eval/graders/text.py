@@ -1,0 +1,129 @@
+"""Checks on the answer's text."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from agent_eval.graders import json_answer, regexes
+from agent_eval.graders.check import Check, Evidence, Outcome
+from agent_eval.graders.regexes import RegexText
+from agent_eval.schema import OneOrMore, Text, invalid, with_json_literals
+
+Texts = Annotated[OneOrMore[Text], Field(min_length=1)]
+
+
+def shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _text_or_mapping(value: Any) -> Any:
+    if isinstance(value, dict) and value:
+        return with_json_literals(value)
+    if isinstance(value, list):
+        raise invalid("`exact_match` takes text or a mapping, not a list.", "For a choice, use `one_of`.")
+    if value is None or value == {}:
+        raise invalid("`exact_match` has nothing to compare with.", "Give it the expected answer.")
+    return str(value).strip()
+
+
+def _folded(text: str, ignore_case: bool) -> str:
+    text = text.replace("\r\n", "\n")
+    return text.casefold() if ignore_case else text
+
+
+class ExactMatch(Check):
+    exact_match: Annotated[str | dict[str, Any], BeforeValidator(_text_or_mapping)]
+    """Text that the answer equals, or keys and values that the answer's JSON holds."""
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        if isinstance(self.exact_match, str):
+            same = _folded(evidence.answer, False) == _folded(self.exact_match, False)
+            return Outcome(same, f"The answer is {'' if same else 'not '}{shown(self.exact_match)}.")
+        try:
+            found = json_answer.parse(evidence.answer)
+        except ValueError:
+            return Outcome(False, "The answer is not JSON, whole or in one fenced block.")
+        if not isinstance(found, dict):
+            return Outcome(False, "The answer is not a JSON object.")
+        for key, expected in self.exact_match.items():
+            if key not in found:
+                return Outcome(False, f"The answer has no `{key}`.")
+            if not json_answer.equal(found[key], expected):
+                return Outcome(False, f"`{key}` should be {shown(expected)}, and is {shown(found[key])}.")
+        return Outcome(True, f"The answer holds {shown(self.exact_match)}.")
+
+    def json_keys(self) -> Sequence[str]:
+        return () if isinstance(self.exact_match, str) else sorted(self.exact_match)
+
+
+class Contains(Check):
+    contains: Texts
+    """Text that the answer holds. Of a list, it holds all."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        answer = _folded(evidence.answer, self.ignore_case)
+        missing = [text for text in self.contains if _folded(text, self.ignore_case) not in answer]
+        listed = ", ".join(map(shown, missing or self.contains))
+        return Outcome(not missing, f"The answer {'lacks' if missing else 'contains'} {listed}.")
+
+
+class NotContains(Check):
+    not_contains: Texts
+    """Text that the answer does not hold. Of a list, it holds none."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        answer = _folded(evidence.answer, self.ignore_case)
+        present = [text for text in self.not_contains if _folded(text, self.ignore_case) in answer]
+        listed = ", ".join(map(shown, present or self.not_contains))
+        return Outcome(not present, f"The answer {'contains' if present else 'lacks'} {listed}.")
+
+
+class StartsWith(Check):
+    starts_with: Texts
+    """Text that the answer starts with. Of a list, any one."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        starts = tuple(_folded(text, self.ignore_case) for text in self.starts_with)
+        found = _folded(evidence.answer, self.ignore_case).startswith(starts)
+        listed = " or ".join(map(shown, self.starts_with))
+        return Outcome(found, f"The answer {'starts' if found else 'does not start'} with {listed}.")
+
+
+class OneOf(Check):
+    one_of: Texts
+    """Texts, of which the answer equals one."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        choices = {_folded(text.strip(), self.ignore_case) for text in self.one_of}
+        found = _folded(evidence.answer, self.ignore_case) in choices
+        return Outcome(found, f"The answer is {'one' if found else 'none'} of {shown(self.one_of)}.")
+
+
+class Regex(Check):
+    regex: RegexText
+    """A regular expression that matches somewhere in the answer."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        return _searched(self.regex, evidence, self.ignore_case)
+
+
+class NotRegex(Check):
+    not_regex: RegexText
+    """A regular expression that matches nowhere in the answer."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        found, reason = _searched(self.not_regex, evidence, self.ignore_case)
+        return Outcome(not found, reason)
+
+
+def _searched(pattern: str, evidence: Evidence, ignore_case: bool) -> Outcome:
+    found = regexes.search(pattern, evidence.answer, ignore_case=ignore_case)
+    return Outcome(found, f"The answer {'matches' if found else 'does not match'} `{pattern}`.")

@@ -1,0 +1,109 @@
+"""Plan, run, decide, report: the one path of the command line and the action."""
+
+import os
+import time
+from collections.abc import Callable
+
+from agent_eval.changes.tree import Sides
+from agent_eval.errors import Problem
+from agent_eval.masking import Secrets
+from agent_eval.options import Options
+from agent_eval.planning.coverage import Loaded, cover
+from agent_eval.planning.plan import Plan, make_plan
+from agent_eval.reports.report import Finding, Gate, GateResult, Report
+from agent_eval.session import Session, open_session
+from agent_eval.trials.evaluation import run_cases
+from agent_eval.trials.guards import Guards
+from agent_eval.trials.scheduler import Progress
+
+
+def evaluate(
+    open_sides: Callable[[Session], Sides],
+    options: Options,
+    secrets: Secrets,
+    progress: Progress | None = None,
+) -> Report:
+    """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
+    report = Report(mode="plan" if options.plan_only else "run")
+    started = time.monotonic()
+    try:
+        with open_session(secrets) as session:
+            try:
+                _fill(report, open_sides(session), options, session, progress or (lambda done, total: None))
+            finally:
+                report.agent_calls, report.spend_usd = len(session.agent_calls), session.spend.total_usd
+    except (Exception, KeyboardInterrupt) as error:
+        report.findings.insert(0, Finding.from_problem(Problem.of(error)))
+    report.duration_s = round(time.monotonic() - started, 2)
+    return Report.model_validate(secrets.mask_all(report.model_dump()))
+
+
+def _fill(report: Report, sides: Sides, options: Options, session: Session, progress: Progress) -> None:
+    report.base, report.head = sides.base.commit, sides.head.commit
+    plan = make_plan(sides, options)
+    session.spend.cap_usd = max((suite.config.max_spend_usd for suite in plan.suites), default=0)
+    for suite in plan.suites:
+        for name in suite.secret_names:
+            session.secrets.add(os.environ.get(name))
+    report.changed = [change.path for change in plan.changes if change.is_behaviour]
+    report.watched = list(dict.fromkeys(pattern for suite in plan.suites for pattern in suite.config.paths))
+    report.suites = [selection.summary() for selection in plan.selections]
+    report.findings += plan.findings
+    report.notes += plan.notes
+    try:
+        loaded = _run(report, plan, options, session, progress)
+    except Problem as problem:
+        report.findings.insert(0, Finding.from_problem(problem))
+        loaded = None
+    for change in plan.changes:
+        row, finding = cover(sides, change, loaded)
+        report.files.append(row)
+        report.findings += [finding] if finding and plan.suites else []
+    plan.acceptances.apply(report.findings)
+    report.accept_token = plan.acceptances.token(report.findings)
+    report.notes += plan.acceptances.notes
+    _complete_gate_table(report, plan)
+
+
+def _run(
+    report: Report, plan: Plan, options: Options, session: Session, progress: Progress
+) -> dict[str | None, Loaded] | None:
+    """What reached the agent, by suite. None if the cases were not run."""
+    if options.refusal and plan.selections:
+        raise options.refusal
+    stopped = [
+        finding
+        for selection in plan.selections
+        for finding in Guards(selection.suite, plan.sides, session).findings(
+            with_commands=not options.plan_only
+        )
+    ]
+    report.findings += stopped
+    if stopped or options.plan_only:
+        return None
+    evaluation = run_cases(plan, session, progress)
+    decision = evaluation.decision
+    report.findings += decision.findings
+    report.gates, report.cases, report.sensitivity = decision.gates, decision.cases, decision.sensitivity
+    report.evaluated = bool(decision.cases)
+    return evaluation.loaded
+
+
+def _complete_gate_table(report: Report, plan: Plan) -> None:
+    """Adds the gates that need no trials, and marks those whose findings are all accepted."""
+    found = {finding.gate for finding in report.findings}
+    guards = sum(len(selection.suite.config.guards) for selection in plan.selections)
+    if "guard" in found or (guards and report.evaluated):
+        failed = sum(finding.gate == "guard" for finding in report.findings)
+        held = f"{guards - failed} of {guards} hold"
+        report.gates.insert(
+            0, GateResult(gate="guard", state="fail" if failed else "pass", head=held, limit="all")
+        )
+    static: tuple[Gate, ...] = ("rules", "coverage", "permissions")
+    report.gates += (GateResult(gate=gate, state="fail") for gate in static if gate in found)
+    for row in report.gates:
+        own = [
+            f for f in report.findings if f.gate == row.gate and (row.gate in static or f.suite == row.suite)
+        ]
+        if own and all(finding.accepted for finding in own):
+            row.state = "accepted"

@@ -1,0 +1,1 @@
+"""What a change is, and what must run for it. Nothing here calls an agent."""

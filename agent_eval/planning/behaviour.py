@@ -1,0 +1,140 @@
+"""Sorts the changed files: which are behaviour, for which suites, and why."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agent_eval.changes.agent_files import AgentFiles
+from agent_eval.changes.commands import named_files
+from agent_eval.changes.diff import changed_paths
+from agent_eval.changes.patterns import Patterns
+from agent_eval.changes.reach import Reach, Rule
+from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
+from agent_eval.rules.suites import SuiteInForce
+
+
+class Claim(NamedTuple):
+    """One suite's hold on a changed file."""
+
+    suite: SuiteInForce
+    why: str
+    needs_coverage: bool
+
+
+@dataclass
+class Change:
+    path: str
+    names: list[str]
+    """Its path, and the names that symlinks give it on either side."""
+    claims: list[Claim] = field(default_factory=list)
+    known: str | None = None
+    """Why it is behaviour whatever the config says."""
+    ignored_by: str | None = None
+    untested: bool = False
+
+    @property
+    def is_behaviour(self) -> bool:
+        return bool(self.claims or self.known)
+
+    @property
+    def why(self) -> str:
+        if self.claims:
+            return self.claims[0].why
+        if self.ignored_by:
+            return f"ignored by `{self.ignored_by}`"
+        return self.known or "under no `paths`, and no known agent reads it"
+
+    def matched_by(self, patterns: Patterns) -> str | None:
+        return next(filter(None, map(patterns.matching, self.names)), None)
+
+
+class Changes:
+    def __init__(self, sides: Sides, paths: Iterable[str] | None = None) -> None:
+        """`paths` are the files to sort, by default those that differ."""
+        self.sides = sides
+        self.paths = dict.fromkeys(changed_paths(sides) if paths is None else paths)
+        self._reaches = [Reach(tree) for tree in dict.fromkeys(sides)]
+
+    def sorted_by(self, suites: Sequence[SuiteInForce]) -> list[Change]:
+        if not self.paths:
+            return []
+        changes = {
+            path: Change(path, list(dict.fromkeys(name for r in self._reaches for name in r.names(path))))
+            for path in self.paths
+        }
+        for reach in self._reaches:
+            for path, why in reach.behaviour(_read_by_known_agent(reach.tree), changes).items():
+                changes[path].known = why
+        for suite in suites:
+            self._claim(suite, changes)
+        for change in changes.values():
+            if change.ignored_by and not change.claims:
+                change.known = None
+        return list(changes.values())
+
+    def _claim(self, suite: SuiteInForce, changes: dict[str, Change]) -> None:
+        names = [name for reach in self._reaches for name in reach.tree.names]
+        watched = Patterns(suite.config.paths, names)
+        ignored, untested = Patterns(suite.config.ignore), Patterns(suite.config.untested)
+        listed: dict[str, str] = {}
+        prompts: dict[str, str] = {}
+        named: dict[str, str] = {}
+        for reach in self._reaches:
+            listed |= reach.behaviour(_under(watched, reach.tree), changes)
+            prompts |= reach.behaviour(_given_to_agent(suite), changes)
+            named |= _named_by_rules(suite, reach.tree)
+        for path, change in changes.items():
+            why = named.get(path) or listed.get(path) or prompts.get(path)
+            if pattern := change.matched_by(ignored):
+                change.ignored_by = pattern
+            elif why:
+                is_rule = path in suite.rule_files or (path in named and path not in prompts)
+                change.claims.append(Claim(suite, why, needs_coverage=not is_rule))
+            change.untested |= bool(change.matched_by(untested))
+
+
+def _read_by_known_agent(tree: Tree) -> Rule:
+    catalogue = AgentFiles(tree)
+    return lambda name: (agent := catalogue.reader(name)) and f"read by {agent}"
+
+
+def _under(patterns: Patterns, tree: Tree) -> Rule:
+    def rule(name: str) -> str | None:
+        pattern = patterns.matching(name)
+        if not pattern and name in tree.entries and tree.entries[name].mode in (SYMLINK, SUBMODULE):
+            pattern = None if tree.file(name) else patterns.reaching(name)
+        return pattern and f"under `{pattern}`"
+
+    return rule
+
+
+def _given_to_agent(suite: SuiteInForce) -> Rule:
+    given = {path for agent in suite.agents for path in agent.prompt_paths()}
+
+    def rule(name: str) -> str | None:
+        holds = (
+            f"{name}/".startswith(f"{path}/") or path.startswith(f"{name}/") or path == "." for path in given
+        )
+        return "among the agent's instructions or skills" if any(holds) else None
+
+    return rule
+
+
+def _named_by_rules(suite: SuiteInForce, tree: Tree) -> dict[str, str]:
+    def words(commands: Iterable[str]) -> list[str]:
+        return [named.path for command in commands for named in named_files(command, tree)]
+
+    guards = suite.config.guards
+    groups = {
+        "named by a guard": [*(g.file for g in guards if g.file), *words(g.run for g in guards if g.run)],
+        "a script of a guard or a check": list(suite.scripts),
+        "the agent's own code": words(command for agent in suite.agents for command in agent.commands()),
+        "the config": list(suite.rule_files),
+        "a case file": list(suite.case_files),
+    }
+    return {
+        path: why
+        for why, names in groups.items()
+        for resolved in filter(None, map(tree.resolve, names))
+        for path in (*resolved.links, resolved.path)
+    }

@@ -1,0 +1,55 @@
+"""Everything that the diff alone tells."""
+
+from dataclasses import dataclass
+
+from agent_eval.changes.tree import Sides
+from agent_eval.errors import Problem
+from agent_eval.options import Options
+from agent_eval.planning.acceptance import Acceptances
+from agent_eval.planning.behaviour import Change, Changes
+from agent_eval.planning.selection import Selection, select
+from agent_eval.reports.report import Finding
+from agent_eval.rules.in_force import settle_rules
+from agent_eval.rules.suites import SuiteInForce
+
+
+@dataclass(frozen=True)
+class Plan:
+    sides: Sides
+    suites: list[SuiteInForce]
+    changes: list[Change]
+    selections: list[Selection]
+    findings: list[Finding]
+    acceptances: Acceptances
+    notes: list[str]
+
+
+def make_plan(sides: Sides, options: Options) -> Plan:
+    rules = settle_rules(sides, options.config)
+    changed = Changes(sides)
+    suites, changes, notes = rules.suites, changed.sorted_by(rules.suites), list(rules.notes)
+    changes_by_head = changed.sorted_by(rules.once_accepted) if rules.findings else []
+    at_stake = [change.path for change in (*changes, *changes_by_head) if change.is_behaviour]
+    at_stake += (finding.path for finding in rules.findings if finding.path in changed.paths)
+    at_stake += (
+        path for suite in (*suites, *rules.once_accepted) for path in suite.rule_files & {*changed.paths}
+    )
+    acceptances = Acceptances(sides, at_stake, options.acceptances, self_accept=rules.self_accept)
+    acceptances.apply(rules.findings)
+    if rules.findings and all(finding.accepted for finding in rules.findings):
+        suites, changes = rules.once_accepted, changes_by_head
+        notes.append("Head's rules were used." if suites else "Head has no config, so no case was run.")
+    chosen = (select(sides, suite, changes, run_all=options.run_all) for suite in suites)
+    selections = [selection for selection in chosen if selection]
+    for selection in selections:
+        _require_prompts(sides, selection.suite, options.config)
+    return Plan(sides, suites, changes, selections, rules.findings, acceptances, notes)
+
+
+def _require_prompts(sides: Sides, suite: SuiteInForce, config_path: str) -> None:
+    """A misspelt name would give both sides the same empty prompt."""
+    for path in suite.config.agent.prompt_paths():
+        resolved = sides.head.resolve(path)
+        if not resolved or not (resolved.path in sides.head.entries or sides.head.under(resolved.path)):
+            fix = "Correct the name or remove it, and check that git does not ignore the file."
+            raise Problem(f"`agent` names `{path}`, which head does not have.", fix=fix, path=config_path)

@@ -1,0 +1,89 @@
+"""Chooses the cases that a change calls for. The others rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent_eval.changes.patterns import Patterns
+from agent_eval.changes.skills import Skill, find_skills, skill_at, split_skill
+from agent_eval.changes.tree import Sides
+from agent_eval.planning.behaviour import Change
+from agent_eval.reports.report import PlannedSuite
+from agent_eval.rules.cases import Case
+from agent_eval.rules.suites import CaseInForce, SuiteInForce
+
+
+@dataclass(frozen=True)
+class Selection:
+    suite: SuiteInForce
+    cases: list[CaseInForce]
+    changes: list[Change]
+
+    def summary(self) -> PlannedSuite:
+        chosen = dict.fromkeys(entry.case.id for entry in self.cases)
+        return PlannedSuite(
+            name=self.suite.name,
+            cases=list(chosen),
+            resting=[entry.case.id for entry in self.suite.cases if entry.case.id not in chosen],
+            calls=2 * sum(entry.case.first_trials(self.suite.config.trials) for entry in self.cases),
+            because=[change.path for change in self.changes],
+        )
+
+
+def select(
+    sides: Sides, suite: SuiteInForce, changes: Sequence[Change], *, run_all: bool
+) -> Selection | None:
+    """None if the change does not concern this suite."""
+    own = [change for change in changes if any(claim.suite is suite for claim in change.claims)]
+    if not own and not run_all:
+        return None
+    if run_all or not any(entry.case.skill or entry.case.paths for entry in suite.cases):
+        return Selection(suite, suite.cases, own)
+    ties = _Ties(sides, suite, own)
+    if not ties.all_changes_are_local:
+        return Selection(suite, suite.cases, own)
+    return Selection(suite, [entry for entry in suite.cases if not ties.lets_rest(entry.case)], own)
+
+
+def skill_names(skill: Skill) -> set[str]:
+    return {skill.name, skill.folder.rpartition("/")[2]}
+
+
+class _Ties:
+    def __init__(self, sides: Sides, suite: SuiteInForce, changes: Sequence[Change]) -> None:
+        self._sides = sides
+        self._skills = {name for skill in find_skills(sides.head, [""]) for name in skill_names(skill)}
+        self._changed_skills: set[str] = set()
+        # For each list of patterns that a case is tied to, the changes under it.
+        self._tied = {
+            lines: {change.path for change in changes if change.matched_by(Patterns(lines))}
+            for lines in {tuple(entry.case.paths) for entry in suite.cases if entry.case.paths}
+        }
+        self._dangling = {
+            lines for lines in self._tied if not any(map(Patterns(lines).matching, sides.head.names))
+        }
+        instructions = {sides.head.file(path) for agent in suite.agents for path in agent.prompt_paths()}
+        tied = {path for paths in self._tied.values() for path in paths}
+        self.all_changes_are_local = all(
+            change.path not in suite.rule_files and self._is_local(change.path, tied, instructions)
+            for change in changes
+        )
+
+    def lets_rest(self, case: Case) -> bool:
+        """A tie to something that does not exist lets nothing rest, or a typo would retire the case."""
+        if case.critical or not (case.skill or case.paths):
+            return False
+        lines = tuple(case.paths)
+        if self._tied.get(lines) or lines in self._dangling:
+            return False
+        return self._skills.issuperset(case.skill) and self._changed_skills.isdisjoint(case.skill)
+
+    def _is_local(self, path: str, tied: set[str], instructions: set[str | None]) -> bool:
+        before, after = (skill_at(tree, path) for tree in self._sides)
+        if not before and not after:
+            return path in tied
+        if not before or not after:
+            return False
+        self._changed_skills |= skill_names(before) | skill_names(after)
+        # Every skill's name and description reach the agent in every trial.
+        offered = [split_skill(tree.text(after.path) or "")[0] for tree in self._sides]
+        return offered[0] == offered[1] and (path in tied or path not in instructions)

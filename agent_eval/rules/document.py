@@ -1,0 +1,66 @@
+"""A parsed file that remembers its lines, so that a validation error can point at one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from agent_eval.errors import Problem
+
+Location = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+_WANTED = {
+    "string_type": ("text", "Put it in quotes."),
+    "model_type": ("a mapping", "Write it as `key: value` lines."),
+    "dict_type": ("a mapping", "Write it as `key: value` lines."),
+    "list_type": ("a list", "Write it as `[first, second]`."),
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    path: str
+    data: Any
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def line(self, location: Location) -> int:
+        """The line of that value, or else of the nearest one around it."""
+        prefixes = (location[:length] for length in range(len(location), -1, -1))
+        return next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), 1)
+
+    def problem(self, location: Location, cause: str, fix: str) -> Problem:
+        return Problem(cause, fix=fix, path=self.path, line=self.line(location))
+
+    def validate(self, model: type[Model], data: Any, *, at: Sequence[Location], about: str = "") -> Model:
+        """`at` lists where the data's parts may stand in this file, the likeliest first."""
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            inner, cause, fix = _explain(error.errors()[0])
+        places = (outer + inner[:length] for length in range(len(inner), -1, -1) for outer in at)
+        place = next((place for place in places if place in self.lines), at[0])
+        raise self.problem(place, about + cause, fix)
+
+
+def _explain(error: ErrorDetails) -> tuple[Location, str, str]:
+    location, kind = tuple(error["loc"]), error["type"]
+    name = next((f"`{part}`" for part in reversed(location) if isinstance(part, str)), "This")
+    if kind == "explained":
+        context = error["ctx"]
+        return location + ((context["key"],) if context["key"] else ()), context["cause"], context["fix"]
+    if kind == "missing":
+        return location, f"{name} is missing.", "Add it."
+    if error["input"] is None or kind in ("too_short", "string_too_short"):
+        return location, f"{name} is empty.", "Give it a value, or remove it."
+    if kind in _WANTED:
+        wanted, fix = _WANTED[kind]
+        return location, f"{name} must be {wanted}.", fix
+    given = str(error["input"])[:60]
+    return (
+        location,
+        f"{name} cannot be `{given}`.",
+        error["msg"].removeprefix("Value error, ").rstrip(".") + ".",
+    )

@@ -1,0 +1,143 @@
+"""Settles which rules a run goes by: base's, with what head adds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from agent_eval.changes.commands import named_files
+from agent_eval.changes.patterns import Patterns
+from agent_eval.changes.tree import Sides
+from agent_eval.errors import Problem
+from agent_eval.reports.report import Finding
+from agent_eval.rules.comparison import Comparison
+from agent_eval.rules.loading import Rules, RulesLoader, Suite
+from agent_eval.rules.scripts import commands_of, scripts_in
+from agent_eval.rules.suites import CaseInForce, SuiteInForce
+from agent_eval.rules.workflows import edited_jobs
+
+_UNTIL_ACCEPTED = "Base's version stays in force until this is accepted."
+
+
+@dataclass(frozen=True)
+class RulesInForce:
+    suites: list[SuiteInForce]
+    self_accept: bool
+    findings: list[Finding] = field(default_factory=list)
+    once_accepted: list[SuiteInForce] = field(default_factory=list)
+    """Head's own rules, which take over when all of `findings` are accepted."""
+    notes: list[str] = field(default_factory=list)
+
+
+def settle_rules(sides: Sides, config_path: str) -> RulesInForce:
+    loader = RulesLoader(config_path)
+    head = loader.load(sides.head)
+    try:
+        base = loader.load(sides.base)
+    except Problem as problem:
+        return _with_broken_base(sides, head, problem)
+    if base is None:
+        if head is None:
+            raise Problem(
+                "There is no config on base or on head.",
+                fix="Create one with `agent-eval init`, or name it with `--config` (the action's `config`).",
+                path=config_path,
+            )
+        suites = _as_written(sides, head, None, all_added=True)
+        note = f"Base has no `{config_path}` yet, so head's rules were used."
+        return RulesInForce(suites, head.config.self_accept, edited_jobs(sides), suites, [note])
+    if head is None:
+        message = "This change deletes the config."
+        deleted = Finding(gate="rules", message=message, path=config_path, acceptable=True)
+        rules = replace(_compared(sides, base, base), once_accepted=[])
+        return replace(rules, findings=[deleted, *rules.findings])
+    return _compared(sides, base, head)
+
+
+def _with_broken_base(sides: Sides, head: Rules | None, problem: Problem) -> RulesInForce:
+    """Nothing runs until someone agrees that head's rules stand in."""
+    finding = Finding.from_problem(problem)
+    finding.message = f"Base's rules are not valid: {problem.cause}"
+    finding.fix = "Head's are. Accept this to go by them." if head else "Accept this to remove the gate."
+    finding.acceptable = True
+    once_accepted = _as_written(sides, head, None, all_added=False) if head else []
+    return RulesInForce(
+        [], not head or head.config.self_accept, [finding, *edited_jobs(sides)], once_accepted
+    )
+
+
+def _compared(sides: Sides, base: Rules, head: Rules) -> RulesInForce:
+    comparison = Comparison(sides, head)
+    successors = _successors(base, head)
+    suites = []
+    for before in base.suites.values():
+        if before.name not in successors:
+            what = f"the suite `{before.name}`" if before.name else "the top-level suite"
+            comparison.weaken(what, list(before.cases), None, before.name, head.path, None)
+        after = successors.get(before.name, before)
+        config, cases = comparison.config(before, after), comparison.cases(before, after)
+        suite = _suite(sides, head, after, before)
+        kept = scripts_in(commands_of(before), sides, _subjects(sides, before))
+        for path in sorted(kept):
+            if sides.base.entries.get(path) != sides.head.entries.get(path):
+                old, new = (tree.text(path) for tree in sides)
+                comparison.weaken(f"`{path}`, a script that grades it", old, new, None, path, None)
+        scripts = suite.scripts | {path: sides.base.entries.get(path) for path in kept}
+        suites.append(replace(suite, config=config, cases=cases, scripts=scripts))
+    continued = {suite.name for suite in successors.values()}
+    for new_suite in (suite for name, suite in head.suites.items() if name not in continued):
+        config = comparison.new_suite(new_suite, base)
+        suites.append(replace(_suite(sides, head, new_suite, None, all_added=True), config=config))
+    if head.config.self_accept > base.config.self_accept:
+        comparison.weaken("`self_accept`", False, True, None, head.path, head.line(None, "self_accept"))
+    distinct = {finding.model_dump_json(): finding for finding in comparison.findings}.values()
+    findings = [finding.model_copy(update={"fix": _UNTIL_ACCEPTED}) for finding in distinct] + edited_jobs(
+        sides
+    )
+    once_accepted = _as_written(sides, head, base, all_added=True) if findings else []
+    return RulesInForce(suites, base.config.self_accept and head.config.self_accept, findings, once_accepted)
+
+
+def _successors(base: Rules, head: Rules) -> dict[str | None, Suite]:
+    """Head's suite for each of base's: the one of that name, or else a new one with all its cases."""
+    found = {name: head.suites[name] for name in base.suites if name in head.suites}
+    unmatched = [suite for name, suite in head.suites.items() if name not in base.suites]
+    for name, before in base.suites.items():
+        heirs = (suite for suite in unmatched if before.cases.keys() <= suite.cases.keys())
+        if name not in found and (heir := next(heirs, None)):
+            found[name] = heir
+            unmatched.remove(heir)
+    return found
+
+
+def _as_written(sides: Sides, head: Rules, base: Rules | None, *, all_added: bool) -> list[SuiteInForce]:
+    earlier = (
+        {after.name: base.suites[name] for name, after in _successors(base, head).items()} if base else {}
+    )
+    return [_suite(sides, head, suite, earlier.get(name), all_added) for name, suite in head.suites.items()]
+
+
+def _suite(
+    sides: Sides, head: Rules, suite: Suite, before: Suite | None, all_added: bool = False
+) -> SuiteInForce:
+    """Head's suite as it is written. `before` is the same suite on base."""
+    case_files = suite.case_files | (before.case_files if before else set())
+    scripts = scripts_in(commands_of(suite), Sides(head.tree, head.tree), _subjects(sides, suite))
+    return SuiteInForce(
+        name=suite.name,
+        config=suite.config,
+        base_agent=(before or suite).config.agent,
+        cases=[
+            CaseInForce(placed.case, added=name not in before.cases if before else all_added)
+            for name, placed in suite.cases.items()
+        ],
+        rule_files={head.path, *case_files},
+        case_files=case_files,
+        scripts={path: head.tree.entries[path] for path in scripts},
+        added=all_added and not before,
+    )
+
+
+def _subjects(sides: Sides, suite: Suite) -> Callable[[str], bool]:
+    patterns = Patterns(suite.config.paths)
+    commands = suite.config.agent.commands()
+    own_code = {named.path for command in commands for named in named_files(command, sides.base)}
+    return lambda path: path in own_code or bool(patterns.matching(path))

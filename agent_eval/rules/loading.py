@@ -1,0 +1,77 @@
+"""One side's rules: its config and every case that the config names."""
+
+from dataclasses import dataclass
+
+from agent_eval import limits
+from agent_eval.changes.patterns import Patterns
+from agent_eval.changes.tree import Tree
+from agent_eval.errors import Problem
+from agent_eval.rules.case_files import PlacedCase, read_cases, read_rules_file
+from agent_eval.rules.config import Config, SuiteConfig, parse_config
+from agent_eval.rules.yaml_reader import read_yaml
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str | None
+    config: SuiteConfig
+    cases: dict[str, PlacedCase]
+
+    @property
+    def case_files(self) -> set[str]:
+        return {placed.path for placed in self.cases.values()}
+
+
+@dataclass(frozen=True)
+class Rules:
+    tree: Tree
+    config: Config
+    suites: dict[str | None, Suite]
+
+    @property
+    def path(self) -> str:
+        return self.config.document.path
+
+    def line(self, suite: str | None, *keys: str | int) -> int:
+        return self.config.document.line(self.config.location(suite, *keys))
+
+
+class RulesLoader:
+    """Parses each case file once, however many suites and sides hold it."""
+
+    def __init__(self, config_path: str) -> None:
+        self._config_path = config_path
+        self._parsed: dict[tuple[str, bytes | None], list[PlacedCase]] = {}
+
+    def load(self, tree: Tree) -> Rules | None:
+        """None if that side has no config."""
+        if self._config_path not in tree.entries and not tree.file(self._config_path):
+            return None
+        config = parse_config(read_yaml(self._config_path, read_rules_file(tree, self._config_path)))
+        return Rules(tree, config, {name: self._suite(tree, config, name) for name in config.suites})
+
+    def _suite(self, tree: Tree, config: Config, name: str | None) -> Suite:
+        cases: dict[str, PlacedCase] = {}
+        for path in self._case_files(tree, config, name):
+            key = (path, tree.read(path))
+            if key not in self._parsed:
+                self._parsed[key] = read_cases(tree, path)
+            for placed in self._parsed[key]:
+                if (first := cases.setdefault(placed.case.id, placed)) is not placed:
+                    cause = f"The id `{placed.case.id}` is already used at {first.path}:{first.line}."
+                    raise Problem(cause, fix="Give each case its own.", path=path, line=placed.line)
+            if len(cases) > limits.CASES:
+                raise Problem(f"More than {limits.CASES:,} cases.", fix="Split them into suites.", path=path)
+        return Suite(name, config.suites[name], cases)
+
+    def _case_files(self, tree: Tree, config: Config, name: str | None) -> list[str]:
+        patterns = Patterns(config.suites[name].cases)
+        names = [path for path in tree.names if patterns.matching(path) and path != self._config_path]
+        for index, pattern in enumerate(patterns.patterns):
+            if not (pattern.negated and names) and not any(map(pattern.matches, names)):
+                raise config.document.problem(
+                    (*config.location(name, "cases"), index),
+                    f"`{pattern.line}` finds no case file.",
+                    "Check the folder and the extension, and that git does not ignore the files.",
+                )
+        return sorted({tree.file(path) or path for path in names})

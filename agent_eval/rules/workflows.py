@@ -1,0 +1,98 @@
+"""The workflow jobs that run the gate. They are part of its rules."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from agent_eval.changes.tree import Sides, Tree
+from agent_eval.errors import Problem
+from agent_eval.reports.report import Finding
+from agent_eval.rules.case_files import read_rules_file
+from agent_eval.rules.document import Document
+from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.schema import with_json_literals
+
+FOLDER = ".github/workflows"
+_SETTINGS_FOR_ALL_JOBS = ("on", "env", "permissions", "defaults")
+_RUNS_THE_GATE = re.compile(r"\bagent-eval\s+(run|merge)\b")
+
+
+@dataclass(frozen=True)
+class GateJob:
+    workflow: Document
+    name: str
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        job: dict[str, Any] = self.workflow.data["jobs"][self.name]
+        return job
+
+    @property
+    def meaning(self) -> str:
+        """The job and what its workflow sets for it. Layout and the names of steps play no part."""
+        outer = {key: self.workflow.data[key] for key in _SETTINGS_FOR_ALL_JOBS if key in self.workflow.data}
+        job = self.keys | {
+            "steps": [{k: v for k, v in step.items() if k != "name"} for step in steps(self.keys)]
+        }
+        data = with_json_literals(outer | {"on": triggers(self.workflow), "jobs": {self.name: job}})
+        return yaml.safe_dump(data, allow_unicode=True)
+
+
+def triggers(workflow: Document) -> dict[str, Any]:
+    events = workflow.data.get("on") or {}
+    if isinstance(events, dict):
+        return {event: filters or {} for event, filters in events.items()}
+    return {str(event): {} for event in (events if isinstance(events, list) else [events])}
+
+
+def steps(job: dict[str, Any]) -> list[dict[str, Any]]:
+    listed = job.get("steps")
+    return [step for step in listed if isinstance(step, dict)] if isinstance(listed, list) else []
+
+
+def runs_the_gate(step: dict[str, Any], tree: Tree) -> bool:
+    uses = str(step.get("uses", ""))
+    if uses.startswith("./") and not uses.endswith((".yml", ".yaml")):
+        uses += tree.text(f"{uses}/action.yml") or ""
+    return "agent-eval" in uses.lower() or bool(_RUNS_THE_GATE.search(str(step.get("run", ""))))
+
+
+def gate_jobs(tree: Tree) -> Iterator[GateJob]:
+    for path in tree.under(FOLDER):
+        if not re.fullmatch(rf"{FOLDER}/[^/]+\.ya?ml", path):
+            continue
+        try:
+            workflow = read_yaml(path, read_rules_file(tree, path))
+        except Problem:
+            continue  # GitHub runs no job of a workflow that it cannot read.
+        jobs = workflow.data.get("jobs") if isinstance(workflow.data, dict) else None
+        for name, job in jobs.items() if isinstance(jobs, dict) else ():
+            if isinstance(job, dict) and any(runs_the_gate(step, tree) for step in (job, *steps(job))):
+                yield GateJob(workflow, name)
+
+
+def edited_jobs(sides: Sides) -> list[Finding]:
+    base, head = ([(path, tree.entries[path]) for path in tree.under(FOLDER)] for tree in sides)
+    if base == head:
+        return []
+    now = list(gate_jobs(sides.head))
+    findings = []
+    for job in gate_jobs(sides.base):
+        if job.meaning not in (other.meaning for other in now):
+            namesakes = [other for other in now if other.name == job.name]
+            after = min(namesakes, key=lambda other: other.workflow.path != job.workflow.path, default=None)
+            findings.append(
+                Finding(
+                    gate="rules",
+                    message=f"This change {'alters' if after else 'removes'} `{job.name}`, the gate's own job.",
+                    path=(after or job).workflow.path,
+                    line=after.workflow.line(("jobs", job.name)) if after else None,
+                    before=job.meaning,
+                    after=after.meaning if after else None,
+                    acceptable=True,
+                )
+            )
+    return findings

@@ -1,0 +1,46 @@
+"""The static checks on head."""
+
+from collections.abc import Iterator
+
+from agent_eval.agents.workspace import Workspaces
+from agent_eval.changes.diff import first_changed_line
+from agent_eval.changes.tree import Sides
+from agent_eval.errors import TrialError
+from agent_eval.processes import ending, shell
+from agent_eval.reports.report import Finding
+from agent_eval.rules.config import Guard
+from agent_eval.rules.suites import SuiteInForce
+from agent_eval.session import Session
+
+
+class Guards:
+    def __init__(self, suite: SuiteInForce, sides: Sides, session: Session) -> None:
+        self._suite, self._sides, self._session = suite, sides, session
+        self._workspaces = Workspaces(sides.head.changed(suite.scripts), session, lambda workspace: None)
+
+    def findings(self, *, with_commands: bool) -> Iterator[Finding]:
+        for guard in self._suite.config.guards:
+            try:
+                failure = self.failure(guard) if guard.file or with_commands else None
+            except TrialError as error:
+                yield Finding(gate="error", message=f"A guard could not be decided: {error}", path=guard.file)
+                continue
+            if failure:
+                path = guard.file and (self._sides.head.file(guard.file) or guard.file)
+                line = first_changed_line(self._sides, path) if path else None
+                yield Finding(gate="guard", message=failure, suite=self._suite.name, path=path, line=line)
+
+    def failure(self, guard: Guard) -> str | None:
+        if guard.run:
+            with self._workspaces.lend() as workspace:
+                done = self._session.processes.run(
+                    shell(guard.run),
+                    cwd=workspace.folder,
+                    env=workspace.environment(),
+                    timeout_s=self._suite.config.timeout_s,
+                )
+            output = ending(done.stdout + done.stderr, self._session.secrets)
+            return f"`{guard.run}` exited with {done.code}. {output}".strip() if done.code else None
+        text = self._sides.head.text(guard.file or "")
+        unmet = "does not exist" if text is None else guard.unmet(text)
+        return unmet and f"`{guard.file}` {unmet}."

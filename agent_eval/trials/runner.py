@@ -1,0 +1,113 @@
+"""Runs and grades single trials of one suite's agent on one tree."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from agent_eval import limits
+from agent_eval.agents.agent import Agent, AgentSettings, Task
+from agent_eval.agents.workspace import Workspace, Workspaces
+from agent_eval.changes.tree import Tree
+from agent_eval.errors import TrialError
+from agent_eval.graders.check import Check, Evidence, Outcome
+from agent_eval.masking import Secrets
+from agent_eval.rules.suites import CaseInForce, SuiteInForce
+from agent_eval.session import Session
+from agent_eval.trace import ToolCall, Trace
+from agent_eval.trials.retries import with_retries
+from agent_eval.trials.trial import Grade, Trial
+
+_KEPT_ANSWER = 20_000
+_KEPT_REASON = 2_000
+
+
+class Runner:
+    def __init__(self, suite: SuiteInForce, settings: AgentSettings, tree: Tree, session: Session) -> None:
+        """Raises Problem if no trial could run, as when a key is missing."""
+        self._suite, self._session = suite, session
+        self._agent: Agent | TrialError
+        try:
+            self._agent = settings.build(tree, session)
+        except TrialError as error:
+            self._agent = error
+        self._workspaces = Workspaces(tree, session, self._prepare)
+
+    def trial(self, entry: CaseInForce) -> Trial:
+        try:
+            return with_retries(lambda: self._attempt(entry), self._session.stopping)
+        except TrialError as error:
+            return Trial(error=_kept(str(error), _KEPT_REASON, self._session.secrets))
+
+    def _prepare(self, workspace: Workspace) -> None:
+        self._working_agent().prepare(workspace, self._suite.config.timeout_s)
+
+    def _working_agent(self) -> Agent:
+        if isinstance(self._agent, TrialError):
+            raise TrialError(str(self._agent))
+        return self._agent
+
+    def _attempt(self, entry: CaseInForce) -> Trial:
+        agent, case, timeout_s = self._working_agent(), entry.case, self._suite.config.timeout_s
+        on_disk = agent.needs_workspace or any(check.needs_workspace for check in case.checks)
+        with self._workspaces.lend() if on_disk else nullcontext() as workspace:
+            for path, content in case.files.items() if workspace else ():
+                assert workspace
+                workspace.write(path, content.encode())
+            keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in case.checks))
+            self._session.agent_calls.append(case.id)
+            trace = agent.run(Task(case.input, list(keys), timeout_s, workspace, case.files))
+            if len(trace.answer.encode(errors="replace")) > limits.ANSWER_BYTES:
+                raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
+            scripts = {path: file for path, file in self._suite.scripts.items() if path not in case.files}
+            evidence = Evidence(case.input, trace, workspace, scripts, self._session, timeout_s)
+            outcomes = [
+                Outcome(False, trace.gave_up) if trace.gave_up else check.grade(evidence)
+                for check in case.checks
+            ]
+        return _graded(
+            case.checks, outcomes, len(case.checks) - entry.added_checks, trace, self._session.secrets
+        )
+
+
+def _graded(
+    checks: Sequence[Check], outcomes: Sequence[Outcome], scored: int, trace: Trace, secrets: Secrets
+) -> Trial:
+    graded = list(zip(checks, outcomes, strict=True))
+    earned = sum(check.weight for check, outcome in graded[:scored] if outcome.passed)
+    return Trial(
+        passed=all(outcome.passed for outcome in outcomes),
+        score=earned / sum(check.weight for check in checks[:scored]),
+        grades=tuple(
+            Grade(
+                check.name(),
+                outcome.passed,
+                _kept(outcome.reason, _KEPT_REASON, secrets),
+                added=index >= scored,
+            )
+            for index, (check, outcome) in enumerate(graded)
+        ),
+        trace=replace(
+            trace,
+            answer=_kept(trace.answer.strip(), _KEPT_ANSWER, secrets),
+            tool_calls=trace.tool_calls and tuple(_kept_call(call, secrets) for call in trace.tool_calls),
+            gave_up=trace.gave_up and _kept(trace.gave_up, _KEPT_REASON, secrets),
+        ),
+    )
+
+
+def _kept_call(call: ToolCall, secrets: Secrets) -> ToolCall:
+    args = secrets.mask_all(call.args)
+    short = {
+        key: _kept(str(v), _KEPT_REASON, secrets) if len(str(v)) > _KEPT_REASON else v
+        for key, v in args.items()
+    }
+    return ToolCall(secrets.mask(call.name), short, call.outcome)
+
+
+def _kept(text: str, length: int, secrets: Secrets) -> str:
+    """Checks see all of a text. Reports and memory hold its two ends."""
+    text = secrets.mask(text)
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}\n[{len(text) - length:,} characters left out]\n{text[-length // 2 :]}"
