@@ -28,11 +28,14 @@ h3, h4 { margin: 24px 0 16px; font-weight: 600; line-height: 1.25 }
 h3 { font-size: 1.25em }
 p, ul, table, pre, details { margin: 0 0 16px }
 ul { padding-left: 2em }
+blockquote { margin: 0; padding: 0 1em; color: #59636e; border-left: .25em solid #d1d9e0 }
 a { color: #0969da }
-code { padding: .2em .4em; font: 85% "Noto Sans Mono", "Noto Sans Mono CJK JP", monospace;
+code { padding: .2em .4em;
+       font: 85% "Liberation Mono", "DejaVu Sans Mono", "Noto Sans CJK JP", monospace;
        background: #818b981f; border-radius: 6px }
 h3 code { padding: 0 .2em; font-size: inherit }
-pre { padding: 16px; overflow: auto; line-height: 1.45; background: #f6f8fa; border-radius: 6px }
+pre { padding: 16px; color: #1f2328; overflow: auto;
+      line-height: 1.45; background: #f6f8fa; border-radius: 6px }
 pre code { padding: 0; background: none }
 del, ins { text-decoration: none }
 del { color: #82071e; background: #ffebe9 }

@@ -61,14 +61,14 @@ def of_case(case: CaseResult, report: Report) -> Iterator[Exhibit]:
         yield Exhibit("Known failing", "sentence", case.known_failing)
     turns = [f"{turn.role}: {turn.content}" if len(case.input) > 1 else turn.content for turn in case.input]
     if turns:
-        yield Exhibit("Input", "text", "\n".join(diff.excerpt("\n".join(turns))))
+        yield _quoted("Input", "\n".join(turns))
     yield from _mishaps(case, report)
     yield from _failed_checks(case)
     base, head = (side.example and side.example.trace for side in (case.base, case.head))
     if base and head:
         yield from _differences(base, head)
     elif only := base or head:
-        yield _answer(f"Answer on {'base' if base else 'head'}", only)
+        yield _quoted(f"Answer on {'base' if base else 'head'}", diff.readable(only.answer))
 
 
 def of_finding(finding: Finding) -> Iterator[Exhibit]:
@@ -104,8 +104,9 @@ def _failed_checks(case: CaseResult) -> Iterator[Exhibit]:
     side, trial = ("base", case.base.example) if case.status == "improved" else ("head", case.head.example)
     failed = [grade for grade in trial.grades if not grade.passed] if trial else []
     for grade in failed[:_MOST_CHECKS]:
-        check = wording.name(grade.check) + (" (new check)" if grade.added else "")
-        yield from _said(f"Failed on {side}", f"{check}: {grade.reason}")
+        lead, rest = text.lead_and_rest(grade.reason)
+        check = ("new check " if grade.added else "") + wording.name(grade.check)
+        yield from _said(f"Failed on {side}", f"{lead} ({check})\n{rest}")
     if len(failed) > _MOST_CHECKS:
         yield Exhibit(
             f"Failed on {side}", "sentence", wording.count(len(failed) - _MOST_CHECKS, "more check")
@@ -114,21 +115,20 @@ def _failed_checks(case: CaseResult) -> Iterator[Exhibit]:
 
 def _differences(base: Trace, head: Trace) -> Iterator[Exhibit]:
     if base.answer.strip() == head.answer.strip():
-        yield _answer("Answer on both sides", head)
+        yield _quoted("Answer on both sides", diff.readable(head.answer))
     else:
         yield Exhibit("Answer", "diff", "\n".join(diff.of_answers(base.answer, head.answer)))
-    for label, before, after in (
-        ("Tool calls", _tool_calls(base), _tool_calls(head)),
-        ("Skills loaded", _skills(base), _skills(head)),
-    ):
-        if before != after:
-            yield Exhibit(label, "diff", "\n".join(diff.of_texts(before, after)))
+    if (before := _tool_calls(base)) != (after := _tool_calls(head)):
+        yield Exhibit("Tool calls", "diff", "\n".join(diff.of_texts(before, after)))
+    if (before := _skills(base)) != (after := _skills(head)):
+        yield Exhibit("Skills loaded", "sentence", f"{before} on base; {after} on head")
 
 
-def _answer(label: str, trace: Trace) -> Exhibit:
-    if not trace.answer.strip():
-        return Exhibit(label, "sentence", "empty")
-    return Exhibit(label, "text", "\n".join(diff.excerpt(diff.readable(trace.answer))))
+def _quoted(label: str, content: str) -> Exhibit:
+    excerpt = "\n".join(diff.excerpt(content.strip()))
+    if "\n" in excerpt or "`" in excerpt:
+        return Exhibit(label, "text", excerpt)
+    return Exhibit(label, "sentence", wording.name(excerpt) if excerpt else "empty")
 
 
 def _tool_calls(trace: Trace) -> str:
@@ -142,4 +142,4 @@ def _tool_calls(trace: Trace) -> str:
 
 
 def _skills(trace: Trace) -> str:
-    return "(not reported)" if trace.skills is None else "\n".join(sorted(set(trace.skills)))
+    return "not reported" if trace.skills is None else wording.names(sorted(set(trace.skills))) or "none"

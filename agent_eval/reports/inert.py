@@ -57,7 +57,14 @@ def _pieces(sentence: str) -> Iterator[tuple[str, bool]]:
         if is_identifier:
             yield part, True
         else:
-            yield from ((word, bool(_LIVE.search(word))) for word in _WORD.split(part) if word)
+            yield from (piece for word in _WORD.split(part) for piece in _split_word(word) if piece[0])
+
+
+def _split_word(word: str) -> list[tuple[str, bool]]:
+    if not _LIVE.search(word):
+        return [(word, False)]
+    bare = word.rstrip(".,;)")
+    return [(bare, True), (word[len(bare) :], False)]
 
 
 def _escaped(words: str) -> str:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from agent_eval.reports import evidence, inert, text, wording
 from agent_eval.reports.evidence import Exhibit
 from agent_eval.reports.fitting import Section, extra, fit, section
-from agent_eval.reports.report import CaseResult, ChangedFile, Finding, GateResult, PermissionChange, Report
+from agent_eval.reports.report import CaseResult, ChangedFile, Finding, GateResult, Report
 
 _MARKS = {"pass": "✅ ", "fail": "❌ ", "error": "⚠️ "}
 _OPEN_FINDINGS = 8
@@ -66,7 +66,7 @@ def _footer(report: Report, run_url: str | None) -> str:
     parts = ["agent-eval", *map(inert.prose, wording.totals(report))]
     if run_url:
         parts.append(f"[workflow run]({run_url})")
-    return f"<sub>{' · '.join(parts)}</sub>\n"
+    return f"<sub>{_facts(*parts)}</sub>\n"
 
 
 def _fold(summary: str, *, opened: bool = False) -> str:
@@ -74,14 +74,19 @@ def _fold(summary: str, *, opened: bool = False) -> str:
 
 
 def _table(*titles: str) -> str:
-    return f"{inert.row(*titles)}\n{inert.row(*('---' for _ in titles))}\n"
+    return f"{inert.row(*titles)}\n{inert.row(*(':--' for _ in titles))}\n"
 
 
-def _frame(title: str, rows: int, *columns: str) -> tuple[str, str]:
-    """What goes before and after the rows of a table, which is folded if it is long."""
-    if rows > _OPEN_ROWS:
-        return _fold(f"<b>{title}</b> ({rows:,})") + _table(*columns), _END_FOLD
-    return f"#### {title}\n\n{_table(*columns)}", "\n"
+def _list(title: str, noun: str, entries: list[str]) -> Section:
+    """Folded if it is long."""
+    bullet = "- {}\n".format
+    if len(entries) > _OPEN_ROWS:
+        return section(noun, entries, bullet, _fold(f"<b>{title}</b> ({len(entries):,})"), _END_FOLD)
+    return section(noun, entries, bullet, f"#### {title}\n\n", "\n")
+
+
+def _facts(*facts: str) -> str:
+    return " · ".join(filter(None, facts))
 
 
 def _exhibits(exhibits: Iterable[Exhibit]) -> str:
@@ -102,10 +107,10 @@ def _findings(title: str, findings: list[Finding], report: Report, run_url: str 
 
     def item(finding: Finding) -> str:
         standing = inert.prose(wording.standing(finding, mixed=mixed))
-        facts = (f"**{finding.gate.capitalize()}**", _place(finding, urls), standing)
+        facts = _facts(_place(finding, urls), standing)
         message = inert.prose(text.lead_and_rest(finding.message)[0])
         below = textwrap.indent(_exhibits(evidence.of_finding(finding)), "  ")
-        return f"- {' · '.join(filter(None, facts))}<br>{message}\n\n{below}"
+        return f"- **{finding.gate.capitalize()}:** {message}{facts and f'<br>↳ {facts}'}\n\n{below}"
 
     first, rest = findings[:_OPEN_FINDINGS], findings[_OPEN_FINDINGS:]
     return [
@@ -152,7 +157,8 @@ def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
         name = inert.html_code(wording.case_name(case.suite, case.id))
         summary = f"<b>{evidence.status(case).capitalize()}:</b> {name} {evidence.pass_counts(case)}"
         exhibits = _exhibits(evidence.of_case(case, report))
-        return f"{_fold(summary, opened=id(case) in opened)}{exhibits}</details>\n\n"
+        fold = _fold(summary, opened=id(case) in opened)
+        return f"{fold}<blockquote>\n\n{exhibits}</blockquote>{_END_FOLD}"
 
     first, rest = cases[:_LISTED_CASES], cases[_LISTED_CASES:]
     return [
@@ -162,24 +168,23 @@ def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
 
 
 def _behaviour_files(report: Report) -> Section:
-    def row(file: ChangedFile) -> str:
-        return inert.row(file.change, inert.code(file.path), inert.prose(wording.coverage(file))) + "\n"
-
-    files = [file for file in report.files if file.behaviour]
-    frame = _frame("Behaviour files", len(files), "Change", "File", "Coverage")
-    return section("behaviour file", files, row, *frame)
+    entries = [
+        _facts(f"{file.change.capitalize()} {inert.code(file.path)}", wording.coverage(file))
+        for file in wording.behaviour_files(report)
+    ]
+    return _list("Behaviour files", "behaviour file", entries)
 
 
 def _permissions(report: Report) -> Section:
-    def row(change: PermissionChange) -> str:
-        place = inert.code(wording.place(change.path, change.line))
-        return (
-            inert.row("**wider**" if change.widens else "not wider", inert.prose(change.words), place) + "\n"
+    entries = [
+        _facts(
+            "**Wider**" if change.widens else "Not wider",
+            inert.code(wording.place(change.path, change.line)),
+            inert.prose(change.words),
         )
-
-    changes = sorted(report.permissions, key=lambda change: not change.widens)
-    frame = _frame("Permissions", len(changes), "Effect", "Change", "Where")
-    return section("permission change", changes, row, *frame)
+        for change in sorted(report.permissions, key=lambda change: not change.widens)
+    ]
+    return _list("Permissions", "permission change", entries)
 
 
 def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
@@ -199,7 +204,7 @@ def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
     if failing := sum(case.status == "failing" for case in cases):
         summary += f", {failing:,} failing on both sides"
     cases_opening = _fold(summary) + _table("Status", "Case", "Passed on base", "Passed on head")
-    files_opening = _fold(f"{wording.count(len(files), 'changed file')} with no effect on behaviour")
+    files_opening = _fold(f"{wording.count(len(files), 'other changed file')}, not counted as behaviour")
     return [
         extra("note", notes, note_item, _fold(wording.count(len(notes), "more note")), _END_FOLD),
         extra("unchanged case", cases, case_row, cases_opening, _END_FOLD),

@@ -11,7 +11,7 @@ GATE_ORDER: tuple[Gate, ...] = get_args(Gate)
 
 _ADVICE: dict[Gate, str] = {
     "guard": "restore what the guard checks",
-    "critical": "make every trial of each critical case pass",
+    "critical": "change the agent so that its critical cases pass",
     "score": "fix the failing cases",
     "regression": "undo what made the answers worse",
     "cost": "bring the cost down",
@@ -220,6 +220,12 @@ def _reach(sensitivity: Sensitivity) -> str:
     if not seen:
         return f"{subject} had too few trials to be likely to see a drop of any size."
     return f"{subject} could have seen a drop of {', or of '.join(seen)}. A smaller one may go unnoticed."
+
+
+def behaviour_files(report: Report) -> list[ChangedFile]:
+    """Those that were not evaluated come first."""
+    files = [file for file in report.files if file.behaviour]
+    return sorted(files, key=lambda file: file.coverage not in ("missing", "untested"))
 
 
 def coverage(file: ChangedFile) -> str:
