@@ -17,17 +17,27 @@ POOLS: dict[Pool, float] = {
     "suite usage": 0.003,
 }
 # The rest is kept for suspects that only show in later trials.
-SHARE_SPENT = 0.8
+FIRST_SHARE = 0.8
 
 
 class Budget:
     def __init__(self) -> None:
-        self.left = dict(POOLS)
+        self._served: Counter[Pool] = Counter()
+        self._first_claims: dict[Pool, int] = {}
 
     def stake(self, claims: Sequence[Pool]) -> list[Bet]:
-        """One bet for each claim. Claims on one pool get equal parts of most of what it has left."""
+        """One bet for each claim. Claims that come together get equal parts of their pool's next share."""
         counts = Counter(claims)
-        bets = [Bet(self.left[pool] * SHARE_SPENT / counts[pool]) for pool in claims]
-        for pool in counts:
-            self.left[pool] *= 1 - SHARE_SPENT
+        bets = [Bet(POOLS[pool] * _share(self._served[pool]) / counts[pool]) for pool in claims]
+        self._served.update(counts.keys())
+        self._first_claims = {**counts, **self._first_claims}
         return bets
+
+    def stake_of_one_more(self, pool: Pool) -> float:
+        """What one more suspect would have got beside the first ones."""
+        return POOLS[pool] * FIRST_SHARE / (self._first_claims.get(pool, 0) + 1)
+
+
+def _share(earlier: int) -> float:
+    """These shares add up to 1."""
+    return (1 - FIRST_SHARE) / (earlier * (earlier + 1)) if earlier else FIRST_SHARE

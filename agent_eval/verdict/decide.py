@@ -8,6 +8,7 @@ from agent_eval.verdict.design import Decision, Draw, SuiteDesign
 from agent_eval.verdict.inquiry import Inquiry
 from agent_eval.verdict.rows import rows
 from agent_eval.verdict.samples import Sample, Suite
+from agent_eval.verdict.sensitivity import sensitivity
 
 
 def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
@@ -18,7 +19,7 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
     head_is_sound = not any(trial_errors.causes(suite, "head") for suite in running)
     decision = Decision(findings=[], gates=[], cases=[], sensitivity=[])
     for suite in running:
-        unknown_cost = usage_gates.unknown_cost(suite)
+        unknown_cost = usage_gates.unknown_cost(suite, head_is_sound=head_is_sound)
         findings = [
             *score_gates.critical(suite, inquiry),
             *score_gates.score(suite),
@@ -32,4 +33,5 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
         failed = {finding.gate for finding in findings}
         decision.gates.extend(rows(suite, failed, cost_unknown=unknown_cost is not None))
         decision.cases.extend(case_result(sample, inquiry) for sample in suite.samples)
+        decision.sensitivity.append(sensitivity(suite, inquiry))
     return decision

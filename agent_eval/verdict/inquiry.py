@@ -18,7 +18,7 @@ class Inquiry:
     def __init__(self, suites: Sequence[Suite], draw: Draw) -> None:
         self._suites = suites
         self._draw = draw
-        self._budget = Budget()
+        self.budget = Budget()
         self._gates = {sample: suite.gates for suite in suites for sample in suite.samples}
         self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {sample: {} for sample in self._gates}
         self.suite_tests: dict[Suite, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
@@ -33,6 +33,10 @@ class Inquiry:
     def confirmed(self, sample: Sample, gate: str) -> CaseTest | None:
         tests = self.case_tests[sample].items()
         return next((test for measure, test in tests if measure.gate == gate and test.confirmed), None)
+
+    def dropped(self, suite: Suite) -> bool:
+        test = self.suite_tests[suite].get(SCORE)
+        return test is not None and test.confirmed
 
     def compared(self, suite: Suite, measure: Measure) -> list[Sample]:
         """The cases that count for the suite as a whole."""
@@ -92,7 +96,7 @@ class Inquiry:
             for test, critical in self._open_tests(sample)
             if not test.bet and test.suspicious(critical=critical)
         ]
-        bets = self._budget.stake([_case_pool(sample, test.comparison) for sample, test in suspects])
+        bets = self.budget.stake([_case_pool(sample, test.comparison) for sample, test in suspects])
         for (_, test), bet in zip(suspects, bets, strict=True):
             test.bet = bet
 
@@ -106,7 +110,8 @@ class Inquiry:
     def _suite_round(self) -> list[Sample]:
         bets = [] if self._beyond_accepting() else self._suite_bets()
         wanted: dict[Sample, int] = {}
-        for request in [*map(standards.rounds_wanted, self._suites), *(members for _, members in bets)]:
+        marks = [standards.rounds_wanted(suite, drop_confirmed=self.dropped(suite)) for suite in self._suites]
+        for request in [*marks, *(members for _, members in bets)]:
             for sample, count in request.items():
                 wanted[sample] = max(count, wanted.get(sample, 0))
         return self._step(wanted, whole_round=True, bets=bets) if wanted else []
@@ -128,7 +133,7 @@ class Inquiry:
     def _suspect_suites(self) -> None:
         suspects = [test for suite in self._suites for test in self._new_suite_suspects(suite)]
         pools: list[Pool] = ["suite" if test.comparison.limit is None else "suite usage" for test in suspects]
-        for test, bet in zip(suspects, self._budget.stake(pools), strict=True):
+        for test, bet in zip(suspects, self.budget.stake(pools), strict=True):
             test.bet = bet
 
     def _new_suite_suspects(self, suite: Suite) -> list[SuiteTest]:

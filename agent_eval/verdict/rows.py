@@ -40,8 +40,7 @@ def _head_errored(samples: Sequence[Sample]) -> bool:
 
 
 def _means(samples: Sequence[Sample]) -> list[str]:
-    means = (standards.mean_score(samples, side) for side in SIDES)
-    return ["" if mean is None else SCORE.show(mean) for mean in means]
+    return ["" if mean is None else SCORE.show(mean) for mean in standards.means(samples)]
 
 
 def _critical(suite: Suite) -> GateResult:

@@ -7,13 +7,14 @@ from agent_eval.reports.report import Finding
 from agent_eval.verdict import standards
 from agent_eval.verdict.inquiry import Inquiry
 from agent_eval.verdict.measures import SCORE
-from agent_eval.verdict.samples import ROUNDING, Sample, Suite
+from agent_eval.verdict.samples import Sample, Suite
 from agent_eval.verdict.wording import apart, counted
 
 
 def _record(sample: Sample) -> str:
     base, head = sample.completed("base"), sample.completed("head")
-    on_head = f"`{sample.case.key.id}` passed {sum(t.passed for t in head)} of {counted(len(head), 'trial')} on head"
+    passed = sum(trial.passed for trial in head)
+    on_head = f"`{sample.case.key.id}` passed {passed} of {counted(len(head), 'trial')} on head"
     if not base:
         return f"{on_head}, and no trial completed on base."
     record = f"{on_head} and {sum(trial.passed for trial in base)} of {len(base)} on base"
@@ -51,18 +52,20 @@ def regression(suite: Suite, inquiry: Inquiry) -> Iterator[Finding]:
                 message=_record(sample),
                 acceptable=not sample.critical,
             )
-    test = inquiry.suite_tests[suite].get(SCORE)
-    base, head = (standards.mean_score(suite.existing, side) for side in ("base", "head"))
-    if not test or not test.confirmed or base is None or head is None:
+    if not inquiry.dropped(suite):
         return
-    allowed = suite.gates.max_score_drop
-    if not allowed or base - head > allowed + ROUNDING:
-        before, after = apart(base, head)
-        beyond = f", more than the {allowed:g} that `max_score_drop` allows" if allowed else ""
-        message = (
-            f"The mean score of {counted(len(suite.existing), 'case')} fell from {before} to {after}{beyond}."
-        )
-        yield Finding(gate="regression", suite=suite.name, message=message, acceptable=True)
+    base, head = standards.means(suite.existing)
+    tolerance = standards.tolerance(suite)
+    if base is None or head is None or (tolerance and not tolerance.missed):
+        return
+    before, after = apart(base, head)
+    beyond = (
+        f", more than the {suite.gates.max_score_drop:g} that `max_score_drop` allows" if tolerance else ""
+    )
+    message = (
+        f"The mean score of {counted(len(suite.existing), 'case')} fell from {before} to {after}{beyond}."
+    )
+    yield Finding(gate="regression", suite=suite.name, message=message, acceptable=True)
 
 
 def score(suite: Suite) -> Iterator[Finding]:
@@ -76,7 +79,7 @@ def score(suite: Suite) -> Iterator[Finding]:
 
 def _shortfalls(suite: Suite) -> Iterator[str]:
     samples = standards.scored(suite)
-    base, head = (standards.mean_score(samples, side) for side in ("base", "head"))
+    head = standards.mean_score(samples, "head")
     floor, gain = standards.floor(suite), standards.gain(suite)
     if floor and floor.missed and head is not None:
         reached, least = apart(head, suite.gates.min_score)
@@ -84,6 +87,7 @@ def _shortfalls(suite: Suite) -> Iterator[str]:
     if not gain or not gain.missed:
         return
     demand = f"`min_score_gain` demands a gain of {suite.gates.min_score_gain:g}"
+    base, head = standards.means(samples)
     if not samples:
         yield f"{demand}, and no case counts towards the mean score."
     elif base is not None and head is not None:

@@ -1,4 +1,4 @@
-"""What head must reach whatever base does: the score floor, a demanded gain, and added cases and checks.
+"""Fixed marks: the score floor, a demanded gain, a tolerated drop, and added cases and checks.
 
 An errored trial counts in head's favour here, so that a shortfall rests on completed trials alone.
 """
@@ -26,9 +26,15 @@ def mean_score(samples: Sequence[Sample], side: SideName) -> float | None:
     return total / weights if weights else None
 
 
+def means(samples: Sequence[Sample]) -> tuple[float | None, float | None]:
+    """Base's and head's means, over the cases that completed on both sides if there are any."""
+    samples = [sample for sample in samples if SCORE.paired(sample.rounds)] or samples
+    return mean_score(samples, "base"), mean_score(samples, "head")
+
+
 def scored(suite: Suite) -> list[Sample]:
     """The cases that the floor and the gain are judged on."""
-    counted = [s for s in suite.samples if s.case.known_failing is None and s.case.weight > 0]
+    counted = [sample for sample in suite.samples if sample.case.known_failing is None]
     return [sample for sample in counted if not sample.case.added] or counted
 
 
@@ -40,35 +46,41 @@ class Standing:
     within_noise: bool
 
 
-def _standing(samples: Sequence[Sample], value: Callable[[Pair], float], least: float) -> Standing:
-    weights = sum(sample.case.weight for sample in samples)
-    cases = [(sample.case.weight / weights, [value(pair) for pair in sample.rounds]) for sample in samples]
-    mean = sum(share * sum(values) / len(values) for share, values in cases)
+def _standing(
+    samples: Sequence[Sample], value: Callable[[Pair], float | None], least: float
+) -> Standing | None:
+    cases = [
+        (sample.case.weight, values)
+        for sample in samples
+        if (values := [each for each in map(value, sample.rounds) if each is not None])
+    ]
+    if not cases:
+        return None
+    weights = sum(weight for weight, _ in cases)
+    mean = sum(weight * sum(values) / len(values) for weight, values in cases) / weights
     missed = mean < least - ROUNDING
     variance = 0.0
-    for share, values in cases:
+    for weight, values in cases:
         count = len(values)
         centre = sum(values) / count if count > 1 else mean
         spread = sum((each - centre) ** 2 for each in values) / max(1, count - 1)
-        # A few equal results do not show that a case is steady, and a red cannot be accepted.
+        # A few equal results do not show that a case is steady, and a red here cannot be accepted.
         doubt = 0.5 / count if missed else 0
-        variance += share**2 * (spread + doubt) / count
-    return Standing(missed, abs(mean - least) + ROUNDING < CLEAR_ERRORS * sqrt(variance))
+        variance += (weight / weights) ** 2 * (spread + doubt) / count
+    # No further trial can restore a perfect score.
+    return Standing(missed, least < 1 and abs(mean - least) + ROUNDING < CLEAR_ERRORS * sqrt(variance))
 
 
 def _best_head(pair: Pair) -> float:
     return pair.head.score if pair.head.error is None else 1
 
 
-def _best_gain(pair: Pair) -> float:
-    return _best_head(pair) - (pair.base.score if pair.base.error is None else 0)
+def _best_gain(pair: Pair) -> float | None:
+    return _best_head(pair) - pair.base.score if pair.base.error is None else None
 
 
 def floor(suite: Suite) -> Standing | None:
-    samples = scored(suite)
-    if not samples or not suite.gates.min_score:
-        return None
-    return _standing(samples, _best_head, suite.gates.min_score)
+    return _standing(scored(suite), _best_head, suite.gates.min_score) if suite.gates.min_score else None
 
 
 def gain(suite: Suite) -> Standing | None:
@@ -79,13 +91,22 @@ def gain(suite: Suite) -> Standing | None:
     return Standing(missed=True, within_noise=False)
 
 
-def rounds_wanted(suite: Suite) -> dict[Sample, int]:
-    samples = [sample for sample in scored(suite) if not sample.stalled]
-    if not samples or rounds_exhausted(samples):
-        return {}
-    if any(standing and standing.within_noise for standing in (floor(suite), gain(suite))):
-        return dict.fromkeys(samples, round_size(samples))
-    return {}
+def tolerance(suite: Suite) -> Standing | None:
+    """How a confirmed drop stands against `max_score_drop`."""
+    allowed = suite.gates.max_score_drop
+    return _standing(suite.existing, _best_gain, -allowed) if allowed else None
+
+
+def rounds_wanted(suite: Suite, *, drop_confirmed: bool) -> dict[Sample, int]:
+    questions = [(floor(suite), scored(suite)), (gain(suite), scored(suite))]
+    if drop_confirmed:
+        questions.append((tolerance(suite), suite.existing))
+    wanted: dict[Sample, int] = {}
+    for standing, samples in questions:
+        live = [sample for sample in samples if not sample.stalled]
+        if standing and standing.within_noise and live and not rounds_exhausted(live):
+            wanted |= dict.fromkeys(live, round_size(live))
+    return wanted
 
 
 def _passes_added_checks(trial: Trial) -> bool:

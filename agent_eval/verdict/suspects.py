@@ -13,14 +13,14 @@ from agent_eval.verdict.measures import Comparison
 from agent_eval.verdict.samples import ROUNDING, Sample, round_size, rounds_exhausted
 
 # A case stays a suspect while head trails by PACE a pair, less PATIENCE. More `trials` lower the pace.
-PACE_AT_ONE_TRIAL = 0.33
-PATIENCE = 0.8
+PACE_AT_ONE_TRIAL = 0.34
+PATIENCE = 0.75
 CRITICAL_PATIENCE = 1.5
 PAIRS_PER_TRIAL = 25
 BEST_GAIN_PER_PAIR = log(3)
 # A suite is a suspect from this lean, and stays one while the lean grows with the root of the rounds.
-SUITE_LEAN = 0.95
-SUITE_LEAN_GROWTH = 0.55
+SUITE_LEAN = 1.4
+SUITE_LEAN_GROWTH = 1.1
 
 
 def _scaled(readings: Sequence[Reading], bottom: float, top: float) -> list[Reading]:
@@ -72,18 +72,18 @@ class CaseTest:
 
     def suspicious(self, *, critical: bool) -> bool:
         if critical and self.readings:
-            highs, lows = zip(*self.readings, strict=True)
-            return max(highs) > min(lows) + ROUNDING
-        return self.deficit > self.pace * len(self.readings)
+            return max(high for high, _ in self.readings) > min(low for _, low in self.readings) + ROUNDING
+        # After screening, one more miss among many cases is no news.
+        margin = PATIENCE if len(self.readings) > self.trials else 0
+        return self.deficit > self.pace * len(self.readings) + margin
 
     def wanted(self, *, critical: bool) -> int:
         """Pairs to draw next: about as many as could settle it either way."""
         if not self.bet or self.bet.won or self.exhausted:
             return 0
+        patience = CRITICAL_PATIENCE if critical else PATIENCE
         if self.comparison.limit is not None:
-            patience = 0.0
-        else:
-            patience = CRITICAL_PATIENCE if critical else PATIENCE
+            patience = 0
         ties_to_give_up = (self.deficit + patience) / self.pace - len(self.readings)
         if ties_to_give_up <= 0:
             return self.trials if critical and not self.drawn else 0
@@ -105,7 +105,7 @@ class SuiteTest:
         return self.bet is not None and self.bet.won
 
     def _gaps(self, samples: Sequence[Sample]) -> list[float]:
-        return [gap for sample in samples for gap in self.comparison.gaps(sample, sample.rounds)]
+        return [gap for sample in samples for gap in self.comparison.gaps(sample, sample.pairs)]
 
     def suspicious(self, samples: Sequence[Sample]) -> bool:
         return lean(self._gaps(samples)) >= SUITE_LEAN

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from agent_eval.reports.report import Finding
 from agent_eval.trials.trial import SideName
 from agent_eval.verdict.samples import Sample, Suite
-from agent_eval.verdict.wording import MOST_NAMED, counted, named
+from agent_eval.verdict.wording import BASE_ALONE, MOST_NAMED, counted, named
 
 
 def causes(suite: Suite, side: SideName) -> dict[str, Counter[Sample]]:
@@ -32,9 +32,10 @@ def findings(suite: Suite, *, head_is_sound: bool) -> Iterator[Finding]:
     if len(on_base) > MOST_NAMED:
         on_base[MOST_NAMED:] = [f"Base had {counted(len(on_base) - MOST_NAMED, 'other error')}."]
     if on_base:
-        fix = (
-            "Base alone is broken. If this is accepted, head is judged by itself." if head_is_sound else None
-        )
         yield Finding(
-            gate="error", suite=suite.name, message="\n".join(on_base), fix=fix, acceptable=head_is_sound
+            gate="error",
+            suite=suite.name,
+            message="\n".join(on_base),
+            fix=BASE_ALONE,
+            acceptable=head_is_sound,
         )

@@ -9,7 +9,7 @@ from agent_eval.trials.trial import SideName
 from agent_eval.verdict.inquiry import Inquiry
 from agent_eval.verdict.measures import COST, LATENCY, TOKENS, Comparison, Measure, cost_measure
 from agent_eval.verdict.samples import ROUNDING, Sample, Suite
-from agent_eval.verdict.wording import counted, named
+from agent_eval.verdict.wording import BASE_ALONE, counted, named
 
 UsageGate = Literal["cost", "latency"]
 ABSOLUTE = {"cost": (COST, "max_cost_usd"), "latency": (LATENCY, "max_latency_ms")}
@@ -22,9 +22,13 @@ def typical(samples: Sequence[Sample], measure: Measure, side: SideName) -> floa
     return fmean(medians) if medians else None
 
 
+def _both(samples: Sequence[Sample], measure: Measure) -> tuple[float, float]:
+    return typical(samples, measure, "base") or 0, typical(samples, measure, "head") or 0
+
+
 def _rise(samples: Sequence[Sample], comparison: Comparison) -> str:
     measure = comparison.measure
-    base, head = (typical(samples, measure, side) or 0 for side in ("base", "head"))
+    base, head = _both(samples, measure)
     share = f" ({head / base - 1:+.0%})" if base else ""
     return (
         f"went from {measure.show(base)} to {measure.show(head)} a trial{share}, "
@@ -52,8 +56,11 @@ def findings(suite: Suite, inquiry: Inquiry, gate: UsageGate) -> Iterator[Findin
                 gate=gate, suite=suite.name, case=sample.case.key.id, message=message, acceptable=True
             )
     for measure, test in inquiry.suite_tests[suite].items():
-        if measure.gate == gate and test.confirmed:
-            samples = inquiry.unnamed(suite, measure) or inquiry.compared(suite, measure)
+        if measure.gate != gate or not test.confirmed:
+            continue
+        samples = inquiry.unnamed(suite, measure)
+        base, head = _both(samples, measure)
+        if head > test.comparison.allowed(base):
             message = (
                 f"The {gate} of {counted(len(samples), 'case')} together {_rise(samples, test.comparison)}"
             )
@@ -76,7 +83,7 @@ def _lost(samples: Sequence[Sample], measure: Measure) -> list[Sample]:
     return [sample for sample, (base, head) in shares.items() if head < base / 2]
 
 
-def unknown_cost(suite: Suite) -> Finding | None:
+def unknown_cost(suite: Suite, *, head_is_sound: bool) -> Finding | None:
     """An error where the cost gate has been asked for, or used to work, and cannot be judged."""
     gates = suite.gates
 
@@ -96,10 +103,12 @@ def unknown_cost(suite: Suite) -> Finding | None:
     if lost := _lost(unpriced, TOKENS):
         return error("Base reports tokens and head does not, for", lost, "Have the agent report its tokens.")
     unknown = [sample for sample in unpriced if not sample.errored and not TOKENS.paired(sample.pairs)]
-    # Where only head reports, the pull request is the fix, and an error would block it for good.
-    unknown = [s for s in unknown if not any(measure.values(s.trials("head")) for measure in (COST, TOKENS))]
-    if unknown and "max_cost_increase" in gates.model_fields_set:
+    if not unknown or "max_cost_increase" not in gates.model_fields_set:
+        return None
+    if on_head := [s for s in unknown if not any(m.values(s.trials("head")) for m in (COST, TOKENS))]:
         return error(
-            "`max_cost_increase` is set, but neither cost nor tokens are known for", unknown, REPORT_COST
+            "`max_cost_increase` is set, but neither cost nor tokens are known for", on_head, REPORT_COST
         )
-    return None
+    finding = error("`max_cost_increase` is set, but base's cost is unknown for", unknown, BASE_ALONE)
+    finding.acceptable = head_is_sound
+    return finding

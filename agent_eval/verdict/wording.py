@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from agent_eval.verdict.samples import Sample
 
 MOST_NAMED = 3
+BASE_ALONE = "Where base alone is broken, this can be accepted, and head is then judged by itself."
 
 
 def counted(count: int, noun: str) -> str:

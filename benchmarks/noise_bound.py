@@ -1,0 +1,145 @@
+"""False alarms on unchanged agents of many kinds, and whether the reported sensitivity is true.
+
+Usage: python -m benchmarks.noise_bound [RUNS]
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from random import Random
+from statistics import fmean, median
+
+from agent_eval.rules.gates import Gates
+from agent_eval.trace import Trace, Usage
+from agent_eval.trials.trial import Trial
+from benchmarks.noise import USUAL, Agent, Run, coin, imagine, print_header, print_row, simulate
+
+COMPARISONS = {"regression", "cost", "latency"}
+NO_FLOOR = Gates(min_score=0)
+# With no rise allowed, an unchanged cost stands right at the limit: the worst case for the bound.
+NO_RISE = Gates(min_score=0, max_cost_increase=0, max_latency_increase=0)
+
+
+def any_rate(random: Random) -> Agent:
+    return coin(random.random())
+
+
+def partial_scores(random: Random) -> Agent:
+    checks = [(random.paretovariate(1), random.random()) for _ in range(4)]
+
+    def agent(random: Random) -> Trial:
+        passed = [weight for weight, rate in checks if random.random() < rate]
+        score = sum(passed) / sum(weight for weight, _ in checks)
+        return Trial(len(passed) == len(checks), score, trace=Trace("", latency_ms=0))
+
+    return agent
+
+
+def spending(rate: float, spread: Callable[[Random], float], factor: float = 1) -> Agent:
+    def agent(random: Random) -> Trial:
+        trace = Trace("", 60_000 * spread(random), Usage(cost_usd=0.01 * factor * spread(random)))
+        return replace(coin(rate)(random), trace=trace)
+
+    return agent
+
+
+def lognormal(random: Random) -> float:
+    return random.lognormvariate(0, 0.5)
+
+
+def pareto(random: Random) -> float:
+    """So heavy a tail that there is no mean."""
+    return random.paretovariate(1)
+
+
+def heavy_tails(random: Random) -> Agent:
+    return spending(random.random(), pareto)
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    cases: int
+    agent: Callable[[Random], Agent]
+    gates: Gates = field(default_factory=NO_FLOOR.model_copy)
+    trials: int = 2
+    suites: int = 1
+    mixed: bool = False
+    """Uneven weights, and some cases critical or added."""
+
+    def run(self, random: Random) -> Run:
+        agents = [self.agent(random) for _ in range(self.cases)]
+        cases = imagine(agents, agents, trials=self.trials, suites=self.suites)
+        for index, case in enumerate(cases if self.mixed else ()):
+            kinds = {"critical": index % 5 == 0, "added": index % 4 == 0}
+            design = replace(case.design, weight=pareto(random), **kinds)  # type: ignore[arg-type]
+            cases[index] = replace(case, design=design)
+        return simulate(cases, self.gates, random)
+
+
+UNCHANGED = {
+    "2 cases at 50%": Unchanged(2, lambda _: coin(0.5)),
+    "10 cases at 50%": Unchanged(10, lambda _: coin(0.5)),
+    "10 cases at 50%, `trials: 1`": Unchanged(10, lambda _: coin(0.5), trials=1),
+    "10 cases at 50%, `trials: 10`": Unchanged(10, lambda _: coin(0.5), trials=10),
+    "10 cases at 50%, at the score floor": Unchanged(10, lambda _: coin(0.5), Gates()),
+    "50 cases, any rates": Unchanged(50, any_rate),
+    "500 cases, any rates": Unchanged(500, any_rate),
+    "20 cases, partial scores": Unchanged(20, partial_scores),
+    "40 cases in 8 suites": Unchanged(40, any_rate, suites=8),
+    "50 cases at 93%, lognormal cost and latency": Unchanged(50, lambda _: spending(0.93, lognormal)),
+    "20 cases, Pareto cost and latency": Unchanged(20, heavy_tails),
+    "20 cases, Pareto, no rise allowed": Unchanged(20, heavy_tails, NO_RISE),
+    "The same in 3 suites, with weights, critical and added cases": Unchanged(
+        20, heavy_tails, NO_RISE, suites=3, mixed=True
+    ),
+}
+
+
+def false_alarms(name: str, runs: int) -> tuple[float, float]:
+    """The share of runs in which a comparison fired, and the calls as a multiple of the screening round."""
+    random, fired, calls = Random(name), [], []
+    for _ in range(runs):
+        run = UNCHANGED[name].run(random)
+        fired.append(any(finding.gate in COMPARISONS for finding in run.decision.findings))
+        calls.append(run.calls / (2 * sum(run.draws[0].values())))
+    return fmean(fired), fmean(calls)
+
+
+SENSITIVE = {
+    "3 cases at 100%": ([1.0] * 3, 2),
+    "10 cases at 90%": ([0.9] * 10, 2),
+    "10 cases at 90%, `trials: 8`": ([0.9] * 10, 8),
+    "The 50-case suite": (USUAL, 2),
+    "200 cases at 80%": ([0.8] * 200, 2),
+}
+
+
+def sensitivity(name: str, runs: int) -> tuple[float, float, float, float]:
+    """The case drop that runs report and how often it is then caught, and the same for the suite."""
+    rates, trials = SENSITIVE[name]
+    random = Random(name)
+
+    def run(head: list[float]) -> Run:
+        return simulate(imagine([*map(coin, rates)], [*map(coin, head)], trials=trials), NO_FLOOR, random)
+
+    def caught(head: list[float]) -> float:
+        return fmean(bool(run(head).decision.findings) for _ in range(runs))
+
+    claims = [run(rates).decision.sensitivity[0] for _ in range(21)]
+    case, suite = median(c.case_drop or 1 for c in claims), median(c.suite_drop or 1 for c in claims)
+    return case, caught([rates[0] - case, *rates[1:]]), suite, caught([rate - suite for rate in rates])
+
+
+def main(runs: int = 1000) -> None:
+    print_header("Unchanged agent", "Runs", "False alarms", "Calls, in screening rounds")
+    for name, unchanged in UNCHANGED.items():
+        count = runs * 100 // max(100, unchanged.cases)
+        print_row(name, f"{count:,}", *"{:.1%} {:.1f}".format(*false_alarms(name, count)).split())
+    print()
+    print_header("Suite", "Reported case drop", "Caught", "Reported suite drop", "Caught")
+    for name in SENSITIVE:
+        print_row(name, *"{:.2f} {:.0%} {:.2f} {:.0%}".format(*sensitivity(name, runs // 5)).split())
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
