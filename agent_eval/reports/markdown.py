@@ -14,6 +14,7 @@ _OPEN_FINDINGS = 8
 _OPEN_CASES = 3
 _LISTED_CASES = 10
 _OPEN_ROWS = 10
+_FOLDED_STATUSES = ("improved", "unstable", "error")
 _END_FOLD = "\n</details>\n\n"
 
 
@@ -52,7 +53,7 @@ def _top(report: Report) -> str:
     command = wording.name(f"/agent-eval accept {report.accept_token}")
     steps = wording.next_steps(
         report,
-        retry="re-run the job" if report.verdict == "error" else "push again",
+        retry="push again or re-run the job" if report.verdict == "error" else "push again",
         accept=f"someone with write access can comment {command} and re-run the job",
     )
     paragraphs = [inert.prose(sentence) for sentence in (*steps, *wording.scope(report)[:_OPEN_ROWS])]
@@ -106,8 +107,9 @@ def _findings(title: str, findings: list[Finding], report: Report, run_url: str 
     urls = _file_urls(report, run_url)
 
     def item(finding: Finding) -> str:
-        standing = inert.prose(wording.standing(finding, mixed=mixed))
-        facts = _facts(_place(finding, urls), standing)
+        remarks = inert.prose(wording.remarks(finding, mixed=mixed))
+        lead = "look first at " if finding.case and finding.path and finding.gate != "rules" else ""
+        facts = _facts(lead + _place(finding, urls), remarks)
         message = inert.prose(text.lead_and_rest(finding.message)[0])
         below = textwrap.indent(_exhibits(evidence.of_finding(finding)), "  ")
         return f"- **{finding.gate.capitalize()}:** {message}{facts and f'<br>↳ {facts}'}\n\n{below}"
@@ -151,11 +153,15 @@ def _gates(report: Report) -> Section:
 
 
 def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
-    opened = {id(case) for case in cases[:_OPEN_CASES] if case.status not in ("improved", "unstable")}
+    opened = {id(case) for case in cases[:_OPEN_CASES] if case.status not in _FOLDED_STATUSES}
+    # The findings of these gates already give the pass counts.
+    in_sight = wording.ordered_findings(report)[:_OPEN_FINDINGS]
+    counted = {(found.suite, found.case) for found in in_sight if found.gate in ("critical", "regression")}
 
     def item(case: CaseResult) -> str:
         name = inert.html_code(wording.case_name(case.suite, case.id))
-        summary = f"<b>{evidence.status(case).capitalize()}:</b> {name} {evidence.pass_counts(case)}"
+        counts = "" if (case.suite, case.id) in counted else f" {evidence.pass_counts(case)}"
+        summary = f"<b>{evidence.status(case).capitalize()}:</b> {name}{counts}"
         exhibits = _exhibits(evidence.of_case(case, report))
         fold = _fold(summary, opened=id(case) in opened)
         return f"{fold}<blockquote>\n\n{exhibits}</blockquote>{_END_FOLD}"
@@ -204,7 +210,7 @@ def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
     if failing := sum(case.status == "failing" for case in cases):
         summary += f", {failing:,} failing on both sides"
     cases_opening = _fold(summary) + _table("Status", "Case", "Passed on base", "Passed on head")
-    files_opening = _fold(f"{wording.count(len(files), 'other changed file')}, not counted as behaviour")
+    files_opening = _fold(f"{wording.count(len(files), 'changed file')} not counted as behaviour")
     return [
         extra("note", notes, note_item, _fold(wording.count(len(notes), "more note")), _END_FOLD),
         extra("unchanged case", cases, case_row, cases_opening, _END_FOLD),

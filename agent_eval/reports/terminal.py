@@ -102,8 +102,8 @@ def _findings(report: Report) -> Iterator[Text]:
         line = Text.assemble((finding.gate, style))
         if finding.path:
             line += Text("  ") + _plain(wording.place(finding.path, finding.line), "cyan")
-        if standing := wording.standing(finding, mixed=mixed):
-            line += _sentence(f"  ({standing})")
+        if remarks := wording.remarks(finding, mixed=mixed):
+            line += _sentence(f"  ({remarks})")
         yield line
         yield _indented(_sentence(text.lead_and_rest(finding.message)[0]))
         yield from _exhibits(evidence.of_finding(finding))

@@ -69,7 +69,14 @@ def open_findings(report: Report) -> list[Finding]:
 
 
 def ordered_findings(report: Report) -> list[Finding]:
-    return sorted(report.findings, key=lambda finding: (finding.accepted, GATE_ORDER.index(finding.gate)))
+    """Open ones first. A regression that only repeats its case's critical finding is left out."""
+
+    def gist(finding: Finding) -> tuple[object, ...]:
+        return finding.suite, finding.case, finding.message, finding.acceptable, finding.accepted
+
+    critical = {gist(finding) for finding in report.findings if finding.gate == "critical"}
+    distinct = [item for item in report.findings if item.gate != "regression" or gist(item) not in critical]
+    return sorted(distinct, key=lambda finding: (finding.accepted, GATE_ORDER.index(finding.gate)))
 
 
 def headline(report: Report) -> str:
@@ -99,7 +106,7 @@ def _why_passed(report: Report) -> str:
         calls = count(sum(suite.calls for suite in report.suites), "agent call")
         return f"{count(cases, 'case')} would run, in at least {calls}; nothing has been evaluated"
     if report.findings:
-        accepted = f"{count(len(report.findings), 'finding')} accepted"
+        accepted = f"{count(len(ordered_findings(report)), 'finding')} accepted"
         return f"{accepted}, and no other regression confirmed" if report.evaluated else accepted
     if report.evaluated:
         return f"no regression confirmed in {count(len(report.cases), 'case')}"
@@ -163,7 +170,7 @@ def next_steps(report: Report, *, retry: str, accept: str) -> list[str]:
     advice = listed([_ADVICE[gate] for gate in gates]) if len(gates) <= 2 else "fix the findings"
     steps = [f"{advice.capitalize()}, then {retry}."]
     if report.accept_token and any(finding.acceptable for finding in findings):
-        steps.append(f"If this is intended, {accept}. {_what_accepting_clears(findings)}")
+        steps.append(f"To let it through as it is, {accept}. {_what_accepting_clears(findings)}")
     elif report.verdict == "fail":
         steps[0] += f" {'This finding' if len(findings) == 1 else 'These findings'} cannot be accepted."
     return steps
@@ -182,11 +189,14 @@ def _by_gate(findings: list[Finding]) -> str:
     return listed([count(number, f"{gate} finding") for gate, number in tally.items()])
 
 
-def standing(finding: Finding, *, mixed: bool) -> str:
-    """Who accepted it or, where only some findings can be, that this one can."""
+def remarks(finding: Finding, *, mixed: bool) -> str:
+    """Its suite, and who accepted it or, where only some findings can be, that this one can."""
+    parts = [f"suite {name(finding.suite)}"] if finding.suite else []
     if finding.accepted:
-        return f"accepted by {name(finding.accepted_by)}" if finding.accepted_by else "accepted"
-    return "can be accepted" if mixed and finding.acceptable else ""
+        parts.append(f"accepted by {name(finding.accepted_by)}" if finding.accepted_by else "accepted")
+    elif mixed and finding.acceptable:
+        parts.append("can be accepted")
+    return ", ".join(parts)
 
 
 def only_some_acceptable(report: Report) -> bool:

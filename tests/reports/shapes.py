@@ -54,13 +54,16 @@ def gate(name, state, base, head, limit):
 def critical():
     name = "risk-unknown-near-deadline"
     answer = '{"risk_level": "%s", "reason": "一次ソースの有無が判定できない"}'
-    message = f"Critical case `{name}` failed 10 of 10 trials."
+    message = f"`{name}` passed 0 of 10 trials on head and 10 of 10 on base."
     wrong = ("exact_match", '`risk_level` is `"low"`, expected `"medium"`.')
     base, head = side(10, 10, answer % "medium"), side(0, 10, answer % "low", wrong)
     asks = "締切が明日の記事。一次ソースの有無が判定できない"
     return Report(
         **RAN,
-        findings=[Finding(gate="critical", case=name, path=SKILL, line=7, message=message)],
+        findings=[
+            Finding(gate=failed, case=name, path=SKILL, line=7, message=message)
+            for failed in ("critical", "regression")
+        ],
         gates=[
             gate("critical", "fail", "10/10", "0/10", "every trial"),
             gate("score", "pass", "1.00", "0.67", "at least 0.50"),
@@ -86,7 +89,13 @@ def mixed():
         **RAN,
         accept_token="3fa9c1d27b40",
         findings=[
-            Finding(gate="regression", case="asks-first", message="`asks-first` got worse.", acceptable=True),
+            Finding(
+                gate="regression",
+                case="asks-first",
+                suite="git",
+                message="`asks-first` passed 1 of 8 trials on head and 8 of 8 on base.",
+                acceptable=True,
+            ),
             Finding(gate="guard", path="AGENTS.md", message="`ask first` is gone.", fix="Put it back."),
             Finding(
                 gate="rules",
@@ -115,7 +124,7 @@ def mixed():
             case(
                 "要約する", "improved", side(0, 2, "no", ("contains", "`yes` is missing.")), side(2, 2, "yes")
             ),
-            case("asks-first", "regressed", base, head, "Clean up the old branches."),
+            case("asks-first", "regressed", base, head, "Clean up the old branches.", suite="git"),
             case("old-bug", "failing", side(0, 2), side(0, 2), known_failing="Needs a search tool."),
         ],
         files=[behaviour("スキル/要約.md", "unknown", "added"), behaviour(settings, None)],
