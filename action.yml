@@ -1,0 +1,51 @@
+name: Agent Eval
+description: Runs the same cases against an AI agent before and after a pull request, and decides whether it may merge.
+branding:
+  icon: check-circle
+  color: green
+
+inputs:
+  config:
+    description: The config file, relative to the repository's root.
+    default: agent-eval.yml
+  github-token:
+    description: Fetches both commits, reads accept commands, and posts the comment and the check run.
+    default: ${{ github.token }}
+  base:
+    description: A branch, tag or full SHA to compare with, in place of the event's base.
+    default: ""
+  head:
+    description: A branch, tag or full SHA to evaluate, in place of the event's commit.
+    default: ""
+  all:
+    description: Run every case, whatever changed. Where there is no base, head stands in for it.
+    default: "false"
+  comment:
+    description: Keep one comment on the pull request up to date.
+    default: "true"
+  check-name:
+    description: The check run's name. Give each gate in a repository its own.
+    default: Agent Eval
+  report-dir:
+    description: The folder in the workspace that receives the report files.
+    default: agent-eval-report
+  pull-request:
+    description: With `reviewed-commit`, on workflow_dispatch. The number of a fork's pull request to evaluate.
+    default: ""
+  reviewed-commit:
+    description: The full SHA of that pull request's head, as a maintainer has read it.
+    default: ""
+
+outputs:
+  verdict:
+    description: "`pass`, `fail` or `error`."
+  evaluated:
+    description: "`true` if cases ran, otherwise `false`."
+  report:
+    description: The JSON report's path, relative to the workspace.
+  report-dir:
+    description: The folder that holds the report in every format, relative to the workspace.
+
+runs:
+  using: docker
+  image: Dockerfile

@@ -1,0 +1,46 @@
+"""Reads who has accepted what from a pull request's comments."""
+
+from functools import cache
+
+from agent_eval.errors import Problem
+from agent_eval.github.accept_command import tokens_in
+from agent_eval.github.api import Api, Refused
+from agent_eval.github.events import Target
+from agent_eval.github.log import Log
+from agent_eval.github.payloads import Comment, PullRequest
+from agent_eval.options import Acceptance
+
+
+def read_acceptances(target: Target, api: Api, log: Log) -> list[Acceptance]:
+    try:
+        pull = api.pull_request(target.queued) if target.queued else target.pull
+        return _on(pull, api, log) if pull else []
+    except Problem as problem:
+        fix = "Give the job `pull-requests: write`." if isinstance(problem, Refused) else problem.fix
+        raise Problem(f"Accept commands could not be read. {problem.cause}", fix=fix) from None
+
+
+def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
+    may_write = cache(api.may_write)
+    found = []
+    for comment in api.comments(pull.number):
+        if comment.user is None or comment.user.is_bot or not (tokens := tokens_in(comment.body or "")):
+            continue
+        login = comment.user.login
+        objection = _doubt(comment) or (None if may_write(login) else "they have no write access")
+        if objection:
+            log.annotate("notice", f"The accept command by {login} does not count: {objection}.")
+            continue
+        by_author = pull.user is None or pull.user.login.lower() == login.lower()
+        found += [Acceptance(token, login, by_author) for token in tokens]
+    return found
+
+
+def _doubt(comment: Comment) -> str | None:
+    """Why the words may not be those of the person whose name they carry."""
+    if comment.performed_via_github_app:
+        return "an app posted it for them"
+    # Anyone with write access, a workflow too, can edit a comment, and the REST API does not say who did.
+    if comment.updated_at != comment.created_at:
+        return "the comment was edited, so it has to be posted anew"
+    return None

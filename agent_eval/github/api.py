@@ -1,0 +1,175 @@
+"""The GitHub API calls that the action makes, with bounded waits and no blind retry of a POST."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import count
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from github import Auth, Github, GithubException
+from github.Requester import Requester
+from pydantic import ValidationError
+
+from agent_eval.errors import Problem
+from agent_eval.github.job import Job
+from agent_eval.github.payloads import Access, CheckRun, Comment, Payload, PullRequest, User
+
+_TIMEOUT_S = 15
+_TRIES = 3
+# For all failed tries and waits together. Once it is spent, each call gets one try.
+_PATIENCE_S = 75
+_PAGE_SIZE = 100
+_MOST_PAGES = 100
+
+T = TypeVar("T")
+P = TypeVar("P", bound=Payload)
+
+
+class Refused(Problem):
+    """GitHub will not do this for this token. It answers 404 for what a token may not see."""
+
+    def __init__(self, cause: str, status: int) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+class Unavailable(Problem):
+    """No usable answer came. A write may or may not have happened."""
+
+    def __init__(self, cause: str, retry_after_s: float | None = None) -> None:
+        super().__init__(cause)
+        self.retry_after_s = retry_after_s
+
+
+class RateLimited(Unavailable):
+    """The request was turned away, so nothing was written."""
+
+
+class Api:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._repo = f"/repos/{job.repository}"
+        self._patience_s: float = _PATIENCE_S
+
+    def pull_request(self, number: int) -> PullRequest:
+        return _parsed(PullRequest, self._get(f"{self._repo}/pulls/{number}"))
+
+    def comments(self, number: int) -> list[Comment]:
+        return [_parsed(Comment, item) for item in self._pages(f"{self._repo}/issues/{number}/comments")]
+
+    def check_runs(self, commit: str, name: str) -> list[CheckRun]:
+        path = f"{self._repo}/commits/{commit}/check-runs"
+        listed = self._pages(path, key="check_runs", check_name=name, filter="all")
+        return [_parsed(CheckRun, item) for item in listed]
+
+    def may_write(self, login: str) -> bool:
+        try:
+            reply = self._get(f"{self._repo}/collaborators/{quote(login, safe='')}/permission")
+        except Refused as refusal:
+            if refusal.status == 404:
+                return False
+            raise
+        return _parsed(Access, reply).permission in ("admin", "maintain", "write")
+
+    @cached_property
+    def own_login(self) -> str:
+        """Whose name the token's comments carry."""
+        with suppress(Refused):
+            return _parsed(User, self._get("/user")).login
+        # An app's token may not call /user, but GraphQL tells it who it is.
+        ask = partial(self._send, "POST", self._requester.graphql_url, {"query": "{ viewer { login } }"})
+        with suppress(Refused):
+            match self.patiently(ask):
+                case {"data": {"viewer": {"login": str(login)}}}:
+                    return login.removesuffix("[bot]") + "[bot]"
+        return "github-actions[bot]"
+
+    def create_comment(self, number: int, body: str) -> None:
+        self._send("POST", f"{self._repo}/issues/{number}/comments", {"body": body})
+
+    def update_comment(self, comment: Comment, body: str) -> None:
+        self._send("PATCH", f"{self._repo}/issues/comments/{comment.id}", {"body": body})
+
+    def create_check_run(self, fields: dict[str, Any]) -> None:
+        self._send("POST", f"{self._repo}/check-runs", fields)
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Repeats `attempt` while GitHub is unavailable. It must look before it writes a second time."""
+        for tries in range(1, _TRIES + 1):
+            started = time.monotonic()
+            try:
+                return attempt()
+            except Unavailable as outage:
+                self._patience_s -= time.monotonic() - started
+                wait_s = tries if outage.retry_after_s is None else outage.retry_after_s
+                cause = outage.cause
+                if tries == _TRIES or wait_s > self._patience_s:
+                    break
+                self._patience_s -= wait_s
+                time.sleep(wait_s)
+        raise Problem(cause, fix="Re-run the job later.")
+
+    def _get(self, path: str, **query: str | int) -> Any:
+        return self.patiently(partial(self._send, "GET", path, query=query))
+
+    def _pages(self, path: str, key: str | None = None, **query: str) -> Iterator[Any]:
+        for page in count(1):
+            if page > _MOST_PAGES:
+                raise Problem(f"GitHub lists over {_MOST_PAGES * _PAGE_SIZE:,} items at {path}.")
+            reply = self._get(path, per_page=_PAGE_SIZE, page=page, **query)
+            items = reply.get(key) if key and isinstance(reply, dict) else reply
+            if not isinstance(items, list):
+                raise Problem(f"GitHub's answer for {path} is not a list.")
+            yield from items
+            if len(items) < _PAGE_SIZE:
+                return
+
+    def _send(
+        self, method: str, path: str, body: Any = None, query: dict[str, str | int] | None = None
+    ) -> Any:
+        try:
+            headers, reply = self._requester.requestJsonAndCheck(method, path, parameters=query, input=body)
+        except GithubException as error:
+            raise _classified(error) from None
+        # Lost connections, broken JSON, and redirects to another host.
+        except (OSError, ValueError, RuntimeError) as error:
+            raise Unavailable(f"GitHub's API could not be reached ({type(error).__name__}).") from None
+        if method != "GET" and "location" in headers and not (isinstance(reply, dict) and "id" in reply):
+            raise Problem("GitHub redirected the request.", fix="Push again if the repository was renamed.")
+        return reply
+
+    @cached_property
+    def _requester(self) -> Requester:
+        if not self._job.api_url.startswith(("https://", "http://")):
+            raise Problem("GITHUB_API_URL is not a URL.", fix="Outside GitHub Actions, use `agent-eval run`.")
+        return Github(
+            auth=Auth.Token(self._job.token) if self._job.token else None,
+            base_url=self._job.api_url,
+            user_agent="agent-eval",
+            timeout=_TIMEOUT_S,
+            retry=0,
+            seconds_between_requests=None,
+            seconds_between_writes=None,
+        ).requester
+
+
+def _classified(error: GithubException) -> Problem:
+    headers = error.headers or {}
+    said = str(error.data.get("message", ""))[:200] if isinstance(error.data, dict) else ""
+    cause = f"GitHub answered {error.status} {said}".strip().removesuffix(".") + "."
+    asked = headers.get("retry-after", "")
+    wait_s = float(asked) if asked.isdecimal() else None
+    if error.status == 429 or (error.status == 403 and (asked or "rate limit" in said.lower())):
+        return RateLimited(cause, wait_s)
+    if error.status >= 500:
+        return Unavailable(cause, wait_s)
+    return Refused(cause, error.status) if error.status in (401, 403, 404) else Problem(cause)
+
+
+def _parsed(kind: type[P], reply: Any) -> P:
+    try:
+        return kind.model_validate(reply)
+    except ValidationError:
+        raise Problem(f"GitHub's answer is not the expected {kind.__name__}.") from None

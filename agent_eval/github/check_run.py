@@ -1,0 +1,83 @@
+"""The check run, created once and already completed, so that a killed job cannot leave it pending."""
+
+import uuid
+from typing import Any, NamedTuple
+
+from agent_eval.github.api import Api, RateLimited
+from agent_eval.github.comment import BODY_BYTES
+from agent_eval.github.events import Target
+from agent_eval.github.forks import review_mark
+from agent_eval.reports import markdown
+from agent_eval.reports.report import Report
+from agent_eval.reports.wording import headline
+
+_ANNOTATIONS = 50
+_TITLE_CHARACTERS = 255
+_MESSAGE_CHARACTERS = 4096
+
+
+class Annotation(NamedTuple):
+    path: str
+    line: int
+    title: str
+    message: str
+
+
+def annotations(report: Report) -> list[Annotation]:
+    return [
+        Annotation(
+            path=finding.path,
+            line=finding.line or 1,
+            title=": ".join(filter(None, (finding.gate, finding.case)))[:_TITLE_CHARACTERS],
+            message="\n".join(filter(None, (finding.message, finding.fix)))[:_MESSAGE_CHARACTERS],
+        )
+        for finding in report.findings
+        if finding.path and not finding.accepted
+    ][:_ANNOTATIONS]
+
+
+def post(report: Report, target: Target, *, run_url: str, api: Api) -> None:
+    mark = review_mark(target.pull) if target.pull and target.reviewed else ""
+    external_id = mark + uuid.uuid4().hex
+    fields = {
+        "name": target.check_name,
+        "head_sha": target.commit,
+        "external_id": external_id,
+        "details_url": run_url,
+        "status": "completed",
+        "conclusion": "success" if report.verdict == "pass" else "failure",
+        "output": _output(report, run_url),
+    }
+    may_exist = False
+
+    def attempt() -> None:
+        nonlocal may_exist
+        earlier = api.check_runs(target.commit, target.check_name) if may_exist else []
+        if any(run.external_id == external_id for run in earlier):
+            return
+        may_exist = True
+        try:
+            api.create_check_run(fields)
+        except RateLimited:
+            may_exist = False
+            raise
+
+    api.patiently(attempt)
+
+
+def _output(report: Report, run_url: str) -> dict[str, Any]:
+    return {
+        "title": headline(report)[:_TITLE_CHARACTERS],
+        "summary": markdown.render(report, max_bytes=BODY_BYTES, run_url=run_url),
+        "annotations": [
+            {
+                "path": note.path,
+                "start_line": note.line,
+                "end_line": note.line,
+                "annotation_level": "failure",
+                "title": note.title,
+                "message": note.message,
+            }
+            for note in annotations(report)
+        ],
+    }

@@ -1,0 +1,37 @@
+"""The one comment that a gate keeps on a pull request."""
+
+from urllib.parse import quote
+
+from agent_eval.github.api import Api
+from agent_eval.github.payloads import Comment, PullRequest
+from agent_eval.reports import markdown
+from agent_eval.reports.report import Report
+
+MARKER_START = "<!-- agent-eval: "
+BODY_BYTES = 65_000
+
+
+def post(report: Report, pull: PullRequest, *, check_name: str, run_url: str, api: Api) -> None:
+    marker = f"{MARKER_START}{quote(check_name)} -->"
+    body = f"{marker}\n{markdown.render(report, max_bytes=BODY_BYTES - len(marker) - 1, run_url=run_url)}"
+    worth_starting = bool(report.changed or report.evaluated or report.findings)
+
+    # Each try looks afresh, since a POST that seemed to fail may have gone through.
+    def attempt() -> None:
+        own = [comment for comment in api.comments(pull.number) if _is_own(comment, marker, api)]
+        if not own and not worth_starting:
+            return
+        if api.pull_request(pull.number).head.sha != pull.head.sha:
+            print("The pull request has a newer commit, so the comment is left to that commit's run.")
+            return
+        for comment in own:
+            api.update_comment(comment, body)
+        if not own:
+            api.create_comment(pull.number, body)
+
+    api.patiently(attempt)
+
+
+def _is_own(comment: Comment, marker: str, api: Api) -> bool:
+    marked = (comment.body or "").startswith(marker)
+    return marked and comment.user is not None and comment.user.login == api.own_login

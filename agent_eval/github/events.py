@@ -1,0 +1,132 @@
+"""Decides from the event what is compared and where the result goes."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from agent_eval.errors import Problem
+from agent_eval.github.api import Api
+from agent_eval.github.job import Job
+from agent_eval.github.payloads import FULL_SHA, Event, PullRequest, Repository
+
+DEFAULT_CHECK_NAME = "Agent Eval"
+_QUEUE_REF = re.compile(r"gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+$")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Target:
+    commit: str
+    """Carries the check run."""
+    head: str
+    check_name: str
+    base: str | None = None
+    """Where the event names one. A pull request's is the first parent of `head`."""
+    default_branch: str | None = None
+    """Set where the point at which head left this branch may serve as base."""
+    pull: PullRequest | None = None
+    """Receives the comment. `head` is its merge commit."""
+    queued: int | None = None
+    """The pull request that a merge group adds."""
+    from_fork: bool = False
+    reviewed: bool = False
+    """A maintainer has asked for exactly this commit to run."""
+
+
+def bare_target(job: Job) -> Target:
+    """What is known without the payload. Its name is never the required one."""
+    return Target(job.sha, job.sha, f"{_required_name(job)} ({job.event_name})")
+
+
+def find_target(job: Job, api: Api) -> Target:
+    if job.input("pull-request") or job.input("reviewed-commit"):
+        return _reviewed(job, api)
+    target = _of_event(job, _read_event(job), api)
+    narrowed = job.input("base") or job.input("head")
+    if job.event_name != "merge_group" and not target.pull:
+        return target
+    return target if narrowed else replace(target, check_name=_required_name(job))
+
+
+def _of_event(job: Job, event: Event, api: Api) -> Target:
+    bare = replace(bare_target(job), default_branch=event.repository.default_branch)
+    match job.event_name:
+        case "pull_request" | "pull_request_review" | "pull_request_review_comment":
+            return _of_pull(job, _part(job, event.pull_request), merge=job.sha)
+        case "pull_request_target":
+            # GITHUB_SHA is the default branch here, which holds nothing of the pull request.
+            return _of_pull(job, _part(job, event.pull_request))
+        case "merge_group":
+            group = _part(job, event.merge_group)
+            named = _QUEUE_REF.search(group.head_ref)
+            queued = int(named[1]) if named else None
+            return Target(group.head_sha, group.head_sha, bare.check_name, base=group.base_sha, queued=queued)
+        case "push" if event.deleted:
+            raise Problem("This push deleted a ref, so there is nothing to evaluate.")
+        case "push":
+            return replace(bare, base=event.before if (event.before or "").strip("0") else None)
+        case "workflow_run":
+            return replace(bare, from_fork=_is_fork(job, _part(job, event.workflow_run).head_repository))
+    if event.issue and event.issue.pull_request:
+        # The `head` input could name the code of the pull request that was commented on.
+        return replace(bare, from_fork=_is_fork(job, api.pull_request(event.issue.number).head.repo))
+    return bare
+
+
+def _of_pull(job: Job, pull: PullRequest, merge: str | None = None) -> Target:
+    return Target(
+        commit=pull.head.sha,
+        head=merge or f"refs/pull/{pull.number}/merge",
+        check_name=bare_target(job).check_name,
+        pull=pull,
+        from_fork=_is_fork(job, pull.head.repo),
+    )
+
+
+def _reviewed(job: Job, api: Api) -> Target:
+    number, commit = job.input("pull-request").removeprefix("#"), job.input("reviewed-commit").lower()
+    if job.event_name != "workflow_dispatch":
+        cause = f"`pull-request` and `reviewed-commit` are refused on `{job.event_name}`."
+        raise Problem(cause, fix="Use `workflow_dispatch`, which only someone with write access can start.")
+    if not number.isdecimal() or not re.fullmatch(FULL_SHA, commit):
+        cause = "`pull-request` must be a number, and `reviewed-commit` a full SHA."
+        raise Problem(cause, fix="Give both. A short SHA or a branch could come to mean other code.")
+    if job.input("base") or job.input("head"):
+        raise Problem("`reviewed-commit` evaluates a whole pull request.", fix="Remove `base` and `head`.")
+    pull = api.pull_request(int(number))
+    if pull.head.sha != commit:
+        cause = f"The head of pull request {pull.number} is {pull.head.sha}, not the reviewed {commit}."
+        raise Problem(cause, fix="Read the new commits, then start this workflow with the new SHA.")
+    return replace(_of_pull(job, pull), check_name=_required_name(job), reviewed=True)
+
+
+def _required_name(job: Job) -> str:
+    return job.input("check-name", DEFAULT_CHECK_NAME)
+
+
+def _is_fork(job: Job, repository: Repository | None) -> bool:
+    return repository is None or repository.full_name.lower() != job.repository.lower()
+
+
+def _read_event(job: Job) -> Event:
+    fix = "Re-run the job. Outside GitHub Actions, use `agent-eval run`."
+    try:
+        return Event.model_validate_json(Path(job.event_path).read_bytes())
+    except OSError as error:
+        cause = f"The event payload (GITHUB_EVENT_PATH) cannot be read: {error.strerror}."
+        raise Problem(cause, fix=fix) from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, ("event", *first["loc"])))
+        raise Problem(f"The event payload is not usable at `{place}`: {first['msg']}.", fix=fix) from None
+
+
+def _part(job: Job, part: T | None) -> T:
+    if part is None:
+        cause = f"The payload of this `{job.event_name}` event does not say what to evaluate."
+        raise Problem(cause, fix="Push again to start a new run.")
+    return part

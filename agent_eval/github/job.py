@@ -1,0 +1,80 @@
+"""What the runner tells a step: its inputs and the workflow run that it is part of."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_eval.errors import Problem
+from agent_eval.masking import Secrets
+
+_TOKEN_INPUT = "INPUT_GITHUB-TOKEN"
+
+
+@dataclass(frozen=True)
+class Job:
+    event_name: str
+    event_path: str
+    repository: str
+    sha: str
+    ref: str
+    actor: str
+    run_id: str
+    server_url: str
+    api_url: str
+    workspace: Path
+    output_file: str | None
+    summary_file: str | None
+    inputs: Mapping[str, str]
+    token: str = field(repr=False)
+
+    @classmethod
+    def from_environment(cls, secrets: Secrets) -> "Job":
+        """Also takes the runner's tokens out of the environment, so that no child process inherits them."""
+        env = os.environ
+        token = env.pop(_TOKEN_INPUT, "").strip()
+        secrets.add(token)
+        for name in [name for name in env if name.startswith("ACTIONS_") and name.endswith("_TOKEN")]:
+            secrets.add(env.pop(name))
+        return cls(
+            event_name=env.get("GITHUB_EVENT_NAME", "unknown"),
+            event_path=env.get("GITHUB_EVENT_PATH", ""),
+            repository=env.get("GITHUB_REPOSITORY", ""),
+            sha=env.get("GITHUB_SHA", ""),
+            ref=env.get("GITHUB_REF", ""),
+            actor=env.get("GITHUB_ACTOR", ""),
+            run_id=env.get("GITHUB_RUN_ID", ""),
+            server_url=env.get("GITHUB_SERVER_URL", "").rstrip("/"),
+            api_url=env.get("GITHUB_API_URL", "").rstrip("/"),
+            workspace=Path(env.get("GITHUB_WORKSPACE", ".")).resolve(),
+            output_file=env.get("GITHUB_OUTPUT"),
+            summary_file=env.get("GITHUB_STEP_SUMMARY"),
+            inputs={
+                name.removeprefix("INPUT_").lower(): value.strip()
+                for name, value in env.items()
+                if name.startswith("INPUT_")
+            },
+            token=token,
+        )
+
+    @property
+    def run_url(self) -> str:
+        return f"{self.server_url}/{self.repository}/actions/runs/{self.run_id}"
+
+    def input(self, name: str, default: str = "") -> str:
+        return self.inputs.get(name) or default
+
+    def flag(self, name: str, *, default: bool) -> bool:
+        value = self.input(name, str(default))
+        if value.lower() not in ("true", "false"):
+            raise Problem(f"The input `{name}` is `{value}`.", fix="Set it to `true` or `false`.")
+        return value.lower() == "true"
+
+    def path(self, name: str, default: str) -> Path:
+        """An input that names something in the workspace, relative to the workspace."""
+        value = self.input(name, default)
+        path = Path(os.path.normpath(self.workspace / value))
+        if not path.is_relative_to(self.workspace) or path.is_relative_to(self.workspace / ".git"):
+            cause = f"The input `{name}` is `{value}`, which is outside the repository's files."
+            raise Problem(cause, fix=f"Give a path such as `{default}`.")
+        return path.relative_to(self.workspace)

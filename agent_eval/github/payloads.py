@@ -1,0 +1,85 @@
+"""The parts of GitHub's event payloads and API replies that the action reads."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+FULL_SHA = r"^([0-9a-f]{40}|[0-9a-f]{64})$"
+Sha = Annotated[str, StringConstraints(pattern=FULL_SHA)]
+
+
+class Payload(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class User(Payload):
+    login: str
+    type: str = "User"
+
+    @property
+    def is_bot(self) -> bool:
+        return self.type != "User" or self.login.endswith("[bot]")
+
+
+class Repository(Payload):
+    full_name: str = ""
+    default_branch: str | None = None
+
+
+class Branch(Payload):
+    sha: Sha
+    ref: str = ""
+    repo: Repository | None = None
+    """None once a fork has been deleted."""
+
+
+class PullRequest(Payload):
+    number: int
+    user: User | None = None
+    base: Branch
+    head: Branch
+
+
+class MergeGroup(Payload):
+    base_sha: Sha
+    head_sha: Sha
+    head_ref: str
+
+
+class WorkflowRun(Payload):
+    head_repository: Repository | None = None
+
+
+class Issue(Payload):
+    number: int
+    pull_request: Payload | None = None
+
+
+class Event(Payload):
+    repository: Repository = Repository()
+    pull_request: PullRequest | None = None
+    merge_group: MergeGroup | None = None
+    workflow_run: WorkflowRun | None = None
+    issue: Issue | None = None
+    before: Sha | None = None
+    deleted: bool = False
+
+
+class Comment(Payload):
+    id: int
+    body: str | None = None
+    user: User | None = None
+    created_at: str | None = None
+    updated_at: str | None = None
+    performed_via_github_app: Payload | None = None
+
+
+class CheckRun(Payload):
+    id: int
+    external_id: str | None = None
+    conclusion: str | None = None
+    html_url: str | None = None
+
+
+class Access(Payload):
+    permission: str

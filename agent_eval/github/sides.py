@@ -1,0 +1,90 @@
+"""Gets the two trees that a target stands for."""
+
+import time
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from agent_eval.changes.tree import SUBMODULE, Sides, Tree
+from agent_eval.errors import Problem
+from agent_eval.github.clone import Clone, NoSuchRef
+from agent_eval.github.events import Target
+from agent_eval.github.job import Job
+from agent_eval.github.payloads import PullRequest
+from agent_eval.session import Session
+
+# GitHub makes a pull request's merge commit a moment after the push.
+_MERGE_WAITS_S = (0, 2, 5)
+
+
+def open_sides(job: Job, target: Target, session: Session) -> Sides:
+    clone = Clone(job, session)
+    base = clone.named(job.input("base")) if job.input("base") else None
+    head = clone.named(job.input("head")) if job.input("head") else None
+    if target.pull and not (base and head):
+        merge = _merge_commit(clone, target.head, target.pull)
+        base, head = base or clone.commit(clone.parents(merge)[0]), head or merge
+    head = head or clone.commit(target.head)
+    base = base or _base(job, target, clone, head)
+    sides = Sides(Tree.at(clone.git, base), Tree.at(clone.git, head))
+    if _fetch_moved_submodules(job, clone, sides):
+        return Sides(Tree.at(clone.git, base), Tree.at(clone.git, head))
+    return sides
+
+
+def _merge_commit(clone: Clone, ref: str, pull: PullRequest) -> str:
+    """The check run goes on the pull request's head, so that is what must have been merged."""
+    for wait_s in _MERGE_WAITS_S if ref.startswith("refs/") else (0,):
+        time.sleep(wait_s)
+        with suppress(NoSuchRef):
+            merge = clone.commit(ref)
+            if clone.parents(merge)[1:] == [pull.head.sha]:
+                return merge
+    raise Problem(
+        f"GitHub has no merge of {pull.head.sha} into `{pull.base.ref}` at `{ref}`.",
+        fix="Resolve any conflict, then push again or reopen the pull request.",
+    )
+
+
+def _base(job: Job, target: Target, clone: Clone, head: str) -> str:
+    if target.base:
+        # What a force-push replaced may be gone.
+        with suppress(NoSuchRef):
+            return clone.commit(target.base)
+    branch = target.default_branch
+    if branch and (job.input("head") or job.ref != f"refs/heads/{branch}"):
+        with suppress(NoSuchRef):
+            point = clone.branch_point(head, branch)
+            if point and point != head:
+                return point
+    if job.flag("all", default=False):
+        return head
+    raise Problem(
+        f"This `{job.event_name}` event has no base to compare with.",
+        fix="Set the input `base`, or set `all: true` to run every case on this commit alone.",
+    )
+
+
+def _fetch_moved_submodules(job: Job, clone: Clone, sides: Sides) -> bool:
+    """A checkout has a submodule at one commit only. What stays absent becomes a coverage finding."""
+    fetched = False
+    for path, old in sides.base.entries.items():
+        new = sides.head.entries.get(path)
+        if old.mode != SUBMODULE or new is None or new.mode != SUBMODULE:
+            continue
+        absent = [entry.oid for entry in (old, new) if not clone.git.commit(entry.oid)]
+        if len(absent) != 1:
+            continue
+        with suppress(Problem):
+            url = _submodule_url(clone, sides.base, path)
+            if url.startswith(f"{job.server_url}/"):
+                clone.fetch(absent[0], url=url)
+                fetched = True
+    return fetched
+
+
+def _submodule_url(clone: Clone, base: Tree, path: str) -> str:
+    listed = clone.git.text("config", "--blob", f"{base.commit}:.gitmodules", "--list", "-z")
+    settings = dict(row.partition("\n")[::2] for row in listed.split("\0"))
+    keys = (key for key, value in settings.items() if key.endswith(".path") and value == path)
+    url = settings.get(next(keys, "").removesuffix(".path") + ".url")
+    return urljoin(f"{clone.url}/", url) if url else ""

@@ -1,0 +1,127 @@
+import re
+
+import pytest
+
+from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, behaviour, cases
+
+
+@pytest.fixture
+def fork_job(github, action):
+    def run():
+        granted, github.writable = github.writable, set()
+        outcome = action(fork=True)
+        github.writable = granted
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def review(project, action):
+    def run(event="workflow_dispatch", **inputs):
+        usual = {"pull-request": "7", "reviewed-commit": project.git("rev-parse", "change")}
+        return action(event, fork=True, checkout=False, inputs=usual | inputs)
+
+    return run
+
+
+def test_a_fork_that_changes_no_behaviour_passes(project, fork_job):
+    project.start().commit({"README.md": "new\n"})
+    assert "require the job" in fork_job().ends("pass").log
+
+
+def test_a_reviewed_commit_turns_green_and_the_next_does_not(project, github, fork_job, review):
+    project.start().commit(HARMLESS)
+    refused = fork_job().ends("error", "error")
+    inputs = dict(re.findall(r"-f ([\w-]+)=(\w+)", refused.finding("error")["fix"]))
+    assert inputs == {"pull-request": "7", "reviewed-commit": refused.job.head}
+    assert review(**inputs).ends("pass").report["evaluated"]
+    [check] = github.checks
+    assert (check["name"], check["conclusion"], check["head_sha"]) == (
+        "Agent Eval",
+        "success",
+        refused.job.head,
+    )
+    again = fork_job().ends("pass")
+    assert again.outputs["evaluated"] == "false" and check["html_url"] in again.finding("error")["message"]
+    project.commit(CHANGE_B)
+    fork_job().ends("error", "error")
+    assert review().code == 1
+    fork_job().ends("error", "error")
+
+
+def test_a_forks_findings_are_accepted_once_for_both_runs(project, github, fork_job, review):
+    project.start().commit(HARMLESS | cases(CRITICAL))
+    github.comment(
+        "maintainer", f"/agent-eval accept {review().ends('fail', 'rules').report['accept_token']}"
+    )
+    review().ends("pass")
+    fork_job().ends("pass")
+
+
+@pytest.mark.parametrize(
+    "differs",
+    [
+        lambda github: github.checks[0].update(external_id="the id of a job with that name"),
+        lambda github: github.checks[0].update(
+            external_id=github.checks[0]["external_id"].replace(":7:", ":8:")
+        ),
+        lambda github: github.checks.append(github.checks[0] | {"id": 2, "conclusion": "failure"}),
+    ],
+    ids=["not-a-review", "another-pull-request", "failed-later"],
+)
+def test_no_other_green_check_stands_in_for_a_review(project, github, fork_job, review, differs):
+    project.start().commit(HARMLESS)
+    review().ends("pass")
+    differs(github)
+    fork_job().ends("error", "error")
+
+
+@pytest.fixture
+def trace(project):
+    """A file that the fork's code makes if it ever runs."""
+    path = project.root / "ran"
+    project.start().commit(behaviour(f"open({str(path)!r}, 'w')"))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("event", "inputs"),
+    [
+        ("pull_request", {}),
+        ("pull_request_review", {}),
+        ("pull_request_target", {}),
+        ("pull_request_target", {"head": "refs/pull/7/head", "all": "true"}),
+        ("workflow_run", {"head": "refs/pull/7/head"}),
+        ("issue_comment", {"base": "main", "head": "refs/pull/7/head"}),
+    ],
+)
+def test_fork_code_never_runs_unasked(action, trace, event, inputs):
+    assert (
+        "fork" in action(event, fork=True, inputs=inputs).ends("error", "error").finding("error")["message"]
+    )
+    assert not trace.exists()
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"event": "pull_request_target"},
+        {"reviewed-commit": "1" * 40},
+        {"reviewed-commit": "change"},
+        {"reviewed-commit": ""},
+        {"base": "change"},
+    ],
+)
+def test_a_review_names_the_exact_head_by_hand(github, review, trace, how):
+    review(**how).ends("error", "error")
+    assert not trace.exists() and "Agent Eval" not in dict(github.conclusions)
+
+
+def test_dependabot_without_its_key_is_told_the_ways_to_green(project, action, review):
+    needs_key = behaviour("os.environ['MODEL_KEY']")
+    project.start().commit(needs_key)
+    assert "Dependabot secrets" in action(author="dependabot[bot]").ends("error", "error").report["notes"][-1]
+    project.commit(behaviour(""))
+    review().ends("pass")
+    assert action(author="dependabot[bot]").ends("pass").report["agent_calls"] == 0

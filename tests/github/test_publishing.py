@@ -1,0 +1,110 @@
+"""The comment and the check run, against a GitHub that is busy, slow or failing."""
+
+import pytest
+
+from agent_eval.errors import Problem
+from agent_eval.github import check_run, comment
+from agent_eval.github.events import Target
+from agent_eval.github.payloads import PullRequest
+from agent_eval.reports.report import Finding, Report
+from tests.support.fake_github import error
+from tests.support.loopback import Response
+
+RED = Report(changed=["AGENTS.md"], findings=[Finding(gate="guard", message="It is gone.", path="AGENTS.md")])
+UNTOUCHED = Report()
+RUN_URL = "https://github.example/acme/agents/actions/runs/1"
+
+
+@pytest.fixture
+def post_comment(github, api):
+    pull = PullRequest.model_validate(github.pull)
+    return lambda report, name="Agent Eval": comment.post(
+        report, pull, check_name=name, run_url=RUN_URL, api=api
+    )
+
+
+@pytest.fixture
+def post_check(api):
+    target = Target("a" * 40, "b" * 40, "Agent Eval")
+    return lambda report: check_run.post(report, target, run_url=RUN_URL, api=api)
+
+
+@pytest.mark.parametrize("login", ["github-actions[bot]", "gatekeeper[bot]", "a-person"])
+def test_only_the_tokens_own_marked_comment_is_updated(github, post_comment, login):
+    github.login = login
+    for number in range(200):
+        github.comment("visitor", f"Remark {number}")
+    post_comment(RED)
+    [first] = github.posted
+    others = [github.comment(name, first) for name in ("visitor", "other[bot]")]
+    others.append(github.comment(login, f"As it said:\n{first}"))
+    post_comment(UNTOUCHED)
+    assert "Passed" in github.posted[0] and len(github.posted) == 2
+    assert all(other["body"].endswith(first) for other in others)
+
+
+def test_no_comment_is_started_when_no_behaviour_changed(github, post_comment):
+    post_comment(UNTOUCHED)
+    assert github.comments == []
+
+
+def test_each_gate_keeps_its_own_comment(github, post_comment):
+    for name in ("Eval", "Eval --> 2", "Eval", "Eval --> 2"):
+        post_comment(RED, name)
+    assert [body.split("\n")[0].count("-->") for body in github.posted] == [1, 1]
+
+
+def test_an_older_run_leaves_the_newer_commits_comment(github, post_comment):
+    post_comment(RED)
+    before = github.posted
+    github.pull["head"]["sha"] = "c" * 40
+    post_comment(UNTOUCHED)
+    assert github.posted == before
+
+
+@pytest.mark.parametrize("after_writing", [True, False])
+@pytest.mark.parametrize("response", [error(502), None, Response(b'{"cut')], ids=["502", "dropped", "cut"])
+def test_a_retried_post_posts_once(github, post_comment, post_check, response, after_writing):
+    post_check(UNTOUCHED)
+    for path in ("/comments", "/check-runs"):
+        github.fail("POST", path, response, after_writing=after_writing)
+    post_comment(RED)
+    post_check(RED)
+    assert len(github.posted) == 1
+    assert [check["conclusion"] for check in github.checks] == ["success", "failure"]
+
+
+def test_a_post_of_unknown_fate_is_not_repeated_blind(github, post_check):
+    github.fail("POST", "/check-runs", error(502), after_writing=True)
+    github.fail("GET", "/check-runs", error(502), times=100)
+    with pytest.raises(Problem, match="502"):
+        post_check(RED)
+    assert len(github.checks) == 1
+
+
+def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_not(github, post_check, waits):
+    github.fail("POST", "/check-runs", error(403, "You have exceeded a secondary rate limit", retry_after=60))
+    post_check(RED)
+    github.fail("POST", "/check-runs", error(429, retry_after=3600))
+    with pytest.raises(Problem, match="429"):
+        post_check(RED)
+    assert (waits, len(github.checks)) == ([60], 1)
+
+
+def test_a_redirected_write_is_not_taken_for_done(github, post_check):
+    github.fail(
+        "POST", "/check-runs", error(307, "Moved", location=f"{github.url}/repositories/1/check-runs")
+    )
+    with pytest.raises(Problem, match="redirected"):
+        post_check(RED)
+
+
+def test_a_huge_report_fits_every_limit(github, post_comment, post_check):
+    findings = [
+        Finding(gate="critical", case="件" * 300 + str(n), message="あ" * 30_000, path="AGENTS.md")
+        for n in range(120)
+    ]
+    report = Report(findings=findings)
+    post_comment(report)
+    post_check(report)
+    assert len(github.posted) == 1 and len(github.checks[0]["output"]["annotations"]) == 50
