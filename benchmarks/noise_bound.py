@@ -4,7 +4,7 @@ Usage: python -m benchmarks.noise_bound [RUNS]
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import fmean, median
@@ -95,14 +95,39 @@ UNCHANGED = {
 }
 
 
-def false_alarms(name: str, runs: int) -> tuple[float, float]:
+def _tally(runs: Iterable[Run]) -> tuple[float, float]:
     """The share of runs in which a comparison fired, and the calls as a multiple of the screening round."""
-    random, fired, calls = Random(name), [], []
-    for _ in range(runs):
-        run = UNCHANGED[name].run(random)
+    fired, calls = [], []
+    for run in runs:
         fired.append(any(finding.gate in COMPARISONS for finding in run.decision.findings))
         calls.append(run.calls / (2 * sum(run.draws[0].values())))
     return fmean(fired), fmean(calls)
+
+
+def false_alarms(name: str, runs: int) -> tuple[float, float]:
+    random = Random(name)
+    return _tally(UNCHANGED[name].run(random) for _ in range(runs))
+
+
+STEADY, HALVED = coin(0.99), coin(0.5)
+JITTERY = spending(1, lognormal)
+CHANGED: dict[str, tuple[list[Agent], list[Agent]]] = {
+    "1 of 3 cases halves": ([STEADY] * 3, [HALVED, STEADY, STEADY]),
+    "1 of 20 cases at 80% breaks": ([coin(0.8)] * 20, [coin(0)] + [coin(0.8)] * 19),
+    "1 of 500 cases at 95% breaks": ([coin(0.95)] * 500, [coin(0)] + [coin(0.95)] * 499),
+    "200 cases fall from 80% to 72%": ([coin(0.8)] * 200, [coin(0.72)] * 200),
+    "1 of 20 cases costs 3 times as much, lognormal": (
+        [JITTERY] * 20,
+        [spending(1, lognormal, 3)] + [JITTERY] * 19,
+    ),
+    "20 cases cost twice as much, lognormal": ([JITTERY] * 20, [spending(1, lognormal, 2)] * 20),
+    "20 cases cost 3 times as much, Pareto": ([spending(1, pareto)] * 20, [spending(1, pareto, 3)] * 20),
+}
+
+
+def blocked(name: str, runs: int) -> tuple[float, float]:
+    random, cases = Random(name), imagine(*CHANGED[name])
+    return _tally(simulate(cases, NO_FLOOR, random) for _ in range(runs))
 
 
 SENSITIVE = {
@@ -130,11 +155,20 @@ def sensitivity(name: str, runs: int) -> tuple[float, float, float, float]:
     return case, caught([rates[0] - case, *rates[1:]]), suite, caught([rate - suite for rate in rates])
 
 
+def _print_tally(name: str, tally: Callable[[str, int], tuple[float, float]], cases: int, runs: int) -> None:
+    runs = max(1, runs * 100 // max(100, cases))
+    fired, calls = tally(name, runs)
+    print_row(name, f"{runs:,}", f"{fired:.1%}", f"{calls:.1f}")
+
+
 def main(runs: int = 1000) -> None:
     print_header("Unchanged agent", "Runs", "False alarms", "Calls, in screening rounds")
     for name, unchanged in UNCHANGED.items():
-        count = runs * 100 // max(100, unchanged.cases)
-        print_row(name, f"{count:,}", *"{:.1%} {:.1f}".format(*false_alarms(name, count)).split())
+        _print_tally(name, false_alarms, unchanged.cases, runs)
+    print()
+    print_header("Change", "Runs", "Blocked", "Calls, in screening rounds")
+    for name, (base, _) in CHANGED.items():
+        _print_tally(name, blocked, len(base), runs // 2)
     print()
     print_header("Suite", "Reported case drop", "Caught", "Reported suite drop", "Caught")
     for name in SENSITIVE:

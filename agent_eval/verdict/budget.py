@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from agent_eval.verdict.betting import Bet
+from agent_eval.verdict.suspects import CaseTest, SuiteTest
 
 Pool = Literal["case", "added case", "suite", "case usage", "suite usage"]
 
@@ -25,13 +26,13 @@ class Budget:
         self._served: Counter[Pool] = Counter()
         self._first_claims: dict[Pool, int] = {}
 
-    def stake(self, claims: Sequence[Pool]) -> list[Bet]:
-        """One bet for each claim. Claims that come together get equal parts of their pool's next share."""
-        counts = Counter(claims)
-        bets = [Bet(POOLS[pool] * _share(self._served[pool]) / counts[pool]) for pool in claims]
+    def stake(self, claims: Sequence[tuple[CaseTest | SuiteTest, Pool]]) -> None:
+        """Gives each suspect its bet. Those that come together get equal parts of their pool's next share."""
+        counts = Counter(pool for _, pool in claims)
+        for test, pool in claims:
+            test.bet = Bet(POOLS[pool] * _share(self._served[pool]) / counts[pool])
         self._served.update(counts.keys())
         self._first_claims = {**counts, **self._first_claims}
-        return bets
 
     def stake_of_one_more(self, pool: Pool) -> float:
         """What one more suspect would have got beside the first ones."""

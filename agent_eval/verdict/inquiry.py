@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from agent_eval.trials.trial import Pair
 from agent_eval.verdict import standards
 from agent_eval.verdict.budget import Budget, Pool
 from agent_eval.verdict.design import Draw
-from agent_eval.verdict.measures import PASSED, SCORE, Comparison, Measure, comparisons
+from agent_eval.verdict.measures import SCORE, Comparison, Measure, comparisons
 from agent_eval.verdict.samples import ROUNDING, Sample, Suite
 from agent_eval.verdict.suspects import CaseTest, SuiteTest
 
@@ -15,20 +14,25 @@ PAIRS_TO_SHOW_A_GAIN = 4
 
 
 class Inquiry:
+    """For scores, cases come first: each broken one is named, and the suite's test then covers the rest.
+    For cost and latency, the suite comes first: a dearer model is one finding, not one for each case."""
+
     def __init__(self, suites: Sequence[Suite], draw: Draw) -> None:
         self._suites = suites
         self._draw = draw
+        self._suite_of = {sample: suite for suite in suites for sample in suite.samples}
+        self._rising: dict[tuple[Suite, Measure], SuiteTest] = {}
         self.budget = Budget()
-        self._gates = {sample: suite.gates for suite in suites for sample in suite.samples}
-        self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {sample: {} for sample in self._gates}
+        self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {sample: {} for sample in self._suite_of}
         self.suite_tests: dict[Suite, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
 
     def run(self) -> None:
-        self._settle_cases(
-            self._step({sample: sample.case.trials for sample in self._gates}, whole_round=True)
-        )
-        while changed := self._suite_round():
+        changed = self._step({sample: sample.case.trials for sample in self._suite_of}, whole_round=True)
+        self._suspect_rises()
+        while changed:
             self._settle_cases(changed)
+            self._suspect_drops()
+            changed = list(dict.fromkeys(self._suite_round() + self._conclude_rises()))
 
     def confirmed(self, sample: Sample, gate: str) -> CaseTest | None:
         tests = self.case_tests[sample].items()
@@ -42,9 +46,11 @@ class Inquiry:
         """The cases that count for the suite as a whole."""
         return [sample for sample in suite.existing if measure in self.case_tests[sample]]
 
-    def unnamed(self, suite: Suite, measure: Measure) -> list[Sample]:
+    def _members(self, suite: Suite, measure: Measure) -> list[Sample]:
+        """The cases that the suite's test still draws."""
+        samples = self.compared(suite, measure)
         return [
-            sample for sample in self.compared(suite, measure) if not self.confirmed(sample, measure.gate)
+            sample for sample in samples if not sample.stalled and not self.confirmed(sample, measure.gate)
         ]
 
     def _step(
@@ -61,18 +67,17 @@ class Inquiry:
             pairs = drawn[sample.case.key]
             if len(pairs) != count:
                 raise ValueError(f"Asked for {count} pairs of {sample.case.key.id} and got {len(pairs)}.")
-            sample.add(pairs, in_rounds=count if whole_round else 0)
-            self._observe(sample, pairs)
+            sample.add(pairs, in_rounds=whole_round)
+            for case_test in self.case_tests[sample].values():
+                case_test.observe(pairs)
+            for comparison in comparisons(sample, self._suite_of[sample].gates):
+                if comparison.measure not in self.case_tests[sample]:
+                    self._compare(sample, comparison)
         return list(wanted)
 
-    def _observe(self, sample: Sample, pairs: Sequence[Pair]) -> None:
-        tests = self.case_tests[sample]
-        for test in tests.values():
-            test.observe(pairs)
-        for comparison in comparisons(sample, self._gates[sample]):
-            if comparison.measure not in tests:
-                tests[comparison.measure] = CaseTest(comparison, sample.case.trials)
-                tests[comparison.measure].observe(sample.pairs)
+    def _compare(self, sample: Sample, comparison: Comparison) -> None:
+        test = self.case_tests[sample][comparison.measure] = CaseTest(comparison, sample.case.trials)
+        test.observe(sample.pairs)
 
     def _settle_cases(self, changed: Iterable[Sample]) -> None:
         while True:
@@ -84,70 +89,86 @@ class Inquiry:
             changed = self._step(wanted)
 
     def _open_tests(self, sample: Sample) -> Iterator[tuple[CaseTest, bool]]:
-        """The tests that could still bring a finding, and whether a critical failure hangs on each."""
+        """The tests that could bring a finding now, and whether a critical failure hangs on each."""
         for measure, test in self.case_tests[sample].items():
-            if not self.confirmed(sample, measure.gate):
+            if (self._suite_of[sample], measure) not in self._rising and not self.confirmed(
+                sample, measure.gate
+            ):
                 yield test, measure.gate == "regression" and sample.fails_critical
 
     def _suspect_cases(self, samples: Sequence[Sample]) -> None:
-        suspects = [
-            (sample, test)
-            for sample in samples
-            for test, critical in self._open_tests(sample)
-            if not test.bet and test.suspicious(critical=critical)
-        ]
-        bets = self.budget.stake([_case_pool(sample, test.comparison) for sample, test in suspects])
-        for (_, test), bet in zip(suspects, bets, strict=True):
-            test.bet = bet
+        self.budget.stake(
+            [
+                (test, _case_pool(sample, test.comparison))
+                for sample in samples
+                for test, critical in self._open_tests(sample)
+                if not test.bet and test.suspicious(critical=critical)
+            ]
+        )
 
     def _wanted(self, sample: Sample) -> int:
-        counts = [test.wanted(critical=critical) for test, critical in self._open_tests(sample) if test.bet]
+        counts = [test.wanted(critical=critical) for test, critical in self._open_tests(sample)]
         readings = self.case_tests[sample][SCORE].readings
         if readings and all(head > base + ROUNDING for base, head in readings):
             counts.append(PAIRS_TO_SHOW_A_GAIN - len(sample.pairs))
         return max(standards.added_wanted(sample), *counts, 0)
 
+    def _suspect_rises(self) -> None:
+        for suite in self._suites:
+            tests = (test for sample in suite.existing for test in self.case_tests[sample].values())
+            for comparison in dict.fromkeys(t.comparison for t in tests if t.comparison.limit is not None):
+                samples, test = self.compared(suite, comparison.measure), SuiteTest(comparison)
+                if len(comparison.over_limit(samples)) > max(1, len(samples) / 2) and test.suspicious(
+                    samples
+                ):
+                    self.suite_tests[suite][comparison.measure] = test
+                    self._rising[suite, comparison.measure] = test
+        self.budget.stake([(test, "suite usage") for test in self._rising.values()])
+
+    def _conclude_rises(self) -> list[Sample]:
+        """Returns the cases whose own tests have been waiting for their suite's."""
+        released = []
+        for (suite, measure), test in list(self._rising.items()):
+            if test.wanted(self._members(suite, measure)):
+                continue
+            del self._rising[suite, measure]
+            samples = self.compared(suite, measure)
+            released += samples
+            if test.confirmed and test.comparison.over_limit(samples):
+                beyond = test.comparison.beyond_rise_of(samples)
+                for sample in samples:
+                    self._compare(sample, beyond)
+            else:
+                del self.suite_tests[suite][measure]
+        return released
+
+    def _suspect_drops(self) -> None:
+        claims: list[tuple[SuiteTest, Pool]] = []
+        for suite, tests in self.suite_tests.items():
+            # A regressed critical case cannot be accepted, so nothing more could change the outcome.
+            settled = any(
+                sample.critical and self.confirmed(sample, "regression") for sample in suite.samples
+            )
+            if settled or SCORE in tests or len(suite.existing) < 2:
+                continue
+            test = SuiteTest(Comparison(SCORE))
+            if test.suspicious(suite.existing) or test.suspicious(self._members(suite, SCORE)):
+                tests[SCORE] = test
+                claims.append((test, "suite"))
+        self.budget.stake(claims)
+
     def _suite_round(self) -> list[Sample]:
-        bets = [] if self._beyond_accepting() else self._suite_bets()
-        wanted: dict[Sample, int] = {}
+        bets = []
+        for suite, tests in self.suite_tests.items():
+            for measure, test in tests.items():
+                if count := test.wanted(members := self._members(suite, measure)):
+                    bets.append((test, dict.fromkeys(members, count)))
         marks = [standards.rounds_wanted(suite, drop_confirmed=self.dropped(suite)) for suite in self._suites]
+        wanted: dict[Sample, int] = {}
         for request in [*marks, *(members for _, members in bets)]:
             for sample, count in request.items():
                 wanted[sample] = max(count, wanted.get(sample, 0))
         return self._step(wanted, whole_round=True, bets=bets) if wanted else []
-
-    def _beyond_accepting(self) -> bool:
-        """A critical case has regressed, so no further finding could change the outcome."""
-        return any(sample.critical and self.confirmed(sample, "regression") for sample in self._gates)
-
-    def _suite_bets(self) -> list[tuple[SuiteTest, dict[Sample, int]]]:
-        self._suspect_suites()
-        bets = []
-        for suite, tests in self.suite_tests.items():
-            for measure, test in tests.items():
-                members = [sample for sample in self.unnamed(suite, measure) if not sample.stalled]
-                if count := test.wanted(members):
-                    bets.append((test, dict.fromkeys(members, count)))
-        return bets
-
-    def _suspect_suites(self) -> None:
-        suspects = [test for suite in self._suites for test in self._new_suite_suspects(suite)]
-        pools: list[Pool] = ["suite" if test.comparison.limit is None else "suite usage" for test in suspects]
-        for test, bet in zip(suspects, self.budget.stake(pools), strict=True):
-            test.bet = bet
-
-    def _new_suite_suspects(self, suite: Suite) -> list[SuiteTest]:
-        tests = self.suite_tests[suite]
-        in_use = {m: test.comparison for s in suite.existing for m, test in self.case_tests[s].items()}
-        suspects = []
-        for measure, comparison in in_use.items():
-            if measure is PASSED or measure in tests or len(samples := self.compared(suite, measure)) < 2:
-                continue
-            test = SuiteTest(comparison)
-            if test.suspicious(samples) or test.suspicious(self.unnamed(suite, measure)):
-                tests[measure] = test
-                suspects.append(test)
-        return suspects
 
 
 def _case_pool(sample: Sample, comparison: Comparison) -> Pool:

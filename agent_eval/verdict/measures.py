@@ -1,7 +1,8 @@
 """What is compared between base and head: score, cost, tokens and latency."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from statistics import median
 from typing import Literal
 
@@ -33,13 +34,15 @@ class Measure:
         return [(base, head) for base, head in both if base is not None and head is not None]
 
 
+def _dollars(usd: float) -> str:
+    """To the cent, or to three figures for less than a dollar."""
+    rounded = Decimal(f"{usd:.3g}")
+    return f"${rounded:f}".ljust(5, "0") if 0 < rounded < 1 else f"${usd:,.2f}"
+
+
 SCORE = Measure("regression", lambda trial: trial.score, "{:.2f}".format)
 PASSED = Measure("regression", lambda trial: trial.passed, "{:.0%}".format)
-COST = Measure(
-    "cost",
-    lambda trial: trial.trace.usage.cost_usd if trial.trace else None,
-    lambda usd: f"${usd:,.2f}" if usd >= 1 else "$" + f"{usd:.6f}".rstrip("0").ljust(4, "0"),
-)
+COST = Measure("cost", lambda trial: trial.trace.usage.cost_usd if trial.trace else None, _dollars)
 TOKENS = Measure(
     "cost", lambda trial: trial.trace.usage.tokens if trial.trace else None, "{:,.0f} tokens".format
 )
@@ -56,9 +59,30 @@ class Comparison:
     measure: Measure
     limit: float | None = None
     """The share by which cost or latency may rise. None for scores, which may not fall."""
+    ratio: float = 1
+    """With `shift`, a rise of the whole suite that is already a finding. The limit then comes on top."""
+    shift: float = 0
 
     def allowed(self, base: float) -> float:
-        return max(base * (1 + (self.limit or 0)), base + self.measure.slack) * (1 + ROUNDING)
+        usual = max(base * self.ratio, base + self.shift)
+        return max(usual * (1 + (self.limit or 0)), usual + self.measure.slack) * (1 + ROUNDING)
+
+    def _medians(self, samples: Sequence[Sample]) -> dict[Sample, tuple[float, float]]:
+        return {
+            sample: (median(base for base, _ in figures), median(head for _, head in figures))
+            for sample in samples
+            if (figures := self.measure.paired(sample.pairs))
+        }
+
+    def over_limit(self, samples: Sequence[Sample]) -> list[Sample]:
+        return [
+            sample for sample, (base, head) in self._medians(samples).items() if head > self.allowed(base)
+        ]
+
+    def beyond_rise_of(self, samples: Sequence[Sample]) -> "Comparison":
+        medians = self._medians(samples).values()
+        ratio = median([head / base for base, head in medians if base] or [1])
+        return replace(self, ratio=max(1, ratio), shift=median(head - base for base, head in medians))
 
     def read(self, pairs: Iterable[Pair]) -> list[Reading]:
         figures = self.measure.paired(pairs)

@@ -27,9 +27,10 @@ class Sample:
     because the case looked bad, so counting them would flatter head."""
     errored: int = 0
 
-    def add(self, pairs: Sequence[Pair], *, in_rounds: int) -> None:
+    def add(self, pairs: Sequence[Pair], *, in_rounds: bool) -> None:
         self.pairs += pairs
-        self.rounds += pairs[:in_rounds]
+        if in_rounds:
+            self.rounds += pairs
         self.errored += sum(not is_complete(pair) for pair in pairs)
 
     def trials(self, side: SideName) -> list[Trial]:

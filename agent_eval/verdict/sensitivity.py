@@ -18,7 +18,7 @@ from agent_eval.verdict.suspects import CaseTest
 STEPS = 20
 REHEARSALS = 100
 # A suite's drop of this many standard errors of the screening round is confirmed in most runs.
-SUITE_ERRORS = 1.6
+SUITE_ERRORS = 1.55
 OUTCOMES = Trial(passed=False, score=0), Trial(passed=True, score=1)
 
 

@@ -14,6 +14,7 @@ from agent_eval.verdict.samples import ROUNDING, Sample, round_size, rounds_exha
 
 # A case stays a suspect while head trails by PACE a pair, less PATIENCE. More `trials` lower the pace.
 PACE_AT_ONE_TRIAL = 0.34
+USAGE_PACE_AT_ONE_TRIAL = 0.2
 PATIENCE = 0.75
 CRITICAL_PATIENCE = 1.5
 PAIRS_PER_TRIAL = 25
@@ -53,7 +54,9 @@ class CaseTest:
 
     @property
     def pace(self) -> float:
-        return PACE_AT_ONE_TRIAL / sqrt(self.trials)
+        return (PACE_AT_ONE_TRIAL if self.comparison.limit is None else USAGE_PACE_AT_ONE_TRIAL) / sqrt(
+            self.trials
+        )
 
     @property
     def exhausted(self) -> bool:
@@ -81,9 +84,10 @@ class CaseTest:
         """Pairs to draw next: about as many as could settle it either way."""
         if not self.bet or self.bet.won or self.exhausted:
             return 0
-        patience = CRITICAL_PATIENCE if critical else PATIENCE
         if self.comparison.limit is not None:
-            patience = 0
+            # An unchanged cost or latency lies well under its limit, so a false suspect soon shows.
+            return max(2, self.drawn // 2) if self.deficit > self.pace * len(self.readings) else 0
+        patience = CRITICAL_PATIENCE if critical else PATIENCE
         ties_to_give_up = (self.deficit + patience) / self.pace - len(self.readings)
         if ties_to_give_up <= 0:
             return self.trials if critical and not self.drawn else 0
@@ -93,8 +97,7 @@ class CaseTest:
 
 @dataclass
 class SuiteTest:
-    """One comparison of a suite's cases together. Cases that are confirmed by themselves stay out of
-    the bet, so that its finding is news and accepting theirs cannot hide it."""
+    """One comparison of a suite's cases together."""
 
     comparison: Comparison
     bet: Bet | None = None

@@ -22,13 +22,9 @@ def typical(samples: Sequence[Sample], measure: Measure, side: SideName) -> floa
     return fmean(medians) if medians else None
 
 
-def _both(samples: Sequence[Sample], measure: Measure) -> tuple[float, float]:
-    return typical(samples, measure, "base") or 0, typical(samples, measure, "head") or 0
-
-
 def _rise(samples: Sequence[Sample], comparison: Comparison) -> str:
     measure = comparison.measure
-    base, head = _both(samples, measure)
+    base, head = (typical(samples, measure, side) or 0 for side in ("base", "head"))
     share = f" ({head / base - 1:+.0%})" if base else ""
     return (
         f"went from {measure.show(base)} to {measure.show(head)} a trial{share}, "
@@ -49,23 +45,23 @@ def _case_messages(sample: Sample, suite: Suite, inquiry: Inquiry, gate: UsageGa
         yield f"{subject} is {measure.show(head)} on head, above the `{key}` of {measure.show(limit)}."
 
 
+def _suite_messages(suite: Suite, inquiry: Inquiry, gate: UsageGate) -> Iterator[str]:
+    for measure, test in inquiry.suite_tests[suite].items():
+        if measure.gate == gate and test.confirmed:
+            samples = inquiry.compared(suite, measure)
+            over = test.comparison.over_limit(samples) or samples
+            where = f"In {len(over):,} of {counted(len(samples), 'case')}"
+            yield f"{where}, {gate} {_rise(over, test.comparison)}"
+
+
 def findings(suite: Suite, inquiry: Inquiry, gate: UsageGate) -> Iterator[Finding]:
     for sample in suite.samples:
         if message := " ".join(_case_messages(sample, suite, inquiry, gate)):
             yield Finding(
                 gate=gate, suite=suite.name, case=sample.case.key.id, message=message, acceptable=True
             )
-    for measure, test in inquiry.suite_tests[suite].items():
-        if measure.gate != gate or not test.confirmed:
-            continue
-        samples = inquiry.unnamed(suite, measure)
-        base, head = _both(samples, measure)
-        if head > test.comparison.allowed(base):
-            message = (
-                f"The {gate} of {counted(len(samples), 'case')} together {_rise(samples, test.comparison)}"
-            )
-            yield Finding(gate=gate, suite=suite.name, message=message, acceptable=True)
-            return
+    if message := " ".join(_suite_messages(suite, inquiry, gate)):
+        yield Finding(gate=gate, suite=suite.name, message=message, acceptable=True)
 
 
 def _lost(samples: Sequence[Sample], measure: Measure) -> list[Sample]:
