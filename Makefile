@@ -31,6 +31,7 @@ lint-workflows: $(TOOLS)/.ready $(ACTIONLINT) ## Check action.yml and the workfl
 	$(TOOLS)/bin/check-jsonschema --builtin-schema vendor.github-actions action.yml
 
 test-openapi: .venv/.dev ## Check our requests against GitHub's OpenAPI description; needs npm
+	$(BIN)/python tests/support/fetch_openapi.py
 	$(BIN)/pytest -m openapi
 
 test-install: .venv/.dev ## Install from a wheel and from git, and run the demo

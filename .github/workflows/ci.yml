@@ -1,0 +1,87 @@
+# Linted, and its `action` job is replayed by `make test-image`. It has not run on GitHub itself.
+name: ci
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ci-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  checks:
+    name: make ${{ matrix.targets }} (Python ${{ matrix.python }})
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { python: "3.11", targets: demo lint test test-openapi }
+          - { python: "3.11", targets: test-install test-image }
+          - { python: "3.13", targets: demo test }
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: ${{ matrix.python }}
+      - run: xargs make --keep-going <<<"$TARGETS"
+        env:
+          TARGETS: ${{ matrix.targets }}
+
+  workflows:
+    name: make lint-workflows
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - run: |
+          "$CONDA/bin/conda" create --quiet --yes --prefix "$RUNNER_TEMP/lint" --override-channels --channel conda-forge actionlint
+          make lint-workflows ACTIONLINT="$RUNNER_TEMP/lint/bin/actionlint"
+
+  # The token may not write, so the example's red check is never posted on a real commit.
+  action:
+    name: The action goes red and green
+    # The action runs no agent for a fork's pull request.
+    if: github.event_name == 'push' || github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - run: .github/example-branches.sh
+      - id: red
+        name: An exception is added to the skill
+        uses: ./ # zizmor: ignore[self-repository] actionlint does not know `$/`
+        continue-on-error: true
+        with:
+          base: example/base
+          head: example/exception
+          comment: "false"
+          report-dir: agent-eval-report/red
+      - id: green
+        name: A typo is mended
+        uses: ./ # zizmor: ignore[self-repository] actionlint does not know `$/`
+        with:
+          base: example/base
+          head: example/typo
+          comment: "false"
+          report-dir: agent-eval-report/green
+      - name: Both were evaluated, and only the first failed
+        run: |
+          echo "red: $RED; green: $GREEN"
+          test "$RED" = "failure fail true"
+          test "$GREEN" = "success pass true"
+        env:
+          RED: ${{ steps.red.outcome }} ${{ steps.red.outputs.verdict }} ${{ steps.red.outputs.evaluated }}
+          GREEN: ${{ steps.green.outcome }} ${{ steps.green.outputs.verdict }} ${{ steps.green.outputs.evaluated }}
