@@ -9,9 +9,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, ValidationError
 
 from agent_eval import limits
 from agent_eval.agents.agent import Agent, AgentSettings, Task
-from agent_eval.agents.environment import VariableName
 from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.tree import Tree
+from agent_eval.environment import VariableName
 from agent_eval.errors import TrialError
 from agent_eval.processes import ending, shell
 from agent_eval.schema import OneOrMore, Strict, Text
@@ -44,6 +44,9 @@ class _ReportedCall(Strict):
     name: Text
     args: dict[str, Any] = {}
     denied: bool = False
+
+    def traced(self) -> ToolCall:
+        return ToolCall(self.name, self.args, "denied" if self.denied else "run")
 
 
 class _Result(Strict):
@@ -95,8 +98,7 @@ class CommandAgent(Agent):
             answer=done.stdout,
             latency_ms=done.elapsed_ms,
             usage=usage,
-            tool_calls=calls
-            and tuple(ToolCall(c.name, c.args, "denied" if c.denied else "run") for c in calls),
+            tool_calls=None if calls is None else tuple(call.traced() for call in calls),
             skills=result.skills,
             files_read=files and tuple(path.removeprefix(f"{workspace.folder}/") for path in files),
         )

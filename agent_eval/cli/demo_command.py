@@ -36,7 +36,7 @@ def _demonstrate(folder: Path) -> int:
     repository.build(folder)
     console = Console(markup=False, highlight=False)
     console.print('A skill says "fall back to medium", and a wording guard checks that it does.')
-    console.print("The agent here is a stand-in: a small program that reads the skill. All else is real.")
+    console.print("The agent is a stand-in: a small program that reads the skill. The rest is real.")
     summary, all_right = Table("Change", "Wording guard", "agent-eval", "As it should be"), True
     for edit in repository.EDITS:
         console.print()

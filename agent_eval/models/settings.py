@@ -1,11 +1,11 @@
 """How to reach a model: the `judge:` section, and part of a `chat` agent's."""
 
-import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
+from agent_eval.environment import VariableName
 from agent_eval.errors import Problem
 from agent_eval.schema import JsonObject, Strict, Text
 from agent_eval.session import Session
@@ -38,7 +38,7 @@ class ModelSettings(Strict):
     """The model's name, as the API knows it."""
     base_url: Text | None = None
     """A server other than the provider's, such as `http://localhost:11434/v1`. A key is then optional."""
-    api_key_env: Text | None = None
+    api_key_env: VariableName | None = None
     """The environment variable that holds the key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
     params: JsonObject = Field(default_factory=dict)
     """Further fields of each request, such as `max_tokens`, sent as given."""
@@ -55,13 +55,6 @@ class ModelSettings(Strict):
             raise ValueError("Write a whole address, such as http://localhost:8000/v1.")
         if "@" in url.netloc:
             raise ValueError("Keep credentials out of the address. Name a variable in `api_key_env`.")
-        return value
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_a_variable(cls, value: str | None) -> str | None:
-        if value is not None and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
-            raise ValueError("Give the name of an environment variable, without `$`, and never the key.")
         return value
 
     @field_validator("params")

@@ -12,6 +12,9 @@ from agent_eval.changes.reach import Reach, Rule
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.rules.suites import SuiteInForce
 
+_GUARDED = "named by a guard"
+_OWN_CODE = "the agent's own code"
+
 
 class Claim(NamedTuple):
     """One suite's hold on a changed file."""
@@ -84,12 +87,14 @@ class Changes:
             prompts |= reach.behaviour(_given_to_agent(suite), changes)
             named |= _named_by_rules(suite, reach.tree)
         for path, change in changes.items():
-            why = named.get(path) or listed.get(path) or prompts.get(path)
+            why = listed.get(path) or prompts.get(path)
+            if path in named and not (why and named[path] == _GUARDED):
+                why = named[path]
             if pattern := change.matched_by(ignored):
                 change.ignored_by = pattern
             elif why:
-                is_rule = path in suite.rule_files or (path in named and path not in prompts)
-                change.claims.append(Claim(suite, why, needs_coverage=not is_rule))
+                needs_coverage = why != named.get(path) or (path in prompts and why == _OWN_CODE)
+                change.claims.append(Claim(suite, why, needs_coverage))
             change.untested |= bool(change.matched_by(untested))
 
 
@@ -126,9 +131,9 @@ def _named_by_rules(suite: SuiteInForce, tree: Tree) -> dict[str, str]:
 
     guards = suite.config.guards
     groups = {
-        "named by a guard": [*(g.file for g in guards if g.file), *words(g.run for g in guards if g.run)],
+        _GUARDED: [*(g.file for g in guards if g.file), *words(g.run for g in guards if g.run)],
         "a script of a guard or a check": list(suite.scripts),
-        "the agent's own code": words(command for agent in suite.agents for command in agent.commands()),
+        _OWN_CODE: words(command for agent in suite.agents for command in agent.commands()),
         "the config": list(suite.rule_files),
         "a case file": list(suite.case_files),
     }

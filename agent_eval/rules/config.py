@@ -28,7 +28,7 @@ class Guard(TextExpectations):
         if bool(self.file) != self.expects_text or bool(self.file) == bool(self.run):
             raise invalid(
                 "A guard checks one file's text, or runs one command.",
-                "Write `{file: PATH, contains: TEXT}` (or not_contains, regex, not_regex), or `{run: COMMAND}`.",
+                "Write `{file: PATH, contains: TEXT}` (or not_contains, regex), or `{run: COMMAND}`.",
             )
         return self
 

@@ -58,9 +58,7 @@ def _explain(error: ErrorDetails) -> tuple[Location, str, str]:
     if kind in _WANTED:
         wanted, fix = _WANTED[kind]
         return location, f"{name} must be {wanted}.", fix
-    given = str(error["input"])[:60]
-    return (
-        location,
-        f"{name} cannot be `{given}`.",
-        error["msg"].removeprefix("Value error, ").rstrip(".") + ".",
-    )
+    if kind == "value_error":
+        # The value is not repeated: it may be a key that was pasted by mistake.
+        return location, f"{name} is not valid.", error["msg"].removeprefix("Value error, ")
+    return location, f"{name} cannot be `{str(error['input'])[:60]}`.", f"{error['msg']}."

@@ -84,10 +84,11 @@ def edited_jobs(sides: Sides) -> list[Finding]:
         if job.meaning not in (other.meaning for other in now):
             namesakes = [other for other in now if other.name == job.name]
             after = min(namesakes, key=lambda other: other.workflow.path != job.workflow.path, default=None)
+            verb = "alters" if after else "removes"
             findings.append(
                 Finding(
                     gate="rules",
-                    message=f"This change {'alters' if after else 'removes'} `{job.name}`, the gate's own job.",
+                    message=f"This change {verb} `{job.name}`, the gate's own job.",
                     path=(after or job).workflow.path,
                     line=after.workflow.line(("jobs", job.name)) if after else None,
                     before=job.meaning,

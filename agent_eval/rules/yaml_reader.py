@@ -49,7 +49,7 @@ class _Reader:
         return data
 
     def _value(self, event: Any, location: Location) -> Any:
-        self.lines.setdefault(location, event.start_mark.line + 1)
+        self.lines.setdefault(location, _line(event))
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, len(location))
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
@@ -83,7 +83,7 @@ class _Reader:
             if key in own:
                 first = self.lines[*location, key]
                 raise self._problem(event, f"`{key}` is given twice, first on line {first}.", "Keep one.")
-            self.lines[*location, key] = event.start_mark.line + 1
+            self.lines[*location, key] = _line(event)
             own[key] = self._value(next(self._events), (*location, key))
         merged = own.pop(_MERGE_KEY, [])
         for source in merged if isinstance(merged, list) else [merged]:
@@ -119,4 +119,8 @@ class _Reader:
             raise self._problem(event, cause, "Use fewer aliases, or split the file.")
 
     def _problem(self, event: Any, cause: str, fix: str) -> Problem:
-        return Problem(cause, fix=fix, path=self._path, line=event.start_mark.line + 1)
+        return Problem(cause, fix=fix, path=self._path, line=_line(event))
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

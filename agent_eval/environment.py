@@ -1,4 +1,4 @@
-"""The variables that a config may hand to an agent."""
+"""The variables that a config may hand to an agent or a model API."""
 
 import re
 from typing import Annotated
@@ -15,9 +15,11 @@ _RUNNERS_OWN = re.compile(
 def _checked(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_]\w*", name):
         # The text is not repeated: it may be a key that was pasted here by mistake.
-        raise invalid("`env` lists names of variables, not values.", "Write it as `env: [NAME]`.")
+        raise invalid(
+            "This takes the name of a variable, not its value.", "Write the name alone, without `$`."
+        )
     if _RUNNERS_OWN.fullmatch(name):
-        raise invalid(f"`{name}` is never given to an agent.", "Give the agent a secret of its own.")
+        raise invalid(f"`{name}` is the runner's, and is never passed on.", "Use a secret of its own.")
     return name
 
 

@@ -1,0 +1,100 @@
+"""Each gate, through the real command line."""
+
+import pytest
+
+from tests.support.project import CHANGE_B, HARMLESS, RULE, SKILL, behaviour, cases, skill
+
+GUARD = [{"file": SKILL, "contains": RULE}]
+
+
+def test_change_b_passes_the_guard_and_is_stopped_at_its_line(project):
+    run = project.start(guards=GUARD).write(CHANGE_B).run().ends("fail", "critical", "regression")
+    finding = run.finding("critical")
+    assert (finding["case"], finding["path"], finding["line"]) == ("unknown-near-deadline", SKILL, 6)
+    assert run.report["accept_token"] is None
+
+
+def test_change_a_is_stopped_before_any_call(project):
+    run = project.start(guards=GUARD).write({SKILL: skill("")}).run().ends("fail", "guard")
+    assert run.report["agent_calls"] == 0
+
+
+def test_a_guard_on_a_missing_file_fails_even_when_negated(project):
+    project.start(guards=[{"file": "gone.md", "not_contains": "x"}]).write(HARMLESS).run().ends(
+        "fail", "guard"
+    )
+
+
+def test_a_guard_command_sees_head_and_shows_its_output(project):
+    project.start(guards=[{"run": f"! grep 'That is all' {SKILL}"}]).write(HARMLESS)
+    assert "That is all." in project.run().ends("fail", "guard").finding("guard")["message"]
+    project.plan().ends("pass")
+
+
+def test_a_harmless_edit_is_evaluated_as_planned(project):
+    plan = project.start().write(HARMLESS).plan().ends("pass").report
+    run = project.run().ends("pass").report
+    assert (plan["evaluated"], plan["agent_calls"], run["evaluated"]) == (False, 0, True)
+    assert plan["suites"][0]["calls"] == 14 <= run["agent_calls"]
+
+
+def test_an_unrelated_edit_calls_nothing_unless_all_is_asked(project):
+    report = project.start().write({"README.md": "new"}).run().ends("pass").report
+    assert (report["evaluated"], report["agent_calls"], report["changed"]) == (False, 0, [])
+    assert project.run("--all").ends("pass").report["evaluated"]
+
+
+def test_a_gain_in_one_case_does_not_hide_a_loss_in_another(project):
+    suite = cases(*({"id": name, "input": name, "expected": "ok"} for name in "abc"))
+    project.start(suite | behaviour("answer = 'no' if text == 'a' else 'ok'"))
+    run = project.write(behaviour("answer = 'no' if text == 'b' else 'ok'")).run().ends("fail", "regression")
+    assert [run.case(name)["status"] for name in "bc"] == ["regressed", "same"]
+
+
+def test_the_floor_holds_when_both_sides_are_bad(project):
+    project.start(cases({"id": "a", "input": "x", "expected": "never"})).write(HARMLESS).run().ends(
+        "fail", "score"
+    )
+
+
+def test_a_trials_score_is_the_weighted_mean_of_its_checks(project):
+    checks = [{"contains": "low", "weight": 3}, {"contains": "never"}]
+    run = project.start(cases({"id": "a", "input": "x", "checks": checks})).write(HARMLESS).run().ends("pass")
+    assert (run.case("a")["head"]["passed"], run.case("a")["head"]["score"]) == (0, 0.75)
+
+
+@pytest.mark.parametrize("unit", ["cost_usd", "input_tokens"])
+def test_a_dearer_head(project, unit):
+    project.start(behaviour(f"result = {{{unit!r}: 1}}"), max_spend_usd=1000)
+    project.write(behaviour(f"result = {{{unit!r}: 3}}")).run().ends("fail", "cost")
+
+
+def test_a_slower_head(project):
+    project.start(concurrency=16).write(behaviour("time.sleep(1.5)")).run().ends("fail", "latency")
+
+
+def test_reaching_the_spend_cap_is_an_error(project):
+    project.start(behaviour("result = {'cost_usd': 1}"), max_spend_usd=3, concurrency=1).write(HARMLESS)
+    run = project.run().ends("error", "error")
+    assert "max_spend_usd" in run.log and run.report["agent_calls"] == 3
+    assert run.report["accept_token"] is None
+
+
+def test_only_the_suites_whose_paths_changed_run(project):
+    suites = {"skills": {"paths": ".agents/**"}, "prompts": {"paths": "prompts/**"}}
+    run = project.start(suites=suites).write(CHANGE_B).run().ends("fail", "critical", "regression")
+    assert {case["suite"] for case in run.report["cases"]} == {"skills"}
+
+
+def test_a_report_is_written_when_nothing_can_run(project):
+    assert (
+        "agent-eval.yml:2" in project.start({"agent-eval.yml": "paths: [\n"}).run().ends("error", "error").log
+    )
+    assert "`nowhere` is not a commit" in project.run("--base", "nowhere").ends("error", "error").log
+    assert "git checkout" in project.run(cwd=project.temp).ends("error", "error").log
+
+
+def test_the_demo_gets_all_three_verdicts_right(project):
+    done = project.cli("demo", cwd=project.temp)
+    assert done.returncode == 0 and "stand-in" in done.stdout
+    assert not list(project.temp.iterdir())
