@@ -17,6 +17,8 @@ from agent_eval.verdict.suspects import CaseTest
 
 STEPS = 20
 REHEARSALS = 100
+# Beyond this the figure is on the safe side, and the rehearsals stay quick.
+MOST_TRIALS_REHEARSED = 20
 # A suite's drop of this many standard errors of the screening round is confirmed in most runs.
 SUITE_ERRORS = 1.55
 OUTCOMES = Trial(passed=False, score=0), Trial(passed=True, score=1)
@@ -28,7 +30,7 @@ def sensitivity(suite: Suite, inquiry: Inquiry) -> Sensitivity:
     if not rates:
         return Sensitivity(suite=suite.name, case_drop=None, suite_drop=None)
     alpha = inquiry.budget.stake_of_one_more("case" if suite.existing else "added case")
-    trials = median_low(sample.case.trials for sample in compared)
+    trials = min(MOST_TRIALS_REHEARSED, median_low(sample.case.trials for sample in compared))
     case_drop = _case_drop(round(fmean(rates) * STEPS), trials, 2.0 ** floor(log2(alpha)))
     together = _suite_drop(compared) if len(suite.existing) > 1 else None
     # Where every case drops, one confirmed case is enough.
