@@ -44,6 +44,7 @@ test-model: .venv/.dev $(MODEL)/.ready ## Run the gate on a small real model
 	$(BIN)/pytest -m real_model tests/real_model --capture=no
 
 picture: .venv/.dev $(MODEL)/.ready ## Redraw docs/comment.png from a run on that model; needs Chromium
+	@mkdir -p .cache
 	$(BIN)/pytest -m real_model tests/real_model -k change_b --basetemp .cache/picture
 	$(BIN)/python docs/render_comment.py .cache/picture/comment.md docs/comment.png
 
