@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 from agent_eval.changes.patterns import Patterns
 
@@ -18,7 +18,13 @@ Policy = Callable[[Any, Any], Ruling]
 
 
 def meaning(value: Any) -> str:
-    return json.dumps(to_jsonable_python(value, serialize_as_any=True), sort_keys=True)
+    """Equal for values that say the same: 1 and 1.0 do, and 1 and true do not."""
+    data = json.loads(to_json(value, serialize_as_any=True), parse_float=_number)
+    return json.dumps(data, sort_keys=True)
+
+
+def _number(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def fixed(base: Any, head: Any) -> Ruling:
