@@ -15,9 +15,9 @@ pytestmark = pytest.mark.openapi
 
 def operation_of(request, description):
     for template, operations in description["paths"].items():
-        if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), request.path):
-            if operation := operations.get(request.method.lower()):
-                return operation
+        method = request.method.lower()
+        if method in operations and re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), request.path):
+            return operations[method]
     pytest.fail(f"GitHub has no {request.method} {request.path}")
 
 
