@@ -48,6 +48,7 @@ def _fill(report: Report, sides: Sides, options: Options, session: Session, prog
     report.changed = [change.path for change in plan.changes if change.is_behaviour]
     report.watched = list(dict.fromkeys(pattern for suite in plan.suites for pattern in suite.config.paths))
     report.suites = [selection.summary() for selection in plan.selections]
+    report.permissions = plan.permissions
     report.findings += plan.findings
     report.notes += plan.notes
     try:

@@ -8,7 +8,7 @@ from agent_eval.options import Options
 from agent_eval.planning.acceptance import Acceptances
 from agent_eval.planning.behaviour import Change, Changes
 from agent_eval.planning.selection import Selection, select
-from agent_eval.reports.report import Finding
+from agent_eval.reports.report import Finding, PermissionChange
 from agent_eval.rules.in_force import settle_rules
 from agent_eval.rules.suites import SuiteInForce
 
@@ -19,6 +19,7 @@ class Plan:
     suites: list[SuiteInForce]
     changes: list[Change]
     selections: list[Selection]
+    permissions: list[PermissionChange]
     findings: list[Finding]
     acceptances: Acceptances
     notes: list[str]
@@ -43,7 +44,23 @@ def make_plan(sides: Sides, options: Options) -> Plan:
     selections = [selection for selection in chosen if selection]
     for selection in selections:
         _require_prompts(sides, selection.suite, options.config)
-    return Plan(sides, suites, changes, selections, rules.findings, acceptances, notes)
+    permissions = _permission_changes(sides, changes)
+    findings = [*rules.findings, *(_widening(change) for change in permissions if change.widens)]
+    return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
+
+
+def _permission_changes(sides: Sides, changes: list[Change]) -> list[PermissionChange]:
+    behaviour = {change.path: change.names for change in changes if change.is_behaviour}
+    if not behaviour:
+        return []
+    from agent_eval.changes.permissions.diff import permission_changes
+
+    return permission_changes(sides, behaviour)
+
+
+def _widening(change: PermissionChange) -> Finding:
+    message = change.words[0].upper() + change.words[1:]
+    return Finding(gate="permissions", message=message, path=change.path, line=change.line, acceptable=True)
 
 
 def _require_prompts(sides: Sides, suite: SuiteInForce, config_path: str) -> None:

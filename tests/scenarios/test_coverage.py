@@ -51,7 +51,8 @@ def test_pointing_a_link_elsewhere(project):
 
 
 def test_imports_are_followed_but_not_prose_or_code(project):
-    text = "See @../docs/a.md, docs/prose.md, `@../docs/span.md`, me@../docs/mail.md\n```\n@../docs/fence.md\n```\n"
+    text = "See @../docs/a.md, docs/prose.md, `@../docs/span.md`, me@../docs/mail.md\n"
+    text += "```\n@../docs/fence.md\n```\n"
     text += "詳細は@../docs/ja.mdを参照\n"
     docs = {f"docs/{name}.md": "" for name in ("a", "deep/b", "prose", "span", "mail", "fence", "ja")}
     project.start(docs | {"prompts/main.md": text, "docs/a.md": "@deep/b.md @a.md"})

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
+from agent_eval import limits
 from agent_eval.changes.permissions.grants import (
     ALLOWED,
     ASKED,
@@ -94,15 +95,17 @@ def config_file(path: str, text: str) -> Permissions:
 
 def rules_file(path: str, text: str) -> Permissions:
     """Starlark has Python's syntax. The file is parsed, never run."""
+    if len(text) > limits.RULES_FILE_BYTES:
+        raise Unparseable(f"it is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB")
     try:
         statements = ast.parse(text, path).body
         found = [_prefix_rule(statement) for statement in statements]
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise Unparseable("it is not Starlark") from None
-    if None in found:
-        computed = "\n".join(
+        computed = "".join(
             ast.dump(node) for node, rule in zip(statements, found, strict=True) if rule is None
         )
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise Unparseable("it is not Starlark") from None
+    if computed:
         found.append([Grant(UNRANKED, "code other than plain prefix rules", computed)])
     return {"": [item for items in found for item in items or ()]}
 

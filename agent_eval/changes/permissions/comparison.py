@@ -15,6 +15,10 @@ class Difference(NamedTuple):
 def differences(before: Permissions, after: Permissions) -> Iterator[Difference]:
     for holder in {**after, **before}:
         old, new = before.get(holder, []), after.get(holder, [])
+        if holder not in before or holder not in after:
+            old, new = (
+                [i for i in side if not (isinstance(i, Grant) and i.kind.only_selects)] for side in (old, new)
+            )
         for found in (*_grants(old, new), *_levels(old, new), *_precedence(old, new)):
             # A holder's limits bind only the holder, so they come and go with it.
             if (holder in before or found.widens) and (holder in after or not found.widens):

@@ -59,7 +59,7 @@ def _pairs(sides: Sides, families: Mapping[str, Family]) -> Iterator[_Pair]:
 
 def _compared(sides: Sides, pair: _Pair) -> Iterator[Difference]:
     old, new = sides.base.text(pair.base_name) or "", sides.head.text(pair.head_name) or ""
-    if _leads_out_of_sight(sides.head, pair.head_name):
+    if sides.head.resolve(pair.head_name) is None:
         yield Difference("now a symlink that leads out of the repository", True, "")
     if old == new:
         return
@@ -80,10 +80,6 @@ def _renamed(before: Permissions, after: Permissions) -> Permissions:
     """A skill or subagent stays the same holder when only its name changes."""
     is_one_holder = len(before) == len(after) == 1
     return dict(zip(after, before.values(), strict=True)) if is_one_holder else before
-
-
-def _leads_out_of_sight(tree: Tree, name: str) -> bool:
-    return tree.resolve(name) is None
 
 
 def _line(text: str, subject: str) -> int | None:

@@ -3,10 +3,13 @@
 import posixpath
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 from agent_eval.changes.permissions import claude, codex, editors, frontmatter, gemini, hooks, mcp
 from agent_eval.changes.permissions.grants import Permissions
+from agent_eval.changes.settings_files import Unparseable, parse_settings
 from agent_eval.changes.tree import Sides
 
 
@@ -35,7 +38,7 @@ _FAMILIES = (
     Family(r"\.gemini/settings\.json|gemini-extension\.json", gemini.settings_file),
     Family(r"\.gemini/policies/.+\.toml", gemini.policy_file, _folder),
     Family(rf"\.mcp\.json|({_AGENT}|\.vscode)/(settings/)?mcp\.json", mcp.mcp_file),
-    Family(rf"{_AGENT}/(hooks/)?hooks\.json|\.github/hooks/[^/]+\.json", hooks.hooks_file, _folder),
+    Family(rf"({_AGENT}|hooks)/hooks\.json|\.github/hooks/[^/]+\.json", hooks.hooks_file, _folder),
     Family(r"\.cursor/cli\.json", editors.cursor_file),
     Family(r"opencode\.jsonc?", editors.opencode_file, _folder),
     Family(r"\.vscode/settings\.json", editors.vscode_file),
@@ -58,4 +61,18 @@ def family_of(name: str, sides: Sides) -> Family | None:
         for family in _FAMILIES
         if re.search(rf"(?<![^/])({family.ending})\Z", path, re.DOTALL)
     )
-    return next(fitting, None)
+    return next(fitting, None) or _named_by_manifest(name, sides)
+
+
+def _named_by_manifest(name: str, sides: Sides) -> Family | None:
+    roots = (
+        [name[: start.start()] for start in re.finditer(r"(?<![^/])", name)] if name.endswith(".json") else []
+    )
+    for root, manifest, tree in product(roots, _MANIFESTS, sides):
+        with suppress(Unparseable):
+            settings = parse_settings(manifest, tree.text(root + manifest) or "{}")
+            for key, read in (("hooks", hooks.hooks_file), ("mcpServers", mcp.mcp_file)):
+                files = settings[key] if isinstance(settings.get(key), list) else [settings.get(key)]
+                if any(isinstance(file, str) and posixpath.normpath(root + file) == name for file in files):
+                    return Family(re.escape(name), read)
+    return None

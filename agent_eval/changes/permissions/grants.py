@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from agent_eval.changes.permissions.covering import covering_rules
+from agent_eval.changes.settings_files import Unparseable
 
 _MOST_SHOWN = 200
 
@@ -20,6 +21,8 @@ class Kind(NamedTuple):
     covering: Callable[[str], Iterable[str]] = lambda subject: (subject,)
     """The subjects that certainly include a given one."""
     implied_by: "Kind | None" = None
+    only_selects: bool = False
+    """It picks from what its holder would have anyway."""
 
 
 ALLOWED = Kind("now allowed", "no longer allowed", covering=covering_rules)
@@ -78,9 +81,12 @@ Permissions = Mapping[str, list[Item]]
 
 
 def canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=str)
+    try:
+        return json.dumps(value, sort_keys=True, default=str)
+    except RecursionError:
+        raise Unparseable("it is nested too deeply") from None
 
 
 def code(text: str) -> str:
-    line = " ".join(text.replace("`", "'").split())
+    line = " ".join(text.encode(errors="replace").decode().replace("`", "'").split())
     return f"`{line[:_MOST_SHOWN]}…`" if len(line) > _MOST_SHOWN else f"`{line or repr('')}`"

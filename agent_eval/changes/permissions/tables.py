@@ -53,7 +53,7 @@ def listed(kind: Kind) -> Reader:
 
 def only(kind: Kind = OFFERED) -> Reader:
     """A list of all that is permitted. Without the list, everything is."""
-    starred = kind._replace(covering=lambda subject: ("*", *kind.covering(subject)))
+    starred = kind._replace(covering=lambda subject: ("*", *kind.covering(subject)), only_selects=True)
     return lambda key, value: listed(starred)(key, ["*"] if value is ABSENT else value)
 
 
