@@ -13,6 +13,7 @@ from agent_eval.signals import interruptible
 COMMANDS = {
     "run": "run the cases on base and head, and give the verdict",
     "plan": "say what would run and why, without calling the agent",
+    "doctor": "find mistakes in the workflows, the config and the cases",
     "demo": "watch the gate stop a bad change, with no key and no network",
 }
 _EXIT_CODES = "exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)"

@@ -1,0 +1,1 @@
+"""Commands that help to set up a gate and keep it sound."""

@@ -1,0 +1,1 @@
+"""Finds the mistakes in a set-up before a pull request does."""

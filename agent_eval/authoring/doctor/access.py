@@ -1,0 +1,84 @@
+"""What the gate's step has to be given: the token's permissions, and the model keys."""
+
+import re
+from collections.abc import Iterator
+
+from agent_eval.authoring.doctor.diagnosis import Flaw
+from agent_eval.authoring.doctor.gates import Gate, block, mapping, whole, words
+from agent_eval.models.settings import ModelSettings
+from agent_eval.reports.wording import names
+from agent_eval.rules.config import SuiteConfig
+from agent_eval.rules.loading import Rules
+from agent_eval.rules.workflows import steps
+
+_LEVELS = {"read": 1, "write": 2}
+_JOB_TOKEN = re.compile(r"^$|github\.token|secrets\.github_token", re.IGNORECASE)
+_KEY_NAME = re.compile(r"(KEY|TOKEN|SECRET)$")
+_EXPORTS_SECRETS = re.compile(r"secret|vault|credential|auth|login|env", re.IGNORECASE)
+
+
+def permission_flaws(gate: Gate) -> Iterator[Flaw]:
+    if not gate.is_action or not _JOB_TOKEN.search(gate.input("github-token")):
+        return
+    needed = _needed(gate)
+    owners = (owner for job in reversed(gate.jobs) for owner in (block(job), whole(job.workflow)))
+    owner = next((owner for owner in owners if "permissions" in owner.keys), None)
+    granted = owner.keys["permissions"] if owner else "read-all"
+    missing = [
+        f"{scope}: {level}" for scope, level in needed.items() if _level(granted, scope) < _LEVELS[level]
+    ]
+    if missing and owner:
+        replaces = " A job's `permissions` replace the workflow's." if owner.location else ""
+        cause = f"The gate's token lacks {names(missing)}.{replaces}"
+        yield owner.flaw("permission", cause, "Add what is missing here.", "permissions")
+    elif missing:
+        cause = "The job has no `permissions`, and a repository's default token may only read."
+        fix = f"Give it {names([f'{scope}: {level}' for scope, level in needed.items()])}."
+        yield block(gate.jobs[0]).flaw("permission", cause, fix)
+
+
+def _needed(gate: Gate) -> dict[str, str]:
+    if gate.is_shard:
+        return {"contents": "read"}
+    # Accept commands are read even where no comment is written.
+    comments = gate.input("comment", "true").lower() == "true"
+    return {"contents": "read", "checks": "write", "pull-requests": "write" if comments else "read"}
+
+
+def _level(granted: object, scope: str) -> int:
+    level = granted.removesuffix("-all") if isinstance(granted, str) else mapping(granted).get(scope)
+    return _LEVELS.get(str(level), 0)
+
+
+def key_flaws(gate: Gate, rules: Rules, shard_jobs: set[str]) -> Iterator[Flaw]:
+    job = gate.jobs[-1]
+    merges = not shard_jobs.isdisjoint(words(job.keys.get("needs"))) or "agent-eval merge" in gate.script
+    if merges or not (gate.is_action or gate.script):
+        return
+    for suite in rules.suites.values():
+        for user, choices in _keys(suite.config):
+            if choices and not any(_may_be_set(gate, name) for name in choices):
+                cause = f"The {user} needs `{choices[0]}`, which this step is not given."
+                fix = f"Add `{choices[0]}: ${{{{ secrets.{choices[0]} }}}}` to the step's `env`."
+                yield gate.step.flaw("key", cause, fix)
+
+
+def _keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:
+    """Who needs a key, and the variables of which one must hold it."""
+    for user, settings in (("agent", config.agent), ("judge", config.judge)):
+        if isinstance(settings, ModelSettings):
+            if settings.api_key_env or not settings.base_url:
+                yield user, [settings.key_name]
+        elif settings and not getattr(settings, "base_url", None):
+            yield user, [name for name in settings.secret_names() if _KEY_NAME.search(name)]
+
+
+def _may_be_set(gate: Gate, name: str) -> bool:
+    job = gate.jobs[-1]
+    for env in (keys.get("env") for keys in (gate.step.keys, job.keys, job.workflow.data)):
+        if isinstance(env, str) or mapping(env).get(name):
+            return True
+    return name in gate.script or any(
+        "GITHUB_ENV" in str(step.get("run")) or _EXPORTS_SECRETS.search(str(step.get("uses")))
+        for step in steps(job.keys)[: int(gate.step.location[-1])]
+    )

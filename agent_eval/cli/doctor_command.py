@@ -1,0 +1,29 @@
+"""Finds mistakes in the workflows, the config and the cases, each with its place and fix.
+
+It reads the working tree and calls no model. With GITHUB_TOKEN or GH_TOKEN set, it also asks
+GitHub whether the default branch requires the gate.
+
+exit codes: 0 no findings, 1 findings, 2 could not look
+"""
+
+import argparse
+from pathlib import Path
+
+from agent_eval.authoring.doctor import output
+from agent_eval.authoring.doctor.examination import diagnose
+from agent_eval.cli import comparing
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    comparing.add_config_argument(parser)
+    parser.add_argument("--json", metavar="FILE", type=Path, help="write the findings as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    secrets = comparing.local_secrets()
+    config = args.config and comparing.config_path(args.config)
+    diagnosis = output.masked(diagnose(Path.cwd(), config, ask_github=True, secrets=secrets), secrets)
+    output.show(diagnosis)
+    if args.json:
+        output.write_json(diagnosis, args.json)
+    return diagnosis.exit_code

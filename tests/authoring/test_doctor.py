@@ -1,0 +1,239 @@
+"""Doctor on real repositories: each mistake is found at its line, and sound set-ups are left alone."""
+
+import json
+
+import pytest
+
+from agent_eval.authoring.doctor.events import selects
+from agent_eval.authoring.doctor.examination import diagnose
+from tests.support.loopback import Loopback, Response
+from tests.support.project import ORDINARY, ROOT, SKILL, Symlink, cases, config, skill
+
+FILE = ".github/workflows/gate.yml"
+ACTION = "- uses: OWNER/agent-eval@main"
+WORKFLOW = f"""\
+on:
+  pull_request:
+  merge_group:
+permissions: {{contents: read, checks: write, pull-requests: write}}
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    steps:
+      {ACTION}
+        env: {{ANTHROPIC_API_KEY: secret}}
+"""
+CHAT = {"type": "chat", "api": "anthropic", "model": "m", "skills": ".agents/skills"}
+TOKEN = "dummy-token-for-doctor"
+
+
+def edited(old, new):
+    assert old in WORKFLOW
+    return {FILE: WORKFLOW.replace(old, new)}
+
+
+def job(line):
+    return edited("    steps:", f"    {line}\n    steps:")
+
+
+def step(line):
+    return edited(ACTION, f"{ACTION}\n        {line}")
+
+
+def trigger(line):
+    return edited("  pull_request:", f"  pull_request:\n    {line}")
+
+
+def script(line):
+    return edited(ACTION, f"- run: {line}")
+
+
+def rules(**keys):
+    return config(**{"paths": [".agents/skills/**"], "agent": CHAT} | keys)
+
+
+def skills(*names):
+    return {f".agents/skills/{name}/SKILL.md": skill(name=name) for name in names}
+
+
+def tied(**ties):
+    return cases(ORDINARY | ties)
+
+
+def called_by(line):
+    caller = f"on: [pull_request, merge_group]\njobs:\n  call:\n    uses: ./{FILE}\n    {line}\n"
+    return edited("pull_request:\n  merge_group", "workflow_call") | {".github/workflows/ci.yml": caller}
+
+
+@pytest.fixture
+def repo(project):
+    return project.commit({FILE: WORKFLOW, SKILL: skill(), **cases(ORDINARY), **rules()})
+
+
+SHARDED = """\
+on: [pull_request, merge_group]
+jobs:
+  shards:
+    permissions: {contents: read}
+    steps: [{uses: OWNER/agent-eval@main, with: {shard: 1/2}, env: {ANTHROPIC_API_KEY: secret}}]
+  gate:
+    needs: shards
+    if: ${{ !cancelled() }}
+    permissions: write-all
+    steps: [{uses: OWNER/agent-eval@main}]
+"""
+SOUND = [
+    {FILE: SHARDED},
+    {FILE: "\ufeff" + WORKFLOW.replace("\n", "\r\n")},
+    job("needs: build\n    if: always()"),
+    job("if: github.event_name != 'push'"),
+    job("if: always() && (github.event_name == 'pull_request' || github.event_name == 'merge_group')"),
+    step("continue-on-error: false"),
+    step("with: {config: '${{ matrix.config }}'}"),
+    trigger("branches: ['ma*', release/**]"),
+    script("agent-eval run || exit 1"),
+    script("agent-eval run | tee log\n        shell: bash"),
+    script("agent-eval run; rm log || true"),
+    called_by("secrets: inherit"),
+    {FILE: WORKFLOW.replace("ANTHROPIC", "OTHER")} | rules(agent=CHAT | {"base_url": "http://models/v1"}),
+    {".github/workflows/other.yml": "a: [", "README.md": "text"},
+    {".claude/skills": Symlink("../.agents/skills")},
+    {"CLAUDE.md": "text"} | rules(untested=["CLAUDE.md"]),
+    skills("a") | tied(skill="triage", paths=".agents/skills/a/**"),
+    skills("a") | tied(skill="triage") | rules(untested=[".agents/skills/a/**"]),
+]
+
+
+@pytest.mark.parametrize("files", SOUND)
+def test_a_sound_set_up_has_no_findings(repo, files):
+    assert diagnose(repo.write(files).path).findings == []
+
+
+def test_the_shipped_workflows_are_sound(repo):
+    examples = {p.name: p.read_text() for p in (ROOT / "examples/workflows").glob("*.yml")}
+    repo.write({FILE: None} | {f".github/workflows/{name}": text for name, text in examples.items()})
+    assert diagnose(repo.path).findings == []
+
+
+MISTAKES = [
+    (job("if: github.actor != 'bot'"), "job-if", "if:"),
+    (job("if: github.event_name == 'pull_request'"), "job-if", "if:"),
+    (job("if: always() && !(github.event_name == 'merge_group')"), "job-if", "if:"),
+    (job("needs: build"), "needs", "needs:"),
+    (job("continue-on-error: true"), "continue-on-error", "continue-on-error"),
+    (job("name: Agent Eval"), "job-name", "Agent Eval"),
+    (job("permissions: {contents: read}"), "permission", "{contents: read}"),
+    (step("if: steps.changed.outputs.any"), "step-if", "if:"),
+    (step("continue-on-error: true"), "continue-on-error", "continue-on-error"),
+    (step("with: {check-name: gate}"), "job-name", "gate:"),
+    (step("with: {config: evals.yml}"), "config-input", "config:"),
+    (step("with: {base: main}"), "no-gate", "on:"),
+    (script("agent-eval run --all || true"), "exit-code-lost", "run:"),
+    (script("agent-eval run 2>&1 | tee log"), "exit-code-lost", "run:"),
+    (trigger("paths: [prompts/**]"), "path-filter", "paths:"),
+    (trigger("branches: [master]"), "branch-filter", "branches:"),
+    (trigger("branches-ignore: ['**']"), "branch-filter", "branches-ignore:"),
+    (trigger("types: opened"), "event-types", "types:"),
+    (called_by("if: false"), "job-if", "if:"),
+    (edited("pull_request", "pull_request_target"), "pull-request-target", "pull_request_target"),
+    (edited("pull_request", "push"), "no-gate", "on:"),
+    (edited("  merge_group:\n", ""), "no-merge-group", "on:"),
+    (edited("permissions", "# permissions"), "permission", "gate:"),
+    (edited("ANTHROPIC", "OPENAI"), "key", "uses:"),
+    (edited("ubuntu-latest", "a: b"), "invalid-workflow", "a: b"),
+    (rules(judge={"api": "openai", "model": "m"}), "key", "uses:"),
+    (rules(trails=3), "invalid-rules", "trails"),
+    (rules(paths=[".agents/**", "promts/**"]), "pattern", "promts"),
+    (rules(paths=[".Agents/**"]), "pattern", ".Agents"),
+    (rules(untested=["gone/**"]), "pattern", "gone"),
+    (tied(skill="triage", paths="gone/**"), "pattern", "id:"),
+    (tied(skill=["triage", "triag"]), "unknown-skill", "id:"),
+    (rules(agent=CHAT | {"instructions": ["AGENT.md"]}), "missing-file", "AGENT.md"),
+    ({"AGENTS.md": "text"}, "unwatched", "paths:"),
+    ({"AGENTS.md": "text"} | rules(paths=[".agents/**", "AGENTS.md"]), "never-loaded", "paths:"),
+    (skills("a") | tied(skill="triage"), "skill-without-case", "---"),
+    (tied(skill="triage") | rules(untested=[SKILL]), "stale-untested", SKILL),
+]
+
+
+@pytest.mark.parametrize(("files", "kind", "at"), MISTAKES)
+def test_a_mistake_is_found_once_at_its_line(repo, files, kind, at):
+    (flaw,) = diagnose(repo.write(files).path).findings
+    assert flaw.kind == kind
+    assert at in (repo.path / flaw.path).read_text().splitlines()[flaw.line - 1]
+    assert flaw.fix
+
+
+@pytest.mark.parametrize(
+    ("patterns", "selected"),
+    [(["*"], False), (["**"], True), (["v[0-9]+/x?y"], True), (["**", "!v*/*"], False), (["+"], False)],
+)
+def test_branch_filters_are_read_as_github_reads_them(patterns, selected):
+    assert selects(patterns, "v10/y") is selected
+
+
+def test_ninety_skills_give_two_short_findings(repo):
+    repo.write(skills(*(f"s{n}" for n in range(90))))
+    repo.write({f".claude/skills/t{n}/SKILL.md": skill(name=f"t{n}") for n in range(90)})
+    found = diagnose(repo.path).findings
+    assert [flaw.kind for flaw in found] == ["skill-without-case", "unwatched"]
+    assert all(len(flaw.cause) < 300 for flaw in found)
+    assert "`.claude/skills/**`" in found[1].fix
+
+
+def test_the_command_goes_on_past_a_bad_config(repo):
+    repo.write(job("needs: build") | rules(**{"##[error]\x1b": 1}))
+    done = repo.cli("doctor", "--json", repo.root / "found.json")
+    found = json.loads((repo.root / "found.json").read_text())["findings"]
+    assert (done.returncode, [flaw["kind"] for flaw in found]) == (1, ["needs", "invalid-rules"])
+    assert f"{FILE}:8" in done.stdout and "Set GITHUB_TOKEN" in done.stdout
+    assert "##[" not in done.stdout and "\x1b" not in done.stdout
+
+
+def test_outside_a_repository_it_cannot_look(repo):
+    assert repo.cli("doctor", cwd=repo.temp).returncode == 2
+
+
+class Settings(Loopback):
+    def __init__(self, classic, rulesets):
+        super().__init__()
+        required = {"enforcement_level": "non_admins", "contexts": classic}
+        self.replies = {
+            "": Response({"default_branch": "main"}),
+            "/branches/main": Response({"protection": {"required_status_checks": required}}),
+            "/rules/branches/main": rulesets,
+        }
+
+    def respond(self, request):
+        assert request.headers["Authorization"].endswith(TOKEN)
+        return self.replies[request.path.removeprefix("/repos/acme/agents")]
+
+
+def ruleset(kind, **item):
+    return Response([{"type": "deletion"}, {"type": kind, "parameters": {kind: [item]}}])
+
+
+@pytest.mark.parametrize(
+    ("classic", "rulesets", "code", "said"),
+    [
+        ([], ruleset("required_status_checks", context="Agent Eval"), 0, "`main` requires `Agent Eval`"),
+        ([], ruleset("workflows", path=FILE, repository_id=1), 0, "`main` requires"),
+        (["gate"], Response({"message": "Not Found"}, 404), 0, "`main` requires `gate`"),
+        (["lint"], ruleset("required_status_checks", context="Agent Eval (push)"), 1, "not-required"),
+        ([], Response({"message": f"Bad credentials {TOKEN}"}, 401), 2, "401"),
+    ],
+)
+def test_with_a_token_it_asks_what_is_required(repo, classic, rulesets, code, said):
+    repo.git("remote", "add", "origin", "git@git.example.invalid:acme/agents.git")
+    with Settings(classic, rulesets) as github:
+        done = repo.cli("doctor", env={"GH_TOKEN": TOKEN, "GITHUB_API_URL": github.url})
+    assert done.returncode == code, done.stdout
+    assert said in done.stdout and TOKEN not in done.stdout
+
+
+def test_the_token_never_goes_to_a_host_that_only_the_remote_names(repo):
+    with Settings([], Response([])) as host:
+        repo.git("remote", "add", "origin", f"{host.url}/acme/agents.git")
+        done = repo.cli("doctor", env={"GITHUB_TOKEN": TOKEN})
+    assert (done.returncode, host.requests) == (0, [])
+    assert "set GITHUB_API_URL" in done.stdout
