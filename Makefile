@@ -9,7 +9,7 @@ ACTIONLINT := $(or $(shell command -v actionlint),$(AGENT_EVAL_DEV_CACHE)/action
 WORKFLOWS := $(wildcard .github/workflows/*.yml examples/workflows/*.yml)
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint lint-workflows test-openapi test-install test-image test-model picture pins
+.PHONY: help demo test lint lint-workflows test-openapi test-install test-agents test-image test-model picture pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -36,6 +36,9 @@ test-openapi: .venv/.dev ## Check our requests against GitHub's OpenAPI descript
 
 test-install: .venv/.dev ## Install from a wheel and from git, and run the demo
 	$(BIN)/pytest -m install -n auto
+
+test-agents: .venv/.dev ## Run the makers' agent programs against a scripted model; needs Node.js 20 and npm
+	$(BIN)/pytest -m agents -n auto
 
 test-image: .venv/.dev ## Build the image and run the action in it; needs Docker, or root, buildah and debootstrap
 	$(BIN)/pytest -m image tests/image --capture=no

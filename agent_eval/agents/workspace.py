@@ -16,7 +16,7 @@ from agent_eval.errors import TrialError
 from agent_eval.folders import remove
 from agent_eval.session import Session
 
-_INHERITED = (
+INHERITED = (
     *("PATH", "LANG", "LANGUAGE", "TZ"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
@@ -69,7 +69,7 @@ class Workspace:
         passed = {
             name: value
             for name, value in os.environ.items()
-            if name in _INHERITED or name in names or name.startswith("LC_")
+            if name in INHERITED or name in names or name.startswith("LC_")
         }
         return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp)}
 

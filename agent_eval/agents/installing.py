@@ -1,0 +1,172 @@
+"""Installs an agent's program from npm, once for each version."""
+
+import fcntl
+import os
+import platform
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from agent_eval.agents.workspace import INHERITED
+from agent_eval.errors import Problem, TrialError
+from agent_eval.folders import remove
+from agent_eval.processes import ending
+from agent_eval.session import Session
+
+# npm reads a version that ends like an archive, such as 1.0.0-a.tgz, as a file's name.
+_PLAIN_VERSION = re.compile(r"(?!.*\.(tgz|tar))\d+\.\d+\.\d+(-[a-z\d-]+(\.[a-z\d-]+)*)?", re.A | re.I)
+_VERSION_CHARACTERS = 64
+_TIMEOUT_S = 900
+_LOCK_POLL_S = 0.1
+_REGISTRY_TOKENS = ("NPM_TOKEN", "NODE_AUTH_TOKEN")
+# These outrank any setting of the user's that would leave the program out, or put it elsewhere.
+_NPM_OPTIONS = (
+    *("--global=false", "--location=project", "--dry-run=false", "--package-lock-only=false"),
+    *("--bin-links", "--include=optional", "--engine-strict"),
+    *("--no-audit", "--no-fund", "--no-update-notifier", "--no-color", "--loglevel=error", "--logs-max=0"),
+)
+_NETWORK_FIX = "Check npm's registry, proxy and certificate settings, and run again."
+_FIXES = {
+    "ETARGET": "Set `agent.version` to a published version, or leave it out.",
+    "EBADENGINE": "Put a newer Node.js on PATH.",
+    "ENOSPC": "Free some disk space.",
+}
+
+
+def installed(package: str, command: str, version: str, session: Session) -> Path:
+    """The executable `command` of that package, at exactly that version."""
+    if len(version) > _VERSION_CHARACTERS or not _PLAIN_VERSION.fullmatch(version):
+        raise Problem(
+            f"The version of {package} is not an exact one.",
+            fix="Write `agent.version` like 1.2.3: no range, tag, alias, path or URL.",
+        )
+    folder = _cache() / f"{package.replace('/', '+')}@{version}"
+    try:
+        if not _executable(folder, command).exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with _locked(folder.parent / "lock", session):
+                if not _executable(folder, command).exists():
+                    _install(package, command, version, folder, session)
+    except OSError as error:
+        raise Problem(
+            f"Could not install {package} in {folder.parent}: {error.strerror}.",
+            fix="Set XDG_CACHE_HOME to a folder that can be written.",
+        ) from None
+    return _executable(folder, command)
+
+
+def _cache() -> Path:
+    chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    root = chosen if chosen.is_absolute() else Path.home() / ".cache"
+    return root / "agent-eval" / f"programs-{sys.platform}-{platform.machine()}"
+
+
+def _executable(folder: Path, command: str) -> Path:
+    return folder / "node_modules/.bin" / command
+
+
+@contextmanager
+def _locked(path: Path, session: Session) -> Iterator[None]:
+    """Keeps out other threads as well as other processes, as each opens the file anew."""
+    with path.open("a") as file:
+        while True:
+            session.stop_if_asked()
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                session.stopping.wait(_LOCK_POLL_S)
+        yield
+
+
+def _install(package: str, command: str, version: str, folder: Path, session: Session) -> None:
+    """`folder` appears whole or not at all."""
+    _require_npm(package, session)
+    with _staging(folder.parent) as staging:
+        project = staging / "project"
+        project.mkdir()
+        # With this file here, npm takes no folder above for the project, and so reads no .npmrc there.
+        (project / "package.json").write_text("{}")
+        options = [f"--prefix={project}", f"--cache={staging / 'downloads'}", *_NPM_OPTIONS]
+        for step in (
+            ["install", "--ignore-scripts", f"{package}@{version}"],
+            # The maker's own install script runs, and those of its dependencies do not.
+            ["rebuild", "--ignore-scripts=false", package],
+        ):
+            _run(f"{package} {version}", ["npm", *step, *options], project, _npm_variables(session), session)
+        if not _executable(project, command).exists():
+            raise Problem(f"{package} {version} has no `{command}` program.", fix=_FIXES["ETARGET"])
+        remove(folder)
+        project.rename(folder)
+
+
+@contextmanager
+def _staging(cache: Path) -> Iterator[Path]:
+    for abandoned in cache.glob("unfinished-*"):
+        with suppress(OSError):
+            remove(abandoned)
+    staging = Path(tempfile.mkdtemp(prefix="unfinished-", dir=cache))
+    try:
+        yield staging
+    finally:
+        with suppress(OSError):
+            remove(staging)
+
+
+def _require_npm(package: str, session: Session) -> None:
+    if shutil.which("npm"):
+        return
+    # Only the action's own image sets this. On anyone's machine, system packages are left alone.
+    if not os.environ.get("AGENT_EVAL_IMAGE"):
+        raise Problem(
+            f"npm is needed to install {package}, and is not on PATH.",
+            fix="Install Node.js 20 or newer, with npm.",
+        )
+    env = _inherited() | {"DEBIAN_FRONTEND": "noninteractive"}
+    for step in (["update", "--error-on=any"], ["install", "--no-install-recommends", "nodejs", "npm"]):
+        apt = ["apt-get", "-qq", "-o", "Acquire::Retries=3", *step]
+        _run("Node.js", apt, session.scratch, env, session, "Check that the job can reach Debian's packages.")
+
+
+def _inherited() -> dict[str, str]:
+    return {name: os.environ[name] for name in INHERITED if name in os.environ}
+
+
+def _npm_variables(session: Session) -> dict[str, str]:
+    """What leads npm to the user's own settings. A registry's token is often the GitHub token."""
+    github_tokens = {os.environ.get(name) for name in ("INPUT_GITHUB-TOKEN", "GITHUB_TOKEN", "GH_TOKEN")}
+    settings = {
+        name: value
+        for name, value in os.environ.items()
+        if name.lower().startswith("npm_config_") or name in ("HOME", *_REGISTRY_TOKENS)
+        if value not in github_tokens
+    }
+    for name in settings.keys() & _REGISTRY_TOKENS:
+        session.secrets.add(settings[name])
+    return _inherited() | settings
+
+
+def _run(
+    what: str,
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    session: Session,
+    fix: str = _NETWORK_FIX,
+) -> None:
+    try:
+        done = session.processes.run(argv, cwd=cwd, env=env, timeout_s=_TIMEOUT_S)
+    except TrialError as error:
+        session.stop_if_asked()
+        # This limit is ours, and not the config's.
+        reason = str(error).replace(" (`timeout_s`)", "")
+        raise Problem(f"Could not install {what}: {reason}", fix=fix) from None
+    if done.code:
+        session.stop_if_asked()
+        reason = ending(done.stderr or done.stdout, session.secrets)
+        fix = next((known for code, known in _FIXES.items() if code in done.stderr), fix)
+        raise Problem(f"Could not install {what}: {reason}", fix=fix)
