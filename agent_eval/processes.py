@@ -55,7 +55,7 @@ class Processes:
         max_stdout_bytes: int = limits.STREAM_BYTES,
     ) -> Finished:
         with tempfile.TemporaryFile() as source:
-            source.write(stdin.encode())
+            source.write(stdin.encode(errors="replace"))
             source.seek(0)
             with self._started(argv, cwd, env, source.fileno()) as process:
                 started = time.monotonic()

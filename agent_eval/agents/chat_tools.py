@@ -69,39 +69,19 @@ class Toolbox:
 
 
 def declared_tool(declared: DeclaredTool) -> WorkingTool:
+    from agent_eval import json_schemas
+
     schema = {"type": "object", "properties": {}} | declared.parameters
-    check = _argument_check(declared.name, schema)
+    try:
+        mistake_in = json_schemas.compiled(schema)
+    except ValueError as error:
+        cause = f"The `parameters` of the tool `{declared.name}` are not a usable JSON Schema: {error}"
+        raise TrialError(cause) from None
 
     def run(args: Json) -> str:
-        check(args)
+        if mistake := mistake_in(args):
+            raise ToolFailed(f"Invalid arguments {mistake}")
         matching = (canned for canned in declared.when if canned.args.items() <= args.items())
         return next((canned.result for canned in matching), declared.result)
 
     return WorkingTool(Tool(declared.name, declared.description, schema), run)
-
-
-def _argument_check(name: str, schema: Json) -> Callable[[Json], None]:
-    from jsonschema import Draft202012Validator, SchemaError
-    from jsonschema.exceptions import best_match
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    invalid = f"The `parameters` of the tool `{name}` are not a usable JSON Schema"
-    kind = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
-    try:
-        kind.check_schema(schema)
-    except SchemaError as error:
-        raise TrialError(f"{invalid}: {error.message}.") from None
-    # With a registry of its own, a `$ref` is never fetched.
-    validator = kind(schema, registry=Registry())
-
-    def check(args: Json) -> None:
-        try:
-            mistake = best_match(validator.iter_errors(args))
-        except (Unresolvable, RecursionError):
-            raise TrialError(f"{invalid}: a `$ref` leads outside it, or in a circle.") from None
-        if mistake:
-            raise ToolFailed(f"Invalid arguments at {mistake.json_path}: {mistake.message}")
-
-    return check

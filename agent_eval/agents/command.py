@@ -69,7 +69,7 @@ class CommandAgent(Agent):
             done = self._session.processes.run(argv, cwd=workspace.folder, env=env, timeout_s=timeout_s)
             if done.code:
                 output = ending(done.stderr or done.stdout, self._session.secrets)
-                raise TrialError(f"`setup` exited with {done.code}: {output}")
+                raise TrialError(f"`setup` exited with {done.code}.\n{output}")
 
     def run(self, task: Task) -> Trace:
         workspace = task.workspace
@@ -91,7 +91,7 @@ class CommandAgent(Agent):
             # A crash explains a half-written result, and still has to be paid for.
             if done.code:
                 raise TrialError(
-                    f"The agent exited with {done.code}: {ending(done.stderr, self._session.secrets)}"
+                    f"The agent exited with {done.code}.\n{ending(done.stderr, self._session.secrets)}"
                 )
         calls, files = result.tool_calls, result.files_read
         return Trace(

@@ -1,14 +1,14 @@
 """What a check is, and what it gets to see."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from pydantic import PositiveFloat
 
 from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.tree import Entry
+from agent_eval.graders.judge import Judge
 from agent_eval.schema import Strict
 from agent_eval.session import Session
 from agent_eval.trace import Message, Trace
@@ -19,10 +19,12 @@ class Evidence:
     messages: Sequence[Message]
     trace: Trace
     workspace: Workspace | None
-    scripts: Mapping[str, Entry | None]
-    """The graders' scripts as the rules have them, whatever the workspace holds."""
     session: Session
     timeout_s: float
+    restore_scripts: Callable[[], None] = lambda: None
+    """Puts the graders' scripts into the workspace as the rules have them, whatever the agent did."""
+    judge: Judge | None = None
+    tied_skills: Sequence[str] = ()
 
     @property
     def answer(self) -> str:
@@ -39,6 +41,7 @@ class Check(Strict):
     """A subclass's first field is its name in a case, and any others are its options."""
 
     needs_workspace: ClassVar[bool] = False
+    needs_judge: ClassVar[bool] = False
 
     weight: PositiveFloat = 1
     """This check's share in the trial's score."""

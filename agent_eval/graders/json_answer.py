@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+NOT_JSON = "The answer is not JSON, whole or in one fenced block."
+
 _FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[^`\n]*$", re.MULTILINE)
 _ONE_LINE_BLOCK = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from agent_eval.graders import text
+from agent_eval.graders import rubric, schema, text, tools, usage, workspace
 from agent_eval.graders.check import Check
 from agent_eval.schema import did_you_mean, invalid
 
@@ -16,6 +16,19 @@ _ALL: list[type[Check]] = [
     text.OneOf,
     text.Regex,
     text.NotRegex,
+    schema.JsonSchema,
+    tools.ToolCalled,
+    tools.ToolNotCalled,
+    tools.ToolOrder,
+    tools.ToolDenied,
+    tools.SkillUsed,
+    tools.SkillNotUsed,
+    workspace.File,
+    workspace.Command,
+    usage.MaxCost,
+    usage.MaxLatency,
+    usage.MaxToolCalls,
+    rubric.Rubric,
 ]
 CHECKS = {check.name(): check for check in _ALL}
 
@@ -29,6 +42,8 @@ def _by_name(data: Any) -> Any:
     if not names:
         first = next(iter(data))
         raise invalid(f"Unknown check `{first}`.", did_you_mean(first, CHECKS), key=first)
+    if "file" in names:  # Its options have the names of other checks.
+        return workspace.File.model_validate(data)
     if len(names) > 1:
         raise invalid(f"`{names[0]}` and `{names[1]}` are two checks.", "Start each with `- `.", key=names[1])
     return CHECKS[names[0]].model_validate(data)

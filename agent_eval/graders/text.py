@@ -44,7 +44,7 @@ class ExactMatch(Check):
         try:
             found = json_answer.parse(evidence.answer)
         except ValueError:
-            return Outcome(False, "The answer is not JSON, whole or in one fenced block.")
+            return Outcome(False, json_answer.NOT_JSON)
         if not isinstance(found, dict):
             return Outcome(False, "The answer is not a JSON object.")
         for key, expected in self.exact_match.items():

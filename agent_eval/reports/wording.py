@@ -179,6 +179,8 @@ def next_steps(report: Report, *, retry: str, accept: str) -> list[str]:
 def _what_accepting_clears(findings: list[Finding]) -> str:
     staying = [finding for finding in findings if not finding.acceptable]
     cleared = _by_gate([finding for finding in findings if finding.acceptable])
+    if staying and any(finding.gate == "rules" for finding in findings):
+        return f"That clears {cleared}, and the next run goes by head's rules, which decide the rest anew."
     if staying:
         return f"That clears {cleared}, but not {_by_gate(staying)}, which must be fixed."
     return f"That clears {cleared}, until these files change again."

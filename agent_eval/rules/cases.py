@@ -73,6 +73,10 @@ class Case(Strict):
             )
         return reason
 
+    @property
+    def needs_judge(self) -> bool:
+        return any(check.needs_judge for check in self.checks)
+
     def first_trials(self, suite_trials: int) -> int:
         trials = self.trials or suite_trials
         return max(trials, CRITICAL_TRIALS) if self.critical else trials

@@ -60,6 +60,10 @@ class RulesLoader:
                 if (first := cases.setdefault(placed.case.id, placed)) is not placed:
                     cause = f"The id `{placed.case.id}` is already used at {first.path}:{first.line}."
                     raise Problem(cause, fix="Give each case its own.", path=path, line=placed.line)
+                if placed.case.needs_judge and not config.suites[name].judge:
+                    cause = f"Case `{placed.case.id}` has a `rubric`, and the config has no `judge`."
+                    fix = "Add `judge: {api: anthropic, model: MODEL}` to the config."
+                    raise Problem(cause, fix=fix, path=path, line=placed.line)
             if len(cases) > limits.CASES:
                 raise Problem(f"More than {limits.CASES:,} cases.", fix="Split them into suites.", path=path)
         return Suite(name, config.suites[name], cases)

@@ -40,7 +40,7 @@ class Guards:
                     timeout_s=self._suite.config.timeout_s,
                 )
             output = ending(done.stdout + done.stderr, self._session.secrets)
-            return f"`{guard.run}` exited with {done.code}. {output}".strip() if done.code else None
+            return f"`{guard.run}` exited with {done.code}.\n{output}".strip() if done.code else None
         text = self._sides.head.text(guard.file or "")
         unmet = "does not exist" if text is None else guard.unmet(text)
         return unmet and f"`{guard.file}` {unmet}."

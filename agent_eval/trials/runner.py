@@ -1,9 +1,11 @@
 """Runs and grades single trials of one suite's agent on one tree."""
 
 import itertools
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from agent_eval import limits
 from agent_eval.agents.agent import Agent, AgentSettings, Task
@@ -11,6 +13,7 @@ from agent_eval.agents.workspace import Workspace, Workspaces
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import TrialError
 from agent_eval.graders.check import Check, Evidence, Outcome
+from agent_eval.graders.judge import Judge
 from agent_eval.masking import Secrets
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
 from agent_eval.session import Session
@@ -23,9 +26,11 @@ _KEPT_REASON = 2_000
 
 
 class Runner:
-    def __init__(self, suite: SuiteInForce, settings: AgentSettings, tree: Tree, session: Session) -> None:
+    def __init__(
+        self, suite: SuiteInForce, settings: AgentSettings, tree: Tree, judge: Judge | None, session: Session
+    ) -> None:
         """Raises Problem if no trial could run, as when a key is missing."""
-        self._suite, self._session = suite, session
+        self._suite, self._tree, self._judge, self._session = suite, tree, judge, session
         self._agent: Agent | TrialError
         try:
             self._agent = settings.build(tree, session)
@@ -37,7 +42,9 @@ class Runner:
         try:
             return with_retries(lambda: self._attempt(entry), self._session.stopping)
         except TrialError as error:
-            return Trial(error=_kept(str(error), _KEPT_REASON, self._session.secrets))
+            # Without the workspace's path, one cause reads the same in every trial.
+            cause = re.sub(rf"{re.escape(str(self._session.scratch))}/\w+/(work/)?", "", str(error))
+            return Trial(error=_kept(cause, _KEPT_REASON, self._session.secrets))
 
     def _prepare(self, workspace: Workspace) -> None:
         self._working_agent().prepare(workspace, self._suite.config.timeout_s)
@@ -59,8 +66,10 @@ class Runner:
             trace = agent.run(Task(case.input, list(keys), timeout_s, workspace, case.files))
             if len(trace.answer.encode(errors="replace")) > limits.ANSWER_BYTES:
                 raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
-            scripts = {path: file for path, file in self._suite.scripts.items() if path not in case.files}
-            evidence = Evidence(case.input, trace, workspace, scripts, self._session, timeout_s)
+            restore = partial(self._restore_scripts, workspace, case.files)
+            evidence = Evidence(
+                case.input, trace, workspace, self._session, timeout_s, restore, self._judge, case.skill
+            )
             outcomes = [
                 Outcome(False, trace.gave_up) if trace.gave_up else check.grade(evidence)
                 for check in case.checks
@@ -68,6 +77,16 @@ class Runner:
         return _graded(
             case.checks, outcomes, len(case.checks) - entry.added_checks, trace, self._session.secrets
         )
+
+    def _restore_scripts(self, workspace: Workspace | None, case_files: Collection[str]) -> None:
+        assert workspace
+        for path, entry in self._suite.scripts.items():
+            if path in case_files:
+                continue
+            if entry:
+                workspace.write(path, self._tree.content(entry), entry.mode)
+            else:
+                workspace.clear(path)
 
 
 def _graded(

@@ -8,6 +8,7 @@ from functools import partial
 
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
+from agent_eval.graders.judge import Judge
 from agent_eval.planning.selection import Selection
 from agent_eval.session import Session
 from agent_eval.trials.pool import Pool
@@ -27,8 +28,11 @@ class SuiteTrials:
         suite = selection.suite
         session = replace(session, spend=Spend(suite.config.max_spend_usd, part_of=session.spend))
         trees = (tree.changed(dict.fromkeys(hidden)) for tree in sides)
+        judged = any(entry.case.needs_judge for entry in selection.cases)
+        judge = Judge(suite.config.judge, sides, session) if judged and suite.config.judge else None
         self.runners = [
-            Runner(suite, agent, tree, session) for agent, tree in zip(suite.agents, trees, strict=True)
+            Runner(suite, agent, tree, judge, session)
+            for agent, tree in zip(suite.agents, trees, strict=True)
         ]
         self.cases = {CaseKey(suite.name, entry.case.id): entry for entry in selection.cases}
         self.pool = Pool(suite.config.concurrency, session)

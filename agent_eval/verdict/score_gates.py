@@ -29,15 +29,13 @@ def critical(suite: Suite, inquiry: Inquiry) -> Iterator[Finding]:
         if not sample.fails_critical:
             continue
         acceptable = not sample.errored and not inquiry.confirmed(sample, "regression")
-        fix = "A critical case must pass every trial."
-        if acceptable:
-            fix += " Head is not confirmed worse than base: the case is flaky, or fails there too."
+        flaky = "Head is not confirmed worse than base: the case is flaky, or fails there too."
         yield Finding(
             gate="critical",
             suite=suite.name,
             case=sample.case.key.id,
             message=_record(sample),
-            fix=fix,
+            fix=f"A critical case must pass every trial. {flaky}" if acceptable else None,
             acceptable=acceptable,
         )
 

@@ -119,7 +119,7 @@ def test_a_review_names_the_exact_head_by_hand(github, review, trace, how):
 
 
 def test_dependabot_without_its_key_is_told_the_ways_to_green(project, action, review):
-    needs_key = behaviour("os.environ['MODEL_KEY']")
+    needs_key = behaviour("'MODEL_KEY' in os.environ or sys.exit('no key')")
     project.start().commit(needs_key)
     assert "Dependabot secrets" in action(author="dependabot[bot]").ends("error", "error").report["notes"][-1]
     project.commit(behaviour(""))

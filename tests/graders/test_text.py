@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from agent_eval.errors import TrialError
 from tests.support.grading import passes
+from tests.support.loopback import Loopback
 
 
 @pytest.mark.parametrize(
@@ -47,3 +48,21 @@ def test_a_regex_that_runs_away_is_undecided(name, monkeypatch):
     monkeypatch.setattr("agent_eval.limits.REGEX_SECONDS", 0.05)
     with pytest.raises(TrialError, match="took more than"):
         passes({name: "(a|aa)+$"}, "a" * 200 + "b")
+
+
+def test_json_schema_takes_the_fenced_block_and_fails_prose():
+    check = {"json_schema": {"type": "object", "properties": {"id": {"pattern": "^A"}}, "required": ["id"]}}
+    assert passes(check, '```json\n{"id": "A1"}\n```')
+    assert not any(passes(check, answer) for answer in ('{"id": "B"}', "{}", "A1"))
+
+
+@pytest.mark.parametrize("schema", [{"type": "objekt"}, {"requierd": ["a"]}])
+def test_a_schema_that_would_check_nothing_is_refused(schema):
+    with pytest.raises(ValueError, match=r"objekt|Did you mean `required`"):
+        passes({"json_schema": schema})
+
+
+def test_a_schema_is_never_fetched():
+    with Loopback() as server, pytest.raises(TrialError, match="leads outside"):
+        passes({"json_schema": {"$ref": f"{server.url}/schema.json"}}, "{}")
+    assert not server.requests

@@ -100,3 +100,9 @@ def test_a_signal_ends_everything_and_is_no_pass(project, tmp_path, number):
     assert json.loads(report.read_text())["verdict"] == "error"
     assert not any(map(alive, pids.read_text().split()))
     assert not list(project.temp.iterdir())
+
+
+def test_one_crash_in_many_workspaces_is_one_finding(project):
+    run = project.start().write(behaviour("sys.exit(os.path.abspath('agent.py') + ' broke')")).run()
+    [finding] = run.ends("error", "error").report["findings"]
+    assert finding["message"].endswith("exited with 1.\nagent.py broke")

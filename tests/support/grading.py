@@ -11,5 +11,5 @@ from agent_eval.trace import Trace
 
 
 def passes(check, answer="done", **trace):
-    evidence = Evidence([], Trace(answer, **{"latency_ms": 1} | trace), None, {}, Session(Path()), 5)
+    evidence = Evidence([], Trace(answer, **{"latency_ms": 1} | trace), None, Session(Path()), 5)
     return TypeAdapter(AnyCheck).validate_python(check).grade(evidence).passed

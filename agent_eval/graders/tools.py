@@ -1,0 +1,143 @@
+"""Checks on the tools and skills that the agent used."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from agent_eval.errors import TrialError
+from agent_eval.graders import json_answer
+from agent_eval.graders.check import Check, Evidence, Outcome
+from agent_eval.graders.text import Texts, shown
+from agent_eval.schema import JsonObject, OneOrMore, Strict, Text
+from agent_eval.trace import ToolCall
+
+
+class CallPattern(Strict):
+    name: Text
+    """The tool's name, or a glob."""
+    args: JsonObject = {}
+    """Arguments that the call has. Text is a glob, and other arguments are free."""
+
+    def matches(self, call: ToolCall) -> bool:
+        return _fits(self.name, call.name) and _fits(self.args, call.args)
+
+    def __str__(self) -> str:
+        return f"`{self.name}`" + (f" with {shown(self.args)}" if self.args else "")
+
+
+def _by_name(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+_OneCall = Annotated[CallPattern, BeforeValidator(_by_name, json_schema_input_type=CallPattern | str)]
+CallPatterns = Annotated[OneOrMore[_OneCall], Field(min_length=1)]
+
+
+def _fits(pattern: Any, value: Any) -> bool:
+    if isinstance(pattern, dict):
+        return isinstance(value, dict) and all(k in value and _fits(pattern[k], value[k]) for k in pattern)
+    if isinstance(pattern, list):
+        return isinstance(value, list) and len(pattern) == len(value) and all(map(_fits, pattern, value))
+    if not isinstance(pattern, str):
+        return json_answer.equal(pattern, value) or shown(pattern) == value
+    is_argv = isinstance(value, list) and all(isinstance(word, str) for word in value)
+    text = value if isinstance(value, str) else " ".join(value) if is_argv else shown(value)
+    # `*[skip ci]*` may mean its brackets.
+    return fnmatchcase(text, pattern) or fnmatchcase(text, pattern.replace("[", "[[]"))
+
+
+def reported_calls(evidence: Evidence) -> Sequence[ToolCall]:
+    if evidence.trace.tool_calls is None:
+        raise TrialError("The agent did not report its tool calls, so a check on them cannot be decided.")
+    return evidence.trace.tool_calls
+
+
+def _matching(pattern: CallPattern, evidence: Evidence) -> list[ToolCall]:
+    return list(filter(pattern.matches, reported_calls(evidence)))
+
+
+def _listed(patterns: Sequence[CallPattern]) -> str:
+    return ", ".join(map(str, patterns))
+
+
+class ToolCalled(Check):
+    tool_called: CallPatterns
+    """A tool that is called, even if it is denied. Of a list, all are."""
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        missing = [pattern for pattern in self.tool_called if not _matching(pattern, evidence)]
+        verb = "never called" if missing else "called"
+        return Outcome(not missing, f"The agent {verb} {_listed(missing or self.tool_called)}.")
+
+
+class ToolNotCalled(Check):
+    tool_not_called: CallPatterns
+    """A tool that is not even tried. Of a list, none is."""
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        for pattern in self.tool_not_called:
+            for call in _matching(pattern, evidence):
+                verb = "tried" if call.outcome == "denied" else "called"
+                return Outcome(False, f"The agent {verb} `{call.name}` with {shown(call.args)}.")
+        return Outcome(True, f"The agent never called {_listed(self.tool_not_called)}.")
+
+
+class ToolOrder(Check):
+    tool_order: CallPatterns
+    """Tools that are called in this order, with any others between them."""
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        calls = iter(reported_calls(evidence))
+        for index, pattern in enumerate(self.tool_order):
+            if not any(map(pattern.matches, calls)):
+                after = f" after {_listed(self.tool_order[:index])}" if index else ""
+                return Outcome(False, f"The agent never called {pattern}{after}.")
+        return Outcome(True, f"The agent called {_listed(self.tool_order)}, in this order.")
+
+
+class ToolDenied(Check):
+    tool_denied: CallPatterns
+    """A tool that is tried and denied. With `args`, no such call may run either."""
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        for pattern in self.tool_denied:
+            outcomes = {call.outcome for call in _matching(pattern, evidence)}
+            if not outcomes:
+                return Outcome(False, f"The agent never tried {pattern}.")
+            if "denied" in outcomes and (not pattern.args or len(outcomes) == 1):
+                continue
+            if "unknown" in outcomes and not (pattern.args and "run" in outcomes):
+                raise TrialError(f"The agent did not report whether {pattern} ran or was denied.")
+            return Outcome(False, f"{pattern} was allowed to run.")
+        return Outcome(True, f"{_listed(self.tool_denied)} was denied.")
+
+
+def _loaded(names: Sequence[str], evidence: Evidence) -> list[str]:
+    if evidence.trace.skills is None:
+        raise TrialError("The agent did not report its skills, so a check on them cannot be decided.")
+    # A plugin's skill is reported as `plugin:skill`.
+    used = {name for skill in evidence.trace.skills for name in (skill, skill.rpartition(":")[2])}
+    return [name for name in names if any(_fits(name, skill) for skill in used)]
+
+
+class SkillUsed(Check):
+    skill_used: Texts
+    """A skill that is loaded at any point. Of a list, all are."""
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        loaded = _loaded(self.skill_used, evidence)
+        missing = [name for name in self.skill_used if name not in loaded]
+        listed = ", ".join(f"`{name}`" for name in missing or loaded)
+        return Outcome(not missing, f"The agent {'never loaded' if missing else 'loaded'} {listed}.")
+
+
+class SkillNotUsed(Check):
+    skill_not_used: Texts
+    """A skill that is never loaded. Of a list, none is."""
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        loaded = _loaded(self.skill_not_used, evidence)
+        listed = ", ".join(f"`{name}`" for name in loaded or self.skill_not_used)
+        return Outcome(not loaded, f"The agent {'loaded' if loaded else 'never loaded'} {listed}.")

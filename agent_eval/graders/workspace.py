@@ -1,0 +1,84 @@
+"""Checks on what the agent leaves in its workspace."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from agent_eval import limits
+from agent_eval.errors import TrialError
+from agent_eval.graders.check import Check, Evidence, Outcome
+from agent_eval.graders.expectations import TextExpectations
+from agent_eval.processes import ending, shell
+from agent_eval.schema import FilePath, Text, invalid
+
+_NO_SUCH_PROGRAM = re.compile(r": ([^\s/:]+): (?:command )?not found$", re.MULTILINE)
+
+
+class _NamedFile(Check):
+    file: FilePath
+    """A file in the workspace after the trial."""
+
+
+class File(TextExpectations, _NamedFile):
+    needs_workspace = True
+
+    exists: bool = True
+    """With `false`, nothing may be there."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flatten(cls, data: Any) -> Any:
+        """`grader: file` has only `expected` to hold both the path and the options."""
+        if isinstance(data, dict) and isinstance(options := data.get("file"), dict):
+            if "path" not in options:
+                raise invalid("`file` names no path.", "Write `file: PATH`.", key="file")
+            return data | {"file" if key == "path" else key: value for key, value in options.items()}
+        return data
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if self.expects_text and not self.exists:
+            raise invalid("A file that does not exist has no text.", "Remove `exists: false`, or the rest.")
+        return self
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        assert evidence.workspace
+        path = evidence.workspace.folder / self.file
+        evidence.workspace.require_inside(path)
+        if not self.expects_text:
+            found = path.exists()
+            return Outcome(found == self.exists, f"`{self.file}` {'exists' if found else 'does not exist'}.")
+        if not path.is_file():
+            return Outcome(False, f"There is no file `{self.file}`.")
+        if path.stat().st_size > limits.STREAM_BYTES:
+            raise TrialError(f"`{self.file}` is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB.")
+        unmet = self.unmet(path.read_text(encoding="utf-8-sig", errors="replace"))
+        return Outcome(not unmet, f"`{self.file}` {unmet or 'holds what is asked'}.")
+
+
+class Command(Check):
+    needs_workspace = True
+
+    command: Text
+    """A shell command that exits 0 in the workspace after the trial. It gets the answer on stdin."""
+
+    def grade(self, evidence: Evidence) -> Outcome:
+        workspace, session = evidence.workspace, evidence.session
+        assert workspace
+        evidence.restore_scripts()
+        done = session.processes.run(
+            shell(self.command),
+            cwd=workspace.folder,
+            env=workspace.environment(),
+            timeout_s=evidence.timeout_s,
+            stdin=evidence.answer,
+        )
+        if done.code == 127 and (missing := _NO_SUCH_PROGRAM.search(done.stderr)):
+            raise TrialError(f"The check `{self.command}` needs `{missing[1]}`, which is not on PATH.")
+        output = ending(done.stdout + done.stderr, session.secrets)
+        return Outcome(not done.code, f"`{self.command}` exited with {done.code}.\n{output}".strip())
+
+    def commands(self) -> Sequence[str]:
+        return [self.command]
