@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from agent_eval.session import Session
@@ -39,7 +40,7 @@ class Pool:
             threading.Thread(target=self._work, daemon=True).start()
             self._threads += 1
         for _ in jobs:
-            index, result = results.get()
+            index, result = _next(results)
             if isinstance(result, BaseException):
                 raise result
             yield index, result
@@ -51,3 +52,10 @@ class Pool:
     def _dismiss(self) -> None:
         for _ in range(self._threads):
             self._jobs.put(None)
+
+
+def _next(results: queue.SimpleQueue[T]) -> T:
+    """A signal that the system hands to another thread is seen only when this one wakes."""
+    while True:
+        with suppress(queue.Empty):
+            return results.get(timeout=0.1)

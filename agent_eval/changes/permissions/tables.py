@@ -54,7 +54,11 @@ def listed(kind: Kind) -> Reader:
 def only(kind: Kind = OFFERED) -> Reader:
     """A list of all that is permitted. Without the list, everything is."""
     starred = kind._replace(covering=lambda subject: ("*", *kind.covering(subject)), only_selects=True)
-    return lambda key, value: listed(starred)(key, ["*"] if value is ABSENT else value)
+    # The note keeps the lists apart, or one that is absent would stand for everything in the others.
+    return lambda key, value: [
+        Grant(starred, subject, note=f"in {code(key)}")
+        for subject in (["*"] if value is ABSENT else texts(key, value))
+    ]
 
 
 def named(kind: Kind = VARIABLE) -> Reader:
