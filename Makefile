@@ -6,10 +6,12 @@ BIN := .venv/bin
 TOOLS := $(AGENT_EVAL_DEV_CACHE)/tools
 MODEL := $(AGENT_EVAL_DEV_CACHE)/model
 ACTIONLINT := $(or $(shell command -v actionlint),$(AGENT_EVAL_DEV_CACHE)/actionlint/bin/actionlint)
+export ACT ?= $(or $(shell command -v act),$(AGENT_EVAL_DEV_CACHE)/act/bin/act)
+ACTIONS := action.yml runner/action.yml
 WORKFLOWS := $(wildcard .github/workflows/*.yml examples/workflows/*.yml)
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint lint-workflows test-openapi test-install test-agents test-image test-model picture pins
+.PHONY: help demo test lint lint-workflows test-openapi test-install test-agents test-runner test-image test-model picture pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -25,22 +27,28 @@ lint: .venv/.dev ## Check style and types
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-lint-workflows: $(TOOLS)/.ready $(ACTIONLINT) ## Check action.yml and the workflows; needs actionlint or micromamba
+lint-workflows: $(TOOLS)/.ready $(ACTIONLINT) ## Check the actions and the workflows; needs actionlint or micromamba
 	$(ACTIONLINT) $(WORKFLOWS)
-	$(TOOLS)/bin/zizmor --offline --strict-collection --quiet action.yml $(WORKFLOWS)
-	$(TOOLS)/bin/check-jsonschema --builtin-schema vendor.github-actions action.yml
+	$(TOOLS)/bin/zizmor --offline --strict-collection --quiet $(ACTIONS) $(WORKFLOWS)
+	$(TOOLS)/bin/check-jsonschema --builtin-schema vendor.github-actions $(ACTIONS)
 
 test-openapi: .venv/.dev ## Check our requests against GitHub's OpenAPI description; needs npm
 	$(BIN)/python tests/support/fetch_openapi.py
 	$(BIN)/pytest -m openapi
 
 test-install: .venv/.dev ## Install from a wheel and from git, and run the demo
-	$(BIN)/pytest -m install -n auto
+	$(BIN)/pytest -m install tests/install -n auto
 
 test-agents: .venv/.dev ## Run the makers' agent programs against a scripted model; needs Node.js 20 and npm
 	$(BIN)/pytest -m agents -n auto
 
-test-image: .venv/.dev ## Build the image and run the action in it; needs Docker, or root, buildah and debootstrap
+# act would otherwise reach for the real GitHub, so it gets a network with nothing but loopback.
+test-runner: .venv/.dev $(ACT) ## Run the composite action with act; needs unshare, ip, and act or micromamba
+	$(BIN)/python -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+		--requirement requirements.txt --dest $(AGENT_EVAL_DEV_CACHE)/wheels
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/pytest -m install tests/composite -n auto'
+
+test-image: .venv/.dev ## Build the image and run the action in it; needs Docker, or root, buildah and mmdebstrap
 	$(BIN)/pytest -m image tests/image --capture=no
 
 test-model: .venv/.dev $(MODEL)/.ready ## Run the gate on a small real model
@@ -76,3 +84,6 @@ $(TOOLS)/.ready $(MODEL)/.ready:
 
 $(ACTIONLINT):
 	micromamba create --quiet --yes --prefix $(AGENT_EVAL_DEV_CACHE)/actionlint --channel conda-forge actionlint
+
+$(ACT):
+	micromamba create --quiet --yes --prefix $(AGENT_EVAL_DEV_CACHE)/act --channel conda-forge act=0.2.87

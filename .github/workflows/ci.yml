@@ -1,4 +1,4 @@
-# Linted, and its `action` job is replayed by `make test-image`. It has not run on GitHub itself.
+# Linted, and its `action` job's Docker steps are replayed by `make test-image`. It has not run on GitHub itself.
 name: ci
 
 on:
@@ -77,11 +77,22 @@ jobs:
           head: example/typo
           comment: "false"
           report-dir: agent-eval-report/green
-      - name: Both were evaluated, and only the first failed
+      - id: runner
+        name: The same exception, judged by the composite action
+        uses: ./runner # zizmor: ignore[self-repository] actionlint does not know `$/`
+        continue-on-error: true
+        with:
+          base: example/base
+          head: example/exception
+          comment: "false"
+          report-dir: runner-report
+      - name: All were evaluated, and only the exception failed
         run: |
-          echo "red: $RED; green: $GREEN"
+          echo "red: $RED; green: $GREEN; runner: $RUNNER"
           test "$RED" = "failure fail true"
           test "$GREEN" = "success pass true"
+          test "$RUNNER" = "failure fail true"
         env:
           RED: ${{ steps.red.outcome }} ${{ steps.red.outputs.verdict }} ${{ steps.red.outputs.evaluated }}
           GREEN: ${{ steps.green.outcome }} ${{ steps.green.outputs.verdict }} ${{ steps.green.outputs.evaluated }}
+          RUNNER: ${{ steps.runner.outcome }} ${{ steps.runner.outputs.verdict }} ${{ steps.runner.outputs.evaluated }}
