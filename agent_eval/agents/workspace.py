@@ -17,14 +17,15 @@ from agent_eval.folders import remove
 from agent_eval.session import Session
 
 INHERITED = (
-    *("PATH", "LANG", "LANGUAGE", "TZ"),
+    *("PATH", "LD_LIBRARY_PATH", "LANG", "LANGUAGE", "TZ"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("PIP_CERT", "GIT_SSL_CAINFO"),
 )
-# Laid-out files are dated long ago, so that any write to one shows in its mtime.
-_LONG_AGO = (946684800, 946684800)
+# Each laid-out file has its own second, long ago, so that any write or swap shows in its mtime.
+_LONG_AGO = 946684800
+_COPY_TIMEOUT_S = 3600
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,22 @@ class Workspace:
         for folder in (workspace.folder, workspace.home, workspace.temp):
             folder.mkdir()
         # Links come last, so that nothing is written through one.
-        for name, entry in sorted(tree.entries.items(), key=lambda item: item[1].mode == SYMLINK):
+        entries = sorted(tree.entries.items(), key=lambda item: item[1].mode == SYMLINK)
+        for second, (name, entry) in enumerate(entries, _LONG_AGO):
             session.stop_if_asked()
+            path = workspace.folder / name
             if entry.mode == SUBMODULE:
-                (workspace.folder / name).mkdir(parents=True, exist_ok=True)
-            else:
+                path.mkdir(parents=True, exist_ok=True)
+            elif entry.mode == SYMLINK or path.exists():
                 workspace.write(name, tree.content(entry), entry.mode)
+            else:
+                _create(path, tree.content(entry), entry.mode)
+                os.utime(path, (second, second))
         git = Git.private(workspace.folder)
         git.output("init", "--quiet", "--template=", "--initial-branch=main")
+        # A copy has other inodes and ctimes, for which each trial's `git status` would read every file.
+        git.output("config", "core.checkStat", "minimal")
+        git.output("config", "core.trustctime", "false")
         # The threshold sends all files into one pack, which is far quicker to copy than loose objects.
         git.output("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force")
         git.output("-c", "gc.auto=0", "commit", "--quiet", "--allow-empty", "--message=Start")
@@ -74,15 +83,7 @@ class Workspace:
         return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp)}
 
     def write(self, name: str, content: bytes, mode: str | None = None) -> None:
-        path = self.clear(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if mode == SYMLINK:
-            path.symlink_to(os.fsdecode(content))
-            return
-        path.write_bytes(content)
-        if mode == EXECUTABLE:
-            path.chmod(0o755)
-        os.utime(path, _LONG_AGO)
+        _create(self.clear(name), content, mode)
 
     def clear(self, name: str) -> Path:
         path = self.folder / name
@@ -93,6 +94,16 @@ class Workspace:
     def require_inside(self, path: Path) -> None:
         if not Path(os.path.realpath(path)).is_relative_to(self.folder):
             raise TrialError(f"{os.path.relpath(path, self.folder)} leads out of the workspace.")
+
+
+def _create(path: Path, content: bytes, mode: str | None) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if mode == SYMLINK:
+        path.symlink_to(os.fsdecode(content))
+        return
+    path.write_bytes(content)
+    if mode == EXECUTABLE:
+        path.chmod(0o755)
 
 
 class Workspaces:
@@ -136,15 +147,32 @@ class _Copy:
 
     def restore(self) -> None:
         self.workspace.root.mkdir(exist_ok=True)
-        self._restore(str(self._template.root), str(self.workspace.root))
+        if not self._clean and self._copied():
+            self._note(str(self.workspace.root))
+        else:
+            self._restore(str(self._template.root), str(self.workspace.root))
+
+    def _copied(self) -> bool:
+        """`cp` is several times quicker than Python, and uses another core. What it fails at is mended."""
+        root = self.workspace.root
+        command = ["cp", "-pPR", f"{self._template.root}/.", str(root)]
+        env = {"PATH": os.environ.get("PATH", os.defpath)}
+        return not self._session.processes.run(command, cwd=root, env=env, timeout_s=_COPY_TIMEOUT_S).code
+
+    def _note(self, folder: str) -> None:
+        clean = self._clean[folder] = _signatures(folder)
+        for name, (mode, *_) in clean.items():
+            if stat.S_ISDIR(mode):
+                if ~mode & stat.S_IRWXU:
+                    clean[name] = _open_folder(Path(folder, name), mode)
+                self._note(f"{folder}/{name}")
 
     def _restore(self, source: str, folder: str) -> None:
         self._session.stop_if_asked()
         clean = self._clean.get(folder)
         if clean is None:
             clean = self._clean[folder] = dict.fromkeys(os.listdir(source), ())  # noqa: PTH208
-        with os.scandir(folder) as entries:
-            found = {entry.name: _signature(entry.stat(follow_symlinks=False)) for entry in entries}
+        found = _signatures(folder)
         for name in found.keys() - clean.keys():
             remove(Path(folder, name))
         for name, signature in clean.items():
@@ -159,11 +187,22 @@ def _replace(source: Path, target: Path) -> tuple[int, ...]:
     mode = source.lstat().st_mode
     if stat.S_ISDIR(mode):
         target.mkdir()
-    elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-        shutil.copy2(source, target, follow_symlinks=False)
-    else:
+        return _open_folder(target, mode)
+    if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
         return ()
+    shutil.copy2(source, target, follow_symlinks=False)
     return _signature(target.lstat())
+
+
+def _open_folder(folder: Path, mode: int) -> tuple[int, ...]:
+    """Nothing could be mended in a read-only folder."""
+    folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
+    return _signature(folder.lstat())
+
+
+def _signatures(folder: str) -> dict[str, tuple[int, ...]]:
+    with os.scandir(folder) as entries:
+        return {entry.name: _signature(entry.stat(follow_symlinks=False)) for entry in entries}
 
 
 def _signature(status: os.stat_result) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from agent_eval.agents.workspace import Workspaces
+from agent_eval.changes.git import Git
 from agent_eval.errors import TrialError
 from agent_eval.masking import Secrets
 from agent_eval.session import open_session
@@ -73,3 +74,22 @@ def test_a_cases_file_is_never_written_through_a_link(workspaces, tmp_path):
         with pytest.raises(TrialError, match="leads out"):
             workspace.write(f"out{tmp_path}/escaped", b"")
     assert not (tmp_path / "escaped").exists()
+
+
+def test_git_sees_exactly_what_changed_in_a_copy(workspaces):
+    with workspaces.lend() as workspace:
+        git = Git.private(workspace.folder)
+        assert git.text("diff-files", "--name-only", "--", "*.txt") == ""
+        (workspace.folder / "deep/er/b.txt").rename(workspace.folder / "a.txt")
+        workspace.write("deep/er/b.txt", b"owt")
+        assert git.text("status", "--short").splitlines() == [" M a.txt", " M deep/er/b.txt"]
+
+
+def test_a_read_only_folder_from_the_set_up_is_the_same_in_every_trial():
+    with open_session(Secrets()) as session:
+        workspaces = Workspaces(tree_of(FILES), session, lambda made: (made.folder / "deep").chmod(0o550))
+        with workspaces.lend() as first:
+            clean = contents(first.root)
+            shutil.rmtree(first.folder / "deep")
+        with workspaces.lend() as second:
+            assert contents(second.root) == clean
