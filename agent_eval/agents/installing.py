@@ -14,6 +14,7 @@ from pathlib import Path
 from agent_eval.agents.workspace import INHERITED
 from agent_eval.errors import Problem, TrialError
 from agent_eval.folders import remove
+from agent_eval.masking import Secrets
 from agent_eval.processes import ending
 from agent_eval.session import Session
 
@@ -91,13 +92,14 @@ def _install(package: str, command: str, version: str, folder: Path, session: Se
         project.mkdir()
         # With this file here, npm takes no folder above for the project, and so reads no .npmrc there.
         (project / "package.json").write_text("{}")
+        env = _inherited() | _npm_variables(session)
         options = [f"--prefix={project}", f"--cache={staging / 'downloads'}", *_NPM_OPTIONS]
         for step in (
             ["install", "--ignore-scripts", f"{package}@{version}"],
             # The maker's own install script runs, and those of its dependencies do not.
             ["rebuild", "--ignore-scripts=false", package],
         ):
-            _run(f"{package} {version}", ["npm", *step, *options], project, _npm_variables(session), session)
+            _run(f"{package} {version}", ["npm", *step, *options], project, env, session)
         if not _executable(project, command).exists():
             raise Problem(f"{package} {version} has no `{command}` program.", fix=_FIXES["ETARGET"])
         remove(folder)
@@ -138,16 +140,13 @@ def _inherited() -> dict[str, str]:
 
 def _npm_variables(session: Session) -> dict[str, str]:
     """What leads npm to the user's own settings. A registry's token is often the GitHub token."""
-    github_tokens = {os.environ.get(name) for name in ("INPUT_GITHUB-TOKEN", "GITHUB_TOKEN", "GH_TOKEN")}
-    settings = {
+    github_tokens = {os.environ.get(name) for name in ("GITHUB_TOKEN", "GH_TOKEN")}
+    return {
         name: value
         for name, value in os.environ.items()
         if name.lower().startswith("npm_config_") or name in ("HOME", *_REGISTRY_TOKENS)
-        if value not in github_tokens
+        if value not in github_tokens and session.secrets.mask(value) == value
     }
-    for name in settings.keys() & _REGISTRY_TOKENS:
-        session.secrets.add(settings[name])
-    return _inherited() | settings
 
 
 def _run(
@@ -167,6 +166,9 @@ def _run(
         raise Problem(f"Could not install {what}: {reason}", fix=fix) from None
     if done.code:
         session.stop_if_asked()
-        reason = ending(done.stderr or done.stdout, session.secrets)
+        tokens = Secrets()
+        for name in _REGISTRY_TOKENS:
+            tokens.add(env.get(name))
+        reason = ending(tokens.mask(done.stderr or done.stdout), session.secrets)
         fix = next((known for code, known in _FIXES.items() if code in done.stderr), fix)
         raise Problem(f"Could not install {what}: {reason}", fix=fix)
