@@ -29,6 +29,15 @@ inputs:
   report-dir:
     description: The folder in the workspace that receives the report files.
     default: agent-eval-report
+  cache-dir:
+    description: A folder in the workspace that keeps trials, so that the same comparison is not paid for twice.
+    default: ""
+  shard:
+    description: Such as `1/4`. Runs that part of the cases for a later `merge` job, and posts nothing.
+    default: ""
+  merge:
+    description: A folder in the workspace that holds the reports of all the shards. Gives the verdict on them.
+    default: ""
   pull-request:
     description: With `reviewed-commit`, on workflow_dispatch. The number of a fork's pull request to evaluate.
     default: ""

@@ -2,10 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
+from agent_eval import limits
 from agent_eval.errors import Problem
 
 DEFAULT_CONFIG = "agent-eval.yml"
+
+Progress = Callable[[int, int], None]
+"""Is told how many trials are done, and of how many so far."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +20,23 @@ class Acceptance:
     by: str
     by_author: bool = False
     """By the pull request's own author, which counts only where `self_accept` allows it."""
+
+
+class Share(NamedTuple):
+    """Which shard this is, counted from 1."""
+
+    number: int
+    of: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Share":
+        parts = [part.strip() for part in text.split("/")]
+        if len(parts) == 2 and all(part.isdecimal() and len(part) < 9 for part in parts):
+            share = cls(*map(int, parts))
+            if 1 <= share.number <= share.of <= limits.SHARDS:
+                return share
+        fix = f"Write I/N, such as 1/4, with I from 1 to N and N at most {limits.SHARDS}."
+        raise Problem(f"`{text}` is not a shard.", fix=fix)
 
 
 @dataclass(frozen=True)
@@ -26,3 +49,16 @@ class Options:
     """Called at most once, and only if some finding can be accepted."""
     refusal: Problem | None = None
     """Set where head's code must not run. The run ends with it if there is anything to evaluate."""
+    root: Path = Path()
+    """The folder that the repository's paths start from."""
+    cache: Path | None = None
+    share: Share | None = None
+    merge: Sequence[Path] = ()
+    """The shards' reports, or folders that hold them."""
+    only_cases: Sequence[str] = ()
+    """With `only_tags`, narrows a local run. The action never sets them."""
+    only_tags: Sequence[str] = ()
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self.only_cases or self.only_tags)

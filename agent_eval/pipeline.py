@@ -7,14 +7,12 @@ from collections.abc import Callable
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
-from agent_eval.options import Options
+from agent_eval.options import Options, Progress
 from agent_eval.planning.coverage import Loaded, cover
 from agent_eval.planning.plan import Plan, make_plan
 from agent_eval.reports.report import Finding, Gate, GateResult, Report
 from agent_eval.session import Session, open_session
-from agent_eval.trials.evaluation import run_cases
-from agent_eval.trials.guards import Guards
-from agent_eval.trials.scheduler import Progress
+from agent_eval.trace import Usage
 
 
 def evaluate(
@@ -24,27 +22,34 @@ def evaluate(
     progress: Progress | None = None,
 ) -> Report:
     """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
-    report = Report(mode="plan" if options.plan_only else "run")
+    report = Report(mode="plan" if options.plan_only else "shard" if options.share else "run")
     started = time.monotonic()
     try:
         with open_session(secrets) as session:
             try:
                 _fill(report, open_sides(session), options, session, progress or (lambda done, total: None))
             finally:
-                report.agent_calls, report.spend_usd = len(session.agent_calls), session.spend.total_usd
+                report.agent_calls += len(session.agent_calls)
+                report.spend_usd = session.spend.total_usd
     except (Exception, KeyboardInterrupt) as error:
         report.findings.insert(0, Finding.from_problem(Problem.of(error)))
     report.duration_s = round(time.monotonic() - started, 2)
     return Report.model_validate(secrets.mask_all(report.model_dump()))
 
 
-def _fill(report: Report, sides: Sides, options: Options, session: Session, progress: Progress) -> None:
-    report.base, report.head = sides.base.commit, sides.head.commit
+def planned(sides: Sides, options: Options, session: Session) -> Plan:
+    """The plan, with the session held to its cap and its secrets."""
     plan = make_plan(sides, options)
     session.spend.cap_usd = max((suite.config.max_spend_usd for suite in plan.suites), default=0)
     for suite in plan.suites:
         for name in suite.secret_names:
             session.secrets.add(os.environ.get(name))
+    return plan
+
+
+def _fill(report: Report, sides: Sides, options: Options, session: Session, progress: Progress) -> None:
+    report.base, report.head = sides.base.commit, sides.head.commit
+    plan = planned(sides, options, session)
     report.changed = [change.path for change in plan.changes if change.is_behaviour]
     report.watched = list(dict.fromkeys(pattern for suite in plan.suites for pattern in suite.config.paths))
     report.suites = [selection.summary() for selection in plan.selections]
@@ -72,6 +77,13 @@ def _run(
     """What reached the agent, by suite. None if the cases were not run."""
     if options.refusal and plan.selections:
         raise options.refusal
+    if not plan.selections and not options.share and not options.merge:
+        return None
+    # Most pull requests end above, and need none of this.
+    from agent_eval.trials.evaluation import run_cases, run_share
+    from agent_eval.trials.guards import Guards
+    from agent_eval.trials.shards import Merged
+
     stopped = [
         finding
         for selection in plan.selections
@@ -82,12 +94,33 @@ def _run(
     report.findings += stopped
     if stopped or options.plan_only:
         return None
-    evaluation = run_cases(plan, session, progress)
+    _refuse_committed_trials(plan.sides, options)
+    if options.share:
+        report.shard = run_share(plan, options.share, options, session, progress)
+        return None
+    merged = [Merged(options.merge, plan)] if options.merge else []
+    for shards in merged:
+        report.agent_calls += shards.agent_calls
+        for paid in shards.spends:
+            session.spend.charge(Usage(cost_usd=paid))
+    evaluation = run_cases(plan, options, session, progress, merged)
     decision = evaluation.decision
     report.findings += decision.findings
     report.gates, report.cases, report.sensitivity = decision.gates, decision.cases, decision.sensitivity
-    report.evaluated = bool(decision.cases)
-    return evaluation.loaded
+    report.evaluated, report.reused_trials = bool(decision.cases), evaluation.reused_trials
+    return None if options.narrowed else evaluation.loaded
+
+
+def _refuse_committed_trials(sides: Sides, options: Options) -> None:
+    """A checkout would put a pull request's own files where stored trials are believed."""
+    for place in filter(None, (options.cache, *options.merge)):
+        path = os.path.relpath(place, options.root)
+        resolved = sides.head.resolve(path)
+        if path.partition("/")[0] != ".." and (
+            not resolved or resolved.links or path in sides.head.entries or sides.head.under(resolved.path)
+        ):
+            cause = "Stored trials are read from here, and head has files of its own in this place."
+            raise Problem(cause, fix="Remove them from git, or use another folder.", path=path)
 
 
 def _complete_gate_table(report: Report, plan: Plan) -> None:

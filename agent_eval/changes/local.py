@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from agent_eval.changes.git import Git, GitFailed
@@ -20,11 +21,18 @@ def repository_root(folder: Path) -> Path:
 
 
 def open_sides(
-    session: Session, folder: Path, *, base: str | None, head: str | None, base_optional: bool = False
+    session: Session,
+    folder: Path,
+    *,
+    base: str | None,
+    head: str | None,
+    base_optional: bool = False,
+    outputs: Iterable[Path] = (),
 ) -> Sides:
+    """`outputs` are the command's own files and folders, which are no part of the working tree."""
     git = _private_git(session, repository_root(folder))
     head_commit = _commit(git, head or "HEAD")
-    head_tree = Tree.at(git, head_commit, tree=None if head else _working_tree(git, session.scratch))
+    head_tree = Tree.at(git, head_commit, tree=None if head else _working_tree(git, session.scratch, outputs))
     base = base or next(filter(git.commit, _DEFAULT_BRANCHES), None)
     if base is None:
         if base_optional:
@@ -55,7 +63,7 @@ def _private_git(session: Session, root: Path) -> Git:
     return session.cleanup.enter_context(Git(root, {"GIT_OBJECT_DIRECTORY": str(private)}))
 
 
-def _working_tree(git: Git, scratch: Path) -> str:
+def _working_tree(git: Git, scratch: Path, outputs: Iterable[Path]) -> str:
     index, real_index = scratch / "index", _git_path(git, "index")
     if real_index.exists():
         shutil.copy2(real_index, index)
@@ -69,6 +77,9 @@ def _working_tree(git: Git, scratch: Path) -> str:
         f"core.hooksPath={os.devnull}",
     )
     staging.output(*settings, "add", "--all")
+    places = (Path(os.path.abspath(path)) for path in outputs)  # noqa: PTH100
+    if inside := [f":(literal){place}" for place in places if git.folder in place.parents]:
+        staging.output(*settings, "reset", "--quiet", "--no-refresh", "--", *inside)
     return staging.text(*settings, "write-tree")
 
 

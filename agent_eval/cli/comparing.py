@@ -61,15 +61,24 @@ def local_secrets() -> Secrets:
     return secrets
 
 
+def add_cache_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cache", metavar="DIR", type=Path, help="keep trials here, and reuse those of the same comparison"
+    )
+
+
 def compare(args: argparse.Namespace, options: Options) -> int:
     options = replace(
         options,
         config=config_path(args.config),
-        run_all=args.all or options.run_all,
+        run_all=args.all,
         acceptances=lambda: [Acceptance(token, by="--accept") for token in args.accept],
     )
+    with suppress(Problem):  # Outside a repository, the report says so.
+        options = replace(options, root=repository_root(Path.cwd()))
+    outputs = filter(None, [*(getattr(args, name) for name in files.FORMATS), options.cache, *options.merge])
     sides = partial(
-        open_sides, folder=Path.cwd(), base=args.base, head=args.head, base_optional=options.run_all
+        open_sides, folder=Path.cwd(), base=args.base, head=args.head, base_optional=args.all, outputs=outputs
     )
     with progress_bar() as progress:
         report = evaluate(sides, options, local_secrets(), progress)

@@ -13,6 +13,8 @@ from agent_eval.signals import interruptible
 COMMANDS = {
     "run": "run the cases on base and head, and give the verdict",
     "plan": "say what would run and why, without calling the agent",
+    "merge": "give the verdict on a run that was spread over shards",
+    "calibrate": "measure the noise, cost and latency of the cases, and propose limits",
     "doctor": "find mistakes in the workflows, the config and the cases",
     "demo": "watch the gate stop a bad change, with no key and no network",
 }

@@ -11,12 +11,22 @@ exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)
 import argparse
 
 from agent_eval.cli import comparing
-from agent_eval.options import Options
+from agent_eval.errors import Problem
+from agent_eval.options import Options, Share
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     comparing.add_arguments(parser)
+    comparing.add_cache_argument(parser)
+    parser.add_argument(
+        "--shard", metavar="I/N", help="run one of N parts of the cases, for `merge`; needs --json"
+    )
 
 
 def main(args: argparse.Namespace) -> int:
-    return comparing.compare(args, Options())
+    share = None if args.shard is None else Share.parse(args.shard)
+    if share and not args.json:
+        raise Problem(
+            "A shard's trials would be lost.", fix="Add `--json FILE`, and give that file to `merge`."
+        )
+    return comparing.compare(args, Options(cache=args.cache, share=share))

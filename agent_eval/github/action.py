@@ -13,7 +13,7 @@ from agent_eval.github.job import Job
 from agent_eval.github.log import Log, commands_stopped
 from agent_eval.github.sides import open_sides
 from agent_eval.masking import Secrets
-from agent_eval.options import DEFAULT_CONFIG, Options
+from agent_eval.options import DEFAULT_CONFIG, Options, Share
 from agent_eval.pipeline import evaluate
 from agent_eval.reports import terminal
 from agent_eval.reports.report import EXIT_CODES, Finding, Report
@@ -59,8 +59,8 @@ class _Step:
             terminal.show(report)
         if report.verdict != "pass":
             self.log.annotate("error", headline(report))
-        # A maintainer's run has already posted the check run and the comment for this commit.
-        if not self.standing.passed:
+        # The check run and the comment for this commit are a maintainer's run's, or the merge's.
+        if not self.standing.passed and not self.job.input("shard"):
             self._publish(report)
         return EXIT_CODES[report.verdict]
 
@@ -76,8 +76,16 @@ class _Step:
             run_all=run_all,
             acceptances=partial(read_acceptances, self.target, self.api, self.log),
             refusal=self.standing.refusal,
+            root=job.workspace,
+            cache=job.folder("cache-dir"),
+            share=Share.parse(job.input("shard")) if job.input("shard") else None,
+            merge=[shards] if (shards := job.folder("merge")) else [],
         )
+        if options.share and options.merge:
+            raise Problem("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
         report = evaluate(partial(open_sides, job, self.target), options, self.secrets, self.log.progress)
+        if options.cache:
+            job_files.hand_over_folder(options.cache, job)
         return self.standing.applied_to(report)
 
     def _save(self, report: Report) -> Report:

@@ -78,3 +78,11 @@ class Job:
             cause = f"The input `{name}` is `{value}`, which is outside the repository's files."
             raise Problem(cause, fix=f"Give a path such as `{default}`.")
         return path.relative_to(self.workspace)
+
+    def folder(self, name: str) -> Path | None:
+        """An optional input that names a folder in the workspace."""
+        return (
+            self.workspace / self.path(name, f"agent-eval-{name.removesuffix('-dir')}")
+            if self.input(name)
+            else None
+        )

@@ -45,6 +45,12 @@ def write_summary(report: Report, job: Job) -> None:
     _append(job.summary_file, markdown.render(report, max_bytes=_SUMMARY_BYTES, run_url=job.run_url) + "\n")
 
 
+def hand_over_folder(folder: Path, job: Job) -> None:
+    if folder.is_dir() and folder.resolve() == folder:
+        for path in folder.iterdir():
+            _hand_over(path, job.workspace)
+
+
 def _made_ready(folder: Path) -> bool:
     """A pull request can commit symlinks here, to have the action write somewhere else."""
     paths = [folder / kind.file_name for kind in files.FORMATS.values()]
@@ -64,8 +70,8 @@ def _hand_over(path: Path, workspace: Path) -> None:
         if part == workspace:
             return
         with suppress(OSError):
-            if part.stat().st_uid == 0:
-                os.chown(part, owner.st_uid, owner.st_gid)
+            if part.lstat().st_uid == 0:
+                os.lchown(part, owner.st_uid, owner.st_gid)
 
 
 def _output(name: str, value: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from agent_eval.changes.skills import find_skills
@@ -38,7 +38,8 @@ class Judge:
     """One judge serves both sides, and is never told which it grades."""
 
     def __init__(self, settings: ModelSettings, sides: Sides, session: Session) -> None:
-        self._model, self._sides, self._secrets = settings.connect(session), sides, session.secrets
+        self.connect = cache(partial(settings.connect, session))
+        self._sides, self._secrets = sides, session.secrets
 
     @cached_property
     def skills(self) -> Mapping[str, SkillText]:
@@ -54,7 +55,7 @@ class Judge:
         question = f"Criterion: {criterion}\n\nRecord:\n{data}"
         for _ in range(_TRIES):
             try:
-                reply = self._model.ask(_INSTRUCTIONS, question, timeout_s=timeout_s)
+                reply = self.connect().ask(_INSTRUCTIONS, question, timeout_s=timeout_s)
             except TrialError as error:
                 raise TrialError(f"The judge could not be asked. {error}") from None
             if not reply.gave_up and (ruling := _read(reply.text)):

@@ -31,14 +31,16 @@ FORMATS: dict[str, Format] = {
 
 
 def write(report: Report, format_name: str, path: Path | str) -> None:
-    content = FORMATS[format_name].render(report)
-    target = Path(path)
+    save(FORMATS[format_name].render(report), Path(path))
+
+
+def save(content: str, path: Path) -> None:
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(content, encoding="utf-8")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content, encoding="utf-8")
     except OSError as error:
         raise Problem(
-            f"The {format_name} report could not be written: {error.strerror}.",
+            f"The file could not be written: {error.strerror}.",
             fix="Name a file in a folder that you may write to.",
             path=str(path),
         ) from error

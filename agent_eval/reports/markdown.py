@@ -44,7 +44,7 @@ def render(report: Report, *, max_bytes: int, run_url: str | None = None) -> str
 
 
 def _heading(report: Report) -> str:
-    mark = "" if report.mode == "plan" else _MARKS[report.verdict]
+    mark = "" if report.mode != "run" else _MARKS[report.verdict]
     return f"### {mark}{wording.outcome(report)}: {inert.prose(wording.reason(report))}"
 
 

@@ -2,19 +2,19 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-Update = Callable[[int, int], None]
+from agent_eval.options import Progress
 
 SECONDS_BETWEEN_LINES = 15
 
 
 @contextmanager
-def progress_bar() -> Iterator[Update]:
+def progress_bar() -> Iterator[Progress]:
     """Gives a function of (done, total). Until that is called, nothing is shown or imported."""
     with ExitStack() as stack:
-        shown: Update | None = None
+        shown: Progress | None = None
 
         def update(done: int, total: int) -> None:
             nonlocal shown
@@ -25,17 +25,18 @@ def progress_bar() -> Iterator[Update]:
 
 
 @contextmanager
-def _bar() -> Iterator[Update]:
+def _bar() -> Iterator[Progress]:
     from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+    from rich.progress import BarColumn, MofNCompleteColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bar
 
     columns = ("Trials", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("")
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _lines() -> Update:
+def _lines() -> Progress:
     due = time.monotonic()
 
     def update(done: int, total: int) -> None:

@@ -2,11 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
+from agent_eval import limits
 from agent_eval.errors import Problem
 from agent_eval.trace import Message
-from agent_eval.trials.trial import Trial
+from agent_eval.trials.trial import Pair, Trial
 
 Verdict = Literal["pass", "fail", "error"]
 Gate = Literal[
@@ -114,9 +115,25 @@ class PlannedSuite(Part):
     """The changed files that make it run."""
 
 
+class ShardCase(Part):
+    suite: str | None
+    id: str
+    pairs: list[Pair]
+
+
+class Shard(Part):
+    """What one shard hands to the merge."""
+
+    number: int = Field(ge=1, le=limits.SHARDS)
+    of: int = Field(ge=1, le=limits.SHARDS)
+    run: str
+    """A digest of both sides' files and the planned cases."""
+    cases: list[ShardCase]
+
+
 class Report(Part):
     format: Literal[1] = 1
-    mode: Literal["run", "plan"] = "run"
+    mode: Literal["run", "plan", "shard"] = "run"
     evaluated: bool = False
     base: str | None = None
     head: str | None = None
@@ -134,8 +151,10 @@ class Report(Part):
     suites: list[PlannedSuite] = []
     notes: list[str] = []
     agent_calls: int = 0
+    reused_trials: int = 0
     spend_usd: float | None = None
     duration_s: float = 0
+    shard: Shard | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

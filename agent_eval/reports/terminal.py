@@ -1,20 +1,16 @@
-"""The report in a terminal or a job's log.
+"""The report in a terminal or a job's log."""
 
-Lines are never wrapped here, so that a path or a message can be searched for; the terminal wraps them.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import IO
 
-from rich.console import Console
 from rich.text import Text
 
 from agent_eval.reports import evidence, text, wording
+from agent_eval.reports.console import columns, indented, plain, print_lines, sentence, titled
 from agent_eval.reports.evidence import Exhibit
 from agent_eval.reports.report import Report
 
 _DETAILED_CASES = 5
-_WIDEST_COLUMN = 60
 _STYLES = {
     "pass": "green",
     "improved": "green",
@@ -28,10 +24,9 @@ _STYLES = {
 
 
 def show(report: Report, file: IO[str] | None = None) -> None:
-    console = Console(file=file, soft_wrap=True, markup=False, highlight=False, emoji=False)
-    clean_plan = report.mode == "plan" and report.verdict == "pass"
-    style = "bold" if clean_plan else f"bold {_STYLES[report.verdict]}"
-    lines = [Text(wording.headline(report), style), *map(_sentence, wording.scope(report))]
+    undecided = report.mode != "run" and report.verdict == "pass"
+    style = "bold" if undecided else f"bold {_STYLES[report.verdict]}"
+    lines = [Text(wording.headline(report), style), *map(sentence, wording.scope(report))]
     for title, part in (
         ("Findings", _findings),
         ("Would run", _plan),
@@ -42,51 +37,16 @@ def show(report: Report, file: IO[str] | None = None) -> None:
         ("Notes", _notes),
         ("Next", _next_steps),
     ):
-        if body := list(part(report)):
-            lines += [Text(), Text(title, "bold"), *map(_indented, body)]
+        lines += titled(title, part(report))
     totals = "".join(f", {part}" for part in wording.totals(report)).replace("`", "")
     lines += [Text(), Text.assemble((wording.outcome(report), style), (totals, "dim"))]
-    for line in lines:
-        console.print(_harmless(line, console.encoding))
-
-
-def _harmless(line: Text, encoding: str) -> Text:
-    """GitHub's runner obeys `::command::` at the start of a line and `##[command]` anywhere in one."""
-    line.plain = line.plain.encode(encoding, "replace").decode(encoding)
-    line.rstrip()
-    if "##[" in line.plain:
-        line = Text("##\\[").join(line.split("##[", allow_blank=True))
-    return Text("\\") + line if line.plain.lstrip().startswith("::") else line
-
-
-def _indented(line: Text) -> Text:
-    return Text("  ") + line
-
-
-def _plain(content: str, style: str = "") -> Text:
-    return Text(text.one_line(content), style)
-
-
-def _sentence(sentence: str) -> Text:
-    parts = text.spans(text.one_line(sentence))
-    return Text.assemble(*((f"`{part}`", "cyan") if is_code else part for part, is_code in parts))
-
-
-def _columns(rows: Sequence[Sequence[Text]]) -> Iterator[Text]:
-    """Pads by display width. A cell that is too wide pushes its row out and stays whole."""
-    widths = [
-        max((cell.cell_len for cell in column if cell.cell_len <= _WIDEST_COLUMN), default=0)
-        for column in zip(*rows, strict=True)
-    ]
-    for row in rows:
-        cells = zip(row, widths, strict=True)
-        yield Text("  ").join(cell + " " * (width - cell.cell_len) for cell, width in cells)
+    print_lines(lines, file)
 
 
 def _exhibits(exhibits: Iterable[Exhibit]) -> Iterator[Text]:
     for label, kind, content in exhibits:
         if kind == "sentence":
-            yield Text.assemble("  ", (f"{label}: ", "dim"), _sentence(content))
+            yield Text.assemble("  ", (f"{label}: ", "dim"), sentence(content))
             continue
         if label:
             yield Text(f"  {label}{' (- base, + head)' if kind == 'diff' else ''}:", "dim")
@@ -101,11 +61,11 @@ def _findings(report: Report) -> Iterator[Text]:
         style = _STYLES["accepted" if finding.accepted else "error" if finding.gate == "error" else "fail"]
         line = Text.assemble((finding.gate, style))
         if finding.path:
-            line += Text("  ") + _plain(wording.place(finding.path, finding.line), "cyan")
+            line += Text("  ") + plain(wording.place(finding.path, finding.line), "cyan")
         if remarks := wording.remarks(finding, mixed=mixed):
-            line += _sentence(f"  ({remarks})")
+            line += sentence(f"  ({remarks})")
         yield line
-        yield _indented(_sentence(text.lead_and_rest(finding.message)[0]))
+        yield indented(sentence(text.lead_and_rest(finding.message)[0]))
         yield from _exhibits(evidence.of_finding(finding))
 
 
@@ -113,29 +73,26 @@ def _plan(report: Report) -> Iterator[Text]:
     for suite in report.suites if report.mode == "plan" else []:
         size = f"{wording.count(len(suite.cases), 'case')}, {wording.count(suite.calls, 'agent call')}"
         title = f"Suite {wording.name(suite.name)}: " if suite.name else ""
-        yield _sentence(f"{title}{size}, and more calls for any case that looks worse")
+        yield sentence(f"{title}{size}, and more calls for any case that looks worse")
         for label, items in (
             ("Because of", suite.because),
             ("Cases", suite.cases),
             ("Resting", suite.resting),
         ):
             if items:
-                yield Text.assemble((f"  {label}: ", "dim"), _plain(", ".join(items)))
+                yield Text.assemble((f"  {label}: ", "dim"), plain(", ".join(items)))
 
 
 def _gates(report: Report) -> Iterator[Text]:
     rows = [
         [
-            _plain(gate.gate + (f" ({gate.suite})" if gate.suite else "")),
+            plain(gate.gate + (f" ({gate.suite})" if gate.suite else "")),
             Text(gate.state, _STYLES.get(gate.state, "dim")),
-            *map(_plain, (gate.base, gate.head, gate.limit)),
+            *map(plain, (gate.base, gate.head, gate.limit)),
         ]
         for gate in report.gates
     ]
-    if rows:
-        yield from _columns(
-            [[Text(title, "dim") for title in ("gate", "result", "base", "head", "limit")], *rows]
-        )
+    return columns(rows, ("gate", "result", "base", "head", "limit"))
 
 
 def _cases(report: Report) -> Iterator[Text]:
@@ -144,7 +101,7 @@ def _cases(report: Report) -> Iterator[Text]:
     for index, case in enumerate(changed + failing):
         yield Text.assemble(
             (f"{evidence.status(case)}: ", _STYLES.get(case.status, "")),
-            _plain(wording.case_name(case.suite, case.id), "cyan"),
+            plain(wording.case_name(case.suite, case.id), "cyan"),
             f"  {evidence.pass_counts(case)}",
         )
         if index < min(_DETAILED_CASES, len(changed)) and case.status != "improved":
@@ -162,17 +119,17 @@ def _files(report: Report) -> Iterator[Text]:
             why = f"{'behaviour' if file.behaviour else 'not behaviour'}: {file.why}"
             remark = f"{why}; {remark}" if file.coverage in ("untested", "missing") else why
         if file.behaviour or report.mode == "plan":
-            rows.append([Text(file.change), _plain(file.path, "cyan" * file.behaviour), _sentence(remark)])
-    return _columns(rows)
+            rows.append([Text(file.change), plain(file.path, "cyan" * file.behaviour), sentence(remark)])
+    return columns(rows)
 
 
 def _permissions(report: Report) -> Iterator[Text]:
-    return _columns(
+    return columns(
         [
             [
                 Text("wider", "bold red") if change.widens else Text("not wider"),
-                _plain(wording.place(change.path, change.line), "cyan"),
-                _sentence(change.words),
+                plain(wording.place(change.path, change.line), "cyan"),
+                sentence(change.words),
             ]
             for change in report.permissions
         ]
@@ -180,9 +137,9 @@ def _permissions(report: Report) -> Iterator[Text]:
 
 
 def _notes(report: Report) -> Iterator[Text]:
-    return map(_sentence, report.notes)
+    return map(sentence, report.notes)
 
 
 def _next_steps(report: Report) -> Iterator[Text]:
     accept = f"run again with {wording.name(f'--accept {report.accept_token}')}"
-    return map(_sentence, wording.next_steps(report, retry="run again", accept=accept))
+    return map(sentence, wording.next_steps(report, retry="run again", accept=accept))

@@ -87,6 +87,8 @@ def headline(report: Report) -> str:
 def outcome(report: Report) -> str:
     if report.mode == "plan":
         return "Plan"
+    if report.shard:
+        return f"Shard {report.shard.number}/{report.shard.of}"
     return {"pass": "Passed", "fail": "Failed", "error": "Error"}[report.verdict]
 
 
@@ -102,6 +104,8 @@ def reason(report: Report) -> str:
 
 
 def _why_passed(report: Report) -> str:
+    if report.shard:
+        return f"{count(len(report.shard.cases), 'case')} ran, and there is no verdict until the merge"
     if report.mode == "plan" and (cases := sum(len(suite.cases) for suite in report.suites)):
         calls = count(sum(suite.calls for suite in report.suites), "agent call")
         return f"{count(cases, 'case')} would run, in at least {calls}; nothing has been evaluated"
@@ -252,10 +256,15 @@ def totals(report: Report) -> list[str]:
         if commit
     ]
     if report.agent_calls:
-        parts.append(count(report.agent_calls, "agent call"))
-        parts.append("cost unknown" if report.spend_usd is None else _dollars(report.spend_usd))
+        parts += bill(report.agent_calls, report.spend_usd)
+    if report.reused_trials:
+        parts.append(f"{count(report.reused_trials, 'trial')} reused")
     minutes, seconds = divmod(round(report.duration_s), 60)
     return [*parts, f"{minutes} min {seconds} s" if minutes else f"{report.duration_s:.1f} s"]
+
+
+def bill(agent_calls: int, spend_usd: float | None) -> list[str]:
+    return [count(agent_calls, "agent call"), "cost unknown" if spend_usd is None else _dollars(spend_usd)]
 
 
 def _dollars(amount: float) -> str:

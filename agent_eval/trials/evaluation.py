@@ -1,16 +1,22 @@
 """Runs a plan's cases, and has the gates decide on them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agent_eval.changes.diff import first_changed_line
+from agent_eval.options import Options, Progress, Share
 from agent_eval.planning.coverage import Loaded
 from agent_eval.planning.plan import Plan
 from agent_eval.planning.selection import Selection
-from agent_eval.reports.report import Finding
+from agent_eval.reports.report import Finding, Shard
 from agent_eval.session import Session
-from agent_eval.trials.scheduler import Progress, Scheduler, SuiteTrials
+from agent_eval.trials import shards
+from agent_eval.trials.cache import Cache
+from agent_eval.trials.rig import rigs_for
+from agent_eval.trials.scheduler import Scheduler
+from agent_eval.trials.store import Store
 from agent_eval.trials.trial import CaseKey, Pair
-from agent_eval.verdict.decide import decide
+from agent_eval.verdict.decide import decide, draw_ahead
 from agent_eval.verdict.design import CaseDesign, Decision, SuiteDesign
 
 
@@ -18,13 +24,24 @@ from agent_eval.verdict.design import CaseDesign, Decision, SuiteDesign
 class Evaluation:
     decision: Decision
     loaded: dict[str | None, Loaded]
+    reused_trials: int
 
 
-def run_cases(plan: Plan, session: Session, progress: Progress) -> Evaluation:
+def run_share(plan: Plan, share: Share, options: Options, session: Session, progress: Progress) -> Shard:
+    selections = [selection for selection in shards.dealt(plan.selections, share) if selection.cases]
+    scheduler = _scheduler(plan, selections, options, session, progress, [])
+    draw_ahead(list(map(design, selections)), scheduler.draw)
+    if scheduler.stopped_by:
+        raise scheduler.stopped_by
+    return shards.packed(plan, share, scheduler.history)
+
+
+def run_cases(
+    plan: Plan, options: Options, session: Session, progress: Progress, earlier: Sequence[Store]
+) -> Evaluation:
     selections = [selection for selection in plan.selections if selection.cases]
-    hidden = {path for suite in plan.suites for path in suite.case_files}
-    scheduler = Scheduler([SuiteTrials(each, plan.sides, session, hidden) for each in selections], progress)
-    designs = [_design(selection) for selection in selections]
+    scheduler = _scheduler(plan, selections, options, session, progress, earlier)
+    designs = list(map(design, selections))
     decision = decide(designs, scheduler.draw) if designs else Decision([], [], [], [])
     if scheduler.stopped_by:
         decision.findings.insert(0, Finding.from_problem(scheduler.stopped_by))
@@ -45,15 +62,29 @@ def run_cases(plan: Plan, session: Session, progress: Progress) -> Evaluation:
     pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
     for key, drawn in scheduler.history.items():
         pairs[key.suite] += drawn
-    return Evaluation(decision, {name: Loaded(plan.sides, drawn) for name, drawn in pairs.items()})
+    reused = sum(trial.reused for drawn in pairs.values() for pair in drawn for trial in pair)
+    return Evaluation(decision, {name: Loaded(plan.sides, drawn) for name, drawn in pairs.items()}, reused)
 
 
-def _design(selection: Selection) -> SuiteDesign:
+def _scheduler(
+    plan: Plan,
+    selections: Sequence[Selection],
+    options: Options,
+    session: Session,
+    progress: Progress,
+    earlier: Sequence[Store],
+) -> Scheduler:
+    rigs = rigs_for(plan, selections, session)
+    caches = [Cache(options.cache, rigs)] if options.cache and rigs else []
+    return Scheduler(rigs, progress, [*earlier, *caches])
+
+
+def design(selection: Selection, *, trials: int | None = None) -> SuiteDesign:
     suite = selection.suite
     cases = [
         CaseDesign(
             key=CaseKey(suite.name, entry.case.id),
-            trials=entry.case.first_trials(suite.config.trials),
+            trials=entry.case.first_trials(trials or suite.config.trials),
             weight=entry.case.weight,
             critical=entry.case.critical,
             added=entry.added,

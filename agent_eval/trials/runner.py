@@ -30,7 +30,8 @@ class Runner:
         self, suite: SuiteInForce, settings: AgentSettings, tree: Tree, judge: Judge | None, session: Session
     ) -> None:
         """Raises Problem if no trial could run, as when a key is missing."""
-        self._suite, self._tree, self._judge, self._session = suite, tree, judge, session
+        self.tree, self._settings = tree, settings
+        self._suite, self._judge, self._session = suite, judge, session
         self._agent: Agent | TrialError
         try:
             self._agent = settings.build(tree, session)
@@ -45,6 +46,14 @@ class Runner:
             # Without the workspace's path, one cause reads the same in every trial.
             cause = re.sub(rf"{re.escape(str(self._session.scratch))}/\w+/(work/)?", "", str(error))
             return Trial(error=_kept(cause, _KEPT_REASON, self._session.secrets))
+
+    def within_reach(self, whole_tree: bool) -> Collection[str]:
+        """The files that could bear on a trial."""
+        if whole_tree or isinstance(self._agent, TrialError) or self._agent.needs_workspace:
+            return self.tree.entries
+        named = self._settings.prompt_paths()
+        reached = (self.tree.resolve(name) for path in named for name in (path, *self.tree.walk(path)))
+        return {path for resolved in reached if resolved for path in (*resolved.links, resolved.path)}
 
     def _prepare(self, workspace: Workspace) -> None:
         self._working_agent().prepare(workspace, self._suite.config.timeout_s)
@@ -84,7 +93,7 @@ class Runner:
             if path in case_files:
                 continue
             if entry:
-                workspace.write(path, self._tree.content(entry), entry.mode)
+                workspace.write(path, self.tree.content(entry), entry.mode)
             else:
                 workspace.clear(path)
 

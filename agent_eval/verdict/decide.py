@@ -13,7 +13,7 @@ from agent_eval.verdict.sensitivity import sensitivity
 
 def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
     """The first draw is the screening round. The same trials always give the same draws and decision."""
-    running = [Suite(suite.name, suite.gates, [Sample(case) for case in suite.cases]) for suite in suites]
+    running = _running(suites)
     inquiry = Inquiry(running, draw)
     inquiry.run()
     head_is_sound = not any(trial_errors.causes(suite, "head") for suite in running)
@@ -35,3 +35,12 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
         decision.cases.extend(case_result(sample, inquiry) for sample in suite.samples)
         decision.sensitivity.append(sensitivity(suite, inquiry))
     return decision
+
+
+def draw_ahead(suites: Sequence[SuiteDesign], draw: Draw) -> None:
+    """Draws what `decide` is likely to want for these cases once it sees them among the others."""
+    Inquiry(_running(suites), draw).run_cases_alone()
+
+
+def _running(suites: Sequence[SuiteDesign]) -> list[Suite]:
+    return [Suite(suite.name, suite.gates, [Sample(case) for case in suite.cases]) for suite in suites]

@@ -27,12 +27,15 @@ class Inquiry:
         self.suite_tests: dict[Suite, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
 
     def run(self) -> None:
-        changed = self._step({sample: sample.case.trials for sample in self._suite_of}, whole_round=True)
-        self._suspect_rises()
+        changed = self._screen()
         while changed:
             self._settle_cases(changed)
             self._suspect_drops()
             changed = list(dict.fromkeys(self._suite_round() + self._conclude_rises()))
+
+    def run_cases_alone(self) -> None:
+        # A trial drawn ahead may go unused, and no trial of a critical case may go unseen.
+        self._settle_cases([sample for sample in self._screen() if not sample.critical])
 
     def confirmed(self, sample: Sample, gate: str) -> CaseTest | None:
         tests = self.case_tests[sample].items()
@@ -45,6 +48,11 @@ class Inquiry:
     def compared(self, suite: Suite, measure: Measure) -> list[Sample]:
         """The cases that count for the suite as a whole."""
         return [sample for sample in suite.existing if measure in self.case_tests[sample]]
+
+    def _screen(self) -> list[Sample]:
+        samples = self._step({sample: sample.case.trials for sample in self._suite_of}, whole_round=True)
+        self._suspect_rises()
+        return samples
 
     def _members(self, suite: Suite, measure: Measure) -> list[Sample]:
         """The cases that the suite's test still draws."""

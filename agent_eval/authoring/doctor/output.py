@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from rich.console import Console
 from rich.text import Text
 
 from agent_eval.authoring.doctor.diagnosis import Diagnosis, Flaw
-from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
-from agent_eval.reports import terminal, text, wording
+from agent_eval.reports import files, text, wording
+from agent_eval.reports.console import print_lines, sentence
 
 
 def masked(diagnosis: Diagnosis, secrets: Secrets) -> Diagnosis:
@@ -20,28 +19,22 @@ def masked(diagnosis: Diagnosis, secrets: Secrets) -> Diagnosis:
 
 
 def write_json(diagnosis: Diagnosis, path: Path) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({"format": 1, **asdict(diagnosis)}, indent=2) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise Problem(f"The findings could not be saved: {error.strerror}.", path=str(path)) from error
+    files.save(json.dumps({"format": 1, **asdict(diagnosis)}, indent=2) + "\n", path)
 
 
 def show(diagnosis: Diagnosis) -> None:
-    console = Console(soft_wrap=True)
-    for line in _lines(diagnosis):
-        console.print(terminal._harmless(line, console.encoding))
+    print_lines(_lines(diagnosis))
 
 
 def _lines(diagnosis: Diagnosis) -> Iterator[Text]:
     for flaw in diagnosis.findings:
         place = ":".join(str(part) for part in (flaw.path, flaw.line) if part)
         yield Text.assemble((text.one_line(place), "bold"), "  ", (flaw.kind, "red"))
-        yield Text("  ") + terminal._sentence(flaw.cause)
+        yield Text("  ") + sentence(flaw.cause)
         if flaw.fix:
-            yield Text("  Fix: ") + terminal._sentence(flaw.fix)
+            yield Text("  Fix: ") + sentence(flaw.fix)
         yield Text()
-    yield from map(terminal._sentence, [*diagnosis.notes, *diagnosis.errors])
+    yield from map(sentence, [*diagnosis.notes, *diagnosis.errors])
     found = wording.count(len(diagnosis.findings), "finding") if diagnosis.findings else "No findings"
     unfinished = ", but the examination is incomplete" if diagnosis.errors else ""
     yield Text(f"{found}{unfinished}.", ("bold green", "bold red", "bold yellow")[diagnosis.exit_code])

@@ -1,0 +1,1 @@
+"""`agent-eval calibrate`: runs one version against itself, and proposes settings."""

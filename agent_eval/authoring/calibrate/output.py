@@ -1,0 +1,98 @@
+"""A calibration in the terminal."""
+
+from collections.abc import Iterator
+
+import yaml
+from rich.text import Text
+
+from agent_eval.authoring.calibrate.advice import chosen
+from agent_eval.authoring.calibrate.calibration import Calibration, SuiteCalibration
+from agent_eval.authoring.calibrate.measuring import CaseNoise
+from agent_eval.reports import wording
+from agent_eval.reports.console import columns, plain, print_lines, sentence, titled
+from agent_eval.verdict.measures import COST, LATENCY, TOKENS
+
+_UNKNOWN = "unknown"
+
+
+def show(calibration: Calibration) -> None:
+    lines: list[Text] = []
+    for suite in calibration.suites:
+        of = f" of {suite.name}" if suite.name else ""
+        lines += titled(f"Cases{of}", _cases(suite))
+        lines += titled(f"A run{of} when nothing changed", _rehearsals(suite))
+        lines += titled(f"A plan for changing the agent{of}", map(sentence, _plan(suite)))
+    lines += titled("Not measured", map(sentence, calibration.errors))
+    lines += [Text(), Text("Proposed for the config", "bold"), *map(plain, snippet(calibration).splitlines())]
+    print_lines(
+        [
+            *lines,
+            Text(),
+            plain(", ".join(wording.bill(calibration.agent_calls, calibration.spend_usd)), "dim"),
+        ]
+    )
+
+
+def snippet(calibration: Calibration) -> str:
+    by_name = {suite.name: suite.settings for suite in calibration.suites}
+    return yaml.safe_dump(by_name.get(None) or {"suites": by_name}, sort_keys=False, allow_unicode=True)
+
+
+def _cases(suite: SuiteCalibration) -> Iterator[Text]:
+    def row(case: CaseNoise) -> list[str]:
+        cost = TOKENS.show(case.tokens) if case.tokens is not None else _UNKNOWN
+        cost = COST.show(case.cost_usd) if case.cost_usd is not None else cost
+        return [
+            case.id,
+            f"{case.passed}/{case.trials}",
+            cost,
+            LATENCY.show(case.latency_ms or 0),
+            _remark(case),
+        ]
+
+    cases = sorted(suite.cases, key=lambda case: (case.passed == case.trials, not case.critical, case.score))
+    return columns([list(map(plain, row(case))) for case in cases], ["case", "passed", "cost", "latency", ""])
+
+
+def _remark(case: CaseNoise) -> str:
+    if case.passed == case.trials:
+        return "passes now: remove known_failing" if case.known_failing else ""
+    if case.known_failing:
+        return "known failing"
+    if not case.passed:
+        return "always fails" + (", and so blocks every run" if case.critical else "")
+    if case.critical:
+        return f"too flaky to be critical: blocks {case.blocks_if_critical:.0%} of unchanged runs"
+    return "flaky: do not make it critical"
+
+
+def _rehearsals(suite: SuiteCalibration) -> Iterator[Text]:
+    def drop(size: float | None) -> str:
+        return "none" if size is None else f"{size:.2f}"
+
+    rows = [
+        [
+            str(run.trials),
+            f"{run.calls:,.0f}",
+            _UNKNOWN if run.cost_usd is None else COST.show(run.cost_usd),
+            f"{run.blocked:.0%}",
+            drop(run.case_drop),
+            drop(run.suite_drop),
+        ]
+        for run in suite.rehearsals
+    ]
+    titles = ["trials", "calls", "agent's cost", "red", "sees a drop in a case of", "in the mean of"]
+    return columns([list(map(plain, row)) for row in rows], titles)
+
+
+def _plan(suite: SuiteCalibration) -> Iterator[str]:
+    mean, step = suite.mean_score, chosen(suite.rehearsals).suite_drop
+    yield f"Baseline: a mean score of {mean:.2f}."
+    if step is None:
+        yield "No drop of any size could be confirmed. Mend the failing cases first."
+        return
+    yield f"Reject below {mean - step:.2f}, with `max_score_drop: {step:g}`. The default rejects any confirmed drop."
+    if mean + step <= 1:
+        yield f"Adopt only above {mean + step:.2f}, with `min_score_gain: {step:g}`."
+    else:
+        yield "There is no room for a gain that stands out from the noise. Add harder cases."

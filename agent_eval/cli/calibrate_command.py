@@ -1,0 +1,49 @@
+"""Runs base against itself, and proposes settings from what it sees.
+
+It shows which cases are flaky, what they cost, how long they take, and what drop a run can detect.
+
+exit codes: 0 measured, 2 error (something could not be measured)
+"""
+
+import argparse
+from pathlib import Path
+
+from agent_eval import limits
+from agent_eval.authoring.calibrate import output
+from agent_eval.authoring.calibrate.calibration import Calibration, calibrate
+from agent_eval.authoring.workbench import Workbench, masked_session
+from agent_eval.changes.local import open_sides
+from agent_eval.cli import comparing
+from agent_eval.errors import Problem
+from agent_eval.reports import files, wording
+from agent_eval.reports.progress import progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--base", metavar="REF", help="default: the default branch, if it has a config")
+    which.add_argument("--working-tree", action="store_true", help="measure the working tree instead")
+    comparing.add_config_argument(parser)
+    parser.add_argument(
+        "--trials", metavar="N", type=int, default=10, help="of each case on each side; default: 10"
+    )
+    parser.add_argument("--json", metavar="FILE", type=Path, help="write the result as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    if not 1 <= args.trials <= limits.TRIALS:
+        raise Problem(f"`--trials` is {args.trials}.", fix=f"Give a number from 1 to {limits.TRIALS:,}.")
+    config, secrets = comparing.config_path(args.config), comparing.local_secrets()
+    with masked_session(secrets) as session, progress_bar() as progress:
+        base, head = open_sides(session, Path.cwd(), base=args.base, head=args.base, base_optional=True)
+        tree = base if base.file(config) and not args.working_tree else head
+        bench = Workbench.on(tree, config, session)
+        calls = 2 * args.trials * sum(len(rig.cases) for rig in bench.rigs)
+        what = f"commit {tree.commit[:7]}" if args.base or tree is not head else "the working tree"
+        print(f"Running {what} against itself, in {wording.count(calls, 'agent call')}.", flush=True)
+        measured = calibrate(bench, args.trials, progress)
+    calibration = Calibration.model_validate(secrets.mask_all(measured.model_dump()))
+    output.show(calibration)
+    if args.json:
+        files.save(calibration.model_dump_json(indent=2) + "\n", args.json)
+    return 2 if calibration.errors else 0

@@ -1,0 +1,67 @@
+"""What one suite's trials run on: its judge, its threads and its bill."""
+
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from agent_eval.agents.agent import AgentSettings
+from agent_eval.changes.tree import Sides, Tree
+from agent_eval.folders import remove
+from agent_eval.graders.judge import Judge
+from agent_eval.planning.plan import Plan
+from agent_eval.planning.selection import Selection
+from agent_eval.rules.suites import CaseInForce, SuiteInForce
+from agent_eval.session import Session
+from agent_eval.trials.pool import Pool
+from agent_eval.trials.runner import Runner
+from agent_eval.trials.spend import Spend
+from agent_eval.trials.trial import CaseKey, Trial
+
+
+class Rig:
+    def __init__(
+        self,
+        suite: SuiteInForce,
+        cases: Sequence[CaseInForce],
+        sides: Sides,
+        session: Session,
+        hidden: Collection[str],
+    ) -> None:
+        """No agent sees the `hidden` files. Raises Problem if no trial could run, as without a key."""
+        self.suite, self._hidden = suite, dict.fromkeys(hidden)
+        self.session = replace(session, spend=Spend(suite.config.max_spend_usd, part_of=session.spend))
+        self.cases = {CaseKey(suite.name, entry.case.id): entry for entry in cases}
+        self.pool = Pool(suite.config.concurrency, self.session)
+        self.judge = Judge(suite.config.judge, sides, self.session) if suite.config.judge else None
+        if self.judge and any(entry.case.needs_judge for entry in cases):
+            self.judge.connect()
+        self.runners = [
+            self._runner(tree, agent, self.session) for tree, agent in zip(sides, suite.agents, strict=True)
+        ]
+
+    @contextmanager
+    def variant(self, tree: Tree, agent: AgentSettings | None = None) -> Iterator[Runner]:
+        """A runner on a third tree, by default with head's agent. Its files last as long as the block."""
+        scratch = Path(tempfile.mkdtemp(dir=self.session.scratch))
+        cleanup = self.session.cleanup.enter_context(ExitStack())
+        session = replace(self.session, scratch=scratch, cleanup=cleanup)
+        yield self._runner(tree, agent or self.suite.config.agent, session)
+        # After an exception trials may still be running, so the session cleans up when it has ended them.
+        cleanup.close()
+        remove(scratch)
+
+    def trials(self, runner: Runner, entries: Sequence[CaseInForce]) -> list[Trial]:
+        """One trial for each entry, side by side."""
+        done = dict(self.pool.run([partial(runner.trial, entry) for entry in entries]))
+        return [done[index] for index in range(len(entries))]
+
+    def _runner(self, tree: Tree, agent: AgentSettings, session: Session) -> Runner:
+        return Runner(self.suite, agent, tree.changed(self._hidden), self.judge, session)
+
+
+def rigs_for(plan: Plan, selections: Sequence[Selection], session: Session) -> list[Rig]:
+    hidden = {path for suite in plan.suites for path in suite.case_files}
+    return [Rig(each.suite, each.cases, plan.sides, session, hidden) for each in selections]

@@ -1,0 +1,116 @@
+"""Spreads a run's trials over machines. Shards only run trials: the merge decides on all of them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from agent_eval import limits
+from agent_eval.errors import Problem
+from agent_eval.options import Share
+from agent_eval.planning.plan import Plan
+from agent_eval.planning.selection import Selection
+from agent_eval.reports.report import Report, Shard, ShardCase
+from agent_eval.reports.wording import listed, open_findings
+from agent_eval.trials.store import Slot, digest, files_digest
+from agent_eval.trials.trial import CaseKey, Pair, Trial
+
+_SAME_RUN = "Run every shard and the merge on the same commits, with the same options and version."
+
+
+def dealt(selections: Sequence[Selection], share: Share) -> Iterator[Selection]:
+    """One shard's cases. They are dealt in turn, so that each shard gets as many."""
+    before = 0
+    for selection in selections:
+        first = (share.number - 1 - before) % share.of
+        yield replace(selection, cases=selection.cases[first :: share.of])
+        before += len(selection.cases)
+
+
+def packed(plan: Plan, share: Share, history: Mapping[CaseKey, list[Pair]]) -> Shard:
+    cases = [ShardCase(suite=key.suite, id=key.id, pairs=pairs) for key, pairs in history.items()]
+    return Shard(number=share.number, of=share.of, run=_identity(plan), cases=cases)
+
+
+class Merged:
+    """The trials of all the shards of one run."""
+
+    def __init__(self, paths: Sequence[Path], plan: Plan) -> None:
+        reports = {file: _read(file) for file in _files(paths)}
+        shards = {file: _shard_in(report, file, _identity(plan)) for file, report in reports.items()}
+        _require_each_once(shards)
+        self.agent_calls = sum(report.agent_calls for report in reports.values())
+        self.spends = [report.spend_usd for report in reports.values()]
+        self._pairs = {
+            CaseKey(case.suite, case.id): case.pairs for shard in shards.values() for case in shard.cases
+        }
+
+    def get(self, slot: Slot) -> Trial | None:
+        pairs = self._pairs.get(slot.key, [])
+        return pairs[slot.number][slot.side] if slot.number < len(pairs) else None
+
+    def put(self, slot: Slot, trial: Trial) -> None:
+        """Nothing comes after the merge."""
+
+
+def _identity(plan: Plan) -> str:
+    planned = [
+        (each.suite.name, each.suite.config, each.suite.base_agent, each.cases) for each in plan.selections
+    ]
+    base, head = plan.sides
+    # A working tree may have gained other files, such as another shard's report.
+    on_head = {*base.entries, *(change.path for change in plan.changes if change.is_behaviour)}
+    return digest(files_digest(base, base.entries), files_digest(head, on_head), planned)
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    files = [file for path in paths for file in (sorted(path.rglob("*.json")) if path.is_dir() else [path])]
+    if not files:
+        cause = "There is no shard's report here."
+        raise Problem(cause, fix="Check that the shards ran, and fetch their reports.", path=str(paths[0]))
+    for file, count in Counter(files).items():
+        if count > 1:
+            raise Problem("This shard is given twice.", fix="Name it once.", path=str(file))
+    return files
+
+
+def _read(file: Path) -> Report:
+    fix = "Give `merge` the JSON report of each shard."
+    try:
+        if file.stat().st_size > limits.SHARD_BYTES:
+            cause = f"The report is over the limit of {limits.SHARD_BYTES // limits.MIB} MiB."
+            raise Problem(cause, fix="Use more shards.", path=str(file))
+        return Report.model_validate_json(file.read_text(encoding="utf-8-sig", errors="replace"))
+    except OSError as error:
+        raise Problem(f"The shard cannot be read: {error.strerror}.", fix=fix, path=str(file)) from None
+    except ValidationError as error:
+        cause = f"This is not a whole report: {error.errors()[0]['msg']}."
+        raise Problem(cause, fix=fix, path=str(file)) from None
+
+
+def _shard_in(report: Report, file: Path, identity: str) -> Shard:
+    if report.mode != "shard":
+        raise Problem("This is not a shard's report.", fix="Make it with `--shard I/N`.", path=str(file))
+    if report.shard is None:
+        why = "\n".join(finding.message for finding in open_findings(report)[:1])
+        raise Problem(f"This shard did not finish.\n{why}", fix="Run it again.", path=str(file))
+    if report.shard.run != identity:
+        raise Problem("This shard is from another run.", fix=_SAME_RUN, path=str(file))
+    return report.shard
+
+
+def _require_each_once(shards: Mapping[Path, Shard]) -> None:
+    of = next(iter(shards.values())).of
+    seen: dict[int, Path] = {}
+    for file, shard in shards.items():
+        if shard.of != of:
+            raise Problem(
+                f"This shard is one of {shard.of}, and another one of {of}.", fix=_SAME_RUN, path=str(file)
+            )
+        if seen.setdefault(shard.number, file) != file:
+            cause = f"Shard {shard.number}/{of} is repeated: it is also in `{seen[shard.number]}`."
+            raise Problem(cause, fix="Keep one report of each shard.", path=str(file))
+    if missing := [f"{number}/{of}" for number in range(1, of + 1) if number not in seen]:
+        raise Problem(f"Missing: shard {listed(missing)}.", fix="Run what is missing, then merge again.")

@@ -1,0 +1,41 @@
+import json
+from itertools import cycle
+
+import yaml
+
+from tests.support.fake_model import FakeModel
+from tests.support.project import HARMLESS, SKILL, behaviour, cases, config
+
+
+def test_it_names_the_flaky_critical_case_and_its_settings_pass_an_unchanged_agent(project):
+    listed = [{"id": name, "input": name, "expected": "ok", "critical": True} for name in ("steady", "flaky")]
+    with FakeModel() as model:
+        answers = cycle(["ok", "ok", "ok", "no"])
+        model.reply = lambda seen: next(answers) if seen.user == "flaky" else "ok"
+        agent = {
+            "type": "chat",
+            "instructions": SKILL,
+            "price": {"input": 10, "output": 0},
+            **model.settings(),
+        }
+        run = project.start(cases(*listed), agent=agent, concurrency=1).run(command="calibrate")
+        assert run.code == 0 and "too flaky to be critical: blocks 76% of unchanged runs" in run.log, run.log
+        [suite] = run.report["suites"]
+        assert [(c["passed"], c["trials"], c["cost_usd"]) for c in suite["cases"]] == [
+            (20, 20, 0.001),
+            (15, 20, 0.001),
+        ]
+        assert suite["mean_score"] == 0.875 and suite["settings"]["gates"]["max_cost_usd"] == 0.002
+        assert 0.6 < suite["rehearsals"][1]["blocked"] < 0.9
+        proposed = yaml.safe_load(run.log.partition("Proposed for the config\n")[2].partition("\n\n")[0])
+        assert json.dumps(proposed) == json.dumps(suite["settings"])
+        model.reply = lambda seen: "ok"
+        project.git("switch", "main")
+        project.commit(config(agent=agent, **proposed)).write(HARMLESS).run().ends("pass")
+
+
+def test_it_measures_base_unless_told_otherwise(project):
+    project.start().write(behaviour("sys.exit('broken')"))
+    assert project.run("--trials", 1, command="calibrate").code == 0
+    run = project.run("--trials", 1, "--working-tree", command="calibrate")
+    assert run.code == 2 and "broken" in run.log and "Traceback" not in run.log
