@@ -67,3 +67,7 @@ class AgentSettings(Strict):
     def never_loads(self, path: str, tree: Tree) -> str | None:
         """Why this agent would never load that file, where that is certain."""
         return None
+
+    def shows_description(self, path: str, tree: Tree) -> bool:
+        """Whether the model sees that file's `description` in every trial, also when it is not loaded."""
+        return False

@@ -1,0 +1,254 @@
+"""What the makers' agent programs share: their settings, and the course of one trial."""
+
+import json
+import posixpath
+import shutil
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from pydantic import field_validator
+
+from agent_eval.agents.agent import Agent, AgentSettings, Task
+from agent_eval.agents.installing import installed
+from agent_eval.agents.program_account import Account
+from agent_eval.agents.program_costs import usage_of
+from agent_eval.agents.program_files import SideFiles
+from agent_eval.agents.program_prompt import Prompt
+from agent_eval.agents.workspace import Workspace
+from agent_eval.changes.agent_files import AgentFiles
+from agent_eval.changes.settings_files import Unparseable, parse_settings
+from agent_eval.changes.skills import skill_at
+from agent_eval.changes.tree import Tree
+from agent_eval.environment import VariableName
+from agent_eval.errors import PassingFault, Problem, TrialError
+from agent_eval.models.conversation import Json
+from agent_eval.models.faults import Fault
+from agent_eval.models.settings import ModelSettings, Price
+from agent_eval.processes import Finished, ending
+from agent_eval.schema import OneOrMore, Text
+from agent_eval.session import Session
+from agent_eval.trace import Trace, Usage
+
+# The programs will not start without a key, even for a server that wants none.
+_NO_KEY = "no-key"
+
+
+class Program(NamedTuple):
+    title: str
+    package: str
+    command: str
+    key_name: str
+    skill_folders: tuple[str, ...]
+
+
+class ProgramSettings(AgentSettings):
+    program: ClassVar[Program]
+
+    version: Text
+    model: Text | None = None
+    """The model to use where the project's own settings name none. Defaults to the program's choice."""
+    base_url: Text | None = None
+    """A server other than the maker's. A key is then optional."""
+    executable: Text | None = None
+    """A program that is already installed, by path or by its name on PATH. `version` is then not used."""
+    api_key_env: VariableName | None = None
+    """The environment variable that holds the key, if it is not the maker's usual one."""
+    env: OneOrMore[VariableName] = []
+    """Further environment variables to pass on, by name."""
+    price: Price | None = None
+    """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_a_web_address(cls, value: str | None) -> str | None:
+        return ModelSettings._is_a_web_address(value)
+
+    @property
+    def key_name(self) -> str:
+        return self.api_key_env or self.program.key_name
+
+    def key(self, session: Session) -> str | None:
+        key = session.key(self.key_name)
+        if key is None and self.base_url is None:
+            raise Problem(
+                f"{self.key_name} is not set, so {self.program.title} cannot call its model.",
+                fix="Set it. In a workflow, pass the secret in the step's `env`. A login is not used.",
+            )
+        route = ModelSettings.model_construct(None, **self.model_dump(include={"base_url", "api_key_env"}))
+        return key if route._may_send_key() else None
+
+    def secret_names(self) -> Sequence[str]:
+        return (self.key_name, *self.env)
+
+    @abstractmethod
+    def reads(self, path: str, tree: Tree) -> bool:
+        """Whether the program looks for a file of this name by itself."""
+
+    def why_not_read(self, path: str, tree: Tree) -> str | None:
+        title, folders = self.program.title, self.program.skill_folders
+        if skill := skill_at(tree, path):
+            place = posixpath.dirname(skill.folder) or "."
+            return f"{title} does not read `{place}`. It finds skills, and links to them, in `{folders[0]}`."
+        return f"{title} does not read `{path}`."
+
+    def never_loads(self, path: str, tree: Tree) -> str | None:
+        if self.reads(path, tree) or not AgentFiles(tree).reader(path):
+            return None
+        own = _own_files(type(self), tree)
+        skill = skill_at(tree, path)
+        # An instruction may tell the model to open the file.
+        mention = (posixpath.dirname(skill.folder) or skill.folder) if skill else path
+        if path in own or any(mention in (tree.text(name) or "") for name in own if name.endswith(".md")):
+            return None
+        return self.why_not_read(path, tree)
+
+
+@lru_cache(maxsize=8)
+def _own_files(kind: type[ProgramSettings], tree: Tree) -> set[str]:
+    """What the program looks for, and all that this leads to."""
+    settings, files = kind.model_construct(), SideFiles(tree)
+    names = files.followed(name for name in tree.names if settings.reads(name, tree))
+    return {*names, *filter(None, map(tree.file, names))}
+
+
+class Launch(NamedTuple):
+    arguments: list[str]
+    env: dict[str, str]
+    stdin: str
+
+
+Settings = TypeVar("Settings", bound=ProgramSettings)
+
+
+class ProgramAgent(Agent, Generic[Settings]):
+    def __init__(self, settings: Settings, tree: Tree, session: Session) -> None:
+        self.settings, self.tree, self._session = settings, tree, session
+        self.key = settings.key(session) or _NO_KEY
+        self._executable = self._find_executable()
+        self._files, self._title = SideFiles(tree), settings.program.title
+
+    @abstractmethod
+    def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
+        """Our own settings go into HOME, where the project's outrank them."""
+
+    @abstractmethod
+    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+        """Reads the program's output and logs. Paths may be absolute."""
+
+    def run(self, task: Task) -> Trace:
+        workspace, prompt = task.workspace, Prompt.of(task)
+        assert workspace
+        launch = self.set_up(workspace, prompt)
+        try:
+            done = self._session.processes.run(
+                [self._executable, *launch.arguments],
+                cwd=workspace.folder,
+                env=workspace.environment(self.settings.env) | launch.env,
+                timeout_s=task.timeout_s,
+                stdin=launch.stdin,
+            )
+        except TrialError:
+            self._charge(self._account(workspace, prompt, Finished(1, "", "", 0)))
+            raise
+        account = self._account(workspace, prompt, done)
+        usage = self._charge(account)
+        self._require_measured(account, done)
+        trace = Trace(account.answer or "", done.elapsed_ms, usage, gave_up=account.gave_up)
+        if account.steps is None:
+            return trace
+        skills, files = self._files.reached(account)
+        return replace(
+            trace,
+            tool_calls=tuple(step.call for step in account.steps),
+            skills=skills,
+            files_read=tuple(path for path in files if path not in task.files),
+        )
+
+    def project_settings(self, workspace: Workspace, path: str, *, comments: bool = False) -> Json:
+        """Read from the workspace, since a case may bring settings of its own."""
+        file = workspace.folder / path
+        workspace.require_inside(file)
+        text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+        try:
+            return parse_settings(path, text, comments=comments) if text.strip() else {}
+        except Unparseable as why:
+            raise TrialError(f"{self._title} cannot use `{path}`, which does not parse.\n{why}") from None
+
+    def _find_executable(self) -> str:
+        settings, program = self.settings, self.settings.program
+        if not settings.executable:
+            return str(installed(program.package, program.command, settings.version, self._session))
+        if found := shutil.which(settings.executable):
+            return str(Path(found).absolute())
+        raise Problem(
+            f"`agent.executable` names `{settings.executable}`, which is no program here.",
+            fix=f"Correct it, or leave it out to have {program.title} installed.",
+        )
+
+    def _account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+        try:
+            account = self.account(workspace, prompt, done)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            cause = f"The output of {self._title} is not as expected. Try the default `version`."
+            raise TrialError(f"{cause}\n{type(error).__name__}: {error}") from None
+        folder = str(workspace.folder)
+        for paths in (account.files, account.applied, account.skill_files, account.dropped):
+            paths[:] = _relative(paths, folder)
+        account.steps = account.steps and [
+            step._replace(call=replace(step.call, args=_relative(step.call.args, folder)))
+            for step in account.steps
+        ]
+        return account
+
+    def _charge(self, account: Account) -> Usage:
+        usage = usage_of(account.bill, self.settings.price, self.settings.base_url)
+        self._session.spend.charge(usage)
+        return usage
+
+    def _require_measured(self, account: Account, done: Finished) -> None:
+        if account.dropped:
+            said = self._quoted("\n".join(dict.fromkeys(account.dropped)))
+            raise TrialError(f"{self._title} ignored some of the project's settings. Correct them.\n{said}")
+        if account.gave_up:
+            return
+        if account.fault:
+            raise self._error_for(account.fault)
+        if done.code or account.answer is None:
+            what = f"exited with {done.code}" if done.code else "ended without a result"
+            raise TrialError(f"{self._title} {what}.\n{self._quoted(done.stderr or done.stdout)}")
+
+    def _error_for(self, fault: Fault) -> Exception:
+        said, name = self._quoted(fault.message), self.settings.key_name
+        words = " ".join(said.split())
+        if fault.is_out_of_credit:
+            fix = "Add credit to the account, or raise its limit."
+            return Problem(f"The account behind {name} is out of credit: {words}", fix=fix)
+        if fault.is_wrong_key:
+            missing = f"No key was sent. Set {name}, and name it in `api_key_env`."
+            fix = missing if self.key == _NO_KEY else f"Check the key in {name}."
+            return Problem(f"The model API turned {self._title} away: {words}", fix=fix)
+        kind = PassingFault if fault.is_passing else TrialError
+        return kind(f"{self._title} got no answer from the model API.\n{said}")
+
+    def _quoted(self, text: str) -> str:
+        return ending(text, self._session.secrets)
+
+
+def write_file(path: Path, content: str | Json) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+
+
+def _relative(value: Any, folder: str) -> Any:
+    """Each trial has a folder of another name, which no pattern could know."""
+    if isinstance(value, dict):
+        return {key: _relative(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_relative(item, folder) for item in value]
+    if isinstance(value, str):
+        return value.replace(f"{folder}/", "").replace(folder, ".")
+    return value

@@ -1,0 +1,38 @@
+"""Prices what a program used."""
+
+from collections.abc import Iterator
+
+from agent_eval.agents.program_account import Bill
+from agent_eval.models import prices
+from agent_eval.models.conversation import Tokens
+from agent_eval.models.settings import Price
+from agent_eval.trace import Usage
+
+
+def usage_of(bill: Bill, price: Price | None, base_url: str | None) -> Usage:
+    """One model without a price makes the cost unknown."""
+    parts = [
+        prices.priced(tokens, prices.own_tariff(price) if price else prices.list_tariff(model, base_url))
+        for model, tokens in (*bill.requests, *_not_logged(bill))
+        if any(tokens)
+    ]
+    if not parts:
+        return Usage()
+    costs, billed = [part.cost_usd for part in parts], [part.billed_usd for part in parts]
+    return Usage(
+        sum(part.input_tokens or 0 for part in parts),
+        sum(part.output_tokens or 0 for part in parts),
+        _sum(costs),
+        _sum(billed) if price or bill.stated_usd is None else bill.stated_usd,
+    )
+
+
+def _sum(dollars: list[float | None]) -> float | None:
+    return None if None in dollars else sum(filter(None, dollars), 0.0)
+
+
+def _not_logged(bill: Bill) -> Iterator[tuple[str, Tokens]]:
+    for model, total in bill.totals.items():
+        logged = [tokens for name, tokens in bill.requests if name == model]
+        rest = Tokens(*(max(0, whole - sum(parts)) for whole, *parts in zip(total, *logged, strict=True)))
+        yield model, rest._replace(input=max(rest.input, rest.cache_read + rest.cache_write))

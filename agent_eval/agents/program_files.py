@@ -1,0 +1,126 @@
+"""Works out which of one side's files and skills reached a program in a trial."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from agent_eval.agents.program_account import Account, Step
+from agent_eval.changes.commands import NamedFile, named_files
+from agent_eval.changes.references import SUFFIXES, references
+from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill
+from agent_eval.changes.tree import Tree
+
+_READERS = {"Read", "Grep", "read_file", "read_many_files", "grep_search", "view_image"}
+_PATH_KEYS = ("file_path", "path", "dir_path", "include")
+_GLOB = re.compile(r"[\w./-]*\*[\w.*/-]*")
+# How skills and commands pull in a file, or a command's output.
+_INLINED = re.compile(r"!`([^`\n]+)`|[!@]\{([^}\n]+)\}")
+_SKILL_FOLDER = re.compile(r"\$\{?CLAUDE_SKILL_DIR\}?")
+
+
+class SideFiles:
+    """Many threads may ask at once."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._leads_to: dict[str, list[str]] = {}
+
+    def reached(self, account: Account) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The skills, and the files. The account's paths are relative to the workspace."""
+        read, applied, skill_files = list(account.files), list(account.applied), list(account.skill_files)
+        for step in account.steps or ():
+            named = list(self._named_by(step))
+            read += [file.path for file in named]
+            applied += [file.path for file in named if file.is_program]
+            skill_files += self._skills_shown(step.output, {self._tree.file(file.path) for file in named})
+        skills = [self._skill_name(path) for path in skill_files]
+        files = filter(self._tree.file, [*read, *self.followed([*applied, *skill_files])])
+        return tuple(dict.fromkeys([*skills, *account.skills])), tuple(dict.fromkeys(files))
+
+    def followed(self, paths: Iterable[str]) -> list[str]:
+        """These files, with all that they import and run."""
+        found: dict[str, None] = {}
+        waiting = list(paths)[::-1]
+        while waiting:
+            path = waiting.pop()
+            if path not in found and self._tree.file(path):
+                found[path] = None
+                if path not in self._leads_to:
+                    self._leads_to[path] = list(self._brought_by(path))
+                waiting += self._leads_to[path]
+        return list(found)
+
+    def _brought_by(self, path: str) -> Iterator[str]:
+        tree, folder = self._tree, posixpath.dirname(path)
+        text = tree.text(path) or ""
+        if path.endswith(SUFFIXES):
+            yield from (target for _, target in references(tree, path))
+            for inlined in _INLINED.finditer(text):
+                command = _SKILL_FOLDER.sub(lambda _: folder, inlined[1] or inlined[2])
+                yield from (file.path for file in named_files(command, tree))
+        elif folder:
+            # No log shows what a script opens, so the files around it that it names are taken as read.
+            words, skill = set(re.findall(r"[\w-]+", text)), skill_at(tree, path)
+            for name in tree.walk(skill.folder if skill else folder):
+                stem, dot, _ = (file_name := posixpath.basename(name)).partition(".")
+                is_module = dot and not name.endswith(SUFFIXES)
+                if (is_module and stem in words) or file_name in text:
+                    yield name
+
+    def _named_by(self, step: Step) -> Iterator[NamedFile]:
+        name, args = step.call.name, step.call.args
+        if step.call.outcome != "run":
+            return
+        patterns: list[str] = []
+        if isinstance(command := args.get("command"), str):
+            folder = str(args.get("workdir") or args.get("dir_path") or "")
+            yield from named_files(command, self._tree, folder)
+            patterns = [posixpath.join(folder, pattern) for pattern in _GLOB.findall(command)]
+        elif name in _READERS and step.succeeded:
+            values = (args[key] for key in _PATH_KEYS if key in args)
+            patterns = [
+                str(item) for value in values for item in (value if isinstance(value, list) else [value])
+            ]
+        for pattern in map(posixpath.normpath, patterns):
+            if self._tree.file(pattern):
+                yield NamedFile(pattern, is_program=False)
+            elif "/" in pattern.partition("*")[0] and "*" in pattern:
+                names = fnmatch.filter(self._tree.walk(pattern.partition("*")[0].rpartition("/")[0]), pattern)
+                # `ls docs/*` names files too, and shows nothing of them.
+                yield from (NamedFile(n, is_program=False) for n in names if self._shows(step.output, n))
+
+    def _skills_shown(self, output: str, named: set[str | None]) -> Iterator[str]:
+        """A skill is also loaded by reading it, which is how Codex loads all of them."""
+        for skill in self._skills if output else ():
+            is_meant = self._tree.file(skill.path) in named or f"name: {skill.name}\n" in output
+            if is_meant and self._shows(output, skill.path):
+                yield skill.path
+
+    def _shows(self, output: str, path: str) -> bool:
+        _, body = split_skill(self._tree.text(path) or "")
+        return body.strip().partition("\n")[0].strip()[:200] in output
+
+    def _skill_name(self, path: str) -> str:
+        skill = skill_at(self._tree, path) if self._tree.file(path) else None
+        return skill.name if skill else posixpath.basename(path.removesuffix(f"/{SKILL_FILE}"))
+
+    @cached_property
+    def _skills(self) -> list[Skill]:
+        return find_skills(self._tree, [""])
+
+
+def listed(tree: Tree, folder: str, suffix: str) -> list[str]:
+    return [path for path in tree.walk(folder) if path.endswith(suffix)]
+
+
+def defining(tree: Tree, folder: str, names: Iterable[object]) -> list[str]:
+    """The Markdown files in a folder that define these subagents or styles."""
+    wanted = {name.lower() for name in names if isinstance(name, str)}
+
+    def name_in(path: str) -> str:
+        stem = posixpath.basename(path).removesuffix(".md")
+        return str(split_skill(tree.text(path) or "")[0].get("name", stem)).lower()
+
+    return [path for path in listed(tree, folder, ".md") if name_in(path) in wanted] if wanted else []
