@@ -1,5 +1,5 @@
 # GitHub builds this in every job that uses the action, without a cache: each second counts.
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.13-slim-trixie
 FROM ${BASE}
 
 COPY requirements.txt /opt/agent-eval/
@@ -10,6 +10,10 @@ RUN pip install --no-cache-dir --no-compile --no-deps --only-binary :all: --quie
     && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends git \
     && rm -rf /var/lib/apt/lists/* \
     && wait $!
+
+# Node.js is left out: the first variable lets a run that needs it install Debian's.
+# The second keeps root's files out of HOME, which is a folder of the runner's.
+ENV AGENT_EVAL_IMAGE=1 XDG_CACHE_HOME=/var/cache
 
 COPY entrypoint.py /opt/agent-eval/
 COPY agent_eval /opt/agent-eval/agent_eval

@@ -1,5 +1,6 @@
 """Builds the real Dockerfile and runs it, with Docker where an engine answers and with buildah otherwise."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -10,7 +11,8 @@ from pathlib import Path
 
 from tests.support.project import ROOT
 
-STAND_IN = "localhost/stand-in-base"
+RECIPE = Path(__file__).with_name("stand_in_base.sh")
+STAND_IN = f"localhost/stand-in-base:{hashlib.sha256(RECIPE.read_bytes()).hexdigest()[:12]}"
 PATH = "/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -76,7 +78,7 @@ class Buildah:
         container = must(*self.buildah, "from", "scratch")
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder, "root")
-            must(Path(__file__).with_name("stand_in_base.sh"), root)
+            must(RECIPE, root)
             if "PIP_CERT" in os.environ:
                 shutil.copy(os.environ["PIP_CERT"], root / "etc/pip.crt")
                 (root / "etc/pip.conf").write_text("[global]\ncert = /etc/pip.crt\n")
@@ -106,6 +108,6 @@ class Buildah:
 def available(cache):
     if shutil.which("docker") and call("docker", "info").returncode == 0:
         return Docker()
-    ready = os.geteuid() == 0 and shutil.which("buildah") and shutil.which("debootstrap")
-    assert ready, "No Docker engine answers. Start one, or run as root with buildah and debootstrap."
+    ready = os.geteuid() == 0 and shutil.which("buildah") and shutil.which("mmdebstrap")
+    assert ready, "No Docker engine answers. Start one, or run as root with buildah and mmdebstrap."
     return Buildah(cache / "buildah")

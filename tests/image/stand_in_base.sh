@@ -1,14 +1,13 @@
 #!/usr/bin/env bash
-# Lays out in $1 a root file system like python:3.11-slim-bookworm, for where no image can be pulled.
+# Lays out in $1 a root file system like python:3.13-slim-trixie, for where no image can be pulled.
 set -euo pipefail
 root=$1
 
-debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm "$root"
-chroot "$root" python3 -m venv /usr/local
-
 # As in the official image: no manuals, package lists, downloads or bytecode, and dpkg does not sync.
-printf '%s\n' force-unsafe-io 'path-exclude /usr/share/'{doc,locale,man}'/*' >"$root/etc/dpkg/dpkg.cfg.d/slim"
-printf '%s\n' 'Acquire::Languages "none";' 'Dir::Cache::pkgcache "";' 'Dir::Cache::srcpkgcache "";' \
+mmdebstrap --quiet --variant=minbase --include=python3,python3-venv,ca-certificates \
+    --dpkgopt=force-unsafe-io --dpkgopt='path-exclude /usr/share/'{doc,locale,man}'/*' \
+    --aptopt='Acquire::Languages "none"' trixie "$root"
+chroot "$root" python3 -m venv /usr/local
+printf '%s\n' 'Dir::Cache::pkgcache "";' 'Dir::Cache::srcpkgcache "";' \
     'DPkg::Post-Invoke { "rm -f /var/cache/apt/archives/*.deb"; };' >"$root/etc/apt/apt.conf.d/slim"
-rm -rf "$root"/usr/share/{doc,locale,man}/* "$root"/var/lib/apt/lists/* "$root"/var/cache/apt/{archives/*.deb,*.bin}
 find "$root/usr" -name __pycache__ -prune -exec rm -rf {} +
