@@ -2,9 +2,13 @@
 
 import json
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import islice
+from functools import lru_cache
+from itertools import accumulate, islice
+
+from pydantic_core import to_json
 
 from agent_eval.reports import text
 
@@ -17,7 +21,7 @@ _MARGIN_CHARACTERS = 400
 _CONTEXT_LINES = 3
 _RUN_LINES = 12
 _DIFF_LINES = 40
-_JSON_PIECES = 20_000
+_JSON_CHARACTERS = 50_000
 _FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|(?<=[。！？])(?![」』）。！？]|$)")
 
@@ -31,11 +35,13 @@ def of_answers(base: str, head: str) -> list[str]:
 def readable(answer: str) -> str:
     """JSON with one value a line; anything else as it is."""
     answer = answer.strip()
+    if len(answer) > _JSON_CHARACTERS:
+        return answer
     fenced = _FENCED.fullmatch(answer)
     try:
         value = json.loads(fenced[1] if fenced else answer)
-        pieces = json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value)
-        return "".join(islice(pieces, _JSON_PIECES)) if isinstance(value, dict | list) else answer
+        # The standard library indents in Python, some twenty times slower.
+        return to_json(value, indent=2).decode() if isinstance(value, dict | list) else answer
     except (ValueError, RecursionError):
         return answer
 
@@ -74,21 +80,33 @@ def _window(content: str) -> tuple[list[str], bool]:
     return lines[:_WINDOW_LINES], len(content) > _WINDOW_CHARACTERS or len(lines) > _WINDOW_LINES
 
 
-def _wrapped(line: str) -> list[str]:
+def _wrapped(line: str) -> Iterator[str]:
     """Breaks at sentences first, so that one changed word does not shift every line after it."""
-    from rich.cells import cell_len, chop_cells
-
-    if cell_len(line) <= WIDTH:
-        return [line]
-    lines = []
+    if _fitting(line) == line:
+        yield line
+        return
     for rest in _SENTENCE_END.split(line):
-        while cell_len(rest[: WIDTH + 1]) > WIDTH:
-            fitting = chop_cells(rest[: WIDTH + 1], WIDTH)[0]
+        while (fitting := _fitting(rest)) != rest:
             space = fitting.rfind(" ", len(fitting) // 2)
-            lines.append(fitting[:space] if space > 0 else fitting)
-            rest = rest[len(lines[-1]) :].removeprefix(" ")
-        lines.append(rest)
-    return lines
+            piece = fitting[:space] if space > 0 else fitting
+            yield piece
+            rest = rest[len(piece) :].removeprefix(" ")
+        yield rest
+
+
+def _fitting(line: str) -> str:
+    """As much of its start as fits in WIDTH columns."""
+    if len(line) <= WIDTH // 2 or line.isascii():
+        return line[:WIDTH]
+    columns = list(accumulate(map(_columns, line[: 2 * WIDTH])))
+    return line[: bisect_right(columns, WIDTH)]
+
+
+@lru_cache(maxsize=8192)
+def _columns(character: str) -> int:
+    from rich.cells import cell_len
+
+    return cell_len(character)
 
 
 def _compare(before: list[str], after: list[str], *, cut: bool) -> list[str]:

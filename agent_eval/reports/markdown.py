@@ -13,6 +13,8 @@ _MARKS = {"pass": "✅ ", "fail": "❌ ", "error": "⚠️ "}
 _OPEN_FINDINGS = 8
 _OPEN_CASES = 3
 _LISTED_CASES = 10
+# Comparing answers is the slow part of rendering, so the cases past these get a row each.
+_CASES_WITH_ANSWERS = 200
 _OPEN_ROWS = 10
 _FOLDED_STATUSES = ("improved", "unstable", "error")
 _END_FOLD = "\n</details>\n\n"
@@ -166,11 +168,22 @@ def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
         fold = _fold(summary, opened=id(case) in opened)
         return f"{fold}<blockquote>\n\n{exhibits}</blockquote>{_END_FOLD}"
 
-    first, rest = cases[:_LISTED_CASES], cases[_LISTED_CASES:]
+    first, rest = cases[:_LISTED_CASES], cases[_LISTED_CASES:_CASES_WITH_ANSWERS]
+    last = cases[_CASES_WITH_ANSWERS:]
     return [
         section("changed case", first, item, "#### Cases that changed\n\n"),
         extra("changed case", rest, item, _fold(wording.count(len(rest), "more case")), _END_FOLD),
+        _case_table("changed case", last, f"{wording.count(len(last), 'more case')}, without answers"),
     ]
+
+
+def _case_table(noun: str, cases: list[CaseResult], summary: str) -> Section:
+    def row(case: CaseResult) -> str:
+        name = inert.code(wording.case_name(case.suite, case.id))
+        return inert.row(evidence.status(case), name, *map(evidence.passes, (case.base, case.head))) + "\n"
+
+    opening = _fold(summary) + _table("Status", "Case", "Passed on base", "Passed on head")
+    return extra(noun, cases, row, opening, _END_FOLD)
 
 
 def _behaviour_files(report: Report) -> Section:
@@ -194,10 +207,6 @@ def _permissions(report: Report) -> Section:
 
 
 def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
-    def case_row(case: CaseResult) -> str:
-        name = inert.code(wording.case_name(case.suite, case.id))
-        return inert.row(evidence.status(case), name, *map(evidence.passes, (case.base, case.head))) + "\n"
-
     def file_row(file: ChangedFile) -> str:
         return inert.row(file.change, inert.code(file.path), inert.prose(file.why)) + "\n"
 
@@ -209,10 +218,9 @@ def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
     summary = wording.count(len(cases), "unchanged case")
     if failing := sum(case.status == "failing" for case in cases):
         summary += f", {failing:,} failing on both sides"
-    cases_opening = _fold(summary) + _table("Status", "Case", "Passed on base", "Passed on head")
     files_opening = _fold(f"{wording.count(len(files), 'changed file')} not counted as behaviour")
     return [
         extra("note", notes, note_item, _fold(wording.count(len(notes), "more note")), _END_FOLD),
-        extra("unchanged case", cases, case_row, cases_opening, _END_FOLD),
+        _case_table("unchanged case", cases, summary),
         extra("other file", files, file_row, files_opening + _table("Change", "File", "Why"), _END_FOLD),
     ]
