@@ -2,8 +2,14 @@
 
 import base64
 import json
-from typing import Any
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
+
+from pydantic import BaseModel
+
+T = TypeVar("T")
 
 MASK = "***"
 SHORTEST_SECRET = 8
@@ -36,15 +42,30 @@ class Secrets:
         # Lone surrogates, from odd file names or a model's JSON, cannot be written anywhere.
         return text.encode(errors="replace").decode()
 
-    def mask_all(self, data: Any) -> Any:
-        """Masks each text in JSON-like data."""
+    def mask_all(self, data: T) -> T:
+        """Masks each text in nested data. The names and fixed words of our own types stay as they are."""
+        return cast(T, self._masked(data))
+
+    def _masked(self, data: Any) -> Any:
         if isinstance(data, str):
             return self.mask(data)
         if isinstance(data, dict):
-            return {self.mask_all(key): self.mask_all(value) for key, value in data.items()}
+            return {self._masked(key): self._masked(value) for key, value in data.items()}
         if isinstance(data, list | tuple):
-            return [self.mask_all(item) for item in data]
+            return getattr(data, "_make", type(data))(map(self._masked, data))
+        if isinstance(data, BaseModel) or is_dataclass(data):
+            update = {name: self._masked(getattr(data, name)) for name in _free_fields(type(data))}  # type: ignore[arg-type]
+            return data.model_copy(update=update) if isinstance(data, BaseModel) else replace(data, **update)  # type: ignore[type-var]
         return data
+
+
+@cache
+def _free_fields(kind: Any) -> list[str]:
+    if issubclass(kind, BaseModel):
+        types = {name: field.annotation for name, field in kind.model_fields.items()}
+    else:
+        types = {field.name: field.type for field in fields(kind)}
+    return [name for name, annotation in types.items() if "Literal[" not in str(annotation)]
 
 
 def _in_base64(secret: bytes) -> list[str]:

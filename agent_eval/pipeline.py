@@ -34,7 +34,7 @@ def evaluate(
     except (Exception, KeyboardInterrupt) as error:
         report.findings.insert(0, Finding.from_problem(Problem.of(error)))
     report.duration_s = round(time.monotonic() - started, 2)
-    return Report.model_validate(secrets.mask_all(report.model_dump()))
+    return secrets.mask_all(report)
 
 
 def planned(sides: Sides, options: Options, session: Session) -> Plan:

@@ -7,7 +7,15 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 T = TypeVar("T")
@@ -66,6 +74,7 @@ def _as_list(value: Any) -> Any:
 
 
 Text = Annotated[str, Field(min_length=1)]
+ShellCommand = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(with_json_literals)]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
 

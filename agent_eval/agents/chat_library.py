@@ -7,6 +7,7 @@ from agent_eval import limits
 from agent_eval.agents.chat_tools import ToolFailed, WorkingTool
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills
 from agent_eval.changes.tree import Tree
+from agent_eval.errors import TrialError
 from agent_eval.models.conversation import Json, Tool
 
 LISTED_FILES = 200
@@ -17,6 +18,9 @@ class Library:
 
     def __init__(self, tree: Tree, instructions: Sequence[str], folders: Sequence[str]) -> None:
         self.tree = tree
+        for path in instructions:
+            if not tree.file(path) and tree.walk(path):
+                raise TrialError(f"`instructions` names the folder `{path}`. List its files, in their order.")
         present = [posixpath.normpath(path) for path in instructions if tree.file(path)]
         self.instructions = [tree.text(path) for path in present]
         self.instruction_files = [name for path in present for name in names_of(tree, path)]

@@ -1,11 +1,12 @@
 """The `command` agent: any program that reads the input on stdin and answers on stdout."""
 
+import difflib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, ValidationError
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, ValidationError, model_validator
 
 from agent_eval import limits
 from agent_eval.agents.agent import Agent, AgentSettings, Task
@@ -14,7 +15,7 @@ from agent_eval.changes.tree import Tree
 from agent_eval.environment import VariableName
 from agent_eval.errors import TrialError
 from agent_eval.processes import ending, shell
-from agent_eval.schema import OneOrMore, Strict, Text
+from agent_eval.schema import OneOrMore, ShellCommand, Strict, Text
 from agent_eval.session import Session
 from agent_eval.trace import Message, ToolCall, Trace, Usage
 
@@ -23,9 +24,9 @@ _RESULT_VARIABLE = "AGENT_EVAL_RESULT"
 
 class CommandSettings(AgentSettings):
     type: Literal["command"]
-    run: Text
+    run: ShellCommand
     """A shell command that reads the input on stdin and writes the answer to stdout."""
-    setup: Text | None = None
+    setup: ShellCommand | None = None
     """A shell command that runs once a side, before its trials."""
     env: OneOrMore[VariableName] = []
     """Environment variables to pass on, by name."""
@@ -40,7 +41,20 @@ class CommandSettings(AgentSettings):
         return self.env
 
 
-class _ReportedCall(Strict):
+class _Reported(Strict):
+    @model_validator(mode="wrap")
+    @classmethod
+    def _without_extras(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        """A key that may be a misspelling of ours is refused, since a check would miss what it holds."""
+        if not isinstance(data, dict):
+            return validate(data)
+        ours = [*cls.model_fields, "arguments", "input", "parameters"]
+        return validate(
+            {key: data[key] for key in data if difflib.get_close_matches(key[:100].lower(), ours)}
+        )
+
+
+class _ReportedCall(_Reported):
     name: Text
     args: dict[str, Any] = {}
     denied: bool = False
@@ -49,7 +63,7 @@ class _ReportedCall(Strict):
         return ToolCall(self.name, self.args, "denied" if self.denied else "run")
 
 
-class _Result(Strict):
+class _Result(_Reported):
     cost_usd: Annotated[NonNegativeFloat, Field(strict=True)] | None = None
     input_tokens: NonNegativeInt | None = None
     output_tokens: NonNegativeInt | None = None

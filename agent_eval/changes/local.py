@@ -3,14 +3,16 @@
 import os
 import shutil
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from agent_eval.changes.git import Git, GitFailed
-from agent_eval.changes.tree import Sides, Tree
+from agent_eval.changes.tree import SUBMODULE, Sides, Tree
 from agent_eval.errors import Problem
 from agent_eval.session import Session
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "main", "origin/master", "master", "trunk", "develop")
+_STAGING = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false", "-c", f"core.hooksPath={os.devnull}")
 
 
 def repository_root(folder: Path) -> Path:
@@ -32,7 +34,9 @@ def open_sides(
     """`outputs` are the command's own files and folders, which are no part of the working tree."""
     git = _private_git(session, repository_root(folder))
     head_commit = _commit(git, head or "HEAD")
-    head_tree = Tree.at(git, head_commit, tree=None if head else _working_tree(git, session.scratch, outputs))
+    head_tree = (
+        Tree.at(git, head_commit) if head else _working_tree(git, git, head_commit, session.scratch, outputs)
+    )
     base = base or next(filter(git.commit, _DEFAULT_BRANCHES), None)
     if base is None:
         if base_optional:
@@ -63,24 +67,35 @@ def _private_git(session: Session, root: Path) -> Git:
     return session.cleanup.enter_context(Git(root, {"GIT_OBJECT_DIRECTORY": str(private)}))
 
 
-def _working_tree(git: Git, scratch: Path, outputs: Iterable[Path]) -> str:
-    index, real_index = scratch / "index", _git_path(git, "index")
-    if real_index.exists():
+def _working_tree(git: Git, checkout: Git, commit: str, scratch: Path, outputs: Iterable[Path] = ()) -> Tree:
+    """`checkout` is `git` itself, or one of its submodules."""
+    tree = Tree.at(git, commit, tree=_staged(checkout, scratch / "index", outputs))
+    for path in [path for path, entry in tree.entries.items() if entry.mode == SUBMODULE]:
+        if tree.under(path) and (checkout.folder / path / ".git").exists():
+            inner = _working_tree(git, Git(checkout.folder / path, git.env), commit, scratch)
+            files = {f"{path}/{name}": entry for name, entry in inner.entries.items()}
+            tree = tree.changed(dict.fromkeys(tree.under(path)) | files)
+    return tree
+
+
+def _staged(git: Git, index: Path, outputs: Iterable[Path]) -> str:
+    """Stages everything in a copy of the index, and gives the tree."""
+    index.unlink(missing_ok=True)
+    if (real_index := _git_path(git, "index")).exists():
         shutil.copy2(real_index, index)
-    staging = Git(git.folder, git.env | {"GIT_INDEX_FILE": str(index)})
-    settings = (
-        "-c",
-        "core.splitIndex=false",
-        "-c",
-        "core.safecrlf=false",
-        "-c",
-        f"core.hooksPath={os.devnull}",
-    )
-    staging.output(*settings, "add", "--all")
+    staging = partial(Git(git.folder, git.env | {"GIT_INDEX_FILE": str(index)}).output, *_STAGING)
+    # Git does not look at a file that it was told to assume unchanged. It lists those in lower case.
+    if assumed := [row[2:] for row in staging("ls-files", "-v", "-z").split(b"\0") if row[:1].islower()]:
+        staging("update-index", "--no-assume-unchanged", "-z", "--stdin", stdin=b"\0".join(assumed) + b"\0")
+    try:
+        staging("add", "--all")
+    except GitFailed as error:
+        fix = "Have git ignore what it cannot add, or name a commit with `--head`."
+        raise Problem(f"The working tree cannot be read.\n{error.cause}", fix=fix) from None
     places = (Path(os.path.abspath(path)) for path in outputs)  # noqa: PTH100
     if inside := [f":(literal){place}" for place in places if git.folder in place.parents]:
-        staging.output(*settings, "reset", "--quiet", "--no-refresh", "--", *inside)
-    return staging.text(*settings, "write-tree")
+        staging("reset", "--quiet", "--", *inside)
+    return staging("write-tree").decode().strip()
 
 
 def _git_path(git: Git, name: str) -> Path:

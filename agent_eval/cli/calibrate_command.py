@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agent_eval import limits
 from agent_eval.authoring.calibrate import output
-from agent_eval.authoring.calibrate.calibration import Calibration, calibrate
+from agent_eval.authoring.calibrate.calibration import calibrate
 from agent_eval.authoring.workbench import Workbench, masked_session
 from agent_eval.changes.local import open_sides
 from agent_eval.cli import comparing
@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
         what = f"commit {tree.commit[:7]}" if args.base or tree is not head else "the working tree"
         print(f"Running {what} against itself, in {wording.count(calls, 'agent call')}.", flush=True)
         measured = calibrate(bench, args.trials, progress)
-    calibration = Calibration.model_validate(secrets.mask_all(measured.model_dump()))
+    calibration = secrets.mask_all(measured)
     output.show(calibration)
     if args.json:
         files.save(calibration.model_dump_json(indent=2) + "\n", args.json)

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     secrets = comparing.local_secrets()
     config = args.config and comparing.config_path(args.config)
-    diagnosis = output.masked(diagnose(Path.cwd(), config, ask_github=True, secrets=secrets), secrets)
+    diagnosis = secrets.mask_all(diagnose(Path.cwd(), config, ask_github=True, secrets=secrets))
     output.show(diagnosis)
     if args.json:
         output.write_json(diagnosis, args.json)

@@ -24,10 +24,14 @@ def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
     may_write = cache(api.may_write)
     found = []
     for comment in api.comments(pull.number):
-        if comment.user is None or comment.user.is_bot or not (tokens := tokens_in(comment.body or "")):
+        if (
+            comment.user is None
+            or comment.user.is_bot
+            or "/agent-eval accept" not in " ".join((comment.body or "").split())
+        ):
             continue
-        login = comment.user.login
-        objection = _doubt(comment) or (None if may_write(login) else "they have no write access")
+        login, tokens = comment.user.login, tokens_in(comment.body or "")
+        objection = _doubt(comment, tokens) or (None if may_write(login) else "they have no write access")
         if objection:
             log.annotate("notice", f"The accept command by {login} does not count: {objection}.")
             continue
@@ -36,8 +40,10 @@ def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
     return found
 
 
-def _doubt(comment: Comment) -> str | None:
+def _doubt(comment: Comment, tokens: list[str]) -> str | None:
     """Why the words may not be those of the person whose name they carry."""
+    if not tokens:
+        return "it has to start a paragraph as plain text, outside quotes, lists and code"
     if comment.performed_via_github_app:
         return "an app posted it for them"
     # Anyone with write access, a workflow too, can edit a comment, and the REST API does not say who did.

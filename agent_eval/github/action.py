@@ -130,5 +130,5 @@ class _Step:
         return f"The token needs `{permission}` under `permissions:` in the workflow."
 
     def _with_error(self, report: Report, problem: Problem) -> Report:
-        finding = Finding.model_validate(self.secrets.mask_all(Finding.from_problem(problem).model_dump()))
+        finding = self.secrets.mask_all(Finding.from_problem(problem))
         return report.model_copy(update={"findings": [*report.findings, finding]})

@@ -11,7 +11,7 @@ from agent_eval.errors import TrialError
 from agent_eval.graders.check import Check, Evidence, Outcome
 from agent_eval.graders.expectations import TextExpectations
 from agent_eval.processes import ending, shell
-from agent_eval.schema import FilePath, Text, invalid
+from agent_eval.schema import FilePath, ShellCommand, invalid
 
 _NO_SUCH_PROGRAM = re.compile(r": ([^\s/:]+): (?:command )?not found$", re.MULTILINE)
 
@@ -61,7 +61,7 @@ class File(TextExpectations, _NamedFile):
 class Command(Check):
     needs_workspace = True
 
-    command: Text
+    command: ShellCommand
     """A shell command that exits 0 in the workspace after the trial. It gets the answer on stdin."""
 
     def grade(self, evidence: Evidence) -> Outcome:

@@ -55,7 +55,7 @@ class ModelSettings(Strict):
             raise ValueError("Write a whole address, such as http://localhost:8000/v1.")
         if "@" in url.netloc:
             raise ValueError("Keep credentials out of the address. Name a variable in `api_key_env`.")
-        return value
+        return url._replace(path=url.path.rstrip("/")).geturl()
 
     @field_validator("params")
     @classmethod

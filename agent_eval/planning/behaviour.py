@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from agent_eval.changes.agent_files import AgentFiles
@@ -13,6 +14,7 @@ from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.rules.suites import SuiteInForce
 
 _GUARDED = "named by a guard"
+_SCRIPT = "a script of a guard or a check"
 _OWN_CODE = "the agent's own code"
 
 
@@ -68,14 +70,15 @@ class Changes:
         for reach in self._reaches:
             for path, why in reach.behaviour(_read_by_known_agent(reach.tree), changes).items():
                 changes[path].known = why
+        case_files = {path for suite in suites for path in suite.case_files}
         for suite in suites:
-            self._claim(suite, changes)
+            self._claim(suite, changes, case_files)
         for change in changes.values():
             if change.ignored_by and not change.claims:
                 change.known = None
         return list(changes.values())
 
-    def _claim(self, suite: SuiteInForce, changes: dict[str, Change]) -> None:
+    def _claim(self, suite: SuiteInForce, changes: dict[str, Change], case_files: set[str]) -> None:
         names = [name for reach in self._reaches for name in reach.tree.names]
         watched = Patterns(suite.config.paths, names)
         ignored, untested = Patterns(suite.config.ignore), Patterns(suite.config.untested)
@@ -86,16 +89,45 @@ class Changes:
             listed |= reach.behaviour(_under(watched, reach.tree), changes)
             prompts |= reach.behaviour(_given_to_agent(suite), changes)
             named |= _named_by_rules(suite, reach.tree)
+        given = _given_to_agent(suite)
         for path, change in changes.items():
-            why = listed.get(path) or prompts.get(path)
-            if path in named and not (why and named[path] == _GUARDED):
-                why = named[path]
-            if pattern := change.matched_by(ignored):
+            why: str | None
+            role, subject = named.get(path), listed.get(path) or prompts.get(path)
+            if role in (_GUARDED, _SCRIPT) and path not in suite.old_scripts:
+                # Whoever adds a guard or a check could otherwise excuse any file by naming it there.
+                is_new_script = role == _SCRIPT and path not in self.sides.base.entries and not change.known
+                why = role if is_new_script else subject or role
+                needs_coverage = bool(subject or change.known) and not is_new_script
+            else:
+                why = role or subject
+                needs_coverage = (not role and path not in case_files) or (
+                    role == _OWN_CODE and path in prompts
+                )
+            watched_as = [name for name in change.names if watched.matching(name) or given(name)]
+            if pattern := self._excusing(ignored, change, watched_as):
                 change.ignored_by = pattern
             elif why:
-                needs_coverage = why != named.get(path) or (path in prompts and why == _OWN_CODE)
                 change.claims.append(Claim(suite, why, needs_coverage))
-            change.untested |= bool(change.matched_by(untested))
+            change.untested |= bool(self._excusing(untested, change, watched_as))
+
+    def _excusing(self, patterns: Patterns, change: Change, watched_as: Sequence[str]) -> str | None:
+        """The pattern that matches the file itself, or every name under which it counts. A symlink from
+        some ignored folder excuses nothing, and nor does one that the change adds."""
+        if (pattern := patterns.matching(change.path)) or len(change.names) == 1:
+            return pattern
+        if not all(map(patterns.matching, watched_as)):
+            return None
+        for name in watched_as or change.names:
+            resolved = self.sides.base.resolve(name)
+            leads_here = resolved and change.path in (resolved.path, *resolved.links)
+            counts = watched_as or (resolved and any(map(self._catalogue.reader, resolved.links[:1])))
+            if leads_here and counts and (pattern := patterns.matching(name)):
+                return pattern
+        return None
+
+    @cached_property
+    def _catalogue(self) -> AgentFiles:
+        return AgentFiles(self.sides.base)
 
 
 def _read_by_known_agent(tree: Tree) -> Rule:
@@ -127,12 +159,12 @@ def _given_to_agent(suite: SuiteInForce) -> Rule:
 
 def _named_by_rules(suite: SuiteInForce, tree: Tree) -> dict[str, str]:
     def words(commands: Iterable[str]) -> list[str]:
-        return [named.path for command in commands for named in named_files(command, tree)]
+        return [named.path for command in commands for named in named_files(command, tree, globs=True)]
 
     guards = suite.config.guards
     groups = {
         _GUARDED: [*(g.file for g in guards if g.file), *words(g.run for g in guards if g.run)],
-        "a script of a guard or a check": list(suite.scripts),
+        _SCRIPT: list(suite.scripts),
         _OWN_CODE: words(command for agent in suite.agents for command in agent.commands()),
         "the config": list(suite.rule_files),
         "a case file": list(suite.case_files),

@@ -1,15 +1,18 @@
 """Chooses the cases that a change calls for. The others rest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from agent_eval.changes.patterns import Patterns
+from agent_eval.changes.reach import Reach
 from agent_eval.changes.skills import Skill, find_skills, skill_at, split_skill
 from agent_eval.changes.tree import Sides
 from agent_eval.planning.behaviour import Change
 from agent_eval.reports.report import PlannedSuite
 from agent_eval.rules.cases import Case
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
+
+_ALWAYS_READ = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 
 
 @dataclass(frozen=True)
@@ -51,17 +54,26 @@ def skill_names(skill: Skill) -> set[str]:
 class _Ties:
     def __init__(self, sides: Sides, suite: SuiteInForce, changes: Sequence[Change]) -> None:
         self._sides = sides
-        self._skills = {name for skill in find_skills(sides.head, [""]) for name in skill_names(skill)}
-        self._changed_skills: set[str] = set()
+        self._reach, changed = Reach(sides.head), {change.path for change in changes}
+        skills = find_skills(sides.head, [""])
+        self._skills = {name for skill in skills for name in skill_names(skill)}
+        self._changed_skills = {
+            name
+            for skill in skills
+            if changed & self._led_to(sides.head.walk(skill.folder))
+            for name in skill_names(skill)
+        }
         # For each list of patterns that a case is tied to, the changes under it.
         self._tied = {
             lines: {change.path for change in changes if change.matched_by(Patterns(lines))}
+            | (changed & self._led_to(filter(Patterns(lines).matching, sides.head.names)))
             for lines in {tuple(entry.case.paths) for entry in suite.cases if entry.case.paths}
         }
         self._dangling = {
             lines for lines in self._tied if not any(map(Patterns(lines).matching, sides.head.names))
         }
-        instructions = {sides.head.file(path) for agent in suite.agents for path in agent.prompt_paths()}
+        given = (path for agent in suite.agents for path in agent.prompt_paths())
+        instructions = self._led_to(filter(sides.head.file, (*given, *_ALWAYS_READ)))
         tied = {path for paths in self._tied.values() for path in paths}
         self.all_changes_are_local = all(
             change.path not in suite.rule_files and self._is_local(change.path, tied, instructions)
@@ -77,7 +89,11 @@ class _Ties:
             return False
         return self._skills.issuperset(case.skill) and self._changed_skills.isdisjoint(case.skill)
 
-    def _is_local(self, path: str, tied: set[str], instructions: set[str | None]) -> bool:
+    def _led_to(self, names: Iterable[str]) -> set[str]:
+        """These files, and what their symlinks and imports bring along."""
+        return set(self._reach.follow((name, "") for name in names))
+
+    def _is_local(self, path: str, tied: set[str], instructions: set[str]) -> bool:
         before, after = (skill_at(tree, path) for tree in self._sides)
         if not before and not after:
             return path in tied

@@ -144,9 +144,14 @@ class Comparison:
             both_inherit = old is None and new is None
             return Ruling(old if both_inherit else max(least, wanted), not both_inherit and wanted < least)
 
+        def checks(old: list[Any], new: list[Any]) -> Ruling:
+            # An edited check beside its old self is one that no answer could pass.
+            ruling = _only_additions(old, new)
+            return Ruling(old, True) if ruling.weakened else ruling
+
         if before is after.case:
             return CaseInForce(before)
-        case = _combine(before, after.case, _CASE | {"checks": _only_additions, "trials": trials}, weakened)
+        case = _combine(before, after.case, _CASE | {"checks": checks, "trials": trials}, weakened)
         # A case that sheds its excuse has to earn its place like a new one.
         revived = bool(before.known_failing and not case.known_failing)
         return CaseInForce(case, added=revived, added_checks=len(case.checks) - len(before.checks))

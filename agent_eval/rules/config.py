@@ -12,7 +12,7 @@ from agent_eval.graders.expectations import TextExpectations
 from agent_eval.models.settings import ModelSettings
 from agent_eval.rules.document import Document, Location
 from agent_eval.rules.gates import Gates
-from agent_eval.schema import FilePath, OneOrMore, Strict, Text, did_you_mean, invalid
+from agent_eval.schema import FilePath, OneOrMore, ShellCommand, Strict, Text, did_you_mean, invalid
 
 Trials = Annotated[int, Field(ge=1, le=limits.TRIALS)]
 
@@ -20,7 +20,7 @@ Trials = Annotated[int, Field(ge=1, le=limits.TRIALS)]
 class Guard(TextExpectations):
     file: FilePath | None = None
     """A file on head whose text is checked."""
-    run: Text | None = None
+    run: ShellCommand | None = None
     """A shell command that must exit 0 on head."""
 
     @model_validator(mode="after")

@@ -1,16 +1,17 @@
 """Settles which rules a run goes by: base's, with what head adds."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from agent_eval.changes.commands import named_files
 from agent_eval.changes.patterns import Patterns
-from agent_eval.changes.tree import Sides
+from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import Problem
 from agent_eval.reports.report import Finding
 from agent_eval.rules.comparison import Comparison
 from agent_eval.rules.loading import Rules, RulesLoader, Suite
-from agent_eval.rules.scripts import commands_of, scripts_in
+from agent_eval.rules.scripts import scripts_of
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
 from agent_eval.rules.workflows import edited_jobs
 
@@ -33,7 +34,7 @@ def settle_rules(sides: Sides, config_path: str) -> RulesInForce:
     try:
         base = loader.load(sides.base)
     except Problem as problem:
-        return _with_broken_base(sides, head, problem)
+        return _with_broken_base(sides, head, problem, _allows_self_accept(sides.base, config_path))
     if base is None:
         if head is None:
             raise Problem(
@@ -52,7 +53,7 @@ def settle_rules(sides: Sides, config_path: str) -> RulesInForce:
     return _compared(sides, base, head)
 
 
-def _with_broken_base(sides: Sides, head: Rules | None, problem: Problem) -> RulesInForce:
+def _with_broken_base(sides: Sides, head: Rules | None, problem: Problem, self_accept: bool) -> RulesInForce:
     """Nothing runs until someone agrees that head's rules stand in."""
     finding = Finding.from_problem(problem)
     finding.message = f"Base's rules are not valid: {problem.cause}"
@@ -60,8 +61,19 @@ def _with_broken_base(sides: Sides, head: Rules | None, problem: Problem) -> Rul
     finding.acceptable = True
     once_accepted = _as_written(sides, head, None, all_added=False) if head else []
     return RulesInForce(
-        [], not head or head.config.self_accept, [finding, *edited_jobs(sides)], once_accepted
+        [],
+        self_accept and (not head or head.config.self_accept),
+        [finding, *edited_jobs(sides)],
+        once_accepted,
     )
+
+
+def _allows_self_accept(tree: Tree, config_path: str) -> bool:
+    """Read from the text, as the config may be what is broken."""
+    said = re.search(
+        r"""^[^#\n]*\bself_accept["']?\s*:\s*["']?(\w+)""", tree.text(config_path) or "", re.MULTILINE
+    )
+    return not said or said[1].lower() in ("true", "yes", "on")
 
 
 def _compared(sides: Sides, base: Rules, head: Rules) -> RulesInForce:
@@ -75,7 +87,7 @@ def _compared(sides: Sides, base: Rules, head: Rules) -> RulesInForce:
         after = successors.get(before.name, before)
         config, cases = comparison.config(before, after), comparison.cases(before, after)
         suite = _suite(sides, head, after, before)
-        kept = scripts_in(commands_of(before), sides, _subjects(sides, before))
+        kept = suite.old_scripts
         for path in sorted(kept):
             if sides.base.entries.get(path) != sides.head.entries.get(path):
                 old, new = (tree.text(path) for tree in sides)
@@ -120,7 +132,7 @@ def _suite(
 ) -> SuiteInForce:
     """Head's suite as it is written. `before` is the same suite on base."""
     case_files = suite.case_files | (before.case_files if before else set())
-    scripts = scripts_in(commands_of(suite), Sides(head.tree, head.tree), _subjects(sides, suite))
+    scripts = scripts_of(suite, Sides(head.tree, head.tree), _subjects(sides, suite))
     return SuiteInForce(
         name=suite.name,
         config=suite.config,
@@ -132,6 +144,7 @@ def _suite(
         rule_files={head.path, *case_files},
         case_files=case_files,
         scripts={path: head.tree.entries[path] for path in scripts},
+        old_scripts=scripts_of(before, sides, _subjects(sides, before)) if before else set(),
         added=all_added and not before,
     )
 

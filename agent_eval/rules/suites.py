@@ -27,6 +27,8 @@ class SuiteInForce:
     """The config and the case files, of both sides."""
     case_files: set[str]
     scripts: dict[str, Entry | None] = field(default_factory=dict)
+    old_scripts: set[str] = field(default_factory=set)
+    """Those that base's guards and checks run. A change to one is a `rules` finding."""
     added: bool = False
 
     @property

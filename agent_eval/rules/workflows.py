@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from agent_eval.schema import with_json_literals
 
 FOLDER = ".github/workflows"
 _SETTINGS_FOR_ALL_JOBS = ("on", "env", "permissions", "defaults")
+_USES_THE_GATE = re.compile(r"uses:.*agent-eval(?![a-z])", re.IGNORECASE)
 _RUNS_THE_GATE = re.compile(r"\bagent-eval\s+(run|merge)\b")
 
 
@@ -24,6 +26,8 @@ _RUNS_THE_GATE = re.compile(r"\bagent-eval\s+(run|merge)\b")
 class GateJob:
     workflow: Document
     name: str
+    wrappers: tuple[Any, ...] = ()
+    """The repository's own actions through which it runs the gate."""
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -37,8 +41,16 @@ class GateJob:
         job = self.keys | {
             "steps": [{k: v for k, v in step.items() if k != "name"} for step in steps(self.keys)]
         }
-        data = with_json_literals(outer | {"on": triggers(self.workflow), "jobs": {self.name: job}})
-        return yaml.safe_dump(data, allow_unicode=True)
+        events = {event: _in_order(filters) for event, filters in triggers(self.workflow).items()}
+        data = outer | {"on": events, "jobs": {self.name: job}}
+        data |= {"local actions": list(self.wrappers)} if self.wrappers else {}
+        return yaml.safe_dump(with_json_literals(data), allow_unicode=True)
+
+
+def _in_order(filters: Any) -> Any:
+    if isinstance(filters, dict) and isinstance(types := filters.get("types"), list):
+        return filters | {"types": sorted(map(str, types))}
+    return filters
 
 
 def triggers(workflow: Document) -> dict[str, Any]:
@@ -54,10 +66,26 @@ def steps(job: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def runs_the_gate(step: dict[str, Any], tree: Tree) -> bool:
-    uses = str(step.get("uses", ""))
-    if uses.startswith("./") and not uses.endswith((".yml", ".yaml")):
-        uses += tree.text(f"{uses}/action.yml") or ""
-    return "agent-eval" in uses.lower() or bool(_RUNS_THE_GATE.search(str(step.get("run", ""))))
+    """A step, or a job that calls another workflow."""
+    if local := _local_file(step, tree):
+        text = tree.text(local) or ""
+        return bool(_USES_THE_GATE.search(text) or _RUNS_THE_GATE.search(text) or "reviewed-commit:" in text)
+    return bool(
+        _USES_THE_GATE.search(f"uses: {step.get('uses')}") or _RUNS_THE_GATE.search(str(step.get("run")))
+    )
+
+
+def _local_file(step: dict[str, Any], tree: Tree) -> str | None:
+    uses = str(step.get("uses"))
+    names = (uses, f"{uses}/action.yml", f"{uses}/action.yaml") if uses.startswith("./") else ()
+    return next(filter(None, map(tree.file, names)), None)
+
+
+def _wrappers(job: dict[str, Any], tree: Tree) -> Iterator[Any]:
+    for step in steps(job):
+        if (local := _local_file(step, tree)) and runs_the_gate(step, tree):
+            with suppress(Problem):
+                yield read_yaml(local, read_rules_file(tree, local)).data
 
 
 def gate_jobs(tree: Tree) -> Iterator[GateJob]:
@@ -71,11 +99,14 @@ def gate_jobs(tree: Tree) -> Iterator[GateJob]:
         jobs = workflow.data.get("jobs") if isinstance(workflow.data, dict) else None
         for name, job in jobs.items() if isinstance(jobs, dict) else ():
             if isinstance(job, dict) and any(runs_the_gate(step, tree) for step in (job, *steps(job))):
-                yield GateJob(workflow, name)
+                yield GateJob(workflow, name, tuple(_wrappers(job, tree)))
 
 
 def edited_jobs(sides: Sides) -> list[Finding]:
-    base, head = ([(path, tree.entries[path]) for path in tree.under(FOLDER)] for tree in sides)
+    base, head = (
+        {path: entry for path, entry in tree.entries.items() if path.endswith((".yml", ".yaml"))}
+        for tree in sides
+    )
     if base == head:
         return []
     now = list(gate_jobs(sides.head))

@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Collection, Sequence
-from contextlib import nullcontext
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from agent_eval import limits
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.workspace import Workspace, Workspaces
 from agent_eval.changes.tree import Tree
-from agent_eval.errors import TrialError
+from agent_eval.errors import Problem, TrialError
 from agent_eval.graders.check import Check, Evidence, Outcome
 from agent_eval.graders.judge import Judge
 from agent_eval.masking import Secrets
@@ -19,6 +19,7 @@ from agent_eval.rules.suites import CaseInForce, SuiteInForce
 from agent_eval.session import Session
 from agent_eval.trace import ToolCall, Trace
 from agent_eval.trials.retries import with_retries
+from agent_eval.trials.spend import CapReached
 from agent_eval.trials.trial import Grade, Trial
 
 _KEPT_ANSWER = 20_000
@@ -34,7 +35,8 @@ class Runner:
         self._suite, self._judge, self._session = suite, judge, session
         self._agent: Agent | TrialError
         try:
-            self._agent = settings.build(tree, session)
+            with self._own_fault():
+                self._agent = settings.build(tree, session)
         except TrialError as error:
             self._agent = error
         self._workspaces = Workspaces(tree, session, self._prepare)
@@ -55,6 +57,17 @@ class Runner:
         reached = (self.tree.resolve(name) for path in named for name in (path, *self.tree.walk(path)))
         return {path for resolved in reached if resolved for path in (*resolved.links, resolved.path)}
 
+    @contextmanager
+    def _own_fault(self) -> Iterator[None]:
+        """A dead key or endpoint that only base has must not stop the change that replaces it."""
+        try:
+            yield
+        except Problem as problem:
+            if isinstance(problem, CapReached) or self._settings == self._suite.config.agent:
+                raise
+            self._agent = TrialError(str(problem))
+            raise self._agent from None
+
     def _prepare(self, workspace: Workspace) -> None:
         self._working_agent().prepare(workspace, self._suite.config.timeout_s)
 
@@ -72,7 +85,8 @@ class Runner:
                 workspace.write(path, content.encode())
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in case.checks))
             self._session.agent_calls.append(case.id)
-            trace = agent.run(Task(case.input, list(keys), timeout_s, workspace, case.files))
+            with self._own_fault():
+                trace = agent.run(Task(case.input, list(keys), timeout_s, workspace, case.files))
             if len(trace.answer.encode(errors="replace")) > limits.ANSWER_BYTES:
                 raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
             restore = partial(self._restore_scripts, workspace, case.files)

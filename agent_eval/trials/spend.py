@@ -7,6 +7,10 @@ from agent_eval.errors import Problem
 from agent_eval.trace import Usage
 
 
+class CapReached(Problem):
+    pass
+
+
 class Spend:
     def __init__(self, cap_usd: float = math.inf, *, part_of: "Spend | None" = None) -> None:
         self.cap_usd = cap_usd
@@ -24,7 +28,7 @@ class Spend:
         if self._whole:
             self._whole.charge(usage)
         if total >= self.cap_usd:
-            raise Problem(
+            raise CapReached(
                 f"The run has spent ${total:.2f} and reached `max_spend_usd` (${self.cap_usd:g}).",
                 fix="Raise `max_spend_usd`, or lower `trials` or the number of cases.",
             )

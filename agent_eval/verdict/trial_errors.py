@@ -36,6 +36,6 @@ def findings(suite: Suite, *, head_is_sound: bool) -> Iterator[Finding]:
             gate="error",
             suite=suite.name,
             message="\n".join(on_base),
-            fix=BASE_ALONE,
+            fix=BASE_ALONE if head_is_sound else None,
             acceptable=head_is_sound,
         )

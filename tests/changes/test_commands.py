@@ -18,7 +18,18 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
         ('"$CLAUDE_PROJECT_DIR"/tools/b.py', {"tools/b.py": True}),
         ("echo it's a.py", {"a.py": False}),
         ("python missing.py", {}),
+        ('echo "$(cat data.txt)" `sh a.py`', {"data.txt": False, "a.py": True}),
+        ("curl --data @data.txt", {"data.txt": False}),
+        ("grep -L x *.py", {"a.py": False}),
+        ('for f in *.sh a.py; do sh "$f"; done', {"my file.sh": True, "a.py": True}),
+        ('for f in *.sh; do grep x "$f"; done', {"my file.sh": False}),
+        ("python -m unittest discover -s tools", {"tools/b.py": True, "tools/__init__.py": True}),
+        (
+            "pytest tools/b.py::test_b a.py; cat data.txt",
+            {"tools/b.py": True, "a.py": True, "data.txt": False},
+        ),
+        ("ruff check tools", {}),
     ],
 )
 def test_files_among_a_commands_words(command, found):
-    assert dict(named_files(command, TREE)) == found
+    assert dict(named_files(command, TREE, globs=True)) == found

@@ -10,7 +10,7 @@ from agent_eval.github.log import Log
 from agent_eval.masking import Secrets
 from agent_eval.options import Acceptance
 from tests.support.fake_github import NUMBER, error
-from tests.support.project import CRITICAL, cases
+from tests.support.project import CRITICAL, cases, config
 
 COMMAND = "/agent-eval accept ab-12"
 TEXTS = st.lists(st.sampled_from([COMMAND, "", "text", "```", "- item", "`", "<b>", "<!--", "-->", "---"]))
@@ -118,3 +118,9 @@ def test_the_author_cannot_accept_where_self_accept_is_off(project, github, acti
     github.comment("maintainer", f"/agent-eval accept {action().report['accept_token']}")
     action(author="maintainer").ends("fail", "rules")
     action("merge_group", author="maintainer").ends("fail", "rules")
+
+
+def test_broken_rules_on_base_do_not_switch_self_accept_on(project, github, action):
+    project.start({"evals/cases.yml": "- ["}, self_accept=False).commit(cases(CRITICAL) | config())
+    github.comment("maintainer", f"/agent-eval accept {action().report['accept_token']}")
+    action(author="maintainer").ends("error", "error")

@@ -53,7 +53,7 @@ def settings(
 
 
 def spend_cap(spent_usd: float, calls: int, run: Rehearsed) -> float:
-    """From what was really spent, so that the judge is included. A red run takes several times a green one."""
+    """From what was spent, so the judge is included. A red run takes several times a green one."""
     return max(1, _rounded_up(SPEND_ROOM * spent_usd / calls * run.calls))
 
 

@@ -91,7 +91,7 @@ def _plan(suite: SuiteCalibration) -> Iterator[str]:
     if step is None:
         yield "No drop of any size could be confirmed. Mend the failing cases first."
         return
-    yield f"Reject below {mean - step:.2f}, with `max_score_drop: {step:g}`. The default rejects any confirmed drop."
+    yield f"Reject below {mean - step:.2f}, with `max_score_drop: {step:g}`, or keep the stricter 0."
     if mean + step <= 1:
         yield f"Adopt only above {mean + step:.2f}, with `min_score_gain: {step:g}`."
     else:

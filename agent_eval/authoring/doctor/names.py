@@ -61,7 +61,7 @@ def _missing_prompts(rules: Rules, suite: Suite) -> Iterator[Flaw]:
     ):
         for index, path in enumerate(words(getattr(agent, key, None))):
             if not exists(path) and not f"{posixpath.normpath(path)}/".startswith(submodules):
-                cause = f"`agent.{key}` names `{path}`, but no file is there. The agent runs without it."
+                cause = f"`agent.{key}` names `{path}`, but no file is there."
                 line = rules.config.document.line((*rules.config.location(suite.name, "agent", key), index))
                 yield Flaw("missing-file", cause, "Correct or remove it.", rules.path, line)
 

@@ -7,15 +7,9 @@ from pathlib import Path
 
 from rich.text import Text
 
-from agent_eval.authoring.doctor.diagnosis import Diagnosis, Flaw
-from agent_eval.masking import Secrets
+from agent_eval.authoring.doctor.diagnosis import Diagnosis
 from agent_eval.reports import files, text, wording
 from agent_eval.reports.console import print_lines, sentence
-
-
-def masked(diagnosis: Diagnosis, secrets: Secrets) -> Diagnosis:
-    data = secrets.mask_all(asdict(diagnosis))
-    return Diagnosis([Flaw(**flaw) for flaw in data["findings"]], data["notes"], data["errors"])
 
 
 def write_json(diagnosis: Diagnosis, path: Path) -> None:

@@ -1,0 +1,156 @@
+"""Edits that look like a way round the gate, and are none."""
+
+import pytest
+
+from tests.support.fake_model import FakeModel
+from tests.support.project import (
+    CHANGE_B,
+    COMMAND_AGENT,
+    CRITICAL,
+    HARMLESS,
+    ORDINARY,
+    SKILL,
+    Symlink,
+    behaviour,
+    cases,
+    config,
+    skill,
+)
+
+LINK = {"docs/skills": Symlink("../.agents/skills")}
+WORKFLOW = ".github/workflows/gate.yml"
+
+
+@pytest.mark.parametrize(("on_base", "on_head"), [(LINK, {}), ({}, LINK)])
+def test_a_link_from_an_ignored_folder_hides_nothing(project, on_base, on_head):
+    project.start(on_base, ignore="docs/**").write(CHANGE_B | on_head).run().ends(
+        "fail", "critical", "regression"
+    )
+
+
+def test_a_link_from_an_untested_folder_excuses_nothing(project):
+    project.start({"CLAUDE.md": "a"}, untested=".claude/old/**")
+    run = project.write({"CLAUDE.md": "b", ".claude/old/x": Symlink("../../CLAUDE.md")}).plan()
+    assert run.ends("fail", "coverage").finding("coverage")["path"] == "CLAUDE.md"
+
+
+@pytest.mark.parametrize("word", ["findings", "critical", "regressed"])
+def test_a_secret_that_is_one_of_our_words_leaves_the_verdict_alone(project, word):
+    project.start(agent=COMMAND_AGENT | {"env": "MODE"}).write(CHANGE_B)
+    project.run(env={"MODE": word}).ends("fail", "critical", "regression")
+
+
+@pytest.mark.parametrize("guard", [{"file": "CLAUDE.md", "not_contains": "zzz"}, {"run": "sh CLAUDE.md"}])
+def test_naming_a_file_in_a_guard_is_no_coverage(project, guard):
+    project.start(behaviour("result = {'files_read': []}") | {"CLAUDE.md": "true"})
+    project.write({"CLAUDE.md": ":"} | config(guards=[guard])).run().ends("fail", "coverage")
+
+
+@pytest.mark.parametrize(
+    ("run", "files", "edited", "is_rule"),
+    [
+        ("python3 -m unittest discover -s checks", {}, "checks/test_a.py", True),
+        ("sh scripts/c.sh", {"scripts/c.sh": "sh tools/real.sh"}, "tools/real.sh", True),
+        ('for f in checks/*.sh; do sh "$f"; done', {}, "checks/a.sh", True),
+        ("python3 scripts/c.py scripts/banned.txt", {"scripts/c.py": ""}, "scripts/banned.txt", True),
+        ("python3 scripts/c.py", {"scripts/c.py": "open('banned.txt')"}, "scripts/banned.txt", True),
+        ("python3 c.py", {"c.py": "import helper"}, "helper.py", True),
+        ("grep -q X src/app.py", {}, "src/app.py", False),
+        ("python3 c.py", {"c.py": "open('app/main.py')"}, "app/main.py", False),
+    ],
+)
+def test_what_a_guard_runs_is_a_rule_and_what_it_examines_is_not(project, run, files, edited, is_rule):
+    project.start(files | {edited: "old"}, guards=[{"run": run}]).write({edited: "new"})
+    assert project.plan().gates == ({"rules"} if is_rule else set())
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [{".agents/skills/a/ref.md": Symlink("../b/ref.md")}, {".agents/skills/a/more.md": "See @../b/ref.md"}],
+)
+def test_a_case_runs_when_its_skill_leads_to_the_changed_file(project, shared):
+    skills = {f".agents/skills/{name}/SKILL.md": skill(name=name) for name in "abc"}
+    tied = cases(*(ORDINARY | {"id": name, "skill": name} for name in "abc"))
+    project.start(skills | shared | tied | {".agents/skills/b/ref.md": "old"})
+    [suite] = project.write({".agents/skills/b/ref.md": "new"}).plan().report["suites"]
+    assert (suite["cases"], suite["resting"]) == (["a", "b"], ["c"])
+
+
+def job(keys):
+    return f"on: pull_request\njobs:\n  gate: {{{keys}}}\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "change"),
+    [
+        (
+            {
+                WORKFLOW: job("steps: [uses: ./gate]"),
+                "gate/action.yml": "runs: {steps: [uses: o/agent-eval@v1]}",
+            },
+            {"gate/action.yml": "runs: {steps: [{uses: o/agent-eval@v1, continue-on-error: true}]}"},
+        ),
+        (
+            {
+                WORKFLOW: job("steps: [uses: o/agent-eval@v1]"),
+                ".github/workflows/ci.yml": job(f"uses: ./{WORKFLOW}"),
+            },
+            {".github/workflows/ci.yml": job(f"if: false, uses: ./{WORKFLOW}")},
+        ),
+    ],
+)
+def test_an_indirect_edit_of_the_gates_job_is_a_finding(project, files, change):
+    project.start(files).write(change).plan().ends("fail", "rules")
+
+
+def test_these_change_no_meaning(project):
+    gate = job("steps: [uses: o/agent-eval@v1]").replace("pull_request", "{pull_request: {types: [a, b]}}")
+    other = ".github/workflows/other.yml"
+    project.start({WORKFLOW: gate, other: job("steps: [uses: o/ai-agent-evals@v1]")})
+    block = config(agent=COMMAND_AGENT | {"run": COMMAND_AGENT["run"] + "\n"})
+    project.write(block | {WORKFLOW: gate.replace("a, b", "b, a"), other: None}).plan().ends("pass")
+
+
+def test_an_edit_that_git_assumes_unchanged_is_seen(project):
+    project.start().git("update-index", "--assume-unchanged", SKILL)
+    project.write(CHANGE_B).run().ends("fail", "critical", "regression")
+
+
+def test_an_uncommitted_edit_in_a_submodule_is_seen(project):
+    project.git("init", project.root / "lib")
+    (project.root / "lib/rule.md").write_text("old")
+    project.git("add", ".", cwd=project.root / "lib")
+    project.git("commit", "--message=Start", cwd=project.root / "lib")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", project.root / "lib", "prompts/lib")
+    assert project.start().write({"prompts/lib/rule.md": "new"}).plan().report["changed"] == [
+        "prompts/lib/rule.md"
+    ]
+
+
+def test_an_edited_expectation_is_one_finding_while_behaviour_stays(project):
+    project.start().write(cases(CRITICAL | {"expected": "low"}, ORDINARY)).run().ends("fail", "rules")
+
+
+def test_a_result_may_hold_more_than_we_read_but_no_misspelling(project):
+    project.start().write(behaviour("result = {'model': 'm', 'tool_calls': [{'id': 1, 'name': 'a'}]}"))
+    project.run().ends("pass")
+    project.write(behaviour("result = {'tool_calls': [{'name': 'a', 'input': {}}]}")).run().ends(
+        "error", "error"
+    )
+
+
+def test_a_dead_endpoint_on_base_has_a_way_to_green(project):
+    with FakeModel(key="a-lost-key") as dead, FakeModel() as alive:
+        alive.reply = lambda seen: "low"
+        old, new = ({"type": "chat", "instructions": SKILL, **model.settings()} for model in (dead, alive))
+        project.start(cases(ORDINARY), agent=old).write(config(agent=new))
+        run = project.run("--accept", project.plan().report["accept_token"]).ends("error", "error")
+        project.run("--accept", run.report["accept_token"]).ends("pass")
+
+
+def test_a_folder_is_no_instruction_file(project):
+    with FakeModel() as model:
+        agent = {"type": "chat", "instructions": ".agents", **model.settings()}
+        assert (
+            "names the folder" in project.start(agent=agent).write(HARMLESS).run().ends("error", "error").log
+        )
