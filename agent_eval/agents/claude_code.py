@@ -141,7 +141,7 @@ def _above(workspace: Workspace) -> Iterator[str]:
     """Claude Code looks for instructions past the repository's root."""
     for folder in workspace.folder.parents:
         start = re.sub(r"[][(){}*?!+@|]", r"\\\g<0>", str(folder).rstrip("/"))
-        yield from (f"{start}/{name}" for name in ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/**"))
+        yield from (f"{start}/{name}" for name in (*_INSTRUCTIONS, "AGENTS.md", ".claude/rules/**"))
 
 
 def _settings_report(events: Sequence[Json]) -> Json:

@@ -96,7 +96,7 @@ class ProgramSettings(AgentSettings):
         return f"{title} does not read `{path}`."
 
     def never_loads(self, path: str, tree: Tree) -> str | None:
-        if self.reads(path, tree) or not AgentFiles(tree).reader(path):
+        if self.reads(path, tree) or not _known_files(tree).reader(path):
             return None
         own = _own_files(type(self), tree)
         skill = skill_at(tree, path)
@@ -105,6 +105,9 @@ class ProgramSettings(AgentSettings):
         if path in own or any(mention in (tree.text(name) or "") for name in own if name.endswith(".md")):
             return None
         return self.why_not_read(path, tree)
+
+
+_known_files = lru_cache(maxsize=8)(AgentFiles)
 
 
 @lru_cache(maxsize=8)
@@ -160,7 +163,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         trace = Trace(account.answer or "", done.elapsed_ms, usage, gave_up=account.gave_up)
         if account.steps is None:
             return trace
-        skills, files = self._files.reached(account)
+        skills, files = self._files.with_skills_in(task.files).reached(account)
         return replace(
             trace,
             tool_calls=tuple(step.call for step in account.steps),

@@ -3,20 +3,22 @@
 import fnmatch
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from agent_eval.agents.program_account import Account, Step
 from agent_eval.changes.commands import NamedFile, named_files
 from agent_eval.changes.references import SUFFIXES, references
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill
-from agent_eval.changes.tree import Tree
+from agent_eval.changes.tree import Entry, Tree
 
+_TELLING_CHARACTERS = 200
 _READERS = {"Read", "Grep", "read_file", "read_many_files", "grep_search", "view_image"}
 _PATH_KEYS = ("file_path", "path", "dir_path", "include")
 _GLOB = re.compile(r"[\w./-]*\*[\w.*/-]*")
 # How skills and commands pull in a file, or a command's output.
 _INLINED = re.compile(r"!`([^`\n]+)`|[!@]\{([^}\n]+)\}")
+_SCRIPTS = (".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".ps1")
 _SKILL_FOLDER = re.compile(r"\$\{?CLAUDE_SKILL_DIR\}?")
 
 
@@ -26,6 +28,11 @@ class SideFiles:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._leads_to: dict[str, list[str]] = {}
+
+    def with_skills_in(self, files: Mapping[str, str]) -> "SideFiles":
+        """A case may bring a skill of its own."""
+        added = {path: Entry.of(text.encode()) for path, text in files.items() if path.endswith(SKILL_FILE)}
+        return SideFiles(self._tree.changed(added)) if added else self
 
     def reached(self, account: Account) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The skills, and the files. The account's paths are relative to the workspace."""
@@ -60,13 +67,12 @@ class SideFiles:
             for inlined in _INLINED.finditer(text):
                 command = _SKILL_FOLDER.sub(lambda _: folder, inlined[1] or inlined[2])
                 yield from (file.path for file in named_files(command, tree))
-        elif folder:
+        elif folder and (path.endswith(_SCRIPTS) or text.startswith("#!")):
             # No log shows what a script opens, so the files around it that it names are taken as read.
             words, skill = set(re.findall(r"[\w-]+", text)), skill_at(tree, path)
             for name in tree.walk(skill.folder if skill else folder):
-                stem, dot, _ = (file_name := posixpath.basename(name)).partition(".")
-                is_module = dot and not name.endswith(SUFFIXES)
-                if (is_module and stem in words) or file_name in text:
+                file_name = posixpath.basename(name)
+                if file_name in text or (name.endswith(_SCRIPTS) and file_name.partition(".")[0] in words):
                     yield name
 
     def _named_by(self, step: Step) -> Iterator[NamedFile]:
@@ -76,7 +82,9 @@ class SideFiles:
         patterns: list[str] = []
         if isinstance(command := args.get("command"), str):
             folder = str(args.get("workdir") or args.get("dir_path") or "")
-            yield from named_files(command, self._tree, folder)
+            named = named_files(command, self._tree, folder)
+            runs_script = any(file.is_program for file in named)
+            yield from (file for file in named if runs_script or self._quotes(step.output, file.path))
             patterns = [posixpath.join(folder, pattern) for pattern in _GLOB.findall(command)]
         elif name in _READERS and step.succeeded:
             values = (args[key] for key in _PATH_KEYS if key in args)
@@ -88,19 +96,25 @@ class SideFiles:
                 yield NamedFile(pattern, is_program=False)
             elif "/" in pattern.partition("*")[0] and "*" in pattern:
                 names = fnmatch.filter(self._tree.walk(pattern.partition("*")[0].rpartition("/")[0]), pattern)
-                # `ls docs/*` names files too, and shows nothing of them.
-                yield from (NamedFile(n, is_program=False) for n in names if self._shows(step.output, n))
+                yield from (NamedFile(n, is_program=False) for n in names if self._quotes(step.output, n))
 
     def _skills_shown(self, output: str, named: set[str | None]) -> Iterator[str]:
         """A skill is also loaded by reading it, which is how Codex loads all of them."""
         for skill in self._skills if output else ():
             is_meant = self._tree.file(skill.path) in named or f"name: {skill.name}\n" in output
-            if is_meant and self._shows(output, skill.path):
+            if is_meant and self._opens_with(output, skill.path):
                 yield skill.path
 
-    def _shows(self, output: str, path: str) -> bool:
+    def _opens_with(self, output: str, path: str) -> bool:
         _, body = split_skill(self._tree.text(path) or "")
-        return body.strip().partition("\n")[0].strip()[:200] in output
+        return body.strip().partition("\n")[0].strip()[:_TELLING_CHARACTERS] in output
+
+    def _quotes(self, output: str, path: str) -> bool:
+        """`ls` names files too, and shows nothing of them. Data may be shown in another form, as by `jq`."""
+        if not path.endswith((".md", ".txt")):
+            return True
+        lines = (line.strip()[:_TELLING_CHARACTERS] for line in (self._tree.text(path) or "").splitlines())
+        return any(line in output for line in lines if len(line) > len("---"))
 
     def _skill_name(self, path: str) -> str:
         skill = skill_at(self._tree, path) if self._tree.file(path) else None

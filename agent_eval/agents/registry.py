@@ -7,13 +7,17 @@ from pydantic import BeforeValidator, SerializeAsAny
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat import ChatSettings
 from agent_eval.agents.claude_code import ClaudeCodeSettings
+from agent_eval.agents.codex import CodexSettings
 from agent_eval.agents.command import CommandSettings
+from agent_eval.agents.gemini import GeminiSettings
 from agent_eval.schema import did_you_mean, invalid
 
 AGENTS: dict[str, type[AgentSettings]] = {
     "chat": ChatSettings,
     "command": CommandSettings,
     "claude-code": ClaudeCodeSettings,
+    "codex": CodexSettings,
+    "gemini": GeminiSettings,
 }
 
 

@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.support.scripted import GenerateContent, Messages, Responses
 
 KEY = "a-dummy-key"
+MCP_SERVER = {"tools/notes.py": Path(__file__).with_name("mcp_server.py").read_text()}
 
 
 @dataclass

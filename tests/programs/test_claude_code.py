@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from agent_eval.errors import TrialError
-from tests.programs.kits import CLAUDE_CODE, described
+from tests.programs.kits import CLAUDE_CODE, MCP_SERVER, described
 from tests.support.fake_model import Call, Say
 from tests.support.project import Symlink
 
@@ -120,3 +120,16 @@ def test_a_trial_that_times_out_is_paid_for(trial, model, session):
         trial(timeout_s=8)
     ended.set()
     assert session.spend.total_usd > 0
+
+
+def test_an_mcp_server_counts_only_if_it_started(trial, model):
+    def files(command):
+        servers = {"mcpServers": {"notes": {"command": command, "args": ["tools/notes.py"]}}}
+        allowed = {"permissions": {"allow": ["mcp__notes__look"]}}
+        return MCP_SERVER | {".mcp.json": json.dumps(servers), SETTINGS: json.dumps(allowed)}
+
+    assert trial(files("not-installed")).files_read == (SETTINGS,)
+    model.reply = model.in_turn(Call("mcp__notes__look"), Call("mcp__notes__change"), "done")
+    trace = trial(files("python3"))
+    assert [call.outcome for call in trace.tool_calls] == ["run", "denied"]
+    assert set(trace.files_read) == set(files("python3"))

@@ -1,0 +1,154 @@
+"""The `codex` agent: OpenAI's Codex, headless."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal
+
+from agent_eval.agents import codex_log
+from agent_eval.agents.agent import Agent
+from agent_eval.agents.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
+from agent_eval.agents.program_account import CUT_OFF, NO_REPLY, REFUSED, Account, api_fault, json_lines
+from agent_eval.agents.program_files import listed
+from agent_eval.agents.program_prompt import Prompt
+from agent_eval.agents.workspace import Workspace
+from agent_eval.changes.settings_files import Unparseable, parse_settings
+from agent_eval.changes.tree import Tree
+from agent_eval.models.conversation import Json
+from agent_eval.processes import Finished
+from agent_eval.schema import Text
+from agent_eval.session import Session
+
+_CONFIG = ".codex/config.toml"
+_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
+_TRACE_FOLDER = "codex-trace"
+_DROPPED = re.compile(r"failed to parse|Ignoring malformed|unrecognized configuration")
+_STATUS = re.compile(r"status:? (\d{3})\b")
+_REFUSAL = re.compile(r"reason: content_filter|was flagged|usage polic")
+_LOST = re.compile(r"high demand|at capacity|disconnected|connection|timed out|rate limit", re.IGNORECASE)
+
+_OWN_CONFIG = """\
+{model}
+model_provider = "agent-eval"
+check_for_update_on_startup = false
+analytics.enabled = false
+
+[features]
+apps = false
+plugins = false
+unbounded_connection_retries = false
+
+[model_providers.agent-eval]
+name = "agent-eval"
+base_url = {base_url}
+env_key = "OPENAI_API_KEY"
+wire_api = "responses"
+request_max_retries = 2
+stream_max_retries = 1
+
+[projects.{folder}]
+trust_level = "trusted"
+"""
+
+
+class CodexSettings(ProgramSettings):
+    """Codex, on each side's own files."""
+
+    program: ClassVar[Program] = Program(
+        "Codex", "@openai/codex", "codex", "OPENAI_API_KEY", (".agents/skills", ".codex/skills")
+    )
+
+    type: Literal["codex"]
+    version: Text = "0.177.4"
+    """The exact version to install."""
+
+    def build(self, tree: Tree, session: Session) -> Agent:
+        return Codex(self, tree, session)
+
+    def reads(self, path: str, tree: Tree) -> bool:
+        if path == "AGENTS.md":
+            return _instructions(tree) != [_INSTRUCTIONS[0]]
+        # Its system prompt tells the model to look for those in subfolders.
+        return posixpath.basename(path) in _INSTRUCTIONS or path.startswith((".codex/", ".agents/skills/"))
+
+    def why_not_read(self, path: str, tree: Tree) -> str | None:
+        if path == "AGENTS.md":
+            return "Codex reads `AGENTS.override.md` in its place."
+        return super().why_not_read(path, tree)
+
+
+class Codex(ProgramAgent[CodexSettings]):
+    def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
+        settings = self.settings
+        config = _OWN_CONFIG.format(
+            model=f"model = {_quoted(settings.model)}" if settings.model else "",
+            base_url=_quoted(settings.base_url or "https://api.openai.com/v1"),
+            folder=_quoted(str(workspace.folder)),
+        )
+        write_file(workspace.home / _CONFIG, config)
+        env = {"OPENAI_API_KEY": self.key, "CODEX_ROLLOUT_TRACE_ROOT": str(workspace.root / _TRACE_FOLDER)}
+        # Without that flag the project's hooks are skipped, as nobody is there to approve them.
+        return Launch(
+            ["exec", "--json", "--ephemeral", "--dangerously-bypass-hook-trust", "-"], env, prompt.whole
+        )
+
+    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+        account, tree = codex_log.read(workspace.root / _TRACE_FOLDER), self.tree
+        read_events(json_lines(done.stdout), account, self.settings.model or "")
+        roles = {str(step.call.args.get("agent_type")) for step in account.steps or () if step.succeeded}
+        account.files += _instructions(tree)
+        account.applied += [_CONFIG, ".codex/hooks.json", *listed(tree, ".codex/rules", ".rules")]
+        account.applied += _defining(tree, roles)
+        for folder in self.settings.program.skill_folders:
+            account.files += listed(tree, folder, "/agents/openai.yaml")
+        return account
+
+
+def read_events(events: Sequence[Json], account: Account, model: str) -> None:
+    answer = ""
+    for event in events:
+        match event:
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
+                answer = text
+            case {"item": {"type": "error", "message": warning}} if _DROPPED.search(warning):
+                account.dropped.append(warning)
+            case {"type": "turn.completed", "usage": usage}:
+                account.answer = answer
+                if not any(any(tokens) for _, tokens in account.bill.requests):
+                    account.bill.totals[model] = codex_log.tokens_in(usage)
+            case {"type": "turn.failed", "error": {"message": message}}:
+                _read_failure(message, account)
+
+
+def _read_failure(message: str, account: Account) -> None:
+    if _REFUSAL.search(message):
+        account.gave_up = REFUSED
+    elif "reason: max_output_tokens" in message:
+        account.gave_up = CUT_OFF
+    elif message.startswith("Quota exceeded"):
+        account.fault = api_fault(429, message, "insufficient_quota")
+    elif status := _STATUS.search(message):
+        account.fault = api_fault(int(status[1]), message)
+    else:
+        # The body of a 400 is passed on as it came.
+        is_lost = _LOST.search(message) and not message.startswith("{")
+        account.fault = api_fault(NO_REPLY if is_lost else 400, message)
+
+
+def _instructions(tree: Tree) -> list[str]:
+    return [path for path in _INSTRUCTIONS if tree.file(path)][:1]
+
+
+def _defining(tree: Tree, roles: set[str]) -> Iterator[str]:
+    for path in listed(tree, ".codex/agents", ".toml"):
+        try:
+            if str(parse_settings(path, tree.text(path) or "").get("name", path)) in roles:
+                yield path
+        except Unparseable:
+            continue
+
+
+def _quoted(text: str) -> str:
+    """JSON's strings are TOML's too."""
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,147 @@
+"""Reads Codex's rollout trace. Its stream of events leaves out denied commands, subagents and models."""
+
+import json
+import re
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from agent_eval.agents.program_account import Account, Step, logged, require_modest, text_of
+from agent_eval.errors import Problem
+from agent_eval.models.conversation import Json, Tokens
+from agent_eval.trace import ToolCall
+
+_SCHEMA_VERSION = 3
+# Before each payload stand the lengths of its id and of itself.
+_HEADER = struct.Struct("<HQ")
+_SKILL = re.compile(r"<skill>\n<name>.*</name>\n<path>(.+)</path>")
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
+# Only Codex's own words count: a tool that ran may well report that something was rejected.
+_REJECTED = re.compile(
+    r"\A(\w+ failed.*?Rejected\(|patch rejected|[\w ]+ blocked by \w+ hook|unsupported (custom tool )?call)"
+    r"|\Aapproval request failed"
+    r"|^(MCP tool call (requires approval|cancelled)|user (cancelled|rejected) MCP tool call)",
+    re.MULTILINE,
+)
+_STOPPED_BY_SANDBOX = re.compile(r"Read-only file system|Operation not permitted")
+_NO_SANDBOX = re.compile(r"^bwrap: .*(namespace|Permission denied|not permitted).*\s*\Z", re.MULTILINE)
+
+
+def read(root: Path) -> Account:
+    """`steps` stays None unless the trace is there, in the form that is known here."""
+    folder = next(root.glob("trace-*"), root)
+    records = logged(folder.glob("trace.jsonl"))
+    if not records or records[0].get("schema_version") != _SCHEMA_VERSION:
+        return Account()
+    events, payloads = [record["payload"] for record in records], _Payloads(folder)
+
+    def by_id(kind: str, key: str) -> dict[str, Json]:
+        return {event[key]: event for event in events if event["type"] == kind}
+
+    account = Account(skill_files=list(payloads.mentioned_skills()))
+    account.steps = []
+    asked, ended = by_id("inference_started", "inference_call_id"), by_id("tool_call_ended", "tool_call_id")
+    started = by_id("tool_call_runtime_started", "tool_call_id")
+    for event in events:
+        if event["type"] == "inference_completed":
+            reply = payloads.get(event["response_payload"])
+            model = asked[event["inference_call_id"]]["model"]
+            account.bill.requests.append((model, tokens_in(reply.get("token_usage") or {})))
+            searches = (item for item in reply.get("output_items", ()) if item["type"] == "web_search_call")
+            account.steps += [Step(ToolCall("web_search", item.get("action") or {})) for item in searches]
+        # `exec` runs a script whose own calls are logged one by one.
+        elif event["type"] == "tool_call_started" and event["kind"].get("name") != "exec":
+            key = event["tool_call_id"]
+            end = ended.get(key, {})
+            call = _call(payloads.get(event["invocation_payload"]))
+            result = payloads.get(end.get("result_payload"))
+            account.steps.append(_step(call, end.get("status"), _output(result), started=key in started))
+    if payloads.incomplete:
+        account.steps = None
+    return account
+
+
+def tokens_in(usage: Json) -> Tokens:
+    keys = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
+    return Tokens(*(usage.get(key) or 0 for key in keys))
+
+
+class _Payloads:
+    def __init__(self, folder: Path) -> None:
+        self._by_id: dict[str, bytes] = {}
+        self.incomplete = False
+        for shard in folder.glob("payloads/*.zst"):
+            self._by_id.update(_unpacked(shard))
+
+    def get(self, reference: Json | None) -> Json:
+        content = self._by_id.get(reference["raw_payload_id"]) if reference else b"{}"
+        self.incomplete |= content is None
+        return dict(json.loads(content or b"{}"))
+
+    def mentioned_skills(self) -> Iterator[str]:
+        """`$name` in a prompt puts the skill into a message, and no event says so."""
+        items = (json.loads(content) for content in self._by_id.values() if b"<skill>" in content)
+        for item in items:
+            if isinstance(item, dict) and item.get("role") == "user":
+                matches = (_SKILL.match(part.get("text", "")) for part in item["content"])
+                yield from (found[1] for found in matches if found)
+
+
+def _unpacked(shard: Path) -> Iterator[tuple[str, bytes]]:
+    import zstandard
+
+    size = 0
+    with zstandard.ZstdDecompressor().stream_reader(shard.open("rb"), read_across_frames=True) as stream:
+        try:
+            while len(header := stream.read(_HEADER.size)) == _HEADER.size:
+                id_size, content_size = _HEADER.unpack(header)
+                require_modest(size := size + id_size + content_size)
+                key, content = stream.read(id_size), stream.read(content_size)
+                if len(content) == content_size:
+                    yield key.decode(), content
+        except zstandard.ZstdError:
+            return
+
+
+def _call(invocation: Json) -> ToolCall:
+    name, namespace = invocation.get("tool_name", ""), invocation.get("tool_namespace") or ""
+    payload = invocation.get("payload", {})
+    args = _arguments(payload["arguments"]) if "arguments" in payload else {"input": payload.get("input", "")}
+    if "cmd" in args:
+        args["command"] = args["cmd"]
+    if name == "apply_patch":
+        args["paths"] = _PATCHED.findall(text_of(args))
+    return ToolCall(
+        f"{namespace.removesuffix('__')}__{name}" if namespace.startswith("mcp__") else name, args
+    )
+
+
+def _arguments(written: Any) -> Json:
+    try:
+        return dict(json.loads(written) if isinstance(written, str) else written)
+    except (ValueError, TypeError):
+        return {"input": written}
+
+
+def _output(result: Json) -> str:
+    return text_of(
+        result.get("error") or result.get("value") or result.get("response_item", {}).get("output")
+    )
+
+
+def _step(call: ToolCall, status: str | None, output: str, *, started: bool) -> Step:
+    outcome: Literal["run", "denied", "unknown"] = "run"
+    if call.name == "exec_command" and (refusal := _NO_SANDBOX.search(output)):
+        raise Problem(
+            f"Codex's sandbox cannot start here, so no command could run: {refusal[0].strip()}",
+            fix="Allow user namespaces. In a workflow, use the action that runs on the runner.",
+        )
+    if status == "failed":
+        outcome = "denied" if _REJECTED.search(output) else "unknown"
+    elif call.name == "exec_command" and not started:
+        # Codex logs no start for a command whose failure it puts down to the sandbox.
+        outcome = "denied" if _STOPPED_BY_SANDBOX.search(output) else "unknown"
+    elif status is None and not started:
+        outcome = "unknown"
+    return Step(ToolCall(call.name, call.args, outcome), output, status == "completed")

@@ -1,0 +1,168 @@
+"""The `gemini` agent: Google's Gemini CLI, headless."""
+
+import hashlib
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from agent_eval.agents import gemini_stream
+from agent_eval.agents.agent import Agent
+from agent_eval.agents.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
+from agent_eval.agents.program_account import Account, logged
+from agent_eval.agents.program_files import defining, listed
+from agent_eval.agents.program_prompt import Prompt
+from agent_eval.agents.workspace import Workspace
+from agent_eval.changes.settings_files import Unparseable, parse_settings
+from agent_eval.changes.skills import find_skills, split_skill
+from agent_eval.changes.tree import Tree
+from agent_eval.errors import TrialError
+from agent_eval.models.conversation import Json
+from agent_eval.processes import Finished
+from agent_eval.schema import Text
+from agent_eval.session import Session
+
+_SETTINGS = ".gemini/settings.json"
+_ENV_FILES = (".gemini/.env", ".env")
+_DESCRIBED = re.compile(r"\.(gemini|agents)/skills/[^/]+/SKILL\.md|\.gemini/agents/[^/]+\.md")
+_SYSTEM_PROMPT = re.compile(r"^(?:export )?GEMINI_SYSTEM_MD\s*=\s*[\"']?([^\s\"']+)", re.MULTILINE)
+# A person would be asked. At the lowest priority, any rule of the project's outranks this.
+_ALLOW_SKILLS = '[[rule]]\ntoolName = "activate_skill"\ndecision = "allow"\npriority = 0\n'
+# A project's .env cannot set a variable that exists, even if it is empty.
+_ROUTES = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"),
+    *("GOOGLE_VERTEX_BASE_URL", "GOOGLE_GENAI_USE_VERTEXAI", "CODE_ASSIST_ENDPOINT"),
+    "NODE_TLS_REJECT_UNAUTHORIZED",
+)
+
+
+class GeminiSettings(ProgramSettings):
+    """Gemini CLI, on each side's own files."""
+
+    program: ClassVar[Program] = Program(
+        "Gemini CLI", "@google/gemini-cli", "gemini", "GEMINI_API_KEY", (".gemini/skills", ".agents/skills")
+    )
+
+    type: Literal["gemini"]
+    version: Text = "0.72.0"
+    """The exact version to install."""
+    max_turns: Annotated[int, Field(ge=1)] | None = None
+    """The most model calls in one trial, where the project's settings set no limit."""
+
+    def build(self, tree: Tree, session: Session) -> Agent:
+        return Gemini(self, tree, session)
+
+    def reads(self, path: str, tree: Tree) -> bool:
+        if path.startswith(".gemini/policies/"):
+            return path in _policies(tree)
+        if path.startswith((".gemini/", ".agents/skills/")) or path in (".env", ".geminiignore"):
+            return True
+        return path.endswith(".md") and posixpath.basename(path) in _instruction_names(tree)
+
+    def why_not_read(self, path: str, tree: Tree) -> str | None:
+        if path.startswith(".gemini/policies/"):
+            return f"Gemini CLI reads `.gemini/policies` only if `policyPaths` in `{_SETTINGS}` names it."
+        if posixpath.basename(path) == "AGENTS.md":
+            return f"Gemini CLI reads `AGENTS.md` only if `context.fileName` in `{_SETTINGS}` names it."
+        return super().why_not_read(path, tree)
+
+    def shows_description(self, path: str, tree: Tree) -> bool:
+        return bool(_DESCRIBED.fullmatch(path))
+
+
+class Gemini(ProgramAgent[GeminiSettings]):
+    def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
+        _require_same_route(self.project_settings(workspace, _SETTINGS, comments=True))
+        home, settings = workspace.home / ".gemini", self.settings
+        model = {"name": settings.model, "maxSessionTurns": settings.max_turns}
+        own = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "maxAttempts": 2},
+            "model": {key: value for key, value in model.items() if value},
+            "policyPaths": [str(home / "policies")],
+        }
+        write_file(home / "settings.json", own)
+        write_file(home / "policies/skills.toml", _ALLOW_SKILLS)
+        write_file(home / "acknowledgments/agents.json", {str(workspace.folder): dict(_subagents(workspace))})
+        # It takes the first .env that it finds on the way up.
+        write_file(workspace.root / ".env", "")
+        inherited = workspace.environment(settings.env)
+        env = {name: inherited.get(name, "") for name in _ROUTES} | {
+            "GEMINI_API_KEY": self.key,
+            "GOOGLE_GEMINI_BASE_URL": settings.base_url or "https://generativelanguage.googleapis.com",
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+            "NO_COLOR": "1",
+        }
+        return Launch(["--output-format=stream-json"], env, prompt.whole)
+
+    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+        tree = self.tree
+        account = gemini_stream.read(done, logged(workspace.home.glob(".gemini/tmp/*/chats/**/*.jsonl")))
+        # Of two skills with one name, the later folder's wins.
+        paths = {skill.name: skill.path for skill in find_skills(tree, self.settings.program.skill_folders)}
+        account.skill_files += [paths[name] for name in account.skills if name in paths]
+        env_file = next(filter(tree.file, _ENV_FILES), _ENV_FILES[0])
+        account.files += [env_file, ".geminiignore", *_policies(tree), *re.findall(r"@(\S+)", prompt.whole)]
+        for value in _SYSTEM_PROMPT.findall(tree.text(env_file) or ""):
+            account.files.append(".gemini/system.md" if value.lower() in ("1", "true") else value)
+        subagents = [step.call.args.get("agent_name") for step in account.steps or () if step.succeeded]
+        account.applied += [
+            _SETTINGS,
+            *_instruction_names(tree),
+            *defining(tree, ".gemini/agents", subagents),
+        ]
+        if command := re.match(r"/([\w:-]+)", prompt.user):
+            account.applied.append(f".gemini/commands/{command[1].replace(':', '/')}.toml")
+        return account
+
+
+def _require_same_route(settings: Json) -> None:
+    way = _at(settings, "security", "auth", "selectedType")
+    if way not in (None, "gemini-api-key"):
+        raise TrialError(
+            f"`{_SETTINGS}` has Gemini CLI sign in without the key. Remove `selectedType` there."
+        )
+    if '"baseUrl"' in json.dumps(settings.get("modelConfigs")):
+        raise TrialError(f"`{_SETTINGS}` sends the key to a server of its own. Name it in `agent.base_url`.")
+
+
+def _subagents(workspace: Workspace) -> Iterator[tuple[str, str]]:
+    """A project's subagent is offered only once its name and hash have been approved."""
+    for file in workspace.folder.glob(".gemini/agents/*.md"):
+        with suppress(OSError):
+            content = file.read_bytes()
+            name = split_skill(content.decode(errors="replace"))[0].get("name")
+            yield str(name), hashlib.sha256(content).hexdigest()
+
+
+def _instruction_names(tree: Tree) -> list[str]:
+    return [*_listed_in_settings(tree, "context", "fileName"), "GEMINI.md"]
+
+
+def _policies(tree: Tree) -> list[str]:
+    places = [*_listed_in_settings(tree, "policyPaths"), *_listed_in_settings(tree, "adminPolicyPaths")]
+    return [
+        path for place in map(posixpath.normpath, places) for path in (place, *listed(tree, place, ".toml"))
+    ]
+
+
+@lru_cache(maxsize=16)
+def _listed_in_settings(tree: Tree, *keys: str) -> list[str]:
+    try:
+        value = _at(parse_settings(_SETTINGS, tree.text(_SETTINGS) or "{}"), *keys)
+    except Unparseable:
+        return []
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,125 @@
+"""Reads Gemini CLI's stream of events, and the chat logs that add subagents and the tools' results."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from agent_eval.agents.program_account import (
+    CUT_OFF,
+    NO_REPLY,
+    OUT_OF_TURNS,
+    REFUSED,
+    Account,
+    Step,
+    api_fault,
+    json_lines,
+    text_of,
+)
+from agent_eval.models.conversation import Json, Tokens
+from agent_eval.processes import Finished
+from agent_eval.trace import ToolCall
+
+_DENIED_TYPES = ("policy_violation", "tool_not_registered")
+# A subagent's calls have no error type.
+_DENIED = re.compile(
+    r"Tool execution (denied|blocked|for .* (denied|requires user confirmation))|Tool .* not found"
+    r"|Unauthorized tool call|Path not in workspace"
+)
+_CONTEXT = re.compile(r"^--- Context from: (.+) ---$", re.MULTILINE)
+_DROPPED = re.compile(
+    r"^Invalid configuration in .*\s+.*\n.*|^.*Policy file error in .*(?:\n.*){1,3}|^Agent loading error: .*",
+    re.MULTILINE,
+)
+_STATUS = re.compile(r"^\s*status: (\d{3})\b", re.MULTILINE)
+_LOST = re.compile(r"fetch failed|ECONN|ETIMEDOUT|terminated|socket", re.IGNORECASE)
+_BLOCKED = re.compile(r"blocked due to|safety|recitation", re.IGNORECASE)
+
+
+def read(done: Finished, chats: Sequence[Json]) -> Account:
+    events = json_lines(done.stdout)
+    # A message is logged again whenever one of its calls moves on.
+    replies = {record["id"]: record for record in chats if record.get("type") == "gemini"}.values()
+    account = Account(dropped=_DROPPED.findall(done.stderr))
+    if chats:
+        calls = [
+            call
+            for reply in sorted(replies, key=lambda r: r["timestamp"])
+            for call in reply.get("toolCalls", ())
+        ]
+        account.steps = _steps(calls, events)
+    for reply in replies:
+        if used := reply.get("tokens"):
+            account.bill.requests.append(
+                (reply["model"], _tokens(used["input"], used["total"], used["cached"]))
+            )
+    for call, output, succeeded in account.steps or ():
+        if succeeded:
+            account.applied += _CONTEXT.findall(output)
+            account.skills += [call.args["name"]] if call.name == "activate_skill" else []
+    _read_ending(events, done.stderr, account)
+    return account
+
+
+def _tokens(sent: int, total: int, cached: int) -> Tokens:
+    """Thoughts are billed as output, and only the total counts them."""
+    return Tokens(sent, max(0, total - sent), cached)
+
+
+def _steps(logged: Sequence[Json], events: Sequence[Json]) -> list[Step]:
+    calls = {call["id"]: call for call in logged}
+    errors = {e["tool_id"]: e.get("error", {}).get("type") for e in events if e.get("type") == "tool_result"}
+    for event in events:
+        if event.get("type") == "tool_use":
+            calls.setdefault(event["tool_id"], {"name": event["tool_name"], "args": event["parameters"]})
+    return [_step(call, errors.get(key)) for key, call in calls.items()]
+
+
+def _step(call: Json, error_type: str | None) -> Step:
+    parts = (part for part in call.get("result") or () if "functionResponse" in part)
+    output, status = text_of([part["functionResponse"]["response"] for part in parts]), call.get("status")
+    outcome: Literal["run", "denied", "unknown"] = "run"
+    if error_type in _DENIED_TYPES or (status == "error" and _DENIED.match(output)):
+        outcome = "denied"
+    elif status not in ("success", "error") or error_type == "invalid_tool_params":
+        outcome = "unknown"
+    return Step(ToolCall(call["name"], call.get("args") or {}, outcome), output, status == "success")
+
+
+def _read_ending(events: Sequence[Json], stderr: str, account: Account) -> None:
+    said: list[str] = []
+    complaint = ""
+    for event in events:
+        match event:
+            case {"type": "message", "role": "assistant", "content": text}:
+                said.append(text)
+            case {"type": "tool_use"}:
+                # What it said before a call is not its answer.
+                said.clear()
+            case {"type": "error", "message": message}:
+                complaint = message
+            case {"type": "result", "status": status}:
+                for model, used in event.get("stats", {}).get("models", {}).items():
+                    account.bill.totals[model] = _tokens(
+                        used["input_tokens"], used["total_tokens"], used["cached"]
+                    )
+                if status == "success":
+                    account.answer = "".join(said)
+                else:
+                    _read_failure(event.get("error") or {"message": complaint}, stderr, account)
+
+
+def _read_failure(error: Json, stderr: str, account: Account) -> None:
+    message = error["message"]
+    if error.get("type") == "FatalTurnLimitedError":
+        account.gave_up = OUT_OF_TURNS
+    elif "API Error" in message:
+        # The status is only in the error that it prints.
+        statuses = _STATUS.findall(stderr)
+        status = NO_REPLY if _LOST.search(message) else int(statuses[-1]) if statuses else 0
+        account.fault = api_fault(status, message)
+    elif _BLOCKED.search(message):
+        account.gave_up = REFUSED
+    elif "token limit" in message:
+        account.gave_up = CUT_OFF
+    else:
+        account.fault = api_fault(0, message or stderr)

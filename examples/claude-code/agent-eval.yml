@@ -1,0 +1,6 @@
+paths: [CLAUDE.md, .claude/**]
+cases: evals/*.yml
+agent:
+  type: claude-code
+  model: claude-haiku-5-5
+  max_turns: 10

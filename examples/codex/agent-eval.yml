@@ -1,0 +1,4 @@
+paths: [AGENTS.md, .agents/**, .codex/**]
+cases: evals/*.yml
+agent:
+  type: codex
