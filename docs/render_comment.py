@@ -5,6 +5,7 @@ python docs/render_comment.py report.md comment.png
 
 import argparse
 import html
+import os
 import re
 import subprocess
 import tempfile
@@ -68,8 +69,9 @@ def screenshot(document: str, picture: Path) -> None:
         source.write_text(document, encoding="utf-8")
 
         def chromium(height: int, action: str) -> str:
-            # The sandbox cannot start as root, which is how containers run.
-            command = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", action]
+            command = ["chromium", "--headless", "--hide-scrollbars", action]
+            if os.geteuid() == 0:
+                command.append("--no-sandbox")  # Chromium will not start as root without this.
             command += ["--disable-background-networking", f"--user-data-dir={scratch}/profile"]
             command += ["--force-device-scale-factor=2", f"--window-size={WIDTH},{height}", source.as_uri()]
             return subprocess.run(command, check=True, capture_output=True, text=True).stdout

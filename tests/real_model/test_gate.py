@@ -45,7 +45,7 @@ def test_change_b_passes_the_guard_and_fails_the_gate(judge_change, tmp_path_fac
     comment = tmp_path_factory.getbasetemp() / "comment.md"  # `make picture` draws this.
     outcome = judge_change("B: an exception is added", CHANGE_B, "--markdown", comment)
 
-    outcome.ends("fail", "critical")
+    outcome.ends("fail", "critical", "regression")
     case, finding = outcome.case(CASE), outcome.finding("critical")
     assert (case["status"], case["head"]["passed"]) == ("regressed", 0)
     assert case["base"]["passed"] == case["base"]["trials"]
