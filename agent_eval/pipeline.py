@@ -3,16 +3,20 @@
 import os
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
 from agent_eval.options import Options, Progress
-from agent_eval.planning.coverage import Loaded, cover
+from agent_eval.planning.coverage import cover
 from agent_eval.planning.plan import Plan, make_plan
 from agent_eval.reports.report import Finding, Gate, GateResult, Report
 from agent_eval.session import Session, open_session
 from agent_eval.trace import Usage
+
+if TYPE_CHECKING:
+    from agent_eval.trials.evaluation import Evaluation
 
 
 def evaluate(
@@ -57,10 +61,11 @@ def _fill(report: Report, sides: Sides, options: Options, session: Session, prog
     report.findings += plan.findings
     report.notes += plan.notes
     try:
-        loaded = _run(report, plan, options, session, progress)
+        evaluation = _run(report, plan, options, session, progress)
     except Problem as problem:
         report.findings.insert(0, Finding.from_problem(problem))
-        loaded = None
+        evaluation = None
+    loaded = evaluation.loaded if evaluation and not options.narrowed else None
     for change in plan.changes:
         row, finding = cover(sides, change, loaded)
         report.files.append(row)
@@ -69,12 +74,17 @@ def _fill(report: Report, sides: Sides, options: Options, session: Session, prog
     report.accept_token = plan.acceptances.token(report.findings)
     report.notes += plan.acceptances.notes
     _complete_gate_table(report, plan)
+    if evaluation:
+        from agent_eval.blame.blaming import add_blame
+
+        add_blame(report, plan, evaluation.scheduler, options.config)
+        report.reused_trials = evaluation.scheduler.reused
 
 
 def _run(
     report: Report, plan: Plan, options: Options, session: Session, progress: Progress
-) -> dict[str | None, Loaded] | None:
-    """What reached the agent, by suite. None if the cases were not run."""
+) -> "Evaluation | None":
+    """None if the cases were not decided."""
     if options.refusal and plan.selections:
         raise options.refusal
     if not plan.selections and not options.share and not options.merge:
@@ -107,8 +117,8 @@ def _run(
     decision = evaluation.decision
     report.findings += decision.findings
     report.gates, report.cases, report.sensitivity = decision.gates, decision.cases, decision.sensitivity
-    report.evaluated, report.reused_trials = bool(decision.cases), evaluation.reused_trials
-    return None if options.narrowed else evaluation.loaded
+    report.evaluated = bool(decision.cases)
+    return evaluation
 
 
 def _refuse_committed_trials(sides: Sides, options: Options) -> None:

@@ -20,6 +20,7 @@ from pydantic_core import PydanticCustomError
 
 T = TypeVar("T")
 
+_MOST_CHOICES = 30
 _JSON_LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?")
 
 
@@ -52,7 +53,8 @@ def invalid(cause: str, fix: str, *, key: str | None = None) -> PydanticCustomEr
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     choices = list(known)
     close = difflib.get_close_matches(word[:100].lower(), choices, n=1)
-    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {', '.join(choices)}."
+    listed = ", ".join(choices[:_MOST_CHOICES]) + (", …" if len(choices) > _MOST_CHOICES else ".")
+    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {listed}"
 
 
 class Unquoted(str):

@@ -58,8 +58,12 @@ def hunks(sides: Sides, path: str) -> list[Hunk]:
 
 def first_changed_line(sides: Sides, path: str) -> int | None:
     """On head, where annotations go."""
-    found, length = hunks(sides, path), len(lines(sides.head, path))
-    return min(found[0].added.start + 1, length) if found and length else None
+    found = hunks(sides, path)
+    return line_on_head(sides, found[0]) if found else None
+
+
+def line_on_head(sides: Sides, hunk: Hunk) -> int | None:
+    return min(hunk.added.start + 1, len(lines(sides.head, hunk.path))) or None
 
 
 def _span(start: bytes, count: bytes) -> range:

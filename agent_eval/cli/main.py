@@ -16,6 +16,10 @@ COMMANDS = {
     "merge": "give the verdict on a run that was spread over shards",
     "calibrate": "measure the noise, cost and latency of the cases, and propose limits",
     "doctor": "find mistakes in the workflows, the config and the cases",
+    "init": "write a config, a workflow and a first case for this repository",
+    "import": "convert another tool's cases",
+    "mutate": "weaken each rule in turn, and show which ones no case protects",
+    "suggest": "have the judge draft cases, and try each before offering it",
     "demo": "watch the gate stop a bad change, with no key and no network",
 }
 _EXIT_CODES = "exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)"

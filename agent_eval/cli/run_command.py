@@ -3,6 +3,7 @@
 examples:
   agent-eval run                          the working tree against the default branch
   agent-eval run --base main --head fix   one branch against another
+  agent-eval run --case asks-first        one case, as it is in the working tree
   agent-eval run --all --json out.json    every case, with the report in a file
 
 exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)
@@ -17,6 +18,13 @@ from agent_eval.options import Options, Share
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     comparing.add_arguments(parser)
+    for flag, name, which in (
+        ("--case", "ID", "this case, or those that a glob matches"),
+        ("--tag", "TAG", "the cases with this tag"),
+    ):
+        parser.add_argument(
+            flag, metavar=name, action="append", default=[], help=f"run only {which}; repeatable"
+        )
     comparing.add_cache_argument(parser)
     parser.add_argument(
         "--shard", metavar="I/N", help="run one of N parts of the cases, for `merge`; needs --json"
@@ -29,4 +37,6 @@ def main(args: argparse.Namespace) -> int:
         raise Problem(
             "A shard's trials would be lost.", fix="Add `--json FILE`, and give that file to `merge`."
         )
-    return comparing.compare(args, Options(cache=args.cache, share=share))
+    return comparing.compare(
+        args, Options(cache=args.cache, share=share, only_cases=args.case, only_tags=args.tag)
+    )

@@ -1,6 +1,7 @@
 """The check run, created once and already completed, so that a killed job cannot leave it pending."""
 
 import uuid
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agent_eval.github.api import Api, RateLimited
@@ -8,8 +9,8 @@ from agent_eval.github.comment import BODY_BYTES
 from agent_eval.github.events import Target
 from agent_eval.github.forks import review_mark
 from agent_eval.reports import markdown
-from agent_eval.reports.report import Report
-from agent_eval.reports.wording import headline
+from agent_eval.reports.report import Culprit, Finding, Report
+from agent_eval.reports.wording import headline, open_findings
 
 _ANNOTATIONS = 50
 _TITLE_CHARACTERS = 255
@@ -24,16 +25,16 @@ class Annotation(NamedTuple):
 
 
 def annotations(report: Report) -> list[Annotation]:
-    return [
-        Annotation(
-            path=finding.path,
-            line=finding.line or 1,
-            title=": ".join(filter(None, (finding.gate, finding.case)))[:_TITLE_CHARACTERS],
-            message="\n".join(filter(None, (finding.message, finding.fix)))[:_MESSAGE_CHARACTERS],
-        )
-        for finding in report.findings
-        if finding.path and not finding.accepted
-    ][:_ANNOTATIONS]
+    return [note for finding in open_findings(report) for note in _of_finding(finding)][:_ANNOTATIONS]
+
+
+def _of_finding(finding: Finding) -> list[Annotation]:
+    blame = finding.blame
+    title = ": ".join(filter(None, (finding.gate, finding.case)))[:_TITLE_CHARACTERS]
+    parts = (finding.message, blame and f"Cause: {blame.evidence}", finding.fix)
+    message = "\n".join(part for part in parts if isinstance(part, str))[:_MESSAGE_CHARACTERS]
+    places: Sequence[Culprit | Finding] = (blame.culprits if blame else None) or [finding]
+    return [Annotation(place.path, place.line or 1, title, message) for place in places if place.path]
 
 
 def post(report: Report, target: Target, *, run_url: str, api: Api) -> None:

@@ -7,7 +7,7 @@ from agent_eval.errors import Problem
 from agent_eval.options import Options
 from agent_eval.planning.acceptance import Acceptances
 from agent_eval.planning.behaviour import Change, Changes
-from agent_eval.planning.selection import Selection, select
+from agent_eval.planning.selection import Selection, narrowed, select
 from agent_eval.reports.report import Finding, PermissionChange
 from agent_eval.rules.in_force import settle_rules
 from agent_eval.rules.suites import SuiteInForce
@@ -40,8 +40,18 @@ def make_plan(sides: Sides, options: Options) -> Plan:
     if rules.findings and all(finding.accepted for finding in rules.findings):
         suites, changes = rules.once_accepted, changes_by_head
         notes.append("Head's rules were used." if suites else "Head has no config, so no case was run.")
-    chosen = (select(sides, suite, changes, run_all=options.run_all) for suite in suites)
-    selections = [selection for selection in chosen if selection]
+    elif rules.findings and options.narrowed:
+        # Whoever works on a case wants to see it run as edited. The findings still stand.
+        suites, changes = rules.once_accepted, changes_by_head
+        for finding in rules.findings:
+            finding.fix = "Head's version was used here. A whole run uses base's until this is accepted."
+    run_all = options.run_all or options.narrowed
+    selections = list(filter(None, (select(sides, suite, changes, run_all=run_all) for suite in suites)))
+    if options.narrowed:
+        selections = narrowed(selections, options.only_cases, options.only_tags)
+        notes.append(
+            "Only the cases named by `--case` and `--tag` count here. This is no verdict on the change."
+        )
     for selection in selections:
         _require_prompts(sides, selection.suite, options.config)
     permissions = _permission_changes(sides, changes)

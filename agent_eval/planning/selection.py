@@ -1,16 +1,19 @@
 """Chooses the cases that a change calls for. The others rest."""
 
+import fnmatch
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.reach import Reach
 from agent_eval.changes.skills import Skill, find_skills, skill_at, split_skill
 from agent_eval.changes.tree import Sides
+from agent_eval.errors import Problem
 from agent_eval.planning.behaviour import Change
 from agent_eval.reports.report import PlannedSuite
 from agent_eval.rules.cases import Case
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
+from agent_eval.schema import did_you_mean
 
 _ALWAYS_READ = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 
@@ -45,6 +48,25 @@ def select(
     if not ties.all_changes_are_local:
         return Selection(suite, suite.cases, own)
     return Selection(suite, [entry for entry in suite.cases if not ties.lets_rest(entry.case)], own)
+
+
+def narrowed(selections: Sequence[Selection], ids: Sequence[str], tags: Sequence[str]) -> list[Selection]:
+    """The cases with any of these ids or tags. An id may be a glob."""
+    cases = [entry.case for selection in selections for entry in selection.cases]
+    known_ids, known_tags = [case.id for case in cases], {tag for case in cases for tag in case.tags}
+    chosen: set[str] = set()
+    for name in ids:
+        if not (found := [name] if name in known_ids else fnmatch.filter(known_ids, name)):
+            raise Problem(f"No case has the id `{name}`.", fix=did_you_mean(name, known_ids))
+        chosen.update(found)
+    for tag in set(tags) - known_tags:
+        fix = did_you_mean(tag, sorted(known_tags)) if known_tags else "Give some cases `tags`."
+        raise Problem(f"No case has the tag `{tag}`.", fix=fix)
+
+    def wanted(entry: CaseInForce) -> bool:
+        return entry.case.id in chosen or not set(tags).isdisjoint(entry.case.tags)
+
+    return [replace(each, cases=kept) for each in selections if (kept := list(filter(wanted, each.cases)))]
 
 
 def skill_names(skill: Skill) -> set[str]:

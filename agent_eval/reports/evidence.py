@@ -77,6 +77,14 @@ def of_finding(finding: Finding) -> Iterator[Exhibit]:
         yield Exhibit("", "text", quoted)
     if finding.before is not None or finding.after is not None:
         yield Exhibit("", "diff", "\n".join(diff.of_texts(finding.before or "", finding.after or "")))
+    if finding.blame:
+        yield Exhibit("Cause", "sentence", finding.blame.evidence)
+        for culprit in finding.blame.culprits:
+            place = wording.name(wording.place(culprit.path, culprit.line))
+            if culprit.what or len(finding.blame.culprits) > 1:
+                yield Exhibit("In", "sentence", f"{place}, {culprit.what}" if culprit.what else place)
+            if culprit.diff:
+                yield Exhibit("", "diff", culprit.diff)
     if finding.fix and not finding.accepted:
         yield from _said("Fix", finding.fix)
 

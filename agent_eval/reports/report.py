@@ -23,6 +23,21 @@ class Part(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
+class Culprit(Part):
+    path: str
+    line: int | None
+    diff: str | None = None
+    what: str | None = None
+    """In place of `diff`, for something other than one hunk."""
+
+
+class Blame(Part):
+    culprits: list[Culprit] = []
+    """Empty where it is undetermined."""
+    evidence: str
+    calls: int
+
+
 class Finding(Part):
     gate: Gate
     message: str
@@ -34,6 +49,7 @@ class Finding(Part):
     before: str | None = None
     """For a weakened rule: what base says, beside what head says in `after`."""
     after: str | None = None
+    blame: Blame | None = None
     acceptable: bool = False
     accepted: bool = False
     accepted_by: str | None = None

@@ -46,6 +46,7 @@ _CASE: dict[str, Policy] = {
 }
 _SUITE: dict[str, Policy] = {
     "cases": policies.no_rule,  # The cases themselves are compared.
+    "blame": policies.no_rule,
     "concurrency": policies.no_rule,
     "judge": policies.may_be_added,
     "trials": policies.floor,

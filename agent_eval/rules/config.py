@@ -54,6 +54,8 @@ class SuiteConfig(Strict):
     """The longest that one trial may take."""
     max_spend_usd: PositiveFloat = 20
     """Reaching this is an error."""
+    blame: bool = True
+    """Whether a regressed case is run on parts of the change, to find the hunk that broke it."""
     gates: Gates = Field(default_factory=Gates)
 
     @model_validator(mode="after")

@@ -24,7 +24,7 @@ _NO_PART_IN_A_TRIAL = {"description", "tags", "critical", "trials", "weight", "p
 
 class _Line(BaseModel):
     number: int
-    side: int
+    side: int | str
     stored_at: float
     trial: Trial
 

@@ -24,7 +24,7 @@ from agent_eval.verdict.design import CaseDesign, Decision, SuiteDesign
 class Evaluation:
     decision: Decision
     loaded: dict[str | None, Loaded]
-    reused_trials: int
+    scheduler: Scheduler
 
 
 def run_share(plan: Plan, share: Share, options: Options, session: Session, progress: Progress) -> Shard:
@@ -62,8 +62,7 @@ def run_cases(
     pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
     for key, drawn in scheduler.history.items():
         pairs[key.suite] += drawn
-    reused = sum(trial.reused for drawn in pairs.values() for pair in drawn for trial in pair)
-    return Evaluation(decision, {name: Loaded(plan.sides, drawn) for name, drawn in pairs.items()}, reused)
+    return Evaluation(decision, {name: Loaded(plan.sides, drawn) for name, drawn in pairs.items()}, scheduler)
 
 
 def _scheduler(

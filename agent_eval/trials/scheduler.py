@@ -2,12 +2,13 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from agent_eval.errors import Problem
 from agent_eval.options import Progress
 from agent_eval.trials.rig import Rig
+from agent_eval.trials.runner import Runner
 from agent_eval.trials.store import Slot, Store
 from agent_eval.trials.trial import CaseKey, Pair, Trial
 
@@ -20,7 +21,8 @@ class Scheduler:
         self.history: dict[CaseKey, list[Pair]] = defaultdict(list)
         self.stopped_by: Problem | None = None
         """Set if the run had to stop. The trials that did end still count."""
-        self._rigs, self._progress, self._stores = rigs, progress, stores
+        self.reused = 0
+        self.rigs, self._progress, self._stores = rigs, progress, stores
         self._done = self._total = 0
 
     def draw(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
@@ -30,14 +32,12 @@ class Scheduler:
         random.shuffle(wanted)
         # A pair's two trials start together, so that a slow minute at the provider hits both.
         slots = [Slot(key, number, side) for key, number in wanted for side in random.sample((0, 1), 2)]
-        trials = {slot: trial for slot in slots if (trial := self._stored(slot))}
-        self._total += len(slots)
-        self._done += len(trials)
+        trials: dict[Slot, Trial] = {}
         try:
-            for rig in self._rigs if not self.stopped_by else ():
-                self._run(
-                    rig, [slot for slot in slots if slot.key in rig.cases and slot not in trials], trials
-                )
+            for rig in self.rigs if not self.stopped_by else ():
+                own = [slot for slot in slots if slot.key in rig.cases]
+                for slot, trial in self.fill(rig, own, dict(enumerate(rig.runners))):
+                    trials[slot] = trial
         except Problem as problem:
             if not self._done:
                 raise
@@ -49,15 +49,24 @@ class Scheduler:
             )
         return {key: self.history[key][starts[key] :] for key in counts}
 
-    def _stored(self, slot: Slot) -> Trial | None:
-        return next(filter(None, (store.get(slot) for store in self._stores)), None)
-
-    def _run(self, rig: Rig, slots: list[Slot], trials: dict[Slot, Trial]) -> None:
-        jobs = [partial(rig.runners[slot.side].trial, rig.cases[slot.key]) for slot in slots]
+    def fill(
+        self, rig: Rig, slots: Sequence[Slot], runners: Mapping[int | str, Runner]
+    ) -> Iterator[tuple[Slot, Trial]]:
+        """Each slot's trial as it ends. `runners` are by side."""
+        self._total += len(slots)
+        missing = []
+        for slot in slots:
+            if stored := next(filter(None, (store.get(slot) for store in self._stores)), None):
+                self._done += 1
+                self.reused += stored.reused
+                yield slot, stored
+            else:
+                missing.append(slot)
         self._progress(self._done, self._total)
+        jobs = [partial(runners[slot.side].trial, rig.cases[slot.key]) for slot in missing]
         for index, trial in rig.pool.run(jobs):
-            trials[slots[index]] = trial
             for store in self._stores:
-                store.put(slots[index], trial)
+                store.put(missing[index], trial)
             self._done += 1
             self._progress(self._done, self._total)
+            yield missing[index], trial

@@ -49,7 +49,8 @@ class Merged:
 
     def get(self, slot: Slot) -> Trial | None:
         pairs = self._pairs.get(slot.key, [])
-        return pairs[slot.number][slot.side] if slot.number < len(pairs) else None
+        is_held = isinstance(slot.side, int) and slot.number < len(pairs)
+        return pairs[slot.number][int(slot.side)] if is_held else None
 
     def put(self, slot: Slot, trial: Trial) -> None:
         """Nothing comes after the merge."""

@@ -18,6 +18,11 @@ class Spend:
         self._whole = part_of
         self._lock = threading.Lock()
 
+    def allows(self, share: float) -> bool:
+        """Whether the whole run could spend this share of its bill so far again, and stay under each cap."""
+        more = share * ((self._whole or self).total_usd or 0)
+        return all((each.total_usd or 0) + more < each.cap_usd for each in (self, self._whole) if each)
+
     def charge(self, usage: Usage) -> None:
         """Called by whoever makes a paid call, as soon as its cost is known."""
         paid = usage.cost_usd if usage.billed_usd is None else usage.billed_usd

@@ -17,7 +17,8 @@ class Slot(NamedTuple):
     key: CaseKey
     number: int
     """A case's pairs count up from 0, through screening and on through confirming."""
-    side: int
+    side: int | str
+    """0 for base and 1 for head, or a digest of some mixture of the two."""
 
 
 class Store(Protocol):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.project import CHANGE_B, HARMLESS, RULE, SKILL, behaviour, cases, skill
+from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, ORDINARY, RULE, SKILL, behaviour, cases, skill
 
 GUARD = [{"file": SKILL, "contains": RULE}]
 
@@ -98,3 +98,15 @@ def test_the_demo_gets_all_three_verdicts_right(project):
     done = project.cli("demo", cwd=project.temp)
     assert done.returncode == 0 and "stand-in" in done.stdout
     assert not list(project.temp.iterdir())
+
+
+def test_case_and_tag_run_the_chosen_cases_as_head_has_them(project):
+    project.start(cases(CRITICAL, ORDINARY | {"tags": "quick"}))
+    assert [case["id"] for case in project.run("--case", "unknown-*").ends("pass").report["cases"]] == [
+        CRITICAL["id"]
+    ]
+    assert "no verdict on the change" in project.write(CHANGE_B).run("--tag", "quick").ends("pass").log
+    assert "Did you mean `documented`" in project.run("--case", "documnted").ends("error", "error").log
+    project.write(cases(CRITICAL | {"expected": "low"}, ORDINARY)).run("--case", CRITICAL["id"]).ends(
+        "fail", "rules"
+    )

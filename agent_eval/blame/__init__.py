@@ -1,0 +1,1 @@
+"""Finds the hunks of a change that made a case fail."""
