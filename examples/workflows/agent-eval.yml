@@ -28,6 +28,13 @@ jobs:
         with:
           persist-credentials: false
       # Pin this to a full commit SHA too.
-      - uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
+      - id: gate
+        uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+      - if: ${{ !cancelled() && steps.gate.outputs.report-dir }}
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: agent-eval-report
+          path: ${{ steps.gate.outputs.report-dir }}
+          overwrite: true

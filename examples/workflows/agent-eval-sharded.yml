@@ -1,0 +1,70 @@
+# Use in place of agent-eval.yml, to spread the cases over four machines.
+name: agent-eval
+
+on:
+  pull_request:
+    # `edited` is how GitHub reports a change of base branch, which brings other rules.
+    types: [opened, synchronize, reopened, edited]
+  merge_group:
+
+permissions: {}
+
+concurrency:
+  group: agent-eval-${{ github.event.pull_request.number || github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  shard:
+    name: agent-eval shard ${{ matrix.shard }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    permissions:
+      contents: read
+      pull-requests: read # accept commands
+    steps:
+      # Pin this to a full commit SHA, here and below.
+      - id: shard
+        uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
+        with:
+          shard: ${{ matrix.shard }}/${{ strategy.job-total }}
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+      - if: ${{ !cancelled() && steps.shard.outputs.report }}
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: agent-eval-shard-${{ matrix.shard }}
+          path: ${{ steps.shard.outputs.report }}
+          overwrite: true
+
+  gate:
+    name: agent-eval gate
+    needs: shard
+    # Without this, a failed shard would skip this job, and GitHub counts a skipped job as passed.
+    if: always()
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read
+      checks: write # the check run
+      pull-requests: write # the comment
+    steps:
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: agent-eval-shard-*
+          path: agent-eval-shards
+      - id: gate
+        uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
+        with:
+          merge: agent-eval-shards
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+      - if: ${{ !cancelled() && steps.gate.outputs.report-dir }}
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: agent-eval-report
+          path: ${{ steps.gate.outputs.report-dir }}
+          overwrite: true
