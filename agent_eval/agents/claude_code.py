@@ -65,7 +65,8 @@ class ClaudeCodeSettings(ProgramSettings):
                 )
         return ClaudeCode(self, tree, session)
 
-    def reads(self, path: str, tree: Tree) -> bool:
+    @classmethod
+    def reads(cls, path: str, tree: Tree) -> bool:
         name = posixpath.basename(path)
         if name == "AGENTS.md":
             return not any(map(tree.file, _INSTRUCTIONS))

@@ -30,6 +30,11 @@ _REMOVED = "No such tool available"
 def read(events: Sequence[Json], transcript: Sequence[Json]) -> Account:
     results = [event for event in events if event.get("type") == "result"]
     account = Account(steps=_steps([*events, *transcript], results), bill=_bill(transcript, results))
+    endings = {r["agentId"]: r for r in transcript if r.get("type") == "assistant" and "agentId" in r}
+    for last in endings.values():
+        text = text_of([block.get("text") for block in _blocks(last)])
+        if last.get("isApiErrorMessage") and (last.get("apiErrorStatus") or _LOST.search(text)):
+            account.fault = api_fault(last.get("apiErrorStatus") or NO_REPLY, text)
     if results:
         _read_ending(results[-1], account)
     for record in transcript:

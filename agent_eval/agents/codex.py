@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from agent_eval.agents import codex_log
 from agent_eval.agents.agent import Agent
 from agent_eval.agents.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
-from agent_eval.agents.program_account import CUT_OFF, NO_REPLY, REFUSED, Account, api_fault, json_lines
+from agent_eval.agents.program_account import Account, json_lines
 from agent_eval.agents.program_files import listed
 from agent_eval.agents.program_prompt import Prompt
 from agent_eval.agents.workspace import Workspace
@@ -24,9 +24,6 @@ _CONFIG = ".codex/config.toml"
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
 _TRACE_FOLDER = "codex-trace"
 _DROPPED = re.compile(r"failed to parse|Ignoring malformed|unrecognized configuration")
-_STATUS = re.compile(r"status:? (\d{3})\b")
-_REFUSAL = re.compile(r"reason: content_filter|was flagged|usage polic")
-_LOST = re.compile(r"high demand|at capacity|disconnected|connection|timed out|rate limit", re.IGNORECASE)
 
 _OWN_CONFIG = """\
 {model}
@@ -66,7 +63,8 @@ class CodexSettings(ProgramSettings):
     def build(self, tree: Tree, session: Session) -> Agent:
         return Codex(self, tree, session)
 
-    def reads(self, path: str, tree: Tree) -> bool:
+    @classmethod
+    def reads(cls, path: str, tree: Tree) -> bool:
         if path == "AGENTS.md":
             return _instructions(tree) != [_INSTRUCTIONS[0]]
         # Its system prompt tells the model to look for those in subfolders.
@@ -118,22 +116,7 @@ def read_events(events: Sequence[Json], account: Account, model: str) -> None:
                 if not any(any(tokens) for _, tokens in account.bill.requests):
                     account.bill.totals[model] = codex_log.tokens_in(usage)
             case {"type": "turn.failed", "error": {"message": message}}:
-                _read_failure(message, account)
-
-
-def _read_failure(message: str, account: Account) -> None:
-    if _REFUSAL.search(message):
-        account.gave_up = REFUSED
-    elif "reason: max_output_tokens" in message:
-        account.gave_up = CUT_OFF
-    elif message.startswith("Quota exceeded"):
-        account.fault = api_fault(429, message, "insufficient_quota")
-    elif status := _STATUS.search(message):
-        account.fault = api_fault(int(status[1]), message)
-    else:
-        # The body of a 400 is passed on as it came.
-        is_lost = _LOST.search(message) and not message.startswith("{")
-        account.fault = api_fault(NO_REPLY if is_lost else 400, message)
+                codex_log.read_failure(message, account)
 
 
 def _instructions(tree: Tree) -> list[str]:

@@ -7,7 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from agent_eval.agents.program_account import Account, Step, logged, require_modest, text_of
+from agent_eval.agents.program_account import (
+    CUT_OFF,
+    NO_REPLY,
+    REFUSED,
+    Account,
+    Step,
+    api_fault,
+    logged,
+    require_modest,
+    text_of,
+)
 from agent_eval.errors import Problem
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.trace import ToolCall
@@ -24,6 +34,9 @@ _REJECTED = re.compile(
     r"|^(MCP tool call (requires approval|cancelled)|user (cancelled|rejected) MCP tool call)",
     re.MULTILINE,
 )
+_STATUS = re.compile(r"status:? (\d{3})\b")
+_REFUSAL = re.compile(r"reason: content_filter|was flagged|usage polic")
+_LOST = re.compile(r"high demand|at capacity|disconnected|connection|timed out|rate limit", re.IGNORECASE)
 _STOPPED_BY_SANDBOX = re.compile(r"Read-only file system|Operation not permitted")
 _NO_SANDBOX = re.compile(r"^bwrap: .*(namespace|Permission denied|not permitted).*\s*\Z", re.MULTILINE)
 
@@ -50,6 +63,10 @@ def read(root: Path) -> Account:
             account.bill.requests.append((model, tokens_in(reply.get("token_usage") or {})))
             searches = (item for item in reply.get("output_items", ()) if item["type"] == "web_search_call")
             account.steps += [Step(ToolCall("web_search", item.get("action") or {})) for item in searches]
+        elif event.get("event_type") == "turn_complete":
+            if error := payloads.get(event["event_payload"]).get("error"):
+                read_failure(error["message"], turn := Account())
+                account.fault = account.fault or turn.fault
         # `exec` runs a script whose own calls are logged one by one.
         elif event["type"] == "tool_call_started" and event["kind"].get("name") != "exec":
             key = event["tool_call_id"]
@@ -60,6 +77,21 @@ def read(root: Path) -> Account:
     if payloads.incomplete:
         account.steps = None
     return account
+
+
+def read_failure(message: str, account: Account) -> None:
+    if _REFUSAL.search(message):
+        account.gave_up = REFUSED
+    elif "reason: max_output_tokens" in message:
+        account.gave_up = CUT_OFF
+    elif message.startswith("Quota exceeded"):
+        account.fault = api_fault(429, message, "insufficient_quota")
+    elif status := _STATUS.search(message):
+        account.fault = api_fault(int(status[1]), message)
+    else:
+        # The body of a 400 is passed on as it came.
+        is_lost = _LOST.search(message) and not message.startswith("{")
+        account.fault = api_fault(NO_REPLY if is_lost else 400, message)
 
 
 def tokens_in(usage: Json) -> Tokens:

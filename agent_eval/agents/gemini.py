@@ -57,7 +57,8 @@ class GeminiSettings(ProgramSettings):
     def build(self, tree: Tree, session: Session) -> Agent:
         return Gemini(self, tree, session)
 
-    def reads(self, path: str, tree: Tree) -> bool:
+    @classmethod
+    def reads(cls, path: str, tree: Tree) -> bool:
         if path.startswith(".gemini/policies/"):
             return path in _policies(tree)
         if path.startswith((".gemini/", ".agents/skills/")) or path in (".env", ".geminiignore"):

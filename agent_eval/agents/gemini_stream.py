@@ -30,6 +30,9 @@ _DROPPED = re.compile(
     r"^Invalid configuration in .*\s+.*\n.*|^.*Policy file error in .*(?:\n.*){1,3}|^Agent loading error: .*",
     re.MULTILINE,
 )
+_SUBAGENT_FAULT = re.compile(
+    r"""Subagent '.*' failed\. Error: .*?(?:"code\\?": ?(\d{3})|fetch failed)""", re.S
+)
 _STATUS = re.compile(r"^\s*status: (\d{3})\b", re.MULTILINE)
 _LOST = re.compile(r"fetch failed|ECONN|ETIMEDOUT|terminated|socket", re.IGNORECASE)
 _BLOCKED = re.compile(r"blocked due to|safety|recitation", re.IGNORECASE)
@@ -53,6 +56,8 @@ def read(done: Finished, chats: Sequence[Json]) -> Account:
                 (reply["model"], _tokens(used["input"], used["total"], used["cached"]))
             )
     for call, output, succeeded in account.steps or ():
+        if call.name == "invoke_agent" and (fault := _SUBAGENT_FAULT.match(output)):
+            account.fault = api_fault(int(fault[1] or NO_REPLY), output)
         if succeeded:
             account.applied += _CONTEXT.findall(output)
             account.skills += [call.args["name"]] if call.name == "activate_skill" else []

@@ -84,8 +84,9 @@ class ProgramSettings(AgentSettings):
     def secret_names(self) -> Sequence[str]:
         return (self.key_name, *self.env)
 
+    @classmethod
     @abstractmethod
-    def reads(self, path: str, tree: Tree) -> bool:
+    def reads(cls, path: str, tree: Tree) -> bool:
         """Whether the program looks for a file of this name by itself."""
 
     def why_not_read(self, path: str, tree: Tree) -> str | None:
@@ -113,8 +114,7 @@ _known_files = lru_cache(maxsize=8)(AgentFiles)
 @lru_cache(maxsize=8)
 def _own_files(kind: type[ProgramSettings], tree: Tree) -> set[str]:
     """What the program looks for, and all that this leads to."""
-    settings, files = kind.model_construct(), SideFiles(tree)
-    names = files.followed(name for name in tree.names if settings.reads(name, tree))
+    names = SideFiles(tree).followed(name for name in tree.names if kind.reads(name, tree))
     return {*names, *filter(None, map(tree.file, names))}
 
 
@@ -216,11 +216,9 @@ class ProgramAgent(Agent, Generic[Settings]):
         if account.dropped:
             said = self._quoted("\n".join(dict.fromkeys(account.dropped)))
             raise TrialError(f"{self._title} ignored some of the project's settings. Correct them.\n{said}")
-        if account.gave_up:
-            return
         if account.fault:
             raise self._error_for(account.fault)
-        if done.code or account.answer is None:
+        if not account.gave_up and (done.code or account.answer is None):
             what = f"exited with {done.code}" if done.code else "ended without a result"
             raise TrialError(f"{self._title} {what}.\n{self._quoted(done.stderr or done.stdout)}")
 

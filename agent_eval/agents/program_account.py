@@ -54,6 +54,7 @@ class Account:
     """The program's words about each setting that it ignored."""
     gave_up: str | None = None
     fault: Fault | None = None
+    """Also a subagent's, after which the programs carry on as if all were well."""
 
 
 def api_fault(status: int, message: str, *codes: str) -> Fault:

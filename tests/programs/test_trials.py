@@ -3,7 +3,8 @@
 import pytest
 
 from agent_eval.errors import PassingFault, Problem, TrialError
-from tests.support.fake_model import Say
+from tests.programs.kits import described
+from tests.support.fake_model import Call, Say
 
 pytestmark = pytest.mark.agents
 
@@ -72,6 +73,21 @@ def test_an_outage_is_worth_another_try_and_is_paid_for(trial, model, session):
     with pytest.raises(PassingFault):
         trial()
     assert session.spend.total_usd > 0
+
+
+def test_a_subagents_api_error_is_an_error_though_the_agent_answers(trial, kit, model):
+    files = dict.fromkeys([".claude/agents/aide.md", ".gemini/agents/aide.md"], described("aide", "Assist."))
+    files[".codex/agents/aide.toml"] = 'name="aide"\ndescription="d"\ndeveloper_instructions="Assist."'
+    role = {"task_name": "task", "message": "Go.", "agent_type": "aide", "fork_turns": "none"}
+    calls = {
+        "claude-code": [Call("Agent", {"subagent_type": "aide", "prompt": "Go.", "description": "Task"})],
+        "codex": [Call("collaboration.spawn_agent", role), Call("collaboration.wait_agent")],
+        "gemini": [Call("invoke_agent", {"agent_name": "aide", "prompt": "Go."})],
+    }[kit.type]
+    model.reply = lambda seen: 400 if "Assist." in seen.text else model.in_turn(*calls, "done")(seen)
+    with pytest.raises(TrialError, match="got no answer from the model API"):
+        trial(files)
+    assert len(model.seen[-1].tool_results) == len(calls)
 
 
 def test_a_refusal_is_a_failure(trial, model):

@@ -4,7 +4,7 @@
         model.reply = lambda seen: "done" if seen.tool_results else model.shell("touch ran")
         agent = {"type": "claude-code", "base_url": model.base_url}
 
-`reply` gives text, a Call or a list of them, a Say, an HTTP status, a Response, or None to hang up.
+`reply` gives text, a Call, a Say, an HTTP status, a Response, or None to hang up.
 """
 
 from tests.support.scripted.generate_content import GenerateContent

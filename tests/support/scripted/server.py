@@ -4,7 +4,7 @@ import itertools
 import json
 from dataclasses import dataclass
 
-from tests.support.fake_model import Call, Say
+from tests.support.fake_model import Say
 from tests.support.loopback import Loopback, Response
 
 
@@ -36,17 +36,13 @@ class Scripted(Loopback):
         text = "\n".join(texts_in(request.json))
         seen = Seen(self.model_in(request), text, self.results_in(request.json), request.json)
         self.seen.append(seen)
-        match reply := self.reply(seen):
-            case None | Response():
-                return reply
-            case int():
-                return self.error(reply, "It went wrong.")
-            case str():
-                reply = Say(reply)
-            case Call():
-                reply = Say(calls=[reply])
-            case list():
-                reply = Say(calls=reply)
+        reply = self.reply(seen)
+        if isinstance(reply, int):
+            return self.error(reply, "It went wrong.")
+        if reply is None or isinstance(reply, Response):
+            return reply
+        if not isinstance(reply, Say):
+            reply = Say(reply) if isinstance(reply, str) else Say(calls=[reply])
         calls = {f"call_{next(self._numbers)}": call for call in reply.calls}
         return self.answer(request, reply, calls)
 
