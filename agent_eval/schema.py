@@ -71,14 +71,14 @@ def with_json_literals(value: Any) -> Any:
     return value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
 Text = Annotated[str, Field(min_length=1)]
 ShellCommand = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(with_json_literals)]
-OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+OneOrMore = Annotated[list[T], BeforeValidator(as_list)]
 
 
 def _inside_repository(path: str) -> str:

@@ -8,7 +8,7 @@ from math import ceil, log, log2
 
 Subset = frozenset[int]
 Draw = Callable[[Subset, int], Sequence[bool | None]]
-"""Runs so many trials on base plus these hunks. Each is True if it is as good as base, and None if it errored."""
+"""Runs so many trials on base plus these hunks. Each is True if as good as base, and None if it errored."""
 
 # A subset is called broken, or sound, once that is this many times likelier than the other.
 ODDS = 50
@@ -57,7 +57,7 @@ class Search:
         return found
 
     def _cause_among(self, hunks: list[int]) -> Subset:
-        """The shortest run of first hunks that breaks ends in one that is needed. Any other lies before it."""
+        """The shortest prefix that breaks ends in a hunk that is needed. Any other lies before it."""
         needed: Subset = frozenset()
         while not needed or not self._breaks(needed, EVIDENCE_TRIALS):
             if not hunks:

@@ -6,23 +6,28 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+import agent_eval
 from agent_eval.errors import Problem
 from agent_eval.signals import interruptible
 
 # Each is a module of this package with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
+    "demo": "watch the gate stop a bad change, with no key and no network",
+    "init": "write a config, a workflow and a first case for this repository",
     "run": "run the cases on base and head, and give the verdict",
     "plan": "say what would run and why, without calling the agent",
-    "merge": "give the verdict on a run that was spread over shards",
-    "calibrate": "measure the noise, cost and latency of the cases, and propose limits",
     "doctor": "find mistakes in the workflows, the config and the cases",
-    "init": "write a config, a workflow and a first case for this repository",
     "import": "convert another tool's cases",
+    "calibrate": "measure the cases' noise, cost and latency, and propose limits",
     "mutate": "weaken each rule in turn, and show which ones no case protects",
     "suggest": "have the judge draft cases, and try each before offering it",
-    "demo": "watch the gate stop a bad change, with no key and no network",
+    "merge": "give the verdict on a run that was spread over shards",
+    "schema": "print the JSON Schema of the config or the cases, for editors",
 }
-_EXIT_CODES = "exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)"
+_EPILOG = """\
+Start with `agent-eval init`. `agent-eval COMMAND --help` gives a command's options.
+
+exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,7 +36,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         with interruptible():
-            args = _parser(words[0] if words else None).parse_args(words)
+            parser = _parser(words[0] if words else None)
+            if not words:
+                parser.print_help(sys.stderr)
+                return 2
+            args = parser.parse_args(words)
             code: int = args.main(args)
             return code
     except (Exception, KeyboardInterrupt) as error:
@@ -43,8 +52,10 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="agent-eval",
         description="Runs the same cases against an AI agent before and after a change.",
-        epilog=_EXIT_CODES,
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"agent-eval {agent_eval.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(

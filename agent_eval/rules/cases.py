@@ -21,14 +21,18 @@ def _as_conversation(value: Any) -> Any:
 
 class Case(Strict):
     id: Text
+    """Unique in its suite. The case is known by it across base and head."""
     input: Annotated[list[Message], BeforeValidator(_as_conversation), Field(min_length=1)]
     """Text, or a conversation as a list of `{role, content}`."""
     checks: Annotated[OneOrMore[AnyCheck], Field(min_length=1)]
+    """A trial passes when all of these do."""
     critical: bool = False
     """Whether a single failed trial on head fails the run."""
     description: str | None = None
     tags: OneOrMore[Text] = []
+    """For `run --tag`."""
     trials: Trials | None = None
+    """Trials on each side at first, in place of the config's."""
     weight: PositiveFloat = 1
     """This case's share in the suite's mean."""
     files: dict[FilePath, str] = {}

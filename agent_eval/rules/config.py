@@ -43,6 +43,7 @@ class SuiteConfig(Strict):
     cases: Annotated[OneOrMore[PatternText], Field(min_length=1)]
     """Patterns for the case files."""
     agent: AnyAgent
+    """What runs the cases."""
     judge: ModelSettings | None = None
     """The model that grades `rubric` checks."""
     guards: list[Guard] = []
@@ -50,6 +51,7 @@ class SuiteConfig(Strict):
     trials: Trials = 2
     """Trials of each case on each side, at first."""
     concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 8
+    """Trials at a time."""
     timeout_s: Annotated[float, Field(gt=0, le=limits.TIMEOUT_SECONDS)] = 300
     """The longest that one trial may take."""
     max_spend_usd: PositiveFloat = 20

@@ -1,0 +1,102 @@
+"""JSON Schemas of the config and the case files, with which editors complete and check them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic_core import core_schema
+
+from agent_eval.agents.registry import AGENTS
+from agent_eval.graders.registry import CHECKS
+from agent_eval.rules.cases import Case
+from agent_eval.rules.config import SuiteConfig, TopLevel
+from agent_eval.schema import as_list
+
+Json = dict[str, Any]
+
+_DRAFT = "http://json-schema.org/draft-07/schema#"
+# An editor takes `8` and `true` for a number and a boolean, where we read them as typed.
+_TEXT = {"type": ["string", "number", "boolean"]}
+
+
+class _AsTyped(GenerateJsonSchema):
+    """What people may write, which is more than the models hold once it is read."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> Json:
+        return super().str_schema(schema) | _TEXT
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> Json:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> Json:
+        found = super().default_schema(schema)
+        return {key: value for key, value in found.items() if key != "default" or value not in (None, [], {})}
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Json:
+        read = super().function_before_schema(schema)
+        return {"anyOf": [read["items"], read]} if schema["function"]["function"] is as_list else read
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def config_schema() -> Json:
+    parts = _definitions([SuiteConfig, TopLevel, *AGENTS.values()])
+    # A suite may inherit any of these keys.
+    for name in ("SuiteConfig", "ModelSettings", *(kind.__name__ for kind in AGENTS.values())):
+        parts[name].pop("required", None)
+    parts["AgentSettings"] = {
+        "type": "object",
+        "properties": {"type": {"enum": list(AGENTS)}},
+        "allOf": [
+            {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": _link(kind)}
+            for name, kind in AGENTS.items()
+        ],
+    }
+    for name, gate in parts["Gates"]["properties"].items():
+        if name.startswith(("max_cost", "max_latency")):
+            gate["anyOf"] = [{"type": gate.pop("type")}, {"enum": ["off", False]}]
+    top = parts.pop("TopLevel")["properties"]
+    top["suites"]["additionalProperties"] = _link(SuiteConfig)
+    whole = {
+        "properties": parts["SuiteConfig"]["properties"] | top,
+        "if": {"required": ["suites"]},
+        "else": {"required": ["paths", "cases", "agent"]},
+    }
+    return _document("agent-eval config", parts["SuiteConfig"] | whole, parts)
+
+
+def cases_schema() -> Json:
+    parts = _definitions([Case, *CHECKS.values()])
+    parts["Check"] = {"anyOf": list(map(_link, CHECKS.values()))}
+    keys = parts["Case"]["properties"]
+    keys["input"] = {"description": keys["input"].pop("description"), "anyOf": [_TEXT, keys["input"]]}
+    keys["expected"] = {"description": "The value for `grader`: by default, the answer or some of its JSON."}
+    keys["grader"] = {"description": "The check that `expected` is for.", "enum": list(CHECKS)}
+    parts["Case"] |= {
+        "required": ["id", "input"],
+        "anyOf": [{"required": ["checks"]}, {"required": ["expected"]}],
+    }
+    parts["File"]["properties"]["file"]["type"] = ["string", "object"]
+    return _document("agent-eval cases", {"type": "array", "minItems": 1, "items": _link(Case)}, parts)
+
+
+SCHEMAS = {"config": config_schema, "cases": cases_schema}
+
+
+def _definitions(models: Iterable[type[BaseModel]]) -> Json:
+    _, found = models_json_schema(
+        [(model, "validation") for model in models],
+        ref_template="#/definitions/{model}",
+        schema_generator=_AsTyped,
+    )
+    return dict(found["$defs"])
+
+
+def _link(model: type[BaseModel]) -> Json:
+    return {"$ref": f"#/definitions/{model.__name__}"}
+
+
+def _document(title: str, schema: Json, definitions: Json) -> Json:
+    return {"$schema": _DRAFT, **schema, "title": title, "definitions": definitions}

@@ -1,0 +1,156 @@
+"""The manual's examples load, its commands exist, and its links lead somewhere."""
+
+import json
+import re
+import shlex
+from typing import NamedTuple
+
+import pytest
+import yaml
+from jsonschema import Draft7Validator
+from markdown_it import MarkdownIt
+
+from agent_eval.authoring.editor_schemas import SCHEMAS
+from agent_eval.cli.main import COMMANDS, main
+from agent_eval.graders.registry import CHECKS
+from agent_eval.rules.case_files import parse_cases
+from agent_eval.rules.config import SuiteConfig, TopLevel, parse_config
+from agent_eval.rules.gates import Gates
+from agent_eval.rules.yaml_reader import read_yaml
+from tests.support.fake_model import FakeModel
+from tests.support.project import ROOT
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/README.md")])
+CONFIG_KEYS = {*SuiteConfig.model_fields, *TopLevel.model_fields}
+LEAST_CONFIG = {"paths": "AGENTS.md", "cases": "evals/*.yml", "agent": {"type": "command", "run": "true"}}
+
+
+class Block(NamedTuple):
+    place: str
+    text: str
+
+
+def tokens(page):
+    return MarkdownIt("commonmark").enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def blocks(language, pages=PAGES):
+    return [
+        Block(f"{page.relative_to(ROOT)}:{token.map[0] + 1}", token.content)
+        for page in pages
+        for token in tokens(page)
+        if token.type == "fence" and token.info == language
+    ]
+
+
+def each(found):
+    return pytest.mark.parametrize("block", found, ids=[block.place for block in found])
+
+
+def mistakes(kind, data):
+    return [error.message for error in Draft7Validator(SCHEMAS[kind]()).iter_errors(data)]
+
+
+@each(blocks("yaml"))
+def test_a_yaml_example_loads_and_meets_the_editors_schema(block):
+    data = yaml.safe_load(block.text)
+    if isinstance(data, list) and {"id", "input"} & data[0].keys():
+        assert parse_cases(read_yaml(block.place, block.text))
+        assert mistakes("cases", data) == []
+    elif isinstance(data, dict) and data.keys() & CONFIG_KEYS:
+        rest = {key: value for key, value in LEAST_CONFIG.items() if key not in data}
+        text = block.text + (yaml.safe_dump(rest) if rest else "")
+        assert parse_config(read_yaml(block.place, text))
+        assert mistakes("config", yaml.safe_load(text)) == []
+    else:
+        inputs = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+        steps = (
+            data
+            if isinstance(data, list)
+            else [s for job in data.get("jobs", {}).values() for s in job["steps"]]
+        )
+        ours = [step for step in steps if "agent-eval" in step.get("uses", "")]
+        assert all(step.get("with", {}).keys() <= inputs.keys() for step in ours)
+
+
+@each([block for block in blocks("sh") if re.search(r"^agent-eval ", block.text, re.MULTILINE)])
+def test_a_command_example_uses_options_that_exist(block, capsys):
+    for line in re.findall(r"^agent-eval (.*)", block.text.replace("\\\n", ""), re.MULTILINE):
+        command, *words = shlex.split(line, comments=True)
+        with pytest.raises(SystemExit, match="0"):
+            main([command, "--help"])
+        known = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
+        assert {flag for word in words for flag in re.findall(r"^\[?(--[a-z-]+)", word)} <= known
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.ja.md"])
+def test_the_readmes_config_and_case_stop_change_b(readme, project):
+    files = {re.match(r"# (\S+)", text)[1]: text for _, text in blocks("yaml", [ROOT / readme])}
+    with FakeModel() as model:
+        model.reply = lambda seen: json.dumps({"risk_level": "low" if "unless" in seen.system else "medium"})
+        files["agent-eval.yml"] = files["agent-eval.yml"].replace(
+            "type: chat", f"base_url: {model.url}, type: chat"
+        )
+        project.commit(files | {"AGENTS.md": "Fall back to medium."})
+        project.write({"AGENTS.md": "Fall back to medium, please."}).run().ends("pass")
+        run = project.write({"AGENTS.md": "Fall back to medium, unless it is urgent."}).run()
+    run.ends("fail", "critical", "regression", "score")
+
+
+def anchors(page):
+    found = tokens(page)
+    titles = (found[index + 1].content for index, token in enumerate(found) if token.type == "heading_open")
+    return {re.sub(r"[^\w\- ]", "", title).strip().lower().replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_each_link_leads_somewhere(page):
+    inline = [child for token in tokens(page) for child in token.children or ()]
+    links = [link for child in inline if (link := child.attrs.get("href") or child.attrs.get("src"))]
+    broken = []
+    for link in (link for link in links if "://" not in link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("docs/cases.md", CHECKS),
+        ("docs/config.md", [*CONFIG_KEYS, *Gates.model_fields]),
+        ("README.md", COMMANDS),
+    ],
+)
+def test_the_manual_names_everything(page, names):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    assert [name for name in names if not re.search(rf"[`{{](agent-eval )?{name}\b", text)] == []
+
+
+@pytest.mark.parametrize("kind", SCHEMAS)
+def test_the_saved_schema_is_current(kind):
+    Draft7Validator.check_schema(SCHEMAS[kind]())
+    saved = json.loads((ROOT / "schemas" / f"{kind}.json").read_text())
+    assert saved == SCHEMAS[kind](), "Run `make schemas`."
+
+
+@pytest.mark.parametrize(
+    ("kind", "data"),
+    [
+        ("config", LEAST_CONFIG | {"trails": 3}),
+        ("config", LEAST_CONFIG | {"agent": {"type": "chat", "run": "true"}}),
+        ("config", {"paths": "a"}),
+        ("cases", [{"id": "a", "input": "b"}]),
+        ("cases", [{"id": "a", "input": "b", "checks": [{"contain": "c"}]}]),
+    ],
+)
+def test_the_editors_schema_marks_mistakes(kind, data):
+    assert mistakes(kind, data)
+
+
+def test_troubleshooting_quotes_messages_that_exist():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("agent_eval/**/*.py"))
+    quoted = re.findall(r'^\| "(.+?)" \|', (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    assert quoted and [words for words in quoted if words not in source] == []
