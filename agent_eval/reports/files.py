@@ -24,9 +24,23 @@ def _markdown(report: Report) -> str:
     return markdown.render(report, max_bytes=MIB)
 
 
+def _html(report: Report) -> str:
+    from agent_eval.reports.html import page
+
+    return page.render(report)
+
+
+def _junit(report: Report) -> str:
+    from agent_eval.reports import junit
+
+    return junit.render(report)
+
+
 FORMATS: dict[str, Format] = {
     "json": Format("report.json", "write the whole report as JSON", _json),
     "markdown": Format("report.md", "write the pull-request comment as Markdown", _markdown),
+    "html": Format("report.html", "write a self-contained web page, with a chart and transcripts", _html),
+    "junit": Format("junit.xml", "write JUnit XML, for the test view of a CI system", _junit),
 }
 
 
