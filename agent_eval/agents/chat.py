@@ -12,6 +12,7 @@ from pydantic import Field, field_validator
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.chat_library import Library, Reading, names_of
 from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, declared_tool
+from agent_eval.changes.skills import find_skills
 from agent_eval.changes.tree import Tree
 from agent_eval.models.conversation import Reply, Turn
 from agent_eval.models.settings import ModelSettings
@@ -60,6 +61,9 @@ class ChatSettings(AgentSettings, ModelSettings):
         if path in reached or any(str(folder) in reached for folder in PurePosixPath(path).parents):
             return None
         return "The chat agent reads only what `agent.instructions` and `agent.skills` name."
+
+    def shows_description(self, path: str, tree: Tree) -> bool:
+        return any(skill.path == path for skill in find_skills(tree, self.skills))
 
 
 class ChatAgent(Agent):

@@ -10,8 +10,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from pydantic import field_validator
-
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.installing import installed
 from agent_eval.agents.program_account import Account
@@ -27,7 +25,7 @@ from agent_eval.environment import VariableName
 from agent_eval.errors import PassingFault, Problem, TrialError
 from agent_eval.models.conversation import Json
 from agent_eval.models.faults import Fault
-from agent_eval.models.settings import ModelSettings, Price
+from agent_eval.models.settings import BaseUrl, Price, may_send_key
 from agent_eval.processes import Finished, ending
 from agent_eval.schema import OneOrMore, Text
 from agent_eval.session import Session
@@ -51,7 +49,7 @@ class ProgramSettings(AgentSettings):
     version: Text
     model: Text | None = None
     """The model to use where the project's own settings name none. Defaults to the program's choice."""
-    base_url: Text | None = None
+    base_url: BaseUrl | None = None
     """A server other than the maker's. A key is then optional."""
     executable: Text | None = None
     """A program that is already installed, by path or by its name on PATH. `version` is then not used."""
@@ -61,11 +59,6 @@ class ProgramSettings(AgentSettings):
     """Further environment variables to pass on, by name."""
     price: Price | None = None
     """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_a_web_address(cls, value: str | None) -> str | None:
-        return ModelSettings._is_a_web_address(value)
 
     @property
     def key_name(self) -> str:
@@ -78,8 +71,7 @@ class ProgramSettings(AgentSettings):
                 f"{self.key_name} is not set, so {self.program.title} cannot call its model.",
                 fix="Set it. In a workflow, pass the secret in the step's `env`. A login is not used.",
             )
-        route = ModelSettings.model_construct(None, **self.model_dump(include={"base_url", "api_key_env"}))
-        return key if route._may_send_key() else None
+        return key if may_send_key(self.base_url, self.api_key_env) else None
 
     def secret_names(self) -> Sequence[str]:
         return (self.key_name, *self.env)

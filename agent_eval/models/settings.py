@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from agent_eval.environment import VariableName
 from agent_eval.errors import Problem
@@ -16,6 +16,24 @@ if TYPE_CHECKING:
 Dollars = Annotated[float, Field(ge=0)]
 
 _OWN_KEYS = {"model": "model", "messages": "input", "system": "instructions", "tools": "tools"}
+
+
+def _web_address(value: str) -> str:
+    url = urlsplit(value)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or " " in value:
+        raise ValueError("Write a whole address, such as http://localhost:8000/v1.")
+    if "@" in url.netloc:
+        raise ValueError("Keep credentials out of the address. Name a variable in `api_key_env`.")
+    return url._replace(path=url.path.rstrip("/")).geturl()
+
+
+BaseUrl = Annotated[Text, AfterValidator(_web_address)]
+
+
+def may_send_key(base_url: str | None, api_key_env: str | None) -> bool:
+    """A key that nobody named never crosses a network unencrypted."""
+    url = urlsplit(base_url or "")
+    return bool(api_key_env) or url.scheme != "http" or url.hostname in ("localhost", "127.0.0.1", "::1")
 
 
 class Price(Strict):
@@ -36,7 +54,7 @@ class ModelSettings(Strict):
     """The protocol. `openai` is any server that speaks Chat Completions."""
     model: Text
     """The model's name, as the API knows it."""
-    base_url: Text | None = None
+    base_url: BaseUrl | None = None
     """A server other than the provider's, such as `http://localhost:11434/v1`. A key is then optional."""
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
@@ -44,18 +62,6 @@ class ModelSettings(Strict):
     """Further fields of each request, such as `max_tokens`, sent as given."""
     price: Price | None = None
     """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_a_web_address(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        url = urlsplit(value)
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or " " in value:
-            raise ValueError("Write a whole address, such as http://localhost:8000/v1.")
-        if "@" in url.netloc:
-            raise ValueError("Keep credentials out of the address. Name a variable in `api_key_env`.")
-        return url._replace(path=url.path.rstrip("/")).geturl()
 
     @field_validator("params")
     @classmethod
@@ -81,13 +87,4 @@ class ModelSettings(Strict):
             )
         from agent_eval.models.model import Model
 
-        return Model(self, key if self._may_send_key() else None, session)
-
-    def _may_send_key(self) -> bool:
-        """A key that nobody named never crosses a network unencrypted."""
-        url = urlsplit(self.base_url or "")
-        return (
-            bool(self.api_key_env)
-            or url.scheme != "http"
-            or url.hostname in ("localhost", "127.0.0.1", "::1")
-        )
+        return Model(self, key if may_send_key(self.base_url, self.api_key_env) else None, session)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from agent_eval.changes.diff import first_changed_line, out_of_sight
-from agent_eval.changes.skills import skill_at
+from agent_eval.changes.skills import skill_at, split_skill
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
+from agent_eval.graders.tools import SkillNotUsed
 from agent_eval.planning.behaviour import Change, Claim
 from agent_eval.planning.selection import skill_names
 from agent_eval.reports.report import ChangedFile, Coverage, Finding
@@ -121,7 +122,7 @@ def _coverage(
     answers = (
         {loaded[claim.suite.name].includes(change) for claim in needing} if loaded is not None else {None}
     )
-    if True in answers:
+    if True in answers or (False in answers and _only_description_changed(sides, change, needing)):
         return "evaluated", no_gap
     if reason := _never_loaded(sides, change, needing):
         return "missing", (f"but the agent never loads it. {reason}", f"Give it to the agent, {_OR_UNTESTED}")
@@ -130,6 +131,24 @@ def _coverage(
     return "missing", (
         "but reached the agent in no trial.",
         f"Add a case that makes the agent use it, {_OR_UNTESTED}",
+    )
+
+
+def _only_description_changed(sides: Sides, change: Change, claims: list[Claim]) -> bool:
+    """The model sees a description in every trial, so a case that wants the skill unused tests it."""
+    skill = skill_at(sides.head, change.path)
+    if not skill or not all(tree.file(change.path) for tree in sides):
+        return False
+    before, after = (
+        (header | {"description": ""}, body)
+        for header, body in (split_skill(tree.text(change.path) or "") for tree in sides)
+    )
+    return before == after and any(
+        isinstance(check, SkillNotUsed) and not skill_names(skill).isdisjoint(check.skill_not_used)
+        for claim in claims
+        if any(claim.suite.config.agent.shows_description(name, sides.head) for name in change.names)
+        for entry in claim.suite.cases
+        for check in entry.case.checks
     )
 
 

@@ -69,3 +69,12 @@ def test_files_that_reached_no_trial_are_coverage_findings(project, kit, model, 
     assert "reached the agent in no trial" in messages[unused]
     assert f"does not read `{foreign}`" in messages[unread]
     assert not any("About other" in seen.text or "other/SKILL" in seen.text for seen in model.seen)
+
+
+def test_an_edited_description_is_covered_where_the_model_sees_it(project, kit, model, agent, gate_env):
+    text = described("triage")
+    start(project, kit, agent, {kit.skill_path(): text}, {"checks": [{"skill_not_used": "triage"}]})
+    run = project.write({kit.skill_path(): text.replace("About", "Only for")}).run(env=gate_env)
+    was_seen = any("Only for triage" in seen.text for seen in model.seen)
+    assert was_seen is (kit.type != "codex")
+    run.ends(*(["pass"] if was_seen else ["fail", "coverage"]))

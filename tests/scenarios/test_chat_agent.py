@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.support.fake_model import FakeModel
-from tests.support.project import cases
+from tests.support.project import SKILL, cases, skill
 
 PROMPT = "prompts/system.md"
 
@@ -63,3 +63,12 @@ def test_noise_passes_and_a_broken_case_among_it_is_named(project, model, broken
     assert [case["id"] for case in run.report["cases"] if case["status"] == "regressed"] == ["c7"] * len(
         gates
     )
+
+
+@pytest.mark.parametrize(
+    ("check", "gates"), [({"skill_not_used": "triage"}, set()), ({"contains": "ok"}, {"coverage"})]
+)
+def test_a_description_is_covered_only_by_a_case_about_that_skill(project, model, check, gates):
+    agent = {"type": "chat", "skills": ".agents/skills", **model.settings()}
+    project.start(cases({"id": "c", "input": "Hi", "checks": [check]}), agent=agent)
+    assert project.write({SKILL: skill().replace("Rates", "Judges")}).run().gates == gates
