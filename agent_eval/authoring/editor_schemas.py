@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
 from agent_eval.agents.registry import AGENTS
+from agent_eval.authoring.field_docs import field_docs
 from agent_eval.graders.registry import CHECKS
 from agent_eval.rules.cases import Case
 from agent_eval.rules.config import SuiteConfig, TopLevel
@@ -22,6 +23,12 @@ _TEXT = {"type": ["string", "number", "boolean"]}
 
 class _AsTyped(GenerateJsonSchema):
     """What people may write, which is more than the models hold once it is read."""
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> Json:
+        found, model = super().model_schema(schema), schema["cls"]
+        for name, doc in field_docs(model).items():
+            found["properties"][model.model_fields[name].alias or name].setdefault("description", doc)
+        return found
 
     def str_schema(self, schema: core_schema.StringSchema) -> Json:
         return super().str_schema(schema) | _TEXT
