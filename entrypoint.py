@@ -5,6 +5,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from agent_eval.github.action import main
+from agent_eval.startup import lasting
+
+with lasting():
+    from agent_eval.github.action import main
 
 sys.exit(main())

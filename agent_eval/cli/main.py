@@ -9,6 +9,7 @@ from importlib import import_module
 import agent_eval
 from agent_eval.errors import Problem
 from agent_eval.signals import interruptible
+from agent_eval.startup import lasting
 
 # Each is a module of this package with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
@@ -63,7 +64,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         )
         # Only the chosen command is imported, to keep the start quick.
         if name == chosen:
-            module = import_module(f"agent_eval.cli.{name}_command")
+            with lasting():
+                module = import_module(f"agent_eval.cli.{name}_command")
             command.description = module.__doc__
             module.add_arguments(command)
             command.set_defaults(main=module.main)

@@ -5,6 +5,7 @@ from functools import cache, lru_cache, partial
 
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
+from agent_eval.startup import lasting
 from agent_eval.trace import Usage
 
 Tariff = Callable[[Tokens], float]
@@ -28,7 +29,8 @@ def list_tariff(model: str, url: str | None = None) -> Tariff | None:
 
     Looked up once, so that a price that follows the time of day is the same for both sides.
     """
-    import genai_prices
+    with lasting():
+        import genai_prices
 
     nothing = genai_prices.Usage(input_tokens=0, output_tokens=0)
     # "litellm" makes the library read names such as `anthropic/claude-...`, as gateways write them.
