@@ -40,10 +40,14 @@ class _Line:
             fix = "Check HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE."
             raise Problem(f"The proxy or certificate settings cannot be used: {error}", fix=fix) from None
         self.deadline = math.inf
+        self.sent_at = 0.0
+        """Latency counts from here, which leaves out connecting and our own work on the request."""
         self._socket: socket.socket | None = None
 
-    def note_socket(self, event: str, details: dict[str, Any]) -> None:
-        if event.endswith((".connect_tcp.complete", ".start_tls.complete")):
+    def note(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(".send_request_body.started"):
+            self.sent_at = time.perf_counter()
+        elif event.endswith((".connect_tcp.complete", ".start_tls.complete")):
             self._socket = details["return_value"].get_extra_info("socket")
 
     def cut(self) -> None:
@@ -101,15 +105,15 @@ class Endpoint:
         left_s = self._seconds_left(line)
         timeout = httpx.Timeout(left_s, connect=min(left_s, CONNECT_S))
         body = bytearray()
-        started = time.perf_counter()
+        line.sent_at = time.perf_counter()
         with line.client.stream(
-            "POST", self._url, content=content, timeout=timeout, extensions={"trace": line.note_socket}
+            "POST", self._url, content=content, timeout=timeout, extensions={"trace": line.note}
         ) as response:
             for chunk in response.iter_bytes():
                 body += chunk
                 if len(body) > limits.STREAM_BYTES:
                     raise TrialError(f"{self.host} sent more than {limits.STREAM_BYTES // limits.MIB} MiB.")
-            latency_ms = (time.perf_counter() - started) * 1000
+            latency_ms = (time.perf_counter() - line.sent_at) * 1000
         # A body with no stated length looks whole even if it was cut.
         self._seconds_left(line)
         return Received(response.status_code, response.headers, bytes(body), latency_ms)
