@@ -11,7 +11,7 @@ ACTIONS := action.yml runner/action.yml
 WORKFLOWS := $(wildcard .github/workflows/*.yml examples/workflows/*.yml)
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint lint-workflows test-openapi test-install test-agents test-runner test-image test-model picture pins
+.PHONY: help demo test lint lint-workflows test-openapi test-install test-browser test-agents test-runner test-image test-model picture pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -38,6 +38,9 @@ test-openapi: .venv/.dev ## Check our requests against GitHub's OpenAPI descript
 
 test-install: .venv/.dev ## Install from a wheel and from git, and run the demo
 	$(BIN)/pytest -m install tests/install -n auto
+
+test-browser: .venv/.dev ## Open the HTML report in a browser; needs Chromium
+	$(BIN)/pytest -m browser
 
 test-agents: .venv/.dev ## Run the makers' agent programs against a scripted model; needs Node.js 20 and npm
 	$(BIN)/pytest -m agents -n auto

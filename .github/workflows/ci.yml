@@ -22,7 +22,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", targets: demo lint test test-openapi }
+          - { python: "3.11", targets: demo lint test test-openapi test-browser }
           - { python: "3.11", targets: test-install test-agents test-image }
           - { python: "3.13", targets: demo test }
     steps:
