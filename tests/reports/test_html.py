@@ -94,6 +94,14 @@ def test_huge_transcripts_are_cut_and_a_late_difference_still_shows():
     assert parsed.cases[0]["head"]["trial"]["callsLeftOut"] == 750
 
 
+def test_every_behaviour_file_is_listed_however_many_others_changed():
+    report = shapes.passed()
+    report.files = [shapes.README] * 1_200 + report.files
+    words = Parsed(report).words
+    assert shapes.SKILL in words
+    assert "The JSON report has 200 more" in words
+
+
 def test_a_finding_links_to_its_case():
     assert ("href", "#case-1") in Parsed(team.report()).attributes
 

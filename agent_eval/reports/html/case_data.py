@@ -50,7 +50,10 @@ def _case(case: CaseResult, findings: list[Finding], room: int) -> dict[str, Any
         "added": case.added,
         "knownFailing": _shown(case.known_failing, room),
         "findings": [
-            {"gate": finding.gate, "message": _shown(text.lead_and_rest(finding.message)[0], room)}
+            {
+                "gate": finding.gate,
+                "message": _shown(text.lead_and_rest(finding.message)[0].rstrip(":"), room),
+            }
             for finding in findings
         ],
         "input": [{"role": turn.role, "content": _shown(turn.content, room)} for turn in case.input],
@@ -66,6 +69,7 @@ def _side(side: SideResult, room: int) -> dict[str, Any]:
         "passes": evidence.passes(side),
         "passed": side.passed,
         "trials": side.trials,
+        "errors": side.errors,
         "rate": rate and [round(value, 3) for value in rate],
         "score": side.score,
         "cost": side.cost_usd,

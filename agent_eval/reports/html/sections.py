@@ -9,6 +9,7 @@ from agent_eval.reports.report import CaseResult, ChangedFile, Finding, GateResu
 
 _OPEN_FINDINGS = 5
 _OPEN_ROWS = 12
+_OTHER_FILES = 1_000
 _CASES_WITHOUT_SCRIPT = 20
 _COVERAGE_TONES = {"evaluated": "pass", "unknown": "off", "untested": "warning", "missing": "fail"}
 
@@ -113,9 +114,12 @@ def files(report: Report) -> Element | None:
 
     if not report.files:
         return None
-    ordered = [*wording.behaviour_files(report), *(file for file in report.files if not file.behaviour)]
+    others = [file for file in report.files if not file.behaviour]
+    ordered = [*wording.behaviour_files(report), *others[:_OTHER_FILES]]
     rows = _rows(("File", "Change", "Coverage", "Why"), list(map(row, ordered)))
-    return panel("files", "Changed files", rows, count=len(ordered))
+    if left_out := len(report.files) - len(ordered):
+        rows.append(el("p.padded.quiet", f"The JSON report has {left_out:,} more, none of them behaviour."))
+    return panel("files", "Changed files", rows, count=len(report.files))
 
 
 def permissions(report: Report) -> Element | None:

@@ -43,7 +43,9 @@ function marks(item) {
   const failedGates = new Set(item.findings.map(({ gate }) => gate));
   for (const said of ["critical", "regression", "error"]) failedGates.delete(said);
   const labels = [item.critical && "critical", item.added && "new", item.knownFailing !== null && "known failing"];
+  const errored = SIDES.filter((name) => item[name].errors);
   return [
+    errored.map((name) => el("span.tag", `${item[name].errors} errored on ${name}`)),
     labels.filter(Boolean).map((label) => el("span.tag", label)),
     [...failedGates].map((gate) => badge("fail", `${gate} gate`)),
   ];
