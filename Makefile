@@ -11,7 +11,7 @@ ACTIONS := action.yml runner/action.yml
 WORKFLOWS := $(wildcard .github/workflows/*.yml examples/workflows/*.yml)
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint lint-workflows test-openapi test-install test-browser test-agents test-runner test-image test-model picture pins
+.PHONY: help demo test lint lint-workflows test-openapi test-install test-browser test-agents test-runner test-image test-model test-promptfoo bench schemas picture pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -51,11 +51,20 @@ test-runner: .venv/.dev $(ACT) ## Run the composite action with act; needs unsha
 		--requirement requirements.txt --dest $(AGENT_EVAL_DEV_CACHE)/wheels
 	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/pytest -m install tests/composite -n auto'
 
+test-promptfoo: .venv/.dev ## Check that imported cases get promptfoo's own verdicts; needs npm
+	$(BIN)/pytest -m promptfoo tests/importing
+
 test-image: .venv/.dev ## Build the image and run the action in it; needs Docker, or root, buildah and mmdebstrap
 	$(BIN)/pytest -m image tests/image --capture=no
 
 test-model: .venv/.dev $(MODEL)/.ready ## Run the gate on a small real model
 	$(BIN)/pytest -m real_model tests/real_model --capture=no
+
+bench: .venv/.dev ## Measure the statistics and the speed, beside promptfoo and pydantic-evals; needs npm
+	$(BIN)/python -m benchmarks
+
+schemas: .venv/.dev ## Rewrite the JSON Schemas for editors
+	for kind in config cases; do $(BIN)/agent-eval schema $$kind >schemas/$$kind.json; done
 
 picture: .venv/.dev $(MODEL)/.ready ## Redraw docs/comment.png from a run on that model; needs Chromium
 	@mkdir -p .cache
