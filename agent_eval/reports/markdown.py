@@ -110,9 +110,7 @@ def _findings(title: str, findings: list[Finding], report: Report, run_url: str 
 
     def item(finding: Finding) -> str:
         remarks = inert.prose(wording.remarks(finding, mixed=mixed))
-        lead = "look first at " if finding.case and finding.path and finding.gate != "rules" else ""
-        lead = "caused by " if finding.blame and finding.blame.culprits else lead
-        facts = _facts(lead + _place(finding, urls), remarks)
+        facts = _facts(wording.pointer(finding) + _place(finding, urls), remarks)
         message = inert.prose(text.lead_and_rest(finding.message)[0])
         below = textwrap.indent(_exhibits(evidence.of_finding(finding)), "  ")
         return f"- **{finding.gate.capitalize()}:** {message}{facts and f'<br>↳ {facts}'}\n\n{below}"

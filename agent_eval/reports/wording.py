@@ -195,6 +195,13 @@ def _by_gate(findings: list[Finding]) -> str:
     return listed([count(number, f"{gate} finding") for gate, number in tally.items()])
 
 
+def pointer(finding: Finding) -> str:
+    """What stands before a finding's place."""
+    if finding.blame and finding.blame.culprits:
+        return "caused by "
+    return "look first at " if finding.case and finding.path and finding.gate != "rules" else ""
+
+
 def remarks(finding: Finding, *, mixed: bool) -> str:
     """Its suite, and who accepted it or, where only some findings can be, that this one can."""
     parts = [f"suite {name(finding.suite)}"] if finding.suite else []

@@ -45,8 +45,9 @@ def findings(report: Report, ranked: list[CaseResult]) -> Element | None:
 def _finding(finding: Finding, case_number: int | None, *, mixed: bool) -> Element:
     facts = []
     if finding.path:
-        lead = "look first at " if finding.case and finding.gate != "rules" else ""
-        facts.append(el("li", lead, el("code", wording.place(finding.path, finding.line))))
+        facts.append(
+            el("li", wording.pointer(finding), el("code", wording.place(finding.path, finding.line)))
+        )
     if remarks := wording.remarks(finding, mixed=mixed):
         facts.append(el("li", sentence(remarks)))
     if case_number:
