@@ -57,7 +57,8 @@ class Git:
         except GitFailed:
             return None
 
-    def blob(self, oid: str) -> bytes:
+    def blob(self, oid: str, most: int | None = None) -> bytes:
+        """With `most`, only so many bytes of its start."""
         with self._reading:
             if self._reader is None:
                 self._reader = subprocess.Popen(
@@ -73,6 +74,10 @@ class Git:
             requests.write(f"{oid}\n".encode())
             requests.flush()
             match replies.readline().split():
+                case [_, b"blob", size] if most is not None and int(size) > most:
+                    content = replies.read(most)
+                    self._end_reader()
+                    return content
                 case [_, b"blob", size]:
                     content = replies.read(int(size))
                     replies.read(1)
@@ -85,6 +90,10 @@ class Git:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        self._end_reader()
+
+    def _end_reader(self) -> None:
         if self._reader:
             self._reader.kill()
             self._reader.communicate()
+            self._reader = None

@@ -48,13 +48,13 @@ class Tree:
         merged = {**self.entries, **entries}
         return Tree(self.git, self.commit, {path: entry for path, entry in merged.items() if entry})
 
-    def content(self, entry: Entry) -> bytes:
-        return self.git.blob(entry.oid) if entry.content is None else entry.content
+    def content(self, entry: Entry, most: int | None = None) -> bytes:
+        return self.git.blob(entry.oid, most) if entry.content is None else entry.content[:most]
 
-    def read(self, path: str) -> bytes | None:
+    def read(self, path: str, most: int | None = None) -> bytes | None:
         """The file that opening `path` would give. Symlinks are followed, but never out of the tree."""
         real = self.file(path)
-        return None if real is None else self.content(self.entries[real])
+        return None if real is None else self.content(self.entries[real], most)
 
     def text(self, path: str) -> str | None:
         content = self.read(path)
