@@ -16,7 +16,7 @@ from agent_eval.verdict.samples import Sample, Suite
 from agent_eval.verdict.suspects import CaseTest
 
 STEPS = 20
-REHEARSALS = 100
+REHEARSALS, MOSTLY = 100, 56
 # Beyond this the figure is on the safe side, and the rehearsals stay quick.
 MOST_TRIALS_REHEARSED = 20
 # A suite's drop of this many standard errors of the screening round is confirmed in most runs.
@@ -60,11 +60,11 @@ def _case_drop(rate: int, trials: int, alpha: float) -> float | None:
     """`rate` is in steps, and `alpha` a power of two, so that suites can share the work."""
 
     def mostly_confirmed(drop: int) -> bool:
-        random = Random(0)
-        runs = (
-            _rehearse(rate / STEPS, (rate - drop) / STEPS, trials, alpha, random) for _ in range(REHEARSALS)
-        )
-        return sum(runs) > 0.55 * REHEARSALS
+        random, confirmed, missed = Random(0), 0, 0
+        while confirmed < MOSTLY and missed <= REHEARSALS - MOSTLY:
+            won = _rehearse(rate / STEPS, (rate - drop) / STEPS, trials, alpha, random)
+            confirmed, missed = confirmed + won, missed + (not won)
+        return confirmed == MOSTLY
 
     drop = bisect_left(range(rate + 1), True, lo=1, key=mostly_confirmed)
     return drop / STEPS if drop <= rate else None

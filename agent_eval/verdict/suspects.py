@@ -21,7 +21,7 @@ PAIRS_PER_TRIAL = 25
 BEST_GAIN_PER_PAIR = log(3)
 # A suite is a suspect from this lean, and stays one while the lean grows with the root of the rounds.
 SUITE_LEAN = 1.4
-SUITE_LEAN_GROWTH = 1.1
+SUITE_LEAN_GROWTH = 1.25
 
 
 def _scaled(readings: Sequence[Reading], bottom: float, top: float) -> list[Reading]:
@@ -92,7 +92,7 @@ class CaseTest:
         if ties_to_give_up <= 0:
             return self.trials if critical and not self.drawn else 0
         soonest = min(ties_to_give_up, self.bet.to_go / BEST_GAIN_PER_PAIR)
-        return max(ceil(soonest), 2, self.drawn // 4)
+        return max(ceil(soonest), 1, self.drawn // 4)
 
 
 @dataclass
