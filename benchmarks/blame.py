@@ -9,7 +9,7 @@ from random import Random
 from statistics import fmean
 
 from agent_eval.blame.search import Search, Subset, Tally, Undetermined
-from benchmarks.noise import print_header, print_row
+from benchmarks.tables import print_header, print_row
 
 HUNKS, TRIALS_BEFORE = 8, 10
 Guilt = Callable[[Iterable[bool]], bool]

@@ -16,6 +16,7 @@ from agent_eval.trace import Trace
 from agent_eval.trials.trial import CaseKey, Pair, Trial
 from agent_eval.verdict.decide import decide
 from agent_eval.verdict.design import CaseDesign, Decision, SuiteDesign
+from benchmarks.tables import print_header, print_row
 
 Agent = Callable[[Random], Trial]
 Rates = Sequence[float]
@@ -146,15 +147,6 @@ def measure(rule: Rule, change: str, runs: int) -> tuple[float, float]:
     random = Random(change)
     blocked, calls = zip(*(rule(*CHANGES[change], random) for _ in range(runs)), strict=True)
     return fmean(blocked), fmean(calls)
-
-
-def print_row(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def print_header(*cells: str) -> None:
-    print_row(*cells)
-    print("|---" * len(cells) + "|")
 
 
 def main(runs: int = 2000) -> None:

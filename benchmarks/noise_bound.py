@@ -12,7 +12,8 @@ from statistics import fmean, median
 from agent_eval.rules.gates import Gates
 from agent_eval.trace import Trace, Usage
 from agent_eval.trials.trial import Trial
-from benchmarks.noise import USUAL, Agent, Run, coin, imagine, print_header, print_row, simulate
+from benchmarks.noise import USUAL, Agent, Run, coin, imagine, simulate
+from benchmarks.tables import print_header, print_row
 
 COMPARISONS = {"regression", "cost", "latency"}
 NO_FLOOR = Gates(min_score=0)
@@ -78,6 +79,7 @@ class Unchanged:
 
 UNCHANGED = {
     "2 cases at 50%": Unchanged(2, lambda _: coin(0.5)),
+    "2 cases at 50%, `trials: 10`": Unchanged(2, lambda _: coin(0.5), trials=10),
     "10 cases at 50%": Unchanged(10, lambda _: coin(0.5)),
     "10 cases at 50%, `trials: 1`": Unchanged(10, lambda _: coin(0.5), trials=1),
     "10 cases at 50%, `trials: 10`": Unchanged(10, lambda _: coin(0.5), trials=10),
@@ -87,11 +89,13 @@ UNCHANGED = {
     "20 cases, partial scores": Unchanged(20, partial_scores),
     "40 cases in 8 suites": Unchanged(40, any_rate, suites=8),
     "50 cases at 93%, lognormal cost and latency": Unchanged(50, lambda _: spending(0.93, lognormal)),
+    "2 cases, Pareto, no rise allowed": Unchanged(2, heavy_tails, NO_RISE),
     "20 cases, Pareto cost and latency": Unchanged(20, heavy_tails),
     "20 cases, Pareto, no rise allowed": Unchanged(20, heavy_tails, NO_RISE),
     "The same in 3 suites, with weights, critical and added cases": Unchanged(
         20, heavy_tails, NO_RISE, suites=3, mixed=True
     ),
+    "500 cases in 5 suites, Pareto, no rise allowed": Unchanged(500, heavy_tails, NO_RISE, suites=5),
 }
 
 
@@ -165,11 +169,9 @@ def main(runs: int = 1000) -> None:
     print_header("Unchanged agent", "Runs", "False alarms", "Calls, in screening rounds")
     for name, unchanged in UNCHANGED.items():
         _print_tally(name, false_alarms, unchanged.cases, runs)
-    print()
     print_header("Change", "Runs", "Blocked", "Calls, in screening rounds")
     for name, (base, _) in CHANGED.items():
         _print_tally(name, blocked, len(base), runs // 2)
-    print()
     print_header("Suite", "Reported case drop", "Caught", "Reported suite drop", "Caught")
     for name in SENSITIVE:
         print_row(name, *"{:.2f} {:.0%} {:.2f} {:.0%}".format(*sensitivity(name, runs // 5)).split())
