@@ -1,15 +1,20 @@
 """The check of an answer against a JSON Schema."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 from pydantic import field_validator
 
-from agent_eval.graders import json_answer
+from agent_eval.errors import TrialError
 from agent_eval.graders.check import Check, Evidence, Outcome
+from agent_eval.graders.text import answer_json
 from agent_eval.schema import JsonObject
+
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_MOST_OBJECTS = 1_000
 
 
 @cache
@@ -19,9 +24,28 @@ def _compiled(schema: str) -> Callable[[Any], str | None]:
     return json_schemas.compiled(json.loads(schema))
 
 
+def _objects(text: str) -> Iterator[Any]:
+    """The outermost ones."""
+    decoder, position = json.JSONDecoder(parse_constant=int), 0  # `int` refuses NaN and Infinity.
+    for _ in range(_MOST_OBJECTS):
+        if not (start := _OBJECT_START.search(text, position)):
+            return
+        try:
+            found, position = decoder.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            position = start.start() + 1
+        else:
+            yield found
+    raise TrialError(f"The answer opens {_MOST_OBJECTS:,} JSON objects or more, too many to search.")
+
+
 class JsonSchema(Check):
     json_schema: JsonObject
     """A JSON Schema that the answer's JSON meets. With `{}`, any JSON does."""
+    fenced: bool = True
+    """Whether the JSON may stand in a fenced block."""
+    embedded: bool = False
+    """Whether it is enough that some JSON object in the answer's text meets the schema."""
 
     @field_validator("json_schema")
     @classmethod
@@ -30,9 +54,13 @@ class JsonSchema(Check):
         return schema
 
     def grade(self, evidence: Evidence) -> Outcome:
+        mistake_in = _compiled(json.dumps(self.json_schema))
+        if self.embedded:
+            met = not all(map(mistake_in, _objects(evidence.answer)))
+            return Outcome(met, f"{'A' if met else 'No'} JSON object in the answer meets the schema.")
         try:
-            found = json_answer.parse(evidence.answer)
-        except ValueError:
-            return Outcome(False, json_answer.NOT_JSON)
-        mistake = _compiled(json.dumps(self.json_schema))(found)
+            found = answer_json(evidence, self.fenced)
+        except ValueError as error:
+            return Outcome(False, str(error))
+        mistake = mistake_in(found)
         return Outcome(not mistake, f"The answer breaks the schema {mistake}." if mistake else "It is valid.")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
+from pydantic_core import from_json
 
 from agent_eval.graders import json_answer, regexes
 from agent_eval.graders.check import Check, Evidence, Outcome
@@ -16,6 +17,16 @@ Texts = Annotated[OneOrMore[Text], Field(min_length=1)]
 
 def shown(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def answer_json(evidence: Evidence, fenced: bool) -> Any:
+    """Raises ValueError with the reason for the failure."""
+    try:
+        if fenced:
+            return json_answer.parse(evidence.answer)
+        return from_json(evidence.answer.encode(errors="replace"), allow_inf_nan=False)
+    except ValueError:
+        raise ValueError(json_answer.NOT_JSON if fenced else "The whole answer is not JSON.") from None
 
 
 def _text_or_mapping(value: Any) -> Any:
@@ -36,15 +47,17 @@ def _folded(text: str, ignore_case: bool) -> str:
 class ExactMatch(Check):
     exact_match: Annotated[str | dict[str, Any], BeforeValidator(_text_or_mapping)]
     """Text that the answer equals, or keys and values that the answer's JSON holds."""
+    fenced: bool = True
+    """Whether the JSON may stand in a fenced block."""
 
     def grade(self, evidence: Evidence) -> Outcome:
         if isinstance(self.exact_match, str):
             same = _folded(evidence.answer, False) == _folded(self.exact_match, False)
             return Outcome(same, f"The answer is {'' if same else 'not '}{shown(self.exact_match)}.")
         try:
-            found = json_answer.parse(evidence.answer)
-        except ValueError:
-            return Outcome(False, json_answer.NOT_JSON)
+            found = answer_json(evidence, self.fenced)
+        except ValueError as error:
+            return Outcome(False, str(error))
         if not isinstance(found, dict):
             return Outcome(False, "The answer is not a JSON object.")
         for key, expected in self.exact_match.items():

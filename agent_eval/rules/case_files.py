@@ -1,13 +1,22 @@
 """Reads the cases of one file."""
 
-from dataclasses import dataclass
+import posixpath
+from dataclasses import dataclass, replace
+from typing import NoReturn
 
 from agent_eval import limits
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
+from agent_eval.rules import skill_evals
 from agent_eval.rules.cases import Case
 from agent_eval.rules.document import Document
+from agent_eval.rules.file_text import decoded
+from agent_eval.rules.json_reader import read_json, read_jsonl
+from agent_eval.rules.skill_fixtures import Fixtures, owning_skill
+from agent_eval.rules.spreadsheet_cases import read_spreadsheet
 from agent_eval.rules.yaml_reader import read_yaml
+
+_FOREIGN_KEYS = {"vars", "ideal", "inputs"}
 
 
 @dataclass(frozen=True)
@@ -15,10 +24,12 @@ class PlacedCase:
     case: Case
     path: str
     line: int
+    fixtures: frozenset[str] = frozenset()
+    """Files that are part of the case file, though they lie beside it."""
 
 
 def read_rules_file(tree: Tree, path: str) -> bytes:
-    content = tree.read(path)
+    content = tree.read(path, most=limits.RULES_FILE_BYTES + 1)
     if content is None:
         raise Problem("This leads to no file in the repository.", fix="Mend the symlink.", path=path)
     if len(content) > limits.RULES_FILE_BYTES:
@@ -28,7 +39,51 @@ def read_rules_file(tree: Tree, path: str) -> bytes:
 
 
 def read_cases(tree: Tree, path: str) -> list[PlacedCase]:
-    return parse_cases(read_yaml(path, read_rules_file(tree, path)))
+    content, suffix = read_rules_file(tree, path), _suffix(path)
+    if suffix in (".csv", ".tsv"):
+        return parse_cases(read_spreadsheet(path, decoded(path, content)))
+    if suffix in (".jsonl", ".ndjson"):
+        return parse_cases(_without_nulls(read_jsonl(path, decoded(path, content))))
+    if suffix == ".json":
+        document = read_json(path, decoded(path, content))
+        is_a_skills = skill_evals.entries(document.data)
+        return _skill_cases(tree, document) if is_a_skills else parse_cases(_without_nulls(document))
+    return parse_cases(read_yaml(path, content))
+
+
+def stands_alone(path: str) -> bool:
+    """Whether the file's bytes settle its cases. A skill's evals also depend on the files around them."""
+    return _suffix(path) != ".json"
+
+
+def _suffix(path: str) -> str:
+    return posixpath.splitext(path)[1].lower()
+
+
+def _without_nulls(document: Document) -> Document:
+    """An export from a table gives every case every key."""
+    for case in document.data if isinstance(document.data, list) else ():
+        for key in [key for key in case if case[key] is None] if isinstance(case, dict) else ():
+            del case[key]
+    return document
+
+
+def _skill_cases(tree: Tree, document: Document) -> list[PlacedCase]:
+    def refuse(problem: Problem) -> NoReturn:
+        raise problem
+
+    named = skill_evals.named_skill(document.data)
+    skill = owning_skill(tree, document.path, named)
+    fixtures = Fixtures(tree, document.path, skill)
+    place = skill_evals.SkillPlace(skill.name if skill else named, fixtures.at)
+    ours = skill_evals.skill_cases(document, place, refuse)
+    private = frozenset(fixtures.private)
+    cases = []
+    for placed, data in zip(parse_cases(ours), ours.data, strict=True):
+        # Validation would turn a binary file into plain text.
+        files = {path: data["files"].get(path, text) for path, text in placed.case.files.items()}
+        cases.append(replace(placed, case=placed.case.model_copy(update={"files": files}), fixtures=private))
+    return cases
 
 
 def parse_cases(document: Document) -> list[PlacedCase]:
@@ -36,6 +91,9 @@ def parse_cases(document: Document) -> list[PlacedCase]:
         raise document.problem((), "The file holds no cases.", "Add one, or delete the file.")
     if not isinstance(document.data, list):
         raise document.problem((), "A case file is a list of cases.", "Start each case with `- id:`.")
+    if isinstance(first := document.data[0], dict) and not _FOREIGN_KEYS.isdisjoint(first):
+        fix = "Convert it with `agent-eval import`."
+        raise document.problem((0,), "This is in another tool's format.", fix)
     if len(document.data) > limits.CASES:
         raise document.problem(
             (limits.CASES,), f"More than {limits.CASES:,} cases.", "Split them into suites."

@@ -6,7 +6,7 @@ from agent_eval import limits
 from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
-from agent_eval.rules.case_files import PlacedCase, read_cases, read_rules_file
+from agent_eval.rules.case_files import PlacedCase, read_cases, read_rules_file, stands_alone
 from agent_eval.rules.config import Config, SuiteConfig, parse_config
 from agent_eval.rules.yaml_reader import read_yaml
 
@@ -19,7 +19,8 @@ class Suite:
 
     @property
     def case_files(self) -> set[str]:
-        return {placed.path for placed in self.cases.values()}
+        fixtures = {placed.path: placed.fixtures for placed in self.cases.values()}
+        return set(fixtures).union(*fixtures.values())
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class RulesLoader:
 
     def __init__(self, config_path: str) -> None:
         self._config_path = config_path
-        self._parsed: dict[tuple[str, bytes | None], list[PlacedCase]] = {}
+        self._parsed: dict[tuple[str, bytes | Tree | None], list[PlacedCase]] = {}
 
     def load(self, tree: Tree) -> Rules | None:
         """None if that side has no config."""
@@ -53,7 +54,7 @@ class RulesLoader:
     def _suite(self, tree: Tree, config: Config, name: str | None) -> Suite:
         cases: dict[str, PlacedCase] = {}
         for path in self._case_files(tree, config, name):
-            key = (path, tree.read(path))
+            key = (path, read_rules_file(tree, path) if stands_alone(path) else tree)
             if key not in self._parsed:
                 self._parsed[key] = read_cases(tree, path)
             for placed in self._parsed[key]:

@@ -1,0 +1,55 @@
+"""Checks and inputs that several formats need."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from agent_eval.authoring.importing.conversion import CheckData, Unsupported
+
+TRIMMED = "Answers are trimmed here before any check, so white space around an answer never fails one."
+
+_ROLES = {"human": "user", "ai": "assistant", "developer": "system"}
+
+
+def escaped(text: str) -> str:
+    """Unlike `re.escape`, this leaves spaces and hyphens readable."""
+    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text)
+
+
+def one_or_list(items: Sequence[Any]) -> Any:
+    return items[0] if len(items) == 1 else list(items)
+
+
+def any_of(texts: Sequence[str]) -> CheckData:
+    return {"contains": texts[0]} if len(texts) == 1 else {"regex": "|".join(map(escaped, texts))}
+
+
+def json_equal_to(values: Sequence[Any]) -> CheckData:
+    """`exact_match` would let other keys through."""
+    schema = {"const": values[0]} if len(values) == 1 else {"enum": list(values)}
+    return {"json_schema": schema, "fenced": False}
+
+
+def conversation(value: Any) -> str | list[dict[str, str]]:
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, list):
+        raise Unsupported("The input is neither text nor a list of messages.")
+    messages = list(map(_message, value))
+    is_one_request = len(messages) == 1 and messages[0]["role"] == "user"
+    return messages[0]["content"] if is_one_request else messages
+
+
+def _message(message: Any) -> dict[str, str]:
+    if not isinstance(message, dict):
+        raise Unsupported("A message of the input is not a `{role, content}`.")
+    if message.get("type") in _ROLES and isinstance(message.get("data"), dict):
+        message = message["data"] | {"type": message["type"]}
+    role, content = str(message.get("role") or message.get("type")), message.get("content")
+    if role == "system" and message.get("name") in ("example_user", "example_assistant"):
+        role = message["name"].removeprefix("example_")
+    if isinstance(content, list) and all(isinstance(p, dict) and p.get("type") == "text" for p in content):
+        content = "\n".join(str(part.get("text", "")) for part in content)
+    if not isinstance(content, str) or message.get("tool_calls"):
+        raise Unsupported("A message of the input holds more than text.")
+    return {"role": _ROLES.get(role, role), "content": str(content)}

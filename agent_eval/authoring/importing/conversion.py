@@ -1,0 +1,105 @@
+"""What an import gathers: cases, what could not be carried over, and what the user should know."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent_eval import limits
+from agent_eval.authoring.importing.sources import Place
+from agent_eval.errors import Problem
+from agent_eval.rules.case_ids import fingerprint
+from agent_eval.rules.cases import Case
+from agent_eval.rules.document import Document
+
+CheckData = dict[str, Any]
+
+_KEY_ORDER = ("id", "description", "skill", "tags", "trials", "input", "files", "checks")
+
+
+class Unsupported(Exception):
+    """A part of the source that no case can express."""
+
+    def __init__(self, cause: str, fix: str | None = None) -> None:
+        super().__init__(cause)
+        self.cause, self.fix = cause, fix
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user says where the file is silent."""
+
+    prompt: str | None = None
+    grader: str | None = None
+    output_key: str | None = None
+    skill: str | None = None
+
+
+@dataclass
+class Conversion:
+    choices: Choices = field(default_factory=Choices)
+    losses: dict[str, None] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)
+    left_out: int = 0
+    """Whole cases."""
+    _cases: list[dict[str, Any]] = field(default_factory=list)
+    _characters: int = 0
+
+    def lose(self, problem: Problem) -> None:
+        self.losses[str(problem)] = None
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    @contextmanager
+    def part(self, place: Place) -> Iterator[None]:
+        """What is unsupported ends the block, and is noted with its place."""
+        try:
+            yield
+        except Unsupported as error:
+            self.lose(place.problem(error.cause, error.fix))
+
+    @contextmanager
+    def case(self, place: Place) -> Iterator[None]:
+        before = len(self._cases)
+        with self.part(place):
+            yield
+        self.left_out += len(self._cases) == before
+        if len(self._cases) + self.left_out > limits.CASES:
+            raise place.problem(f"More than {limits.CASES:,} cases.", "Split the file.")
+
+    def add(self, place: Place, **keys: Any) -> None:
+        case = {key: keys[key] for key in _KEY_ORDER if keys.get(key)}
+        if "checks" not in case:
+            raise Unsupported("The case is left with no check, so it could never fail.")
+        if "input" not in case:
+            raise Unsupported("The input is empty.")
+        try:
+            Document(place.path, case).validate(Case, case, at=[()])
+        except Problem as problem:
+            raise Unsupported(problem.cause, problem.fix) from None
+        self._characters += len(json.dumps(case, ensure_ascii=False))
+        if self._characters > limits.RULES_FILE_BYTES:
+            cause = f"The cases come to more than {limits.RULES_FILE_BYTES // limits.MIB} MiB."
+            raise place.problem(cause, "Split the file.")
+        self._cases.append(case)
+
+    def cases(self) -> list[dict[str, Any]]:
+        """Cases that share an id are told apart by their content, and only true twins by their order."""
+        ids = [case["id"] for case in self._cases]
+        for keys in (["input"], ["input", "checks"]):
+            uses = Counter(ids)
+            ids = [
+                f"{case['id']}-{fingerprint(json.dumps([case[key] for key in keys]))}"
+                if uses[name] > 1
+                else name
+                for name, case in zip(ids, self._cases, strict=True)
+            ]
+        seen: Counter[str] = Counter()
+        cases = []
+        for name, case in zip(ids, self._cases, strict=True):
+            seen[name] += 1
+            cases.append(case | {"id": name if seen[name] == 1 else f"{name}-{seen[name]}"})
+        return cases

@@ -1,0 +1,54 @@
+"""What openai/evals, Inspect and LangSmith share: a list of records, and a grader that is kept elsewhere."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
+from agent_eval.authoring.importing.sources import Place, Placed, listed, read_document, typed
+from agent_eval.errors import Problem
+from agent_eval.rules.case_ids import id_from
+from agent_eval.schema import did_you_mean
+
+
+def records(path: Path) -> list[Placed]:
+    document = read_document(path)
+    found = listed(typed(document))
+    for index, record in enumerate(found):
+        if not isinstance(record, Placed):
+            raise Place(str(path), document.line((index,))).problem("Each record must be a JSON object.")
+    return found
+
+
+def chosen_grader(conversion: Conversion, known: Collection[str]) -> str | None:
+    grader = conversion.choices.grader
+    if grader and grader not in known:
+        raise Problem(f"This format has no grader `{grader}`.", fix=did_you_mean(grader, known))
+    return grader
+
+
+def references(record: Placed, key: str) -> list[str]:
+    """Any one of them is right."""
+    values = listed(record.get(key))
+    texts = [value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values]
+    if not texts or not all(text.strip() for text in texts):
+        raise Unsupported(f"`{key}` is missing or empty, so there is nothing to check.")
+    return texts
+
+
+def by_judge(texts: list[str]) -> CheckData:
+    if len(texts) == 1:
+        return {"rubric": f"The answer gives the substance of this reference: {texts[0]}"}
+    choices = "".join(f"\n- {text}" for text in texts)
+    return {"rubric": f"The answer gives the substance of one of these references:{choices}"}
+
+
+def record_id(record: Placed, request: Any, prefix: str) -> str:
+    """A bare number gets the prefix, as each file counts from 1."""
+    own = record.get("id")
+    if isinstance(own, str | int) and str(own).strip():
+        return f"{prefix}-{own}" if str(own).isdecimal() else str(own)
+    if isinstance(request, str):
+        return id_from(request)
+    return id_from(json.dumps(request), request[-1]["content"] if request else None)

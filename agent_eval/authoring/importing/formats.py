@@ -1,0 +1,59 @@
+"""The formats that can be imported, and which one a file is in."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from agent_eval.authoring.importing import inspect_samples, langsmith, openai_evals, skills
+from agent_eval.authoring.importing.conversion import Choices, Conversion
+from agent_eval.authoring.importing.promptfoo import suite, table
+from agent_eval.authoring.importing.sources import TABLES, listed, read_document
+from agent_eval.errors import Problem
+from agent_eval.rules import skill_evals
+
+
+class Format(NamedTuple):
+    convert: Callable[[Path, Conversion], None]
+    keys: tuple[str, ...]
+    """Any of these in a record gives the format away."""
+    choices: tuple[str, ...]
+
+
+FORMATS = {
+    "promptfoo": Format(suite.convert, ("vars", "assert", "tests", "prompts", "defaultTest"), ("prompt",)),
+    "skill-evals": Format(skills.convert, (), ("skill",)),
+    "openai-evals": Format(openai_evals.convert, ("ideal",), ("grader",)),
+    "inspect": Format(inspect_samples.convert, ("target",), ("grader",)),
+    "langsmith": Format(langsmith.convert, ("inputs",), ("prompt", "grader", "output_key")),
+}
+
+_IN_PLACE = "List it under `cases:` as it is."
+
+
+def convert(path: Path, name: str, choices: Choices) -> Conversion:
+    for choice, value in vars(choices).items():
+        if value is not None and choice not in FORMATS[name].choices:
+            raise Problem(f"`--{choice.replace('_', '-')}` does not apply to {name}.", fix="Leave it out.")
+    conversion = Conversion(choices)
+    FORMATS[name].convert(path, conversion)
+    return conversion
+
+
+def detect(path: Path) -> str:
+    if path.suffix.lower() in TABLES or table.has_own_columns(path):
+        if table.is_our_own(path):
+            raise Problem("This table needs no import.", fix=_IN_PLACE, path=str(path))
+        return "promptfoo"
+    data = read_document(path).data
+    if not data:
+        raise Problem("The file holds no cases.", path=str(path))
+    if skill_evals.entries(data):
+        return "skill-evals"
+    for record in (record for record in listed(data) if isinstance(record, dict)):
+        for name, known in FORMATS.items():
+            if not record.keys().isdisjoint(known.keys):
+                return name
+        if "input" in record and not record.keys().isdisjoint(("checks", "expected")):
+            raise Problem("These cases need no import.", fix=_IN_PLACE, path=str(path))
+    fix = f"If it is one of {', '.join(FORMATS)}, say so with `--format`."
+    raise Problem("The format of this file is not one that can be imported.", fix=fix, path=str(path))

@@ -1,0 +1,86 @@
+"""Examples exported from LangSmith. Their inputs and outputs are free-form, and they name no evaluator."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from agent_eval.authoring.importing import checks, datasets, templates
+from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
+from agent_eval.authoring.importing.sources import Placed
+
+GRADERS = ("exact", "includes", "judge")
+
+_TOOL_LIST = re.compile(r"trajectory|tools|tool_calls|steps")
+_LABEL_WORDS, _LABEL_LETTERS = 3, 24
+_CHECKS = {"exact": "exact_match", "includes": "contains"}
+
+
+def convert(path: Path, conversion: Conversion) -> None:
+    records = datasets.records(path)
+    outputs = [_outputs(record, conversion.choices.output_key) for record in records]
+    prose = {key for output in outputs for key, value in output.items() if _is_prose(value)}
+    grader = datasets.chosen_grader(conversion, GRADERS)
+    for record, output in zip(records, outputs, strict=True):
+        with conversion.case(record.place):
+            if record.get("attachments"):
+                raise Unsupported("The example has attachments.")
+            request = _request(record.mapping("inputs"), conversion.choices.prompt)
+            found = _checks(output, grader, prose, conversion)
+            name = datasets.record_id(record, request, path.stem)
+            conversion.add(record.place, id=name, input=request, checks=found)
+
+
+def _outputs(record: Placed, only: str | None) -> dict[str, Any]:
+    outputs = {key: value for key, value in record.mapping("outputs").items() if only in (None, key)}
+    for key, value in outputs.items():
+        if isinstance(value, dict) and (value.get("role") or value.get("type")) in ("assistant", "ai"):
+            outputs[key] = value if value.get("tool_calls") else value.get("content", value)
+    return outputs
+
+
+def _is_prose(value: Any) -> bool:
+    return isinstance(value, str) and (len(value.split()) > _LABEL_WORDS or len(value) > _LABEL_LETTERS)
+
+
+def _request(inputs: Placed, prompt: str | None) -> Any:
+    if prompt:
+        return templates.render(prompt, inputs)
+    if len(inputs) == 1:
+        return checks.conversation(*inputs.values())
+    example = " ".join(f"{{{{{name}}}}}" for name in inputs)
+    raise Unsupported(
+        f"`inputs` has {len(inputs)} keys, and a case has one input.",
+        f"Say how they form it, as in `--prompt '{example}'`." if inputs else None,
+    )
+
+
+def _checks(
+    output: dict[str, Any], grader: str | None, prose: set[str], conversion: Conversion
+) -> list[CheckData]:
+    found: list[CheckData] = []
+    answer = {}
+    for key, value in output.items():
+        if _TOOL_LIST.search(key) and isinstance(value, list) and all(isinstance(v, str) for v in value):
+            found += [{"tool_order": value}] if value else []
+            found.append({"max_tool_calls": len(value)})
+            conversion.note(
+                f"`{key}` was read as all the tool calls. Delete `max_tool_calls` to allow others."
+            )
+        else:
+            answer[key] = value
+    if not grader and answer:
+        conversion.note(
+            "The file names no evaluator, so labels must match exactly and a judge compares longer text. "
+            "`--grader` chooses one for all."
+        )
+    fields = {}
+    for key, value in answer.items():
+        how = grader or ("judge" if key in prose else "exact")
+        if how == "exact" and (len(answer) > 1 or not isinstance(value, str)):
+            fields[key] = value
+            continue
+        text = value if isinstance(value, str) else templates.js_json(value)
+        if not text.strip():
+            raise Unsupported(f"`{key}` is empty, so there is nothing to check.")
+        found.append(datasets.by_judge([text]) if how == "judge" else {_CHECKS[how]: text})
+    return found + ([{"exact_match": fields}] if fields else [])

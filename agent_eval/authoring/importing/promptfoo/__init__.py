@@ -1,0 +1,1 @@
+"""promptfoo's tests, with the meaning that promptfoo gives them."""

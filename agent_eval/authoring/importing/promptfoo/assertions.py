@@ -1,0 +1,182 @@
+"""One assertion, as checks."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agent_eval.authoring.importing.checks import any_of, escaped, json_equal_to, one_or_list
+from agent_eval.authoring.importing.conversion import CheckData, Unsupported
+from agent_eval.authoring.importing.promptfoo.regexes import from_javascript
+from agent_eval.authoring.importing.promptfoo.scripts import from_script
+from agent_eval.authoring.importing.sources import listed, typed
+from agent_eval.authoring.importing.templates import js_json, js_text
+from agent_eval.errors import Problem
+from agent_eval.rules.yaml_reader import read_yaml
+
+_ITEM = re.compile(r'[\s,]*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+(?=,|\Z)|([^",][^,]*+)|\Z)')
+_NOT_ON_TEXT = ("javascript", "is-json", "cost", "latency", "skill-used")
+_MOST_WORDS = 10_000
+_DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+_INSTEAD = {
+    "python": "A `command` check can run code.",
+    "similar": "A `rubric` can ask whether the meaning is the same.",
+    "is-refusal": "A `rubric` can ask whether the agent refused.",
+    "trajectory:tool-used": "`tool_called` checks the agent's own calls.",
+    "trajectory:tool-args-match": "`tool_called` takes `args`.",
+    "trajectory:tool-sequence": "`tool_order` checks the agent's own calls.",
+}
+
+
+@dataclass(frozen=True)
+class Assertion:
+    kind: str
+    negated: bool
+    value: Any
+    """With its templates and files filled in."""
+    threshold: Any
+    variables: Mapping[str, Any]
+    parsed: bool
+    """Whether a transform parses the answer as JSON first."""
+
+    def checks(self) -> list[CheckData]:
+        compares_json = self.kind == "equals" and isinstance(self.value, dict | list)
+        if self.parsed and self.kind not in _NOT_ON_TEXT and not compares_json:
+            raise Unsupported(f"`{self.kind}` looks at the answer after a `transform`.")
+        found = _KINDS[self.kind](self)
+        return found if isinstance(found, list) else [found]
+
+    def text(self) -> str:
+        if isinstance(self.value, dict | list | bool) or self.value in (None, ""):
+            raise Unsupported(f"`{self.kind}` needs text as its `value`.")
+        return js_text(self.value)
+
+
+def require_known(kind: str, negated: bool) -> None:
+    if kind not in _KINDS:
+        raise Unsupported(f"The assertion `{kind}` has no equivalent.", _INSTEAD.get(kind))
+    if negated and kind in ("is-json", "contains-json", "cost", "latency", "javascript", *_JUDGED_ONLY):
+        raise Unsupported(f"The assertion `not-{kind}` has no equivalent.")
+
+
+def _equals(given: Assertion) -> CheckData:
+    if isinstance(given.value, dict | list):
+        if given.negated:
+            raise Unsupported("`not-equals` with JSON has no equivalent.")
+        return json_equal_to([given.value])
+    if given.value is None:
+        raise Unsupported("`equals` has no `value`.")
+    text = js_text(given.value)
+    return {"not_regex": f"^{escaped(text.strip())}$"} if given.negated else {"exact_match": text}
+
+
+def _contains(given: Assertion) -> CheckData:
+    kind = given.kind.removeprefix("i")
+    texts = [given.text()] if kind == "contains" else _texts(given)
+    check: CheckData
+    if given.negated and kind == "contains-all" and len(texts) > 1:
+        check = {"not_regex": "(?s)^" + "".join(f"(?=.*{escaped(text)})" for text in texts)}
+    elif given.negated:
+        check = {"not_contains": one_or_list(texts)}
+    else:
+        check = any_of(texts) if kind == "contains-any" else {"contains": one_or_list(texts)}
+    return check | ({"ignore_case": True} if kind != given.kind else {})
+
+
+def _texts(given: Assertion) -> list[str]:
+    texts = list(_split(given.value) if isinstance(given.value, str) else map(js_text, listed(given.value)))
+    if not texts or not all(texts):
+        raise Unsupported(f"`{given.kind}` has an empty `value`, or an empty item in it.")
+    return texts
+
+
+def _split(value: str) -> Iterator[str]:
+    position = 0
+    while position < len(value):
+        if not (item := _ITEM.match(value, position)):
+            raise Unsupported("A quoted item of the `value` is not closed, or no comma follows it.")
+        position = item.end()
+        if item.lastindex:
+            yield item[2].strip() if item[2] else re.sub(r'\\(["\\])|"(")', r"\1\2", item[1])
+
+
+def _starts_with(given: Assertion) -> CheckData:
+    text = given.text().lstrip()
+    return {"not_regex": f"^{escaped(text)}"} if given.negated and text else {"starts_with": text}
+
+
+def _regex(given: Assertion) -> CheckData:
+    return {"not_regex" if given.negated else "regex": from_javascript(given.text())}
+
+
+def _json(given: Assertion) -> CheckData:
+    try:
+        schema = typed(read_yaml("", given.value)) if isinstance(given.value, str) else given.value
+    except Problem as problem:
+        raise Unsupported(f"The schema cannot be read. {problem.cause}") from None
+    written = json.dumps(schema)
+    if used := re.search(r'"(format)": "|"(nullable)": true', written):
+        raise Unsupported(f"The schema's `{used[1] or used[2]}` would have no effect here.")
+    if isinstance(schema, dict) and re.search(r'"items": \[|"dependencies": \{', written):
+        schema = {"$schema": _DRAFT_7, **schema}
+    where = {"fenced": False} if given.kind == "is-json" else {"embedded": True}
+    return {"json_schema": schema or {}, **where}
+
+
+def _word_count(given: Assertion) -> CheckData:
+    bounds = given.value if isinstance(given.value, dict) else {"min": given.value, "max": given.value}
+    counts = [js_text(bounds.get("min", 0)), js_text(bounds.get("max", ""))]
+    if not bounds.keys() & {"min", "max"} or not re.fullmatch(r"\d{1,5},\d{0,9}", ",".join(counts)):
+        raise Unsupported("`word-count` needs a whole number, or `min` and `max`.")
+    if int(counts[0]) > _MOST_WORDS:
+        raise Unsupported(f"`word-count` asks for more than {_MOST_WORDS:,} words.")
+    return {"not_regex" if given.negated else "regex": rf"^(?:\S++\s*+){{{','.join(counts)}}}$"}
+
+
+def _limit(given: Assertion) -> CheckData:
+    if given.threshold is None:
+        raise Unsupported(f"`{given.kind}` has no `threshold`.")
+    return {"max_cost_usd" if given.kind == "cost" else "max_latency_ms": given.threshold}
+
+
+def _skill_used(given: Assertion) -> CheckData:
+    value, unused = given.value, given.negated
+    if isinstance(value, dict):
+        bounds = (value.get("min"), value.get("max"))
+        if "pattern" in value or bounds not in ((None, None), (1, None), (None, 0), (0, 0)):
+            raise Unsupported("Of `skill-used`, only names are carried over, and no patterns or counts.")
+        value, unused = value.get("name"), unused or bounds[1] == 0
+    return {"skill_not_used" if unused else "skill_used": value}
+
+
+def _judged(given: Assertion) -> CheckData:
+    if given.threshold is not None:
+        raise Unsupported(f"`{given.kind}` has a `threshold`, and the judge here gives no score.")
+    text = (js_json(given.value) if isinstance(given.value, dict) else given.text()).strip()
+    if given.kind.endswith("factuality"):
+        return {"rubric": f"The answer does not disagree with the facts in this reference: {text}"}
+    return {"rubric": f"The answer does not meet this criterion: {text}" if given.negated else text}
+
+
+def _script(given: Assertion) -> list[CheckData]:
+    return from_script(given.text(), given.variables, parsed=given.parsed)
+
+
+_JUDGED_ONLY = ("model-graded-closedqa", "factuality", "model-graded-factuality")
+JUDGED = ("llm-rubric", *_JUDGED_ONLY)
+_KINDS: dict[str, Callable[[Assertion], CheckData | list[CheckData]]] = {
+    "equals": _equals,
+    **{f"{i}contains{which}": _contains for i in ("", "i") for which in ("", "-any", "-all")},
+    "starts-with": _starts_with,
+    "regex": _regex,
+    "is-json": _json,
+    "contains-json": _json,
+    "word-count": _word_count,
+    "cost": _limit,
+    "latency": _limit,
+    "skill-used": _skill_used,
+    "javascript": _script,
+    **dict.fromkeys(JUDGED, _judged),
+}
+MAPPED = tuple(_KINDS)

@@ -1,0 +1,120 @@
+"""A test's variables, and the input that a prompt makes of them."""
+
+import itertools
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from agent_eval.authoring.importing import checks
+from agent_eval.authoring.importing.conversion import Unsupported
+from agent_eval.authoring.importing.promptfoo.files import DATA, FILE, Files, is_reference
+from agent_eval.authoring.importing.sources import read_text, typed
+from agent_eval.authoring.importing.templates import js_json, render, variables_in
+from agent_eval.errors import Problem
+from agent_eval.rules.json_reader import read_json
+from agent_eval.rules.yaml_reader import read_yaml
+
+_BARE_PATH = re.compile(
+    r"[a-z]+://\S+|exec:.+|[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s|sh)(:\w+)?"
+)
+_SEPARATOR = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
+_UNCLOSED = re.compile(r"(\{%[^%\n]*+|\{\{[^}\n]*+|\{#[^#\n]*+)$", re.MULTILINE)
+_NESTED_VARIABLES = 5
+
+
+def read_prompts(prompt: Any, files: Files) -> list[str]:
+    text = prompt.get("raw") or prompt.get("id") if isinstance(prompt, dict) else prompt
+    if not isinstance(text, str):
+        raise Unsupported("The prompt is neither text nor a file.")
+    if not text.startswith(FILE) and not _BARE_PATH.fullmatch(text):
+        return [text]
+    found: list[str] = []
+    for path in files.find(text):
+        suffix = path.suffix.lower()
+        if suffix == ".txt":
+            found += filter(None, map(str.strip, _SEPARATOR.split(read_text(path))))
+        elif suffix in (".yaml", ".yml") or (suffix == ".json" and _json(read_text(path)) is not None):
+            found.append(js_json(_with_files(files.data(path), files)))
+        elif suffix in (".md", ".j2", ".json"):
+            found.append(read_text(path))
+        else:
+            raise Unsupported(f"Prompts are not read from `{suffix}` files.", "Give one with `--prompt`.")
+    return found
+
+
+def _with_files(value: Any, files: Files) -> Any:
+    if isinstance(value, list):
+        return [_with_files(item, files) for item in value]
+    if isinstance(value, dict):
+        return {key: _with_files(item, files) for key, item in value.items()}
+    return read_text(files.find(value)[0]) if is_reference(value) else value
+
+
+def combinations(variables: Mapping[str, Any], files: Files, *, expand: bool) -> Iterator[dict[str, Any]]:
+    """A list of texts, or a glob, gives one test for each of its items."""
+
+    def choices(value: Any) -> list[Any]:
+        is_list = expand and isinstance(value, list) and value and isinstance(value[0], str)
+        found = []
+        for item in value if is_list else [value]:
+            if not is_reference(item):
+                found.append(item)
+                continue
+            for path in files.find(item):
+                is_yaml = path.suffix.lower() in DATA[:2]
+                found.append(js_json(files.data(path)) if is_yaml else read_text(path).strip())
+        return [item.removesuffix("\n") if isinstance(item, str) else item for item in found]
+
+    for values in itertools.product(*map(choices, variables.values())):
+        yield dict(zip(variables, values, strict=True))
+
+
+def resolved(variables: dict[str, Any]) -> dict[str, Any]:
+    """A variable may use others. One that names something unknown stays as it is."""
+    for _ in range(_NESTED_VARIABLES):
+        variables = {name: _nested(name, value, variables) for name, value in variables.items()}
+    return variables
+
+
+def _nested(name: str, value: Any, variables: Mapping[str, Any]) -> Any:
+    if not isinstance(value, str) or not re.search(r"\{[{%]", value) or _UNCLOSED.search(value):
+        return value
+    if re.search(r"\{%-?\s*raw\b", value):
+        raise Unsupported(f"The variable `{name}` holds a `raw` block.")
+    used = variables_in(value)
+    return render(value, variables) if name not in used and used <= {*variables, "env"} else value
+
+
+def filled(prompt: str, variables: Mapping[str, Any], optional: Collection[str]) -> Any:
+    """Text, or the conversation that it spells out in JSON or YAML."""
+
+    def fill(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(fill, value))
+        if isinstance(value, dict):
+            return {key: fill(item) for key, item in value.items()}
+        return render(value, variables, optional) if isinstance(value, str) else value
+
+    if (structure := _json(prompt)) is not None:
+        text = json.dumps(fill(structure), ensure_ascii=False, indent=2)
+    else:
+        text = fill(prompt)
+    messages = _json(text)
+    if text.lstrip().startswith("- role:"):
+        try:
+            messages = read_yaml("", text).data
+        except Problem as problem:
+            raise Unsupported(f"The prompt's conversation cannot be read. {problem.cause}") from None
+    is_chat = isinstance(messages, list) and any(
+        isinstance(item, dict) and "role" in item for item in messages
+    )
+    return checks.conversation(messages) if is_chat else text
+
+
+def _json(text: str) -> Any:
+    if text.lstrip().startswith(("[", "{")):
+        with suppress(Problem):
+            return typed(read_json("", text))
+    return None

@@ -1,0 +1,219 @@
+"""A promptfoo config, or a file of tests, as cases."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agent_eval import limits
+from agent_eval.authoring.importing.conversion import Conversion, Unsupported
+from agent_eval.authoring.importing.promptfoo import prompts, table
+from agent_eval.authoring.importing.promptfoo.files import Files
+from agent_eval.authoring.importing.promptfoo.grading import Grading, assertions_of
+from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed
+from agent_eval.rules.case_ids import id_from, slug
+
+_CONFIG_KEYS = (
+    *("prompts", "tests", "defaultTest", "providers", "targets", "description", "tags", "metadata", "env"),
+    *("outputPath", "sharing", "evaluateOptions", "commandLineOptions", "derivedMetrics", "tracing"),
+)
+_UNSUPPORTED_CONFIG = ("scenarios", "extensions", "redteam", "nunjucksFilters")
+_TEST_KEYS = ("description", "vars", "assert", "threshold", "metadata", "options", "id")
+_OPTIONS = (
+    *("prefix", "suffix", "repeat", "disableDefaultAsserts", "disableVarExpansion", "runSerially"),
+    *("provider", "transform", "postprocess", "rubricPrompt", "factuality"),
+)
+_DESCRIPTION_LENGTH = 60
+_REFERENCE = re.compile("expect|answer|ideal|target|reference|label|gold|truth|rubric", re.IGNORECASE)
+
+
+def convert(path: Path, conversion: Conversion) -> None:
+    files = Files(path.parent)
+    data = _tests_in(path, files)
+    if isinstance(data, Placed) and not data.keys().isdisjoint(("tests", "prompts", "defaultTest")):
+        config = data
+    else:
+        config, files = _config_of(path) or (Placed(Place(str(path), 1)), files)
+        if config:
+            conversion.note(f"The prompts and `defaultTest` are those of {config.place.path}.")
+        config["tests"] = data
+    _Suite(config, files, conversion).convert()
+
+
+def _tests_in(path: Path, files: Files) -> Any:
+    is_table = path.suffix.lower() in TABLES or table.has_own_columns(path)
+    return table.read_tests(path) if is_table else files.data(path)
+
+
+def _config_of(tests: Path) -> tuple[Placed, Files] | None:
+    """The config beside or above that names these tests. It may hold their default assertions."""
+    for folder in (tests.parent, tests.parent / ".."):
+        for path in sorted(folder.glob("promptfooconfig.*")):
+            files = Files(folder)
+            config = files.data(path) if path.suffix in (".yaml", ".yml", ".json") else None
+            for item in listed(config.get("tests")) if isinstance(config, Placed) else ():
+                with suppress(Unsupported):
+                    if isinstance(item, str) and any(map(tests.samefile, files.find(item))):
+                        assert isinstance(config, Placed)
+                        return config, files
+    return None
+
+
+class _Suite:
+    def __init__(self, config: Placed, files: Files, conversion: Conversion) -> None:
+        self._config, self._files, self._conversion = config, files, conversion
+        self._defaults = next(self._read("defaultTest"), Placed(config.place))
+        self._default_assertions = assertions_of(self._defaults, files, conversion)
+        self._prompts = self._read_prompts()
+        self._names: set[str] = set()
+
+    def convert(self) -> None:
+        self._check_config()
+        has_tests = self._config.get("tests") is not None or not self._defaults
+        tests = []
+        for test in self._read("tests") if has_tests else [Placed(self._defaults.place)]:
+            tests.append(test)
+            if len(tests) > limits.CASES:
+                raise test.place.problem(f"More than {limits.CASES:,} tests.", "Split the file.")
+        merged = []
+        for test in tests:
+            with self._conversion.part(test.place):
+                merged.append(self._with_defaults(test))
+        self._conversion.left_out += len(tests) - len(merged)
+        self._names = {name for test in merged for name in test["vars"]}
+        for test in merged:
+            with self._conversion.part(test.place):
+                self._test(test)
+
+    def _check_config(self) -> None:
+        config = self._config
+        for key in (key for key in config if key not in _CONFIG_KEYS and config[key]):
+            # Any other key may be there for `$ref` to point at.
+            if key in _UNSUPPORTED_CONFIG or difflib.get_close_matches(
+                key[:100], _CONFIG_KEYS[:3], cutoff=0.8
+            ):
+                self._conversion.lose(config.at(key).problem(f"`{key}` is not carried over."))
+        for provider in listed(config.get("providers") or config.get("targets")):
+            self._conversion.note(
+                "`providers` are not imported: the config's `agent` and `judge` take their place."
+            )
+            transform = provider.get("transform") if isinstance(provider, Placed) else None
+            if transform:
+                cause = "The provider's `transform` changes each answer before it is checked."
+                self._conversion.lose(provider.at("transform").problem(cause))
+
+    def _read(self, key: str) -> Iterator[Placed]:
+        for item in listed(self._config.get(key)):
+            with self._conversion.part(self._config.at(key)):
+                name = item["path"] if isinstance(item, dict) and "path" in item else item
+                paths = self._files.find(name) if isinstance(name, str) else []
+                for found in (_tests_in(path, self._files) for path in paths) if paths else [item]:
+                    if not all(isinstance(test, Placed) for test in listed(found)):
+                        raise Unsupported(f"An item of `{key}` is not a mapping with `vars` and `assert`.")
+                    yield from listed(found)
+
+    def _read_prompts(self) -> list[str] | None:
+        """None if there are none to read."""
+        if chosen := self._conversion.choices.prompt:
+            return [chosen]
+        if not (written := self._config.get("prompts")):
+            return None
+        found = []
+        is_labelled = isinstance(written, dict) and written.keys().isdisjoint(("raw", "id"))
+        for prompt in list(written) if is_labelled else listed(written):
+            with self._conversion.part(self._config.at("prompts")):
+                found += prompts.read_prompts(prompt, self._files)
+        if not all(re.fullmatch(r"\s*\{\{[^{}]*\}\}\s*", prompt) for prompt in found):
+            self._conversion.note(
+                "Each input holds the whole prompt. If the prompt is what you want to test, give it to the "
+                "agent as `instructions`, and import with `--prompt '{{VARIABLE}}'`."
+            )
+        return list(dict.fromkeys(found))
+
+    def _with_defaults(self, test: Placed) -> Placed:
+        defaults = self._defaults
+        merged = test.over(defaults)
+        for key in ("options", "metadata"):
+            merged[key] = test.mapping(key).over(defaults.mapping(key))
+        inherited = [] if test.mapping("options").get("disableDefaultAsserts") else self._default_assertions
+        merged["assert"] = inherited + assertions_of(test, self._files, self._conversion)
+        merged["vars"] = self._variables(defaults) | self._variables(test)
+        merged["description"] = test.get("description")
+        for part, known in ((merged, _TEST_KEYS), (merged["options"], _OPTIONS)):
+            for key in (key for key in part if key not in known and part[key] is not None):
+                self._conversion.lose(part.at(key).problem(f"A test's `{key}` has no equivalent."))
+        return merged
+
+    def _variables(self, test: Placed) -> dict[str, Any]:
+        variables: dict[str, Any] = {}
+        for item in listed(test.get("vars")):
+            paths = self._files.find(item, test.place.path) if isinstance(item, str) else []
+            for found in map(self._files.data, paths) if paths else [item]:
+                if not isinstance(found, dict):
+                    raise Unsupported("`vars` is neither a mapping nor a file with one.")
+                variables |= found
+        return variables
+
+    def _test(self, test: Placed) -> None:
+        options = test["options"]
+        if self._prompts == []:
+            raise Unsupported("The test is left with no prompt.", "Give one with `--prompt`.")
+        expand = not options.get("disableVarExpansion")
+        templates: list[str | None] = [*self._prompts] if self._prompts else [None]
+        for variables in prompts.combinations(test["vars"], self._files, expand=expand):
+            for number, prompt in enumerate(templates, 1):
+                with self._conversion.case(test.place):
+                    ending = f"-prompt-{number}" if len(templates) > 1 else ""
+                    self._case(test, prompts.resolved(variables), prompt, ending)
+
+    def _case(self, test: Placed, variables: dict[str, Any], prompt: str | None, id_ending: str) -> None:
+        options = test["options"]
+        checks = Grading(self._conversion, self._files, options, variables, self._names).checks(test)
+        # The variable gets another name, as its own may hold a space.
+        lone = {"lone_variable": variables[_lone_variable(test)]} if prompt is None else {}
+        parts = (options.get("prefix"), prompt or "{{ lone_variable }}", options.get("suffix"))
+        request = prompts.filled("".join(str(part or "") for part in parts), variables | lone, self._names)
+        self._conversion.add(
+            test.place,
+            id=_id(test, variables, request) + id_ending,
+            description=test["description"] and str(test["description"]),
+            tags=_tags(test["metadata"]),
+            trials=options.get("repeat") or self._config.mapping("evaluateOptions").get("repeat"),
+            input=request,
+            checks=checks,
+        )
+
+
+def _lone_variable(test: Placed) -> str:
+    """With no prompt, the input is the one variable that is not an expected answer."""
+    names = list(test["vars"])
+    if len(names) > 1:
+        assertions = json.dumps(test["assert"], ensure_ascii=False)
+        used = set(re.findall(r"(?:\{\{\s*|context\.vars\.)(\w+)", assertions))
+        names = [name for name in names if name not in used or not _REFERENCE.search(name)]
+    if len(names) != 1:
+        example = " ".join(f"{{{{{name}}}}}" for name in test["vars"])
+        raise Unsupported(
+            f"There is no prompt to make one input of the test's {len(test['vars'])} variables.",
+            f"Import the config that has it, or give one, as in `--prompt '{example or 'TEXT'}'`.",
+        )
+    return str(names[0])
+
+
+def _id(test: Placed, variables: dict[str, Any], request: Any) -> str:
+    if named := slug(str(test.get("id") or test["description"] or ""), _DESCRIPTION_LENGTH):
+        return named
+    label = " ".join(value[:200] for value in variables.values() if isinstance(value, str))
+    return id_from(request if isinstance(request, str) else json.dumps(request), label)
+
+
+def _tags(metadata: Placed) -> list[str]:
+    return [
+        str(item) if key in ("tags", "tag") else f"{key}:{item}"
+        for key, value in metadata.items()
+        for item in listed(value)
+        if isinstance(item, str | int | float) and item != ""
+    ]

@@ -1,0 +1,55 @@
+"""A skill's evals and trigger sets, read from the disk."""
+
+from pathlib import Path
+
+from agent_eval.authoring.importing.conversion import Conversion
+from agent_eval.authoring.importing.sources import Place, read_bytes, read_document, read_text
+from agent_eval.changes.skills import SKILL_FILE, split_skill
+from agent_eval.errors import Problem
+from agent_eval.rules import skill_evals
+
+
+def convert(path: Path, conversion: Conversion) -> None:
+    document = read_document(path)
+    if not (found := skill_evals.entries(document.data)):
+        raise Problem("This is neither a skill's evals nor a trigger set.", path=str(path), line=1)
+    folders = path.absolute().parents
+    root = next((folder for folder in folders if (folder / SKILL_FILE).is_file()), None)
+    name = conversion.choices.skill or (_name(root) if root else skill_evals.named_skill(document.data))
+    if not name and any(isinstance(entry, dict) and "should_trigger" in entry for entry in found[1]):
+        raise Problem(
+            "Nothing says which skill is to trigger.", fix="Name it with `--skill`.", path=str(path)
+        )
+    roots = [root or folders[0].parent, folders[0]]
+    skill = skill_evals.SkillPlace(name, lambda named: _fixtures(roots, named))
+    ours = skill_evals.skill_cases(document, skill, conversion.lose)
+    conversion.left_out += len(found[1]) - len(ours.data)
+    for index, case in enumerate(ours.data):
+        place = Place(str(path), ours.line((index,)))
+        with conversion.case(place):
+            conversion.add(place, **case)
+    conversion.note("`cases:` can also read this file where it is, with no copy to keep up to date.")
+
+
+def _name(root: Path) -> str:
+    return str(split_skill(read_text(root / SKILL_FILE))[0].get("name", "")).strip() or root.name
+
+
+def _fixtures(roots: list[Path], named: str) -> dict[str, str]:
+    for root in roots:
+        start = root / named
+        paths = [path for path in (start, *sorted(start.rglob("*"))) if path.is_file()]
+        if paths:
+            return {path.relative_to(root).as_posix(): _text(path, root) for path in paths}
+    raise Problem(f"`{named}` is not in the skill's folder.", fix="Write the path from there.")
+
+
+def _text(path: Path, root: Path) -> str:
+    name = path.relative_to(root)
+    if not path.resolve().is_relative_to(root.resolve()):
+        raise Problem(f"`{name}` leads out of the skill's folder.", fix="Put the file itself there.")
+    try:
+        return read_bytes(path).decode()
+    except UnicodeDecodeError:
+        fix = "List the evals under `cases:` instead, which reads them in place."
+        raise Problem(f"`{name}` is not text, so YAML cannot hold it.", fix=fix) from None

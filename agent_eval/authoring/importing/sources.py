@@ -1,0 +1,101 @@
+"""Another tool's files, read into typed values that remember where they stand."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agent_eval import limits
+from agent_eval.errors import Problem
+from agent_eval.rules.document import Document, Location
+from agent_eval.rules.file_text import decoded
+from agent_eval.rules.json_reader import read_json, read_jsonl
+from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.schema import Unquoted
+
+TABLES = (".csv", ".tsv")
+
+_WORDS = {"true": True, "false": False, "null": None, "~": None}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,300}|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]{1,99}(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
+
+
+class Place(NamedTuple):
+    path: str
+    line: int
+
+    def problem(self, cause: str, fix: str | None = None) -> Problem:
+        return Problem(cause, fix=fix, path=self.path, line=self.line)
+
+
+class Placed(dict[str, Any]):
+    def __init__(self, place: Place, values: Any = (), places: dict[str, Place] | None = None) -> None:
+        super().__init__(values)
+        self.place, self.places = place, places or {}
+
+    def at(self, key: str) -> Place:
+        return self.places.get(key, self.place)
+
+    def over(self, defaults: "Placed") -> "Placed":
+        return Placed(self.place, {**defaults, **self}, defaults.places | self.places)
+
+    def mapping(self, key: str) -> "Placed":
+        value = self.get(key) or {}
+        if not isinstance(value, dict):
+            raise self.at(key).problem(f"`{key}` must be a mapping.", "Write it as `key: value` lines.")
+        return value if isinstance(value, Placed) else Placed(self.at(key), value)
+
+
+def read_bytes(path: Path) -> bytes:
+    if not path.is_file():
+        raise Problem("There is no such file.", fix="Check the path.", path=str(path))
+    with path.open("rb") as file:
+        content = file.read(limits.RULES_FILE_BYTES + 1)
+    if len(content) > limits.RULES_FILE_BYTES:
+        cause = f"The file is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB."
+        raise Problem(cause, fix="Split it.", path=str(path))
+    return content
+
+
+def read_text(path: Path) -> str:
+    return decoded(str(path), read_bytes(path))
+
+
+def read_document(path: Path) -> Document:
+    name, text, suffix = str(path), read_text(path), path.suffix.lower()
+    if suffix in (".yml", ".yaml") or not text.lstrip().startswith(("{", "[")):
+        return (read_jsonl if suffix == ".jsonl" else read_yaml)(name, text)
+    try:
+        return (read_jsonl if suffix in (".jsonl", ".ndjson") else read_json)(name, text)
+    except Problem:
+        # Exports often carry the other one's extension.
+        with suppress(Problem):
+            return (read_json if suffix in (".jsonl", ".ndjson") else read_jsonl)(name, text)
+        raise
+
+
+def typed(document: Document) -> Any:
+    """By YAML 1.2's rules, which are also JSON's: `no` is text, and `1.10` a number."""
+
+    def convert(value: Any, location: Location) -> Any:
+        if isinstance(value, dict):
+            values = {key: convert(item, (*location, key)) for key, item in value.items()}
+            places = {key: Place(document.path, document.line((*location, key))) for key in value}
+            return Placed(Place(document.path, document.line(location)), values, places)
+        if isinstance(value, list):
+            return [convert(item, (*location, index)) for index, item in enumerate(value)]
+        return _scalar(value) if isinstance(value, Unquoted) else value
+
+    return convert(document.data, ())
+
+
+def _scalar(text: str) -> Any:
+    if text.lower() in _WORDS and text in (text.lower(), text.upper(), text.title()):
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text, 0 if text[1:2] in ("x", "o") else 10)
+    return float(text) if _FLOAT.fullmatch(text) else str(text)
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]

@@ -1,0 +1,79 @@
+"""Writes cases as YAML that reads back the same."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from agent_eval import limits
+from agent_eval.errors import Problem
+from agent_eval.rules.case_files import parse_cases
+from agent_eval.rules.cases import Case
+from agent_eval.rules.policies import meaning
+from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.schema import Unquoted, with_json_literals
+
+_OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")
+_SHORT_LIST = 60
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def text(self, text: str) -> yaml.Node:
+        style = "|" if "\n" in text else None
+        is_literal = not isinstance(with_json_literals(Unquoted(text)), str)
+        # A block that keeps its last blank lines would take in the one between two cases.
+        if is_literal or _OTHER_BREAKS.search(text) or text.endswith("\n\n") or text == "\n":
+            style = '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
+
+    def items(self, items: list[Any]) -> yaml.Node:
+        is_short = all(isinstance(item, str) and "\n" not in item for item in items)
+        flow = is_short and sum(map(len, items)) < _SHORT_LIST
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=flow)
+
+
+_Dumper.add_representer(str, _Dumper.text)
+_Dumper.add_multi_representer(str, _Dumper.text)
+_Dumper.add_representer(list, _Dumper.items)
+_Dumper.add_multi_representer(dict, _Dumper.represent_dict)
+
+
+def one_line(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def as_yaml(cases: Sequence[dict[str, Any]], comments: Iterable[str] = ()) -> str:
+    header = "".join(f"# {one_line(comment)}\n" for comment in comments)
+    blocks = (
+        yaml.dump([case], Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=limits.RULES_FILE_BYTES)
+        for case in cases
+    )
+    return "\n".join([header, *blocks]).lstrip("\n")
+
+
+def write_new(path: Path, cases: Sequence[dict[str, Any]], comments: Iterable[str]) -> None:
+    content = as_yaml(cases, comments).encode()
+    if len(content) > limits.RULES_FILE_BYTES:
+        cause = f"The cases come to more than {limits.RULES_FILE_BYTES // limits.MIB} MiB."
+        raise Problem(cause, fix="Split the source.", path=str(path))
+    for case, read in zip(cases, parse_cases(read_yaml(str(path), content)), strict=True):
+        if meaning(Case.model_validate(case)) != meaning(read.case):
+            cause = f"Case `{case['id']}` holds a key or a number that a case file cannot."
+            raise Problem(cause, fix="Take it out of the source, and write it by hand.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(content)
+    except OSError as error:
+        cause = f"The file could not be written: {error.strerror}."
+        raise Problem(
+            cause, fix="Name a new file in a folder that you may write to.", path=str(path)
+        ) from None

@@ -1,0 +1,77 @@
+"""Converts another tool's cases into a new case file.
+
+It reads promptfoo's configs and tests, a skill's evals and trigger sets, the samples of openai/evals
+and Inspect, and LangSmith's exports. Whatever cannot be carried over is listed, and stops the import.
+
+exit codes: 0 written, 2 nothing was written
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from agent_eval.authoring.importing import formats
+from agent_eval.authoring.importing.conversion import Choices
+from agent_eval.authoring.importing.writing import one_line, write_new
+from agent_eval.errors import Problem
+from agent_eval.reports.wording import count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path, help="the other tool's file")
+    parser.add_argument(
+        "--out", metavar="CASES.yml", type=Path, required=True, help="a file that is not there yet"
+    )
+    parser.add_argument("--format", choices=formats.FORMATS, help="default: told from the content")
+    parser.add_argument(
+        "--skip-unsupported", action="store_true", help="leave out what cannot be carried over, and list it"
+    )
+    parser.add_argument(
+        "--prompt", metavar="TEMPLATE", help="promptfoo, langsmith: the input, as in '{{question}}'"
+    )
+    parser.add_argument(
+        "--grader",
+        metavar="NAME",
+        help="openai-evals, inspect, langsmith: how answers are compared, such as includes, exact or judge",
+    )
+    parser.add_argument("--output-key", metavar="KEY", help="langsmith: the one key of `outputs` to check")
+    parser.add_argument(
+        "--skill", metavar="NAME", help="skill-evals: the skill, for a file outside its folder"
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    if os.path.lexists(args.out):
+        raise Problem(
+            "This file exists, and is never overwritten.", fix="Name a new one.", path=str(args.out)
+        )
+    if args.out.suffix.lower() not in (".yml", ".yaml"):
+        raise Problem("The cases are written as YAML.", fix="End the name in `.yml`.", path=str(args.out))
+    name = args.format or formats.detect(args.file)
+    conversion = formats.convert(
+        args.file, name, Choices(args.prompt, args.grader, args.output_key, args.skill)
+    )
+    cases, losses = conversion.cases(), list(conversion.losses)
+    for loss in losses:
+        print(one_line(loss), file=sys.stderr)
+    if not cases:
+        cause = "No case can be carried over." if losses else "The file holds no cases."
+        raise Problem(f"{cause} Nothing was written.", path=str(args.file))
+    if losses and not args.skip_unsupported:
+        raise Problem(
+            f"{count(len(losses), 'part')} cannot be carried over, so nothing was written.",
+            fix="To import the rest, add `--skip-unsupported`.",
+        )
+    comments = [f"Imported from {args.file.name} ({name}).", *(f"Left out: {loss}" for loss in losses)]
+    write_new(args.out, cases, comments)
+    print(one_line(f"Wrote {count(len(cases), 'case')} from {args.file} ({name}) to {args.out}."))
+    if losses:
+        print(
+            f"The top of that file lists what was left out, with {count(conversion.left_out, 'whole case')}."
+        )
+    if any("rubric" in check for case in cases for check in case["checks"]):
+        conversion.note("The `rubric` checks need a `judge` in the config.")
+    for note in conversion.notes:
+        print(one_line(note))
+    return 0

@@ -1,0 +1,19 @@
+"""Turns a case file's bytes into text."""
+
+from agent_eval.errors import Problem
+
+
+def decoded(path: str, content: bytes) -> str:
+    """With `\\n` for every line end, so that saving a file on Windows changes no case."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _not_text(path, content, error.start) from None
+    if "\0" in text:
+        raise _not_text(path, content, content.index(0))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _not_text(path: str, content: bytes, position: int) -> Problem:
+    fix = 'Save it as UTF-8. In a spreadsheet, that is "CSV UTF-8".'
+    return Problem("Not UTF-8 text.", fix=fix, path=path, line=content.count(b"\n", 0, position) + 1)

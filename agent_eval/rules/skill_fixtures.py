@@ -1,0 +1,79 @@
+"""The skill that an evals file belongs to, and the files that its evals name."""
+
+import hashlib
+import posixpath
+from typing import Self
+
+from agent_eval import limits
+from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at
+from agent_eval.changes.tree import Tree
+from agent_eval.errors import Problem
+
+
+class BinaryFile(str):
+    """A fixture that is not text. It is compared and shown by its hash, and written as its bytes."""
+
+    content: bytes
+
+    @classmethod
+    def of(cls, content: bytes) -> Self:
+        file = cls(f"(a binary file with the SHA-256 {hashlib.sha256(content).hexdigest()})")
+        file.content = content
+        return file
+
+    def encode(self, encoding: str = "utf-8", errors: str = "strict") -> bytes:
+        return self.content
+
+
+def fixture_content(content: bytes) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        return BinaryFile.of(content)
+
+
+def owning_skill(tree: Tree, path: str, named: str | None) -> Skill | None:
+    """The skill around the file, else the one that it names or lies under the name of, else the only one."""
+    if around := skill_at(tree, path):
+        return around
+    skills = find_skills(tree, [""])
+    names = [named] if named else [part.removesuffix("-workspace") for part in path.split("/")[-2::-1]]
+    for name in names:
+        for skill in skills:
+            if name in (skill.name, posixpath.basename(skill.folder)):
+                return skill
+    return skills[0] if len(skills) == 1 and not named else None
+
+
+class Fixtures:
+    def __init__(self, tree: Tree, evals_path: str, skill: Skill | None) -> None:
+        self.private: set[str] = set()
+        """Those that lie with the evals. Any other may be behaviour, which being named must not hide."""
+        self._tree, self._folder, self._size = tree, posixpath.dirname(evals_path), 0
+        self._roots = [*([skill.folder] if skill else []), posixpath.dirname(self._folder), self._folder]
+
+    def at(self, path: str) -> dict[str, str]:
+        for root in self._roots:
+            start = posixpath.join(root, path)
+            names = [start] if self._tree.file(start) else filter(self._tree.file, self._tree.walk(start))
+            if found := {path + name[len(start) :]: self._read(name) for name in names}:
+                return found
+        cause = f"`{posixpath.join(self._roots[0], path)}` is not in the repository."
+        raise Problem(
+            cause, fix="Write the path from the skill's folder, and check that git does not ignore it."
+        )
+
+    def _read(self, name: str) -> str:
+        real, content = self._tree.file(name) or name, self._tree.read(name) or b""
+        self._size += len(content)
+        if self._size > limits.EXPANDED_CHARACTERS:
+            cause = f"The evals' files add up to more than {limits.EXPANDED_CHARACTERS // limits.MIB} MiB."
+            raise Problem(cause, fix="Use smaller ones.")
+        if real.startswith(f"{self._folder}/") and self._is_for_evals(real):
+            self.private.add(real)
+        return fixture_content(content)
+
+    def _is_for_evals(self, path: str) -> bool:
+        skill = skill_at(self._tree, path)
+        below_skill = self._folder[len(skill.folder) :] if skill else self._folder
+        return "evals" in below_skill.split("/") and posixpath.basename(path) != SKILL_FILE

@@ -1,0 +1,213 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from agent_eval.graders.check import Evidence
+from agent_eval.graders.judge import Ruling
+from agent_eval.session import Session
+from agent_eval.trace import Trace, Usage
+from tests.importing.assertion_table import JUDGED_ROWS, ROWS, VARIABLES, reported
+from tests.importing.conftest import jsonl
+
+PROJECT = {
+    "promptfooconfig.yaml": """\
+prompts:
+  - file://prompt.txt
+  - file://chat.json
+providers: [echo]
+defaultTest:
+  vars: {tone: calm}
+  options: {suffix: ''}
+  assert:
+    - $ref: '#/assertionTemplates/polite'
+assertionTemplates:
+  polite: {type: not-icontains, value: stupid}
+tests:
+  - description: Expands a list
+    vars: {city: [Kyoto, Nara], note: no}
+    assert: [{type: contains, value: Kyoto, weight: 2}]
+  - vars: {city: 'file://city.txt', tone: 'very {{mood}}', mood: glad, note: 1.10}
+    assert: [{type: contains, value: 'file://city.txt'}]
+  - file://more/*.yaml
+""",
+    "prompt.txt": "Be {{ tone | upper }} about {{city}}.{% if note %} Note: {{note}}{% endif %}\n"
+    "{% for stop in stops %}{{loop.index}}={{stop.name}} {% endfor %}{{ stops | dump if stops }}\n",
+    "chat.json": '[{"role": "system", "content": "Be {{tone}}."}, {"role": "user", "content": "{{city}}"}]',
+    "city.txt": ' "Ōsaka"\n',
+    "more/a.yaml": """\
+- description: Skips the defaults
+  vars: {city: 'stupid {{unknown}}', stops: [{name: A}, {name: B}]}
+  options: {disableDefaultAsserts: true}
+  assert: [{type: contains, value: stupid}, {type: contains, value: absent, weight: 0}]
+""",
+}
+SHEET = {
+    "promptfooconfig.yaml": "prompts: ['{{text}}']\nproviders: [echo]\ntests: file://tests.csv\n",
+    "tests.csv": '''\
+text,__expected1,__expected2,__prefix,__metadata:tags[]
+no,no,,,"a,b\\,c"
+1.10,contains: 1.10,not-icontains:X,Say ,
+red,"contains-any: blue, ""red, green""",,,
+Note: this,Note: this,,,
+"{""a"": 1}",is-json,fn:JSON.parse(output).a === 1,,
+evaluate,eval,,,
+one two,word-count:2,starts-with:one,,
+''',
+}
+
+
+def scripted_ruling(criterion, record, timeout_s):
+    assert "Kyoto" in criterion
+    return Ruling((record["answer"] == "RIGHT") != ("does not meet" in criterion), "")
+
+
+def verdict(case, answer):
+    given = reported(answer)
+    usage = Usage(cost_usd=given.get("cost"))
+    trace = Trace(given["answer"], given.get("ms", 1), usage, skills=given.get("skills"))
+    judge = SimpleNamespace(rule=scripted_ruling)
+    evidence = Evidence(case.input, trace, None, Session(Path()), 5, judge=judge)
+    return all(check.grade(evidence).passed for check in case.checks)
+
+
+def one_test(*assertions, prompt="Hello", **keys):
+    return {"config.json": {"prompts": [prompt], "tests": [{"assert": list(assertions), **keys}]}}
+
+
+FINE = {"type": "contains", "value": "a"}
+
+
+@pytest.mark.parametrize(("assertion", "passing", "failing"), ROWS + JUDGED_ROWS)
+def test_an_assertion_keeps_its_meaning(imported, assertion, passing, failing):
+    [case] = imported(one_test(assertion, vars=VARIABLES)).cases
+    assert [answer for answer in passing + failing if verdict(case, answer)] == passing
+
+
+def test_a_whole_config_is_followed(imported):
+    cases = imported(PROJECT).data
+    assert [case["input"] for case in cases[::2]] == [
+        "Be CALM about Kyoto. Note: no\n",
+        "Be CALM about Nara. Note: no\n",
+        'Be VERY GLAD about "Ōsaka". Note: 1.1\n',
+        'Be CALM about stupid {{unknown}}.\n1=A 2=B [{"name":"A"},{"name":"B"}]',
+    ]
+    assert cases[5]["input"] == [
+        {"role": "system", "content": "Be very glad."},
+        {"role": "user", "content": '"Ōsaka"'},
+    ]
+    polite = {"not_contains": "stupid", "ignore_case": True}
+    assert cases[0]["checks"] == [polite, {"contains": "Kyoto", "weight": 2}]
+    assert cases[-1]["checks"] == [{"contains": "stupid"}]
+    assert len({case["id"] for case in cases}) == 8
+
+
+def test_a_file_of_tests_gets_the_prompt_and_defaults_of_its_config(imported):
+    run = imported({"more/a.yaml": "", **PROJECT} | {"more/a.yaml": "- vars: {city: Nara}"})
+    assert [case["checks"] for case in run.data] == [[{"not_contains": "stupid", "ignore_case": True}]] * 2
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        str,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: "Our tests\n\n" + text.replace("__expected", "__Expected") + ",,,,\n",
+    ],
+)
+def test_a_csv_cell_is_an_assertion(imported, save):
+    cases = imported({"tests.csv": save(SHEET["tests.csv"])}).data
+    assert [case["checks"][0] for case in cases[:4]] == [
+        {"exact_match": "no"},
+        {"contains": "1.10"},
+        {"regex": "blue|red, green"},
+        {"exact_match": "Note: this"},
+    ]
+    assert (cases[0]["tags"], cases[1]["input"]) == (["a", "b,c"], "Say 1.10")
+
+
+def test_a_field_of_the_output_is_a_field_of_the_answers_json(imported):
+    test = {"vars": {"text": "締切"}, "assert": [{"type": "javascript", "value": "output.risk === 'medium'"}]}
+    run = imported({"tests.jsonl": jsonl(test)})
+    assert run.passes('{"risk": "medium", "why": "x"}') and not run.passes('{"risk": "low"}')
+
+
+def test_several_variables_need_a_prompt_unless_one_is_the_expected_answer(imported):
+    files = {"t.csv": "the question,expected,__expected\nWhy?,So,{{expected}}\n"}
+    assert imported(files).data[0]["input"] == "Why?"
+    files = {"t.csv": "q;context;__expected\nWhy?;So;contains:{{context}}\n"}
+    assert imported(files).is_refused("t.csv:2:", "--prompt '{{q}} {{context}}'")
+    assert imported(files, "--prompt", "{{context}}. {{q}}").data[0]["input"] == "So. Why?"
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (one_test(FINE, {"type": "similar", "value": "a"}), "`similar` has no equivalent"),
+        (one_test({"type": "not-is-json"}), "`not-is-json`"),
+        (one_test({"type": "is-json", "value": {"format": "email"}}), "`format` would have no effect"),
+        (one_test({"type": "javascript", "value": "output.a === 1 || true"}), "more than plain comparisons"),
+        (one_test({"type": "javascript", "value": "output.a.length === 1"}), "more than plain comparisons"),
+        (one_test({"type": "javascript", "value": "output.a == 1"}), "more than plain comparisons"),
+        (one_test({"type": "javascript", "value": "file://check.js"}), "is code"),
+        (one_test({"type": "regex", "value": "(?i)a"}), "not a regex in JavaScript"),
+        (one_test({"type": "regex", "value": "(a"}), "gives no valid check"),
+        (one_test({"type": "llm-rubric", "value": "a", "threshold": 0.9}), "`threshold`"),
+        (one_test({"type": "llm-rubric", "value": "a"}, options={"rubricPrompt": "b"}), "`rubricPrompt`"),
+        (one_test(FINE | {"transform": "output.slice(3)"}), "after the transform"),
+        (one_test(FINE, options={"transform": "JSON.parse(output)"}), "after a `transform`"),
+        (one_test(FINE | {"value": "{{nobody}}"}), "`nobody`, which nothing sets"),
+        (one_test(FINE, FINE, threshold=0.5), "pass mark"),
+        (one_test(FINE, providerOutput="a"), "`providerOutput`"),
+        (one_test(FINE, asert=[FINE]), "`asert`"),
+        (one_test(), "no check"),
+        (one_test(FINE, prompt="{{env.HOME}}"), "`env`"),
+        (one_test(FINE, prompt="{{ 2 * 3 }}"), "more than variables"),
+        (one_test(FINE, prompt="{{ a | shout }}", vars={"a": "b"}), "shout"),
+        (one_test(FINE, prompt="file://gone.txt"), "finds no file"),
+        (one_test({"$ref": "#/tests/0"}), "in a circle"),
+        (one_test({"$ref": "#/nothing"}), "leads to nothing"),
+        ({"c.yaml": "scenarios: [a]\nprompts: [a]\n"}, "c.yaml:1: `scenarios`"),
+        ({"c.yaml": "prompts: [a]\ntests: file://make.py:tests\n"}, "c.yaml:2: `make.py:tests` is code"),
+        ({"t.csv": "q,__expected\na,b\nc,similar(0.8):d\n"}, "t.csv:3: The assertion `similar`"),
+    ],
+)
+def test_what_cannot_be_carried_over_stops_the_import(imported, files, message):
+    assert imported(files).is_refused(message)
+
+
+def test_a_waiver_leaves_out_only_those_parts_and_lists_them_in_the_file(imported):
+    tests = """\
+- vars: {q: a}
+  assert:
+    - {type: contains, value: a}
+    - {type: bleu, value: a}
+- vars: {q: b}
+  assert: [{type: python, value: 'True'}]
+"""
+    assert imported({"t.yaml": tests}).is_refused("t.yaml:4:", "t.yaml:6:", "--skip-unsupported")
+    run = imported({"t.yaml": tests}, "--skip-unsupported")
+    assert [case["checks"] for case in run.data] == [[{"contains": "a"}]]
+    assert "# Left out: t.yaml:4: The assertion `bleu`" in run.text and "1 whole case" in run.log
+
+
+def test_a_pass_mark_that_needs_every_assertion_is_no_loss(imported):
+    assert len(imported(one_test(FINE, FINE | {"value": "b"}, threshold=0.6)).cases[0].checks) == 2
+
+
+def test_ids_do_not_depend_on_the_order_of_the_tests(imported):
+    tests = [{"description": d, "vars": {"q": q}, "assert": [FINE]} for d, q in ("ax", "ay", "bx", " z")]
+    forward, backward = ([case.id for case in imported({"t.json": t}).cases] for t in (tests, tests[::-1]))
+    assert forward == backward[::-1] and len(set(forward)) == 4
+    assert len({case.id for case in imported({"t.json": tests * 2}).cases}) == 8
+
+
+def test_what_multiplies_past_a_limit_is_refused(imported, monkeypatch):
+    monkeypatch.setattr("agent_eval.limits.CASES", 50)
+    monkeypatch.setattr("agent_eval.limits.YAML_VALUES", 5_000)
+    lists = {f"v{n}": list("abcdefghij") for n in range(9)}
+    assert imported(one_test(FINE, vars=lists)).is_refused("More than 50 cases")
+    doubling = {f"r{n}": [{"$ref": f"#/r{n + 1}"}] * 2 for n in range(25)} | {"r25": 1, "tests": []}
+    assert imported({"c.json": doubling}).is_refused("more than 5,000 values")
+    loops = "{% for a in n %}" * 9 + "{% endfor %}" * 9
+    assert imported(one_test(FINE, prompt=loops, vars={"n": list(range(10))})).is_refused("loops more")
