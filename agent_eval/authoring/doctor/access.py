@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from agent_eval.agents.program import ProgramSettings
 from agent_eval.authoring.doctor.diagnosis import Flaw
 from agent_eval.authoring.doctor.gates import Gate, block, mapping, whole, words
 from agent_eval.models.settings import ModelSettings
@@ -56,20 +57,20 @@ def key_flaws(gate: Gate, rules: Rules, shard_jobs: set[str]) -> Iterator[Flaw]:
     if merges or not (gate.is_action or gate.script):
         return
     for suite in rules.suites.values():
-        for user, choices in _keys(suite.config):
+        for user, choices in needed_keys(suite.config):
             if choices and not any(_may_be_set(gate, name) for name in choices):
                 cause = f"The {user} needs `{choices[0]}`, which this step is not given."
                 fix = f"Add `{choices[0]}: ${{{{ secrets.{choices[0]} }}}}` to the step's `env`."
                 yield gate.step.flaw("key", cause, fix)
 
 
-def _keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:
+def needed_keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:
     """Who needs a key, and the variables of which one must hold it."""
     for user, settings in (("agent", config.agent), ("judge", config.judge)):
-        if isinstance(settings, ModelSettings):
+        if isinstance(settings, ModelSettings | ProgramSettings):
             if settings.api_key_env or not settings.base_url:
                 yield user, [settings.key_name]
-        elif settings and not getattr(settings, "base_url", None):
+        elif settings:
             yield user, [name for name in settings.secret_names() if _KEY_NAME.search(name)]
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from agent_eval.authoring.doctor.checkout import working_tree
 from agent_eval.authoring.doctor.coverage import Coverage
 from agent_eval.authoring.doctor.diagnosis import Diagnosis, Flaw
 from agent_eval.authoring.doctor.gates import Gate, Workflows
@@ -14,9 +15,8 @@ from agent_eval.authoring.doctor.protection import (
     check_required,
     connection,
 )
-from agent_eval.authoring.doctor.workflows import no_gate, workflow_flaws
+from agent_eval.authoring.doctor.workflows import no_gate, placeholder_notes, workflow_flaws
 from agent_eval.changes.git import Git, GitFailed
-from agent_eval.changes.local import open_sides
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
@@ -33,7 +33,7 @@ def diagnose(
     """Without `config`, it goes through each config that a workflow names."""
     diagnosis = Diagnosis()
     with open_session(secrets or Secrets()) as session:
-        tree = open_sides(session, folder, base="HEAD", head=None).head
+        tree = working_tree(session, folder)
         workflows = Workflows(tree)
         gates = [gate for gate in workflows.gates if _may_use(gate, config)]
         paths = [config] if config else _configs(gates)
@@ -41,6 +41,7 @@ def diagnose(
         protection = _protection(tree.git, session.secrets, diagnosis) if ask_github else None
         branches = [protection.branch] if protection else _default_branches(tree.git)
         diagnosis.findings += [*workflows.unreadable, *workflow_flaws(gates, workflows.jobs, rules, branches)]
+        diagnosis.notes += placeholder_notes(gates)
         deciding = [gate for gate in gates if gate.decides]
         if protection:
             check_required(deciding, protection, diagnosis)

@@ -14,11 +14,17 @@ from agent_eval.rules.workflows import FOLDER, GateJob
 def no_gate(gates: Sequence[Gate]) -> Flaw:
     cause = "No workflow runs the gate on whole pull requests, so nothing stops a change."
     if not gates:
-        return Flaw(
-            "no-gate", cause, "Add one, such as the action's `examples/workflows/agent-eval.yml`.", FOLDER
-        )
+        return Flaw("no-gate", cause, "Add one with `agent-eval init`.", FOLDER)
     fix = "Run it on `pull_request`, in a step without `base`, `head` or `shard`."
     return whole(gates[0].jobs[0].workflow).flaw("no-gate", cause, fix, "on")
+
+
+def placeholder_notes(gates: Sequence[Gate]) -> list[str]:
+    steps = (gate.step for gate in gates if str(gate.step.keys.get("uses")).startswith("OWNER/"))
+    paths = dict.fromkeys(step.workflow.path for step in steps)
+    return [
+        f"`{path}` cannot run until the placeholder `OWNER` is the action's real owner." for path in paths
+    ]
 
 
 def workflow_flaws(

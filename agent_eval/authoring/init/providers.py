@@ -1,0 +1,68 @@
+"""The `agent` and `judge` sections. Both use one provider, so that one secret is enough."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from agent_eval.authoring.init.survey import Survey
+
+
+class Provider(NamedTuple):
+    api: str
+    model: str
+    chat_keys: dict[str, str]
+    """What else it takes to reach its API without its program."""
+
+
+_PROVIDERS = {
+    "claude-code": Provider("anthropic", "claude-haiku-5-5", {}),
+    "codex": Provider("openai", "gpt-6.3-astra", {}),
+    "gemini": Provider(
+        "openai",
+        "gemini-2.5-flash",
+        {
+            "base_url": "https://generativelanguage.googleapis.com/v1beta/openai",
+            "api_key_env": "GEMINI_API_KEY",
+        },
+    ),
+}
+
+
+@dataclass(frozen=True)
+class AgentChoice:
+    type: str
+    model: str | None = None
+    base_url: str | None = None
+
+    @property
+    def model_name(self) -> str:
+        return self.model or self._provider.model
+
+    def agent(self, survey: Survey) -> dict[str, Any]:
+        if self.type != "chat":
+            return {"type": self.type, "model": self.model_name, **self._own_server}
+        files = {"instructions": survey.instructions, "skills": survey.skill_folders}
+        return {"type": self.type, **self._api(self.model_name), **{k: v for k, v in files.items() if v}}
+
+    def judge(self) -> dict[str, Any]:
+        # A program takes aliases such as `opus`, which the API does not know.
+        judge = self._api(self.model_name if self.type == "chat" or self.base_url else self._provider.model)
+        if self.type == "gemini" and self.base_url:
+            judge["base_url"] = f"{self.base_url.rstrip('/')}/v1beta/openai"
+        return judge
+
+    def _api(self, model: str) -> dict[str, Any]:
+        return {"api": self._provider.api, "model": model, **(self._own_server or self._provider.chat_keys)}
+
+    @property
+    def _own_server(self) -> dict[str, str]:
+        """With a variable of its own, so that the provider's key never goes there."""
+        return {"base_url": self.base_url, "api_key_env": "MODEL_API_KEY"} if self.base_url else {}
+
+    @property
+    def _provider(self) -> Provider:
+        if self.type != "chat":
+            return _PROVIDERS[self.type]
+        model = (self.model or "claude").lower()
+        if model.startswith("claude"):
+            return _PROVIDERS["claude-code"]
+        return _PROVIDERS["gemini" if model.startswith("gemini") else "codex"]

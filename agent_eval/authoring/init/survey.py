@@ -1,0 +1,122 @@
+"""What a repository holds for agents, and which agent type loads most of it."""
+
+import posixpath
+import re
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from agent_eval.agents.program import ProgramSettings
+from agent_eval.agents.registry import AGENTS
+from agent_eval.changes.agent_files import AgentFiles
+from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills
+from agent_eval.changes.tree import Tree
+
+OWN_INSTRUCTIONS = {
+    "claude-code": "CLAUDE.md",
+    "codex": "AGENTS.md",
+    "gemini": "GEMINI.md",
+    "chat": "AGENTS.md",
+}
+"""By agent type. Of two types that load as much, the earlier is chosen."""
+
+_INSTRUCTIONS = (
+    *("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md"),
+    *(".cursorrules", ".windsurfrules", ".clinerules"),
+)
+_RULE_FOLDERS = (".cursor/rules", ".github/instructions", ".windsurf/rules", ".clinerules", ".kiro/steering")
+_SAMPLES = re.compile(
+    r"(^|/)_*(tests?|testdata|fixtures?|examples?|templates?|vendor|node_modules)_*/", re.IGNORECASE
+)
+
+
+def program(kind: str) -> type[ProgramSettings]:
+    settings = AGENTS[kind]
+    assert issubclass(settings, ProgramSettings)
+    return settings
+
+
+class Survey:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        catalogue = AgentFiles(tree)
+        # Gemini CLI reads `.env`, but nearly every other program does too.
+        self._known = [
+            name for name in tree.names if name != ".env" and catalogue.reader(name) and tree.file(name)
+        ]
+
+    def best_type(self) -> str:
+        kind = max((kind for kind in OWN_INSTRUCTIONS if kind != "chat"), key=self._fit)
+        loaded = self._real_paths(kind)
+        missed = [skill for skill in self.skills("chat") if skill.path not in loaded]
+        return kind if self.read_by(kind) and len(missed) <= len(loaded) else "chat"
+
+    def has_files_for(self, kind: str) -> bool:
+        return bool(self.instructions or self.skills(kind) if kind == "chat" else self.read_by(kind))
+
+    def read_by(self, kind: str) -> list[str]:
+        """The names that a maker's program looks for by itself."""
+        return [name for name in self._known if program(kind).reads(name, self.tree)]
+
+    def skills(self, kind: str) -> list[Skill]:
+        """Those that this type offers to the model, each by the name under which it is found."""
+        if kind == "chat":
+            return self._own_skills
+        folders = program(kind).program.skill_folders
+        names = (name for name in self._known if posixpath.dirname(posixpath.dirname(name)) in folders)
+        return find_skills(self.tree, (name for name in names if posixpath.basename(name) == SKILL_FILE))
+
+    def unloaded_skills(self, kind: str) -> list[Skill]:
+        """Those that a maker's program is not offered, and that no instruction points it to."""
+        if kind == "chat":
+            return []
+        agent, offered = program(kind).model_construct(), self._real_paths(kind)
+        others = (skill for skill in self._own_skills if skill.path not in offered)
+        return [skill for skill in others if agent.never_loads(skill.path, self.tree)]
+
+    def _real_paths(self, kind: str) -> set[str | None]:
+        return {self.tree.file(skill.path) for skill in self.skills(kind)}
+
+    @cached_property
+    def skill_folders(self) -> list[str]:
+        """For the `chat` agent."""
+        homes = {_home(skill) for skill in self._own_skills}
+        return sorted(home for home in homes if homes.isdisjoint(map(str, PurePosixPath(home).parents)))
+
+    @cached_property
+    def instructions(self) -> list[str]:
+        """For the `chat` agent. Only one agent's: a copy of a rule would hide that the rule was removed."""
+        if usual := next(filter(None, map(self.tree.file, _INSTRUCTIONS)), None):
+            return [usual]
+        if rules := next(filter(None, map(self._texts_in, _RULE_FOLDERS)), None):
+            return rules
+        return sorted(self._texts_in("prompts"), key=lambda path: "system" not in path.lower())[:1]
+
+    @cached_property
+    def _own_skills(self) -> list[Skill]:
+        """By their real paths, and without the samples among them unless there are no others."""
+        files = (path for path in self.tree.entries if posixpath.basename(path) == SKILL_FILE)
+        real_first = sorted(files, key=lambda path: path in self.tree.links)
+        skills = [skill for skill in find_skills(self.tree, real_first) if _home(skill).isprintable()]
+        own = [skill for skill in skills if not _SAMPLES.search(f"{_home(skill)}/")]
+        return own or ([] if self.instructions else skills)
+
+    def _fit(self, kind: str) -> tuple[int, bool, int]:
+        read, folders = self.read_by(kind), tuple(program(kind).program.skill_folders)
+        at_root = [
+            name for name in read if ("/" not in name or name[0] == ".") and not name.startswith(folders)
+        ]
+        return len(self.skills(kind)) + len(at_root), OWN_INSTRUCTIONS[kind] in read, len(read)
+
+    def _texts_in(self, folder: str) -> list[str]:
+        texts = (name for name in self.tree.walk(folder) if name.endswith((".md", ".mdc", ".txt")))
+        return [
+            name
+            for name in texts
+            if self.tree.file(name) and name.isprintable() and PurePosixPath(name).stem.upper() != "README"
+        ]
+
+
+def _home(skill: Skill) -> str:
+    """The folder of skills that holds it, or else its own."""
+    own = PurePosixPath(skill.folder)
+    return str(next((folder for folder in own.parents if folder.name.lower().endswith("skills")), own))

@@ -1,0 +1,112 @@
+"""Works out `paths`, and what has to stand under `untested`."""
+
+import posixpath
+from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
+
+from agent_eval.agents.agent import AgentSettings
+from agent_eval.agents.program_files import SideFiles, listed
+from agent_eval.authoring.init.patterns import for_file, for_folder, shortened
+from agent_eval.authoring.init.survey import Survey, program
+from agent_eval.changes.agent_files import AgentFiles
+from agent_eval.changes.patterns import Patterns
+from agent_eval.changes.skills import SKILL_FILE, Skill, split_skill
+from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
+from agent_eval.options import DEFAULT_CONFIG
+from agent_eval.planning.behaviour import Change, Changes
+from agent_eval.rules.in_force import settle_rules
+
+_OWN_FOLDERS = (".claude/", ".codex/", ".gemini/", ".agents/skills/")
+# Besides the files at the root. Commands, subagents and the like wait until a case needs them.
+_LOADED_AT_START = {
+    "claude-code": [".claude/CLAUDE.md", ".claude/settings.json", ".claude/settings.local.json"],
+    "codex": [".codex/config.toml", ".codex/hooks.json", ".codex/rules/*.rules"],
+    "gemini": [".gemini/settings.json", ".gemini/.env"],
+}
+
+
+def watched_paths(survey: Survey, kind: str) -> list[str]:
+    """What the agent looks for, and where its symlinks lead."""
+    tree = survey.tree
+    if kind == "chat":
+        folders = ("**" if folder == "." else for_folder(folder) for folder in survey.skill_folders)
+        return shortened([*map(for_file, survey.instructions), *folders])
+    read = survey.read_by(kind)
+    patterns = list(dict.fromkeys(map(_pattern_for, read)))
+    for name in read:
+        real = tree.file(name) or name
+        # Other targets are watched too, as whatever a symlink brings along.
+        if ("/" not in name or name.startswith(_OWN_FOLDERS)) and not Patterns(patterns).matching(real):
+            patterns.append(_link_target(tree, name, real))
+    return patterns
+
+
+def _pattern_for(name: str) -> str:
+    if folder := next(filter(name.startswith, _OWN_FOLDERS), None):
+        return f"{folder}**"
+    return "**/.claude/**" if "/.claude/" in name else for_file(posixpath.basename(name)).removeprefix("/")
+
+
+def _link_target(tree: Tree, name: str, real: str) -> str:
+    for folder in map(str, reversed(PurePosixPath(name).parents)):
+        if (resolved := tree.resolve(folder)) and resolved.links and resolved.path:
+            return for_folder(resolved.path)
+    return for_file(real)
+
+
+def untested_paths(tree: Tree, kind: str, tested: Collection[Skill], starter: Skill | None) -> list[str]:
+    """`tree` holds the draft. The starter case reaches its skill's SKILL.md, and no more of it."""
+    sides = Sides(tree, tree)
+    suites = settle_rules(sides, DEFAULT_CONFIG).suites
+    agent = suites[0].config.agent
+    changes = Changes(sides, tree.entries).sorted_by(suites)
+    reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent)}
+    reached |= {tree.file(skill.path) for skill in (*tested, starter) if skill}
+    reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}
+    wanting = [change for change in changes if change.path not in reached and _wants_a_case(tree, change)]
+    listed_files = {change.path for change in wanting}
+    listed_files |= {path for path in tree.links if _is_in_skill(tree, path)}
+    others = [path for path in tree.entries if path not in listed_files]
+    # A folder is listed only if it holds nothing else, and a skill that is added later needs a case.
+    mixed = {folder for path in others for folder in _folders(path)}
+    skill_files = (path for path in tree.entries if posixpath.basename(path) == SKILL_FILE)
+    mixed |= {folder for path in skill_files for folder in _folders(path)[:-1]}
+    catalogue, one_by_one, foreign = AgentFiles(tree), set(), set()
+    for change in wanting:
+        in_skill = _is_in_skill(tree, change.path)
+        whole_folders = (f for f in _folders(change.path) if f not in mixed and catalogue.reader(f"{f}/_"))
+        folder = next(whole_folders, None) if in_skill or not change.claims else None
+        entry = for_folder(folder) if folder else for_file(change.path)
+        (foreign if folder and not in_skill else one_by_one).add(entry)
+    return sorted([*one_by_one, *shortened(sorted(foreign), others)])
+
+
+def _wants_a_case(tree: Tree, change: Change) -> bool:
+    mode = tree.entries[change.path].mode
+    if mode == SUBMODULE or (mode == SYMLINK and change.claims):
+        return False  # What it leads to is listed, by its real path.
+    return any(claim.needs_coverage for claim in change.claims) if change.claims else bool(change.known)
+
+
+def _is_in_skill(tree: Tree, path: str) -> bool:
+    return any(posixpath.join(folder, SKILL_FILE) in tree.entries for folder in ("", *_folders(path)))
+
+
+def _folders(path: str) -> list[str]:
+    """Those that hold it, from the outermost."""
+    parts = path.split("/")
+    return ["/".join(parts[:end]) for end in range(1, len(parts))]
+
+
+def _loaded_at_start(tree: Tree, kind: str, agent: AgentSettings) -> Iterator[str]:
+    if kind == "chat":
+        yield from filter(tree.file, agent.prompt_paths())
+        return
+    usual = Patterns(_LOADED_AT_START[kind])
+    names = [n for n in tree.names if ("/" not in n or usual.matching(n)) and program(kind).reads(n, tree)]
+    if kind == "claude-code":
+        rules = listed(tree, ".claude/rules", ".md")
+        names += (name for name in rules if "paths" not in split_skill(tree.text(name) or "")[0])
+    yield from names
+    # Codex follows no `@imports`.
+    yield from SideFiles(tree).followed(n for n in names if kind != "codex" or not n.endswith(".md"))

@@ -1,0 +1,80 @@
+"""Writes a config, a workflow and a starter case that fit this repository, and lists the steps that remain.
+
+It calls no model and overwrites nothing. In a terminal it asks a few questions; without one it takes
+the defaults.
+
+exit codes: 0 set up, now or before; 2 nothing was written
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from agent_eval.authoring.doctor.checkout import working_tree
+from agent_eval.authoring.init import output
+from agent_eval.authoring.init.address import installed_from, parse_address
+from agent_eval.authoring.init.draft import Draft, add_set_up, add_workflow, existing_config
+from agent_eval.authoring.init.places import write_all
+from agent_eval.authoring.init.questions import Interview
+from agent_eval.authoring.init.survey import OWN_INSTRUCTIONS, Survey
+from agent_eval.cli import comparing
+from agent_eval.errors import Problem
+from agent_eval.options import DEFAULT_CONFIG
+from agent_eval.reports.console import print_lines, sentence
+from agent_eval.session import open_session
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-y", "--yes", action="store_true", help="ask nothing, and take the defaults")
+    parser.add_argument(
+        "--agent", choices=list(OWN_INSTRUCTIONS), help="default: the type that loads this repository's files"
+    )
+    parser.add_argument("--model", metavar="NAME", help="for `chat`, the name also chooses the API")
+    parser.add_argument("--base-url", metavar="URL", help="a model server other than the provider's")
+    parser.add_argument(
+        "--action",
+        metavar="OWNER/REPO[@REF]",
+        help="the action's address; default: where this copy was installed from, or else a placeholder",
+    )
+    parser.add_argument(
+        "--skill-evals",
+        action=argparse.BooleanOptionalAction,
+        help="use the skills' own evals/evals.json as cases; default: yes",
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    address = parse_address(args.action) if args.action else installed_from()
+    with open_session(comparing.local_secrets()) as session:
+        try:
+            draft = Draft(working_tree(session, Path.cwd()), address)
+            config = _fill(draft, args)
+        except (KeyboardInterrupt, EOFError):
+            raise Problem("Stopped. Nothing was written.") from None
+        if not draft.files:
+            said = (
+                f"Already set up, in `{config}`. Nothing was changed. `agent-eval doctor` checks the set-up."
+            )
+            print_lines([sentence(said)])
+            return 0
+        rules = draft.rules()
+        write_all(draft.found.git.folder, draft.files)
+        output.show(draft, rules)
+    return 0
+
+
+def _fill(draft: Draft, args: argparse.Namespace) -> str | None:
+    """Gives the config that was there before."""
+    config = existing_config(draft.found)
+    interview = Interview(
+        asks=not args.yes and bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
+    )
+    if config == DEFAULT_CONFIG:
+        add_workflow(draft)
+    elif config is None:
+        survey = Survey(draft.found)
+        choice = interview.agent(survey, args.agent, args.model, args.base_url)
+        use_skill_evals = interview.skill_evals(survey, choice.type, args.skill_evals)
+        draft.address = interview.address(draft.address)
+        add_set_up(draft, survey, choice, use_skill_evals=use_skill_evals)
+    return config
