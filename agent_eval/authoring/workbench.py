@@ -1,16 +1,21 @@
 """One version of a repository, under its own rules, for the commands that study it."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
-from agent_eval.changes.tree import Sides, Tree
+from agent_eval.changes.local import repository_root
+from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
 from agent_eval.options import Options
 from agent_eval.pipeline import planned
+from agent_eval.planning.behaviour import Change, Changes
 from agent_eval.planning.plan import Plan
+from agent_eval.rules.suites import SuiteInForce
 from agent_eval.session import Session, open_session
 from agent_eval.trials.rig import Rig, rigs_for
 
@@ -20,6 +25,7 @@ class Workbench:
     plan: Plan
     """Has the tree on both sides, and every case selected."""
     session: Session
+    _rigs: dict[str | None, Rig] = field(default_factory=dict)
 
     @classmethod
     def on(cls, tree: Tree, config: str, session: Session) -> "Workbench":
@@ -32,7 +38,53 @@ class Workbench:
     @cached_property
     def rigs(self) -> list[Rig]:
         """One for each suite."""
-        return rigs_for(self.plan, self.plan.selections, self.session)
+        return [self.rig(selection.suite) for selection in self.plan.selections]
+
+    def rig(self, suite: SuiteInForce) -> Rig:
+        """Made when first asked for, so that a suite that is not studied needs no key."""
+        if suite.name not in self._rigs:
+            selections = [each for each in self.plan.selections if each.suite is suite]
+            [self._rigs[suite.name]] = rigs_for(self.plan, selections, self.session)
+        return self._rigs[suite.name]
+
+    def files(self, names: Sequence[str] = ()) -> list[Change]:
+        """The files that reach an agent: these, those in these folders, or with no names, all."""
+        if not names:
+            return self._reaching(self.tree.entries)
+        return list({file.path: file for name in names for file in self._named(name)}.values())
+
+    def readers(self, file: Change, tree: Tree | None = None) -> list[SuiteInForce]:
+        """The suites whose agent may load it."""
+        return [
+            claim.suite
+            for claim in file.claims
+            if claim.needs_coverage
+            and not all(claim.suite.config.agent.never_loads(name, tree or self.tree) for name in file.names)
+        ]
+
+    def _named(self, name: str) -> list[Change]:
+        path = from_root(name)
+        real = self.tree.file(path)
+        paths = [real] if real else list(filter(None, map(self.tree.file, self.tree.walk(path))))
+        if not paths:
+            fix = "Check the spelling, and that git does not ignore it."
+            raise Problem("The repository has no such file.", fix=fix, path=name)
+        if found := self._reaching(paths):
+            return found
+        fix = "Name a prompt or a skill that is under `paths`, and that the agent is given."
+        raise Problem("This reaches no suite's agent, so no case could test it.", fix=fix, path=name)
+
+    def _reaching(self, paths: Iterable[str]) -> list[Change]:
+        # What a link leads to is sorted under its own path.
+        real = [path for path in paths if self.tree.entries[path].mode not in (SYMLINK, SUBMODULE)]
+        return list(filter(self.readers, Changes(self.plan.sides, real).sorted_by(self.plan.suites)))
+
+
+def from_root(name: str) -> str:
+    """The real place of what the user names, which is tried from the current folder first."""
+    if Path(name).exists():
+        return os.path.relpath(Path(name).resolve(), repository_root(Path.cwd()))
+    return os.path.normpath(name)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Whether each changed behaviour file reached the agent in some trial."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
@@ -106,7 +107,7 @@ def _coverage(
     claims = [claim for claim in change.claims if not claim.suite.added] or change.claims
     needing = [claim for claim in claims if claim.needs_coverage]
     if not claims:
-        fix = f"Add it to `paths` with a case that tests it, {_OR_UNTESTED}"
+        fix = f"Add it to `paths` with a case that tests it, {_OR_UNTESTED} {_suggest(sides, change)}"
         return "missing", (f"and is {change.known}, but is under no suite's `paths`.", fix)
     if out_of_sight(sides, change.path):
         fix = "Fetch both of the submodule's commits, or review it and accept."
@@ -125,13 +126,21 @@ def _coverage(
     if True in answers or (False in answers and _only_description_changed(sides, change, needing)):
         return "evaluated", no_gap
     if reason := _never_loaded(sides, change, needing):
-        return "missing", (f"but the agent never loads it. {reason}", f"Give it to the agent, {_OR_UNTESTED}")
+        fix = f"Give it to the agent, {_OR_UNTESTED} {_suggest(sides, change)}"
+        return "missing", (f"but the agent never loads it. {reason}", fix)
     if None in answers:
         return ("unknown" if loaded is not None or change.untested else None), no_gap
     return "missing", (
         "but reached the agent in no trial.",
-        f"Add a case that makes the agent use it, {_OR_UNTESTED}",
+        f"Add a case that makes the agent use it, {_OR_UNTESTED} {_suggest(sides, change)}",
     )
+
+
+def _suggest(sides: Sides, change: Change) -> str:
+    """The command is there to be pasted into a shell. Without a path, it drafts for the whole change."""
+    path = f"./{change.path}" if change.path.startswith("-") else change.path
+    can_be_named = sides.head.file(change.path) and path.isprintable() and "`" not in path
+    return f"To draft cases, run `agent-eval suggest {shlex.quote(path) if can_be_named else '--intended'}`."
 
 
 def _only_description_changed(sides: Sides, change: Change, claims: list[Claim]) -> bool:

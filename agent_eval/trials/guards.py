@@ -1,11 +1,16 @@
 """The static checks on head."""
 
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 from agent_eval.agents.workspace import Workspaces
 from agent_eval.changes.diff import first_changed_line
-from agent_eval.changes.tree import Sides
+from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import TrialError
+from agent_eval.folders import remove
 from agent_eval.processes import ending, shell
 from agent_eval.reports.report import Finding
 from agent_eval.rules.config import Guard
@@ -44,3 +49,11 @@ class Guards:
         text = self._sides.head.text(guard.file or "")
         unmet = "does not exist" if text is None else guard.unmet(text)
         return unmet and f"`{guard.file}` {unmet}."
+
+
+@contextmanager
+def guards_on(tree: Tree, suite: SuiteInForce, session: Session) -> Iterator[Guards]:
+    """For one of many trees: the files that a `run` guard needs last as long as the block."""
+    scratch = Path(tempfile.mkdtemp(dir=session.scratch))
+    yield Guards(suite, Sides(tree, tree), replace(session, scratch=scratch))
+    remove(scratch)

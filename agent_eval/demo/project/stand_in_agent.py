@@ -8,6 +8,7 @@ from pathlib import Path
 
 SKILL = ".agents/skills/article-preflight/SKILL.md"
 LEVEL = re.compile(r"\b(low|medium|high)\b")
+OPTIONAL = re.compile(r"\b(may|consider|optional)\b")
 RULE = re.compile(r"^When (.+?), (.+?)(?:[,.]? [Uu]nless (.+))?$", re.MULTILINE)
 
 
@@ -16,7 +17,7 @@ def rate(article: str, skill: str) -> dict[str, str]:
         if condition.lower() in article:
             excepted = exception and re.split(r"[:,.]", exception)[0].lower() in article
             level = LEVEL.search(exception if excepted else outcome)
-            if level and (excepted or "consider" not in outcome):
+            if level and (excepted or not OPTIONAL.search(outcome)):
                 return {"risk_level": level[0], "reason": exception if excepted else condition}
     return {"risk_level": "low", "reason": "no rule applies"}
 

@@ -1,0 +1,1 @@
+"""`agent-eval mutate`: weakens each rule in turn, and sees what notices."""

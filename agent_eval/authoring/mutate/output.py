@@ -1,0 +1,77 @@
+"""The files, rule by rule, in the terminal."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich.text import Text
+
+from agent_eval.authoring.mutate.results import MutantResult, Mutation, Status
+from agent_eval.reports import text, wording
+from agent_eval.reports.console import columns, indented, plain, print_lines, sentence, titled
+
+# Weakest first. A rule is as well protected as its weakest mutant.
+_LOOKS: dict[Status, tuple[str, str]] = {
+    "unprotected": ("unprotected", "red"),
+    "unknown": ("not evaluated", "magenta"),
+    "guard": ("caught only by a guard", "yellow"),
+    "case": ("caught by a case", "green"),
+}
+_MOST_CAUSES = 5
+
+
+def show(mutation: Mutation, next_step: str) -> None:
+    lines: list[Text] = []
+    for path, mutants in groupby(mutation.mutants, key=lambda mutant: mutant.path):
+        lines += titled(path, _file(list(mutants)))
+    causes = list(dict.fromkeys(error for m in mutation.mutants if not m.caught_by for error in m.errors))
+    stopped = [f"The run stopped early. {mutation.stopped}"] if mutation.stopped else []
+    lines += titled("Notes", _quoting(mutation.notes))
+    lines += titled("Not evaluated", _quoting([*stopped, *causes[:_MOST_CAUSES]]))
+    counts = Counter(mutant.status for mutant in mutation.mutants)
+    totals = [
+        f"{counts[status]:,} {words}" for status, (words, _) in reversed(_LOOKS.items()) if counts[status]
+    ]
+    lines += [
+        Text(),
+        plain(f"{wording.count(len(mutation.mutants), 'mutant')}: {', '.join(totals)}.", "bold"),
+    ]
+    if counts["unprotected"] or counts["guard"]:
+        lines.append(sentence(next_step))
+    print_lines([*lines, plain(", ".join(wording.bill(mutation.agent_calls, mutation.spend_usd)), "dim")])
+
+
+def _quoting(messages: Sequence[str]) -> Iterator[Text]:
+    for lead, rest in map(text.lead_and_rest, messages):
+        yield sentence(lead)
+        yield from (indented(plain(line, "dim")) for line in rest.splitlines())
+
+
+def _file(mutants: Sequence[MutantResult]) -> Iterator[Text]:
+    width = len(str(mutants[-1].line))
+    for (line, rule), group in groupby(mutants, key=lambda mutant: (mutant.line, mutant.rule)):
+        own = list(group)
+        _, colour = _LOOKS[min((mutant.status for mutant in own), key=list(_LOOKS).index)]
+        yield Text(f"{line:>{width}}  ", f"bold {colour}") + plain(" ".join(rule.split()))
+        rows = [[plain(m.kind + " (judge)" * m.by_judge), _outcome(m), _survivor(m)] for m in own]
+        yield from (Text(" " * (width + 2)) + indented(row) for row in columns(rows))
+
+
+def _outcome(mutant: MutantResult) -> Text:
+    words, colour = _LOOKS[mutant.status]
+    if mutant.caught_by:
+        words = f"caught by {wording.case_name(mutant.suite, mutant.caught_by[0])}"
+    if mutant.guards and mutant.status != "guard":
+        words += ", and by a guard" if mutant.caught_by else ", though a guard fails"
+    if mutant.unsteady and not mutant.caught_by:
+        words += f" ({wording.listed(mutant.unsteady, 2)} failed, but not reliably)"
+    return plain(words, colour)
+
+
+def _survivor(mutant: MutantResult) -> Text:
+    """What got through."""
+    if mutant.kind == "delete" or mutant.status not in ("unprotected", "guard"):
+        return Text()
+    added = mutant.text.removeprefix(mutant.rule).lstrip(".。 ")
+    shown = mutant.text if mutant.kind == "soften" else f"+ {added}"
+    return plain(text.clip(" ".join(shown.split()), 160), "dim")

@@ -1,0 +1,24 @@
+"""What it takes to say that a case tells two versions apart."""
+
+from agent_eval.rules.suites import CaseInForce
+from agent_eval.session import Session
+from agent_eval.trials.runner import Runner
+from agent_eval.trials.trial import Trial
+
+# A case that ignores the difference does both by chance at most once in 4,000, whatever its pass rate.
+PASSES, FAILURES = 10, 4
+
+
+def streak(
+    runner: Runner, entry: CaseInForce, session: Session, *, passing: bool, length: int
+) -> list[Trial]:
+    """Runs trials one by one, up to the first that errors or goes the other way."""
+    trials: list[Trial] = []
+    while len(trials) < length and unbroken(trials, passing=passing):
+        session.stop_if_asked()
+        trials.append(runner.trial(entry))
+    return trials
+
+
+def unbroken(trials: list[Trial], *, passing: bool) -> bool:
+    return all(trial.error is None and trial.passed == passing for trial in trials)

@@ -1,0 +1,70 @@
+"""The files whose rules are weakened."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from agent_eval.authoring.mutate.sentences import Sentence, sentences
+from agent_eval.authoring.workbench import Workbench, from_root
+from agent_eval.changes.tree import Tree
+from agent_eval.errors import Problem
+from agent_eval.planning.behaviour import Change
+from agent_eval.planning.selection import Selection, select
+
+MOST_BYTES = 256 * 1024
+_PROSE = ("", ".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".prompt", ".j2", ".jinja", ".tmpl")
+
+
+@dataclass(frozen=True)
+class Target:
+    file: Change
+    text: str
+    rules: list[Sentence]
+    selections: list[Selection]
+    """The cases that the gate would run on a change to it."""
+
+    @classmethod
+    def of(cls, file: Change, bench: Workbench) -> "Target":
+        if not is_prose(file, bench.tree):
+            fix = "Only sentences are weakened. Name a Markdown or text file."
+            raise Problem("This is code or settings.", fix=fix, path=file.path)
+        text = text_of(file.path, bench.tree)
+        chosen = (select(bench.plan.sides, suite, [file], run_all=False) for suite in bench.readers(file))
+        return cls(file, text, sentences(text), list(filter(None, chosen)))
+
+
+def find_targets(bench: Workbench, names: Sequence[str]) -> list[Target]:
+    targets = [target for file in prose_or_named(bench, names) if (target := Target.of(file, bench)).rules]
+    if not targets:
+        raise Problem(
+            "No sentence was found to weaken. Frontmatter, headings and code are left alone.",
+            fix="Name a prompt or a skill in Markdown or text, and check that `paths` holds it.",
+        )
+    return targets
+
+
+def prose_or_named(bench: Workbench, names: Sequence[str]) -> list[Change]:
+    """A folder stands for the prose in it."""
+    named = {bench.tree.file(from_root(name)) for name in names}
+    return [file for file in bench.files(names) if file.path in named or is_prose(file, bench.tree)]
+
+
+def is_prose(file: Change, tree: Tree) -> bool:
+    if any(file.path in claim.suite.config.agent.prompt_paths() for claim in file.claims):
+        return True
+    suffix, content = PurePosixPath(file.path).suffix.lower(), tree.read(file.path) or b""
+    return suffix in _PROSE and bool(suffix or not (content.startswith(b"#!") or b"\0" in content))
+
+
+def text_of(path: str, tree: Tree) -> str:
+    """Exactly as saved, with any BOM and CRLF, so that a mutant differs in nothing else."""
+    content = tree.read(path) or b""
+    if len(content) > MOST_BYTES:
+        cause = f"The file is over the limit of {MOST_BYTES // 1024} KiB."
+        raise Problem(cause, fix="Split it, or name other files.", path=path)
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        fix = "Save it as UTF-8, or name other files."
+        raise Problem("The file is not UTF-8 text.", fix=fix, path=path, line=line) from None

@@ -1,0 +1,1 @@
+"""`agent-eval suggest`: has the judge draft cases, and tries each before offering it."""

@@ -1,0 +1,156 @@
+"""Gets drafts for each topic, and runs them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from agent_eval.authoring.mutate.streaks import FAILURES, PASSES, streak
+from agent_eval.authoring.suggest.drafts import Draft, Dropped, ask_for_drafts, free_id, meaning, read_draft
+from agent_eval.authoring.suggest.topics import Topic
+from agent_eval.authoring.workbench import Workbench
+from agent_eval.errors import Problem, TrialError
+from agent_eval.options import Progress
+from agent_eval.reports.wording import count, name
+from agent_eval.rules.suites import CaseInForce
+from agent_eval.trials.runner import Runner
+from agent_eval.trials.trial import Trial
+
+
+@dataclass
+class Offer:
+    draft: Draft
+    topic: Topic
+    fails: list[str]
+    """Where it was seen to fail, in words."""
+
+    @property
+    def evidence(self) -> list[str]:
+        failed = (f"Fails {FAILURES} of {FAILURES} {place}." for place in self.fails)
+        return [f"Passes {PASSES} of {PASSES} {self.topic.good_name}.", *failed]
+
+
+@dataclass
+class Suggestions:
+    offers: list[Offer] = field(default_factory=list)
+    dropped: list[tuple[str, str]] = field(default_factory=list)
+    """Each draft's id, and why."""
+    left_open: list[str] = field(default_factory=list)
+    """The topics that got no case."""
+    errors: list[str] = field(default_factory=list)
+
+
+class _Refusal(NamedTuple):
+    why: str
+    is_error: bool = False
+
+
+def cost(topics: Sequence[Topic], bench: Workbench) -> str:
+    drafts = sum(topic.most_drafts for topic in topics)
+    subject = count(len(topics), "surviving mutant" if topics[0].mutant else "file")
+    return (
+        f"Asking the judge about {subject}, for up to {count(drafts, 'draft')}. "
+        f"Trying a draft takes up to {PASSES + FAILURES} agent calls. "
+        f"The run stops at `max_spend_usd` (${bench.session.spend.cap_usd:g})."
+    )
+
+
+class Drafting:
+    def __init__(self, bench: Workbench, topics: Sequence[Topic]) -> None:
+        """Raises Problem if there is no judge to ask."""
+        self._bench, self._topics, self._found = bench, topics, Suggestions()
+        self._ids = {entry.case.id for suite in bench.plan.suites for entry in suite.cases}
+        for topic in topics:
+            if not (judge := bench.rig(topic.suite).judge):
+                fix = "Add `judge: {api: anthropic, model: MODEL}` to the config."
+                raise Problem("The judge model writes the drafts, and the config has no `judge`.", fix=fix)
+            judge.connect()
+
+    def run(self, progress: Progress) -> Suggestions:
+        calls = self._bench.session.agent_calls
+        try:
+            for done, topic in enumerate(self._topics):
+                left = sum(each.most_drafts for each in self._topics[done:]) * (PASSES + FAILURES)
+                progress(len(calls), len(calls) + left)
+                if not self._cover(topic):
+                    self._found.left_open.append(f"No draft fails {topic.bad_name}.")
+        except (Problem, OSError, KeyboardInterrupt) as error:
+            self._found.errors.append(f"The run stopped early. {Problem.of(error)}")
+        return self._found
+
+    def _cover(self, topic: Topic) -> bool:
+        """Whether some case now fails on its wrong version."""
+        rig, found = self._bench.rig(topic.suite), self._found
+        with rig.variant(topic.good) as good, rig.variant(topic.bad()) as bad:
+            if self._covered_already(topic, bad):
+                return True
+            drafts = self._drafts(topic)
+            outcomes: dict[int, Offer | _Refusal] = {}
+            try:
+                outcomes.update(rig.pool.run([partial(self._tried, d, topic, good, bad) for d in drafts]))
+            finally:
+                for index, outcome in sorted(outcomes.items()):
+                    if isinstance(outcome, Offer):
+                        found.offers.append(outcome)
+                    else:
+                        found.dropped.append((drafts[index].case.id, outcome.why))
+        if outcomes and all(isinstance(each, _Refusal) and each.is_error for each in outcomes.values()):
+            found.errors.append(f"No draft for {name(topic.path)} could be tried.")
+        return any(isinstance(each, Offer) and each.fails for each in outcomes.values())
+
+    def _covered_already(self, topic: Topic, bad: Runner) -> bool:
+        """By a draft for another mutant of the same rule."""
+        for offer in self._found.offers:
+            ours, theirs = topic.mutant, offer.topic.mutant
+            if ours and theirs and (ours.path, ours.rule) == (theirs.path, theirs.rule):
+                last = self._streak(offer.draft, bad, passing=False, length=FAILURES)[-1]
+                if last.error is None and not last.passed:
+                    offer.fails.append(topic.bad_name)
+                    return True
+        return False
+
+    def _drafts(self, topic: Topic) -> list[Draft]:
+        try:
+            listed = ask_for_drafts(topic, self._bench.rig(topic.suite))
+        except TrialError as error:
+            self._found.errors.append(f"No drafts came for {name(topic.path)}. {error}")
+            return []
+        cases = [*(entry.case for entry in topic.suite.cases), *(o.draft.case for o in self._found.offers)]
+        known, drafts = {meaning(case): case.id for case in cases}, []
+        for written in listed[: topic.most_drafts]:
+            own_id = free_id(written, self._ids)
+            self._ids.add(own_id)
+            try:
+                draft = read_draft(written, own_id, topic)
+                if (first := known.setdefault(meaning(draft.case), own_id)) != own_id:
+                    raise Dropped(f"It repeats {name(first)}.")
+                drafts.append(draft)
+            except Dropped as why:
+                self._found.dropped.append((own_id, str(why)))
+        if extra := len(listed[topic.most_drafts :]):
+            self._found.dropped.append((f"{extra:,} more", f"Only {topic.most_drafts} were asked for."))
+        return drafts
+
+    def _tried(self, draft: Draft, topic: Topic, good: Runner, bad: Runner) -> Offer | _Refusal:
+        """The trials most likely to drop it come first."""
+        must_fail = not (topic.is_whole_file and draft.only_tests_a_trigger)
+        try:
+            if not (first := self._last(draft, good, passing=True, length=1)).passed:
+                reason = next(grade.reason for grade in first.grades if not grade.passed)
+                return _Refusal(f"It fails {topic.good_name}. {reason}{topic.hint}")
+            if must_fail and self._last(draft, bad, passing=False, length=FAILURES).passed:
+                return _Refusal(f"It also passes {topic.bad_name}, so it would not notice.")
+            if not self._last(draft, good, passing=True, length=PASSES - 1).passed:
+                return _Refusal(f"It is flaky {topic.good_name}.")
+        except TrialError as error:
+            return _Refusal(f"It could not be tried. {error}", is_error=True)
+        return Offer(draft, topic, [topic.bad_name] * must_fail)
+
+    def _last(self, draft: Draft, runner: Runner, *, passing: bool, length: int) -> Trial:
+        last = self._streak(draft, runner, passing=passing, length=length)[-1]
+        if last.error is not None:
+            raise TrialError(last.error)
+        return last
+
+    def _streak(self, draft: Draft, runner: Runner, *, passing: bool, length: int) -> list[Trial]:
+        return streak(runner, CaseInForce(draft.case), self._bench.session, passing=passing, length=length)

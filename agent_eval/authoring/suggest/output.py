@@ -1,0 +1,92 @@
+"""The file of drafts, and the account in the terminal."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.text import Text
+
+from agent_eval.authoring.suggest.drafting import Offer, Suggestions
+from agent_eval.authoring.workbench import Workbench
+from agent_eval.changes.local import repository_root
+from agent_eval.changes.patterns import Patterns
+from agent_eval.changes.tree import Entry
+from agent_eval.errors import Problem
+from agent_eval.reports import text, wording
+from agent_eval.reports.console import plain, print_lines, sentence, titled
+from agent_eval.session import Session
+
+_STEM = "agent-eval-drafts"
+_HEADER = """\
+# MODEL-WRITTEN DRAFTS, from `agent-eval suggest`. No person has reviewed them, and no suite reads this file.
+# Each was run as its comment says. Whether it asks for the right behaviour is for you to judge.
+# Move those that you want into a case file, then delete this one.
+"""
+_LONGEST_REASON = 400
+
+
+def destination(given: Path | None, bench: Workbench) -> Path:
+    """A new file that no suite would read."""
+    root = repository_root(Path.cwd())
+    if given:
+        if os.path.lexists(given):
+            raise Problem("This exists, and is never overwritten.", fix="Name a new file.", path=str(given))
+        if _would_be_read(given, root, bench):
+            cause = "This matches `cases`, so the drafts would join the suite unreviewed."
+            raise Problem(cause, fix="Name a file elsewhere.", path=str(given))
+        return given
+    for suffix in (".yml", ".txt"):
+        names = itertools.chain([_STEM], (f"{_STEM}-{number}" for number in itertools.count(2)))
+        free = next(path for name in names if not os.path.lexists(path := root / f"{name}{suffix}"))
+        if not _would_be_read(free, root, bench):
+            return Path(os.path.relpath(free))
+    raise Problem(f"`cases` would match `{_STEM}.yml`.", fix="Name another file with `--out`.")
+
+
+def _would_be_read(path: Path, root: Path, bench: Workbench) -> bool:
+    """Under any name that a symlink gives it."""
+    real = os.path.relpath(path.resolve(), root)
+    if real.startswith("../"):
+        return False
+    tree = bench.tree.changed({real: Entry.of(b"")})
+    names = [name for name in tree.names if name.endswith(path.name) and tree.file(name) == real]
+    return any(Patterns(suite.config.cases).matching(name) for suite in bench.plan.suites for name in names)
+
+
+def render(offers: Sequence[Offer]) -> str:
+    def comment(offer: Offer) -> str:
+        suite = [f"For the suite {offer.topic.suite.name}."] if offer.topic.suite.name else []
+        return "".join(f"# {text.one_line(line)}\n" for line in (*suite, *offer.evidence))
+
+    return _HEADER + "".join(f"\n{comment(offer)}{offer.draft.source}" for offer in offers)
+
+
+def save(content: str, path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(content)
+    except OSError as error:
+        print_lines(map(plain, content.splitlines()))
+        cause = f"The file could not be written: {error.strerror}."
+        raise Problem(cause, fix="Copy the drafts from above.", path=str(path)) from None
+
+
+def show(found: Suggestions, path: Path, session: Session) -> None:
+    def said(words: str) -> Text:
+        return sentence(text.clip(" ".join(session.secrets.mask(words).split()), _LONGEST_REASON))
+
+    offered = (said(f"{wording.name(o.draft.case.id)}: {' '.join(o.evidence)}") for o in found.offers)
+    result = f"{wording.count(len(found.offers), 'model-written draft')} to review in {path}"
+    print_lines(
+        [
+            *titled("Offered", offered),
+            *titled("Dropped", (said(f"{wording.name(name)}: {why}") for name, why in found.dropped)),
+            *titled("Still open", map(said, found.left_open)),
+            *titled("Errors", map(said, found.errors)),
+            Text(),
+            plain(result if found.offers else "No draft held up, so nothing was written.", "bold"),
+            plain(", ".join(wording.bill(len(session.agent_calls), session.spend.total_usd)), "dim"),
+        ]
+    )

@@ -1,0 +1,142 @@
+"""What to draft cases for: a change, a file as it is, or mutants that survived."""
+
+import difflib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from agent_eval import limits
+from agent_eval.authoring.mutate.mutants import Mutant
+from agent_eval.authoring.mutate.results import Mutation
+from agent_eval.authoring.mutate.targets import Target, find_targets, is_prose, prose_or_named, text_of
+from agent_eval.authoring.workbench import Workbench
+from agent_eval.changes.skills import Skill, skill_at, split_skill
+from agent_eval.changes.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
+from agent_eval.errors import Problem
+from agent_eval.planning.behaviour import Change, Changes
+from agent_eval.reports import wording
+from agent_eval.rules.suites import SuiteInForce
+
+DRAFTS_A_FILE, DRAFTS_A_MUTANT = 6, 2
+
+
+@dataclass(frozen=True)
+class Topic:
+    suite: SuiteInForce
+    path: str
+    good: Tree
+    """A draft must pass here."""
+    bad: Callable[[], Tree]
+    """And fail here."""
+    good_name: str
+    bad_name: str
+    """Both complete "it passes …"."""
+    skill: Skill | None
+    mutant: Mutant | None = None
+    is_whole_file: bool = False
+    """`bad` lacks the file's rules and keeps a skill's description, so a trigger cannot fail there."""
+    hint: str = ""
+    """For a draft that fails on `good`."""
+
+    @property
+    def most_drafts(self) -> int:
+        return DRAFTS_A_MUTANT if self.mutant else DRAFTS_A_FILE
+
+    @property
+    def wants_triggers(self) -> bool:
+        if not self.skill or self.mutant or self.good.file(self.skill.path) != self.path:
+            return False
+        frontmatter = [split_skill(tree.text(self.path) or "")[0] for tree in (self.good, self.bad())]
+        return self.is_whole_file or frontmatter[0] != frontmatter[1]
+
+    def diff(self) -> str:
+        good, bad = (text_of(self.path, tree).splitlines() for tree in (self.good, self.bad()))
+        return "\n".join(difflib.unified_diff(good, bad, "right", "wrong", lineterm=""))
+
+
+def of_files(bench: Workbench, names: Sequence[str]) -> list[Topic]:
+    return [_whole_file(bench, file) for file in prose_or_named(bench, names)]
+
+
+def of_change(bench: Workbench, base: Tree, *, intended: bool) -> list[Topic]:
+    """A new file has no earlier behaviour to hold on to, so its cases describe it as it is."""
+    head = bench.tree
+    changed = {}
+    for file in Changes(Sides(base, head)).sorted_by(bench.plan.suites):
+        tree = head if file.path in head.entries else base
+        if readers := bench.readers(file, tree):
+            changed[file.path] = file, readers[0], tree.entries[file.path].mode
+    before = head.changed({path: base.entries.get(path) for path in changed})
+    sides = [(before, "before the change"), (head, "after the change")]
+    (good, good_name), (bad, bad_name) = reversed(sides) if intended else sides
+    hint = "" if intended else " If the change is meant, run again with `--intended`."
+    topics = []
+    for path, (file, suite, mode) in changed.items():
+        if mode in (SYMLINK, SUBMODULE) or b"\0" in (head.read(path) or base.read(path) or b""):
+            continue
+        if path not in base.entries:
+            topics.append(_whole_file(bench, file))
+            continue
+        for tree in (good, bad):
+            text_of(path, tree)  # What the judge could not be shown is refused before any call.
+        skill = skill_at(good, path)
+        topics.append(Topic(suite, path, good, lambda: bad, good_name, bad_name, skill, hint=hint))
+    return topics
+
+
+def of_survivors(bench: Workbench, saved: Path, names: Sequence[str]) -> list[Topic]:
+    wanted = {file.path for file in bench.files(names)} if names else None
+
+    @cache
+    def target_at(path: str) -> Target:
+        return find_targets(bench, [path])[0]
+
+    topics = []
+    for result in _read(saved).mutants:
+        if result.status not in ("guard", "unprotected") or (wanted and result.path not in wanted):
+            continue
+        target = target_at(result.path)
+        same = [rule for rule in target.rules if rule.text == result.rule]
+        if not same:
+            cause = f"The rule that {saved} has for this line is gone."
+            raise Problem(cause, fix="Run `agent-eval mutate` again.", path=result.path, line=result.line)
+        rule = min(same, key=lambda rule: abs(rule.line - result.line))
+        mutant = Mutant(target.file.path, rule, result.kind, result.text, result.by_judge)
+        topics.append(_of_mutant(bench, target, mutant))
+    # A case for the exception usually catches the same rule's other mutants, and seldom the other way round.
+    return sorted(topics, key=lambda topic: topic.mutant is not None and topic.mutant.kind != "exception")
+
+
+def _of_mutant(bench: Workbench, target: Target, mutant: Mutant) -> Topic:
+    tree, place = bench.tree, wording.place(mutant.path, mutant.rule.line)
+    names = "on the original", f"on the {mutant.kind} mutant of {place}"
+    bad = partial(mutant.applied, tree)
+    return Topic(
+        target.selections[0].suite, mutant.path, tree, bad, *names, skill_at(tree, mutant.path), mutant
+    )
+
+
+def _whole_file(bench: Workbench, file: Change) -> Topic:
+    tree, path = bench.tree, file.path
+    text = text_of(path, tree)
+    frontmatter = text[: len(text) - len(split_skill(text)[1])]
+    emptied = Entry.of(frontmatter.encode(), tree.entries[path].mode) if is_prose(file, tree) else None
+    bad = partial(tree.changed, {path: emptied})
+    names = "on the working tree", f"without the rules of {path}"
+    return Topic(bench.readers(file)[0], path, tree, bad, *names, skill_at(tree, path), is_whole_file=True)
+
+
+def _read(saved: Path) -> Mutation:
+    fix = "Name the file that `agent-eval mutate --json` wrote."
+    try:
+        if saved.stat().st_size > limits.STREAM_BYTES:
+            cause = f"The file is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB."
+            raise Problem(cause, fix="Run `mutate` on fewer files.", path=str(saved))
+        return Mutation.model_validate_json(saved.read_text(encoding="utf-8-sig", errors="replace"))
+    except OSError as error:
+        raise Problem(f"The file cannot be read: {error.strerror}.", fix=fix, path=str(saved)) from None
+    except ValidationError:
+        raise Problem("This is no list of mutants.", fix=fix, path=str(saved)) from None

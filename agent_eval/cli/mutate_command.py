@@ -1,0 +1,59 @@
+"""Weakens each rule in turn, in private copies, and shows which ones no case protects.
+
+Each sentence is deleted, softened, and given an exception that keeps its wording. The guards and the
+cases run on each such mutant of the working tree.
+
+exit codes: 0 it ran, whatever survived; 2 error (something could not be evaluated)
+"""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from agent_eval.authoring.mutate import output
+from agent_eval.authoring.mutate.campaign import Campaign
+from agent_eval.authoring.mutate.targets import find_targets
+from agent_eval.authoring.workbench import Workbench, masked_session
+from agent_eval.changes.local import open_sides
+from agent_eval.cli import comparing
+from agent_eval.reports import files
+from agent_eval.reports.console import print_lines, sentence
+from agent_eval.reports.progress import progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", metavar="FILE", nargs="*", help="or a folder; default: every prompt and skill of the agent"
+    )
+    comparing.add_config_argument(parser)
+    parser.add_argument("--dry-run", action="store_true", help="print the cost, and call nothing")
+    parser.add_argument("--json", metavar="FILE", type=Path, help="write the result as JSON, for `suggest`")
+
+
+def main(args: argparse.Namespace) -> int:
+    config, secrets = comparing.config_path(args.config), comparing.local_secrets()
+    with masked_session(secrets) as session, progress_bar() as progress:
+        _, tree = open_sides(session, Path.cwd(), base="HEAD", head=None, outputs=filter(None, [args.json]))
+        bench = Workbench.on(tree, config, session)
+        campaign = Campaign(bench, find_targets(bench, args.files))
+        _say(campaign.cost())
+        if args.dry_run:
+            return 0
+        found = campaign.run(progress, _say)
+    mutation = secrets.mask_all(found)
+    try:
+        if args.json:
+            files.save(mutation.model_dump_json(indent=2) + "\n", args.json)
+    finally:
+        output.show(mutation, _next_step(args))
+    return 0 if mutation.is_complete else 2
+
+
+def _say(words: str) -> None:
+    print_lines([sentence(words)])
+
+
+def _next_step(args: argparse.Namespace) -> str:
+    config = f" --config {shlex.quote(args.config)}" if args.config else ""
+    saved, first = (shlex.quote(str(args.json)), "") if args.json else ("FILE", "add `--json FILE`, then ")
+    return f"To draft the missing cases, {first}run `agent-eval suggest --mutants {saved}{config}`."

@@ -1,0 +1,70 @@
+"""Has the judge model draft cases, and tries each before offering it.
+
+  agent-eval suggest                 cases that pass before your change and fail after it
+  agent-eval suggest --intended      cases that pass after it and fail before
+  agent-eval suggest FILE            cases for a skill or prompt as it is, and for what triggers a skill
+  agent-eval suggest --mutants JSON  cases that catch what survived `agent-eval mutate --json JSON`
+
+The drafts go to a new file, for you to review. Nothing joins the suite by itself.
+
+exit codes: 0 it ran, whatever held up; 2 error
+"""
+
+import argparse
+from pathlib import Path
+
+from agent_eval.authoring.suggest import output, topics
+from agent_eval.authoring.suggest.drafting import Drafting, cost
+from agent_eval.authoring.workbench import Workbench, masked_session
+from agent_eval.changes.local import open_sides
+from agent_eval.changes.tree import Tree
+from agent_eval.cli import comparing
+from agent_eval.errors import Problem
+from agent_eval.reports.console import print_lines, sentence
+from agent_eval.reports.progress import progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="*", help="or a folder; default: the changed files")
+    parser.add_argument("--mutants", metavar="JSON", type=Path, help="draft for the mutants that survived")
+    parser.add_argument("--base", metavar="REF", help="the change starts here; default: the default branch")
+    parser.add_argument("--intended", action="store_true", help="the change is meant: describe what it does")
+    comparing.add_config_argument(parser)
+    parser.add_argument("--out", metavar="FILE", type=Path, help="a new file; default: agent-eval-drafts.yml")
+
+
+def main(args: argparse.Namespace) -> int:
+    is_for_change = not args.files and not args.mutants
+    if not is_for_change and (args.base or args.intended):
+        cause = "`--base` and `--intended` are about a change, and do not go with FILE or `--mutants`."
+        raise Problem(cause, fix="Give one or the other.")
+    config, secrets = comparing.config_path(args.config), comparing.local_secrets()
+    with masked_session(secrets) as session:
+        start = args.base if is_for_change else "HEAD"
+        base, head = open_sides(session, Path.cwd(), base=start, head=None)
+        bench = Workbench.on(head, config, session)
+        chosen = _topics(args, bench, base)
+        if not chosen:
+            print("No mutant survived, so there is nothing to draft.")
+            return 0
+        drafting, path = Drafting(bench, chosen), output.destination(args.out, bench)
+        print_lines([sentence(cost(chosen, bench))])
+        with progress_bar() as progress:
+            found = drafting.run(progress)
+        if found.offers:
+            output.save(secrets.mask(output.render(found.offers)), path)
+        output.show(found, path, session)
+    return 2 if found.errors else 0
+
+
+def _topics(args: argparse.Namespace, bench: Workbench, base: Tree) -> list[topics.Topic]:
+    if args.mutants:
+        return topics.of_survivors(bench, args.mutants, args.files)
+    if args.files:
+        chosen, cause = topics.of_files(bench, args.files), "There is no prompt or skill in that folder."
+    else:
+        chosen = topics.of_change(bench, base, intended=args.intended)
+        cause = "No file that reaches the agent differs from base."
+    if not chosen:
+        raise Problem(cause, fix="Name a FILE that is under `paths`, or give `--mutants`.")
+    return chosen
