@@ -142,6 +142,8 @@ MISTAKES = [
     (edited("ANTHROPIC", "OPENAI"), "key", "uses:"),
     (edited("ubuntu-latest", "a: b"), "invalid-workflow", "a: b"),
     (rules(judge={"api": "openai", "model": "m"}), "key", "uses:"),
+    (rules(agent={"type": "codex", "env": "ANTHROPIC_API_KEY"}), "key", "uses:"),
+    (rules(agent={"type": "codex", "base_url": "http://localhost:1", "api_key_env": "K"}), "key", "uses:"),
     (rules(trails=3), "invalid-rules", "trails"),
     (rules(paths=[".agents/**", "promts/**"]), "pattern", "promts"),
     (rules(paths=[".Agents/**"]), "pattern", ".Agents"),
