@@ -50,6 +50,12 @@ def open_sides(
     return Sides(Tree.at(git, start), head_tree)
 
 
+def working_tree(session: Session, folder: Path) -> Tree:
+    """Needs no commit: before the first, its `commit` is empty."""
+    git = _private_git(session, repository_root(folder))
+    return _working_tree(git, git, git.commit("HEAD") or "", session.scratch)
+
+
 def _commit(git: Git, ref: str) -> str:
     if commit := git.commit(ref):
         return commit

@@ -10,13 +10,13 @@ import argparse
 import sys
 from pathlib import Path
 
-from agent_eval.authoring.doctor.checkout import working_tree
 from agent_eval.authoring.init import output
 from agent_eval.authoring.init.address import installed_from, parse_address
 from agent_eval.authoring.init.draft import Draft, add_set_up, add_workflow, existing_config
 from agent_eval.authoring.init.places import write_all
 from agent_eval.authoring.init.questions import Interview
 from agent_eval.authoring.init.survey import OWN_INSTRUCTIONS, Survey
+from agent_eval.changes.local import working_tree
 from agent_eval.cli import comparing
 from agent_eval.errors import Problem
 from agent_eval.options import DEFAULT_CONFIG

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from pathlib import Path
 
-from agent_eval.authoring.doctor.checkout import working_tree
 from agent_eval.authoring.doctor.coverage import Coverage
 from agent_eval.authoring.doctor.diagnosis import Diagnosis, Flaw
 from agent_eval.authoring.doctor.gates import Gate, Workflows
@@ -17,6 +16,7 @@ from agent_eval.authoring.doctor.protection import (
 )
 from agent_eval.authoring.doctor.workflows import no_gate, placeholder_notes, workflow_flaws
 from agent_eval.changes.git import Git, GitFailed
+from agent_eval.changes.local import working_tree
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
