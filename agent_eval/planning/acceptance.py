@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-from agent_eval.changes.diff import hunks, lines
+from agent_eval.changes.diff import Hunk, hunks_by_path, lines
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
 from agent_eval.options import Acceptance
@@ -52,9 +52,10 @@ class Acceptances:
 
     @cached_property
     def _digest(self) -> str:
-        return _short_hash([self._edit(path) for path in self._paths], _DIGEST_LENGTH)
+        hunks = hunks_by_path(self._sides, self._paths)
+        return _short_hash([self._edit(path, hunks[path]) for path in self._paths], _DIGEST_LENGTH)
 
-    def _edit(self, path: str) -> object:
+    def _edit(self, path: str, hunks: Sequence[Hunk]) -> object:
         """Line numbers move in a rebase, so each hunk is placed by the line before it and the line after."""
         before, after = (lines(tree, path) for tree in self._sides)
         modes = [entry and entry.mode for entry in (tree.entries.get(path) for tree in self._sides)]
@@ -63,7 +64,7 @@ class Acceptances:
                 before[hunk.removed.start : hunk.removed.stop],
                 after[max(hunk.added.start - 1, 0) : hunk.added.stop + 1],
             )
-            for hunk in hunks(self._sides, path)
+            for hunk in hunks
         ]
         return path, modes, edits
 
