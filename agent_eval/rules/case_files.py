@@ -16,7 +16,7 @@ from agent_eval.rules.skill_fixtures import Fixtures, owning_skill
 from agent_eval.rules.spreadsheet_cases import read_spreadsheet
 from agent_eval.rules.yaml_reader import read_yaml
 
-_FOREIGN_KEYS = {"vars", "ideal", "inputs"}
+_FOREIGN_KEYS = {"vars", "ideal", "outputs"}
 
 
 @dataclass(frozen=True)

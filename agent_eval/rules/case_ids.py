@@ -2,19 +2,21 @@
 
 import hashlib
 import re
+import unicodedata
 
 _WORDS_LENGTH = 40
 
 
 def slug(text: str, length: int = _WORDS_LENGTH) -> str:
-    words = "-".join(re.findall(r"[^\W_]+", text[: 10 * length].lower()))
+    start = unicodedata.normalize("NFC", text[: 10 * length]).lower()
+    words = "-".join(re.findall(r"[^\W_]+", start))
     if len(words) <= length:
         return words
     return words[: length + 1].rpartition("-")[0] or words[:length]
 
 
 def fingerprint(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:6]
+    return hashlib.sha256(unicodedata.normalize("NFC", text).encode()).hexdigest()[:6]
 
 
 def id_from(text: str, label: str | None = None) -> str:

@@ -16,6 +16,7 @@ from agent_eval.schema import Unquoted, did_you_mean
 _COLUMNS = [*Case.model_fields, "expected", "grader", *CHECKS]
 _FIELD = "expected."
 _NOTE = "#"
+_NOTE_NAMES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _TEXTS = ("contains", "not_contains", "starts_with", "regex", "not_regex", "command", "id", "description")
 _LISTS = ("tags", "skill", "paths", "one_of", "tool_", "skill_")
 # A comma between braces belongs to a pattern: `*.{md,txt}`.
@@ -49,12 +50,12 @@ def _column(name: str) -> str:
 
 
 def _columns(table: Table) -> list[str]:
-    columns = list(map(_column, table.header.cells))
+    columns = [_NOTE if name in _NOTE_NAMES else name for name in map(_column, table.header.cells)]
     seen = set()
     for written, column in zip(table.header.cells, columns, strict=True):
         place: dict[str, Any] = {"path": table.path, "line": table.header.line}
         if column not in _COLUMNS and not column.startswith((_FIELD, _NOTE)):
-            fix = f"{did_you_mean(column, _COLUMNS)} A column of notes starts with `{_NOTE}`."
+            fix = f"{did_you_mean(column, _COLUMNS)} If it holds notes, start its name with `{_NOTE}`."
             raise Problem(f"Unknown column `{written}`.", fix=fix, **place)
         if column in seen and column not in (*CHECKS, "checks") and not column.startswith(_NOTE):
             raise Problem(f"The column `{written}` is given twice.", fix="Keep one.", **place)

@@ -157,6 +157,7 @@ def test_several_variables_need_a_prompt_unless_one_is_the_expected_answer(impor
         (one_test(FINE | {"transform": "output.slice(3)"}), "after the transform"),
         (one_test(FINE, options={"transform": "JSON.parse(output)"}), "after a `transform`"),
         (one_test(FINE | {"value": "{{nobody}}"}), "`nobody`, which nothing sets"),
+        ({"t.csv": "Topic,__expected\na,{{topic}}\n"}, "Did you mean `Topic`?"),
         (one_test(FINE, FINE, threshold=0.5), "pass mark"),
         (one_test(FINE, providerOutput="a"), "`providerOutput`"),
         (one_test(FINE, asert=[FINE]), "`asert`"),

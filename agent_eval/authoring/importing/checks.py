@@ -43,9 +43,9 @@ def conversation(value: Any) -> str | list[dict[str, str]]:
 def _message(message: Any) -> dict[str, str]:
     if not isinstance(message, dict):
         raise Unsupported("A message of the input is not a `{role, content}`.")
-    if message.get("type") in _ROLES and isinstance(message.get("data"), dict):
+    if "type" in message and isinstance(message.get("data"), dict):
         message = message["data"] | {"type": message["type"]}
-    role, content = str(message.get("role") or message.get("type")), message.get("content")
+    role, content = str(message.get("role") or message.get("type")).strip().lower(), message.get("content")
     if role == "system" and message.get("name") in ("example_user", "example_assistant"):
         role = message["name"].removeprefix("example_")
     if isinstance(content, list) and all(isinstance(p, dict) and p.get("type") == "text" for p in content):

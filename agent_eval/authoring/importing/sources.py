@@ -64,10 +64,12 @@ def read_text(path: Path) -> str:
 def read_document(path: Path) -> Document:
     name, text, suffix = str(path), read_text(path), path.suffix.lower()
     if suffix in (".yml", ".yaml") or not text.lstrip().startswith(("{", "[")):
-        return (read_jsonl if suffix == ".jsonl" else read_yaml)(name, text)
+        return {".json": read_json, ".jsonl": read_jsonl}.get(suffix, read_yaml)(name, text)
     try:
         return (read_jsonl if suffix in (".jsonl", ".ndjson") else read_json)(name, text)
-    except Problem:
+    except Problem as problem:
+        if not problem.cause.startswith("Not valid JSON"):
+            raise
         # Exports often carry the other one's extension.
         with suppress(Problem):
             return (read_json if suffix in (".jsonl", ".ndjson") else read_jsonl)(name, text)

@@ -12,6 +12,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from agent_eval import limits
 from agent_eval.authoring.importing.conversion import Unsupported
+from agent_eval.schema import did_you_mean
 
 _SHARED_SYNTAX = (
     *(nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const, nodes.Getattr, nodes.Getitem, nodes.Filter),
@@ -50,16 +51,14 @@ def render(template: str, variables: Mapping[str, Any], optional: Collection[str
         if name in _FROM_THE_RUN:
             raise Unsupported(f"The template uses `{name}`, which is only known while the tests run.")
         if name in printed and name not in optional:
-            raise Unsupported(f"The template uses `{name}`, which nothing sets.", "Check its spelling.")
+            fix = did_you_mean(name, variables) if variables else "Set it."
+            raise Unsupported(f"The template uses `{name}`, which nothing sets.", fix)
     budget = iter(range(limits.YAML_VALUES))
     parts, size = [], 0
     try:
         for part in compiled.generate({name: _as_js(value, budget) for name, value in variables.items()}):
             parts.append(part)
-            if (size := size + len(part)) > limits.RULES_FILE_BYTES:
-                raise Unsupported(
-                    f"The template gives more than {limits.RULES_FILE_BYTES // limits.MIB} MiB."
-                )
+            _require_modest(size := size + len(part))
     except (TemplateError, TypeError, ValueError) as error:
         raise Unsupported(f"The template cannot be filled in: {error}.") from None
     return "".join(parts)
@@ -99,6 +98,22 @@ def _printed(value: Any) -> str:
     return "" if value is None or isinstance(value, Undefined) else js_text(value)
 
 
+def _joined(items: Any, separator: Any = "") -> str:
+    _require_modest(len(items) * len(_printed(separator)))
+    return _printed(separator).join(map(_printed, items))
+
+
+def _dumped(value: Any) -> str:
+    text = js_json(value)
+    _require_modest(len(text))
+    return text
+
+
+def _require_modest(size: int) -> None:
+    if size > limits.RULES_FILE_BYTES:
+        raise Unsupported(f"The template gives more than {limits.RULES_FILE_BYTES // limits.MIB} MiB.")
+
+
 def _looped(value: Any) -> Any:
     if not isinstance(value, _Array | Undefined):
         raise Unsupported("The template loops over something that is not a list.")
@@ -128,8 +143,8 @@ _ENGINE.filters = {
     "trim": lambda value: _printed(value).strip(),
     "upper": lambda value: _printed(value).upper(),
     "lower": lambda value: _printed(value).lower(),
-    "join": lambda items, separator="": str(separator).join(map(_printed, items)),
-    "dump": js_json,
+    "join": _joined,
+    "dump": _dumped,
     "looped": _looped,
 }
 
@@ -149,5 +164,7 @@ def _compiled(template: str) -> tuple[Template, frozenset[str], frozenset[str]]:
         printed = frozenset(node.name for node in outputs if isinstance(node, nodes.Name))
         used = frozenset(meta.find_undeclared_variables(tree))
         return _ENGINE.from_string(tree), used, printed
-    except (TemplateError, RecursionError, SyntaxError) as error:
+    except (RecursionError, SyntaxError):
+        raise Unsupported("The template is nested too deeply.") from None
+    except TemplateError as error:
         raise Unsupported(f"The template cannot be read: {str(error).rstrip('.')}.") from None

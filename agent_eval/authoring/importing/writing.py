@@ -9,9 +9,7 @@ import yaml
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.rules.case_files import parse_cases
-from agent_eval.rules.cases import Case
-from agent_eval.rules.policies import meaning
+from agent_eval.graders.json_answer import equal
 from agent_eval.rules.yaml_reader import read_yaml
 from agent_eval.schema import Unquoted, with_json_literals
 
@@ -64,8 +62,8 @@ def write_new(path: Path, cases: Sequence[dict[str, Any]], comments: Iterable[st
     if len(content) > limits.RULES_FILE_BYTES:
         cause = f"The cases come to more than {limits.RULES_FILE_BYTES // limits.MIB} MiB."
         raise Problem(cause, fix="Split the source.", path=str(path))
-    for case, read in zip(cases, parse_cases(read_yaml(str(path), content)), strict=True):
-        if meaning(Case.model_validate(case)) != meaning(read.case):
+    for case, read in zip(cases, with_json_literals(read_yaml(str(path), content).data), strict=True):
+        if not equal(case, read):
             cause = f"Case `{case['id']}` holds a key or a number that a case file cannot."
             raise Problem(cause, fix="Take it out of the source, and write it by hand.")
     try:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from agent_eval import limits
 from agent_eval.authoring.importing import checks
 from agent_eval.authoring.importing.conversion import Unsupported
 from agent_eval.authoring.importing.promptfoo.files import DATA, FILE, Files, is_reference
@@ -20,7 +21,7 @@ _BARE_PATH = re.compile(
     r"[a-z]+://\S+|exec:.+|[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s|sh)(:\w+)?"
 )
 _SEPARATOR = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
-_UNCLOSED = re.compile(r"(\{%[^%\n]*+|\{\{[^}\n]*+|\{#[^#\n]*+)$", re.MULTILINE)
+_UNCLOSED = re.compile(r"(\{%[^%\n]*+|\{\{[^{}\n]*+|\{#[^#\n]*+)$", re.MULTILINE)
 _NESTED_VARIABLES = 5
 
 
@@ -73,8 +74,14 @@ def combinations(variables: Mapping[str, Any], files: Files, *, expand: bool) ->
 
 def resolved(variables: dict[str, Any]) -> dict[str, Any]:
     """A variable may use others. One that names something unknown stays as it is."""
+    size = 0
     for _ in range(_NESTED_VARIABLES):
-        variables = {name: _nested(name, value, variables) for name, value in variables.items()}
+        before, variables = variables, {}
+        for name, value in before.items():
+            variables[name] = _nested(name, value, before)
+            size += 0 if variables[name] is value else len(variables[name])
+            if size > limits.EXPANDED_CHARACTERS:
+                raise Unsupported(f"The variables grow past {limits.EXPANDED_CHARACTERS // limits.MIB} MiB.")
     return variables
 
 
