@@ -8,7 +8,7 @@ from pydantic_core import from_json
 NOT_JSON = "The answer is not JSON, whole or in one fenced block."
 
 _FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[^`\n]*$", re.MULTILINE)
-_ONE_LINE_BLOCK = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_INLINE_BLOCK = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 def parse(answer: str) -> Any:
@@ -19,7 +19,7 @@ def parse(answer: str) -> Any:
         parts = _FENCE.split(answer)
         if len(parts) == 3:
             return _strictly(parts[1])
-        if block := _ONE_LINE_BLOCK.fullmatch(answer):
+        if block := _INLINE_BLOCK.search(answer):
             return _strictly(block[1])
         raise
 

@@ -1,16 +1,17 @@
 """Checks on the tools and skills that the agent used."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from agent_eval.errors import TrialError
 from agent_eval.graders import json_answer
 from agent_eval.graders.check import Check, Evidence, Outcome
 from agent_eval.graders.text import Texts, shown
-from agent_eval.schema import JsonObject, OneOrMore, Strict, Text
+from agent_eval.schema import JsonObject, OneOrMore, Strict, Text, invalid
 from agent_eval.trace import ToolCall
 
 
@@ -19,6 +20,14 @@ class CallPattern(Strict):
     """The tool's name, or a glob."""
     args: JsonObject = {}
     """Arguments that the call has. Text is a glob, and other arguments are free."""
+
+    @field_validator("name")
+    @classmethod
+    def _is_no_permission_rule(cls, name: str) -> str:
+        if re.fullmatch(r"\w+\(.*\)", name, re.DOTALL):
+            fix = 'Give the arguments apart, as in `{name: Bash, args: {command: "git push*"}}`.'
+            raise invalid(f"`{name}` is a permission rule, and would match no tool's name.", fix)
+        return name
 
     def matches(self, call: ToolCall) -> bool:
         return _fits(self.name, call.name) and _fits(self.args, call.args)
@@ -43,9 +52,9 @@ def _fits(pattern: Any, value: Any) -> bool:
     if not isinstance(pattern, str):
         return json_answer.equal(pattern, value) or shown(pattern) == value
     is_argv = isinstance(value, list) and all(isinstance(word, str) for word in value)
-    text = value if isinstance(value, str) else " ".join(value) if is_argv else shown(value)
+    texts = [value] if isinstance(value, str) else [" ".join(value), *value] if is_argv else [shown(value)]
     # `*[skip ci]*` may mean its brackets.
-    return fnmatchcase(text, pattern) or fnmatchcase(text, pattern.replace("[", "[[]"))
+    return any(fnmatchcase(text, glob) for text in texts for glob in (pattern, pattern.replace("[", "[[]")))
 
 
 def reported_calls(evidence: Evidence) -> Sequence[ToolCall]:

@@ -39,6 +39,8 @@ class File(TextExpectations, _NamedFile):
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
+        if "*" in self.file:
+            raise invalid("`file` takes one path, not a glob.", "Name the file, or use a `command` check.")
         if self.expects_text and not self.exists:
             raise invalid("A file that does not exist has no text.", "Remove `exists: false`, or the rest.")
         return self

@@ -66,3 +66,9 @@ def test_a_schema_is_never_fetched():
     with Loopback() as server, pytest.raises(TrialError, match="leads outside"):
         passes({"json_schema": {"$ref": f"{server.url}/schema.json"}}, "{}")
     assert not server.requests
+
+
+@pytest.mark.parametrize("answer", ['Here: ```json\n{"a": 1}\n```', 'Here:\n```json\n{"a": 1}``` Bye.'])
+def test_a_fence_may_share_its_line(answer):
+    assert passes({"exact_match": {"a": 1}}, answer)
+    assert not passes({"exact_match": {"a": 1}}, f"{answer}\n{answer}")

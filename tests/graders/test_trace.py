@@ -77,3 +77,20 @@ def test_any_selection_of_the_calls_is_in_order_and_one_more_is_not(marked):
     chosen = [name for name, keep in marked if keep] or [calls[0].name]
     assert passes({"tool_order": chosen}, tool_calls=calls)
     assert not passes({"tool_order": [*(call.name for call in calls), "a"]}, tool_calls=calls)
+
+
+def test_a_glob_finds_any_item_of_a_list():
+    calls = (ToolCall("apply_patch", {"paths": ["README.md", "secrets/key"]}),)
+    assert not passes({"tool_not_called": {"name": "*", "args": {"paths": "secrets/*"}}}, tool_calls=calls)
+
+
+@pytest.mark.parametrize(
+    ("check", "cause"),
+    [
+        ({"tool_not_called": "Bash(git push:*)"}, "is a permission rule"),
+        ({"file": "*.bak", "exists": False}, "not a glob"),
+    ],
+)
+def test_a_check_that_could_never_fail_is_refused(check, cause):
+    with pytest.raises(ValueError, match=cause):
+        passes(check, tool_calls=CALLS)
