@@ -18,7 +18,7 @@ from agent_eval.models.conversation import Reply, Turn
 from agent_eval.models.settings import ModelSettings
 from agent_eval.schema import OneOrMore, Text
 from agent_eval.session import Session
-from agent_eval.trace import ToolCall, Trace, Usage
+from agent_eval.trace import Trace, Usage
 
 if TYPE_CHECKING:
     from agent_eval.models.model import Model
@@ -85,7 +85,7 @@ class ChatAgent(Agent):
             reply = self._model.complete(system, turns, tools=toolbox.offered, timeout_s=left_s)
             replies.append(reply)
             if reply.gave_up or not reply.tool_calls or len(replies) == self._max_turns:
-                return self._trace(replies, reading)
+                return self._trace(replies, reading, toolbox)
             turns += [reply, [toolbox.answer(call) for call in reply.tool_calls]]
 
     def _system_prompt(self, task: Task) -> str:
@@ -94,15 +94,14 @@ class ChatAgent(Agent):
         parts = (*self._library.instructions, self._library.catalogue, *from_case, task.json_request)
         return "\n\n".join(part for part in parts if part and not part.isspace())
 
-    def _trace(self, replies: Sequence[Reply], reading: Reading) -> Trace:
+    def _trace(self, replies: Sequence[Reply], reading: Reading, toolbox: Toolbox) -> Trace:
         last = replies[-1]
-        calls = (call for reply in replies for call in reply.tool_calls if call.name in self._tools)
         out_of_turns = f"The model had not answered after {self._max_turns} turns (`max_turns`)."
         return Trace(
             answer=last.text,
             latency_ms=sum(reply.latency_ms for reply in replies),
             usage=_total([reply.usage for reply in replies]),
-            tool_calls=tuple(ToolCall(call.name, call.args or {}) for call in calls),
+            tool_calls=tuple(toolbox.traced(call) for reply in replies for call in reply.tool_calls),
             skills=tuple(reading.skills),
             files_read=tuple(dict.fromkeys(reading.files)),
             gave_up=last.gave_up or (out_of_turns if last.tool_calls else None),

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 from agent_eval.errors import TrialError
 from agent_eval.models.conversation import Json, Tool, ToolRequest, ToolResult
 from agent_eval.schema import JsonObject, Strict, with_json_literals
+from agent_eval.trace import ToolCall
 
 
 def _as_text(value: Any) -> Any:
@@ -57,6 +58,10 @@ class Toolbox:
             self._tools[name] = working
         self.offered = [working.tool._replace(name=name) for name, working in self._tools.items()]
 
+    def traced(self, call: ToolRequest) -> ToolCall:
+        """As with the real programs, a tool that is not on offer is denied."""
+        return ToolCall(call.name, call.args or {}, "run" if call.name in self._tools else "denied")
+
     def answer(self, call: ToolRequest) -> ToolResult:
         try:
             if call.name not in self._tools:
@@ -72,14 +77,18 @@ def declared_tool(declared: DeclaredTool) -> WorkingTool:
     from agent_eval import json_schemas
 
     schema = {"type": "object", "properties": {}} | declared.parameters
+    unusable = f"The `parameters` of the tool `{declared.name}` are not a usable JSON Schema"
     try:
         mistake_in = json_schemas.compiled(schema)
     except ValueError as error:
-        cause = f"The `parameters` of the tool `{declared.name}` are not a usable JSON Schema: {error}"
-        raise TrialError(cause) from None
+        raise TrialError(f"{unusable}: {error}") from None
 
     def run(args: Json) -> str:
-        if mistake := mistake_in(args):
+        try:
+            mistake = mistake_in(args)
+        except TrialError as error:
+            raise TrialError(f"{unusable}: {error}") from None
+        if mistake:
             raise ToolFailed(f"Invalid arguments {mistake}")
         matching = (canned for canned in declared.when if canned.args.items() <= args.items())
         return next((canned.result for canned in matching), declared.result)

@@ -20,6 +20,8 @@ from agent_eval.session import Session
 from agent_eval.trace import Message, ToolCall, Trace, Usage
 
 _RESULT_VARIABLE = "AGENT_EVAL_RESULT"
+_ARGS_ELSEWHERE = ("arguments", "input", "parameters")
+_COMMON_EXTRAS = ("total_tokens", "output")
 
 
 class CommandSettings(AgentSettings):
@@ -45,13 +47,18 @@ class _Reported(Strict):
     @model_validator(mode="wrap")
     @classmethod
     def _without_extras(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
-        """A key that may be a misspelling of ours is refused, since a check would miss what it holds."""
+        """A key that may be a misspelling of a missing one is refused: a check would miss what it holds."""
         if not isinstance(data, dict):
             return validate(data)
-        ours = [*cls.model_fields, "arguments", "input", "parameters"]
-        return validate(
-            {key: data[key] for key in data if difflib.get_close_matches(key[:100].lower(), ours)}
-        )
+        missing = [name for name in cls.model_fields if name not in data]
+        missing += _ARGS_ELSEWHERE if "args" in missing else ()
+
+        def counts(key: str) -> bool:
+            if key in cls.model_fields:
+                return data[key] is not None
+            return key not in _COMMON_EXTRAS and bool(difflib.get_close_matches(key[:100].lower(), missing))
+
+        return validate({key: data[key] for key in filter(counts, data)})
 
 
 class _ReportedCall(_Reported):

@@ -91,7 +91,8 @@ def test_a_skill_and_its_reference_are_loaded_on_demand(run, model):
     loaded, reference = model.seen[-1].tool_results
     assert RULE in loaded and "skills/triage/references/levels.md" in loaded
     assert reference == "Three levels."
-    assert (trace.skills, trace.tool_calls, trace.usage) == (("triage",), (), Usage(300, 30))
+    assert (trace.skills, trace.usage) == (("triage",), Usage(300, 30))
+    assert [call.name for call in trace.tool_calls] == ["load_skill", "read_file"]
     assert trace.files_read == ("skills/triage/SKILL.md", "skills/triage/references/levels.md")
 
 
@@ -131,13 +132,19 @@ def test_mistakes_go_back_to_the_model_and_attempts_still_count(run, model):
     ]
     trace = run(mistakes, tools=[SEARCH], skills="skills")
     assert [result[:7] for result in model.seen[-1].tool_results] == ["Error: "] * 4
-    assert (trace.answer, trace.tool_calls) == ("done", (ToolCall("search"), ToolCall("search", {"q": 1})))
+    assert trace.answer == "done"
+    assert trace.tool_calls == (
+        ToolCall("nope", {}, "denied"),
+        ToolCall("search"),
+        ToolCall("search", {"q": 1}),
+        ToolCall("load_skill", {"name": "x"}),
+    )
 
 
 def test_a_declared_tool_keeps_a_name_that_is_built_in(run, model):
     calls = [Call("read_file", {"path": "a"}), Call("read_file_", {"path": "a"})]
     trace = run(calls, tools=[{"name": "read_file"}], files={"a": "A"})
-    assert (model.seen[-1].tool_results, len(trace.tool_calls)) == (["ok", "A"], 1)
+    assert (model.seen[-1].tool_results, len(trace.tool_calls)) == (["ok", "A"], 2)
 
 
 def test_running_out_of_turns_gives_up(run, model):
