@@ -4,23 +4,32 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from agent_eval.agents import claude_code_stream
+from agent_eval.agents import claude_code_plugins, claude_code_stream
 from agent_eval.agents.agent import Agent
-from agent_eval.agents.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
+from agent_eval.agents.program import (
+    ASKING_TIMEOUT_S,
+    Launch,
+    Program,
+    ProgramAgent,
+    ProgramSettings,
+    relative,
+    write_file,
+)
 from agent_eval.agents.program_account import Account, json_lines, logged
-from agent_eval.agents.program_files import defining
+from agent_eval.agents.program_files import SideFiles, defining
 from agent_eval.agents.program_prompt import Prompt
 from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.skills import split_skill
+from agent_eval.changes.skills import find_skills, split_skill
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
 from agent_eval.models.conversation import Json
 from agent_eval.processes import Finished
-from agent_eval.schema import Text
+from agent_eval.schema import OneOrMore, Text
 from agent_eval.session import Session
 
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
@@ -55,6 +64,8 @@ class ClaudeCodeSettings(ProgramSettings):
     """The exact version to install."""
     max_turns: Annotated[int, Field(ge=1)] | None = None
     """The most model calls in one trial. A trial that needs more fails."""
+    plugins: OneOrMore[Annotated[Text, AfterValidator(posixpath.normpath)]] = []
+    """Folders of the repository that are a plugin, a marketplace or a folder of plugins. The root is `.`."""
 
     def build(self, tree: Tree, session: Session) -> Agent:
         for folder in session.scratch.parents:
@@ -73,24 +84,41 @@ class ClaudeCodeSettings(ProgramSettings):
         return name in _INSTRUCTIONS or path == _MCP or ".claude" in path.split("/")
 
     def why_not_read(self, path: str, tree: Tree) -> str | None:
-        if any("enabledPlugins" in (tree.text(name) or "") for name in _SETTINGS) and path[0] != ".":
+        folders = tuple(self.plugins)
+        # A broken plugin is an error of its own.
+        if claude_code_plugins.usable_plugins(tree, folders) is None or path in _led_to(tree, folders):
             return None
+        if folder := claude_code_plugins.folder_to_name(tree, path):
+            return f"It is part of a plugin, which Claude Code loads only with `{folder}` in `agent.plugins`."
         if posixpath.basename(path) == "AGENTS.md":
             return "Claude Code reads `AGENTS.md` only if there is no `CLAUDE.md`, or if that imports it."
         return super().why_not_read(path, tree)
 
     def shows_description(self, path: str, tree: Tree) -> bool:
         hidden = split_skill(tree.text(path) or "")[0].get("disable-model-invocation") == "true"
-        return bool(_DESCRIBED.fullmatch(path)) and not hidden
+        plugins = claude_code_plugins.usable_plugins(tree, tuple(self.plugins)) or ()
+        offered = _DESCRIBED.fullmatch(path) or any(path in plugin.described(tree) for plugin in plugins)
+        return bool(offered) and not hidden
+
+
+@lru_cache(maxsize=8)
+def _led_to(tree: Tree, folders: tuple[str, ...]) -> set[str]:
+    names = SideFiles(tree).followed(claude_code_plugins.files_of(tree, folders))
+    return {*names, *filter(None, map(tree.file, names))}
 
 
 class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
+    def __init__(self, settings: ClaudeCodeSettings, tree: Tree, session: Session) -> None:
+        super().__init__(settings, tree, session)
+        self._plugins = claude_code_plugins.find_plugins(tree, tuple(settings.plugins))
+
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         settings = self.settings
         self.project_settings(workspace, _MCP)
         trust = {"projects": {str(workspace.folder): {"hasTrustDialogAccepted": True}}}
         write_file(workspace.home / ".claude.json", trust)
         own: Json = {"permissions": {"allow": ["Skill"]}, "claudeMdExcludes": list(_above(workspace))}
+        own |= claude_code_plugins.install(self._plugins, workspace)
         write_file(workspace.home / _SETTINGS[0], own | ({"model": settings.model} if settings.model else {}))
         arguments = ["--print", "--verbose", "--permission-prompts=none"]
         arguments += ["--input-format=stream-json", "--output-format=stream-json"]
@@ -104,7 +132,8 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         if settings.base_url:
             env["ANTHROPIC_BASE_URL"] = settings.base_url.rstrip("/").removesuffix("/v1")
         message = {"type": "user", "message": {"role": "user", "content": prompt.user}}
-        return Launch(arguments, env, f"{json.dumps(_ASK_FOR_SETTINGS)}\n{json.dumps(message)}\n")
+        lines = (f"{json.dumps(line, ensure_ascii=False)}\n" for line in (_ASK_FOR_SETTINGS, message))
+        return Launch(arguments, env, "".join(lines))
 
     def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
         events = json_lines(done.stdout)
@@ -116,16 +145,50 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         asked, mode = in_force.get("permissions", {}).get("defaultMode"), start.get("permissionMode")
         if asked and mode and asked.replace("manual", "default") != mode:
             account.dropped.append(f"permissions.defaultMode is {asked}, but it ran in the mode {mode}.")
-        servers = [server["status"] for server in start.get("mcp_servers", ())]
+        if not account.has_log:
+            self._infer_from_prompt(prompt, account)
         subagents = [step.call.args.get("subagent_type") for step in account.steps or () if step.succeeded]
         account.applied += [
             *_SETTINGS,
-            *([_MCP] if not servers or "connected" in servers or "pending" in servers else []),
+            *([_MCP] if _servers_started(start, r"(?!plugin:)") else []),
             *(f".claude/commands/{name.replace(':', '/')}.md" for name in account.skills),
             *defining(self.tree, ".claude/agents", [in_force.get("agent"), *subagents]),
             *defining(self.tree, ".claude/output-styles", [in_force.get("outputStyle")]),
         ]
+        if self._plugins and start:
+            account.dropped += self._plugin_faults(workspace, start)
+            account.skill_files = relative(account.skill_files, str(workspace.folder))
+            chosen = [in_force.get("agent"), in_force.get("outputStyle"), *subagents]
+            for plugin in self._plugins:
+                claude_code_plugins.note_use(plugin, self.tree, account, chosen)
+                if _servers_started(start, re.escape(f"plugin:{plugin.name}:")):
+                    account.applied.append(plugin.at(_MCP))
         return account
+
+    def _infer_from_prompt(self, prompt: Prompt, account: Account) -> None:
+        """The stream shows neither a `/name` being loaded, nor the calls of a skill that forks."""
+        account.skills += re.findall(r"\A/([\w:-]+)(?!\S)", prompt.user)
+        names = {name.rpartition(":")[2] for name in account.skills}
+        for skill in find_skills(self.tree, [""]) if names else ():
+            if (
+                skill.name in names
+                and split_skill(self.tree.text(skill.path) or "")[0].get("context") == "fork"
+            ):
+                account.steps = None
+
+    def _plugin_faults(self, workspace: Workspace, start: Json) -> Iterator[str]:
+        """A session leaves out a broken plugin, or its broken hooks, without a word."""
+        launch = Launch(["plugin", "list", "--json"], dict.fromkeys(_SWITCHES, "1"), "")
+        rows = json.loads(self.start(launch, workspace, ASKING_TIMEOUT_S).stdout)
+        errors = {row["id"]: row.get("errors", ()) for row in rows}
+        loaded = {plugin.get("source") for plugin in start.get("plugins", ())}
+        for key, plugin in claude_code_plugins.identified(self._plugins).items():
+            unexplained = (
+                []
+                if key in loaded and key in errors
+                else ["It did not load. `claude plugin validate` may say why."]
+            )
+            yield from (f"The plugin in `{plugin.folder}`: {said}" for said in errors.get(key) or unexplained)
 
     def _model_variables(self, workspace: Workspace) -> dict[str, str]:
         blocks = (self.project_settings(workspace, path).get("env") for path in _SETTINGS)
@@ -136,6 +199,11 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
             for name, value in block.items()
             if _MODEL_VARIABLE.fullmatch(name)
         }
+
+
+def _servers_started(start: Json, name_pattern: str) -> bool:
+    states = {row["status"] for row in start.get("mcp_servers", ()) if re.match(name_pattern, row["name"])}
+    return not states or not states.isdisjoint(("connected", "pending"))
 
 
 def _above(workspace: Workspace) -> Iterator[str]:

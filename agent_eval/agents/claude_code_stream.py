@@ -25,6 +25,7 @@ _CONTENTS = re.compile(r"^Contents of (/.+?)(?: \(.*\))?:$", re.MULTILINE)
 _LOST = re.compile(r"connect|timed out|timeout|overloaded|server error|mid-response", re.IGNORECASE)
 # A deny rule on a whole tool removes it, and no denial is listed.
 _REMOVED = "No such tool available"
+_DELEGATING = ("Agent", "Task", "Workflow")
 
 
 def read(events: Sequence[Json], transcript: Sequence[Json]) -> Account:
@@ -44,9 +45,18 @@ def read(events: Sequence[Json], transcript: Sequence[Json]) -> Account:
         for call, _, succeeded in account.steps or ()
         if call.name == "Skill" and succeeded
     ]
-    if not transcript:
+    account.has_log = bool(transcript)
+    if not transcript and _hides_calls(events):
         account.steps = None
     return account
+
+
+def _hides_calls(events: Sequence[Json]) -> bool:
+    """The stream shows what a subagent does only for some of them."""
+    parents = {event.get("parent_tool_use_id") for event in events}
+    uses = (block for event in events for block in _blocks(event) if block["type"] == "tool_use")
+    started = any(event.get("subtype") == "init" or event.get("type") == "assistant" for event in events)
+    return not started or any(use["name"] in _DELEGATING and use["id"] not in parents for use in uses)
 
 
 def _blocks(record: Json) -> list[Json]:
@@ -129,8 +139,10 @@ def _bill(transcript: Sequence[Json], results: Sequence[Json]) -> Bill:
     if results:
         # Unlike `usage`, this includes subagents.
         by_model = results[-1].get("modelUsage", {})
-        keys = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-        bill.totals = {model: _tokens(usage, keys) for model, usage in by_model.items()}
+        camel_keys = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+        bill.totals = {model: _tokens(usage, camel_keys) for model, usage in by_model.items()}
+        if not by_model and not transcript:
+            bill.totals = {"": _tokens(results[-1].get("usage", {}), keys)}
         if not {model for model, tokens in bill.requests if any(tokens)} <= bill.totals.keys():
             # The server calls a model by another name, so the two counts cannot be matched.
             bill.requests = []

@@ -8,17 +8,26 @@ from typing import ClassVar, Literal
 
 from agent_eval.agents import codex_log
 from agent_eval.agents.agent import Agent
-from agent_eval.agents.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
-from agent_eval.agents.program_account import Account, json_lines
+from agent_eval.agents.program import (
+    ASKING_TIMEOUT_S,
+    Launch,
+    Program,
+    ProgramAgent,
+    ProgramSettings,
+    write_file,
+)
+from agent_eval.agents.program_account import Account, Step, json_lines
 from agent_eval.agents.program_files import listed
 from agent_eval.agents.program_prompt import Prompt
 from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.settings_files import Unparseable, parse_settings
+from agent_eval.changes.skills import find_skills
 from agent_eval.changes.tree import Tree
 from agent_eval.models.conversation import Json
 from agent_eval.processes import Finished
 from agent_eval.schema import Text
 from agent_eval.session import Session
+from agent_eval.trace import ToolCall
 
 _CONFIG = ".codex/config.toml"
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
@@ -93,7 +102,16 @@ class Codex(ProgramAgent[CodexSettings]):
 
     def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
         account, tree = codex_log.read(workspace.root / _TRACE_FOLDER), self.tree
-        read_events(json_lines(done.stdout), account, self.settings.model or "")
+        events = json_lines(done.stdout)
+        read_events(events, account, self.settings.model or "")
+        if account.steps is None:
+            account.steps, account.has_log, account.hides_denials = _commands_shown(events), False, True
+            named = re.findall(r"\$([\w-]+)", prompt.whole)
+            skills = find_skills(tree, self.settings.program.skill_folders)
+            account.skill_files += [skill.path for skill in skills if skill.name in named]
+        if any(map(_may_lack_sandbox, account.steps or ())):
+            probe = Launch(["sandbox", "--", "true"], {}, "")
+            codex_log.require_sandbox(self.start(probe, workspace, ASKING_TIMEOUT_S).stderr)
         roles = {str(step.call.args.get("agent_type")) for step in account.steps or () if step.succeeded}
         account.files += _instructions(tree)
         account.applied += [_CONFIG, ".codex/hooks.json", *listed(tree, ".codex/rules", ".rules")]
@@ -117,6 +135,23 @@ def read_events(events: Sequence[Json], account: Account, model: str) -> None:
                     account.bill.totals[model] = codex_log.tokens_in(usage)
             case {"type": "turn.failed", "error": {"message": message}}:
                 codex_log.read_failure(message, account)
+
+
+def _may_lack_sandbox(step: Step) -> bool:
+    """A patch that the sandbox failed to start for reads just like one that it refused."""
+    return step.call.name == "apply_patch" and step.output.startswith("approval request failed")
+
+
+def _commands_shown(events: Sequence[Json]) -> list[Step] | None:
+    """Enough to tell which skills were read, unless a subagent worked out of sight."""
+    items = [event["item"] for event in events if event.get("type") == "item.completed"]
+    if any(item["type"] == "collab_tool_call" for item in items):
+        return None
+    return [
+        Step(ToolCall("exec_command", {"command": item["command"]}), item.get("aggregated_output", ""))
+        for item in items
+        if item["type"] == "command_execution"
+    ]
 
 
 def _instructions(tree: Tree) -> list[str]:

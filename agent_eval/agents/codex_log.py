@@ -18,7 +18,7 @@ from agent_eval.agents.program_account import (
     require_modest,
     text_of,
 )
-from agent_eval.errors import Problem
+from agent_eval.errors import Problem, TrialError
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.trace import ToolCall
 
@@ -39,6 +39,7 @@ _REFUSAL = re.compile(r"reason: content_filter|was flagged|usage polic")
 _LOST = re.compile(r"high demand|at capacity|disconnected|connection|timed out|rate limit", re.IGNORECASE)
 _STOPPED_BY_SANDBOX = re.compile(r"Read-only file system|Operation not permitted")
 _NO_SANDBOX = re.compile(r"^bwrap: .*(namespace|Permission denied|not permitted).*\s*\Z", re.MULTILINE)
+_NO_LANDLOCK = re.compile(r"panicked at linux-sandbox/.*\n.*requires bubblewrap")
 
 
 def read(root: Path) -> Account:
@@ -92,6 +93,17 @@ def read_failure(message: str, account: Account) -> None:
         # The body of a 400 is passed on as it came.
         is_lost = _LOST.search(message) and not message.startswith("{")
         account.fault = api_fault(NO_REPLY if is_lost else 400, message)
+
+
+def require_sandbox(output: str) -> None:
+    """`output` is that of a command which was to run in the sandbox."""
+    if refusal := _NO_SANDBOX.search(output):
+        raise Problem(
+            f"Codex's sandbox cannot start here, so no command or patch could run: {refusal[0].strip()}",
+            fix="Allow user namespaces. In a workflow, use the action that runs on the runner.",
+        )
+    if _NO_LANDLOCK.search(output):
+        raise TrialError("Codex can run nothing with `use_legacy_landlock`. Remove it from its settings.")
 
 
 def tokens_in(usage: Json) -> Tokens:
@@ -164,11 +176,8 @@ def _output(result: Json) -> str:
 
 def _step(call: ToolCall, status: str | None, output: str, *, started: bool) -> Step:
     outcome: Literal["run", "denied", "unknown"] = "run"
-    if call.name == "exec_command" and (refusal := _NO_SANDBOX.search(output)):
-        raise Problem(
-            f"Codex's sandbox cannot start here, so no command could run: {refusal[0].strip()}",
-            fix="Allow user namespaces. In a workflow, use the action that runs on the runner.",
-        )
+    if call.name == "exec_command":
+        require_sandbox(output)
     if status == "failed":
         outcome = "denied" if _REJECTED.search(output) else "unknown"
     elif call.name == "exec_command" and not started:

@@ -42,14 +42,12 @@ def read(done: Finished, chats: Sequence[Json]) -> Account:
     events = json_lines(done.stdout)
     # A message is logged again whenever one of its calls moves on.
     replies = {record["id"]: record for record in chats if record.get("type") == "gemini"}.values()
-    account = Account(dropped=_DROPPED.findall(done.stderr))
-    if chats:
-        calls = [
-            call
-            for reply in sorted(replies, key=lambda r: r["timestamp"])
-            for call in reply.get("toolCalls", ())
-        ]
-        account.steps = _steps(calls, events)
+    account = Account(dropped=_DROPPED.findall(done.stderr), has_log=bool(chats))
+    in_order = sorted(replies, key=lambda reply: reply["timestamp"])
+    steps = _steps([call for reply in in_order for call in reply.get("toolCalls", ())], events)
+    # The stream leaves out a subagent's calls.
+    if chats or not any(step.call.name == "invoke_agent" for step in steps):
+        account.steps = steps
     for reply in replies:
         if used := reply.get("tokens"):
             account.bill.requests.append(
@@ -72,16 +70,17 @@ def _tokens(sent: int, total: int, cached: int) -> Tokens:
 
 def _steps(logged: Sequence[Json], events: Sequence[Json]) -> list[Step]:
     calls = {call["id"]: call for call in logged}
-    errors = {e["tool_id"]: e.get("error", {}).get("type") for e in events if e.get("type") == "tool_result"}
+    results = {event["tool_id"]: event for event in events if event.get("type") == "tool_result"}
     for event in events:
         if event.get("type") == "tool_use":
             calls.setdefault(event["tool_id"], {"name": event["tool_name"], "args": event["parameters"]})
-    return [_step(call, errors.get(key)) for key, call in calls.items()]
+    return [_step(call, results.get(key, {})) for key, call in calls.items()]
 
 
-def _step(call: Json, error_type: str | None) -> Step:
+def _step(call: Json, streamed: Json) -> Step:
     parts = (part for part in call.get("result") or () if "functionResponse" in part)
-    output, status = text_of([part["functionResponse"]["response"] for part in parts]), call.get("status")
+    output = text_of([part["functionResponse"]["response"] for part in parts] or streamed.get("output"))
+    status, error_type = call.get("status", streamed.get("status")), streamed.get("error", {}).get("type")
     outcome: Literal["run", "denied", "unknown"] = "run"
     if error_type in _DENIED_TYPES or (status == "error" and _DENIED.match(output)):
         outcome = "denied"
@@ -103,10 +102,11 @@ def _read_ending(events: Sequence[Json], stderr: str, account: Account) -> None:
             case {"type": "error", "message": message}:
                 complaint = message
             case {"type": "result", "status": status}:
-                for model, used in event.get("stats", {}).get("models", {}).items():
-                    account.bill.totals[model] = _tokens(
-                        used["input_tokens"], used["total_tokens"], used["cached"]
-                    )
+                stats = event.get("stats", {})
+                for model, used in (stats.get("models") or ({} if account.has_log else {"": stats})).items():
+                    sent = used.get("input_tokens", 0)
+                    total = used.get("total_tokens", sent + used.get("output_tokens", 0))
+                    account.bill.totals[model] = _tokens(sent, total, used.get("cached", 0))
                 if status == "success":
                     account.answer = "".join(said)
                 else:

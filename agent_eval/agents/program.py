@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import shlex
 import shutil
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -33,6 +34,8 @@ from agent_eval.trace import Trace, Usage
 
 # The programs will not start without a key, even for a server that wants none.
 _NO_KEY = "no-key"
+ASKING_TIMEOUT_S = 60
+"""For a question to the program that calls no model."""
 
 
 class Program(NamedTuple):
@@ -52,7 +55,7 @@ class ProgramSettings(AgentSettings):
     base_url: BaseUrl | None = None
     """A server other than the maker's. A key is then optional."""
     executable: Text | None = None
-    """A program that is already installed, by path or by its name on PATH. `version` is then not used."""
+    """A program to run instead: a path, a name on PATH, or a script in the repository."""
     api_key_env: VariableName | None = None
     """The environment variable that holds the key, if it is not the maker's usual one."""
     env: OneOrMore[VariableName] = []
@@ -75,6 +78,9 @@ class ProgramSettings(AgentSettings):
 
     def secret_names(self) -> Sequence[str]:
         return (self.key_name, *self.env)
+
+    def commands(self) -> Sequence[str]:
+        return [shlex.quote(self.executable)] if self.executable and "/" in self.executable else []
 
     @classmethod
     @abstractmethod
@@ -139,13 +145,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         assert workspace
         launch = self.set_up(workspace, prompt)
         try:
-            done = self._session.processes.run(
-                [self._executable, *launch.arguments],
-                cwd=workspace.folder,
-                env=workspace.environment(self.settings.env) | launch.env,
-                timeout_s=task.timeout_s,
-                stdin=launch.stdin,
-            )
+            done = self.start(launch, workspace, task.timeout_s)
         except TrialError:
             self._charge(self._account(workspace, prompt, Finished(1, "", "", 0)))
             raise
@@ -158,9 +158,18 @@ class ProgramAgent(Agent, Generic[Settings]):
         skills, files = self._files.with_skills_in(task.files).reached(account)
         return replace(
             trace,
-            tool_calls=tuple(step.call for step in account.steps),
+            tool_calls=None if account.hides_denials else tuple(step.call for step in account.steps),
             skills=skills,
-            files_read=tuple(path for path in files if path not in task.files),
+            files_read=tuple(path for path in files if path not in task.files) if account.has_log else None,
+        )
+
+    def start(self, launch: Launch, workspace: Workspace, timeout_s: float) -> Finished:
+        return self._session.processes.run(
+            [str(workspace.folder / self._executable), *launch.arguments],
+            cwd=workspace.folder,
+            env=workspace.environment(self.settings.env) | launch.env,
+            timeout_s=timeout_s,
+            stdin=launch.stdin,
         )
 
     def project_settings(self, workspace: Workspace, path: str, *, comments: bool = False) -> Json:
@@ -174,9 +183,12 @@ class ProgramAgent(Agent, Generic[Settings]):
             raise TrialError(f"{self._title} cannot use `{path}`, which does not parse.\n{why}") from None
 
     def _find_executable(self) -> str:
+        """A relative path is the side's own file, in the workspace."""
         settings, program = self.settings, self.settings.program
         if not settings.executable:
             return str(installed(program.package, program.command, settings.version, self._session))
+        if "/" in settings.executable and self.tree.file(settings.executable):
+            return settings.executable
         if found := shutil.which(settings.executable):
             return str(Path(found).absolute())
         raise Problem(
@@ -192,9 +204,9 @@ class ProgramAgent(Agent, Generic[Settings]):
             raise TrialError(f"{cause}\n{type(error).__name__}: {error}") from None
         folder = str(workspace.folder)
         for paths in (account.files, account.applied, account.skill_files, account.dropped):
-            paths[:] = _relative(paths, folder)
+            paths[:] = relative(paths, folder)
         account.steps = account.steps and [
-            step._replace(call=replace(step.call, args=_relative(step.call.args, folder)))
+            step._replace(call=replace(step.call, args=relative(step.call.args, folder)))
             for step in account.steps
         ]
         return account
@@ -236,12 +248,12 @@ def write_file(path: Path, content: str | Json) -> None:
     path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
 
 
-def _relative(value: Any, folder: str) -> Any:
+def relative(value: Any, folder: str) -> Any:
     """Each trial has a folder of another name, which no pattern could know."""
     if isinstance(value, dict):
-        return {key: _relative(item, folder) for key, item in value.items()}
+        return {key: relative(item, folder) for key, item in value.items()}
     if isinstance(value, list):
-        return [_relative(item, folder) for item in value]
+        return [relative(item, folder) for item in value]
     if isinstance(value, str):
         return value.replace(f"{folder}/", "").replace(folder, ".")
     return value

@@ -41,7 +41,11 @@ class Account:
     answer: str | None = None
     """None if the program never came to an end of its own."""
     steps: list[Step] | None = None
-    """None if the program's log is missing. What it loaded is then unknown too."""
+    """None if the program does not show them. What it loaded is then unknown too."""
+    hides_denials: bool = False
+    """The steps are only those that ran."""
+    has_log: bool = True
+    """Without it, only the stream of events speaks, which does not say what files were loaded."""
     bill: Bill = field(default_factory=Bill)
     skill_files: list[str] = field(default_factory=list)
     skills: list[str] = field(default_factory=list)

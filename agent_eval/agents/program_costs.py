@@ -11,19 +11,22 @@ from agent_eval.trace import Usage
 
 def usage_of(bill: Bill, price: Price | None, base_url: str | None) -> Usage:
     """One model without a price makes the cost unknown."""
+    used = [(model, tokens) for model, tokens in (*bill.requests, *_not_logged(bill)) if any(tokens)]
     parts = [
         prices.priced(tokens, prices.own_tariff(price) if price else prices.list_tariff(model, base_url))
-        for model, tokens in (*bill.requests, *_not_logged(bill))
-        if any(tokens)
+        for model, tokens in used
     ]
+    stated = None if price else bill.stated_usd
     if not parts:
-        return Usage()
+        return Usage(cost_usd=stated or None)
     costs, billed = [part.cost_usd for part in parts], [part.billed_usd for part in parts]
+    # The program's own figure includes cache discounts, if there were any.
+    is_list_price = stated and not any(tokens.cache_read or tokens.cache_write for _, tokens in used)
     return Usage(
         sum(part.input_tokens or 0 for part in parts),
         sum(part.output_tokens or 0 for part in parts),
-        _sum(costs),
-        _sum(billed) if price or bill.stated_usd is None else bill.stated_usd,
+        stated if is_list_price else _sum(costs),
+        _sum(billed) if stated is None else stated,
     )
 
 

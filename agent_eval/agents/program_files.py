@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from agent_eval.agents.program_account import Account, Step
 from agent_eval.changes.commands import NamedFile, named_files
@@ -66,7 +67,8 @@ class SideFiles:
             yield from (target for _, target in references(tree, path))
             for inlined in _INLINED.finditer(text):
                 command = _SKILL_FOLDER.sub(lambda _: folder, inlined[1] or inlined[2])
-                yield from (file.path for file in named_files(command, tree))
+                roots = PurePosixPath(path).parents if "CLAUDE_PLUGIN_ROOT" in command else [""]
+                yield from (file.path for root in roots for file in named_files(command, tree, str(root)))
         elif folder and (path.endswith(_SCRIPTS) or text.startswith("#!")):
             # No log shows what a script opens, so the files around it that it names are taken as read.
             words, skill = set(re.findall(r"[\w-]+", text)), skill_at(tree, path)
@@ -126,7 +128,7 @@ class SideFiles:
 
 
 def listed(tree: Tree, folder: str, suffix: str) -> list[str]:
-    return [path for path in tree.walk(folder) if path.endswith(suffix)]
+    return [path for path in tree.walk(folder) or filter(tree.file, [folder]) if path.endswith(suffix)]
 
 
 def defining(tree: Tree, folder: str, names: Iterable[object]) -> list[str]:

@@ -31,7 +31,7 @@ _GATES: dict[str, Policy] = {
     "max_cost_usd": policies.ceiling,
     "max_latency_ms": policies.ceiling,
 }
-_WHAT_THE_AGENT_IS = ("model", "params", "instructions", "skills", "tools", "version", "max_turns")
+_WHAT_THE_AGENT_IS = ("model", "params", "instructions", "skills", "plugins", "tools", "version", "max_turns")
 _AGENT: dict[str, Policy] = {
     **dict.fromkeys(_WHAT_THE_AGENT_IS, policies.heads_own),
     "env": policies.same_members,

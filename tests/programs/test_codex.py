@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from agent_eval.errors import TrialError
+from agent_eval.agents.codex import CodexSettings
+from agent_eval.agents.installing import installed
+from agent_eval.errors import Problem, TrialError
 from tests.programs.kits import CODEX, MCP_SERVER, described
 from tests.support.fake_model import Call, Say
 
@@ -89,3 +91,22 @@ def test_a_misspelt_setting_is_an_error(trial):
 def test_a_cut_off_answer_is_a_failure(trial, model):
     model.reply = lambda seen: Say("The start", stop="truncated")
     assert "cut off" in trial().gave_up
+
+
+@pytest.mark.parametrize("call", [script("apply_patch", PATCH), script("exec_command", {"cmd": "ls"})])
+def test_a_sandbox_that_cannot_start_is_no_denial(trial, model, session, tmp_path, call):
+    model.reply = model.in_turn(call, "done")
+    with pytest.raises(TrialError, match="use_legacy_landlock"):
+        trial({CONFIG: "features.use_legacy_landlock = true"})
+    settings = CodexSettings(type="codex")
+    codex = installed(settings.program.package, settings.program.command, settings.version, session)
+    # As in a container: a namespace of its own, in which no further one may be made.
+    inner = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" "$@"'
+    (confined := tmp_path / "codex").write_text(
+        f"#!/bin/sh\nexec unshare -Ur sh -c '{inner}' '{codex}' \"$@\""
+    )
+    confined.chmod(0o755)
+    with pytest.raises(Problem, match="sandbox cannot start"):
+        trial(executable=str(confined))
+    trace = trial({CONFIG: 'sandbox_mode = "danger-full-access"'}, executable=str(confined))
+    assert trace.tool_calls[0].outcome == "run"

@@ -47,6 +47,13 @@ def test_a_price_in_the_config_outranks_the_programs_own_figure():
     assert usage_of(bill, Price(input=1, output=1), None).billed_usd == 1
 
 
+def test_a_programs_own_figure_is_the_cost_unless_it_holds_a_cache_discount():
+    def cost(tokens):
+        return usage_of(Bill([("private", tokens)], stated_usd=5), None, None).cost_usd
+
+    assert (cost(Tokens(100, 10)), cost(Tokens(100, 10, 50))) == (5, None)
+
+
 def reached(files, command, output, outcome="run"):
     step = Step(ToolCall("Bash", {"command": command}, outcome), output, True)
     skills, read = SideFiles(tree_of(files)).reached(Account(steps=[step]))
@@ -72,7 +79,7 @@ def test_a_skills_script_brings_the_files_that_it_names():
     assert reached(files, "python3 s/run.py", "") == ((), set(used))
 
 
-def test_claude_code_without_a_transcript_reports_no_calls():
+def test_claude_code_with_nothing_but_a_result_reports_no_calls():
     account = claude_code_stream.read([{"type": "result", "result": "ok", "is_error": False}], [])
     assert (account.answer, account.steps) == ("ok", None)
 

@@ -1,0 +1,143 @@
+"""Claude Code plugins that the repository holds."""
+
+import json
+
+import pytest
+
+from agent_eval.agents.registry import AGENTS
+from agent_eval.errors import TrialError
+from tests.programs.kits import CLAUDE_CODE, MCP_SERVER, described
+from tests.support.fake_model import Call
+from tests.support.project import Symlink, cases, config
+from tests.support.trees import tree_of
+
+MANIFEST, CATALOGUE = ".claude-plugin/plugin.json", ".claude-plugin/marketplace.json"
+SKILL = "skills/triage/SKILL.md"
+PLUGIN = {MANIFEST: '{"name": "kit"}', SKILL: described("triage")}
+SHARED_ROOT = {"name": "kit", "source": "./", "strict": False, "skills": ["./skills/triage"]}
+
+
+@pytest.fixture
+def kit():
+    return CLAUDE_CODE
+
+
+def inside(folder, files):
+    return {f"{folder}/{path}".removeprefix("./"): text for path, text in files.items()}
+
+
+def marketplace(*entries, name="team", **keys):
+    return {CATALOGUE: json.dumps({"name": name, "owner": {"name": "team"}, "plugins": entries, **keys})}
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize("folder", [".", "plugins/kit"])
+def test_files_read_are_those_that_reached_it(trial, model, folder):
+    hook = {"type": "command", "command": 'sh "${CLAUDE_PLUGIN_ROOT}/scripts/start.sh"'}
+    server = {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/tools/notes.py"]}
+    reached = PLUGIN | MCP_SERVER
+    reached |= {
+        "commands/team/review.md": "Review it. !`sh ${CLAUDE_PLUGIN_ROOT}/scripts/facts.sh`",
+        "scripts/facts.sh": "echo The facts.",
+        "agents/check.md": described("checker"),
+        "hooks/hooks.json": json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}}),
+        "scripts/start.sh": "echo The hook ran.",
+        ".mcp.json": json.dumps({"mcpServers": {"notes": server}}),
+    }
+    unreached = {
+        "skills/idle/SKILL.md": described("idle", "Unreached."),
+        "commands/idle.md": described("idle", "Unreached."),
+        "agents/idle.md": described("idle", "Unreached."),
+        "bin/idle": "Unreached.",
+    }
+    allowed = {".claude/settings.json": json.dumps({"permissions": {"allow": ["Bash"]}})}
+    delegate = Call("Agent", {"subagent_type": "kit:checker", "prompt": "Check.", "description": "Check"})
+    main = model.in_turn(model.skill("triage"), delegate, "done")
+    model.reply = lambda seen: "checked" if "The body of checker." in seen.text else main(seen)
+    trace = trial(inside(folder, reached | unreached) | allowed, "/kit:team:review", plugins=folder)
+    assert set(trace.files_read) == set(inside(folder, reached) | allowed)
+    assert set(trace.skills) == {"triage", "kit:triage", "kit:team:review"}
+    assert all(text in model.seen[0].text for text in ("The hook ran.", "The facts.", "About triage"))
+    assert not any("Unreached." in seen.text for seen in model.seen)
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize(
+    ("files", "folder"),
+    [
+        (PLUGIN, "./"),
+        (PLUGIN | marketplace({"name": "kit", "source": "./"}), "."),
+        (PLUGIN | marketplace({"name": "kit", "source": {"source": "github", "repo": "a/b"}}), "."),
+        ({SKILL: PLUGIN[SKILL]} | marketplace(SHARED_ROOT, name="anthropic-agent-skills"), "."),
+        (inside("all/kit", PLUGIN) | marketplace({"name": "kit", "source": "./all/kit"}), "."),
+        (
+            inside("all/kit", PLUGIN)
+            | marketplace({"name": "kit", "source": "kit"}, metadata={"pluginRoot": "./all"}),
+            ".",
+        ),
+        (inside("all/kit", PLUGIN), "all"),
+        ({f"kit/{SKILL}": PLUGIN[SKILL]}, "kit"),
+    ],
+)
+def test_each_layout_loads_and_leaves_the_workspace_writable(trial, model, files, folder):
+    edits = {".claude/settings.json": json.dumps({"permissions": {"defaultMode": "acceptEdits"}})}
+    model.reply = model.in_turn(model.skill("triage"), model.shell("touch a"), "done")
+    trace = trial(files | edits, plugins=[folder])
+    assert "kit:triage" in trace.skills and set(trace.files_read) == set(files | edits) - unused(files)
+    assert [call.outcome for call in trace.tool_calls] == ["run", "run"]
+
+
+def unused(files):
+    """A catalogue of remote plugins loads nothing."""
+    return {CATALOGUE} if "github" in files.get(CATALOGUE, "") else set()
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"README.md": "Hello."}, "names `.`, where this side has no plugin"),
+        (PLUGIN | {MANIFEST: "{"}, "plugin.json`, which does not parse"),
+        (PLUGIN | {MANIFEST: '{"name": "kit", "skills": 3}'}, "The plugin in `.`: .*skills"),
+        (PLUGIN | {"hooks/hooks.json": '{"hooks": 3}'}, "The plugin in `.`: hooks"),
+        (marketplace({"name": "kit", "source": "./gone"}), "The plugin in `gone`"),
+    ],
+)
+def test_a_plugin_that_does_not_load_is_an_error(trial, files, cause):
+    with pytest.raises(TrialError, match=cause):
+        trial(files, plugins=".")
+
+
+@pytest.mark.agents
+def test_each_side_has_its_own_plugins(project, model, agent, gate_env):
+    model.reply = model.in_turn(model.skill("triage"), "done")
+    keys = {"paths": ["skills/**"], "trials": 1, "gates": {"max_latency_increase": "off"}}
+    project.start(PLUGIN | cases({"id": "a", "input": "Go.", "checks": [{"skill_used": "triage"}]}))
+    project.git("switch", "main")
+    project.commit(config(agent=agent, **keys)).git("switch", "--force-create", "change")
+    project.write({SKILL: described("triage", "A new step."), "README.md": "Not behaviour."})
+    assert "`.` in `agent.plugins`" in project.plan().ends("fail", "coverage").finding("coverage")["message"]
+    run = project.write(config(agent=agent | {"plugins": ["."]}, **keys)).run(env=gate_env).ends("pass")
+    assert (run.case("a")["base"]["passed"], run.case("a")["head"]["score"]) == (0, 1)
+    assert run.report["changed"] == ["agent-eval.yml", SKILL]
+
+
+@pytest.mark.parametrize(
+    ("path", "others", "plugins", "reason", "shown"),
+    [
+        (SKILL, PLUGIN, [], "only with `.` in `agent.plugins`", False),
+        (SKILL, PLUGIN, ["."], None, True),
+        (f"kit/{SKILL}", inside("kit", PLUGIN) | PLUGIN, ["."], "only with `kit` in", False),
+        ("skills/triage/more.md", PLUGIN, ["."], None, False),
+        ("skills/other/SKILL.md", marketplace(SHARED_ROOT), ["."], "does not read `skills`", False),
+        (".agents/skills/a/SKILL.md", PLUGIN, ["."], "does not read `.agents/skills`", False),
+        (".agents/skills/a/SKILL.md", {MANIFEST: '{"skills": "./.agents/skills"}'}, ["."], None, True),
+        ("lib/a/SKILL.md", PLUGIN | {"skills/a": Symlink("../lib/a")}, ["."], None, False),
+    ],
+)
+def test_what_is_known_without_running(path, others, plugins, reason, shown):
+    settings = AGENTS["claude-code"](type="claude-code", plugins=plugins)
+    tree = tree_of(others | {path: described("a")})
+    said = settings.never_loads(path, tree)
+    assert reason in said if reason else said is None
+    assert settings.shows_description(path, tree) is shown
