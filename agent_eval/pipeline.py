@@ -87,12 +87,13 @@ def _run(
     """None if the cases were not decided."""
     if options.refusal and plan.selections:
         raise options.refusal
+    _refuse_committed_trials(plan.sides, options)
     if not plan.selections and not options.share and not options.merge:
         return None
     # Most pull requests end above, and need none of this.
     from agent_eval.trials.evaluation import run_cases, run_share
     from agent_eval.trials.guards import Guards
-    from agent_eval.trials.shards import Merged
+    from agent_eval.trials.shards import Merged, errors_in
 
     stopped = [
         finding
@@ -104,9 +105,9 @@ def _run(
     report.findings += stopped
     if stopped or options.plan_only:
         return None
-    _refuse_committed_trials(plan.sides, options)
     if options.share:
         report.shard = run_share(plan, options.share, options, session, progress)
+        report.findings += errors_in(report.shard)
         return None
     merged = [Merged(options.merge, plan)] if options.merge else []
     for shards in merged:

@@ -142,6 +142,7 @@ def test_the_saved_schema_is_current(kind):
         ("config", LEAST_CONFIG | {"trails": 3}),
         ("config", LEAST_CONFIG | {"agent": {"type": "chat", "run": "true"}}),
         ("config", {"paths": "a"}),
+        ("config", LEAST_CONFIG | {"agent": {"type": "command"}}),
         ("cases", [{"id": "a", "input": "b"}]),
         ("cases", [{"id": "a", "input": "b", "checks": [{"contain": "c"}]}]),
     ],

@@ -10,6 +10,7 @@ from pydantic_core import core_schema
 from agent_eval.agents.registry import AGENTS
 from agent_eval.authoring.field_docs import field_docs
 from agent_eval.graders.registry import CHECKS
+from agent_eval.models.settings import ModelSettings
 from agent_eval.rules.cases import Case
 from agent_eval.rules.config import SuiteConfig, TopLevel
 from agent_eval.schema import as_list
@@ -51,8 +52,11 @@ class _AsTyped(GenerateJsonSchema):
 def config_schema() -> Json:
     parts = _definitions([SuiteConfig, TopLevel, *AGENTS.values()])
     # A suite may inherit any of these keys.
-    for name in ("SuiteConfig", "ModelSettings", *(kind.__name__ for kind in AGENTS.values())):
-        parts[name].pop("required", None)
+    partial: list[type[BaseModel]] = [SuiteConfig, ModelSettings, *AGENTS.values()]
+    required = {kind: parts[kind.__name__].pop("required") for kind in partial}
+    whole_agent = [
+        {"properties": {"type": {"const": name}}, "required": required[kind]} for name, kind in AGENTS.items()
+    ]
     parts["AgentSettings"] = {
         "type": "object",
         "properties": {"type": {"enum": list(AGENTS)}},
@@ -69,7 +73,10 @@ def config_schema() -> Json:
     whole = {
         "properties": parts["SuiteConfig"]["properties"] | top,
         "if": {"required": ["suites"]},
-        "else": {"required": ["paths", "cases", "agent"]},
+        "else": {
+            "required": required[SuiteConfig],
+            "properties": {"agent": {"anyOf": whole_agent}, "judge": {"required": required[ModelSettings]}},
+        },
     }
     return _document("agent-eval config", parts["SuiteConfig"] | whole, parts)
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from statistics import fmean
 
-from agent_eval.blame.pieces import Pieces
+from agent_eval.blame.pieces import AGENT, Pieces
 from agent_eval.blame.search import Search, Subset, Tally, Undetermined
 from agent_eval.errors import Problem
 from agent_eval.planning.plan import Plan
-from agent_eval.reports.report import Blame, Finding, Report
+from agent_eval.reports.report import Blame, Culprit, Finding, Report
 from agent_eval.trials.rig import Rig
 from agent_eval.trials.runner import Runner
 from agent_eval.trials.scheduler import Scheduler
@@ -28,6 +28,8 @@ def add_blame(report: Report, plan: Plan, scheduler: Scheduler, config_path: str
         key = CaseKey(finding.suite, finding.case or "")
         if finding.gate in ("critical", "regression") and key in regressed and not finding.accepted:
             about.setdefault(key, []).append(finding)
+    # The cases beyond these get no search, and what broke the first is their best lead.
+    leads: dict[str | None, Culprit] = {}
     for key in list(about)[:MOST_CASES]:
         rig = next(rig for rig in scheduler.rigs if key in rig.cases)
         if not rig.suite.config.blame or rig.session.stopping.is_set():
@@ -36,17 +38,20 @@ def add_blame(report: Report, plan: Plan, scheduler: Scheduler, config_path: str
         pieces = Pieces(plan.sides, selection, config_path)
         if not pieces.several:
             continue
-        blame = _Inquest(key, pieces, plan, rig, scheduler).blame()
+        blame = _Inquest(key, pieces, rig, scheduler).blame()
         for finding in about[key]:
             finding.blame = blame
             if blame.culprits:
                 finding.path, finding.line = blame.culprits[0].path, blame.culprits[0].line
+                leads.setdefault(key.suite, blame.culprits[0])
+    for key in list(about)[MOST_CASES:]:
+        for finding in about[key] if key.suite in leads else ():
+            finding.path, finding.line = leads[key.suite].path, leads[key.suite].line
 
 
 class _Inquest:
-    def __init__(self, key: CaseKey, pieces: Pieces, plan: Plan, rig: Rig, scheduler: Scheduler) -> None:
+    def __init__(self, key: CaseKey, pieces: Pieces, rig: Rig, scheduler: Scheduler) -> None:
         self._key, self._pieces, self._rig, self._scheduler = key, pieces, rig, scheduler
-        self._base = plan.sides.base
         self._is_good, self._verb = _yardstick(scheduler.history[key])
         base, head = map(self._tally, zip(*scheduler.history[key], strict=True))
         self._search = Search(len(pieces.all), base, head, self._draw)
@@ -75,8 +80,7 @@ class _Inquest:
         if calls and not spend.allows(SPEND_MARGIN * count / calls):
             raise Undetermined("more trials could have reached `max_spend_usd`")
         pieces = [self._pieces.all[index] for index in subset]
-        entries, heads_agent = self._pieces.applied(pieces), any(piece.is_agent for piece in pieces)
-        tree = self._base.changed(entries)
+        tree, heads_agent = self._pieces.applied(pieces), AGENT in pieces
         if subset not in self._runners:
             self._runners[subset] = self._open.enter_context(rig.variant(tree, rig.suite.agents[heads_agent]))
         side = f"{files_digest(tree, tree.entries)}:{heads_agent}"

@@ -1,81 +1,110 @@
 """A change as pieces that can be applied to base in any combination."""
 
+import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from agent_eval.changes import diff
 from agent_eval.changes.diff import Hunk
-from agent_eval.changes.tree import SUBMODULE, Entry, Sides, Tree
+from agent_eval.changes.tree import EXECUTABLE, FILE, SUBMODULE, Entry, Sides, Tree
 from agent_eval.planning.selection import Selection
 from agent_eval.reports.report import Culprit
 
 _SHOWN_LINES = 12
+# Git's own threshold for a rename.
+_ALIKE = 0.5
 
 
 @dataclass(frozen=True)
 class Piece:
     hunk: Hunk | None = None
-    files: tuple[str, ...] = ()
+    file: str | None = None
     """Taken from head whole."""
-    is_agent: bool = False
-    """Head's `agent` section."""
+    name: str | None = None
+
+
+# Half a renamed folder would break the case, and take the blame.
+MOVES = Piece(name="all renames and changes of mode")
+AGENT = Piece(name="head's `agent` section")
 
 
 class Pieces:
     def __init__(self, sides: Sides, selection: Selection, config_path: str) -> None:
         self._sides, self._config_path = sides, config_path
-        suite = selection.suite
+        suite, (base, head) = selection.suite, sides
         rules = {*suite.rule_files, *suite.scripts}
-        paths = [change.path for change in selection.changes if change.path not in rules]
-        self.all = list(self._of_files(paths))
-        if suite.base_agent != suite.config.agent:
-            self.all.append(Piece(is_agent=True))
+        paths = {change.path for change in selection.changes} - rules
+        self._origins = _origins(sides, paths)
+        moved = {
+            new: base.entries[old]._replace(mode=head.entries[new].mode) for new, old in self._origins.items()
+        }
+        # Base with its files under head's names and modes, so that a renamed file's edits are hunks too.
+        self._aligned = Sides(base.changed(dict.fromkeys(self._origins.values()) | moved), head)
+        self.all = [MOVES] * bool(moved) + [AGENT] * (suite.base_agent != suite.config.agent)
+        for path in sorted(paths):
+            before, after = (tree.entries.get(path) for tree in self._aligned)
+            if before and after and before.mode == after.mode != SUBMODULE:
+                self.all += map(Piece, diff.hunks(self._aligned, path))
+            elif before != after:
+                self.all.append(Piece(file=path))
         self.several = len(self.all) > 1
         # The agent's own code may use files that nobody listed.
-        if others := sorted({*diff.changed_paths(sides)} - {*paths, *rules}):
-            self.all.append(Piece(files=tuple(others)))
+        self.all += (Piece(file=path) for path in sorted({*diff.changed_paths(sides)} - paths - rules))
 
-    def applied(self, pieces: Iterable[Piece]) -> dict[str, Entry | None]:
-        """What takes the place of base's files."""
-        base, head = self._sides
+    def applied(self, pieces: Collection[Piece]) -> Tree:
+        start, head = self._aligned if MOVES in pieces else self._sides
         entries: dict[str, Entry | None] = {}
         by_file = defaultdict(list)
         for piece in pieces:
-            entries |= {path: head.entries.get(path) for path in piece.files}
             if piece.hunk:
                 by_file[piece.hunk.path].append(piece.hunk)
+            elif piece.file:
+                entries[piece.file] = head.entries.get(piece.file)
         for path, hunks in by_file.items():
-            lines, new = diff.lines(base, path), diff.lines(head, path)
+            lines, new = (diff.lines(tree, path) for tree in self._aligned)
             for hunk in sorted(hunks, key=lambda hunk: hunk.added.start, reverse=True):
                 lines[hunk.removed.start : hunk.removed.stop] = new[hunk.added.start : hunk.added.stop]
-            entries[path] = Entry.of(b"".join(lines), head.entries[path].mode)
-        return entries
+            name = path if MOVES in pieces else self._origins.get(path, path)
+            entries[name] = Entry.of(b"".join(lines), start.entries[name].mode)
+        return start.changed(entries)
 
     def culprit(self, piece: Piece) -> Culprit:
-        if piece.is_agent:
+        if piece == AGENT:
             return Culprit(path=self._config_path, line=None, what="the `agent` section")
-        hunk = piece.hunk or diff.hunks(self._sides, piece.files[0])[0]
-        if len(piece.files) > 1:
-            return Culprit(path=hunk.path, line=None, what=f"{len(piece.files):,} files, changed together")
-        base, head = self._sides
+        if piece == MOVES:
+            others = f", or that of {len(self._origins) - 1:,} more" if len(self._origins) > 1 else ""
+            return Culprit(path=min(self._origins), line=None, what=f"its new name or mode{others}")
+        base, head = self._aligned
+        hunk = piece.hunk or diff.hunks(self._aligned, piece.file or "")[0]
         shown = [*_marked("-", base, hunk.path, hunk.removed), *_marked("+", head, hunk.path, hunk.added)]
-        return Culprit(path=hunk.path, line=diff.line_on_head(self._sides, hunk), diff="\n".join(shown))
+        return Culprit(path=hunk.path, line=diff.line_on_head(self._aligned, hunk), diff="\n".join(shown))
 
-    def _of_files(self, paths: Sequence[str]) -> Iterator[Piece]:
-        base, head = (tree.entries for tree in self._sides)
-        deleted = {base[path]: path for path in paths if path not in head}
-        # Half a rename would break the case, and take the blame.
-        renamed = {
-            path: deleted.pop(head[path]) for path in paths if path not in base and head[path] in deleted
-        }
-        for path in sorted({*paths} - {*renamed.values()}):
-            if path in renamed:
-                yield Piece(files=(path, renamed[path]))
-            elif path in base and path in head and base[path].mode == head[path].mode:
-                yield from map(Piece, diff.hunks(self._sides, path) if head[path].mode != SUBMODULE else ())
-            else:
-                yield Piece(files=(path,))
+
+def _origins(sides: Sides, paths: Collection[str]) -> dict[str, str]:
+    """For each file that was renamed or made executable, its path on base."""
+    base, head = (tree.entries for tree in sides)
+    found = {
+        path: path
+        for path in paths
+        if path in base and path in head and {base[path].mode, head[path].mode} == {FILE, EXECUTABLE}
+    }
+    deleted = [path for path in sorted(paths) if path not in head and base[path].mode != SUBMODULE]
+    for path in (path for path in sorted(paths) if path not in base):
+        if origin := next(_alike(sides, path, deleted), None):
+            found[path] = origin
+            deleted.remove(origin)
+    return found
+
+
+def _alike(sides: Sides, path: str, deleted: list[str]) -> Iterator[str]:
+    yield from (old for old in deleted if sides.base.entries[old] == sides.head.entries[path])
+    lines = diff.lines(sides.head, path)
+    for old in deleted:
+        is_candidate = len(deleted) == 1 or posixpath.basename(old) == posixpath.basename(path)
+        if is_candidate and SequenceMatcher(None, diff.lines(sides.base, old), lines).quick_ratio() >= _ALIKE:
+            yield old
 
 
 def _marked(mark: str, tree: Tree, path: str, span: range) -> list[str]:

@@ -7,33 +7,22 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from agent_eval.changes.tree import Tree
+from agent_eval.changes.tree import EXECUTABLE, Tree
 
-CODE = (
-    ".py",
-    ".sh",
-    ".bash",
-    ".bats",
-    ".js",
-    ".mjs",
-    ".cjs",
-    ".ts",
-    ".rb",
-    ".pl",
-    ".php",
-    ".awk",
-    ".jq",
-    ".lua",
-)
+CODE = (".py", ".sh", ".bash", ".bats", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".awk", ".lua")
 
 _LAUNCHER = re.compile(
     r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da|k)?sh|pwsh|deno|bun|tsx|ts-node|npx|Rscript"
-    r"|uv|poetry|pipenv|go|run|env|exec|time|timeout|nice|source|\.|awk|jq|if|then|do|!"
+    r"|uv|poetry|pipenv|go|run|env|exec|time|timeout|nice|source|\.|awk|jq|xargs|if|then|else|do|!|\{"
 )
 _FILLER = re.compile(r"-.*|\w+=.*|\d+s?", re.DOTALL)
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
+_ONLY_READS = re.compile(
+    r"[ef]?grep|rg|cat|head|tail|wc|cmp|diff|sed|sort|ls|cp|echo|test|\[+|git|for|sha\d+sum"
+    r"|ruff|black|flake8|pylint|mypy|py_compile|eslint|prettier|tsc|shellcheck"
+)
 _OPERATORS = set("();|&\n")
 
 
@@ -43,19 +32,40 @@ class NamedFile(NamedTuple):
     """The command runs this file, where others are only handed to a program."""
 
 
-def named_files(command: str, tree: Tree, folder: str = "", *, globs: bool = False) -> list[NamedFile]:
-    """With `globs`, also the files that a glob stands for, and those in a folder that is run."""
+class _Word(NamedTuple):
+    text: str
+    is_program: bool
+    folder: str
+
+
+def named_files(command: str, tree: Tree, folder: str = "", *, thorough: bool = False) -> list[NamedFile]:
+    """`thorough` is for the config's own commands: it expands globs and folders, and takes the first code
+    that an unknown program is given for something that it runs."""
     found: dict[str, bool] = {}
-    for word, is_program, working_folder in _words(command, folder):
-        for path in _spellings(word, is_program):
-            for start in dict.fromkeys((working_folder, "")):
-                name = posixpath.normpath(posixpath.join(start, path))
-                names = [name] if tree.file(name) else _expanded(name, is_program, tree) if globs else []
-                for each in names:
-                    found[each] = found.get(each, False) or is_program
-                if names:
-                    break
+    for clause in _clauses(command, folder):
+        named = [file for word in clause for file in _files(word, tree, thorough)]
+        is_known = any(file.is_program for file in named) or any(
+            _ONLY_READS.fullmatch(w.text) for w in clause
+        )
+        code = (path for path, _ in named if path.endswith(CODE) or _is_executable(path, tree))
+        guessed = next(code, None) if thorough and not is_known else None
+        for path, is_program in named:
+            found[path] = found.get(path, False) or is_program or path == guessed
     return [NamedFile(*item) for item in found.items()]
+
+
+def _is_executable(path: str, tree: Tree) -> bool:
+    return tree.entries[tree.file(path) or path].mode == EXECUTABLE and (tree.read(path) or b"")[:2] == b"#!"
+
+
+def _files(word: _Word, tree: Tree, thorough: bool) -> Iterator[NamedFile]:
+    for path in _spellings(word.text, word.is_program):
+        for start in dict.fromkeys((word.folder, "")):
+            name = posixpath.normpath(posixpath.join(start, path))
+            names = [name] if tree.file(name) else _expanded(name, word.is_program, tree) if thorough else []
+            yield from (NamedFile(each, word.is_program) for each in names)
+            if names:
+                break
 
 
 def _expanded(name: str, is_program: bool, tree: Tree) -> list[str]:
@@ -66,28 +76,32 @@ def _expanded(name: str, is_program: bool, tree: Tree) -> list[str]:
     return [path for path in tree.walk(name) if path.endswith(CODE)] if is_program and name != "." else []
 
 
-def _words(command: str, folder: str) -> Iterator[tuple[str, bool, str]]:
+def _clauses(command: str, folder: str) -> Iterator[list[_Word]]:
+    """The words of each simple command."""
     for inner in _SUBSTITUTION.findall(command):
-        yield from _words("".join(inner), folder)
+        yield from _clauses("".join(inner), folder)
     program_next, testing, previous = True, False, ""
     looped: list[str] = []
+    clause: list[_Word] = []
     for word in _split(command):
         if set(word) <= _OPERATORS:
-            program_next, testing = True, False
+            yield clause
+            program_next, testing, clause = True, False, []
         elif previous == "cd":
             folder = posixpath.join(folder, _FOLDER_VARIABLE.sub("", word))
         elif previous.startswith("-") and previous.endswith("c") and " " in word:
-            yield from _words(word, folder)
+            yield from _clauses(word, folder)
         elif program_next and re.fullmatch(r"\$\{?\w+\}?", word):
-            yield from ((each, True, folder) for each in looped)
+            clause += (_Word(each, True, folder) for each in looped)
         else:
             launches = bool(_LAUNCHER.fullmatch(posixpath.basename(word)) or _FILLER.fullmatch(word))
-            yield word, program_next and not (launches and "/" not in word), folder
+            clause.append(_Word(word, program_next and not (launches and "/" not in word), folder))
             looped += [word] if previous == "in" or (looped and previous == looped[-1]) else []
             # A test runner runs all that it is given.
             testing = testing or (program_next and posixpath.basename(word) in _TEST_RUNNERS)
             program_next = program_next and (launches or testing)
         previous = word
+    yield clause
 
 
 def _split(command: str) -> list[str]:

@@ -56,6 +56,13 @@ def working_tree(session: Session, folder: Path) -> Tree:
     return _working_tree(git, git, git.commit("HEAD") or "", session.scratch)
 
 
+def tip(session: Session, folder: Path, ref: str | None) -> Tree | None:
+    """The files at `ref`, or on the default branch if there is one."""
+    git = _private_git(session, repository_root(folder))
+    ref = ref or next(filter(git.commit, _DEFAULT_BRANCHES), None)
+    return Tree.at(git, _commit(git, ref)) if ref else None
+
+
 def _commit(git: Git, ref: str) -> str:
     if commit := git.commit(ref):
         return commit
@@ -67,7 +74,7 @@ def _private_git(session: Session, root: Path) -> Git:
     """Reads the checkout's objects and its submodules', and writes new ones to the scratch folder."""
     objects, modules = (_git_path(Git(root), name) for name in ("objects", "modules"))
     private = session.scratch / "objects"
-    (private / "info").mkdir(parents=True)
+    (private / "info").mkdir(parents=True, exist_ok=True)
     stores = [objects, *(head.parent / "objects" for head in modules.rglob("HEAD"))]
     (private / "info/alternates").write_bytes(b"".join(os.fsencode(s) + b"\n" for s in stores if s.is_dir()))
     return session.cleanup.enter_context(Git(root, {"GIT_OBJECT_DIRECTORY": str(private)}))

@@ -12,7 +12,7 @@ from agent_eval import limits
 from agent_eval.authoring.calibrate import output
 from agent_eval.authoring.calibrate.calibration import calibrate
 from agent_eval.authoring.workbench import Workbench, masked_session
-from agent_eval.changes.local import open_sides
+from agent_eval.changes.local import tip, working_tree
 from agent_eval.cli import comparing
 from agent_eval.errors import Problem
 from agent_eval.reports import files, wording
@@ -35,11 +35,13 @@ def main(args: argparse.Namespace) -> int:
         raise Problem(f"`--trials` is {args.trials}.", fix=f"Give a number from 1 to {limits.TRIALS:,}.")
     config, secrets = comparing.config_path(args.config), comparing.local_secrets()
     with masked_session(secrets) as session, progress_bar() as progress:
-        base, head = open_sides(session, Path.cwd(), base=args.base, head=args.base, base_optional=True)
-        tree = base if base.file(config) and not args.working_tree else head
+        tree = None if args.working_tree else tip(session, Path.cwd(), args.base)
+        if tree and (args.base or tree.file(config)):
+            what = f"commit {tree.commit[:7]}"
+        else:
+            tree, what = working_tree(session, Path.cwd()), "the working tree"
         bench = Workbench.on(tree, config, session)
         calls = 2 * args.trials * sum(len(rig.cases) for rig in bench.rigs)
-        what = f"commit {tree.commit[:7]}" if args.base or tree is not head else "the working tree"
         print(f"Running {what} against itself, in {wording.count(calls, 'agent call')}.", flush=True)
         measured = calibrate(bench, args.trials, progress)
     calibration = secrets.mask_all(measured)

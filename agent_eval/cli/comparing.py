@@ -61,6 +61,17 @@ def local_secrets() -> Secrets:
     return secrets
 
 
+def add_narrowing_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--case",
+        metavar="ID",
+        action="append",
+        default=[],
+        help="only this case, or those that a glob matches",
+    )
+    parser.add_argument("--tag", action="append", default=[], help="only the cases with this tag")
+
+
 def add_cache_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cache", metavar="DIR", type=Path, help="keep trials here, and reuse those of the same comparison"

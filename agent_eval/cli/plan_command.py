@@ -11,7 +11,8 @@ from agent_eval.options import Options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     comparing.add_arguments(parser)
+    comparing.add_narrowing_arguments(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    return comparing.compare(args, Options(plan_only=True))
+    return comparing.compare(args, Options(plan_only=True, only_cases=args.case, only_tags=args.tag))

@@ -18,13 +18,7 @@ from agent_eval.options import Options, Share
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     comparing.add_arguments(parser)
-    for flag, name, which in (
-        ("--case", "ID", "this case, or those that a glob matches"),
-        ("--tag", "TAG", "the cases with this tag"),
-    ):
-        parser.add_argument(
-            flag, metavar=name, action="append", default=[], help=f"run only {which}; repeatable"
-        )
+    comparing.add_narrowing_arguments(parser)
     comparing.add_cache_argument(parser)
     parser.add_argument(
         "--shard", metavar="I/N", help="run one of N parts of the cases, for `merge`; needs --json"

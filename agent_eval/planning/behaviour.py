@@ -159,7 +159,7 @@ def _given_to_agent(suite: SuiteInForce) -> Rule:
 
 def _named_by_rules(suite: SuiteInForce, tree: Tree) -> dict[str, str]:
     def words(commands: Iterable[str]) -> list[str]:
-        return [named.path for command in commands for named in named_files(command, tree, globs=True)]
+        return [named.path for command in commands for named in named_files(command, tree, thorough=True)]
 
     guards = suite.config.guards
     groups = {

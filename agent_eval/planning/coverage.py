@@ -1,13 +1,15 @@
 """Whether each changed behaviour file reached the agent in some trial."""
 
+import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 from agent_eval.changes.diff import first_changed_line, out_of_sight
 from agent_eval.changes.skills import skill_at, split_skill
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.graders.tools import SkillNotUsed
+from agent_eval.masking import MASK
 from agent_eval.planning.behaviour import Change, Claim
 from agent_eval.planning.selection import skill_names
 from agent_eval.reports.report import ChangedFile, Coverage, Finding
@@ -37,7 +39,7 @@ class Loaded:
                     self._files = set()
                     read[side].update(trace.files_read)
         for tree, names in zip(sides, read, strict=True):
-            for resolved in filter(None, map(tree.resolve, names)):
+            for resolved in filter(None, map(tree.resolve, _unmasked(names, tree.names))):
                 assert self._files is not None
                 self._files.update((*resolved.links, resolved.path))
 
@@ -60,11 +62,17 @@ class Loaded:
             return True
         skill = skill_at(tree, path)
         if skill and self._skills is not None:
-            if self._skills.isdisjoint(skill_names(skill)):
+            if _unmasked(self._skills, skill_names(skill)).isdisjoint(skill_names(skill)):
                 return False
             if path == tree.file(skill.path):
                 return True
         return None if self._files is None else False
+
+
+def _unmasked(names: set[str], real: Collection[str]) -> set[str]:
+    """A name is masked where a value from `agent.env` happens to be part of it."""
+    patterns = (re.compile(".+".join(map(re.escape, name.split(MASK)))) for name in names if MASK in name)
+    return names.union(*(filter(pattern.fullmatch, real) for pattern in patterns))
 
 
 def _led_to(tree: Tree, change: Change) -> set[str]:

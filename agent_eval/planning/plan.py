@@ -29,7 +29,7 @@ def make_plan(sides: Sides, options: Options) -> Plan:
     rules = settle_rules(sides, options.config)
     changed = Changes(sides)
     suites, changes, notes = rules.suites, changed.sorted_by(rules.suites), list(rules.notes)
-    changes_by_head = changed.sorted_by(rules.once_accepted) if rules.findings else []
+    changes_by_head = changed.sorted_by(rules.once_accepted) if rules.findings or options.narrowed else []
     at_stake = [change.path for change in (*changes, *changes_by_head) if change.is_behaviour]
     at_stake += (finding.path for finding in rules.findings if finding.path in changed.paths)
     at_stake += (
@@ -40,7 +40,7 @@ def make_plan(sides: Sides, options: Options) -> Plan:
     if rules.findings and all(finding.accepted for finding in rules.findings):
         suites, changes = rules.once_accepted, changes_by_head
         notes.append("Head's rules were used." if suites else "Head has no config, so no case was run.")
-    elif rules.findings and options.narrowed:
+    elif options.narrowed:
         # Whoever works on a case wants to see it run as edited. The findings still stand.
         suites, changes = rules.once_accepted, changes_by_head
         for finding in rules.findings:

@@ -121,7 +121,7 @@ def _why_passed(report: Report) -> str:
 
 def _why_error(report: Report) -> str:
     measured = any(side.trials > side.errors for case in report.cases for side in (case.base, case.head))
-    extent = "not everything was evaluated" if measured else "nothing was evaluated"
+    extent = "not everything was evaluated" if measured or report.shard else "nothing was evaluated"
     first = open_findings(report)[0]
     if broken := [case.id for case in report.cases if case.status == "error"]:
         return f"{extent}, as {_subject(broken, 'case')} could not be measured"

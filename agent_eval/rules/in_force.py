@@ -104,7 +104,10 @@ def _compared(sides: Sides, base: Rules, head: Rules) -> RulesInForce:
     findings = [finding.model_copy(update={"fix": _UNTIL_ACCEPTED}) for finding in distinct] + edited_jobs(
         sides
     )
-    once_accepted = _as_written(sides, head, base, all_added=True) if findings else []
+    is_edited = findings or any(
+        suite.cases != base.suites.get(name, suite).cases for name, suite in head.suites.items()
+    )
+    once_accepted = _as_written(sides, head, base, all_added=True) if is_edited else suites
     return RulesInForce(suites, base.config.self_accept and head.config.self_accept, findings, once_accepted)
 
 

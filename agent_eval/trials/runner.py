@@ -133,6 +133,8 @@ def _graded(
             trace,
             answer=_kept(trace.answer.strip(), _KEPT_ANSWER, secrets),
             tool_calls=trace.tool_calls and tuple(_kept_call(call, secrets) for call in trace.tool_calls),
+            skills=secrets.mask_all(trace.skills),
+            files_read=secrets.mask_all(trace.files_read),
             gave_up=trace.gave_up and _kept(trace.gave_up, _KEPT_REASON, secrets),
         ),
     )

@@ -12,7 +12,7 @@ from agent_eval.trials.runner import Runner
 from agent_eval.trials.store import Slot, Store
 from agent_eval.trials.trial import CaseKey, Pair, Trial
 
-_NOT_RUN = Trial(error="The run stopped before this trial.")
+NOT_RUN = Trial(error="The run stopped before this trial.")
 
 
 class Scheduler:
@@ -44,7 +44,7 @@ class Scheduler:
             self.stopped_by = problem
         for key in counts:
             self.history[key] += (
-                Pair(*(trials.get(Slot(key, number, side), _NOT_RUN) for side in (0, 1)))
+                Pair(*(trials.get(Slot(key, number, side), NOT_RUN) for side in (0, 1)))
                 for number in numbers[key]
             )
         return {key: self.history[key][starts[key] :] for key in counts}

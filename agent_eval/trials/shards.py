@@ -12,8 +12,8 @@ from agent_eval.errors import Problem
 from agent_eval.options import Share
 from agent_eval.planning.plan import Plan
 from agent_eval.planning.selection import Selection
-from agent_eval.reports.report import Report, Shard, ShardCase
-from agent_eval.reports.wording import listed, open_findings
+from agent_eval.reports.report import Finding, Report, Shard, ShardCase
+from agent_eval.reports.wording import count, listed, open_findings
 from agent_eval.trials.store import Slot, digest, files_digest
 from agent_eval.trials.trial import CaseKey, Pair, Trial
 
@@ -34,11 +34,23 @@ def packed(plan: Plan, share: Share, history: Mapping[CaseKey, list[Pair]]) -> S
     return Shard(number=share.number, of=share.of, run=_identity(plan), cases=cases)
 
 
+def errors_in(shard: Shard) -> list[Finding]:
+    """The merge would only repeat these, so it is the shard's job that has to fail and be run again."""
+    trials = [trial for case in shard.cases for pair in case.pairs for trial in pair]
+    causes = [trial.error for trial in trials if trial.error is not None]
+    lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored"
+    return [Finding(gate="error", message=f"{lead}: {cause}") for cause in causes[:1]]
+
+
 class Merged:
     """The trials of all the shards of one run."""
 
     def __init__(self, paths: Sequence[Path], plan: Plan) -> None:
         reports = {file: _read(file) for file in _files(paths)}
+        # A folder may also hold an earlier merge's report.
+        reports = {
+            file: each for file, each in reports.items() if each.mode == "shard" or file in paths
+        } or reports
         shards = {file: _shard_in(report, file, _identity(plan)) for file, report in reports.items()}
         _require_each_once(shards)
         self.agent_calls = sum(report.agent_calls for report in reports.values())
@@ -71,8 +83,8 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     if not files:
         cause = "There is no shard's report here."
         raise Problem(cause, fix="Check that the shards ran, and fetch their reports.", path=str(paths[0]))
-    for file, count in Counter(files).items():
-        if count > 1:
+    for file, times in Counter(files).items():
+        if times > 1:
             raise Problem("This shard is given twice.", fix="Name it once.", path=str(file))
     return files
 

@@ -39,3 +39,12 @@ def test_it_measures_base_unless_told_otherwise(project):
     assert project.run("--trials", 1, command="calibrate").code == 0
     run = project.run("--trials", 1, "--working-tree", command="calibrate")
     assert run.code == 2 and "broken" in run.log and "Traceback" not in run.log
+
+
+def test_what_was_measured_is_kept_when_a_case_errors_or_the_cap_is_reached(project):
+    project.start(
+        behaviour("result = {'cost_usd': 1}\nif 'unknown' in text: sys.exit('broken')"), max_spend_usd=12
+    )
+    run = project.run(command="calibrate")
+    assert run.code == 2 and "lower `--trials`" in run.log
+    assert [case["id"] for case in run.report["suites"][0]["cases"]] == ["documented"]

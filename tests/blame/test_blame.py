@@ -1,5 +1,7 @@
 """Blame through the whole gate."""
 
+import pytest
+
 from tests.support.fake_github import FakeGitHub
 from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, EXCEPTION, ORDINARY, SKILL, behaviour, cases, config, skill
@@ -55,3 +57,23 @@ def test_near_the_cap_it_is_undetermined_and_the_verdict_stands(project):
 
 def test_one_hunk_needs_no_search(project):
     assert project.start().write(CHANGE_B | {"README.md": "Hi"}).run().finding("critical")["blame"] is None
+
+
+@pytest.mark.parametrize(
+    "path", ["prompts/new/rules.md", "prompts/old/rules.md"], ids=["renamed", "new mode"]
+)
+def test_a_moved_files_edits_are_searched_by_hunk(project, path):
+    reads = "import glob\nif 'careless' in open(glob.glob('prompts/*/rules.md')[0]).read(): answer = 'low'"
+    project.start(behaviour(reads) | {"prompts/old/rules.md": "one\ntwo\nthree\nfour\ncareful\n"})
+    project.write({"prompts/old/rules.md": None} | {path: "1\ntwo\nthree\nfour\ncareless\n"})
+    (project.path / path).chmod(0o755)
+    finding = project.run().finding("critical")
+    assert (finding["path"], finding["line"]) == (path, 5)
+
+
+def test_a_file_that_nobody_listed_can_be_the_cause(project):
+    project.start(notes("old") | behaviour("if os.path.exists('lib/flag'): answer = 'low'"))
+    assert (
+        project.write(notes("new") | {"README.md": "Hi", "lib/flag": "on"}).run().finding("critical")["path"]
+        == "lib/flag"
+    )

@@ -31,3 +31,12 @@ def test_noise_seldom_misleads_and_the_calls_are_bounded():
 def test_trials_that_ignore_the_hunks_leave_it_undetermined(result):
     with pytest.raises(Undetermined):
         Search(4, BASE, HEAD, lambda subset, count: [result] * count).causes()
+
+
+def test_half_of_a_move_is_not_blamed():
+    taken_out, guilty, put_back = range(3)
+
+    def draw(subset, count):
+        return [guilty not in subset and (taken_out not in subset or put_back in subset)] * count
+
+    assert Search(3, BASE, HEAD, draw).causes() == [{guilty}]

@@ -29,7 +29,12 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
             {"tools/b.py": True, "a.py": True, "data.txt": False},
         ),
         ("ruff check tools", {}),
+        ("bash -euo pipefail a.py tools/b.py", {"a.py": True, "tools/b.py": False}),
+        (
+            "grep x tools/b.py | some-tool -X utf8 data.txt a.py",
+            {"tools/b.py": False, "data.txt": False, "a.py": True},
+        ),
     ],
 )
 def test_files_among_a_commands_words(command, found):
-    assert dict(named_files(command, TREE, globs=True)) == found
+    assert dict(named_files(command, TREE, thorough=True)) == found

@@ -110,3 +110,10 @@ def test_case_and_tag_run_the_chosen_cases_as_head_has_them(project):
     project.write(cases(CRITICAL | {"expected": "low"}, ORDINARY)).run("--case", CRITICAL["id"]).ends(
         "fail", "rules"
     )
+
+
+def test_a_tag_that_was_just_added_is_found(project):
+    plan = (
+        project.start().write(cases(CRITICAL, ORDINARY | {"tags": "new"})).plan("--tag", "new").ends("pass")
+    )
+    assert plan.report["suites"][0]["cases"] == [ORDINARY["id"]]

@@ -55,6 +55,11 @@ def test_naming_a_file_in_a_guard_is_no_coverage(project, guard):
         ("python3 scripts/c.py scripts/banned.txt", {"scripts/c.py": ""}, "scripts/banned.txt", True),
         ("python3 scripts/c.py", {"scripts/c.py": "open('banned.txt')"}, "scripts/banned.txt", True),
         ("python3 c.py", {"c.py": "import helper"}, "helper.py", True),
+        ("python3 s/c.py", {"s/c.py": "from lib import (\n    a,\n    words)"}, "lib/words.py", True),
+        ("node c.js", {"c.js": "require('./lib/words')"}, "lib/words.js", True),
+        ("bash -euo pipefail scripts/c.sh", {}, "scripts/c.sh", True),
+        ("pytest tests", {"tests/test_a.py": "import app"}, "app.py", False),
+        ("sh scripts/c.sh", {"scripts/c.sh": "# See README.md"}, "scripts/README.md", False),
         ("grep -q X src/app.py", {}, "src/app.py", False),
         ("python3 c.py", {"c.py": "open('app/main.py')"}, "app/main.py", False),
     ],
@@ -154,3 +159,10 @@ def test_a_folder_is_no_instruction_file(project):
         assert (
             "names the folder" in project.start(agent=agent).write(HARMLESS).run().ends("error", "error").log
         )
+
+
+def test_of_package_json_only_the_scripts_are_a_rule(project):
+    package = '{{"version": "{}", "scripts": {{"check": "{}"}}}}'.format
+    project.start({"package.json": package(1, "lint")}, guards=[{"run": "npm run check"}])
+    project.write({"package.json": package(2, "lint")}).plan().ends("pass")
+    project.write({"package.json": package(1, "true")}).plan().ends("fail", "rules")

@@ -5,7 +5,16 @@ import shutil
 
 import pytest
 
-from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, ORDINARY, behaviour, cases
+from tests.support.project import (
+    CHANGE_B,
+    COMMAND_AGENT,
+    CRITICAL,
+    HARMLESS,
+    ORDINARY,
+    behaviour,
+    cases,
+    skill,
+)
 
 SUITE = cases(CRITICAL | {"critical": False}, *(ORDINARY | {"id": f"c{n}"} for n in range(4)))
 
@@ -55,12 +64,14 @@ def test_a_wrong_set_of_shards_is_an_error(project, fault):
     elif fault == "not a whole":
         second.write_text(first.read_text()[:200])
     elif fault == "not a shard":
-        project.cli("run", "--json", second)
+        project.cli("run", "--json", first)
     assert fault in merge(project).ends("error", "error").finding("error")["message"]
 
 
 def test_a_shards_errors_reach_the_merge(project):
-    shard(project.start(SUITE).write(behaviour("sys.exit(1)")), "1/1")
+    project.start(SUITE).write(behaviour("sys.exit(1)"))
+    done = project.cli("run", "--shard", "1/1", "--json", project.root / "shards/1.json")
+    assert done.returncode == 2 and "10 of 20 trials errored" in done.stdout
     merge(project).ends("error", "error")
 
 
@@ -81,3 +92,16 @@ def test_shards_inside_the_working_tree_are_no_part_of_it(project):
 def test_a_bad_share_is_explained(project, share):
     run = project.start().run("--shard", share)
     assert run.code == 2 and "such as 1/4" in run.log
+
+
+def test_a_secret_in_a_skills_name_is_stored_masked_and_still_covers_it(project):
+    name, path = "article-preflight", ".agents/skills/article-preflight/SKILL.md"
+    reports = behaviour(f"result = {{'skills': [{name!r}], 'files_read': [{path!r}]}}")
+    project.start(reports | {path: skill(name=name)}, agent=COMMAND_AGENT | {"env": "NAME"})
+    project.write({path: skill("Another rule.", name)}).env["NAME"] = name
+    project.cli(
+        "run", "--shard", "1/1", "--json", project.root / "shards/1.json", "--cache", project.root / "cache"
+    )
+    merge(project).ends("pass")
+    stored = "".join(file.read_text() for file in (project.root / "cache").glob("*.jsonl"))
+    assert "***" in stored and name not in stored

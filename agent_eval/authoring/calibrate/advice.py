@@ -14,6 +14,7 @@ from agent_eval.verdict.measures import COST, LATENCY, SCORE
 FEWEST_TRIALS, WANTED_CASE_DROP = 2, 0.5
 FLOOR_ERRORS, FLOOR_ROOM = 3, 0.1
 USAGE_ROOM, SPEND_ROOM, TIMEOUT_ROOM, SHORTEST_TIMEOUT_S = 2, 5, 5, 60
+CALIBRATING_ROOM = 1.5
 SHORTEST_LATENCY_LIMIT_MS = 1_000
 
 
@@ -54,7 +55,8 @@ def settings(
 
 def spend_cap(spent_usd: float, calls: int, run: Rehearsed) -> float:
     """From what was spent, so the judge is included. A red run takes several times a green one."""
-    return max(1, _rounded_up(SPEND_ROOM * spent_usd / calls * run.calls))
+    # It also has to let this calibration run again.
+    return max(1, _rounded_up(spent_usd * max(SPEND_ROOM * run.calls / calls, CALIBRATING_ROOM)))
 
 
 def _rounded_up(value: float) -> float:

@@ -1,5 +1,6 @@
 """Runs the trials, and gathers the result."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -10,8 +11,7 @@ from agent_eval.authoring.workbench import Workbench
 from agent_eval.errors import Problem
 from agent_eval.options import Progress
 from agent_eval.planning.selection import Selection
-from agent_eval.trials.rig import Rig
-from agent_eval.trials.scheduler import Scheduler
+from agent_eval.trials.scheduler import NOT_RUN, Scheduler
 from agent_eval.trials.trial import CaseKey, Trial
 
 
@@ -35,21 +35,26 @@ class Calibration(BaseModel):
 def calibrate(bench: Workbench, pairs: int, progress: Progress) -> Calibration:
     scheduler = Scheduler(bench.rigs, progress)
     drawn = scheduler.draw({key: pairs for rig in bench.rigs for key in rig.cases})
-    if scheduler.stopped_by:
-        raise scheduler.stopped_by
     observed: dict[CaseKey, list[Trial]] = {}
     errors = []
+    if scheduler.stopped_by:
+        errors.append(
+            f"{scheduler.stopped_by.cause} The figures rest on fewer trials. Try a lower `--trials`."
+        )
     for key, each in drawn.items():
-        trials = [trial for pair in each for trial in pair]
-        observed[key] = [trial for trial in trials if trial.error is None]
+        trials = [trial for pair in each for trial in pair if trial is not NOT_RUN]
+        if completed := [trial for trial in trials if trial.error is None]:
+            observed[key] = completed
         if cause := next((trial.error for trial in trials if trial.error is not None), None):
-            lost = len(trials) - len(observed[key])
-            errors.append(f"{lost} of {len(trials)} trials of `{key.id}` errored: {cause}")
-        if not observed[key]:
-            raise Problem(errors[-1])
+            errors.append(
+                f"{len(trials) - len(completed)} of {len(trials)} trials of `{key.id}` errored: {cause}"
+            )
+    if not observed:
+        raise Problem(errors[0])
     suites = [
-        _suite(selection, rig, observed, 2 * pairs)
+        _suite(replace(selection, cases=measured), observed, rig.session.spend.total_usd)
         for selection, rig in zip(bench.plan.selections, bench.rigs, strict=True)
+        if (measured := [entry for key, entry in rig.cases.items() if key in observed])
     ]
     session = bench.session
     return Calibration(
@@ -58,14 +63,18 @@ def calibrate(bench: Workbench, pairs: int, progress: Progress) -> Calibration:
 
 
 def _suite(
-    selection: Selection, rig: Rig, observed: dict[CaseKey, list[Trial]], each: int
+    selection: Selection, observed: dict[CaseKey, list[Trial]], spent: float | None
 ) -> SuiteCalibration:
     cases = case_noise(selection, observed)
     rehearsals = [rehearse(selection, observed, trials) for trials in TRIALS_TRIED]
     run = advice.chosen(rehearsals)
-    settings = advice.settings(cases, [observed[key] for key in rig.cases], run)
-    if spent := rig.session.spend.total_usd:
-        settings = {"max_spend_usd": advice.spend_cap(spent, each * len(cases), run)} | settings
+    settings = advice.settings(
+        cases, [observed[CaseKey(selection.suite.name, case.id)] for case in cases], run
+    )
+    if spent:
+        settings = {
+            "max_spend_usd": advice.spend_cap(spent, sum(case.trials for case in cases), run)
+        } | settings
     return SuiteCalibration(
         name=selection.suite.name,
         mean_score=advice.mean_score(cases),

@@ -91,7 +91,9 @@ def _plan(suite: SuiteCalibration) -> Iterator[str]:
     if step is None:
         yield "No drop of any size could be confirmed. Mend the failing cases first."
         return
-    yield f"Reject below {mean - step:.2f}, with `max_score_drop: {step:g}`, or keep the stricter 0."
+    if floor := suite.settings["gates"]["min_score"]:
+        drop = min(step, mean - floor)
+        yield f"Reject below {mean - drop:.2f}, with `max_score_drop: {drop:.2f}`, or keep the stricter 0."
     if mean + step <= 1:
         yield f"Adopt only above {mean + step:.2f}, with `min_score_gain: {step:g}`."
     else:
