@@ -79,7 +79,7 @@ def main(files: int = 20_000) -> None:
         (source := session.scratch / "source").mkdir()
         with Git.private(source) as git:
             rows = measure(repository(git, files), session)
-    print(f"| {files:,} files | Runs | Median, s | Slowest, s |\n|---|---|---|---|")
+    print(f"\n| {files:,} files | Runs | Median, s | Slowest, s |\n|---|---|---|---|")
     for label, seconds in rows.items():
         print(f"| {label} | {len(seconds)} | {median(seconds):.2f} | {max(seconds):.2f} |")
 
