@@ -114,7 +114,8 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
 
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         settings = self.settings
-        self.project_settings(workspace, _MCP)
+        for path in (_MCP, *(plugin.at(_MCP) for plugin in self._plugins)):
+            self.project_settings(workspace, path)
         trust = {"projects": {str(workspace.folder): {"hasTrustDialogAccepted": True}}}
         write_file(workspace.home / ".claude.json", trust)
         own: Json = {"permissions": {"allow": ["Skill"]}, "claudeMdExcludes": list(_above(workspace))}

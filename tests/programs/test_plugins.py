@@ -100,6 +100,7 @@ def unused(files):
         (PLUGIN | {MANIFEST: "{"}, "plugin.json`, which does not parse"),
         (PLUGIN | {MANIFEST: '{"name": "kit", "skills": 3}'}, "The plugin in `.`: .*skills"),
         (PLUGIN | {"hooks/hooks.json": '{"hooks": 3}'}, "The plugin in `.`: hooks"),
+        (inside("kit", PLUGIN | {".mcp.json": "{"}), "`kit/.mcp.json`, which does not parse"),
         (marketplace({"name": "kit", "source": "./gone"}), "The plugin in `gone`"),
     ],
 )
