@@ -2,17 +2,30 @@
 
 import difflib
 from collections.abc import Callable, Iterator
+from fractions import Fraction
+from math import inf
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
-from referencing import Registry
+from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
 
 from agent_eval.errors import TrialError
 from agent_eval.graders import regexes
 
-_NOTES = ("title", "description", "default", "examples", "definitions", "then", "else")
+_NOTES = (
+    "title",
+    "description",
+    "default",
+    "examples",
+    "definitions",
+    "then",
+    "else",
+    "minContains",
+    "maxContains",
+)
 
 Mistake = Callable[[Any], str | None]
 """Says how a value breaks the schema, or gives None."""
@@ -25,12 +38,10 @@ def compiled(schema: dict[str, Any]) -> Mistake:
         draft.check_schema(schema)
     except SchemaError as error:
         raise ValueError(f"{error.message}.") from None
-    known = [*draft.VALIDATORS, *_NOTES, "minContains", "maxContains"]
-    for key in schema.keys() - known:
-        # An unknown keyword is legal, and checks nothing.
-        if key[:1] != "$" and (close := difflib.get_close_matches(key[:100], known, n=1, cutoff=0.8)):
-            raise ValueError(f"`{key}` is no keyword. Did you mean `{close[0]}`?")
-    kind = validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    _refuse_misspellings(
+        Resource(schema, specification_with(draft.META_SCHEMA["$schema"])), [*draft.VALIDATORS, *_NOTES]
+    )
+    kind = validators.extend(draft, {"pattern": _pattern, "multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
     validator = kind({key: schema[key] for key in schema if key != "$schema"}, registry=Registry())
 
     def mistake(value: Any) -> str | None:
@@ -46,3 +57,26 @@ def compiled(schema: dict[str, Any]) -> Mistake:
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
     if isinstance(value, str) and not regexes.search(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """In decimals, where 19.99 is a multiple of 0.01."""
+    if validator.is_type(value, "number") and (
+        abs(value) == inf or Fraction(str(value)) % Fraction(str(step))
+    ):
+        yield ValidationError(f"{value!r} is not a multiple of {step!r}")
+
+
+def _refuse_misspellings(schema: Resource[Any], known: list[str]) -> None:
+    """An unknown keyword is legal, and checks nothing."""
+    for key in schema.contents.keys() - known if isinstance(schema.contents, dict) else ():
+        close = difflib.get_close_matches(key[:100], known, n=1, cutoff=0.75)
+        if (
+            close
+            and not key.startswith(("$", "x-"))
+            and not close[0].startswith("$")
+            and close[0] not in _NOTES
+        ):
+            raise ValueError(f"`{key}` is no keyword. Did you mean `{close[0]}`?")
+    for inner in schema.subresources():
+        _refuse_misspellings(inner, known)

@@ -82,7 +82,12 @@ class Runner:
         with self._workspaces.lend() if on_disk else nullcontext() as workspace:
             for path, content in case.files.items() if workspace else ():
                 assert workspace
-                workspace.write(path, content.encode())
+                try:
+                    workspace.write(path, content.encode())
+                except OSError as error:
+                    raise TrialError(
+                        f"The case's file `{path}` cannot be written: {error.strerror}."
+                    ) from None
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in case.checks))
             self._session.agent_calls.append(case.id)
             with self._own_fault():

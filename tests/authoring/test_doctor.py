@@ -239,3 +239,9 @@ def test_the_token_never_goes_to_a_host_that_only_the_remote_names(repo):
         done = repo.cli("doctor", env={"GITHUB_TOKEN": TOKEN})
     assert (done.returncode, host.requests) == (0, [])
     assert "set GITHUB_API_URL" in done.stdout
+
+
+def test_a_misspelt_skill_that_could_never_be_used_is_found(repo):
+    case = ORDINARY | {"checks": [{"skill_not_used": ["traige", "a-built-in"]}]}
+    [flaw] = diagnose(repo.write(cases(case)).path).findings
+    assert (flaw.kind, flaw.fix) == ("unknown-skill", "Did you mean `triage`?")

@@ -56,7 +56,7 @@ def test_json_schema_takes_the_fenced_block_and_fails_prose():
     assert not any(passes(check, answer) for answer in ('{"id": "B"}', "{}", "A1"))
 
 
-@pytest.mark.parametrize("schema", [{"type": "objekt"}, {"requierd": ["a"]}])
+@pytest.mark.parametrize("schema", [{"type": "objekt"}, {"items": {"requierd": ["a"]}}])
 def test_a_schema_that_would_check_nothing_is_refused(schema):
     with pytest.raises(ValueError, match=r"objekt|Did you mean `required`"):
         passes({"json_schema": schema})
@@ -72,3 +72,8 @@ def test_a_schema_is_never_fetched():
 def test_a_fence_may_share_its_line(answer):
     assert passes({"exact_match": {"a": 1}}, answer)
     assert not passes({"exact_match": {"a": 1}}, f"{answer}\n{answer}")
+
+
+def test_a_multiple_is_reckoned_in_decimals():
+    check = {"json_schema": {"multipleOf": 0.01, "example": 1, "nullable": True, "readOnly": True}}
+    assert [passes(check, answer) for answer in ("19.99", "0.001", "1e400")] == [True, False, False]

@@ -51,3 +51,11 @@ def test_a_file_check_reads_nothing_outside_the_workspace(project):
     outside.write_text("total: 3")
     start(project, {"file": "out.txt", "contains": "3"})
     project.write(behaviour(f"os.symlink({str(outside)!r}, 'out.txt')")).run().ends("error", "error")
+
+
+def test_a_case_file_that_cannot_be_laid_out_is_named(project):
+    case = {"id": "c", "input": "go", "expected": "low", "files": {"agent.py/inside": "x"}}
+    assert (
+        "`agent.py/inside` cannot be written"
+        in project.start(cases(case)).write(HARMLESS).run().ends("error", "error").log
+    )

@@ -9,6 +9,7 @@ from agent_eval.authoring.doctor.gates import words
 from agent_eval.changes.patterns import Pattern, Patterns
 from agent_eval.changes.skills import find_skills
 from agent_eval.changes.tree import SUBMODULE, Tree
+from agent_eval.graders.tools import SkillNotUsed
 from agent_eval.planning.selection import skill_names
 from agent_eval.rules.loading import Rules, Suite
 
@@ -74,3 +75,11 @@ def _unknown_skills(rules: Rules) -> Iterator[Flaw]:
             cause = f"`{placed.case.id}` is tied to the skill `{name}`, which does not exist."
             fix = f"Did you mean `{close[0]}`?" if close else "Correct or remove `skill`."
             yield Flaw("unknown-skill", cause, fix, placed.path, placed.line)
+        # A check may also name a command or a built-in skill, so only a near miss is a mistake.
+        unused = (check.skill_not_used for check in placed.case.checks if isinstance(check, SkillNotUsed))
+        for name in (
+            name for names in unused for name in names if name not in known and not {*"*:"} & {*name}
+        ):
+            if close := difflib.get_close_matches(name[:100], known, n=1, cutoff=0.8):
+                cause = f"`skill_not_used: {name}` in `{placed.case.id}` names no skill, so it always passes."
+                yield Flaw("unknown-skill", cause, f"Did you mean `{close[0]}`?", placed.path, placed.line)
