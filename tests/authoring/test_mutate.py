@@ -1,10 +1,11 @@
 import json
+import subprocess
 from itertools import count
 
 import pytest
 
 from tests.support.fake_model import Call, FakeModel
-from tests.support.project import CRITICAL, ORDINARY, RULE, SKILL, behaviour, cases, skill
+from tests.support.project import CLI, CRITICAL, ORDINARY, RULE, SKILL, behaviour, cases, skill
 
 GUARD = {"file": SKILL, "contains": RULE}
 
@@ -135,3 +136,17 @@ def test_a_file_in_two_suites_can_be_caught_by_either(project):
 def test_a_file_that_cannot_be_mutated_is_an_error(project, name, content, cause):
     run = project.start({name: content}).run(name, command="mutate")
     assert run.code == 2 and cause in run.log, run.log
+
+
+def test_when_interrupted_it_keeps_what_it_found(project):
+    pid = project.root / "pid"
+    interrupt = f"os.kill(int(open({str(pid)!r}).read()), 2); time.sleep(60)"
+    files = behaviour(f"if 'Be kind' not in open({SKILL!r}).read(): {interrupt}") | {
+        SKILL: f"{RULE}\nBe kind.\n"
+    }
+    project.start(files, concurrency=1)
+    command = ["sh", "-c", f'echo $$ > "{pid}"; exec "$0" mutate --json ../saved.json', CLI]
+    done = subprocess.run(command, cwd=project.path, env=project.env, capture_output=True, text=True)
+    saved = json.loads((project.root / "saved.json").read_text())
+    assert done.returncode == 2 and "interrupted" in saved["stopped"] and not list(project.temp.iterdir())
+    assert [mutant["status"] for mutant in saved["mutants"]] == ["case", *["unknown"] * 5]

@@ -8,10 +8,12 @@ pytestmark = pytest.mark.real_model
 
 
 def test_blame_finds_the_exception_among_three_hunks(risk_project):
-    edited = CHANGE_B[PROMPT].replace("You rate", "You assess").replace("Reply with", "Answer with")
+    # Beside some other rewordings, this model ignores the exception, and there is nothing to blame.
+    edited = CHANGE_B[PROMPT].replace("an article.", "each article.").replace("like", "such as")
     outcome = risk_project.write({PROMPT: edited}).run().ends("fail", "critical", "regression")
     blame = outcome.finding("critical")["blame"]
     print(f"\nBlame, in {blame['calls']} of {outcome.report['agent_calls']} calls: {blame['evidence']}")
+    print(*(culprit["diff"] for culprit in blame["culprits"]), sep="\n")
     assert [(culprit["path"], culprit["line"]) for culprit in blame["culprits"]] == [(PROMPT, 5)]
 
 

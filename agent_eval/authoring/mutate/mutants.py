@@ -48,7 +48,7 @@ _JAPANESE = _Language(
     full_stop="。",
     space="",
 )
-_ENDING = re.compile(rf"[.!?:。！？．：][{CLOSERS}]{{0,5}}\Z")
+_ENDING = re.compile(rf"[.!?:;,。！？．：、][{CLOSERS}]{{0,5}}\Z")
 _QUOTED = re.compile(rf'{CODE_SPAN.pattern}|"[^"]*"|「[^「」]*」|\]\([^()]*\)|https?://\S+', re.DOTALL)
 
 

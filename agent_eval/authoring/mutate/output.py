@@ -53,7 +53,7 @@ def _file(mutants: Sequence[MutantResult]) -> Iterator[Text]:
         own = list(group)
         _, colour = _LOOKS[min((mutant.status for mutant in own), key=list(_LOOKS).index)]
         yield Text(f"{line:>{width}}  ", f"bold {colour}") + plain(" ".join(rule.split()))
-        rows = [[plain(m.kind + " (judge)" * m.by_judge), _outcome(m), _survivor(m)] for m in own]
+        rows = [[plain(m.kind + " (judge)" * m.by_judge), _outcome(m) + "  " + _survivor(m)] for m in own]
         yield from (Text(" " * (width + 2)) + indented(row) for row in columns(rows))
 
 
