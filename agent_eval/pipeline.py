@@ -10,10 +10,10 @@ from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
 from agent_eval.options import Options, Progress
 from agent_eval.planning.coverage import cover
+from agent_eval.planning.gate_table import complete_gate_table
 from agent_eval.planning.plan import Plan, make_plan
-from agent_eval.reports.report import Finding, Gate, GateResult, Report
+from agent_eval.reports.report import Finding, Report
 from agent_eval.session import Session, open_session
-from agent_eval.trace import Usage
 
 if TYPE_CHECKING:
     from agent_eval.trials.evaluation import Evaluation
@@ -33,7 +33,7 @@ def evaluate(
             try:
                 _fill(report, open_sides(session), options, session, progress or (lambda done, total: None))
             finally:
-                report.agent_calls += len(session.agent_calls)
+                report.agent_calls = len(session.agent_calls)
                 report.spend_usd = session.spend.total_usd
     except (Exception, KeyboardInterrupt) as error:
         report.findings.insert(0, Finding.from_problem(Problem.of(error)))
@@ -73,7 +73,7 @@ def _fill(report: Report, sides: Sides, options: Options, session: Session, prog
     plan.acceptances.apply(report.findings)
     report.accept_token = plan.acceptances.token(report.findings)
     report.notes += plan.acceptances.notes
-    _complete_gate_table(report, plan)
+    complete_gate_table(report, plan)
     if evaluation:
         from agent_eval.blame.blaming import add_blame
 
@@ -109,11 +109,7 @@ def _run(
         report.shard = run_share(plan, options.share, options, session, progress)
         report.findings += errors_in(report.shard)
         return None
-    merged = [Merged(options.merge, plan)] if options.merge else []
-    for shards in merged:
-        report.agent_calls += shards.agent_calls
-        for paid in shards.spends:
-            session.spend.charge(Usage(cost_usd=paid))
+    merged = [Merged(options.merge, plan, session)] if options.merge else []
     evaluation = run_cases(plan, options, session, progress, merged)
     decision = evaluation.decision
     report.findings += decision.findings
@@ -132,23 +128,3 @@ def _refuse_committed_trials(sides: Sides, options: Options) -> None:
         ):
             cause = "Stored trials are read from here, and head has files of its own in this place."
             raise Problem(cause, fix="Remove them from git, or use another folder.", path=path)
-
-
-def _complete_gate_table(report: Report, plan: Plan) -> None:
-    """Adds the gates that need no trials, and marks those whose findings are all accepted."""
-    found = {finding.gate for finding in report.findings}
-    guards = sum(len(selection.suite.config.guards) for selection in plan.selections)
-    if "guard" in found or (guards and report.evaluated):
-        failed = sum(finding.gate == "guard" for finding in report.findings)
-        held = f"{guards - failed} of {guards} hold"
-        report.gates.insert(
-            0, GateResult(gate="guard", state="fail" if failed else "pass", head=held, limit="all")
-        )
-    static: tuple[Gate, ...] = ("rules", "coverage", "permissions")
-    report.gates += (GateResult(gate=gate, state="fail") for gate in static if gate in found)
-    for row in report.gates:
-        own = [
-            f for f in report.findings if f.gate == row.gate and (row.gate in static or f.suite == row.suite)
-        ]
-        if own and all(finding.accepted for finding in own):
-            row.state = "accepted"

@@ -14,6 +14,8 @@ from agent_eval.planning.plan import Plan
 from agent_eval.planning.selection import Selection
 from agent_eval.reports.report import Finding, Report, Shard, ShardCase
 from agent_eval.reports.wording import count, listed, open_findings
+from agent_eval.session import Session
+from agent_eval.trace import Usage
 from agent_eval.trials.store import Slot, digest, files_digest
 from agent_eval.trials.trial import CaseKey, Pair, Trial
 
@@ -45,19 +47,23 @@ def errors_in(shard: Shard) -> list[Finding]:
 class Merged:
     """The trials of all the shards of one run."""
 
-    def __init__(self, paths: Sequence[Path], plan: Plan) -> None:
+    def __init__(self, paths: Sequence[Path], plan: Plan, session: Session) -> None:
+        """Puts the shards' calls and spend on the session's bill."""
+        identity = _identity(plan)
         reports = {file: _read(file) for file in _files(paths)}
         # A folder may also hold an earlier merge's report.
         reports = {
             file: each for file, each in reports.items() if each.mode == "shard" or file in paths
         } or reports
-        shards = {file: _shard_in(report, file, _identity(plan)) for file, report in reports.items()}
+        shards = {file: _shard_in(report, file, identity) for file, report in reports.items()}
         _require_each_once(shards)
-        self.agent_calls = sum(report.agent_calls for report in reports.values())
-        self.spends = [report.spend_usd for report in reports.values()]
         self._pairs = {
             CaseKey(case.suite, case.id): case.pairs for shard in shards.values() for case in shard.cases
         }
+        for key, pairs in self._pairs.items():
+            session.agent_calls.extend(key.id for pair in pairs for trial in pair if not trial.reused)
+        for report in reports.values():
+            session.spend.charge(Usage(cost_usd=report.spend_usd))
 
     def get(self, slot: Slot) -> Trial | None:
         pairs = self._pairs.get(slot.key, [])
