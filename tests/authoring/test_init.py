@@ -112,8 +112,22 @@ LAYOUTS = {
     "plugin": (
         {".claude-plugin/plugin.json": "{}", "commands/go.md": RULES, "CLAUDE.md": RULES}
         | skills("skills", "a", "bb"),
+        "claude-code",
+        ["commands/go.md", "skills/bb/**"],
+    ),
+    "marketplace": (
+        {".claude-plugin/marketplace.json": '{"plugins": [{"name": "kit", "source": "./all/kit"}]}'}
+        | {"all/kit/.claude-plugin/plugin.json": "{}", "all/kit/README.md": RULES, "AGENTS.md": RULES}
+        | {"all/kit/skills/bb": Symlink("../../../lib/bb"), "all/kit/hooks/hooks.json": "{}"}
+        | skills("all/kit/skills", "a")
+        | skills("lib", "bb"),
+        "claude-code",
+        ["lib/bb/**"],
+    ),
+    "broken plugin": (
+        {".claude-plugin/plugin.json": "{"} | skills("skills", "a"),
         "chat",
-        [".claude-plugin/**", "commands/**", "skills/bb/**"],
+        [".claude-plugin/**"],
     ),
     "one skill": (
         {"SKILL.md": skill(), "README.md": RULES, "scripts/go.py": ""},
@@ -142,6 +156,31 @@ def test_each_layout_gets_its_agent_and_a_sound_set_up(files, kind, untested, pr
     adoption = (project.run if kind == "chat" else project.plan)().ends("pass")
     assert adoption.report["suites"][0]["cases"] == ["starter"]
     assert adoption.report["evaluated"] == (kind == "chat")
+
+
+def test_each_plugin_is_named_once_and_a_sample_not_at_all(project, init):
+    listing = {".claude-plugin/marketplace.json": '{"plugins": [{"name": "a", "source": "./a"}]}'}
+    for folder in ("a", "b", "tests/c"):
+        manifest = {f"{folder}/.claude-plugin/plugin.json": json.dumps({"name": folder[-1]})}
+        project.write(manifest | skills(f"{folder}/skills", f"of-{folder[-1]}"))
+    project.commit(listing)
+
+    assert "It loads the plugins in" in init()
+
+    assert written(project)["agent"]["plugins"] == [".", "b"]
+    assert written(project, "evals/cases.yml")[0]["input"].startswith("/a:of-a ")
+
+
+def test_an_eval_that_fails_today_can_be_adopted(project, init, model):
+    path = "skills/a/evals/evals.json"
+    project.commit(skills("skills", "a") | {path: evals("a")})
+    model.reply = lambda seen: sane(seen).replace("true", "false") if "Greets" in seen.user else sane(seen)
+    assert "known_failing" in init("--base-url", model.url)
+    assert "known_failing" in project.run().ends("fail", "score").finding("score")["fix"]
+
+    project.write({path: evals("a").replace('"id": 1', '"id": 1, "known_failing": "It never greets."')})
+
+    assert project.run().ends("pass").case("a-1")["status"] == "failing"
 
 
 def test_ninety_skills_with_odd_names_are_excused_and_a_new_one_is_not(project, init, model):

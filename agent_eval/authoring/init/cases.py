@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_eval.authoring.init.patterns import for_file, shortened
+from agent_eval.authoring.init.survey import Survey
 from agent_eval.changes.skills import Skill, split_skill
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
@@ -94,11 +95,13 @@ def starter_skill(
     return min(filter(is_sure, skills), key=doubts, default=None)
 
 
-def starter_case(kind: str, skill: Skill | None) -> dict[str, Any]:
+def starter_case(survey: Survey, kind: str, skill: Skill | None) -> dict[str, Any]:
     if skill is None:
         question = "What is 17 + 25? Use no tools, and write the result in digits."
         return {"id": STARTER_ID, "input": question, "checks": [{"contains": "42"}]}
-    loading = _LOADING.get(kind, 'Load the skill "{name}".').format(name=skill.name)
+    owners = (plugin for plugin in survey.plugins(kind) if skill.path in plugin.skill_files(survey.tree))
+    called = next((f"{plugin.name}:{skill.name}" for plugin in owners), skill.name)
+    loading = _LOADING.get(kind, 'Load the skill "{name}".').format(name=called)
     return {
         "id": STARTER_ID,
         "skill": skill.name,

@@ -94,7 +94,7 @@ def add_set_up(draft: Draft, survey: Survey, choice: AgentChoice, *, use_skill_e
     tested = [skill for skill in draft.skills if not tied.isdisjoint(skill_names(skill))]
     if not own.files:
         draft.starter_skill = starter_skill(survey.tree, kind, draft.skills, tested)
-        text = texts.cases_text(starter_case(kind, draft.starter_skill), draft.address)
+        text = texts.cases_text(starter_case(survey, kind, draft.starter_skill), draft.address)
         draft.starter = draft.add(text, pattern.replace("*", "cases"))
     config = {
         "paths": watched_paths(survey, kind),
@@ -105,7 +105,7 @@ def add_set_up(draft: Draft, survey: Survey, choice: AgentChoice, *, use_skill_e
     draft.add(texts.config_text(config, draft.address), DEFAULT_CONFIG)
     add_workflow(draft)
     # Last, and by the gate's own sorting of the files: in a repository that is one skill, all of them count.
-    untested = untested_paths(draft.tree, kind, tested, draft.starter_skill)
+    untested = untested_paths(draft.tree, kind, survey.plugins(kind), tested, draft.starter_skill)
     draft.files[DEFAULT_CONFIG] = texts.config_text(config | {"untested": untested}, draft.address)
 
 

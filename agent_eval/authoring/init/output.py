@@ -35,6 +35,8 @@ def _facts(draft: Draft, rules: Rules) -> Iterator[str]:
         yield f"{start} Files that git ignores do not count."
     if kind == "chat":
         yield "`chat` gives a model the instructions and skills. It runs no commands, hooks or MCP servers."
+    if plugins := getattr(config.agent, "plugins", None):
+        yield f"It loads the plugins in {names(plugins, _EXAMPLES)}, and runs their hooks and MCP servers."
     if kind == "codex" and draft.workflow:
         yield "For Codex's sandbox, the workflow runs on the runner itself and allows user namespaces there."
     if unloaded := [skill.name for skill in draft.unloaded_skills]:
@@ -61,7 +63,7 @@ def _skill_evals(draft: Draft, rules: Rules) -> Iterator[str]:
             f"The first pull request runs them all, in at least {calls:,} agent calls and the judge's. "
             f"It is red if one fails today, or at `max_spend_usd` (${config.max_spend_usd:g})."
         )
-        yield "Merge it before you require the check. From then on, each case is compared with base."
+        yield 'To get to green, give each eval that fails today the key `"known_failing": "REASON"`.'
         yield "To start without them, delete the new files and run `agent-eval init --no-skill-evals`."
     for problem in list(evals.unreadable.values())[:_EXAMPLES]:
         yield f"Left out: {problem}"

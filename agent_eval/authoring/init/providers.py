@@ -38,10 +38,8 @@ class AgentChoice:
         return self.model or self._provider.model
 
     def agent(self, survey: Survey) -> dict[str, Any]:
-        if self.type != "chat":
-            return {"type": self.type, "model": self.model_name, **self._own_server}
-        files = {"instructions": survey.instructions, "skills": survey.skill_folders}
-        return {"type": self.type, **self._api(self.model_name), **{k: v for k, v in files.items() if v}}
+        model = self._api(self.model_name) if self.type == "chat" else {"model": self.model_name}
+        return {"type": self.type, **model, **self._own_server, **survey.own_keys(self.type)}
 
     def judge(self) -> dict[str, Any]:
         # A program takes aliases such as `opus`, which the API does not know.

@@ -5,6 +5,7 @@ import re
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from agent_eval.agents.claude_code_plugins import Plugin, usable_plugins
 from agent_eval.agents.program import ProgramSettings
 from agent_eval.agents.registry import AGENTS
 from agent_eval.changes.agent_files import AgentFiles
@@ -24,6 +25,7 @@ _INSTRUCTIONS = (
     *(".cursorrules", ".windsurfrules", ".clinerules"),
 )
 _RULE_FOLDERS = (".cursor/rules", ".github/instructions", ".windsurf/rules", ".clinerules", ".kiro/steering")
+_PLUGIN_MARK = re.compile(r"(?:(.+)/)?\.claude-plugin/(?:plugin|marketplace)\.json")
 _SAMPLES = re.compile(
     r"(^|/)_*(tests?|testdata|fixtures?|examples?|templates?|vendor|node_modules)_*/", re.IGNORECASE
 )
@@ -48,10 +50,23 @@ class Survey:
         kind = max((kind for kind in OWN_INSTRUCTIONS if kind != "chat"), key=self._fit)
         loaded = self._real_paths(kind)
         missed = [skill for skill in self.skills("chat") if skill.path not in loaded]
-        return kind if self.read_by(kind) and len(missed) <= len(loaded) else "chat"
+        return kind if self.has_files_for(kind) and len(missed) <= len(loaded) else "chat"
 
     def has_files_for(self, kind: str) -> bool:
-        return bool(self.instructions or self.skills(kind) if kind == "chat" else self.read_by(kind))
+        if kind == "chat":
+            return bool(self.instructions or self.skills(kind))
+        return bool(self.read_by(kind) or self.plugins(kind))
+
+    def own_keys(self, kind: str) -> dict[str, list[str]]:
+        """The keys of `agent` that tell it of files which it would not find by itself."""
+        if kind == "chat":
+            keys = {"instructions": self.instructions, "skills": self.skill_folders}
+        else:
+            keys = {"plugins": self._plugin_folders if kind == "claude-code" else []}
+        return {key: value for key, value in keys.items() if value}
+
+    def plugins(self, kind: str) -> list[Plugin]:
+        return usable_plugins(self.tree, tuple(self.own_keys(kind).get("plugins", ()))) or []
 
     def read_by(self, kind: str) -> list[str]:
         """The names that a maker's program looks for by itself."""
@@ -63,13 +78,16 @@ class Survey:
             return self._own_skills
         folders = program(kind).program.skill_folders
         names = (name for name in self._known if posixpath.dirname(posixpath.dirname(name)) in folders)
-        return find_skills(self.tree, (name for name in names if posixpath.basename(name) == SKILL_FILE))
+        files = [name for name in names if posixpath.basename(name) == SKILL_FILE]
+        files += (name for plugin in self.plugins(kind) for name in plugin.skill_files(self.tree))
+        return find_skills(self.tree, files)
 
     def unloaded_skills(self, kind: str) -> list[Skill]:
         """Those that a maker's program is not offered, and that no instruction points it to."""
         if kind == "chat":
             return []
-        agent, offered = program(kind).model_construct(), self._real_paths(kind)
+        agent = program(kind).model_validate({"type": kind, **self.own_keys(kind)})
+        offered = self._real_paths(kind)
         others = (skill for skill in self._own_skills if skill.path not in offered)
         return [skill for skill in others if agent.never_loads(skill.path, self.tree)]
 
@@ -92,6 +110,22 @@ class Survey:
         return sorted(self._texts_in("prompts"), key=lambda path: "system" not in path.lower())[:1]
 
     @cached_property
+    def _plugin_folders(self) -> list[str]:
+        """Not those that a marketplace further out lists already, nor samples, nor broken ones."""
+        marks = filter(None, map(_PLUGIN_MARK.fullmatch, self.tree.entries))
+        marked = {mark[1] or "." for mark in marks if not _SAMPLES.search(mark[0]) and mark[0].isprintable()}
+        folders: list[str] = []
+        held: set[str] = set()
+        for folder in sorted(marked, key=lambda folder: (PurePosixPath(folder).parts, folder)):
+            own = {plugin.folder for plugin in usable_plugins(self.tree, (folder,)) or ()}
+            # A marketplace may list a folder that is missing, or a submodule.
+            is_whole = all(place == "." or any(self.tree.walk(place)) for place in own)
+            if own - held and is_whole:
+                folders.append(folder)
+                held |= own
+        return folders
+
+    @cached_property
     def _own_skills(self) -> list[Skill]:
         """By their real paths, and without the samples among them unless there are no others."""
         files = (path for path in self.tree.entries if posixpath.basename(path) == SKILL_FILE)
@@ -105,7 +139,8 @@ class Survey:
         at_root = [
             name for name in read if ("/" not in name or name[0] == ".") and not name.startswith(folders)
         ]
-        return len(self.skills(kind)) + len(at_root), OWN_INSTRUCTIONS[kind] in read, len(read)
+        loaded = len(self.skills(kind)) + len(self.plugins(kind)) + len(at_root)
+        return loaded, OWN_INSTRUCTIONS[kind] in read, len(read)
 
     def _texts_in(self, folder: str) -> list[str]:
         texts = (name for name in self.tree.walk(folder) if name.endswith((".md", ".mdc", ".txt")))

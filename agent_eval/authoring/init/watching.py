@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
 from agent_eval.agents.agent import AgentSettings
+from agent_eval.agents.claude_code_plugins import Plugin
 from agent_eval.agents.program_files import SideFiles, listed
 from agent_eval.authoring.init.patterns import for_file, for_folder, shortened
 from agent_eval.authoring.init.survey import Survey, program
@@ -38,7 +39,19 @@ def watched_paths(survey: Survey, kind: str) -> list[str]:
         # Other targets are watched too, as whatever a symlink brings along.
         if ("/" not in name or name.startswith(_OWN_FOLDERS)) and not Patterns(patterns).matching(real):
             patterns.append(_link_target(tree, name, real))
-    return patterns
+    parts = (pattern for plugin in survey.plugins(kind) for pattern in _plugin_patterns(tree, plugin))
+    return list(dict.fromkeys([*patterns, *shortened(parts)]))
+
+
+def _plugin_patterns(tree: Tree, plugin: Plugin) -> Iterator[str]:
+    """Its parts, and not its README or its tests."""
+    if plugin.at(SKILL_FILE) in plugin.skill_files(tree):
+        yield "**" if plugin.folder == "." else for_folder(plugin.folder)
+    for name in filter(tree.file, plugin.files(tree)):
+        part, below, _ = posixpath.relpath(name, plugin.folder).partition("/")
+        yield for_folder(plugin.at(part)) if below and part != ".." else for_file(name)
+        if (real := tree.file(name)) and real != name:
+            yield _link_target(tree, name, real)
 
 
 def _pattern_for(name: str) -> str:
@@ -54,13 +67,15 @@ def _link_target(tree: Tree, name: str, real: str) -> str:
     return for_file(real)
 
 
-def untested_paths(tree: Tree, kind: str, tested: Collection[Skill], starter: Skill | None) -> list[str]:
+def untested_paths(
+    tree: Tree, kind: str, plugins: Collection[Plugin], tested: Collection[Skill], starter: Skill | None
+) -> list[str]:
     """`tree` holds the draft. The starter case reaches its skill's SKILL.md, and no more of it."""
     sides = Sides(tree, tree)
     suites = settle_rules(sides, DEFAULT_CONFIG).suites
     agent = suites[0].config.agent
     changes = Changes(sides, tree.entries).sorted_by(suites)
-    reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent)}
+    reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent, plugins)}
     reached |= {tree.file(skill.path) for skill in (*tested, starter) if skill}
     reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}
     wanting = [change for change in changes if change.path not in reached and _wants_a_case(tree, change)]
@@ -71,7 +86,9 @@ def untested_paths(tree: Tree, kind: str, tested: Collection[Skill], starter: Sk
     mixed = {folder for path in others for folder in _folders(path)}
     skill_files = (path for path in tree.entries if posixpath.basename(path) == SKILL_FILE)
     mixed |= {folder for path in skill_files for folder in _folders(path)[:-1]}
-    catalogue, one_by_one, foreign = AgentFiles(tree), set(), set()
+    catalogue = AgentFiles(tree)
+    one_by_one: set[str] = set()
+    foreign: set[str] = set()
     for change in wanting:
         in_skill = _is_in_skill(tree, change.path)
         whole_folders = (f for f in _folders(change.path) if f not in mixed and catalogue.reader(f"{f}/_"))
@@ -98,7 +115,9 @@ def _folders(path: str) -> list[str]:
     return ["/".join(parts[:end]) for end in range(1, len(parts))]
 
 
-def _loaded_at_start(tree: Tree, kind: str, agent: AgentSettings) -> Iterator[str]:
+def _loaded_at_start(
+    tree: Tree, kind: str, agent: AgentSettings, plugins: Collection[Plugin]
+) -> Iterator[str]:
     if kind == "chat":
         yield from filter(tree.file, agent.prompt_paths())
         return
@@ -107,6 +126,8 @@ def _loaded_at_start(tree: Tree, kind: str, agent: AgentSettings) -> Iterator[st
     if kind == "claude-code":
         rules = listed(tree, ".claude/rules", ".md")
         names += (name for name in rules if "paths" not in split_skill(tree.text(name) or "")[0])
+    of_plugins = (name for plugin in plugins for name in (*plugin.at_start(), plugin.at(".mcp.json")))
+    names += filter(tree.file, of_plugins)
     yield from names
     # Codex follows no `@imports`.
     yield from SideFiles(tree).followed(n for n in names if kind != "codex" or not n.endswith(".md"))
