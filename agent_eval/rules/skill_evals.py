@@ -12,11 +12,22 @@ from agent_eval.rules.document import Document, Location
 
 _LISTS = ("evals", "queries", "tests", "cases")
 _CHECK_LISTS = ("expectations", "assertions")
-_READ = ("id", "name", "prompt", "query", "expected_output", "files", "tags", "should_trigger", *_CHECK_LISTS)
+_AS_IN_A_CASE = ("tags", "critical", "trials", "known_failing")
+_READ = (
+    *("id", "name", "prompt", "query", "expected_output", "files", "should_trigger"),
+    *_CHECK_LISTS,
+    *_AS_IN_A_CASE,
+)
 _PROSE = ("text", "description", "assertion", "criterion", "check")
 _LABELS = ("id", "name", "type", "category", "notes")
 # The format is open, and most other keys are notes. These would change what is asked or checked.
-_NO_NOTE = re.compile(r"expect|assert|check|must|should|forbid|criteri|rubric|contain|setup|turns|messages")
+_NO_NOTE = re.compile(
+    r"expect|assert|check|must|should|forbid|criteri|rubric|contain|grader|anti.?pattern|^(pass|fail)_"
+    r"|setup|turns|messages|conversation|history|system.?prompt|input.?files|fixture",
+    re.IGNORECASE,
+)
+# With such a `type`, the text is what to look for. A judge would take it for something to wish for.
+_LITERAL_TYPE = re.compile(r"contain|include|regex|match|equal|starts|ends", re.IGNORECASE)
 
 
 class SkillPlace(NamedTuple):
@@ -36,6 +47,12 @@ def entries(data: Any) -> tuple[Location, list[Any]] | None:
         if "input" not in keys and not keys.isdisjoint(("should_trigger", "expected_output", *_CHECK_LISTS)):
             return (), data
     return None
+
+
+def note_keys(listed: list[Any]) -> list[str]:
+    """The evals' keys that have no effect."""
+    keys = (key for entry in listed if isinstance(entry, dict) for key in entry if entry[key])
+    return list(dict.fromkeys(key for key in keys if key not in _READ))
 
 
 def named_skill(data: Any) -> str | None:
@@ -80,20 +97,19 @@ class _Eval(NamedTuple):
         if not isinstance(self.entry, dict):
             raise self._problem((), "An eval must be an object.", "Give it `prompt` and `expectations`.")
         for key in (key for key in self.entry if key not in _READ and self.entry[key]):
-            if _NO_NOTE.search(key.lower()) or difflib.get_close_matches(
-                key[:100].lower(), _READ, cutoff=0.85
-            ):
+            if _NO_NOTE.search(key) or difflib.get_close_matches(key[:100].lower(), _READ, cutoff=0.85):
                 self.refuse(_not_read(self.document, (*self.at, key)))
         prompt = self._text("prompt") or self._text("query")
         if not prompt:
             raise self._problem((), "The eval has no `prompt` or `query`.", "Add one.")
         files, checks = self._files(), self._checks()
         unnamed = [path for path in files if path not in prompt]
+        about = (self._text("name"), self._has_criteria() and self._text("expected_output"))
         case = {
             "id": self._id(prompt),
-            "description": self._text("name") or (self._has_criteria() and self._text("expected_output")),
+            "description": ": ".join(text for text in about if text),
             "skill": self.skill.name,
-            "tags": self.entry.get("tags"),
+            **{key: self.entry.get(key) for key in _AS_IN_A_CASE},
             "input": f"{prompt}\n\nInput files: {', '.join(unnamed)}" if unnamed else prompt,
             "files": files,
             "checks": checks,
@@ -119,7 +135,9 @@ class _Eval(NamedTuple):
                     checks.append({"rubric": criterion})
                 else:
                     cause = f"Item {index + 1} of `{key}` is not a sentence for a judge."
-                    self.refuse(self._problem((key, index), cause, "Write it as one text."))
+                    self.refuse(
+                        self._problem((key, index), cause, 'Write it as one, such as "Does not say X."')
+                    )
         if not self._has_criteria() and (expected := self._text("expected_output")):
             checks.append({"rubric": f"The result fits this description: {expected}"})
         if not checks:
@@ -172,6 +190,8 @@ class _Eval(NamedTuple):
 
 def _prose(item: Any) -> str | None:
     if isinstance(item, dict):
+        if _LITERAL_TYPE.search(str(item.get("type"))) and not item.keys() <= {"description", *_LABELS}:
+            return None
         said = [item[key] for key in item if key not in _LABELS]
         is_prose = said and all(key in (*_PROSE, *_LABELS) for key in item)
         return " ".join(said) if is_prose and all(isinstance(text, str) for text in said) else None

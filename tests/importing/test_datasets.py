@@ -124,3 +124,45 @@ def test_a_faulty_file_is_refused_with_its_place(imported, content, message):
 def test_an_option_that_would_do_nothing_is_refused(imported):
     assert imported({"s.jsonl": SAMPLE}, "--prompt", "a").is_refused("`--prompt` does not apply")
     assert imported({"s.jsonl": SAMPLE}, "--grader", "mach").is_refused("Did you mean `match`?")
+
+
+def example(**outputs):
+    return {"data.json": [{"inputs": {"question": "Capital?"}, "outputs": outputs}]}
+
+
+def test_langsmiths_messages_end_in_the_answer(imported):
+    result = imported(example(messages=[*CHAT, {"type": "ai", "content": "Paris"}]))
+    assert result.data[0]["checks"] == [{"exact_match": "Paris"}]
+
+
+def test_langsmiths_steps_in_words_are_no_tool_calls(imported):
+    steps = ["Call the bank", "Wait"]
+    assert imported(example(steps=steps)).data[0]["checks"] == [{"exact_match": {"steps": steps}}]
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        {"tool_calls": [{"name": "search", "args": {}}]},
+        {"message": {"role": "assistant", "content": "", "tool_calls": [{"name": "search"}]}},
+    ],
+)
+def test_langsmiths_calls_with_arguments_are_refused(imported, outputs):
+    assert imported(example(**outputs)).is_refused("data.json:2", "holds tool calls")
+
+
+def test_an_output_key_that_no_example_has_is_named(imported):
+    assert imported(example(answer="a"), "--output-key", "answr").is_refused("`answr`", "`answer`")
+
+
+def test_an_evals_own_keys_are_written_and_the_others_named(imported):
+    entry = {
+        "prompt": "Go",
+        "expectations": ["Goes"],
+        "critical": True,
+        "known_failing": "Later",
+        "owner": "a",
+    }
+    result = imported({"evals.json": {"evals": [entry]}})
+    assert (result.data[0]["critical"], result.data[0]["known_failing"]) == (True, "Later")
+    assert "not written: `owner`" in result.log

@@ -212,3 +212,41 @@ def test_what_multiplies_past_a_limit_is_refused(imported, monkeypatch):
     assert imported({"c.json": doubling}).is_refused("more than 5,000 values")
     loops = "{% for a in n %}" * 9 + "{% endfor %}" * 9
     assert imported(one_test(FINE, prompt=loops, vars={"n": list(range(10))})).is_refused("loops more")
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (one_test(FINE, {"type": "assert-set", "asserts": [FINE]}), "An assertion's `asserts`"),
+        (
+            {"c.json": {"defaultTest": [{}, {"assert": [FINE]}], "tests": [{"assert": [FINE]}]}},
+            "a second test",
+        ),
+        ({"c.json": {"assert": [FINE], "prompts": ["a"], "tests": [{"assert": [FINE]}]}}, "`assert` is not"),
+        (
+            {"t.csv": "q,__expected\na,b\n", "promptfooconfig.js": "export default {tests: 't.csv'}"},
+            "promptfooconfig.js:1: This config of `t.csv` is code",
+        ),
+        ({"t.csv": "q,__expected1,__expcted2\na,b,c\n"}, "t.csv:1: The column `__expcted2`"),
+        ({"t.csv": "question,answer\na,b\n"}, "No column holds checks"),
+        ({"t.csv": "Our cases\nID;Input;Expected\na;b;c\n"}, "needs no import"),
+    ],
+)
+def test_no_check_goes_missing_unnamed(imported, files, message):
+    assert imported(files).is_refused(message)
+
+
+def test_a_schemas_digits_stay_ascii(imported):
+    schema = {"type": "object", "properties": {"pattern": {"pattern": r"^\d+$"}}}
+    result = imported(one_test({"type": "is-json", "value": schema}))
+    assert (result.passes('{"pattern": "12"}'), result.passes('{"pattern": "\uff11"}')) == (True, False)
+
+
+def test_a_skills_name_is_no_glob(imported):
+    result = imported(one_test({"type": "skill-used", "value": "a*"}))
+    assert result.data[0]["checks"] == [{"skill_used": "a[*]"}]
+
+
+def test_trimming_is_named_where_it_can_change_a_verdict(imported):
+    assert "trimmed" in imported(one_test({"type": "not-contains", "value": "\n"})).log
+    assert "trimmed" not in imported(one_test(FINE)).log

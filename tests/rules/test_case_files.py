@@ -169,6 +169,31 @@ def test_evals_are_tied_to_the_skill_around_them():
     assert second.checks[0].rubric == ["The result fits this description: A rating"]
 
 
+def test_an_eval_takes_a_cases_own_keys():
+    content = evals(entry(critical=True, trials=7, known_failing="Not yet", name="N", expected_output="Why"))
+    [case] = read(EVALS, content, {SKILL: skill()})
+    assert (case.critical, case.trials, case.known_failing, case.description) == (
+        True,
+        7,
+        "Not yet",
+        "N: Why",
+    )
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"assertions": [{"type": "not_contains", "text": "password"}]},
+        {"anti_patterns": ["Guesses"]},
+        {"graders": ["lint.py"]},
+        {"input_files": ["a.csv"]},
+    ],
+)
+def test_what_a_judge_would_misread_or_never_see_is_refused(keys):
+    with pytest.raises(Problem, match=f"`{next(iter(keys))}`"):
+        read(EVALS, evals(entry(**keys)), {SKILL: skill()})
+
+
 @pytest.mark.parametrize("path", [f"{FOLDER}evals/trigger-eval.json", "evals/triage/queries.json"])
 def test_a_trigger_set_checks_that_the_skill_loads_or_does_not(path):
     queries = [{"query": "Rate it", "should_trigger": True}, {"query": "Hello", "should_trigger": False}]

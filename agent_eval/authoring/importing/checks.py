@@ -35,21 +35,21 @@ def conversation(value: Any) -> str | list[dict[str, str]]:
         return value
     if not isinstance(value, list):
         raise Unsupported("The input is neither text nor a list of messages.")
-    messages = list(map(_message, value))
+    messages = list(map(message, value))
     is_one_request = len(messages) == 1 and messages[0]["role"] == "user"
     return messages[0]["content"] if is_one_request else messages
 
 
-def _message(message: Any) -> dict[str, str]:
-    if not isinstance(message, dict):
+def message(given: Any) -> dict[str, str]:
+    if not isinstance(given, dict):
         raise Unsupported("A message of the input is not a `{role, content}`.")
-    if "type" in message and isinstance(message.get("data"), dict):
-        message = message["data"] | {"type": message["type"]}
-    role, content = str(message.get("role") or message.get("type")).strip().lower(), message.get("content")
-    if role == "system" and message.get("name") in ("example_user", "example_assistant"):
-        role = message["name"].removeprefix("example_")
+    if "type" in given and isinstance(given.get("data"), dict):
+        given = given["data"] | {"type": given["type"]}
+    role, content = str(given.get("role") or given.get("type")).strip().lower(), given.get("content")
+    if role == "system" and given.get("name") in ("example_user", "example_assistant"):
+        role = given["name"].removeprefix("example_")
     if isinstance(content, list) and all(isinstance(p, dict) and p.get("type") == "text" for p in content):
         content = "\n".join(str(part.get("text", "")) for part in content)
-    if not isinstance(content, str) or message.get("tool_calls"):
+    if not isinstance(content, str) or given.get("tool_calls"):
         raise Unsupported("A message of the input holds more than text.")
     return {"role": _ROLES.get(role, role), "content": str(content)}

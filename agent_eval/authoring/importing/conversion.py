@@ -16,7 +16,10 @@ from agent_eval.rules.document import Document
 
 CheckData = dict[str, Any]
 
-_KEY_ORDER = ("id", "description", "skill", "tags", "trials", "input", "files", "checks")
+_KEY_ORDER = (
+    *("id", "description", "skill", "tags", "critical", "trials", "known_failing"),
+    *("input", "files", "checks"),
+)
 
 
 class Unsupported(Exception):

@@ -1,16 +1,21 @@
 """Examples exported from LangSmith. Their inputs and outputs are free-form, and they name no evaluator."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from agent_eval.authoring.importing import checks, datasets, templates
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
-from agent_eval.authoring.importing.sources import Placed
+from agent_eval.authoring.importing.sources import Placed, listed
+from agent_eval.errors import Problem
+from agent_eval.schema import did_you_mean
 
 GRADERS = ("exact", "includes", "judge")
 
 _TOOL_LIST = re.compile(r"trajectory|tools|tool_calls|steps")
+_TOOL_NAME = re.compile(r"[\w.:/-]+")
+_ROLES = ("system", "user", "human", "assistant", "ai", "tool")
 _LABEL_WORDS, _LABEL_LETTERS = 3, 24
 _CHECKS = {"exact": "exact_match", "includes": "contains"}
 
@@ -18,6 +23,11 @@ _CHECKS = {"exact": "exact_match", "includes": "contains"}
 def convert(path: Path, conversion: Conversion) -> None:
     records = datasets.records(path)
     outputs = [_outputs(record, conversion.choices.output_key) for record in records]
+    if (only := conversion.choices.output_key) and not any(outputs):
+        keys = dict.fromkeys(key for record in records for key in record.mapping("outputs"))
+        raise Problem(
+            f"No example has `{only}` in its `outputs`.", fix=did_you_mean(only, keys), path=str(path)
+        )
     prose = {key for output in outputs for key, value in output.items() if _is_prose(value)}
     grader = datasets.chosen_grader(conversion, GRADERS)
     for record, output in zip(records, outputs, strict=True):
@@ -33,9 +43,16 @@ def convert(path: Path, conversion: Conversion) -> None:
 def _outputs(record: Placed, only: str | None) -> dict[str, Any]:
     outputs = {key: value for key, value in record.mapping("outputs").items() if only in (None, key)}
     for key, value in outputs.items():
-        if isinstance(value, dict) and (value.get("role") or value.get("type")) in ("assistant", "ai"):
-            outputs[key] = value if value.get("tool_calls") else value.get("content", value)
+        messages = listed(value)
+        if messages and all(map(_role, messages)) and _role(messages[-1]) in ("assistant", "ai"):
+            with suppress(Unsupported):
+                outputs[key] = [*map(checks.message, messages)][-1]["content"]
     return outputs
+
+
+def _role(value: Any) -> Any:
+    role = value.get("role") or value.get("type") if isinstance(value, dict) else None
+    return role if role in _ROLES and ("content" in value or "data" in value) else None
 
 
 def _is_prose(value: Any) -> bool:
@@ -60,7 +77,14 @@ def _checks(
     found: list[CheckData] = []
     answer = {}
     for key, value in output.items():
-        if _TOOL_LIST.search(key) and isinstance(value, list) and all(isinstance(v, str) for v in value):
+        is_about_tools = isinstance(value, list) and _TOOL_LIST.search(key)
+        are_calls = is_about_tools and any(isinstance(item, dict) and "name" in item for item in value)
+        if are_calls or any(map(_role, listed(value))):
+            raise Unsupported(
+                f"`{key}` holds tool calls with arguments, or messages that end in no plain answer.",
+                "Choose another key with `--output-key`. `tool_called` takes `args`.",
+            )
+        if is_about_tools and all(isinstance(item, str) and _TOOL_NAME.fullmatch(item) for item in value):
             found += [{"tool_order": value}] if value else []
             found.append({"max_tool_calls": len(value)})
             conversion.note(

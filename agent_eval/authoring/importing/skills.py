@@ -6,7 +6,11 @@ from agent_eval.authoring.importing.conversion import Conversion
 from agent_eval.authoring.importing.sources import Place, read_bytes, read_document, read_text
 from agent_eval.changes.skills import SKILL_FILE, split_skill
 from agent_eval.errors import Problem
+from agent_eval.reports.wording import names
 from agent_eval.rules import skill_evals
+from agent_eval.schema import with_json_literals
+
+_MOST_NAMED = 20
 
 
 def convert(path: Path, conversion: Conversion) -> None:
@@ -27,7 +31,10 @@ def convert(path: Path, conversion: Conversion) -> None:
     for index, case in enumerate(ours.data):
         place = Place(str(path), ours.line((index,)))
         with conversion.case(place):
-            conversion.add(place, **case)
+            typed = {key: with_json_literals(case.get(key)) for key in ("critical", "trials")}
+            conversion.add(place, **case | typed)
+    if unread := skill_evals.note_keys(found[1]):
+        conversion.note(f"These keys were not written: {names(unread, _MOST_NAMED)}.")
     conversion.note("`cases:` can also read this file where it is, with no copy to keep up to date.")
 
 

@@ -1,5 +1,6 @@
 """One assertion, as checks."""
 
+import glob
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,7 @@ from agent_eval.rules.yaml_reader import read_yaml
 
 _ITEM = re.compile(r'[\s,]*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+(?=,|\Z)|([^",][^,]*+)|\Z)')
 _NOT_ON_TEXT = ("javascript", "is-json", "cost", "latency", "skill-used")
+_VALUES = ("const", "enum", "default", "examples")
 _MOST_WORDS = 10_000
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _INSTEAD = {
@@ -121,7 +123,20 @@ def _json(given: Assertion) -> CheckData:
     if isinstance(schema, dict) and re.search(r'"items": \[|"dependencies": \{', written):
         schema = {"$schema": _DRAFT_7, **schema}
     where = {"fenced": False} if given.kind == "is-json" else {"embedded": True}
-    return {"json_schema": schema or {}, **where}
+    return {"json_schema": _with_python_patterns(schema or {}), **where}
+
+
+def _with_python_patterns(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return list(map(_with_python_patterns, schema))
+    if not isinstance(schema, dict):
+        return schema
+    found = {key: item if key in _VALUES else _with_python_patterns(item) for key, item in schema.items()}
+    if isinstance(pattern := schema.get("pattern"), str):
+        if re.search(r"\\[pPu]\{", pattern):
+            raise Unsupported(f"The schema's pattern `{pattern[:80]}` uses JavaScript's Unicode escapes.")
+        found["pattern"] = from_javascript(pattern)
+    return found
 
 
 def _word_count(given: Assertion) -> CheckData:
@@ -147,7 +162,8 @@ def _skill_used(given: Assertion) -> CheckData:
         if "pattern" in value or bounds not in ((None, None), (1, None), (None, 0), (0, 0)):
             raise Unsupported("Of `skill-used`, only names are carried over, and no patterns or counts.")
         value, unused = value.get("name"), unused or bounds[1] == 0
-    return {"skill_not_used" if unused else "skill_used": value}
+    names = [glob.escape(name) if isinstance(name, str) else name for name in listed(value)]
+    return {"skill_not_used" if unused else "skill_used": one_or_list(names)}
 
 
 def _judged(given: Assertion) -> CheckData:

@@ -17,6 +17,7 @@ from agent_eval.rules.cases import Case
 from agent_eval.rules.document import Document
 
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "config", "description")
+_SET_KEYS = ("type", "assert", "threshold", "weight", "metric", "config", "description")
 _PARSES = re.compile(r"(return\s+)?JSON\.parse\(\s*output\s*\);?")
 _JUDGE_OPTIONS = ("rubricPrompt", "factuality")
 
@@ -54,11 +55,11 @@ class Grading:
         if written == "assert-set":
             if depth > limits.NESTING:
                 raise assertion.place.problem("Sets of assertions hold each other in a circle.")
+            _require_only(_SET_KEYS, assertion)
             return self.checks(assertion, depth + 1)
         kind, negated = written.removeprefix("not-"), written.startswith("not-")
         require_known(kind, negated)
-        for key in (key for key in assertion if key not in _KEYS and assertion[key] is not None):
-            raise Unsupported(f"An assertion's `{key}` has no equivalent.")
+        _require_only(_KEYS, assertion)
         for key in filter(self.options.get, _JUDGE_OPTIONS if kind in JUDGED else ()):
             raise Unsupported(f"`{kind}` is graded with the option `{key}`, which has no equivalent.")
         transforms = (
@@ -77,7 +78,8 @@ class Grading:
             Document("", None).validate(Case, {"id": kind, "input": kind, "checks": checks}, at=[()])
         except Problem as problem:
             raise Unsupported(f"`{written}` gives no valid check: {problem.cause}", problem.fix) from None
-        if kind in ("equals", "starts-with", "regex"):
+        has_edges = any(isinstance(text, str) and text != text.strip() for text in listed(value))
+        if kind in ("equals", "starts-with", "regex", "javascript") or ("contains" in kind and has_edges):
             self.conversion.note(TRIMMED)
         if kind == "javascript" and ".length" in str(value):
             self.conversion.note("`output.length` now counts an emoji as one character, and not as two.")
@@ -104,6 +106,11 @@ def assertions_of(owner: Placed, files: Files, conversion: Conversion) -> list[P
     if not all(isinstance(item, Placed) for item in found):
         raise owner.at("assert").problem("An assertion must be a mapping.", "Give it `type` and `value`.")
     return found
+
+
+def _require_only(known: Collection[str], assertion: Placed) -> None:
+    for key in (key for key in assertion if key not in known and assertion[key] is not None):
+        raise Unsupported(f"An assertion's `{key}` has no equivalent.")
 
 
 def _weight(assertion: Placed) -> float:

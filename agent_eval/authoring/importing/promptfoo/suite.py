@@ -13,14 +13,14 @@ from agent_eval.authoring.importing.conversion import Conversion, Unsupported
 from agent_eval.authoring.importing.promptfoo import prompts, table
 from agent_eval.authoring.importing.promptfoo.files import Files
 from agent_eval.authoring.importing.promptfoo.grading import Grading, assertions_of
-from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed
+from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed, read_text
 from agent_eval.rules.case_ids import id_from, slug
 
 _CONFIG_KEYS = (
     *("prompts", "tests", "defaultTest", "providers", "targets", "description", "tags", "metadata", "env"),
     *("outputPath", "sharing", "evaluateOptions", "commandLineOptions", "derivedMetrics", "tracing"),
 )
-_UNSUPPORTED_CONFIG = ("scenarios", "extensions", "redteam", "nunjucksFilters")
+_UNSUPPORTED_CONFIG = ("scenarios", "extensions", "redteam", "nunjucksFilters", "assert")
 _TEST_KEYS = ("description", "vars", "assert", "threshold", "metadata", "options", "id")
 _OPTIONS = (
     *("prefix", "suffix", "repeat", "disableDefaultAsserts", "disableVarExpansion", "runSerially"),
@@ -36,24 +36,36 @@ def convert(path: Path, conversion: Conversion) -> None:
     if isinstance(data, Placed) and not data.keys().isdisjoint(("tests", "prompts", "defaultTest")):
         config = data
     else:
-        config, files = _config_of(path) or (Placed(Place(str(path), 1)), files)
+        config, files = _config_of(path, conversion) or (Placed(Place(str(path), 1)), files)
         if config:
             conversion.note(f"The prompts and `defaultTest` are those of {config.place.path}.")
+        elif _is_table(path) and data and not any(test["assert"] for test in data):
+            raise Place(str(path), 1).problem(
+                "No column holds checks, as promptfoo's `__expected` does.",
+                "For a table of your own, name the columns `id`, `input` and `expected`, "
+                "and list it under `cases:`. From LangSmith or Inspect, import JSON or JSONL.",
+            )
         config["tests"] = data
     _Suite(config, files, conversion).convert()
 
 
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLES or table.has_own_columns(path)
+
+
 def _tests_in(path: Path, files: Files) -> Any:
-    is_table = path.suffix.lower() in TABLES or table.has_own_columns(path)
-    return table.read_tests(path) if is_table else files.data(path)
+    return table.read_tests(path) if _is_table(path) else files.data(path)
 
 
-def _config_of(tests: Path) -> tuple[Placed, Files] | None:
+def _config_of(tests: Path, conversion: Conversion) -> tuple[Placed, Files] | None:
     """The config beside or above that names these tests. It may hold their default assertions."""
     for folder in (tests.parent, tests.parent / ".."):
         for path in sorted(folder.glob("promptfooconfig.*")):
             files = Files(folder)
             config = files.data(path) if path.suffix in (".yaml", ".yml", ".json") else None
+            if path.suffix.endswith(("js", "ts")) and tests.name in read_text(path):
+                cause = f"This config of `{tests.name}` is code, so its prompts and `defaultTest` are unread."
+                conversion.lose(Place(str(path), 1).problem(cause, "Write it as YAML."))
             for item in listed(config.get("tests")) if isinstance(config, Placed) else ():
                 with suppress(Unsupported):
                     if isinstance(item, str) and any(map(tests.samefile, files.find(item))):
@@ -65,7 +77,9 @@ def _config_of(tests: Path) -> tuple[Placed, Files] | None:
 class _Suite:
     def __init__(self, config: Placed, files: Files, conversion: Conversion) -> None:
         self._config, self._files, self._conversion = config, files, conversion
-        self._defaults = next(self._read("defaultTest"), Placed(config.place))
+        self._defaults, *further = list(self._read("defaultTest")) or [Placed(config.place)]
+        for test in further:
+            conversion.lose(test.place.problem("`defaultTest` holds a second test.", "Join them."))
         self._default_assertions = assertions_of(self._defaults, files, conversion)
         self._prompts = self._read_prompts()
         self._names: set[str] = set()

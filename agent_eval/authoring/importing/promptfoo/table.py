@@ -1,5 +1,6 @@
 """promptfoo's CSV: a column is a variable, unless its name starts with two underscores."""
 
+import difflib
 import re
 from pathlib import Path
 from typing import Any
@@ -35,15 +36,22 @@ def has_own_columns(path: Path) -> bool:
 
 
 def is_our_own(path: Path) -> bool:
-    columns = {name.lower().partition(".")[0] for name in _table(path).header.cells}
+    table = read_table(str(path), read_text(path), lambda cells: {"id", "input"} <= {*map(str.lower, cells)})
+    columns = {name.lower().partition(".")[0] for name in table.header.cells} if table else set()
     is_graded = not columns.isdisjoint(("expected", "checks", *CHECKS))
-    return {"id", "input"} <= columns and is_graded and not any(map(_SPECIAL.match, columns))
+    return is_graded and not any(map(_SPECIAL.match, columns))
 
 
 def read_tests(path: Path) -> list[Placed]:
     table = _table(path)
     names = table.header.cells
     variables = [name for name in names if not _SPECIAL.match(name.lower())]
+    for name in variables:
+        if name.startswith("_") and difflib.get_close_matches(
+            name[:100].lower(), ["__expected"], cutoff=0.75
+        ):
+            cause = f"The column `{name}` would be a variable, and check nothing."
+            raise Place(table.path, table.header.line).problem(cause, "Start its name with `__expected`.")
     if len(set(variables)) < len(variables):
         raise Place(table.path, table.header.line).problem("Two columns have the same name.", "Keep one.")
     return [
