@@ -39,7 +39,7 @@ def compiled(schema: dict[str, Any]) -> Mistake:
     except SchemaError as error:
         raise ValueError(f"{error.message}.") from None
     _refuse_misspellings(
-        Resource(schema, specification_with(draft.META_SCHEMA["$schema"])), [*draft.VALIDATORS, *_NOTES]
+        specification_with(draft.META_SCHEMA["$schema"]).create_resource(schema), [*draft.VALIDATORS, *_NOTES]
     )
     kind = validators.extend(draft, {"pattern": _pattern, "multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
     validator = kind({key: schema[key] for key in schema if key != "$schema"}, registry=Registry())

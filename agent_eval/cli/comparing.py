@@ -93,6 +93,7 @@ def compare(args: argparse.Namespace, options: Options) -> int:
     )
     with progress_bar() as progress:
         report = evaluate(sides, options, local_secrets(), progress)
+    report.working_tree = args.head is None
     return deliver(report, args)
 
 

@@ -52,7 +52,7 @@ class Rubric(Check):
         rulings = {text: evidence.judge.rule(text, record, evidence.timeout_s) for text in criteria}
         unmet = {text: ruling for text, ruling in rulings.items() if not ruling.passed}
         if len(rulings) == 1:
-            return Outcome(not unmet, f"The judge says: {rulings[criteria[0]].reason}")
+            return Outcome(not unmet, f"The judge says: {rulings[criteria[0]].reason}\nAsked: {criteria[0]}")
         reasons = (f"{text}\n  {ruling.reason}" for text, ruling in (unmet or rulings).items())
         lead = f"The judge finds {len(rulings) - len(unmet)} of {len(rulings)} criteria met."
         return Outcome(not unmet, "\n".join([lead + (" Not met:" if unmet else ""), *reasons]))

@@ -153,6 +153,8 @@ class Report(Part):
     evaluated: bool = False
     base: str | None = None
     head: str | None = None
+    working_tree: bool = False
+    """Head is the working tree, on top of that commit."""
     changed: list[str] = []
     """The changed behaviour files. `files` has every changed file."""
     findings: list[Finding] = []

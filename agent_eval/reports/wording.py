@@ -259,7 +259,10 @@ def totals(report: Report) -> list[str]:
     """What was compared and what it took."""
     parts = [
         f"{side} {name(commit[:7] if len(commit) in (40, 64) else commit)}"
-        for side, commit in (("base", report.base), ("head", report.head))
+        for side, commit in (
+            ("base", report.base),
+            ("working tree on" if report.working_tree else "head", report.head),
+        )
         if commit
     ]
     if report.agent_calls:

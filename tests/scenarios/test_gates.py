@@ -117,3 +117,8 @@ def test_a_tag_that_was_just_added_is_found(project):
         project.start().write(cases(CRITICAL, ORDINARY | {"tags": "new"})).plan("--tag", "new").ends("pass")
     )
     assert plan.report["suites"][0]["cases"] == [ORDINARY["id"]]
+
+
+def test_the_working_tree_is_not_shown_as_a_commit(project):
+    assert "working tree on" in project.start().plan().log
+    assert "working tree on" not in project.plan("--head", "change").log

@@ -30,7 +30,7 @@ def record(seen):
 def test_the_judge_finds_a_regression_and_its_reason_is_shown(project, judge):
     judge.reply = lambda seen: YES if record(seen)["answer"] == "medium" else NO
     run = start(project, judge).write(CHANGE_B).run().ends("fail", "regression", "score")
-    assert "The judge says: Because." in run.log
+    assert "The judge says: Because." in run.log and "Asked: Is careful." in run.log
 
 
 @pytest.mark.parametrize(
