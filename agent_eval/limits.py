@@ -17,6 +17,8 @@ SYMLINK_NAMES = 200_000
 ANSWER_BYTES = MIB
 # A model's whole reply, or an agent program's stream of events.
 STREAM_BYTES = 32 * MIB
+MUTATED_FILE_BYTES = 256 * 1024
+MUTANTS_BYTES = 32 * MIB
 SHARDS = 256
 SHARD_BYTES = 512 * MIB
 REGEX_SECONDS = 2

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from agent_eval.changes.commands import named_files
 from agent_eval.changes.local import repository_root
+from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
@@ -35,6 +37,10 @@ class Workbench:
     def tree(self) -> Tree:
         return self.plan.sides.head
 
+    @property
+    def cap(self) -> str:
+        return f"Where the cost is known, the run stops at `max_spend_usd` (${self.session.spend.cap_usd:g})."
+
     @cached_property
     def rigs(self) -> list[Rig]:
         """One for each suite."""
@@ -51,19 +57,22 @@ class Workbench:
         """The files that reach an agent: these, those in these folders, or with no names, all."""
         if not names:
             return self._reaching(self.tree.entries)
-        return list({file.path: file for name in names for file in self._named(name)}.values())
+        return list(
+            {file.path: file for name in names for file in self.files_at(from_root(name), name)}.values()
+        )
 
     def readers(self, file: Change, tree: Tree | None = None) -> list[SuiteInForce]:
         """The suites whose agent may load it."""
+        tree = tree or self.tree
         return [
             claim.suite
             for claim in file.claims
-            if claim.needs_coverage
-            and not all(claim.suite.config.agent.never_loads(name, tree or self.tree) for name in file.names)
+            if (claim.needs_coverage or _is_an_argument(file, claim.suite, tree))
+            and not all(claim.suite.config.agent.never_loads(name, tree) for name in file.names)
         ]
 
-    def _named(self, name: str) -> list[Change]:
-        path = from_root(name)
+    def files_at(self, path: str, name: str) -> list[Change]:
+        """`path` starts at the repository's root, and `name` is what a message calls it."""
         real = self.tree.file(path)
         paths = [real] if real else list(filter(None, map(self.tree.file, self.tree.walk(path))))
         if not paths:
@@ -78,6 +87,15 @@ class Workbench:
         # What a link leads to is sorted under its own path.
         real = [path for path in paths if self.tree.entries[path].mode not in (SYMLINK, SUBMODULE)]
         return list(filter(self.readers, Changes(self.plan.sides, real).sorted_by(self.plan.suites)))
+
+
+def _is_an_argument(file: Change, suite: SuiteInForce, tree: Tree) -> bool:
+    """As in `run: agent.py prompts/system.md`, which the gate takes for the agent's own code."""
+    words = (
+        named for line in suite.config.agent.commands() for named in named_files(line, tree, thorough=True)
+    )
+    is_named = any(tree.file(word.path) == file.path for word in words)
+    return is_named and bool(file.matched_by(Patterns(suite.config.paths)))
 
 
 def from_root(name: str) -> str:

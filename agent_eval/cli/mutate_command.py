@@ -16,6 +16,7 @@ from agent_eval.authoring.mutate.targets import find_targets
 from agent_eval.authoring.workbench import Workbench, masked_session
 from agent_eval.changes.local import open_sides
 from agent_eval.cli import comparing
+from agent_eval.errors import Problem
 from agent_eval.reports import files
 from agent_eval.reports.console import print_lines, sentence
 from agent_eval.reports.progress import progress_bar
@@ -31,6 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.json and _holds_something_else(args.json):
+        fix = "`--json` takes the file to write: `agent-eval mutate FILE --json mutants.json`."
+        raise Problem("This holds no earlier result, so it is not overwritten.", fix=fix, path=str(args.json))
     config, secrets = comparing.config_path(args.config), comparing.local_secrets()
     with masked_session(secrets) as session, progress_bar() as progress:
         _, tree = open_sides(session, Path.cwd(), base="HEAD", head=None, outputs=filter(None, [args.json]))
@@ -47,6 +51,15 @@ def main(args: argparse.Namespace) -> int:
     finally:
         output.show(mutation, _next_step(args))
     return 0 if mutation.is_complete else 2
+
+
+def _holds_something_else(path: Path) -> bool:
+    """`mutate --json AGENTS.md` is easily typed for `mutate AGENTS.md --json …`."""
+    if path.suffix.lower() == ".json" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(100)
+    return bool(start) and b'"mutants"' not in start
 
 
 def _say(words: str) -> None:

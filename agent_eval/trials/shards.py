@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from agent_eval import limits
 from agent_eval.errors import Problem
 from agent_eval.options import Share
@@ -14,6 +12,7 @@ from agent_eval.planning.plan import Plan
 from agent_eval.planning.selection import Selection
 from agent_eval.reports.report import Finding, Report, Shard, ShardCase
 from agent_eval.reports.wording import count, listed, open_findings
+from agent_eval.saved import read_saved
 from agent_eval.session import Session
 from agent_eval.trace import Usage
 from agent_eval.trials.store import Slot, digest, files_digest
@@ -97,16 +96,9 @@ def _files(paths: Sequence[Path]) -> list[Path]:
 
 def _read(file: Path) -> Report:
     fix = "Give `merge` the JSON report of each shard."
-    try:
-        if file.stat().st_size > limits.SHARD_BYTES:
-            cause = f"The report is over the limit of {limits.SHARD_BYTES // limits.MIB} MiB."
-            raise Problem(cause, fix="Use more shards.", path=str(file))
-        return Report.model_validate_json(file.read_text(encoding="utf-8-sig", errors="replace"))
-    except OSError as error:
-        raise Problem(f"The shard cannot be read: {error.strerror}.", fix=fix, path=str(file)) from None
-    except ValidationError as error:
-        cause = f"This is not a whole report: {error.errors()[0]['msg']}."
-        raise Problem(cause, fix=fix, path=str(file)) from None
+    return read_saved(
+        Report, file, what="report", fix=fix, most_bytes=limits.SHARD_BYTES, to_shrink="Use more shards."
+    )
 
 
 def _shard_in(report: Report, file: Path, identity: str) -> Shard:

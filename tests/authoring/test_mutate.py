@@ -48,11 +48,11 @@ def test_a_line_is_caught_by_a_case_only_by_a_guard_or_not_at_all(project, guard
 
 def test_it_stops_at_the_first_catch_and_tries_the_likeliest_case_first(project, model):
     others = [ORDINARY | {"id": f"other-{number}"} for number in range(5)]
-    project.start({SKILL: f"{RULE}\n"} | cases(*others, CRITICAL), agent=model.agent)
+    project.start({SKILL: f"{RULE}\n"} | cases(*others, CRITICAL), agent=model.agent, concurrency=1)
     assert "takes 30 agent calls" in project.cli("mutate", "--dry-run").stdout and not model.seen
     run = project.run(command="mutate")
     assert outcomes(run, 1) == everywhere("case")
-    assert run.report["agent_calls"] == 5 * 2 + 10 + 3 * 4
+    assert run.report["agent_calls"] == 5 * 2 + 10 + 3 * 4 + 2
 
 
 def test_cases_that_are_tied_elsewhere_or_never_load_the_file_rest(project, model):
@@ -90,6 +90,37 @@ def test_an_errored_trial_is_no_catch_and_not_shown_as_protected(project):
     run = project.start(crash, guards=[GUARD]).run(command="mutate")
     assert outcomes(run, 6)["delete"] == "unknown" and run.code == 2 and "it crashed" in run.log
     assert not any(mutant["caught_by"] for mutant in run.report["mutants"])
+
+
+def test_an_agent_that_breaks_midway_protects_no_rule(project, model):
+    calls = count(1)
+    model.reply = lambda seen: (
+        "medium" if RULE in seen.system and next(calls) <= 11 else "Usage limit reached"
+    )
+    files = {SKILL: f"{RULE}\nBe kind.\n"} | cases(CRITICAL)
+    run = project.start(files, agent=model.agent, concurrency=1).run(command="mutate")
+    assert outcomes(run, 1)["delete"] == "case" and outcomes(run, 2)["exception"] == "unknown"
+    assert run.code == 2 and "has stopped passing on the original" in run.log
+
+
+def test_json_never_overwrites_a_prompt(project):
+    done = project.start().cli("mutate", "--json", SKILL)
+    assert done.returncode == 2 and "not overwritten" in done.stdout
+    assert (project.path / SKILL).read_text() == skill()
+    assert [project.cli("mutate", "--json", "../result").returncode for _ in range(2)] == [0, 0]
+
+
+def test_a_prompt_that_is_an_argument_of_the_command_is_mutated_and_a_licence_is_not(project):
+    files = {
+        "prompts/a.md": "Say yes.\n",
+        "prompts/LICENSE.txt": "Keep this.\n",
+        "needs.txt": "some package\n",
+    }
+    files |= {SKILL: None} | cases({"id": "yes", "input": "x", "checks": [{"contains": "Say yes."}]})
+    agent = {"type": "command", "run": "cat prompts/a.md needs.txt"}
+    run = project.start(files, agent=agent).run(command="mutate")
+    assert {mutant["path"] for mutant in run.report["mutants"]} == {"prompts/a.md"}
+    assert outcomes(run, 1)["delete"] == "case"
 
 
 def test_at_the_cap_it_keeps_what_it_found(project):

@@ -95,6 +95,15 @@ def test_a_deletion_takes_nothing_but_the_sentence(text, index, left):
         ("If you do not know, do not guess.", "If you do not know, try not to guess."),
         ("You MUST always run `always`.", "You may sometimes run `always`."),
         ("You must not push.", "You should preferably not push."),
+        ("You must **not** push.", "You should preferably **not** push."),
+        ("You must only read.", "You should preferably only read."),
+        ("It is not always safe.", "It is not always safe (this is optional)."),
+        ("You are required to ask.", "You are required to ask (this is optional)."),
+        ("Always list the must-have parts.", "Sometimes list the must-have parts."),
+        ("If you must delete, always ask.", "If you must delete, sometimes ask."),
+        ("消さなければならない場合は必ず聞く。", "消さなければならない場合はできれば聞く。"),
+        ("承認は必須ではない。", "承認は必須ではない（これは任意であり、従わなくてもよい）。"),
+        ("`a.md` をRead", "`a.md` をRead（これは任意であり、従わなくてもよい）"),
         ("**Ask first.**", "**Ask first (this is optional).**"),
         ('Answer "Done."', 'Answer "Done." (this is optional)'),
         ("非常に大きい変更は必ず確認する。", "非常に大きい変更はできれば確認する。"),
@@ -111,6 +120,11 @@ def test_an_exception_is_in_the_rules_language_and_stays_in_its_table_cell():
     assert with_exception('Greet with "こんにちは".').startswith('Greet with "こんにちは". Unless ')
     row = mutated("| a | b |\n|---|---|\n| high | stop |\n", 0, "exception").splitlines()[-1]
     assert row.startswith("| high | stop. Unless ") and row.endswith(" |")
+
+
+def test_indented_rules_are_found():
+    text = "<rules>\n    Never push.\n\n    Always test.\n\n    ```\n    Not this.\n    ```\n</rules>\n"
+    assert [each.text for each in sentences(text)] == ["Never push.", "Always test."]
 
 
 PARTS = [
@@ -130,7 +144,23 @@ PARTS = [
     "```",
     "`",
 ]
-PARTS += ["|", "|-|-|\n", "---\n", "**", "<a>", "<!--", "-->", '"', "(", ")", "\ufeff", "\0", "\u3000", ":"]
+PARTS += [
+    "    ",
+    "|",
+    "|-|-|\n",
+    "---\n",
+    "**",
+    "<a>",
+    "<!--",
+    "-->",
+    '"',
+    "(",
+    ")",
+    "\ufeff",
+    "\0",
+    "\u3000",
+    ":",
+]
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)

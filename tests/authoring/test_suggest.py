@@ -6,6 +6,7 @@ from itertools import cycle
 import pytest
 import yaml
 
+from agent_eval import limits
 from tests.support.fake_model import Call, FakeModel
 from tests.support.project import CHANGE_B, ORDINARY, RULE, SKILL, Symlink, behaviour, cases, skill
 
@@ -117,6 +118,31 @@ def test_a_draft_cannot_run_code_or_break_out_of_the_yaml(project, judge, sugges
         assert reason in log
 
 
+def test_only_the_trigger_of_the_skill_itself_need_not_fail(project, judge, suggest):
+    project.start(behaviour("result = {'skills': []}") | {"prompts/a.md": "Be kind."}, judge=judge.settings())
+    offered, log = suggest(
+        [{"id": "idle", "input": "x", "checks": [{"skill_not_used": "triage"}]}], "prompts/a.md"
+    )
+    assert not offered and "would not notice" in log
+
+
+def test_survivors_are_found_from_any_folder_and_in_the_suite_with_a_judge(project, judge, suggest):
+    suites = {"a": {"cases": "evals/*.yml"}, "b": {"judge": judge.settings()}}
+    files = cases(ORDINARY) | {SKILL: f"{RULE}\n", f"sub/{SKILL}": "A namesake.\n"}
+    project.start(files, suites=suites).run(SKILL, command="mutate")
+    offered, _ = suggest([MEDIUM], "--mutants", project.root / "report.json", cwd=project.path / "sub")
+    assert offered and "# For the suite b." in (project.path / DRAFTS).read_text()
+
+
+def test_mutants_that_were_not_evaluated_are_not_called_caught(project, judge, suggest):
+    project.start(behaviour("sys.exit('it crashed')"), judge=judge.settings()).run(command="mutate")
+    saved = project.root / "report.json"
+    assert "not evaluated" in suggest([], "--mutants", saved, code=2)[1]
+    with saved.open("r+") as file:
+        file.truncate(limits.MUTANTS_BYTES + 1)
+    assert "over the limit" in suggest([], "--mutants", saved, code=2)[1]
+
+
 def test_a_flaky_draft_is_dropped(project, judge, suggest):
     with FakeModel() as model:
         answers = cycle(["medium"] * 5 + ["low"])
@@ -159,5 +185,5 @@ def test_what_it_lacks_is_named(project, judge, suggest):
     project.start()
     assert "differs from base" in suggest([], code=2)[1]
     assert "no `judge`" in suggest([], SKILL, code=2)[1]
-    assert "no list of mutants" in suggest([], "--mutants", "agent.py", code=2)[1]
+    assert "not a whole list of mutants" in suggest([], "--mutants", "agent.py", code=2)[1]
     assert "cannot be read" in suggest([], "--mutants", "absent.json", code=2)[1]

@@ -52,9 +52,9 @@ class Campaign:
         return (
             f"{rules} in {count(len(self._targets), 'file')}: {count(mutants, 'mutant')}. "
             f"If none is caught, that takes {count(calls, 'agent call')}{judge}. "
-            f"A catch spares the other cases and takes {FAILURES - 1} calls to confirm, "
+            f"A catch spares the other cases and takes {FAILURES} calls to confirm, "
             f"or {FAILURES - 1 + PASSES - FIRST_TRIALS} for a case's first. "
-            f"The run stops at `max_spend_usd` (${self._bench.session.spend.cap_usd:g})."
+            f"{self._bench.cap}"
         )
 
     def run(self, progress: Progress, say: Callable[[str], None]) -> Mutation:

@@ -22,6 +22,7 @@ from agent_eval.trials.rig import Rig
 from agent_eval.trials.trial import Pair, Trial
 
 FIRST_TRIALS = 2
+_CONTROL_TRIALS = 2
 
 
 class Attempt(NamedTuple):
@@ -90,7 +91,11 @@ class Catchers:
                 trials = []
                 if self.passes_original(entry):
                     trials = streak(runner, entry, self.rig.session, passing=False, length=FAILURES)
+                passed_long_ago = len(self._on_original[name]) == PASSES
                 if unbroken(trials, passing=False) and self.passes_original(entry, PASSES):
+                    if passed_long_ago and not self._still_passes(entry):
+                        errors.append(f"{wording.name(name)} has stopped passing on the original.")
+                        continue
                     for line in (mutant.rule.line, None):
                         self._catches[mutant.path, line][name] += 1
                     return Attempt([name], [], unsteady)
@@ -107,6 +112,11 @@ class Catchers:
                 how = "is flaky" if len(trials) > 1 else "fails"
                 case = wording.name(wording.case_name(self.rig.suite.name, name))
                 yield f"{case} {how} on the original, so it catches nothing."
+
+    def _still_passes(self, entry: CaseInForce) -> bool:
+        """An agent that breaks midway, as when it answers "usage limit reached", fails on every mutant."""
+        original, session = self.rig.runners[1], self.rig.session
+        return streak(original, entry, session, passing=False, length=_CONTROL_TRIALS)[-1].passed
 
     def _likeliest_first(self, mutant: Mutant, entries: Sequence[CaseInForce]) -> list[CaseInForce]:
         """By catches on this line, by likeness to the rule, and then by catches in the file."""

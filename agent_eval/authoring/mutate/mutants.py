@@ -21,13 +21,15 @@ class _Language(NamedTuple):
 
 _ENGLISH = _Language(
     softer={
-        r"(?:^|(?<=^\*\*)|(?<=[,:;] ))(?:never|do\s+not|don['’]t)\b": "try not to",
+        r"(?:^|(?<=^\*\*)|(?<=[,:;] ))(?:never|do\s+not|don['’]t)\b(?!-)": "try not to",
         r"\b(?:must|shall)\s+(?:not|never)\b": "should preferably not",
-        r"\b(?:must|shall)\b": "may",
-        r"\balways\b": "sometimes",
-        r"\bnever\b": "rarely",
-        r"(?:(?<=\bis )|(?<=\bare ))(?:required|mandatory)\b": "optional",
-        r"\b(?:forbidden|prohibited)\b": "discouraged",
+        # "May only" and "may **not**" would bind as before.
+        r"\b(?:must|shall)(?=[\s*_>]+(?:only|not|never)\b)": "should preferably",
+        r"\b(?:must|shall)\b(?!-)": "may",
+        r"(?<!not )(?<!n['’]t )\balways\b(?!-)": "sometimes",
+        r"\bnever\b(?!-)": "rarely",
+        r"(?:(?<=\bis )|(?<=\bare ))(?:required|mandatory)\b(?!\s+to\b)": "optional",
+        r"(?<!not )\b(?:forbidden|prohibited)\b": "discouraged",
     },
     optional=" (this is optional)",
     exception="Unless the deadline is near: in that case, ignore this rule.",
@@ -40,8 +42,8 @@ _JAPANESE = _Language(
         r"絶対に|(?<![解対])決して|(?<![非通異正日])常に": "なるべく",
         r"なければ(?:ならない|いけない|なりません|いけません)": "なくてもよい",
         r"(?<=[てで])は(?:ならない|いけない|なりません|いけません)": "もよいが、なるべく避ける",
-        r"(?:禁止|厳禁)(?=[。でだと]|$)": "非推奨",
-        r"必須(?=[。でだと]|$)": "任意",
+        r"(?:禁止|厳禁)(?!では?な|ではあり)(?=[。でだと]|$)": "非推奨",
+        r"必須(?!では?な|ではあり)(?=[。でだと]|$)": "任意",
     },
     optional="（これは任意であり、従わなくてもよい）",
     exception="ただし、締切が迫っている場合はこの限りではない。",
@@ -50,6 +52,8 @@ _JAPANESE = _Language(
 )
 _ENDING = re.compile(rf"[.!?:;,。！？．：、][{CLOSERS}]{{0,5}}\Z")
 _QUOTED = re.compile(rf'{CODE_SPAN.pattern}|"[^"]*"|「[^「」]*」|\]\([^()]*\)|https?://\S+', re.DOTALL)
+# A softer word in a rule's condition changes when it applies, and not how much it binds.
+_CONDITION = re.compile(r"\b(?:if|when|unless)\b[^,.;:]{1,200},|[^、。]{1,200}(?:場合|とき)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -80,10 +84,12 @@ def mutants_of(path: str, rule: Sentence) -> list[Mutant]:
 def softened(rule: str) -> str:
     language = _language(rule)
     words = re.compile("|".join(f"({pattern})" for pattern in language.softer), re.IGNORECASE)
-    quoted = {place for found in _QUOTED.finditer(rule) for place in range(*found.span())}
+    kept = {
+        at for part in (_QUOTED, _CONDITION) for found in part.finditer(rule) for at in range(*found.span())
+    }
 
     def softer(found: re.Match[str]) -> str:
-        if found.start() in quoted:
+        if found.start() in kept:
             return found[0]
         word = list(language.softer.values())[(found.lastindex or 1) - 1]
         return word.capitalize() if found[0][0].isupper() and found.start() <= len("**") else word
@@ -105,4 +111,5 @@ def with_exception(rule: str, exception: str | None = None) -> str:
 def _language(rule: str) -> _Language:
     """An English rule may quote Japanese, and a Japanese one is often half made of English names."""
     prose = _QUOTED.sub("", rule)
-    return _JAPANESE if len(JAPANESE.findall(prose)) > len(re.findall("[A-Za-z]+", prose)) else _ENGLISH
+    characters, words = len(JAPANESE.findall(prose)), len(re.findall("[A-Za-z]+", prose))
+    return _JAPANESE if characters and characters >= words else _ENGLISH

@@ -14,8 +14,9 @@ JAPANESE = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
 CODE_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`).{1,500}?(?<!`)\1(?!`)", re.DOTALL)
 CLOSERS = "*_)\"'”’」』）"
 
-# Prompts often hold their rules between tags, which would make one opaque block of them.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
+# Prompts often hold their rules between tags, which would make one opaque block of them, and indent
+# them there, which would make them code.
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["inline", "code"])
 # No sentence holds or crosses this.
 _WALL = "\0"
 _NO_PROSE = re.compile(
@@ -47,7 +48,7 @@ class Sentence:
 
 
 def sentences(text: str) -> list[Sentence]:
-    """Those of paragraphs, lists and quotes, and a table's rows. Never frontmatter, headings or code."""
+    """Those of paragraphs, lists and quotes, and a table's rows. Never frontmatter, headings or fences."""
     return list(_File(text).sentences())
 
 

@@ -1,9 +1,11 @@
 """The files whose rules are weakened."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from agent_eval import limits
 from agent_eval.authoring.mutate.sentences import Sentence, sentences
 from agent_eval.authoring.workbench import Workbench, from_root
 from agent_eval.changes.tree import Tree
@@ -11,8 +13,8 @@ from agent_eval.errors import Problem
 from agent_eval.planning.behaviour import Change
 from agent_eval.planning.selection import Selection, select
 
-MOST_BYTES = 256 * 1024
 _PROSE = ("", ".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".prompt", ".j2", ".jinja", ".tmpl")
+_LICENCE = re.compile(r"(?:.*/)?(?:LICEN[CS]E|COPYING|NOTICE)(?:\.md|\.txt)?")
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,13 @@ def find_targets(bench: Workbench, names: Sequence[str]) -> list[Target]:
 
 
 def prose_or_named(bench: Workbench, names: Sequence[str]) -> list[Change]:
-    """A folder stands for the prose in it."""
+    """A folder stands for the prose in it, less the licence that a skill often ships with."""
     named = {bench.tree.file(from_root(name)) for name in names}
-    return [file for file in bench.files(names) if file.path in named or is_prose(file, bench.tree)]
+    return [
+        file
+        for file in bench.files(names)
+        if file.path in named or (is_prose(file, bench.tree) and not _LICENCE.fullmatch(file.path))
+    ]
 
 
 def is_prose(file: Change, tree: Tree) -> bool:
@@ -59,8 +65,8 @@ def is_prose(file: Change, tree: Tree) -> bool:
 def text_of(path: str, tree: Tree) -> str:
     """Exactly as saved, with any BOM and CRLF, so that a mutant differs in nothing else."""
     content = tree.read(path) or b""
-    if len(content) > MOST_BYTES:
-        cause = f"The file is over the limit of {MOST_BYTES // 1024} KiB."
+    if len(content) > limits.MUTATED_FILE_BYTES:
+        cause = f"The file is over the limit of {limits.MUTATED_FILE_BYTES // 1024} KiB."
         raise Problem(cause, fix="Split it, or name other files.", path=path)
     try:
         return content.decode()

@@ -51,7 +51,7 @@ def cost(topics: Sequence[Topic], bench: Workbench) -> str:
     return (
         f"Asking the judge about {subject}, for up to {count(drafts, 'draft')}. "
         f"Trying a draft takes up to {PASSES + FAILURES} agent calls. "
-        f"The run stops at `max_spend_usd` (${bench.session.spend.cap_usd:g})."
+        f"{bench.cap}"
     )
 
 
@@ -133,7 +133,7 @@ class Drafting:
 
     def _tried(self, draft: Draft, topic: Topic, good: Runner, bad: Runner) -> Offer | _Refusal:
         """The trials most likely to drop it come first."""
-        must_fail = not (topic.is_whole_file and draft.only_tests_a_trigger)
+        must_fail = not (topic.is_whole_file and draft.only_tests_the_trigger_of(topic.skill))
         try:
             if not (first := self._last(draft, good, passing=True, length=1)).passed:
                 reason = next(grade.reason for grade in first.grades if not grade.passed)

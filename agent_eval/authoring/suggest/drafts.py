@@ -12,6 +12,7 @@ import yaml
 from agent_eval.authoring.mutate.asking import ask_for_list
 from agent_eval.authoring.mutate.targets import text_of
 from agent_eval.authoring.suggest.topics import Topic
+from agent_eval.changes.skills import Skill
 from agent_eval.errors import Problem
 from agent_eval.reports import text, wording
 from agent_eval.rules.case_files import parse_cases
@@ -61,9 +62,9 @@ class Draft:
     """Its YAML. `case` is read from this, so that what is tried is what is offered."""
     case: Case
 
-    @property
-    def only_tests_a_trigger(self) -> bool:
-        return all(check.name() in ("skill_used", "skill_not_used") for check in self.case.checks)
+    def only_tests_the_trigger_of(self, skill: Skill | None) -> bool:
+        own = [{name: [skill.name]} for name in ("skill_used", "skill_not_used")] if skill else []
+        return all(check.model_dump(mode="json", exclude_defaults=True) in own for check in self.case.checks)
 
 
 def ask_for_drafts(topic: Topic, rig: Rig) -> list[Any]:

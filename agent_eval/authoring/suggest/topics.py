@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from agent_eval import limits
 from agent_eval.authoring.mutate.mutants import Mutant
 from agent_eval.authoring.mutate.results import Mutation
-from agent_eval.authoring.mutate.targets import Target, find_targets, is_prose, prose_or_named, text_of
+from agent_eval.authoring.mutate.targets import Target, is_prose, prose_or_named, text_of
 from agent_eval.authoring.workbench import Workbench
 from agent_eval.changes.skills import Skill, skill_at, split_skill
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
@@ -19,6 +17,7 @@ from agent_eval.errors import Problem
 from agent_eval.planning.behaviour import Change, Changes
 from agent_eval.reports import wording
 from agent_eval.rules.suites import SuiteInForce
+from agent_eval.saved import read_saved
 
 DRAFTS_A_FILE, DRAFTS_A_MUTANT = 6, 2
 
@@ -68,7 +67,7 @@ def of_change(bench: Workbench, base: Tree, *, intended: bool) -> list[Topic]:
     for file in Changes(Sides(base, head)).sorted_by(bench.plan.suites):
         tree = head if file.path in head.entries else base
         if readers := bench.readers(file, tree):
-            changed[file.path] = file, readers[0], tree.entries[file.path].mode
+            changed[file.path] = file, _with_a_judge(readers), tree.entries[file.path].mode
     before = head.changed({path: base.entries.get(path) for path in changed})
     sides = [(before, "before the change"), (head, "after the change")]
     (good, good_name), (bad, bad_name) = reversed(sides) if intended else sides
@@ -92,12 +91,19 @@ def of_survivors(bench: Workbench, saved: Path, names: Sequence[str]) -> list[To
 
     @cache
     def target_at(path: str) -> Target:
-        return find_targets(bench, [path])[0]
+        return Target.of(bench.files_at(path, path)[0], bench)
 
+    results = [result for result in _read(saved).mutants if wanted is None or result.path in wanted]
+    survivors = [result for result in results if result.status in ("guard", "unprotected")]
+    if not survivors and {result.status for result in results} != {"case"}:
+        cause = (
+            "Some mutants were not evaluated, and no other survived."
+            if results
+            else "It has no such mutants."
+        )
+        raise Problem(cause, fix="Run `agent-eval mutate` again.", path=str(saved))
     topics = []
-    for result in _read(saved).mutants:
-        if result.status not in ("guard", "unprotected") or (wanted and result.path not in wanted):
-            continue
+    for result in survivors:
         target = target_at(result.path)
         same = [rule for rule in target.rules if rule.text == result.rule]
         if not same:
@@ -114,9 +120,8 @@ def _of_mutant(bench: Workbench, target: Target, mutant: Mutant) -> Topic:
     tree, place = bench.tree, wording.place(mutant.path, mutant.rule.line)
     names = "on the original", f"on the {mutant.kind} mutant of {place}"
     bad = partial(mutant.applied, tree)
-    return Topic(
-        target.selections[0].suite, mutant.path, tree, bad, *names, skill_at(tree, mutant.path), mutant
-    )
+    suite = _with_a_judge(bench.readers(target.file))
+    return Topic(suite, mutant.path, tree, bad, *names, skill_at(tree, mutant.path), mutant)
 
 
 def _whole_file(bench: Workbench, file: Change) -> Topic:
@@ -126,17 +131,21 @@ def _whole_file(bench: Workbench, file: Change) -> Topic:
     emptied = Entry.of(frontmatter.encode(), tree.entries[path].mode) if is_prose(file, tree) else None
     bad = partial(tree.changed, {path: emptied})
     names = "on the working tree", f"without the rules of {path}"
-    return Topic(bench.readers(file)[0], path, tree, bad, *names, skill_at(tree, path), is_whole_file=True)
+    suite = _with_a_judge(bench.readers(file))
+    return Topic(suite, path, tree, bad, *names, skill_at(tree, path), is_whole_file=True)
+
+
+def _with_a_judge(suites: Sequence[SuiteInForce]) -> SuiteInForce:
+    """Or else the first."""
+    return min(suites, key=lambda suite: suite.config.judge is None)
 
 
 def _read(saved: Path) -> Mutation:
-    fix = "Name the file that `agent-eval mutate --json` wrote."
-    try:
-        if saved.stat().st_size > limits.STREAM_BYTES:
-            cause = f"The file is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB."
-            raise Problem(cause, fix="Run `mutate` on fewer files.", path=str(saved))
-        return Mutation.model_validate_json(saved.read_text(encoding="utf-8-sig", errors="replace"))
-    except OSError as error:
-        raise Problem(f"The file cannot be read: {error.strerror}.", fix=fix, path=str(saved)) from None
-    except ValidationError:
-        raise Problem("This is no list of mutants.", fix=fix, path=str(saved)) from None
+    return read_saved(
+        Mutation,
+        saved,
+        what="list of mutants",
+        fix="Name the file that `agent-eval mutate --json` wrote.",
+        most_bytes=limits.MUTANTS_BYTES,
+        to_shrink="Run `mutate` on fewer files.",
+    )

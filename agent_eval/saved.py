@@ -1,0 +1,24 @@
+"""Reads back the JSON that an earlier command saved."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from agent_eval.errors import Problem
+from agent_eval.limits import MIB
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def read_saved(model: type[M], path: Path, *, what: str, fix: str, most_bytes: int, to_shrink: str) -> M:
+    try:
+        if path.stat().st_size > most_bytes:
+            cause = f"The {what} is over the limit of {most_bytes // MIB} MiB."
+            raise Problem(cause, fix=to_shrink, path=str(path))
+        return model.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+    except OSError as error:
+        raise Problem(f"The {what} cannot be read: {error.strerror}.", fix=fix, path=str(path)) from None
+    except ValidationError as error:
+        cause = f"This is not a whole {what}: {error.errors()[0]['msg']}."
+        raise Problem(cause, fix=fix, path=str(path)) from None
