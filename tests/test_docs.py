@@ -13,10 +13,10 @@ from markdown_it import MarkdownIt
 from agent_eval.authoring.editor_schemas import SCHEMAS
 from agent_eval.cli.main import COMMANDS, main
 from agent_eval.graders.registry import CHECKS
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.case_files import parse_cases
 from agent_eval.rules.config import SuiteConfig, TopLevel, parse_config
 from agent_eval.rules.gates import Gates
-from agent_eval.rules.yaml_reader import read_yaml
 from tests.support.fake_model import FakeModel
 from tests.support.project import ROOT
 

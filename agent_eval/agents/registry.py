@@ -6,10 +6,10 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat import ChatSettings
-from agent_eval.agents.claude_code import ClaudeCodeSettings
-from agent_eval.agents.codex import CodexSettings
 from agent_eval.agents.command import CommandSettings
-from agent_eval.agents.gemini import GeminiSettings
+from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
+from agent_eval.agents.programs.codex import CodexSettings
+from agent_eval.agents.programs.gemini import GeminiSettings
 from agent_eval.schema import did_you_mean, invalid
 
 AGENTS: dict[str, type[AgentSettings]] = {

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.schema import with_json_literals
 
 SUFFIXES = (".json", ".jsonc", ".toml", ".yml", ".yaml")

@@ -7,14 +7,14 @@ from typing import NoReturn
 from agent_eval import limits
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
+from agent_eval.readers.document import Document
+from agent_eval.readers.file_text import decoded
+from agent_eval.readers.json_reader import read_json, read_jsonl
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules import skill_evals
 from agent_eval.rules.cases import Case
-from agent_eval.rules.document import Document
-from agent_eval.rules.file_text import decoded
-from agent_eval.rules.json_reader import read_json, read_jsonl
 from agent_eval.rules.skill_fixtures import Fixtures, owning_skill
 from agent_eval.rules.spreadsheet_cases import read_spreadsheet
-from agent_eval.rules.yaml_reader import read_yaml
 
 _FOREIGN_KEYS = {"vars", "ideal", "outputs"}
 

@@ -10,7 +10,7 @@ from agent_eval.agents.registry import AnyAgent
 from agent_eval.changes.patterns import PatternText
 from agent_eval.graders.expectations import TextExpectations
 from agent_eval.models.settings import ModelSettings
-from agent_eval.rules.document import Document, Location
+from agent_eval.readers.document import Document, Location
 from agent_eval.rules.gates import Gates
 from agent_eval.schema import FilePath, OneOrMore, ShellCommand, Strict, Text, did_you_mean, invalid
 

@@ -6,9 +6,9 @@ from agent_eval import limits
 from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.case_files import PlacedCase, read_cases, read_rules_file, stands_alone
 from agent_eval.rules.config import Config, SuiteConfig, parse_config
-from agent_eval.rules.yaml_reader import read_yaml
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from agent_eval.errors import Problem
+from agent_eval.readers.document import Document, Location
 from agent_eval.rules.case_ids import id_from
-from agent_eval.rules.document import Document, Location
 
 _LISTS = ("evals", "queries", "tests", "cases")
 _CHECK_LISTS = ("expectations", "assertions")

@@ -6,11 +6,11 @@ from typing import Any
 
 from agent_eval.errors import Problem
 from agent_eval.graders.registry import CHECKS
+from agent_eval.readers.document import Document, Location
+from agent_eval.readers.json_reader import read_json
+from agent_eval.readers.table_reader import Table, read_table
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.cases import Case
-from agent_eval.rules.document import Document, Location
-from agent_eval.rules.json_reader import read_json
-from agent_eval.rules.table_reader import Table, read_table
-from agent_eval.rules.yaml_reader import read_yaml
 from agent_eval.schema import Unquoted, did_you_mean
 
 _COLUMNS = [*Case.model_fields, "expected", "grader", *CHECKS]

@@ -10,10 +10,10 @@ import yaml
 
 from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import Problem
+from agent_eval.readers.document import Document
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.reports.report import Finding
 from agent_eval.rules.case_files import read_rules_file
-from agent_eval.rules.document import Document
-from agent_eval.rules.yaml_reader import read_yaml
 from agent_eval.schema import with_json_literals
 
 FOLDER = ".github/workflows"

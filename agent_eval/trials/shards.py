@@ -10,9 +10,9 @@ from agent_eval.errors import Problem
 from agent_eval.options import Share
 from agent_eval.planning.plan import Plan
 from agent_eval.planning.selection import Selection
+from agent_eval.readers.saved import read_saved
 from agent_eval.reports.report import Finding, Report, Shard, ShardCase
 from agent_eval.reports.wording import count, listed, open_findings
-from agent_eval.saved import read_saved
 from agent_eval.session import Session
 from agent_eval.trace import Usage
 from agent_eval.trials.store import Slot, digest, files_digest

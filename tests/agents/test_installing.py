@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from agent_eval.agents.installing import installed
+from agent_eval.agents.programs.installing import installed
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
 from agent_eval.session import open_session
@@ -111,7 +111,7 @@ def test_each_version_is_installed_once_among_threads_and_processes(session, reg
     for version in [*versions, "2.0.0"]:
         registry.publish(version)
     script = f"""if True:
-        from agent_eval.agents.installing import installed, Secrets
+        from agent_eval.agents.programs.installing import installed, Secrets
         from agent_eval.session import open_session
         with open_session(Secrets()) as session:
             installed({PACKAGE!r}, "program", "1.0.0", session)

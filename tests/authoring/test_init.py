@@ -18,8 +18,8 @@ from agent_eval.authoring.init.texts import config_text
 from agent_eval.changes.patterns import Patterns
 from agent_eval.cli.main import main
 from agent_eval.errors import Problem
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.config import parse_config
-from agent_eval.rules.yaml_reader import read_yaml
 from tests.support.fake_model import Call, FakeModel
 from tests.support.project import CLI, ORDINARY, ROOT, Symlink, cases, config, skill
 

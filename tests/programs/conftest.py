@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.installing import installed
+from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.registry import AGENTS
 from agent_eval.agents.workspace import Workspaces
 from agent_eval.masking import Secrets

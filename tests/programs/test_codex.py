@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agent_eval.agents.codex import CodexSettings
-from agent_eval.agents.installing import installed
+from agent_eval.agents.programs.codex import CodexSettings
+from agent_eval.agents.programs.installing import installed
 from agent_eval.errors import Problem, TrialError
 from tests.programs.kits import CODEX, MCP_SERVER, described
 from tests.support.fake_model import Call, Say

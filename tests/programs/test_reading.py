@@ -8,12 +8,12 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_eval.agents import claude_code_stream, codex, codex_log, gemini_stream
 from agent_eval.agents.agent import Task
-from agent_eval.agents.program_account import Account, Bill, Step, json_lines
-from agent_eval.agents.program_costs import usage_of
-from agent_eval.agents.program_files import SideFiles
-from agent_eval.agents.program_prompt import Prompt
+from agent_eval.agents.programs import claude_code_stream, codex, codex_log, gemini_stream
+from agent_eval.agents.programs.account import Account, Bill, Step, json_lines
+from agent_eval.agents.programs.costs import usage_of
+from agent_eval.agents.programs.files import SideFiles
+from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.errors import Problem
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price

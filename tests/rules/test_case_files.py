@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_eval.errors import Problem
+from agent_eval.readers.json_reader import read_json
 from agent_eval.rules.case_files import read_cases
-from agent_eval.rules.json_reader import read_json
 from agent_eval.schema import with_json_literals
 from tests.support.fake_model import FakeModel
 from tests.support.project import SKILL, behaviour, skill

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.schema import with_json_literals
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"])).filter(lambda text: text != "<<")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from agent_eval.agents.program import ProgramSettings
+from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.authoring.doctor.diagnosis import Flaw
 from agent_eval.authoring.doctor.gates import Gate, block, mapping, whole, words
 from agent_eval.models.settings import ModelSettings

@@ -11,10 +11,10 @@ from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
 from agent_eval.github.events import DEFAULT_CHECK_NAME
 from agent_eval.options import DEFAULT_CONFIG
+from agent_eval.readers.document import Document
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.case_files import read_rules_file
-from agent_eval.rules.document import Document
 from agent_eval.rules.workflows import FOLDER, GateJob, runs_the_gate, steps, triggers
-from agent_eval.rules.yaml_reader import read_yaml
 
 PULL_EVENTS = ("pull_request", "pull_request_target")
 

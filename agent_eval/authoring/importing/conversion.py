@@ -10,9 +10,9 @@ from typing import Any
 from agent_eval import limits
 from agent_eval.authoring.importing.sources import Place
 from agent_eval.errors import Problem
+from agent_eval.readers.document import Document
 from agent_eval.rules.case_ids import fingerprint
 from agent_eval.rules.cases import Case
-from agent_eval.rules.document import Document
 
 CheckData = dict[str, Any]
 

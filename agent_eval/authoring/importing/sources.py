@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.rules.document import Document, Location
-from agent_eval.rules.file_text import decoded
-from agent_eval.rules.json_reader import read_json, read_jsonl
-from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.readers.document import Document, Location
+from agent_eval.readers.file_text import decoded
+from agent_eval.readers.json_reader import read_json, read_jsonl
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.schema import Unquoted
 
 TABLES = (".csv", ".tsv")

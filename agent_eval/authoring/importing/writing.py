@@ -10,7 +10,7 @@ import yaml
 from agent_eval import limits
 from agent_eval.errors import Problem
 from agent_eval.graders.json_answer import equal
-from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.schema import Unquoted, with_json_literals
 
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")

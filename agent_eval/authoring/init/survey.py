@@ -5,8 +5,8 @@ import re
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from agent_eval.agents.claude_code_plugins import Plugin, usable_plugins
-from agent_eval.agents.program import ProgramSettings
+from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
+from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.agents.registry import AGENTS
 from agent_eval.changes.agent_files import AgentFiles
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills

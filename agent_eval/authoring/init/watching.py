@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
 from agent_eval.agents.agent import AgentSettings
-from agent_eval.agents.claude_code_plugins import Plugin
-from agent_eval.agents.program_files import SideFiles, listed
+from agent_eval.agents.programs.claude_code_plugins import Plugin
+from agent_eval.agents.programs.files import SideFiles, listed
 from agent_eval.authoring.init.patterns import for_file, for_folder, shortened
 from agent_eval.authoring.init.survey import Survey, program
 from agent_eval.changes.agent_files import AgentFiles

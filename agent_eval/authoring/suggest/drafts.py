@@ -14,10 +14,10 @@ from agent_eval.authoring.mutate.targets import text_of
 from agent_eval.authoring.suggest.topics import Topic
 from agent_eval.changes.skills import Skill
 from agent_eval.errors import Problem
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.reports import text, wording
 from agent_eval.rules.case_files import parse_cases
 from agent_eval.rules.cases import Case
-from agent_eval.rules.yaml_reader import read_yaml
 from agent_eval.trials.rig import Rig
 
 # Nothing here runs code or touches the workspace. `files` is left out too: it could lay in a hook.

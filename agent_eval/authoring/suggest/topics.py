@@ -15,9 +15,9 @@ from agent_eval.changes.skills import Skill, skill_at, split_skill
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
 from agent_eval.errors import Problem
 from agent_eval.planning.behaviour import Change, Changes
+from agent_eval.readers.saved import read_saved
 from agent_eval.reports import wording
 from agent_eval.rules.suites import SuiteInForce
-from agent_eval.saved import read_saved
 
 DRAFTS_A_FILE, DRAFTS_A_MUTANT = 6, 2
 

@@ -14,7 +14,7 @@ from agent_eval.authoring.importing.promptfoo.scripts import from_script
 from agent_eval.authoring.importing.sources import listed, typed
 from agent_eval.authoring.importing.templates import js_json, js_text
 from agent_eval.errors import Problem
-from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.readers.yaml_reader import read_yaml
 
 _ITEM = re.compile(r'[\s,]*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+(?=,|\Z)|([^",][^,]*+)|\Z)')
 _NOT_ON_TEXT = ("javascript", "is-json", "cost", "latency", "skill-used")

@@ -13,8 +13,8 @@ from agent_eval.authoring.importing.promptfoo.files import Files, is_reference
 from agent_eval.authoring.importing.sources import Place, Placed, listed
 from agent_eval.authoring.importing.templates import render
 from agent_eval.errors import Problem
+from agent_eval.readers.document import Document
 from agent_eval.rules.cases import Case
-from agent_eval.rules.document import Document
 
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "config", "description")
 _SET_KEYS = ("type", "assert", "threshold", "weight", "metric", "config", "description")

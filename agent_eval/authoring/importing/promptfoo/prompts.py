@@ -14,8 +14,8 @@ from agent_eval.authoring.importing.promptfoo.files import DATA, FILE, Files, is
 from agent_eval.authoring.importing.sources import read_text, typed
 from agent_eval.authoring.importing.templates import js_json, render, variables_in
 from agent_eval.errors import Problem
-from agent_eval.rules.json_reader import read_json
-from agent_eval.rules.yaml_reader import read_yaml
+from agent_eval.readers.json_reader import read_json
+from agent_eval.readers.yaml_reader import read_yaml
 
 _BARE_PATH = re.compile(
     r"[a-z]+://\S+|exec:.+|[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s|sh)(:\w+)?"

@@ -9,7 +9,7 @@ from agent_eval.authoring.importing.promptfoo.assertions import MAPPED
 from agent_eval.authoring.importing.sources import Place, Placed, read_text
 from agent_eval.errors import Problem
 from agent_eval.graders.registry import CHECKS
-from agent_eval.rules.table_reader import Table, read_table
+from agent_eval.readers.table_reader import Table, read_table
 
 # Any other cell means `equals`, so the types that are not carried over must be known too.
 _OTHER_TYPES = (

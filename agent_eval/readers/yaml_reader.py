@@ -7,7 +7,7 @@ import yaml
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.rules.document import Document, Location
+from agent_eval.readers.document import Document, Location
 from agent_eval.schema import Unquoted
 
 _MERGE_KEY = "<<"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from agent_eval.agents.program_account import (
+from agent_eval.agents.programs.account import (
     CUT_OFF,
     NO_REPLY,
     OUT_OF_TURNS,

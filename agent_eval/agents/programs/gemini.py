@@ -11,12 +11,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from agent_eval.agents import gemini_stream
 from agent_eval.agents.agent import Agent
-from agent_eval.agents.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
-from agent_eval.agents.program_account import Account, logged
-from agent_eval.agents.program_files import defining, listed
-from agent_eval.agents.program_prompt import Prompt
+from agent_eval.agents.programs import gemini_stream
+from agent_eval.agents.programs.account import Account, logged
+from agent_eval.agents.programs.files import defining, listed
+from agent_eval.agents.programs.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
+from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.settings_files import Unparseable, parse_settings
 from agent_eval.changes.skills import find_skills, split_skill

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
-from agent_eval.agents.installing import installed
-from agent_eval.agents.program_account import Account
-from agent_eval.agents.program_costs import usage_of
-from agent_eval.agents.program_files import SideFiles
-from agent_eval.agents.program_prompt import Prompt
+from agent_eval.agents.programs.account import Account
+from agent_eval.agents.programs.costs import usage_of
+from agent_eval.agents.programs.files import SideFiles
+from agent_eval.agents.programs.installing import installed
+from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.agent_files import AgentFiles
 from agent_eval.changes.settings_files import Unparseable, parse_settings

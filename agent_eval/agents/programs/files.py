@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from agent_eval.agents.program_account import Account, Step
+from agent_eval.agents.programs.account import Account, Step
 from agent_eval.changes.commands import NamedFile, named_files
 from agent_eval.changes.references import SUFFIXES, references
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill

@@ -9,9 +9,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from agent_eval.agents import claude_code_plugins, claude_code_stream
 from agent_eval.agents.agent import Agent
-from agent_eval.agents.program import (
+from agent_eval.agents.programs import claude_code_plugins, claude_code_stream
+from agent_eval.agents.programs.account import Account, json_lines, logged
+from agent_eval.agents.programs.files import SideFiles, defining
+from agent_eval.agents.programs.program import (
     ASKING_TIMEOUT_S,
     Launch,
     Program,
@@ -20,9 +22,7 @@ from agent_eval.agents.program import (
     relative,
     write_file,
 )
-from agent_eval.agents.program_account import Account, json_lines, logged
-from agent_eval.agents.program_files import SideFiles, defining
-from agent_eval.agents.program_prompt import Prompt
+from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.skills import find_skills, split_skill
 from agent_eval.changes.tree import Tree

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
-from agent_eval.agents import codex_log
 from agent_eval.agents.agent import Agent
-from agent_eval.agents.program import (
+from agent_eval.agents.programs import codex_log
+from agent_eval.agents.programs.account import Account, Step, json_lines
+from agent_eval.agents.programs.files import listed
+from agent_eval.agents.programs.program import (
     ASKING_TIMEOUT_S,
     Launch,
     Program,
@@ -16,9 +18,7 @@ from agent_eval.agents.program import (
     ProgramSettings,
     write_file,
 )
-from agent_eval.agents.program_account import Account, Step, json_lines
-from agent_eval.agents.program_files import listed
-from agent_eval.agents.program_prompt import Prompt
+from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.settings_files import Unparseable, parse_settings
 from agent_eval.changes.skills import find_skills

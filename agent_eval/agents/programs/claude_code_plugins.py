@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from agent_eval.agents.program import write_file
-from agent_eval.agents.program_account import Account
-from agent_eval.agents.program_files import defining
+from agent_eval.agents.programs.account import Account
+from agent_eval.agents.programs.files import defining
+from agent_eval.agents.programs.program import write_file
 from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.settings_files import Unparseable, parse_settings
 from agent_eval.changes.skills import SKILL_FILE, skill_at

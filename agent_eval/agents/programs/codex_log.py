@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from agent_eval.agents.program_account import (
+from agent_eval.agents.programs.account import (
     CUT_OFF,
     NO_REPLY,
     REFUSED,

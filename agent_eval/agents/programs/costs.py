@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agent_eval.agents.program_account import Bill
+from agent_eval.agents.programs.account import Bill
 from agent_eval.models import prices
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price

@@ -1,0 +1,1 @@
+"""The makers' own agent programs: Claude Code, Codex and Gemini CLI."""
