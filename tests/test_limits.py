@@ -221,4 +221,5 @@ def test_the_manual_gives_each_limit():
     page = (ROOT / "docs/limits.md").read_text()
     for name, value in vars(limits).items():
         if name.isupper():
-            assert (f"{value:,}" if value % MIB else f"{value // MIB} MiB") in page, name
+            spellings = (f"{value:,}", f"{value / 1024:g} KiB", f"{value / MIB:g} MiB")
+            assert any(spelling in page for spelling in spellings), name

@@ -245,3 +245,8 @@ def test_a_misspelt_skill_that_could_never_be_used_is_found(repo):
     case = ORDINARY | {"checks": [{"skill_not_used": ["traige", "a-built-in"]}]}
     [flaw] = diagnose(repo.write(cases(case)).path).findings
     assert (flaw.kind, flaw.fix) == ("unknown-skill", "Did you mean `triage`?")
+
+
+def test_a_run_of_some_cases_is_no_gate(repo):
+    findings = diagnose(repo.write(script("agent-eval run --tag quick")).path).findings
+    assert [flaw.kind for flaw in findings] == ["no-gate"]

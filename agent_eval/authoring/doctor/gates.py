@@ -97,7 +97,8 @@ class Gate:
     def decides(self) -> bool:
         """Whether it gives the verdict on a whole pull request."""
         narrowed = self.is_action and (self.input("base") or self.input("head"))
-        return self.on_pull_requests and not self.is_shard and not narrowed
+        some_cases = re.search(r"--(case|tag)\b", self.script)
+        return self.on_pull_requests and not (self.is_shard or narrowed or some_cases)
 
     @property
     def check_name(self) -> str | None:

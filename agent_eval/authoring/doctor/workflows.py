@@ -15,7 +15,7 @@ def no_gate(gates: Sequence[Gate]) -> Flaw:
     cause = "No workflow runs the gate on whole pull requests, so nothing stops a change."
     if not gates:
         return Flaw("no-gate", cause, "Add one with `agent-eval init`.", FOLDER)
-    fix = "Run it on `pull_request`, in a step without `base`, `head` or `shard`."
+    fix = "Run it on `pull_request`, in a step without `base`, `head`, `shard`, `--case` or `--tag`."
     return whole(gates[0].jobs[0].workflow).flaw("no-gate", cause, fix, "on")
 
 
