@@ -12,8 +12,8 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
+from agent_eval import regexes
 from agent_eval.errors import TrialError
-from agent_eval.graders import regexes
 
 _NOTES = (
     "title",

@@ -17,6 +17,8 @@ SYMLINK_NAMES = 200_000
 ANSWER_BYTES = MIB
 # A model's whole reply, or an agent program's stream of events.
 STREAM_BYTES = 32 * MIB
+# An agent program's log repeats what its stream of events says once.
+LOG_BYTES = 8 * STREAM_BYTES
 MUTATED_FILE_BYTES = 256 * 1024
 MUTANTS_BYTES = 32 * MIB
 SHARDS = 256

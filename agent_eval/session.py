@@ -14,7 +14,7 @@ from agent_eval.folders import remove
 from agent_eval.masking import Secrets
 from agent_eval.processes import Processes
 from agent_eval.signals import interruptible, uninterrupted
-from agent_eval.trials.spend import Spend
+from agent_eval.spend import Spend
 
 _REMOVAL_TRIES = 20
 

@@ -1,8 +1,8 @@
 """What a file's text must or must not hold."""
 
-from agent_eval.graders import regexes
-from agent_eval.graders.regexes import RegexText
+from agent_eval import regexes
 from agent_eval.graders.text import shown
+from agent_eval.regexes import RegexText
 from agent_eval.schema import OneOrMore, Strict, Text
 
 

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 from pydantic_core import from_json
 
-from agent_eval.graders import json_answer, regexes
+from agent_eval import regexes
+from agent_eval.graders import json_answer
 from agent_eval.graders.check import Check, Evidence, Outcome
-from agent_eval.graders.regexes import RegexText
+from agent_eval.regexes import RegexText
 from agent_eval.schema import OneOrMore, Text, invalid, with_json_literals
 
 Texts = Annotated[OneOrMore[Text], Field(min_length=1)]

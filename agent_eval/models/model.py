@@ -13,9 +13,9 @@ from agent_eval.models.conversation import Api, Malformed, Reply, Tool, Turn
 from agent_eval.models.endpoint import Endpoint, Unreachable
 from agent_eval.models.faults import Fault, fault_in
 from agent_eval.models.settings import ModelSettings
+from agent_eval.retries import OutOfRetries, with_retries
 from agent_eval.session import Session
 from agent_eval.trace import Message
-from agent_eval.trials.retries import OutOfRetries, with_retries
 
 APIS: dict[str, Api] = {"anthropic": anthropic, "openai": openai}
 # After so many calls in a row have used up their retries, the next ones get none until one succeeds.

@@ -1,1 +1,1 @@
-"""Running trials: scheduling, retries and spend."""
+"""Running trials: scheduling, the cache and shards."""

@@ -15,9 +15,9 @@ from agent_eval.planning.plan import Plan
 from agent_eval.planning.selection import Selection
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
 from agent_eval.session import Session
+from agent_eval.spend import Spend
 from agent_eval.trials.pool import Pool
 from agent_eval.trials.runner import Runner
-from agent_eval.trials.spend import Spend
 from agent_eval.trials.trial import CaseKey, Trial
 
 

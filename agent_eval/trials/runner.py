@@ -15,11 +15,11 @@ from agent_eval.errors import Problem, TrialError
 from agent_eval.graders.check import Check, Evidence, Outcome
 from agent_eval.graders.judge import Judge
 from agent_eval.masking import Secrets
+from agent_eval.retries import with_retries
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
 from agent_eval.session import Session
+from agent_eval.spend import CapReached
 from agent_eval.trace import ToolCall, Trace
-from agent_eval.trials.retries import with_retries
-from agent_eval.trials.spend import CapReached
 from agent_eval.trials.trial import Grade, Trial
 
 _KEPT_ANSWER = 20_000

@@ -1,8 +1,8 @@
 import pytest
 
+from agent_eval import retries
 from agent_eval.models.settings import ModelSettings
 from agent_eval.session import Session
-from agent_eval.trials import retries
 from tests.support.fake_model import FakeModel
 
 

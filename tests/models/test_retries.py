@@ -3,9 +3,9 @@ from email.utils import formatdate
 
 import pytest
 
+from agent_eval import retries
 from agent_eval.errors import PassingFault, TrialError
 from agent_eval.models.faults import fault_in
-from agent_eval.trials import retries
 
 
 class Waits(list):

@@ -12,8 +12,6 @@ from agent_eval.models.conversation import Json, Tokens
 from agent_eval.models.faults import Fault
 from agent_eval.trace import ToolCall
 
-# A log repeats what the stream of events says once.
-LOG_BYTES = 8 * limits.STREAM_BYTES
 NO_REPLY = 503
 """The status that stands for a lost connection."""
 REFUSED = "The model refused to answer."
@@ -87,8 +85,8 @@ def logged(paths: Iterable[Path]) -> list[Json]:
 
 
 def require_modest(log_bytes: int) -> None:
-    if log_bytes > LOG_BYTES:
-        raise TrialError(f"The agent's log is over the limit of {LOG_BYTES // limits.MIB} MiB.")
+    if log_bytes > limits.LOG_BYTES:
+        raise TrialError(f"The agent's log is over the limit of {limits.LOG_BYTES // limits.MIB} MiB.")
 
 
 def text_of(value: Any) -> str:

@@ -16,7 +16,7 @@ from agent_eval.errors import Problem, TrialError
 from agent_eval.options import Progress
 from agent_eval.reports.wording import count, name
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
-from agent_eval.trials.spend import CapReached
+from agent_eval.spend import CapReached
 from agent_eval.verdict.measures import COST
 
 T = TypeVar("T")
