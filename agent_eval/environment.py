@@ -7,6 +7,8 @@ from pydantic import AfterValidator
 
 from agent_eval.schema import invalid
 
+GITHUB_TOKEN_NAMES = ("GITHUB_TOKEN", "GH_TOKEN")
+
 _RUNNERS_OWN = re.compile(
     r"(GITHUB|GH)_TOKEN|GITHUB_(OUTPUT|ENV|PATH|STATE|STEP_SUMMARY)|ACTIONS_.*|INPUT_GITHUB.*"
 )

@@ -13,7 +13,7 @@ from agent_eval.authoring.calibrate import output
 from agent_eval.authoring.calibrate.calibration import calibrate
 from agent_eval.authoring.workbench import Workbench, masked_session
 from agent_eval.changes.local import tip, working_tree
-from agent_eval.cli import comparing
+from agent_eval.cli import common
 from agent_eval.errors import Problem
 from agent_eval.reports import files, wording
 from agent_eval.reports.progress import progress_bar
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--base", metavar="REF", help="default: the default branch, if it has a config")
     which.add_argument("--working-tree", action="store_true", help="measure the working tree instead")
-    comparing.add_config_argument(parser)
+    common.add_config_argument(parser)
     parser.add_argument(
         "--trials", metavar="N", type=int, default=10, help="of each case on each side; default: 10"
     )
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not 1 <= args.trials <= limits.TRIALS:
         raise Problem(f"`--trials` is {args.trials}.", fix=f"Give a number from 1 to {limits.TRIALS:,}.")
-    config, secrets = comparing.config_path(args.config), comparing.local_secrets()
+    config, secrets = common.config_path(args.config), common.local_secrets()
     with masked_session(secrets) as session, progress_bar() as progress:
         tree = None if args.working_tree else tip(session, Path.cwd(), args.base)
         if tree and (args.base or tree.file(config)):

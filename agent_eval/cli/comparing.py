@@ -1,43 +1,25 @@
 """What the commands that compare base with head share."""
 
 import argparse
-import os
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from agent_eval.changes.local import open_sides, repository_root
+from agent_eval.cli import common
 from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.options import DEFAULT_CONFIG, Acceptance, Options
+from agent_eval.options import Acceptance, Options
 from agent_eval.pipeline import evaluate
 from agent_eval.reports import files, terminal
 from agent_eval.reports.progress import progress_bar
 from agent_eval.reports.report import EXIT_CODES, Report
 
 
-def add_config_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config", metavar="PATH", help=f"default: {DEFAULT_CONFIG} at the repository's root"
-    )
-
-
-def config_path(given: str | None) -> str:
-    """From the repository's root. A name is tried from the current folder first."""
-    if given is None:
-        return DEFAULT_CONFIG
-    with suppress(Problem):
-        if Path(given).exists():
-            real = Path(given).absolute().parent.resolve() / Path(given).name
-            return os.path.relpath(real, repository_root(Path.cwd()))
-    return os.path.normpath(given)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--base", metavar="REF", help="compare with this; default: the default branch")
     parser.add_argument("--head", metavar="REF", help="default: the working tree, untracked files included")
-    add_config_argument(parser)
+    common.add_config_argument(parser)
     parser.add_argument("--all", action="store_true", help="run every case, whatever changed")
     parser.add_argument(
         "--accept",
@@ -46,19 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="accept the findings that a report's token stands for",
     )
-    add_report_arguments(parser)
-
-
-def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     for name, kind in files.FORMATS.items():
         parser.add_argument(f"--{name}", metavar="FILE", type=Path, help=kind.help)
-
-
-def local_secrets() -> Secrets:
-    secrets = Secrets()
-    for name in ("GITHUB_TOKEN", "GH_TOKEN"):
-        secrets.add(os.environ.get(name))
-    return secrets
 
 
 def add_narrowing_arguments(parser: argparse.ArgumentParser) -> None:
@@ -81,7 +52,7 @@ def add_cache_argument(parser: argparse.ArgumentParser) -> None:
 def compare(args: argparse.Namespace, options: Options) -> int:
     options = replace(
         options,
-        config=config_path(args.config),
+        config=common.config_path(args.config),
         run_all=args.all,
         acceptances=lambda: [Acceptance(token, by="--accept") for token in args.accept],
     )
@@ -92,12 +63,12 @@ def compare(args: argparse.Namespace, options: Options) -> int:
         open_sides, folder=Path.cwd(), base=args.base, head=args.head, base_optional=args.all, outputs=outputs
     )
     with progress_bar() as progress:
-        report = evaluate(sides, options, local_secrets(), progress)
+        report = evaluate(sides, options, common.local_secrets(), progress)
     report.working_tree = args.head is None
-    return deliver(report, args)
+    return _deliver(report, args)
 
 
-def deliver(report: Report, args: argparse.Namespace) -> int:
+def _deliver(report: Report, args: argparse.Namespace) -> int:
     try:
         for name in files.FORMATS:
             if path := getattr(args, name):

@@ -11,17 +11,17 @@ from pathlib import Path
 
 from agent_eval.authoring.doctor import output
 from agent_eval.authoring.doctor.examination import diagnose
-from agent_eval.cli import comparing
+from agent_eval.cli import common
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    comparing.add_config_argument(parser)
+    common.add_config_argument(parser)
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the findings as JSON")
 
 
 def main(args: argparse.Namespace) -> int:
-    secrets = comparing.local_secrets()
-    config = args.config and comparing.config_path(args.config)
+    secrets = common.local_secrets()
+    config = args.config and common.config_path(args.config)
     diagnosis = secrets.mask_all(diagnose(Path.cwd(), config, ask_github=True, secrets=secrets))
     output.show(diagnosis)
     if args.json:

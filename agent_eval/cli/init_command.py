@@ -17,7 +17,7 @@ from agent_eval.authoring.init.places import write_all
 from agent_eval.authoring.init.questions import Interview
 from agent_eval.authoring.init.survey import OWN_INSTRUCTIONS, Survey
 from agent_eval.changes.local import working_tree
-from agent_eval.cli import comparing
+from agent_eval.cli import common
 from agent_eval.errors import Problem
 from agent_eval.options import DEFAULT_CONFIG
 from agent_eval.reports.console import print_lines, sentence
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     address = parse_address(args.action) if args.action else installed_from()
-    with open_session(comparing.local_secrets()) as session:
+    with open_session(common.local_secrets()) as session:
         try:
             draft = Draft(working_tree(session, Path.cwd()), address)
             config = _fill(draft, args)

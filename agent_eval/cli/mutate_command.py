@@ -15,7 +15,7 @@ from agent_eval.authoring.mutate.campaign import Campaign
 from agent_eval.authoring.mutate.targets import find_targets
 from agent_eval.authoring.workbench import Workbench, masked_session
 from agent_eval.changes.local import open_sides
-from agent_eval.cli import comparing
+from agent_eval.cli import common
 from agent_eval.errors import Problem
 from agent_eval.reports import files
 from agent_eval.reports.console import print_lines, sentence
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files", metavar="FILE", nargs="*", help="or a folder; default: every prompt and skill of the agent"
     )
-    comparing.add_config_argument(parser)
+    common.add_config_argument(parser)
     parser.add_argument("--dry-run", action="store_true", help="print the cost, and call nothing")
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the result as JSON, for `suggest`")
 
@@ -35,7 +35,7 @@ def main(args: argparse.Namespace) -> int:
     if args.json and _holds_something_else(args.json):
         fix = "`--json` takes the file to write: `agent-eval mutate FILE --json mutants.json`."
         raise Problem("This holds no earlier result, so it is not overwritten.", fix=fix, path=str(args.json))
-    config, secrets = comparing.config_path(args.config), comparing.local_secrets()
+    config, secrets = common.config_path(args.config), common.local_secrets()
     with masked_session(secrets) as session, progress_bar() as progress:
         _, tree = open_sides(session, Path.cwd(), base="HEAD", head=None, outputs=filter(None, [args.json]))
         bench = Workbench.on(tree, config, session)

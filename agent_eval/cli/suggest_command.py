@@ -18,7 +18,7 @@ from agent_eval.authoring.suggest.drafting import Drafting, cost
 from agent_eval.authoring.workbench import Workbench, masked_session
 from agent_eval.changes.local import open_sides
 from agent_eval.changes.tree import Tree
-from agent_eval.cli import comparing
+from agent_eval.cli import common
 from agent_eval.errors import Problem
 from agent_eval.reports.console import print_lines, sentence
 from agent_eval.reports.progress import progress_bar
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mutants", metavar="JSON", type=Path, help="draft for the mutants that survived")
     parser.add_argument("--base", metavar="REF", help="the change starts here; default: the default branch")
     parser.add_argument("--intended", action="store_true", help="the change is meant: describe what it does")
-    comparing.add_config_argument(parser)
+    common.add_config_argument(parser)
     parser.add_argument("--out", metavar="FILE", type=Path, help="a new file; default: agent-eval-drafts.yml")
 
 
@@ -38,7 +38,7 @@ def main(args: argparse.Namespace) -> int:
     if not is_for_change and (args.base or args.intended):
         cause = "`--base` and `--intended` are about a change, and do not go with FILE or `--mutants`."
         raise Problem(cause, fix="Give one or the other.")
-    config, secrets = comparing.config_path(args.config), comparing.local_secrets()
+    config, secrets = common.config_path(args.config), common.local_secrets()
     with masked_session(secrets) as session:
         start = args.base if is_for_change else "HEAD"
         base, head = open_sides(session, Path.cwd(), base=start, head=None)

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agent_eval.agents.workspace import INHERITED
+from agent_eval.environment import GITHUB_TOKEN_NAMES
 from agent_eval.errors import Problem, TrialError
 from agent_eval.folders import remove
 from agent_eval.masking import Secrets
@@ -140,7 +141,7 @@ def _inherited() -> dict[str, str]:
 
 def _npm_variables(session: Session) -> dict[str, str]:
     """What leads npm to the user's own settings. A registry's token is often the GitHub token."""
-    github_tokens = {os.environ.get(name) for name in ("GITHUB_TOKEN", "GH_TOKEN")}
+    github_tokens = {os.environ.get(name) for name in GITHUB_TOKEN_NAMES}
     return {
         name: value
         for name, value in os.environ.items()

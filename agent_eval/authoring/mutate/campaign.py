@@ -5,12 +5,12 @@ from functools import partial
 from math import ceil
 from typing import TypeVar
 
-from agent_eval.authoring.mutate.asking import RULES_A_CALL, plausible_exceptions
 from agent_eval.authoring.mutate.catchers import FIRST_TRIALS, Catchers
+from agent_eval.authoring.mutate.judges_exceptions import RULES_A_CALL, plausible_exceptions
 from agent_eval.authoring.mutate.mutants import Mutant, mutants_of
 from agent_eval.authoring.mutate.results import MutantResult, Mutation
-from agent_eval.authoring.mutate.streaks import FAILURES, PASSES
 from agent_eval.authoring.mutate.targets import Target
+from agent_eval.authoring.streaks import FAILURES, PASSES
 from agent_eval.authoring.workbench import Workbench
 from agent_eval.errors import Problem, TrialError
 from agent_eval.options import Progress

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from agent_eval.authoring.mutate.mutants import Mutant
-from agent_eval.authoring.mutate.streaks import FAILURES, PASSES, streak, unbroken
+from agent_eval.authoring.streaks import FAILURES, PASSES, streak, unbroken
 from agent_eval.changes.skills import skill_at
 from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import TrialError

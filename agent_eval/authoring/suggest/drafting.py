@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from agent_eval.authoring.mutate.streaks import FAILURES, PASSES, streak
+from agent_eval.authoring.streaks import FAILURES, PASSES, streak
 from agent_eval.authoring.suggest.drafts import Draft, Dropped, ask_for_drafts, free_id, meaning, read_draft
 from agent_eval.authoring.suggest.topics import Topic
 from agent_eval.authoring.workbench import Workbench

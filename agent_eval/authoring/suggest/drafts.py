@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from agent_eval.authoring.mutate.asking import ask_for_list
+from agent_eval.authoring.asking import ask_for_list
 from agent_eval.authoring.mutate.targets import text_of
 from agent_eval.authoring.suggest.topics import Topic
 from agent_eval.changes.skills import Skill

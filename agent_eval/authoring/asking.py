@@ -1,0 +1,31 @@
+"""Has the judge model write something. What comes back is untrusted data."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from agent_eval.errors import TrialError
+from agent_eval.graders import json_answer
+from agent_eval.reports import text
+from agent_eval.trials.rig import Rig
+
+_TRIES = 2
+_QUOTED_CHARACTERS = 200
+
+
+def ask_for_list(rig: Rig, instructions: str, data: Mapping[str, Any], key: str) -> list[Any]:
+    """The list under `key` in the judge's reply. Raises TrialError if there is none."""
+    assert rig.judge
+    secrets = rig.session.secrets
+    question = json.dumps(secrets.mask_all(data), ensure_ascii=False, indent=1)
+    for _ in range(_TRIES):
+        reply = rig.judge.connect().ask(instructions, question, timeout_s=rig.suite.config.timeout_s)
+        try:
+            found = json_answer.parse(reply.text.strip())
+        except ValueError:
+            continue
+        if isinstance(listed := found.get(key) if isinstance(found, dict) else found, list):
+            return secrets.mask_all(listed)
+    said = reply.gave_up or text.clip(secrets.mask(reply.text), _QUOTED_CHARACTERS)
+    cut_short = " Raise `max_tokens` in its `params`." if reply.stop == "truncated" else ""
+    raise TrialError(f"The judge gave no readable list in {_TRIES} tries.{cut_short} It said: {said}")
