@@ -80,8 +80,7 @@ class Reading:
 
 def names_of(tree: Tree, path: str) -> tuple[str, ...]:
     """A change may be to a symlink on the way or to the file itself, so all count as read."""
-    resolved = tree.resolve(path)
-    return (path, *resolved.links, resolved.path) if resolved else (path,)
+    return (path, *tree.route(path))
 
 
 def _catalogue(skills: Mapping[str, Skill]) -> str:

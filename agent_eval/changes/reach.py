@@ -37,8 +37,8 @@ class Reach:
             seen.add(name)
             if name in self.tree.entries:
                 found.setdefault(name, why)
-            if resolved := self.tree.resolve(name):
-                for path in (*resolved.links, resolved.path):
+            if route := self.tree.route(name):
+                for path in route:
                     found.setdefault(path, f"reached by a symlink as `{name}`, which is {why}")
                 if name not in self._references:
                     self._references[name] = list(references.references(self.tree, name))
@@ -59,8 +59,7 @@ class Reach:
     def _other_names(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for name in self.tree.names:
-            indirect = name in self.tree.links or name not in self.tree.entries
-            if indirect and (resolved := self.tree.resolve(name)):
-                for path in (*resolved.links, resolved.path):
+            if name in self.tree.links or name not in self.tree.entries:
+                for path in self.tree.route(name):
                     found[path].append(name)
         return found

@@ -27,6 +27,11 @@ class Skill(NamedTuple):
     """Its SKILL.md, as it was reached: there may be symlinks on the way."""
     folder: str
 
+    @property
+    def names(self) -> set[str]:
+        """Agents and cases call a skill by its own name or by its folder's."""
+        return {self.name, posixpath.basename(self.folder)}
+
 
 def split_skill(text: str) -> tuple[dict[str, Any], str]:
     """The frontmatter, in which every scalar is text, and the body."""

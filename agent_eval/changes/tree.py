@@ -91,6 +91,11 @@ class Tree:
                     waiting += target.split("/")[::-1]
         return Resolved("/".join(done), tuple(links))
 
+    def route(self, path: str) -> tuple[str, ...]:
+        """The symlinks on the way, then where `path` leads. A change to any of them changes what it gives."""
+        resolved = self.resolve(path)
+        return (*resolved.links, resolved.path) if resolved else ()
+
     def under(self, folder: str) -> list[str]:
         """The entries below a real folder, in order."""
         if not folder:

@@ -119,7 +119,7 @@ class Changes:
             return None
         for name in watched_as or change.names:
             resolved = self.sides.base.resolve(name)
-            leads_here = resolved and change.path in (resolved.path, *resolved.links)
+            leads_here = change.path in self.sides.base.route(name)
             counts = watched_as or (resolved and any(map(self._catalogue.reader, resolved.links[:1])))
             if leads_here and counts and (pattern := patterns.matching(name)):
                 return pattern
@@ -169,9 +169,4 @@ def _named_by_rules(suite: SuiteInForce, tree: Tree) -> dict[str, str]:
         "the config": list(suite.rule_files),
         "a case file": list(suite.case_files),
     }
-    return {
-        path: why
-        for why, names in groups.items()
-        for resolved in filter(None, map(tree.resolve, names))
-        for path in (*resolved.links, resolved.path)
-    }
+    return {path: why for why, names in groups.items() for name in names for path in tree.route(name)}

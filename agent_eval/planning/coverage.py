@@ -11,7 +11,6 @@ from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.graders.tools import SkillNotUsed
 from agent_eval.masking import MASK
 from agent_eval.planning.behaviour import Change, Claim
-from agent_eval.planning.selection import skill_names
 from agent_eval.reports.report import ChangedFile, Coverage, Finding
 from agent_eval.trials.trial import Pair
 
@@ -38,10 +37,9 @@ class Loaded:
                 if trace and trace.files_read is not None:
                     self._files = set()
                     read[side].update(trace.files_read)
-        for tree, names in zip(sides, read, strict=True):
-            for resolved in filter(None, map(tree.resolve, _unmasked(names, tree.names))):
-                assert self._files is not None
-                self._files.update((*resolved.links, resolved.path))
+        if self._files is not None:
+            for tree, names in zip(sides, read, strict=True):
+                self._files.update(*map(tree.route, _unmasked(names, tree.names)))
 
     def includes(self, change: Change) -> bool | None:
         """None if the agent cannot say."""
@@ -62,7 +60,7 @@ class Loaded:
             return True
         skill = skill_at(tree, path)
         if skill and self._skills is not None:
-            if _unmasked(self._skills, skill_names(skill)).isdisjoint(skill_names(skill)):
+            if _unmasked(self._skills, skill.names).isdisjoint(skill.names):
                 return False
             if path == tree.file(skill.path):
                 return True
@@ -161,7 +159,7 @@ def _only_description_changed(sides: Sides, change: Change, claims: list[Claim])
         for header, body in (split_skill(tree.text(change.path) or "") for tree in sides)
     )
     return before == after and any(
-        isinstance(check, SkillNotUsed) and not skill_names(skill).isdisjoint(check.skill_not_used)
+        isinstance(check, SkillNotUsed) and not skill.names.isdisjoint(check.skill_not_used)
         for claim in claims
         if any(claim.suite.config.agent.shows_description(name, sides.head) for name in change.names)
         for entry in claim.suite.cases

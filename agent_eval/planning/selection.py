@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.reach import Reach
-from agent_eval.changes.skills import Skill, find_skills, skill_at, split_skill
+from agent_eval.changes.skills import find_skills, skill_at, split_skill
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
 from agent_eval.planning.behaviour import Change
@@ -69,21 +69,17 @@ def narrowed(selections: Sequence[Selection], ids: Sequence[str], tags: Sequence
     return [replace(each, cases=kept) for each in selections if (kept := list(filter(wanted, each.cases)))]
 
 
-def skill_names(skill: Skill) -> set[str]:
-    return {skill.name, skill.folder.rpartition("/")[2]}
-
-
 class _Ties:
     def __init__(self, sides: Sides, suite: SuiteInForce, changes: Sequence[Change]) -> None:
         self._sides = sides
         self._reach, changed = Reach(sides.head), {change.path for change in changes}
         skills = find_skills(sides.head, [""])
-        self._skills = {name for skill in skills for name in skill_names(skill)}
+        self._skills = {name for skill in skills for name in skill.names}
         self._changed_skills = {
             name
             for skill in skills
             if changed & self._led_to(sides.head.walk(skill.folder))
-            for name in skill_names(skill)
+            for name in skill.names
         }
         # For each list of patterns that a case is tied to, the changes under it.
         self._tied = {
@@ -121,7 +117,7 @@ class _Ties:
             return path in tied
         if not before or not after:
             return False
-        self._changed_skills |= skill_names(before) | skill_names(after)
+        self._changed_skills |= before.names | after.names
         # Every skill's name and description reach the agent in every trial.
         offered = [split_skill(tree.text(after.path) or "")[0] for tree in self._sides]
         return offered[0] == offered[1] and (path in tied or path not in instructions)

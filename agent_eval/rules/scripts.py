@@ -42,8 +42,7 @@ def _closure(
         path = waiting.pop()
         if path not in found:
             found.add(path)
-            resolved = sides.base.resolve(path)
-            waiting += [resolved.path, *resolved.links] if resolved else []
+            waiting += sides.base.route(path)
             waiting += (name for name in leads_to(path) if not is_subject(name))
     return found
 

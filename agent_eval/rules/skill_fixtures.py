@@ -40,7 +40,7 @@ def owning_skill(tree: Tree, path: str, named: str | None) -> Skill | None:
     names = [named] if named else [part.removesuffix("-workspace") for part in path.split("/")[-2::-1]]
     for name in names:
         for skill in skills:
-            if name in (skill.name, posixpath.basename(skill.folder)):
+            if name in skill.names:
                 return skill
     return skills[0] if len(skills) == 1 and not named else None
 

@@ -54,8 +54,8 @@ class Runner:
         if whole_tree or isinstance(self._agent, TrialError) or self._agent.needs_workspace:
             return self.tree.entries
         named = self._settings.prompt_paths()
-        reached = (self.tree.resolve(name) for path in named for name in (path, *self.tree.walk(path)))
-        return {path for resolved in reached if resolved for path in (*resolved.links, resolved.path)}
+        names = (name for path in named for name in (path, *self.tree.walk(path)))
+        return {path for name in names for path in self.tree.route(name)}
 
     @contextmanager
     def _own_fault(self) -> Iterator[None]:

@@ -103,8 +103,7 @@ class ClaudeCodeSettings(ProgramSettings):
 
 @lru_cache(maxsize=8)
 def _led_to(tree: Tree, folders: tuple[str, ...]) -> set[str]:
-    names = SideFiles(tree).followed(claude_code_plugins.files_of(tree, folders))
-    return {*names, *filter(None, map(tree.file, names))}
+    return SideFiles(tree).led_to(claude_code_plugins.files_of(tree, folders))
 
 
 class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):

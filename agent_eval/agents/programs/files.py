@@ -60,6 +60,11 @@ class SideFiles:
                 waiting += self._leads_to[path]
         return list(found)
 
+    def led_to(self, paths: Iterable[str]) -> set[str]:
+        """What `followed` gives, both as named and by its real path."""
+        names = self.followed(paths)
+        return {*names, *filter(None, map(self._tree.file, names))}
+
     def _brought_by(self, path: str) -> Iterator[str]:
         tree, folder = self._tree, posixpath.dirname(path)
         text = tree.text(path) or ""

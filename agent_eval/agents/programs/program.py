@@ -112,8 +112,7 @@ _known_files = lru_cache(maxsize=8)(AgentFiles)
 @lru_cache(maxsize=8)
 def _own_files(kind: type[ProgramSettings], tree: Tree) -> set[str]:
     """What the program looks for, and all that this leads to."""
-    names = SideFiles(tree).followed(name for name in tree.names if kind.reads(name, tree))
-    return {*names, *filter(None, map(tree.file, names))}
+    return SideFiles(tree).led_to(name for name in tree.names if kind.reads(name, tree))
 
 
 class Launch(NamedTuple):

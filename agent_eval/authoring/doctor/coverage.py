@@ -11,7 +11,6 @@ from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.skills import SKILL_FILE, Skill, skill_at
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides
 from agent_eval.planning.behaviour import Change, Changes
-from agent_eval.planning.selection import skill_names
 from agent_eval.reports.wording import count, names
 from agent_eval.rules.cases import Case
 from agent_eval.rules.in_force import settle_rules
@@ -68,7 +67,7 @@ class Coverage:
         return tied
 
     def _has_case(self, skill: Skill | None) -> bool:
-        return skill is not None and not self._tied_skills.isdisjoint(skill_names(skill))
+        return skill is not None and not self._tied_skills.isdisjoint(skill.names)
 
     def _unwatched(self) -> Iterator[Flaw]:
         unwatched = (file for file in self._files if not file.claims and not file.untested)

@@ -10,7 +10,6 @@ from agent_eval.changes.patterns import Pattern, Patterns
 from agent_eval.changes.skills import find_skills
 from agent_eval.changes.tree import SUBMODULE, Tree
 from agent_eval.graders.tools import SkillNotUsed
-from agent_eval.planning.selection import skill_names
 from agent_eval.rules.loading import Rules, Suite
 
 
@@ -68,7 +67,7 @@ def _missing_prompts(rules: Rules, suite: Suite) -> Iterator[Flaw]:
 
 
 def _unknown_skills(rules: Rules) -> Iterator[Flaw]:
-    known = {name for skill in find_skills(rules.tree, [""]) for name in skill_names(skill)}
+    known = {name for skill in find_skills(rules.tree, [""]) for name in skill.names}
     for placed in (placed for suite in rules.suites.values() for placed in suite.cases.values()):
         for name in (name for name in placed.case.skill if name not in known):
             close = difflib.get_close_matches(name[:100], known, n=1)

@@ -17,7 +17,6 @@ from agent_eval.changes.skills import Skill
 from agent_eval.changes.tree import Entry, Tree
 from agent_eval.errors import Problem
 from agent_eval.options import DEFAULT_CONFIG
-from agent_eval.planning.selection import skill_names
 from agent_eval.rules.loading import Rules, RulesLoader
 
 _WORKFLOWS = (".github/workflows/agent-eval.yml", ".github/workflows/agent-eval-gate.yml")
@@ -91,7 +90,7 @@ def add_set_up(draft: Draft, survey: Survey, choice: AgentChoice, *, use_skill_e
     pattern, own = _own_cases(draft)
     cases = [*own.cases, *draft.skill_evals.cases]
     tied = {name for case in cases for name in case.skill}
-    tested = [skill for skill in draft.skills if not tied.isdisjoint(skill_names(skill))]
+    tested = [skill for skill in draft.skills if not tied.isdisjoint(skill.names)]
     if not own.files:
         draft.starter_skill = starter_skill(survey.tree, kind, draft.skills, tested)
         text = texts.cases_text(starter_case(survey, kind, draft.starter_skill), draft.address)
