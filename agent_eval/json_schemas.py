@@ -1,6 +1,5 @@
 """JSON Schemas from users: never fetched, and with a time limit on their patterns."""
 
-import difflib
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from math import inf
@@ -14,6 +13,7 @@ from referencing.jsonschema import specification_with
 
 from agent_eval import regexes
 from agent_eval.errors import TrialError
+from agent_eval.schema import closest
 
 _NOTES = (
     "title",
@@ -70,13 +70,8 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterat
 def _refuse_misspellings(schema: Resource[Any], known: list[str]) -> None:
     """An unknown keyword is legal, and checks nothing."""
     for key in schema.contents.keys() - known if isinstance(schema.contents, dict) else ():
-        close = difflib.get_close_matches(key[:100], known, n=1, cutoff=0.75)
-        if (
-            close
-            and not key.startswith(("$", "x-"))
-            and not close[0].startswith("$")
-            and close[0] not in _NOTES
-        ):
-            raise ValueError(f"`{key}` is no keyword. Did you mean `{close[0]}`?")
+        close = closest(key, known, cutoff=0.75)
+        if close and not key.startswith(("$", "x-")) and not close.startswith("$") and close not in _NOTES:
+            raise ValueError(f"`{key}` is no keyword. Did you mean `{close}`?")
     for inner in schema.subresources():
         _refuse_misspellings(inner, known)

@@ -49,11 +49,16 @@ def invalid(cause: str, fix: str, *, key: str | None = None) -> PydanticCustomEr
     return PydanticCustomError("explained", "{cause}", {"cause": cause, "fix": fix, "key": key})
 
 
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """What `word` may be a misspelling of. Only its start is compared, as difflib is slow."""
+    return next(iter(difflib.get_close_matches(word[:100], known, n=1, cutoff=cutoff)), None)
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     choices = list(known)
-    close = difflib.get_close_matches(word[:100].lower(), choices, n=1)
+    close = closest(word.lower(), choices)
     listed = ", ".join(choices[:_MOST_CHOICES]) + (", …" if len(choices) > _MOST_CHOICES else ".")
-    return f"Did you mean `{close[0]}`?" if close else f"Use one of: {listed}"
+    return f"Did you mean `{close}`?" if close else f"Use one of: {listed}"
 
 
 class Unquoted(str):
@@ -70,8 +75,8 @@ def with_json_literals(value: Any) -> Any:
     return value
 
 
-def as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 Text = Annotated[str, Field(min_length=1)]

@@ -1,6 +1,5 @@
 """The `command` agent: any program that reads the input on stdin and answers on stdout."""
 
-import difflib
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from agent_eval.changes.tree import Tree
 from agent_eval.environment import VariableName
 from agent_eval.errors import TrialError
 from agent_eval.processes import ending, shell
-from agent_eval.schema import OneOrMore, ShellCommand, Strict, Text
+from agent_eval.schema import OneOrMore, ShellCommand, Strict, Text, closest
 from agent_eval.session import Session
 from agent_eval.trace import Message, ToolCall, Trace, Usage
 
@@ -56,7 +55,7 @@ class _Reported(Strict):
         def counts(key: str) -> bool:
             if key in cls.model_fields:
                 return data[key] is not None
-            return key not in _COMMON_EXTRAS and bool(difflib.get_close_matches(key[:100].lower(), missing))
+            return key not in _COMMON_EXTRAS and bool(closest(key.lower(), missing))
 
         return validate({key: data[key] for key in filter(counts, data)})
 

@@ -9,6 +9,7 @@ from typing import Any
 from agent_eval.changes import settings_files
 from agent_eval.changes.commands import named_files
 from agent_eval.changes.patterns import Patterns
+from agent_eval.changes.settings_files import strings_in
 from agent_eval.changes.skills import split_skill
 from agent_eval.changes.tree import Tree
 
@@ -69,17 +70,17 @@ def _named_in(settings: dict[str, Any], tree: Tree, folders: list[str]) -> Itera
             waiting += value
         elif isinstance(value, dict):
             waiting += value.values()
-            arguments = shlex.join(_texts(value.get("args")))
+            arguments = shlex.join(strings_in(value.get("args")))
             for key in _COMMAND_KEYS & value.keys():
-                command = f"{' '.join(_texts(value[key]))} {arguments}"
+                command = f"{' '.join(strings_in(value[key]))} {arguments}"
                 starts = [
-                    posixpath.join(folder, cwd) for cwd in _texts(value.get("cwd")) for folder in folders
+                    posixpath.join(folder, cwd) for cwd in strings_in(value.get("cwd")) for folder in folders
                 ]
                 for folder in (*starts, *folders):
                     yield from (("run", named.path) for named in named_files(command, tree, folder))
             for key in _FILE_KEYS & value.keys():
                 yield from (
-                    ("read", path) for name in _texts(value[key]) for path in _files(name, tree, folders)
+                    ("read", path) for name in strings_in(value[key]) for path in _files(name, tree, folders)
                 )
 
 
@@ -90,10 +91,6 @@ def _files(name: str, tree: Tree, folders: list[str]) -> Iterator[str]:
             yield path
         elif re.fullmatch(r"[\w./-]*(\*+[\w./-]*){1,4}", path):
             yield from filter(Patterns([f"/{path}"]).matching, tree.names)
-
-
-def _texts(value: Any) -> list[str]:
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
 
 
 def _folders_above(path: str) -> list[str]:

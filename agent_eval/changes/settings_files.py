@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from agent_eval import limits
 from agent_eval.errors import Problem
 from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.schema import with_json_literals
+from agent_eval.schema import as_list, with_json_literals
 
 SUFFIXES = (".json", ".jsonc", ".toml", ".yml", ".yaml")
 
@@ -40,6 +40,11 @@ def parse_settings(path: str, text: str, *, comments: bool = True) -> dict[str, 
     if not isinstance(data, dict):
         raise Unparseable("it is not a mapping")
     return data
+
+
+def strings_in(value: Any) -> list[str]:
+    """Of a setting that takes one text or a list of them."""
+    return [item for item in as_list(value) if isinstance(item, str)]
 
 
 def _plain_json(text: str) -> str:

@@ -47,5 +47,5 @@ def main(args: argparse.Namespace) -> int:
     calibration = secrets.mask_all(measured)
     output.show(calibration)
     if args.json:
-        files.save(calibration.model_dump_json(indent=2) + "\n", args.json)
+        files.save(files.as_json(calibration), args.json)
     return 2 if calibration.errors else 0

@@ -47,7 +47,7 @@ def main(args: argparse.Namespace) -> int:
     mutation = secrets.mask_all(found)
     try:
         if args.json:
-            files.save(mutation.model_dump_json(indent=2) + "\n", args.json)
+            files.save(files.as_json(mutation), args.json)
     finally:
         output.show(mutation, _next_step(args))
     return 0 if mutation.is_complete else 2

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator
 
 from agent_eval.graders.check import Check, Evidence, Outcome
 from agent_eval.graders.text import Texts
-from agent_eval.schema import Strict, invalid
+from agent_eval.schema import Strict, as_list, invalid
 
 SKILL_CRITERIA = (
     "The agent used the skill if the request calls for it by its description, and otherwise did not.",
@@ -27,7 +27,7 @@ class Preset(Strict):
 def _preset_or_texts(value: Any) -> Any:
     if isinstance(value, dict):
         return Preset.model_validate(value)
-    criteria = value if isinstance(value, list) else [value]
+    criteria = as_list(value)
     if not criteria or not all(isinstance(item, Preset | str) and str(item).strip() for item in criteria):
         raise invalid(
             "`rubric` takes a criterion, a list of them, or `{preset: skill}`.",

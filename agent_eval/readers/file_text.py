@@ -1,5 +1,6 @@
 """Turns a case file's bytes into text."""
 
+from agent_eval import limits
 from agent_eval.errors import Problem
 
 
@@ -17,3 +18,10 @@ def decoded(path: str, content: bytes) -> str:
 def _not_text(path: str, content: bytes, position: int) -> Problem:
     fix = 'Save it as UTF-8. In a spreadsheet, that is "CSV UTF-8".'
     return Problem("Not UTF-8 text.", fix=fix, path=path, line=content.count(b"\n", 0, position) + 1)
+
+
+def within_limit(path: str, content: bytes) -> bytes:
+    if len(content) > limits.RULES_FILE_BYTES:
+        cause = f"The file is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB."
+        raise Problem(cause, fix="Split it.", path=path)
+    return content

@@ -8,7 +8,7 @@ import yaml
 from agent_eval import limits
 from agent_eval.errors import Problem
 from agent_eval.readers.document import Document, Location
-from agent_eval.schema import Unquoted
+from agent_eval.schema import Unquoted, as_list
 
 _MERGE_KEY = "<<"
 _QUOTE_IT = "Check the indentation, and put quotes around text that holds `: ` or starts with a symbol."
@@ -86,7 +86,7 @@ class _Reader:
             self.lines[*location, key] = _line(event)
             own[key] = self._value(next(self._events), (*location, key))
         merged = own.pop(_MERGE_KEY, [])
-        for source in merged if isinstance(merged, list) else [merged]:
+        for source in as_list(merged):
             if not isinstance(source, dict):
                 line = self.lines[*location, _MERGE_KEY]
                 raise Problem("`<<` merges only mappings.", fix="Name one.", path=self._path, line=line)

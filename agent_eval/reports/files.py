@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from agent_eval.errors import Problem
 from agent_eval.limits import MIB
 from agent_eval.reports import markdown
@@ -16,8 +18,8 @@ class Format(NamedTuple):
     render: Callable[[Report], str]
 
 
-def _json(report: Report) -> str:
-    return report.model_dump_json(indent=2) + "\n"
+def as_json(result: BaseModel) -> str:
+    return result.model_dump_json(indent=2) + "\n"
 
 
 def _markdown(report: Report) -> str:
@@ -37,7 +39,7 @@ def _junit(report: Report) -> str:
 
 
 FORMATS: dict[str, Format] = {
-    "json": Format("report.json", "write the whole report as JSON", _json),
+    "json": Format("report.json", "write the whole report as JSON", as_json),
     "markdown": Format("report.md", "write the pull-request comment as Markdown", _markdown),
     "html": Format("report.html", "write a self-contained web page, with a chart and transcripts", _html),
     "junit": Format("junit.xml", "write JUnit XML, for the test view of a CI system", _junit),

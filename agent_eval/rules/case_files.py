@@ -8,7 +8,7 @@ from agent_eval import limits
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
 from agent_eval.readers.document import Document
-from agent_eval.readers.file_text import decoded
+from agent_eval.readers.file_text import decoded, within_limit
 from agent_eval.readers.json_reader import read_json, read_jsonl
 from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules import skill_evals
@@ -32,10 +32,7 @@ def read_rules_file(tree: Tree, path: str) -> bytes:
     content = tree.read(path, most=limits.RULES_FILE_BYTES + 1)
     if content is None:
         raise Problem("This leads to no file in the repository.", fix="Mend the symlink.", path=path)
-    if len(content) > limits.RULES_FILE_BYTES:
-        cause = f"The file is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB."
-        raise Problem(cause, fix="Split it.", path=path)
-    return content
+    return within_limit(path, content)
 
 
 def read_cases(tree: Tree, path: str) -> list[PlacedCase]:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, mod
 from agent_eval.changes.patterns import PatternText
 from agent_eval.graders.registry import CHECKS, AnyCheck
 from agent_eval.rules.config import Trials
-from agent_eval.schema import FilePath, OneOrMore, Strict, Text, did_you_mean, invalid
+from agent_eval.schema import FilePath, OneOrMore, Strict, Text, as_list, did_you_mean, invalid
 from agent_eval.trace import Message
 
 CRITICAL_TRIALS = 5
@@ -64,9 +64,7 @@ class Case(Strict):
         if grader not in CHECKS:
             raise invalid(f"Unknown grader `{grader}`.", did_you_mean(grader, CHECKS), key="grader")
         checks = rest.get("checks", [])
-        return rest | {
-            "checks": [*(checks if isinstance(checks, list) else [checks]), {grader: data["expected"]}]
-        }
+        return rest | {"checks": [*as_list(checks), {grader: data["expected"]}]}
 
     @field_validator("known_failing")
     @classmethod

@@ -1,6 +1,5 @@
 """A skill's `evals/evals.json` and trigger sets, as cases."""
 
-import difflib
 import posixpath
 import re
 from collections.abc import Callable, Mapping
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from agent_eval.errors import Problem
 from agent_eval.readers.document import Document, Location
 from agent_eval.rules.case_ids import id_from
+from agent_eval.schema import as_list, closest
 
 _LISTS = ("evals", "queries", "tests", "cases")
 _CHECK_LISTS = ("expectations", "assertions")
@@ -97,7 +97,7 @@ class _Eval(NamedTuple):
         if not isinstance(self.entry, dict):
             raise self._problem((), "An eval must be an object.", "Give it `prompt` and `expectations`.")
         for key in (key for key in self.entry if key not in _READ and self.entry[key]):
-            if _NO_NOTE.search(key) or difflib.get_close_matches(key[:100].lower(), _READ, cutoff=0.85):
+            if _NO_NOTE.search(key) or closest(key.lower(), _READ, cutoff=0.85):
                 self.refuse(_not_read(self.document, (*self.at, key)))
         prompt = self._text("prompt") or self._text("query")
         if not prompt:
@@ -175,8 +175,7 @@ class _Eval(NamedTuple):
         return files
 
     def _list(self, key: str) -> list[Any]:
-        value = self.entry.get(key) or []
-        return value if isinstance(value, list) else [value]
+        return as_list(self.entry.get(key) or [])
 
     def _text(self, key: str) -> str | None:
         value = self.entry.get(key)

@@ -11,7 +11,7 @@ from agent_eval.readers.json_reader import read_json
 from agent_eval.readers.table_reader import Table, read_table
 from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.cases import Case
-from agent_eval.schema import Unquoted, did_you_mean
+from agent_eval.schema import Unquoted, as_list, did_you_mean
 
 _COLUMNS = [*Case.model_fields, "expected", "grader", *CHECKS]
 _FIELD = "expected."
@@ -73,8 +73,7 @@ def _case(columns: list[str], cells: list[str]) -> dict[str, Any]:
         if column.startswith(_FIELD):
             fields[column.removeprefix(_FIELD)] = _field(column, cell.strip())
         elif column == "checks":
-            listed = _structure(column, cell)
-            checks += listed if isinstance(listed, list) else [listed]
+            checks += as_list(_structure(column, cell))
         elif column in CHECKS:
             checks.append({column: _value(column, cell.strip())})
         elif column == "input":

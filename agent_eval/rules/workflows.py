@@ -14,7 +14,7 @@ from agent_eval.readers.document import Document
 from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.reports.report import Finding
 from agent_eval.rules.case_files import read_rules_file
-from agent_eval.schema import with_json_literals
+from agent_eval.schema import as_list, with_json_literals
 
 FOLDER = ".github/workflows"
 _SETTINGS_FOR_ALL_JOBS = ("on", "env", "permissions", "defaults")
@@ -57,7 +57,7 @@ def triggers(workflow: Document) -> dict[str, Any]:
     events = workflow.data.get("on") or {}
     if isinstance(events, dict):
         return {event: filters or {} for event, filters in events.items()}
-    return {str(event): {} for event in (events if isinstance(events, list) else [events])}
+    return {str(event): {} for event in as_list(events)}
 
 
 def steps(job: dict[str, Any]) -> list[dict[str, Any]]:

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from agent_eval.reports.report import Finding
+from agent_eval.reports.wording import count
 from agent_eval.verdict import standards
 from agent_eval.verdict.inquiry import Inquiry
 from agent_eval.verdict.measures import SCORE
 from agent_eval.verdict.samples import Sample, Suite
-from agent_eval.verdict.wording import apart, counted
+from agent_eval.verdict.wording import apart
 
 
 def _record(sample: Sample) -> str:
     base, head = sample.completed("base"), sample.completed("head")
     passed = sum(trial.passed for trial in head)
-    on_head = f"`{sample.case.key.id}` passed {passed} of {counted(len(head), 'trial')} on head"
+    on_head = f"`{sample.case.key.id}` passed {passed} of {count(len(head), 'trial')} on head"
     if not base:
         return f"{on_head}, and no trial completed on base."
     record = f"{on_head} and {sum(trial.passed for trial in base)} of {len(base)} on base"
@@ -60,9 +61,7 @@ def regression(suite: Suite, inquiry: Inquiry) -> Iterator[Finding]:
     beyond = (
         f", more than the {suite.gates.max_score_drop:g} that `max_score_drop` allows" if tolerance else ""
     )
-    message = (
-        f"The mean score of {counted(len(suite.existing), 'case')} fell from {before} to {after}{beyond}."
-    )
+    message = f"The mean score of {count(len(suite.existing), 'case')} fell from {before} to {after}{beyond}."
     yield Finding(gate="regression", suite=suite.name, message=message, acceptable=True)
 
 
@@ -95,7 +94,7 @@ def _shortfalls(suite: Suite) -> Iterator[str]:
 
 def _added_finding(sample: Sample, failures: int) -> Finding:
     key, head = sample.case.key, sample.completed("head")
-    record = f"passed {len(head) - failures} of {counted(len(head), 'trial')} on head"
+    record = f"passed {len(head) - failures} of {count(len(head), 'trial')} on head"
     if sample.case.added:
         message = f"The added case `{key.id}` {record}, and must pass most."
         fix = "Make the agent pass it, or give the case `known_failing: REASON`."

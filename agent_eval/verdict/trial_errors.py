@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from agent_eval.reports.report import Finding
+from agent_eval.reports.wording import count
 from agent_eval.trials.trial import SideName
 from agent_eval.verdict.samples import Sample, Suite
-from agent_eval.verdict.wording import BASE_ALONE, MOST_NAMED, counted, named
+from agent_eval.verdict.wording import BASE_ALONE, MOST_NAMED, named
 
 
 def causes(suite: Suite, side: SideName) -> dict[str, Counter[Sample]]:
@@ -20,7 +21,7 @@ def causes(suite: Suite, side: SideName) -> dict[str, Counter[Sample]]:
 
 
 def _describe(side: SideName, cause: str, trials: Counter[Sample]) -> str:
-    return f"{counted(trials.total(), 'trial')} of {named(list(trials))} errored on {side}: {cause}"
+    return f"{count(trials.total(), 'trial')} of {named(list(trials))} errored on {side}: {cause}"
 
 
 def findings(suite: Suite, *, head_is_sound: bool) -> Iterator[Finding]:
@@ -30,7 +31,7 @@ def findings(suite: Suite, *, head_is_sound: bool) -> Iterator[Finding]:
     # One finding without a case, so that its acceptance holds whichever trials break on the next run.
     on_base = [_describe("base", cause, trials) for cause, trials in causes(suite, "base").items()]
     if len(on_base) > MOST_NAMED:
-        on_base[MOST_NAMED:] = [f"Base had {counted(len(on_base) - MOST_NAMED, 'other error')}."]
+        on_base[MOST_NAMED:] = [f"Base had {count(len(on_base) - MOST_NAMED, 'other error')}."]
     if on_base:
         yield Finding(
             gate="error",

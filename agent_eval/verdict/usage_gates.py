@@ -5,11 +5,12 @@ from statistics import fmean
 from typing import Literal
 
 from agent_eval.reports.report import Finding
+from agent_eval.reports.wording import count
 from agent_eval.trials.trial import SideName
 from agent_eval.verdict.inquiry import Inquiry
 from agent_eval.verdict.measures import COST, LATENCY, TOKENS, Comparison, Measure, cost_measure
 from agent_eval.verdict.samples import ROUNDING, Sample, Suite
-from agent_eval.verdict.wording import BASE_ALONE, counted, named
+from agent_eval.verdict.wording import BASE_ALONE, named
 
 UsageGate = Literal["cost", "latency"]
 ABSOLUTE = {"cost": (COST, "max_cost_usd"), "latency": (LATENCY, "max_latency_ms")}
@@ -50,7 +51,7 @@ def _suite_messages(suite: Suite, inquiry: Inquiry, gate: UsageGate) -> Iterator
         if measure.gate == gate and test.confirmed:
             samples = inquiry.compared(suite, measure)
             over = test.comparison.over_limit(samples) or samples
-            where = f"In {len(over):,} of {counted(len(samples), 'case')}"
+            where = f"In {len(over):,} of {count(len(samples), 'case')}"
             yield f"{where}, {gate} {_rise(over, test.comparison)}"
 
 

@@ -8,10 +8,6 @@ MOST_NAMED = 3
 BASE_ALONE = "Where base alone is broken, this can be accepted, and head is then judged by itself."
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def named(samples: Sequence[Sample]) -> str:
     names = ", ".join(f"`{sample.case.key.id}`" for sample in samples[:MOST_NAMED])
     more = len(samples) - MOST_NAMED

@@ -14,7 +14,7 @@ from agent_eval.agents.programs.account import Account
 from agent_eval.agents.programs.files import defining
 from agent_eval.agents.programs.program import write_file
 from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.settings_files import Unparseable, parse_settings
+from agent_eval.changes.settings_files import Unparseable, parse_settings, strings_in
 from agent_eval.changes.skills import SKILL_FILE, skill_at
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import TrialError
@@ -45,10 +45,7 @@ class Plugin(NamedTuple):
         return _join(self.folder, path)
 
     def places(self, part: str) -> list[str]:
-        listed, own = (
-            [path for path in as_list(source.get(part)) if isinstance(path, str)]
-            for source in (self.listing or {}, self.manifest)
-        )
+        listed, own = (strings_in(source.get(part)) for source in (self.listing or {}, self.manifest))
         # Entries that share a marketplace's root each have only the skills that they list.
         replaced = (listed and self.folder == self.marketplace) if part == "skills" else own
         return [self.at(path) for path in (*listed, *own, *([] if replaced else [_PARTS[part]]))]

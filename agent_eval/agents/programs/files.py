@@ -12,6 +12,7 @@ from agent_eval.changes.commands import NamedFile, named_files
 from agent_eval.changes.references import SUFFIXES, references
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill
 from agent_eval.changes.tree import Entry, Tree
+from agent_eval.schema import as_list
 
 _TELLING_CHARACTERS = 200
 _READERS = {"Read", "Grep", "read_file", "read_many_files", "grep_search", "view_image"}
@@ -95,9 +96,7 @@ class SideFiles:
             patterns = [posixpath.join(folder, pattern) for pattern in _GLOB.findall(command)]
         elif name in _READERS and step.succeeded:
             values = (args[key] for key in _PATH_KEYS if key in args)
-            patterns = [
-                str(item) for value in values for item in (value if isinstance(value, list) else [value])
-            ]
+            patterns = [str(item) for value in values for item in as_list(value)]
         for pattern in map(posixpath.normpath, patterns):
             if self._tree.file(pattern):
                 yield NamedFile(pattern, is_program=False)

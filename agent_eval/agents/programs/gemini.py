@@ -18,7 +18,7 @@ from agent_eval.agents.programs.files import defining, listed
 from agent_eval.agents.programs.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.settings_files import Unparseable, parse_settings
+from agent_eval.changes.settings_files import Unparseable, parse_settings, strings_in
 from agent_eval.changes.skills import find_skills, split_skill
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import TrialError
@@ -160,7 +160,7 @@ def _listed_in_settings(tree: Tree, *keys: str) -> list[str]:
         value = _at(parse_settings(_SETTINGS, tree.text(_SETTINGS) or "{}"), *keys)
     except Unparseable:
         return []
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+    return strings_in(value)
 
 
 def _at(value: Any, *keys: str) -> Any:

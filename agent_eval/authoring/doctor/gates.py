@@ -15,6 +15,7 @@ from agent_eval.readers.document import Document
 from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.case_files import read_rules_file
 from agent_eval.rules.workflows import FOLDER, GateJob, runs_the_gate, steps, triggers
+from agent_eval.schema import as_list
 
 PULL_EVENTS = ("pull_request", "pull_request_target")
 
@@ -24,7 +25,7 @@ def mapping(value: Any) -> dict[str, Any]:
 
 
 def words(value: Any) -> list[str]:
-    return [str(word) for word in (value if isinstance(value, list) else [value]) if word is not None]
+    return [str(word) for word in as_list(value) if word is not None]
 
 
 def literal(value: Any) -> str | None:

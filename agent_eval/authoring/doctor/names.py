@@ -1,6 +1,5 @@
 """Patterns, paths and skill names in the rules that lead to nothing."""
 
-import difflib
 import posixpath
 from collections.abc import Iterator
 
@@ -11,6 +10,7 @@ from agent_eval.changes.skills import find_skills
 from agent_eval.changes.tree import SUBMODULE, Tree
 from agent_eval.graders.tools import SkillNotUsed
 from agent_eval.rules.loading import Rules, Suite
+from agent_eval.schema import closest
 
 
 def name_flaws(rules: Rules) -> Iterator[Flaw]:
@@ -70,15 +70,15 @@ def _unknown_skills(rules: Rules) -> Iterator[Flaw]:
     known = {name for skill in find_skills(rules.tree, [""]) for name in skill.names}
     for placed in (placed for suite in rules.suites.values() for placed in suite.cases.values()):
         for name in (name for name in placed.case.skill if name not in known):
-            close = difflib.get_close_matches(name[:100], known, n=1)
+            close = closest(name, known)
             cause = f"`{placed.case.id}` is tied to the skill `{name}`, which does not exist."
-            fix = f"Did you mean `{close[0]}`?" if close else "Correct or remove `skill`."
+            fix = f"Did you mean `{close}`?" if close else "Correct or remove `skill`."
             yield Flaw("unknown-skill", cause, fix, placed.path, placed.line)
         # A check may also name a command or a built-in skill, so only a near miss is a mistake.
         unused = (check.skill_not_used for check in placed.case.checks if isinstance(check, SkillNotUsed))
         for name in (
             name for names in unused for name in names if name not in known and not {*"*:"} & {*name}
         ):
-            if close := difflib.get_close_matches(name[:100], known, n=1, cutoff=0.8):
+            if close := closest(name, known, cutoff=0.8):
                 cause = f"`skill_not_used: {name}` in `{placed.case.id}` names no skill, so it always passes."
-                yield Flaw("unknown-skill", cause, f"Did you mean `{close[0]}`?", placed.path, placed.line)
+                yield Flaw("unknown-skill", cause, f"Did you mean `{close}`?", placed.path, placed.line)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from agent_eval import limits
 from agent_eval.errors import Problem
 from agent_eval.readers.document import Document, Location
-from agent_eval.readers.file_text import decoded
+from agent_eval.readers.file_text import decoded, within_limit
 from agent_eval.readers.json_reader import read_json, read_jsonl
 from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.schema import Unquoted
+from agent_eval.schema import Unquoted, as_list
 
 TABLES = (".csv", ".tsv")
 
@@ -50,11 +50,7 @@ def read_bytes(path: Path) -> bytes:
     if not path.is_file():
         raise Problem("There is no such file.", fix="Check the path.", path=str(path))
     with path.open("rb") as file:
-        content = file.read(limits.RULES_FILE_BYTES + 1)
-    if len(content) > limits.RULES_FILE_BYTES:
-        cause = f"The file is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB."
-        raise Problem(cause, fix="Split it.", path=str(path))
-    return content
+        return within_limit(str(path), file.read(limits.RULES_FILE_BYTES + 1))
 
 
 def read_text(path: Path) -> str:
@@ -100,4 +96,4 @@ def _scalar(text: str) -> Any:
 
 
 def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    return [] if value is None else as_list(value)

@@ -18,6 +18,7 @@ from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.reports import text, wording
 from agent_eval.rules.case_files import parse_cases
 from agent_eval.rules.cases import Case
+from agent_eval.schema import as_list
 from agent_eval.trials.rig import Rig
 
 # Nothing here runs code or touches the workspace. `files` is left out too: it could lay in a hook.
@@ -109,7 +110,7 @@ def read_draft(written: Any, name: str, topic: Topic) -> Draft:
         if isinstance(trigger, bool):
             own = data.get("checks", [])
             loads = {"skill_used" if trigger else "skill_not_used": topic.skill.name}
-            data["checks"] = [loads, *(own if isinstance(own, list) else [own])]
+            data["checks"] = [loads, *as_list(own)]
     if topic.mutant:
         data["critical"] = True
     try:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from agent_eval.changes.permissions import claude, codex, editors, frontmatter, gemini, hooks, mcp
 from agent_eval.changes.permissions.grants import Permissions
-from agent_eval.changes.settings_files import Unparseable, parse_settings
+from agent_eval.changes.settings_files import Unparseable, parse_settings, strings_in
 from agent_eval.changes.tree import Sides
 
 
@@ -72,7 +72,7 @@ def _named_by_manifest(name: str, sides: Sides) -> Family | None:
         with suppress(Unparseable):
             settings = parse_settings(manifest, tree.text(root + manifest) or "{}")
             for key, read in (("hooks", hooks.hooks_file), ("mcpServers", mcp.mcp_file)):
-                files = settings[key] if isinstance(settings.get(key), list) else [settings.get(key)]
-                if any(isinstance(file, str) and posixpath.normpath(root + file) == name for file in files):
+                files = strings_in(settings.get(key))
+                if any(posixpath.normpath(root + file) == name for file in files):
                     return Family(re.escape(name), read)
     return None

@@ -12,6 +12,7 @@ from agent_eval.changes.permissions.hooks import hooks
 from agent_eval.changes.permissions.mcp import SERVER
 from agent_eval.changes.permissions.tables import ABSENT, Reader, listed, only, section, texts, whole
 from agent_eval.changes.skills import SKILL_FILE, split_skill
+from agent_eval.schema import as_list
 
 _TOOL = re.compile(r"""(?:[^\s,()\[\]"']|\((?:[^()]|\([^()]*+\)?)*+\)?)++""")
 
@@ -32,7 +33,7 @@ def _tools(reader: Reader) -> Reader:
 
 
 def _servers(key: str, value: Any) -> Iterator[Item]:
-    for entry in [] if value is ABSENT else value if isinstance(value, list) else [value]:
+    for entry in [] if value is ABSENT else as_list(value):
         servers = entry if isinstance(entry, dict) else {str(entry): None}
         yield from (Grant(SERVER, name, canonical(server)) for name, server in servers.items())
 

@@ -34,6 +34,7 @@ from agent_eval.changes.permissions.tables import (
     whole,
 )
 from agent_eval.changes.settings_files import parse_settings
+from agent_eval.schema import as_list
 
 _SANDBOXES = ("true", "docker", "podman", "sandbox-exec", "runsc", "lxc")
 _TOOLS = {
@@ -110,4 +111,4 @@ def _rules(key: str, value: Any) -> Iterator[Item]:
 
 
 def _shown(condition: Any) -> str:
-    return "|".join(sorted(map(canonical, condition if isinstance(condition, list) else [condition])))
+    return "|".join(sorted(map(canonical, as_list(condition))))

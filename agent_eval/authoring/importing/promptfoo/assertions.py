@@ -15,6 +15,7 @@ from agent_eval.authoring.importing.sources import listed, typed
 from agent_eval.authoring.importing.templates import js_json, js_text
 from agent_eval.errors import Problem
 from agent_eval.readers.yaml_reader import read_yaml
+from agent_eval.schema import as_list
 
 _ITEM = re.compile(r'[\s,]*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+(?=,|\Z)|([^",][^,]*+)|\Z)')
 _NOT_ON_TEXT = ("javascript", "is-json", "cost", "latency", "skill-used")
@@ -46,8 +47,7 @@ class Assertion:
         compares_json = self.kind == "equals" and isinstance(self.value, dict | list)
         if self.parsed and self.kind not in _NOT_ON_TEXT and not compares_json:
             raise Unsupported(f"`{self.kind}` looks at the answer after a `transform`.")
-        found = _KINDS[self.kind](self)
-        return found if isinstance(found, list) else [found]
+        return as_list(_KINDS[self.kind](self))
 
     def text(self) -> str:
         if isinstance(self.value, dict | list | bool) or self.value in (None, ""):

@@ -1,6 +1,5 @@
 """A promptfoo config, or a file of tests, as cases."""
 
-import difflib
 import json
 import re
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from agent_eval.authoring.importing.promptfoo.files import Files
 from agent_eval.authoring.importing.promptfoo.grading import Grading, assertions_of
 from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed, read_text
 from agent_eval.rules.case_ids import id_from, slug
+from agent_eval.schema import closest
 
 _CONFIG_KEYS = (
     *("prompts", "tests", "defaultTest", "providers", "targets", "description", "tags", "metadata", "env"),
@@ -106,9 +106,7 @@ class _Suite:
         config = self._config
         for key in (key for key in config if key not in _CONFIG_KEYS and config[key]):
             # Any other key may be there for `$ref` to point at.
-            if key in _UNSUPPORTED_CONFIG or difflib.get_close_matches(
-                key[:100], _CONFIG_KEYS[:3], cutoff=0.8
-            ):
+            if key in _UNSUPPORTED_CONFIG or closest(key, _CONFIG_KEYS[:3], cutoff=0.8):
                 self._conversion.lose(config.at(key).problem(f"`{key}` is not carried over."))
         for provider in listed(config.get("providers") or config.get("targets")):
             self._conversion.note(

@@ -1,6 +1,5 @@
 """promptfoo's CSV: a column is a variable, unless its name starts with two underscores."""
 
-import difflib
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from agent_eval.authoring.importing.sources import Place, Placed, read_text
 from agent_eval.errors import Problem
 from agent_eval.graders.registry import CHECKS
 from agent_eval.readers.table_reader import Table, read_table
+from agent_eval.schema import closest
 
 # Any other cell means `equals`, so the types that are not carried over must be known too.
 _OTHER_TYPES = (
@@ -47,9 +47,7 @@ def read_tests(path: Path) -> list[Placed]:
     names = table.header.cells
     variables = [name for name in names if not _SPECIAL.match(name.lower())]
     for name in variables:
-        if name.startswith("_") and difflib.get_close_matches(
-            name[:100].lower(), ["__expected"], cutoff=0.75
-        ):
+        if name.startswith("_") and closest(name.lower(), ["__expected"], cutoff=0.75):
             cause = f"The column `{name}` would be a variable, and check nothing."
             raise Place(table.path, table.header.line).problem(cause, "Start its name with `__expected`.")
     if len(set(variables)) < len(variables):
