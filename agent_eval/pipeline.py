@@ -41,8 +41,8 @@ def evaluate(
     return secrets.mask_all(report)
 
 
-def planned(sides: Sides, options: Options, session: Session) -> Plan:
-    """The plan, with the session held to its cap and its secrets."""
+def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
+    """Makes the plan, and binds the session to the plan's spend cap and secrets."""
     plan = make_plan(sides, options)
     session.spend.cap_usd = max((suite.config.max_spend_usd for suite in plan.suites), default=0)
     for suite in plan.suites:
@@ -53,7 +53,7 @@ def planned(sides: Sides, options: Options, session: Session) -> Plan:
 
 def _fill(report: Report, sides: Sides, options: Options, session: Session, progress: Progress) -> None:
     report.base, report.head = sides.base.commit, sides.head.commit
-    plan = planned(sides, options, session)
+    plan = plan_and_bind(sides, options, session)
     report.changed = [change.path for change in plan.changes if change.is_behaviour]
     report.watched = list(dict.fromkeys(pattern for suite in plan.suites for pattern in suite.config.paths))
     report.suites = [selection.summary() for selection in plan.selections]

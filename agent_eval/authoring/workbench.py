@@ -14,7 +14,7 @@ from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
 from agent_eval.options import Options
-from agent_eval.pipeline import planned
+from agent_eval.pipeline import plan_and_bind
 from agent_eval.planning.behaviour import Change, Changes
 from agent_eval.planning.plan import Plan
 from agent_eval.rules.suites import SuiteInForce
@@ -31,7 +31,8 @@ class Workbench:
 
     @classmethod
     def on(cls, tree: Tree, config: str, session: Session) -> "Workbench":
-        return cls(planned(Sides(tree, tree), Options(config=config, run_all=True), session), session)
+        plan = plan_and_bind(Sides(tree, tree), Options(config=config, run_all=True), session)
+        return cls(plan, session)
 
     @property
     def tree(self) -> Tree:
@@ -84,9 +85,9 @@ class Workbench:
         raise Problem("This reaches no suite's agent, so no case could test it.", fix=fix, path=name)
 
     def _reaching(self, paths: Iterable[str]) -> list[Change]:
-        # What a link leads to is sorted under its own path.
+        # What a link leads to is classified under its own path.
         real = [path for path in paths if self.tree.entries[path].mode not in (SYMLINK, SUBMODULE)]
-        return list(filter(self.readers, Changes(self.plan.sides, real).sorted_by(self.plan.suites)))
+        return list(filter(self.readers, Changes(self.plan.sides, real).classified_by(self.plan.suites)))
 
 
 def _is_an_argument(file: Change, suite: SuiteInForce, tree: Tree) -> bool:

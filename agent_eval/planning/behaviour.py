@@ -1,4 +1,4 @@
-"""Sorts the changed files: which are behaviour, for which suites, and why."""
+"""Classifies the changed files: which are behaviour, for which suites, and why."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -53,14 +53,25 @@ class Change:
         return next(filter(None, map(patterns.matching, self.names)), None)
 
 
+class _Grounds(NamedTuple):
+    """Why one suite may claim a file. Each text is the reason as the report gives it."""
+
+    role: str | None
+    """The part that the rules give it, such as a guard's file or the agent's own code."""
+    under_paths: str | None
+    given_to_agent: str | None
+    is_case_file: bool
+    """Of any suite."""
+
+
 class Changes:
     def __init__(self, sides: Sides, paths: Iterable[str] | None = None) -> None:
-        """`paths` are the files to sort, by default those that differ."""
+        """`paths` are the files to classify, by default those that differ."""
         self.sides = sides
         self.paths = dict.fromkeys(changed_paths(sides) if paths is None else paths)
         self._reaches = [Reach(tree) for tree in dict.fromkeys(sides)]
 
-    def sorted_by(self, suites: Sequence[SuiteInForce]) -> list[Change]:
+    def classified_by(self, suites: Sequence[SuiteInForce]) -> list[Change]:
         if not self.paths:
             return []
         changes = {
@@ -72,43 +83,43 @@ class Changes:
                 changes[path].known = why
         case_files = {path for suite in suites for path in suite.case_files}
         for suite in suites:
-            self._claim(suite, changes, case_files)
+            self._apply_suite(suite, changes, case_files)
         for change in changes.values():
             if change.ignored_by and not change.claims:
                 change.known = None
         return list(changes.values())
 
-    def _claim(self, suite: SuiteInForce, changes: dict[str, Change], case_files: set[str]) -> None:
+    def _apply_suite(self, suite: SuiteInForce, changes: dict[str, Change], case_files: set[str]) -> None:
+        """Notes on each change whether this suite claims it, ignores it or lists it as untested."""
         names = [name for reach in self._reaches for name in reach.tree.names]
-        watched = Patterns(suite.config.paths, names)
+        watched, given = Patterns(suite.config.paths, names), _given_to_agent(suite)
         ignored, untested = Patterns(suite.config.ignore), Patterns(suite.config.untested)
         listed: dict[str, str] = {}
         prompts: dict[str, str] = {}
-        named: dict[str, str] = {}
+        roles: dict[str, str] = {}
         for reach in self._reaches:
             listed |= reach.behaviour(_under(watched, reach.tree), changes)
-            prompts |= reach.behaviour(_given_to_agent(suite), changes)
-            named |= _named_by_rules(suite, reach.tree)
-        given = _given_to_agent(suite)
+            prompts |= reach.behaviour(given, changes)
+            roles |= _named_by_rules(suite, reach.tree)
         for path, change in changes.items():
-            why: str | None
-            role, subject = named.get(path), listed.get(path) or prompts.get(path)
-            if role in (_GUARDED, _SCRIPT) and path not in suite.old_scripts:
-                # Whoever adds a guard or a check could otherwise excuse any file by naming it there.
-                is_new_script = role == _SCRIPT and path not in self.sides.base.entries and not change.known
-                why = role if is_new_script else subject or role
-                needs_coverage = bool(subject or change.known) and not is_new_script
-            else:
-                why = role or subject
-                needs_coverage = (not role and path not in case_files) or (
-                    role == _OWN_CODE and path in prompts
-                )
             watched_as = [name for name in change.names if watched.matching(name) or given(name)]
+            grounds = _Grounds(roles.get(path), listed.get(path), prompts.get(path), path in case_files)
             if pattern := self._excusing(ignored, change, watched_as):
                 change.ignored_by = pattern
-            elif why:
-                change.claims.append(Claim(suite, why, needs_coverage))
+            elif claim := self._claim_on(change, suite, grounds):
+                change.claims.append(claim)
             change.untested |= bool(self._excusing(untested, change, watched_as))
+
+    def _claim_on(self, change: Change, suite: SuiteInForce, grounds: _Grounds) -> Claim | None:
+        role, subject = grounds.role, grounds.under_paths or grounds.given_to_agent
+        if role is None:
+            return Claim(suite, subject, needs_coverage=not grounds.is_case_file) if subject else None
+        if role not in (_GUARDED, _SCRIPT) or change.path in suite.old_scripts:
+            return Claim(suite, role, needs_coverage=role == _OWN_CODE and bool(grounds.given_to_agent))
+        if role == _SCRIPT and change.path not in self.sides.base.entries and not change.known:
+            return Claim(suite, role, needs_coverage=False)
+        # Whoever adds a guard or a check could otherwise excuse any file by naming it there.
+        return Claim(suite, subject or role, needs_coverage=bool(subject or change.known))
 
     def _excusing(self, patterns: Patterns, change: Change, watched_as: Sequence[str]) -> str | None:
         """The pattern that matches the file itself, or every name under which it counts. A symlink from

@@ -1,5 +1,6 @@
 """Everything that the diff alone tells."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from agent_eval.changes.tree import Sides
@@ -9,8 +10,10 @@ from agent_eval.planning.acceptance import Acceptances
 from agent_eval.planning.behaviour import Change, Changes
 from agent_eval.planning.selection import Selection, narrowed, select
 from agent_eval.reports.report import Finding, PermissionChange
-from agent_eval.rules.in_force import settle_rules
+from agent_eval.rules.in_force import RulesInForce, settle_rules
 from agent_eval.rules.suites import SuiteInForce
+
+_NO_VERDICT = "Only the cases named by `--case` and `--tag` count here. This is no verdict on the change."
 
 
 @dataclass(frozen=True)
@@ -28,35 +31,47 @@ class Plan:
 def make_plan(sides: Sides, options: Options) -> Plan:
     rules = settle_rules(sides, options.config)
     changed = Changes(sides)
-    suites, changes, notes = rules.suites, changed.sorted_by(rules.suites), list(rules.notes)
-    changes_by_head = changed.sorted_by(rules.once_accepted) if rules.findings or options.narrowed else []
-    at_stake = [change.path for change in (*changes, *changes_by_head) if change.is_behaviour]
-    at_stake += (finding.path for finding in rules.findings if finding.path in changed.paths)
-    at_stake += (
-        path for suite in (*suites, *rules.once_accepted) for path in suite.rule_files & {*changed.paths}
-    )
+    changes = changed.classified_by(rules.suites)
+    changes_by_head = changed.classified_by(rules.head_suites) if rules.findings or options.narrowed else []
+    at_stake = _at_stake(rules, [*changes, *changes_by_head], changed.paths)
     acceptances = Acceptances(sides, at_stake, options.acceptances, self_accept=rules.self_accept)
     acceptances.apply(rules.findings)
+
+    suites, notes = rules.suites, list(rules.notes)
     if rules.findings and all(finding.accepted for finding in rules.findings):
-        suites, changes = rules.once_accepted, changes_by_head
+        suites, changes = rules.head_suites, changes_by_head
         notes.append("Head's rules were used." if suites else "Head has no config, so no case was run.")
     elif options.narrowed:
         # Whoever works on a case wants to see it run as edited. The findings still stand.
-        suites, changes = rules.once_accepted, changes_by_head
+        suites, changes = rules.head_suites, changes_by_head
         for finding in rules.findings:
             finding.fix = "Head's version was used here. A whole run uses base's until this is accepted."
+    if options.narrowed:
+        notes.append(_NO_VERDICT)
+
+    selections = _selections(sides, suites, changes, options)
+    permissions = _permission_changes(sides, changes)
+    findings = [*rules.findings, *(_widening(change) for change in permissions if change.widens)]
+    return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
+
+
+def _at_stake(rules: RulesInForce, changes: list[Change], changed: Collection[str]) -> set[str]:
+    """The changed files that an accept token stands for: behaviour and rules, by either side's account."""
+    rule_files = {path for suite in (*rules.suites, *rules.head_suites) for path in suite.rule_files}
+    rule_files.update(finding.path for finding in rules.findings if finding.path)
+    return {change.path for change in changes if change.is_behaviour} | rule_files.intersection(changed)
+
+
+def _selections(
+    sides: Sides, suites: list[SuiteInForce], changes: list[Change], options: Options
+) -> list[Selection]:
     run_all = options.run_all or options.narrowed
     selections = list(filter(None, (select(sides, suite, changes, run_all=run_all) for suite in suites)))
     if options.narrowed:
         selections = narrowed(selections, options.only_cases, options.only_tags)
-        notes.append(
-            "Only the cases named by `--case` and `--tag` count here. This is no verdict on the change."
-        )
     for selection in selections:
         _require_prompts(sides, selection.suite, options.config)
-    permissions = _permission_changes(sides, changes)
-    findings = [*rules.findings, *(_widening(change) for change in permissions if change.widens)]
-    return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
+    return selections
 
 
 def _permission_changes(sides: Sides, changes: list[Change]) -> list[PermissionChange]:

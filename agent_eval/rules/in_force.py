@@ -23,8 +23,8 @@ class RulesInForce:
     suites: list[SuiteInForce]
     self_accept: bool
     findings: list[Finding] = field(default_factory=list)
-    once_accepted: list[SuiteInForce] = field(default_factory=list)
-    """Head's own rules, which take over when all of `findings` are accepted."""
+    head_suites: list[SuiteInForce] = field(default_factory=list)
+    """As head writes them. They take over once all of `findings` are accepted, and in a narrowed run."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -48,7 +48,7 @@ def settle_rules(sides: Sides, config_path: str) -> RulesInForce:
     if head is None:
         message = "This change deletes the config."
         deleted = Finding(gate="rules", message=message, path=config_path, acceptable=True)
-        rules = replace(_compared(sides, base, base), once_accepted=[])
+        rules = replace(_compared(sides, base, base), head_suites=[])
         return replace(rules, findings=[deleted, *rules.findings])
     return _compared(sides, base, head)
 
@@ -59,12 +59,12 @@ def _with_broken_base(sides: Sides, head: Rules | None, problem: Problem, self_a
     finding.message = f"Base's rules are not valid: {problem.cause}"
     finding.fix = "Head's are. Accept this to go by them." if head else "Accept this to remove the gate."
     finding.acceptable = True
-    once_accepted = _as_written(sides, head, None, all_added=False) if head else []
+    head_suites = _as_written(sides, head, None, all_added=False) if head else []
     return RulesInForce(
         [],
         self_accept and (not head or head.config.self_accept),
         [finding, *edited_jobs(sides)],
-        once_accepted,
+        head_suites,
     )
 
 
@@ -107,8 +107,8 @@ def _compared(sides: Sides, base: Rules, head: Rules) -> RulesInForce:
     is_edited = findings or any(
         suite.cases != base.suites.get(name, suite).cases for name, suite in head.suites.items()
     )
-    once_accepted = _as_written(sides, head, base, all_added=True) if is_edited else suites
-    return RulesInForce(suites, base.config.self_accept and head.config.self_accept, findings, once_accepted)
+    head_suites = _as_written(sides, head, base, all_added=True) if is_edited else suites
+    return RulesInForce(suites, base.config.self_accept and head.config.self_accept, findings, head_suites)
 
 
 def _successors(base: Rules, head: Rules) -> dict[str | None, Suite]:

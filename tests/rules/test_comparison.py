@@ -138,7 +138,7 @@ def test_what_the_agent_is_belongs_to_each_side_and_how_it_is_reached_to_base():
         config(agent=CHAT), config(agent=CHAT | {"model": "new", "base_url": "http://localhost:1"})
     )
     assert [(agent.model, agent.base_url) for agent in rules.suites[0].agents] == [("m", None), ("new", None)]
-    assert [agent.base_url for agent in rules.once_accepted[0].agents] == [None, "http://localhost:1"]
+    assert [agent.base_url for agent in rules.head_suites[0].agents] == [None, "http://localhost:1"]
 
 
 def test_a_key_added_in_future_is_a_rule(monkeypatch):

@@ -24,9 +24,9 @@ class Coverage:
     def __init__(self, rules: Rules) -> None:
         self._rules, tree = rules, rules.tree
         sides = Sides(tree, tree)
-        # What a link leads to is sorted under its own path.
+        # What a link leads to is classified under its own path.
         files = [path for path, entry in tree.entries.items() if entry.mode not in (SYMLINK, SUBMODULE)]
-        changes = Changes(sides, files).sorted_by(settle_rules(sides, rules.path).suites)
+        changes = Changes(sides, files).classified_by(settle_rules(sides, rules.path).suites)
         self._files = [change for change in changes if change.is_behaviour]
         self._skill_at = cache(lambda path: skill_at(tree, path))
         cases = {name: placed.case for suite in rules.suites.values() for name, placed in suite.cases.items()}

@@ -103,7 +103,7 @@ def add_set_up(draft: Draft, survey: Survey, choice: AgentChoice, *, use_skill_e
     }
     draft.add(texts.config_text(config, draft.address), DEFAULT_CONFIG)
     add_workflow(draft)
-    # Last, and by the gate's own sorting of the files: in a repository that is one skill, all of them count.
+    # Last, and by the gate's own classification: in a repository that is one skill, every file counts.
     untested = untested_paths(draft.tree, kind, survey.plugins(kind), tested, draft.starter_skill)
     draft.files[DEFAULT_CONFIG] = texts.config_text(config | {"untested": untested}, draft.address)
 

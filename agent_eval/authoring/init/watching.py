@@ -74,7 +74,7 @@ def untested_paths(
     sides = Sides(tree, tree)
     suites = settle_rules(sides, DEFAULT_CONFIG).suites
     agent = suites[0].config.agent
-    changes = Changes(sides, tree.entries).sorted_by(suites)
+    changes = Changes(sides, tree.entries).classified_by(suites)
     reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent, plugins)}
     reached |= {tree.file(skill.path) for skill in (*tested, starter) if skill}
     reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}

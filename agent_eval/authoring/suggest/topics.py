@@ -64,7 +64,7 @@ def of_change(bench: Workbench, base: Tree, *, intended: bool) -> list[Topic]:
     """A new file has no earlier behaviour to hold on to, so its cases describe it as it is."""
     head = bench.tree
     changed = {}
-    for file in Changes(Sides(base, head)).sorted_by(bench.plan.suites):
+    for file in Changes(Sides(base, head)).classified_by(bench.plan.suites):
         tree = head if file.path in head.entries else base
         if readers := bench.readers(file, tree):
             changed[file.path] = file, _with_a_judge(readers), tree.entries[file.path].mode
