@@ -13,7 +13,7 @@ from pathlib import Path
 
 from agent_eval.authoring.importing import formats
 from agent_eval.authoring.importing.conversion import Choices
-from agent_eval.authoring.importing.writing import one_line, write_new
+from agent_eval.authoring.importing.writing import printable, write_new
 from agent_eval.errors import Problem
 from agent_eval.reports.wording import count
 
@@ -54,7 +54,7 @@ def main(args: argparse.Namespace) -> int:
     )
     cases, losses = conversion.cases(), list(conversion.losses)
     for loss in losses:
-        print(one_line(loss), file=sys.stderr)
+        print(printable(loss), file=sys.stderr)
     if not cases:
         cause = "No case can be carried over." if losses else "The file holds no cases."
         raise Problem(f"{cause} Nothing was written.", path=str(args.file))
@@ -65,7 +65,7 @@ def main(args: argparse.Namespace) -> int:
         )
     comments = [f"Imported from {args.file.name} ({name}).", *(f"Left out: {loss}" for loss in losses)]
     write_new(args.out, cases, comments)
-    print(one_line(f"Wrote {count(len(cases), 'case')} from {args.file} ({name}) to {args.out}."))
+    print(printable(f"Wrote {count(len(cases), 'case')} from {args.file} ({name}) to {args.out}."))
     if losses:
         print(
             f"The top of that file lists what was left out, with {count(conversion.left_out, 'whole case')}."
@@ -73,5 +73,5 @@ def main(args: argparse.Namespace) -> int:
     if any("rubric" in check for case in cases for check in case["checks"]):
         conversion.note("The `rubric` checks need a `judge` in the config.")
     for note in conversion.notes:
-        print(one_line(note))
+        print(printable(note))
     return 0

@@ -12,7 +12,7 @@ from agent_eval.models.conversation import (
     Tool,
     ToolRequest,
     Turn,
-    count,
+    token_count,
 )
 
 BASE_URL = "https://api.anthropic.com"
@@ -64,11 +64,11 @@ def tokens(body: Json) -> Tokens | None:
     match body.get("usage"):
         case {"input_tokens": int(), "output_tokens": int()} as usage:
             read, written = (
-                count(usage, "cache_read_input_tokens"),
-                count(usage, "cache_creation_input_tokens"),
+                token_count(usage, "cache_read_input_tokens"),
+                token_count(usage, "cache_creation_input_tokens"),
             )
-            if total := count(usage, "input_tokens") + read + written:
-                return Tokens(total, count(usage, "output_tokens"), read, written)
+            if total := token_count(usage, "input_tokens") + read + written:
+                return Tokens(total, token_count(usage, "output_tokens"), read, written)
     return None
 
 

@@ -81,7 +81,7 @@ class Api(Protocol):
     def tokens(self, body: Json) -> Tokens | None: ...
 
 
-def count(usage: object, key: str) -> int:
+def token_count(usage: object, key: str) -> int:
     """A token count that may be absent or null."""
     value = usage.get(key) if isinstance(usage, dict) else None
     return value if isinstance(value, int) and 0 < value < 2**53 else 0

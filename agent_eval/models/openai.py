@@ -14,7 +14,7 @@ from agent_eval.models.conversation import (
     Tool,
     ToolRequest,
     Turn,
-    count,
+    token_count,
 )
 
 BASE_URL = "https://api.openai.com/v1"
@@ -66,12 +66,12 @@ def reply(body: Any) -> Reply:
 
 def tokens(body: Json) -> Tokens | None:
     match body.get("usage"):
-        case dict({"completion_tokens": int()}) as usage if prompt := count(usage, "prompt_tokens"):
+        case dict({"completion_tokens": int()}) as usage if prompt := token_count(usage, "prompt_tokens"):
             # Some servers count reasoning in the total alone.
-            output = max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt)
+            output = max(token_count(usage, "completion_tokens"), token_count(usage, "total_tokens") - prompt)
             cache = usage.get("prompt_tokens_details")
-            read = min(count(cache, "cached_tokens"), prompt)
-            return Tokens(prompt, output, read, min(count(cache, "cache_write_tokens"), prompt - read))
+            read = min(token_count(cache, "cached_tokens"), prompt)
+            return Tokens(prompt, output, read, min(token_count(cache, "cache_write_tokens"), prompt - read))
     return None
 
 

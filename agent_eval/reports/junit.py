@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from agent_eval.reports import evidence, saved, text, wording
+from agent_eval.reports import evidence, text, wording
 from agent_eval.reports.evidence import Exhibit
 from agent_eval.reports.report import CaseResult, Finding, Report
 
@@ -142,7 +142,7 @@ def _exhibits(exhibits: Iterable[Exhibit]) -> str:
 
 
 def _summary(report: Report) -> str:
-    steps = saved.next_steps(report)
+    steps = wording.next_steps_anywhere(report)
     return "\n".join([wording.headline(report), *steps, *wording.scope(report), *report.notes])
 
 

@@ -180,6 +180,17 @@ def next_steps(report: Report, *, retry: str, accept: str) -> list[str]:
     return steps
 
 
+def next_steps_anywhere(report: Report) -> list[str]:
+    """For a saved report, which may come from a pull request or from a local run."""
+    option = name(f"--accept {report.accept_token}")
+    command = name(f"/agent-eval accept {report.accept_token}")
+    accept = (
+        f"run again with {option} or, on a pull request, "
+        f"have someone with write access comment {command} and re-run the job"
+    )
+    return next_steps(report, retry="run again", accept=accept)
+
+
 def _what_accepting_clears(findings: list[Finding]) -> str:
     staying = [finding for finding in findings if not finding.acceptable]
     cleared = _by_gate([finding for finding in findings if finding.acceptable])

@@ -12,16 +12,16 @@ def _off_is_none(value: Any) -> Any:
     return None if str(value).lower() in ("off", "false") else value
 
 
-Share = Annotated[float, Field(ge=0, le=1)]
+Proportion = Annotated[float, Field(ge=0, le=1)]
 Limit = Annotated[Annotated[float, Field(ge=0)] | None, BeforeValidator(_off_is_none)]
 
 
 class Gates(Strict):
-    min_score: Share = 0.5
+    min_score: Proportion = 0.5
     """Head's mean score must reach this."""
-    max_score_drop: Share = 0
+    max_score_drop: Proportion = 0
     """A confirmed drop in the suite's mean up to this is let through."""
-    min_score_gain: Share | None = None
+    min_score_gain: Proportion | None = None
     """Head's mean must be above base's by this much."""
     max_cost_increase: Limit = 0.5
     """How far cost may rise above base's, as a share of it, or `off`."""

@@ -1,35 +1,12 @@
 """The skill that an evals file belongs to, and the files that its evals name."""
 
-import hashlib
 import posixpath
-from typing import Self
 
 from agent_eval import limits
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
-
-
-class BinaryFile(str):
-    """A fixture that is not text. It is compared and shown by its hash, and written as its bytes."""
-
-    content: bytes
-
-    @classmethod
-    def of(cls, content: bytes) -> Self:
-        file = cls(f"(a binary file with the SHA-256 {hashlib.sha256(content).hexdigest()})")
-        file.content = content
-        return file
-
-    def encode(self, encoding: str = "utf-8", errors: str = "strict") -> bytes:
-        return self.content
-
-
-def fixture_content(content: bytes) -> str:
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        return BinaryFile.of(content)
+from agent_eval.readers.binary import text_or_binary
 
 
 def owning_skill(tree: Tree, path: str, named: str | None) -> Skill | None:
@@ -71,7 +48,7 @@ class Fixtures:
             raise Problem(cause, fix="Use smaller ones.")
         if real.startswith(f"{self._folder}/") and self._is_for_evals(real):
             self.private.add(real)
-        return fixture_content(content)
+        return text_or_binary(content)
 
     def _is_for_evals(self, path: str) -> bool:
         skill = skill_at(self._tree, path)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -15,6 +15,7 @@ from agent_eval.errors import Problem, TrialError
 from agent_eval.graders.check import Check, Evidence, Outcome
 from agent_eval.graders.judge import Judge
 from agent_eval.masking import Secrets
+from agent_eval.readers.binary import bytes_of
 from agent_eval.retries import with_retries
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
 from agent_eval.session import Session
@@ -80,14 +81,8 @@ class Runner:
         agent, case, timeout_s = self._working_agent(), entry.case, self._suite.config.timeout_s
         on_disk = agent.needs_workspace or any(check.needs_workspace for check in case.checks)
         with self._workspaces.lend() if on_disk else nullcontext() as workspace:
-            for path, content in case.files.items() if workspace else ():
-                assert workspace
-                try:
-                    workspace.write(path, content.encode())
-                except OSError as error:
-                    raise TrialError(
-                        f"The case's file `{path}` cannot be written: {error.strerror}."
-                    ) from None
+            if workspace:
+                _lay_in(case.files, workspace)
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in case.checks))
             self._session.agent_calls.append(case.id)
             with self._own_fault():
@@ -115,6 +110,14 @@ class Runner:
                 workspace.write(path, self.tree.content(entry), entry.mode)
             else:
                 workspace.clear(path)
+
+
+def _lay_in(files: Mapping[str, str], workspace: Workspace) -> None:
+    for path, content in files.items():
+        try:
+            workspace.write(path, bytes_of(content))
+        except OSError as error:
+            raise TrialError(f"The case's file `{path}` cannot be written: {error.strerror}.") from None
 
 
 def _graded(

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from agent_eval.agents.agent import Agent
 from agent_eval.agents.programs import codex_log
 from agent_eval.agents.programs.account import Account, Step, json_lines
-from agent_eval.agents.programs.files import listed
+from agent_eval.agents.programs.files import files_under
 from agent_eval.agents.programs.program import (
     ASKING_TIMEOUT_S,
     Launch,
@@ -114,10 +114,10 @@ class Codex(ProgramAgent[CodexSettings]):
             codex_log.require_sandbox(self.start(probe, workspace, ASKING_TIMEOUT_S).stderr)
         roles = {str(step.call.args.get("agent_type")) for step in account.steps or () if step.succeeded}
         account.files += _instructions(tree)
-        account.applied += [_CONFIG, ".codex/hooks.json", *listed(tree, ".codex/rules", ".rules")]
+        account.applied += [_CONFIG, ".codex/hooks.json", *files_under(tree, ".codex/rules", ".rules")]
         account.applied += _defining(tree, roles)
         for folder in self.settings.program.skill_folders:
-            account.files += listed(tree, folder, "/agents/openai.yaml")
+            account.files += files_under(tree, folder, "/agents/openai.yaml")
         return account
 
 
@@ -159,7 +159,7 @@ def _instructions(tree: Tree) -> list[str]:
 
 
 def _defining(tree: Tree, roles: set[str]) -> Iterator[str]:
-    for path in listed(tree, ".codex/agents", ".toml"):
+    for path in files_under(tree, ".codex/agents", ".toml"):
         try:
             if str(parse_settings(path, tree.text(path) or "").get("name", path)) in roles:
                 yield path

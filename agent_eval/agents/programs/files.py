@@ -12,6 +12,7 @@ from agent_eval.changes.commands import NamedFile, named_files
 from agent_eval.changes.references import SUFFIXES, references
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill
 from agent_eval.changes.tree import Entry, Tree
+from agent_eval.readers.binary import bytes_of
 from agent_eval.schema import as_list
 
 _TELLING_CHARACTERS = 200
@@ -33,7 +34,7 @@ class SideFiles:
 
     def with_skills_in(self, files: Mapping[str, str]) -> "SideFiles":
         """A case may bring a skill of its own."""
-        added = {path: Entry.of(text.encode()) for path, text in files.items() if path.endswith(SKILL_FILE)}
+        added = {path: Entry.of(bytes_of(text)) for path, text in files.items() if path.endswith(SKILL_FILE)}
         return SideFiles(self._tree.changed(added)) if added else self
 
     def reached(self, account: Account) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -131,7 +132,7 @@ class SideFiles:
         return find_skills(self._tree, [""])
 
 
-def listed(tree: Tree, folder: str, suffix: str) -> list[str]:
+def files_under(tree: Tree, folder: str, suffix: str) -> list[str]:
     return [path for path in tree.walk(folder) or filter(tree.file, [folder]) if path.endswith(suffix)]
 
 
@@ -143,4 +144,4 @@ def defining(tree: Tree, folder: str, names: Iterable[object]) -> list[str]:
         stem = posixpath.basename(path).removesuffix(".md")
         return str(split_skill(tree.text(path) or "")[0].get("name", stem)).lower()
 
-    return [path for path in listed(tree, folder, ".md") if name_in(path) in wanted] if wanted else []
+    return [path for path in files_under(tree, folder, ".md") if name_in(path) in wanted] if wanted else []

@@ -14,7 +14,7 @@ from pydantic import Field
 from agent_eval.agents.agent import Agent
 from agent_eval.agents.programs import gemini_stream
 from agent_eval.agents.programs.account import Account, logged
-from agent_eval.agents.programs.files import defining, listed
+from agent_eval.agents.programs.files import defining, files_under
 from agent_eval.agents.programs.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.workspace import Workspace
@@ -150,7 +150,9 @@ def _instruction_names(tree: Tree) -> list[str]:
 def _policies(tree: Tree) -> list[str]:
     places = [*_listed_in_settings(tree, "policyPaths"), *_listed_in_settings(tree, "adminPolicyPaths")]
     return [
-        path for place in map(posixpath.normpath, places) for path in (place, *listed(tree, place, ".toml"))
+        path
+        for place in map(posixpath.normpath, places)
+        for path in (place, *files_under(tree, place, ".toml"))
     ]
 
 

@@ -44,12 +44,12 @@ _Dumper.add_representer(list, _Dumper.items)
 _Dumper.add_multi_representer(dict, _Dumper.represent_dict)
 
 
-def one_line(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def as_yaml(cases: Sequence[dict[str, Any]], comments: Iterable[str] = ()) -> str:
-    header = "".join(f"# {one_line(comment)}\n" for comment in comments)
+    header = "".join(f"# {printable(comment)}\n" for comment in comments)
     blocks = (
         yaml.dump([case], Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=limits.RULES_FILE_BYTES)
         for case in cases

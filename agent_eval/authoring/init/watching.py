@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin
-from agent_eval.agents.programs.files import SideFiles, listed
+from agent_eval.agents.programs.files import SideFiles, files_under
 from agent_eval.authoring.init.patterns import for_file, for_folder, shortened
 from agent_eval.authoring.init.survey import Survey, program
 from agent_eval.changes.agent_files import AgentFiles
@@ -124,7 +124,7 @@ def _loaded_at_start(
     usual = Patterns(_LOADED_AT_START[kind])
     names = [n for n in tree.names if ("/" not in n or usual.matching(n)) and program(kind).reads(n, tree)]
     if kind == "claude-code":
-        rules = listed(tree, ".claude/rules", ".md")
+        rules = files_under(tree, ".claude/rules", ".md")
         names += (name for name in rules if "paths" not in split_skill(tree.text(name) or "")[0])
     of_plugins = (name for plugin in plugins for name in (*plugin.at_start(), plugin.at(".mcp.json")))
     names += filter(tree.file, of_plugins)

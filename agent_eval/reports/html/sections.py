@@ -3,7 +3,7 @@
 from itertools import count
 from xml.etree.ElementTree import Element
 
-from agent_eval.reports import evidence, saved, text, wording
+from agent_eval.reports import evidence, text, wording
 from agent_eval.reports.html.elements import Content, badge, el, exhibits, fold, panel, sentence, table
 from agent_eval.reports.report import CaseResult, ChangedFile, Finding, GateResult, PlannedSuite, Report
 
@@ -16,7 +16,7 @@ _COVERAGE_TONES = {"evaluated": "pass", "unknown": "off", "untested": "warning",
 
 def verdict(report: Report) -> Element:
     undecided = report.mode != "run" and report.verdict == "pass"
-    steps = [el("p", sentence(step)) for step in saved.next_steps(report)]
+    steps = [el("p", sentence(step)) for step in wording.next_steps_anywhere(report)]
     remarks = [*wording.scope(report), *(f"Note: {note}" for note in report.notes)]
     return el(
         "section.verdict",
