@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from agent_eval import limits
 from agent_eval.errors import Problem
@@ -62,3 +62,9 @@ class Options:
     @property
     def narrowed(self) -> bool:
         return bool(self.only_cases or self.only_tags)
+
+    @property
+    def mode(self) -> Literal["run", "plan", "shard"]:
+        if self.plan_only:
+            return "plan"
+        return "shard" if self.share else "run"

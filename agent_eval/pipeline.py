@@ -26,7 +26,7 @@ def evaluate(
     progress: Progress | None = None,
 ) -> Report:
     """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
-    report = Report(mode="plan" if options.plan_only else "shard" if options.share else "run")
+    report = Report(mode=options.mode)
     started = time.monotonic()
     try:
         with open_session(secrets) as session:

@@ -62,7 +62,9 @@ def _files(word: _Word, tree: Tree, thorough: bool) -> Iterator[NamedFile]:
     for path in _spellings(word.text, word.is_program):
         for start in dict.fromkeys((word.folder, "")):
             name = posixpath.normpath(posixpath.join(start, path))
-            names = [name] if tree.file(name) else _expanded(name, word.is_program, tree) if thorough else []
+            names = [name] if tree.file(name) else []
+            if thorough and not names:
+                names = _expanded(name, word.is_program, tree)
             yield from (NamedFile(each, word.is_program) for each in names)
             if names:
                 break

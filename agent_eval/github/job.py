@@ -81,8 +81,6 @@ class Job:
 
     def folder(self, name: str) -> Path | None:
         """An optional input that names a folder in the workspace."""
-        return (
-            self.workspace / self.path(name, f"agent-eval-{name.removesuffix('-dir')}")
-            if self.input(name)
-            else None
-        )
+        if not self.input(name):
+            return None
+        return self.workspace / self.path(name, f"agent-eval-{name.removesuffix('-dir')}")

@@ -51,10 +51,16 @@ def _fits(pattern: Any, value: Any) -> bool:
         return isinstance(value, list) and len(pattern) == len(value) and all(map(_fits, pattern, value))
     if not isinstance(pattern, str):
         return json_answer.equal(pattern, value) or shown(pattern) == value
-    is_argv = isinstance(value, list) and all(isinstance(word, str) for word in value)
-    texts = [value] if isinstance(value, str) else [" ".join(value), *value] if is_argv else [shown(value)]
+    texts = _as_texts(value)
     # `*[skip ci]*` may mean its brackets.
     return any(fnmatchcase(text, glob) for text in texts for glob in (pattern, pattern.replace("[", "[[]")))
+
+
+def _as_texts(value: Any) -> list[str]:
+    """A list of words is tried whole, as a command line, and word by word."""
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return [" ".join(value), *value]
+    return [value if isinstance(value, str) else shown(value)]
 
 
 def reported_calls(evidence: Evidence) -> Sequence[ToolCall]:

@@ -58,7 +58,7 @@ def _exhibits(exhibits: Iterable[Exhibit]) -> Iterator[Text]:
 def _findings(report: Report) -> Iterator[Text]:
     mixed = wording.only_some_acceptable(report)
     for finding in wording.ordered_findings(report):
-        style = _STYLES["accepted" if finding.accepted else "error" if finding.gate == "error" else "fail"]
+        style = _STYLES[wording.tone(finding)]
         line = Text.assemble((finding.gate, style))
         if finding.path:
             line += Text("  ") + plain(wording.place(finding.path, finding.line), "cyan")

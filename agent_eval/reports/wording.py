@@ -206,6 +206,12 @@ def _by_gate(findings: list[Finding]) -> str:
     return listed([count(number, f"{gate} finding") for gate, number in tally.items()])
 
 
+def tone(finding: Finding) -> str:
+    if finding.accepted:
+        return "accepted"
+    return "error" if finding.gate == "error" else "fail"
+
+
 def pointer(finding: Finding) -> str:
     """What stands before a finding's place."""
     if finding.blame and finding.blame.culprits:

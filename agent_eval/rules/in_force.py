@@ -101,9 +101,8 @@ def _compared(sides: Sides, base: Rules, head: Rules) -> RulesInForce:
     if head.config.self_accept > base.config.self_accept:
         comparison.weaken("`self_accept`", False, True, None, head.path, head.line(None, "self_accept"))
     distinct = {finding.model_dump_json(): finding for finding in comparison.findings}.values()
-    findings = [finding.model_copy(update={"fix": _UNTIL_ACCEPTED}) for finding in distinct] + edited_jobs(
-        sides
-    )
+    findings = [finding.model_copy(update={"fix": _UNTIL_ACCEPTED}) for finding in distinct]
+    findings += edited_jobs(sides)
     is_edited = findings or any(
         suite.cases != base.suites.get(name, suite).cases for name, suite in head.suites.items()
     )

@@ -119,9 +119,8 @@ def _read_failure(error: Json, stderr: str, account: Account) -> None:
         account.gave_up = OUT_OF_TURNS
     elif "API Error" in message:
         # The status is only in the error that it prints.
-        statuses = _STATUS.findall(stderr)
-        status = NO_REPLY if _LOST.search(message) else int(statuses[-1]) if statuses else 0
-        account.fault = api_fault(status, message)
+        statuses = _STATUS.findall(stderr) or [0]
+        account.fault = api_fault(NO_REPLY if _LOST.search(message) else int(statuses[-1]), message)
     elif _BLOCKED.search(message):
         account.gave_up = REFUSED
     elif "token limit" in message:

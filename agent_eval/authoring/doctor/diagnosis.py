@@ -28,4 +28,6 @@ class Diagnosis:
 
     @property
     def exit_code(self) -> int:
-        return 2 if self.errors else 1 if self.findings else 0
+        if self.errors:
+            return 2
+        return 1 if self.findings else 0

@@ -53,7 +53,8 @@ def _holds_null(value: Any) -> bool:
     while waiting:
         if (item := waiting.pop()) is None:
             return True
-        waiting += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        if isinstance(item, dict | list):
+            waiting += item.values() if isinstance(item, dict) else item
     return False
 
 

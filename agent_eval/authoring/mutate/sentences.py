@@ -137,5 +137,7 @@ def _is_a_rule(text: str) -> bool:
     is_label = bare.endswith((":", "："))
     if JAPANESE.search(text):
         return len(bare) > (_LABEL_CHARACTERS if is_label else 2)
-    least_words = 3 if is_label else 1 if bare.endswith((".", "!")) else 2
-    return sum(any(map(str.isalpha, word)) for word in bare.split()) >= least_words
+    words = sum(any(map(str.isalpha, word)) for word in bare.split())
+    if is_label:
+        return words >= 3
+    return words >= (1 if bare.endswith((".", "!")) else 2)

@@ -19,8 +19,10 @@ def covering_rules(rule: str) -> Iterator[str]:
     if parts := _RULE.fullmatch(rule):
         tool, argument = parts.groups()
         yield tool
-        wider = _commands(argument) if tool == "Bash" else _paths(argument) if tool in _PATH_TOOLS else ()
-        yield from (f"{tool}({pattern})" for pattern in wider)
+        if tool == "Bash":
+            yield from (f"{tool}({pattern})" for pattern in _commands(argument))
+        elif tool in _PATH_TOOLS:
+            yield from (f"{tool}({pattern})" for pattern in _paths(argument))
 
 
 def _commands(command: str) -> Iterator[str]:

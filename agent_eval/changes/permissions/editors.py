@@ -30,7 +30,7 @@ _PLUGIN = Kind("new plugin", "plugin removed")
 _AUTO_APPROVE = re.compile(
     r"(chat|github\.copilot)\..*(autoApprove|allowList|denyList|sandbox)", re.IGNORECASE
 )
-_APPROVED, _UNAPPROVED = opening("approved without asking"), closing("kept from automatic approval")
+_APPROVALS = {True: opening("approved without asking"), False: closing("kept from automatic approval")}
 _HIDDEN, _SHOWN = closing("hidden from the agent"), opening("exempt from hiding")
 
 
@@ -89,7 +89,7 @@ def vscode_file(path: str, text: str) -> Permissions:
             items += whole()(key, value)
         elif isinstance(value, dict):
             for subject, choice in value.items():
-                kind = _APPROVED if choice is True else _UNAPPROVED if choice is False else UNRANKED
+                kind = _APPROVALS[choice] if isinstance(choice, bool) else UNRANKED
                 items.append(Grant(kind, subject, canonical(choice), f"in {code(key)}"))
         else:
             items += OPENS(key, value)

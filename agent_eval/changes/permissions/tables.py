@@ -76,7 +76,9 @@ def whole(kind: Kind = UNRANKED) -> Reader:
 
 def mode(default: str, *orders: tuple[str, ...], aliases: Mapping[str, str] | None = None) -> Reader:
     def read(key: str, value: Any) -> Iterator[Item]:
-        written = None if value is ABSENT else value if isinstance(value, str) else canonical(value)
+        written = None
+        if value is not ABSENT:
+            written = value if isinstance(value, str) else canonical(value)
         yield Level(key, written and (aliases or {}).get(written, written), default, orders)
 
     return read

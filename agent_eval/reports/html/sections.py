@@ -52,10 +52,9 @@ def _finding(finding: Finding, case_number: int | None, *, mixed: bool) -> Eleme
         facts.append(el("li", sentence(remarks)))
     if case_number:
         facts.append(el("li", el("a", "Compare the transcripts", href=f"#case-{case_number}")))
-    tone = "accepted" if finding.accepted else "error" if finding.gate == "error" else "fail"
     return el(
         "article.finding",
-        badge(tone, finding.gate),
+        badge(wording.tone(finding), finding.gate),
         el(
             "div",
             el("p", sentence(text.lead_and_rest(finding.message)[0])),
