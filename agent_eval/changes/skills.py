@@ -16,7 +16,7 @@ SKILL_FILE = "SKILL.md"
 _FENCE = re.compile(r"^---[ \t]*\r?(?:\n|\Z)", re.MULTILINE)
 _ENTRY_START = re.compile(r"^(?=[\w-]+:)", re.MULTILINE)
 # Every scalar stays text, so that a skill may be called `no` or `1.10`.
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_LOADER = yaml.CBaseLoader
 _MOST_ALIASED_CHARACTERS = 10_000
 
 

@@ -18,7 +18,6 @@ class Job:
     repository: str
     sha: str
     ref: str
-    actor: str
     run_id: str
     server_url: str
     api_url: str
@@ -42,7 +41,6 @@ class Job:
             repository=env.get("GITHUB_REPOSITORY", ""),
             sha=env.get("GITHUB_SHA", ""),
             ref=env.get("GITHUB_REF", ""),
-            actor=env.get("GITHUB_ACTOR", ""),
             run_id=env.get("GITHUB_RUN_ID", ""),
             server_url=env.get("GITHUB_SERVER_URL", "").rstrip("/"),
             api_url=env.get("GITHUB_API_URL", "").rstrip("/"),
