@@ -50,23 +50,23 @@ class RateLimited(Unavailable):
 class Api:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._repo = f"/repos/{job.repository}"
+        self.repo_path = f"/repos/{job.repository}"
         self._patience_s: float = _PATIENCE_S
 
     def pull_request(self, number: int) -> PullRequest:
-        return _parsed(PullRequest, self._get(f"{self._repo}/pulls/{number}"))
+        return _parsed(PullRequest, self.get(f"{self.repo_path}/pulls/{number}"))
 
     def comments(self, number: int) -> list[Comment]:
-        return [_parsed(Comment, item) for item in self._pages(f"{self._repo}/issues/{number}/comments")]
+        return [_parsed(Comment, item) for item in self.pages(f"{self.repo_path}/issues/{number}/comments")]
 
     def check_runs(self, commit: str, name: str) -> list[CheckRun]:
-        path = f"{self._repo}/commits/{commit}/check-runs"
-        listed = self._pages(path, key="check_runs", check_name=name, filter="all")
+        path = f"{self.repo_path}/commits/{commit}/check-runs"
+        listed = self.pages(path, key="check_runs", check_name=name, filter="all")
         return [_parsed(CheckRun, item) for item in listed]
 
     def may_write(self, login: str) -> bool:
         try:
-            reply = self._get(f"{self._repo}/collaborators/{quote(login, safe='')}/permission")
+            reply = self.get(f"{self.repo_path}/collaborators/{quote(login, safe='')}/permission")
         except Refused as refusal:
             if refusal.status == 404:
                 return False
@@ -77,7 +77,7 @@ class Api:
     def own_login(self) -> str:
         """Whose name the token's comments carry."""
         with suppress(Refused):
-            return _parsed(User, self._get("/user")).login
+            return _parsed(User, self.get("/user")).login
         # An app's token may not call /user, but GraphQL tells it who it is.
         ask = partial(self._send, "POST", self._requester.graphql_url, {"query": "{ viewer { login } }"})
         with suppress(Refused):
@@ -87,13 +87,13 @@ class Api:
         return "github-actions[bot]"
 
     def create_comment(self, number: int, body: str) -> None:
-        self._send("POST", f"{self._repo}/issues/{number}/comments", {"body": body})
+        self._send("POST", f"{self.repo_path}/issues/{number}/comments", {"body": body})
 
     def update_comment(self, comment: Comment, body: str) -> None:
-        self._send("PATCH", f"{self._repo}/issues/comments/{comment.id}", {"body": body})
+        self._send("PATCH", f"{self.repo_path}/issues/comments/{comment.id}", {"body": body})
 
     def create_check_run(self, fields: dict[str, Any]) -> None:
-        self._send("POST", f"{self._repo}/check-runs", fields)
+        self._send("POST", f"{self.repo_path}/check-runs", fields)
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Repeats `attempt` while GitHub is unavailable. It must look before it writes a second time."""
@@ -111,14 +111,14 @@ class Api:
                 time.sleep(wait_s)
         raise Problem(cause, fix="Re-run the job later.")
 
-    def _get(self, path: str, **query: str | int) -> Any:
+    def get(self, path: str, **query: str | int) -> Any:
         return self.patiently(partial(self._send, "GET", path, query=query))
 
-    def _pages(self, path: str, key: str | None = None, **query: str) -> Iterator[Any]:
+    def pages(self, path: str, key: str | None = None, **query: str) -> Iterator[Any]:
         for page in count(1):
             if page > _MOST_PAGES:
                 raise Problem(f"GitHub lists over {_MOST_PAGES * _PAGE_SIZE:,} items at {path}.")
-            reply = self._get(path, per_page=_PAGE_SIZE, page=page, **query)
+            reply = self.get(path, per_page=_PAGE_SIZE, page=page, **query)
             items = reply.get(key) if key and isinstance(reply, dict) else reply
             if not isinstance(items, list):
                 raise Problem(f"GitHub's answer for {path} is not a list.")

@@ -10,9 +10,9 @@ from agent_eval.authoring.doctor.names import name_flaws
 from agent_eval.authoring.doctor.protection import (
     NotAsked,
     Protection,
-    ProtectionApi,
     check_required,
     connection,
+    read_protection,
 )
 from agent_eval.authoring.doctor.workflows import no_gate, placeholder_notes, workflow_flaws
 from agent_eval.changes.git import Git, GitFailed
@@ -81,7 +81,7 @@ def _examine_rules(tree: Tree, path: str, diagnosis: Diagnosis) -> Rules | None:
 
 def _protection(git: Git, secrets: Secrets, diagnosis: Diagnosis) -> Protection | None:
     try:
-        return ProtectionApi(connection(git, secrets)).protection()
+        return read_protection(connection(git, secrets))
     except NotAsked as needed:
         diagnosis.notes.append(f"{_NOT_CHECKED} {needed}")
     except Problem as problem:

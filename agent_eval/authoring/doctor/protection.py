@@ -49,30 +49,30 @@ def connection(git: Git, secrets: Secrets) -> Job:
     return replace(job, repository=repository, api_url=job.api_url or "https://api.github.com", token=token)
 
 
-class ProtectionApi(Api):
-    def protection(self) -> Protection:
-        match self._get(self._repo):
-            case {"default_branch": str(default_branch)}:
-                found = Protection(default_branch)
-            case _:
-                raise Problem(f"The answer from `{self._job.api_url}` names no default branch.")
-        branch = quote(found.branch, safe="")
-        # The branch shows its classic protection to any reader. `/protection` is for admins only.
-        match self._get(f"{self._repo}/branches/{branch}"):
-            case {"protection": {"required_status_checks": {"contexts": list(contexts)} as required}}:
-                found.checks.update(contexts if required.get("enforcement_level") != "off" else ())
-        try:
-            for rule in self._pages(f"{self._repo}/rules/branches/{branch}"):
-                match rule:
-                    case {"parameters": {"required_status_checks": list(checks)}}:
-                        found.checks.update(check["context"] for check in checks)
-                    case {"parameters": {"workflows": list(workflows)}}:
-                        found.workflows.update(workflow["path"] for workflow in workflows)
-        except Refused as refusal:
-            # An older server has no rulesets, and neither has a private repository on the free plan.
-            if refusal.status != 404 and "upgrade" not in refusal.cause.lower():
-                raise
-        return found
+def read_protection(job: Job) -> Protection:
+    api = Api(job)
+    match api.get(api.repo_path):
+        case {"default_branch": str(default_branch)}:
+            found = Protection(default_branch)
+        case _:
+            raise Problem(f"The answer from `{job.api_url}` names no default branch.")
+    branch = quote(found.branch, safe="")
+    # The branch shows its classic protection to any reader. `/protection` is for admins only.
+    match api.get(f"{api.repo_path}/branches/{branch}"):
+        case {"protection": {"required_status_checks": {"contexts": list(contexts)} as required}}:
+            found.checks.update(contexts if required.get("enforcement_level") != "off" else ())
+    try:
+        for rule in api.pages(f"{api.repo_path}/rules/branches/{branch}"):
+            match rule:
+                case {"parameters": {"required_status_checks": list(checks)}}:
+                    found.checks.update(check["context"] for check in checks)
+                case {"parameters": {"workflows": list(workflows)}}:
+                    found.workflows.update(workflow["path"] for workflow in workflows)
+    except Refused as refusal:
+        # An older server has no rulesets, and neither has a private repository on the free plan.
+        if refusal.status != 404 and "upgrade" not in refusal.cause.lower():
+            raise
+    return found
 
 
 def check_required(gates: Sequence[Gate], protection: Protection, diagnosis: Diagnosis) -> None:
