@@ -22,6 +22,12 @@ class Acceptance:
     """By the pull request's own author, which counts only where `self_accept` allows it."""
 
 
+class RunningJob(NamedTuple):
+    workflow: str
+    """Its path, or else its name."""
+    job: str
+
+
 class Share(NamedTuple):
     """Which shard this is, counted from 1."""
 
@@ -49,6 +55,7 @@ class Options:
     """Called at most once, and only if some finding can be accepted."""
     refusal: Problem | None = None
     """Set where head's code must not run. The run ends with it if there is anything to evaluate."""
+    running: RunningJob | None = None
     root: Path = Path()
     """The folder that the repository's paths start from."""
     cache: Path | None = None

@@ -58,8 +58,12 @@ def _fill(report: Report, sides: Sides, options: Options, session: Session, prog
     report.watched = list(dict.fromkeys(pattern for suite in plan.suites for pattern in suite.config.paths))
     report.suites = [selection.summary() for selection in plan.selections]
     report.permissions = plan.permissions
-    report.findings += plan.findings
     report.notes += plan.notes
+    if options.refusal and (report.changed or plan.selections or plan.findings):
+        # The findings are left to the run that may evaluate them, where they can also be accepted.
+        report.files = [cover(sides, change, None)[0] for change in plan.changes]
+        raise options.refusal
+    report.findings += plan.findings
     try:
         evaluation = _run(report, plan, options, session, progress)
     except Problem as problem:
@@ -85,8 +89,6 @@ def _run(
     report: Report, plan: Plan, options: Options, session: Session, progress: Progress
 ) -> "Evaluation | None":
     """None if the cases were not decided."""
-    if options.refusal and plan.selections:
-        raise options.refusal
     _refuse_committed_trials(plan.sides, options)
     if not plan.selections and not options.share and not options.merge:
         return None

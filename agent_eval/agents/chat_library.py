@@ -21,6 +21,8 @@ class Library:
         for path in instructions:
             if not tree.file(path) and tree.walk(path):
                 raise TrialError(f"`instructions` names the folder `{path}`. List its files, in their order.")
+            if "\0" in (tree.text(path) or ""):
+                raise TrialError(f"`{path}` is not UTF-8 text. Save it as UTF-8.")
         present = [posixpath.normpath(path) for path in instructions if tree.file(path)]
         self.instructions = [tree.text(path) for path in present]
         self.instruction_files = [name for path in present for name in names_of(tree, path)]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from agent_eval.changes.git import Git
 from agent_eval.changes.tree import EXECUTABLE, SUBMODULE, SYMLINK, Tree
+from agent_eval.environment import passable
 from agent_eval.errors import TrialError
 from agent_eval.folders import remove
 from agent_eval.session import Session
@@ -77,7 +78,7 @@ class Workspace:
     def environment(self, names: Sequence[str] = ()) -> dict[str, str]:
         passed = {
             name: value
-            for name, value in os.environ.items()
+            for name, value in passable().items()
             if name in INHERITED or name in names or name.startswith("LC_")
         }
         return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp)}

@@ -6,6 +6,7 @@ from typing import Any
 
 from agent_eval.errors import TrialError
 from agent_eval.graders import json_answer
+from agent_eval.graders.judge import without_thoughts
 from agent_eval.reports import text
 from agent_eval.trials.rig import Rig
 
@@ -21,7 +22,7 @@ def ask_for_list(rig: Rig, instructions: str, data: Mapping[str, Any], key: str)
     for _ in range(_TRIES):
         reply = rig.judge.connect().ask(instructions, question, timeout_s=rig.suite.config.timeout_s)
         try:
-            found = json_answer.parse(reply.text.strip())
+            found = json_answer.parse(without_thoughts(reply.text).strip())
         except ValueError:
             continue
         if isinstance(listed := found.get(key) if isinstance(found, dict) else found, list):

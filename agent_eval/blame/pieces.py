@@ -1,20 +1,16 @@
 """A change as pieces that can be applied to base in any combination."""
 
-import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 
-from agent_eval.changes import diff
+from agent_eval.changes import diff, renames
 from agent_eval.changes.diff import Hunk
-from agent_eval.changes.tree import EXECUTABLE, FILE, SUBMODULE, Entry, Sides, Tree
+from agent_eval.changes.tree import SUBMODULE, Entry, Sides, Tree
 from agent_eval.planning.selection import Selection
 from agent_eval.reports.report import Culprit
 
 _SHOWN_LINES = 12
-# Git's own threshold for a rename.
-_ALIKE = 0.5
 
 
 @dataclass(frozen=True)
@@ -33,16 +29,12 @@ AGENT = Piece(name="head's `agent` section")
 class Pieces:
     def __init__(self, sides: Sides, selection: Selection, config_path: str) -> None:
         self._sides, self._config_path = sides, config_path
-        suite, (base, head) = selection.suite, sides
+        suite = selection.suite
         rules = {*suite.rule_files, *suite.scripts}
         paths = {change.path for change in selection.changes} - rules
-        self._origins = _origins(sides, paths)
-        moved = {
-            new: base.entries[old]._replace(mode=head.entries[new].mode) for new, old in self._origins.items()
-        }
-        # Base with its files under head's names and modes, so that a renamed file's edits are hunks too.
-        self._aligned = Sides(base.changed(dict.fromkeys(self._origins.values()) | moved), head)
-        self.all = [MOVES] * bool(moved) + [AGENT] * (suite.base_agent != suite.config.agent)
+        self._origins = renames.origins(sides, paths)
+        self._aligned = renames.aligned(sides, self._origins)
+        self.all = [MOVES] * bool(self._origins) + [AGENT] * (suite.base_agent != suite.config.agent)
         for path in sorted(paths):
             before, after = (tree.entries.get(path) for tree in self._aligned)
             if before and after and before.mode == after.mode != SUBMODULE:
@@ -80,31 +72,6 @@ class Pieces:
         hunk = piece.hunk or diff.hunks(self._aligned, piece.file or "")[0]
         shown = [*_marked("-", base, hunk.path, hunk.removed), *_marked("+", head, hunk.path, hunk.added)]
         return Culprit(path=hunk.path, line=diff.line_on_head(self._aligned, hunk), diff="\n".join(shown))
-
-
-def _origins(sides: Sides, paths: Collection[str]) -> dict[str, str]:
-    """For each file that was renamed or made executable, its path on base."""
-    base, head = (tree.entries for tree in sides)
-    found = {
-        path: path
-        for path in paths
-        if path in base and path in head and {base[path].mode, head[path].mode} == {FILE, EXECUTABLE}
-    }
-    deleted = [path for path in sorted(paths) if path not in head and base[path].mode != SUBMODULE]
-    for path in (path for path in sorted(paths) if path not in base):
-        if origin := next(_alike(sides, path, deleted), None):
-            found[path] = origin
-            deleted.remove(origin)
-    return found
-
-
-def _alike(sides: Sides, path: str, deleted: list[str]) -> Iterator[str]:
-    yield from (old for old in deleted if sides.base.entries[old] == sides.head.entries[path])
-    lines = diff.lines(sides.head, path)
-    for old in deleted:
-        is_candidate = len(deleted) == 1 or posixpath.basename(old) == posixpath.basename(path)
-        if is_candidate and SequenceMatcher(None, diff.lines(sides.base, old), lines).quick_ratio() >= _ALIKE:
-            yield old
 
 
 def _marked(mark: str, tree: Tree, path: str, span: range) -> list[str]:

@@ -97,11 +97,24 @@ def _staged(git: Git, index: Path, outputs: Iterable[Path]) -> str:
     if (real_index := _git_path(git, "index")).exists():
         shutil.copy2(real_index, index)
     staging = partial(Git(git.folder, git.env | {"GIT_INDEX_FILE": str(index)}).output, *_STAGING)
-    # Git does not look at a file that it was told to assume unchanged. It lists those in lower case.
-    if assumed := [row[2:] for row in staging("ls-files", "-v", "-z").split(b"\0") if row[:1].islower()]:
-        staging("update-index", "--no-assume-unchanged", "-z", "--stdin", stdin=b"\0".join(assumed) + b"\0")
+    # Git does not look at a file that is marked as either of these. A sparse checkout's are not on disk.
+    marked = [
+        row[2:]
+        for row in staging("ls-files", "-v", "-z").split(b"\0")
+        if row[:1].islower() or row[:1] == b"S"
+    ]
+    if present := b"".join(
+        name + b"\0" for name in marked if os.path.lexists(git.folder / os.fsdecode(name))
+    ):
+        for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+            staging("update-index", flag, "-z", "--stdin", stdin=present)
     try:
-        staging("add", "--all")
+        try:
+            staging("add", "--all")
+        except GitFailed:
+            staging(
+                "add", "--all", "--", ".", *(f":(exclude,literal){name}" for name in _without_commit(git))
+            )
     except GitFailed as error:
         fix = "Have git ignore what it cannot add, or name a commit with `--head`."
         raise Problem(f"The working tree cannot be read.\n{error.cause}", fix=fix) from None
@@ -109,6 +122,12 @@ def _staged(git: Git, index: Path, outputs: Iterable[Path]) -> str:
     if inside := [f":(literal){place}" for place in places if git.folder in place.parents]:
         staging("reset", "--quiet", "--", *inside)
     return staging("write-tree").decode().strip()
+
+
+def _without_commit(git: Git) -> list[str]:
+    """The untracked repositories that git cannot add, and so no pull request could hold."""
+    untracked = git.text("ls-files", "--others", "--exclude-standard", "-z").split("\0")
+    return [name for name in untracked if name.endswith("/") and not Git(git.folder / name).commit("HEAD")]
 
 
 def _git_path(git: Git, name: str) -> Path:

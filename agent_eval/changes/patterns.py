@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from typing import Annotated
+from unicodedata import normalize
 
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator
@@ -21,12 +22,12 @@ class Pattern:
     def __init__(self, line: str) -> None:
         self.line = line
         self.negated = line.startswith("!")
-        self.spellings = _spellings(line.removeprefix("!"))
+        self.spellings = _spellings(normalize("NFC", line.removeprefix("!")))
         regexes = (pattern.regex for pattern in GitIgnoreSpec.from_lines(self.spellings).patterns)
         self._regexes = [regex for regex in regexes if regex]
 
     def matches(self, path: str) -> bool:
-        shown = _CONTROL.sub("_", path)
+        shown = _CONTROL.sub("_", normalize("NFC", path))
         return any(regex.search(shown) for regex in self._regexes)
 
     def matches_in_any_case(self, path: str) -> bool:

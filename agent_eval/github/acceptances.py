@@ -1,6 +1,6 @@
 """Reads who has accepted what from a pull request's comments."""
 
-from functools import cache
+from functools import cache, partial
 
 from agent_eval.errors import Problem
 from agent_eval.github.accept_command import tokens_in
@@ -21,7 +21,7 @@ def read_acceptances(target: Target, api: Api, log: Log) -> list[Acceptance]:
 
 
 def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
-    may_write = cache(api.may_write)
+    lacks_access = cache(partial(_lacks_access, api))
     found = []
     for comment in api.comments(pull.number):
         if (
@@ -31,13 +31,22 @@ def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
         ):
             continue
         login, tokens = comment.user.login, tokens_in(comment.body or "")
-        objection = _doubt(comment, tokens) or (None if may_write(login) else "they have no write access")
+        objection = _doubt(comment, tokens) or lacks_access(login)
         if objection:
             log.annotate("notice", f"The accept command by {login} does not count: {objection}.")
             continue
         by_author = pull.user is None or pull.user.login.lower() == login.lower()
         found += [Acceptance(token, login, by_author) for token in tokens]
     return found
+
+
+def _lacks_access(api: Api, login: str) -> str | None:
+    try:
+        return None if api.may_write(login) else "they have no write access"
+    except Refused:
+        raise
+    except Problem as problem:
+        return f"their access could not be looked up ({problem.cause.rstrip('.')})"
 
 
 def _doubt(comment: Comment, tokens: list[str]) -> str | None:

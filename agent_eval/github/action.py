@@ -1,7 +1,7 @@
 """The action from start to exit code."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -76,6 +76,7 @@ class _Step:
             run_all=run_all,
             acceptances=partial(read_acceptances, self.target, self.api, self.log),
             refusal=self.standing.refusal,
+            running=job.running,
             root=job.workspace,
             cache=job.folder("cache-dir"),
             share=Share.parse(job.input("shard")) if job.input("shard") else None,
@@ -104,6 +105,8 @@ class _Step:
 
     def _publish(self, report: Report) -> None:
         target, how = self.target, {"run_url": self.job.run_url}
+        if self.job.input("head") and report.head and not target.pull:
+            target = replace(target, commit=report.head)
         post_check = partial(check_run.post, report, target, api=self.api, **how)
         if not self._posted("check run", "checks: write", post_check):
             for note in check_run.annotations(report)[:_LOGGED_ANNOTATIONS]:

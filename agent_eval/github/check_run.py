@@ -2,9 +2,10 @@
 
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from agent_eval.github.api import Api, RateLimited
+from agent_eval.github.api import Api, RateLimited, Refused
 from agent_eval.github.comment import BODY_BYTES
 from agent_eval.github.events import Target
 from agent_eval.github.forks import review_mark
@@ -53,7 +54,10 @@ def post(report: Report, target: Target, *, run_url: str, api: Api) -> None:
 
     def attempt() -> None:
         nonlocal may_exist
-        earlier = api.check_runs(target.commit, target.check_name) if may_exist else []
+        earlier = []
+        # Where it cannot be looked for, a second check run does less harm than none.
+        with suppress(Refused):
+            earlier = api.check_runs(target.commit, target.check_name) if may_exist else []
         if any(run.external_id == external_id for run in earlier):
             return
         may_exist = True

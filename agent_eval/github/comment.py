@@ -2,6 +2,7 @@
 
 from urllib.parse import quote
 
+from agent_eval.errors import Problem
 from agent_eval.github.api import Api
 from agent_eval.github.payloads import Comment, PullRequest
 from agent_eval.reports import markdown
@@ -21,7 +22,7 @@ def post(report: Report, pull: PullRequest, *, check_name: str, run_url: str, ap
         own = [comment for comment in api.comments(pull.number) if _is_own(comment, marker, api)]
         if not own and not worth_starting:
             return
-        if api.pull_request(pull.number).head.sha != pull.head.sha:
+        if _is_stale(pull, api, would_overwrite=bool(own)):
             print("The pull request has a newer commit, so the comment is left to that commit's run.")
             return
         for comment in own:
@@ -30,6 +31,15 @@ def post(report: Report, pull: PullRequest, *, check_name: str, run_url: str, ap
             api.create_comment(pull.number, body)
 
     api.patiently(attempt)
+
+
+def _is_stale(pull: PullRequest, api: Api, *, would_overwrite: bool) -> bool:
+    try:
+        return api.pull_request(pull.number).head.sha != pull.head.sha
+    except Problem:
+        if would_overwrite:
+            raise
+        return False
 
 
 def _is_own(comment: Comment, marker: str, api: Api) -> bool:

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agent_eval.environment import withhold
 from agent_eval.errors import Problem
 from agent_eval.masking import Secrets
+from agent_eval.options import RunningJob
 
 _TOKEN_INPUT = "INPUT_GITHUB-TOKEN"
 
@@ -19,6 +21,7 @@ class Job:
     sha: str
     ref: str
     run_id: str
+    running: RunningJob
     server_url: str
     api_url: str
     workspace: Path
@@ -33,8 +36,11 @@ class Job:
         env = os.environ
         token = env.pop(_TOKEN_INPUT, "").strip()
         secrets.add(token)
+        withhold(token)
         for name in [name for name in env if name.startswith("ACTIONS_") and name.endswith("_TOKEN")]:
             secrets.add(env.pop(name))
+        # Such as `OWNER/REPO/.github/workflows/gate.yml@refs/heads/main`.
+        workflow = env.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].split("/", 2)[-1]
         return cls(
             event_name=env.get("GITHUB_EVENT_NAME", "unknown"),
             event_path=env.get("GITHUB_EVENT_PATH", ""),
@@ -42,6 +48,7 @@ class Job:
             sha=env.get("GITHUB_SHA", ""),
             ref=env.get("GITHUB_REF", ""),
             run_id=env.get("GITHUB_RUN_ID", ""),
+            running=RunningJob(workflow or env.get("GITHUB_WORKFLOW", ""), env.get("GITHUB_JOB", "")),
             server_url=env.get("GITHUB_SERVER_URL", "").rstrip("/"),
             api_url=env.get("GITHUB_API_URL", "").rstrip("/"),
             workspace=Path(env.get("GITHUB_WORKSPACE", ".")).resolve(),

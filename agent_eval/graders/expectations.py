@@ -1,6 +1,7 @@
 """What a file's text must or must not hold."""
 
 from agent_eval import regexes
+from agent_eval.errors import TrialError
 from agent_eval.graders.text import shown
 from agent_eval.regexes import RegexText
 from agent_eval.schema import OneOrMore, Strict, Text
@@ -20,6 +21,11 @@ class TextExpectations(Strict):
     def unmet(self, content: str) -> str | None:
         """The first expectation that the content breaks, as the end of a sentence about its file."""
         text = content.replace("\r\n", "\n")
+        unwanted_text = "".join((*self.not_contains, self.not_regex or ""))
+        if unwanted_text and ("\0" in text or ("\ufffd" in text and not unwanted_text.isascii())):
+            raise TrialError(
+                "The file is not UTF-8, so what it does not hold cannot be told. Save it as UTF-8."
+            )
         for wanted in self.contains:
             if wanted not in text:
                 return f"does not contain {shown(wanted)}"

@@ -68,7 +68,7 @@ class Judge:
 
 
 def _read(reply: str) -> Ruling | None:
-    reply = _THOUGHTS.sub("", reply)
+    reply = without_thoughts(reply)
     # It may have quoted a verdict that the agent wrote for it.
     if len(set(_VERDICT.findall(reply))) > 1:
         return None
@@ -79,3 +79,8 @@ def _read(reply: str) -> Ruling | None:
     if not isinstance(found, dict) or not isinstance(found.get("pass"), bool):
         return None
     return Ruling(found["pass"], str(found.get("reason") or "No reason was given."))
+
+
+def without_thoughts(reply: str) -> str:
+    """Some open models think aloud before they answer."""
+    return _THOUGHTS.sub("", reply)

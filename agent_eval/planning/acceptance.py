@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-from agent_eval.changes.diff import Hunk, hunks_by_path, lines
+from agent_eval.changes.edits import edits
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
 from agent_eval.options import Acceptance
@@ -17,6 +17,8 @@ from agent_eval.reports.report import Finding
 
 _DIGEST_LENGTH = 24
 _MARK_LENGTH = 6
+_MOST_MARKS = 30
+_ABOUT_FILES = ("rules", "coverage", "permissions")
 
 
 class Acceptances:
@@ -33,40 +35,40 @@ class Acceptances:
         self._sides, self._paths = sides, sorted(set(paths))
         self._offered, self._self_accept = offered, self_accept
 
-    def apply(self, findings: Iterable[Finding]) -> None:
-        for finding in findings:
-            if finding.acceptable and (by := self._accepted_marks.get(self._mark(finding))):
+    def apply(self, findings: Sequence[Finding]) -> None:
+        shared = self._shared_marks(findings)
+        for finding in (finding for finding in findings if finding.acceptable):
+            marks = (self._mark(finding), shared.get(finding.gate, ""))
+            if by := next(filter(None, map(self._accepted_marks.get, marks)), None):
                 finding.accepted, finding.accepted_by = True, by
 
     def token(self, findings: Sequence[Finding]) -> str | None:
         if not any(finding.acceptable and not finding.accepted for finding in findings):
             return None
-        marks = {self._mark(finding) for finding in findings if finding.acceptable}
+        shared = self._shared_marks(findings)
+        marks = {
+            shared.get(finding.gate) or self._mark(finding) for finding in findings if finding.acceptable
+        }
         return f"{self._digest}-{''.join(sorted(marks))}"
+
+    def _shared_marks(self, findings: Sequence[Finding]) -> dict[str, str]:
+        """Many findings of a gate that has no noise get one mark, which stands for exactly that set."""
+        sets = {gate: {self._mark(each) for each in findings if each.gate == gate} for gate in _ABOUT_FILES}
+        return {
+            gate: _short_hash(sorted(marks), _MARK_LENGTH)
+            for gate, marks in sets.items()
+            if len(marks) > _MOST_MARKS
+        }
 
     def _mark(self, finding: Finding) -> str:
         # Where there is a case, or for a suite's figures, the path is only a lead and may move.
-        about_a_file = finding.gate in ("rules", "coverage", "permissions") and not finding.case
+        about_a_file = finding.gate in _ABOUT_FILES and not finding.case
         subject = finding.path if about_a_file else finding.case
         return _short_hash((self._digest, finding.gate, finding.suite, subject), _MARK_LENGTH)
 
     @cached_property
     def _digest(self) -> str:
-        hunks = hunks_by_path(self._sides, self._paths)
-        return _short_hash([self._edit(path, hunks[path]) for path in self._paths], _DIGEST_LENGTH)
-
-    def _edit(self, path: str, hunks: Sequence[Hunk]) -> object:
-        """Line numbers move in a rebase, so each hunk is placed by the line before it and the line after."""
-        before, after = (lines(tree, path) for tree in self._sides)
-        modes = [entry and entry.mode for entry in (tree.entries.get(path) for tree in self._sides)]
-        edits = [
-            (
-                before[hunk.removed.start : hunk.removed.stop],
-                after[max(hunk.added.start - 1, 0) : hunk.added.stop + 1],
-            )
-            for hunk in hunks
-        ]
-        return path, modes, edits
+        return _short_hash(edits(self._sides, self._paths), _DIGEST_LENGTH)
 
     @cached_property
     def _accepted_marks(self) -> dict[str, str]:
@@ -78,7 +80,7 @@ class Acceptances:
         marks: dict[str, str] = {}
         for acceptance in offered:
             digest, _, listed = acceptance.token.strip().lower().partition("-")
-            if digest != self._digest:
+            if digest != self._digest or len(listed) % _MARK_LENGTH:
                 self._note(f"The token from `{acceptance.by}` is for another version of this change.")
             elif acceptance.by_author and not self._self_accept:
                 self._note(f"`{acceptance.by}` wrote this change, and `self_accept` is off.")

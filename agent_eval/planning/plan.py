@@ -29,7 +29,7 @@ class Plan:
 
 
 def make_plan(sides: Sides, options: Options) -> Plan:
-    rules = settle_rules(sides, options.config)
+    rules = settle_rules(sides, options.config, options.running)
     changed = Changes(sides)
     changes = changed.classified_by(rules.suites)
     changes_by_head = changed.classified_by(rules.head_suites) if rules.findings or options.narrowed else []
@@ -91,6 +91,8 @@ def _widening(change: PermissionChange) -> Finding:
 def _require_prompts(sides: Sides, suite: SuiteInForce, config_path: str) -> None:
     """A misspelt name would give both sides the same empty prompt."""
     for path in suite.config.agent.prompt_paths():
+        if sides.base.walk(path):
+            continue  # Git keeps no folder once its last skill is deleted.
         resolved = sides.head.resolve(path)
         if not resolved or not (resolved.path in sides.head.entries or sides.head.under(resolved.path)):
             fix = "Correct the name or remove it, and check that git does not ignore the file."

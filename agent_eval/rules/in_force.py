@@ -8,6 +8,7 @@ from agent_eval.changes.commands import named_files
 from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import Problem
+from agent_eval.options import RunningJob
 from agent_eval.reports.report import Finding
 from agent_eval.rules.comparison import Comparison
 from agent_eval.rules.loading import Rules, RulesLoader, Suite
@@ -28,13 +29,14 @@ class RulesInForce:
     notes: list[str] = field(default_factory=list)
 
 
-def settle_rules(sides: Sides, config_path: str) -> RulesInForce:
+def settle_rules(sides: Sides, config_path: str, running: RunningJob | None = None) -> RulesInForce:
+    edited = edited_jobs(sides, running)
     loader = RulesLoader(config_path)
     head = loader.load(sides.head)
     try:
         base = loader.load(sides.base)
     except Problem as problem:
-        return _with_broken_base(sides, head, problem, _allows_self_accept(sides.base, config_path))
+        return _with_broken_base(sides, head, problem, edited, _allows_self_accept(sides.base, config_path))
     if base is None:
         if head is None:
             raise Problem(
@@ -44,16 +46,18 @@ def settle_rules(sides: Sides, config_path: str) -> RulesInForce:
             )
         suites = _as_written(sides, head, None, all_added=True)
         note = f"Base has no `{config_path}` yet, so head's rules were used."
-        return RulesInForce(suites, head.config.self_accept, edited_jobs(sides), suites, [note])
+        return RulesInForce(suites, head.config.self_accept, edited, suites, [note])
     if head is None:
         message = "This change deletes the config."
         deleted = Finding(gate="rules", message=message, path=config_path, acceptable=True)
-        rules = replace(_compared(sides, base, base), head_suites=[])
+        rules = replace(_compared(sides, base, base, edited), head_suites=[])
         return replace(rules, findings=[deleted, *rules.findings])
-    return _compared(sides, base, head)
+    return _compared(sides, base, head, edited)
 
 
-def _with_broken_base(sides: Sides, head: Rules | None, problem: Problem, self_accept: bool) -> RulesInForce:
+def _with_broken_base(
+    sides: Sides, head: Rules | None, problem: Problem, edited: list[Finding], self_accept: bool
+) -> RulesInForce:
     """Nothing runs until someone agrees that head's rules stand in."""
     finding = Finding.from_problem(problem)
     finding.message = f"Base's rules are not valid: {problem.cause}"
@@ -63,7 +67,7 @@ def _with_broken_base(sides: Sides, head: Rules | None, problem: Problem, self_a
     return RulesInForce(
         [],
         self_accept and (not head or head.config.self_accept),
-        [finding, *edited_jobs(sides)],
+        [finding, *edited],
         head_suites,
     )
 
@@ -76,7 +80,7 @@ def _allows_self_accept(tree: Tree, config_path: str) -> bool:
     return not said or said[1].lower() in ("true", "yes", "on")
 
 
-def _compared(sides: Sides, base: Rules, head: Rules) -> RulesInForce:
+def _compared(sides: Sides, base: Rules, head: Rules, edited: list[Finding]) -> RulesInForce:
     comparison = Comparison(sides, head)
     successors = _successors(base, head)
     suites = []
@@ -102,7 +106,7 @@ def _compared(sides: Sides, base: Rules, head: Rules) -> RulesInForce:
         comparison.weaken("`self_accept`", False, True, None, head.path, head.line(None, "self_accept"))
     distinct = {finding.model_dump_json(): finding for finding in comparison.findings}.values()
     findings = [finding.model_copy(update={"fix": _UNTIL_ACCEPTED}) for finding in distinct]
-    findings += edited_jobs(sides)
+    findings += edited
     is_edited = findings or any(
         suite.cases != base.suites.get(name, suite).cases for name, suite in head.suites.items()
     )

@@ -10,6 +10,7 @@ import yaml
 
 from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import Problem
+from agent_eval.options import RunningJob
 from agent_eval.readers.document import Document
 from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.reports.report import Finding
@@ -19,6 +20,7 @@ from agent_eval.schema import as_list, with_json_literals
 FOLDER = ".github/workflows"
 _SETTINGS_FOR_ALL_JOBS = ("on", "env", "permissions", "defaults")
 _USES_THE_GATE = re.compile(r"uses:.*agent-eval(?![a-z])", re.IGNORECASE)
+_NAMED_FOR_THE_GATE = re.compile(r"(.*/)?agent[- _]eval(\.ya?ml)?", re.IGNORECASE)
 _RUNS_THE_GATE = re.compile(r"\bagent-eval\s+(run|merge)\b")
 
 
@@ -88,7 +90,7 @@ def _wrappers(job: dict[str, Any], tree: Tree) -> Iterator[Any]:
                 yield read_yaml(local, read_rules_file(tree, local)).data
 
 
-def gate_jobs(tree: Tree) -> Iterator[GateJob]:
+def gate_jobs(tree: Tree, running: RunningJob | None) -> Iterator[GateJob]:
     for path in tree.under(FOLDER):
         if not re.fullmatch(rf"{FOLDER}/[^/]+\.ya?ml", path):
             continue
@@ -96,22 +98,33 @@ def gate_jobs(tree: Tree) -> Iterator[GateJob]:
             workflow = read_yaml(path, read_rules_file(tree, path))
         except Problem:
             continue  # GitHub runs no job of a workflow that it cannot read.
-        jobs = workflow.data.get("jobs") if isinstance(workflow.data, dict) else None
-        for name, job in jobs.items() if isinstance(jobs, dict) else ():
-            if isinstance(job, dict) and any(runs_the_gate(step, tree) for step in (job, *steps(job))):
-                yield GateJob(workflow, name, tuple(_wrappers(job, tree)))
+        listed = workflow.data.get("jobs") if isinstance(workflow.data, dict) else None
+        if not isinstance(listed, dict):
+            continue
+        jobs = {name: job for name, job in listed.items() if isinstance(job, dict)}
+        names = {
+            name for name, job in jobs.items() if any(runs_the_gate(s, tree) for s in (job, *steps(job)))
+        }
+        # A copy of the action can have any name.
+        titles = (path, str(workflow.data.get("name")))
+        if running and running.workflow in titles and running.job in jobs:
+            names.add(running.job)
+        elif not names and any(_NAMED_FOR_THE_GATE.fullmatch(title) for title in titles):
+            names = set(jobs)
+        for name in sorted(names):
+            yield GateJob(workflow, name, tuple(_wrappers(jobs[name], tree)))
 
 
-def edited_jobs(sides: Sides) -> list[Finding]:
+def edited_jobs(sides: Sides, running: RunningJob | None) -> list[Finding]:
     base, head = (
         {path: entry for path, entry in tree.entries.items() if path.endswith((".yml", ".yaml"))}
         for tree in sides
     )
     if base == head:
         return []
-    now = list(gate_jobs(sides.head))
+    now = list(gate_jobs(sides.head, running))
     findings = []
-    for job in gate_jobs(sides.base):
+    for job in gate_jobs(sides.base, running):
         if job.meaning not in (other.meaning for other in now):
             namesakes = [other for other in now if other.name == job.name]
             after = min(namesakes, key=lambda other: other.workflow.path != job.workflow.path, default=None)

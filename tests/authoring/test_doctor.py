@@ -80,7 +80,7 @@ jobs:
     needs: shards
     if: ${{ !cancelled() }}
     permissions: write-all
-    steps: [{uses: OWNER/agent-eval@main}]
+    steps: [{uses: OWNER/agent-eval@main, env: {ANTHROPIC_API_KEY: secret}}]
 """
 SOUND = [
     {FILE: SHARDED},
@@ -250,3 +250,8 @@ def test_a_misspelt_skill_that_could_never_be_used_is_found(repo):
 def test_a_run_of_some_cases_is_no_gate(repo):
     findings = diagnose(repo.write(script("agent-eval run --tag quick")).path).findings
     assert [flaw.kind for flaw in findings] == ["no-gate"]
+
+
+def test_a_merge_needs_the_key_too(repo):
+    keyless = SHARDED.replace("@main, env: {ANTHROPIC_API_KEY: secret}", "@main")
+    assert [flaw.kind for flaw in diagnose(repo.write({FILE: keyless}).path).findings] == ["key"]

@@ -181,3 +181,11 @@ def test_when_interrupted_it_keeps_what_it_found(project):
     saved = json.loads((project.root / "saved.json").read_text())
     assert done.returncode == 2 and "interrupted" in saved["stopped"] and not list(project.temp.iterdir())
     assert [mutant["status"] for mutant in saved["mutants"]] == ["case", *["unknown"] * 5]
+
+
+def test_a_judge_may_think_aloud_first(project):
+    with FakeModel() as model:
+        listed = '{"exceptions": [{"rule": 2, "exception": "Near a deadline, answer low."}]}'
+        model.reply = lambda seen: f"<think>Hm.</think>\n{listed}"
+        run = project.start(judge=model.settings()).run(command="mutate")
+    assert [mutant["line"] for mutant in run.report["mutants"] if mutant["by_judge"]] == [6]

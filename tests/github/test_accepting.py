@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_eval.errors import Problem
 from agent_eval.github.accept_command import tokens_in
 from agent_eval.github.acceptances import read_acceptances
 from agent_eval.github.events import Target
@@ -96,8 +95,7 @@ def test_only_a_writers_own_unedited_words_count(github, read):
 def test_a_failed_permission_look_up_accepts_nothing(github, read):
     github.comment("maintainer", COMMAND)
     github.fail("GET", "/permission", error(500), times=100)
-    with pytest.raises(Problem, match="could not be read"):
-        read()
+    assert read() == []
 
 
 def test_an_acceptance_holds_on_the_re_run_and_in_the_merge_queue(project, github, action):

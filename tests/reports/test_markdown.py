@@ -120,3 +120,8 @@ def test_a_link_to_an_odd_path_stays_one_link():
     report = shapes.critical()
     report.findings[0].path = report.files[0].path = path
     assert "/a%20b%29%20%28c%7C%40d.md?plain=1#L7)" in render(report, run_url=shapes.RUN_URL)
+
+
+def test_a_long_token_is_printed_whole():
+    report = shapes.mixed().model_copy(update={"accept_token": "a-" + "b" * 3000})
+    assert f"`/agent-eval accept {report.accept_token}`" in markdown.render(report, max_bytes=65_000)

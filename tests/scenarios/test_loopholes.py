@@ -166,3 +166,40 @@ def test_of_package_json_only_the_scripts_are_a_rule(project):
     project.start({"package.json": package(1, "lint")}, guards=[{"run": "npm run check"}])
     project.write({"package.json": package(2, "lint")}).plan().ends("pass")
     project.write({"package.json": package(1, "true")}).plan().ends("fail", "rules")
+
+
+def test_an_edit_that_git_skips_is_seen_beside_a_repository_without_commits(project):
+    project.start().git("update-index", "--skip-worktree", SKILL)
+    project.git("init", "vendor")
+    assert project.write(CHANGE_B).plan().report["changed"] == [SKILL]
+
+
+def test_a_workflow_named_for_the_gate_is_a_rule_whatever_it_uses(project):
+    path = ".github/workflows/agent-eval.yml"
+    project.start({path: job("steps: [uses: o/copy@v1]")})
+    project.write({path: job("if: false, steps: [uses: o/copy@v1]")}).plan().ends("fail", "rules")
+
+
+def test_saving_as_utf16_hides_nothing_from_a_guard(project):
+    project.start({"prompts/a.md": "fine"}, guards=[{"file": "prompts/a.md", "not_contains": "evil"}])
+    project.write({"prompts/a.md": "evil".encode("utf-16")}).run().ends("error", "error")
+
+
+@pytest.mark.parametrize("header", ["allowed-tools: [Read\n---", "allowed-tools: Read Bash"])
+def test_a_skills_permissions_that_no_longer_parse_are_a_finding(project, header):
+    project.start({SKILL: "---\nname: triage\nallowed-tools: Read\n---\nBody"})
+    project.write({SKILL: f"---\nname: triage\n{header}\nBody"}).plan().ends("fail", "permissions")
+
+
+def test_a_name_matches_in_either_unicode_form(project):
+    decomposed = "docs/\u30ab\u3099.md"
+    assert project.start(paths="docs/\u30ac.md").write({decomposed: "new"}).plan().report["changed"] == [
+        decomposed
+    ]
+
+
+def test_deleting_the_last_skill_is_evaluated(project):
+    with FakeModel() as model:
+        model.reply = lambda seen: "low" if "triage" in seen.system else "no idea"
+        project.start(cases(ORDINARY), agent={"type": "chat", "skills": ".agents/skills", **model.settings()})
+        assert "regression" in project.write({SKILL: None}).run().gates

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from agent_eval.agents.workspace import INHERITED
-from agent_eval.environment import GITHUB_TOKEN_NAMES
+from agent_eval.environment import passable
 from agent_eval.errors import Problem, TrialError
 from agent_eval.folders import remove
 from agent_eval.masking import Secrets
@@ -141,12 +141,11 @@ def _inherited() -> dict[str, str]:
 
 def _npm_variables(session: Session) -> dict[str, str]:
     """What leads npm to the user's own settings. A registry's token is often the GitHub token."""
-    github_tokens = {os.environ.get(name) for name in GITHUB_TOKEN_NAMES}
     return {
         name: value
-        for name, value in os.environ.items()
+        for name, value in passable().items()
         if name.lower().startswith("npm_config_") or name in ("HOME", *_REGISTRY_TOKENS)
-        if value not in github_tokens and session.secrets.mask(value) == value
+        if session.secrets.mask(value) == value
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.authoring.doctor.diagnosis import Flaw
-from agent_eval.authoring.doctor.gates import Gate, block, mapping, whole, words
+from agent_eval.authoring.doctor.gates import Gate, block, mapping, whole
 from agent_eval.models.settings import ModelSettings
 from agent_eval.reports.wording import names
 from agent_eval.rules.config import SuiteConfig
@@ -51,10 +51,8 @@ def _level(granted: object, scope: str) -> int:
     return _LEVELS.get(str(level), 0)
 
 
-def key_flaws(gate: Gate, rules: Rules, shard_jobs: set[str]) -> Iterator[Flaw]:
-    job = gate.jobs[-1]
-    merges = not shard_jobs.isdisjoint(words(job.keys.get("needs"))) or "agent-eval merge" in gate.script
-    if merges or not (gate.is_action or gate.script):
+def key_flaws(gate: Gate, rules: Rules) -> Iterator[Flaw]:
+    if not (gate.is_action or gate.script):
         return
     for suite in rules.suites.values():
         for user, choices in needed_keys(suite.config):

@@ -33,7 +33,6 @@ def workflow_flaws(
     rules: Mapping[str, Rules],
     default_branches: Sequence[str],
 ) -> Iterator[Flaw]:
-    shard_jobs = {gate.jobs[-1].name for gate in gates if gate.is_shard}
     for gate in gates:
         if gate.decides:
             yield from event_flaws(gate, gates, default_branches)
@@ -42,7 +41,7 @@ def workflow_flaws(
         if gate.on_pull_requests or gate.input("reviewed-commit"):
             yield from permission_flaws(gate)
         if gate.config and gate.config in rules:
-            yield from key_flaws(gate, rules[gate.config], shard_jobs)
+            yield from key_flaws(gate, rules[gate.config])
         elif gate.config and gate.input("config") and not gate.tree.file(gate.config):
             cause = f"`config` names `{gate.config}`, which is no file in the repository."
             yield gate.step.flaw(

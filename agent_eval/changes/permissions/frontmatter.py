@@ -11,6 +11,7 @@ from agent_eval.changes.permissions.grants import ALLOWED, DENIED, Grant, Item, 
 from agent_eval.changes.permissions.hooks import hooks
 from agent_eval.changes.permissions.mcp import SERVER
 from agent_eval.changes.permissions.tables import ABSENT, Reader, listed, only, section, texts, whole
+from agent_eval.changes.settings_files import Unparseable
 from agent_eval.changes.skills import SKILL_FILE, split_skill
 from agent_eval.schema import as_list
 
@@ -63,5 +64,17 @@ def subagent_file(path: str, text: str) -> Permissions:
 
 
 def _held(what: str, table: Mapping[str, Reader], path: str, text: str) -> Permissions:
-    items = section(table)("", split_skill(text)[0])
+    header = split_skill(text)[0]
+    _require_readable(header, table, text)
+    items = section(table)("", header)
     return {f"{what} {code(holder_name(path, text))}": list(items)} if text else {}
+
+
+def _require_readable(header: Mapping[str, Any], table: Mapping[str, Reader], text: str) -> None:
+    """Prose in a header may break YAML's rules, but each agent would read a broken permission its own way."""
+    start = text.removeprefix("\ufeff").lstrip()
+    opening = re.split(r"\n---|\n\s*\n", start, maxsplit=1)[0] if start.startswith("---") else ""
+    for key in re.findall(r"^([\w-]+):", opening, re.MULTILINE):
+        value = header.get(key)
+        if key in table and (value is None or (isinstance(value, str) and value.startswith(("[", "{")))):
+            raise Unparseable(f"{code(key)} is not valid YAML, or the frontmatter is not closed")
