@@ -56,7 +56,9 @@ def reply(body: Any) -> Reply:
     )
     if not isinstance(sent, list) or (reason == "tool_calls" and not sent):
         raise Malformed("its tool calls are missing")
-    if reason in ("error", "abort") or (content is None and not sent and stop == "finished"):
+    if reason in ("error", "abort") or (
+        content is None and not sent and stop == "finished" and reason != "stop"
+    ):
         raise Malformed("it has no finished answer")
     calls = tuple(map(_tool_request, sent))
     echo = {key: message[key] for key in _REASONING if message.get(key)}

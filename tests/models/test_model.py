@@ -199,7 +199,7 @@ def test_a_server_that_was_never_reached_is_given_up(connect):
         Response({"content": [{"type": "text"}], "stop_reason": "end_turn"}),
         Response({"content": [], "stop_reason": "tool_use"}),
         Response({"error": "no", **completion(content="").body}),
-        completion(content=None),
+        completion(None, content=None),
         completion(content=7),
         completion("tool_calls", content=""),
         completion("error", content="half"),
@@ -209,6 +209,11 @@ def test_a_malformed_reply_is_an_error_and_no_answer(api, response, server, conn
     server.reply = lambda seen: response
     with pytest.raises(TrialError):
         ask(connect(api))
+
+
+def test_a_model_that_stops_without_a_word_has_answered_nothing(server, connect):
+    server.reply = lambda seen: completion(content=None)
+    assert ask(connect("openai")).text == ""
 
 
 WORDS = st.sampled_from(["function", "name", "arguments", "type", "text", "tool_use", "id", "input", "code"])
