@@ -20,8 +20,8 @@ FILES = {
     "skills/triage/SKILL.md": skill(),
     "skills/triage/references/levels.md": "Three levels.",
     "skills/triage/logo.png": b"\x89PNG\0",
-    "skills/linked": Symlink("../shared/plain"),
-    "shared/plain/SKILL.md": skill("Plain words.", name="plain"),
+    "skills/linked": Symlink("../common/plain"),
+    "common/plain/SKILL.md": skill("Plain words.", name="plain"),
 }
 SEARCH = {
     "name": "search",
@@ -99,11 +99,11 @@ def test_a_skill_and_its_reference_are_loaded_on_demand(run, model):
 def test_reading_a_linked_skill_file_loads_the_skill(run):
     trace = run(Call("read_file", {"path": "skills/linked/SKILL.md"}), skills="skills")
     assert trace.skills == ("plain",)
-    assert trace.files_read == ("skills/linked/SKILL.md", "skills/linked", "shared/plain/SKILL.md")
+    assert trace.files_read == ("skills/linked/SKILL.md", "skills/linked", "common/plain/SKILL.md")
 
 
 def test_reading_is_offered_only_when_there_is_something_to_read(run, model):
-    run(skills="shared")
+    run(skills="common")
     assert list(model.seen[-1].tools) == ["load_skill"]
     trace = run(Call("read_file", {"path": "./draft.md"}), files={"draft.md": "A draft."})
     assert "draft.md" in model.seen[-1].tools["read_file"]

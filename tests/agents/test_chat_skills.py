@@ -51,13 +51,13 @@ def test_any_frontmatter_gives_a_mapping_and_keeps_the_body(header):
 
 
 def test_skills_are_found_once_and_through_symlinks(project):
-    files = {"shared/a/SKILL.md": skill(), "skills/a": Symlink("../shared/a"), "skills/group/b/SKILL.md": "B"}
+    files = {"common/a/SKILL.md": skill(), "skills/a": Symlink("../common/a"), "skills/group/b/SKILL.md": "B"}
     project.commit(files)
     with Git(project.path) as git:
         tree = Tree.at(git, "HEAD")
-        assert find_skills(tree, ["./skills/", "shared", "absent"]) == [
+        assert find_skills(tree, ["./skills/", "common", "absent"]) == [
             Skill("triage", "Rates risk", "skills/a/SKILL.md", "skills/a"),
             Skill("b", "", "skills/group/b/SKILL.md", "skills/group/b"),
         ]
-        assert skill_at(tree, "shared/a/references/deep.md").name == "triage"
-        assert skill_at(tree, "shared/notes.md") is None
+        assert skill_at(tree, "common/a/references/deep.md").name == "triage"
+        assert skill_at(tree, "common/notes.md") is None
