@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -96,25 +96,13 @@ def _staged(git: Git, index: Path, outputs: Iterable[Path]) -> str:
     index.unlink(missing_ok=True)
     if (real_index := _git_path(git, "index")).exists():
         shutil.copy2(real_index, index)
-    staging = partial(Git(git.folder, git.env | {"GIT_INDEX_FILE": str(index)}).output, *_STAGING)
-    # Git does not look at a file that is marked as either of these. A sparse checkout's are not on disk.
-    marked = [
-        row[2:]
-        for row in staging("ls-files", "-v", "-z").split(b"\0")
-        if row[:1].islower() or row[:1] == b"S"
-    ]
-    if present := b"".join(
-        name + b"\0" for name in marked if os.path.lexists(git.folder / os.fsdecode(name))
-    ):
+    private = Git(git.folder, git.env | {"GIT_INDEX_FILE": str(index)})
+    staging = partial(private.output, *_STAGING)
+    if overlooked := b"".join(name + b"\0" for name in _overlooked(private)):
         for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
-            staging("update-index", flag, "-z", "--stdin", stdin=present)
+            staging("update-index", flag, "-z", "--stdin", stdin=overlooked)
     try:
-        try:
-            staging("add", "--all")
-        except GitFailed:
-            staging(
-                "add", "--all", "--", ".", *(f":(exclude,literal){name}" for name in _without_commit(git))
-            )
+        _add_all(private)
     except GitFailed as error:
         fix = "Have git ignore what it cannot add, or name a commit with `--head`."
         raise Problem(f"The working tree cannot be read.\n{error.cause}", fix=fix) from None
@@ -122,6 +110,23 @@ def _staged(git: Git, index: Path, outputs: Iterable[Path]) -> str:
     if inside := [f":(literal){place}" for place in places if git.folder in place.parents]:
         staging("reset", "--quiet", "--", *inside)
     return staging("write-tree").decode().strip()
+
+
+def _overlooked(git: Git) -> Iterator[bytes]:
+    """The files that git was told to assume unchanged (`h`) or to skip (`S`, `s`)."""
+    for row in git.output("ls-files", "-v", "-z").split(b"\0"):
+        tag, name = row[:1], row[2:]
+        # A skipped file that is not on disk lies outside a sparse checkout, and was not deleted.
+        if tag == b"h" or (tag in (b"S", b"s") and os.path.lexists(git.folder / os.fsdecode(name))):
+            yield name
+
+
+def _add_all(git: Git) -> None:
+    try:
+        git.output(*_STAGING, "add", "--all")
+    except GitFailed:
+        left_out = (f":(exclude,literal){name}" for name in _without_commit(git))
+        git.output(*_STAGING, "add", "--all", "--", ".", *left_out)
 
 
 def _without_commit(git: Git) -> list[str]:

@@ -203,3 +203,9 @@ def test_deleting_the_last_skill_is_evaluated(project):
         model.reply = lambda seen: "low" if "triage" in seen.system else "no idea"
         project.start(cases(ORDINARY), agent={"type": "chat", "skills": ".agents/skills", **model.settings()})
         assert "regression" in project.write({SKILL: None}).run().gates
+
+
+@pytest.mark.parametrize(("flag", "changed"), [("--assume-unchanged", [SKILL]), ("--skip-worktree", [])])
+def test_a_missing_file_is_deleted_unless_the_checkout_is_sparse(project, flag, changed):
+    project.start().git("update-index", flag, SKILL)
+    assert project.write({SKILL: None}).plan().report["changed"] == changed
