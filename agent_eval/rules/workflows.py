@@ -90,18 +90,25 @@ def _wrappers(job: dict[str, Any], tree: Tree) -> Iterator[Any]:
                 yield read_yaml(local, read_rules_file(tree, local)).data
 
 
+def workflow_paths(tree: Tree) -> list[str]:
+    return [path for path in tree.under(FOLDER) if re.fullmatch(rf"{FOLDER}/[^/]+\.ya?ml", path)]
+
+
+def jobs_of(workflow: Document) -> dict[str, dict[str, Any]]:
+    listed = workflow.data.get("jobs") if isinstance(workflow.data, dict) else None
+    if not isinstance(listed, dict):
+        return {}
+    return {name: job for name, job in listed.items() if isinstance(job, dict)}
+
+
 def gate_jobs(tree: Tree, running: RunningJob | None) -> Iterator[GateJob]:
-    for path in tree.under(FOLDER):
-        if not re.fullmatch(rf"{FOLDER}/[^/]+\.ya?ml", path):
-            continue
+    for path in workflow_paths(tree):
         try:
             workflow = read_yaml(path, read_rules_file(tree, path))
         except Problem:
             continue  # GitHub runs no job of a workflow that it cannot read.
-        listed = workflow.data.get("jobs") if isinstance(workflow.data, dict) else None
-        if not isinstance(listed, dict):
+        if not (jobs := jobs_of(workflow)):
             continue
-        jobs = {name: job for name, job in listed.items() if isinstance(job, dict)}
         names = {
             name for name, job in jobs.items() if any(runs_the_gate(s, tree) for s in (job, *steps(job)))
         }

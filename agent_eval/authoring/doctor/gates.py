@@ -14,7 +14,7 @@ from agent_eval.options import DEFAULT_CONFIG
 from agent_eval.readers.document import Document
 from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.case_files import read_rules_file
-from agent_eval.rules.workflows import FOLDER, GateJob, runs_the_gate, steps, triggers
+from agent_eval.rules.workflows import GateJob, jobs_of, runs_the_gate, steps, triggers, workflow_paths
 from agent_eval.schema import as_list
 
 PULL_EVENTS = ("pull_request", "pull_request_target")
@@ -123,9 +123,8 @@ class Workflows:
         self._tree = tree
         self.jobs: list[GateJob] = []
         self.unreadable: list[Flaw] = []
-        for path in tree.under(FOLDER):
-            if posixpath.dirname(path) == FOLDER and path.endswith((".yml", ".yaml")):
-                self._read(path)
+        for path in workflow_paths(tree):
+            self._read(path)
         self.gates = [
             Gate(tree, chain, step)
             for job in self.jobs
@@ -140,8 +139,7 @@ class Workflows:
             if "agent-eval" in (self._tree.text(path) or "").lower():
                 self.unreadable.append(Flaw.of("invalid-workflow", problem))
             return
-        jobs = mapping(mapping(workflow.data).get("jobs"))
-        self.jobs += [GateJob(workflow, name) for name, job in jobs.items() if isinstance(job, dict)]
+        self.jobs += [GateJob(workflow, name) for name in jobs_of(workflow)]
 
     def _gate_steps(self, job: GateJob) -> Iterator[Block]:
         if runs_the_gate(job.keys, self._tree) and not str(job.keys.get("uses")).startswith("./"):
