@@ -24,7 +24,11 @@ _COMMAND = re.compile(r"^(?=[^\S\n]*/agent-eval)", re.MULTILINE | re.IGNORECASE)
 
 def prose(sentence: str) -> str:
     """For use after a label of ours, never at the start of a line."""
-    pieces = _pieces(text.one_line(text.clip(sentence, _INLINE_CHARACTERS)))
+    return whole_prose(text.clip(sentence, _INLINE_CHARACTERS))
+
+
+def whole_prose(sentence: str) -> str:
+    pieces = _pieces(text.one_line(sentence))
     # Two code spans side by side would read as one longer run of backticks.
     return "".join(
         (_span if is_code else _escaped)("".join(piece for piece, _ in run))

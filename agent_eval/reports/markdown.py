@@ -17,8 +17,6 @@ _LISTED_CASES = 10
 _CASES_WITH_ANSWERS = 200
 _OPEN_ROWS = 10
 _FOLDED_STATUSES = ("improved", "unstable", "error")
-# Stands in for the token, which may be longer than any sentence is let be.
-_TOKEN = "TOKEN"
 _END_FOLD = "\n</details>\n\n"
 
 
@@ -54,17 +52,15 @@ def _heading(report: Report) -> str:
 
 def _top(report: Report) -> str:
     # In the middle of a line and in code, so no copy or quotation of this report is itself the command.
-    command = wording.name(f"/agent-eval accept {_TOKEN}")
+    command = wording.name(f"/agent-eval accept {report.accept_token}")
     steps = wording.next_steps(
         report,
         retry="push again or re-run the job" if report.verdict == "error" else "push again",
         accept=f"someone with write access can comment {command} and re-run the job",
     )
-    paragraphs = [inert.prose(sentence) for sentence in (*steps, *wording.scope(report)[:_OPEN_ROWS])]
-    if report.accept_token:
-        paragraphs[: len(steps)] = (
-            step.replace(_TOKEN, report.accept_token) for step in paragraphs[: len(steps)]
-        )
+    # The steps are our own words, and a token that was cut would accept only some findings.
+    paragraphs = [inert.whole_prose(step) for step in steps]
+    paragraphs += map(inert.prose, wording.scope(report)[:_OPEN_ROWS])
     if steps:
         paragraphs[0] = f"**Next:** {paragraphs[0]}"
     paragraphs += [f"**Note:** {inert.prose(note)}" for note in report.notes[:_OPEN_CASES]]
