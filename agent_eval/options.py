@@ -54,7 +54,7 @@ class Options:
     acceptances: Callable[[], Sequence[Acceptance]] = tuple
     """Called at most once, and only if some finding can be accepted."""
     refusal: Problem | None = None
-    """Set where head's code must not run. The run ends with it if there is anything to evaluate."""
+    """Set where head's code must not run. The run ends with it if behaviour or a rule changed."""
     running: RunningJob | None = None
     root: Path = Path()
     """The folder that the repository's paths start from."""
