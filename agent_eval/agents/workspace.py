@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent_eval.agents.reads import mark_unread
 from agent_eval.changes.git import Git
 from agent_eval.changes.tree import EXECUTABLE, SUBMODULE, SYMLINK, Tree
 from agent_eval.environment import passable
@@ -167,6 +168,9 @@ class _Copy:
                 if ~mode & stat.S_IRWXU:
                     clean[name] = _open_folder(Path(folder, name), mode)
                 self._note(f"{folder}/{name}")
+            elif mark_unread(file := f"{folder}/{name}"):
+                # Left to a ReadWatch, this would move each ctime, and every file would be copied again.
+                clean[name] = _signature(os.lstat(file))
 
     def _restore(self, source: str, folder: str) -> None:
         self._session.stop_if_asked()
@@ -192,6 +196,7 @@ def _replace(source: Path, target: Path) -> tuple[int, ...]:
     if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
         return ()
     shutil.copy2(source, target, follow_symlinks=False)
+    mark_unread(target)
     return _signature(target.lstat())
 
 
