@@ -53,6 +53,8 @@ class Options:
     plan_only: bool = False
     acceptances: Callable[[], Sequence[Acceptance]] = tuple
     """Called at most once, and only if some finding can be accepted."""
+    earlier_records: Callable[[], Sequence[str]] | None = None
+    """What earlier runs on this commit left, newest first. Called only if cases are to run."""
     refusal: Problem | None = None
     """Set where head's code must not run. The run ends with it if behaviour or a rule changed."""
     running: RunningJob | None = None

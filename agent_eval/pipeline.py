@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
@@ -14,9 +14,18 @@ from agent_eval.planning.gate_table import complete_gate_table
 from agent_eval.planning.plan import Plan, make_plan
 from agent_eval.reports.report import Finding, Report
 from agent_eval.session import Session, open_session
+from agent_eval.signals import Interrupted
 
 if TYPE_CHECKING:
     from agent_eval.trials.evaluation import Evaluation
+    from agent_eval.trials.record import Record, Records
+
+
+class Outcome(NamedTuple):
+    report: Report
+    record: str | None
+    """For a re-run to find among its `earlier_records`."""
+    interrupted: bool
 
 
 def evaluate(
@@ -24,21 +33,26 @@ def evaluate(
     options: Options,
     secrets: Secrets,
     progress: Progress | None = None,
-) -> Report:
+) -> Outcome:
     """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
-    report = Report(mode=options.mode)
-    started = time.monotonic()
+    run = _Run(options, progress or (lambda *shown: None))
+    report, started = run.report, time.monotonic()
     try:
         with open_session(secrets) as session:
             try:
-                _fill(report, open_sides(session), options, session, progress or (lambda done, total: None))
+                run.fill(open_sides(session), session)
             finally:
                 report.agent_calls = len(session.agent_calls)
                 report.spend_usd = session.spend.total_usd
     except (Exception, KeyboardInterrupt) as error:
-        report.findings.insert(0, Finding.from_problem(Problem.of(error)))
+        run.stop(error)
     report.duration_s = round(time.monotonic() - started, 2)
-    return secrets.mask_all(report)
+    record = None
+    if run.record:
+        from agent_eval.trials.record import encoded
+
+        record = encoded(run.record.model_copy(update={"report": secrets.mask_all(run.record.report)}))
+    return Outcome(secrets.mask_all(report), record, run.interrupted)
 
 
 def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
@@ -51,73 +65,121 @@ def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
     return plan
 
 
-def _fill(report: Report, sides: Sides, options: Options, session: Session, progress: Progress) -> None:
-    report.base, report.head = sides.base.commit, sides.head.commit
-    plan = plan_and_bind(sides, options, session)
-    report.changed = [change.path for change in plan.changes if change.is_behaviour]
-    report.watched = list(dict.fromkeys(pattern for suite in plan.suites for pattern in suite.config.paths))
-    report.suites = [selection.summary() for selection in plan.selections]
-    report.permissions = plan.permissions
-    report.notes += plan.notes
-    if options.refusal and (report.changed or plan.selections or plan.findings):
-        # The findings are left to the run that may evaluate them, where they can also be accepted.
+class _Run:
+    def __init__(self, options: Options, progress: Progress) -> None:
+        self.options, self.progress = options, progress
+        self.report = Report(mode=options.mode)
+        self.record: Record | None = None
+        self.interrupted = False
+
+    def stop(self, error: BaseException) -> None:
+        self.interrupted |= isinstance(error, KeyboardInterrupt | Interrupted)
+        self.report.findings.insert(0, Finding.from_problem(Problem.of(error)))
+
+    def fill(self, sides: Sides, session: Session) -> None:
+        report, options = self.report, self.options
+        report.base, report.head = sides.base.commit, sides.head.commit
+        plan = plan_and_bind(sides, options, session)
+        report.changed = [change.path for change in plan.changes if change.is_behaviour]
+        report.watched = list(dict.fromkeys(line for suite in plan.suites for line in suite.config.paths))
+        report.suites = [selection.summary() for selection in plan.selections]
+        report.permissions = plan.permissions
+        report.notes += plan.notes
         report.files = [cover(sides, change, None)[0] for change in plan.changes]
-        raise options.refusal
-    report.findings += plan.findings
-    try:
-        evaluation = _run(report, plan, options, session, progress)
-    except Problem as problem:
-        report.findings.insert(0, Finding.from_problem(problem))
-        evaluation = None
-    loaded = evaluation.loaded if evaluation and not options.narrowed else None
-    for change in plan.changes:
-        row, finding = cover(sides, change, loaded)
-        report.files.append(row)
-        report.findings += [finding] if finding and plan.suites else []
-    plan.acceptances.apply(report.findings)
-    report.accept_token = plan.acceptances.token(report.findings)
-    report.notes += plan.acceptances.notes
-    complete_gate_table(report, plan)
-    if evaluation:
-        from agent_eval.blame.blaming import add_blame
+        if options.refusal and (report.changed or plan.selections or plan.findings):
+            # The findings are left to the run that may evaluate them, where they can also be accepted.
+            raise options.refusal
+        report.findings += plan.findings
+        earlier = self._earlier(plan)
+        reused = earlier and not options.share and earlier.reuse(report)
+        evaluation = None if reused else self._measure(plan, session)
+        if earlier and not options.share:
+            earlier.keep_confirmed(report)
+            self.record = earlier.record(report) if report.evaluated else None
+        plan.acceptances.apply(report.findings)
+        report.accept_token = plan.acceptances.token(report.findings)
+        report.notes += plan.acceptances.notes
+        complete_gate_table(report, plan)
+        if evaluation:
+            from agent_eval.blame.blaming import add_blame
 
-        add_blame(report, plan, evaluation.scheduler, options.config)
-        report.reused_trials = evaluation.scheduler.reused
+            add_blame(report, plan, evaluation.scheduler, options.config)
+            report.reused_trials = evaluation.scheduler.reused
+
+    def _earlier(self, plan: Plan) -> "Records | None":
+        if not self.options.earlier_records or not plan.selections:
+            return None
+        from agent_eval.trials.record import Records
+
+        return Records(plan, self.options.earlier_records())
+
+    def _measure(self, plan: Plan, session: Session) -> "Evaluation | None":
+        report = self.report
+        try:
+            evaluation = self._run_cases(plan, session)
+        except Problem as problem:
+            self.stop(problem)
+            evaluation = None
+        loaded = evaluation.loaded if evaluation and not self.options.narrowed else None
+        report.files = []
+        for change in plan.changes:
+            row, finding = cover(plan.sides, change, loaded)
+            report.files.append(row)
+            report.findings += [finding] if finding and plan.suites else []
+        return evaluation
+
+    def _run_cases(self, plan: Plan, session: Session) -> "Evaluation | None":
+        """None if the cases were not decided."""
+        report, options = self.report, self.options
+        _refuse_committed_trials(plan.sides, options)
+        if not plan.selections and not options.share and not options.merge:
+            return None
+        # Most pull requests end above, and need none of this.
+        from agent_eval.trials.evaluation import run_cases, run_share
+        from agent_eval.trials.guards import Guards
+        from agent_eval.trials.shards import Merged, errors_in
+
+        stopped = [
+            finding
+            for selection in plan.selections
+            for finding in Guards(selection.suite, plan.sides, session).findings(
+                with_commands=not options.plan_only
+            )
+        ]
+        report.findings += stopped
+        if stopped or options.plan_only:
+            return None
+        if options.share:
+            report.shard = run_share(plan, options.share, options, session, self.progress)
+            report.findings += errors_in(report.shard)
+            return None
+        merged = [Merged(options.merge, plan, session)] if options.merge else []
+        evaluation = run_cases(plan, options, session, self.progress, merged)
+        self._take(evaluation)
+        return evaluation
+
+    def _take(self, evaluation: "Evaluation") -> None:
+        report, decision = self.report, evaluation.decision
+        self.interrupted = isinstance(evaluation.scheduler.stopped_by, Interrupted)
+        report.findings += decision.findings
+        report.gates, report.cases, report.sensitivity = decision.gates, decision.cases, decision.sensitivity
+        report.evaluated = bool(decision.cases)
+        report.notes += evaluation.scheduler.notes
+        if self.options.narrowed:
+            _fail_chosen_cases(report)
 
 
-def _run(
-    report: Report, plan: Plan, options: Options, session: Session, progress: Progress
-) -> "Evaluation | None":
-    """None if the cases were not decided."""
-    _refuse_committed_trials(plan.sides, options)
-    if not plan.selections and not options.share and not options.merge:
-        return None
-    # Most pull requests end above, and need none of this.
-    from agent_eval.trials.evaluation import run_cases, run_share
-    from agent_eval.trials.guards import Guards
-    from agent_eval.trials.shards import Merged, errors_in
-
-    stopped = [
-        finding
-        for selection in plan.selections
-        for finding in Guards(selection.suite, plan.sides, session).findings(
-            with_commands=not options.plan_only
-        )
-    ]
-    report.findings += stopped
-    if stopped or options.plan_only:
-        return None
-    if options.share:
-        report.shard = run_share(plan, options.share, options, session, progress)
-        report.findings += errors_in(report.shard)
-        return None
-    merged = [Merged(options.merge, plan, session)] if options.merge else []
-    evaluation = run_cases(plan, options, session, progress, merged)
-    decision = evaluation.decision
-    report.findings += decision.findings
-    report.gates, report.cases, report.sensitivity = decision.gates, decision.cases, decision.sensitivity
-    report.evaluated = bool(decision.cases)
-    return evaluation
+def _fail_chosen_cases(report: Report) -> None:
+    """Whoever names a case asks whether it passes, and not only whether it got worse."""
+    named = {(finding.suite, finding.case) for finding in report.findings if not finding.acceptable}
+    for case in report.cases:
+        completed = case.head.trials - case.head.errors
+        if (failed := completed - case.head.passed) and (case.suite, case.id) not in named:
+            message = f"`{case.id}` failed {failed} of {completed} trials on head."
+            report.findings.append(Finding(gate="score", message=message, suite=case.suite, case=case.id))
+            for row in report.gates:
+                if (row.gate, row.suite) == ("score", case.suite):
+                    row.state = "fail"
 
 
 def _refuse_committed_trials(sides: Sides, options: Options) -> None:

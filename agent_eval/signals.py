@@ -6,7 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
+from agent_eval.errors import Problem
+
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Interrupted(Problem):
+    def __init__(self) -> None:
+        super().__init__("The run was interrupted before it had a verdict.", fix="Run it again.")
 
 
 def interruptible() -> AbstractContextManager[None]:

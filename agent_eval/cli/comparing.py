@@ -14,6 +14,7 @@ from agent_eval.pipeline import evaluate
 from agent_eval.reports import files, terminal
 from agent_eval.reports.progress import progress_bar
 from agent_eval.reports.report import EXIT_CODES, Report
+from agent_eval.signals import uninterrupted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,16 +64,17 @@ def compare(args: argparse.Namespace, options: Options) -> int:
         open_sides, folder=Path.cwd(), base=args.base, head=args.head, base_optional=args.all, outputs=outputs
     )
     with progress_bar() as progress:
-        report = evaluate(sides, options, common.local_secrets(), progress)
+        report = evaluate(sides, options, common.local_secrets(), progress).report
     report.working_tree = args.head is None
-    return _deliver(report, args)
+    with uninterrupted():
+        return _deliver(report, args, every_case=options.narrowed)
 
 
-def _deliver(report: Report, args: argparse.Namespace) -> int:
+def _deliver(report: Report, args: argparse.Namespace, *, every_case: bool) -> int:
     try:
         for name in files.FORMATS:
             if path := getattr(args, name):
                 files.write(report, name, path)
     finally:
-        terminal.show(report)
+        terminal.show(report, every_case=every_case)
     return EXIT_CODES[report.verdict]

@@ -43,7 +43,7 @@ def _demonstrate(folder: Path) -> int:
         console.rule(edit.title, align="left")
         report = evaluate(
             partial(open_sides, folder=folder, base="main", head=edit.branch), Options(), Secrets()
-        )
+        ).report
         terminal.show(report)
         gates = {finding.gate for finding in report.findings}
         right = edit.stopped_by in gates if edit.stopped_by else report.evaluated and not gates

@@ -84,10 +84,10 @@ class _Step:
         )
         if options.share and options.merge:
             raise Problem("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
-        report = evaluate(partial(open_sides, job, self.target), options, self.secrets, self.log.progress)
+        outcome = evaluate(partial(open_sides, job, self.target), options, self.secrets, self.log.progress)
         if options.cache:
             job_files.hand_over_folder(options.cache, job)
-        return self.standing.applied_to(report)
+        return self.standing.applied_to(outcome.report)
 
     def _save(self, report: Report) -> Report:
         """Later steps act on these files, so failing to write them is an error."""

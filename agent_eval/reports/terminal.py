@@ -1,6 +1,8 @@
 """The report in a terminal or a job's log."""
 
+import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import IO
 
 from rich.text import Text
@@ -8,7 +10,7 @@ from rich.text import Text
 from agent_eval.reports import evidence, text, wording
 from agent_eval.reports.console import columns, indented, plain, print_lines, sentence, titled
 from agent_eval.reports.evidence import Exhibit
-from agent_eval.reports.report import Report
+from agent_eval.reports.report import CaseResult, Report
 
 _DETAILED_CASES = 5
 _STYLES = {
@@ -23,7 +25,7 @@ _STYLES = {
 }
 
 
-def show(report: Report, file: IO[str] | None = None) -> None:
+def show(report: Report, file: IO[str] | None = None, *, every_case: bool = False) -> None:
     undecided = report.mode != "run" and report.verdict == "pass"
     style = "bold" if undecided else f"bold {_STYLES[report.verdict]}"
     lines = [Text(wording.headline(report), style), *map(sentence, wording.scope(report))]
@@ -31,7 +33,7 @@ def show(report: Report, file: IO[str] | None = None) -> None:
         ("Findings", _findings),
         ("Would run", _plan),
         ("Gates", _gates),
-        ("Cases", _cases),
+        ("Cases", partial(_cases, every_case=every_case)),
         ("Changed files" if report.mode == "plan" else "Behaviour files", _files),
         ("Permissions", _permissions),
         ("Notes", _notes),
@@ -95,20 +97,28 @@ def _gates(report: Report) -> Iterator[Text]:
     return columns(rows, ("gate", "result", "base", "head", "limit"))
 
 
-def _cases(report: Report) -> Iterator[Text]:
+def _cases(report: Report, *, every_case: bool) -> Iterator[Text]:
     changed, others = evidence.split_cases(report)
-    failing = [case for case in others if case.status == "failing"]
-    for index, case in enumerate(changed + failing):
+    listed = changed + [case for case in others if every_case or case.status == "failing"]
+    for index, case in enumerate(listed):
         yield Text.assemble(
             (f"{evidence.status(case)}: ", _STYLES.get(case.status, "")),
             plain(wording.case_name(case.suite, case.id), "cyan"),
             f"  {evidence.pass_counts(case)}",
         )
-        if index < min(_DETAILED_CASES, len(changed)) and case.status != "improved":
-            yield from _exhibits(evidence.of_case(case, report))
+        if every_case or (index < min(_DETAILED_CASES, len(changed)) and case.status != "improved"):
+            yield from _exhibits([*evidence.of_case(case, report), *_denied_calls(case)])
             yield Text()
-    if same := len(others) - len(failing):
+    if same := len(report.cases) - len(listed):
         yield Text(f"{wording.count(same, 'case')} unchanged", "dim")
+
+
+def _denied_calls(case: CaseResult) -> Iterator[Exhibit]:
+    trace = case.head.example and case.head.example.trace
+    for call in (trace and trace.tool_calls) or ():
+        if call.outcome == "denied":
+            shown = f"{call.name} {json.dumps(call.args, ensure_ascii=False, default=str)}"
+            yield Exhibit("Denied on head", "sentence", wording.name(shown))
 
 
 def _files(report: Report) -> Iterator[Text]:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from agent_eval.errors import Problem
 from agent_eval.rules.suites import CaseInForce
 from agent_eval.trials.rig import Rig
 from agent_eval.trials.store import Slot, digest, files_digest
@@ -37,8 +36,11 @@ class Cache:
         self._folder = folder
         self._files = {key: folder / f"{name}{_SUFFIX}" for rig in rigs for key, name in _names(rig)}
         self._held: dict[Slot, Trial] = {}
-        with self._explained():
+        self.failure: str | None = None
+        """Why the folder could not be used. The run goes on without it."""
+        with self._optional():
             self._tidy()
+        with self._optional():
             for key, file in self._files.items():
                 for line in _read(file):
                     # Of two runs at once the first stands, so that neither can replace a failure.
@@ -51,7 +53,7 @@ class Cache:
         if trial.error is not None:
             return
         line = _Line(number=slot.number, side=slot.side, stored_at=time.time(), trial=trial)
-        with self._explained(), self._files[slot.key].open("a", encoding="utf-8") as file:
+        with self._optional(), self._files[slot.key].open("a", encoding="utf-8") as file:
             # The line break comes first, in case a crash cut the last line short.
             file.write(f"\n{line.model_dump_json()}")
 
@@ -64,15 +66,11 @@ class Cache:
             (self._folder / ".gitignore").write_text("*\n", encoding="utf-8")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _optional(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            cause, fix = (
-                f"The cache cannot be used: {error.strerror}.",
-                "Name a folder that you may write to.",
-            )
-            raise Problem(cause, fix=fix, path=str(self._folder)) from None
+            self.failure = f"The cache `{self._folder}` could not be used in full: {error.strerror}."
 
 
 def _read(file: Path) -> Iterator[_Line]:

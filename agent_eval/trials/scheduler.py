@@ -7,6 +7,8 @@ from functools import partial
 
 from agent_eval.errors import Problem
 from agent_eval.options import Progress
+from agent_eval.signals import Interrupted
+from agent_eval.trials.cache import Cache
 from agent_eval.trials.rig import Rig
 from agent_eval.trials.runner import Runner
 from agent_eval.trials.store import Slot, Store
@@ -22,8 +24,12 @@ class Scheduler:
         self.stopped_by: Problem | None = None
         """Set if the run had to stop. The trials that did end still count."""
         self.reused = 0
-        self.rigs, self._progress, self._stores = rigs, progress, stores
+        self.rigs, self._progress, self.stores = rigs, progress, stores
         self._done = self._total = 0
+
+    @property
+    def notes(self) -> list[str]:
+        return [store.failure for store in self.stores if isinstance(store, Cache) and store.failure]
 
     def draw(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
         starts = {key: len(self.history[key]) for key in counts}
@@ -38,6 +44,10 @@ class Scheduler:
                 own = [slot for slot in slots if slot.key in rig.cases]
                 for slot, trial in self.fill(rig, own, dict(enumerate(rig.runners))):
                     trials[slot] = trial
+        except KeyboardInterrupt:
+            self.stopped_by = Interrupted()
+            for rig in self.rigs:
+                rig.session.stopping.set()
         except Problem as problem:
             if not self._done:
                 raise
@@ -56,7 +66,7 @@ class Scheduler:
         self._total += len(slots)
         missing = []
         for slot in slots:
-            if stored := next(filter(None, (store.get(slot) for store in self._stores)), None):
+            if stored := next(filter(None, (store.get(slot) for store in self.stores)), None):
                 self._done += 1
                 self.reused += stored.reused
                 yield slot, stored
@@ -65,7 +75,7 @@ class Scheduler:
         self._progress(self._done, self._total)
         jobs = [partial(runners[slot.side].trial, rig.cases[slot.key]) for slot in missing]
         for index, trial in rig.pool.run(jobs):
-            for store in self._stores:
+            for store in self.stores:
                 store.put(missing[index], trial)
             self._done += 1
             self._progress(self._done, self._total)

@@ -29,7 +29,7 @@ DELIBERATE = CHANGE_B | cases(CRITICAL | {"expected": "low"}, ORDINARY)
 def in_process(project, **options):
     return evaluate(
         partial(open_sides, folder=project.path, base="main", head=None), Options(**options), Secrets()
-    )
+    ).report
 
 
 def test_a_deleted_case_still_runs(project):
