@@ -5,7 +5,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from agent_eval.startup import lasting
+from agent_eval.startup import lasting, tolerate_closed_output
+
+tolerate_closed_output()
 
 with lasting():
     from agent_eval.github.action import main

@@ -19,6 +19,8 @@ from agent_eval.masking import Secrets
 _STDERR_KEPT_BYTES = 256 * 1024
 _SHOWN_CHARACTERS = 1500
 _POLL_S = 0.05
+# Each line lists the process groups that are running. The input ends when this program does.
+_WATCHDOG = 'while read -r line; do groups=$line; done; for group in $groups; do kill -9 "-$group"; done'
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Processes:
         self._running: set[subprocess.Popen[bytes]] = set()
         self._ended = False
         self._lock = threading.Lock()
+        self._watchdog: subprocess.Popen[bytes] | None = None
 
     def run(
         self,
@@ -74,6 +77,16 @@ class Processes:
             for process in self._running:
                 _end_group(process)
                 process.wait()
+            self._running.clear()
+            if self._watchdog:
+                self._watchdog.communicate(b"\n")
+                self._watchdog = None
+
+    def _tell_watchdog(self) -> None:
+        """It ends the children if this program is killed and cannot."""
+        if self._watchdog and self._watchdog.stdin:
+            with suppress(BrokenPipeError):
+                self._watchdog.stdin.write(f"{' '.join(str(each.pid) for each in self._running)}\n".encode())
 
     @contextmanager
     def _started(
@@ -83,6 +96,7 @@ class Processes:
             if self._ended:
                 raise TrialError("The run was stopped.")
             try:
+                self._watchdog = self._watchdog or _start_watchdog()
                 process = subprocess.Popen(
                     argv,
                     cwd=cwd,
@@ -95,6 +109,7 @@ class Processes:
             except (OSError, ValueError) as error:
                 raise TrialError(f"Could not start {argv[0]}: {error}") from None
             self._running.add(process)
+            self._tell_watchdog()
         with process:
             try:
                 yield process
@@ -102,6 +117,20 @@ class Processes:
                 with self._lock:
                     _end_group(process)
                     self._running.discard(process)
+                    self._tell_watchdog()
+
+
+def _start_watchdog() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        shell(_WATCHDOG),
+        bufsize=0,
+        cwd="/",
+        env={},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def _collect(process: subprocess.Popen[bytes], deadline: float, max_stdout_bytes: int) -> tuple[bytes, bytes]:

@@ -1,8 +1,30 @@
-"""Keeps the garbage collector out of the way while the program loads."""
+"""Sets the process up: its output streams, and the garbage collector while the program loads."""
 
 import gc
+import io
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+
+class _Output(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def tolerate_closed_output() -> None:
+    """A reader that leaves early, as `head` does, must not change the exit code."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is getattr(sys, f"__{name}__"):
+            raw = _Output(stream.fileno(), "w", closefd=False) if stream else _Output(os.devnull, "w")
+            encoding = stream.encoding if stream else "utf-8"
+            setattr(sys, name, io.TextIOWrapper(io.BufferedWriter(raw), encoding, "replace", None, True))
 
 
 @contextmanager

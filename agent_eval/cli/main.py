@@ -1,7 +1,6 @@
 """`agent-eval`: parses the command line, and hands it to one command."""
 
 import argparse
-import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -9,7 +8,7 @@ from importlib import import_module
 import agent_eval
 from agent_eval.errors import Problem
 from agent_eval.signals import interruptible
-from agent_eval.startup import lasting
+from agent_eval.startup import lasting, tolerate_closed_output
 
 # Each is a module of this package with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
@@ -33,8 +32,7 @@ exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)"""
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    tolerate_closed_output()
     try:
         with interruptible():
             parser = _parser(words[0] if words else None)

@@ -1,6 +1,10 @@
 """The formats in which a report can be saved."""
 
+import os
+import shutil
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,12 +55,27 @@ def write(report: Report, format_name: str, path: Path | str) -> None:
 
 
 def save(content: str, path: Path) -> None:
+    """A file is replaced whole or not at all."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content, encoding="utf-8")
+        if path.is_relative_to("/dev") or (path.exists() and not path.is_file()):
+            path.write_text(content, encoding="utf-8")
+        else:
+            _replace(content, Path(os.path.realpath(path)))
     except OSError as error:
         raise Problem(
             f"The file could not be written: {error.strerror}.",
             fix="Name a file in a folder that you may write to.",
             path=str(path),
         ) from error
+
+
+def _replace(content: str, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".agent-eval-{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_text(content, encoding="utf-8")
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

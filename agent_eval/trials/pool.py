@@ -2,6 +2,7 @@
 
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -15,43 +16,32 @@ class Pool:
     """`ThreadPoolExecutor` waits at exit for a request that hangs, which would stall Ctrl-C."""
 
     def __init__(self, size: int, session: Session) -> None:
-        self._size, self._session = size, session
-        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._threads = 0
-        session.cleanup.callback(self._dismiss)
+        self._size, self._stopping = size, session.stopping
 
     def run(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
         """Each job's index and result, as it ends. A job that raises stops the whole session."""
+        waiting = deque(enumerate(jobs))
         results: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
-
-        def report(index: int) -> Callable[[], None]:
-            def job() -> None:
-                try:
-                    results.put((index, jobs[index]()))
-                except BaseException as error:
-                    results.put((index, error))
-                    self._session.stopping.set()
-
-            return job
-
-        for index in range(len(jobs)):
-            self._jobs.put(report(index))
-        while self._threads < min(self._size, len(jobs)):
-            threading.Thread(target=self._work, daemon=True).start()
-            self._threads += 1
+        # The threads end with the jobs, so that many suites need no more of them than one.
+        for _ in range(min(self._size, len(jobs))):
+            threading.Thread(target=self._work, args=(waiting, results), daemon=True).start()
         for _ in jobs:
             index, result = _next(results)
             if isinstance(result, BaseException):
                 raise result
             yield index, result
 
-    def _work(self) -> None:
-        while (job := self._jobs.get()) and not self._session.stopping.is_set():
-            job()
-
-    def _dismiss(self) -> None:
-        for _ in range(self._threads):
-            self._jobs.put(None)
+    def _work(
+        self, waiting: deque[tuple[int, Callable[[], T]]], results: queue.SimpleQueue[tuple[int, Any]]
+    ) -> None:
+        with suppress(IndexError):
+            while not self._stopping.is_set():
+                index, job = waiting.popleft()
+                try:
+                    results.put((index, job()))
+                except BaseException as error:
+                    results.put((index, error))
+                    self._stopping.set()
 
 
 def _next(results: queue.SimpleQueue[T]) -> T:

@@ -1,0 +1,107 @@
+"""A run that is interrupted, killed or short of resources keeps what it has."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.fake_model import FakeModel
+from tests.support.project import CLI, HARMLESS, ORDINARY, SKILL, behaviour, cases
+
+
+def start(project, *args):
+    return subprocess.Popen([CLI, "run", *args], cwd=project.path, env=project.env, stdout=subprocess.PIPE)
+
+
+def in_shell(project, script):
+    argv = ["sh", "-c", script, CLI]
+    return subprocess.run(argv, cwd=project.path, env=project.env, capture_output=True, text=True)
+
+
+def wait_for(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("It never happened.")
+
+
+def hanging_after(calls, log):
+    note = f"open({str(log)!r}, 'a').write(f'{{os.getpid()}}\\n')"
+    return behaviour(f"{note}\nif len(open({str(log)!r}).readlines()) > {calls}: time.sleep(600)")
+
+
+def lines(log):
+    return log.read_text().split() if log.exists() else []
+
+
+def test_an_interrupted_run_reports_its_finished_trials(project, tmp_path):
+    log, report = tmp_path / "calls", tmp_path / "report.json"
+    project.start(hanging_after(6, log), concurrency=1).write(HARMLESS)
+    with start(project, "--json", report) as process:
+        wait_for(lambda: len(lines(log)) > 6)
+        process.send_signal(signal.SIGINT)
+        assert b"interrupted" in process.communicate()[0]
+    assert process.returncode == 2
+    found = json.loads(report.read_text())["cases"]
+    assert sum(case[side]["passed"] for case in found for side in ("base", "head")) == 6
+
+
+def test_agents_do_not_outlive_a_killed_gate(project, tmp_path):
+    log = tmp_path / "calls"
+    project.start(hanging_after(0, log), concurrency=3).write(HARMLESS)
+    with start(project) as process:
+        wait_for(lambda: len(lines(log)) == 3)
+        process.kill()
+
+    def has_ended(pid):
+        try:
+            return "Z" in Path(f"/proc/{pid}/stat").read_text().split()
+        except OSError:
+            return True
+
+    wait_for(lambda: all(map(has_ended, lines(log))))
+
+
+def test_a_pass_stays_a_pass_when_nobody_reads_the_output(project):
+    project.start(cases(ORDINARY)).write(HARMLESS)
+    with start(project) as process:
+        process.stdout.close()
+    assert process.returncode == 0
+    assert in_shell(project, '"$0" run >&- 2>&-').returncode == 0
+
+
+def test_a_report_that_cannot_be_written_whole_leaves_the_old_one(project):
+    project.start()
+    (project.root / "out").mkdir()
+    (project.root / "out/page.html").write_text("old")
+    done = in_shell(project, 'ulimit -f 8; "$0" run --head HEAD --html ../out/page.html')
+    assert done.returncode == 2 and "could not be written" in done.stderr
+    assert {path.name: path.read_text() for path in (project.root / "out").iterdir()} == {"page.html": "old"}
+
+
+def test_a_report_can_go_to_stdout_or_through_a_link(project):
+    link = project.start().root / "link.md"
+    link.symlink_to("real.md")
+    assert '"verdict": "pass"' in project.cli("run", "--json", "/dev/stdout", "--markdown", link).stdout
+    assert link.is_symlink() and "Passed" in link.read_text()
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_the_run(project):
+    run = project.start(cases(ORDINARY)).write(HARMLESS).run("--cache", f"{os.devnull}/cache").ends("pass")
+    assert "could not be used" in run.report["notes"][0]
+
+
+def test_fifty_suites_need_little_memory_and_few_files(project):
+    with FakeModel() as model:
+        model.reply = lambda seen: "low"
+        agent = {"type": "chat", "instructions": SKILL, **model.settings()}
+        listed = [ORDINARY | {"id": f"case-{number}"} for number in range(2)]
+        suites = {f"suite-{number}": {"trials": 2} for number in range(50)}
+        project.start(cases(*listed), agent=agent, suites=suites).write(HARMLESS)
+        done = in_shell(project, 'ulimit -v 2000000 && ulimit -n 256 && "$0" run')
+    assert done.returncode == 0, done.stdout + done.stderr
