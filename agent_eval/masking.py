@@ -2,10 +2,13 @@
 
 import base64
 import json
+import os
+import re
+from collections.abc import Iterator
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
-from typing import Any, TypeVar, cast
-from urllib.parse import quote
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
+from urllib.parse import quote, unquote
 
 from pydantic import BaseModel
 
@@ -14,26 +17,44 @@ T = TypeVar("T")
 MASK = "***"
 SHORTEST_SECRET = 8
 
+# Not `urlsplit`: a proxy may have no scheme, and people leave `/`, `#` and `@` in passwords unescaped.
+_LOGIN = re.compile(r"([^\s:/@]*)(?::(\S*))?@")
+_QUERY_SECRET = re.compile(r"[?&;][\w-]*(?:password|pwd|key|token|secret|sig)=([^\s&;#]+)", re.IGNORECASE)
+
 
 class Secrets:
     def __init__(self) -> None:
+        """Every child process inherits the proxy variables, so their passwords are always secrets."""
         self._values: set[str] = set()
         self._spellings: list[str] = []
+        for name, value in os.environ.items():
+            if name.lower().endswith("_proxy"):
+                self.add_passwords_in(value)
 
     def add(self, value: str | None) -> None:
         secret = (value or "").strip()
-        if len(secret) < SHORTEST_SECRET or secret in self._values:
-            return
-        self._values.add(secret)
-        spellings = {
-            secret,
-            *(line.strip() for line in secret.splitlines()),
-            json.dumps(secret)[1:-1],
-            quote(secret, safe=""),
-            *_in_base64(secret.encode()),
-        }
-        long_enough = {spelling for spelling in spellings if len(spelling) >= SHORTEST_SECRET}
-        self._spellings = sorted({*self._spellings, *long_enough}, key=len, reverse=True)
+        if secret not in self._values:
+            self._values.add(secret)
+            self._keep(_spellings(secret))
+            self.add_passwords_in(secret)
+
+    def add_passwords_in(self, addresses: str) -> None:
+        """A program may print a password apart from its address, decoded, or in a Basic header."""
+        secrets = _QUERY_SECRET.findall(addresses)
+        for login in filter(None, map(_LOGIN.match, addresses.split("://"))):
+            user, password = login[1], login[2] or ""
+            # A user without a password is a token.
+            secrets += [password or user, f"{user}:{password}"]
+            if password:
+                # A password too short to mask everywhere is still masked where it is plainly one.
+                pair = f"{user}:{password}"
+                basic = base64.b64encode(os.fsencode(unquote(pair))).decode()
+                self._keep({f"{pair}@", f"{unquote(pair)}@", f"Basic {basic}"})
+        for secret in secrets:
+            self._keep(_spellings(secret) | _spellings(unquote(secret)))
+
+    def _keep(self, spellings: set[str]) -> None:
+        self._spellings = sorted({*self._spellings, *spellings}, key=len, reverse=True)
 
     def mask(self, text: str) -> str:
         """Call this before clipping a text, since half a secret is no longer recognised."""
@@ -46,26 +67,46 @@ class Secrets:
         """Masks each text in nested data. The names and fixed words of our own types stay as they are."""
         return cast(T, self._masked(data))
 
-    def _masked(self, data: Any) -> Any:
+    def _masked(self, data: Any, fixed: frozenset[object] = frozenset()) -> Any:
         if isinstance(data, str):
-            return self.mask(data)
+            return data if data in fixed else self.mask(data)
         if isinstance(data, dict):
-            return {self._masked(key): self._masked(value) for key, value in data.items()}
-        if isinstance(data, list | tuple):
-            return getattr(data, "_make", type(data))(map(self._masked, data))
+            return {self._masked(key, fixed): self._masked(value, fixed) for key, value in data.items()}
+        if isinstance(data, list | tuple | set | frozenset):
+            return getattr(data, "_make", type(data))(self._masked(item, fixed) for item in data)
         if isinstance(data, BaseModel) or is_dataclass(data):
-            update = {name: self._masked(getattr(data, name)) for name in _free_fields(type(data))}  # type: ignore[arg-type]
+            words = _fixed_words(type(data))  # type: ignore[arg-type]
+            update = {name: self._masked(getattr(data, name), words[name]) for name in words}
             return data.model_copy(update=update) if isinstance(data, BaseModel) else replace(data, **update)  # type: ignore[type-var]
         return data
 
 
 @cache
-def _free_fields(kind: Any) -> list[str]:
+def _fixed_words(kind: Any) -> dict[str, frozenset[object]]:
+    """For each field, the values that its type spells out."""
     if issubclass(kind, BaseModel):
         types = {name: field.annotation for name, field in kind.model_fields.items()}
     else:
         types = {field.name: field.type for field in fields(kind)}
-    return [name for name, annotation in types.items() if "Literal[" not in str(annotation)]
+    return {name: frozenset(_literals(annotation)) for name, annotation in types.items()}
+
+
+def _literals(annotation: Any) -> Iterator[object]:
+    for argument in get_args(annotation):
+        yield from [argument] if get_origin(annotation) is Literal else _literals(argument)
+
+
+def _spellings(secret: str) -> set[str]:
+    if len(secret) < SHORTEST_SECRET:
+        return set()
+    spellings = {
+        secret,
+        *(line.strip() for line in secret.splitlines()),
+        json.dumps(secret)[1:-1],
+        quote(os.fsencode(secret), safe=""),
+        *_in_base64(os.fsencode(secret)),
+    }
+    return {spelling for spelling in spellings if len(spelling) >= SHORTEST_SECRET}
 
 
 def _in_base64(secret: bytes) -> list[str]:

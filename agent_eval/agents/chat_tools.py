@@ -1,7 +1,7 @@
 """The tools that a `chat` agent declares, and how any call is answered."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
@@ -37,6 +37,32 @@ class DeclaredTool(Strict):
     """What it answers: text, or a mapping or list that is sent as JSON."""
     when: list[CannedResult] = Field(default_factory=list)
     """Other results for certain arguments. The first that matches is used."""
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """The keys that say what it answers."""
+        return {"result": self.result, "when": self.when}
+
+
+def predecessors(base: Sequence[DeclaredTool], head: Sequence[DeclaredTool]) -> dict[str, DeclaredTool]:
+    """Base's version of each of head's tools, by head's name. A new name counts as a rename while a tool
+    of base is missing, or renaming would be a way to change a result."""
+    old, new = ({tool.name: tool for tool in tools} for tools in (base, head))
+    found = {name: old[name] for name in new if name in old}
+    gone = [tool for tool in base if tool.name not in new]
+    likenesses: list[Callable[[DeclaredTool], object]] = [
+        lambda tool: tool.results,
+        lambda tool: (tool.description, tool.parameters),
+        lambda tool: tool.parameters,
+        lambda tool: None,
+    ]
+    for likeness in likenesses:
+        for tool in head:
+            alike = (each for each in gone if likeness(each) == likeness(tool))
+            if tool.name not in found and (match := next(alike, None)):
+                found[tool.name] = match
+                gone.remove(match)
+    return found
 
 
 class ToolFailed(Exception):

@@ -12,6 +12,7 @@ from agent_eval.planning.selection import Selection, narrowed, select
 from agent_eval.reports.report import Finding, PermissionChange
 from agent_eval.rules.in_force import RulesInForce, settle_rules
 from agent_eval.rules.suites import SuiteInForce
+from agent_eval.session import Session
 
 _NO_VERDICT = "Only the cases named by `--case` and `--tag` count here. This is no verdict on the change."
 
@@ -28,7 +29,7 @@ class Plan:
     notes: list[str]
 
 
-def make_plan(sides: Sides, options: Options) -> Plan:
+def make_plan(sides: Sides, options: Options, session: Session | None = None) -> Plan:
     rules = settle_rules(sides, options.config, options.running)
     changed = Changes(sides)
     changes = changed.classified_by(rules.suites)

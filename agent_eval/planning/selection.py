@@ -1,8 +1,11 @@
-"""Chooses the cases that a change calls for. The others rest."""
+"""Chooses the cases that a change calls for. The others are skipped."""
 
 import fnmatch
-from collections.abc import Iterable, Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.reach import Reach
@@ -47,7 +50,7 @@ def select(
     ties = _Ties(sides, suite, own)
     if not ties.all_changes_are_local:
         return Selection(suite, suite.cases, own)
-    return Selection(suite, [entry for entry in suite.cases if not ties.lets_rest(entry.case)], own)
+    return Selection(suite, [entry for entry in suite.cases if not ties.can_skip(entry.case)], own)
 
 
 def narrowed(selections: Sequence[Selection], ids: Sequence[str], tags: Sequence[str]) -> list[Selection]:
@@ -71,7 +74,7 @@ def narrowed(selections: Sequence[Selection], ids: Sequence[str], tags: Sequence
 
 class _Ties:
     def __init__(self, sides: Sides, suite: SuiteInForce, changes: Sequence[Change]) -> None:
-        self._sides = sides
+        self._sides, self._changes = sides, changes
         self._reach, changed = Reach(sides.head), {change.path for change in changes}
         skills = find_skills(sides.head, [""])
         self._skills = {name for skill in skills for name in skill.names}
@@ -98,14 +101,28 @@ class _Ties:
             for change in changes
         )
 
-    def lets_rest(self, case: Case) -> bool:
-        """A tie to something that does not exist lets nothing rest, or a typo would retire the case."""
+    def can_skip(self, case: Case) -> bool:
+        """A tie to something that does not exist skips nothing, or a typo would turn the case off."""
         if case.critical or not (case.skill or case.paths):
             return False
         lines = tuple(case.paths)
         if self._tied.get(lines) or lines in self._dangling:
             return False
-        return self._skills.issuperset(case.skill) and self._changed_skills.isdisjoint(case.skill)
+        if not self._skills.issuperset(case.skill) or not self._changed_skills.isdisjoint(case.skill):
+            return False
+        texts = {text for check in case.checks for text in _texts(check.model_dump(exclude_defaults=True))}
+        return not any(_mentions(text, name) for text in texts for name in self._changed_names)
+
+    @cached_property
+    def _changed_names(self) -> set[str]:
+        """What a check may call a changed skill or file."""
+        files = {name for change in self._changes for name in change.names}
+        parts = {
+            path.removeprefix(f"{skill.folder}/")
+            for path in files
+            if (skill := skill_at(self._sides.head, path)) and path != skill.path
+        }
+        return {_folded(name) for name in (*self._changed_skills, *files, *parts)}
 
     def _led_to(self, names: Iterable[str]) -> set[str]:
         """These files, and what their symlinks and imports bring along."""
@@ -121,3 +138,23 @@ class _Ties:
         # Every skill's name and description reach the agent in every trial.
         offered = [split_skill(tree.text(after.path) or "")[0] for tree in self._sides]
         return offered[0] == offered[1] and (path in tied or path not in instructions)
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield _folded(value)
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _mentions(text: str, name: str) -> bool:
+    """As a word, or by a glob, which may have a plugin's name in front. In doubt, the case runs."""
+    if name in text and re.search(rf"(?<![a-z0-9_-]){re.escape(name)}(?![a-z0-9_-])", text):
+        return True
+    is_glob = any(sign in text for sign in "*?[")
+    return is_glob and any(fnmatch.fnmatchcase(name, glob) for glob in (text, text.rpartition(":")[2]))

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from agent_eval.agents.agent import AgentSettings
+from agent_eval.agents.chat_tools import DeclaredTool, predecessors
 from agent_eval.changes.tree import Sides
 from agent_eval.reports.report import Finding
 from agent_eval.rules import policies
@@ -24,6 +26,7 @@ Weakened = Callable[[str, Any, Any], None]
 # A key that none of these tables names is a rule: any change to it is a finding.
 _GATES: dict[str, Policy] = {
     "min_score": policies.floor,
+    "min_critical_pass_rate": policies.floor,
     "min_score_gain": policies.floor,
     "max_score_drop": policies.ceiling,
     "max_cost_increase": policies.ceiling,
@@ -31,7 +34,7 @@ _GATES: dict[str, Policy] = {
     "max_cost_usd": policies.ceiling,
     "max_latency_ms": policies.ceiling,
 }
-_WHAT_THE_AGENT_IS = ("model", "params", "instructions", "skills", "plugins", "tools", "version", "max_turns")
+_WHAT_THE_AGENT_IS = ("model", "params", "instructions", "skills", "plugins", "version", "max_turns")
 _AGENT: dict[str, Policy] = {
     **dict.fromkeys(_WHAT_THE_AGENT_IS, policies.heads_own),
     "env": policies.same_members,
@@ -74,7 +77,8 @@ class Comparison:
         def agent(before: AgentSettings, after: AgentSettings) -> Ruling:
             if before.type != after.type:
                 return Ruling(before, True)
-            return Ruling(_combine(before, after, _AGENT, weakened("agent")), False)
+            table = _AGENT | {"tools": partial(self._tools, base, head)}
+            return Ruling(_combine(before, after, table, weakened("agent")), False)
 
         table: dict[str, Policy] = _SUITE | {
             "paths": policies.may_grow(self._names),
@@ -135,6 +139,22 @@ class Comparison:
             )
         )
 
+    def _tools(self, base: Suite, head: Suite, before: list[Any], after: list[Any]) -> Ruling:
+        """What a tool is called and how it is described is the agent. What it answers is the test."""
+        if not all(isinstance(tool, DeclaredTool) for tool in (*before, *after)):
+            return Ruling(after, False)
+        earlier, tools = predecessors(before, after), []
+        for index, tool in enumerate(after):
+            old = earlier.get(tool.name, tool)
+            renamed = "" if old.name == tool.name else f", which replaces `{old.name}`"
+            for key, value in old.results.items():
+                if meaning(value) != meaning(tool.results[key]):
+                    line = self._head.line(head.name, "agent", "tools", index, key)
+                    what = f"`{key}` of the tool `{tool.name}`{renamed}"
+                    self.weaken(what, value, tool.results[key], base.name, self._head.path, line)
+            tools.append(tool.model_copy(update=old.results))
+        return Ruling(tools, False)
+
     def _case(self, base: Suite, head: Suite, before: Case, after: PlacedCase) -> CaseInForce:
         def weakened(key: str, old: Any, new: Any) -> None:
             what = f"`{key}` of the case `{before.id}`"
@@ -153,7 +173,7 @@ class Comparison:
         if before is after.case:
             return CaseInForce(before)
         case = _combine(before, after.case, _CASE | {"checks": checks, "trials": trials}, weakened)
-        # A case that sheds its excuse has to earn its place like a new one.
+        # A case that loses `known_failing` counts as added.
         revived = bool(before.known_failing and not case.known_failing)
         return CaseInForce(case, added=revived, added_checks=len(case.checks) - len(before.checks))
 

@@ -1,6 +1,5 @@
 """Settles which rules a run goes by: base's, with what head adds."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -9,8 +8,11 @@ from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import Problem
 from agent_eval.options import RunningJob
+from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.reports.report import Finding
+from agent_eval.rules.case_files import read_rules_file
 from agent_eval.rules.comparison import Comparison
+from agent_eval.rules.config import parse_config
 from agent_eval.rules.loading import Rules, RulesLoader, Suite
 from agent_eval.rules.scripts import scripts_of
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
@@ -73,11 +75,16 @@ def _with_broken_base(
 
 
 def _allows_self_accept(tree: Tree, config_path: str) -> bool:
-    """Read from the text, as the config may be what is broken."""
-    said = re.search(
-        r"""^[^#\n]*\bself_accept["']?\s*:\s*["']?(\w+)""", tree.text(config_path) or "", re.MULTILINE
-    )
-    return not said or said[1].lower() in ("true", "yes", "on")
+    """For a base whose rules are broken. A config that cannot be read, and may speak of it, says no."""
+    try:
+        content = read_rules_file(tree, config_path)
+    except Problem:
+        return False
+    try:
+        return parse_config(read_yaml(config_path, content)).self_accept
+    except Problem:
+        # Zero bytes mean UTF-16, in which the word would not be found.
+        return b"accept" not in content.lower() and b"\0" not in content
 
 
 def _compared(sides: Sides, base: Rules, head: Rules, edited: list[Finding]) -> RulesInForce:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.changes.tree import Entry
+from agent_eval.graders.edits import FileEdit
 from agent_eval.rules.cases import Case
 from agent_eval.rules.config import SuiteConfig
 
@@ -30,6 +31,8 @@ class SuiteInForce:
     old_scripts: set[str] = field(default_factory=set)
     """Those that base's guards and checks run. A change to one is a `rules` finding."""
     added: bool = False
+    other_edits: list[FileEdit] = field(default_factory=list)
+    """The changed files that are neither behaviour nor scripts. No check may pass only because of them."""
 
     @property
     def agents(self) -> tuple[AgentSettings, AgentSettings]:
