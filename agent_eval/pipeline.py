@@ -57,7 +57,7 @@ def evaluate(
 
 def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
     """Makes the plan, and binds the session to the plan's spend cap and secrets."""
-    plan = make_plan(sides, options)
+    plan = make_plan(sides, options, session)
     session.spend.cap_usd = max((suite.config.max_spend_usd for suite in plan.suites), default=0)
     for suite in plan.suites:
         for name in suite.secret_names:
