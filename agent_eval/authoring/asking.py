@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent_eval.errors import TrialError
-from agent_eval.graders import json_answer
-from agent_eval.graders.judge import without_thoughts
+from agent_eval.graders.judge import json_in, without_thoughts
 from agent_eval.reports import text
 from agent_eval.trials.rig import Rig
 
@@ -21,12 +20,10 @@ def ask_for_list(rig: Rig, instructions: str, data: Mapping[str, Any], key: str)
     question = json.dumps(secrets.mask_all(data), ensure_ascii=False, indent=1)
     for _ in range(_TRIES):
         reply = rig.judge.connect().ask(instructions, question, timeout_s=rig.suite.config.timeout_s)
-        try:
-            found = json_answer.parse(without_thoughts(reply.text).strip())
-        except ValueError:
-            continue
-        if isinstance(listed := found.get(key) if isinstance(found, dict) else found, list):
-            return secrets.mask_all(listed)
+        values = (value for value, _ in json_in(without_thoughts(reply.text)))
+        found = (value.get(key) if isinstance(value, dict) else value for value in values)
+        if lists := [value for value in found if isinstance(value, list)]:
+            return secrets.mask_all(lists[-1])
     said = reply.gave_up or text.clip(secrets.mask(reply.text), _QUOTED_CHARACTERS)
     cut_short = " Raise `max_tokens` in its `params`." if reply.stop == "truncated" else ""
     raise TrialError(f"The judge gave no readable list in {_TRIES} tries.{cut_short} It said: {said}")

@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from agent_eval.changes.skills import find_skills
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import TrialError
-from agent_eval.graders import json_answer
 from agent_eval.models.settings import ModelSettings
 from agent_eval.session import Session
 
@@ -23,6 +22,11 @@ Judge that criterion alone, by what the record shows. Reply with one JSON object
 first "reason", a sentence or two of evidence, then "pass", which is true or false."""
 _THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _VERDICT = re.compile(r'"pass"\s*:\s*(true|false)')
+_DECODER = json.JSONDecoder(strict=False, parse_constant=str)
+_JSON_START = re.compile(r"[{\[]")
+_LINE_END = re.compile(r"[ \t\r`*.]*$", re.MULTILINE)
+_FENCE = re.compile(r"\A[`~]+(json)?\s*|\s*[`~]+\Z", re.IGNORECASE)
+_LAYOUT = re.compile(r"\\+[nrt]?|\s")
 _TRIES = 2
 _QUOTED_CHARACTERS = 400
 
@@ -61,24 +65,38 @@ class Judge:
                 reply = self.connect().ask(_INSTRUCTIONS, question, timeout_s=timeout_s)
             except TrialError as error:
                 raise TrialError(f"The judge could not be asked. {error}") from None
-            if not reply.gave_up and (ruling := _read(reply.text)):
+            if not reply.gave_up and (ruling := _read(reply.text, data)):
                 return ruling
         said = reply.gave_up or self._secrets.mask(reply.text)[:_QUOTED_CHARACTERS]
         raise TrialError(f"The judge gave no readable verdict in {_TRIES} tries.\n{said}")
 
 
-def _read(reply: str) -> Ruling | None:
-    reply = without_thoughts(reply)
-    # It may have quoted a verdict that the agent wrote for it.
+def _read(reply: str, record: str = "") -> Ruling | None:
+    """None unless the reply has one verdict, and it is the judge's own."""
+    reply = without_thoughts(reply).strip()
     if len(set(_VERDICT.findall(reply))) > 1:
         return None
-    try:
-        found = json_answer.parse(reply.strip())
-    except ValueError:
-        return None
-    if not isinstance(found, dict) or not isinstance(found.get("pass"), bool):
-        return None
-    return Ruling(found["pass"], str(found.get("reason") or "No reason was given."))
+    for found, text in reversed(list(json_in(reply))):
+        # Among other words, it may be a quote of a verdict that the agent wrote for the judge.
+        is_quoted = _LAYOUT.sub("", text) in _LAYOUT.sub("", record) and _FENCE.sub("", reply) != text
+        if isinstance(found, dict) and isinstance(found.get("pass"), bool) and not is_quoted:
+            return Ruling(found["pass"], str(found.get("reason") or "No reason was given."))
+    return None
+
+
+def json_in(reply: str) -> Iterator[tuple[Any, str]]:
+    """Each JSON object or list that ends a line, with its text. One inside a sentence is only an example."""
+    end = 0
+    while start := _JSON_START.search(reply, end):
+        try:
+            value, end = _DECODER.raw_decode(reply, start.start())
+        except json.JSONDecodeError as error:
+            end = max(error.pos, start.end())
+            continue
+        except (ValueError, RecursionError):
+            return
+        if _LINE_END.match(reply, end):
+            yield value, reply[start.start() : end]
 
 
 def without_thoughts(reply: str) -> str:
