@@ -40,6 +40,6 @@ class TrialError(Exception):
 class PassingFault(TrialError):
     """A rate limit, a 5xx or a lost connection, which is worth another try."""
 
-    def __init__(self, cause: str, *, retry_after_s: float | None = None) -> None:
+    def __init__(self, cause: str, *, status: int | None = None, retry_after_s: float | None = None) -> None:
         super().__init__(cause)
-        self.retry_after_s = retry_after_s
+        self.status, self.retry_after_s = status, retry_after_s

@@ -12,6 +12,7 @@ from pathlib import Path
 from agent_eval.errors import Problem, TrialError
 from agent_eval.folders import remove
 from agent_eval.masking import Secrets
+from agent_eval.pacing import Pace, Paces
 from agent_eval.processes import Processes
 from agent_eval.signals import interruptible, uninterrupted
 from agent_eval.spend import Spend
@@ -31,6 +32,11 @@ class Session:
     cleanup: ExitStack = field(default_factory=ExitStack)
     agent_calls: list[str] = field(default_factory=list)
     """The case of each call so far."""
+    paces: Paces = field(default_factory=Paces)
+
+    def pace(self, url: str) -> Pace:
+        """The same for every address on one server."""
+        return self.paces.of(url, self.stopping)
 
     def stop_if_asked(self) -> None:
         if self.stopping.is_set():

@@ -1,7 +1,6 @@
 """The `chat` agent: a loop on a model API, with skills and canned tools."""
 
 import posixpath
-import time
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -54,7 +53,7 @@ class ChatSettings(AgentSettings, ModelSettings):
         return [posixpath.normpath(path) for path in (*self.instructions, *self.skills)]
 
     def secret_names(self) -> Sequence[str]:
-        return (self.key_name,)
+        return ModelSettings.secret_names(self)
 
     def never_loads(self, path: str, tree: Tree) -> str | None:
         reached = _reached(tree, tuple(self.prompt_paths()))
@@ -74,14 +73,13 @@ class ChatAgent(Agent):
         self._tools = {tool.name: declared_tool(tool) for tool in settings.tools}
 
     def run(self, task: Task) -> Trace:
-        deadline = time.monotonic() + task.timeout_s
         reading = Reading(self._library, task.files)
         toolbox = Toolbox(self._tools, reading.tools())
         system = self._system_prompt(task)
         turns: list[Turn] = [message for message in task.messages if message.role != "system"]
         replies: list[Reply] = []
         while True:
-            left_s = deadline - time.monotonic()
+            left_s = task.timeout_s - sum(reply.latency_ms for reply in replies) / 1000
             reply = self._model.complete(system, turns, tools=toolbox.offered, timeout_s=left_s)
             replies.append(reply)
             if reply.gave_up or not reply.tool_calls or len(replies) == self._max_turns:

@@ -52,12 +52,15 @@ def reply(body: Any) -> Reply:
             texts, calls = _read(blocks)
         case _:
             raise Malformed("it has no finished message")
+    if reason == "schema_enforcement_failed":
+        # The API says to discard it, and not to run its tool calls.
+        return Reply("", "invalid", reason=reason)
     if reason == "tool_use" and not calls:
         raise Malformed("its tool calls are missing")
     # The API can send an empty text block, but does not take one back.
     kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
     message = {"role": "assistant", "content": kept}
-    return Reply("".join(texts), _STOPS.get(reason, "finished"), tuple(calls), message=message)
+    return Reply("".join(texts), _STOPS.get(reason, "finished"), tuple(calls), message=message, reason=reason)
 
 
 def tokens(body: Json) -> Tokens | None:

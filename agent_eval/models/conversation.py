@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from agent_eval.trace import Message, Usage
 
 Json = dict[str, Any]
-Stop = Literal["finished", "truncated", "refused"]
+Stop = Literal["finished", "truncated", "refused", "invalid"]
 
 
 class Tool(NamedTuple):
@@ -47,12 +47,17 @@ class Reply:
     """Of the attempt that succeeded."""
     message: Json = field(default_factory=dict, repr=False)
     """The turn as the API wants it back, with the model's thinking intact."""
+    reason: str = ""
+    """Why it stopped, in the server's words."""
 
     @property
     def gave_up(self) -> str | None:
         """Why there is nothing to grade. Text that was merely cut short is still an answer."""
+        said = f" The server said: {self.reason}" if self.reason else ""
         if self.stop == "refused":
-            return "The model refused, or a content filter stopped it."
+            return f"The model refused, or a content filter stopped it.{said}"
+        if self.stop == "invalid":
+            return f"The server rejected what the model wrote.{said}"
         if self.stop == "truncated" and (self.tool_calls or not self.text.strip()):
             return "The model reached its token limit before it answered."
         return None
@@ -63,6 +68,10 @@ Turn = Message | Reply | list[ToolResult]
 
 class Malformed(Exception):
     """A reply that is not what the API describes."""
+
+
+class NoOutput(Exception):
+    """A reply for which the model wrote nothing, which is how some gateways pass on a failure."""
 
 
 class Api(Protocol):

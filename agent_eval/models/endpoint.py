@@ -5,7 +5,7 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -17,10 +17,6 @@ from agent_eval.errors import PassingFault, Problem, TrialError
 
 CONNECT_S = 5.0
 WATCH_EVERY_S = 0.05
-
-
-class Unreachable(PassingFault):
-    """No connection could be opened."""
 
 
 class Received(NamedTuple):
@@ -39,7 +35,7 @@ class _Line:
         except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
             fix = "Check HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE."
             raise Problem(f"The proxy or certificate settings cannot be used: {error}", fix=fix) from None
-        self.deadline = math.inf
+        self.deadline: Callable[[], float] = _never
         self.sent_at = 0.0
         """Latency counts from here, which leaves out connecting and our own work on the request."""
         self._socket: socket.socket | None = None
@@ -71,8 +67,8 @@ class Endpoint:
         self._idle = self._lines.copy()
         threading.Thread(target=self._watch, name="model-deadlines", daemon=True).start()
 
-    def post(self, content: bytes, deadline: float) -> Received:
-        """`deadline` is on the clock of `time.monotonic`. Raises TimeoutError once it has passed."""
+    def post(self, content: bytes, deadline: Callable[[], float]) -> Received:
+        """`deadline` is on the clock of `time.monotonic`, and may move. Raises TimeoutError after it."""
         line = self._free_line()
         line.deadline = deadline
         try:
@@ -81,10 +77,10 @@ class Endpoint:
             self._seconds_left(line)
             detail = str(error).rstrip(".") or type(error).__name__
             if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
-                raise Unreachable(f"{self.host} cannot be reached: {detail}.") from None
+                raise PassingFault(f"{self.host} cannot be reached: {detail}.") from None
             raise PassingFault(f"The connection to {self.host} was lost: {detail}.") from None
         finally:
-            line.deadline = math.inf
+            line.deadline = _never
             self._idle.append(line)
 
     def close(self) -> None:
@@ -103,7 +99,7 @@ class Endpoint:
 
     def _exchange(self, line: _Line, content: bytes) -> Received:
         left_s = self._seconds_left(line)
-        timeout = httpx.Timeout(left_s, connect=min(left_s, CONNECT_S))
+        timeout = httpx.Timeout(None, connect=min(left_s, CONNECT_S))
         body = bytearray()
         line.sent_at = time.perf_counter()
         with line.client.stream(
@@ -121,7 +117,7 @@ class Endpoint:
     def _seconds_left(self, line: _Line) -> float:
         if self._stopping.is_set() or self._closed.is_set():
             raise TrialError("The run was stopped.")
-        left_s = line.deadline - time.monotonic()
+        left_s = line.deadline() - time.monotonic()
         if left_s <= 0:
             raise TimeoutError
         return left_s
@@ -131,8 +127,12 @@ class Endpoint:
         while not self._closed.wait(WATCH_EVERY_S):
             now = time.monotonic()
             for line in self._lines:
-                if line.deadline <= now or self._stopping.is_set():
+                if line.deadline() <= now or self._stopping.is_set():
                     line.cut()
+
+
+def _never() -> float:
+    return math.inf
 
 
 @cache

@@ -21,10 +21,21 @@ _STATUS_OF_TYPE = {
     "server_error": 500,
     "overloaded_error": 529,
 }
-_NO_CREDIT_CODES = {"insufficient_quota", "billing_error", "enforced_spend_limit_reached"}
+_NO_CREDIT_CODES = {"insufficient_quota", "billing_error", "enforced_spend_limit_reached", "daily_quota"}
 _NO_CREDIT = re.compile(r"credit balance is too low|reached your specified .*usage limits", re.IGNORECASE)
 _WRONG_KEY = re.compile(r"API key not valid|pass a valid API key|incorrect API key", re.IGNORECASE)
 _UNKNOWN_MODEL = re.compile(r"(invalid|unknown) model|not a valid model|model not exist", re.IGNORECASE)
+_REFUSAL_CODES = {
+    "content_filter",
+    "content_policy_violation",
+    "bio_policy",
+    "misalignment_policy_violation",
+    "moderated",
+}
+_MODERATED = re.compile(
+    r"moderation|(input|prompt|content|request) was flagged|content (management )?policy|guardrail",
+    re.IGNORECASE,
+)
 _TOO_LONG = re.compile(r"context|too long|input.tokens|prompt.tokens", re.IGNORECASE)
 
 
@@ -35,6 +46,8 @@ class Fault:
     codes: frozenset[str]
     param: str
     headers: Mapping[str, str]
+    delay_s: float | None = None
+    """The wait that the body asks for."""
 
     @property
     def is_out_of_credit(self) -> bool:
@@ -45,11 +58,17 @@ class Fault:
         if self.status == 400:
             return bool(_WRONG_KEY.search(self.message))
         # OpenAI answers 403 for a model that a good key may not use.
-        return self.status in (401, 403) and "model_not_found" not in self.codes
+        return self.status in (401, 403) and "model_not_found" not in self.codes and not self.is_refusal
 
     @property
     def is_refusal(self) -> bool:
-        return bool(self.codes & {"content_filter", "content_policy_violation"})
+        """Whether a filter stopped this one request."""
+        moderated = self.status in (200, 400, 403) and _MODERATED.search(self.message)
+        return bool(self.codes & _REFUSAL_CODES or moderated)
+
+    @property
+    def asks_for_responses_api(self) -> bool:
+        return self.status in (400, 404) and "v1/responses" in self.message
 
     @property
     def is_passing(self) -> bool:
@@ -75,7 +94,7 @@ class Fault:
         with suppress(ValueError, OverflowError):
             if date := parsedate_tz(self.headers.get("retry-after", "")):
                 return max(0, mktime_tz(date) - time.time())
-        return None
+        return self.delay_s
 
 
 def fault_in(status: int, headers: Mapping[str, str], body: Any) -> Fault | None:
@@ -86,15 +105,49 @@ def fault_in(status: int, headers: Mapping[str, str], body: Any) -> Fault | None
     error = error or {}
     details = error.get("details")
     named = (error.get("code"), error.get("type"), isinstance(details, dict) and details.get("error_code"))
-    codes = [str(code) for code in named if code]
+    codes = [*(str(code) for code in named if code), *_implied_codes(error)]
     if status == 200:
         stated = (
             int(code) if re.fullmatch(r"[45][0-9]{2}", code) else _STATUS_OF_TYPE.get(code) for code in codes
         )
         status = next(filter(None, stated), status)
-    message = error.get("message") or body
-    text = message if isinstance(message, str) else json.dumps(message, ensure_ascii=False)
-    return Fault(status, text, frozenset(codes), str(error.get("param") or ""), headers)
+    text = _text(error.get("message") or body)
+    match error:
+        # A gateway's own message may be only "Provider returned error".
+        case {"message": str(), "metadata": {"raw": raw}} if raw:
+            text = (
+                f"{text.rstrip('.')}: {_text((_error(json_or_text(_text(raw))) or {}).get('message') or raw)}"
+            )
+    return Fault(status, text, frozenset(codes), str(error.get("param") or ""), headers, _delay_s(details))
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _implied_codes(error: Json) -> list[str]:
+    match error:
+        case {"metadata": {"flagged_input": _} | {"reasons": [_, *_]}}:
+            return ["moderated"]
+        # Gemini asks for a wait of seconds even when the quota is the day's.
+        case {"details": list(details)} if re.search(r'"quotaId": "\w*PerDay', json.dumps(details)):
+            return ["daily_quota"]
+    return []
+
+
+def _delay_s(details: Any) -> float | None:
+    for detail in details if isinstance(details, list) else ():
+        match detail:
+            case {"retryDelay": str(delay)} if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?s", delay):
+                return float(delay[:-1])
+    return None
 
 
 def _error(body: Any) -> Json | None:

@@ -1,42 +1,47 @@
 """Calls a model: retries, errors and the bill."""
 
 import json
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from agent_eval.errors import PassingFault, Problem, TrialError
-from agent_eval.models import anthropic, openai, prices
-from agent_eval.models.conversation import Api, Malformed, Reply, Tool, Turn
-from agent_eval.models.endpoint import Endpoint, Unreachable
-from agent_eval.models.faults import Fault, fault_in
+from agent_eval.models import anthropic, openai, prices, responses
+from agent_eval.models.conversation import Api, Json, Malformed, NoOutput, Reply, Tool, Turn
+from agent_eval.models.endpoint import Endpoint, Received
+from agent_eval.models.faults import Fault, fault_in, json_or_text
+from agent_eval.models.headers import variables_in
 from agent_eval.models.settings import ModelSettings
-from agent_eval.retries import OutOfRetries, with_retries
+from agent_eval.models.thoughts import without_thoughts
+from agent_eval.retries import TryAgain, with_retries
 from agent_eval.session import Session
 from agent_eval.trace import Message
 
-APIS: dict[str, Api] = {"anthropic": anthropic, "openai": openai}
-# After so many calls in a row have used up their retries, the next ones get none until one succeeds.
-OUTAGE_CALLS = 3
+APIS: dict[str, Api] = {"anthropic": anthropic, "openai": openai, "openai-responses": responses}
 QUOTED_CHARACTERS = 400
+
+
+class _Route(NamedTuple):
+    api: Api
+    endpoint: Endpoint
+    params: Json
 
 
 class Model:
     """Many threads may call it at once."""
 
-    def __init__(self, settings: ModelSettings, key: str | None, session: Session) -> None:
+    def __init__(
+        self, settings: ModelSettings, key: str | None, headers: Mapping[str, str], session: Session
+    ) -> None:
         self._settings, self._session, self._has_key = settings, session, key is not None
-        self._api = APIS[settings.api]
-        base = urlsplit(settings.base_url or self._api.BASE_URL)
-        url = base._replace(path=self._api.path(base.path.rstrip("/"))).geturl()
-        price = settings.price
+        api = APIS[settings.api]
+        self._base_url, self._headers = settings.base_url or api.BASE_URL, {**api.headers(key), **headers}
+        self._route = self._open(api)
+        self._pace = session.pace(self._base_url)
+        price, url = settings.price, self._url(api)
         self._tariff = prices.own_tariff(price) if price else prices.list_tariff(settings.model, url)
-        self._endpoint = Endpoint(url, self._api.headers(key), session.stopping)
-        session.cleanup.callback(self._endpoint.close)
         self._has_answered = False
-        self._failed_in_a_row = 0
         self._hopeless: str | None = None
 
     def ask(self, system: str, user: str, *, timeout_s: float) -> Reply:
@@ -45,64 +50,84 @@ class Model:
     def complete(
         self, system: str, turns: Sequence[Turn], *, tools: Sequence[Tool] = (), timeout_s: float
     ) -> Reply:
-        """`timeout_s` covers every attempt and the waits between them."""
+        """`timeout_s` is for the attempt that is answered, without the waits before it."""
         if self._hopeless and not self._has_answered:
             raise TrialError(self._hopeless)
-        request = {"model": self._settings.model, **self._api.request(system, turns, tools)}
-        content = json.dumps(request | self._settings.params).encode()
-        deadline = time.monotonic() + timeout_s
-        retry_until = deadline if self._failed_in_a_row < OUTAGE_CALLS else time.monotonic()
         try:
             reply = with_retries(
-                lambda: self._attempt(content, deadline), self._session.stopping, deadline=retry_until
+                lambda: self._attempt(system, turns, tools, timeout_s), self._session.stopping
             )
         except TimeoutError:
-            raise TrialError(f"Timed out: {self._endpoint.host} did not answer within `timeout_s`.") from None
-        except OutOfRetries as error:
-            self._failed_in_a_row += 1
-            if isinstance(error.__cause__, Unreachable):
-                self._hopeless = str(error)
-            raise
-        self._has_answered, self._failed_in_a_row = True, 0
+            raise TrialError(f"Timed out: {self._pace.host} did not answer within `timeout_s`.") from None
+        self._has_answered = True
         return reply
 
-    def _attempt(self, content: bytes, deadline: float) -> Reply:
-        received = self._endpoint.post(content, deadline)
+    def _url(self, api: Api) -> str:
+        base = urlsplit(self._base_url)
+        return base._replace(path=api.path(base.path.rstrip("/"))).geturl()
+
+    def _open(self, api: Api) -> _Route:
+        endpoint = Endpoint(self._url(api), self._headers, self._session.stopping)
+        self._session.cleanup.callback(endpoint.close)
+        params = self._settings.params
+        return _Route(api, endpoint, responses.renamed(params) if api is responses else params)
+
+    def _attempt(self, system: str, turns: Sequence[Turn], tools: Sequence[Tool], timeout_s: float) -> Reply:
+        route = self._route
+        request = {"model": self._settings.model, **route.api.request(system, turns, tools)}
+        content = json.dumps(request | route.params).encode()
+        with self._pace.call(content, timeout_s) as call:
+            received = route.endpoint.post(content, lambda: call.deadline)
+            reply = self._read(route, received)
+        latency_ms = max(0, received.latency_ms - call.queued_s * 1000)
+        return replace(reply, text=without_thoughts(reply.text), latency_ms=latency_ms)
+
+    def _read(self, route: _Route, received: Received) -> Reply:
         text = received.content.decode("utf-8-sig", errors="replace")
-        body = _json_or_text(text)
-        usage = prices.priced(self._api.tokens(body) if isinstance(body, dict) else None, self._tariff)
+        body = json_or_text(text)
+        usage = prices.priced(route.api.tokens(body) if isinstance(body, dict) else None, self._tariff)
         self._session.spend.charge(usage)
         fault = fault_in(received.status, received.headers, body)
         if fault and not fault.is_refusal:
-            raise self._error_for(fault)
+            raise self._error_for(fault, route)
         try:
-            reply = Reply(fault.message, "refused") if fault else self._api.reply(body)
+            reply = (
+                Reply("", "refused", reason=self._quote(fault.message)) if fault else route.api.reply(body)
+            )
+        except NoOutput:
+            raise PassingFault(
+                f"{self._pace.host} sent a reply with no content and no output tokens."
+            ) from None
         except Malformed as why:
-            cause = f"The reply from {self._endpoint.host} does not fit `api: {self._settings.api}`, as {why}"
+            cause = f"The reply from {self._pace.host} does not fit `api: {self._settings.api}`, as {why}"
             raise TrialError(f"{cause}: {self._quote(text)}") from None
-        return replace(reply, usage=usage, latency_ms=received.latency_ms)
+        return replace(reply, usage=usage)
 
-    def _error_for(self, fault: Fault) -> Exception:
-        cause = f"{self._endpoint.host} answered {fault.status}: {self._quote(fault.message)}"
+    def _error_for(self, fault: Fault, route: _Route) -> Exception:
+        cause = f"{self._pace.host} answered {fault.status}: {self._quote(fault.message)}"
+        if fault.asks_for_responses_api and route.api is openai and not self._has_answered:
+            # Current OpenAI models take tools only there.
+            if self._route is route:
+                self._route = self._open(responses)
+            return TryAgain(cause)
         if fault.is_out_of_credit:
             return Problem(cause, fix="Add credit to the account, or raise its limit.")
-        if fault.is_wrong_key:
-            name = self._settings.key_name
-            missing = f"No key was sent. Set {name}, and name it in `api_key_env`."
-            return Problem(cause, fix=f"Check the key in {name}." if self._has_key else missing)
+        # With a key that has worked, a 403 is about this one request.
+        if fault.is_wrong_key and not (fault.status == 403 and self._has_answered):
+            return Problem(cause, fix=self._key_fix())
         if fault.is_passing:
-            return PassingFault(cause, retry_after_s=fault.retry_after_s)
-        if fault.is_permanent(self._settings.params):
+            return PassingFault(cause, status=fault.status, retry_after_s=fault.retry_after_s)
+        if fault.is_permanent({*self._settings.params, *route.params}):
             cause = self._hopeless = f"{cause} Check `model`, `params` and `base_url`."
         return TrialError(cause)
+
+    def _key_fix(self) -> str:
+        name = self._settings.key_name
+        sent = [*([name] if self._has_key else []), *variables_in(self._settings.headers)]
+        if sent or self._settings.key_is_in_headers:
+            return f"Check the key in {' and '.join(sent) or '`headers`'}."
+        return f"No key was sent. Set {name}, and name it in `api_key_env`."
 
     def _quote(self, text: str) -> str:
         words = " ".join(self._session.secrets.mask(text)[:QUOTED_CHARACTERS].split())
         return f"{words.rstrip('.') or '(nothing)'}."
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text, parse_constant=str)
-    except (ValueError, RecursionError):
-        return text

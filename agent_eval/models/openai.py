@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions, as many other servers speak it too."""
 
 import json
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from agent_eval.models.conversation import (
     Json,
     Malformed,
+    NoOutput,
     Reply,
     Stop,
     Tokens,
@@ -19,8 +21,13 @@ from agent_eval.models.conversation import (
 
 BASE_URL = "https://api.openai.com/v1"
 
-_STOPS: dict[str, Stop] = {"length": "truncated", "model_length": "truncated", "content_filter": "refused"}
-_REASONING = ("reasoning_content", "reasoning_details")
+# Gemini adds its own reason, as in "content_filter: SAFETY", and some gateways pass on only that part.
+_STOPS: dict[Stop, str] = {
+    "invalid": r"function_call_filter|malformed_|unexpected_tool_call|too_many_tool_calls",
+    "refused": r"filter|safety|recitation|blocklist|prohibited|spii|model_armor|guardrail|refusal",
+    "truncated": r"length|max_tokens",
+}
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details", "extra_content")
 
 
 def path(base_path: str) -> str:
@@ -41,29 +48,36 @@ def request(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
 
 def reply(body: Any) -> Reply:
     match body:
-        case {"choices": [{"message": dict(message)} as choice, *_]}:
-            reason = str(choice.get("finish_reason"))
-        case {"choices": [{"finish_reason": "content_filter"}, *_]}:
-            return Reply("", "refused")
+        case {"choices": [dict(choice), *_]}:
+            message, reason = choice.get("message"), str(choice.get("finish_reason"))
         case _:
             raise Malformed("it has no message")
+    # A gateway may say "stop", and give the provider's reason beside it.
+    if stop_for(native := str(choice.get("native_finish_reason"))) != "finished":
+        reason = native
+    stop = stop_for(reason)
+    if not isinstance(message, dict):
+        if stop == "finished":
+            raise Malformed("it has no message")
+        message = {}
     if message.get("refusal"):
         return Reply(str(message["refusal"]), "refused")
-    stop, content, sent = (
-        _STOPS.get(reason, "finished"),
-        message.get("content"),
-        message.get("tool_calls") or [],
-    )
+    content, sent = message.get("content"), message.get("tool_calls") or []
     if not isinstance(sent, list) or (reason == "tool_calls" and not sent):
         raise Malformed("its tool calls are missing")
-    if reason in ("error", "abort") or (
-        content is None and not sent and stop == "finished" and reason != "stop"
-    ):
+    is_empty = content is None and not sent and stop == "finished"
+    if is_empty and isinstance(usage := body.get("usage"), dict) and usage.get("completion_tokens") == 0:
+        raise NoOutput
+    if reason in ("error", "abort") or (is_empty and reason != "stop"):
         raise Malformed("it has no finished answer")
     calls = tuple(map(_tool_request, sent))
     echo = {key: message[key] for key in _REASONING if message.get(key)}
     echo |= {"role": "assistant", "content": content, "tool_calls": list(map(_echo, sent, calls))}
-    return Reply(_text(content), stop, calls, message=echo)
+    return Reply(_text(content), stop, calls, message=echo, reason=reason)
+
+
+def stop_for(reason: str, otherwise: Stop = "finished") -> Stop:
+    return next((stop for stop, words in _STOPS.items() if re.search(words, reason.lower())), otherwise)
 
 
 def tokens(body: Json) -> Tokens | None:
@@ -71,10 +85,28 @@ def tokens(body: Json) -> Tokens | None:
         case dict({"completion_tokens": int()}) as usage if prompt := token_count(usage, "prompt_tokens"):
             # Some servers count reasoning in the total alone.
             output = max(token_count(usage, "completion_tokens"), token_count(usage, "total_tokens") - prompt)
-            cache = usage.get("prompt_tokens_details")
-            read = min(token_count(cache, "cached_tokens"), prompt)
-            return Tokens(prompt, output, read, min(token_count(cache, "cache_write_tokens"), prompt - read))
+            return with_cache(prompt, output, usage.get("prompt_tokens_details"))
     return None
+
+
+def with_cache(prompt: int, output: int, details: object) -> Tokens:
+    read = min(token_count(details, "cached_tokens"), prompt)
+    return Tokens(prompt, output, read, min(token_count(details, "cache_write_tokens"), prompt - read))
+
+
+def tool_request(call_id: object, function: object) -> ToolRequest:
+    match function:
+        case dict({"name": str(written)}):
+            # Open models leak control tokens, as in "search<|channel|>commentary".
+            name = written.partition("<|")[0].strip().removeprefix("functions.")
+            args = _arguments(function.get("arguments"))
+            return ToolRequest(str(call_id or f"call_{uuid.uuid4().hex}"), name, args)
+    raise Malformed("a tool call has no name")
+
+
+def as_function(call: ToolRequest) -> Json:
+    """Servers parse earlier calls again, and would reject the request over broken arguments."""
+    return {"name": call.name, "arguments": json.dumps(call.args or {}, ensure_ascii=False)}
 
 
 def _messages(turns: Sequence[Turn]) -> Iterator[Json]:
@@ -99,22 +131,22 @@ def _text(content: Any) -> str:
 
 
 def _tool_request(call: Any) -> ToolRequest:
-    match call:
-        case {"function": {"name": str(name)} as function}:
-            args = _arguments(function.get("arguments") or {})
-            return ToolRequest(str(call.get("id") or f"call_{uuid.uuid4().hex}"), name, args)
-    raise Malformed("a tool call has no name")
+    if not isinstance(call, dict):
+        raise Malformed("a tool call has no name")
+    return tool_request(call.get("id"), call.get("function"))
 
 
 def _arguments(written: object) -> Json | None:
     try:
-        args = json.loads(written, parse_constant=str) if isinstance(written, str) else written
+        args = (
+            json.loads(written.strip() or "{}", parse_constant=str) if isinstance(written, str) else written
+        )
     except (ValueError, RecursionError):
         return None
+    if args is None:
+        return {}
     return args if isinstance(args, dict) else None
 
 
 def _echo(sent: Json, call: ToolRequest) -> Json:
-    """Servers parse earlier calls again, and would reject the request over broken arguments."""
-    function = {"name": call.name, "arguments": json.dumps(call.args or {}, ensure_ascii=False)}
-    return sent | {"id": call.id, "type": "function", "function": function}
+    return sent | {"id": call.id, "type": "function", "function": as_function(call)}

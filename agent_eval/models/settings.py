@@ -1,5 +1,6 @@
 """How to reach a model: the `judge:` section, and part of a `chat` agent's."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from agent_eval.environment import VariableName
 from agent_eval.errors import Problem
+from agent_eval.models.headers import KEY_HEADERS, Headers, filled_in, variables_in
 from agent_eval.schema import JsonObject, Strict, Text
 from agent_eval.session import Session
 
@@ -15,7 +17,14 @@ if TYPE_CHECKING:
 
 Dollars = Annotated[float, Field(ge=0)]
 
-_OWN_KEYS = {"model": "model", "messages": "input", "system": "instructions", "tools": "tools"}
+_OWN_KEYS = {
+    "model": "model",
+    "messages": "input",
+    "input": "input",
+    "system": "instructions",
+    "instructions": "instructions",
+    "tools": "tools",
+}
 
 
 def _web_address(value: str) -> str:
@@ -50,14 +59,16 @@ class Price(Strict):
 
 
 class ModelSettings(Strict):
-    api: Literal["anthropic", "openai"]
-    """The protocol. `openai` is any server that speaks Chat Completions."""
+    api: Literal["anthropic", "openai", "openai-responses"]
+    """The protocol. `openai` is Chat Completions, `openai-responses` the Responses API."""
     model: Text
     """The model's name, as the API knows it."""
     base_url: BaseUrl | None = None
     """A server other than the provider's, such as `http://localhost:11434/v1`. A key is then optional."""
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
+    headers: Headers = Field(default_factory=dict)
+    """Further request headers. `${NAME}` stands for an environment variable, whose value is masked."""
     params: JsonObject = Field(default_factory=dict)
     """Further fields of each request, such as `max_tokens`, sent as given."""
     price: Price | None = None
@@ -75,16 +86,30 @@ class ModelSettings(Strict):
 
     @property
     def key_name(self) -> str:
-        return self.api_key_env or f"{self.api.upper()}_API_KEY"
+        return self.api_key_env or ("ANTHROPIC_API_KEY" if self.api == "anthropic" else "OPENAI_API_KEY")
+
+    @property
+    def key_is_in_headers(self) -> bool:
+        """The provider's usual key is then neither needed nor sent."""
+        return not self.api_key_env and not KEY_HEADERS.isdisjoint(self.headers)
+
+    def secret_names(self) -> Sequence[str]:
+        return (self.key_name, *variables_in(self.headers))
+
+    def required_variables(self) -> list[str]:
+        """What a workflow has to pass."""
+        uses_key = self.api_key_env or not (self.base_url or self.key_is_in_headers)
+        return [*([self.key_name] if uses_key else []), *variables_in(self.headers)]
 
     def connect(self, session: Session) -> "Model":
         """Makes no call."""
-        key = session.key(self.key_name)
-        if key is None and self.base_url is None:
+        key = None if self.key_is_in_headers else session.key(self.key_name)
+        if key is None and self.base_url is None and not self.key_is_in_headers:
             raise Problem(
                 f"{self.key_name} is not set, so {self.model} cannot be called.",
                 fix="Set it. In a workflow, pass the secret in the step's `env`.",
             )
         from agent_eval.models.model import Model
 
-        return Model(self, key if may_send_key(self.base_url, self.api_key_env) else None, session)
+        key = key if may_send_key(self.base_url, self.api_key_env) else None
+        return Model(self, key, filled_in(self.headers, session), session)

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_eval import retries
+from agent_eval import pacing
 from agent_eval.models.settings import ModelSettings
 from agent_eval.session import Session
 from tests.support.fake_model import FakeModel
@@ -10,7 +10,7 @@ from tests.support.fake_model import FakeModel
 def no_keys_and_short_waits(monkeypatch):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(retries, "BACKOFF_S", (0.001,) * len(retries.BACKOFF_S))
+    monkeypatch.setattr(pacing, "BACKOFF_S", (0.001,))
 
 
 @pytest.fixture(params=["openai", "anthropic"])

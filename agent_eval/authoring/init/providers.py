@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from agent_eval.authoring.init.survey import Survey
+from agent_eval.models import defaults
 
 
 class Provider(NamedTuple):
@@ -14,11 +15,11 @@ class Provider(NamedTuple):
 
 
 _PROVIDERS = {
-    "claude-code": Provider("anthropic", "claude-haiku-5-5", {}),
-    "codex": Provider("openai", "gpt-6.3-astra", {}),
+    "claude-code": Provider("anthropic", defaults.ANTHROPIC, {}),
+    "codex": Provider("openai-responses", defaults.OPENAI, {}),
     "gemini": Provider(
         "openai",
-        "gemini-2.5-flash",
+        defaults.GEMINI,
         {
             "base_url": "https://generativelanguage.googleapis.com/v1beta/openai",
             "api_key_env": "GEMINI_API_KEY",
@@ -49,7 +50,11 @@ class AgentChoice:
         return judge
 
     def _api(self, model: str) -> dict[str, Any]:
-        return {"api": self._provider.api, "model": model, **(self._own_server or self._provider.chat_keys)}
+        api = self._provider.api
+        if self.base_url and api == "openai-responses":
+            # More servers speak Chat Completions, and one that wants the other API says so.
+            api = "openai"
+        return {"api": api, "model": model, **(self._own_server or self._provider.chat_keys)}
 
     @property
     def _own_server(self) -> dict[str, str]:

@@ -1,0 +1,43 @@
+"""Notices a server that accepts many calls but works on one at a time, as local servers do."""
+
+import math
+from statistics import fmean
+
+SHORTEST_GAP_S = 0.1
+GAPS_TO_SUSPECT = 6
+CALLS_TO_CHECK = 4
+SLOWER_AT_MOST = 1.5
+
+
+class QueueDetector:
+    """Such a server's answers come one by one, each about a whole call's time after the last.
+
+    Chance can give that pattern too. So calls are then sent one at a time for only as long as their
+    answers come about as often as before.
+    """
+
+    def __init__(self) -> None:
+        self.one_at_a_time = False
+        self._quickest_s = math.inf
+        self._gaps_s: list[float] = []
+        self._calls_alone, self._time_alone_s = 0, 0.0
+
+    def note(self, latency_s: float, gap_s: float, *, alone: bool, overdue: bool) -> None:
+        """`gap_s` is since the last answer, or since this call was sent if that is later."""
+        self._quickest_s = min(self._quickest_s, latency_s)
+        if self.one_at_a_time:
+            if alone:
+                self._check(latency_s)
+        elif not self._calls_alone:
+            if overdue or (not alone and gap_s >= max(self._quickest_s / 2, SHORTEST_GAP_S)):
+                self._gaps_s.append(gap_s)
+            else:
+                self._gaps_s.clear()
+            self.one_at_a_time = overdue or len(self._gaps_s) >= GAPS_TO_SUSPECT
+
+    def _check(self, latency_s: float) -> None:
+        self._calls_alone += 1
+        self._time_alone_s += latency_s
+        if self._calls_alone >= CALLS_TO_CHECK:
+            mean_s = self._time_alone_s / self._calls_alone
+            self.one_at_a_time = mean_s <= SLOWER_AT_MOST * fmean(self._gaps_s)
