@@ -8,7 +8,7 @@ from pydantic import AfterValidator
 
 from agent_eval import limits
 from agent_eval.errors import TrialError
-from agent_eval.schema import Text, invalid
+from agent_eval.schema import Phrase, invalid
 
 # An escape, a set, a counted repeat, or any one character.
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{([0-9]{1,20})(?:,[0-9]*)?\}|.", re.DOTALL)
@@ -46,9 +46,11 @@ def _too_large(pattern: str) -> str | None:
     return None
 
 
-def _checked(pattern: str) -> str:
+def checked(pattern: str) -> str:
     import regex
 
+    # In double quotes, YAML and JSON read `\b` as a backspace.
+    pattern = pattern.replace("\b", r"\b")
     if cause := _too_large(pattern):
         raise invalid(cause, "Lower the numbers in its braces.")
     try:
@@ -59,4 +61,4 @@ def _checked(pattern: str) -> str:
     return pattern
 
 
-RegexText = Annotated[Text, AfterValidator(_checked)]
+RegexText = Annotated[Phrase, AfterValidator(checked)]

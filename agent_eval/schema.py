@@ -64,6 +64,22 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 class Unquoted(str):
     """A YAML scalar without quotes. It stays text unless the field that it fills wants more."""
 
+    __slots__ = ()
+
+
+class Block(str):
+    """A YAML scalar after `|` or `>`, which YAML ends with a line break."""
+
+    __slots__ = ()
+
+
+def without_block_ends(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_block_ends(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_block_ends(item) for item in value]
+    return value.rstrip("\n") if isinstance(value, Block) else value
+
 
 def with_json_literals(value: Any) -> Any:
     if isinstance(value, dict):
@@ -80,9 +96,11 @@ def as_list(value: Any) -> list[Any]:
 
 
 Text = Annotated[str, Field(min_length=1)]
+Phrase = Annotated[Text, BeforeValidator(without_block_ends)]
+"""Text to look for."""
 ShellCommand = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(with_json_literals)]
-OneOrMore = Annotated[list[T], BeforeValidator(as_list)]
+OneOrMore = Annotated[list[T], Field(fail_fast=True), BeforeValidator(as_list)]
 
 
 def _inside_repository(path: str) -> str:

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from agent_eval import limits
 from agent_eval.agents.chat_tools import ToolFailed, WorkingTool
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills
+from agent_eval.changes.stored import written_text
 from agent_eval.changes.tree import Tree
-from agent_eval.errors import TrialError
+from agent_eval.errors import Problem, TrialError
 from agent_eval.models.conversation import Json, Tool
 
 LISTED_FILES = 200
+TEXT_SUFFIXES = (".md", ".mdx", ".txt", ".rst", ".csv", ".tsv", ".json", ".jsonl", ".yml", ".yaml", ".html")
 
 
 class Library:
@@ -21,13 +23,12 @@ class Library:
         for path in instructions:
             if not tree.file(path) and tree.walk(path):
                 raise TrialError(f"`instructions` names the folder `{path}`. List its files, in their order.")
-            if "\0" in (tree.text(path) or ""):
-                raise TrialError(f"`{path}` is not UTF-8 text. Save it as UTF-8.")
         present = [posixpath.normpath(path) for path in instructions if tree.file(path)]
-        self.instructions = [tree.text(path) for path in present]
+        self.instructions = [_for_the_model(tree, path) for path in present]
         self.instruction_files = [name for path in present for name in names_of(tree, path)]
         self.skills: dict[str, Skill] = {}
         for skill in find_skills(tree, folders):
+            _for_the_model(tree, skill.path)  # Its description is in every request.
             self.skills.setdefault(skill.name, skill)
         self.skill_by_file = {tree.file(skill.path): skill for skill in self.skills.values()}
         searched = {*folders, *(skill.folder for skill in self.skills.values())}
@@ -71,13 +72,26 @@ class Reading:
         raise ToolFailed(f"There is no file {asked} among the files of the skills and the task.")
 
     def _open(self, path: str) -> str:
-        text = self._library.tree.text(path) or ""
-        if "\0" in text or len(text) > limits.ANSWER_BYTES:
-            raise ToolFailed(f"{path} is not text, or is too long.")
+        try:
+            text = _for_the_model(self._library.tree, path)
+        except TrialError:
+            if path.lower().endswith(TEXT_SUFFIXES):
+                raise
+            # To ask for a picture or an archive is the model's mistake.
+            raise ToolFailed(f"{path} is not text.") from None
+        if len(text) > limits.ANSWER_BYTES:
+            raise ToolFailed(f"{path} is too long.")
         self.files += names_of(self._library.tree, path)
         if skill := self._library.skill_by_file.get(self._library.tree.file(path)):
             self.skills[skill.name] = skill
         return text
+
+
+def _for_the_model(tree: Tree, path: str) -> str:
+    try:
+        return written_text(tree, path) or ""
+    except Problem as problem:
+        raise TrialError(str(problem)) from None
 
 
 def names_of(tree: Tree, path: str) -> tuple[str, ...]:

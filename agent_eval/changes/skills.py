@@ -13,7 +13,7 @@ from agent_eval.changes.tree import Tree
 
 SKILL_FILE = "SKILL.md"
 
-_FENCE = re.compile(r"^---[ \t]*\r?(?:\n|\Z)", re.MULTILINE)
+_FENCE = re.compile(r"(?<![^\r\n])---[ \t]*(?:\r\n?|\n|\Z)")
 _ENTRY_START = re.compile(r"^(?=[\w-]+:)", re.MULTILINE)
 # Every scalar stays text, so that a skill may be called `no` or `1.10`.
 _LOADER = yaml.CBaseLoader
@@ -40,7 +40,7 @@ def split_skill(text: str) -> tuple[dict[str, Any], str]:
     closing = opening and _FENCE.search(text.lstrip(), opening.end())
     if not opening or not closing:
         return {}, text
-    header = closing.string[opening.end() : closing.start()].replace("\r\n", "\n")
+    header = re.sub(r"\r\n?", "\n", closing.string[opening.end() : closing.start()])
     return _mapping(header) or _entry_by_entry(header), closing.string[closing.end() :]
 
 

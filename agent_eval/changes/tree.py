@@ -57,6 +57,7 @@ class Tree:
         return None if real is None else self.content(self.entries[real], most)
 
     def text(self, path: str) -> str | None:
+        """For searching a file of any kind. What a model or a check gets comes from `written_text`."""
         content = self.read(path)
         return None if content is None else content.decode("utf-8-sig", errors="replace")
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from agent_eval.graders.matching import canonical
+
 NOT_JSON = "The answer is not JSON, whole or in one fenced block."
 
 _FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[^`\n]*$", re.MULTILINE)
@@ -30,6 +32,8 @@ def equal(left: Any, right: Any) -> bool:
         return left.keys() == right.keys() and all(equal(left[key], right[key]) for key in left)
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(equal, left, right))
+    if isinstance(left, str) and isinstance(right, str):
+        return canonical(left) == canonical(right)
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 

@@ -7,13 +7,14 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 from pydantic_core import from_json
 
-from agent_eval import regexes
-from agent_eval.graders import json_answer
+from agent_eval.graders import json_answer, matching
 from agent_eval.graders.check import Check, Evidence, Outcome
-from agent_eval.regexes import RegexText
-from agent_eval.schema import OneOrMore, Text, invalid, with_json_literals
+from agent_eval.graders.matching import UnwantedPhrase, UnwantedRegex, WantedRegex, canonical
+from agent_eval.schema import OneOrMore, Phrase, invalid, with_json_literals
 
-Texts = Annotated[OneOrMore[Text], Field(min_length=1)]
+Texts = Annotated[OneOrMore[Phrase], Field(min_length=1)]
+
+_SILENT = Outcome(False, "The answer is empty. A check on what it must not say needs an answer.")
 
 
 def shown(value: Any) -> str:
@@ -40,11 +41,6 @@ def _text_or_mapping(value: Any) -> Any:
     return str(value).strip()
 
 
-def _folded(text: str, ignore_case: bool) -> str:
-    text = text.replace("\r\n", "\n")
-    return text.casefold() if ignore_case else text
-
-
 class ExactMatch(Check):
     exact_match: Annotated[str | dict[str, Any], BeforeValidator(_text_or_mapping)]
     """Text that the answer equals, or keys and values that the answer's JSON holds."""
@@ -53,7 +49,7 @@ class ExactMatch(Check):
 
     def grade(self, evidence: Evidence) -> Outcome:
         if isinstance(self.exact_match, str):
-            same = _folded(evidence.answer, False) == _folded(self.exact_match, False)
+            same = canonical(evidence.answer) == canonical(self.exact_match)
             return Outcome(same, f"The answer is {'' if same else 'not '}{shown(self.exact_match)}.")
         try:
             found = answer_json(evidence, self.fenced)
@@ -78,20 +74,20 @@ class Contains(Check):
     ignore_case: bool = False
 
     def grade(self, evidence: Evidence) -> Outcome:
-        answer = _folded(evidence.answer, self.ignore_case)
-        missing = [text for text in self.contains if _folded(text, self.ignore_case) not in answer]
+        missing = matching.missing(self.contains, evidence.answer, self.ignore_case)
         listed = ", ".join(map(shown, missing or self.contains))
         return Outcome(not missing, f"The answer {'lacks' if missing else 'contains'} {listed}.")
 
 
 class NotContains(Check):
-    not_contains: Texts
+    not_contains: Annotated[OneOrMore[UnwantedPhrase], Field(min_length=1)]
     """Text that the answer does not hold. Of a list, it holds none."""
     ignore_case: bool = False
 
     def grade(self, evidence: Evidence) -> Outcome:
-        answer = _folded(evidence.answer, self.ignore_case)
-        present = [text for text in self.not_contains if _folded(text, self.ignore_case) in answer]
+        if _is_silent(evidence):
+            return _SILENT
+        present = matching.present(self.not_contains, evidence.answer, self.ignore_case)
         listed = ", ".join(map(shown, present or self.not_contains))
         return Outcome(not present, f"The answer {'contains' if present else 'lacks'} {listed}.")
 
@@ -102,8 +98,8 @@ class StartsWith(Check):
     ignore_case: bool = False
 
     def grade(self, evidence: Evidence) -> Outcome:
-        starts = tuple(_folded(text, self.ignore_case) for text in self.starts_with)
-        found = _folded(evidence.answer, self.ignore_case).startswith(starts)
+        starts = tuple(canonical(text, self.ignore_case) for text in self.starts_with)
+        found = canonical(evidence.answer, self.ignore_case).startswith(starts)
         listed = " or ".join(map(shown, self.starts_with))
         return Outcome(found, f"The answer {'starts' if found else 'does not start'} with {listed}.")
 
@@ -114,30 +110,36 @@ class OneOf(Check):
     ignore_case: bool = False
 
     def grade(self, evidence: Evidence) -> Outcome:
-        choices = {_folded(text.strip(), self.ignore_case) for text in self.one_of}
-        found = _folded(evidence.answer, self.ignore_case) in choices
+        choices = {canonical(text.strip(), self.ignore_case) for text in self.one_of}
+        found = canonical(evidence.answer, self.ignore_case) in choices
         return Outcome(found, f"The answer is {'one' if found else 'none'} of {shown(self.one_of)}.")
 
 
 class Regex(Check):
-    regex: RegexText
+    regex: WantedRegex
     """A regular expression that matches somewhere in the answer."""
     ignore_case: bool = False
 
     def grade(self, evidence: Evidence) -> Outcome:
-        return _searched(self.regex, evidence, self.ignore_case)
+        found = matching.matches(self.regex, evidence.answer, ignore_case=self.ignore_case)
+        return Outcome(found, _match_reason(self.regex, found))
 
 
 class NotRegex(Check):
-    not_regex: RegexText
+    not_regex: UnwantedRegex
     """A regular expression that matches nowhere in the answer."""
     ignore_case: bool = False
 
     def grade(self, evidence: Evidence) -> Outcome:
-        found, reason = _searched(self.not_regex, evidence, self.ignore_case)
-        return Outcome(not found, reason)
+        if _is_silent(evidence):
+            return _SILENT
+        found = matching.matches(self.not_regex, evidence.answer, unwanted=True, ignore_case=self.ignore_case)
+        return Outcome(not found, _match_reason(self.not_regex, found))
 
 
-def _searched(pattern: str, evidence: Evidence, ignore_case: bool) -> Outcome:
-    found = regexes.search(pattern, evidence.answer, ignore_case=ignore_case)
-    return Outcome(found, f"The answer {'matches' if found else 'does not match'} `{pattern}`.")
+def _match_reason(pattern: str, found: bool) -> str:
+    return f"The answer {'matches' if found else 'does not match'} `{pattern}`."
+
+
+def _is_silent(evidence: Evidence) -> bool:
+    return not matching.plain(evidence.answer).strip()

@@ -10,15 +10,16 @@ from pydantic import BeforeValidator, Field, field_validator
 from agent_eval.errors import TrialError
 from agent_eval.graders import json_answer
 from agent_eval.graders.check import Check, Evidence, Outcome
+from agent_eval.graders.matching import canonical
 from agent_eval.graders.text import Texts, shown
-from agent_eval.schema import JsonObject, OneOrMore, Strict, Text, invalid
+from agent_eval.schema import JsonObject, OneOrMore, Phrase, Strict, invalid, without_block_ends
 from agent_eval.trace import ToolCall
 
 
 class CallPattern(Strict):
-    name: Text
+    name: Phrase
     """The tool's name, or a glob."""
-    args: JsonObject = {}
+    args: Annotated[JsonObject, BeforeValidator(without_block_ends)] = {}
     """Arguments that the call has. Text is a glob, and other arguments are free."""
 
     @field_validator("name")
@@ -30,7 +31,7 @@ class CallPattern(Strict):
         return name
 
     def matches(self, call: ToolCall) -> bool:
-        return _fits(self.name, call.name) and _fits(self.args, call.args)
+        return fits(self.name, call.name) and fits(self.args, call.args)
 
     def __str__(self) -> str:
         return f"`{self.name}`" + (f" with {shown(self.args)}" if self.args else "")
@@ -44,14 +45,14 @@ _OneCall = Annotated[CallPattern, BeforeValidator(_by_name, json_schema_input_ty
 CallPatterns = Annotated[OneOrMore[_OneCall], Field(min_length=1)]
 
 
-def _fits(pattern: Any, value: Any) -> bool:
+def fits(pattern: Any, value: Any) -> bool:
     if isinstance(pattern, dict):
-        return isinstance(value, dict) and all(k in value and _fits(pattern[k], value[k]) for k in pattern)
+        return isinstance(value, dict) and all(k in value and fits(pattern[k], value[k]) for k in pattern)
     if isinstance(pattern, list):
-        return isinstance(value, list) and len(pattern) == len(value) and all(map(_fits, pattern, value))
+        return isinstance(value, list) and len(pattern) == len(value) and all(map(fits, pattern, value))
     if not isinstance(pattern, str):
         return json_answer.equal(pattern, value) or shown(pattern) == value
-    texts = _as_texts(value)
+    pattern, texts = canonical(pattern), map(canonical, _as_texts(value))
     # `*[skip ci]*` may mean its brackets.
     return any(fnmatchcase(text, glob) for text in texts for glob in (pattern, pattern.replace("[", "[[]")))
 
@@ -134,7 +135,7 @@ def _loaded(names: Sequence[str], evidence: Evidence) -> list[str]:
         raise TrialError("The agent did not report its skills, so a check on them cannot be decided.")
     # A plugin's skill is reported as `plugin:skill`.
     used = {name for skill in evidence.trace.skills for name in (skill, skill.rpartition(":")[2])}
-    return [name for name in names if any(_fits(name, skill) for skill in used)]
+    return [name for name in names if any(fits(name, skill) for skill in used)]
 
 
 class SkillUsed(Check):

@@ -1,12 +1,13 @@
 """A parsed file that remembers its lines, so that a validation error can point at one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from agent_eval import limits
 from agent_eval.errors import Problem
 
 Location = tuple[str | int, ...]
@@ -20,11 +21,25 @@ _WANTED = {
 }
 
 
+class Lines(dict[Location, int]):
+    """In a very large file, later values go without their own line, which would take most of the memory."""
+
+    _room = 8_000_000  # In machine words.
+
+    def note(self, location: Location, line: int) -> None:
+        is_case = len(location) == 1 and isinstance(location[0], int) and location[0] <= limits.CASES
+        if location not in self and (self._room > 0 or is_case):
+            self[location] = line
+            self._room -= len(location) + 20
+
+
 @dataclass(frozen=True)
 class Document:
     path: str
     data: Any
     lines: dict[Location, int] = field(default_factory=dict)
+    cut: dict[Location, str] = field(default_factory=dict)
+    """The comments that look like the rest of the value before them, as in `Close issue #12`."""
 
     def line(self, location: Location) -> int:
         """The line of that value, or else of the nearest one around it."""
@@ -33,6 +48,12 @@ class Document:
 
     def problem(self, location: Location, cause: str, fix: str) -> Problem:
         return Problem(cause, fix=fix, path=self.path, line=self.line(location))
+
+    def refuse_cut_text(self, is_text: Callable[[Location], bool]) -> None:
+        for location in filter(is_text, self.cut):
+            cause = f"YAML reads `{self.cut[location]}` as a comment, and leaves it out of the text."
+            fix = "Put the whole text in quotes. If it is a comment, put two spaces before the `#`."
+            raise self.problem(location, cause, fix)
 
     def validate(self, model: type[Model], data: Any, *, at: Sequence[Location], about: str = "") -> Model:
         """`at` lists where the data's parts may stand in this file, the likeliest first."""

@@ -1,11 +1,11 @@
-"""Turns a case file's bytes into text."""
+"""Turns a file's bytes into text."""
 
 from agent_eval import limits
 from agent_eval.errors import Problem
 
 
 def decoded(path: str, content: bytes) -> str:
-    """With `\\n` for every line end, so that saving a file on Windows changes no case."""
+    """With `\\n` for every line end, so that saving a file on Windows changes nothing."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -16,7 +16,8 @@ def decoded(path: str, content: bytes) -> str:
 
 
 def _not_text(path: str, content: bytes, position: int) -> Problem:
-    fix = 'Save it as UTF-8. In a spreadsheet, that is "CSV UTF-8".'
+    is_table = path.lower().endswith((".csv", ".tsv"))
+    fix = "Save it as UTF-8." + (' In a spreadsheet, that is "CSV UTF-8".' if is_table else "")
     return Problem("Not UTF-8 text.", fix=fix, path=path, line=content.count(b"\n", 0, position) + 1)
 
 

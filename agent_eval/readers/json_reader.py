@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.readers.document import Document, Location
+from agent_eval.readers.document import Document, Lines, Location
 from agent_eval.schema import Unquoted
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s\[\]{},:"]+')
@@ -32,13 +32,13 @@ class _Reader:
     """`json` checks the syntax. It keeps no lines, so the values come from a second pass."""
 
     def __init__(self, path: str, fix: str = "Check the commas, quotes and brackets.") -> None:
-        self.lines: dict[Location, int] = {}
+        self.lines, self._values = Lines(), 0
         self._path, self._fix, self._line = path, fix, 1
 
     def read(self, text: str, location: Location, first_line: int) -> Any:
         self._line = first_line
         try:
-            json.loads(text, parse_int=len, parse_float=len)
+            json.loads(text, parse_int=len, parse_float=len, object_pairs_hook=len)
         except json.JSONDecodeError as error:
             self._line += error.lineno - 1
             cause = f"Not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
@@ -56,10 +56,11 @@ class _Reader:
                 yield match[0]
 
     def _value(self, token: str, tokens: Iterator[str], location: Location) -> Any:
-        self.lines.setdefault(location, self._line)
+        self.lines.note(location, self._line)
+        self._values += 1
         if len(location) > limits.NESTING:
             raise self._too_deep()
-        if len(self.lines) > limits.YAML_VALUES:
+        if self._values > limits.YAML_VALUES:
             raise self._problem(f"The file holds more than {limits.YAML_VALUES:,} values.", "Split it.")
         if token == "[":
             items = enumerate(iter(tokens.__next__, "]"))
@@ -74,11 +75,12 @@ class _Reader:
 
     def _object(self, tokens: Iterator[str], location: Location) -> dict[str, Any]:
         found: dict[str, Any] = {}
+        first: dict[str, int] = {}
         for key in map(self._text, iter(tokens.__next__, "}")):
             if key in found:
-                first = self.lines[*location, key]
-                raise self._problem(f"`{key}` is given twice, first on line {first}.", "Keep one.")
-            self.lines[*location, key] = self._line
+                raise self._problem(f"`{key}` is given twice, first on line {first[key]}.", "Keep one.")
+            first[key] = self._line
+            self.lines.note((*location, key), self._line)
             found[key] = self._value(next(tokens), tokens, (*location, key))
         return found
 

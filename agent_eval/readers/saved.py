@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from agent_eval.errors import Problem
 from agent_eval.limits import MIB
+from agent_eval.readers.file_text import decoded
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -16,7 +17,7 @@ def read_saved(model: type[M], path: Path, *, what: str, fix: str, most_bytes: i
         if path.stat().st_size > most_bytes:
             cause = f"The {what} is over the limit of {most_bytes // MIB} MiB."
             raise Problem(cause, fix=to_shrink, path=str(path))
-        return model.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+        return model.model_validate_json(decoded(str(path), path.read_bytes()))
     except OSError as error:
         raise Problem(f"The {what} cannot be read: {error.strerror}.", fix=fix, path=str(path)) from None
     except ValidationError as error:

@@ -1,39 +1,72 @@
 """Reads YAML as it was typed: no guessed types, no repeated keys, no runaway aliases."""
 
+import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.readers.document import Document, Location
-from agent_eval.schema import Unquoted, as_list
+from agent_eval.readers.document import Document, Lines, Location
+from agent_eval.readers.file_text import decoded
+from agent_eval.schema import Block, Unquoted, as_list, with_json_literals
 
 _MERGE_KEY = "<<"
 _QUOTE_IT = "Check the indentation, and put quotes around text that holds `: ` or starts with a symbol."
+_SINGLE_QUOTES = "Put text with backslashes in single quotes."
+_CUT_TEXT = re.compile(r" (#(?:\S| \d).{0,40})")
+_MOST_CUTS = 10_000
+_HALF_ESCAPE = re.compile(r"\\u[dD](?=[89a-fA-F])")
+_ESCAPE = re.compile(r"(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
 
 
 def read_yaml(path: str, content: bytes | str) -> Document:
-    reader = _Reader(path, yaml.parse(content, Loader=yaml.CSafeLoader))
+    text = decoded(path, content) if isinstance(content, bytes) else content
+    reader = _Reader(path, _with_whole_characters(text.lstrip("\ufeff")))
     try:
-        return Document(path, reader.document(), reader.lines)
+        return Document(path, reader.document(), reader.lines, reader.cut)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        raise Problem(
-            f"Not valid YAML: {error.problem}{opened}.", fix=_QUOTE_IT, path=path, line=line
-        ) from None
+        fix = _SINGLE_QUOTES if "escape" in str(error.problem) else _QUOTE_IT
+        raise Problem(f"Not valid YAML: {error.problem}{opened}.", fix=fix, path=path, line=line) from None
     except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1 if isinstance(content, bytes) else None
-        cause = f"Not readable as text: {error.reason}."
-        raise Problem(cause, fix="Save the file as UTF-8.", path=path, line=line) from None
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        cause = f"Not valid YAML: {error.reason}."
+        raise Problem(cause, fix="Remove the invisible character.", path=path, line=line) from None
+
+
+def _with_whole_characters(text: str) -> str:
+    """JSON writes an emoji as two escapes, `\\ud83d\\ude00`. libyaml takes only the single `\\U0001f600`."""
+
+    def joined(escape: re.Match[str]) -> str:
+        return "\\U" + format(ord(json.loads(f'"{escape[1]}"')), "08x") if escape[1] else escape[0]
+
+    if not _HALF_ESCAPE.search(text):
+        return text
+    parts, done, depth = [], 0, 0
+    # Escapes count only in double quotes. To find those, parse the text with valid escapes of equal length.
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(_HALF_ESCAPE.sub(r"\\ue", text), Loader=yaml.CSafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > limits.NESTING + 1:
+                break
+            if getattr(event, "style", None) == '"':
+                start, end = event.start_mark.index, event.end_mark.index
+                parts += [text[done:start], _ESCAPE.sub(joined, text[start:end])]
+                done = end
+    return "".join([*parts, text[done:]])
 
 
 class _Reader:
-    def __init__(self, path: str, events: Iterator[Any]) -> None:
-        self.lines: dict[Location, int] = {}
-        self._path, self._events = path, events
+    def __init__(self, path: str, text: str) -> None:
+        self.lines = Lines()
+        self.cut: dict[Location, str] = {}
+        self._path, self._text = path, text
+        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
         # With each anchored value go its count of values, its characters and its depth.
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
         self._values = self._characters = self._deepest = 0
@@ -49,7 +82,7 @@ class _Reader:
         return data
 
     def _value(self, event: Any, location: Location) -> Any:
-        self.lines.setdefault(location, _line(event))
+        self.lines.note(location, _line(event))
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, len(location))
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
@@ -62,18 +95,30 @@ class _Reader:
             value = self._mapping(location)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, (*location, index)) for index, item in enumerate(self._items())]
-        elif event.style or event.tag:
-            value = event.value
         else:
-            value = Unquoted(event.value) if event.value else None
+            value = self._scalar(event, location)
         if event.anchor:
             size = (self._values - values, self._characters - characters, self._deepest - len(location))
             self._anchors[event.anchor] = (value, *size)
         self._deepest = max(self._deepest, deepest)
         return value
 
+    def _scalar(self, event: Any, location: Location) -> Any:
+        if event.style in ("|", ">"):
+            return Block(event.value)
+        if event.style or event.tag:
+            return event.value
+        if not event.value:
+            return None
+        value = Unquoted(event.value)
+        rest = _CUT_TEXT.match(self._text, event.end_mark.index)
+        if rest and len(self.cut) < _MOST_CUTS and isinstance(with_json_literals(value), str):
+            self.cut[location] = rest[1]
+        return value
+
     def _mapping(self, location: Location) -> dict[str, Any]:
         own: dict[str, Any] = {}
+        lines: dict[str, int] = {}
         for event in self._items():
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._problem(
@@ -81,14 +126,15 @@ class _Reader:
                 )
             key = event.value
             if key in own:
-                first = self.lines[*location, key]
+                first = lines[key]
                 raise self._problem(event, f"`{key}` is given twice, first on line {first}.", "Keep one.")
-            self.lines[*location, key] = _line(event)
+            lines[key] = _line(event)
+            self.lines.note((*location, key), lines[key])
             own[key] = self._value(next(self._events), (*location, key))
         merged = own.pop(_MERGE_KEY, [])
         for source in as_list(merged):
             if not isinstance(source, dict):
-                line = self.lines[*location, _MERGE_KEY]
+                line = lines[_MERGE_KEY]
                 raise Problem("`<<` merges only mappings.", fix="Name one.", path=self._path, line=line)
             own = source | own
         return own

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from agent_eval import limits
+from agent_eval.changes.stored import is_lfs_pointer, require_stored_whole
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
 from agent_eval.readers.document import Document
@@ -17,6 +18,7 @@ from agent_eval.rules.skill_fixtures import Fixtures, owning_skill
 from agent_eval.rules.spreadsheet_cases import read_spreadsheet
 
 _FOREIGN_KEYS = {"vars", "ideal", "outputs"}
+_NOT_FOR_THE_AGENT = ("id", "description", "tags", "skill", "paths", "grader", "critical", "known_failing")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ class PlacedCase:
 def read_rules_file(tree: Tree, path: str) -> bytes:
     content = tree.read(path, most=limits.RULES_FILE_BYTES + 1)
     if content is None:
-        raise Problem("This leads to no file in the repository.", fix="Mend the symlink.", path=path)
+        raise Problem("This leads to no file in the repository.", fix="Fix the symlink.", path=path)
+    if is_lfs_pointer(content):
+        require_stored_whole(tree, path)
     return within_limit(path, content)
 
 
@@ -45,7 +49,9 @@ def read_cases(tree: Tree, path: str) -> list[PlacedCase]:
         document = read_json(path, decoded(path, content))
         is_a_skills = skill_evals.entries(document.data)
         return _skill_cases(tree, document) if is_a_skills else parse_cases(_without_nulls(document))
-    return parse_cases(read_yaml(path, content))
+    document = read_yaml(path, content)
+    document.refuse_cut_text(lambda location: len(location) > 1 and location[1] not in _NOT_FOR_THE_AGENT)
+    return parse_cases(document)
 
 
 def stands_alone(path: str) -> bool:

@@ -10,6 +10,8 @@ from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.case_files import PlacedCase, read_cases, read_rules_file, stands_alone
 from agent_eval.rules.config import Config, SuiteConfig, parse_config
 
+_TEXT_KEYS = {"contains", "not_contains", "regex", "not_regex", "description", "result", "when"}
+
 
 @dataclass(frozen=True)
 class Suite:
@@ -48,7 +50,9 @@ class RulesLoader:
         """None if that side has no config."""
         if self._config_path not in tree.entries and not tree.file(self._config_path):
             return None
-        config = parse_config(read_yaml(self._config_path, read_rules_file(tree, self._config_path)))
+        document = read_yaml(self._config_path, read_rules_file(tree, self._config_path))
+        document.refuse_cut_text(lambda location: not _TEXT_KEYS.isdisjoint(location))
+        config = parse_config(document)
         return Rules(tree, config, {name: self._suite(tree, config, name) for name in config.suites})
 
     def _suite(self, tree: Tree, config: Config, name: str | None) -> Suite:

@@ -4,6 +4,7 @@ import posixpath
 
 from agent_eval import limits
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at
+from agent_eval.changes.stored import stored_differently
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem
 from agent_eval.readers.binary import text_or_binary
@@ -41,6 +42,8 @@ class Fixtures:
         )
 
     def _read(self, name: str) -> str:
+        if reason := stored_differently(self._tree, name):
+            raise Problem(f"`{name}` is {reason}.", fix="Commit the file itself, without the filter.")
         real, content = self._tree.file(name) or name, self._tree.read(name) or b""
         self._size += len(content)
         if self._size > limits.EXPANDED_CHARACTERS:

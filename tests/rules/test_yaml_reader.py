@@ -53,14 +53,45 @@ def test_any_text_is_read_or_refused_with_a_place(text):
         assert problem.line >= 1
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_files_saved_on_windows(encoding):
     assert read("a: |\r\n  締切\r\n  b\r\n".encode(encoding)).data == {"a": "締切\nb\n"}
 
 
-def test_another_encoding_is_named():
-    problem = refusal("a: b\nc: 締切".encode("shift_jis"))
-    assert (problem.line, problem.fix) == (2, "Save the file as UTF-8.")
+@pytest.mark.parametrize(("encoding", "line"), [("shift_jis", 2), ("utf-16", 1)])
+def test_another_encoding_is_refused(encoding, line):
+    problem = refusal("a: b\nc: 締切".encode(encoding))
+    assert (problem.line, problem.fix) == (line, "Save it as UTF-8.")
+
+
+@given(st.dictionaries(TEXT.filter(lambda key: len(key) < 50), JSON), st.sampled_from([None, 2]))
+def test_json_is_yaml(data, indent):
+    data = {"😀": ["\\ud83d 😀", data]}
+    assert with_json_literals(read(json.dumps(data, indent=indent)).data) == data
+
+
+def test_escapes_count_only_in_double_quotes():
+    pair = r"\ud83d\ude00"
+    text = f'締切😀: {pair}\nb: \'{pair}\'\nc: "{pair}"\nd: |-\n  "{pair}"\n'
+    assert read(text).data == {"締切😀": pair, "b": pair, "c": "😀", "d": f'"{pair}"'}
+    assert refusal(f'a: "{pair}"\nb: "\\ud83d"').line == 2
+
+
+@pytest.mark.parametrize(
+    ("value", "cut"),
+    [
+        ("Close issue #12 today", "#12 today"),
+        ("締切😀 #general", "#general"),
+        ("Order # 12", "# 12"),
+        ("low # a comment", None),
+        ("low  #comment", None),
+        ("true #comment", None),
+        ("'Close issue #12' #comment", None),
+        ("C# and F#", None),
+    ],
+)
+def test_a_comment_that_looks_like_text_is_noted(value, cut):
+    assert read(f"\ufeffa: 締切😀\r\nb: {value}\r\n").cut == ({("b",): cut} if cut else {})
 
 
 def test_anchors_and_merges():

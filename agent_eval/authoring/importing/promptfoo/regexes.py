@@ -45,7 +45,8 @@ def from_javascript(pattern: str) -> str:
             raise Unsupported(f"`{pattern[:80]}` is not a regex in JavaScript, so it always failed there.")
         inside = token in ("[", "[^")
         parts.append(_OUTSIDE.get(token) or _escape(token))
-    return "".join(parts)
+    # promptfoo matches the slashes of `/x/i` as text.
+    return re.sub(r"^/(?=.+/[gimsu]*$)", r"\\/", "".join(parts))
 
 
 def _escape(token: str) -> str:
