@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from pydantic import PositiveFloat
 
 from agent_eval.agents.workspace import Workspace
+from agent_eval.graders.edits import FileEdit
 from agent_eval.graders.judge import Judge
 from agent_eval.schema import Strict
 from agent_eval.session import Session
@@ -25,6 +26,8 @@ class Evidence:
     """Puts the graders' scripts into the workspace as the rules have them, whatever the agent did."""
     judge: Judge | None = None
     tied_skills: Sequence[str] = ()
+    edits: Sequence[FileEdit] = ()
+    """The files that the change edits and that are neither behaviour nor known scripts."""
 
     @property
     def answer(self) -> str:

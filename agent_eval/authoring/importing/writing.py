@@ -17,6 +17,19 @@ _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")
 _SHORT_LIST = 60
 
 
+class _Quoted(str):
+    pass
+
+
+def _with_line_ends(value: Any) -> Any:
+    """A check drops the last line break of a block, so text that needs it goes in quotes."""
+    if isinstance(value, dict):
+        return {key: _with_line_ends(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_line_ends(item) for item in value]
+    return _Quoted(value) if isinstance(value, str) and value.endswith("\n") else value
+
+
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -30,6 +43,7 @@ class _Dumper(yaml.SafeDumper):
         # A block that keeps its last blank lines would take in the one between two cases.
         if is_literal or _OTHER_BREAKS.search(text) or text.endswith("\n\n") or text == "\n":
             style = '"'
+        style = '"' if isinstance(text, _Quoted) else style
         return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
     def items(self, items: list[Any]) -> yaml.Node:
@@ -50,9 +64,10 @@ def printable(text: str) -> str:
 
 def as_yaml(cases: Sequence[dict[str, Any]], comments: Iterable[str] = ()) -> str:
     header = "".join(f"# {printable(comment)}\n" for comment in comments)
+    exact = ({key: _with_line_ends(v) if key == "checks" else v for key, v in case.items()} for case in cases)
     blocks = (
         yaml.dump([case], Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=limits.RULES_FILE_BYTES)
-        for case in cases
+        for case in exact
     )
     return "\n".join([header, *blocks]).lstrip("\n")
 
