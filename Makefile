@@ -32,7 +32,7 @@ lint-workflows: $(TOOLS)/.ready $(ACTIONLINT) ## Check the actions and the workf
 	$(TOOLS)/bin/zizmor --offline --strict-collection --quiet $(ACTIONS) $(WORKFLOWS)
 	$(TOOLS)/bin/check-jsonschema --builtin-schema vendor.github-actions $(ACTIONS)
 
-test-openapi: .venv/.dev ## Check our requests against GitHub's OpenAPI description; needs npm
+test-openapi: .venv/.dev ## Check our requests against GitHub's OpenAPI description and the model SDKs' types; needs npm
 	$(BIN)/python tests/support/fetch_openapi.py
 	$(BIN)/pytest -m openapi
 

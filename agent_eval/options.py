@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from agent_eval import limits
 from agent_eval.errors import Problem
 
 DEFAULT_CONFIG = "agent-eval.yml"
 
-Progress = Callable[[int, int], None]
-"""Is told how many trials are done, and of how many so far."""
+
+class Progress(Protocol):
+    def __call__(self, done: int, total: int, waiting: str | None = None) -> None:
+        """`waiting` says what the run waits for: "" once that is over, and None if it has not changed."""
 
 
 @dataclass(frozen=True)

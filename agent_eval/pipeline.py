@@ -35,7 +35,7 @@ def evaluate(
     progress: Progress | None = None,
 ) -> Outcome:
     """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
-    run = _Run(options, progress or (lambda *shown: None))
+    run = _Run(options, progress or (lambda done, total, waiting=None: None))
     report, started = run.report, time.monotonic()
     try:
         with open_session(secrets) as session:

@@ -26,6 +26,8 @@ class Scheduler:
         self.reused = 0
         self.rigs, self._progress, self.stores = rigs, progress, stores
         self._done = self._total = 0
+        for rig in rigs:
+            rig.session.paces.on_wait = lambda reason: progress(self._done, self._total, reason)
 
     @property
     def notes(self) -> list[str]:
