@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from agent_eval import limits
 from agent_eval.agents.chat_tools import ToolFailed, WorkingTool
 from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills
-from agent_eval.changes.stored import written_text
+from agent_eval.changes.stored import stored_differently, written_text
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem, TrialError
 from agent_eval.models.conversation import Json, Tool
@@ -75,7 +75,7 @@ class Reading:
         try:
             text = _for_the_model(self._library.tree, path)
         except TrialError:
-            if path.lower().endswith(TEXT_SUFFIXES):
+            if path.lower().endswith(TEXT_SUFFIXES) or stored_differently(self._library.tree, path):
                 raise
             # To ask for a picture or an archive is the model's mistake.
             raise ToolFailed(f"{path} is not text.") from None

@@ -28,6 +28,9 @@ class CallPattern(Strict):
         if re.fullmatch(r"\w+\(.*\)", name, re.DOTALL):
             fix = 'Give the arguments apart, as in `{name: Bash, args: {command: "git push*"}}`.'
             raise invalid(f"`{name}` is a permission rule, and would match no tool's name.", fix)
+        if re.fullmatch(r"mcp__(?:(?!__)[\w-])+", name):
+            cause = f"`{name}` is a server's name, and would match no tool's name."
+            raise invalid(cause, f"For all its tools, write `{name}__*`.")
         return name
 
     def matches(self, call: ToolCall) -> bool:

@@ -48,6 +48,7 @@ def _with_whole_characters(text: str) -> str:
     if not _HALF_ESCAPE.search(text):
         return text
     parts, done, depth = [], 0, 0
+    event: Any
     # Escapes count only in double quotes. To find those, parse the text with valid escapes of equal length.
     with suppress(yaml.YAMLError):
         for event in yaml.parse(_HALF_ESCAPE.sub(r"\\ue", text), Loader=yaml.CSafeLoader):

@@ -1,4 +1,4 @@
-"""Patterns, paths and skill names in the rules that lead to nothing."""
+"""Patterns, paths, and names of tools and skills in the rules that lead to nothing."""
 
 import posixpath
 from collections.abc import Iterator
@@ -8,7 +8,9 @@ from agent_eval.authoring.doctor.gates import words
 from agent_eval.changes.patterns import Pattern, Patterns
 from agent_eval.changes.skills import find_skills
 from agent_eval.changes.tree import SUBMODULE, Tree
-from agent_eval.graders.tools import SkillNotUsed
+from agent_eval.planning.missed_cases import missed_case_files
+from agent_eval.planning.names import NameChecker
+from agent_eval.planning.offered import Offer
 from agent_eval.rules.loading import Rules, Suite
 from agent_eval.schema import closest
 
@@ -24,6 +26,10 @@ def name_flaws(rules: Rules) -> Iterator[Flaw]:
             for key, path, number in used:
                 yield Flaw("pattern", f"`{line}` in {key} {miss[0]}", miss[1], path, number)
     yield from _unknown_skills(rules)
+    yield from _dead_checks(rules)
+    configs = [suite.config for suite in rules.suites.values()]
+    for problem in missed_case_files(rules.tree, configs, rules.tree.entries):
+        yield Flaw.of("pattern", problem)
 
 
 def pattern_line(rules: Rules, suite: str | None, key: str, index: int = 0) -> int:
@@ -74,11 +80,14 @@ def _unknown_skills(rules: Rules) -> Iterator[Flaw]:
             cause = f"`{placed.case.id}` is tied to the skill `{name}`, which does not exist."
             fix = f"Did you mean `{close}`?" if close else "Correct or remove `skill`."
             yield Flaw("unknown-skill", cause, fix, placed.path, placed.line)
-        # A check may also name a command or a built-in skill, so only a near miss is a mistake.
-        unused = (check.skill_not_used for check in placed.case.checks if isinstance(check, SkillNotUsed))
-        for name in (
-            name for names in unused for name in names if name not in known and not {*"*:"} & {*name}
-        ):
-            if close := closest(name, known, cutoff=0.8):
-                cause = f"`skill_not_used: {name}` in `{placed.case.id}` names no skill, so it always passes."
-                yield Flaw("unknown-skill", cause, f"Did you mean `{close}`?", placed.path, placed.line)
+
+
+def _dead_checks(rules: Rules) -> Iterator[Flaw]:
+    offers = {name: Offer(suite.config.agent, rules.tree) for name, suite in rules.suites.items()}
+    for suite in rules.suites.values():
+        checker = NameChecker(offers[suite.name], offers[suite.name], rules.tree, rules.path)
+        for case_id, placed in suite.cases.items():
+            others = [offers[name] for name, other in rules.suites.items() if case_id in other.cases]
+            for fault in checker.faults(placed.case, others):
+                code = "unknown-skill" if fault.kind == "skill" else "unknown-tool"
+                yield Flaw(code, fault.cause, fault.fix, placed.path, placed.line)
