@@ -1,6 +1,11 @@
-"""Removing what a trial may have left in any state."""
+"""Listing and removing what a process may have left in any state."""
 
+import os
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+
+Stamp = tuple[int, int]
 
 
 def remove(path: Path) -> None:
@@ -12,3 +17,23 @@ def remove(path: Path) -> None:
     for child in list(path.iterdir()):
         remove(child)
     path.rmdir()
+
+
+def stamps(folder: Path) -> dict[str, Stamp]:
+    """Each file and symlink below a folder, by its relative path, with the times of its last change."""
+    found: dict[str, Stamp] = {}
+    waiting = [""]
+    while waiting:
+        inner = waiting.pop()
+        with suppress(OSError), os.scandir(folder / inner) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{inner}{entry.name}/")
+                else:
+                    status = entry.stat(follow_symlinks=False)
+                    found[inner + entry.name] = status.st_mtime_ns, status.st_ctime_ns
+    return found
+
+
+def written_since(before: Mapping[str, Stamp], folder: Path) -> list[str]:
+    return [path for path, stamp in stamps(folder).items() if before.get(path) != stamp]

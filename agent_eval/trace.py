@@ -37,6 +37,18 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True)
+class Reads:
+    """The repository files that a `command` agent was seen to read, whatever it reports."""
+
+    trial: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    used_setup: bool = False
+    """Whether the trial read anything that `setup` wrote into the workspace."""
+    visible: bool = True
+    """False where the file system does not record reads."""
+
+
+@dataclass(frozen=True, slots=True)
 class Trace:
     """None means that the agent cannot report it, and an empty tuple that there was none."""
 
@@ -50,3 +62,6 @@ class Trace:
     """Repository paths that reached the agent, instruction files included."""
     gave_up: str | None = None
     """Why there is no finished answer, such as a refusal or no turns left. The trial fails."""
+    reads: Reads | None = None
+    names_only: tuple[str, ...] = ()
+    """The files of skills, commands and subagents whose description the model was not shown in full."""

@@ -1,18 +1,23 @@
 """The `command` agent: any program that reads the input on stdin and answers on stdout."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, ValidationError, model_validator
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, ValidationError, model_validator
 
 from agent_eval import limits
 from agent_eval.agents.agent import Agent, AgentSettings, Task
+from agent_eval.agents.packages import add_prefix
+from agent_eval.agents.setup import Setup, run_setup
 from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.tree import Tree
 from agent_eval.environment import VariableName
 from agent_eval.errors import TrialError
+from agent_eval.models.thoughts import without_thoughts
 from agent_eval.processes import ending, shell
 from agent_eval.schema import OneOrMore, ShellCommand, Strict, Text, closest
 from agent_eval.session import Session
@@ -33,7 +38,7 @@ class CommandSettings(AgentSettings):
     """Environment variables to pass on, by name."""
 
     def build(self, tree: Tree, session: Session) -> Agent:
-        return CommandAgent(self, session)
+        return CommandAgent(self, tree, session)
 
     def commands(self) -> Sequence[str]:
         return [self.run, *filter(None, [self.setup])]
@@ -69,6 +74,10 @@ class _ReportedCall(_Reported):
         return ToolCall(self.name, self.args, "denied" if self.denied else "run")
 
 
+class _Cost(BaseModel):
+    cost_usd: NonNegativeFloat | None = None
+
+
 class _Result(_Reported):
     cost_usd: Annotated[NonNegativeFloat, Field(strict=True)] | None = None
     input_tokens: NonNegativeInt | None = None
@@ -79,48 +88,49 @@ class _Result(_Reported):
 
 
 class CommandAgent(Agent):
-    def __init__(self, settings: CommandSettings, session: Session) -> None:
-        self._settings, self._session = settings, session
+    def __init__(self, settings: CommandSettings, tree: Tree, session: Session) -> None:
+        self._settings, self._tree, self._session = settings, tree, session
+        self._setup = Setup()
 
     def prepare(self, workspace: Workspace, timeout_s: float) -> None:
-        if self._settings.setup:
+        command = self._settings.setup
+        if command or re.search(r"\bpip", self._settings.run):
+            add_prefix(workspace, self._session)
+        if command:
             env = workspace.environment(self._settings.env)
-            argv = shell(self._settings.setup)
-            done = self._session.processes.run(argv, cwd=workspace.folder, env=env, timeout_s=timeout_s)
-            if done.code:
-                output = ending(done.stderr or done.stdout, self._session.secrets)
-                raise TrialError(f"`setup` exited with {done.code}.\n{output}")
+            self._setup = run_setup(command, workspace, self._tree, env, timeout_s, self._session)
 
     def run(self, task: Task) -> Trace:
         workspace = task.workspace
         assert workspace
         result_file = workspace.root / "result.json"
-        done = self._session.processes.run(
-            shell(self._settings.run),
-            cwd=workspace.folder,
-            env=workspace.environment(self._settings.env) | {_RESULT_VARIABLE: str(result_file)},
-            timeout_s=task.timeout_s,
-            stdin=_as_stdin(task.messages),
-            max_stdout_bytes=limits.ANSWER_BYTES,
-        )
+        watch = self._setup.watch(workspace, self._tree)
         try:
-            result = _read_result(result_file)
-            usage = Usage(result.input_tokens, result.output_tokens, result.cost_usd)
-            self._session.spend.charge(usage)
+            done = self._session.processes.run(
+                shell(self._settings.run),
+                cwd=workspace.folder,
+                env=workspace.environment(self._settings.env) | {_RESULT_VARIABLE: str(result_file)},
+                timeout_s=task.timeout_s,
+                stdin=_as_stdin(task.messages),
+                max_stdout_bytes=limits.ANSWER_BYTES,
+            )
         finally:
-            # A crash explains a half-written result, and still has to be paid for.
-            if done.code:
-                raise TrialError(
-                    f"The agent exited with {done.code}.\n{ending(done.stderr, self._session.secrets)}"
-                )
+            # A crash, a timeout or a faulty result has still been paid for.
+            self._session.spend.charge(Usage(cost_usd=_cost_in(result_file)))
+        if done.code:
+            raise TrialError(
+                f"The agent exited with {done.code}.\n{ending(done.stderr, self._session.secrets)}"
+            )
+        result = _read_result(result_file)
         calls, files = result.tool_calls, result.files_read
         return Trace(
-            answer=done.stdout,
+            answer=without_thoughts(done.stdout),
             latency_ms=done.elapsed_ms,
-            usage=usage,
+            usage=Usage(result.input_tokens, result.output_tokens, result.cost_usd),
             tool_calls=None if calls is None else tuple(call.traced() for call in calls),
             skills=result.skills,
             files_read=files and tuple(path.removeprefix(f"{workspace.folder}/") for path in files),
+            reads=self._setup.reads(watch, self._tree, task.files),
         )
 
 
@@ -130,13 +140,23 @@ def _as_stdin(messages: Sequence[Message]) -> str:
     return json.dumps([message.model_dump() for message in messages], ensure_ascii=False)
 
 
-def _read_result(path: Path) -> _Result:
+def _result_text(path: Path) -> str:
     if not path.is_file():
-        return _Result()
+        return "{}"
     if path.stat().st_size > limits.STREAM_BYTES:
         raise TrialError(f"${_RESULT_VARIABLE} is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB.")
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def _cost_in(path: Path) -> float | None:
+    with suppress(ValidationError):
+        return _Cost.model_validate_json(_result_text(path)).cost_usd
+    return None
+
+
+def _read_result(path: Path) -> _Result:
     try:
-        return _Result.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+        return _Result.model_validate_json(_result_text(path))
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"`{part}`: " for part in first["loc"][:1])

@@ -1,12 +1,13 @@
 """Private copies of one side's tree, clean for each trial."""
 
+import mmap
 import os
 import shutil
 import stat
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from agent_eval.agents.reads import mark_unread
 from agent_eval.changes.git import Git
 from agent_eval.changes.tree import EXECUTABLE, SUBMODULE, SYMLINK, Tree
 from agent_eval.environment import passable
-from agent_eval.errors import TrialError
-from agent_eval.folders import remove
+from agent_eval.errors import Problem, TrialError
+from agent_eval.folders import remove, stamps, written_since
 from agent_eval.session import Session
 
 INHERITED = (
@@ -47,6 +48,11 @@ class Workspace:
     @property
     def temp(self) -> Path:
         return self.root / "tmp"
+
+    @property
+    def prefix(self) -> Path:
+        """Where packages are installed. Only an agent with a `setup` has this folder."""
+        return self.root / "prefix"
 
     @classmethod
     def lay_out(cls, tree: Tree, session: Session) -> "Workspace":
@@ -82,6 +88,11 @@ class Workspace:
             for name, value in passable().items()
             if name in INHERITED or name in names or name.startswith("LC_")
         }
+        if self.prefix.is_dir():
+            passed["PATH"] = f"{self.prefix}/bin:{passed.get('PATH', os.defpath)}"
+            passed["npm_config_prefix"] = str(self.prefix)
+            # Elsewhere these tools would look for an environment named after the copy's own path.
+            passed |= {"POETRY_VIRTUALENVS_IN_PROJECT": "true", "PIPENV_VENV_IN_PROJECT": "1"}
         return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp)}
 
     def write(self, name: str, content: bytes, mode: str | None = None) -> None:
@@ -113,7 +124,7 @@ class Workspaces:
 
     def __init__(self, tree: Tree, session: Session, prepare: Callable[[Workspace], None]) -> None:
         self._tree, self._session, self._prepare = tree, session, prepare
-        self._template: Workspace | TrialError | None = None
+        self._template: _Template | TrialError | Problem | None = None
         self._idle: list[_Copy] = []
         self._lock = threading.Lock()
 
@@ -127,22 +138,68 @@ class Workspaces:
             yield copy.workspace
         finally:
             self._idle.append(copy)
+            template.require_unused()
 
-    def _prepared(self) -> Workspace:
+    def _prepared(self) -> "_Template":
         if self._template is None:
             try:
-                template = Workspace.lay_out(self._tree, self._session)
-                self._prepare(template)
-                self._template = template
-            except TrialError as error:
+                self._template = _Template(Workspace.lay_out(self._tree, self._session), self._prepare)
+            except (TrialError, Problem) as error:
                 self._template = error
         if isinstance(self._template, TrialError):
             raise TrialError(str(self._template))
+        if isinstance(self._template, Problem):
+            raise self._template
         return self._template
 
 
+class _Template:
+    """A prepared workspace. Installers record its absolute path, and each copy gets its own path there."""
+
+    def __init__(self, workspace: Workspace, prepare: Callable[[Workspace], None]) -> None:
+        self._old_root, self.root = workspace.root, workspace.root.with_suffix(".template")
+        before = stamps(workspace.root)
+        prepare(workspace)
+        written = written_since(before, workspace.root)
+        workspace.root.rename(self.root)
+        self._old_name = os.fsencode(f"/{self._old_root.name}")
+        self.with_old_path = {path for path in written if _holds(self.root / path, self._old_name)}
+        # Nothing can be written through this link, and its access time shows an attempt.
+        self._old_root.symlink_to("removed")
+        os.utime(self._old_root, (_LONG_AGO, _LONG_AGO), follow_symlinks=False)
+
+    def relocate(self, path: str, root: Path) -> None:
+        """All roots have names of one length, so this is safe in binary files too."""
+        source, target, name = self.root / path, root / path, os.fsencode(f"/{root.name}")
+        target.parent.chmod(target.parent.stat().st_mode | stat.S_IRWXU)
+        target.unlink()
+        if source.is_symlink():
+            target.symlink_to(os.fsdecode(bytes(source.readlink()).replace(self._old_name, name)))
+        else:
+            target.write_bytes(source.read_bytes().replace(self._old_name, name))
+            shutil.copystat(source, target)
+
+    def require_unused(self) -> None:
+        if self._old_root.lstat().st_atime != _LONG_AGO:
+            raise TrialError(
+                "A trial used the folder in which `setup` ran, not its own copy: `setup` stored that path "
+                "outside the workspace, or in an encoded form. "
+                "Store a relative path, or move that step to `run`."
+            )
+
+
+def _holds(path: Path, text: bytes) -> bool:
+    if path.is_symlink():
+        return text in bytes(path.readlink())
+    if path.is_file():
+        # An empty file cannot be mapped.
+        with suppress(OSError, ValueError), path.open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(text) >= 0
+    return False
+
+
 class _Copy:
-    def __init__(self, template: Workspace, session: Session) -> None:
+    def __init__(self, template: _Template, session: Session) -> None:
         self.workspace = Workspace(Path(tempfile.mkdtemp(dir=session.scratch)))
         self._template, self._session = template, session
         self._clean: dict[str, dict[str, tuple[int, ...]]] = {}
@@ -150,6 +207,8 @@ class _Copy:
     def restore(self) -> None:
         self.workspace.root.mkdir(exist_ok=True)
         if not self._clean and self._copied():
+            for path in self._template.with_old_path:
+                self._template.relocate(path, self.workspace.root)
             self._note(str(self.workspace.root))
         else:
             self._restore(str(self._template.root), str(self.workspace.root))
@@ -182,22 +241,23 @@ class _Copy:
             remove(Path(folder, name))
         for name, signature in clean.items():
             if found.get(name) != signature:
-                signature = clean[name] = _replace(Path(source, name), Path(folder, name))
+                signature = clean[name] = self._replace(Path(source, name), Path(folder, name))
             if signature and stat.S_ISDIR(signature[0]):
                 self._restore(f"{source}/{name}", f"{folder}/{name}")
 
-
-def _replace(source: Path, target: Path) -> tuple[int, ...]:
-    remove(target)
-    mode = source.lstat().st_mode
-    if stat.S_ISDIR(mode):
-        target.mkdir()
-        return _open_folder(target, mode)
-    if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-        return ()
-    shutil.copy2(source, target, follow_symlinks=False)
-    mark_unread(target)
-    return _signature(target.lstat())
+    def _replace(self, source: Path, target: Path) -> tuple[int, ...]:
+        remove(target)
+        mode = source.lstat().st_mode
+        if stat.S_ISDIR(mode):
+            target.mkdir()
+            return _open_folder(target, mode)
+        if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+            return ()
+        shutil.copy2(source, target, follow_symlinks=False)
+        if (path := str(source.relative_to(self._template.root))) in self._template.with_old_path:
+            self._template.relocate(path, self.workspace.root)
+        mark_unread(target)
+        return _signature(target.lstat())
 
 
 def _open_folder(folder: Path, mode: int) -> tuple[int, ...]:

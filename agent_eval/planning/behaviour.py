@@ -8,6 +8,7 @@ from typing import NamedTuple
 from agent_eval.changes.agent_files import AgentFiles
 from agent_eval.changes.commands import named_files
 from agent_eval.changes.diff import changed_paths
+from agent_eval.changes.manifests import manifests
 from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.reach import Reach, Rule
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
@@ -98,7 +99,7 @@ class Changes:
         prompts: dict[str, str] = {}
         roles: dict[str, str] = {}
         for reach in self._reaches:
-            listed |= reach.behaviour(_under(watched, reach.tree), changes)
+            listed |= reach.behaviour(under_paths(watched, reach.tree), changes)
             prompts |= reach.behaviour(given, changes)
             roles |= _named_by_rules(suite, reach.tree)
         for path, change in changes.items():
@@ -146,7 +147,7 @@ def _read_by_known_agent(tree: Tree) -> Rule:
     return lambda name: (agent := catalogue.reader(name)) and f"read by {agent}"
 
 
-def _under(patterns: Patterns, tree: Tree) -> Rule:
+def under_paths(patterns: Patterns, tree: Tree) -> Rule:
     def rule(name: str) -> str | None:
         pattern = patterns.matching(name)
         if not pattern and name in tree.entries and tree.entries[name].mode in (SYMLINK, SUBMODULE):
@@ -173,10 +174,12 @@ def _named_by_rules(suite: SuiteInForce, tree: Tree) -> dict[str, str]:
         return [named.path for command in commands for named in named_files(command, tree, thorough=True)]
 
     guards = suite.config.guards
+    commands = [command for agent in suite.agents for command in agent.commands()]
     groups = {
+        "a manifest or lock file of the agent": manifests(commands, tree),
         _GUARDED: [*(g.file for g in guards if g.file), *words(g.run for g in guards if g.run)],
         _SCRIPT: list(suite.scripts),
-        _OWN_CODE: words(command for agent in suite.agents for command in agent.commands()),
+        _OWN_CODE: words(commands),
         "the config": list(suite.rule_files),
         "a case file": list(suite.case_files),
     }

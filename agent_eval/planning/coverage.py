@@ -2,16 +2,18 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Literal
 
 from agent_eval.changes.diff import first_changed_line, out_of_sight
+from agent_eval.changes.manifests import is_manifest
 from agent_eval.changes.skills import skill_at, split_skill
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.graders.tools import SkillNotUsed
 from agent_eval.masking import MASK
 from agent_eval.planning.behaviour import Change, Claim
 from agent_eval.reports.report import ChangedFile, Coverage, Finding
+from agent_eval.trace import Trace
 from agent_eval.trials.trial import Pair
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -23,23 +25,39 @@ class Loaded:
 
     def __init__(self, sides: Sides, pairs: Iterable[Pair]) -> None:
         self._sides = sides
-        self._skills: set[str] | None = None
-        self._files: set[str] | None = None
-        self._ran = self._head_errored = False
-        read: list[set[str]] = [set(), set()]
-        for pair in pairs:
-            self._ran = True
-            self._head_errored |= pair.head.trace is None
-            for side, trace in enumerate(trial.trace for trial in pair):
-                if trace and trace.skills is not None:
-                    self._skills = self._skills or set()
-                    self._skills.update(trace.skills)
-                if trace and trace.files_read is not None:
-                    self._files = set()
-                    read[side].update(trace.files_read)
-        if self._files is not None:
-            for tree, names in zip(sides, read, strict=True):
-                self._files.update(*map(tree.route, _unmasked(names, tree.names)))
+        drawn = list(pairs)
+        by_side = [[trace for pair in drawn if (trace := pair[side].trace)] for side in (0, 1)]
+        traces, self.head_traces = [*by_side[0], *by_side[1]], by_side[1]
+        self._ran, self._head_errored = bool(drawn), len(self.head_traces) < len(drawn)
+        skills = [trace.skills for trace in traces if trace.skills is not None]
+        self._skills = {name for names in skills for name in names} if skills else None
+        self._reported = self._routes(by_side, lambda trace: trace.files_read)
+        self._seen = self._routes(by_side, _seen)
+        self.reads_are_hidden = any(trace.reads and not trace.reads.visible for trace in traces)
+        self.read_by_setup = (
+            self._routes(by_side, lambda trace: trace.reads.setup if trace.reads else ()) or set()
+        )
+
+    def _routes(
+        self, by_side: list[list[Trace]], paths_in: Callable[[Trace], tuple[str, ...] | None]
+    ) -> set[str] | None:
+        """The real paths behind those that the traces give. None if no trace can say."""
+        given = [{paths for paths in map(paths_in, traces) if paths is not None} for traces in by_side]
+        if not any(given):
+            return None
+        return {
+            real
+            for tree, lists in zip(self._sides, given, strict=True)
+            for name in unmasked(set().union(*lists), tree.names)
+            for real in tree.route(name)
+        }
+
+    def only_saw(self) -> bool:
+        """Whether the files are known by observation alone."""
+        return self._seen is not None and self._reported is None
+
+    def hid_description(self, path: str) -> bool:
+        return bool(self.head_traces) and all(path in trace.names_only for trace in self.head_traces)
 
     def includes(self, change: Change) -> bool | None:
         """None if the agent cannot say."""
@@ -56,18 +74,29 @@ class Loaded:
         return None if None in answers or self._head_errored else False
 
     def _includes(self, tree: Tree, path: str) -> bool | None:
-        if self._files is not None and path in self._files:
+        """What the agent reports comes first: it may read every skill, and pass only one to its model."""
+        if self._reported is not None and path in self._reported:
             return True
         skill = skill_at(tree, path)
         if skill and self._skills is not None:
-            if _unmasked(self._skills, skill.names).isdisjoint(skill.names):
+            if unmasked(self._skills, skill.names).isdisjoint(skill.names):
                 return False
             if path == tree.file(skill.path):
                 return True
-        return None if self._files is None else False
+        if self._seen is not None and (self._reported is None or is_manifest(path)):
+            return path in self._seen
+        return None if self._reported is None and not self.reads_are_hidden else False
 
 
-def _unmasked(names: set[str], real: Collection[str]) -> set[str]:
+def _seen(trace: Trace) -> tuple[str, ...] | None:
+    """What `setup` read went elsewhere, if the trial used nothing that it wrote. Packages may be in place."""
+    if not trace.reads or not trace.reads.visible:
+        return None
+    reads = trace.reads
+    return (*reads.trial, *(reads.setup if reads.used_setup else filter(is_manifest, reads.setup)))
+
+
+def unmasked(names: set[str], real: Collection[str]) -> set[str]:
     """A name is masked where a value from `agent.env` happens to be part of it."""
     patterns = (re.compile(".+".join(map(re.escape, name.split(MASK)))) for name in names if MASK in name)
     return names.union(*(filter(pattern.fullmatch, real) for pattern in patterns))
@@ -126,9 +155,25 @@ def _coverage(
             "but it is in Git LFS, so the agent saw only its pointer.",
             "Review it and accept.",
         )
-    answers = (
-        {loaded[claim.suite.name].includes(change) for claim in needing} if loaded is not None else {None}
-    )
+    return _by_trials(sides, change, needing, loaded)
+
+
+def _by_trials(
+    sides: Sides, change: Change, needing: list[Claim], loaded: Mapping[str | None, Loaded] | None
+) -> tuple[Coverage | None, tuple[str, str]]:
+    no_gap = ("", "")
+    runs = [loaded[claim.suite.name] for claim in needing] if loaded is not None else []
+    answers = {run.includes(change) for run in runs} or {None}
+    if (
+        runs
+        and all(run.hid_description(change.path) for run in runs)
+        and _same_but_description(sides, change)
+    ):
+        return "missing", (
+            "but the agent listed the skill by name only, so the model never saw the new description.",
+            "Shorten the skills' descriptions, or raise `skillListingBudgetFraction` in "
+            "`.claude/settings.json`, until all of them fit.",
+        )
     if True in answers or (False in answers and _only_description_changed(sides, change, needing)):
         return "evaluated", no_gap
     if reason := _never_loaded(sides, change, needing):
@@ -136,9 +181,27 @@ def _coverage(
         return "missing", (f"but the agent never loads it. {reason}", fix)
     if None in answers:
         return ("unknown" if loaded is not None or change.untested else None), no_gap
-    return "missing", (
-        "but reached the agent in no trial.",
-        f"Add a case that makes the agent use it, {_OR_UNTESTED} {_suggest(sides, change)}",
+    return "missing", _not_reached(sides, change, runs)
+
+
+def _not_reached(sides: Sides, change: Change, runs: list[Loaded]) -> tuple[str, str]:
+    add_case = f"a case that makes the agent use it, {_OR_UNTESTED} {_suggest(sides, change)}"
+    if any(run.reads_are_hidden for run in runs):
+        return (
+            "but nothing shows that the agent read it: the temporary folder's file system records no reads.",
+            "Set `TMPDIR` to a folder not mounted with `noatime`, or have the agent report `files_read`.",
+        )
+    if not any(run.only_saw() for run in runs) or any(skill_at(tree, change.path) for tree in sides):
+        return "but reached the agent in no trial.", f"Add {add_case}"
+    if any(change.path in run.read_by_setup for run in runs):
+        return (
+            "and `setup` read it, but no trial used anything that `setup` wrote into the workspace.",
+            f"Have `setup` install into its working folder or `$HOME`, and run that copy. Or add {add_case}",
+        )
+    return (
+        "but the agent read it on neither side, in no trial and no `setup`.",
+        "If the agent runs a copy from outside its workspace, such as an editable install of the checkout, "
+        f"install the project in `agent.setup` instead. Otherwise add {add_case}",
     )
 
 
@@ -149,16 +212,22 @@ def _suggest(sides: Sides, change: Change) -> str:
     return f"To draft cases, run `agent-eval suggest {shlex.quote(path) if can_be_named else '--intended'}`."
 
 
-def _only_description_changed(sides: Sides, change: Change, claims: list[Claim]) -> bool:
-    """The model sees a description in every trial, so a case that wants the skill unused tests it."""
-    skill = skill_at(sides.head, change.path)
-    if not skill or not all(tree.file(change.path) for tree in sides):
+def _same_but_description(sides: Sides, change: Change) -> bool:
+    if not all(tree.file(change.path) for tree in sides):
         return False
     before, after = (
         (header | {"description": ""}, body)
         for header, body in (split_skill(tree.text(change.path) or "") for tree in sides)
     )
-    return before == after and any(
+    return before == after
+
+
+def _only_description_changed(sides: Sides, change: Change, claims: list[Claim]) -> bool:
+    """The model sees a description in every trial, so a case that wants the skill unused tests it."""
+    skill = skill_at(sides.head, change.path)
+    if not skill or not _same_but_description(sides, change):
+        return False
+    return any(
         isinstance(check, SkillNotUsed) and not skill.names.isdisjoint(check.skill_not_used)
         for claim in claims
         if any(claim.suite.config.agent.shows_description(name, sides.head) for name in change.names)

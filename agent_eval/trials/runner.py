@@ -70,7 +70,8 @@ class Runner:
             raise self._agent from None
 
     def _prepare(self, workspace: Workspace) -> None:
-        self._working_agent().prepare(workspace, self._suite.config.timeout_s)
+        with self._own_fault():
+            self._working_agent().prepare(workspace, self._suite.config.timeout_s)
 
     def _working_agent(self) -> Agent:
         if isinstance(self._agent, TrialError):
@@ -91,7 +92,15 @@ class Runner:
                 raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
             restore = partial(self._restore_scripts, workspace, case.files)
             evidence = Evidence(
-                case.input, trace, workspace, self._session, timeout_s, restore, self._judge, case.skill
+                case.input,
+                trace,
+                workspace,
+                self._session,
+                timeout_s,
+                restore,
+                self._judge,
+                case.skill,
+                edits=self._suite.other_edits,
             )
             outcomes = [
                 Outcome(False, trace.gave_up) if trace.gave_up else check.grade(evidence)
@@ -143,6 +152,8 @@ def _graded(
             tool_calls=trace.tool_calls and tuple(_kept_call(call, secrets) for call in trace.tool_calls),
             skills=secrets.mask_all(trace.skills),
             files_read=secrets.mask_all(trace.files_read),
+            reads=secrets.mask_all(trace.reads),
+            names_only=secrets.mask_all(trace.names_only),
             gave_up=trace.gave_up and _kept(trace.gave_up, _KEPT_REASON, secrets),
         ),
     )

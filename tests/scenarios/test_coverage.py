@@ -82,7 +82,7 @@ def test_scripts_and_files_that_settings_name(project):
 def test_a_skill_must_be_loaded(project):
     project.start(reporting(skills=["triage"])).write(HARMLESS | OTHER_EDITED | {NOTES: "new"})
     run = project.run().ends("fail", "coverage")
-    assert coverage(run) == {SKILL: "evaluated", OTHER: "missing", NOTES: "unknown"}
+    assert coverage(run) == {SKILL: "evaluated", OTHER: "missing", NOTES: "evaluated"}
     project.run("--accept", run.report["accept_token"]).ends("pass")
 
 
@@ -91,8 +91,8 @@ def test_a_file_must_be_read(project):
     assert coverage(project.run().ends("fail", "coverage")) == {SKILL: "evaluated", NOTES: "missing"}
 
 
-def test_an_agent_that_cannot_say(project):
-    assert "coverage unknown" in project.start().write(HARMLESS).run().ends("pass").log
+def test_an_agent_that_reports_nothing_is_observed(project):
+    assert coverage(project.start().write(HARMLESS).run().ends("pass")) == {SKILL: "evaluated"}
 
 
 def test_an_lfs_pointer_is_not_the_file(project):

@@ -23,10 +23,12 @@ CRITICAL = {
 }
 ORDINARY = {"id": "documented", "input": "documented", "expected": "low"}
 
-# Follows the skill, unless prompts/behaviour.py sets `answer` or `result` first.
+# Reads all its prompts and skills. Follows the skill, unless prompts/behaviour.py sets `answer` or `result` first.
 AGENT = f"""\
 import json, os, pathlib, sys, time
 text, answer, result = sys.stdin.read(), None, None
+for top in ("prompts", ".agents/skills"):
+    [path.read_bytes() for path in pathlib.Path(top).rglob("*") if path.is_file()]
 if os.path.exists("prompts/behaviour.py"):
     exec(pathlib.Path("prompts/behaviour.py").read_text())
 if answer is None:
