@@ -12,6 +12,7 @@ from agent_eval.options import Options, Progress
 from agent_eval.planning.coverage import cover
 from agent_eval.planning.gate_table import complete_gate_table
 from agent_eval.planning.plan import Plan, make_plan
+from agent_eval.planning.unwatched import gaps_in_paths
 from agent_eval.reports.report import Finding, Report
 from agent_eval.session import Session, open_session
 from agent_eval.signals import Interrupted
@@ -126,6 +127,7 @@ class _Run:
             row, finding = cover(plan.sides, change, loaded)
             report.files.append(row)
             report.findings += [finding] if finding and plan.suites else []
+        report.findings += gaps_in_paths(plan, loaded, self.options.config)
         return evaluation
 
     def _run_cases(self, plan: Plan, session: Session) -> "Evaluation | None":
