@@ -49,6 +49,14 @@ class Reads:
 
 
 @dataclass(frozen=True, slots=True)
+class BrokenPlugin:
+    folder: str
+    reason: str
+    files: tuple[str, ...]
+    """Those that did not load because of it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Trace:
     """None means that the agent cannot report it, and an empty tuple that there was none."""
 
@@ -65,3 +73,4 @@ class Trace:
     reads: Reads | None = None
     names_only: tuple[str, ...] = ()
     """The files of skills, commands and subagents whose description the model was not shown in full."""
+    broken_plugins: tuple[BrokenPlugin, ...] = ()

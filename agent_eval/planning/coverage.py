@@ -8,15 +8,15 @@ from typing import Literal
 from agent_eval.changes.diff import first_changed_line, out_of_sight
 from agent_eval.changes.manifests import is_manifest
 from agent_eval.changes.skills import skill_at, split_skill
+from agent_eval.changes.stored import stored_differently
 from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.graders.tools import SkillNotUsed
 from agent_eval.masking import MASK
 from agent_eval.planning.behaviour import Change, Claim
 from agent_eval.reports.report import ChangedFile, Coverage, Finding
-from agent_eval.trace import Trace
+from agent_eval.trace import BrokenPlugin, Trace
 from agent_eval.trials.trial import Pair
 
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _OR_UNTESTED = "or list it under `untested`."
 
 
@@ -33,6 +33,7 @@ class Loaded:
         self._skills = {name for names in skills for name in names} if skills else None
         self._reported = self._routes(by_side, lambda trace: trace.files_read)
         self._seen = self._routes(by_side, _seen)
+        self._broken = [{plugin for trace in side for plugin in trace.broken_plugins} for side in by_side]
         self.reads_are_hidden = any(trace.reads and not trace.reads.visible for trace in traces)
         self.read_by_setup = (
             self._routes(by_side, lambda trace: trace.reads.setup if trace.reads else ()) or set()
@@ -58,6 +59,12 @@ class Loaded:
 
     def hid_description(self, path: str) -> bool:
         return bool(self.head_traces) and all(path in trace.names_only for trace in self.head_traces)
+
+    def broken_plugin(self, change: Change) -> BrokenPlugin | None:
+        """A plugin that head cannot load, if the change is part of it or base could load it."""
+        on_base = {(plugin.folder, plugin.reason) for plugin in self._broken[0]}
+        found = (p for p in self._broken[1] if change.path in p.files or (p.folder, p.reason) not in on_base)
+        return min(found, key=lambda plugin: plugin.folder, default=None)
 
     def includes(self, change: Change) -> bool | None:
         """None if the agent cannot say."""
@@ -150,11 +157,9 @@ def _coverage(
     entries = [(tree, tree.entries[change.path]) for tree in sides if change.path in tree.entries]
     if not needing or any(entry.mode == SUBMODULE for _, entry in entries):
         return None, no_gap
-    if any(tree.content(entry).startswith(_LFS_POINTER) for tree, entry in entries):
-        return "missing", (
-            "but it is in Git LFS, so the agent saw only its pointer.",
-            "Review it and accept.",
-        )
+    for tree, _ in entries:
+        if reason := stored_differently(tree, change.path):
+            return "missing", (f"but it is {reason}.", "Review it and accept.")
     return _by_trials(sides, change, needing, loaded)
 
 
@@ -163,6 +168,11 @@ def _by_trials(
 ) -> tuple[Coverage | None, tuple[str, str]]:
     no_gap = ("", "")
     runs = [loaded[claim.suite.name] for claim in needing] if loaded is not None else []
+    if plugin := next(filter(None, (run.broken_plugin(change) for run in runs)), None):
+        return "missing", (
+            f"but the plugin in `{plugin.folder}` does not load. {plugin.reason}",
+            "Fix the plugin. `claude plugin validate` shows its errors.",
+        )
     answers = {run.includes(change) for run in runs} or {None}
     if (
         runs
@@ -170,7 +180,7 @@ def _by_trials(
         and _same_but_description(sides, change)
     ):
         return "missing", (
-            "but the agent listed the skill by name only, so the model never saw the new description.",
+            "but the agent did not show the model its whole description.",
             "Shorten the skills' descriptions, or raise `skillListingBudgetFraction` in "
             "`.claude/settings.json`, until all of them fit.",
         )

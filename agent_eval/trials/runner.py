@@ -10,11 +10,13 @@ from functools import partial
 from agent_eval import limits
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.workspace import Workspace, Workspaces
+from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.tree import Tree
 from agent_eval.errors import Problem, TrialError
 from agent_eval.graders.check import Check, Evidence, Outcome
 from agent_eval.graders.judge import Judge
 from agent_eval.masking import Secrets
+from agent_eval.planning.prompts import require_read_as_written
 from agent_eval.readers.binary import bytes_of
 from agent_eval.retries import with_retries
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
@@ -90,6 +92,8 @@ class Runner:
                 trace = agent.run(Task(case.input, list(keys), timeout_s, workspace, case.files))
             if len(trace.answer.encode(errors="replace")) > limits.ANSWER_BYTES:
                 raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
+            if workspace and agent.needs_workspace:
+                self._require_read_as_written(trace, workspace, case.files)
             restore = partial(self._restore_scripts, workspace, case.files)
             evidence = Evidence(
                 case.input,
@@ -109,6 +113,18 @@ class Runner:
         return _graded(
             case.checks, outcomes, len(case.checks) - entry.added_checks, trace, self._session.secrets
         )
+
+    def _require_read_as_written(
+        self, trace: Trace, workspace: Workspace, case_files: Collection[str]
+    ) -> None:
+        ignored = Patterns(self._suite.config.ignore)
+        read = dict.fromkeys([*(trace.files_read or ()), *(trace.reads.trial if trace.reads else ())])
+        paths = [path for path in read if path not in case_files and not ignored.matching(path)]
+        try:
+            require_read_as_written(self._settings, self.tree, paths, workspace.folder)
+        except Problem as problem:
+            # Base must not stop the change that fixes the file.
+            raise TrialError(str(problem)) from None
 
     def _restore_scripts(self, workspace: Workspace | None, case_files: Collection[str]) -> None:
         assert workspace
@@ -154,6 +170,7 @@ def _graded(
             files_read=secrets.mask_all(trace.files_read),
             reads=secrets.mask_all(trace.reads),
             names_only=secrets.mask_all(trace.names_only),
+            broken_plugins=secrets.mask_all(trace.broken_plugins),
             gave_up=trace.gave_up and _kept(trace.gave_up, _KEPT_REASON, secrets),
         ),
     )

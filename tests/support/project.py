@@ -23,7 +23,8 @@ CRITICAL = {
 }
 ORDINARY = {"id": "documented", "input": "documented", "expected": "low"}
 
-# Reads all its prompts and skills. Follows the skill, unless prompts/behaviour.py sets `answer` or `result` first.
+# Reads all prompts and skills.
+# Follows the skill, unless prompts/behaviour.py sets `answer` or `result` first.
 AGENT = f"""\
 import json, os, pathlib, sys, time
 text, answer, result = sys.stdin.read(), None, None
