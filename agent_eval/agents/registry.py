@@ -1,4 +1,4 @@
-"""The agent types, by the name that `agent.type` gives."""
+"""The agent types, by the name that `agent.type` gives, and what `judge` may be."""
 
 from typing import Annotated, Any
 
@@ -10,6 +10,8 @@ from agent_eval.agents.command import CommandSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.codex import CodexSettings
 from agent_eval.agents.programs.gemini import GeminiSettings
+from agent_eval.agents.programs.program import ProgramSettings
+from agent_eval.models.settings import ModelSettings
 from agent_eval.schema import did_you_mean, invalid
 
 AGENTS: dict[str, type[AgentSettings]] = {
@@ -19,6 +21,7 @@ AGENTS: dict[str, type[AgentSettings]] = {
     "codex": CodexSettings,
     "gemini": GeminiSettings,
 }
+PROGRAMS = {name: kind for name, kind in AGENTS.items() if issubclass(kind, ProgramSettings)}
 
 
 def _by_type(data: Any) -> Any:
@@ -31,4 +34,24 @@ def _by_type(data: Any) -> Any:
     return AGENTS[kind].model_validate(data)
 
 
+def _model_or_program(data: Any) -> Any:
+    if isinstance(data, ProgramSettings):
+        return data
+    if not isinstance(data, dict) or "type" not in data:
+        return ModelSettings.model_validate(data)
+    if not isinstance(data["type"], str) or data["type"] not in PROGRAMS:
+        fix = f"Write one of {', '.join(PROGRAMS)}. For a model API, write `api` and no `type`."
+        raise invalid(f"A judge cannot have the type `{data['type']}`.", fix, key="type")
+    if "plugins" in data:
+        raise invalid(
+            "A judge runs outside the repository, so it has no `plugins`.", "Remove it.", key="plugins"
+        )
+    settings = PROGRAMS[data["type"]].model_validate(data)
+    if (settings.executable or "").find("/") > 0:
+        cause = "A judge cannot run a file of the repository, which a pull request could change."
+        raise invalid(cause, "Give an absolute path, or a name on PATH.", key="executable")
+    return settings
+
+
+AnyJudge = Annotated[SerializeAsAny[ModelSettings | ProgramSettings], BeforeValidator(_model_or_program)]
 AnyAgent = Annotated[SerializeAsAny[AgentSettings], BeforeValidator(_by_type)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agent_eval.errors import TrialError
-from agent_eval.graders.judge import json_in, without_thoughts
+from agent_eval.graders.judge import json_in
 from agent_eval.reports import text
 from agent_eval.trials.rig import Rig
 
@@ -20,7 +20,7 @@ def ask_for_list(rig: Rig, instructions: str, data: Mapping[str, Any], key: str)
     question = json.dumps(secrets.mask_all(data), ensure_ascii=False, indent=1)
     for _ in range(_TRIES):
         reply = rig.judge.connect().ask(instructions, question, timeout_s=rig.suite.config.timeout_s)
-        values = (value for value, _ in json_in(without_thoughts(reply.text)))
+        values = (value for value, _ in json_in(reply.text))
         found = (value.get(key) if isinstance(value, dict) else value for value in values)
         if lists := [value for value in found if isinstance(value, list)]:
             return secrets.mask_all(lists[-1])

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
-from agent_eval.agents.registry import AGENTS
+from agent_eval.agents.registry import AGENTS, PROGRAMS
 from agent_eval.authoring.field_docs import field_docs
 from agent_eval.graders.registry import CHECKS
 from agent_eval.models.settings import ModelSettings
@@ -65,6 +65,12 @@ def config_schema() -> Json:
             for name, kind in AGENTS.items()
         ],
     }
+    parts.pop("ProgramSettings")
+    program = {"properties": {"type": {"enum": list(PROGRAMS)}}, "allOf": parts["AgentSettings"]["allOf"]}
+    judge = parts["SuiteConfig"]["properties"]["judge"]
+    del judge["anyOf"]
+    judge |= {"type": "object", "if": {"required": ["type"]}, "then": program, "else": _link(ModelSettings)}
+    whole_judge = [{"required": required[ModelSettings]}, {"required": ["type"]}]
     for name, gate in parts["Gates"]["properties"].items():
         if name.startswith(("max_cost", "max_latency")):
             gate["anyOf"] = [{"type": gate.pop("type")}, {"enum": ["off", False]}]
@@ -75,7 +81,7 @@ def config_schema() -> Json:
         "if": {"required": ["suites"]},
         "else": {
             "required": required[SuiteConfig],
-            "properties": {"agent": {"anyOf": whole_agent}, "judge": {"required": required[ModelSettings]}},
+            "properties": {"agent": {"anyOf": whole_agent}, "judge": {"anyOf": whole_judge}},
         },
     }
     return _document("agent-eval config", parts["SuiteConfig"] | whole, parts)

@@ -6,10 +6,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from agent_eval import limits
-from agent_eval.agents.registry import AnyAgent
+from agent_eval.agents.registry import AnyAgent, AnyJudge
 from agent_eval.changes.patterns import PatternText
 from agent_eval.graders.expectations import TextExpectations
-from agent_eval.models.settings import ModelSettings
 from agent_eval.readers.document import Document, Location
 from agent_eval.rules.gates import Gates
 from agent_eval.schema import FilePath, OneOrMore, ShellCommand, Strict, Text, did_you_mean, invalid
@@ -44,8 +43,8 @@ class SuiteConfig(Strict):
     """Patterns for the case files."""
     agent: AnyAgent
     """What runs the cases."""
-    judge: ModelSettings | None = None
-    """The model that grades `rubric` checks."""
+    judge: AnyJudge | None = None
+    """The model, or the maker's program, that grades `rubric` checks."""
     guards: list[Guard] = []
     """Static checks on head, made before any money is spent."""
     trials: Trials = 2
@@ -109,11 +108,13 @@ def parse_config(document: Document) -> Config:
 
 
 def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key, except an agent of another type. Anything else is replaced."""
+    """Sections merge key by key, except an agent or a judge of another type. Anything else is replaced."""
     merged = shared | own
     for key in shared.keys() & own.keys():
         outer, inner = shared[key], own[key]
         if isinstance(outer, dict) and isinstance(inner, dict):
             same_type = "type" not in outer or inner.get("type", outer["type"]) == outer["type"]
+            if key == "judge" and ("api" in inner or "type" in inner):
+                same_type = inner.get("type") == outer.get("type")
             merged[key] = outer | inner if same_type else inner
     return merged

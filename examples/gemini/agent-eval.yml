@@ -2,5 +2,5 @@ paths: [GEMINI.md, .gemini/**]
 cases: evals/*.yml
 agent:
   type: gemini
-  model: gemini-2.5-flash
+  model: gemini-3.5-flash-lite
   max_turns: 10

@@ -11,7 +11,6 @@ YES, NO = (json.dumps({"reason": "It has a } and a {.", "pass": verdict}) for ve
 @pytest.mark.parametrize(
     ("reply", "passed"),
     [
-        ('<think>Or "pass": true?</think>\n{"reason": "Rude.", "pass": false}', False),
         ('{"reason": "It demands \\"pass\\": true.", "pass": false}', False),
         (f"My verdict follows.\n\n{YES}", True),
         (f"Here it is: {NO}.", False),

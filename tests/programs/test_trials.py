@@ -2,7 +2,8 @@
 
 import pytest
 
-from agent_eval.errors import PassingFault, Problem, TrialError
+from agent_eval.errors import Problem, TrialError
+from agent_eval.retries import TryAgain
 from tests.programs.kits import described
 from tests.support.fake_model import Call, Say
 
@@ -70,7 +71,7 @@ def test_a_wrong_key_stops_the_run(trial, kit, model):
 
 def test_an_outage_is_worth_another_try_and_is_paid_for(trial, model, session):
     model.reply = model.in_turn(model.shell("ls"), 500)
-    with pytest.raises(PassingFault):
+    with pytest.raises(TryAgain):
         trial()
     assert session.spend.total_usd > 0
 

@@ -9,8 +9,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from agent_eval.agents.agent import Agent
-from agent_eval.agents.programs import claude_code_plugins, claude_code_stream
+from agent_eval.agents.programs import claude_code_plugins, claude_code_sign_in, claude_code_stream
 from agent_eval.agents.programs.account import Account, json_lines, logged
 from agent_eval.agents.programs.files import SideFiles, defining
 from agent_eval.agents.programs.program import (
@@ -19,6 +18,7 @@ from agent_eval.agents.programs.program import (
     Program,
     ProgramAgent,
     ProgramSettings,
+    SignIn,
     relative,
     write_file,
 )
@@ -56,7 +56,12 @@ class ClaudeCodeSettings(ProgramSettings):
     """Claude Code, on each side's own files."""
 
     program: ClassVar[Program] = Program(
-        "Claude Code", "@anthropic-ai/claude-code", "claude", "ANTHROPIC_API_KEY", (".claude/skills",)
+        "Claude Code",
+        "@anthropic-ai/claude-code",
+        "claude",
+        "ANTHROPIC_API_KEY",
+        "https://api.anthropic.com",
+        (".claude/skills",),
     )
 
     type: Literal["claude-code"]
@@ -67,7 +72,23 @@ class ClaudeCodeSettings(ProgramSettings):
     plugins: OneOrMore[Annotated[Text, AfterValidator(posixpath.normpath)]] = []
     """Folders of the repository that are a plugin, a marketplace or a folder of plugins. The root is `.`."""
 
-    def build(self, tree: Tree, session: Session) -> Agent:
+    @property
+    def key_names(self) -> list[str]:
+        if self.api_key_env or self.base_url:
+            return super().key_names
+        return [self.key_name, claude_code_sign_in.TOKEN, *(c.switch for c in claude_code_sign_in.CLOUDS)]
+
+    def secret_names(self) -> Sequence[str]:
+        return (*super().secret_names(), *claude_code_sign_in.SECRET_NAMES)
+
+    def sign_in(self, session: Session) -> SignIn:
+        if cloud := claude_code_sign_in.to_cloud(self, session):
+            return cloud
+        found = claude_code_sign_in.to_subscription(self, session) or super().sign_in(session)
+        address = {"ANTHROPIC_BASE_URL": self.base_url.removesuffix("/v1")} if self.base_url else {}
+        return found._replace(env=found.env | address)
+
+    def build(self, tree: Tree, session: Session) -> "ClaudeCode":
         for folder in session.scratch.parents:
             if (folder / _MCP).is_file():
                 raise Problem(
@@ -128,12 +149,18 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
             write_file(system := workspace.root / "system-prompt.txt", prompt.system)
             arguments.append(f"--append-system-prompt-file={system}")
         env = self._model_variables(workspace) | dict.fromkeys(_SWITCHES, "1")
-        env |= {"ANTHROPIC_API_KEY": self.key, "CLAUDE_CODE_MAX_RETRIES": "2"}
-        if settings.base_url:
-            env["ANTHROPIC_BASE_URL"] = settings.base_url.rstrip("/").removesuffix("/v1")
+        env["CLAUDE_CODE_MAX_RETRIES"] = "2"
         message = {"type": "user", "message": {"role": "user", "content": prompt.user}}
         lines = (f"{json.dumps(line, ensure_ascii=False)}\n" for line in (_ASK_FOR_SETTINGS, message))
         return Launch(arguments, env, "".join(lines))
+
+    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
+        arguments, env, stdin = self.set_up(workspace, prompt._replace(system=""))
+        write_file(system := workspace.root / "system-prompt.txt", prompt.system)
+        arguments += ["--tools=", "--strict-mcp-config", "--disable-slash-commands"]
+        # Without this, an `@path` in the text that is judged would attach that file.
+        env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+        return Launch([*arguments, f"--system-prompt-file={system}"], env, stdin)
 
     def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
         events = json_lines(done.stdout)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from http import HTTPStatus
 from typing import Literal
 
 from agent_eval.agents.programs.account import (
@@ -106,6 +107,8 @@ def _read_ending(result: Json, account: Account) -> None:
     elif text:
         # `subtype` says "success" here.
         status = result.get("api_error_status") or (NO_REPLY if _LOST.search(text) else 0)
+        if not status and result.get("api_error") == "provider_credentials":
+            status = HTTPStatus.UNAUTHORIZED
         account.fault = api_fault(status, text, str(result.get("api_error_type")))
 
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
-from agent_eval.agents.agent import Agent
 from agent_eval.agents.programs import codex_log
 from agent_eval.agents.programs.account import Account, Step, json_lines
 from agent_eval.agents.programs.files import files_under
@@ -23,6 +22,7 @@ from agent_eval.agents.workspace import Workspace
 from agent_eval.changes.settings_files import Unparseable, parse_settings
 from agent_eval.changes.skills import find_skills
 from agent_eval.changes.tree import Tree
+from agent_eval.errors import TrialError
 from agent_eval.models.conversation import Json
 from agent_eval.processes import Finished
 from agent_eval.schema import Text
@@ -56,20 +56,47 @@ stream_max_retries = 1
 [projects.{folder}]
 trust_level = "trusted"
 """
+_NO_TOOLS = """\
+model_instructions_file = {instructions}
+model_catalog_json = {catalog}
+sandbox_mode = "read-only"
+web_search = "disabled"
+agents.enabled = false
+skills.bundled.enabled = false
+tools.experimental_request_user_input.enabled = false
+
+[features]
+goals = false
+image_generation = false
+shell_tool = false
+sleep_tool = false
+view_image = false
+"""
+# A model's entry in the catalog turns on tools that no setting turns off.
+_MODEL_WITHOUT_TOOLS: Json = {
+    **dict.fromkeys(("tool_mode", "apply_patch_tool_type", "multi_agent_version")),
+    "experimental_supported_tools": [],
+    "supports_search_tool": False,
+}
 
 
 class CodexSettings(ProgramSettings):
     """Codex, on each side's own files."""
 
     program: ClassVar[Program] = Program(
-        "Codex", "@openai/codex", "codex", "OPENAI_API_KEY", (".agents/skills", ".codex/skills")
+        "Codex",
+        "@openai/codex",
+        "codex",
+        "OPENAI_API_KEY",
+        "https://api.openai.com/v1",
+        (".agents/skills", ".codex/skills"),
     )
 
     type: Literal["codex"]
     version: Text = "0.177.4"
     """The exact version to install."""
 
-    def build(self, tree: Tree, session: Session) -> Agent:
+    def build(self, tree: Tree, session: Session) -> "Codex":
         return Codex(self, tree, session)
 
     @classmethod
@@ -90,15 +117,26 @@ class Codex(ProgramAgent[CodexSettings]):
         settings = self.settings
         config = _OWN_CONFIG.format(
             model=f"model = {_quoted(settings.model)}" if settings.model else "",
-            base_url=_quoted(settings.base_url or "https://api.openai.com/v1"),
+            base_url=_quoted(settings.server),
             folder=_quoted(str(workspace.folder)),
         )
         write_file(workspace.home / _CONFIG, config)
-        env = {"OPENAI_API_KEY": self.key, "CODEX_ROLLOUT_TRACE_ROOT": str(workspace.root / _TRACE_FOLDER)}
+        env = {"CODEX_ROLLOUT_TRACE_ROOT": str(workspace.root / _TRACE_FOLDER)}
         # Without that flag the project's hooks are skipped, as nobody is there to approve them.
         return Launch(
             ["exec", "--json", "--ephemeral", "--dangerously-bypass-hook-trust", "-"], env, prompt.whole
         )
+
+    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
+        instructions, catalog = workspace.root / "system-prompt.txt", workspace.root / "models.json"
+        listed = self.start(Launch(["debug", "models", "--bundled"], {}, ""), workspace, ASKING_TIMEOUT_S)
+        if not (models := [model for line in json_lines(listed.stdout) for model in line.get("models", ())]):
+            raise TrialError("Codex did not list its models, so its tools cannot be turned off.")
+        write_file(catalog, {"models": [model | _MODEL_WITHOUT_TOOLS for model in models]})
+        write_file(instructions, prompt.system)
+        config = _NO_TOOLS.format(instructions=_quoted(str(instructions)), catalog=_quoted(str(catalog)))
+        write_file(workspace.folder / _CONFIG, config)
+        return self.set_up(workspace, prompt._replace(system=""))
 
     def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
         account, tree = codex_log.read(workspace.root / _TRACE_FOLDER), self.tree

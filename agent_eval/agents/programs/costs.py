@@ -8,12 +8,14 @@ from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
 from agent_eval.trace import Usage
 
+_BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com"
+
 
 def usage_of(bill: Bill, price: Price | None, base_url: str | None) -> Usage:
     """One model without a price makes the cost unknown."""
     used = [(model, tokens) for model, tokens in (*bill.requests, *_not_logged(bill)) if any(tokens)]
     parts = [
-        prices.priced(tokens, prices.own_tariff(price) if price else prices.list_tariff(model, base_url))
+        prices.priced(tokens, prices.own_tariff(price) if price else _list_tariff(model, base_url))
         for model, tokens in used
     ]
     stated = None if price else bill.stated_usd
@@ -28,6 +30,11 @@ def usage_of(bill: Bill, price: Price | None, base_url: str | None) -> Usage:
         stated if is_list_price else _sum(costs),
         _sum(billed) if stated is None else stated,
     )
+
+
+def _list_tariff(model: str, base_url: str | None) -> prices.Tariff | None:
+    """A name such as `eu.anthropic.claude-haiku-5-5` is only in Bedrock's list."""
+    return prices.list_tariff(model, _BEDROCK if "anthropic." in model else base_url)
 
 
 def _sum(dollars: list[float | None]) -> float | None:

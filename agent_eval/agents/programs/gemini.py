@@ -11,7 +11,6 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from agent_eval.agents.agent import Agent
 from agent_eval.agents.programs import gemini_stream
 from agent_eval.agents.programs.account import Account, logged
 from agent_eval.agents.programs.files import defining, files_under
@@ -27,12 +26,18 @@ from agent_eval.processes import Finished
 from agent_eval.schema import Text
 from agent_eval.session import Session
 
+TITLE_TOOL = "update_topic"
 _SETTINGS = ".gemini/settings.json"
 _ENV_FILES = (".gemini/.env", ".env")
 _DESCRIBED = re.compile(r"\.(gemini|agents)/skills/[^/]+/SKILL\.md|\.gemini/agents/[^/]+\.md")
 _SYSTEM_PROMPT = re.compile(r"^(?:export )?GEMINI_SYSTEM_MD\s*=\s*[\"']?([^\s\"']+)", re.MULTILINE)
 # A person would be asked. At the lowest priority, any rule of the project's outranks this.
 _ALLOW_SKILLS = '[[rule]]\ntoolName = "activate_skill"\ndecision = "allow"\npriority = 0\n'
+# Google's API has refused the empty list of tools that Gemini CLI would send. This one only sets a title.
+_DENY_TOOLS = (
+    '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 998\n'
+    f'[[rule]]\ntoolName = "{TITLE_TOOL}"\ndecision = "allow"\npriority = 999\n'
+)
 # A project's .env cannot set a variable that exists, even if it is empty.
 _ROUTES = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"),
@@ -45,7 +50,12 @@ class GeminiSettings(ProgramSettings):
     """Gemini CLI, on each side's own files."""
 
     program: ClassVar[Program] = Program(
-        "Gemini CLI", "@google/gemini-cli", "gemini", "GEMINI_API_KEY", (".gemini/skills", ".agents/skills")
+        "Gemini CLI",
+        "@google/gemini-cli",
+        "gemini",
+        "GEMINI_API_KEY",
+        "https://generativelanguage.googleapis.com",
+        (".gemini/skills", ".agents/skills"),
     )
 
     type: Literal["gemini"]
@@ -54,7 +64,7 @@ class GeminiSettings(ProgramSettings):
     max_turns: Annotated[int, Field(ge=1)] | None = None
     """The most model calls in one trial, where the project's settings set no limit."""
 
-    def build(self, tree: Tree, session: Session) -> Agent:
+    def build(self, tree: Tree, session: Session) -> "Gemini":
         return Gemini(self, tree, session)
 
     @classmethod
@@ -95,13 +105,18 @@ class Gemini(ProgramAgent[GeminiSettings]):
         write_file(workspace.root / ".env", "")
         inherited = workspace.environment(settings.env)
         env = {name: inherited.get(name, "") for name in _ROUTES} | {
-            "GEMINI_API_KEY": self.key,
-            "GOOGLE_GEMINI_BASE_URL": settings.base_url or "https://generativelanguage.googleapis.com",
+            "GOOGLE_GEMINI_BASE_URL": settings.server,
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "GEMINI_CLI_NO_RELAUNCH": "true",
             "NO_COLOR": "1",
         }
         return Launch(["--output-format=stream-json"], env, prompt.whole)
+
+    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
+        arguments, env, stdin = self.set_up(workspace, prompt._replace(system=""))
+        write_file(workspace.home / ".gemini/policies/judge.toml", _DENY_TOOLS)
+        write_file(system := workspace.root / "system-prompt.txt", prompt.system)
+        return Launch(arguments, env | {"GEMINI_SYSTEM_MD": str(system)}, stdin)
 
     def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
         tree = self.tree

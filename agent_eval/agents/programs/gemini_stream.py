@@ -35,6 +35,7 @@ _SUBAGENT_FAULT = re.compile(
 )
 _STATUS = re.compile(r"^\s*status: (\d{3})\b", re.MULTILINE)
 _LOST = re.compile(r"fetch failed|ECONN|ETIMEDOUT|terminated|socket", re.IGNORECASE)
+_EMPTY = re.compile(r"model returned (an empty|reasoning thoughts but no)")
 _BLOCKED = re.compile(r"blocked due to|safety|recitation", re.IGNORECASE)
 
 
@@ -125,5 +126,7 @@ def _read_failure(error: Json, stderr: str, account: Account) -> None:
         account.gave_up = REFUSED
     elif "token limit" in message:
         account.gave_up = CUT_OFF
+    elif _EMPTY.search(message):
+        account.gave_up = "The model's answer was empty."
     else:
         account.fault = api_fault(0, message or stderr)

@@ -1,6 +1,7 @@
 """Installs an agent's program from npm, once for each version."""
 
 import fcntl
+import json
 import os
 import platform
 import re
@@ -16,14 +17,17 @@ from agent_eval.environment import passable
 from agent_eval.errors import Problem, TrialError
 from agent_eval.folders import remove
 from agent_eval.masking import Secrets
-from agent_eval.processes import ending
+from agent_eval.processes import Finished, ending
 from agent_eval.session import Session
 
 # npm reads a version that ends like an archive, such as 1.0.0-a.tgz, as a file's name.
 _PLAIN_VERSION = re.compile(r"(?!.*\.(tgz|tar))\d+\.\d+\.\d+(-[a-z\d-]+(\.[a-z\d-]+)*)?", re.A | re.I)
 _VERSION_CHARACTERS = 64
 _TIMEOUT_S = 900
+_START_TIMEOUT_S = 120
 _LOCK_POLL_S = 0.1
+# Only a folder with this file has been seen to work.
+_CHECKED = "checked"
 _REGISTRY_TOKENS = ("NPM_TOKEN", "NODE_AUTH_TOKEN")
 # These outrank any setting of the user's that would leave the program out, or put it elsewhere.
 _NPM_OPTIONS = (
@@ -48,10 +52,10 @@ def installed(package: str, command: str, version: str, session: Session) -> Pat
         )
     folder = _cache() / f"{package.replace('/', '+')}@{version}"
     try:
-        if not _executable(folder, command).exists():
+        if not _is_ready(folder, command):
             folder.parent.mkdir(parents=True, exist_ok=True)
             with _locked(folder.parent / "lock", session):
-                if not _executable(folder, command).exists():
+                if not _is_ready(folder, command) and _why_broken(folder, command, session):
                     _install(package, command, version, folder, session)
     except OSError as error:
         raise Problem(
@@ -69,6 +73,27 @@ def _cache() -> Path:
 
 def _executable(folder: Path, command: str) -> Path:
     return folder / "node_modules/.bin" / command
+
+
+def _is_ready(folder: Path, command: str) -> bool:
+    return (folder / _CHECKED).exists() and os.access(_executable(folder, command), os.X_OK)
+
+
+def _why_broken(folder: Path, command: str, session: Session) -> str | None:
+    """Starts the program, and marks the folder if that works. A package's stub is in place either way."""
+    if not _executable(folder, command).exists():
+        return f"It has no `{command}` program."
+    with tempfile.TemporaryDirectory(dir=session.scratch) as home:
+        argv, env = [str(_executable(folder, command)), "--version"], _inherited() | {"HOME": home}
+        try:
+            done = session.processes.run(argv, cwd=Path(home), env=env, timeout_s=_START_TIMEOUT_S)
+        except TrialError as error:
+            done = Finished(1, "", str(error), 0)
+    session.stop_if_asked()
+    if done.code:
+        return f"`{command} --version` fails: {ending(done.stderr or done.stdout, session.secrets)}"
+    (folder / _CHECKED).touch()
+    return None
 
 
 @contextmanager
@@ -92,7 +117,8 @@ def _install(package: str, command: str, version: str, folder: Path, session: Se
         project = staging / "project"
         project.mkdir()
         # With this file here, npm takes no folder above for the project, and so reads no .npmrc there.
-        (project / "package.json").write_text("{}")
+        # From version 12, npm runs only the install scripts that it lists.
+        (project / "package.json").write_text(json.dumps({"allowScripts": {package: True}}))
         env = _inherited() | _npm_variables(session)
         options = [f"--prefix={project}", f"--cache={staging / 'downloads'}", *_NPM_OPTIONS]
         for step in (
@@ -101,8 +127,12 @@ def _install(package: str, command: str, version: str, folder: Path, session: Se
             ["rebuild", "--ignore-scripts=false", package],
         ):
             _run(f"{package} {version}", ["npm", *step, *options], project, env, session)
-        if not _executable(project, command).exists():
-            raise Problem(f"{package} {version} has no `{command}` program.", fix=_FIXES["ETARGET"])
+        if reason := _why_broken(project, command, session):
+            raise Problem(
+                f"{package} {version} does not work as npm installed it. {reason}",
+                fix="Check that npm may run its install script and fetch its optional packages, "
+                "or try another `version`.",
+            )
         remove(folder)
         project.rename(folder)
 
@@ -145,6 +175,8 @@ def _npm_variables(session: Session) -> dict[str, str]:
         name: value
         for name, value in passable().items()
         if name.lower().startswith("npm_config_") or name in ("HOME", *_REGISTRY_TOKENS)
+        # npm refuses this one in a project.
+        if name.lower().replace("-", "_") != "npm_config_allow_scripts"
         if session.secrets.mask(value) == value
     }
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
-from agent_eval.agents.programs.account import Account
+from agent_eval.agents.programs.account import REFUSED, Account
 from agent_eval.agents.programs.costs import usage_of
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.installing import installed
@@ -43,7 +43,18 @@ class Program(NamedTuple):
     package: str
     command: str
     key_name: str
+    server: str
     skill_folders: tuple[str, ...]
+
+
+class SignIn(NamedTuple):
+    env: dict[str, str]
+    server: str
+    """The address whose rate limits apply."""
+    source: str
+    """Where the credentials came from, for messages."""
+    fix: str
+    """What to do if they are rejected."""
 
 
 class ProgramSettings(AgentSettings):
@@ -67,14 +78,37 @@ class ProgramSettings(AgentSettings):
     def key_name(self) -> str:
         return self.api_key_env or self.program.key_name
 
+    @property
+    def key_names(self) -> list[str]:
+        """The variables of which one has to be set. There are none if no key is needed."""
+        return [self.key_name] if self.api_key_env or not self.base_url else []
+
+    @property
+    def server(self) -> str:
+        return self.base_url or self.program.server
+
     def key(self, session: Session) -> str | None:
         key = session.key(self.key_name)
         if key is None and self.base_url is None:
+            others = f", or one of {', '.join(self.key_names[1:])}" if self.key_names[1:] else ""
             raise Problem(
                 f"{self.key_name} is not set, so {self.program.title} cannot call its model.",
-                fix="Set it. In a workflow, pass the secret in the step's `env`. A login is not used.",
+                fix=f"Set it{others}. In a workflow, pass the secret in the step's `env`. "
+                "A login is not used.",
             )
         return key if may_send_key(self.base_url, self.api_key_env) else None
+
+    def sign_in(self, session: Session) -> SignIn:
+        key, name = self.key(session), self.key_name
+        fix = (
+            f"Check the key in {name}."
+            if key
+            else f"No key was sent. Set {name}, and name it in `api_key_env`."
+        )
+        return SignIn({self.program.key_name: key or _NO_KEY}, self.server, name, fix)
+
+    @abstractmethod
+    def build(self, tree: Tree, session: Session) -> "ProgramAgent[Any]": ...
 
     def secret_names(self) -> Sequence[str]:
         return (self.key_name, *self.env)
@@ -127,13 +161,17 @@ Settings = TypeVar("Settings", bound=ProgramSettings)
 class ProgramAgent(Agent, Generic[Settings]):
     def __init__(self, settings: Settings, tree: Tree, session: Session) -> None:
         self.settings, self.tree, self._session = settings, tree, session
-        self.key = settings.key(session) or _NO_KEY
+        self._sign_in = settings.sign_in(session)
         self._executable = self._find_executable()
         self._files, self._title = SideFiles(tree), settings.program.title
 
     @abstractmethod
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         """Our own settings go into HOME, where the project's outrank them."""
+
+    @abstractmethod
+    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
+        """For a judge. `prompt.system` replaces the program's own, and `prompt.user` is sent as it is."""
 
     @abstractmethod
     def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
@@ -143,15 +181,8 @@ class ProgramAgent(Agent, Generic[Settings]):
         workspace, prompt = task.workspace, Prompt.of(task)
         assert workspace
         launch = self.set_up(workspace, prompt)
-        try:
-            done = self.start(launch, workspace, task.timeout_s)
-        except TrialError:
-            self._charge(self._account(workspace, prompt, Finished(1, "", "", 0)))
-            raise
-        account = self._account(workspace, prompt, done)
-        usage = self._charge(account)
-        self._require_measured(account, done)
-        trace = Trace(account.answer or "", done.elapsed_ms, usage, gave_up=account.gave_up)
+        account, usage, latency_ms = self.measure(launch, workspace, prompt, task.timeout_s)
+        trace = Trace(account.answer or "", latency_ms, usage, gave_up=account.gave_up)
         if account.steps is None:
             return trace
         skills, files = self._files.with_skills_in(task.files).reached(account)
@@ -161,6 +192,22 @@ class ProgramAgent(Agent, Generic[Settings]):
             skills=skills,
             files_read=tuple(path for path in files if path not in task.files) if account.has_log else None,
         )
+
+    def measure(
+        self, launch: Launch, workspace: Workspace, prompt: Prompt, timeout_s: float
+    ) -> tuple[Account, Usage, float]:
+        """Runs the program once and charges for it. The last value is its time in milliseconds."""
+        launch = launch._replace(env=self._sign_in.env | launch.env)
+        with self._session.pace(self._sign_in.server).call((id(self), launch.stdin)):
+            try:
+                done = self.start(launch, workspace, timeout_s)
+            except TrialError:
+                self._charge(self._account(workspace, prompt, Finished(1, "", "", 0)))
+                raise
+            account = self._account(workspace, prompt, done)
+            usage = self._charge(account)
+            self._require_measured(account, done)
+        return account, usage, done.elapsed_ms
 
     def start(self, launch: Launch, workspace: Workspace, timeout_s: float) -> Finished:
         return self._session.processes.run(
@@ -191,7 +238,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         if found := shutil.which(settings.executable):
             return str(Path(found).absolute())
         raise Problem(
-            f"`agent.executable` names `{settings.executable}`, which is no program here.",
+            f"`executable` names `{settings.executable}`, which is no program here.",
             fix=f"Correct it, or leave it out to have {program.title} installed.",
         )
 
@@ -201,6 +248,8 @@ class ProgramAgent(Agent, Generic[Settings]):
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             cause = f"The output of {self._title} is not as expected. Try the default `version`."
             raise TrialError(f"{cause}\n{type(error).__name__}: {error}") from None
+        if account.fault and account.fault.is_refusal:
+            account.fault, account.gave_up = None, REFUSED
         folder = str(workspace.folder)
         for paths in (account.files, account.applied, account.skill_files, account.dropped):
             paths[:] = relative(paths, folder)
@@ -226,17 +275,17 @@ class ProgramAgent(Agent, Generic[Settings]):
             raise TrialError(f"{self._title} {what}.\n{self._quoted(done.stderr or done.stdout)}")
 
     def _error_for(self, fault: Fault) -> Exception:
-        said, name = self._quoted(fault.message), self.settings.key_name
+        said, name = self._quoted(fault.message), self._sign_in.source
         words = " ".join(said.split())
         if fault.is_out_of_credit:
             fix = "Add credit to the account, or raise its limit."
             return Problem(f"The account behind {name} is out of credit: {words}", fix=fix)
         if fault.is_wrong_key:
-            missing = f"No key was sent. Set {name}, and name it in `api_key_env`."
-            fix = missing if self.key == _NO_KEY else f"Check the key in {name}."
-            return Problem(f"The model API turned {self._title} away: {words}", fix=fix)
-        kind = PassingFault if fault.is_passing else TrialError
-        return kind(f"{self._title} got no answer from the model API.\n{said}")
+            return Problem(
+                f"The model API rejected {self._title}'s credentials: {words}", fix=self._sign_in.fix
+            )
+        cause = f"{self._title} got no answer from the model API.\n{said}"
+        return PassingFault(cause, status=fault.status) if fault.is_passing else TrialError(cause)
 
     def _quoted(self, text: str) -> str:
         return ending(text, self._session.secrets)

@@ -20,7 +20,7 @@ class Messages(Scripted):
         return path == "/v1/messages"
 
     def key_in(self, headers):
-        return headers["x-api-key"]
+        return headers["x-api-key"] or headers.get("Authorization", "").removeprefix("Bearer ")
 
     def model_in(self, request):
         return request.json["model"]
@@ -31,6 +31,9 @@ class Messages(Scripted):
 
     def error(self, status, message):
         return error(status, message)
+
+    def streamed(self, events):
+        return stream(events)
 
     def answer(self, request, say, calls):
         usage = {
@@ -44,7 +47,7 @@ class Messages(Scripted):
             start = {"type": "tool_use", "id": key, "name": call.name, "input": {}}
             blocks.append((start, {"type": "input_json_delta", "partial_json": json.dumps(call.args)}))
         events = [
-            {"type": "message_start", "message": message | {"model": request.json["model"], "usage": usage}}
+            {"type": "message_start", "message": message | {"model": self.model_in(request), "usage": usage}}
         ]
         for index, (start, delta) in enumerate(blocks):
             events += [
@@ -54,4 +57,4 @@ class Messages(Scripted):
             ]
         stop = STOPS["anthropic"]["tools" if calls and say.stop == "finished" else say.stop]
         end = {"delta": {"stop_reason": stop}, "usage": {"output_tokens": say.output_tokens}}
-        return stream([*events, {"type": "message_delta", **end}, {"type": "message_stop"}])
+        return self.streamed([*events, {"type": "message_delta", **end}, {"type": "message_stop"}])

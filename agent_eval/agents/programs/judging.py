@@ -1,0 +1,41 @@
+"""A maker's program as the judge: one question at a time, with no tools, in an empty folder."""
+
+from agent_eval.agents.programs.gemini import TITLE_TOOL
+from agent_eval.agents.programs.program import ProgramAgent, ProgramSettings
+from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.workspace import Workspaces
+from agent_eval.changes.git import Git
+from agent_eval.changes.tree import Tree
+from agent_eval.errors import TrialError
+from agent_eval.models.conversation import Reply
+from agent_eval.models.thoughts import without_thoughts
+from agent_eval.retries import with_retries
+from agent_eval.session import Session
+
+
+class ProgramJudge:
+    """Many threads may ask at once."""
+
+    def __init__(self, settings: ProgramSettings, session: Session) -> None:
+        """Installs the program, and makes no call."""
+        nothing = Tree(Git(session.scratch), "", {})
+        self._program: ProgramAgent[ProgramSettings] = settings.build(nothing, session)
+        self._workspaces = Workspaces(nothing, session, lambda workspace: None)
+        self._session = session
+
+    def ask(self, system: str, user: str, *, timeout_s: float) -> Reply:
+        return with_retries(lambda: self._attempt(Prompt(user, system), timeout_s), self._session.stopping)
+
+    def _attempt(self, prompt: Prompt, timeout_s: float) -> Reply:
+        with self._workspaces.lend() as workspace:
+            launch = self._program.set_up_without_tools(workspace, prompt)
+            account, usage, latency_ms = self._program.measure(launch, workspace, prompt, timeout_s)
+        # Another version may offer a tool that none of our settings turns off.
+        ran = {step.call.name for step in account.steps or () if step.succeeded}
+        if used := min(ran - {TITLE_TOOL}, default=None):
+            raise TrialError(
+                f"It used the tool `{used}`, and a judge may use none. Try the default `version`."
+            )
+        if account.gave_up:
+            return Reply(account.gave_up, "refused", usage=usage, latency_ms=latency_ms)
+        return Reply(without_thoughts(account.answer or ""), usage=usage, latency_ms=latency_ms)
