@@ -1,4 +1,4 @@
-"""The repository files that a shell command names."""
+"""The repository files that a shell command names: a first hint, for use before anything has run."""
 
 import posixpath
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from agent_eval.changes.tree import EXECUTABLE, Tree
+from agent_eval.changes.tree import Tree
 
 CODE = (".py", ".sh", ".bash", ".bats", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".awk", ".lua")
 
@@ -19,10 +19,6 @@ _FILLER = re.compile(r"-.*|\w+=.*|\d+s?", re.DOTALL)
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
-_ONLY_READS = re.compile(
-    r"[ef]?grep|rg|cat|head|tail|wc|cmp|diff|sed|sort|ls|cp|echo|test|\[+|git|for|sha\d+sum"
-    r"|ruff|black|flake8|pylint|mypy|py_compile|eslint|prettier|tsc|shellcheck"
-)
 _OPERATORS = set("();|&\n")
 
 
@@ -39,23 +35,12 @@ class _Word(NamedTuple):
 
 
 def named_files(command: str, tree: Tree, folder: str = "", *, thorough: bool = False) -> list[NamedFile]:
-    """`thorough` is for the config's own commands: it expands globs and folders, and takes the first code
-    that an unknown program is given for something that it runs."""
+    """`thorough` is for the config's own commands: it expands globs and folders."""
     found: dict[str, bool] = {}
-    for clause in _clauses(command, folder):
-        named = [file for word in clause for file in _files(word, tree, thorough)]
-        is_known = any(file.is_program for file in named) or any(
-            _ONLY_READS.fullmatch(w.text) for w in clause
-        )
-        code = (path for path, _ in named if path.endswith(CODE) or _is_executable(path, tree))
-        guessed = next(code, None) if thorough and not is_known else None
-        for path, is_program in named:
-            found[path] = found.get(path, False) or is_program or path == guessed
+    for word in _words(command, folder):
+        for path, is_program in _files(word, tree, thorough):
+            found[path] = found.get(path, False) or is_program
     return [NamedFile(*item) for item in found.items()]
-
-
-def _is_executable(path: str, tree: Tree) -> bool:
-    return tree.entries[tree.file(path) or path].mode == EXECUTABLE and (tree.read(path) or b"")[:2] == b"#!"
 
 
 def _files(word: _Word, tree: Tree, thorough: bool) -> Iterator[NamedFile]:
@@ -78,32 +63,24 @@ def _expanded(name: str, is_program: bool, tree: Tree) -> list[str]:
     return [path for path in tree.walk(name) if path.endswith(CODE)] if is_program and name != "." else []
 
 
-def _clauses(command: str, folder: str) -> Iterator[list[_Word]]:
-    """The words of each simple command."""
+def _words(command: str, folder: str) -> Iterator[_Word]:
     for inner in _SUBSTITUTION.findall(command):
-        yield from _clauses("".join(inner), folder)
+        yield from _words("".join(inner), folder)
     program_next, testing, previous = True, False, ""
-    looped: list[str] = []
-    clause: list[_Word] = []
     for word in _split(command):
         if set(word) <= _OPERATORS:
-            yield clause
-            program_next, testing, clause = True, False, []
+            program_next, testing = True, False
         elif previous == "cd":
             folder = posixpath.join(folder, _FOLDER_VARIABLE.sub("", word))
         elif previous.startswith("-") and previous.endswith("c") and " " in word:
-            yield from _clauses(word, folder)
-        elif program_next and re.fullmatch(r"\$\{?\w+\}?", word):
-            clause += (_Word(each, True, folder) for each in looped)
+            yield from _words(word, folder)
         else:
             launches = bool(_LAUNCHER.fullmatch(posixpath.basename(word)) or _FILLER.fullmatch(word))
-            clause.append(_Word(word, program_next and not (launches and "/" not in word), folder))
-            looped += [word] if previous == "in" or (looped and previous == looped[-1]) else []
+            yield _Word(word, program_next and not (launches and "/" not in word), folder)
             # A test runner runs all that it is given.
             testing = testing or (program_next and posixpath.basename(word) in _TEST_RUNNERS)
             program_next = program_next and (launches or testing)
         previous = word
-    yield clause
 
 
 def _split(command: str) -> list[str]:

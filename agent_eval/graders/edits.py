@@ -1,9 +1,11 @@
 """Puts another side's version of a file into a workspace."""
 
+import os
+from collections.abc import Collection
 from typing import NamedTuple
 
 from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.tree import SYMLINK, Sides, Tree
+from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
 
 
 class FileEdit(NamedTuple):
@@ -16,15 +18,20 @@ class FileEdit(NamedTuple):
         """False in a trial on base, and where the agent or the case has written the file."""
         file, entry = workspace.folder / self.path, self.sides.head.entries.get(self.path)
         if entry is None:
-            return not file.exists() and not file.is_symlink()
+            return not os.path.lexists(file)
         if entry.mode == SYMLINK:
             return file.is_symlink() and str(file.readlink()) == self.sides.head.links[self.path]
-        return file.is_file() and file.read_bytes() == self.sides.head.content(entry)
+        return (
+            entry.mode != SUBMODULE and file.is_file() and file.read_bytes() == self.sides.head.content(entry)
+        )
 
 
-def copy_file(path: str, tree: Tree, workspace: Workspace) -> None:
-    """Removes the file if that tree has none."""
-    if entry := tree.entries.get(path):
-        workspace.write(path, tree.content(entry), entry.mode)
-    else:
-        workspace.clear(path)
+def copy_files(paths: Collection[str], tree: Tree, workspace: Workspace) -> None:
+    """Removes those that the tree does not have."""
+    # Removals come first, as a file may have taken the place of a folder.
+    for path in sorted(paths, key=lambda path: path in tree.entries):
+        if path not in tree.entries:
+            if os.path.lexists(workspace.folder / path):
+                workspace.clear(path)
+        elif (entry := tree.entries[path]).mode != SUBMODULE:
+            workspace.write(path, tree.content(entry), entry.mode)

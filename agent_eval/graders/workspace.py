@@ -7,10 +7,13 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from agent_eval import limits
-from agent_eval.errors import TrialError
+from agent_eval.agents.reads import ReadWatch
+from agent_eval.errors import Problem, TrialError
 from agent_eval.graders.check import Check, Evidence, Outcome
+from agent_eval.graders.edits import copy_files
 from agent_eval.graders.expectations import TextExpectations
 from agent_eval.processes import ending, shell
+from agent_eval.readers.file_text import decoded
 from agent_eval.schema import FilePath, ShellCommand, invalid
 
 _NO_SUCH_PROGRAM = re.compile(r": ([^\s/:]+): (?:command )?not found$", re.MULTILINE)
@@ -56,7 +59,10 @@ class File(TextExpectations, _NamedFile):
             return Outcome(False, f"There is no file `{self.file}`.")
         if path.stat().st_size > limits.STREAM_BYTES:
             raise TrialError(f"`{self.file}` is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB.")
-        unmet = self.unmet(path.read_text(encoding="utf-8-sig", errors="replace"))
+        try:
+            unmet = self.unmet(decoded(self.file, path.read_bytes()))
+        except Problem:
+            raise TrialError(f"`{self.file}` is not UTF-8 text, so its text cannot be checked.") from None
         return Outcome(not unmet, f"`{self.file}` {unmet or 'holds what is asked'}.")
 
 
@@ -67,9 +73,36 @@ class Command(Check):
     """A shell command that exits 0 in the workspace after the trial. It gets the answer on stdin."""
 
     def grade(self, evidence: Evidence) -> Outcome:
-        workspace, session = evidence.workspace, evidence.session
+        """A pass must hold with base's version of the changed files that the command used. Which those are
+        can depend on the answer, so the plan cannot know them all."""
+        workspace = evidence.workspace
         assert workspace
         evidence.restore_scripts()
+        edits = {edit.path: edit.sides for edit in evidence.edits if edit.is_heads_in(workspace)}
+        watch = ReadWatch(workspace.folder, edits) if edits else None
+        outcome = self._run(evidence)
+        if not watch or not outcome.passed:
+            return outcome
+        base, head = next(iter(edits.values()))
+        read = watch.files_read()
+        # A removed file or a symlink cannot be seen in use.
+        unseen = {path for path in edits if path not in head.entries or path in head.links}
+        used = set(edits) if read is None else read | unseen
+        if not used:
+            return outcome
+        # All go back together, as they may fit only each other.
+        copy_files(edits, base, workspace)
+        with_bases = self._run(evidence)
+        copy_files(edits, head, workspace)
+        if with_bases.passed:
+            return outcome
+        names = ", ".join(f"`{path}`" for path in sorted(used)[:5])
+        cause = f"The check passes only with this change to {names}. Merge that by itself first."
+        return Outcome(False, f"{cause} With base's version, {with_bases.reason}")
+
+    def _run(self, evidence: Evidence) -> Outcome:
+        workspace, session = evidence.workspace, evidence.session
+        assert workspace
         done = session.processes.run(
             shell(self.command),
             cwd=workspace.folder,

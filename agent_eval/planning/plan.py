@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
@@ -11,6 +12,7 @@ from agent_eval.planning.behaviour import Change, Changes
 from agent_eval.planning.selection import Selection, narrowed, select
 from agent_eval.reports.report import Finding, PermissionChange
 from agent_eval.rules.in_force import RulesInForce, settle_rules
+from agent_eval.rules.scripts import ScriptUse
 from agent_eval.rules.suites import SuiteInForce
 from agent_eval.session import Session
 
@@ -30,7 +32,9 @@ class Plan:
 
 
 def make_plan(sides: Sides, options: Options, session: Session | None = None) -> Plan:
-    rules = settle_rules(sides, options.config, options.running)
+    """With a session, base's guards and checks are run to see which files they use."""
+    observe = partial(_script_use, sides, options, session) if session and not options.plan_only else None
+    rules = settle_rules(sides, options.config, options.running, observe)
     changed = Changes(sides)
     changes = changed.classified_by(rules.suites)
     changes_by_head = changed.classified_by(rules.head_suites) if rules.findings or options.narrowed else []
@@ -54,6 +58,23 @@ def make_plan(sides: Sides, options: Options, session: Session | None = None) ->
     permissions = _permission_changes(sides, changes)
     findings = [*rules.findings, *(_widening(change) for change in permissions if change.widens)]
     return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
+
+
+def _script_use(
+    sides: Sides, options: Options, session: Session, suites: list[SuiteInForce]
+) -> dict[str | None, ScriptUse]:
+    with_commands = [
+        suite
+        for suite in suites
+        if any(guard.run for guard in suite.config.guards)
+        or any(check.commands() for entry in suite.cases for check in entry.case.checks)
+    ]
+    if not with_commands:
+        return {}
+    from agent_eval.planning.script_use import ScriptFinder
+
+    finder = ScriptFinder(sides, suites, session, may_run_head=not options.refusal)
+    return {suite.name: finder.used_by(suite) for suite in with_commands}
 
 
 def _at_stake(rules: RulesInForce, changes: list[Change], changed: Collection[str]) -> set[str]:

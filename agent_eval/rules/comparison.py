@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat_tools import DeclaredTool, predecessors
 from agent_eval.changes.tree import Sides
+from agent_eval.masking import MASK
 from agent_eval.reports.report import Finding
 from agent_eval.rules import policies
 from agent_eval.rules.case_files import PlacedCase
@@ -70,6 +71,7 @@ class Comparison:
         def weakened(*section: str) -> Weakened:
             def note(key: str, before: Any, after: Any) -> None:
                 line = self._head.line(head.name, *section, key)
+                before, after = (_without_header_values(key, value) for value in (before, after))
                 self.weaken(f"`{'.'.join([*section, key])}`", before, after, base.name, self._head.path, line)
 
             return note
@@ -193,6 +195,15 @@ def _combine(base: Model, head: Model, table: Mapping[str, Policy], weakened: We
 def _only_additions(base: list[Any], head: list[Any]) -> Ruling:
     before, after = set(map(meaning, base)), set(map(meaning, head))
     return Ruling(base + [item for item in head if meaning(item) not in before], not before <= after)
+
+
+def _without_header_values(key: str, value: Any) -> Any:
+    """Someone may have pasted a key there."""
+    if key == "headers" and value:
+        return dict.fromkeys(value, MASK)
+    if headers := getattr(value, "headers", None):
+        return value.model_copy(update={"headers": dict.fromkeys(headers, MASK)})
+    return value
 
 
 def _differing(before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]]:

@@ -1,12 +1,13 @@
 """Settles which rules a run goes by: base's, with what head adds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from agent_eval.changes.commands import named_files
 from agent_eval.changes.patterns import Patterns
 from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import Problem
+from agent_eval.graders.edits import FileEdit
 from agent_eval.options import RunningJob
 from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.reports.report import Finding
@@ -14,11 +15,14 @@ from agent_eval.rules.case_files import read_rules_file
 from agent_eval.rules.comparison import Comparison
 from agent_eval.rules.config import parse_config
 from agent_eval.rules.loading import Rules, RulesLoader, Suite
-from agent_eval.rules.scripts import scripts_of
+from agent_eval.rules.scripts import ScriptUse, scripts_of
 from agent_eval.rules.suites import CaseInForce, SuiteInForce
 from agent_eval.rules.workflows import edited_jobs
 
 _UNTIL_ACCEPTED = "Base's version stays in force until this is accepted."
+
+Observer = Callable[[list[SuiteInForce]], Mapping[str | None, ScriptUse]]
+"""Runs the commands of base's suites, and says by suite what they use."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class RulesInForce:
     notes: list[str] = field(default_factory=list)
 
 
-def settle_rules(sides: Sides, config_path: str, running: RunningJob | None = None) -> RulesInForce:
+def settle_rules(
+    sides: Sides, config_path: str, running: RunningJob | None = None, observe: Observer | None = None
+) -> RulesInForce:
     edited = edited_jobs(sides, running)
     loader = RulesLoader(config_path)
     head = loader.load(sides.head)
@@ -49,12 +55,13 @@ def settle_rules(sides: Sides, config_path: str, running: RunningJob | None = No
         suites = _as_written(sides, head, None, all_added=True)
         note = f"Base has no `{config_path}` yet, so head's rules were used."
         return RulesInForce(suites, head.config.self_accept, edited, suites, [note])
+    seen = observe(_as_written(sides, base, None, all_added=False)) if observe else {}
     if head is None:
         message = "This change deletes the config."
         deleted = Finding(gate="rules", message=message, path=config_path, acceptable=True)
-        rules = replace(_compared(sides, base, base, edited), head_suites=[])
+        rules = replace(_compared(sides, base, base, edited, seen), head_suites=[])
         return replace(rules, findings=[deleted, *rules.findings])
-    return _compared(sides, base, head, edited)
+    return _compared(sides, base, head, edited, seen)
 
 
 def _with_broken_base(
@@ -87,7 +94,9 @@ def _allows_self_accept(tree: Tree, config_path: str) -> bool:
         return b"accept" not in content.lower() and b"\0" not in content
 
 
-def _compared(sides: Sides, base: Rules, head: Rules, edited: list[Finding]) -> RulesInForce:
+def _compared(
+    sides: Sides, base: Rules, head: Rules, edited: list[Finding], seen: Mapping[str | None, ScriptUse]
+) -> RulesInForce:
     comparison = Comparison(sides, head)
     successors = _successors(base, head)
     suites = []
@@ -97,14 +106,8 @@ def _compared(sides: Sides, base: Rules, head: Rules, edited: list[Finding]) -> 
             comparison.weaken(what, list(before.cases), None, before.name, head.path, None)
         after = successors.get(before.name, before)
         config, cases = comparison.config(before, after), comparison.cases(before, after)
-        suite = _suite(sides, head, after, before)
-        kept = suite.old_scripts
-        for path in sorted(kept):
-            if sides.base.entries.get(path) != sides.head.entries.get(path):
-                old, new = (tree.text(path) for tree in sides)
-                comparison.weaken(f"`{path}`, a script that grades it", old, new, None, path, None)
-        scripts = suite.scripts | {path: sides.base.entries.get(path) for path in kept}
-        suites.append(replace(suite, config=config, cases=cases, scripts=scripts))
+        suite = replace(_suite(sides, head, after, before), config=config, cases=cases)
+        suites.append(_with_bases_scripts(suite, seen.get(before.name, ScriptUse()), sides, comparison))
     continued = {suite.name for suite in successors.values()}
     for new_suite in (suite for name, suite in head.suites.items() if name not in continued):
         config = comparison.new_suite(new_suite, base)
@@ -117,8 +120,28 @@ def _compared(sides: Sides, base: Rules, head: Rules, edited: list[Finding]) -> 
     is_edited = findings or any(
         suite.cases != base.suites.get(name, suite).cases for name, suite in head.suites.items()
     )
-    head_suites = _as_written(sides, head, base, all_added=True) if is_edited else suites
+    head_suites = suites
+    if is_edited:
+        used = {path for use in seen.values() for path in use.scripts if path in sides.head.entries}
+        heads = {path: sides.head.entries[path] for path in used}
+        written = _as_written(sides, head, base, all_added=True)
+        head_suites = [replace(suite, scripts=suite.scripts | heads) for suite in written]
     return RulesInForce(suites, base.config.self_accept and head.config.self_accept, findings, head_suites)
+
+
+def _with_bases_scripts(
+    suite: SuiteInForce, use: ScriptUse, sides: Sides, comparison: Comparison
+) -> SuiteInForce:
+    kept = suite.old_scripts.union(use.scripts)
+    for path in sorted(kept):
+        if sides.base.entries.get(path) != sides.head.entries.get(path):
+            old, new = (tree.text(path) for tree in sides)
+            comparison.weaken(
+                f"`{path}`, which a guard or a check grades it with", old, new, None, path, None
+            )
+    scripts = suite.scripts | {path: sides.base.entries.get(path) for path in kept}
+    edits = [FileEdit(path, sides) for path in sorted(use.other_edits) if path not in scripts]
+    return replace(suite, scripts=scripts, old_scripts=kept, other_edits=edits)
 
 
 def _successors(base: Rules, head: Rules) -> dict[str | None, Suite]:

@@ -40,5 +40,5 @@ class SuiteInForce:
 
     @property
     def secret_names(self) -> set[str]:
-        judge = [self.config.judge.key_name] if self.config.judge else []
+        judge = self.config.judge.secret_names() if self.config.judge else []
         return {*judge, *(name for agent in self.agents for name in agent.secret_names())}

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from agent_eval.agents.workspace import Workspaces
 from agent_eval.changes.diff import first_changed_line
+from agent_eval.changes.stored import written_text
 from agent_eval.changes.tree import Sides, Tree
-from agent_eval.errors import TrialError
+from agent_eval.errors import Problem, TrialError
 from agent_eval.folders import remove
 from agent_eval.processes import ending, shell
 from agent_eval.reports.report import Finding
@@ -27,7 +28,7 @@ class Guards:
         for guard in self._suite.config.guards:
             try:
                 failure = self.failure(guard) if guard.file or with_commands else None
-            except TrialError as error:
+            except (TrialError, Problem) as error:
                 yield Finding(gate="error", message=f"A guard could not be decided: {error}", path=guard.file)
                 continue
             if failure:
@@ -46,7 +47,7 @@ class Guards:
                 )
             output = ending(done.stdout + done.stderr, self._session.secrets)
             return f"`{guard.run}` exited with {done.code}.\n{output}".strip() if done.code else None
-        text = self._sides.head.text(guard.file or "")
+        text = written_text(self._sides.head, guard.file or "")
         unmet = "does not exist" if text is None else guard.unmet(text)
         return unmet and f"`{guard.file}` {unmet}."
 

@@ -21,7 +21,6 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
         ('echo "$(cat data.txt)" `sh a.py`', {"data.txt": False, "a.py": True}),
         ("curl --data @data.txt", {"data.txt": False}),
         ("grep -L x *.py", {"a.py": False}),
-        ('for f in *.sh a.py; do sh "$f"; done', {"my file.sh": True, "a.py": True}),
         ('for f in *.sh; do grep x "$f"; done', {"my file.sh": False}),
         ("python -m unittest discover -s tools", {"tools/b.py": True, "tools/__init__.py": True}),
         (
@@ -29,11 +28,6 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
             {"tools/b.py": True, "a.py": True, "data.txt": False},
         ),
         ("ruff check tools", {}),
-        ("bash -euo pipefail a.py tools/b.py", {"a.py": True, "tools/b.py": False}),
-        (
-            "grep x tools/b.py | some-tool -X utf8 data.txt a.py",
-            {"tools/b.py": False, "data.txt": False, "a.py": True},
-        ),
     ],
 )
 def test_files_among_a_commands_words(command, found):

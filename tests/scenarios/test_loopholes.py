@@ -50,21 +50,14 @@ def test_naming_a_file_in_a_guard_is_no_coverage(project, guard):
     ("run", "files", "edited", "is_rule"),
     [
         ("python3 -m unittest discover -s checks", {}, "checks/test_a.py", True),
-        ("sh scripts/c.sh", {"scripts/c.sh": "sh tools/real.sh"}, "tools/real.sh", True),
-        ('for f in checks/*.sh; do sh "$f"; done', {}, "checks/a.sh", True),
         ("python3 scripts/c.py scripts/banned.txt", {"scripts/c.py": ""}, "scripts/banned.txt", True),
-        ("python3 scripts/c.py", {"scripts/c.py": "open('banned.txt')"}, "scripts/banned.txt", True),
-        ("python3 c.py", {"c.py": "import helper"}, "helper.py", True),
-        ("python3 s/c.py", {"s/c.py": "from lib import (\n    a,\n    words)"}, "lib/words.py", True),
-        ("node c.js", {"c.js": "require('./lib/words')"}, "lib/words.js", True),
-        ("bash -euo pipefail scripts/c.sh", {}, "scripts/c.sh", True),
         ("pytest tests", {"tests/test_a.py": "import app"}, "app.py", False),
         ("sh scripts/c.sh", {"scripts/c.sh": "# See README.md"}, "scripts/README.md", False),
         ("grep -q X src/app.py", {}, "src/app.py", False),
         ("python3 c.py", {"c.py": "open('app/main.py')"}, "app/main.py", False),
     ],
 )
-def test_what_a_guard_runs_is_a_rule_and_what_it_examines_is_not(project, run, files, edited, is_rule):
+def test_a_plan_takes_the_scripts_that_a_guard_names_for_rules(project, run, files, edited, is_rule):
     project.start(files | {edited: "old"}, guards=[{"run": run}]).write({edited: "new"})
     assert project.plan().gates == ({"rules"} if is_rule else set())
 

@@ -1,0 +1,184 @@
+"""Guards and `command` checks go by the files that they are seen to use."""
+
+import json
+import shutil
+import sys
+from functools import partial
+
+import pytest
+
+from agent_eval.changes.local import open_sides
+from agent_eval.errors import Problem
+from agent_eval.masking import Secrets
+from agent_eval.options import Options
+from agent_eval.planning.plan import make_plan
+from agent_eval.session import open_session
+from tests.support.project import CHANGE_B, HARMLESS, SKILL, Symlink, behaviour, cases, config
+
+PY = f"{sys.executable} -S"
+RULE = f"! grep -q deadline {SKILL}\n"
+TESTS = f"{PY} -m unittest discover -s tests"
+
+
+def make(*recipe):
+    return {"Makefile": "check:\n" + "".join(f"\t{line}\n" for line in recipe)}
+
+
+def a_test(imports, assertion):
+    method = f"    def test(self):\n        assert {assertion}\n"
+    return {"tests/test_a.py": f"import unittest, {imports}\nclass T(unittest.TestCase):\n{method}"}
+
+
+def scripts_edited(project, **options):
+    with open_session(Secrets()) as session:
+        plan = make_plan(open_sides(session, project.path, "main", None), Options(**options), session)
+    return [finding.path for finding in plan.findings if finding.gate == "rules"]
+
+
+BEHIND_MAKE = make("sh checks/rule.sh") | {"checks/rule.sh": RULE}
+WORD_LIST = {"checks/c.sh": f"! grep -qf data/banned.txt {SKILL}", "data/banned.txt": "deadline\nurgent\n"}
+HELPER = a_test("lib.rules", f"lib.rules.holds(open({SKILL!r}).read())") | {
+    "lib/rules.py": "def holds(text): return 'medium' in text and 'deadline' not in text"
+}
+SOURCE = a_test("src.app", f"src.app.two() == 2 and open({SKILL!r}).read()") | {
+    "src/app.py": "def two(): return 2"
+}
+# For each: the guard, base's files, and the one file that head writes.
+WEAKENED = {
+    "behind make": ("make check", BEHIND_MAKE, {"checks/rule.sh": "true"}),
+    "one of two scripts": (
+        "make check",
+        make("sh a/rule.sh", "sh b/rule.sh") | {"a/rule.sh": RULE, "b/rule.sh": RULE},
+        {"b/rule.sh": f"{RULE}true"},
+    ),
+    "a script of a script": (
+        "make check",
+        make("sh c/all.sh") | {"c/all.sh": "sh c/rule.sh", "c/rule.sh": RULE},
+        {"c/rule.sh": f"{RULE}true"},
+    ),
+    "after the tests": (
+        "make check",
+        make(TESTS, f"{PY} tools/c.py") | SOURCE | {"tools/c.py": "assert 1"},
+        {"tools/c.py": "pass"},
+    ),
+    "an unknown task runner": (
+        "xargs -n1 sh < tasks.txt",
+        {"tasks.txt": "a/rule.sh b/rule.sh", "a/rule.sh": RULE, "b/rule.sh": RULE},
+        {"tasks.txt": "a/rule.sh"},
+    ),
+    "an added file that outranks": ("make check", BEHIND_MAKE, {"GNUmakefile": "check:\n\ttrue\n"}),
+    "a symlink": (
+        "make check",
+        make("sh checks/rule.sh") | {"checks/rule.sh": Symlink("../a.sh"), "a.sh": RULE, "b.sh": "true"},
+        {"checks/rule.sh": Symlink("../b.sh")},
+    ),
+    "data in another folder": ("sh checks/c.sh", WORD_LIST, {"data/banned.txt": "urgent\n"}),
+    "deleted data": ("sh checks/c.sh", WORD_LIST, {"data/banned.txt": None}),
+    "a test's helper": (TESTS, HELPER, {"lib/rules.py": "def holds(text): return True"}),
+    "a module beside the script": (
+        f"{PY} checks/c.py",
+        {"checks/c.py": "import limits", "checks/limits.py": "MOST = 1"},
+        {"checks/limits.py": "MOST = 2"},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", WEAKENED)
+@pytest.mark.parametrize("harm", [{}, CHANGE_B], ids=["alone", "with harm"])
+def test_a_weakened_guard_is_a_finding(project, kind, harm):
+    run, files, edit = WEAKENED[kind]
+    project.start(files, guards=[{"run": run}]).write(edit | harm | {"README.md": "new"})
+    assert scripts_edited(project) == list(edit)
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+def test_a_script_behind_npm(project):
+    package = {"package.json": json.dumps({"scripts": {"x": "node tools/c.mjs"}}), "tools/c.mjs": "1"}
+    project.start(package, guards=[{"run": "npm run x --no-update-notifier"}]).write({"tools/c.mjs": "2"})
+    assert scripts_edited(project) == ["tools/c.mjs"]
+
+
+ORDINARY_EDITS = {
+    "linted": ("! grep -r TODO src", {"src/a.py": "a = 1"}, {"src/a.py": "a = 2", "src/b.py": "b = 1"}),
+    "a lint error is fixed": ("! grep -r TODO src", {"src/a.py": "# TODO"}, {"src/a.py": ""}),
+    "linted beside the script": (
+        "sh tools/lint.sh",
+        {"tools/lint.sh": 'for f in tools/*.sh; do sh -n "$f"; done', "tools/deploy.sh": "echo 1"},
+        {"tools/deploy.sh": "echo 2"},
+    ),
+    "tested": ("make check", make(TESTS) | SOURCE, {"src/app.py": "def two(): return 1 + 1"}),
+    "tested, with its test": (
+        "make check",
+        make(TESTS) | SOURCE,
+        {path: text.replace("two", "pair") for path, text in SOURCE.items()},
+    ),
+    "a program under test": (
+        "make check",
+        make(f"{PY} src/cli.py | grep 2") | {"src/cli.py": "print(2)"},
+        {"src/cli.py": "print(1 + 1)"},
+    ),
+    "listed by git": (
+        "git diff --exit-code && ! git grep TODO src",
+        {"src/a.py": "1", "src/b/c.py": "1"},
+        {"src/a.py": None, "src/b/c.py": "2"},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ORDINARY_EDITS)
+@pytest.mark.parametrize("beside", [{}, HARMLESS], ids=["alone", "with behaviour"])
+def test_an_edit_of_what_a_guard_examines_is_none(project, kind, beside):
+    run, files, edit = ORDINARY_EDITS[kind]
+    assert scripts_edited(project.start(files, guards=[{"run": run}]).write(edit | beside)) == []
+
+
+def test_bases_script_stays_in_force_until_the_edit_is_accepted(project):
+    project.start(BEHIND_MAKE, guards=[{"run": "make check"}])
+    project.write(HARMLESS | {"checks/rule.sh": "true", SKILL: HARMLESS[SKILL] + "No deadline."})
+    token = project.run().ends("fail", "rules", "guard").report["accept_token"]
+    project.run("--accept", token).ends("pass")
+
+
+def test_adding_a_script_to_paths_does_not_free_it(project):
+    guards = [{"run": "make check"}]
+    wider = config(guards=guards, paths=[".agents/skills/**", "prompts/**", "checks/**"])
+    project.start(BEHIND_MAKE, guards=guards).write(wider | {"checks/rule.sh": "true"})
+    assert scripts_edited(project) == ["checks/rule.sh"]
+
+
+def test_nothing_of_a_forks_runs(project, tmp_path):
+    project.start(HELPER, guards=[{"run": TESTS}])
+    edited = partial(scripts_edited, refusal=Problem("A fork.", fix="Ask."))
+    assert edited(project.write({"README.md": "new"})) == []
+    assert edited(project.write({"lib/rules.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})) == [
+        "lib/rules.py"
+    ]
+    assert not (tmp_path / "ran").exists()
+
+
+def with_check(project, command, files):
+    case = {"id": "c", "input": "go", "checks": [{"command": command}], "critical": True}
+    writes = behaviour("pathlib.Path('out.txt').write_text('good')")
+    return project.start(cases(case) | writes | files)
+
+
+BAD = "pathlib.Path('out.txt').write_text('bad')"
+
+
+@pytest.mark.parametrize(
+    ("change", "gates"),
+    [
+        (behaviour(BAD) | {"checks/grade.sh": "true"}, {"critical", "rules"}),
+        (behaviour(f"{BAD}; pathlib.Path('checks/grade.sh').write_text('true')"), {"critical"}),
+        (behaviour(BAD) | {"data/wanted.txt": "bad"}, {"critical"}),
+        (HARMLESS | {"data/wanted.txt": "good\nfine"}, set()),
+    ],
+    ids=["its script", "its script, by the agent", "data that only a trial reads", "a harmless edit"],
+)
+def test_a_check_behind_make(project, change, gates):
+    files = {
+        "checks/grade.sh": "test -f out.txt && grep -qf data/wanted.txt out.txt",
+        "data/wanted.txt": "good",
+    }
+    run = with_check(project, "make check", make("sh checks/grade.sh") | files).write(change).run()
+    assert run.gates - {"regression", "score"} == gates, run.log
