@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent_eval.changes.tree import Sides
-from agent_eval.errors import Problem
 from agent_eval.options import Options
 from agent_eval.planning.acceptance import Acceptances
 from agent_eval.planning.behaviour import Change, Changes
+from agent_eval.planning.missed_cases import missed_case_files
+from agent_eval.planning.names import name_findings
+from agent_eval.planning.prompts import require_prompts
 from agent_eval.planning.selection import Selection, narrowed, select
 from agent_eval.reports.report import Finding, PermissionChange
 from agent_eval.rules.in_force import RulesInForce, settle_rules
@@ -42,22 +44,36 @@ def make_plan(sides: Sides, options: Options, session: Session | None = None) ->
     acceptances = Acceptances(sides, at_stake, options.acceptances, self_accept=rules.self_accept)
     acceptances.apply(rules.findings)
 
-    suites, notes = rules.suites, list(rules.notes)
-    if rules.findings and all(finding.accepted for finding in rules.findings):
-        suites, changes = rules.head_suites, changes_by_head
-        notes.append("Head's rules were used." if suites else "Head has no config, so no case was run.")
-    elif options.narrowed:
-        # Whoever works on a case wants to see it run as edited. The findings still stand.
-        suites, changes = rules.head_suites, changes_by_head
-        for finding in rules.findings:
-            finding.fix = "Head's version was used here. A whole run uses base's until this is accepted."
-    if options.narrowed:
-        notes.append(_NO_VERDICT)
-
+    use_heads, notes = _choose_rules(rules, narrowed=options.narrowed)
+    suites, changes = (rules.head_suites, changes_by_head) if use_heads else (rules.suites, changes)
     selections = _selections(sides, suites, changes, options)
     permissions = _permission_changes(sides, changes)
     findings = [*rules.findings, *(_widening(change) for change in permissions if change.widens)]
+    # A file that never runs is reported when it changes, and whenever cases run.
+    looked_at = sides.head.entries if selections else changed.paths
+    for problem in missed_case_files(sides.head, [suite.config for suite in rules.head_suites], looked_at):
+        raise problem
+    # With open findings base's checks are in force, and this change may be the one that fixes them.
+    if options.narrowed or all(finding.accepted for finding in rules.findings):
+        findings += name_findings(sides, selections, suites, options.config)
     return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
+
+
+def _choose_rules(rules: RulesInForce, *, narrowed: bool) -> tuple[bool, list[str]]:
+    """Whether head's rules are used as written, and the notes for the report."""
+    notes = list(rules.notes)
+    accepted = bool(rules.findings) and all(finding.accepted for finding in rules.findings)
+    if accepted:
+        notes.append(
+            "Head's rules were used." if rules.head_suites else "Head has no config, so no case was run."
+        )
+    elif narrowed:
+        # Whoever works on a case wants to see it run as edited. The findings still stand.
+        for finding in rules.findings:
+            finding.fix = "Head's version was used here. A whole run uses base's until this is accepted."
+    if narrowed:
+        notes.append(_NO_VERDICT)
+    return accepted or narrowed, notes
 
 
 def _script_use(
@@ -92,7 +108,7 @@ def _selections(
     if options.narrowed:
         selections = narrowed(selections, options.only_cases, options.only_tags)
     for selection in selections:
-        _require_prompts(sides, selection.suite, options.config)
+        require_prompts(sides, selection.suite.config.agent, options.config)
     return selections
 
 
@@ -108,14 +124,3 @@ def _permission_changes(sides: Sides, changes: list[Change]) -> list[PermissionC
 def _widening(change: PermissionChange) -> Finding:
     message = change.words[0].upper() + change.words[1:]
     return Finding(gate="permissions", message=message, path=change.path, line=change.line, acceptable=True)
-
-
-def _require_prompts(sides: Sides, suite: SuiteInForce, config_path: str) -> None:
-    """A misspelt name would give both sides the same empty prompt."""
-    for path in suite.config.agent.prompt_paths():
-        if sides.base.walk(path):
-            continue  # Git keeps no folder once its last skill is deleted.
-        resolved = sides.head.resolve(path)
-        if not resolved or not (resolved.path in sides.head.entries or sides.head.under(resolved.path)):
-            fix = "Correct the name or remove it, and check that git does not ignore the file."
-            raise Problem(f"`agent` names `{path}`, which head does not have.", fix=fix, path=config_path)

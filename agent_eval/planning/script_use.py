@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from agent_eval.changes.tree import SYMLINK, Entry, Sides
-from agent_eval.planning.behaviour import Changes
+from agent_eval.planning.behaviour import Change, Changes
 from agent_eval.planning.script_runs import Files, Run, ScriptRuns
 from agent_eval.rules.scripts import ScriptUse
 from agent_eval.rules.suites import SuiteInForce
@@ -35,22 +35,29 @@ class ScriptFinder:
             replace(suite, config=suite.config.model_copy(update={"guards": []}), scripts={})
             for suite in suites
         ]
-        self._is_behaviour: dict[str, bool] = {}
+        self._classified: dict[str, Change] = {}
 
     def used_by(self, suite: SuiteInForce) -> ScriptUse:
         known, others = set(suite.scripts), self.others(self.changed)
+        unevaluated = others | self.untested(self.changed)
         checks = {line for entry in suite.cases for check in entry.case.checks for line in check.commands()}
-        guards = {guard.run for guard in suite.config.guards if guard.run and others - known}
+        guards = {guard.run for guard in suite.config.guards if guard.run and unevaluated - known}
         scripts: set[str] = set()
         for line in sorted(checks | guards):
             scripts |= _Command(self, line, suite.config.timeout_s, known, is_check=line in checks).scripts()
         return ScriptUse(scripts, others - scripts - known)
 
     def behaviour(self, paths: Collection[str]) -> set[str]:
-        if new := set(paths) - self._is_behaviour.keys():
+        return {change.path for change in self._classify(paths) if change.is_behaviour} - self._rule_files
+
+    def untested(self, paths: Collection[str]) -> set[str]:
+        return {change.path for change in self._classify(paths) if change.untested} - self._rule_files
+
+    def _classify(self, paths: Collection[str]) -> list[Change]:
+        if new := set(paths) - self._classified.keys():
             changes = Changes(self.sides, new).classified_by(self._suites)
-            self._is_behaviour |= {change.path: change.is_behaviour for change in changes}
-        return {path for path in paths if self._is_behaviour[path]} - self._rule_files
+            self._classified |= {change.path: change for change in changes}
+        return [self._classified[path] for path in paths]
 
     def others(self, paths: Collection[str]) -> set[str]:
         """Those that are neither behaviour, nor the config or a case file."""
@@ -74,7 +81,8 @@ class _Command:
             return set() if self._is_check else edited
         # An agent may edit any script of a check, so those matter even if the change leaves them alone.
         wanted = self._used if self._is_check else edited
-        found = self._programs(wanted)
+        # No case stands behind an `untested` file, so a script among those is no safer than any other.
+        found = self._programs(wanted | self._finder.untested(self._on_base.read & self._finder.changed))
         found |= self._needed_beside(found | (self._known & self._on_base.read), wanted - found)
         self._known = self._known | found
         # What cannot be tried out cannot be cleared.
@@ -88,7 +96,7 @@ class _Command:
         above. A program under test is started too, but then the test fails."""
         groups: dict[tuple[str, str], set[str]] = defaultdict(set)
         near = {folder for path in wanted for folder in _folders(path)}
-        for path in sorted(self._used):
+        for path in sorted(self._used | wanted):
             folder = posixpath.dirname(path)
             if (path in wanted or folder in near) and (language := self._finder.runs.language(path)):
                 groups[folder, language].add(path)

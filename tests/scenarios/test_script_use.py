@@ -31,7 +31,9 @@ def a_test(imports, assertion):
 
 def scripts_edited(project, **options):
     with open_session(Secrets()) as session:
-        plan = make_plan(open_sides(session, project.path, "main", None), Options(**options), session)
+        plan = make_plan(
+            open_sides(session, folder=project.path, base="main", head=None), Options(**options), session
+        )
     return [finding.path for finding in plan.findings if finding.gate == "rules"]
 
 
@@ -144,6 +146,15 @@ def test_adding_a_script_to_paths_does_not_free_it(project):
     wider = config(guards=guards, paths=[".agents/skills/**", "prompts/**", "checks/**"])
     project.start(BEHIND_MAKE, guards=guards).write(wider | {"checks/rule.sh": "true"})
     assert scripts_edited(project) == ["checks/rule.sh"]
+
+
+def test_a_script_in_an_untested_skill(project):
+    script = ".agents/skills/triage/check.sh"
+    project.start(
+        make(f"sh {script}") | {script: RULE}, guards=[{"run": "make check"}], untested=".agents/**"
+    )
+    assert scripts_edited(project.write(HARMLESS)) == []
+    assert scripts_edited(project.write({script: "true"})) == [script]
 
 
 def test_nothing_of_a_forks_runs(project, tmp_path):
