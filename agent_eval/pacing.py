@@ -2,7 +2,7 @@
 
     def attempt():
         with session.pace(url).call(request, timeout_s) as call:
-            ...  # raises PassingFault, or TimeoutError after `call.deadline`
+            ...  # raises PassingFault, or a TrialError at `call.deadline`
 
     with_retries(attempt, session.stopping)
 
@@ -34,7 +34,8 @@ MOST_FAILURES = 5
 FAILURES_TO_STOP = 8
 SHORTEST_SHOWN_WAIT_S = 0.75
 
-_BUSY = (409, 429, 503, 529)
+# A server that is full may also drop the connection, which has no status.
+_BUSY = (None, 409, 429, 503, 529)
 
 
 class Clock:
@@ -89,6 +90,8 @@ class Pace:
         self._limit, self._limited_at = math.inf, -math.inf
         self._resume_at = self._paused_at = -math.inf
         self._answers = 0
+        self._longest_timeout_s = 0.0
+        """A whole trial's. A later turn has only what is left of it."""
         self._answered_at = self._newest_answered_call = -math.inf
         self._failures: dict[int, _Failures] = {}
         self._failing_since = math.inf
@@ -108,11 +111,11 @@ class Pace:
             yield call
         except PassingFault as fault:
             with self._changed:
-                error = self._after_fault(call, fault)
-            raise error from fault
-        except TimeoutError:
-            with self._changed:
-                self._count_failure(f"Timed out: {self.host} did not answer within `timeout_s`.", OUTAGE_S)
+                raise self._after_fault(call, fault) from fault
+        except TrialError as error:
+            if self._clock.now() >= call.sent_at + timeout_s:
+                with self._changed:
+                    self._after_timeout(call, str(error))
             raise
         else:
             with self._changed:
@@ -132,18 +135,23 @@ class Pace:
                 self._line.remove(place)
                 self._changed.notify_all()
             now = self._clock.now()
+            if timeout_s < math.inf:
+                self._longest_timeout_s = max(self._longest_timeout_s, timeout_s)
             self._in_flight.append(call := Call(request, timeout_s, now, self._answers, now))
             for each in self._in_flight:
                 each.most_in_flight = max(each.most_in_flight, len(self._in_flight))
             return call
+
+    @property
+    def _most_at_once(self) -> float:
+        return min(self._limit, self._queue.most_at_once)
 
     def _wait_s(self, place: object) -> float:
         if self._stopping.is_set():
             raise TrialError("The run was stopped.")
         if self._stopped_by:
             raise TrialError(self._stopped_by)
-        limit = 1 if self._queue.one_at_a_time else self._limit
-        if self._line[0] is not place or len(self._in_flight) + 1 > limit:
+        if self._line[0] is not place or len(self._in_flight) + 1 > self._most_at_once:
             return math.inf
         return max(0, self._resume_at - self._clock.now())
 
@@ -167,29 +175,42 @@ class Pace:
         self._failures.pop(call.request, None)
         self._failing_since, self._failures_in_a_row, self._pauses_in_a_row = math.inf, 0, 0
         if now >= self._resume_at:
-            one = self._queue.one_at_a_time or self._limit < 2
+            one = self._most_at_once < 2
             self._on_wait(f"{self.host}, which takes one call at a time" if one else "")
 
     def _after_fault(self, call: Call, fault: PassingFault) -> TrialError:
         now, limited, busy = self._clock.now(), fault.status == 429, fault.status in _BUSY
         for other in self._in_flight:
             other.others_turned_away |= busy
-        patience_s = RATE_LIMIT_S if limited else OUTAGE_S if self._answers else FIRST_ANSWER_S
+        patience_s = RATE_LIMIT_S if limited else self._patience_s
         failing_s = self._count_failure(str(fault), patience_s)
         # The server may be busy with a call that it took before the failures began.
-        crowded = busy and any(other.sent_at < self._failing_since for other in self._others(call))
-        if not (limited or crowded) and self._fails_by_itself(call):
+        others = (other for other in self._in_flight if other is not call)
+        crowded = busy and any(other.sent_at < self._failing_since for other in others)
+        own_failures = 0 if limited or crowded else self._count_own_failure(call)
+        if own_failures >= MOST_FAILURES:
             return TrialError(f"{fault} It answers other requests.")
-        stated_s = fault.retry_after_s or 0
-        if stated_s > LONGEST_STATED_WAIT_S or (failing_s > patience_s and not crowded):
+        if (fault.retry_after_s or 0) > LONGEST_STATED_WAIT_S:
+            return TrialError(f"{fault} It asks for a wait of over {LONGEST_STATED_WAIT_S / 60:g} minutes.")
+        if failing_s > patience_s and not crowded:
             self._waits, self._resume_at = False, now
         if not self._waits:
             return TrialError(f"{fault} It did not recover in time.")
+        if own_failures:
+            # The server works, so the others need no long pause.
+            self._pauses_in_a_row = 0
         self._pause(call, fault)
         return TryAgain(str(fault))
 
-    def _others(self, call: Call) -> Iterator[Call]:
-        return (other for other in self._in_flight if other is not call)
+    def _after_timeout(self, call: Call, cause: str) -> None:
+        """It is not tried again here: that would hide a change that makes the agent hang."""
+        if call.most_in_flight > 1:
+            self._queue.missed_timeout_s = self._longest_timeout_s
+        self._count_failure(cause, self._patience_s)
+
+    @property
+    def _patience_s(self) -> float:
+        return OUTAGE_S if self._answers else FIRST_ANSWER_S
 
     def _count_failure(self, cause: str, patience_s: float) -> float:
         """Gives the time without an answer. After too much of it, no call is sent any more."""
@@ -201,12 +222,13 @@ class Pace:
             self._stopped_by = f"{cause} It did not recover in time."
         return failing_s
 
-    def _fails_by_itself(self, call: Call) -> bool:
+    def _count_own_failure(self, call: Call) -> int:
+        """Gives this request's failures, or 0 if no later call was answered either."""
         now = self._clock.now()
         failures = self._failures.setdefault(call.request, _Failures(now, now))
         if call.sent_at > failures.last_at:
             failures.count, failures.last_at = failures.count + 1, now
-        return failures.count >= MOST_FAILURES and self._newest_answered_call > failures.first_at
+        return failures.count if self._newest_answered_call > failures.first_at else 0
 
     def _pause(self, call: Call, fault: PassingFault) -> None:
         now, wait_s = self._clock.now(), fault.retry_after_s or 0

@@ -18,13 +18,26 @@ class QueueDetector:
 
     def __init__(self) -> None:
         self.one_at_a_time = False
+        self.missed_timeout_s = math.inf
+        """Set once a call has timed out while it shared the server."""
         self._quickest_s = math.inf
+        self._answers, self._busy_s = 0, 0.0
         self._gaps_s: list[float] = []
         self._calls_alone, self._time_alone_s = 0, 0.0
+
+    @property
+    def most_at_once(self) -> float:
+        if self.one_at_a_time:
+            return 1
+        if self.missed_timeout_s == math.inf:
+            return math.inf
+        # As many as the server answers in half that time.
+        return max(1, self.missed_timeout_s / 2 * self._answers / self._busy_s) if self._busy_s else 1
 
     def note(self, latency_s: float, gap_s: float, *, alone: bool, overdue: bool) -> None:
         """`gap_s` is since the last answer, or since this call was sent if that is later."""
         self._quickest_s = min(self._quickest_s, latency_s)
+        self._answers, self._busy_s = self._answers + 1, self._busy_s + gap_s
         if self.one_at_a_time:
             if alone:
                 self._check(latency_s)

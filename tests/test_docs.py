@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -13,6 +14,9 @@ from markdown_it import MarkdownIt
 from agent_eval.authoring.editor_schemas import SCHEMAS
 from agent_eval.cli.main import COMMANDS, main
 from agent_eval.graders.registry import CHECKS
+from agent_eval.models import defaults
+from agent_eval.models.prices import list_tariff
+from agent_eval.models.settings import ModelSettings
 from agent_eval.readers.yaml_reader import read_yaml
 from agent_eval.rules.case_files import parse_cases
 from agent_eval.rules.config import SuiteConfig, TopLevel, parse_config
@@ -95,6 +99,48 @@ def test_the_readmes_config_and_case_stop_change_b(readme, project):
         project.write({"AGENTS.md": "Fall back to medium, please."}).run().ends("pass")
         run = project.write({"AGENTS.md": "Fall back to medium, unless it is urgent."}).run()
     run.ends("fail", "critical", "regression", "score")
+
+
+DEFAULT_MODELS = {defaults.ANTHROPIC, defaults.OPENAI, defaults.GEMINI}
+MODEL_NAME = re.compile(r"\b(?:claude-(?:haiku|sonnet|opus)|gemini|gpt)-[0-9][\w.-]*\w")
+
+
+def test_the_manual_and_the_examples_name_only_the_default_models():
+    """Models are retired, and a name that is written in one place is replaced everywhere."""
+    # Measurements and history name the model that was used at the time.
+    pages = [page for page in PAGES if page.name not in ("CHANGELOG.md", "benchmarks.md")]
+    others = {
+        (str(path.relative_to(ROOT)), name)
+        for path in (*pages, *ROOT.glob("examples/**/*.yml"))
+        for name in MODEL_NAME.findall(path.read_text(encoding="utf-8"))
+        if name not in DEFAULT_MODELS
+    }
+    assert others == set()
+
+
+@pytest.mark.parametrize("name", sorted(DEFAULT_MODELS))
+def test_a_default_model_has_a_price_so_that_the_spend_cap_holds(name):
+    assert list_tariff(name)
+
+
+@each([block for block in blocks("yaml", [ROOT / "docs/models.md"]) if "headers:" in block.text])
+def test_a_recipe_works_for_the_agent_and_the_judge(block, project):
+    (settings,) = yaml.safe_load(block.text).values()
+    settings.pop("type", None)
+    for name in ModelSettings(**settings).required_variables():
+        project.env[name] = "dummy-key-0123456789"
+    with FakeModel(key="dummy-key-0123456789") as model:
+        settings["base_url"] = model.url + urlsplit(settings.get("base_url", "")).path
+        model.reply = lambda seen: '{"reason": "It is.", "pass": true}' if "Criterion" in seen.user else "Hi."
+        agent = {"type": "chat", "instructions": "AGENTS.md", **settings}
+        config = LEAST_CONFIG | {"agent": agent, "judge": settings}
+        cases = [{"id": "greets", "input": "Hello.", "checks": [{"rubric": "Is polite."}]}]
+        files = {"agent-eval.yml": yaml.safe_dump(config), "evals/a.yml": yaml.safe_dump(cases)}
+        project.commit(files | {"AGENTS.md": "Greet."}).write({"AGENTS.md": "Greet kindly."}).run().ends(
+            "pass"
+        )
+    assert {"Criterion" in seen.user for seen in model.seen} == {True, False}
+    assert all(request.headers[name] for request in model.requests for name in settings["headers"])
 
 
 def anchors(page):

@@ -68,7 +68,7 @@ class Endpoint:
         threading.Thread(target=self._watch, name="model-deadlines", daemon=True).start()
 
     def post(self, content: bytes, deadline: Callable[[], float]) -> Received:
-        """`deadline` is on the clock of `time.monotonic`, and may move. Raises TimeoutError after it."""
+        """`deadline` is on the clock of `time.monotonic`, and may move. Raises TrialError after it."""
         line = self._free_line()
         line.deadline = deadline
         try:
@@ -119,7 +119,7 @@ class Endpoint:
             raise TrialError("The run was stopped.")
         left_s = line.deadline() - time.monotonic()
         if left_s <= 0:
-            raise TimeoutError
+            raise TrialError(f"Timed out: {self.host} did not answer within `timeout_s`.")
         return left_s
 
     def _watch(self) -> None:

@@ -53,12 +53,9 @@ class Model:
         """`timeout_s` is for the attempt that is answered, without the waits before it."""
         if self._hopeless and not self._has_answered:
             raise TrialError(self._hopeless)
-        try:
-            reply = with_retries(
-                lambda: self._attempt(system, turns, tools, timeout_s), self._session.stopping
-            )
-        except TimeoutError:
-            raise TrialError(f"Timed out: {self._pace.host} did not answer within `timeout_s`.") from None
+        if timeout_s <= 0:
+            raise TrialError("Timed out: the earlier turns used up `timeout_s`.")
+        reply = with_retries(lambda: self._attempt(system, turns, tools, timeout_s), self._session.stopping)
         self._has_answered = True
         return reply
 

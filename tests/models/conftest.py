@@ -1,19 +1,35 @@
+import time
+
 import pytest
 
-from agent_eval import pacing
 from agent_eval.models.settings import ModelSettings
+from agent_eval.pacing import Clock
 from agent_eval.session import Session
 from tests.support.fake_model import FakeModel
 
 
+class SkippingClock(Clock):
+    """Jumps over each pause."""
+
+    skipped_s = 0.0
+
+    def now(self):
+        return time.monotonic() + self.skipped_s
+
+    def wait(self, changed, seconds):
+        if seconds < float("inf"):
+            self.skipped_s += seconds
+        else:
+            super().wait(changed, seconds)
+
+
 @pytest.fixture(autouse=True)
-def no_keys_and_short_waits(monkeypatch):
+def no_keys(monkeypatch):
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(pacing, "BACKOFF_S", (0.001,))
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", "openai-responses", "anthropic"])
 def api(request):
     return request.param
 
@@ -27,6 +43,7 @@ def server():
 @pytest.fixture
 def session(tmp_path):
     session = Session(tmp_path)
+    session.paces.clock = SkippingClock()
     with session.cleanup:
         yield session
 

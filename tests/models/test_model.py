@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from agent_eval import limits
-from agent_eval.errors import PassingFault, Problem, TrialError
-from agent_eval.models import anthropic, openai
-from agent_eval.models.conversation import Malformed
+from agent_eval.errors import Problem, TrialError
+from agent_eval.models import anthropic, openai, responses
+from agent_eval.models.conversation import Malformed, NoOutput
 from agent_eval.models.faults import fault_in
 from agent_eval.models.settings import ModelSettings
 from agent_eval.trace import Usage
@@ -28,17 +28,26 @@ def ask(model, user="hello", timeout_s=20):
     return model.ask("Be brief.", user, timeout_s=timeout_s)
 
 
+def key_name(api):
+    return "ANTHROPIC_API_KEY" if api == "anthropic" else "OPENAI_API_KEY"
+
+
 def completion(finish_reason="stop", **message):
     return Response({"choices": [{"message": message, "finish_reason": finish_reason}]})
 
 
 def test_a_call_carries_the_key_and_params_and_nothing_else(api, server, connect, monkeypatch):
-    monkeypatch.setenv(f"{api.upper()}_API_KEY", f"{KEY}\n")
+    monkeypatch.setenv(key_name(api), f"{KEY}\n")
     server.key, server.reply = KEY, lambda seen: f"{seen.system} {seen.user}"
     reply = ask(connect(api, params={"max_tokens": 14}), "締切 \ud83d")
     assert (reply.text, reply.gave_up) == ("Be brief. 締切 \ud83d", None)
-    assert server.seen[0].body.keys() - {"system"} == {"model", "messages", "max_tokens"}
-    assert server.seen[0].body["max_tokens"] == 14
+    body = server.seen[0].body
+    if api == "openai-responses":
+        assert body.keys() == {"model", "instructions", "input", "store", "max_output_tokens"}
+        assert (body["max_output_tokens"], body["store"]) == (14, False)
+    else:
+        assert body.keys() - {"system"} == {"model", "messages", "max_tokens"}
+        assert body["max_tokens"] == 14
 
 
 @pytest.mark.parametrize(
@@ -51,7 +60,7 @@ def test_base_url_may_be_written_in_several_ways(api, suffix, server, connect):
 
 
 def test_a_missing_key_is_refused_before_any_call(api, session):
-    with pytest.raises(Problem, match=f"{api.upper()}_API_KEY is not set"):
+    with pytest.raises(Problem, match=f"{key_name(api)} is not set"):
         ModelSettings(api=api, model="m").connect(session)
 
 
@@ -156,36 +165,20 @@ def test_a_passing_fault_is_retried(api, fault, server, connect):
     assert len(server.seen) == 3
 
 
-def test_retry_after_is_waited_for_and_left_out_of_the_latency(server, connect):
-    server.reply = lambda seen: error(429, headers={"retry-after-ms": 200}) if len(server.seen) == 1 else "ok"
-    model, started = connect(), time.monotonic()
-    reply = ask(model)
-    assert (time.monotonic() - started) * 1000 - reply.latency_ms >= 200
+def test_a_wait_is_neither_latency_nor_part_of_the_timeout(server, connect, session):
+    server.reply = lambda seen: error(429, headers={"retry-after": 100}) if len(server.seen) == 1 else "ok"
+    reply = ask(connect(), timeout_s=50)
+    assert session.paces.clock.skipped_s > 99
+    assert reply.latency_ms < 50_000
 
 
-def test_an_outage_stops_the_retries_until_a_call_succeeds(server, connect):
-    server.reply = lambda seen: 503 if seen.user == "down" else "ok"
-    model = connect()
-
-    def attempts():
-        server.seen.clear()
-        with pytest.raises(TrialError, match="503") as raised:
-            ask(model, "down")
-        assert not isinstance(raised.value, PassingFault)
-        return len(server.seen)
-
-    assert [attempts() for _ in range(5)] == [8, 8, 8, 1, 1]
-    ask(model)
-    assert attempts() == 8
-
-
-def test_a_server_that_was_never_reached_is_given_up(connect):
+def test_a_server_that_was_never_reached_is_given_up(connect, session):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        model = connect(base_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
-        for timeout_s in (20, 0):
-            with pytest.raises(TrialError, match=r"cannot be reached.*Tried 5 times"):
-                ask(model, timeout_s=timeout_s)
+        for _ in range(10):
+            with pytest.raises(TrialError, match=r"cannot be reached.*did not recover"):
+                ask(connect(base_url=f"http://127.0.0.1:{closed.getsockname()[1]}"))
+    assert session.paces.clock.skipped_s < 26
 
 
 @pytest.mark.parametrize(
@@ -228,11 +221,12 @@ JSON = st.recursive(
 def test_any_json_is_read_or_called_malformed(first, second):
     message = {"content": first, "tool_calls": second}
     body = {"choices": [{"message": message}], "content": first, "stop_reason": "end_turn", "usage": second}
+    body |= {"status": "completed", "output": [{"type": "message", "content": first}, second]}
     assert fault_in(500, {}, {"error": first}).status == 500
-    for api in (openai, anthropic):
+    for api in (openai, responses, anthropic):
         tokens = api.tokens(body)
         assert tokens is None or tokens.input > 0
-        with suppress(Malformed):
+        with suppress(Malformed, NoOutput):
             assert isinstance(api.reply(body).text, str)
 
 

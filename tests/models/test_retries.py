@@ -1,53 +1,25 @@
+import threading
 import time
 from email.utils import formatdate
 
 import pytest
 
-from agent_eval import retries
-from agent_eval.errors import PassingFault, TrialError
+from agent_eval.errors import TrialError
 from agent_eval.models.faults import fault_in
+from agent_eval.retries import MOST_ATTEMPTS, TryAgain, with_retries
 
 
-class Waits(list):
-    """Stands in for the event, and notes each wait."""
+@pytest.mark.parametrize(("kind", "attempts"), [(TryAgain, MOST_ATTEMPTS), (TrialError, 1)])
+def test_attempts_end_and_an_outer_loop_does_not_start_over(kind, attempts):
+    made, stopping = [], threading.Event()
 
-    stopped = False
-
-    def wait(self, seconds):
-        self.append(seconds)
-        return self.stopped
-
-
-def waits_after(fault, *, stopped=False, **how):
     def attempt():
-        raise fault
+        made.append(1)
+        raise kind("busy")
 
-    waits = Waits()
-    waits.stopped = stopped
-    with pytest.raises(TrialError, match="busy") as raised:
-        retries.with_retries(attempt, waits, **how)
-    assert not isinstance(raised.value, PassingFault)
-    return waits
-
-
-def test_waits_grow_and_end(monkeypatch):
-    monkeypatch.setattr(retries, "BACKOFF_S", (1, 2, 4))
-    first, second, third = waits_after(PassingFault("busy"))
-    assert 0.5 <= first <= 1 <= second <= 2 <= third <= 4
-
-
-def test_the_wait_that_a_server_asks_for_is_kept_up_to_a_cap():
-    assert min(waits_after(PassingFault("busy", retry_after_s=3))) >= 3
-    assert waits_after(PassingFault("busy", retry_after_s=86_400)) == [60, 60]
-
-
-def test_no_wait_goes_past_the_deadline_or_a_stop():
-    assert waits_after(PassingFault("busy", retry_after_s=30), deadline=time.monotonic() + 10) == []
-    assert len(waits_after(PassingFault("busy"), stopped=True)) == 1
-
-
-def test_other_errors_are_not_retried():
-    assert waits_after(TrialError("busy")) == []
+    with pytest.raises(TrialError, match="busy"):
+        with_retries(lambda: with_retries(attempt, stopping), stopping)
+    assert len(made) == attempts
 
 
 @pytest.mark.parametrize(

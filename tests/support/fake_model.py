@@ -1,4 +1,4 @@
-"""A scripted model on a loopback port. It speaks both APIs and rejects what they would.
+"""A scripted model on a loopback port. It speaks the three APIs and rejects what they would.
 
     with FakeModel() as model:
         model.reply = lambda seen: "done" if seen.tool_results else Call("search", {"q": seen.user})
@@ -13,7 +13,10 @@ from dataclasses import dataclass, field
 
 from tests.support.loopback import Loopback, Response
 
-APIS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic"}
+APIS = {"/v1/chat/completions": "openai", "/v1/messages": "anthropic", "/v1/responses": "openai-responses"}
+REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2VhbGVk"}
+# From GPT-5.6 on, Chat Completions takes neither function tools nor `max_tokens`.
+CURRENT_GPT = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 THINKING = {"type": "thinking", "thinking": "Let me see.", "signature": "c2lnbmVk"}
 STOPS = {
     "openai": {"finished": "stop", "tools": "tool_calls", "truncated": "length", "refused": "content_filter"},
@@ -22,6 +25,12 @@ STOPS = {
         "tools": "tool_use",
         "truncated": "max_tokens",
         "refused": "refusal",
+    },
+    "openai-responses": {
+        "finished": None,
+        "tools": None,
+        "truncated": "max_output_tokens",
+        "refused": "content_filter",
     },
 }
 
@@ -67,22 +76,27 @@ class FakeModel(Loopback):
         self.reply = lambda seen: "ok"
 
     def settings(self, api="openai"):
-        return {"api": api, "model": "fake-model", "base_url": self.url + ("/v1" if api == "openai" else "")}
+        return {
+            "api": api,
+            "model": "fake-model",
+            "base_url": self.url + ("" if api == "anthropic" else "/v1"),
+        }
 
     def respond(self, request):
-        api = APIS.get(request.path)
+        # Azure OpenAI has the same API under /openai, and takes its key as `api-key`.
+        api = APIS.get(request.path.removeprefix("/openai"))
         if api is None or request.method != "POST":
             return error(404, "No such path.")
-        header, value = (
-            ("authorization", f"Bearer {self.key}") if api == "openai" else ("x-api-key", self.key)
-        )
+        header, value = "authorization", f"Bearer {self.key}"
+        if api == "anthropic" or request.path.startswith("/openai"):
+            header, value = "x-api-key" if api == "anthropic" else "api-key", self.key
         if self.key and request.headers[header] != value:
             return error(401, f"Incorrect API key provided: {request.headers[header]}")
         try:
             require(request.headers["content-type"] == "application/json", "content-type: must be JSON")
             require(request.json.get("model"), "model: required")
-            require(request.json.get("messages"), "messages: at least one is required")
-            seen = _read_openai(request) if api == "openai" else _read_anthropic(request)
+            require(request.json.get("input" if api == "openai-responses" else "messages"), "no messages")
+            seen = READERS[api](request)
             require(all(re.fullmatch(r"[\w-]{1,64}", name) for name in seen.tools), "tools: bad name")
             require(len(seen.tools) == len(request.json.get("tools", [])), "tools: names must be unique")
         except (Rejected, KeyError, TypeError) as why:
@@ -103,6 +117,9 @@ def require(condition, message):
 
 def _read_openai(request):
     body, waiting = request.json, set()
+    if CURRENT_GPT.match(body["model"]):
+        require("tools" not in body, "Function tools are not supported here. Please use /v1/responses.")
+        require("max_tokens" not in body, "'max_tokens' is not supported. Use 'max_completion_tokens'.")
     texts = {"system": [], "user": [], "assistant": [], "tool": []}
     for message in body["messages"]:
         calls = message.get("tool_calls")
@@ -121,6 +138,33 @@ def _read_openai(request):
     require(all(function["parameters"]["type"] == "object" for function in functions), "tools: bad schema")
     tools = {function["name"]: function.get("description") for function in functions}
     return Seen("openai", body, "\n".join(texts["system"]), "\n".join(texts["user"]), tools, texts["tool"])
+
+
+def _read_responses(request):
+    body, waiting, user, results, reasoned = request.json, set(), [], [], False
+    unknown = {"messages", "max_tokens", "max_completion_tokens", "reasoning_effort", "response_format"}
+    require(not unknown & body.keys(), f"Unknown parameter: {sorted(unknown & body.keys())}")
+    for item in body["input"]:
+        kind = item.get("type", "message")
+        if kind == "reasoning":
+            require(item == REASONING, "input: the reasoning item is not stored, and was not sent whole")
+            reasoned = True
+        elif kind == "function_call":
+            require(reasoned, "input: a function_call came without its reasoning item")
+            require(isinstance(item["arguments"], str), "arguments")
+            waiting.add(item["call_id"])
+        elif kind == "function_call_output":
+            waiting.remove(item["call_id"])
+            results.append(item["output"])
+            reasoned = False
+        elif item["role"] == "user":
+            user.append(item["content"])
+    require(not waiting, "input: a function call has no output")
+    require(
+        all(tool["parameters"]["type"] == "object" for tool in body.get("tools", [])), "tools: bad schema"
+    )
+    tools = {tool["name"]: tool.get("description") for tool in body.get("tools", [])}
+    return Seen("openai-responses", body, body.get("instructions", ""), "\n".join(user), tools, results)
 
 
 def _read_anthropic(request):
@@ -161,7 +205,7 @@ def _response(reply, seen):
             reply = Say(calls=reply)
     stop = STOPS[seen.api]["tools" if reply.calls and reply.stop == "finished" else reply.stop]
     calls = {f"call_{len(seen.tool_results) + index}": call for index, call in enumerate(reply.calls)}
-    write = _write_openai if seen.api == "openai" else _write_anthropic
+    write = WRITERS[seen.api]
     return Response({"id": "reply", "model": seen.body["model"], **write(reply, calls, stop)})
 
 
@@ -174,9 +218,39 @@ def _write_openai(say, calls, stop):
     usage = {
         "prompt_tokens": say.input_tokens,
         "completion_tokens": say.output_tokens,
+        "total_tokens": say.input_tokens + say.output_tokens,
         "prompt_tokens_details": {"cached_tokens": say.cached_tokens},
     }
-    return {"choices": [{"index": 0, "message": message, "finish_reason": stop}], "usage": usage}
+    choice = {"index": 0, "message": message, "finish_reason": stop}
+    return {"object": "chat.completion", "created": 0, "choices": [choice], "usage": usage}
+
+
+def _write_responses(say, calls, stop):
+    output = [REASONING]
+    if say.text or not calls:
+        content = [{"type": "output_text", "text": say.text, "annotations": []}]
+        message = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed"}
+        output.append(message | {"content": content, "phase": "commentary" if calls else "final_answer"})
+    for key, call in calls.items():
+        arguments = call.args if isinstance(call.args, str) else json.dumps(call.args)
+        output.append({"type": "function_call", "call_id": key, "name": call.name, "arguments": arguments})
+    usage = {
+        "input_tokens": say.input_tokens,
+        "input_tokens_details": {"cached_tokens": say.cached_tokens, "cache_write_tokens": 0},
+        "output_tokens": say.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": say.input_tokens + say.output_tokens,
+    }
+    ending = {
+        "status": "incomplete" if stop else "completed",
+        "incomplete_details": stop and {"reason": stop},
+    }
+    echoed = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+    return (
+        {"object": "response", "created_at": 0, "error": None, "output": output, "usage": usage}
+        | ending
+        | echoed
+    )
 
 
 def _write_anthropic(say, calls, stop):
@@ -191,3 +265,7 @@ def _write_anthropic(say, calls, stop):
     }
     content = [THINKING, {"type": "text", "text": say.text}, *uses]
     return {"type": "message", "role": "assistant", "content": content, "stop_reason": stop, "usage": usage}
+
+
+READERS = {"openai": _read_openai, "openai-responses": _read_responses, "anthropic": _read_anthropic}
+WRITERS = {"openai": _write_openai, "openai-responses": _write_responses, "anthropic": _write_anthropic}
