@@ -175,8 +175,12 @@ class Pace:
         self._failures.pop(call.request, None)
         self._failing_since, self._failures_in_a_row, self._pauses_in_a_row = math.inf, 0, 0
         if now >= self._resume_at:
-            one = self._most_at_once < 2
-            self._on_wait(f"{self.host}, which takes one call at a time" if one else "")
+            self._on_wait(self._why_one_at_a_time())
+
+    def _why_one_at_a_time(self) -> str:
+        if self._queue.most_at_once < 2:
+            return f"{self.host}, which takes one call at a time"
+        return f"{self.host}, which turns calls away" if self._limit < 2 else ""
 
     def _after_fault(self, call: Call, fault: PassingFault) -> TrialError:
         now, limited, busy = self._clock.now(), fault.status == 429, fault.status in _BUSY

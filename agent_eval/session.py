@@ -48,6 +48,11 @@ class Session:
         if not value.isascii() or not value.isprintable():
             raise Problem(f"{name} holds characters that no API key has.", fix="Set it again.")
         self.secrets.add(value)
+        if value and (name == "CLAUDE_CODE_OAUTH_TOKEN" or value.startswith("sk-ant-oat")):
+            raise Problem(
+                f"{name} holds a Claude subscription token, which only Claude Code may use.",
+                fix="Use an API key here, or `type: claude-code`, which also works as a `judge`.",
+            )
         return value or None
 
 

@@ -52,7 +52,7 @@ def variables_in(headers: Mapping[str, str]) -> list[str]:
 
 
 def filled_in(headers: Mapping[str, str], session: Session) -> dict[str, str]:
-    """The headers to send. The variables' values are masked from now on."""
+    """The headers to send. The variables' values, and a key that is written out, are masked from now on."""
 
     def value_of(found: re.Match[str]) -> str:
         if value := session.key(found[1]):
@@ -60,4 +60,7 @@ def filled_in(headers: Mapping[str, str], session: Session) -> dict[str, str]:
         fix = "Set it. In a workflow, pass the secret in the step's `env`."
         raise Problem(f"{found[1]} is not set, and `headers` needs it.", fix=fix)
 
+    for name in KEY_HEADERS & headers.keys():
+        if "${" not in headers[name]:
+            session.secrets.add(headers[name].rpartition(" ")[2])
     return {name: _VARIABLE.sub(value_of, value) for name, value in headers.items()}

@@ -15,7 +15,7 @@ SECONDS_BETWEEN_LINES = 15
 def progress_bar() -> Iterator[Progress]:
     """Until the function that it gives is called, nothing is shown or imported."""
     with ExitStack() as stack:
-        shown: Callable[..., None] | None = None
+        shown: Progress | None = None
 
         def update(done: int, total: int, waiting: str | None = None) -> None:
             nonlocal shown

@@ -45,7 +45,7 @@ def model():
         yield model
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", "openai-responses", "anthropic"])
 def run(request, model, tree, tmp_path):
     """Runs a trial in which the model makes these moves, one a turn, and then says `done`."""
 
@@ -76,7 +76,8 @@ def test_a_conversation_is_the_input(run, model):
     run(messages=messages, json_keys=["risk"])
     seen = model.seen[0]
     assert seen.system == "It is May.\n\nAnswer with one JSON object that has these keys: risk."
-    assert [message["content"] for message in seen.body["messages"][-3:]] == ["a", "b", "c"]
+    sent = seen.body["input" if seen.api == "openai-responses" else "messages"]
+    assert [message["content"] for message in sent[-3:]] == ["a", "b", "c"]
 
 
 def test_a_skill_is_offered_by_description_alone(run, model):

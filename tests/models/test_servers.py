@@ -86,6 +86,17 @@ def test_headers_go_with_the_key_and_replace_our_own(server, connect, session, m
     assert session.secrets.mask(sent["x-gateway"]) == "Bearer ***"
 
 
+def test_a_key_that_is_written_out_is_masked_too(connect, session):
+    connect(headers={"authorization": f"Bearer {KEY}"})
+    assert session.secrets.mask(KEY) == "***"
+
+
+def test_a_subscription_token_is_not_sent_as_a_header(connect, monkeypatch):
+    monkeypatch.setenv("TOKEN", "sk-ant-oat01-dummy")
+    with pytest.raises(Problem, match="only Claude Code may use"):
+        connect("anthropic", headers={"authorization": "Bearer ${TOKEN}"})
+
+
 def test_a_variable_that_is_not_set_is_named_before_any_call(connect):
     with pytest.raises(Problem, match="NO_SUCH_TOKEN is not set"):
         connect(headers={"x-token": "${NO_SUCH_TOKEN}"})

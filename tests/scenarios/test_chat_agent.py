@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.support.fake_model import FakeModel
+from tests.support.fake_model import FakeModel, error
 from tests.support.project import SKILL, cases, skill
 
 PROMPT = "prompts/system.md"
@@ -25,11 +25,19 @@ def numbered(count):
     return [{"id": f"c{n}", "input": str(n), "expected": "ok"} for n in range(count)]
 
 
-@pytest.mark.parametrize("api", ["openai", "anthropic"])
+@pytest.mark.parametrize("api", ["openai", "openai-responses", "anthropic"])
 def test_each_side_gets_its_own_prompt_through_a_rate_limit(project, model, api):
     model.reply = lambda seen: 429 if len(model.seen) == 1 else "ok" if seen.system == "old" else "no"
     run = chat(project, model, numbered(1), api).run().ends("fail", "regression", "score")
     assert run.case("c0")["base"]["passed"] == run.case("c0")["base"]["trials"]
+
+
+def test_the_progress_line_says_what_the_run_waits_for(project, model):
+    limited = error(429, headers={"retry-after-ms": "750"})
+    model.reply = lambda seen: limited if len(model.seen) == 1 else "ok"
+    assert (
+        "waiting for the rate limit of 127.0.0.1" in chat(project, model, numbered(1)).run().ends("pass").log
+    )
 
 
 def test_a_wrong_key_stops_the_run_at_once(project, model):
@@ -40,7 +48,8 @@ def test_a_wrong_key_stops_the_run_at_once(project, model):
 
 
 def test_an_outage_on_head_is_no_regression(project, model):
-    model.reply = lambda seen: 503 if seen.system == "new" else "ok"
+    down = error(503, headers={"retry-after": "3600"})
+    model.reply = lambda seen: down if seen.system == "new" else "ok"
     chat(project, model, numbered(1)).run().ends("error", "error")
 
 

@@ -111,6 +111,8 @@ class Campaign:
         suite, session = catchers.rig.suite, catchers.rig.session
         selected, calls = self._selected(suite), len(session.agent_calls)
         spent = session.spend.total_usd or 0
+        made, left = session.agent_calls, 0
+        session.paces.on_wait = lambda reason: progress(len(made), len(made) + left, reason)
         list(catchers.rig.pool.run([partial(catchers.passes_original, each) for each in self._cases(suite)]))
         able = {
             file.path: [entry for entry in selected[file.path] if catchers.may_catch(entry, file)]
@@ -137,7 +139,7 @@ class Campaign:
             result.errors += attempt.errors
             self._waiting[mutant] -= 1
             left -= len(able[mutant.path])
-            progress(len(session.agent_calls), len(session.agent_calls) + left)
+            progress(len(made), len(made) + left)
 
     def _selected(self, suite: SuiteInForce) -> dict[str, list[CaseInForce]]:
         """By file."""

@@ -67,7 +67,8 @@ class Drafting:
             judge.connect()
 
     def run(self, progress: Progress) -> Suggestions:
-        calls = self._bench.session.agent_calls
+        calls, left = self._bench.session.agent_calls, 0
+        self._bench.session.paces.on_wait = lambda reason: progress(len(calls), len(calls) + left, reason)
         try:
             for done, topic in enumerate(self._topics):
                 left = sum(each.most_drafts for each in self._topics[done:]) * (PASSES + FAILURES)
