@@ -202,3 +202,17 @@ def test_deleting_the_last_skill_is_evaluated(project):
 def test_a_missing_file_is_deleted_unless_the_checkout_is_sparse(project, flag, changed):
     project.start().git("update-index", flag, SKILL)
     assert project.write({SKILL: None}).plan().report["changed"] == changed
+
+
+@pytest.mark.parametrize("name", ["HTTPS_PROXY", "SHOP_URL"])
+def test_a_password_in_an_address_is_not_reported(project, name):
+    project.start(agent=COMMAND_AGENT | {"env": "SHOP_URL"})
+    project.write(behaviour(f"sys.exit('refused ' + os.environ[{name!r}].split(':')[2])"))
+    run = project.run(env={"SHOP_URL": "x", name: "http://ci:made-up-0123@127.0.0.1"})
+    assert "refused ***" in run.log and "made-up-0123" not in f"{run.log}{run.report}"
+
+
+def test_a_password_in_a_base_url_is_not_reported(project):
+    agent = {"type": "chat", "api": "openai", "model": "m", "base_url": "http://ci:made-up-0123@127.0.0.1"}
+    run = project.start().write(config(agent=agent)).plan().ends("error", "error")
+    assert "made-up-0123" not in f"{run.log}{run.report}"
