@@ -101,9 +101,11 @@ def _case_tests(
 
 def _unmeasured(case: CaseResult, base_excused: bool) -> str | None:
     for name, side in (("head", case.head), ("base", case.base)):
-        if side.errors and not (name == "base" and base_excused):
+        if side.errors > side.redrawn and not (name == "base" and base_excused):
             cause = f": {side.example.error}" if side.example and side.example.error else "."
             return f"{wording.count(side.errors, 'trial')} errored on {name}{cause}"
+    if case.status == "error" and not base_excused:
+        return "The run stopped before it finished this case."
     return None if case.head.trials else "The case was not run."
 
 

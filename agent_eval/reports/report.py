@@ -75,6 +75,9 @@ class SideResult(Part):
     """Errored trials included."""
     passed: int = 0
     errors: int = 0
+    redrawn: int = 0
+    """The errors that were made up for by drawing again. `redrawn_error` is the first of them."""
+    redrawn_error: str | None = None
     score: float | None = None
     cost_usd: float | None = None
     """This, `tokens` and `latency_ms` are medians."""
@@ -135,6 +138,8 @@ class ShardCase(Part):
     suite: str | None
     id: str
     pairs: list[Pair]
+    complete: bool = True
+    """False if it has errors that no redraw could replace."""
 
 
 class Shard(Part):

@@ -1,19 +1,20 @@
 """The sentences that every rendering shares. Identifiers stand in `backticks`; nothing is escaped yet."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from agent_eval.reports import text
 from agent_eval.reports.report import ChangedFile, Finding, Gate, Report, Sensitivity
 
 GATE_ORDER: tuple[Gate, ...] = get_args(Gate)
+MORE_ERRORS = "Head errors more often than base"
 
 _ADVICE: dict[Gate, str] = {
     "guard": "restore what the guard checks",
     "critical": "change the agent so that its critical cases pass",
     "score": "fix the failing cases",
-    "regression": "undo what made the answers worse",
+    "regression": "undo what made the agent worse",
     "cost": "bring the cost down",
     "latency": "bring the latency down",
     "rules": "restore the rules",
@@ -100,7 +101,23 @@ def reason(report: Report) -> str:
     else:
         main = _why_passed(report)
     untested = [text.clip(file.path, 80) for file in report.files if file.coverage == "untested"]
-    return f"{main}; not evaluated: {names(untested, 3)}" if untested else main
+    not_evaluated = [f"not evaluated: {names(untested, 3)}"] if untested else []
+    return "; ".join([main, *_failures_without_a_finding(report), *not_evaluated])
+
+
+def _failures_without_a_finding(report: Report) -> Iterator[str]:
+    found = {(finding.suite, finding.case) for finding in report.findings}
+    cases = [case for case in report.cases if (case.suite, case.id) not in found]
+    if failing := sum(case.status == "failing" for case in cases):
+        yield f"{count(failing, 'case')} {'fails' if failing == 1 else 'fail'} on both sides"
+    flaky = [
+        f"{name(text.clip(case_name(case.suite, case.id), 80))} ({failures:,} of {completed:,})"
+        for case in cases
+        if case.critical and case.known_failing is None
+        if (failures := (completed := case.head.trials - case.head.errors) - case.head.passed)
+    ]
+    if flaky:
+        yield f"some trials failed in critical case{'' if len(flaky) == 1 else 's'} {listed(flaky, 5)}"
 
 
 def _why_passed(report: Report) -> str:
@@ -154,6 +171,10 @@ def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
         return f"no case evaluated {_subject([finding.path or '' for finding in findings], 'changed file')}"
     if cases and gate in ("regression", "score"):
         return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'did not pass'}"
+    if all(finding.message.startswith(MORE_ERRORS) for finding in findings):
+        return MORE_ERRORS.lower()
+    if gate == "score" and report.cases and not any(case.head.passed for case in report.cases):
+        return "no trial passed on head"
     return _REASONS[gate]
 
 
@@ -236,7 +257,8 @@ def only_some_acceptable(report: Report) -> bool:
 def scope(report: Report) -> list[str]:
     """What the verdict rests on, and what it could have missed."""
     if report.evaluated:
-        return _unstable(report) + [_reach(item) for item in report.sensitivity if report.verdict == "pass"]
+        reach = [_reach(item) for item in report.sensitivity if report.verdict == "pass"]
+        return [*_skipped(report), *_redrawn(report), *_unstable(report), *reach]
     if report.verdict == "fail" and report.mode == "run":
         return ["No case was run."]
     if report.verdict == "pass" and not report.changed and not report.suites:
@@ -246,6 +268,28 @@ def scope(report: Report) -> list[str]:
             "the config, the cases and the files that known agents read. No model was called."
         ]
     return []
+
+
+def _skipped(report: Report) -> Iterator[str]:
+    ran = {(case.suite, case.id) for case in report.cases}
+    others = {(suite.name, case) for suite in report.suites for case in suite.resting}
+    if skipped := len(others - ran):
+        yield f"Skipped {count(skipped, 'case')} that this run does not concern."
+    if for_the_floor := len(others & ran):
+        yield (
+            f"Also ran {count(for_the_floor, 'case')} that this change does not concern, "
+            "to see whether the whole suite meets the `score` gate."
+        )
+
+
+def _redrawn(report: Report) -> Iterator[str]:
+    base, head = (sum(getattr(case, side).redrawn for case in report.cases) for side in ("base", "head"))
+    causes = (side.redrawn_error for case in report.cases for side in (case.head, case.base))
+    if cause := next(filter(None, causes), None):
+        yield (
+            f"Drew {count(base + head, 'errored trial')} again ({base:,} on base, {head:,} on head). "
+            f"One error: {name(text.clip(text.one_line(cause), 120))}"
+        )
 
 
 def _unstable(report: Report) -> list[str]:

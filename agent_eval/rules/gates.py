@@ -18,7 +18,9 @@ Limit = Annotated[Annotated[float, Field(ge=0)] | None, BeforeValidator(_off_is_
 
 class Gates(Strict):
     min_score: Proportion = 0.5
-    """Head's mean score must reach this."""
+    """Head's mean score over the whole suite must reach this."""
+    min_critical_pass_rate: Proportion = 0.8
+    """A critical case fails if it is confirmed to pass less often than this. At 1, one failure is enough."""
     max_score_drop: Proportion = 0
     """A confirmed drop in the suite's mean up to this is let through."""
     min_score_gain: Proportion | None = None

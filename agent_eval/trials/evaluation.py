@@ -12,7 +12,7 @@ from agent_eval.reports.report import Finding, Shard
 from agent_eval.session import Session
 from agent_eval.trials import shards
 from agent_eval.trials.cache import Cache
-from agent_eval.trials.rig import rigs_for
+from agent_eval.trials.rig import rigs_for, skipped_in
 from agent_eval.trials.scheduler import Scheduler
 from agent_eval.trials.store import Store
 from agent_eval.trials.trial import CaseKey, Pair
@@ -30,10 +30,10 @@ class Evaluation:
 def run_share(plan: Plan, share: Share, options: Options, session: Session, progress: Progress) -> Shard:
     selections = [selection for selection in shards.dealt(plan.selections, share) if selection.cases]
     scheduler = _scheduler(plan, selections, options, session, progress, [])
-    draw_ahead(list(map(design, selections)), scheduler.draw)
+    incomplete = draw_ahead(list(map(design, selections)), scheduler.draw)
     if scheduler.stopped_by:
         raise scheduler.stopped_by
-    return shards.packed(plan, share, scheduler.history)
+    return shards.packed(plan, share, scheduler.history, incomplete)
 
 
 def run_cases(
@@ -41,15 +41,13 @@ def run_cases(
 ) -> Evaluation:
     selections = [selection for selection in plan.selections if selection.cases]
     scheduler = _scheduler(plan, selections, options, session, progress, earlier)
-    designs = list(map(design, selections))
+    designs = [design(selection, whole_suite=not options.narrowed) for selection in selections]
     decision = decide(designs, scheduler.draw) if designs else Decision([], [], [], [])
     if scheduler.stopped_by:
         decision.findings.insert(0, Finding.from_problem(scheduler.stopped_by))
-    inputs = {
-        (each.suite.name, entry.case.id): entry.case.input for each in selections for entry in each.cases
-    }
+    inputs = {key: entry.case.input for rig in scheduler.rigs for key, entry in rig.cases.items()}
     for case in decision.cases:
-        case.input = inputs[case.suite, case.id]
+        case.input = inputs[CaseKey(case.suite, case.id)]
     by_suite = {selection.suite.name: selection for selection in selections}
     for finding in decision.findings:
         if finding.case and finding.gate != "error":
@@ -78,7 +76,8 @@ def _scheduler(
     return Scheduler(rigs, progress, [*earlier, *caches])
 
 
-def design(selection: Selection, *, trials: int | None = None) -> SuiteDesign:
+def design(selection: Selection, *, trials: int | None = None, whole_suite: bool = False) -> SuiteDesign:
+    """With `whole_suite`, the cases that were not selected are there for the floor to call on."""
     suite = selection.suite
     cases = [
         CaseDesign(
@@ -88,8 +87,9 @@ def design(selection: Selection, *, trials: int | None = None) -> SuiteDesign:
             critical=entry.case.critical,
             added=entry.added,
             known_failing=entry.case.known_failing,
+            skipped=index >= len(selection.cases),
         )
-        for entry in selection.cases
+        for index, entry in enumerate([*selection.cases, *(skipped_in(selection) if whole_suite else ())])
     ]
     return SuiteDesign(suite.name, suite.config.gates, cases)
 

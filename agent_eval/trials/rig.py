@@ -29,11 +29,12 @@ class Rig:
         sides: Sides,
         session: Session,
         hidden: Collection[str],
+        skipped: Sequence[CaseInForce] = (),
     ) -> None:
         """No agent sees the `hidden` files. Raises Problem if no trial could run, as without a key."""
         self.suite, self._hidden = suite, dict.fromkeys(hidden)
         self.session = replace(session, spend=Spend(suite.config.max_spend_usd, part_of=session.spend))
-        self.cases = {CaseKey(suite.name, entry.case.id): entry for entry in cases}
+        self.cases = {CaseKey(suite.name, entry.case.id): entry for entry in (*cases, *skipped)}
         self.pool = Pool(suite.config.concurrency, self.session)
         self.judge = Judge(suite.config.judge, sides, self.session) if suite.config.judge else None
         if self.judge and any(entry.case.needs_judge for entry in cases):
@@ -64,4 +65,11 @@ class Rig:
 
 def rigs_for(plan: Plan, selections: Sequence[Selection], session: Session) -> list[Rig]:
     hidden = {path for suite in plan.suites for path in suite.case_files}
-    return [Rig(each.suite, each.cases, plan.sides, session, hidden) for each in selections]
+    return [Rig(each.suite, each.cases, plan.sides, session, hidden, skipped_in(each)) for each in selections]
+
+
+def skipped_in(selection: Selection) -> list[CaseInForce]:
+    """The suite's other cases that count towards the floor."""
+    selected = {entry.case.id for entry in selection.cases}
+    others = (entry for entry in selection.suite.cases if entry.case.id not in selected)
+    return [entry for entry in others if entry.case.known_failing is None]

@@ -1,7 +1,7 @@
 """Spreads a run's trials over machines. Shards only run trials: the merge decides on all of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,16 +30,21 @@ def dealt(selections: Sequence[Selection], share: Share) -> Iterator[Selection]:
         before += len(selection.cases)
 
 
-def packed(plan: Plan, share: Share, history: Mapping[CaseKey, list[Pair]]) -> Shard:
-    cases = [ShardCase(suite=key.suite, id=key.id, pairs=pairs) for key, pairs in history.items()]
+def packed(
+    plan: Plan, share: Share, history: Mapping[CaseKey, list[Pair]], incomplete: Collection[CaseKey]
+) -> Shard:
+    cases = [
+        ShardCase(suite=key.suite, id=key.id, pairs=pairs, complete=key not in incomplete)
+        for key, pairs in history.items()
+    ]
     return Shard(number=share.number, of=share.of, run=_identity(plan), cases=cases)
 
 
 def errors_in(shard: Shard) -> list[Finding]:
     """The merge would only repeat these, so it is the shard's job that has to fail and be run again."""
-    trials = [trial for case in shard.cases for pair in case.pairs for trial in pair]
+    trials = [trial for case in shard.cases if not case.complete for pair in case.pairs for trial in pair]
     causes = [trial.error for trial in trials if trial.error is not None]
-    lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored"
+    lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored, in cases that could not be completed"
     return [Finding(gate="error", message=f"{lead}: {cause}") for cause in causes[:1]]
 
 

@@ -35,6 +35,9 @@ class Trial:
     reused: bool = False
 
 
+NOT_RUN = Trial(error="The run stopped before this trial.")
+
+
 class Pair(NamedTuple):
     base: Trial
     head: Trial

@@ -47,6 +47,11 @@ class Bet:
         size = min(max(sum(past), sqrt(squares)) / squares, MOST_AT_RISK / reach)
         self._settle(sum(log1p(size * max(-reach, min(reach, gap))) for gap in fresh))
 
+    def on_rate(self, minimum: float, estimate: float, *, passed: bool) -> None:
+        """Bets that trials pass less often than `minimum`. The `estimate` comes from earlier trials."""
+        rate = min(estimate, minimum)
+        self._settle(log(rate / minimum if passed else (1 - rate) / (1 - minimum)))
+
     def _settle(self, gain: float) -> None:
         self.growth += gain
         self.won = self.won or self.to_go <= 0

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Protocol
 
 from agent_eval.verdict.betting import Bet
-from agent_eval.verdict.suspects import CaseTest, SuiteTest
 
 Pool = Literal["case", "added case", "suite", "case usage", "suite usage"]
 
@@ -15,10 +14,14 @@ POOLS: dict[Pool, float] = {
     "suite": 0.012,
     "added case": 0.002,
     "case usage": 0.005,
-    "suite usage": 0.003,
+    "suite usage": 0.003,  # Cost, latency and errors.
 }
 # The rest is kept for suspects that only show in later trials.
 FIRST_SHARE = 0.8
+
+
+class Suspect(Protocol):
+    bet: Bet | None
 
 
 class Budget:
@@ -26,7 +29,7 @@ class Budget:
         self._served: Counter[Pool] = Counter()
         self._first_claims: dict[Pool, int] = {}
 
-    def stake(self, claims: Sequence[tuple[CaseTest | SuiteTest, Pool]]) -> None:
+    def stake(self, claims: Sequence[tuple[Suspect, Pool]]) -> None:
         """Gives each suspect its bet. Those that come together get equal parts of their pool's next share."""
         counts = Counter(pool for _, pool in claims)
         for test, pool in claims:

@@ -36,15 +36,19 @@ def _example(trials: list[Trial], side: SideName) -> Trial:
 
 def _side(sample: Sample, side: SideName) -> SideResult:
     trials, completed = sample.trials(side), sample.completed(side)
+    redrawn = [] if sample.has_errors(side) else [trial.error for trial in trials if trial.error is not None]
+    shown = completed if redrawn and completed else trials
     return SideResult(
         trials=len(trials),
         passed=sum(trial.passed for trial in completed),
         errors=len(trials) - len(completed),
+        redrawn=len(redrawn),
+        redrawn_error=redrawn[0] if redrawn else None,
         score=fmean(SCORE.values(completed)) if completed else None,
         cost_usd=COST.median(completed),
         tokens=TOKENS.median(completed),
         latency_ms=LATENCY.median(completed),
-        example=_example(trials, side),
+        example=_example(shown, side) if shown else None,
     )
 
 
@@ -69,8 +73,9 @@ def _status(sample: Sample, inquiry: Inquiry, base: SideResult, head: SideResult
     test = inquiry.case_tests[sample][SCORE]
     if test.bet and (test.exhausted or test.deficit >= NOTABLE_DROP * head.trials):
         return "unstable"
-    if 3 * max(base.passed, head.passed) < head.trials:
+    completed = head.trials - head.errors
+    if 3 * max(base.passed, head.passed) < completed:
         return "failing"
-    failures = head.trials - head.passed
-    flaky = failures >= 2 and 5 * failures >= head.trials
+    failures = completed - head.passed
+    flaky = failures >= 2 and 5 * failures >= completed
     return "unstable" if flaky or sample.fails_critical else "same"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agent_eval.trials.trial import CaseKey
 from agent_eval.verdict import score_gates, trial_errors, usage_gates
 from agent_eval.verdict.case_results import case_result
 from agent_eval.verdict.design import Decision, Draw, SuiteDesign
@@ -20,10 +21,14 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
     decision = Decision(findings=[], gates=[], cases=[], sensitivity=[])
     for suite in running:
         unknown_cost = usage_gates.unknown_cost(suite, head_is_sound=head_is_sound)
-        findings = [
+        on_scores = [
             *score_gates.critical(suite, inquiry),
             *score_gates.score(suite),
             *score_gates.regression(suite, inquiry),
+        ]
+        findings = [
+            *(on_scores or score_gates.nothing_passed(suite)),
+            *trial_errors.more_on_head(suite, inquiry.error_tests[suite]),
             *usage_gates.findings(suite, inquiry, "cost"),
             *usage_gates.findings(suite, inquiry, "latency"),
             *trial_errors.findings(suite, head_is_sound=head_is_sound),
@@ -37,10 +42,21 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
     return decision
 
 
-def draw_ahead(suites: Sequence[SuiteDesign], draw: Draw) -> None:
-    """Draws what `decide` is likely to want for these cases once it sees them among the others."""
-    Inquiry(_running(suites), draw).run_cases_alone()
+def draw_ahead(suites: Sequence[SuiteDesign], draw: Draw) -> set[CaseKey]:
+    """Draws what `decide` is likely to want for these cases once it sees them among the others.
+    Returns the cases that could not be completed."""
+    running = _running(suites)
+    Inquiry(running, draw).run_cases_alone()
+    return {sample.case.key for suite in running for sample in suite.samples if sample.errored}
 
 
 def _running(suites: Sequence[SuiteDesign]) -> list[Suite]:
-    return [Suite(suite.name, suite.gates, [Sample(case) for case in suite.cases]) for suite in suites]
+    return [
+        Suite(
+            suite.name,
+            suite.gates,
+            samples=[Sample(case) for case in suite.cases if not case.skipped],
+            skipped=[Sample(case) for case in suite.cases if case.skipped],
+        )
+        for suite in suites
+    ]

@@ -20,6 +20,8 @@ class CaseDesign:
     critical: bool = False
     added: bool = False
     known_failing: str | None = None
+    skipped: bool = False
+    """The change does not concern this case. It runs only if the others alone are under the floor."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def _row(gate: Gate, figures: Sequence[str], limit: str, *, errored: bool, idle:
 
 
 def _head_errored(samples: Sequence[Sample]) -> bool:
-    return any(pair.head.error is not None for sample in samples for pair in sample.pairs)
+    return any(sample.head_stalled for sample in samples)
 
 
 def _means(samples: Sequence[Sample]) -> list[str]:
@@ -47,9 +47,9 @@ def _critical(suite: Suite) -> GateResult:
     samples = [sample for sample in suite.samples if sample.critical]
     sides = ([trial for sample in samples for trial in sample.trials(side)] for side in SIDES)
     figures = [f"{sum(t.passed for t in trials)}/{len(trials)} trials" if trials else "" for trials in sides]
-    return _row(
-        "critical", figures, "all pass", errored=_head_errored(samples), idle=None if samples else "off"
-    )
+    minimum = suite.gates.min_critical_pass_rate
+    limit = "all pass" if minimum == 1 else f"no case worse, or under {100 * minimum:g}%"
+    return _row("critical", figures, limit, errored=_head_errored(samples), idle=None if samples else "off")
 
 
 def _score(suite: Suite) -> GateResult:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agent_eval.rules.gates import Gates
-from agent_eval.trials.trial import Pair, SideName, Trial
+from agent_eval.trials.trial import NOT_RUN, Pair, SideName, Trial
 from agent_eval.verdict.design import CaseDesign
 
 # Differences below this are rounding, as between 0.1 + 0.2 and 0.3.
@@ -25,16 +25,27 @@ class Sample:
     rounds: list[Pair] = field(default_factory=list)
     """The pairs drawn for the whole suite. Only these go into its means: the others were drawn
     because the case looked bad, so counting them would flatter head."""
+    replaced: list[Pair] = field(default_factory=list)
+    """The pairs that had an error and were drawn again."""
     errored: int = 0
+    """How many of `pairs` could not be completed."""
 
-    def add(self, pairs: Sequence[Pair], *, in_rounds: bool) -> None:
+    def add(self, pairs: Sequence[Pair], replaced: Sequence[Pair], *, in_rounds: bool) -> None:
         self.pairs += pairs
+        self.replaced += replaced
         if in_rounds:
             self.rounds += pairs
         self.errored += sum(not is_complete(pair) for pair in pairs)
 
     def trials(self, side: SideName) -> list[Trial]:
-        return [getattr(pair, side) for pair in self.pairs]
+        """Every trial that ran, those of the replaced pairs included."""
+        trials = [getattr(pair, side) for pair in self.pairs + self.replaced]
+        return [trial for trial in trials if trial.error != NOT_RUN.error] if self.errored else trials
+
+    def has_errors(self, side: SideName) -> bool:
+        """Whether this side has errors that no redraw could replace."""
+        errors = (getattr(pair, side).error for pair in self.pairs)
+        return self.errored > 0 and any(error not in (None, NOT_RUN.error) for error in errors)
 
     def completed(self, side: SideName) -> list[Trial]:
         return [trial for trial in self.trials(side) if trial.error is None]
@@ -45,6 +56,10 @@ class Sample:
         if not self.errored:
             return False
         return 2 * self.errored > len(self.pairs) or not any(map(is_complete, self.pairs[-OUTAGE_PAIRS:]))
+
+    @property
+    def head_stalled(self) -> bool:
+        return self.errored > 0 and any(pair.head.error is not None for pair in self.pairs)
 
     @property
     def critical(self) -> bool:
@@ -60,10 +75,13 @@ class Suite:
     name: str | None
     gates: Gates
     samples: list[Sample]
+    skipped: list[Sample] = field(default_factory=list)
+    """These join `samples` if the floor needs them."""
 
     @property
     def existing(self) -> list[Sample]:
-        return [sample for sample in self.samples if not sample.case.added]
+        """The cases that base has too, and that the change concerns."""
+        return [sample for sample in self.samples if not sample.case.added and not sample.case.skipped]
 
 
 def round_size(samples: Sequence[Sample]) -> int:

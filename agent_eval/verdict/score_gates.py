@@ -8,7 +8,7 @@ from agent_eval.reports.wording import count
 from agent_eval.verdict import standards
 from agent_eval.verdict.inquiry import Inquiry
 from agent_eval.verdict.measures import SCORE
-from agent_eval.verdict.samples import Sample, Suite
+from agent_eval.verdict.samples import ROUNDING, Sample, Suite
 from agent_eval.verdict.wording import apart
 
 
@@ -26,17 +26,23 @@ def _record(sample: Sample) -> str:
 
 
 def critical(suite: Suite, inquiry: Inquiry) -> Iterator[Finding]:
-    for sample in suite.samples:
-        if not sample.fails_critical:
+    minimum = suite.gates.min_critical_pass_rate
+    demand = "every trial" if minimum == 1 else f"{100 * minimum:g}% of its trials"
+    fix = (
+        f"A critical case must pass {demand} (`min_critical_pass_rate`). "
+        "Head is not confirmed worse than base: the case is flaky, or fails there too."
+    )
+    for sample, rate_test in inquiry.pass_rate_tests.items():
+        worse = inquiry.confirmed(sample, "regression")
+        if sample.case.key.suite != suite.name or not (worse or rate_test.confirmed):
             continue
-        acceptable = not sample.errored and not inquiry.confirmed(sample, "regression")
-        flaky = "Head is not confirmed worse than base: the case is flaky, or fails there too."
+        acceptable = not sample.errored and not worse
         yield Finding(
             gate="critical",
             suite=suite.name,
             case=sample.case.key.id,
             message=_record(sample),
-            fix=f"A critical case must pass every trial. {flaky}" if acceptable else None,
+            fix=fix if acceptable else None,
             acceptable=acceptable,
         )
 
@@ -66,21 +72,44 @@ def regression(suite: Suite, inquiry: Inquiry) -> Iterator[Finding]:
 
 
 def score(suite: Suite) -> Iterator[Finding]:
-    if shortfalls := list(_shortfalls(suite)):
-        yield Finding(gate="score", suite=suite.name, message=" ".join(shortfalls))
+    under_floor, no_gain = list(_under_floor(suite)), list(_no_gain(suite))
+    base, least = standards.mean_score(standards.scored(suite), "base"), suite.gates.min_score
+    if under_floor and not no_gain and base is not None and base < least - ROUNDING:
+        message = f"{under_floor[0]} Base is under it too, at {apart(base, least)[0]}."
+        fix = "Fix the failing cases, mark them `known_failing: REASON`, or lower `min_score`."
+        yield Finding(gate="score", suite=suite.name, message=message, fix=fix, acceptable=True)
+    elif under_floor or no_gain:
+        yield Finding(gate="score", suite=suite.name, message=" ".join(under_floor + no_gain))
     for sample in suite.samples:
         failures = standards.added_failures(sample)
         if 2 * failures >= len(sample.pairs):
             yield _added_finding(sample, failures)
 
 
-def _shortfalls(suite: Suite) -> Iterator[str]:
-    samples = standards.scored(suite)
-    head = standards.mean_score(samples, "head")
-    floor, gain = standards.floor(suite), standards.gain(suite)
+def nothing_passed(suite: Suite) -> Iterator[Finding]:
+    if not standards.nothing_passed(suite):
+        return
+    trials = count(sum(len(sample.completed("head")) for sample in suite.samples), "trial")
+    on_base = any(trial.passed for sample in suite.samples for trial in sample.trials("base"))
+    yield Finding(
+        gate="score",
+        suite=suite.name,
+        message=f"Head passed none of its {trials}{'' if on_base else ', and neither did base'}.",
+        fix="Read the answers: the agent may not work here at all. "
+        "Mark a case that it cannot pass yet `known_failing: REASON`.",
+        acceptable=True,
+    )
+
+
+def _under_floor(suite: Suite) -> Iterator[str]:
+    head, floor = standards.mean_score(standards.scored(suite), "head"), standards.floor(suite)
     if floor and floor.missed and head is not None:
         reached, least = apart(head, suite.gates.min_score)
         yield f"Head's mean score is {reached}, under the `min_score` of {least}."
+
+
+def _no_gain(suite: Suite) -> Iterator[str]:
+    samples, gain = standards.gaining(suite), standards.gain(suite)
     if not gain or not gain.missed:
         return
     demand = f"`min_score_gain` demands a gain of {suite.gates.min_score_gain:g}"
@@ -93,7 +122,7 @@ def _shortfalls(suite: Suite) -> Iterator[str]:
 
 
 def _added_finding(sample: Sample, failures: int) -> Finding:
-    key, head = sample.case.key, sample.completed("head")
+    key, head = sample.case.key, [pair for pair in sample.pairs if pair.head.error is None]
     record = f"passed {len(head) - failures} of {count(len(head), 'trial')} on head"
     if sample.case.added:
         message = f"The added case `{key.id}` {record}, and must pass most."

@@ -14,6 +14,7 @@ from agent_eval.verdict.samples import ROUNDING, Sample, Suite, round_size, roun
 CLEAR_ERRORS = 2.5
 CLEAR_LEAD = 4
 MOST_TRIALS_FOR_MAJORITY = 25
+TRIALS_TO_FIND_A_PASS = 20
 
 
 def mean_score(samples: Sequence[Sample], side: SideName) -> float | None:
@@ -33,9 +34,14 @@ def means(samples: Sequence[Sample]) -> tuple[float | None, float | None]:
 
 
 def scored(suite: Suite) -> list[Sample]:
-    """The cases that the floor and the gain are judged on."""
+    """The cases that the floor is judged on."""
     counted = [sample for sample in suite.samples if sample.case.known_failing is None]
     return [sample for sample in counted if not sample.case.added] or counted
+
+
+def gaining(suite: Suite) -> list[Sample]:
+    """The cases that a demanded gain is judged on. One that the change does not concern cannot gain."""
+    return [sample for sample in scored(suite) if not sample.case.skipped]
 
 
 @dataclass(frozen=True)
@@ -86,7 +92,7 @@ def floor(suite: Suite) -> Standing | None:
 def gain(suite: Suite) -> Standing | None:
     if suite.gates.min_score_gain is None:
         return None
-    if samples := scored(suite):
+    if samples := gaining(suite):
         return _standing(samples, _best_gain, suite.gates.min_score_gain)
     return Standing(missed=True, within_noise=False)
 
@@ -98,15 +104,34 @@ def tolerance(suite: Suite) -> Standing | None:
 
 
 def rounds_wanted(suite: Suite, *, drop_confirmed: bool) -> dict[Sample, int]:
-    questions = [(floor(suite), scored(suite)), (gain(suite), scored(suite))]
+    questions = [(floor(suite), scored(suite)), (gain(suite), gaining(suite))]
     if drop_confirmed:
         questions.append((tolerance(suite), suite.existing))
     wanted: dict[Sample, int] = {}
     for standing, samples in questions:
         live = [sample for sample in samples if not sample.stalled]
-        if standing and standing.within_noise and live and not rounds_exhausted(live):
+        newest = [sample for sample in live if sample.case.skipped] or live
+        if standing and standing.within_noise and live and not rounds_exhausted(newest):
             wanted |= dict.fromkeys(live, round_size(live))
     return wanted
+
+
+def nothing_passed(suite: Suite) -> bool:
+    """Whether head failed every trial. Its score may still be high, as negative checks pass on any answer."""
+    return bool(scored(suite)) and not any(
+        sample.head_stalled or any(trial.passed for trial in sample.trials("head"))
+        for sample in suite.samples
+    )
+
+
+def rounds_for_a_pass(suite: Suite) -> dict[Sample, int]:
+    """A few failed trials do not show that a small suite never passes."""
+    if not nothing_passed(suite) or ((standing := floor(suite)) and standing.missed):
+        return {}
+    samples = scored(suite)
+    if sum(len(sample.pairs) for sample in samples) >= TRIALS_TO_FIND_A_PASS:
+        return {}
+    return dict.fromkeys(samples, round_size(samples))
 
 
 def _passes_added_checks(trial: Trial) -> bool:
@@ -118,10 +143,11 @@ def added_failures(sample: Sample) -> int:
     """The head trials that failed what the pull request adds: the whole case, or some of its checks."""
     if sample.case.known_failing is not None:
         return 0
+    heads = (pair.head for pair in sample.pairs if pair.head.error is None)
     if sample.case.added:
-        return sum(not trial.passed for trial in sample.completed("head"))
+        return sum(not trial.passed for trial in heads)
     if any(grade.added for pair in sample.pairs for trial in pair for grade in trial.grades):
-        return sum(not _passes_added_checks(trial) for trial in sample.completed("head"))
+        return sum(not _passes_added_checks(trial) for trial in heads)
     return 0
 
 

@@ -16,7 +16,9 @@ from agent_eval.verdict.samples import ROUNDING, Sample, round_size, rounds_exha
 PACE_AT_ONE_TRIAL = 0.34
 USAGE_PACE_AT_ONE_TRIAL = 0.2
 PATIENCE = 0.75
-CRITICAL_PATIENCE = 1.5
+# A critical case is followed for much longer, so that a fall from 99% to 80% shows.
+CRITICAL_PACE_AT_ONE_TRIAL = 0.13
+CRITICAL_PATIENCE = 0.6
 PAIRS_PER_TRIAL = 25
 BEST_GAIN_PER_PAIR = log(3)
 # A suite is a suspect from this lean, and stays one while the lean grows with the root of the rounds.
@@ -87,8 +89,9 @@ class CaseTest:
         if self.comparison.limit is not None:
             # An unchanged cost or latency lies well under its limit, so a false suspect soon shows.
             return max(2, self.drawn // 2) if self.deficit > self.pace * len(self.readings) else 0
+        pace = CRITICAL_PACE_AT_ONE_TRIAL / sqrt(self.trials) if critical else self.pace
         patience = CRITICAL_PATIENCE if critical else PATIENCE
-        ties_to_give_up = (self.deficit + patience) / self.pace - len(self.readings)
+        ties_to_give_up = (self.deficit + patience) / pace - len(self.readings)
         if ties_to_give_up <= 0:
             return self.trials if critical and not self.drawn else 0
         soonest = min(ties_to_give_up, self.bet.to_go / BEST_GAIN_PER_PAIR)

@@ -33,12 +33,33 @@ def test_every_one_of_many_broken_critical_cases_is_confirmed_in_few_draws():
 
 
 @pytest.mark.parametrize(
-    ("base", "head", "status"), [(BAD, BAD, "failing"), (OK, [BAD] + [OK] * 99, "unstable")]
+    ("script", "minimum", "blocked"),
+    [
+        (BAD, 0.8, True),
+        ([OK, BAD], 0.8, True),
+        ([OK, BAD], 0.3, False),
+        ([BAD] + [OK] * 9, 0.8, False),
+        ([BAD] + [OK] * 9, 0.99, True),
+        ([BAD] + [OK] * 999, 1, True),
+        (BAD, 0, False),
+    ],
 )
-def test_a_critical_failure_that_is_no_worse_than_base_can_be_accepted(base, head, status):
-    run = Judged(case("a", base, head, critical=True), *many(3))
-    assert run.found == [("critical", "a", True)]
-    assert run.cases["a"].status == status
+def test_a_critical_case_that_is_no_worse_than_base_is_held_to_its_pass_rate(script, minimum, blocked):
+    run = Judged(case("a", script, script, critical=True), *many(3), min_critical_pass_rate=minimum)
+    assert run.found == ([("critical", "a", True)] if blocked else [])
+
+
+def test_one_failed_critical_trial_starts_a_long_search_and_does_not_block():
+    script = [BAD] + [OK] * 999
+    run = Judged(case("a", head=script, critical=True), case("b", head=script), *many(3))
+    assert run.found == []
+    assert run.cases["a"].status == "unstable"
+    assert run.cases["a"].head.trials > 3 * run.cases["b"].head.trials
+
+
+def test_a_critical_case_that_stays_above_its_pass_rate_can_still_regress():
+    run = Judged(case("a", head=[BAD] + [OK] * 5, critical=True), *many(3))
+    assert run.found == [("critical", "a", False), ("regression", "a", False)]
 
 
 def test_a_critical_case_that_fails_a_new_check_only_on_head_has_regressed():
@@ -65,7 +86,7 @@ def test_a_small_steady_loss_of_score_is_a_regression():
 
 
 def test_rounding_is_not_a_regression():
-    assert Judged(*many(5, trial(0.4 + 0.2), trial(0.6))).calls == 20
+    assert Judged(*many(5, trial(0.4 + 0.2), trial(0.6)), case("a")).calls == 24
 
 
 def test_a_broad_drop_is_found_beside_an_acceptable_broken_case():
@@ -86,8 +107,46 @@ def test_max_score_drop_lets_a_small_confirmed_drop_through(allowed, blocked):
 def test_the_floor_weighs_cases_and_not_trials():
     assert Judged(case("a", weight=3), case("b", BAD, BAD, trials=20), min_score=0.75).found == []
     run = Judged(case("a", trials=20), case("b", BAD, BAD, weight=3))
-    assert run.found == [("score", None, False)]
-    assert run.findings[0].message == "Head's mean score is 0.25, under the `min_score` of 0.50."
+    assert run.found == [("score", None, True)]
+    assert run.findings[0].message == (
+        "Head's mean score is 0.25, under the `min_score` of 0.50. Base is under it too, at 0.25."
+    )
+
+
+def test_a_fall_through_the_floor_cannot_be_accepted():
+    assert Judged(case("a", head=BAD)).found == [("score", None, False), ("regression", "a", True)]
+
+
+def test_skipped_cases_do_not_run_while_the_others_meet_the_floor():
+    assert list(Judged(case("a"), *many(4, BAD, BAD, skipped=True)).cases) == ["a"]
+
+
+@pytest.mark.parametrize("weak", [0.4, 0.8])
+def test_skipped_cases_run_when_the_others_are_under_the_floor_or_never_pass(weak):
+    run = Judged(case("a", trial(0.2), trial(weak)), *many(4, skipped=True))
+    assert (run.found, len(run.cases)) == ([], 5)
+
+
+def test_the_whole_suite_can_be_under_the_floor():
+    run = Judged(case("a", BAD, BAD), *many(4, BAD, BAD, skipped=True), case("b", skipped=True))
+    assert run.found == [("score", None, True)]
+    assert "0.17" in run.findings[0].message
+
+
+def test_skipped_cases_do_not_dilute_a_demanded_gain():
+    assert Judged(case("a", BAD, trial(0.4)), *many(9, skipped=True), min_score_gain=0.3).found == []
+
+
+@pytest.mark.parametrize("floor", [0, 0.5])
+def test_a_run_in_which_no_trial_passes_is_not_green(floor):
+    run = Judged(*many(5, trial(0.5), trial(0.5)), min_score=floor)
+    assert run.found == [("score", None, True)]
+    assert run.findings[0].message == "Head passed none of its 20 trials, and neither did base."
+
+
+def test_an_unlucky_start_is_not_a_run_without_a_pass():
+    script = [trial(0.8)] * 6 + [OK]
+    assert Judged(case("a", script, script)).found == []
 
 
 def test_an_unlucky_start_does_not_miss_the_floor():
@@ -97,7 +156,7 @@ def test_an_unlucky_start_does_not_miss_the_floor():
 
 def test_a_lucky_start_does_not_reach_the_floor():
     script = [OK, BAD] + [BAD] * 99
-    assert Judged(case("a", script, script)).found == [("score", None, False)]
+    assert Judged(case("a", script, script)).found == [("score", None, True)]
 
 
 def test_following_up_suspects_does_not_invent_a_gain():
@@ -112,7 +171,7 @@ def test_a_real_gain_meets_the_demand():
 @pytest.mark.parametrize("gates", [{"min_score": 0.6}, {"min_score_gain": 0.1}])
 def test_added_cases_cannot_lift_the_mean(gates):
     run = Judged(case("a"), case("b", BAD, BAD), *many(20, base=BAD, added=True), **gates)
-    assert run.found == [("score", None, False)]
+    assert run.found == [("score", None, "min_score" in gates)]
 
 
 def test_added_cases_take_no_sensitivity_from_existing_ones():

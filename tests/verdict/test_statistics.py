@@ -4,11 +4,12 @@ from random import Random
 
 import pytest
 
+from agent_eval.rules.gates import Gates
 from agent_eval.verdict.betting import Bet
 from agent_eval.verdict.budget import POOLS, Budget
 from agent_eval.verdict.measures import SCORE, Comparison
 from agent_eval.verdict.suspects import CaseTest
-from benchmarks import noise, noise_bound
+from benchmarks import noise, noise_bound, noise_whole_run
 from tests.verdict.scripted import BAD, CRASH, OK, Judged, case, many, trial
 
 
@@ -27,6 +28,22 @@ def test_no_bet_gains_on_average_when_both_sides_are_alike(seed):
         case_mean += prod(map(chance.get, draws)) * exp(on_case.growth)
         round_mean += prod(map(chance.get, draws)) * exp(on_round.growth)
     assert max(case_mean, round_mean) <= 1 + 1e-12
+
+
+@pytest.mark.parametrize("minimum", [0.05, 0.8, 0.999])
+@pytest.mark.parametrize("estimate", [0.01, 0.5, 0.9999])
+def test_no_bet_gains_on_average_against_a_pass_rate_that_is_met(minimum, estimate):
+    on_pass, on_failure = Bet(0.01), Bet(0.01)
+    on_pass.on_rate(minimum, estimate, passed=True)
+    on_failure.on_rate(minimum, estimate, passed=False)
+    for rate in (minimum, (1 + minimum) / 2, 1):
+        assert rate * exp(on_pass.growth) + (1 - rate) * exp(on_failure.growth) <= 1 + 1e-12
+
+
+@pytest.mark.parametrize("name", noise_whole_run.SCENARIOS)
+def test_whole_runs_are_blocked_for_a_fault_and_not_for_noise(name):
+    blocked, _ = noise_whole_run.measure(name, 12)
+    assert blocked < 0.1 if name.endswith("no change") else blocked > 0.4
 
 
 def test_all_stakes_together_stay_within_five_percent():
@@ -83,21 +100,26 @@ def _odd_run(seed):
         }
 
     limits = ["min_score", "max_score_drop", "min_score_gain", "max_cost_increase", "max_cost_usd"]
+    limits.append("min_critical_pass_rate")
     gates = {key: random.choice([0, 0.1, 1]) for key in limits if random.random() < 0.3}
     cases = [case(f"c{index}", agent(), agent(), **design()) for index in range(random.randint(1, 8))]
-    return Judged(*cases, seed=seed, **gates)
+    cases += [case(f"s{index}", agent(), agent(), suite="s", skipped=True) for index in range(seed % 3)]
+    return Judged(case("first", suite="s"), *cases, seed=seed, **gates), Gates(**gates)
 
 
 def test_odd_runs_repeat_exactly_and_never_lose_an_error_or_a_critical_failure():
     for seed in range(40):
-        run, again = _odd_run(seed), _odd_run(seed)
+        (run, gates), (again, _) = _odd_run(seed), _odd_run(seed)
         assert (run.decision, run.draws) == (again.decision, again.draws)
-        names = [(each.gate, each.suite, each.case) for each in run.findings if each.gate != "error"]
+        names = [
+            (each.gate, each.suite, each.case) for each in run.findings if each.gate != "error" and each.case
+        ]
         assert len(names) == len(set(names))
         for result in run.cases.values():
             assert result.base.trials == result.head.trials
-            if result.base.errors or result.head.errors:
+            if any(side.errors > side.redrawn for side in (result.base, result.head)):
                 assert any(each.gate == "error" and each.suite == result.suite for each in run.findings)
             failed = result.head.passed + result.head.errors < result.head.trials
             expected = failed and result.critical and not result.known_failing
-            assert (("critical", result.suite, result.id) in names) == expected
+            found = ("critical", result.suite, result.id) in names
+            assert found == expected if gates.min_critical_pass_rate == 1 else found <= expected
