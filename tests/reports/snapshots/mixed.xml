@@ -16,7 +16,7 @@ agent-eval.yml:9
       <system-out>Permissions: The agent is allowed more.
 .claude/settings.json:4, accepted by `maintainer`</system-out>
     </testcase>
-    <system-out>Failed: a guard does not hold, and 2 more gates failed
+    <system-out>Failed: a guard does not hold, and 2 more gates failed; 1 case fails on both sides
 Fix the findings, then run again.
 To let it through as it is, run again with `--accept 3fa9c1d27b40` or, on a pull request, have someone with write access comment `/agent-eval accept 3fa9c1d27b40` and re-run the job. That clears 1 regression finding and 1 rules finding, and the next run goes by head's rules, which decide the rest anew.</system-out>
   </testsuite>
