@@ -43,6 +43,7 @@ class Runner:
         except TrialError as error:
             self._agent = error
         self._workspaces = Workspaces(tree, session, self._prepare)
+        self._read_as_written: set[str] = set()
 
     def trial(self, entry: CaseInForce) -> Trial:
         try:
@@ -118,13 +119,15 @@ class Runner:
         self, trace: Trace, workspace: Workspace, case_files: Collection[str]
     ) -> None:
         ignored = Patterns(self._suite.config.ignore)
-        read = dict.fromkeys([*(trace.files_read or ()), *(trace.reads.trial if trace.reads else ())])
-        paths = [path for path in read if path not in case_files and not ignored.matching(path)]
+        read = {*(trace.files_read or ()), *(trace.reads.trial if trace.reads else ())}
+        new = read.difference(case_files, self._read_as_written)
+        paths = sorted(path for path in new if not ignored.matching(path))
         try:
             require_read_as_written(self._settings, self.tree, paths, workspace.folder)
         except Problem as problem:
             # Base must not stop the change that fixes the file.
             raise TrialError(str(problem)) from None
+        self._read_as_written.update(new)
 
     def _restore_scripts(self, workspace: Workspace | None, case_files: Collection[str]) -> None:
         assert workspace

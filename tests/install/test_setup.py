@@ -99,6 +99,16 @@ def test_python(project, outer, backend, setup, run):
     assert not list(Path(outer).glob("lib/*/site-packages/*bot*"))
 
 
+def test_setup_outranks_an_editable_install_of_the_checkout(project):
+    venv = project.root / "venv"
+    must(sys.executable, "-m", "venv", venv)
+    project.env["PATH"] = f"{venv}/bin:{project.env['PATH']}"
+    files = {"src/bot/__init__.py": PYTHON_BOT, "src/bot/rule.py": "ANSWER = 'no refunds'"}
+    project.write(files | SHARED | {"pyproject.toml": PYPROJECT.format("hatchling", "hatchling.build")})
+    must(venv / "bin/pip", "install", "-e", project.path)
+    compares(project, files, {"src/bot/rule.py": "ANSWER = 'refund all'"}, "pip install -e .", "bot")
+
+
 @pytest.mark.parametrize(
     ("setup", "run"),
     [("npm ci", "node src/bot.js"), ("npm install", "npm start --silent"), ("npm ci && npm link", "bot")],

@@ -94,7 +94,7 @@ def test_an_imported_module_that_nothing_watches(project, setup, run):
 
 def test_a_folder_of_many_is_one_finding_whose_fix_works(project):
     files = {f"data/deep/{n}.json": "1" for n in range(20)} | {"src/a": "1"}
-    start(project, files, "cat src/a data/*/* >&2; echo no").write({"src/a": "2"})
+    start(project, files, "grep -r x src data; echo no").write({"src/a": "2"})
     [finding] = project.run().ends("fail", "coverage").report["findings"]
     assert "Add `data/deep/**` to `paths`" in finding["fix"]
     path = project.path / "agent-eval.yml"
