@@ -5,6 +5,9 @@ MIB = 1024 * 1024
 RULES_FILE_BYTES = 8 * MIB
 NESTING = 64
 YAML_VALUES = 1_000_000
+# A mapping takes so many times the memory of another value, and counts as that many.
+MAPPING_VALUES = 5
+TOOL_NAMES = 50_000
 EXPANDED_CHARACTERS = 32 * MIB
 CASES = 20_000
 TRIALS = 1_000

@@ -64,6 +64,19 @@ def aliased(item, times, again):
     return expecting(f"[&list [&item {item}{', *item' * (times - 1)}]{', *list' * (again - 1)}]")
 
 
+def wide_and_deep(count):
+    lists = limits.NESTING - 4
+    return expecting("[" * lists + "1," * count + "]" * lists)
+
+
+def mappings(thousands):
+    return aliased("{}", 1000, thousands)
+
+
+def tool_names(count):
+    return {CASE_FILE: f"- {{id: a, input: b, checks: {{tool_called: [{'a,' * count}]}}}}\n"}
+
+
 def many_cases(count, path=CASE_FILE):
     return {path: "".join(f"- {{id: {path[6]}{n}, input: a, expected: b}}\n" for n in range(count))}
 
@@ -97,6 +110,9 @@ RULES = {
     "file size": (file_of, limits.RULES_FILE_BYTES, limits.RULES_FILE_BYTES + 1, "limit of 8 MiB"),
     "nesting": (nested, limits.NESTING, limits.NESTING + 1, "more than 64 levels"),
     "values": (lambda n: aliased("1", 1000, n), 998, 1000, "more than 1,000,000 values"),
+    "values nested deep": (wide_and_deep, 999_000, 1_000_000, "more than 1,000,000 values"),
+    "mappings": (mappings, 199, 200, "a mapping counts as 5"),
+    "tool names": (tool_names, limits.TOOL_NAMES, limits.TOOL_NAMES + 1, "more than 50,000 tools"),
     "expanded text": (lambda n: aliased("x" * 1024, 1024, n), 31, 32, "32 MiB of text"),
     "cases": (many_cases, limits.CASES, limits.CASES + 1, "More than 20,000 cases"),
     "trials": (lambda n: config(trials=n), limits.TRIALS, limits.TRIALS + 1, "to 1000"),

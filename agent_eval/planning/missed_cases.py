@@ -29,7 +29,7 @@ def missed_case_files(tree: Tree, configs: Sequence[SuiteConfig], paths: Iterabl
             continue
         if not _is_named(tree, path, list(_other_configs(tree))):
             cause = f"This file holds cases, but `{loosened[loose]}` does not match it, so they never run."
-            fix = f"Rename or move it, or add it to `cases`. To leave it out, add `!{path}` to `cases`."
+            fix = f'Rename or move it, or add it to `cases`. To leave it out, add `"!{path}"` to `cases`.'
             yield Problem(cause, fix=fix, path=path)
 
 

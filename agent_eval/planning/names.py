@@ -123,7 +123,7 @@ class NameChecker:
         cause = f"forbids the {kind} `{name}`, which the agent does not have, so it could never fail."
         fix = f"Did you mean `{meant}`?" if meant else f"The agent has {_listed(set(names.known))}."
         if kind != "argument":
-            fix += f" To forbid one that may be added later, write a glob, such as `[{name[0]}]{name[1:]}`."
+            fix += f' To forbid one that may be added later, write a glob: `"[{name[0]}]{name[1:]}"`.'
         return Fault(kind, cause, fix)
 
     def _once_existed(self, forbidden: _Forbidden) -> bool:

@@ -13,6 +13,8 @@ from agent_eval.errors import Problem
 Location = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
+TOO_MANY_VALUES = f"more than {limits.YAML_VALUES:,} values (a mapping counts as {limits.MAPPING_VALUES})"
+
 _WANTED = {
     "string_type": ("text", "Put it in quotes."),
     "model_type": ("a mapping", "Write it as `key: value` lines."),
@@ -24,13 +26,17 @@ _WANTED = {
 class Lines(dict[Location, int]):
     """In a very large file, later values go without their own line, which would take most of the memory."""
 
-    _room = 8_000_000  # In machine words.
+    _room = 4_000_000  # In machine words.
 
     def note(self, location: Location, line: int) -> None:
         is_case = len(location) == 1 and isinstance(location[0], int) and location[0] <= limits.CASES
-        if location not in self and (self._room > 0 or is_case):
+        if (self._room > 0 or is_case) and location not in self:
             self[location] = line
             self._room -= len(location) + 20
+
+    def given_twice(self, location: Location) -> str:
+        first = f", first on line {self[location]}" if location in self else ""
+        return f"`{location[-1]}` is given twice{first}."
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.readers.document import Document, Lines, Location
+from agent_eval.readers.document import TOO_MANY_VALUES, Document, Lines, Location
 from agent_eval.schema import Unquoted
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s\[\]{},:"]+')
@@ -57,11 +57,11 @@ class _Reader:
 
     def _value(self, token: str, tokens: Iterator[str], location: Location) -> Any:
         self.lines.note(location, self._line)
-        self._values += 1
+        self._values += limits.MAPPING_VALUES if token == "{" else 1
         if len(location) > limits.NESTING:
             raise self._too_deep()
         if self._values > limits.YAML_VALUES:
-            raise self._problem(f"The file holds more than {limits.YAML_VALUES:,} values.", "Split it.")
+            raise self._problem(f"The file holds {TOO_MANY_VALUES}.", "Split it.")
         if token == "[":
             items = enumerate(iter(tokens.__next__, "]"))
             return [self._value(item, tokens, (*location, index)) for index, item in items]
@@ -75,11 +75,9 @@ class _Reader:
 
     def _object(self, tokens: Iterator[str], location: Location) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        first: dict[str, int] = {}
         for key in map(self._text, iter(tokens.__next__, "}")):
             if key in found:
-                raise self._problem(f"`{key}` is given twice, first on line {first[key]}.", "Keep one.")
-            first[key] = self._line
+                raise self._problem(self.lines.given_twice((*location, key)), "Keep one.")
             self.lines.note((*location, key), self._line)
             found[key] = self._value(next(tokens), tokens, (*location, key))
         return found

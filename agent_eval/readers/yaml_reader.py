@@ -10,7 +10,7 @@ import yaml
 
 from agent_eval import limits
 from agent_eval.errors import Problem
-from agent_eval.readers.document import Document, Lines, Location
+from agent_eval.readers.document import TOO_MANY_VALUES, Document, Lines, Location
 from agent_eval.readers.file_text import decoded
 from agent_eval.schema import Block, Unquoted, as_list, with_json_literals
 
@@ -90,7 +90,8 @@ class _Reader:
             raise self._problem(event, f"`{event.tag}` reads as a YAML tag.", "Put the value in quotes.")
         values, characters, deepest = self._values, self._characters, self._deepest
         self._deepest = 0
-        self._count(event, 1, len(getattr(event, "value", "")), len(location))
+        weight = limits.MAPPING_VALUES if isinstance(event, yaml.MappingStartEvent) else 1
+        self._count(event, weight, len(getattr(event, "value", "")), len(location))
         value: Any
         if isinstance(event, yaml.MappingStartEvent):
             value = self._mapping(location)
@@ -119,7 +120,6 @@ class _Reader:
 
     def _mapping(self, location: Location) -> dict[str, Any]:
         own: dict[str, Any] = {}
-        lines: dict[str, int] = {}
         for event in self._items():
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._problem(
@@ -127,15 +127,13 @@ class _Reader:
                 )
             key = event.value
             if key in own:
-                first = lines[key]
-                raise self._problem(event, f"`{key}` is given twice, first on line {first}.", "Keep one.")
-            lines[key] = _line(event)
-            self.lines.note((*location, key), lines[key])
+                raise self._problem(event, self.lines.given_twice((*location, key)), "Keep one.")
+            self.lines.note((*location, key), _line(event))
             own[key] = self._value(next(self._events), (*location, key))
         merged = own.pop(_MERGE_KEY, [])
         for source in as_list(merged):
             if not isinstance(source, dict):
-                line = lines[_MERGE_KEY]
+                line = self.lines.get((*location, _MERGE_KEY))
                 raise Problem("`<<` merges only mappings.", fix="Name one.", path=self._path, line=line)
             own = source | own
         return own
@@ -160,7 +158,7 @@ class _Reader:
             raise self._problem(event, f"Nested more than {limits.NESTING} levels deep.", "Flatten it.")
         if self._values > limits.YAML_VALUES or self._characters > limits.EXPANDED_CHARACTERS:
             cause = (
-                f"With its aliases expanded, the file holds more than {limits.YAML_VALUES:,} values "
+                f"With its aliases expanded, the file holds {TOO_MANY_VALUES} "
                 f"or {limits.EXPANDED_CHARACTERS // limits.MIB} MiB of text."
             )
             raise self._problem(event, cause, "Use fewer aliases, or split the file.")

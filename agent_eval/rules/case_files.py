@@ -2,7 +2,7 @@
 
 import posixpath
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from agent_eval import limits
 from agent_eval.changes.stored import is_lfs_pointer, require_stored_whole
@@ -16,6 +16,7 @@ from agent_eval.rules import skill_evals
 from agent_eval.rules.cases import Case
 from agent_eval.rules.skill_fixtures import Fixtures, owning_skill
 from agent_eval.rules.spreadsheet_cases import read_spreadsheet
+from agent_eval.schema import as_list
 
 _FOREIGN_KEYS = {"vars", "ideal", "outputs"}
 _NOT_FOR_THE_AGENT = ("id", "description", "tags", "skill", "paths", "grader", "critical", "known_failing")
@@ -89,6 +90,15 @@ def _skill_cases(tree: Tree, document: Document) -> list[PlacedCase]:
     return cases
 
 
+def _tool_names(case: Any) -> int:
+    """Counted before validation, which turns each name in a list into a large object."""
+    if not isinstance(case, dict):
+        return 0
+    checks = [*as_list(case.get("checks")), {str(case.get("grader")): case.get("expected")}]
+    items = (item for check in checks if isinstance(check, dict) for item in check.items())
+    return sum(len(value) for key, value in items if key.startswith("tool_") and isinstance(value, list))
+
+
 def parse_cases(document: Document) -> list[PlacedCase]:
     if not document.data:
         raise document.problem((), "The file holds no cases.", "Add one, or delete the file.")
@@ -101,6 +111,9 @@ def parse_cases(document: Document) -> list[PlacedCase]:
         raise document.problem(
             (limits.CASES,), f"More than {limits.CASES:,} cases.", "Split them into suites."
         )
+    if sum(map(_tool_names, document.data)) > limits.TOOL_NAMES:
+        cause = f"The checks list more than {limits.TOOL_NAMES:,} tools."
+        raise document.problem((), cause, "Use globs, or split the file.")
     placed = []
     for index, data in enumerate(document.data):
         named = isinstance(data, dict) and isinstance(data.get("id"), str)
