@@ -9,7 +9,7 @@ inputs:
     description: The config file, relative to the repository's root.
     default: agent-eval.yml
   github-token:
-    description: Fetches both commits, reads accept commands, and posts the comment and the check run.
+    description: Fetches both commits, reads accept commands, and posts the comment, the commit status and the check run.
     default: ${{ github.token }}
   base:
     description: A branch, tag or full SHA to compare with, in place of the event's base.
@@ -24,7 +24,7 @@ inputs:
     description: Keep one comment on the pull request up to date.
     default: "true"
   check-name:
-    description: The check run's name. Give each gate in a repository its own.
+    description: The name of the commit status and the check run. Give each gate in a repository its own.
     default: Agent Eval
   report-dir:
     description: The folder in the workspace that receives the report files.

@@ -31,7 +31,7 @@ def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
         ):
             continue
         login, tokens = comment.user.login, tokens_in(comment.body or "")
-        objection = _doubt(comment, tokens) or lacks_access(login)
+        objection = _doubt(comment, tokens) or lacks_access(login) or _edited(comment, api)
         if objection:
             log.annotate("notice", f"The accept command by {login} does not count: {objection}.")
             continue
@@ -55,7 +55,12 @@ def _doubt(comment: Comment, tokens: list[str]) -> str | None:
         return "it has to start a paragraph as plain text, outside quotes, lists and code"
     if comment.performed_via_github_app:
         return "an app posted it for them"
-    # Anyone with write access, a workflow too, can edit a comment, and the REST API does not say who did.
-    if comment.updated_at != comment.created_at:
-        return "the comment was edited, so it has to be posted anew"
     return None
+
+
+def _edited(comment: Comment, api: Api) -> str | None:
+    """Anyone with write access, a workflow too, can edit another person's comment."""
+    try:
+        return "the comment was edited, so it has to be posted anew" if api.was_edited(comment) else None
+    except Problem as problem:
+        return f"it may have been edited, and that could not be looked up ({problem.cause.rstrip('.')})"

@@ -1,27 +1,30 @@
 """The action from start to exit code."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from agent_eval.changes.tree import Sides
 from agent_eval.errors import Problem
-from agent_eval.github import check_run, comment, events, forks, job_files
+from agent_eval.github import check_run, events, forks, job_files, queue
 from agent_eval.github.acceptances import read_acceptances
-from agent_eval.github.api import Api, Refused
+from agent_eval.github.api import Api
+from agent_eval.github.clone import Clone
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log, commands_stopped
+from agent_eval.github.publishing import Publisher
 from agent_eval.github.sides import open_sides
 from agent_eval.masking import Secrets
 from agent_eval.options import DEFAULT_CONFIG, Options, Share
-from agent_eval.pipeline import evaluate
+from agent_eval.pipeline import Outcome, evaluate
 from agent_eval.reports import terminal
 from agent_eval.reports.report import EXIT_CODES, Finding, Report
 from agent_eval.reports.wording import headline
+from agent_eval.session import Session
 from agent_eval.signals import interruptible
 
-# The runner shows ten errors a step, and the headline takes one.
-_LOGGED_ANNOTATIONS = 9
+_CLOSED = "The pull request is closed or merged, so nothing was evaluated and its earlier result stands."
+_WHOLE_QUEUE = "The queue entry ahead has not passed, so all entries up to this one were evaluated together."
 
 
 def main() -> int:
@@ -48,33 +51,61 @@ class _Step:
     comments: bool = True
     report_dir: Path = Path(job_files.DEFAULT_REPORT_DIR)
     standing: forks.Standing = field(default_factory=forks.Standing)
+    start_of_queue: str | None = None
+    """Set for a merge group that has other entries ahead of it."""
 
     def run(self) -> int:
         try:
-            report = self._evaluate()
+            outcome = self._evaluate()
         except (Exception, KeyboardInterrupt) as error:
-            report = self._with_error(Report(), Problem.of(error))
-        report = self._save(report)
+            failed = self._with_error(Report(), Problem.of(error))
+            outcome = Outcome(failed, None, interrupted=isinstance(error, KeyboardInterrupt))
+        report = self._save(self.standing.applied_to(outcome.report))
+        if self.target.closed:
+            self.log.annotate("notice", _CLOSED)
+            return EXIT_CODES[report.verdict]
         with commands_stopped():
             terminal.show(report)
+        if outcome.interrupted:
+            self.log.annotate("notice", "The run was cancelled, so nothing is posted.")
+            return EXIT_CODES["error"]
         if report.verdict != "pass":
             self.log.annotate("error", headline(report))
-        # The check run and the comment for this commit are a maintainer's run's, or the merge's.
-        if not self.standing.passed and not self.job.input("shard"):
-            self._publish(report)
+        if publisher := self._publisher():
+            publisher.publish(report, outcome.record, comments=self.comments)
         return EXIT_CODES[report.verdict]
 
-    def _evaluate(self) -> Report:
+    def _publisher(self) -> Publisher | None:
+        """None where another run gives the result: a maintainer's, or the merge of the shards."""
+        if self.standing.passed or self.job.input("shard"):
+            return None
+        return Publisher(self.job, self.target, self.api, self.log)
+
+    def _evaluate(self) -> Outcome:
         job = self.job
         self.target = events.find_target(job, self.api)
         self.comments = job.flag("comment", default=True)
         self.report_dir = job.path("report-dir", job_files.DEFAULT_REPORT_DIR)
-        config, run_all = str(job.path("config", DEFAULT_CONFIG)), job.flag("all", default=False)
+        if self.target.closed:
+            return Outcome(Report(notes=[_CLOSED]), None, interrupted=False)
         self.standing = forks.standing(job, self.target, self.api, self.log)
+        if self.target.base_changed and not job.is_rerun and (publisher := self._publisher()):
+            publisher.withdraw_result()
+        options = self._options()
+        outcome = evaluate(self._open_sides, options, self.secrets, self.log.progress)
+        if self.start_of_queue and outcome.report.verdict == "pass" and not options.share:
+            outcome = self._with_entries_ahead(outcome, options)
+        if options.cache:
+            job_files.hand_over_folder(options.cache, job)
+        return outcome
+
+    def _options(self) -> Options:
+        job = self.job
         options = Options(
-            config=config,
-            run_all=run_all,
+            config=str(job.path("config", DEFAULT_CONFIG)),
+            run_all=job.flag("all", default=False),
             acceptances=partial(read_acceptances, self.target, self.api, self.log),
+            earlier_records=lambda: check_run.earlier_records(self.target, job, self.api, self.log),
             refusal=self.standing.refusal,
             running=job.running,
             root=job.workspace,
@@ -84,10 +115,24 @@ class _Step:
         )
         if options.share and options.merge:
             raise Problem("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
-        outcome = evaluate(partial(open_sides, job, self.target), options, self.secrets, self.log.progress)
-        if options.cache:
-            job_files.hand_over_folder(options.cache, job)
-        return self.standing.applied_to(outcome.report)
+        return options
+
+    def _open_sides(self, session: Session) -> Sides:
+        clone = Clone(self.job, session)
+        self.start_of_queue = queue.start_of_queue(self.target, clone)
+        sides = open_sides(self.job, self.target, clone)
+        if self.job.input("head") and sides.head.commit and not self.target.pull:
+            self.target = replace(self.target, commit=sides.head.commit)
+        return sides
+
+    def _with_entries_ahead(self, own: Outcome, options: Options) -> Outcome:
+        if queue.entry_ahead_passed(self.target, self.api, self.log):
+            return own
+        self.target = replace(self.target, base=self.start_of_queue)
+        # The shards compared with another base, so their trials are of no use here.
+        outcome = evaluate(self._open_sides, replace(options, merge=[]), self.secrets, self.log.progress)
+        outcome.report.notes.append(_WHOLE_QUEUE)
+        return outcome
 
     def _save(self, report: Report) -> Report:
         """Later steps act on these files, so failing to write them is an error."""
@@ -97,40 +142,11 @@ class _Step:
         except Problem as problem:
             report = self._with_error(report, problem)
         try:
-            job_files.write_summary(report, self.job)
+            job_files.write_summary(_CLOSED if self.target.closed else report, self.job)
             job_files.write_outputs(report, self.job, folder)
         except Problem as problem:
             report = self._with_error(report, problem)
         return report
-
-    def _publish(self, report: Report) -> None:
-        target, how = self.target, {"run_url": self.job.run_url}
-        if self.job.input("head") and report.head and not target.pull:
-            target = replace(target, commit=report.head)
-        post_check = partial(check_run.post, report, target, api=self.api, **how)
-        if not self._posted("check run", "checks: write", post_check):
-            for note in check_run.annotations(report)[:_LOGGED_ANNOTATIONS]:
-                self.log.annotate("error", note.message, file=note.path, line=note.line, title=note.title)
-        if target.pull and self.comments:
-            post = partial(
-                comment.post, report, target.pull, check_name=target.check_name, api=self.api, **how
-            )
-            self._posted("comment", "pull-requests: write", post)
-
-    def _posted(self, what: str, permission: str, post: Callable[[], None]) -> bool:
-        try:
-            post()
-        except Problem as problem:
-            advice = self._advice(permission) if isinstance(problem, Refused) else ""
-            parts = (f"The {what} was not posted.", str(problem), advice, "The job's own result stands.")
-            self.log.annotate("warning", " ".join(filter(None, parts)))
-            return False
-        return True
-
-    def _advice(self, permission: str) -> str:
-        if self.target.from_fork and self.job.event_name == "pull_request":
-            return f"A fork's pull request never gets `{permission}`, so require the job, not the check run."
-        return f"The token needs `{permission}` under `permissions:` in the workflow."
 
     def _with_error(self, report: Report, problem: Problem) -> Report:
         finding = self.secrets.mask_all(Finding.from_problem(problem))

@@ -19,7 +19,13 @@ from agent_eval.github.payloads import Access, CheckRun, Comment, Payload, PullR
 _TIMEOUT_S = 15
 _TRIES = 3
 # For all failed tries and waits together. Once it is spent, each call gets one try.
-_PATIENCE_S = 75
+_OUTAGE_BUDGET_S = 75
+_RATE_LIMIT_BUDGET_S = 180
+# Failures this far apart, such as before and after the evaluation, do not share a budget.
+_BUDGET_RENEWED_AFTER_S = 300
+# GitHub's docs ask for a minute, then longer each time, where a limit names no time.
+_RATE_LIMIT_WAIT_S = 60
+_LAST_EDIT = "query($id: ID!) { node(id: $id) { ... on IssueComment { lastEditedAt } } }"
 _PAGE_SIZE = 100
 _MOST_PAGES = 100
 
@@ -47,22 +53,71 @@ class RateLimited(Unavailable):
     """The request was turned away, so nothing was written."""
 
 
+class _Budget:
+    """How long the action may still wait for GitHub."""
+
+    def __init__(self) -> None:
+        self._outage_s: float = _OUTAGE_BUDGET_S
+        self._rate_limit_s: float = _RATE_LIMIT_BUDGET_S
+        self._next_rate_limit_wait_s = _RATE_LIMIT_WAIT_S
+        self.last_used = time.monotonic()
+
+    def take(self, failure: Unavailable, tries: int, took_s: float) -> float | None:
+        """How long to wait before the next try. None if there is to be none."""
+        self.last_used = time.monotonic()
+        self._outage_s -= took_s
+        wait_s = failure.retry_after_s
+        if tries == _TRIES:
+            return None
+        if isinstance(failure, RateLimited):
+            if wait_s is None:
+                wait_s = self._next_rate_limit_wait_s
+                self._next_rate_limit_wait_s *= 2
+            if wait_s > self._rate_limit_s:
+                return None
+            self._rate_limit_s -= wait_s
+            print(f"Waiting {wait_s:.0f} s for GitHub's rate limit.", flush=True)
+            return wait_s
+        wait_s = tries if wait_s is None else wait_s
+        if wait_s > self._outage_s:
+            return None
+        self._outage_s -= wait_s
+        return wait_s
+
+
 class Api:
     def __init__(self, job: Job) -> None:
         self._job = job
         self.repo_path = f"/repos/{job.repository}"
-        self._patience_s: float = _PATIENCE_S
+        self._budget = _Budget()
 
-    def pull_request(self, number: int) -> PullRequest:
-        return _parsed(PullRequest, self.get(f"{self.repo_path}/pulls/{number}"))
+    def pull_request(self, number: int, *, retry: bool = True) -> PullRequest:
+        path = f"{self.repo_path}/pulls/{number}"
+        return _parsed(PullRequest, self.get(path) if retry else self._send("GET", path))
 
     def comments(self, number: int) -> list[Comment]:
         return [_parsed(Comment, item) for item in self.pages(f"{self.repo_path}/issues/{number}/comments")]
 
-    def check_runs(self, commit: str, name: str) -> list[CheckRun]:
+    def check_runs(self, commit: str, name: str | None = None) -> list[CheckRun]:
+        """Newest first."""
         path = f"{self.repo_path}/commits/{commit}/check-runs"
-        listed = self.pages(path, key="check_runs", check_name=name, filter="all")
-        return [_parsed(CheckRun, item) for item in listed]
+        listed = self.pages(path, key="check_runs", filter="all", **({"check_name": name} if name else {}))
+        return sorted((_parsed(CheckRun, item) for item in listed), key=lambda run: run.id, reverse=True)
+
+    def is_own_app(self, run: CheckRun) -> bool:
+        """Whether GitHub Actions made it, or the app whose token the action holds."""
+        if run.app is None:
+            return False
+        return run.app.slug == "github-actions" or f"{run.app.slug}[bot]" == self.own_login
+
+    def was_edited(self, comment: Comment) -> bool:
+        """`updated_at` also moves when a comment is hidden or shown again. Only GraphQL tells these apart."""
+        if comment.updated_at == comment.created_at:
+            return False
+        match self._graphql(_LAST_EDIT, id=comment.node_id):
+            case {"node": {"lastEditedAt": edited_at}}:
+                return edited_at is not None
+        raise Problem("GitHub's answer does not say when the comment was last edited.")
 
     def may_write(self, login: str) -> bool:
         try:
@@ -79,10 +134,9 @@ class Api:
         with suppress(Refused):
             return _parsed(User, self.get("/user")).login
         # An app's token may not call /user, but GraphQL tells it who it is.
-        ask = partial(self._send, "POST", self._requester.graphql_url, {"query": "{ viewer { login } }"})
         with suppress(Refused):
-            match self.patiently(ask):
-                case {"data": {"viewer": {"login": str(login)}}}:
+            match self._graphql("{ viewer { login } }"):
+                case {"viewer": {"login": str(login)}}:
                     return login.removesuffix("[bot]") + "[bot]"
         return "github-actions[bot]"
 
@@ -92,24 +146,27 @@ class Api:
     def update_comment(self, comment: Comment, body: str) -> None:
         self._send("PATCH", f"{self.repo_path}/issues/comments/{comment.id}", {"body": body})
 
+    def create_status(self, commit: str, fields: dict[str, str]) -> None:
+        # Only the newest status of a name counts, so a repeated POST does no harm.
+        self.patiently(partial(self._send, "POST", f"{self.repo_path}/statuses/{commit}", fields))
+
     def create_check_run(self, fields: dict[str, Any]) -> None:
         self._send("POST", f"{self.repo_path}/check-runs", fields)
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Repeats `attempt` while GitHub is unavailable. It must look before it writes a second time."""
-        for tries in range(1, _TRIES + 1):
-            started = time.monotonic()
+        if time.monotonic() - self._budget.last_used > _BUDGET_RENEWED_AFTER_S:
+            self._budget = _Budget()
+        tries = 0
+        while True:
+            tries, started = tries + 1, time.monotonic()
             try:
                 return attempt()
-            except Unavailable as outage:
-                self._patience_s -= time.monotonic() - started
-                wait_s = tries if outage.retry_after_s is None else outage.retry_after_s
-                cause = outage.cause
-                if tries == _TRIES or wait_s > self._patience_s:
-                    break
-                self._patience_s -= wait_s
-                time.sleep(wait_s)
-        raise Problem(cause, fix="Re-run the job later.")
+            except Unavailable as failure:
+                wait_s = self._budget.take(failure, tries, time.monotonic() - started)
+                if wait_s is None:
+                    raise Problem(failure.cause, fix="Re-run the job later.") from None
+            time.sleep(wait_s)
 
     def get(self, path: str, **query: str | int) -> Any:
         return self.patiently(partial(self._send, "GET", path, query=query))
@@ -125,6 +182,19 @@ class Api:
             yield from items
             if len(items) < _PAGE_SIZE:
                 return
+
+    def _graphql(self, query: str, **variables: str) -> Any:
+        def attempt() -> Any:
+            body = {"query": query, "variables": variables}
+            match self._send("POST", self._requester.graphql_url, body):
+                # GraphQL reports a rate limit with the status 200.
+                case {"errors": [{"type": "RATE_LIMITED" | "RATE_LIMIT"}, *_]}:
+                    raise RateLimited("GitHub's GraphQL rate limit was exceeded.")
+                case {"data": data}:
+                    return data
+            return None
+
+        return self.patiently(attempt)
 
     def _send(
         self, method: str, path: str, body: Any = None, query: dict[str, str | int] | None = None
@@ -161,7 +231,11 @@ def _classified(error: GithubException) -> Problem:
     cause = f"GitHub answered {error.status} {said}".strip().removesuffix(".") + "."
     asked = headers.get("retry-after", "")
     wait_s = float(asked) if asked.isdecimal() else None
-    if error.status == 429 or (error.status == 403 and (asked or "rate limit" in said.lower())):
+    reset = headers.get("x-ratelimit-reset", "")
+    used_up = headers.get("x-ratelimit-remaining") == "0"
+    if error.status == 429 or (error.status == 403 and (asked or used_up or "rate limit" in said.lower())):
+        if wait_s is None and used_up and reset.isdecimal():
+            wait_s = max(float(reset) - time.time(), 0) + 1
         return RateLimited(cause, wait_s)
     if error.status >= 500:
         return Unavailable(cause, wait_s)

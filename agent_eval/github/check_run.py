@@ -1,14 +1,21 @@
-"""The check run, created once and already completed, so that a killed job cannot leave it pending."""
+"""The check run, created once and already completed, so that a killed job cannot leave it pending.
 
+It also carries the record that a re-run reads.
+"""
+
+import re
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from agent_eval.github.api import Api, RateLimited, Refused
+from agent_eval.errors import Problem
+from agent_eval.github.api import Api, RateLimited
 from agent_eval.github.comment import BODY_BYTES
 from agent_eval.github.events import Target
 from agent_eval.github.forks import review_mark
+from agent_eval.github.job import Job
+from agent_eval.github.log import Log
+from agent_eval.github.payloads import CheckRun
 from agent_eval.reports import markdown
 from agent_eval.reports.report import Culprit, Finding, Report
 from agent_eval.reports.wording import headline, open_findings
@@ -16,6 +23,10 @@ from agent_eval.reports.wording import headline, open_findings
 _ANNOTATIONS = 50
 _TITLE_CHARACTERS = 255
 _MESSAGE_CHARACTERS = 4096
+# In the `external_id`. A job can have the check's name, even a fork's job, but it cannot choose this field.
+_MARK = "agent-eval:"
+_RECORD = re.compile(r"<!-- agent-eval record: (\S+) -->")
+_MOST_RECORDS = 50
 
 
 class Annotation(NamedTuple):
@@ -38,26 +49,43 @@ def _of_finding(finding: Finding) -> list[Annotation]:
     return [Annotation(place.path, place.line or 1, title, message) for place in places if place.path]
 
 
-def post(report: Report, target: Target, *, run_url: str, api: Api) -> None:
+def is_own(run: CheckRun, api: Api) -> bool:
+    return _MARK in (run.external_id or "") and api.is_own_app(run)
+
+
+def earlier_records(target: Target, job: Job, api: Api, log: Log) -> list[str]:
+    """Newest first. Without them the cases are simply run again."""
+    # A scheduled or manual run is started to get new trials, so only its own re-runs share a record.
+    mark = _MARK if target.pull or target.queue_branch else f"{_MARK}{job.run_id}:"
+    try:
+        runs = api.check_runs(target.commit, target.check_name)
+        own = [run for run in runs if mark in (run.external_id or "") and is_own(run, api)]
+    except Problem as problem:
+        log.annotate("warning", f"Earlier results could not be read, which takes `checks: read`. {problem}")
+        return []
+    found = (_RECORD.fullmatch(run.output.text or "") for run in own if run.output)
+    return list(dict.fromkeys(match[1] for match in found if match))[:_MOST_RECORDS]
+
+
+def post(report: Report, target: Target, *, record: str | None, job: Job, api: Api) -> None:
     mark = review_mark(target.pull) if target.pull and target.reviewed else ""
-    external_id = mark + uuid.uuid4().hex
+    external_id = f"{mark}{_MARK}{job.run_id}:{uuid.uuid4().hex}"
+    hidden = {"text": f"<!-- agent-eval record: {record} -->"} if record else {}
     fields = {
         "name": target.check_name,
         "head_sha": target.commit,
         "external_id": external_id,
-        "details_url": run_url,
+        "details_url": job.run_url,
         "status": "completed",
         "conclusion": "success" if report.verdict == "pass" else "failure",
-        "output": _output(report, run_url),
+        "output": _output(report, job.run_url) | hidden,
     }
     may_exist = False
 
     def attempt() -> None:
         nonlocal may_exist
-        earlier = []
-        # Where it cannot be looked for, a second check run does less harm than none.
-        with suppress(Refused):
-            earlier = api.check_runs(target.commit, target.check_name) if may_exist else []
+        # If the look-up fails, the POST is not repeated: the first one may have gone through.
+        earlier = api.check_runs(target.commit, target.check_name) if may_exist else []
         if any(run.external_id == external_id for run in earlier):
             return
         may_exist = True

@@ -5,9 +5,10 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
-from agent_eval.changes.git import Git
+from agent_eval.changes.git import Git, GitFailed
 from agent_eval.errors import Problem, TrialError
 from agent_eval.github.job import Job
 from agent_eval.processes import ending
@@ -60,6 +61,25 @@ class Clone:
             except Problem:
                 continue
         return None
+
+    def contains(self, commit: str, ancestor: str) -> bool:
+        """Goes by the history that has been fetched so far."""
+        try:
+            return self.git.text("merge-base", commit, ancestor) == ancestor
+        except GitFailed:
+            return False
+
+    def as_of(self, tip: str, moment: datetime) -> str:
+        """Where a branch stood at that moment, or its tip if the fetched history does not show it."""
+        before = f"--min-age={int(moment.timestamp())}"
+        return self.git.text("rev-list", "--max-count=1", "--first-parent", before, tip) or tip
+
+    def merge(self, base: str, head: str) -> str:
+        """The same two commits always give the same merge commit. A conflict raises GitFailed."""
+        git = Git.private(self.git.folder)
+        git.env["GIT_DIR"] = str(self.git.folder)
+        tree = git.text("merge-tree", "--write-tree", base, head)
+        return git.text("commit-tree", tree, "-p", base, "-p", head, "-m", f"Merge {head} into {base}")
 
     def fetch(self, *refs: str, depth: int = 1, url: str | None = None) -> str:
         """Returns the commit at the first ref."""

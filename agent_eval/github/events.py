@@ -1,6 +1,7 @@
 """Decides from the event what is compared and where the result goes."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 from agent_eval.errors import Problem
 from agent_eval.github.api import Api
 from agent_eval.github.job import Job
-from agent_eval.github.payloads import FULL_SHA, Event, PullRequest, Repository
+from agent_eval.github.payloads import FULL_SHA, Event, MergeGroup, PullRequest, Repository
 
 DEFAULT_CHECK_NAME = "Agent Eval"
 _QUEUE_REF = re.compile(r"gh-readonly-queue/.+/pr-(\d+)-[0-9a-f]+$")
@@ -32,9 +33,21 @@ class Target:
     """Receives the comment. `head` is its merge commit."""
     queued: int | None = None
     """The pull request that a merge group adds."""
+    queue_branch: str | None = None
+    """The branch that a merge group is for."""
+    edited: bool = False
+    """The pull request's base branch may have been changed, which does not renew its merge commit."""
+    base_changed: bool = False
+    """This event changed the base branch, so the commit's earlier result no longer holds."""
+    required: bool = False
+    """The result is the verdict on a whole pull request or merge group, and has the required name."""
     from_fork: bool = False
     reviewed: bool = False
     """A maintainer has asked for exactly this commit to run."""
+
+    @property
+    def closed(self) -> bool:
+        return self.required and self.pull is not None and self.pull.state == "closed"
 
 
 def bare_target(job: Job) -> Target:
@@ -45,11 +58,28 @@ def bare_target(job: Job) -> Target:
 def find_target(job: Job, api: Api) -> Target:
     if job.input("pull-request") or job.input("reviewed-commit"):
         return _reviewed(job, api)
-    target = _of_event(job, _read_event(job), api)
+    event = _read_event(job)
+    target = _of_event(job, event, api)
+    if target.pull:
+        base_changed = event.changes is not None and event.changes.base is not None
+        target = replace(target, edited=event.action == "edited", base_changed=base_changed)
+        target = _brought_up_to_date(target, api)
     narrowed = job.input("base") or job.input("head")
     if job.event_name != "merge_group" and not target.pull:
         return target
-    return target if narrowed else replace(target, check_name=_required_name(job))
+    return target if narrowed else replace(target, check_name=_required_name(job), required=True)
+
+
+def _brought_up_to_date(target: Target, api: Api) -> Target:
+    """A re-run gets the first attempt's payload, whatever has happened to the pull request since."""
+    # A failure here is not waited out: the base branch is checked again before anything is published.
+    with suppress(Problem):
+        if target.pull and not target.pull.merged:
+            now = api.pull_request(target.pull.number, retry=False)
+            if now.base.ref != target.pull.base.ref:
+                return replace(target, pull=now.model_copy(update={"head": target.pull.head}), edited=True)
+            return replace(target, pull=target.pull.model_copy(update={"state": now.state}))
+    return target
 
 
 def _of_event(job: Job, event: Event, api: Api) -> Target:
@@ -61,10 +91,7 @@ def _of_event(job: Job, event: Event, api: Api) -> Target:
             # GITHUB_SHA is the default branch here, which holds nothing of the pull request.
             return _of_pull(job, _part(job, event.pull_request))
         case "merge_group":
-            group = _part(job, event.merge_group)
-            named = _QUEUE_REF.search(group.head_ref)
-            queued = int(named[1]) if named else None
-            return Target(group.head_sha, group.head_sha, bare.check_name, base=group.base_sha, queued=queued)
+            return _of_group(job, _part(job, event.merge_group))
         case "push" if event.deleted:
             raise Problem("This push deleted a ref, so there is nothing to evaluate.")
         case "push":
@@ -87,6 +114,18 @@ def _of_pull(job: Job, pull: PullRequest, merge: str | None = None) -> Target:
     )
 
 
+def _of_group(job: Job, group: MergeGroup) -> Target:
+    named = _QUEUE_REF.search(group.head_ref)
+    return Target(
+        commit=group.head_sha,
+        head=group.head_sha,
+        check_name=bare_target(job).check_name,
+        base=group.base_sha,
+        queued=int(named[1]) if named else None,
+        queue_branch=group.base_ref.removeprefix("refs/heads/"),
+    )
+
+
 def _reviewed(job: Job, api: Api) -> Target:
     number, commit = job.input("pull-request").removeprefix("#"), job.input("reviewed-commit").lower()
     if job.event_name != "workflow_dispatch":
@@ -101,7 +140,7 @@ def _reviewed(job: Job, api: Api) -> Target:
     if pull.head.sha != commit:
         cause = f"The head of pull request {pull.number} is {pull.head.sha}, not the reviewed {commit}."
         raise Problem(cause, fix="Read the new commits, then start this workflow with the new SHA.")
-    return replace(_of_pull(job, pull), check_name=_required_name(job), reviewed=True)
+    return replace(_of_pull(job, pull), check_name=_required_name(job), required=True, reviewed=True)
 
 
 def _required_name(job: Job) -> str:

@@ -67,11 +67,11 @@ def review_mark(pull: PullRequest) -> str:
 def _passed_review(pull: PullRequest, check_name: str, api: Api, log: Log) -> CheckRun | None:
     try:
         runs = api.check_runs(pull.head.sha, check_name)
+        marked = (run for run in runs if (run.external_id or "").startswith(review_mark(pull)))
+        latest = next(filter(api.is_own_app, marked), None)
     except Problem as problem:
         log.annotate(
             "warning", f"Could not look for a maintainer's run, which takes `checks: read`. {problem}"
         )
         return None
-    reviews = [run for run in runs if (run.external_id or "").startswith(review_mark(pull))]
-    latest = max(reviews, key=lambda run: run.id, default=None)
     return latest if latest and latest.conclusion == "success" else None

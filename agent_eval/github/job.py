@@ -21,6 +21,7 @@ class Job:
     sha: str
     ref: str
     run_id: str
+    is_rerun: bool
     running: RunningJob
     server_url: str
     api_url: str
@@ -48,6 +49,7 @@ class Job:
             sha=env.get("GITHUB_SHA", ""),
             ref=env.get("GITHUB_REF", ""),
             run_id=env.get("GITHUB_RUN_ID", ""),
+            is_rerun=env.get("GITHUB_RUN_ATTEMPT", "1") != "1",
             running=RunningJob(workflow or env.get("GITHUB_WORKFLOW", ""), env.get("GITHUB_JOB", "")),
             server_url=env.get("GITHUB_SERVER_URL", "").rstrip("/"),
             api_url=env.get("GITHUB_API_URL", "").rstrip("/"),

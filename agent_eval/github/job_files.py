@@ -41,14 +41,17 @@ def write_outputs(report: Report, job: Job, folder: Path | None) -> None:
     _append(job.output_file, "".join(_output(name, value) for name, value in outputs.items()))
 
 
-def write_summary(report: Report, job: Job) -> None:
-    _append(job.summary_file, markdown.render(report, max_bytes=_SUMMARY_BYTES, run_url=job.run_url) + "\n")
+def write_summary(content: Report | str, job: Job) -> None:
+    if isinstance(content, Report):
+        content = markdown.render(content, max_bytes=_SUMMARY_BYTES, run_url=job.run_url)
+    _append(job.summary_file, content + "\n")
 
 
 def hand_over_folder(folder: Path, job: Job) -> None:
-    if folder.is_dir() and folder.resolve() == folder:
-        for path in folder.iterdir():
-            _hand_over(path, job.workspace)
+    with suppress(OSError):
+        if folder.resolve() == folder:
+            for path in folder.iterdir():
+                _hand_over(path, job.workspace)
 
 
 def _made_ready(folder: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import AwareDatetime, BaseModel, ConfigDict, StringConstraints
 
 FULL_SHA = r"^([0-9a-f]{40}|[0-9a-f]{64})$"
 Sha = Annotated[str, StringConstraints(pattern=FULL_SHA)]
@@ -38,11 +38,16 @@ class PullRequest(Payload):
     user: User | None = None
     base: Branch
     head: Branch
+    state: str = "open"
+    merged: bool | None = None
+    updated_at: AwareDatetime | None = None
+    """In a payload, this is the time of the event."""
 
 
 class MergeGroup(Payload):
     base_sha: Sha
     head_sha: Sha
+    base_ref: str
     head_ref: str
 
 
@@ -55,7 +60,13 @@ class Issue(Payload):
     pull_request: Payload | None = None
 
 
+class Changes(Payload):
+    base: Payload | None = None
+
+
 class Event(Payload):
+    action: str = ""
+    changes: Changes | None = None
     repository: Repository = Repository()
     pull_request: PullRequest | None = None
     merge_group: MergeGroup | None = None
@@ -67,6 +78,7 @@ class Event(Payload):
 
 class Comment(Payload):
     id: int
+    node_id: str = ""
     body: str | None = None
     user: User | None = None
     created_at: str | None = None
@@ -74,8 +86,20 @@ class Comment(Payload):
     performed_via_github_app: Payload | None = None
 
 
+class App(Payload):
+    slug: str = ""
+
+
+class CheckOutput(Payload):
+    text: str | None = None
+
+
 class CheckRun(Payload):
     id: int
+    name: str = ""
+    app: App | None = None
+    status: str = "completed"
+    output: CheckOutput | None = None
     external_id: str | None = None
     conclusion: str | None = None
     html_url: str | None = None

@@ -4,24 +4,24 @@ import time
 from contextlib import suppress
 from urllib.parse import urljoin
 
+from agent_eval.changes.git import GitFailed
 from agent_eval.changes.tree import SUBMODULE, Sides, Tree
 from agent_eval.errors import Problem
 from agent_eval.github.clone import Clone, NoSuchRef
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.payloads import PullRequest
-from agent_eval.session import Session
 
 # GitHub makes a pull request's merge commit a moment after the push.
 _MERGE_WAITS_S = (0, 2, 5)
 
 
-def open_sides(job: Job, target: Target, session: Session) -> Sides:
-    clone = Clone(job, session)
+def open_sides(job: Job, target: Target, clone: Clone) -> Sides:
     base = clone.named(job.input("base")) if job.input("base") else None
     head = clone.named(job.input("head")) if job.input("head") else None
     if target.pull and not (base and head):
         merge = _merge_commit(clone, target.head, target.pull)
+        merge = _into_base_branch(clone, merge, target.pull, edited=target.edited)
         base, head = base or clone.commit(clone.parents(merge)[0]), head or merge
     head = head or clone.commit(target.head)
     base = base or _base(job, target, clone, head)
@@ -43,6 +43,29 @@ def _merge_commit(clone: Clone, ref: str, pull: PullRequest) -> str:
         f"GitHub has no merge of {pull.head.sha} into `{pull.base.ref}` at `{ref}`.",
         fix="Resolve any conflict, then push again or reopen the pull request.",
     )
+
+
+def _into_base_branch(clone: Clone, merge: str, pull: PullRequest, *, edited: bool) -> str:
+    """After a change of base branch, GitHub's merge can still be into the old one. Then it is made here."""
+    parent, branch = clone.parents(merge)[0], pull.base.ref
+    tip = clone.fetch(f"refs/heads/{branch}")
+    if tip == parent:
+        return merge
+    on_branch = clone.branch_point(parent, branch) == parent
+    # Not the tip, which moves: shards and re-runs have to arrive at the same commit.
+    base = clone.as_of(tip, pull.updated_at) if pull.updated_at else tip
+    # The new base branch may contain the old one, so being on it is not enough.
+    if on_branch and (clone.contains(parent, base) or not (pull.updated_at or edited)):
+        return merge
+    print(f"GitHub's merge commit is out of date, so the pull request is merged into {base} here.")
+    clone.branch_point(pull.head.sha, branch)
+    try:
+        return clone.merge(base, pull.head.sha)
+    except GitFailed:
+        raise Problem(
+            f"GitHub's merge commit is not into the current `{branch}`, and git could not make that merge.",
+            fix="Resolve any conflict, then push again. Before version 2.38, git cannot make it at all.",
+        ) from None
 
 
 def _base(job: Job, target: Target, clone: Clone, head: str) -> str:

@@ -24,6 +24,7 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
+      statuses: write # the commit status, which is what a branch requires
       checks: write # the check run
       pull-requests: write # the comment
     steps:

@@ -1,4 +1,5 @@
 # Use in place of agent-eval.yml, to spread the cases over four machines.
+# On Enterprise Server, the shards need v3 of the artifact actions: see "Enterprise" in docs/github.md.
 name: agent-eval
 
 on:
@@ -24,6 +25,7 @@ jobs:
         shard: [1, 2, 3, 4]
     permissions:
       contents: read
+      checks: read # earlier results
       pull-requests: read # accept commands
     steps:
       # Pin this to a full commit SHA, here and below.
@@ -49,9 +51,13 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
+      statuses: write # the commit status, which is what a branch requires
       checks: write # the check run
       pull-requests: write # the comment
     steps:
+      # A cancelled run has no verdict. It must not pass, and must not post a failure either.
+      - if: needs.shard.result == 'cancelled'
+        run: exit 1
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: agent-eval-shard-*
@@ -62,7 +68,10 @@ jobs:
           merge: agent-eval-shards
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
-      - if: ${{ !cancelled() && steps.gate.outputs.report-dir }}
+      # This action does not run on Enterprise Server.
+      - if: >-
+          !cancelled() && steps.gate.outputs.report-dir
+          && (github.server_url == 'https://github.com' || endsWith(github.server_url, '.ghe.com'))
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: agent-eval-report

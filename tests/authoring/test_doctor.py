@@ -15,7 +15,7 @@ WORKFLOW = f"""\
 on:
   pull_request:
   merge_group:
-permissions: {{contents: read, checks: write, pull-requests: write}}
+permissions: {{contents: read, statuses: write, checks: write, pull-requests: write}}
 jobs:
   gate:
     runs-on: ubuntu-latest
@@ -231,6 +231,20 @@ def test_with_a_token_it_asks_what_is_required(repo, classic, rulesets, code, sa
         done = repo.cli("doctor", env={"GH_TOKEN": TOKEN, "GITHUB_API_URL": github.url})
     assert done.returncode == code, done.stdout
     assert said in done.stdout and TOKEN not in done.stdout
+
+
+@pytest.mark.parametrize(("required", "kinds"), [("Agent Eval", ["no-status"]), ("gate", []), (None, [])])
+def test_a_missing_status_permission_is_a_finding_where_the_check_is_required(
+    repo, monkeypatch, required, kinds
+):
+    repo.write(edited("statuses: write, ", ""))
+    with Settings([required], Response([])) as github:
+        env = {"GITHUB_TOKEN": TOKEN, "GITHUB_API_URL": github.url, "GITHUB_REPOSITORY": "acme/agents"}
+        for name, value in env.items():
+            monkeypatch.setenv(name, value)
+        diagnosis = diagnose(repo.path, ask_github=bool(required))
+    assert [flaw.kind for flaw in diagnosis.findings] == kinds
+    assert any("statuses: write" in note for note in diagnosis.notes) == (required is None)
 
 
 def test_the_token_never_goes_to_a_host_that_only_the_remote_names(repo):

@@ -29,11 +29,17 @@ def waits(monkeypatch):
 
 
 @pytest.fixture
-def api(github, monkeypatch, waits):
-    """The action's client in this process, with an open pull request to talk about."""
+def api(job, waits):
+    """The action's client in this process."""
+    return Api(job)
+
+
+@pytest.fixture
+def job(github, monkeypatch):
+    """With an open pull request to talk about."""
     branch = {"sha": "a" * 40, "ref": "main", "repo": {"full_name": REPOSITORY}}
     github.pull = {"number": NUMBER, "user": {"login": "author"}, "base": branch, "head": dict(branch)}
     env = {"GITHUB_API_URL": github.api_url, "GITHUB_REPOSITORY": REPOSITORY, "INPUT_GITHUB-TOKEN": TOKEN}
     for name, value in env.items():
         monkeypatch.setenv(name, value)
-    return Api(Job.from_environment(Secrets()))
+    return Job.from_environment(Secrets())

@@ -9,6 +9,7 @@ from agent_eval.github.log import Log
 from agent_eval.masking import Secrets
 from agent_eval.options import Acceptance
 from tests.support.fake_github import NUMBER, error
+from tests.support.loopback import Response
 from tests.support.project import CRITICAL, cases, config
 
 COMMAND = "/agent-eval accept ab-12"
@@ -83,13 +84,26 @@ def test_only_a_writers_own_unedited_words_count(github, read):
     for login in ("visitor", "triager", "helper[bot]", "departed"):
         github.comment(login, COMMAND)
     github.fail("GET", "/departed/permission", error(404))
-    github.comment("maintainer", COMMAND, updated_at="2026-02-02T00:00:00Z")
+    github.edit(github.comment("maintainer", "Thanks"), COMMAND)
     github.comment("maintainer", COMMAND, performed_via_github_app={"slug": "assistant"})
     github.comment("ghost", COMMAND, user=None)
     assert read() == []
     github.comment("lead", COMMAND)
     github.comment("Author", COMMAND)
     assert read() == [Acceptance("ab-12", "lead"), Acceptance("ab-12", "Author", by_author=True)]
+
+
+def test_a_comment_that_was_only_hidden_still_counts(github, read):
+    github.hide(github.comment("maintainer", COMMAND))
+    github.fail("POST", "/graphql", Response({"errors": [{"type": "RATE_LIMITED"}]}))
+    assert read() == [Acceptance("ab-12", "maintainer")]
+
+
+@pytest.mark.parametrize("reply", [error(404), error(502), Response({"data": {"node": None}}), Response({})])
+def test_a_comment_that_may_have_been_edited_does_not(github, read, reply):
+    github.hide(github.comment("maintainer", COMMAND))
+    github.fail("POST", "/graphql", reply, times=100)
+    assert read() == []
 
 
 def test_a_failed_permission_look_up_accepts_nothing(github, read):

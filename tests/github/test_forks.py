@@ -66,9 +66,10 @@ def test_a_forks_findings_are_accepted_once_for_both_runs(project, github, fork_
         lambda github: github.checks[0].update(
             external_id=github.checks[0]["external_id"].replace(":7:", ":8:")
         ),
+        lambda github: github.checks[0].update(app={"slug": "another-app"}),
         lambda github: github.checks.append(github.checks[0] | {"id": 2, "conclusion": "failure"}),
     ],
-    ids=["not-a-review", "another-pull-request", "failed-later"],
+    ids=["not-a-review", "another-pull-request", "another-app", "failed-later"],
 )
 def test_no_other_green_check_stands_in_for_a_review(project, github, fork_job, review, differs):
     project.start().commit(HARMLESS)

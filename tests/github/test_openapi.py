@@ -58,6 +58,7 @@ def test_requests_fit_the_description(project, github, action):
         "issues/list-comments",
         "issues/update-comment",
         "pulls/get",
+        "repos/create-commit-status",
         "repos/get-collaborator-permission-level",
         "users/get-authenticated",
     }

@@ -1,13 +1,18 @@
 """The comment and the check run, against a GitHub that is busy, slow or failing."""
 
+import time
+
 import pytest
 
 from agent_eval.errors import Problem
 from agent_eval.github import check_run, comment
 from agent_eval.github.events import Target
+from agent_eval.github.log import Log
 from agent_eval.github.payloads import PullRequest
+from agent_eval.github.publishing import Publisher
+from agent_eval.masking import Secrets
 from agent_eval.reports.report import Finding, Report
-from tests.support.fake_github import error
+from tests.support.fake_github import NOT_ALLOWED, SECONDARY_LIMIT, error
 from tests.support.loopback import Response
 
 RED = Report(changed=["AGENTS.md"], findings=[Finding(gate="guard", message="It is gone.", path="AGENTS.md")])
@@ -24,9 +29,16 @@ def post_comment(github, api):
 
 
 @pytest.fixture
-def post_check(api):
+def post_check(job, api):
     target = Target("a" * 40, "b" * 40, "Agent Eval")
-    return lambda report: check_run.post(report, target, run_url=RUN_URL, api=api)
+    return lambda report: check_run.post(report, target, record=None, job=job, api=api)
+
+
+@pytest.fixture
+def publish(github, job, api):
+    pull = PullRequest.model_validate(github.pull)
+    target = Target("a" * 40, "b" * 40, "Agent Eval", pull=pull, required=True)
+    return lambda report: Publisher(job, target, api, Log(Secrets())).publish(report, None, comments=True)
 
 
 @pytest.mark.parametrize("login", ["github-actions[bot]", "gatekeeper[bot]", "a-person"])
@@ -74,10 +86,11 @@ def test_a_retried_post_posts_once(github, post_comment, post_check, response, a
     assert [check["conclusion"] for check in github.checks] == ["success", "failure"]
 
 
-def test_a_post_of_unknown_fate_is_not_repeated_blind(github, post_check):
+@pytest.mark.parametrize("look_up", [error(502), NOT_ALLOWED])
+def test_a_post_of_unknown_fate_is_not_repeated_blind(github, post_check, look_up):
     github.fail("POST", "/check-runs", error(502), after_writing=True)
-    github.fail("GET", "/check-runs", error(502), times=100)
-    with pytest.raises(Problem, match="502"):
+    github.fail("GET", "/check-runs", look_up, times=100)
+    with pytest.raises(Problem, match=str(look_up.status)):
         post_check(RED)
     assert len(github.checks) == 1
 
@@ -89,6 +102,54 @@ def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_not(github, post_che
     with pytest.raises(Problem, match="429"):
         post_check(RED)
     assert (waits, len(github.checks)) == ([60], 1)
+
+
+@pytest.mark.parametrize("limit", [SECONDARY_LIMIT, error(429)])
+def test_a_limit_that_names_no_time_is_given_a_minute_and_then_two(github, post_check, waits, limit):
+    github.fail("POST", "/check-runs", limit, times=2)
+    post_check(RED)
+    assert (waits, len(github.checks)) == ([60, 120], 1)
+
+
+def test_a_lasting_limit_costs_three_minutes_in_all(github, publish, waits):
+    github.fail("POST", "", SECONDARY_LIMIT, times=100)
+    publish(RED)
+    assert sum(waits) == 180 and not github.checks
+
+
+def test_a_used_up_hourly_limit_is_waited_out_if_it_resets_soon(github, post_check, waits, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 1000)
+    limit = error(403, "API rate limit exceeded", x_ratelimit_remaining=0, x_ratelimit_reset=1100)
+    github.fail("POST", "/check-runs", limit)
+    post_check(RED)
+    assert (waits, len(github.checks)) == ([101], 1)
+
+
+@pytest.mark.parametrize(
+    ("report", "state"),
+    [
+        (UNTOUCHED, "success"),
+        (RED, "failure"),
+        (Report(findings=[Finding(gate="error", message="\N{FIRE} " + "あ" * 500)]), "error"),
+    ],
+)
+def test_the_required_check_is_still_there_after_a_second_run(github, publish, report, state):
+    publish(RED)
+    publish(report)
+    assert github.merge_box("a" * 40, "Agent Eval", workflow_runs=2) == state
+
+
+def test_a_workflow_without_the_statuses_permission_keeps_its_check_run(github, publish, capsys):
+    github.writable.remove("statuses")
+    publish(UNTOUCHED)
+    assert github.merge_box("a" * 40, "Agent Eval") == "success"
+    assert "`statuses: write`" in capsys.readouterr().out
+
+
+def test_a_result_against_the_old_base_branch_is_not_posted(github, publish):
+    github.pull["base"]["ref"] = "release"
+    publish(RED)
+    assert (github.checks, github.statuses, github.comments) == ([], [], [])
 
 
 def test_a_redirected_write_is_not_taken_for_done(github, post_check):

@@ -149,7 +149,7 @@ def test_red_stays_red_while_the_api_is_down(project, github, action):
     github.fail("*", "", error(503, retry_after=0), times=1000)
     run = action()
     assert (run.code, run.outputs["verdict"]) == (1, "fail")
-    assert "The check run was not posted" in run.log and len(github.requests) < 10
+    assert "The check run was not posted" in run.log and len(github.requests) < 20
 
 
 def test_enterprise_server_urls(project):
@@ -161,17 +161,18 @@ def test_enterprise_server_urls(project):
     assert (len(github.posted), len(github.checks)) == (1, 2)
 
 
-def test_a_cancelled_job_is_red(project, github):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_cancelled_job_posts_nothing_and_does_not_pass(project, github, number):
     started = project.root / "started"
     project.start().commit(behaviour(f"open({str(started)!r}, 'w'); time.sleep(60)"))
     job = prepare(project, github)
     process = job.popen()
     while not started.exists() and process.poll() is None:
         time.sleep(0.02)
-    process.send_signal(signal.SIGTERM)
+    process.send_signal(number)
     log, _ = process.communicate(timeout=60)
-    job.outcome(process.returncode, log).ends("error", "error")
-    assert github.conclusions == [("Agent Eval", "failure")]
+    assert (process.returncode, job.outcome(process.returncode, log).outputs["verdict"]) == (2, "error")
+    assert (github.checks, github.statuses, github.comments) == ([], [], [])
 
 
 def test_a_command_escapes_its_message_and_properties(capsys):

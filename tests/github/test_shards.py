@@ -18,4 +18,5 @@ def test_only_the_merge_posts(project, github, action):
 
 def test_the_cache_serves_a_second_attempt(project, github):
     job = prepare(project.start().commit(HARMLESS), github, inputs={"cache-dir": ".agent-eval-cache"})
+    github.writable.remove("checks")
     assert [job.start().ends("pass").report["agent_calls"] for _ in range(2)] == [14, 0]

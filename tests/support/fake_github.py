@@ -10,6 +10,7 @@ NUMBER = 7
 TOKEN = "ghs_inventedForTheTests0123456789"
 ACTIONS_BOT = "github-actions[bot]"
 MOMENT = "2026-01-01T00:00:00Z"
+LATER = "2026-01-02T00:00:00Z"
 TEXT_BYTES = 65_535
 
 
@@ -27,6 +28,8 @@ def error(status, message="Failed", **headers):
 
 
 NOT_ALLOWED = error(403, "Resource not accessible by integration")
+SECONDARY_LIMIT = error(403, "You have exceeded a secondary rate limit.", x_ratelimit_remaining=900)
+"""It need not say how long to wait."""
 
 
 class FakeGitHub(Loopback):
@@ -34,18 +37,51 @@ class FakeGitHub(Loopback):
         """GitHub Enterprise Server has the prefix `/api/v3`."""
         super().__init__()
         self.prefix, self.api_url = prefix, self.url + prefix
-        self.comments, self.checks, self.pull = [], [], {}
+        self.comments, self.checks, self.statuses, self.pull = [], [], [], {}
+        self._edited_at = {}
         self.login = ACTIONS_BOT
         """Whose token the action holds."""
-        self.writable = {"checks", "pull-requests"}
+        self.writable = {"checks", "pull-requests", "statuses"}
         self.roles = {"maintainer": "write"}
         self._faults = []
 
     def comment(self, login, body, **fields):
         user = {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
         usual = {"created_at": MOMENT, "updated_at": MOMENT, "performed_via_github_app": None}
-        self.comments.append({"id": len(self.comments) + 1, "user": user, "body": body} | usual | fields)
+        number = len(self.comments) + 1
+        self.comments.append(
+            {"id": number, "node_id": f"IC_{number}", "user": user, "body": body} | usual | fields
+        )
         return self.comments[-1]
+
+    def edit(self, comment, body):
+        comment |= {"body": body, "updated_at": LATER}
+        self._edited_at[comment["node_id"]] = LATER
+
+    def hide(self, comment):
+        """This moves `updated_at` too, though it is no edit."""
+        comment["updated_at"] = LATER
+
+    def job(self, sha, name, status="completed", conclusion=None):
+        """The check run of a workflow's job, which can have any name but no output."""
+        self._add_check(
+            {"name": name, "head_sha": sha, "status": status, "conclusion": conclusion}
+            | {"external_id": "ca395085-040a-526b-2ce8-bdc85f692774", "output": {"text": None}},
+            ACTIONS_BOT,
+        )
+        return self.checks[-1]
+
+    def merge_box(self, sha, name, *, workflow_runs=1):
+        """What a branch that requires `name` sees. None is "Expected", which blocks for ever.
+
+        A check run made through the API joins the commit's first workflow run, and only the last is shown.
+        """
+        states = [each["state"] for each in self.statuses if (each["sha"], each["context"]) == (sha, name)][
+            -1:
+        ]
+        if workflow_runs == 1:
+            states += [run["conclusion"] for run in self._check_runs(sha, name)[:1]]
+        return min(states, key=lambda state: state == "success", default=None)
 
     def fail(self, method, path_end, response, *, times=1, after_writing=False):
         """Answers the next matching requests with `response`. None drops the connection."""
@@ -76,7 +112,7 @@ class FakeGitHub(Loopback):
         if request.headers.get("Authorization", "").split()[-1:] != [TOKEN]:
             return error(401, "Bad credentials")
         if request.path == self.prefix.removesuffix("/v3") + "/graphql":
-            return Response({"data": {"viewer": {"login": self.login}}})
+            return self._graphql(request.json)
         if request.path == f"{self.prefix}/user":
             return NOT_ALLOWED if self.login.endswith("[bot]") else Response({"login": self.login})
         home = f"{self.prefix}/repos/{REPOSITORY}/"
@@ -91,9 +127,10 @@ class FakeGitHub(Loopback):
                 return self._write_comment(request.json["body"], self.comments[int(number) - 1])
             case "POST", ["check-runs"]:
                 return self._create_check(request.json)
+            case "POST", ["statuses", sha]:
+                return self._create_status(sha, request.json)
             case "GET", ["commits", sha, "check-runs"]:
-                wanted = (sha, request.query["check_name"])
-                runs = [run for run in reversed(self.checks) if (run["head_sha"], run["name"]) == wanted]
+                runs = self._check_runs(sha, request.query.get("check_name"))
                 runs = runs if request.query.get("filter") == "all" else runs[:1]
                 return Response({"total_count": len(runs), "check_runs": _page(runs, request)})
             case "GET", ["collaborators", login, "permission"]:
@@ -102,6 +139,28 @@ class FakeGitHub(Loopback):
                 return Response({"permission": level, "role_name": role})
         return error(404, "Not Found")
 
+    def _graphql(self, asked):
+        if "viewer" in asked["query"]:
+            return Response({"data": {"viewer": {"login": self.login}}})
+        node = asked["variables"]["id"]
+        if not any(comment["node_id"] == node for comment in self.comments):
+            return Response({"data": {"node": None}, "errors": [{"type": "NOT_FOUND"}]})
+        return Response({"data": {"node": {"lastEditedAt": self._edited_at.get(node)}}})
+
+    def _check_runs(self, sha, name):
+        return [
+            run for run in reversed(self.checks) if run["head_sha"] == sha and name in (None, run["name"])
+        ]
+
+    def _create_status(self, sha, fields):
+        if "statuses" not in self.writable:
+            return NOT_ALLOWED
+        description = fields.get("description", "")
+        if len(description) > 140 or any(len(character.encode()) == 4 for character in description):
+            return error(422, "Validation Failed")
+        self.statuses.append(fields | {"id": len(self.statuses) + 1, "sha": sha})
+        return Response(self.statuses[-1], 201)
+
     def _write_comment(self, body, existing=None):
         if "pull-requests" not in self.writable:
             return NOT_ALLOWED
@@ -109,7 +168,7 @@ class FakeGitHub(Loopback):
             return error(422, "Body is too long")
         if existing is None:
             return Response(self.comment(self.login, body), 201)
-        existing |= {"body": body, "updated_at": "2026-01-02T00:00:00Z"}
+        self.edit(existing, body)
         return Response(existing)
 
     def _create_check(self, fields):
@@ -124,9 +183,13 @@ class FakeGitHub(Loopback):
             or any(len(titled.get("title", "")) > 255 for titled in (output, *notes))
         ):
             return error(422, "Validation Failed")
-        number = len(self.checks) + 1
-        self.checks.append(fields | {"id": number, "html_url": f"{self.url}/{REPOSITORY}/runs/{number}"})
+        self._add_check(fields, self.login)
         return Response(self.checks[-1], 201)
+
+    def _add_check(self, fields, login):
+        number = len(self.checks) + 1
+        added = {"id": number, "html_url": f"{self.url}/{REPOSITORY}/runs/{number}"}
+        self.checks.append(fields | added | {"app": {"slug": login.removesuffix("[bot]")}})
 
 
 def _page(items, request):

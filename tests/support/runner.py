@@ -78,11 +78,16 @@ def prepare(
     checkout=True,
     fork=False,
     author="author",
+    onto="main",
+    pull=None,
 ):
-    """Pull request 7 merges the project's branch `change` into `main`. Other events are on `change`."""
+    """Pull request 7 merges the project's branch `change` into `main`. Other events are on `change`.
+
+    `onto` is the merge commit's first parent: an old base branch, or the entry ahead in the merge queue.
+    """
     base, head = project.git("rev-parse", "main", "change").split()
-    tree = project.git("merge-tree", "--write-tree", base, head)
-    merge = project.git("commit-tree", tree, "-p", base, "-p", head, "-m", "Merge")
+    tree = project.git("merge-tree", "--write-tree", onto, head)
+    merge = project.git("commit-tree", tree, "-p", onto, "-p", head, "-m", "Merge")
     job = Job(Path(tempfile.mkdtemp(prefix="job", dir=project.root)), {}, project.env, base, head, merge)
     project.git("init", "--bare", "--initial-branch=main", job.origin)
     pull_refs = (f"{head}:refs/pull/{NUMBER}/head", f"{merge}:refs/pull/{NUMBER}/merge")
@@ -93,8 +98,8 @@ def prepare(
         # GitHub's `base.sha` can lag behind the branch.
         "base": {"sha": project.git("merge-base", base, head), "ref": "main", "repo": HOME_REPOSITORY},
         "head": {"sha": head, "ref": "change", "repo": FORK if fork else HOME_REPOSITORY},
-    }
-    sha, ref, usual = _event(event, job, github.pull)
+    } | (pull or {})
+    sha, ref, usual = _event(event, job, github.pull, project.git("rev-parse", onto))
     job.workspace.mkdir()
     if checkout:
         project.git("init", job.workspace)
@@ -128,15 +133,21 @@ def run_action(*args, **how):
     return prepare(*args, **how).start()
 
 
-def _event(name, job, pull):
+def _event(name, job, pull, parent):
     match name:
         case "pull_request" | "pull_request_review":
             return job.merge, f"refs/pull/{NUMBER}/merge", {"pull_request": pull}
         case "pull_request_target":
             return job.base, "refs/heads/main", {"pull_request": pull}
         case "merge_group":
-            ref = f"refs/heads/gh-readonly-queue/main/pr-{NUMBER}-{job.base}"
-            return job.merge, ref, {name: {"base_sha": job.base, "head_sha": job.merge, "head_ref": ref}}
+            ref = f"refs/heads/gh-readonly-queue/main/pr-{NUMBER}-{parent}"
+            group = {
+                "base_sha": parent,
+                "base_ref": "refs/heads/main",
+                "head_sha": job.merge,
+                "head_ref": ref,
+            }
+            return job.merge, ref, {name: group}
         case "push":
             return job.head, "refs/heads/change", {"before": job.base, "after": job.head}
         case "workflow_dispatch":

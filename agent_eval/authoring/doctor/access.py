@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.authoring.doctor.diagnosis import Flaw
-from agent_eval.authoring.doctor.gates import Gate, block, mapping, whole
+from agent_eval.authoring.doctor.gates import Block, Gate, block, mapping, whole
 from agent_eval.models.settings import ModelSettings
 from agent_eval.reports.wording import names
 from agent_eval.rules.config import SuiteConfig
@@ -19,12 +19,10 @@ _EXPORTS_SECRETS = re.compile(r"secret|vault|credential|auth|login|env", re.IGNO
 
 
 def permission_flaws(gate: Gate) -> Iterator[Flaw]:
-    if not gate.is_action or not _JOB_TOKEN.search(gate.input("github-token")):
+    if not _uses_job_token(gate):
         return
     needed = _needed(gate)
-    owners = (owner for job in reversed(gate.jobs) for owner in (block(job), whole(job.workflow)))
-    owner = next((owner for owner in owners if "permissions" in owner.keys), None)
-    granted = owner.keys["permissions"] if owner else "read-all"
+    owner, granted = _permissions(gate)
     missing = [
         f"{scope}: {level}" for scope, level in needed.items() if _level(granted, scope) < _LEVELS[level]
     ]
@@ -36,6 +34,21 @@ def permission_flaws(gate: Gate) -> Iterator[Flaw]:
         cause = "The job has no `permissions`, and a repository's default token may only read."
         fix = f"Give it {names([f'{scope}: {level}' for scope, level in needed.items()])}."
         yield block(gate.jobs[0]).flaw("permission", cause, fix)
+
+
+def posts_no_status(gate: Gate) -> bool:
+    """That matters only where a branch requires the check's name, and not the job."""
+    return _uses_job_token(gate) and _level(_permissions(gate)[1], "statuses") < _LEVELS["write"]
+
+
+def _uses_job_token(gate: Gate) -> bool:
+    return gate.is_action and bool(_JOB_TOKEN.search(gate.input("github-token")))
+
+
+def _permissions(gate: Gate) -> tuple[Block | None, object]:
+    owners = (owner for job in reversed(gate.jobs) for owner in (block(job), whole(job.workflow)))
+    owner = next((owner for owner in owners if "permissions" in owner.keys), None)
+    return owner, owner.keys["permissions"] if owner else "read-all"
 
 
 def _needed(gate: Gate) -> dict[str, str]:
@@ -65,7 +78,9 @@ def key_flaws(gate: Gate, rules: Rules) -> Iterator[Flaw]:
 def needed_keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:
     """Who needs a key, and the variables of which one must hold it."""
     for user, settings in (("agent", config.agent), ("judge", config.judge)):
-        if isinstance(settings, ModelSettings | ProgramSettings):
+        if isinstance(settings, ModelSettings):
+            yield from ((user, [name]) for name in settings.required_variables())
+        elif isinstance(settings, ProgramSettings):
             if settings.api_key_env or not settings.base_url:
                 yield user, [settings.key_name]
         elif settings:

@@ -13,6 +13,7 @@ from agent_eval.authoring.doctor.protection import (
     check_required,
     connection,
     read_protection,
+    status_notes,
 )
 from agent_eval.authoring.doctor.workflows import no_gate, placeholder_notes, workflow_flaws
 from agent_eval.changes.git import Git, GitFailed
@@ -45,6 +46,8 @@ def diagnose(
         deciding = [gate for gate in gates if gate.decides]
         if protection:
             check_required(deciding, protection, diagnosis)
+        else:
+            diagnosis.notes += status_notes(deciding)
         if not deciding and protection and any("agent-eval" in path for path in protection.workflows):
             diagnosis.notes.append("Not checked: the gate's workflow, which a ruleset takes from elsewhere.")
         elif not deciding and not workflows.unreadable:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
+from agent_eval.authoring.doctor.access import posts_no_status
 from agent_eval.authoring.doctor.diagnosis import Diagnosis
 from agent_eval.authoring.doctor.gates import Gate, literal, title
 from agent_eval.changes.git import Git, GitFailed
@@ -18,6 +19,7 @@ from agent_eval.masking import Secrets
 
 _REMOTE = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:@]+)(?::\d+(?=/))?[:/]+([\w.-]+/[\w.-]+?)(?:\.git)?/?")
 _PUBLIC_HOSTS = ("github.com", "www.github.com", "ssh.github.com")
+_GRANT_STATUSES = "Add `statuses: write` to the `permissions` of the gate's job."
 
 
 class NotAsked(Exception):
@@ -81,6 +83,8 @@ def check_required(gates: Sequence[Gate], protection: Protection, diagnosis: Dia
         job_name = " / ".join(map(title, gate.jobs))
         if required := _required_as(gate, job_name, protection):
             diagnosis.notes.append(f"{branch} requires `{required}`.")
+            if gate.check_name in protection.checks and posts_no_status(gate):
+                diagnosis.findings.append(gate.step.flaw("no-status", _no_status(gate), _GRANT_STATUSES))
         elif literal(job_name + gate.input("check-name")) is None:
             diagnosis.notes.append(f"Not checked: whether {branch} requires `{job_name}`, whose name varies.")
         else:
@@ -88,6 +92,18 @@ def check_required(gates: Sequence[Gate], protection: Protection, diagnosis: Dia
             cause = f"{branch} does not require `{name}`, so a pull request can merge while the gate is red."
             fix = f"In the repository's settings, add `{name}` to a ruleset's required status checks."
             diagnosis.findings.append(gate.step.flaw("not-required", cause, fix))
+
+
+def status_notes(gates: Sequence[Gate]) -> list[str]:
+    """For when it is not known what the branch requires."""
+    return [f"{_no_status(gate)} {_GRANT_STATUSES}" for gate in gates if posts_no_status(gate)]
+
+
+def _no_status(gate: Gate) -> str:
+    return (
+        f"The gate may not post a commit status, so a required `{gate.check_name or DEFAULT_CHECK_NAME}` "
+        "can go missing after a second run on one commit."
+    )
 
 
 def _required_as(gate: Gate, job_name: str, protection: Protection) -> str | None:

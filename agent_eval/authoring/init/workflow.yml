@@ -21,6 +21,7 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
+      statuses: write # the commit status, which is what a branch requires
       checks: write # the check run
       pull-requests: write # the comment
     steps:
@@ -32,7 +33,10 @@ jobs:
         uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
-      - if: ${{ !cancelled() && steps.gate.outputs.report-dir }}
+      # This action does not run on Enterprise Server.
+      - if: >-
+          !cancelled() && steps.gate.outputs.report-dir
+          && (github.server_url == 'https://github.com' || endsWith(github.server_url, '.ghe.com'))
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: agent-eval-report

@@ -1,0 +1,82 @@
+"""Posts the result: the check run, the commit status and the comment. Each may fail by itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from agent_eval.errors import Problem
+from agent_eval.github import check_run, comment
+from agent_eval.github.api import Api, Refused
+from agent_eval.github.events import Target
+from agent_eval.github.job import Job
+from agent_eval.github.log import Log
+from agent_eval.reports.report import Report
+from agent_eval.reports.wording import headline
+
+# The runner shows ten errors a step, and the headline takes one.
+_LOGGED_ANNOTATIONS = 9
+_STATES = {"pass": "success", "fail": "failure", "error": "error"}
+_DESCRIPTION_CHARACTERS = 140
+
+
+@dataclass(frozen=True)
+class Publisher:
+    job: Job
+    target: Target
+    api: Api
+    log: Log
+
+    def withdraw_result(self) -> None:
+        """A pass against the old base branch must not let the pull request merge while this run works."""
+        self._status("pending", "The base branch was changed. Evaluating again.")
+
+    def publish(self, report: Report, record: str | None, *, comments: bool) -> None:
+        job, target = self.job, self.target
+        if self._base_branch_changed():
+            self.log.annotate("notice", "The base branch was changed during this run, so nothing is posted.")
+            return
+        post_check = partial(check_run.post, report, target, record=record, job=job, api=self.api)
+        if not self._posted("check run", "checks: write", post_check):
+            for note in check_run.annotations(report)[:_LOGGED_ANNOTATIONS]:
+                self.log.annotate("error", note.message, file=note.path, line=note.line, title=note.title)
+        self._status(_STATES[report.verdict], headline(report))
+        if target.pull and comments:
+            post = partial(comment.post, report, target.pull, check_name=target.check_name, api=self.api)
+            self._posted("comment", "pull-requests: write", partial(post, run_url=job.run_url))
+
+    def _status(self, state: str, description: str) -> None:
+        """After a second run on one commit, the merge box can lose a check run, but never a status."""
+        if not self.target.required:
+            return
+        # GitHub refuses a description with a character that takes four bytes.
+        allowed = "".join(character for character in description if ord(character) <= 0xFFFF)
+        fields = {
+            "context": self.target.check_name,
+            "state": state,
+            "description": allowed[:_DESCRIPTION_CHARACTERS],
+            "target_url": self.job.run_url,
+        }
+        post = partial(self.api.create_status, self.target.commit, fields)
+        self._posted("commit status", "statuses: write", post)
+
+    def _base_branch_changed(self) -> bool:
+        pull = self.target.pull
+        try:
+            return pull is not None and self.api.pull_request(pull.number).base.ref != pull.base.ref
+        except Problem:
+            return False
+
+    def _posted(self, what: str, permission: str, post: Callable[[], None]) -> bool:
+        try:
+            post()
+        except Problem as problem:
+            advice = self._advice(permission) if isinstance(problem, Refused) else ""
+            parts = (f"The {what} was not posted.", str(problem), advice, "The job's own result stands.")
+            self.log.annotate("warning", " ".join(filter(None, parts)))
+            return False
+        return True
+
+    def _advice(self, permission: str) -> str:
+        if self.target.from_fork and self.job.event_name == "pull_request":
+            return f"A fork's pull request never gets `{permission}`, so require the job instead."
+        return f"The token needs `{permission}` under `permissions:` in the workflow."
