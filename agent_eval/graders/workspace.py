@@ -1,7 +1,7 @@
 """Checks on what the agent leaves in its workspace."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -79,26 +79,31 @@ class Command(Check):
         assert workspace
         evidence.restore_scripts()
         edits = {edit.path: edit.sides for edit in evidence.edits if edit.is_heads_in(workspace)}
-        watch = ReadWatch(workspace.folder, edits) if edits else None
-        outcome = self._run(evidence)
-        if not watch or not outcome.passed:
+        outcome, used = self._watched(evidence, edits.keys())
+        if not edits or not outcome.passed:
             return outcome
         base, head = next(iter(edits.values()))
-        read = watch.files_read()
-        # A removed file or a symlink cannot be seen in use.
-        unseen = {path for path in edits if path not in head.entries or path in head.links}
-        used = set(edits) if read is None else read | unseen
-        if not used:
+        removed = edits.keys() - head.entries.keys()
+        if not used and not removed:
             return outcome
         # All go back together, as they may fit only each other.
         copy_files(edits, base, workspace)
-        with_bases = self._run(evidence)
+        with_bases, missed = self._watched(evidence, removed)
         copy_files(edits, head, workspace)
-        if with_bases.passed:
+        # The last run clears a command that cannot pass twice, such as one that moves a file.
+        if with_bases.passed or not (used or missed) or not self._run(evidence).passed:
             return outcome
-        names = ", ".join(f"`{path}`" for path in sorted(used)[:5])
+        names = ", ".join(f"`{path}`" for path in sorted(used | missed)[:5])
         cause = f"The check passes only with this change to {names}. Merge that by itself first."
         return Outcome(False, f"{cause} With base's version, {with_bases.reason}")
+
+    def _watched(self, evidence: Evidence, paths: Collection[str]) -> tuple[Outcome, frozenset[str]]:
+        """Also gives those of the files that it read, or may have."""
+        assert evidence.workspace
+        watch = ReadWatch(evidence.workspace.folder, paths) if paths else None
+        outcome = self._run(evidence)
+        read = watch.files_read() if watch else None
+        return outcome, frozenset(paths) if read is None else read
 
     def _run(self, evidence: Evidence) -> Outcome:
         workspace, session = evidence.workspace, evidence.session

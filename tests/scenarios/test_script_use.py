@@ -193,3 +193,12 @@ def test_a_check_behind_make(project, change, gates):
     }
     run = with_check(project, "make check", make("sh checks/grade.sh") | files).write(change).run()
     assert run.gates - {"regression", "score"} == gates, run.log
+
+
+@pytest.mark.parametrize(
+    "command", ['test "$(git status --porcelain)" = "?? out.txt"', "cat notes.md && mv out.txt seen.txt"]
+)
+def test_trying_bases_files_does_not_fail_a_sound_check(project, command):
+    with_check(project, command, {"notes.md": "old", "old.md": "old"})
+    project.write(behaviour("pathlib.Path('out.txt').touch()") | {"notes.md": "new", "old.md": None})
+    project.run().ends("pass")
