@@ -109,6 +109,39 @@ def test_a_plugin_that_does_not_load_is_an_error(trial, files, cause):
         trial(files, plugins=".")
 
 
+TWO = inside("kit", PLUGIN) | inside(
+    "other", {MANIFEST: '{"name": "other"}', "skills/a/SKILL.md": described("a")}
+)
+TWO |= marketplace({"name": "kit", "source": "./kit"}, {"name": "other", "source": "./other"})
+INVALID, NOT_JSON = ({f"other/{MANIFEST}": text} for text in ('{"name": "other", "skills": 3}', "{"))
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize(
+    ("base", "head", "blocks"),
+    [
+        (INVALID, {f"kit/{SKILL}": described("triage", "A new step.")}, False),
+        (NOT_JSON, {f"kit/{SKILL}": described("triage", "A new step.")}, False),
+        (NOT_JSON, TWO, False),
+        (INVALID, {"other/skills/a/SKILL.md": described("a", "A new step.")}, True),
+        ({}, NOT_JSON, True),
+        ({}, {"other/hooks/hooks.json": '{"hooks": 3}'}, True),
+        ({}, {path: None for path in TWO if path.startswith("other/")}, True),
+    ],
+    ids=["invalid", "not JSON", "fixed", "edited", "broken", "hooks broken", "deleted but listed"],
+)
+def test_a_broken_plugin_of_several_blocks_only_a_change_to_it(
+    project, model, agent, gate_env, base, head, blocks
+):
+    model.reply = model.in_turn(model.skill("triage"), "done")
+    keys = {"paths": ["kit/**", "other/**"], "trials": 1, "gates": {"max_latency_increase": "off"}}
+    files = TWO | base | cases({"id": "a", "input": "Go.", "checks": [{"skill_used": "triage"}]})
+    run = project.start(files, agent=agent | {"plugins": ["."]}, **keys).write(head).run(env=gate_env)
+    assert (run.report["verdict"], "coverage" in run.gates) == ("fail" if blocks else "pass", blocks), run.log
+    assert not blocks or "the plugin in `other` does not load" in run.finding("coverage")["message"]
+    assert run.case("a")["head"]["score"] == 1
+
+
 @pytest.mark.agents
 def test_each_side_has_its_own_plugins(project, model, agent, gate_env):
     model.reply = model.in_turn(model.skill("triage"), "done")

@@ -10,7 +10,7 @@ from agent_eval import limits
 from agent_eval.errors import TrialError
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.models.faults import Fault
-from agent_eval.trace import ToolCall
+from agent_eval.trace import BrokenPlugin, ToolCall
 
 NO_REPLY = 503
 """The status that stands for a lost connection."""
@@ -54,6 +54,9 @@ class Account:
     """Files that the program acted on, so that their imports and scripts count too."""
     dropped: list[str] = field(default_factory=list)
     """The program's words about each setting that it ignored."""
+    names_only: list[str] = field(default_factory=list)
+    """Files whose description the model was not shown in full."""
+    broken_plugins: list[BrokenPlugin] = field(default_factory=list)
     gave_up: str | None = None
     fault: Fault | None = None
     """Also a subagent's, after which the programs carry on as if all were well."""

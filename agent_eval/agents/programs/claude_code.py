@@ -9,7 +9,12 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
-from agent_eval.agents.programs import claude_code_plugins, claude_code_sign_in, claude_code_stream
+from agent_eval.agents.programs import (
+    claude_code_listing,
+    claude_code_plugins,
+    claude_code_sign_in,
+    claude_code_stream,
+)
 from agent_eval.agents.programs.account import Account, json_lines, logged
 from agent_eval.agents.programs.files import SideFiles, defining
 from agent_eval.agents.programs.program import (
@@ -35,7 +40,6 @@ from agent_eval.session import Session
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _MCP = ".mcp.json"
 _INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
-_DESCRIBED = re.compile(r"\.claude/(skills/[^/]+/SKILL|(agents|commands)/.+)\.md")
 _SWITCHES = (
     *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"),
     *("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"),
@@ -116,10 +120,8 @@ class ClaudeCodeSettings(ProgramSettings):
         return super().why_not_read(path, tree)
 
     def shows_description(self, path: str, tree: Tree) -> bool:
-        hidden = split_skill(tree.text(path) or "")[0].get("disable-model-invocation") == "true"
         plugins = claude_code_plugins.usable_plugins(tree, tuple(self.plugins)) or ()
-        offered = _DESCRIBED.fullmatch(path) or any(path in plugin.described(tree) for plugin in plugins)
-        return bool(offered) and not hidden
+        return path in claude_code_listing.described(tree, plugins)
 
 
 @lru_cache(maxsize=8)
@@ -131,11 +133,11 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
     def __init__(self, settings: ClaudeCodeSettings, tree: Tree, session: Session) -> None:
         super().__init__(settings, tree, session)
         self._plugins = claude_code_plugins.find_plugins(tree, tuple(settings.plugins))
+        self._described = claude_code_listing.described(tree, self._plugins)
 
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         settings = self.settings
-        for path in (_MCP, *(plugin.at(_MCP) for plugin in self._plugins)):
-            self.project_settings(workspace, path)
+        self.project_settings(workspace, _MCP)
         trust = {"projects": {str(workspace.folder): {"hasTrustDialogAccepted": True}}}
         write_file(workspace.home / ".claude.json", trust)
         own: Json = {"permissions": {"allow": ["Skill"]}, "claudeMdExcludes": list(_above(workspace))}
@@ -164,7 +166,8 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
 
     def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
         events = json_lines(done.stdout)
-        account = claude_code_stream.read(events, logged(workspace.home.glob(".claude/projects/**/*.jsonl")))
+        transcript = logged(workspace.home.glob(".claude/projects/**/*.jsonl"))
+        account = claude_code_stream.read(events, transcript)
         start = next((event for event in events if event.get("subtype") == "init"), {})
         report = _settings_report(events)
         in_force = report.get("effective", {})
@@ -172,7 +175,9 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         asked, mode = in_force.get("permissions", {}).get("defaultMode"), start.get("permissionMode")
         if asked and mode and asked.replace("manual", "default") != mode:
             account.dropped.append(f"permissions.defaultMode is {asked}, but it ran in the mode {mode}.")
-        if not account.has_log:
+        if account.has_log:
+            account.names_only = claude_code_listing.not_shown(self._described, self.tree, transcript)
+        else:
             self._infer_from_prompt(prompt, account)
         subagents = [step.call.args.get("subagent_type") for step in account.steps or () if step.succeeded]
         account.applied += [
@@ -183,13 +188,8 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
             *defining(self.tree, ".claude/output-styles", [in_force.get("outputStyle")]),
         ]
         if self._plugins and start:
-            account.dropped += self._plugin_faults(workspace, start)
-            account.skill_files = relative(account.skill_files, str(workspace.folder))
             chosen = [in_force.get("agent"), in_force.get("outputStyle"), *subagents]
-            for plugin in self._plugins:
-                claude_code_plugins.note_use(plugin, self.tree, account, chosen)
-                if _servers_started(start, re.escape(f"plugin:{plugin.name}:")):
-                    account.applied.append(plugin.at(_MCP))
+            self._note_plugins(workspace, start, account, chosen)
         return account
 
     def _infer_from_prompt(self, prompt: Prompt, account: Account) -> None:
@@ -203,19 +203,26 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
             ):
                 account.steps = None
 
-    def _plugin_faults(self, workspace: Workspace, start: Json) -> Iterator[str]:
-        """A session leaves out a broken plugin, or its broken hooks, without a word."""
+    def _note_plugins(
+        self, workspace: Workspace, start: Json, account: Account, chosen: list[object]
+    ) -> None:
+        """A broken plugin is an error if the config names it or none works. Coverage reports the rest."""
         launch = Launch(["plugin", "list", "--json"], dict.fromkeys(_SWITCHES, "1"), "")
-        rows = json.loads(self.start(launch, workspace, ASKING_TIMEOUT_S).stdout)
-        errors = {row["id"]: row.get("errors", ()) for row in rows}
-        loaded = {plugin.get("source") for plugin in start.get("plugins", ())}
-        for key, plugin in claude_code_plugins.identified(self._plugins).items():
-            unexplained = (
-                []
-                if key in loaded and key in errors
-                else ["It did not load. `claude plugin validate` may say why."]
-            )
-            yield from (f"The plugin in `{plugin.folder}`: {said}" for said in errors.get(key) or unexplained)
+        listed = json.loads(self.start(launch, workspace, ASKING_TIMEOUT_S).stdout)
+        folder = str(workspace.folder)
+        broken = list(claude_code_plugins.broken(self._plugins, self.tree, relative(listed, folder), start))
+        for plugin, fault in broken:
+            is_named = not plugin.marketplace and plugin.folder in self.settings.plugins
+            if is_named or len(broken) == len(self._plugins):
+                account.dropped.append(f"The plugin in `{plugin.folder}`: {fault.reason}")
+            account.broken_plugins.append(fault)
+        account.skill_files = relative(account.skill_files, folder)
+        for plugin in self._plugins:
+            claude_code_plugins.note_use(plugin, self.tree, account, chosen)
+            if _servers_started(start, re.escape(f"plugin:{plugin.name}:")):
+                account.applied.append(plugin.at(_MCP))
+        lost = {path for fault in account.broken_plugins for path in fault.files}
+        account.applied = [path for path in account.applied if path not in lost]
 
     def _model_variables(self, workspace: Workspace) -> dict[str, str]:
         blocks = (self.project_settings(workspace, path).get("env") for path in _SETTINGS)

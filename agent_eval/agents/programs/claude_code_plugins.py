@@ -20,8 +20,10 @@ from agent_eval.changes.tree import Tree
 from agent_eval.errors import TrialError
 from agent_eval.models.conversation import Json
 from agent_eval.schema import as_list
+from agent_eval.trace import BrokenPlugin
 
 _MANIFEST, _CATALOGUE = ".claude-plugin/plugin.json", ".claude-plugin/marketplace.json"
+_MCP = ".mcp.json"
 _OWN_MARKETPLACE = "agent-eval"
 _AT_START = (_MANIFEST, "hooks/hooks.json", "settings.json", ".lsp.json", "monitors/monitors.json")
 # By a manifest's key, the folder that is searched without it.
@@ -82,12 +84,12 @@ class Plugin(NamedTuple):
         folders = [*map(posixpath.dirname, self.skill_files(tree)), self.at("bin"), self.at("workflows")]
         folders += [self.at("hooks"), *self.places("outputStyles")]
         inside = (path for folder in folders for path in (folder, *tree.walk(folder)))
-        return [*self.at_start(), self.at(".mcp.json"), *self.described(tree), *inside]
+        return [*self.at_start(), self.at(_MCP), *self.described(tree), *inside]
 
 
 @lru_cache(maxsize=8)
 def find_plugins(tree: Tree, folders: tuple[str, ...]) -> list[Plugin]:
-    """Raises TrialError if a folder holds none, or a manifest does not parse."""
+    """Raises TrialError if a folder holds none, or its own manifest does not parse."""
     found: dict[tuple[str, str], Plugin] = {}
     for folder in folders:
         if not (plugins := list(_in_folder(tree, folder))):
@@ -133,7 +135,7 @@ def _in_folder(tree: Tree, folder: str) -> Iterator[Plugin]:
         )
         own = [child for child in children if (posixpath.dirname(child) or ".") == folder]
     for path in own:
-        manifest = _read(tree, _join(path, _MANIFEST))
+        manifest = _read(tree, _join(path, _MANIFEST)) if path == folder else _manifest(tree, path)
         yield Plugin(_entry_name(manifest.get("name"), path), path, manifest)
     if not listed and not own and (bare := Plugin(_entry_name(None, folder), folder, {})).described(tree):
         yield bare
@@ -150,11 +152,19 @@ def _listed(tree: Tree, folder: str) -> Iterator[Plugin]:
                 path = _join(folder, source)
             case _:
                 continue
-        yield Plugin(str(entry.get("name")), path, _read(tree, _join(path, _MANIFEST)), folder, entry)
+        yield Plugin(str(entry.get("name")), path, _manifest(tree, path), folder, entry)
 
 
 def _entry_name(name: object, folder: str) -> str:
     return name if isinstance(name, str) and name else posixpath.basename(folder).strip(".") or "plugin"
+
+
+def _manifest(tree: Tree, folder: str) -> Json:
+    """Claude Code leaves out a plugin whose manifest does not parse, says so, and loads the others."""
+    try:
+        return _read(tree, _join(folder, _MANIFEST))
+    except TrialError:
+        return {}
 
 
 def _read(tree: Tree, path: str) -> Json:
@@ -199,6 +209,29 @@ def install(plugins: Sequence[Plugin], workspace: Workspace) -> Json:
     copies = {key: [{"scope": "user", "installPath": str(work / each.folder)}] for key, each in by_id.items()}
     write_file(workspace.home / ".claude/plugins/installed_plugins.json", {"version": 2, "plugins": copies})
     return {"enabledPlugins": dict.fromkeys(by_id, True)}
+
+
+def broken(
+    plugins: Sequence[Plugin], tree: Tree, listed: Sequence[Json], start: Json
+) -> Iterator[tuple[Plugin, BrokenPlugin]]:
+    """A session leaves out a broken plugin, or its broken parts, without a word. `plugin list` says why."""
+    errors = {row["id"]: list(row.get("errors", ())) for row in listed}
+    loaded = {plugin.get("source") for plugin in start.get("plugins", ())} & errors.keys()
+    for key, plugin in identified(plugins).items():
+        said = errors.get(key, [])
+        try:
+            _read(tree, plugin.at(_MCP))
+        except TrialError as error:
+            said = [str(error)]
+        if key in loaded and not said:
+            continue
+        lost = [*plugin.at_start(), plugin.at(_MCP)] if key in loaded else plugin.files(tree)
+        # The marketplace's list still serves the other plugins.
+        files = filter(None, (tree.file(path) for path in lost if not path.endswith(_CATALOGUE)))
+        yield (
+            plugin,
+            BrokenPlugin(plugin.folder, " ".join(said) or "It did not load.", tuple(dict.fromkeys(files))),
+        )
 
 
 def note_use(plugin: Plugin, tree: Tree, account: Account, chosen: Iterable[object]) -> None:

@@ -182,7 +182,14 @@ class ProgramAgent(Agent, Generic[Settings]):
         assert workspace
         launch = self.set_up(workspace, prompt)
         account, usage, latency_ms = self.measure(launch, workspace, prompt, task.timeout_s)
-        trace = Trace(account.answer or "", latency_ms, usage, gave_up=account.gave_up)
+        trace = Trace(
+            account.answer or "",
+            latency_ms,
+            usage,
+            gave_up=account.gave_up,
+            names_only=tuple(account.names_only),
+            broken_plugins=tuple(account.broken_plugins),
+        )
         if account.steps is None:
             return trace
         skills, files = self._files.with_skills_in(task.files).reached(account)
@@ -198,7 +205,7 @@ class ProgramAgent(Agent, Generic[Settings]):
     ) -> tuple[Account, Usage, float]:
         """Runs the program once and charges for it. The last value is its time in milliseconds."""
         launch = launch._replace(env=self._sign_in.env | launch.env)
-        with self._session.pace(self._sign_in.server).call((id(self), launch.stdin)):
+        with self._session.pace(self._sign_in.server).call((id(self), launch.stdin), timeout_s):
             try:
                 done = self.start(launch, workspace, timeout_s)
             except TrialError:
