@@ -26,9 +26,9 @@ class Registry(Loopback):
         super().__init__()
         self.packages, self.archives = {}, {}
 
-    def publish(self, version, name=PACKAGE, **fields):
+    def publish(self, version, name=PACKAGE, program=None, **fields):
         manifest = {"name": name, "version": version, "bin": {"program": "program"}} | fields
-        files = {"package.json": json.dumps(manifest), "program": f"#!/bin/sh\necho {version}\n"}
+        files = {"package.json": json.dumps(manifest), "program": program or f"#!/bin/sh\necho {version}\n"}
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w:gz") as tar:
             for file, text in files.items():
@@ -125,6 +125,18 @@ def test_each_version_is_installed_once_among_threads_and_processes(session, reg
 
 
 @pytest.mark.agents
+@pytest.mark.parametrize("works", [True, False])
+def test_an_install_that_was_never_checked_is_replaced_if_it_is_broken(session, registry, works):
+    registry.publish("1.0.0")
+    program = installed(PACKAGE, "program", "1.0.0", session)
+    (program.parents[2] / "checked").unlink()
+    if not works:
+        program.write_text("A stub.")
+    assert prints(installed(PACKAGE, "program", "1.0.0", session)) == "1.0.0"
+    assert len(registry.downloads) == (1 if works else 2)
+
+
+@pytest.mark.agents
 def test_the_repositorys_npmrc_plays_no_part(session, registry, tmp_path, monkeypatch):
     registry.publish("1.0.0")
     repository = tmp_path / "repository"
@@ -176,6 +188,8 @@ def test_a_private_registry_gets_its_token(session, registry, tmp_path, monkeypa
         ({}, "1.0.1", "Set `agent.version` to a published version"),
         ({"engines": {"node": ">=999"}}, "1.0.0", "Put a newer Node.js on PATH"),
         ({"bin": {}}, "1.0.0", "has no `program` program"),
+        ({"program": "A stub."}, "1.0.0", "does not work as npm installed it"),
+        ({"program": "#!/bin/sh\necho Not built; false"}, "1.0.0", "`program --version` fails: Not built"),
         ({"scripts": {"postinstall": "echo No binary; false"}}, "1.0.0", "No binary"),
     ],
 )

@@ -118,3 +118,8 @@ def test_a_project_cannot_send_the_key_to_another_server(trial, kit, model):
         }
         assert trial(files).answer == "ok"
     assert model.seen and not other.requests
+
+
+def test_an_empty_reply_is_the_agents_failure_and_no_error(trial, model):
+    model.reply = lambda seen: ""
+    assert trial().answer == ""
