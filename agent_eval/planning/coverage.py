@@ -177,12 +177,13 @@ def _by_trials(
     if (
         runs
         and all(run.hid_description(change.path) for run in runs)
-        and _same_but_description(sides, change)
+        and _same_but(sides, change, "description", "when_to_use")
     ):
         return "missing", (
             "but the agent did not show the model its whole description.",
             "Shorten the skills' descriptions, or raise `skillListingBudgetFraction` in "
-            "`.claude/settings.json`, until all of them fit.",
+            "`.claude/settings.json`, until all of them fit. "
+            "A skill with `paths` is listed only once a matching file is read.",
         )
     if True in answers or (False in answers and _only_description_changed(sides, change, needing)):
         return "evaluated", no_gap
@@ -222,11 +223,12 @@ def _suggest(sides: Sides, change: Change) -> str:
     return f"To draft cases, run `agent-eval suggest {shlex.quote(path) if can_be_named else '--intended'}`."
 
 
-def _same_but_description(sides: Sides, change: Change) -> bool:
+def _same_but(sides: Sides, change: Change, *keys: str) -> bool:
+    """Whether only these keys of the front matter differ."""
     if not all(tree.file(change.path) for tree in sides):
         return False
     before, after = (
-        (header | {"description": ""}, body)
+        (header | dict.fromkeys(keys), body)
         for header, body in (split_skill(tree.text(change.path) or "") for tree in sides)
     )
     return before == after
@@ -235,7 +237,7 @@ def _same_but_description(sides: Sides, change: Change) -> bool:
 def _only_description_changed(sides: Sides, change: Change, claims: list[Claim]) -> bool:
     """The model sees a description in every trial, so a case that wants the skill unused tests it."""
     skill = skill_at(sides.head, change.path)
-    if not skill or not _same_but_description(sides, change):
+    if not skill or not _same_but(sides, change, "description"):
         return False
     return any(
         isinstance(check, SkillNotUsed) and not skill.names.isdisjoint(check.skill_not_used)
