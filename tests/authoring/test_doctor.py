@@ -269,3 +269,17 @@ def test_a_run_of_some_cases_is_no_gate(repo):
 def test_a_merge_needs_the_key_too(repo):
     keyless = SHARDED.replace("@main, env: {ANTHROPIC_API_KEY: secret}", "@main")
     assert [flaw.kind for flaw in diagnose(repo.write({FILE: keyless}).path).findings] == ["key"]
+
+
+@pytest.mark.parametrize(
+    ("given", "is_missing"),
+    [
+        ("ANTHROPIC_API_KEY", False),
+        ("CLAUDE_CODE_OAUTH_TOKEN", False),
+        ("CLAUDE_CODE_USE_BEDROCK", False),
+        ("OTHER", True),
+    ],
+)
+def test_any_way_for_claude_code_to_sign_in_is_enough(repo, given, is_missing):
+    repo.write(config(agent={"type": "claude-code", "model": "a-model"}) | edited("ANTHROPIC_API_KEY", given))
+    assert ("key" in [flaw.kind for flaw in diagnose(repo.path).findings]) == is_missing

@@ -81,10 +81,15 @@ def needed_keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:
         if isinstance(settings, ModelSettings):
             yield from ((user, [name]) for name in settings.required_variables())
         elif isinstance(settings, ProgramSettings):
-            if settings.api_key_env or not settings.base_url:
-                yield user, [settings.key_name]
+            yield user, settings.key_names
         elif settings:
             yield user, [name for name in settings.secret_names() if _KEY_NAME.search(name)]
+
+
+def usual_keys(config: SuiteConfig) -> Iterator[str]:
+    """What a new workflow passes. Of a program's ways to sign in, that is the first."""
+    for user, choices in needed_keys(config):
+        yield from choices[:1] if isinstance(getattr(config, user), ProgramSettings) else choices
 
 
 def _may_be_set(gate: Gate, name: str) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agent_eval.authoring.doctor.access import needed_keys
+from agent_eval.authoring.doctor.access import usual_keys
 from agent_eval.authoring.doctor.gates import Workflows
 from agent_eval.authoring.init import texts
 from agent_eval.authoring.init.address import Address
@@ -65,8 +65,7 @@ def has_gate(tree: Tree) -> bool:
 
 
 def key_names(rules: Rules) -> list[str]:
-    needed = (names for suite in rules.suites.values() for _, names in needed_keys(suite.config))
-    return list(dict.fromkeys(name for names in needed for name in names))
+    return list(dict.fromkeys(name for suite in rules.suites.values() for name in usual_keys(suite.config)))
 
 
 def add_workflow(draft: Draft) -> None:
