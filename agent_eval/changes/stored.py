@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from agent_eval.changes.git import Git
-from agent_eval.changes.tree import SYMLINK, Tree
+from agent_eval.changes.tree import SYMLINK, Entry, Tree
 from agent_eval.errors import Problem
 from agent_eval.readers.file_text import decoded
 
@@ -25,7 +25,7 @@ def stored_differently(tree: Tree, path: str) -> str | None:
     real = tree.file(path)
     if real is None:
         return None
-    if is_lfs_pointer(tree.content(tree.entries[real])):
+    if _is_pointer(tree.git, tree.entries[real]):
         return "in Git LFS, so git holds only a pointer to it"
     name = _filters(tree).get(real)
     return name and f"under the git filter `{name}`, so git may hold other text than was written"
@@ -42,6 +42,12 @@ def written_text(tree: Tree, path: str) -> str | None:
     require_stored_whole(tree, path)
     content = tree.read(path)
     return None if content is None else decoded(path, content)
+
+
+@lru_cache(maxsize=65_536)
+def _is_pointer(git: Git, entry: Entry) -> bool:
+    """Cached, as each trial asks about each file that it read."""
+    return is_lfs_pointer(Tree(git, "", {}).content(entry))
 
 
 @lru_cache(maxsize=8)

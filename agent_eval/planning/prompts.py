@@ -9,7 +9,7 @@ from agent_eval.agents.chat import ChatSettings
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.changes.skills import find_skills, skill_at
-from agent_eval.changes.stored import require_stored_whole, written_text
+from agent_eval.changes.stored import require_stored_whole, stored_differently, written_text
 from agent_eval.changes.tree import Sides, Tree
 from agent_eval.errors import Problem
 
@@ -43,12 +43,15 @@ def _in_every_request(agent: AgentSettings, tree: Tree) -> Iterator[str]:
 def require_read_as_written(agent: AgentSettings, tree: Tree, paths: Iterable[str], folder: Path) -> None:
     """For the files that an agent read from its workspace. A `command` agent may know other encodings."""
     for path in paths:
-        real, copy = tree.file(path), folder / path
-        # `setup` may have fetched the real file.
-        if not real or not copy.is_file() or copy.stat().st_size != len(tree.content(tree.entries[real])):
-            continue
-        is_own = isinstance(agent, ProgramSettings) and (agent.reads(path, tree) or skill_at(tree, path))
-        if is_own and path.endswith(".md"):
+        if stored_differently(tree, path):
+            copy = folder / path
+            # `setup` may have fetched the real file. A notebook's filter only strips its outputs.
+            is_replaced = not copy.is_file() or copy.stat().st_size != len(tree.read(path) or b"")
+            if not is_replaced and not path.endswith(".ipynb"):
+                require_stored_whole(tree, path)
+        elif (
+            path.endswith(".md")
+            and isinstance(agent, ProgramSettings)
+            and (agent.reads(path, tree) or skill_at(tree, path))
+        ):
             written_text(tree, path)
-        elif not path.endswith(".ipynb"):  # A notebook's filter only strips its outputs.
-            require_stored_whole(tree, path)
