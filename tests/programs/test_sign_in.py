@@ -2,6 +2,8 @@
 
 import json
 import os
+import time
+from dataclasses import replace
 
 import pytest
 
@@ -127,6 +129,16 @@ def test_rejected_credentials_stop_the_run(trial, kit, monkeypatch, tmp_path, ki
         server.key = "another"
         with pytest.raises(Problem, match=fix):
             trial(**{"base_url": None} | keys)
+
+
+@pytest.mark.agents
+def test_a_subscription_at_its_limit_stops_the_run(trial, model, monkeypatch):
+    monkeypatch.setenv(TOKEN_NAME, model.key)
+    limit = {"status": "rejected", "representative-claim": "five_hour", "reset": int(time.time()) + 7200}
+    headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
+    model.reply = lambda seen: replace(model.error(429, "Rate limited."), headers=headers)
+    with pytest.raises(Problem, match=r"usage limit: .*resets"):
+        trial(api_key_env=TOKEN_NAME)
 
 
 KEY, OTHER = {"ANTHROPIC_API_KEY": "a-key"}, "https://gateway.example"

@@ -3,6 +3,7 @@
 import pytest
 
 from agent_eval.errors import Problem, TrialError
+from agent_eval.planning.offered import BUILT_IN_TOOLS
 from agent_eval.retries import TryAgain
 from tests.programs.kits import described
 from tests.support.fake_model import Call, Say
@@ -123,3 +124,16 @@ def test_a_project_cannot_send_the_key_to_another_server(trial, kit, model):
 def test_an_empty_reply_is_the_agents_failure_and_no_error(trial, model):
     model.reply = lambda seen: ""
     assert trial().answer == ""
+
+
+def test_the_table_of_tools_has_every_argument(kit, model, trial):
+    trial(kit.allowing, model=kit.models[1])
+    groups = (group for seen in model.seen for group in seen.body.get("tools") or ())
+    tools = {t.get("name"): t for g in groups for t in g.get("functionDeclarations") or g.get("tools") or [g]}
+    assert kit.shell in tools
+    for name, known in BUILT_IN_TOOLS[kit.type].items():
+        if known and (tool := tools.get(name)):
+            schema = (
+                tool.get("input_schema") or tool.get("parameters") or tool.get("parametersJsonSchema") or {}
+            )
+            assert set(schema.get("properties", ())) <= set(known.split()), name

@@ -26,6 +26,8 @@ class Cloud(NamedTuple):
     title: str
     switch: str
     """Claude Code's own variable for choosing it."""
+    server: str
+    """Stands for the servers of all its regions."""
     address: str
     """The variable for another server."""
     passed: str
@@ -36,6 +38,7 @@ CLOUDS = (
     Cloud(
         "Amazon Bedrock",
         "CLAUDE_CODE_USE_BEDROCK",
+        "https://bedrock-runtime.amazonaws.com",
         "ANTHROPIC_BEDROCK_BASE_URL",
         r"AWS_((DEFAULT_)?REGION|ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK|CA_BUNDLE"
         r"|WEB_IDENTITY_TOKEN_FILE|(ROLE|CONTAINER|EC2_METADATA|ENDPOINT)_\w+)"
@@ -44,6 +47,7 @@ CLOUDS = (
     Cloud(
         "Vertex AI",
         "CLAUDE_CODE_USE_VERTEX",
+        "https://aiplatform.googleapis.com",
         "ANTHROPIC_VERTEX_BASE_URL",
         rf"{_GOOGLE_FILE}|GOOGLE_CLOUD_(QUOTA_)?PROJECT|GCLOUD_PROJECT|CLOUD_ML_REGION|VERTEX_REGION_\w+"
         r"|METADATA_SERVER_DETECTION|ANTHROPIC_VERTEX_\w+|CLAUDE_CODE_SKIP_VERTEX_AUTH",
@@ -72,9 +76,7 @@ def to_cloud(settings: ProgramSettings, session: Session) -> SignIn | None:
         env[_GOOGLE_FILE] = str(_google_file(Path(env[_GOOGLE_FILE]).absolute(), session))
     env |= {cloud.switch: "1"} | ({cloud.address: settings.base_url} if settings.base_url else {})
     fix = f"Check the credentials for {cloud.title}, and that they may call this model in this region."
-    return SignIn(
-        env, env.get(cloud.address, f"https://{cloud.switch}"), f"the {cloud.title} credentials", fix
-    )
+    return SignIn(env, env.get(cloud.address, cloud.server), f"the {cloud.title} credentials", fix)
 
 
 def to_subscription(settings: ProgramSettings, session: Session) -> SignIn | None:

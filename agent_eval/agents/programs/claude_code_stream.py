@@ -109,7 +109,9 @@ def _read_ending(result: Json, account: Account) -> None:
         status = result.get("api_error_status") or (NO_REPLY if _LOST.search(text) else 0)
         if not status and result.get("api_error") == "provider_credentials":
             status = HTTPStatus.UNAUTHORIZED
-        account.fault = api_fault(status, text, str(result.get("api_error_type")))
+        account.fault = api_fault(
+            status, text, str(result.get("api_error_type")), str(result.get("api_error"))
+        )
 
 
 def _read_loading(record: Json, account: Account) -> None:

@@ -284,6 +284,9 @@ class ProgramAgent(Agent, Generic[Settings]):
     def _error_for(self, fault: Fault) -> Exception:
         said, name = self._quoted(fault.message), self._sign_in.source
         words = " ".join(said.split())
+        if "usage_limit_reached" in fault.codes:
+            fix = "Run again once the limit resets, or use an API key."
+            return Problem(f"The subscription behind {name} has reached its usage limit: {words}", fix=fix)
         if fault.is_out_of_credit:
             fix = "Add credit to the account, or raise its limit."
             return Problem(f"The account behind {name} is out of credit: {words}", fix=fix)
