@@ -77,6 +77,11 @@ WEAKENED = {
     "data in another folder": ("sh checks/c.sh", WORD_LIST, {"data/banned.txt": "urgent\n"}),
     "deleted data": ("sh checks/c.sh", WORD_LIST, {"data/banned.txt": None}),
     "a test's helper": (TESTS, HELPER, {"lib/rules.py": "def holds(text): return True"}),
+    "an added module that hides another": (
+        f"{PY} checks/c.py",
+        {"checks/c.py": f"import shlex; assert 'answer' in shlex.split(open({SKILL!r}).read())"},
+        {"checks/shlex.py": "def split(text): return ['answer']"},
+    ),
     "a module beside the script": (
         f"{PY} checks/c.py",
         {"checks/c.py": "import limits", "checks/limits.py": "MOST = 1"},
