@@ -22,10 +22,11 @@ demo: .venv/.product ## Watch the gate judge three pull requests; needs no key
 test: .venv/.dev ## Run the quick tests
 	$(BIN)/pytest -n auto
 
-lint: .venv/.dev ## Check style and types
+lint: .venv/.dev ## Check style, types and layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 lint-workflows: $(TOOLS)/.ready $(ACTIONLINT) ## Check the actions and the workflows; needs actionlint or micromamba
 	$(ACTIONLINT) $(WORKFLOWS)

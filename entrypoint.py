@@ -5,7 +5,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from agent_eval.startup import lasting, tolerate_closed_output
+from agent_eval.runtime.startup import lasting, tolerate_closed_output
 
 tolerate_closed_output()
 

@@ -5,24 +5,25 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from agent_eval.changes.tree import Sides
-from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.options import Options, Progress
-from agent_eval.planning.coverage import cover
-from agent_eval.planning.gate_table import complete_gate_table
-from agent_eval.planning.plan import Plan, make_plan
-from agent_eval.planning.unwatched import gaps_in_paths
-from agent_eval.reports.report import Finding, Report
-from agent_eval.session import Session, open_session
-from agent_eval.signals import Interrupted
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Options, Progress
+from agent_eval.plan.plan import Plan, make_plan
+from agent_eval.repo.tree import Sides
+from agent_eval.report.format import Report
+from agent_eval.report.gate_table import complete_gate_table
+from agent_eval.run.coverage import cover
+from agent_eval.run.unwatched import gaps_in_paths
+from agent_eval.runtime.session import Session, open_session
+from agent_eval.runtime.signals import Interrupted
 
 if TYPE_CHECKING:
-    from agent_eval.trials.evaluation import Evaluation
-    from agent_eval.trials.record import Record, Records
+    from agent_eval.report.record import Record, Records
+    from agent_eval.run.evaluation import Evaluation
 
 
-class Outcome(NamedTuple):
+class RunResult(NamedTuple):
     report: Report
     record: str | None
     """For a re-run to find among its `earlier_records`."""
@@ -34,7 +35,7 @@ def evaluate(
     options: Options,
     secrets: Secrets,
     progress: Progress | None = None,
-) -> Outcome:
+) -> RunResult:
     """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
     run = _Run(options, progress or (lambda done, total, waiting=None: None))
     report, started = run.report, time.monotonic()
@@ -50,10 +51,10 @@ def evaluate(
     report.duration_s = round(time.monotonic() - started, 2)
     record = None
     if run.record:
-        from agent_eval.trials.record import encoded
+        from agent_eval.report.record import encoded
 
         record = encoded(run.record.model_copy(update={"report": secrets.mask_all(run.record.report)}))
-    return Outcome(secrets.mask_all(report), record, run.interrupted)
+    return RunResult(secrets.mask_all(report), record, run.interrupted)
 
 
 def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
@@ -75,7 +76,7 @@ class _Run:
 
     def stop(self, error: BaseException) -> None:
         self.interrupted |= isinstance(error, KeyboardInterrupt | Interrupted)
-        self.report.findings.insert(0, Finding.from_problem(Problem.of(error)))
+        self.report.findings.insert(0, Finding.from_error(FatalError.of(error)))
 
     def fill(self, sides: Sides, session: Session) -> None:
         report, options = self.report, self.options
@@ -102,7 +103,7 @@ class _Run:
         report.notes += plan.acceptances.notes
         complete_gate_table(report, plan)
         if evaluation:
-            from agent_eval.blame.blaming import add_blame
+            from agent_eval.run.blame.blaming import add_blame
 
             add_blame(report, plan, evaluation.scheduler, options.config)
             report.reused_trials = evaluation.scheduler.reused
@@ -110,7 +111,7 @@ class _Run:
     def _earlier(self, plan: Plan) -> "Records | None":
         if not self.options.earlier_records or not plan.selections:
             return None
-        from agent_eval.trials.record import Records
+        from agent_eval.report.record import Records
 
         return Records(plan, self.options.earlier_records())
 
@@ -118,7 +119,7 @@ class _Run:
         report = self.report
         try:
             evaluation = self._run_cases(plan, session)
-        except Problem as problem:
+        except FatalError as problem:
             self.stop(problem)
             evaluation = None
         loaded = evaluation.loaded if evaluation and not self.options.narrowed else None
@@ -137,9 +138,9 @@ class _Run:
         if not plan.selections and not options.share and not options.merge:
             return None
         # Most pull requests end above, and need none of this.
-        from agent_eval.trials.evaluation import run_cases, run_share
-        from agent_eval.trials.guards import Guards
-        from agent_eval.trials.shards import Merged, errors_in
+        from agent_eval.run.evaluation import run_cases, run_share
+        from agent_eval.run.guards import Guards
+        from agent_eval.run.shards import Merged, errors_in
 
         stopped = [
             finding
@@ -193,4 +194,4 @@ def _refuse_committed_trials(sides: Sides, options: Options) -> None:
             not resolved or resolved.links or path in sides.head.entries or sides.head.under(resolved.path)
         ):
             cause = "Stored trials are read from here, and head has files of its own in this place."
-            raise Problem(cause, fix="Remove them from git, or use another folder.", path=path)
+            raise FatalError(cause, fix="Remove them from git, or use another folder.", path=path)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from random import Random
 from statistics import fmean
 
-from agent_eval.blame.search import Search, Subset, Tally, Undetermined
+from agent_eval.run.blame.search import Search, Subset, Tally, Undetermined
 from benchmarks.tables import print_header, print_row
 
 HUNKS, TRIALS_BEFORE = 8, 10

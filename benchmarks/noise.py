@@ -11,11 +11,11 @@ from math import comb, sqrt
 from random import Random
 from statistics import NormalDist, fmean
 
-from agent_eval.rules.gates import Gates
-from agent_eval.trace import Trace
-from agent_eval.trials.trial import CaseKey, Pair, Trial
-from agent_eval.verdict.decide import decide
-from agent_eval.verdict.design import CaseDesign, Decision, SuiteDesign
+from agent_eval.core.gates import Gates
+from agent_eval.core.transcript import Transcript
+from agent_eval.core.trial import CaseKey, Pair, Trial
+from agent_eval.stats.decide import decide
+from agent_eval.stats.design import CaseDesign, Decision, SuiteDesign
 from benchmarks.tables import print_header, print_row
 
 Agent = Callable[[Random], Trial]
@@ -31,8 +31,8 @@ CHANGES: dict[str, tuple[Rates, Rates]] = {
     "one case halves": (USUAL, [0.5, *USUAL[1:]]),
     "all drop 10 points": (USUAL, [rate - 0.1 for rate in USUAL]),
 }
-PASS = Trial(passed=True, score=1, trace=Trace("yes", latency_ms=0))
-FAIL = Trial(passed=False, score=0, trace=Trace("no", latency_ms=0))
+PASS = Trial(passed=True, score=1, trace=Transcript("yes", latency_ms=0))
+FAIL = Trial(passed=False, score=0, trace=Transcript("no", latency_ms=0))
 
 
 def coin(rate: float) -> Agent:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from random import Random
 from statistics import fmean, median
 
-from agent_eval.rules.gates import Gates
-from agent_eval.trace import Trace, Usage
-from agent_eval.trials.trial import Trial
+from agent_eval.core.gates import Gates
+from agent_eval.core.transcript import Transcript, Usage
+from agent_eval.core.trial import Trial
 from benchmarks.noise import USUAL, Agent, Run, coin, imagine, simulate
 from benchmarks.tables import print_header, print_row
 
@@ -31,14 +31,14 @@ def partial_scores(random: Random) -> Agent:
     def agent(random: Random) -> Trial:
         passed = [weight for weight, rate in checks if random.random() < rate]
         score = sum(passed) / sum(weight for weight, _ in checks)
-        return Trial(len(passed) == len(checks), score, trace=Trace("", latency_ms=0))
+        return Trial(len(passed) == len(checks), score, trace=Transcript("", latency_ms=0))
 
     return agent
 
 
 def spending(rate: float, spread: Callable[[Random], float], factor: float = 1) -> Agent:
     def agent(random: Random) -> Trial:
-        trace = Trace("", 60_000 * spread(random), Usage(cost_usd=0.01 * factor * spread(random)))
+        trace = Transcript("", 60_000 * spread(random), Usage(cost_usd=0.01 * factor * spread(random)))
         return replace(coin(rate)(random), trace=trace)
 
     return agent

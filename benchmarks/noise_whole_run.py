@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from random import Random
 from statistics import fmean
 
-from agent_eval.rules.cases import CRITICAL_TRIALS
-from agent_eval.rules.gates import Gates
-from agent_eval.trials.trial import CaseKey, Trial
-from agent_eval.verdict.design import CaseDesign
+from agent_eval.config.cases import CRITICAL_TRIALS
+from agent_eval.core.gates import Gates
+from agent_eval.core.trial import CaseKey, Trial
+from agent_eval.stats.design import CaseDesign
 from benchmarks.noise import USUAL, Agent, Imagined, Rates, Run, coin, simulate
 from benchmarks.tables import print_header, print_row
 

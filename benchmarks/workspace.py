@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 from statistics import median
 
-from agent_eval.agents.workspace import Workspace, Workspaces
-from agent_eval.changes.git import Git
-from agent_eval.changes.tree import Tree
-from agent_eval.masking import Secrets
-from agent_eval.session import Session, open_session
+from agent_eval.core.masking import Secrets
+from agent_eval.repo.git import Git
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.session import Session, open_session
+from agent_eval.workspaces.workspace import Workspace, Workspaces
 
 TRIALS = 24
 CONCURRENCY = 8

@@ -12,15 +12,15 @@ from jsonschema import Draft7Validator
 from markdown_it import MarkdownIt
 
 from agent_eval.authoring.editor_schemas import SCHEMAS
+from agent_eval.checks.registry import CHECKS
 from agent_eval.cli.main import COMMANDS, main
-from agent_eval.graders.registry import CHECKS
+from agent_eval.config.case_files import parse_cases
+from agent_eval.config.settings import SuiteConfig, TopLevel, parse_config
+from agent_eval.core.gates import Gates
 from agent_eval.models import defaults
 from agent_eval.models.prices import list_tariff
 from agent_eval.models.settings import ModelSettings
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.rules.case_files import parse_cases
-from agent_eval.rules.config import SuiteConfig, TopLevel, parse_config
-from agent_eval.rules.gates import Gates
+from agent_eval.repo.readers.yaml_reader import read_yaml
 from tests.support.fake_model import FakeModel
 from tests.support.project import ROOT
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from agent_eval import limits
-from agent_eval.limits import MIB
+from agent_eval.core import limits
+from agent_eval.core.limits import MIB
 from tests.support.fake_model import FakeModel
 from tests.support.loopback import Response
 from tests.support.project import CLI, HARMLESS, ORDINARY, ROOT, Project, Symlink, behaviour, cases, config

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_eval.masking import Secrets
+from agent_eval.core.masking import Secrets
 
 KEY = 'sk-made/up"key+0123456789'
 

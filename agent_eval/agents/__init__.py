@@ -1,1 +1,1 @@
-"""The agent types, and the workspaces that they run in."""
+"""The agent types."""

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.tree import Tree
-from agent_eval.schema import Strict
-from agent_eval.session import Session
-from agent_eval.trace import Message, Trace
+from agent_eval.core.schema import Strict
+from agent_eval.core.transcript import Message, Transcript
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Agent(ABC):
         """Called once, on the workspace of which each trial gets a copy."""
 
     @abstractmethod
-    def run(self, task: Task) -> Trace:
-        """Raises TrialError if this trial cannot be measured, and Problem if no trial could be."""
+    def run(self, task: Task) -> Transcript:
+        """Raises TrialError if this trial cannot be measured, and FatalError if no trial could be."""
 
 
 class AgentSettings(Strict):
@@ -50,7 +50,7 @@ class AgentSettings(Strict):
 
     @abstractmethod
     def build(self, tree: Tree, session: Session) -> Agent:
-        """Raises TrialError if this side is broken, and Problem if no side could run."""
+        """Raises TrialError if this side is broken, and FatalError if no side could run."""
 
     def prompt_paths(self) -> Sequence[str]:
         """The files and folders named here that are meant to reach the model."""

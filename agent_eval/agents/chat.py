@@ -11,13 +11,13 @@ from pydantic import Field, field_validator
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.chat_library import Library, Reading, names_of
 from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, declared_tool
-from agent_eval.changes.skills import find_skills
-from agent_eval.changes.tree import Tree
+from agent_eval.core.schema import OneOrMore, Text
+from agent_eval.core.transcript import Transcript, Usage
 from agent_eval.models.conversation import Reply, Turn
 from agent_eval.models.settings import ModelSettings
-from agent_eval.schema import OneOrMore, Text
-from agent_eval.session import Session
-from agent_eval.trace import Trace, Usage
+from agent_eval.repo.skills import find_skills
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.session import Session
 
 if TYPE_CHECKING:
     from agent_eval.models.model import Model
@@ -72,7 +72,7 @@ class ChatAgent(Agent):
         self._model, self._library, self._max_turns = model, library, settings.max_turns
         self._tools = {tool.name: declared_tool(tool) for tool in settings.tools}
 
-    def run(self, task: Task) -> Trace:
+    def run(self, task: Task) -> Transcript:
         reading = Reading(self._library, task.files)
         toolbox = Toolbox(self._tools, reading.tools())
         system = self._system_prompt(task)
@@ -92,10 +92,10 @@ class ChatAgent(Agent):
         parts = (*self._library.instructions, self._library.catalogue, *from_case, task.json_request)
         return "\n\n".join(part for part in parts if part and not part.isspace())
 
-    def _trace(self, replies: Sequence[Reply], reading: Reading, toolbox: Toolbox) -> Trace:
+    def _trace(self, replies: Sequence[Reply], reading: Reading, toolbox: Toolbox) -> Transcript:
         last = replies[-1]
         out_of_turns = f"The model had not answered after {self._max_turns} turns (`max_turns`)."
-        return Trace(
+        return Transcript(
             answer=last.text,
             latency_ms=sum(reply.latency_ms for reply in replies),
             usage=_total([reply.usage for reply in replies]),

@@ -3,13 +3,13 @@
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 
-from agent_eval import limits
 from agent_eval.agents.chat_tools import ToolFailed, WorkingTool
-from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills
-from agent_eval.changes.stored import stored_differently, written_text
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import Problem, TrialError
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.models.conversation import Json, Tool
+from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills
+from agent_eval.repo.stored import stored_differently, written_text
+from agent_eval.repo.tree import Tree
 
 LISTED_FILES = 200
 TEXT_SUFFIXES = (".md", ".mdx", ".txt", ".rst", ".csv", ".tsv", ".json", ".jsonl", ".yml", ".yaml", ".html")
@@ -90,7 +90,7 @@ class Reading:
 def _for_the_model(tree: Tree, path: str) -> str:
     try:
         return written_text(tree, path) or ""
-    except Problem as problem:
+    except FatalError as problem:
         raise TrialError(str(problem)) from None
 
 

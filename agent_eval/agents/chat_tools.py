@@ -6,10 +6,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
+from agent_eval.core.schema import JsonObject, Strict, with_json_literals
+from agent_eval.core.transcript import ToolCall
 from agent_eval.models.conversation import Json, Tool, ToolRequest, ToolResult
-from agent_eval.schema import JsonObject, Strict, with_json_literals
-from agent_eval.trace import ToolCall
 
 
 def _as_text(value: Any) -> Any:
@@ -100,7 +100,7 @@ class Toolbox:
 
 
 def declared_tool(declared: DeclaredTool) -> WorkingTool:
-    from agent_eval import json_schemas
+    from agent_eval.runtime import json_schemas
 
     schema = {"type": "object", "properties": {}} | declared.parameters
     unusable = f"The `parameters` of the tool `{declared.name}` are not a usable JSON Schema"

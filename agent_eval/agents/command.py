@@ -9,19 +9,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, ValidationError, model_validator
 
-from agent_eval import limits
 from agent_eval.agents.agent import Agent, AgentSettings, Task
-from agent_eval.agents.packages import add_prefix
-from agent_eval.agents.setup import Setup, run_setup
-from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.tree import Tree
-from agent_eval.environment import VariableName
-from agent_eval.errors import TrialError
+from agent_eval.core import limits
+from agent_eval.core.errors import TrialError
+from agent_eval.core.schema import OneOrMore, ShellCommand, Strict, Text, closest
+from agent_eval.core.transcript import Message, ToolCall, Transcript, Usage
 from agent_eval.models.thoughts import without_thoughts
-from agent_eval.processes import ending, shell
-from agent_eval.schema import OneOrMore, ShellCommand, Strict, Text, closest
-from agent_eval.session import Session
-from agent_eval.trace import Message, ToolCall, Trace, Usage
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.environment import VariableName
+from agent_eval.runtime.processes import ending, shell
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.packages import add_prefix
+from agent_eval.workspaces.setup import Setup, run_setup
+from agent_eval.workspaces.workspace import Workspace
 
 _RESULT_VARIABLE = "AGENT_EVAL_RESULT"
 _ARGS_ELSEWHERE = ("arguments", "input", "parameters")
@@ -100,7 +100,7 @@ class CommandAgent(Agent):
             env = workspace.environment(self._settings.env)
             self._setup = run_setup(command, workspace, self._tree, env, timeout_s, self._session)
 
-    def run(self, task: Task) -> Trace:
+    def run(self, task: Task) -> Transcript:
         workspace = task.workspace
         assert workspace
         result_file = workspace.root / "result.json"
@@ -123,7 +123,7 @@ class CommandAgent(Agent):
             )
         result = _read_result(result_file)
         calls, files = result.tool_calls, result.files_read
-        return Trace(
+        return Transcript(
             answer=without_thoughts(done.stdout),
             latency_ms=done.elapsed_ms,
             usage=Usage(result.input_tokens, result.output_tokens, result.cost_usd),

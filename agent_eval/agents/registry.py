@@ -11,8 +11,8 @@ from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.codex import CodexSettings
 from agent_eval.agents.programs.gemini import GeminiSettings
 from agent_eval.agents.programs.program import ProgramSettings
+from agent_eval.core.schema import did_you_mean, invalid
 from agent_eval.models.settings import ModelSettings
-from agent_eval.schema import did_you_mean, invalid
 
 AGENTS: dict[str, type[AgentSettings]] = {
     "chat": ChatSettings,

@@ -4,16 +4,16 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from agent_eval.errors import TrialError
-from agent_eval.graders.judge import json_in
-from agent_eval.reports import text
-from agent_eval.trials.rig import Rig
+from agent_eval.checks.judge import json_in
+from agent_eval.core import text
+from agent_eval.core.errors import TrialError
+from agent_eval.run.suite_runner import SuiteRunner
 
 _TRIES = 2
 _QUOTED_CHARACTERS = 200
 
 
-def ask_for_list(rig: Rig, instructions: str, data: Mapping[str, Any], key: str) -> list[Any]:
+def ask_for_list(rig: SuiteRunner, instructions: str, data: Mapping[str, Any], key: str) -> list[Any]:
     """The list under `key` in the judge's reply. Raises TrialError if there is none."""
     assert rig.judge
     secrets = rig.session.secrets

@@ -9,11 +9,11 @@ from pydantic_core import core_schema
 
 from agent_eval.agents.registry import AGENTS, PROGRAMS
 from agent_eval.authoring.field_docs import field_docs
-from agent_eval.graders.registry import CHECKS
+from agent_eval.checks.registry import CHECKS
+from agent_eval.config.cases import Case
+from agent_eval.config.settings import SuiteConfig, TopLevel
+from agent_eval.core.schema import as_list
 from agent_eval.models.settings import ModelSettings
-from agent_eval.rules.cases import Case
-from agent_eval.rules.config import SuiteConfig, TopLevel
-from agent_eval.schema import as_list
 
 Json = dict[str, Any]
 

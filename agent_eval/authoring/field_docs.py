@@ -7,7 +7,7 @@ import ast
 import inspect
 from itertools import pairwise
 
-from agent_eval.schema import Strict
+from agent_eval.core.schema import Strict
 
 
 def field_docs(model: type) -> dict[str, str]:

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from agent_eval.changes.commands import named_files
-from agent_eval.changes.local import repository_root
-from agent_eval.changes.patterns import Patterns
-from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
-from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.options import Options
+from agent_eval.config.suites import SuiteInForce
+from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Options
 from agent_eval.pipeline import plan_and_bind
-from agent_eval.planning.behaviour import Change, Changes
-from agent_eval.planning.plan import Plan
-from agent_eval.rules.suites import SuiteInForce
-from agent_eval.session import Session, open_session
-from agent_eval.trials.rig import Rig, rigs_for
+from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.plan.plan import Plan
+from agent_eval.repo.commands import named_files
+from agent_eval.repo.local import repository_root
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
+from agent_eval.run.suite_runner import SuiteRunner, suite_runners
+from agent_eval.runtime.session import Session, open_session
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Workbench:
     plan: Plan
     """Has the tree on both sides, and every case selected."""
     session: Session
-    _rigs: dict[str | None, Rig] = field(default_factory=dict)
+    _rigs: dict[str | None, SuiteRunner] = field(default_factory=dict)
 
     @classmethod
     def on(cls, tree: Tree, config: str, session: Session) -> "Workbench":
@@ -43,15 +43,15 @@ class Workbench:
         return f"Where the cost is known, the run stops at `max_spend_usd` (${self.session.spend.cap_usd:g})."
 
     @cached_property
-    def rigs(self) -> list[Rig]:
+    def rigs(self) -> list[SuiteRunner]:
         """One for each suite."""
         return [self.rig(selection.suite) for selection in self.plan.selections]
 
-    def rig(self, suite: SuiteInForce) -> Rig:
+    def rig(self, suite: SuiteInForce) -> SuiteRunner:
         """Made when first asked for, so that a suite that is not studied needs no key."""
         if suite.name not in self._rigs:
             selections = [each for each in self.plan.selections if each.suite is suite]
-            [self._rigs[suite.name]] = rigs_for(self.plan, selections, self.session)
+            [self._rigs[suite.name]] = suite_runners(self.plan, selections, self.session)
         return self._rigs[suite.name]
 
     def files(self, names: Sequence[str] = ()) -> list[Change]:
@@ -78,11 +78,11 @@ class Workbench:
         paths = [real] if real else list(filter(None, map(self.tree.file, self.tree.walk(path))))
         if not paths:
             fix = "Check the spelling, and that git does not ignore it."
-            raise Problem("The repository has no such file.", fix=fix, path=name)
+            raise FatalError("The repository has no such file.", fix=fix, path=name)
         if found := self._reaching(paths):
             return found
         fix = "Name a prompt or a skill that is under `paths`, and that the agent is given."
-        raise Problem("This reaches no suite's agent, so no case could test it.", fix=fix, path=name)
+        raise FatalError("This reaches no suite's agent, so no case could test it.", fix=fix, path=name)
 
     def _reaching(self, paths: Iterable[str]) -> list[Change]:
         # What a link leads to is classified under its own path.
@@ -108,9 +108,9 @@ def from_root(name: str) -> str:
 
 @contextmanager
 def masked_session(secrets: Secrets) -> Iterator[Session]:
-    """Whatever ends the block leaves it as a Problem without secrets."""
+    """Whatever ends the block leaves it as a FatalError without secrets."""
     try:
         with open_session(secrets) as session:
             yield session
     except Exception as error:
-        raise Problem(secrets.mask(str(Problem.of(error)))) from None
+        raise FatalError(secrets.mask(str(FatalError.of(error)))) from None

@@ -8,15 +8,15 @@ exit codes: 0 measured, 2 error (something could not be measured)
 import argparse
 from pathlib import Path
 
-from agent_eval import limits
 from agent_eval.authoring.calibrate import output
 from agent_eval.authoring.calibrate.calibration import calibrate
 from agent_eval.authoring.workbench import Workbench, masked_session
-from agent_eval.changes.local import tip, working_tree
 from agent_eval.cli import common
-from agent_eval.errors import Problem
-from agent_eval.reports import files, wording
-from agent_eval.reports.progress import progress_bar
+from agent_eval.core import limits, text
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.local import tip, working_tree
+from agent_eval.report import files
+from agent_eval.report.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if not 1 <= args.trials <= limits.TRIALS:
-        raise Problem(f"`--trials` is {args.trials}.", fix=f"Give a number from 1 to {limits.TRIALS:,}.")
+        raise FatalError(f"`--trials` is {args.trials}.", fix=f"Give a number from 1 to {limits.TRIALS:,}.")
     config, secrets = common.config_path(args.config), common.local_secrets()
     with masked_session(secrets) as session, progress_bar() as progress:
         tree = None if args.working_tree else tip(session, Path.cwd(), args.base)
@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
             tree, what = working_tree(session, Path.cwd()), "the working tree"
         bench = Workbench.on(tree, config, session)
         calls = 2 * args.trials * sum(len(rig.cases) for rig in bench.rigs)
-        print(f"Running {what} against itself, in {wording.count(calls, 'agent call')}.", flush=True)
+        print(f"Running {what} against itself, in {text.count(calls, 'agent call')}.", flush=True)
         measured = calibrate(bench, args.trials, progress)
     calibration = secrets.mask_all(measured)
     output.show(calibration)

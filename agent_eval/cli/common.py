@@ -5,11 +5,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from agent_eval.changes.local import repository_root
-from agent_eval.environment import GITHUB_TOKEN_NAMES
-from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.options import DEFAULT_CONFIG
+from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.repo.local import repository_root
+from agent_eval.runtime.environment import GITHUB_TOKEN_NAMES
 
 
 def add_config_argument(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def config_path(given: str | None) -> str:
     """From the repository's root. A name is tried from the current folder first."""
     if given is None:
         return DEFAULT_CONFIG
-    with suppress(Problem):
+    with suppress(FatalError):
         if Path(given).exists():
             real = Path(given).absolute().parent.resolve() / Path(given).name
             return os.path.relpath(real, repository_root(Path.cwd()))

@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from agent_eval.changes.local import open_sides, repository_root
 from agent_eval.cli import common
-from agent_eval.errors import Problem
-from agent_eval.options import Acceptance, Options
+from agent_eval.core.errors import FatalError
+from agent_eval.core.options import Acceptance, Options
 from agent_eval.pipeline import evaluate
-from agent_eval.reports import files, terminal
-from agent_eval.reports.progress import progress_bar
-from agent_eval.reports.report import EXIT_CODES, Report
-from agent_eval.signals import uninterrupted
+from agent_eval.repo.local import open_sides, repository_root
+from agent_eval.report import files, terminal
+from agent_eval.report.format import EXIT_CODES, Report
+from agent_eval.report.progress import progress_bar
+from agent_eval.runtime.signals import uninterrupted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +57,7 @@ def compare(args: argparse.Namespace, options: Options) -> int:
         run_all=args.all,
         acceptances=lambda: [Acceptance(token, by="--accept") for token in args.accept],
     )
-    with suppress(Problem):  # Outside a repository, the report says so.
+    with suppress(FatalError):  # Outside a repository, the report says so.
         options = replace(options, root=repository_root(Path.cwd()))
     outputs = filter(None, [*(getattr(args, name) for name in files.FORMATS), options.cache, *options.merge])
     sides = partial(

@@ -12,13 +12,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from agent_eval.changes.local import open_sides
+from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Options
 from agent_eval.demo import repository
-from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.options import Options
 from agent_eval.pipeline import evaluate
-from agent_eval.reports import terminal
+from agent_eval.repo.local import open_sides
+from agent_eval.report import terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if args.keep and args.keep.exists() and any(args.keep.iterdir()):
-        raise Problem("The folder is not empty.", fix="Name a new one.", path=str(args.keep))
+        raise FatalError("The folder is not empty.", fix="Name a new one.", path=str(args.keep))
     with tempfile.TemporaryDirectory(prefix="agent-eval-demo-") as scratch:
         return _demonstrate((args.keep or Path(scratch)).absolute())
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from agent_eval.authoring.importing import formats
 from agent_eval.authoring.importing.conversion import Choices
 from agent_eval.authoring.importing.writing import printable, write_new
-from agent_eval.errors import Problem
-from agent_eval.reports.wording import count
+from agent_eval.core.errors import FatalError
+from agent_eval.core.text import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,11 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if os.path.lexists(args.out):
-        raise Problem(
+        raise FatalError(
             "This file exists, and is never overwritten.", fix="Name a new one.", path=str(args.out)
         )
     if args.out.suffix.lower() not in (".yml", ".yaml"):
-        raise Problem("The cases are written as YAML.", fix="End the name in `.yml`.", path=str(args.out))
+        raise FatalError("The cases are written as YAML.", fix="End the name in `.yml`.", path=str(args.out))
     name = args.format or formats.detect(args.file)
     conversion = formats.convert(
         args.file, name, Choices(args.prompt, args.grader, args.output_key, args.skill)
@@ -57,9 +57,9 @@ def main(args: argparse.Namespace) -> int:
         print(printable(loss), file=sys.stderr)
     if not cases:
         cause = "No case can be carried over." if losses else "The file holds no cases."
-        raise Problem(f"{cause} Nothing was written.", path=str(args.file))
+        raise FatalError(f"{cause} Nothing was written.", path=str(args.file))
     if losses and not args.skip_unsupported:
-        raise Problem(
+        raise FatalError(
             f"{count(len(losses), 'part')} cannot be carried over, so nothing was written.",
             fix="To import the rest, add `--skip-unsupported`.",
         )

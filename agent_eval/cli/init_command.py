@@ -16,12 +16,12 @@ from agent_eval.authoring.init.draft import Draft, add_set_up, add_workflow, exi
 from agent_eval.authoring.init.places import write_all
 from agent_eval.authoring.init.questions import Interview
 from agent_eval.authoring.init.survey import OWN_INSTRUCTIONS, Survey
-from agent_eval.changes.local import working_tree
 from agent_eval.cli import common
-from agent_eval.errors import Problem
-from agent_eval.options import DEFAULT_CONFIG
-from agent_eval.reports.console import print_lines, sentence
-from agent_eval.session import open_session
+from agent_eval.core.errors import FatalError
+from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.repo.local import working_tree
+from agent_eval.report.console import print_lines, sentence
+from agent_eval.runtime.session import open_session
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def main(args: argparse.Namespace) -> int:
             draft = Draft(working_tree(session, Path.cwd()), address)
             config = _fill(draft, args)
         except (KeyboardInterrupt, EOFError):
-            raise Problem("Stopped. Nothing was written.") from None
+            raise FatalError("Stopped. Nothing was written.") from None
         if not draft.files:
             said = (
                 f"Already set up, in `{config}`. Nothing was changed. `agent-eval doctor` checks the set-up."

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import agent_eval
-from agent_eval.errors import Problem
-from agent_eval.signals import interruptible
-from agent_eval.startup import lasting, tolerate_closed_output
+from agent_eval.core.errors import FatalError
+from agent_eval.runtime.signals import interruptible
+from agent_eval.runtime.startup import lasting, tolerate_closed_output
 
 # Each is a module of this package with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             code: int = args.main(args)
             return code
     except (Exception, KeyboardInterrupt) as error:
-        print(f"agent-eval: {Problem.of(error)}", file=sys.stderr)
+        print(f"agent-eval: {FatalError.of(error)}", file=sys.stderr)
         return 2
 
 

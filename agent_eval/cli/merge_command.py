@@ -14,7 +14,7 @@ import argparse
 from pathlib import Path
 
 from agent_eval.cli import comparing
-from agent_eval.options import Options
+from agent_eval.core.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

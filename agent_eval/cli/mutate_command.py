@@ -14,12 +14,12 @@ from agent_eval.authoring.mutate import output
 from agent_eval.authoring.mutate.campaign import Campaign
 from agent_eval.authoring.mutate.targets import find_targets
 from agent_eval.authoring.workbench import Workbench, masked_session
-from agent_eval.changes.local import open_sides
 from agent_eval.cli import common
-from agent_eval.errors import Problem
-from agent_eval.reports import files
-from agent_eval.reports.console import print_lines, sentence
-from agent_eval.reports.progress import progress_bar
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.local import open_sides
+from agent_eval.report import files
+from agent_eval.report.console import print_lines, sentence
+from agent_eval.report.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.json and _holds_something_else(args.json):
         fix = "`--json` takes the file to write: `agent-eval mutate FILE --json mutants.json`."
-        raise Problem("This holds no earlier result, so it is not overwritten.", fix=fix, path=str(args.json))
+        raise FatalError(
+            "This holds no earlier result, so it is not overwritten.", fix=fix, path=str(args.json)
+        )
     config, secrets = common.config_path(args.config), common.local_secrets()
     with masked_session(secrets) as session, progress_bar() as progress:
         _, tree = open_sides(session, Path.cwd(), base="HEAD", head=None, outputs=filter(None, [args.json]))

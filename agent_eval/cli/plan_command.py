@@ -6,7 +6,7 @@ It runs nothing and needs no key. Findings that the diff alone shows set the exi
 import argparse
 
 from agent_eval.cli import comparing
-from agent_eval.options import Options
+from agent_eval.core.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

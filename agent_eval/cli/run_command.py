@@ -12,8 +12,8 @@ exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)
 import argparse
 
 from agent_eval.cli import comparing
-from agent_eval.errors import Problem
-from agent_eval.options import Options, Share
+from agent_eval.core.errors import FatalError
+from agent_eval.core.options import Options, Share
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     share = None if args.shard is None else Share.parse(args.shard)
     if share and not args.json:
-        raise Problem(
+        raise FatalError(
             "A shard's trials would be lost.", fix="Add `--json FILE`, and give that file to `merge`."
         )
     return comparing.compare(

@@ -16,12 +16,12 @@ from pathlib import Path
 from agent_eval.authoring.suggest import output, topics
 from agent_eval.authoring.suggest.drafting import Drafting, cost
 from agent_eval.authoring.workbench import Workbench, masked_session
-from agent_eval.changes.local import open_sides
-from agent_eval.changes.tree import Tree
 from agent_eval.cli import common
-from agent_eval.errors import Problem
-from agent_eval.reports.console import print_lines, sentence
-from agent_eval.reports.progress import progress_bar
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.local import open_sides
+from agent_eval.repo.tree import Tree
+from agent_eval.report.console import print_lines, sentence
+from agent_eval.report.progress import progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def main(args: argparse.Namespace) -> int:
     is_for_change = not args.files and not args.mutants
     if not is_for_change and (args.base or args.intended):
         cause = "`--base` and `--intended` are about a change, and do not go with FILE or `--mutants`."
-        raise Problem(cause, fix="Give one or the other.")
+        raise FatalError(cause, fix="Give one or the other.")
     config, secrets = common.config_path(args.config), common.local_secrets()
     with masked_session(secrets) as session:
         start = args.base if is_for_change else "HEAD"
@@ -66,5 +66,5 @@ def _topics(args: argparse.Namespace, bench: Workbench, base: Tree) -> list[topi
         chosen = topics.of_change(bench, base, intended=args.intended)
         cause = "No file that reaches the agent differs from base."
     if not chosen:
-        raise Problem(cause, fix="Name a FILE that is under `paths`, or give `--mutants`.")
+        raise FatalError(cause, fix="Name a FILE that is under `paths`, or give `--mutants`.")
     return chosen

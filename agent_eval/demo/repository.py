@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from agent_eval.changes.git import Git
-from agent_eval.reports.report import Gate
+from agent_eval.core.finding import Gate
+from agent_eval.repo.git import Git
 
 SKILL = ".agents/skills/article-preflight/SKILL.md"
 _FILES = {

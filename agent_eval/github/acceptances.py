@@ -2,22 +2,22 @@
 
 from functools import cache, partial
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.options import Acceptance
 from agent_eval.github.accept_command import tokens_in
 from agent_eval.github.api import Api, Refused
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
 from agent_eval.github.payloads import Comment, PullRequest
-from agent_eval.options import Acceptance
 
 
 def read_acceptances(target: Target, api: Api, log: Log) -> list[Acceptance]:
     try:
         pull = api.pull_request(target.queued) if target.queued else target.pull
         return _on(pull, api, log) if pull else []
-    except Problem as problem:
+    except FatalError as problem:
         fix = "Give the job `pull-requests: write`." if isinstance(problem, Refused) else problem.fix
-        raise Problem(f"Accept commands could not be read. {problem.cause}", fix=fix) from None
+        raise FatalError(f"Accept commands could not be read. {problem.cause}", fix=fix) from None
 
 
 def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
@@ -45,7 +45,7 @@ def _lacks_access(api: Api, login: str) -> str | None:
         return None if api.may_write(login) else "they have no write access"
     except Refused:
         raise
-    except Problem as problem:
+    except FatalError as problem:
         return f"their access could not be looked up ({problem.cause.rstrip('.')})"
 
 
@@ -62,5 +62,5 @@ def _edited(comment: Comment, api: Api) -> str | None:
     """Anyone with write access, a workflow too, can edit another person's comment."""
     try:
         return "the comment was edited, so it has to be posted anew" if api.was_edited(comment) else None
-    except Problem as problem:
+    except FatalError as problem:
         return f"it may have been edited, and that could not be looked up ({problem.cause.rstrip('.')})"

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from agent_eval.changes.tree import Sides
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import DEFAULT_CONFIG, Options, Share
 from agent_eval.github import check_run, events, forks, job_files, queue
 from agent_eval.github.acceptances import read_acceptances
 from agent_eval.github.api import Api
@@ -14,14 +16,13 @@ from agent_eval.github.job import Job
 from agent_eval.github.log import Log, commands_stopped
 from agent_eval.github.publishing import Publisher
 from agent_eval.github.sides import open_sides
-from agent_eval.masking import Secrets
-from agent_eval.options import DEFAULT_CONFIG, Options, Share
-from agent_eval.pipeline import Outcome, evaluate
-from agent_eval.reports import terminal
-from agent_eval.reports.report import EXIT_CODES, Finding, Report
-from agent_eval.reports.wording import headline
-from agent_eval.session import Session
-from agent_eval.signals import interruptible
+from agent_eval.pipeline import RunResult, evaluate
+from agent_eval.repo.tree import Sides
+from agent_eval.report import terminal
+from agent_eval.report.format import EXIT_CODES, Report
+from agent_eval.report.wording import headline
+from agent_eval.runtime.session import Session
+from agent_eval.runtime.signals import interruptible
 
 _CLOSED = "The pull request is closed or merged, so nothing was evaluated and its earlier result stands."
 _WHOLE_QUEUE = "The queue entry ahead has not passed, so all entries up to this one were evaluated together."
@@ -35,7 +36,7 @@ def main() -> int:
             job = Job.from_environment(secrets)
             return _Step(job, Api(job), secrets, log, events.bare_target(job)).run()
     except (Exception, KeyboardInterrupt) as error:
-        log.annotate("error", f"The result was not published in full. {Problem.of(error)}")
+        log.annotate("error", f"The result was not published in full. {FatalError.of(error)}")
         return EXIT_CODES["error"]
 
 
@@ -58,8 +59,8 @@ class _Step:
         try:
             outcome = self._evaluate()
         except (Exception, KeyboardInterrupt) as error:
-            failed = self._with_error(Report(), Problem.of(error))
-            outcome = Outcome(failed, None, interrupted=isinstance(error, KeyboardInterrupt))
+            failed = self._with_error(Report(), FatalError.of(error))
+            outcome = RunResult(failed, None, interrupted=isinstance(error, KeyboardInterrupt))
         report = self._save(self.standing.applied_to(outcome.report))
         if self.target.closed:
             self.log.annotate("notice", _CLOSED)
@@ -81,13 +82,13 @@ class _Step:
             return None
         return Publisher(self.job, self.target, self.api, self.log)
 
-    def _evaluate(self) -> Outcome:
+    def _evaluate(self) -> RunResult:
         job = self.job
         self.target = events.find_target(job, self.api)
         self.comments = job.flag("comment", default=True)
         self.report_dir = job.path("report-dir", job_files.DEFAULT_REPORT_DIR)
         if self.target.closed:
-            return Outcome(Report(notes=[_CLOSED]), None, interrupted=False)
+            return RunResult(Report(notes=[_CLOSED]), None, interrupted=False)
         self.standing = forks.standing(job, self.target, self.api, self.log)
         if self.target.base_changed and not job.is_rerun and (publisher := self._publisher()):
             publisher.withdraw_result()
@@ -114,7 +115,7 @@ class _Step:
             merge=[shards] if (shards := job.folder("merge")) else [],
         )
         if options.share and options.merge:
-            raise Problem("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
+            raise FatalError("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
         return options
 
     def _open_sides(self, session: Session) -> Sides:
@@ -125,7 +126,7 @@ class _Step:
             self.target = replace(self.target, commit=sides.head.commit)
         return sides
 
-    def _with_entries_ahead(self, own: Outcome, options: Options) -> Outcome:
+    def _with_entries_ahead(self, own: RunResult, options: Options) -> RunResult:
         if queue.entry_ahead_passed(self.target, self.api, self.log):
             return own
         self.target = replace(self.target, base=self.start_of_queue)
@@ -139,15 +140,15 @@ class _Step:
         folder = None
         try:
             folder = job_files.write_reports(report, self.job, self.report_dir, self.log)
-        except Problem as problem:
+        except FatalError as problem:
             report = self._with_error(report, problem)
         try:
             job_files.write_summary(_CLOSED if self.target.closed else report, self.job)
             job_files.write_outputs(report, self.job, folder)
-        except Problem as problem:
+        except FatalError as problem:
             report = self._with_error(report, problem)
         return report
 
-    def _with_error(self, report: Report, problem: Problem) -> Report:
-        finding = self.secrets.mask_all(Finding.from_problem(problem))
+    def _with_error(self, report: Report, problem: FatalError) -> Report:
+        finding = self.secrets.mask_all(Finding.from_error(problem))
         return report.model_copy(update={"findings": [*report.findings, finding]})

@@ -12,7 +12,7 @@ from github import Auth, Github, GithubException
 from github.Requester import Requester
 from pydantic import ValidationError
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 from agent_eval.github.job import Job
 from agent_eval.github.payloads import Access, CheckRun, Comment, Payload, PullRequest, User
 
@@ -33,7 +33,7 @@ T = TypeVar("T")
 P = TypeVar("P", bound=Payload)
 
 
-class Refused(Problem):
+class Refused(FatalError):
     """GitHub will not do this for this token. It answers 404 for what a token may not see."""
 
     def __init__(self, cause: str, status: int) -> None:
@@ -41,7 +41,7 @@ class Refused(Problem):
         self.status = status
 
 
-class Unavailable(Problem):
+class Unavailable(FatalError):
     """No usable answer came. A write may or may not have happened."""
 
     def __init__(self, cause: str, retry_after_s: float | None = None) -> None:
@@ -117,7 +117,7 @@ class Api:
         match self._graphql(_LAST_EDIT, id=comment.node_id):
             case {"node": {"lastEditedAt": edited_at}}:
                 return edited_at is not None
-        raise Problem("GitHub's answer does not say when the comment was last edited.")
+        raise FatalError("GitHub's answer does not say when the comment was last edited.")
 
     def may_write(self, login: str) -> bool:
         try:
@@ -165,7 +165,7 @@ class Api:
             except Unavailable as failure:
                 wait_s = self._budget.take(failure, tries, time.monotonic() - started)
                 if wait_s is None:
-                    raise Problem(failure.cause, fix="Re-run the job later.") from None
+                    raise FatalError(failure.cause, fix="Re-run the job later.") from None
             time.sleep(wait_s)
 
     def get(self, path: str, **query: str | int) -> Any:
@@ -174,11 +174,11 @@ class Api:
     def pages(self, path: str, key: str | None = None, **query: str) -> Iterator[Any]:
         for page in count(1):
             if page > _MOST_PAGES:
-                raise Problem(f"GitHub lists over {_MOST_PAGES * _PAGE_SIZE:,} items at {path}.")
+                raise FatalError(f"GitHub lists over {_MOST_PAGES * _PAGE_SIZE:,} items at {path}.")
             reply = self.get(path, per_page=_PAGE_SIZE, page=page, **query)
             items = reply.get(key) if key and isinstance(reply, dict) else reply
             if not isinstance(items, list):
-                raise Problem(f"GitHub's answer for {path} is not a list.")
+                raise FatalError(f"GitHub's answer for {path} is not a list.")
             yield from items
             if len(items) < _PAGE_SIZE:
                 return
@@ -207,13 +207,17 @@ class Api:
         except (OSError, ValueError, RuntimeError) as error:
             raise Unavailable(f"GitHub's API could not be reached ({type(error).__name__}).") from None
         if method != "GET" and "location" in headers and not (isinstance(reply, dict) and "id" in reply):
-            raise Problem("GitHub redirected the request.", fix="Push again if the repository was renamed.")
+            raise FatalError(
+                "GitHub redirected the request.", fix="Push again if the repository was renamed."
+            )
         return reply
 
     @cached_property
     def _requester(self) -> Requester:
         if not self._job.api_url.startswith(("https://", "http://")):
-            raise Problem("GITHUB_API_URL is not a URL.", fix="Outside GitHub Actions, use `agent-eval run`.")
+            raise FatalError(
+                "GITHUB_API_URL is not a URL.", fix="Outside GitHub Actions, use `agent-eval run`."
+            )
         return Github(
             auth=Auth.Token(self._job.token) if self._job.token else None,
             base_url=self._job.api_url,
@@ -225,7 +229,7 @@ class Api:
         ).requester
 
 
-def _classified(error: GithubException) -> Problem:
+def _classified(error: GithubException) -> FatalError:
     headers = error.headers or {}
     said = str(error.data.get("message", ""))[:200] if isinstance(error.data, dict) else ""
     cause = f"GitHub answered {error.status} {said}".strip().removesuffix(".") + "."
@@ -239,11 +243,11 @@ def _classified(error: GithubException) -> Problem:
         return RateLimited(cause, wait_s)
     if error.status >= 500:
         return Unavailable(cause, wait_s)
-    return Refused(cause, error.status) if error.status in (401, 403, 404) else Problem(cause)
+    return Refused(cause, error.status) if error.status in (401, 403, 404) else FatalError(cause)
 
 
 def _parsed(kind: type[P], reply: Any) -> P:
     try:
         return kind.model_validate(reply)
     except ValidationError:
-        raise Problem(f"GitHub's answer is not the expected {kind.__name__}.") from None
+        raise FatalError(f"GitHub's answer is not the expected {kind.__name__}.") from None

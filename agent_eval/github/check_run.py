@@ -8,7 +8,8 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Culprit, Finding
 from agent_eval.github.api import Api, RateLimited
 from agent_eval.github.comment import BODY_BYTES
 from agent_eval.github.events import Target
@@ -16,9 +17,9 @@ from agent_eval.github.forks import review_mark
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
 from agent_eval.github.payloads import CheckRun
-from agent_eval.reports import markdown
-from agent_eval.reports.report import Culprit, Finding, Report
-from agent_eval.reports.wording import headline, open_findings
+from agent_eval.report import markdown
+from agent_eval.report.format import Report
+from agent_eval.report.wording import headline, open_findings
 
 _ANNOTATIONS = 50
 _TITLE_CHARACTERS = 255
@@ -60,7 +61,7 @@ def earlier_records(target: Target, job: Job, api: Api, log: Log) -> list[str]:
     try:
         runs = api.check_runs(target.commit, target.check_name)
         own = [run for run in runs if mark in (run.external_id or "") and is_own(run, api)]
-    except Problem as problem:
+    except FatalError as problem:
         log.annotate("warning", f"Earlier results could not be read, which takes `checks: read`. {problem}")
         return []
     found = (_RECORD.fullmatch(run.output.text or "") for run in own if run.output)

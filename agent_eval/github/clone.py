@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from agent_eval.changes.git import Git, GitFailed
-from agent_eval.errors import Problem, TrialError
+from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.github.job import Job
-from agent_eval.processes import ending
-from agent_eval.session import Session
+from agent_eval.repo.git import Git, GitFailed
+from agent_eval.runtime.processes import ending
+from agent_eval.runtime.session import Session
 
 _FETCH_TIMEOUT_S = 600
 _STALL_S = 30
@@ -22,7 +22,7 @@ _NO_SUCH_REF = ("couldn't find remote ref", "not our ref", "unadvertised object"
 _DEPTHS = (50, 1000, 2**31 - 1)
 
 
-class NoSuchRef(Problem):
+class NoSuchRef(FatalError):
     pass
 
 
@@ -58,7 +58,7 @@ class Clone:
             tip = self.fetch(f"refs/heads/{branch}", commit, depth=depth)
             try:
                 return self.git.text("merge-base", tip, commit)
-            except Problem:
+            except FatalError:
                 continue
         return None
 
@@ -102,7 +102,7 @@ class Clone:
             if any(words in said for words in _NO_SUCH_REF):
                 raise _no_such_ref(refs[0])
         fix = "Check that the job has `contents: read`, then re-run it."
-        raise Problem(f"`{refs[0]}` could not be fetched: {said}", fix=fix)
+        raise FatalError(f"`{refs[0]}` could not be fetched: {said}", fix=fix)
 
     def _keep_fetched(self, ref: str) -> str:
         commit = self.git.commit("FETCH_HEAD")

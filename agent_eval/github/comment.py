@@ -2,11 +2,11 @@
 
 from urllib.parse import quote
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 from agent_eval.github.api import Api
 from agent_eval.github.payloads import Comment, PullRequest
-from agent_eval.reports import markdown
-from agent_eval.reports.report import Report
+from agent_eval.report import markdown
+from agent_eval.report.format import Report
 
 MARKER_START = "<!-- agent-eval: "
 BODY_BYTES = 65_000
@@ -36,7 +36,7 @@ def post(report: Report, pull: PullRequest, *, check_name: str, run_url: str, ap
 def _is_stale(pull: PullRequest, api: Api, *, would_overwrite: bool) -> bool:
     try:
         return api.pull_request(pull.number).head.sha != pull.head.sha
-    except Problem:
+    except FatalError:
         if would_overwrite:
             raise
         return False

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 from agent_eval.github.api import Api
 from agent_eval.github.job import Job
 from agent_eval.github.payloads import FULL_SHA, Event, MergeGroup, PullRequest, Repository
@@ -73,7 +73,7 @@ def find_target(job: Job, api: Api) -> Target:
 def _brought_up_to_date(target: Target, api: Api) -> Target:
     """A re-run gets the first attempt's payload, whatever has happened to the pull request since."""
     # A failure here is not waited out: the base branch is checked again before anything is published.
-    with suppress(Problem):
+    with suppress(FatalError):
         if target.pull and not target.pull.merged:
             now = api.pull_request(target.pull.number, retry=False)
             if now.base.ref != target.pull.base.ref:
@@ -93,7 +93,7 @@ def _of_event(job: Job, event: Event, api: Api) -> Target:
         case "merge_group":
             return _of_group(job, _part(job, event.merge_group))
         case "push" if event.deleted:
-            raise Problem("This push deleted a ref, so there is nothing to evaluate.")
+            raise FatalError("This push deleted a ref, so there is nothing to evaluate.")
         case "push":
             return replace(bare, base=event.before if (event.before or "").strip("0") else None)
         case "workflow_run":
@@ -130,16 +130,18 @@ def _reviewed(job: Job, api: Api) -> Target:
     number, commit = job.input("pull-request").removeprefix("#"), job.input("reviewed-commit").lower()
     if job.event_name != "workflow_dispatch":
         cause = f"`pull-request` and `reviewed-commit` are refused on `{job.event_name}`."
-        raise Problem(cause, fix="Use `workflow_dispatch`, which only someone with write access can start.")
+        raise FatalError(
+            cause, fix="Use `workflow_dispatch`, which only someone with write access can start."
+        )
     if not number.isdecimal() or not re.fullmatch(FULL_SHA, commit):
         cause = "`pull-request` must be a number, and `reviewed-commit` a full SHA."
-        raise Problem(cause, fix="Give both. A short SHA or a branch could come to mean other code.")
+        raise FatalError(cause, fix="Give both. A short SHA or a branch could come to mean other code.")
     if job.input("base") or job.input("head"):
-        raise Problem("`reviewed-commit` evaluates a whole pull request.", fix="Remove `base` and `head`.")
+        raise FatalError("`reviewed-commit` evaluates a whole pull request.", fix="Remove `base` and `head`.")
     pull = api.pull_request(int(number))
     if pull.head.sha != commit:
         cause = f"The head of pull request {pull.number} is {pull.head.sha}, not the reviewed {commit}."
-        raise Problem(cause, fix="Read the new commits, then start this workflow with the new SHA.")
+        raise FatalError(cause, fix="Read the new commits, then start this workflow with the new SHA.")
     return replace(_of_pull(job, pull), check_name=_required_name(job), required=True, reviewed=True)
 
 
@@ -157,15 +159,15 @@ def _read_event(job: Job) -> Event:
         return Event.model_validate_json(Path(job.event_path).read_bytes())
     except OSError as error:
         cause = f"The event payload (GITHUB_EVENT_PATH) cannot be read: {error.strerror}."
-        raise Problem(cause, fix=fix) from None
+        raise FatalError(cause, fix=fix) from None
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, ("event", *first["loc"])))
-        raise Problem(f"The event payload is not usable at `{place}`: {first['msg']}.", fix=fix) from None
+        raise FatalError(f"The event payload is not usable at `{place}`: {first['msg']}.", fix=fix) from None
 
 
 def _part(job: Job, part: T | None) -> T:
     if part is None:
         cause = f"The payload of this `{job.event_name}` event does not say what to evaluate."
-        raise Problem(cause, fix="Push again to start a new run.")
+        raise FatalError(cause, fix="Push again to start a new run.")
     return part

@@ -3,13 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
 from agent_eval.github.api import Api
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
 from agent_eval.github.payloads import CheckRun, PullRequest
-from agent_eval.reports.report import Finding, Report
+from agent_eval.report.format import Report
 
 _WORKFLOW = "agent-eval-reviewed.yml"
 _FORK_CODE = "This change comes from a fork, and a fork's code does not run until a maintainer asks for it."
@@ -19,7 +20,7 @@ _FORK_CODE = "This change comes from a fork, and a fork's code does not run unti
 class Standing:
     """Whether this job may run head's code, and what takes the place of that where it may not."""
 
-    refusal: Problem | None = None
+    refusal: FatalError | None = None
     passed: CheckRun | None = None
     """A maintainer's run on this very commit."""
     advice: str | None = None
@@ -44,17 +45,17 @@ def standing(job: Job, target: Target, api: Api, log: Log) -> Standing:
     if target.reviewed or not (target.from_fork or by_dependabot):
         return Standing()
     if pull is None:
-        return Standing(Problem(_FORK_CODE, fix=f"Run the gate on `pull_request`, and add `{_WORKFLOW}`."))
+        return Standing(FatalError(_FORK_CODE, fix=f"Run the gate on `pull_request`, and add `{_WORKFLOW}`."))
     if passed := _passed_review(pull, target.check_name, api, log):
         cause = f"No case ran in this job. A maintainer's run passed {pull.head.sha}: {passed.html_url}"
-        return Standing(Problem(cause), passed)
+        return Standing(FatalError(cause), passed)
     steps = (
         f"A maintainer reads commit {pull.head.sha}, runs `gh workflow run {_WORKFLOW} --repo "
         f"{job.repository} -f pull-request={pull.number} -f reviewed-commit={pull.head.sha}`, "
         "and re-runs this job once that has passed."
     )
     if target.from_fork:
-        return Standing(Problem(_FORK_CODE, fix=steps))
+        return Standing(FatalError(_FORK_CODE, fix=steps))
     return Standing(advice=f"Dependabot's runs get only Dependabot secrets. Add the key there. Or: {steps}")
 
 
@@ -69,7 +70,7 @@ def _passed_review(pull: PullRequest, check_name: str, api: Api, log: Log) -> Ch
         runs = api.check_runs(pull.head.sha, check_name)
         marked = (run for run in runs if (run.external_id or "").startswith(review_mark(pull)))
         latest = next(filter(api.is_own_app, marked), None)
-    except Problem as problem:
+    except FatalError as problem:
         log.annotate(
             "warning", f"Could not look for a maintainer's run, which takes `checks: read`. {problem}"
         )

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_eval.environment import withhold
-from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.options import RunningJob
+from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import RunningJob
+from agent_eval.runtime.environment import withhold
 
 _TOKEN_INPUT = "INPUT_GITHUB-TOKEN"
 
@@ -74,7 +74,7 @@ class Job:
     def flag(self, name: str, *, default: bool) -> bool:
         value = self.input(name, str(default))
         if value.lower() not in ("true", "false"):
-            raise Problem(f"The input `{name}` is `{value}`.", fix="Set it to `true` or `false`.")
+            raise FatalError(f"The input `{name}` is `{value}`.", fix="Set it to `true` or `false`.")
         return value.lower() == "true"
 
     def path(self, name: str, default: str) -> Path:
@@ -83,7 +83,7 @@ class Job:
         path = Path(os.path.normpath(self.workspace / value))
         if not path.is_relative_to(self.workspace) or path.is_relative_to(self.workspace / ".git"):
             cause = f"The input `{name}` is `{value}`, which is outside the repository's files."
-            raise Problem(cause, fix=f"Give a path such as `{default}`.")
+            raise FatalError(cause, fix=f"Give a path such as `{default}`.")
         return path.relative_to(self.workspace)
 
     def folder(self, name: str) -> Path | None:

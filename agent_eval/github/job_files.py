@@ -6,11 +6,11 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
-from agent_eval.reports import files, markdown
-from agent_eval.reports.report import Report
+from agent_eval.report import files, markdown
+from agent_eval.report.format import Report
 
 DEFAULT_REPORT_DIR = "agent-eval-report"
 # GitHub drops a summary of over 1 MiB whole.
@@ -27,7 +27,7 @@ def write_reports(report: Report, job: Job, wanted: Path, log: Log) -> Path:
             cause = f"A file or symlink is in the way at `{wanted}`, or it cannot be written to."
             log.annotate("warning", f"{cause} The reports are in `{folder.name}`.")
     except OSError as error:
-        raise Problem(f"The workspace cannot be written to: {error.strerror}.") from None
+        raise FatalError(f"The workspace cannot be written to: {error.strerror}.") from None
     for name, kind in files.FORMATS.items():
         files.write(report, name, folder / kind.file_name)
         _hand_over(folder / kind.file_name, job.workspace)
@@ -91,4 +91,4 @@ def _append(file: str | None, text: str) -> None:
         with Path(file).open("a", encoding="utf-8") as stream:
             stream.write(text)
     except OSError as error:
-        raise Problem(f"The runner's file {file} cannot be written: {error.strerror}.") from None
+        raise FatalError(f"The runner's file {file} cannot be written: {error.strerror}.") from None

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal
 
-from agent_eval.masking import Secrets
-from agent_eval.reports.progress import SECONDS_BETWEEN_LINES, ProgressLines
+from agent_eval.core.masking import Secrets
+from agent_eval.report.progress import SECONDS_BETWEEN_LINES, ProgressLines
 
 _MESSAGE_CHARACTERS = 4096
 _MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})

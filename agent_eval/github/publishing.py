@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 from agent_eval.github import check_run, comment
 from agent_eval.github.api import Api, Refused
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
-from agent_eval.reports.report import Report
-from agent_eval.reports.wording import headline
+from agent_eval.report.format import Report
+from agent_eval.report.wording import headline
 
 # The runner shows ten errors a step, and the headline takes one.
 _LOGGED_ANNOTATIONS = 9
@@ -63,13 +63,13 @@ class Publisher:
         pull = self.target.pull
         try:
             return pull is not None and self.api.pull_request(pull.number).base.ref != pull.base.ref
-        except Problem:
+        except FatalError:
             return False
 
     def _posted(self, what: str, permission: str, post: Callable[[], None]) -> bool:
         try:
             post()
-        except Problem as problem:
+        except FatalError as problem:
             advice = self._advice(permission) if isinstance(problem, Refused) else ""
             parts = (f"The {what} was not posted.", str(problem), advice, "The job's own result stands.")
             self.log.annotate("warning", " ".join(filter(None, parts)))

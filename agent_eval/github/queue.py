@@ -7,7 +7,7 @@ that it would bring to the branch has been evaluated together.
 
 import time
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 from agent_eval.github.api import Api
 from agent_eval.github.check_run import is_own
 from agent_eval.github.clone import Clone
@@ -27,7 +27,7 @@ def start_of_queue(target: Target, clone: Clone) -> str | None:
     start = clone.branch_point(target.base, target.queue_branch)
     if start is None:
         cause = f"This merge group shares no history with `{target.queue_branch}`."
-        raise Problem(cause, fix="Add the pull request to the queue again.")
+        raise FatalError(cause, fix="Add the pull request to the queue again.")
     return None if start == target.base else start
 
 
@@ -45,7 +45,7 @@ def entry_ahead_passed(target: Target, api: Api, log: Log) -> bool:
                     return run.conclusion == "success"
             if not any(run.status != "completed" and api.is_own_app(run) for run in runs):
                 break
-    except Problem as problem:
+    except FatalError as problem:
         cause = "The verdict on the entry ahead in the queue could not be read, which takes `checks: read`."
         log.annotate("warning", f"{cause} {problem}")
     return False

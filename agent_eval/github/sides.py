@@ -4,13 +4,13 @@ import time
 from contextlib import suppress
 from urllib.parse import urljoin
 
-from agent_eval.changes.git import GitFailed
-from agent_eval.changes.tree import SUBMODULE, Sides, Tree
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 from agent_eval.github.clone import Clone, NoSuchRef
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.payloads import PullRequest
+from agent_eval.repo.git import GitFailed
+from agent_eval.repo.tree import SUBMODULE, Sides, Tree
 
 # GitHub makes a pull request's merge commit a moment after the push.
 _MERGE_WAITS_S = (0, 2, 5)
@@ -39,7 +39,7 @@ def _merge_commit(clone: Clone, ref: str, pull: PullRequest) -> str:
             merge = clone.commit(ref)
             if clone.parents(merge)[1:] == [pull.head.sha]:
                 return merge
-    raise Problem(
+    raise FatalError(
         f"GitHub has no merge of {pull.head.sha} into `{pull.base.ref}` at `{ref}`.",
         fix="Resolve any conflict, then push again or reopen the pull request.",
     )
@@ -62,7 +62,7 @@ def _into_base_branch(clone: Clone, merge: str, pull: PullRequest, *, edited: bo
     try:
         return clone.merge(base, pull.head.sha)
     except GitFailed:
-        raise Problem(
+        raise FatalError(
             f"GitHub's merge commit is not into the current `{branch}`, and git could not make that merge.",
             fix="Resolve any conflict, then push again. Before version 2.38, git cannot make it at all.",
         ) from None
@@ -81,7 +81,7 @@ def _base(job: Job, target: Target, clone: Clone, head: str) -> str:
                 return point
     if job.flag("all", default=False):
         return head
-    raise Problem(
+    raise FatalError(
         f"This `{job.event_name}` event has no base to compare with.",
         fix="Set the input `base`, or set `all: true` to run every case on this commit alone.",
     )
@@ -97,7 +97,7 @@ def _fetch_moved_submodules(job: Job, clone: Clone, sides: Sides) -> bool:
         absent = [entry.oid for entry in (old, new) if not clone.git.commit(entry.oid)]
         if len(absent) != 1:
             continue
-        with suppress(Problem):
+        with suppress(FatalError):
             url = _submodule_url(clone, sides.base, path)
             if url.startswith(f"{job.server_url}/"):
                 clone.fetch(absent[0], url=url)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from agent_eval.trace import Message, Usage
+from agent_eval.core.transcript import Message, Usage
 
 Json = dict[str, Any]
 Stop = Literal["finished", "truncated", "refused", "invalid"]

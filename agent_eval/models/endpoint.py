@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from agent_eval import limits
-from agent_eval.errors import PassingFault, Problem, TrialError
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError, TransientError, TrialError
 
 CONNECT_S = 5.0
 WATCH_EVERY_S = 0.05
@@ -34,7 +34,7 @@ class _Line:
             self.client = httpx.Client(headers=headers, verify=_certificates())
         except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
             fix = "Check HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE."
-            raise Problem(f"The proxy or certificate settings cannot be used: {error}", fix=fix) from None
+            raise FatalError(f"The proxy or certificate settings cannot be used: {error}", fix=fix) from None
         self.deadline: Callable[[], float] = _never
         self.sent_at = 0.0
         """Latency counts from here, which leaves out connecting and our own work on the request."""
@@ -59,7 +59,7 @@ class Endpoint:
         try:
             self._url = httpx.URL(url)
         except httpx.InvalidURL as error:
-            raise Problem(f"`base_url` is not an address: {error}") from None
+            raise FatalError(f"`base_url` is not an address: {error}") from None
         self.host = self._url.netloc.decode()
         self._headers = {"content-type": "application/json", "accept-encoding": "identity", **headers}
         self._stopping, self._closed = stopping, threading.Event()
@@ -77,8 +77,8 @@ class Endpoint:
             self._seconds_left(line)
             detail = str(error).rstrip(".") or type(error).__name__
             if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
-                raise PassingFault(f"{self.host} cannot be reached: {detail}.") from None
-            raise PassingFault(f"The connection to {self.host} was lost: {detail}.") from None
+                raise TransientError(f"{self.host} cannot be reached: {detail}.") from None
+            raise TransientError(f"The connection to {self.host} was lost: {detail}.") from None
         finally:
             line.deadline = _never
             self._idle.append(line)

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, TypeAdapter, ValidationError
 
-from agent_eval.environment import VariableName
-from agent_eval.errors import Problem
-from agent_eval.schema import invalid
-from agent_eval.session import Session
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import invalid
+from agent_eval.runtime.environment import VariableName
+from agent_eval.runtime.session import Session
 
 KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key"})
 
@@ -58,7 +58,7 @@ def filled_in(headers: Mapping[str, str], session: Session) -> dict[str, str]:
         if value := session.key(found[1]):
             return value
         fix = "Set it. In a workflow, pass the secret in the step's `env`."
-        raise Problem(f"{found[1]} is not set, and `headers` needs it.", fix=fix)
+        raise FatalError(f"{found[1]} is not set, and `headers` needs it.", fix=fix)
 
     for name in KEY_HEADERS & headers.keys():
         if "${" not in headers[name]:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agent_eval.errors import PassingFault, Problem, TrialError
+from agent_eval.core.errors import FatalError, TransientError, TrialError
+from agent_eval.core.transcript import Message
 from agent_eval.models import anthropic, openai, prices, responses
 from agent_eval.models.conversation import Api, Json, Malformed, NoOutput, Reply, Tool, Turn
 from agent_eval.models.endpoint import Endpoint, Received
@@ -14,9 +15,8 @@ from agent_eval.models.faults import Fault, fault_in, json_or_text
 from agent_eval.models.headers import variables_in
 from agent_eval.models.settings import ModelSettings
 from agent_eval.models.thoughts import without_thoughts
-from agent_eval.retries import TryAgain, with_retries
-from agent_eval.session import Session
-from agent_eval.trace import Message
+from agent_eval.runtime.retries import TryAgain, with_retries
+from agent_eval.runtime.session import Session
 
 APIS: dict[str, Api] = {"anthropic": anthropic, "openai": openai, "openai-responses": responses}
 QUOTED_CHARACTERS = 400
@@ -92,7 +92,7 @@ class Model:
                 Reply("", "refused", reason=self._quote(fault.message)) if fault else route.api.reply(body)
             )
         except NoOutput:
-            raise PassingFault(
+            raise TransientError(
                 f"{self._pace.host} sent a reply with no content and no output tokens."
             ) from None
         except Malformed as why:
@@ -108,12 +108,12 @@ class Model:
                 self._route = self._open(responses)
             return TryAgain(cause)
         if fault.is_out_of_credit:
-            return Problem(cause, fix="Add credit to the account, or raise its limit.")
+            return FatalError(cause, fix="Add credit to the account, or raise its limit.")
         # With a key that has worked, a 403 is about this one request.
         if fault.is_wrong_key and not (fault.status == 403 and self._has_answered):
-            return Problem(cause, fix=self._key_fix())
+            return FatalError(cause, fix=self._key_fix())
         if fault.is_passing:
-            return PassingFault(cause, status=fault.status, retry_after_s=fault.retry_after_s)
+            return TransientError(cause, status=fault.status, retry_after_s=fault.retry_after_s)
         if fault.is_permanent({*self._settings.params, *route.params}):
             cause = self._hopeless = f"{cause} Check `model`, `params` and `base_url`."
         return TrialError(cause)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 
+from agent_eval.core.transcript import Usage
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
-from agent_eval.startup import lasting
-from agent_eval.trace import Usage
+from agent_eval.runtime.startup import lasting
 
 Tariff = Callable[[Tokens], float]
 

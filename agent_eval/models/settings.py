@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator
 
-from agent_eval.environment import VariableName
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import JsonObject, Strict, Text
 from agent_eval.models.headers import KEY_HEADERS, Headers, filled_in, variables_in
-from agent_eval.schema import JsonObject, Strict, Text
-from agent_eval.session import Session
+from agent_eval.runtime.environment import VariableName
+from agent_eval.runtime.session import Session
 
 if TYPE_CHECKING:
     from agent_eval.models.model import Model
@@ -105,7 +105,7 @@ class ModelSettings(Strict):
         """Makes no call."""
         key = None if self.key_is_in_headers else session.key(self.key_name)
         if key is None and self.base_url is None and not self.key_is_in_headers:
-            raise Problem(
+            raise FatalError(
                 f"{self.key_name} is not set, so {self.model} cannot be called.",
                 fix="Set it. In a workflow, pass the secret in the step's `env`.",
             )

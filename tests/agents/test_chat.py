@@ -3,12 +3,12 @@ from pydantic import ValidationError
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.chat import ChatSettings
-from agent_eval.changes.git import Git
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import TrialError
-from agent_eval.schema import Unquoted
-from agent_eval.session import Session
-from agent_eval.trace import Message, ToolCall, Usage
+from agent_eval.core.errors import TrialError
+from agent_eval.core.schema import Unquoted
+from agent_eval.core.transcript import Message, ToolCall, Usage
+from agent_eval.repo.git import Git
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.session import Session
 from tests.support.fake_model import Call, FakeModel, Say
 from tests.support.project import RULE, Project, Symlink, skill
 

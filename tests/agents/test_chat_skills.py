@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_eval.changes.git import Git
-from agent_eval.changes.skills import Skill, find_skills, skill_at, split_skill
-from agent_eval.changes.tree import Tree
+from agent_eval.repo.git import Git
+from agent_eval.repo.skills import Skill, find_skills, skill_at, split_skill
+from agent_eval.repo.tree import Tree
 from tests.support.project import Symlink, skill
 
 

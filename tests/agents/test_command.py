@@ -3,8 +3,8 @@ import json
 import pytest
 
 from agent_eval.agents.command import _read_result
-from agent_eval.errors import TrialError
-from agent_eval.trace import ToolCall
+from agent_eval.core.errors import TrialError
+from agent_eval.core.transcript import ToolCall
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 import pytest
 
 from agent_eval.agents.programs.installing import installed
-from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.session import open_session
+from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.runtime.session import open_session
 from tests.support.loopback import Loopback, Response
 
 PACKAGE = "@maker/program"
@@ -77,7 +77,7 @@ def prints(program):
 
 
 def refusal(version, session):
-    with pytest.raises(Problem) as caught:
+    with pytest.raises(FatalError) as caught:
         installed(PACKAGE, "program", version, session)
     return str(caught.value)
 
@@ -112,7 +112,7 @@ def test_each_version_is_installed_once_among_threads_and_processes(session, reg
         registry.publish(version)
     script = f"""if True:
         from agent_eval.agents.programs.installing import installed, Secrets
-        from agent_eval.session import open_session
+        from agent_eval.runtime.session import open_session
         with open_session(Secrets()) as session:
             installed({PACKAGE!r}, "program", "1.0.0", session)
     """

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from agent_eval.agents.reads import ReadWatch
+from agent_eval.workspaces.reads import ReadWatch
 
 FILES = {"a.txt": "a", "empty": "", "b.txt": "b", "pkg/mod.py": "x = 1\n"}
 IMPORT = f"{sys.executable} -E -c 'import pkg.mod'"

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from agent_eval.agents.workspace import Workspaces
-from agent_eval.changes.git import Git
-from agent_eval.errors import TrialError
-from agent_eval.masking import Secrets
-from agent_eval.session import open_session
+from agent_eval.core.errors import TrialError
+from agent_eval.core.masking import Secrets
+from agent_eval.repo.git import Git
+from agent_eval.runtime.session import open_session
+from agent_eval.workspaces.workspace import Workspaces
 from tests.support.project import Symlink
 from tests.support.trees import tree_of
 

@@ -15,11 +15,11 @@ from agent_eval.authoring.doctor.examination import diagnose
 from agent_eval.authoring.init import address, places
 from agent_eval.authoring.init.patterns import for_file, for_folder
 from agent_eval.authoring.init.texts import config_text
-from agent_eval.changes.patterns import Patterns
 from agent_eval.cli.main import main
-from agent_eval.errors import Problem
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.rules.config import parse_config
+from agent_eval.config.settings import parse_config
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.readers.yaml_reader import read_yaml
 from tests.support.fake_model import Call, FakeModel
 from tests.support.project import CLI, ORDINARY, ROOT, Symlink, cases, config, skill
 
@@ -360,7 +360,7 @@ def test_what_cannot_be_done_is_named_and_nothing_is_written(files, args, cause,
 
 def test_a_failed_write_takes_the_earlier_ones_back(project):
     before = everything(project.write({"taken": "Mine."}))
-    with pytest.raises(Problem, match="taken: This file cannot be written"):
+    with pytest.raises(FatalError, match="taken: This file cannot be written"):
         places.write_all(project.path, {"new/deep/file": "a", "taken": "b"})
     assert everything(project) == before
 

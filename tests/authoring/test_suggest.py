@@ -6,7 +6,7 @@ from itertools import cycle
 import pytest
 import yaml
 
-from agent_eval import limits
+from agent_eval.core import limits
 from tests.support.fake_model import Call, FakeModel
 from tests.support.project import CHANGE_B, ORDINARY, RULE, SKILL, Symlink, behaviour, cases, skill
 

@@ -2,9 +2,9 @@ from functools import partial
 
 import pytest
 
+from agent_eval.core.masking import Secrets
 from agent_eval.github.api import Api
 from agent_eval.github.job import Job
-from agent_eval.masking import Secrets
 from tests.support.fake_github import NUMBER, REPOSITORY, TOKEN, FakeGitHub
 from tests.support.runner import run_action
 

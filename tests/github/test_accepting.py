@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Acceptance
 from agent_eval.github.accept_command import tokens_in
 from agent_eval.github.acceptances import read_acceptances
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
-from agent_eval.masking import Secrets
-from agent_eval.options import Acceptance
 from tests.support.fake_github import NUMBER, error
 from tests.support.loopback import Response
 from tests.support.project import CRITICAL, cases, config

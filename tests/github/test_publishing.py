@@ -4,14 +4,15 @@ import time
 
 import pytest
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
+from agent_eval.core.masking import Secrets
 from agent_eval.github import check_run, comment
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
 from agent_eval.github.payloads import PullRequest
 from agent_eval.github.publishing import Publisher
-from agent_eval.masking import Secrets
-from agent_eval.reports.report import Finding, Report
+from agent_eval.report.format import Report
 from tests.support.fake_github import NOT_ALLOWED, SECONDARY_LIMIT, error
 from tests.support.loopback import Response
 
@@ -90,7 +91,7 @@ def test_a_retried_post_posts_once(github, post_comment, post_check, response, a
 def test_a_post_of_unknown_fate_is_not_repeated_blind(github, post_check, look_up):
     github.fail("POST", "/check-runs", error(502), after_writing=True)
     github.fail("GET", "/check-runs", look_up, times=100)
-    with pytest.raises(Problem, match=str(look_up.status)):
+    with pytest.raises(FatalError, match=str(look_up.status)):
         post_check(RED)
     assert len(github.checks) == 1
 
@@ -99,7 +100,7 @@ def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_not(github, post_che
     github.fail("POST", "/check-runs", error(403, "You have exceeded a secondary rate limit", retry_after=60))
     post_check(RED)
     github.fail("POST", "/check-runs", error(429, retry_after=3600))
-    with pytest.raises(Problem, match="429"):
+    with pytest.raises(FatalError, match="429"):
         post_check(RED)
     assert (waits, len(github.checks)) == ([60], 1)
 
@@ -156,7 +157,7 @@ def test_a_redirected_write_is_not_taken_for_done(github, post_check):
     github.fail(
         "POST", "/check-runs", error(307, "Moved", location=f"{github.url}/repositories/1/check-runs")
     )
-    with pytest.raises(Problem, match="redirected"):
+    with pytest.raises(FatalError, match="redirected"):
         post_check(RED)
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
+from agent_eval.core.masking import Secrets
 from agent_eval.github import check_run
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
 from agent_eval.github.queue import entry_ahead_passed
-from agent_eval.masking import Secrets
-from agent_eval.reports.report import Report
+from agent_eval.report.format import Report
 from tests.support.fake_github import NOT_ALLOWED
 from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, cases
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from agent_eval.core.masking import Secrets
 from agent_eval.github import check_run
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
-from agent_eval.masking import Secrets
-from agent_eval.reports.report import Report
+from agent_eval.report.format import Report
 from tests.support.fake_github import NOT_ALLOWED, error
 from tests.support.project import CHANGE_B, HARMLESS
 

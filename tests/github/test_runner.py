@@ -8,8 +8,8 @@ import time
 
 import pytest
 
+from agent_eval.core.masking import Secrets
 from agent_eval.github.log import Log
-from agent_eval.masking import Secrets
 from tests.support.fake_github import TOKEN, FakeGitHub, error
 from tests.support.loopback import Loopback
 from tests.support.project import CHANGE_B, HARMLESS, SKILL, Symlink, behaviour, config, skill

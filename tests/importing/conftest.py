@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from agent_eval.cli.main import main
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.rules.case_files import parse_cases
+from agent_eval.config.case_files import parse_cases
+from agent_eval.repo.readers.yaml_reader import read_yaml
 from tests.support.grading import passes
 
 

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent_eval.graders.check import Evidence
-from agent_eval.graders.judge import Ruling
-from agent_eval.session import Session
-from agent_eval.trace import Trace, Usage
+from agent_eval.checks.check import CheckContext
+from agent_eval.checks.judge import Ruling
+from agent_eval.core.transcript import Transcript, Usage
+from agent_eval.runtime.session import Session
 from tests.importing.assertion_table import JUDGED_ROWS, ROWS, VARIABLES, reported
 from tests.importing.conftest import jsonl
 
@@ -65,9 +65,9 @@ def scripted_ruling(criterion, record, timeout_s):
 def verdict(case, answer):
     given = reported(answer)
     usage = Usage(cost_usd=given.get("cost"))
-    trace = Trace(given["answer"], given.get("ms", 1), usage, skills=given.get("skills"))
+    trace = Transcript(given["answer"], given.get("ms", 1), usage, skills=given.get("skills"))
     judge = SimpleNamespace(rule=scripted_ruling)
-    evidence = Evidence(case.input, trace, None, Session(Path()), 5, judge=judge)
+    evidence = CheckContext(case.input, trace, None, Session(Path()), 5, judge=judge)
     return all(check.grade(evidence).passed for check in case.checks)
 
 
@@ -204,8 +204,8 @@ def test_ids_do_not_depend_on_the_order_of_the_tests(imported):
 
 
 def test_what_multiplies_past_a_limit_is_refused(imported, monkeypatch):
-    monkeypatch.setattr("agent_eval.limits.CASES", 50)
-    monkeypatch.setattr("agent_eval.limits.YAML_VALUES", 5_000)
+    monkeypatch.setattr("agent_eval.core.limits.CASES", 50)
+    monkeypatch.setattr("agent_eval.core.limits.YAML_VALUES", 5_000)
     lists = {f"v{n}": list("abcdefghij") for n in range(9)}
     assert imported(one_test(FINE, vars=lists)).is_refused("More than 50 cases")
     doubling = {f"r{n}": [{"$ref": f"#/r{n + 1}"}] * 2 for n in range(25)} | {"r25": 1, "tests": []}

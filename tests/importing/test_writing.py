@@ -4,10 +4,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from agent_eval.authoring.importing.writing import as_yaml
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.rules.case_files import parse_cases
-from agent_eval.rules.cases import Case
-from agent_eval.rules.policies import meaning
+from agent_eval.config.case_files import parse_cases
+from agent_eval.config.cases import Case
+from agent_eval.config.policies import meaning
+from agent_eval.repo.readers.yaml_reader import read_yaml
 from tests.importing.conftest import jsonl
 from tests.support.project import CHANGE_B, config
 

@@ -3,8 +3,8 @@ import time
 import pytest
 
 from agent_eval.models.settings import ModelSettings
-from agent_eval.pacing import Clock
-from agent_eval.session import Session
+from agent_eval.runtime.pacing import Clock
+from agent_eval.runtime.session import Session
 from tests.support.fake_model import FakeModel
 
 

@@ -3,9 +3,9 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from agent_eval.errors import TrialError
-from agent_eval.pacing import Clock, Paces
-from agent_eval.retries import with_retries
+from agent_eval.core.errors import TrialError
+from agent_eval.runtime.pacing import Clock, Paces
+from agent_eval.runtime.retries import with_retries
 
 STEP_S = 0.05
 

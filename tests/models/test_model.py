@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from agent_eval import limits
-from agent_eval.errors import Problem, TrialError
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.transcript import Usage
 from agent_eval.models import anthropic, openai, responses
 from agent_eval.models.conversation import Malformed, NoOutput
 from agent_eval.models.faults import fault_in
 from agent_eval.models.settings import ModelSettings
-from agent_eval.trace import Usage
 from tests.support.fake_model import Say, error
 from tests.support.loopback import Response
 
@@ -60,7 +60,7 @@ def test_base_url_may_be_written_in_several_ways(api, suffix, server, connect):
 
 
 def test_a_missing_key_is_refused_before_any_call(api, session):
-    with pytest.raises(Problem, match=f"{key_name(api)} is not set"):
+    with pytest.raises(FatalError, match=f"{key_name(api)} is not set"):
         ModelSettings(api=api, model="m").connect(session)
 
 
@@ -100,7 +100,7 @@ def test_settings_import_no_heavy_library():
 def test_a_wrong_key_stops_the_run_and_is_not_shown(api, server, connect, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
     server.key = "another"
-    with pytest.raises(Problem, match="Check the key in MY_KEY") as raised:
+    with pytest.raises(FatalError, match="Check the key in MY_KEY") as raised:
         ask(connect(api, api_key_env="MY_KEY"))
     assert KEY not in str(raised.value)
     assert len(server.requests) == 1
@@ -120,7 +120,7 @@ def test_a_wrong_key_stops_the_run_and_is_not_shown(api, server, connect, monkey
 )
 def test_what_no_trial_can_survive_stops_the_run(response, server, connect):
     server.reply = lambda seen: response
-    with pytest.raises(Problem):
+    with pytest.raises(FatalError):
         ask(connect())
     assert len(server.requests) == 1
 
@@ -313,5 +313,5 @@ def test_unknown_is_never_zero(server, connect, session):
 
 def test_reaching_the_cap_stops_the_run(connect, session):
     session.spend.cap_usd = 0.0001
-    with pytest.raises(Problem, match="max_spend_usd"):
+    with pytest.raises(FatalError, match="max_spend_usd"):
         ask(connect(model="gpt-4o"))

@@ -5,8 +5,8 @@ from statistics import median
 
 import pytest
 
-from agent_eval import pacing
-from agent_eval.errors import PassingFault, TrialError
+from agent_eval.core.errors import TransientError, TrialError
+from agent_eval.runtime import pacing
 from tests.models.simulation import Run
 
 
@@ -16,7 +16,7 @@ def same_jitter(monkeypatch):
 
 
 def fault(status, retry_after_s=None):
-    return PassingFault(f"It answered {status}.", status=status, retry_after_s=retry_after_s)
+    return TransientError(f"It answered {status}.", status=status, retry_after_s=retry_after_s)
 
 
 class Bucket:

@@ -4,9 +4,9 @@ from email.utils import formatdate
 
 import pytest
 
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
 from agent_eval.models.faults import fault_in
-from agent_eval.retries import MOST_ATTEMPTS, TryAgain, with_retries
+from agent_eval.runtime.retries import MOST_ATTEMPTS, TryAgain, with_retries
 
 
 @pytest.mark.parametrize(("kind", "attempts"), [(TryAgain, MOST_ATTEMPTS), (TrialError, 1)])

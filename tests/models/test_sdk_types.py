@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from agent_eval.core.transcript import Message
 from agent_eval.models.conversation import Tool
-from agent_eval.trace import Message
 from tests.models.test_servers import asks_twice, use_a_tool
 
 pytestmark = pytest.mark.openapi

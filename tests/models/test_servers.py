@@ -5,11 +5,11 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from agent_eval.errors import Problem, TrialError
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.transcript import Message
 from agent_eval.models import responses
 from agent_eval.models.conversation import Tool, ToolResult
 from agent_eval.models.settings import ModelSettings
-from agent_eval.trace import Message
 from tests.models.test_model import KEY, ask, completion
 from tests.support.fake_model import Call, Say, error
 from tests.support.loopback import Response
@@ -70,7 +70,7 @@ def test_azure_gets_its_own_key_and_not_openais(api, server, connect, monkeypatc
     assert ask(connect(api, **keys)).text == "ok"
     assert server.requests[0].headers["authorization"] is None
     server.key = "another"
-    with pytest.raises(Problem, match="Check the key in AZURE_KEY") as raised:
+    with pytest.raises(FatalError, match="Check the key in AZURE_KEY") as raised:
         ask(connect(api, **keys))
     assert KEY not in str(raised.value)
 
@@ -93,12 +93,12 @@ def test_a_key_that_is_written_out_is_masked_too(connect, session):
 
 def test_a_subscription_token_is_not_sent_as_a_header(connect, monkeypatch):
     monkeypatch.setenv("TOKEN", "sk-ant-oat01-dummy")
-    with pytest.raises(Problem, match="only Claude Code may use"):
+    with pytest.raises(FatalError, match="only Claude Code may use"):
         connect("anthropic", headers={"authorization": "Bearer ${TOKEN}"})
 
 
 def test_a_variable_that_is_not_set_is_named_before_any_call(connect):
-    with pytest.raises(Problem, match="NO_SUCH_TOKEN is not set"):
+    with pytest.raises(FatalError, match="NO_SUCH_TOKEN is not set"):
         connect(headers={"x-token": "${NO_SUCH_TOKEN}"})
 
 
@@ -150,7 +150,7 @@ def test_geminis_delay_is_read_from_the_body(server, connect, session):
 
 def test_geminis_daily_quota_is_not_waited_for(server, connect):
     server.reply = lambda seen: quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier")
-    with pytest.raises(Problem, match="raise its limit"):
+    with pytest.raises(FatalError, match="raise its limit"):
         ask(connect())
 
 

@@ -7,10 +7,10 @@ import pytest
 from agent_eval.agents.agent import Task
 from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.registry import AGENTS
-from agent_eval.agents.workspace import Workspaces
-from agent_eval.masking import Secrets
-from agent_eval.session import open_session
-from agent_eval.trace import Message
+from agent_eval.core.masking import Secrets
+from agent_eval.core.transcript import Message
+from agent_eval.runtime.session import open_session
+from agent_eval.workspaces.workspace import Workspaces
 from tests.programs.kits import KEY, KITS
 from tests.support.trees import tree_of
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
 from tests.programs.kits import CLAUDE_CODE, MCP_SERVER, described
 from tests.support.fake_model import Call, Say
 from tests.support.project import Symlink

@@ -4,7 +4,7 @@ import pytest
 
 from agent_eval.agents.programs.codex import CodexSettings
 from agent_eval.agents.programs.installing import installed
-from agent_eval.errors import Problem, TrialError
+from agent_eval.core.errors import FatalError, TrialError
 from tests.programs.kits import CODEX, MCP_SERVER, described
 from tests.support.fake_model import Call, Say
 
@@ -106,7 +106,7 @@ def test_a_sandbox_that_cannot_start_is_no_denial(trial, model, session, tmp_pat
         f"#!/bin/sh\nexec unshare -Ur sh -c '{inner}' '{codex}' \"$@\""
     )
     confined.chmod(0o755)
-    with pytest.raises(Problem, match="sandbox cannot start"):
+    with pytest.raises(FatalError, match="sandbox cannot start"):
         trial(executable=str(confined))
     trace = trial({CONFIG: 'sandbox_mode = "danger-full-access"'}, executable=str(confined))
     assert trace.tool_calls[0].outcome == "run"

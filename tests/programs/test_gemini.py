@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
 from tests.programs.kits import GEMINI, MCP_SERVER, described
 from tests.support.fake_model import Call, Say
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agent_eval.agents.registry import AGENTS
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
 from tests.programs.kits import CLAUDE_CODE, MCP_SERVER, described
 from tests.support.fake_model import Call
 from tests.support.project import Symlink, cases, config

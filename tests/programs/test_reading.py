@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.programs import claude_code_stream, codex, codex_log, gemini_stream
-from agent_eval.agents.programs.account import Account, Bill, Step, json_lines
 from agent_eval.agents.programs.costs import usage_of
 from agent_eval.agents.programs.files import SideFiles
+from agent_eval.agents.programs.log import Bill, ProgramLog, Step, json_lines
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.transcript import Message, ToolCall
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
-from agent_eval.processes import Finished
-from agent_eval.trace import Message, ToolCall
+from agent_eval.runtime.processes import Finished
 from tests.programs.kits import described
 from tests.support.trees import tree_of
 
@@ -56,7 +56,7 @@ def test_a_programs_own_figure_is_the_cost_unless_it_holds_a_cache_discount():
 
 def reached(files, command, output, outcome="run"):
     step = Step(ToolCall("Bash", {"command": command}, outcome), output, True)
-    skills, read = SideFiles(tree_of(files)).reached(Account(steps=[step]))
+    skills, read = SideFiles(tree_of(files)).reached(ProgramLog(steps=[step]))
     return skills, set(read)
 
 
@@ -109,7 +109,7 @@ def test_claude_codes_api_errors_call_themselves_a_success(fields, kind):
     ],
 )
 def test_codexs_failures_are_sorted(message, passing):
-    codex.read_events([{"type": "turn.failed", "error": {"message": message}}], account := Account(), "")
+    codex.read_events([{"type": "turn.failed", "error": {"message": message}}], account := ProgramLog(), "")
     assert account.fault.is_passing is passing
 
 
@@ -153,7 +153,7 @@ def test_a_codex_trace_of_another_form_or_with_gaps_reports_no_calls(tmp_path):
 
 def test_a_sandbox_that_cannot_start_stops_the_run(tmp_path):
     output = "bwrap: Creating new namespace failed: Operation not permitted\n"
-    with pytest.raises(Problem, match="sandbox cannot start"):
+    with pytest.raises(FatalError, match="sandbox cannot start"):
         codex_trace(tmp_path, {"value": {"chunk_id": "1", "output": output}})
 
 

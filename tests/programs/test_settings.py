@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from agent_eval.agents.registry import AGENTS
-from agent_eval.errors import Problem, TrialError
+from agent_eval.core.errors import FatalError, TrialError
 from tests.programs.kits import CLAUDE_CODE, GEMINI, described
 from tests.support.project import Symlink
 from tests.support.trees import tree_of
@@ -21,7 +21,7 @@ def settings(kind, **keys):
 
 def test_no_key_stops_the_run_before_anything_is_installed(kit, session, monkeypatch):
     monkeypatch.delenv(kit.key_name, raising=False)
-    with pytest.raises(Problem, match=f"{kit.key_name} is not set"):
+    with pytest.raises(FatalError, match=f"{kit.key_name} is not set"):
         settings(kit.type, version="not a version").build(tree_of({}), session)
 
 
@@ -38,7 +38,7 @@ def test_an_address_must_be_whole(kit):
 
 
 def test_a_missing_executable_is_named(trial):
-    with pytest.raises(Problem, match="`no-such-agent`, which is no program here"):
+    with pytest.raises(FatalError, match="`no-such-agent`, which is no program here"):
         trial(executable="no-such-agent")
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from agent_eval.agents.registry import AGENTS
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 from agent_eval.models.settings import ModelSettings
 from tests.programs.kits import CLAUDE_CODE
 from tests.support.fake_model import Say
@@ -127,7 +127,7 @@ def test_rejected_credentials_stop_the_run(trial, kit, monkeypatch, tmp_path, ki
         for name, value in env.items():
             monkeypatch.setenv(name, value)
         server.key = "another"
-        with pytest.raises(Problem, match=fix):
+        with pytest.raises(FatalError, match=fix):
             trial(**{"base_url": None} | keys)
 
 
@@ -137,7 +137,7 @@ def test_a_subscription_at_its_limit_stops_the_run(trial, model, monkeypatch):
     limit = {"status": "rejected", "representative-claim": "five_hour", "reset": int(time.time()) + 7200}
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
     model.reply = lambda seen: replace(model.error(429, "Rate limited."), headers=headers)
-    with pytest.raises(Problem, match=r"usage limit: .*resets"):
+    with pytest.raises(FatalError, match=r"usage limit: .*resets"):
         trial(api_key_env=TOKEN_NAME)
 
 
@@ -178,7 +178,7 @@ def test_it_gets_the_credentials_of_one_route(session, monkeypatch, env, keys, p
 def test_a_route_that_cannot_work_is_explained(session, monkeypatch, env, words):
     for name, value in env.items():
         monkeypatch.setenv(name, value)
-    with pytest.raises(Problem, match=words):
+    with pytest.raises(FatalError, match=words):
         AGENTS["claude-code"](type="claude-code").sign_in(session)
 
 
@@ -189,5 +189,5 @@ def test_a_subscription_token_goes_to_no_other_client(session, monkeypatch, name
     for keys in ({"api_key_env": name}, {"headers": {"Authorization": f"Bearer ${{{name}}}"}}):
         users.append(ModelSettings(api="anthropic", model="m", **keys).connect)
     for use in users:
-        with pytest.raises(Problem, match="subscription token"):
+        with pytest.raises(FatalError, match="subscription token"):
             use(session)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent_eval.errors import Problem, TrialError
-from agent_eval.planning.offered import BUILT_IN_TOOLS
-from agent_eval.retries import TryAgain
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.plan.offered import BUILT_IN_TOOLS
+from agent_eval.runtime.retries import TryAgain
 from tests.programs.kits import described
 from tests.support.fake_model import Call, Say
 
@@ -66,7 +66,7 @@ def test_files_above_the_workspace_stay_out(trial, kit, model, tmp_path):
 
 def test_a_wrong_key_stops_the_run(trial, kit, model):
     model.key = "another-key"
-    with pytest.raises(Problem, match=f"Check the key in {kit.key_name}"):
+    with pytest.raises(FatalError, match=f"Check the key in {kit.key_name}"):
         trial()
 
 

@@ -2,15 +2,15 @@
 
 import pytest
 
-from agent_eval.changes.tree import Sides
-from agent_eval.masking import Secrets
-from agent_eval.options import Options
-from agent_eval.planning.coverage import Loaded, cover
-from agent_eval.planning.plan import make_plan
-from agent_eval.planning.unwatched import gaps_in_paths
-from agent_eval.session import open_session
-from agent_eval.trace import Reads, Trace
-from agent_eval.trials.trial import Pair, Trial
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Options
+from agent_eval.core.transcript import Reads, Transcript
+from agent_eval.core.trial import Pair, Trial
+from agent_eval.plan.plan import make_plan
+from agent_eval.repo.tree import Sides
+from agent_eval.run.coverage import Loaded, cover
+from agent_eval.run.unwatched import gaps_in_paths
+from agent_eval.runtime.session import open_session
 from tests.support.project import CRITICAL, SKILL, cases, config, skill
 from tests.support.trees import tree_of
 
@@ -20,7 +20,7 @@ def findings(files, change=None, keys=None, **seen):
     sides = Sides(base, base.changed(tree_of(change or {}).entries))
     with open_session(Secrets()) as session:
         plan = make_plan(sides, Options(run_all=True), session)
-    trial = Trial(trace=Trace("", 0, **seen))
+    trial = Trial(trace=Transcript("", 0, **seen))
     loaded = {None: Loaded(sides, [Pair(trial, trial)])}
     covered = filter(None, (cover(sides, each, loaded)[1] for each in plan.changes))
     return [*covered, *gaps_in_paths(plan, loaded, "agent-eval.yml")]

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from agent_eval.changes.tree import Sides
-from agent_eval.errors import Problem
-from agent_eval.planning.names import name_findings
-from agent_eval.planning.selection import Selection
-from agent_eval.rules.in_force import settle_rules
+from agent_eval.config.in_force import settle_rules
+from agent_eval.core.errors import FatalError
+from agent_eval.plan.names import name_findings
+from agent_eval.plan.selection import Selection
+from agent_eval.repo.tree import Sides
 from tests.support.fake_model import FakeModel
 from tests.support.project import COMMAND_AGENT, cases, config, skill
 from tests.support.trees import tree_of
@@ -93,7 +93,7 @@ def no_skill(name):
     ],
 )
 def test_a_name_that_the_agent_does_not_have_is_refused(check, agent, words):
-    with pytest.raises(Problem) as caught:
+    with pytest.raises(FatalError) as caught:
         findings(check, agent, is_new=True)
     assert words in str(caught.value) and str(caught.value).startswith("evals/cases.yml:1:")
 

@@ -5,11 +5,11 @@ import pytest
 from agent_eval.agents.chat_library import Library, Reading
 from agent_eval.agents.chat_tools import ToolFailed
 from agent_eval.agents.registry import AGENTS
-from agent_eval.changes.stored import stored_differently
-from agent_eval.changes.tree import Sides
-from agent_eval.errors import Problem, TrialError
-from agent_eval.planning.prompts import require_prompts
-from agent_eval.rules.loading import RulesLoader
+from agent_eval.config.loading import RulesLoader
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.plan.prompts import require_prompts
+from agent_eval.repo.stored import stored_differently
+from agent_eval.repo.tree import Sides
 from tests.support.fake_model import FakeModel
 from tests.support.project import COMMAND_AGENT, HARMLESS, SKILL, Symlink, behaviour, cases, config, skill
 from tests.support.trees import tree_of
@@ -41,7 +41,7 @@ def test_a_prompt_is_refused_before_any_call(agent, path, words):
     files = {"a.md": "a", SKILL: skill(), "CLAUDE.md": "@docs/rules.md", "docs/rules.md": "a"}
     good, bad = tree_of(files), tree_of(files | SPOILED[words](path))
     require_prompts(Sides(bad, good), settings, "agent-eval.yml")
-    with pytest.raises(Problem, match=words) as caught:
+    with pytest.raises(FatalError, match=words) as caught:
         require_prompts(Sides(bad, bad), settings, "agent-eval.yml")
     assert caught.value.path == path
 
@@ -106,7 +106,7 @@ def test_line_ends_and_a_bom_change_nothing(end):
     ],
 )
 def test_text_that_a_comment_cuts_is_refused(files, place):
-    with pytest.raises(Problem, match=f"{place}: YAML reads `#12` as a comment"):
+    with pytest.raises(FatalError, match=f"{place}: YAML reads `#12` as a comment"):
         RulesLoader("agent-eval.yml").load(tree_of(config() | files))
 
 

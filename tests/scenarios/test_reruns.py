@@ -5,11 +5,11 @@ from functools import partial
 
 import pytest
 
-from agent_eval.changes.local import open_sides
-from agent_eval.masking import Secrets
-from agent_eval.options import Acceptance, Options
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Acceptance, Options
 from agent_eval.pipeline import evaluate
-from agent_eval.trials.record import MOST_CHARACTERS
+from agent_eval.repo.local import open_sides
+from agent_eval.report.record import MOST_CHARACTERS
 from tests.support.fake_model import FakeModel
 from tests.support.project import HARMLESS, SKILL, cases
 

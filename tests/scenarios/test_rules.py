@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from agent_eval.changes.local import open_sides
-from agent_eval.masking import Secrets
-from agent_eval.options import Acceptance, Options
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Acceptance, Options
 from agent_eval.pipeline import evaluate
+from agent_eval.repo.local import open_sides
 from tests.support.project import (
     CHANGE_B,
     CRITICAL,

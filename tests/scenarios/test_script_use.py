@@ -7,12 +7,12 @@ from functools import partial
 
 import pytest
 
-from agent_eval.changes.local import open_sides
-from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.options import Options
-from agent_eval.planning.plan import make_plan
-from agent_eval.session import open_session
+from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Options
+from agent_eval.plan.plan import make_plan
+from agent_eval.repo.local import open_sides
+from agent_eval.runtime.session import open_session
 from tests.support.project import CHANGE_B, HARMLESS, SKILL, Symlink, behaviour, cases, config
 
 PY = f"{sys.executable} -S"
@@ -164,7 +164,7 @@ def test_a_script_in_an_untested_skill(project):
 
 def test_nothing_of_a_forks_runs(project, tmp_path):
     project.start(HELPER, guards=[{"run": TESTS}])
-    edited = partial(scripts_edited, refusal=Problem("A fork.", fix="Ask."))
+    edited = partial(scripts_edited, refusal=FatalError("A fork.", fix="Ask."))
     assert edited(project.write({"README.md": "new"})) == []
     assert edited(project.write({"lib/rules.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})) == [
         "lib/rules.py"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent_eval.changes.tree import Sides
-from agent_eval.options import Options
-from agent_eval.planning.plan import make_plan
+from agent_eval.core.options import Options
+from agent_eval.plan.plan import make_plan
+from agent_eval.repo.tree import Sides
 from tests.support.project import cases, config, skill
 from tests.support.trees import tree_of
 

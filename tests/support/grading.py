@@ -4,12 +4,12 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from agent_eval.graders.check import Evidence
-from agent_eval.graders.registry import AnyCheck
-from agent_eval.session import Session
-from agent_eval.trace import Trace
+from agent_eval.checks.check import CheckContext
+from agent_eval.checks.registry import AnyCheck
+from agent_eval.core.transcript import Transcript
+from agent_eval.runtime.session import Session
 
 
 def passes(check, answer="done", **trace):
-    evidence = Evidence([], Trace(answer, **{"latency_ms": 1} | trace), None, Session(Path()), 5)
+    evidence = CheckContext([], Transcript(answer, **{"latency_ms": 1} | trace), None, Session(Path()), 5)
     return TypeAdapter(AnyCheck).validate_python(check).grade(evidence).passed

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.fake_github import NUMBER, REPOSITORY, TOKEN
-from tests.support.project import ROOT, Outcome
+from tests.support.project import ROOT, CheckResult
 
 ENTRY = (sys.executable, "-I", str(ROOT / "entrypoint.py"))
 HOME_REPOSITORY = {"full_name": REPOSITORY, "default_branch": "main"}
@@ -19,7 +19,7 @@ FORK = {"full_name": "stranger/agents"}
 
 
 @dataclass
-class JobOutcome(Outcome):
+class JobOutcome(CheckResult):
     outputs: dict
     summary: str
     job: "Job"

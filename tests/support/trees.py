@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from agent_eval.changes.git import Git
-from agent_eval.changes.tree import SYMLINK, Entry, Tree
+from agent_eval.repo.git import Git
+from agent_eval.repo.tree import SYMLINK, Entry, Tree
 from tests.support.project import Symlink
 
 

@@ -15,8 +15,8 @@ from agent_eval.agents.programs import (
     claude_code_sign_in,
     claude_code_stream,
 )
-from agent_eval.agents.programs.account import Account, json_lines, logged
 from agent_eval.agents.programs.files import SideFiles, defining
+from agent_eval.agents.programs.log import ProgramLog, json_lines, logged
 from agent_eval.agents.programs.program import (
     ASKING_TIMEOUT_S,
     Launch,
@@ -28,14 +28,14 @@ from agent_eval.agents.programs.program import (
     write_file,
 )
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.skills import find_skills, split_skill
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.models.conversation import Json
-from agent_eval.processes import Finished
-from agent_eval.schema import OneOrMore, Text
-from agent_eval.session import Session
+from agent_eval.repo.skills import find_skills, split_skill
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.processes import Finished
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.workspace import Workspace
 
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _MCP = ".mcp.json"
@@ -95,7 +95,7 @@ class ClaudeCodeSettings(ProgramSettings):
     def build(self, tree: Tree, session: Session) -> "ClaudeCode":
         for folder in session.scratch.parents:
             if (folder / _MCP).is_file():
-                raise Problem(
+                raise FatalError(
                     f"Claude Code would load {folder / _MCP} in every trial, as it lies above their folders.",
                     fix="Set TMPDIR to a folder elsewhere.",
                 )
@@ -164,7 +164,7 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
         return Launch([*arguments, f"--system-prompt-file={system}"], env, stdin)
 
-    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
         events = json_lines(done.stdout)
         transcript = logged(workspace.home.glob(".claude/projects/**/*.jsonl"))
         account = claude_code_stream.read(events, transcript)
@@ -192,7 +192,7 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
             self._note_plugins(workspace, start, account, chosen)
         return account
 
-    def _infer_from_prompt(self, prompt: Prompt, account: Account) -> None:
+    def _infer_from_prompt(self, prompt: Prompt, account: ProgramLog) -> None:
         """The stream shows neither a `/name` being loaded, nor the calls of a skill that forks."""
         account.skills += re.findall(r"\A/([\w:-]+)(?!\S)", prompt.user)
         names = {name.rpartition(":")[2] for name in account.skills}
@@ -204,7 +204,7 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
                 account.steps = None
 
     def _note_plugins(
-        self, workspace: Workspace, start: Json, account: Account, chosen: list[object]
+        self, workspace: Workspace, start: Json, account: ProgramLog, chosen: list[object]
     ) -> None:
         """A broken plugin is an error if the config names it or none works. Coverage reports the rest."""
         launch = Launch(["plugin", "list", "--json"], dict.fromkeys(_SWITCHES, "1"), "")

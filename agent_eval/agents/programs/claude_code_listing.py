@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from agent_eval.agents.programs.claude_code_plugins import Plugin
-from agent_eval.changes.skills import split_skill
-from agent_eval.changes.tree import Tree
 from agent_eval.models.conversation import Json
+from agent_eval.repo.skills import split_skill
+from agent_eval.repo.tree import Tree
 
 _OWN = re.compile(r"\.claude/(?:skills/([^/]+)/SKILL|(?:agents|commands)/(.+))\.md")
 # Such as "- folder (name): description", or "- folder" alone.

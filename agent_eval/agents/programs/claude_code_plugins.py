@@ -10,17 +10,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from agent_eval.agents.programs.account import Account
 from agent_eval.agents.programs.files import defining
+from agent_eval.agents.programs.log import ProgramLog
 from agent_eval.agents.programs.program import write_file
-from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.settings_files import Unparseable, parse_settings, strings_in
-from agent_eval.changes.skills import SKILL_FILE, skill_at
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
+from agent_eval.core.schema import as_list
+from agent_eval.core.transcript import BrokenPlugin
 from agent_eval.models.conversation import Json
-from agent_eval.schema import as_list
-from agent_eval.trace import BrokenPlugin
+from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
+from agent_eval.repo.skills import SKILL_FILE, skill_at
+from agent_eval.repo.tree import Tree
+from agent_eval.workspaces.workspace import Workspace
 
 _MANIFEST, _CATALOGUE = ".claude-plugin/plugin.json", ".claude-plugin/marketplace.json"
 _MCP = ".mcp.json"
@@ -234,7 +234,7 @@ def broken(
         )
 
 
-def note_use(plugin: Plugin, tree: Tree, account: Account, chosen: Iterable[object]) -> None:
+def note_use(plugin: Plugin, tree: Tree, account: ProgramLog, chosen: Iterable[object]) -> None:
     """`chosen` names the subagents and the output style that were used."""
     prefix = f"{plugin.name}:"
     for path in set(account.skill_files).intersection(plugin.skill_files(tree)):

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from agent_eval.agents.programs.program import ProgramSettings, SignIn
-from agent_eval.environment import passable
-from agent_eval.errors import Problem
-from agent_eval.session import Session
+from agent_eval.core.errors import FatalError
+from agent_eval.runtime.environment import passable
+from agent_eval.runtime.session import Session
 
 TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _TOKEN_PREFIX = "sk-ant-oat"
@@ -66,7 +66,7 @@ def to_cloud(settings: ProgramSettings, session: Session) -> SignIn | None:
     if not chosen:
         return None
     if len(chosen) > 1:
-        raise Problem(f"{' and '.join(cloud.switch for cloud in chosen)} are both set.", fix="Keep one.")
+        raise FatalError(f"{' and '.join(cloud.switch for cloud in chosen)} are both set.", fix="Keep one.")
     cloud = chosen[0]
     wanted = re.compile(f"{cloud.passed}|{_ALIASES}")
     env = {name: value for name, value in passable().items() if value and wanted.fullmatch(name)}
@@ -105,7 +105,7 @@ def _google_file(path: Path, session: Session) -> Path:
     try:
         credentials = json.loads(path.read_bytes())
     except (OSError, ValueError):
-        raise Problem(
+        raise FatalError(
             f"{_GOOGLE_FILE} does not name a JSON file that can be read here.",
             fix="Set it to the path of the credentials file. In a container, keep that in the workspace.",
         ) from None

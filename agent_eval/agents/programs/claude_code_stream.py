@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 from typing import Literal
 
-from agent_eval.agents.programs.account import (
+from agent_eval.agents.programs.log import (
     CUT_OFF,
     NO_REPLY,
     OUT_OF_TURNS,
     REFUSED,
-    Account,
     Bill,
+    ProgramLog,
     Step,
     api_fault,
     text_of,
 )
-from agent_eval.changes.skills import SKILL_FILE
+from agent_eval.core.transcript import ToolCall
 from agent_eval.models.conversation import Json, Tokens
-from agent_eval.trace import ToolCall
+from agent_eval.repo.skills import SKILL_FILE
 
 _SKILL_START = re.compile(r"Base directory for this skill: (.+)")
 _COMMAND = re.compile(r"<command-message>.*\n<command-name>/?(.+)</command-name>")
@@ -29,9 +29,9 @@ _REMOVED = "No such tool available"
 _DELEGATING = ("Agent", "Task", "Workflow")
 
 
-def read(events: Sequence[Json], transcript: Sequence[Json]) -> Account:
+def read(events: Sequence[Json], transcript: Sequence[Json]) -> ProgramLog:
     results = [event for event in events if event.get("type") == "result"]
-    account = Account(steps=_steps([*events, *transcript], results), bill=_bill(transcript, results))
+    account = ProgramLog(steps=_steps([*events, *transcript], results), bill=_bill(transcript, results))
     endings = {r["agentId"]: r for r in transcript if r.get("type") == "assistant" and "agentId" in r}
     for last in endings.values():
         text = text_of([block.get("text") for block in _blocks(last)])
@@ -94,7 +94,7 @@ def _step(use: Json, answer: Json | None, denied: bool) -> Step:
     return Step(ToolCall(use["name"], args, outcome), output, not failed)
 
 
-def _read_ending(result: Json, account: Account) -> None:
+def _read_ending(result: Json, account: ProgramLog) -> None:
     text = result.get("result") or ""
     if not result.get("is_error"):
         account.answer = text
@@ -114,7 +114,7 @@ def _read_ending(result: Json, account: Account) -> None:
         )
 
 
-def _read_loading(record: Json, account: Account) -> None:
+def _read_loading(record: Json, account: ProgramLog) -> None:
     match record.get("attachment"):
         case {"type": "instructions", "files": files}:
             account.files += [file["path"] for file in files]

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
 from agent_eval.agents.programs import codex_log
-from agent_eval.agents.programs.account import Account, Step, json_lines
 from agent_eval.agents.programs.files import files_under
+from agent_eval.agents.programs.log import ProgramLog, Step, json_lines
 from agent_eval.agents.programs.program import (
     ASKING_TIMEOUT_S,
     Launch,
@@ -18,16 +18,16 @@ from agent_eval.agents.programs.program import (
     write_file,
 )
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.settings_files import Unparseable, parse_settings
-from agent_eval.changes.skills import find_skills
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
+from agent_eval.core.schema import Text
+from agent_eval.core.transcript import ToolCall
 from agent_eval.models.conversation import Json
-from agent_eval.processes import Finished
-from agent_eval.schema import Text
-from agent_eval.session import Session
-from agent_eval.trace import ToolCall
+from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.skills import find_skills
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.processes import Finished
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.workspace import Workspace
 
 _CONFIG = ".codex/config.toml"
 _INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
@@ -138,7 +138,7 @@ class Codex(ProgramAgent[CodexSettings]):
         write_file(workspace.folder / _CONFIG, config)
         return self.set_up(workspace, prompt._replace(system=""))
 
-    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
         account, tree = codex_log.read(workspace.root / _TRACE_FOLDER), self.tree
         events = json_lines(done.stdout)
         read_events(events, account, self.settings.model or "")
@@ -159,7 +159,7 @@ class Codex(ProgramAgent[CodexSettings]):
         return account
 
 
-def read_events(events: Sequence[Json], account: Account, model: str) -> None:
+def read_events(events: Sequence[Json], account: ProgramLog, model: str) -> None:
     answer = ""
     for event in events:
         match event:

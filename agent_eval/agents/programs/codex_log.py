@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from agent_eval.agents.programs.account import (
+from agent_eval.agents.programs.log import (
     CUT_OFF,
     NO_REPLY,
     REFUSED,
-    Account,
+    ProgramLog,
     Step,
     api_fault,
     logged,
     require_modest,
     text_of,
 )
-from agent_eval.errors import Problem, TrialError
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.transcript import ToolCall
 from agent_eval.models.conversation import Json, Tokens
-from agent_eval.trace import ToolCall
 
 _SCHEMA_VERSION = 3
 # Before each payload stand the lengths of its id and of itself.
@@ -42,18 +42,18 @@ _NO_SANDBOX = re.compile(r"^bwrap: .*(namespace|Permission denied|not permitted)
 _NO_LANDLOCK = re.compile(r"panicked at linux-sandbox/.*\n.*requires bubblewrap")
 
 
-def read(root: Path) -> Account:
+def read(root: Path) -> ProgramLog:
     """`steps` stays None unless the trace is there, in the form that is known here."""
     folder = next(root.glob("trace-*"), root)
     records = logged(folder.glob("trace.jsonl"))
     if not records or records[0].get("schema_version") != _SCHEMA_VERSION:
-        return Account()
+        return ProgramLog()
     events, payloads = [record["payload"] for record in records], _Payloads(folder)
 
     def by_id(kind: str, key: str) -> dict[str, Json]:
         return {event[key]: event for event in events if event["type"] == kind}
 
-    account = Account(skill_files=list(payloads.mentioned_skills()))
+    account = ProgramLog(skill_files=list(payloads.mentioned_skills()))
     account.steps = []
     asked, ended = by_id("inference_started", "inference_call_id"), by_id("tool_call_ended", "tool_call_id")
     started = by_id("tool_call_runtime_started", "tool_call_id")
@@ -66,7 +66,7 @@ def read(root: Path) -> Account:
             account.steps += [Step(ToolCall("web_search", item.get("action") or {})) for item in searches]
         elif event.get("event_type") == "turn_complete":
             if error := payloads.get(event["event_payload"]).get("error"):
-                read_failure(error["message"], turn := Account())
+                read_failure(error["message"], turn := ProgramLog())
                 account.fault = account.fault or turn.fault
         # `exec` runs a script whose own calls are logged one by one.
         elif event["type"] == "tool_call_started" and event["kind"].get("name") != "exec":
@@ -80,7 +80,7 @@ def read(root: Path) -> Account:
     return account
 
 
-def read_failure(message: str, account: Account) -> None:
+def read_failure(message: str, account: ProgramLog) -> None:
     if _REFUSAL.search(message):
         account.gave_up = REFUSED
     elif "reason: max_output_tokens" in message:
@@ -98,7 +98,7 @@ def read_failure(message: str, account: Account) -> None:
 def require_sandbox(output: str) -> None:
     """`output` is that of a command which was to run in the sandbox."""
     if refusal := _NO_SANDBOX.search(output):
-        raise Problem(
+        raise FatalError(
             f"Codex's sandbox cannot start here, so no command or patch could run: {refusal[0].strip()}",
             fix="Allow user namespaces. In a workflow, use the action that runs on the runner.",
         )

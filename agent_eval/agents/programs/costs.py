@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from agent_eval.agents.programs.account import Bill
+from agent_eval.agents.programs.log import Bill
+from agent_eval.core.transcript import Usage
 from agent_eval.models import prices
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
-from agent_eval.trace import Usage
 
 _BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com"
 

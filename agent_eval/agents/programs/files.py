@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from agent_eval.agents.programs.account import Account, Step
-from agent_eval.changes.commands import NamedFile, named_files
-from agent_eval.changes.references import SUFFIXES, references
-from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill
-from agent_eval.changes.tree import Entry, Tree
-from agent_eval.readers.binary import bytes_of
-from agent_eval.schema import as_list
+from agent_eval.agents.programs.log import ProgramLog, Step
+from agent_eval.core.schema import as_list
+from agent_eval.repo.commands import NamedFile, named_files
+from agent_eval.repo.readers.binary import bytes_of
+from agent_eval.repo.references import SUFFIXES, references
+from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill
+from agent_eval.repo.tree import Entry, Tree
 
 _TELLING_CHARACTERS = 200
 _READERS = {"Read", "Grep", "read_file", "read_many_files", "grep_search", "view_image"}
@@ -37,7 +37,7 @@ class SideFiles:
         added = {path: Entry.of(bytes_of(text)) for path, text in files.items() if path.endswith(SKILL_FILE)}
         return SideFiles(self._tree.changed(added)) if added else self
 
-    def reached(self, account: Account) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def reached(self, account: ProgramLog) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The skills, and the files. The account's paths are relative to the workspace."""
         read, applied, skill_files = list(account.files), list(account.applied), list(account.skill_files)
         for step in account.steps or ():

@@ -12,19 +12,19 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from agent_eval.agents.programs import gemini_stream
-from agent_eval.agents.programs.account import Account, logged
 from agent_eval.agents.programs.files import defining, files_under
+from agent_eval.agents.programs.log import ProgramLog, logged
 from agent_eval.agents.programs.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.settings_files import Unparseable, parse_settings, strings_in
-from agent_eval.changes.skills import find_skills, split_skill
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
+from agent_eval.core.schema import Text
 from agent_eval.models.conversation import Json
-from agent_eval.processes import Finished
-from agent_eval.schema import Text
-from agent_eval.session import Session
+from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
+from agent_eval.repo.skills import find_skills, split_skill
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.processes import Finished
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.workspace import Workspace
 
 TITLE_TOOL = "update_topic"
 _SETTINGS = ".gemini/settings.json"
@@ -118,7 +118,7 @@ class Gemini(ProgramAgent[GeminiSettings]):
         write_file(system := workspace.root / "system-prompt.txt", prompt.system)
         return Launch(arguments, env | {"GEMINI_SYSTEM_MD": str(system)}, stdin)
 
-    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
         tree = self.tree
         account = gemini_stream.read(done, logged(workspace.home.glob(".gemini/tmp/*/chats/**/*.jsonl")))
         # Of two skills with one name, the later folder's wins.

@@ -4,20 +4,20 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from agent_eval.agents.programs.account import (
+from agent_eval.agents.programs.log import (
     CUT_OFF,
     NO_REPLY,
     OUT_OF_TURNS,
     REFUSED,
-    Account,
+    ProgramLog,
     Step,
     api_fault,
     json_lines,
     text_of,
 )
+from agent_eval.core.transcript import ToolCall
 from agent_eval.models.conversation import Json, Tokens
-from agent_eval.processes import Finished
-from agent_eval.trace import ToolCall
+from agent_eval.runtime.processes import Finished
 
 _DENIED_TYPES = ("policy_violation", "tool_not_registered")
 # A subagent's calls have no error type.
@@ -39,11 +39,11 @@ _EMPTY = re.compile(r"model returned (an empty|reasoning thoughts but no)")
 _BLOCKED = re.compile(r"blocked due to|safety|recitation", re.IGNORECASE)
 
 
-def read(done: Finished, chats: Sequence[Json]) -> Account:
+def read(done: Finished, chats: Sequence[Json]) -> ProgramLog:
     events = json_lines(done.stdout)
     # A message is logged again whenever one of its calls moves on.
     replies = {record["id"]: record for record in chats if record.get("type") == "gemini"}.values()
-    account = Account(dropped=_DROPPED.findall(done.stderr), has_log=bool(chats))
+    account = ProgramLog(dropped=_DROPPED.findall(done.stderr), has_log=bool(chats))
     in_order = sorted(replies, key=lambda reply: reply["timestamp"])
     steps = _steps([call for reply in in_order for call in reply.get("toolCalls", ())], events)
     # The stream leaves out a subagent's calls.
@@ -90,7 +90,7 @@ def _step(call: Json, streamed: Json) -> Step:
     return Step(ToolCall(call["name"], call.get("args") or {}, outcome), output, status == "success")
 
 
-def _read_ending(events: Sequence[Json], stderr: str, account: Account) -> None:
+def _read_ending(events: Sequence[Json], stderr: str, account: ProgramLog) -> None:
     said: list[str] = []
     complaint = ""
     for event in events:
@@ -114,7 +114,7 @@ def _read_ending(events: Sequence[Json], stderr: str, account: Account) -> None:
                     _read_failure(event.get("error") or {"message": complaint}, stderr, account)
 
 
-def _read_failure(error: Json, stderr: str, account: Account) -> None:
+def _read_failure(error: Json, stderr: str, account: ProgramLog) -> None:
     message = error["message"]
     if error.get("type") == "FatalTurnLimitedError":
         account.gave_up = OUT_OF_TURNS

@@ -12,13 +12,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from agent_eval.agents.workspace import INHERITED
-from agent_eval.environment import passable
-from agent_eval.errors import Problem, TrialError
-from agent_eval.folders import remove
-from agent_eval.masking import Secrets
-from agent_eval.processes import Finished, ending
-from agent_eval.session import Session
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.masking import Secrets
+from agent_eval.runtime.environment import passable
+from agent_eval.runtime.folders import remove
+from agent_eval.runtime.processes import Finished, ending
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.workspace import INHERITED
 
 # npm reads a version that ends like an archive, such as 1.0.0-a.tgz, as a file's name.
 _PLAIN_VERSION = re.compile(r"(?!.*\.(tgz|tar))\d+\.\d+\.\d+(-[a-z\d-]+(\.[a-z\d-]+)*)?", re.A | re.I)
@@ -46,7 +46,7 @@ _FIXES = {
 def installed(package: str, command: str, version: str, session: Session) -> Path:
     """The executable `command` of that package, at exactly that version."""
     if len(version) > _VERSION_CHARACTERS or not _PLAIN_VERSION.fullmatch(version):
-        raise Problem(
+        raise FatalError(
             f"The version of {package} is not an exact one.",
             fix="Write `agent.version` like 1.2.3: no range, tag, alias, path or URL.",
         )
@@ -58,7 +58,7 @@ def installed(package: str, command: str, version: str, session: Session) -> Pat
                 if not _is_ready(folder, command) and _why_broken(folder, command, session):
                     _install(package, command, version, folder, session)
     except OSError as error:
-        raise Problem(
+        raise FatalError(
             f"Could not install {package} in {folder.parent}: {error.strerror}.",
             fix="Set XDG_CACHE_HOME to a folder that can be written.",
         ) from None
@@ -128,7 +128,7 @@ def _install(package: str, command: str, version: str, folder: Path, session: Se
         ):
             _run(f"{package} {version}", ["npm", *step, *options], project, env, session)
         if reason := _why_broken(project, command, session):
-            raise Problem(
+            raise FatalError(
                 f"{package} {version} does not work as npm installed it. {reason}",
                 fix="Check that npm may run its install script and fetch its optional packages, "
                 "or try another `version`.",
@@ -155,7 +155,7 @@ def _require_npm(package: str, session: Session) -> None:
         return
     # Only the action's own image sets this. On anyone's machine, system packages are left alone.
     if not os.environ.get("AGENT_EVAL_IMAGE"):
-        raise Problem(
+        raise FatalError(
             f"npm is needed to install {package}, and is not on PATH.",
             fix="Install Node.js 20 or newer, with npm.",
         )
@@ -195,7 +195,7 @@ def _run(
         session.stop_if_asked()
         # This limit is ours, and not the config's.
         reason = str(error).replace(" (`timeout_s`)", "")
-        raise Problem(f"Could not install {what}: {reason}", fix=fix) from None
+        raise FatalError(f"Could not install {what}: {reason}", fix=fix) from None
     if done.code:
         session.stop_if_asked()
         tokens = Secrets()
@@ -203,4 +203,4 @@ def _run(
             tokens.add(env.get(name))
         reason = ending(tokens.mask(done.stderr or done.stdout), session.secrets)
         fix = next((known for code, known in _FIXES.items() if code in done.stderr), fix)
-        raise Problem(f"Could not install {what}: {reason}", fix=fix)
+        raise FatalError(f"Could not install {what}: {reason}", fix=fix)

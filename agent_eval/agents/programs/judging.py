@@ -3,14 +3,14 @@
 from agent_eval.agents.programs.gemini import TITLE_TOOL
 from agent_eval.agents.programs.program import ProgramAgent, ProgramSettings
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.workspace import Workspaces
-from agent_eval.changes.git import Git
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import TrialError
+from agent_eval.core.errors import TrialError
 from agent_eval.models.conversation import Reply
 from agent_eval.models.thoughts import without_thoughts
-from agent_eval.retries import with_retries
-from agent_eval.session import Session
+from agent_eval.repo.git import Git
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.retries import with_retries
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.workspace import Workspaces
 
 
 class ProgramJudge:

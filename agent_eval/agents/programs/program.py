@@ -12,25 +12,25 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
-from agent_eval.agents.programs.account import REFUSED, Account
 from agent_eval.agents.programs.costs import usage_of
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.installing import installed
+from agent_eval.agents.programs.log import REFUSED, ProgramLog
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.workspace import Workspace
-from agent_eval.changes.agent_files import AgentFiles
-from agent_eval.changes.settings_files import Unparseable, parse_settings
-from agent_eval.changes.skills import skill_at
-from agent_eval.changes.tree import Tree
-from agent_eval.environment import VariableName
-from agent_eval.errors import PassingFault, Problem, TrialError
+from agent_eval.core.errors import FatalError, TransientError, TrialError
+from agent_eval.core.schema import OneOrMore, Text
+from agent_eval.core.transcript import Transcript, Usage
 from agent_eval.models.conversation import Json
 from agent_eval.models.faults import Fault
 from agent_eval.models.settings import BaseUrl, Price, may_send_key
-from agent_eval.processes import Finished, ending
-from agent_eval.schema import OneOrMore, Text
-from agent_eval.session import Session
-from agent_eval.trace import Trace, Usage
+from agent_eval.repo.agent_files import AgentFiles
+from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.skills import skill_at
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.environment import VariableName
+from agent_eval.runtime.processes import Finished, ending
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.workspace import Workspace
 
 # The programs will not start without a key, even for a server that wants none.
 _NO_KEY = "no-key"
@@ -91,7 +91,7 @@ class ProgramSettings(AgentSettings):
         key = session.key(self.key_name)
         if key is None and self.base_url is None:
             others = f", or one of {', '.join(self.key_names[1:])}" if self.key_names[1:] else ""
-            raise Problem(
+            raise FatalError(
                 f"{self.key_name} is not set, so {self.program.title} cannot call its model.",
                 fix=f"Set it{others}. In a workflow, pass the secret in the step's `env`. "
                 "A login is not used.",
@@ -174,15 +174,15 @@ class ProgramAgent(Agent, Generic[Settings]):
         """For a judge. `prompt.system` replaces the program's own, and `prompt.user` is sent as it is."""
 
     @abstractmethod
-    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
         """Reads the program's output and logs. Paths may be absolute."""
 
-    def run(self, task: Task) -> Trace:
+    def run(self, task: Task) -> Transcript:
         workspace, prompt = task.workspace, Prompt.of(task)
         assert workspace
         launch = self.set_up(workspace, prompt)
         account, usage, latency_ms = self.measure(launch, workspace, prompt, task.timeout_s)
-        trace = Trace(
+        trace = Transcript(
             account.answer or "",
             latency_ms,
             usage,
@@ -202,7 +202,7 @@ class ProgramAgent(Agent, Generic[Settings]):
 
     def measure(
         self, launch: Launch, workspace: Workspace, prompt: Prompt, timeout_s: float
-    ) -> tuple[Account, Usage, float]:
+    ) -> tuple[ProgramLog, Usage, float]:
         """Runs the program once and charges for it. The last value is its time in milliseconds."""
         launch = launch._replace(env=self._sign_in.env | launch.env)
         with self._session.pace(self._sign_in.server).call((id(self), launch.stdin), timeout_s):
@@ -244,12 +244,12 @@ class ProgramAgent(Agent, Generic[Settings]):
             return settings.executable
         if found := shutil.which(settings.executable):
             return str(Path(found).absolute())
-        raise Problem(
+        raise FatalError(
             f"`executable` names `{settings.executable}`, which is no program here.",
             fix=f"Correct it, or leave it out to have {program.title} installed.",
         )
 
-    def _account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> Account:
+    def _account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
         try:
             account = self.account(workspace, prompt, done)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -266,12 +266,12 @@ class ProgramAgent(Agent, Generic[Settings]):
         ]
         return account
 
-    def _charge(self, account: Account) -> Usage:
+    def _charge(self, account: ProgramLog) -> Usage:
         usage = usage_of(account.bill, self.settings.price, self.settings.base_url)
         self._session.spend.charge(usage)
         return usage
 
-    def _require_measured(self, account: Account, done: Finished) -> None:
+    def _require_measured(self, account: ProgramLog, done: Finished) -> None:
         if account.dropped:
             said = self._quoted("\n".join(dict.fromkeys(account.dropped)))
             raise TrialError(f"{self._title} ignored some of the project's settings. Correct them.\n{said}")
@@ -286,16 +286,16 @@ class ProgramAgent(Agent, Generic[Settings]):
         words = " ".join(said.split())
         if "usage_limit_reached" in fault.codes:
             fix = "Run again once the limit resets, or use an API key."
-            return Problem(f"The subscription behind {name} has reached its usage limit: {words}", fix=fix)
+            return FatalError(f"The subscription behind {name} has reached its usage limit: {words}", fix=fix)
         if fault.is_out_of_credit:
             fix = "Add credit to the account, or raise its limit."
-            return Problem(f"The account behind {name} is out of credit: {words}", fix=fix)
+            return FatalError(f"The account behind {name} is out of credit: {words}", fix=fix)
         if fault.is_wrong_key:
-            return Problem(
+            return FatalError(
                 f"The model API rejected {self._title}'s credentials: {words}", fix=self._sign_in.fix
             )
         cause = f"{self._title} got no answer from the model API.\n{said}"
-        return PassingFault(cause, status=fault.status) if fault.is_passing else TrialError(cause)
+        return TransientError(cause, status=fault.status) if fault.is_passing else TrialError(cause)
 
     def _quoted(self, text: str) -> str:
         return ending(text, self._session.secrets)

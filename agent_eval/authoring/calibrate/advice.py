@@ -5,10 +5,10 @@ from math import ceil, floor, log10, sqrt
 from statistics import fmean, pvariance
 from typing import Any
 
-from agent_eval import limits
 from agent_eval.authoring.calibrate.measuring import CaseNoise, Rehearsed
-from agent_eval.trials.trial import Trial
-from agent_eval.verdict.measures import COST, LATENCY, SCORE
+from agent_eval.core import limits
+from agent_eval.core.trial import Trial
+from agent_eval.stats.measures import COST, LATENCY, SCORE
 
 # Two trials are the fewest that the gate was tuned for. More are advised until a halved case shows.
 FEWEST_TRIALS, WANTED_CASE_DROP = 2, 0.5

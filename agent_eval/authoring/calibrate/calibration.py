@@ -8,11 +8,11 @@ from pydantic import BaseModel
 from agent_eval.authoring.calibrate import advice
 from agent_eval.authoring.calibrate.measuring import TRIALS_TRIED, CaseNoise, Rehearsed, case_noise, rehearse
 from agent_eval.authoring.workbench import Workbench
-from agent_eval.errors import Problem
-from agent_eval.options import Progress
-from agent_eval.planning.selection import Selection
-from agent_eval.trials.scheduler import NOT_RUN, Scheduler
-from agent_eval.trials.trial import CaseKey, Trial
+from agent_eval.core.errors import FatalError
+from agent_eval.core.options import Progress
+from agent_eval.core.trial import NOT_RUN, CaseKey, Trial
+from agent_eval.plan.selection import Selection
+from agent_eval.run.scheduler import Scheduler
 
 
 class SuiteCalibration(BaseModel):
@@ -50,7 +50,7 @@ def calibrate(bench: Workbench, pairs: int, progress: Progress) -> Calibration:
                 f"{len(trials) - len(completed)} of {len(trials)} trials of `{key.id}` errored: {cause}"
             )
     if not observed:
-        raise Problem(errors[0])
+        raise FatalError(errors[0])
     suites = [
         _suite(replace(selection, cases=measured), observed, rig.session.spend.total_usd)
         for selection, rig in zip(bench.plan.selections, bench.rigs, strict=True)

@@ -6,11 +6,11 @@ from statistics import fmean, median
 
 from pydantic import BaseModel
 
-from agent_eval.planning.selection import Selection
-from agent_eval.trials.evaluation import design
-from agent_eval.trials.trial import CaseKey, Pair, Trial
-from agent_eval.verdict.decide import decide
-from agent_eval.verdict.measures import COST, LATENCY, SCORE, TOKENS
+from agent_eval.core.trial import CaseKey, Pair, Trial
+from agent_eval.plan.selection import Selection
+from agent_eval.run.evaluation import design
+from agent_eval.stats.decide import decide
+from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS
 
 TRIALS_TRIED = (1, 2, 3, 5, 10)
 # Rehearsals get fewer as the suite grows, so that they take seconds.

@@ -8,9 +8,9 @@ from rich.text import Text
 from agent_eval.authoring.calibrate.advice import chosen
 from agent_eval.authoring.calibrate.calibration import Calibration, SuiteCalibration
 from agent_eval.authoring.calibrate.measuring import CaseNoise
-from agent_eval.reports import wording
-from agent_eval.reports.console import columns, plain, print_lines, sentence, titled
-from agent_eval.verdict.measures import COST, LATENCY, TOKENS
+from agent_eval.report import wording
+from agent_eval.report.console import columns, plain, print_lines, sentence, titled
+from agent_eval.stats.measures import COST, LATENCY, TOKENS
 
 _UNKNOWN = "unknown"
 

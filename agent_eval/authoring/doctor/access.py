@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.authoring.doctor.diagnosis import Flaw
 from agent_eval.authoring.doctor.gates import Block, Gate, block, mapping, whole
+from agent_eval.config.loading import Rules
+from agent_eval.config.settings import SuiteConfig
+from agent_eval.config.workflows import steps
+from agent_eval.core.text import names
 from agent_eval.models.settings import ModelSettings
-from agent_eval.reports.wording import names
-from agent_eval.rules.config import SuiteConfig
-from agent_eval.rules.loading import Rules
-from agent_eval.rules.workflows import steps
 
 _LEVELS = {"read": 1, "write": 2}
 _JOB_TOKEN = re.compile(r"^$|github\.token|secrets\.github_token", re.IGNORECASE)

@@ -7,14 +7,14 @@ from functools import cache
 from agent_eval.authoring.doctor.diagnosis import Diagnosis, Flaw
 from agent_eval.authoring.doctor.gates import words
 from agent_eval.authoring.doctor.names import pattern_line
-from agent_eval.changes.patterns import Patterns
-from agent_eval.changes.skills import SKILL_FILE, Skill, skill_at
-from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides
-from agent_eval.planning.behaviour import Change, Changes
-from agent_eval.reports.wording import count, names
-from agent_eval.rules.cases import Case
-from agent_eval.rules.in_force import settle_rules
-from agent_eval.rules.loading import Rules
+from agent_eval.config.cases import Case
+from agent_eval.config.in_force import settle_rules
+from agent_eval.config.loading import Rules
+from agent_eval.core.text import count, names
+from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.skills import SKILL_FILE, Skill, skill_at
+from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides
 
 _EXAMPLES = 3
 _BITES = "A change there fails the `coverage` gate."

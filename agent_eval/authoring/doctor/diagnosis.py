@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Flaw:
     line: int | None = None
 
     @classmethod
-    def of(cls, kind: str, problem: Problem) -> "Flaw":
+    def of(cls, kind: str, problem: FatalError) -> "Flaw":
         return cls(kind, problem.cause, problem.fix, problem.path, problem.line)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_eval.authoring.doctor.diagnosis import Flaw
 from agent_eval.authoring.doctor.gates import PULL_EVENTS, Gate, mapping, whole, words
-from agent_eval.reports.wording import names
+from agent_eval.core.text import names
 
 _NEEDED_TYPES = ("opened", "synchronize", "reopened")
 _WAITS = "a required check then waits for ever."

@@ -16,14 +16,14 @@ from agent_eval.authoring.doctor.protection import (
     status_notes,
 )
 from agent_eval.authoring.doctor.workflows import no_gate, placeholder_notes, workflow_flaws
-from agent_eval.changes.git import Git, GitFailed
-from agent_eval.changes.local import working_tree
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import Problem
-from agent_eval.masking import Secrets
-from agent_eval.options import DEFAULT_CONFIG
-from agent_eval.rules.loading import Rules, RulesLoader
-from agent_eval.session import open_session
+from agent_eval.config.loading import Rules, RulesLoader
+from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.repo.git import Git, GitFailed
+from agent_eval.repo.local import working_tree
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.session import open_session
 
 _NOT_CHECKED = "Not checked: whether the default branch requires the gate."
 
@@ -69,7 +69,7 @@ def _configs(gates: list[Gate]) -> list[str]:
 def _examine_rules(tree: Tree, path: str, diagnosis: Diagnosis) -> Rules | None:
     try:
         rules = RulesLoader(path).load(tree)
-    except Problem as problem:
+    except FatalError as problem:
         diagnosis.findings.append(Flaw.of("invalid-rules", problem))
         diagnosis.notes.append(f"Not checked until `{path}` loads: its patterns, skills and keys.")
         return None
@@ -87,7 +87,7 @@ def _protection(git: Git, secrets: Secrets, diagnosis: Diagnosis) -> Protection 
         return read_protection(connection(git, secrets))
     except NotAsked as needed:
         diagnosis.notes.append(f"{_NOT_CHECKED} {needed}")
-    except Problem as problem:
+    except FatalError as problem:
         fix = "The token must be able to read the repository's metadata and contents."
         diagnosis.errors.append(f"{_NOT_CHECKED} {problem.cause} {fix}")
     return None

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_eval.authoring.doctor.diagnosis import Flaw
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import Problem
+from agent_eval.config.case_files import read_rules_file
+from agent_eval.config.workflows import GateJob, jobs_of, runs_the_gate, steps, triggers, workflow_paths
+from agent_eval.core.errors import FatalError
+from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.core.schema import as_list
 from agent_eval.github.events import DEFAULT_CHECK_NAME
-from agent_eval.options import DEFAULT_CONFIG
-from agent_eval.readers.document import Document
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.rules.case_files import read_rules_file
-from agent_eval.rules.workflows import GateJob, jobs_of, runs_the_gate, steps, triggers, workflow_paths
-from agent_eval.schema import as_list
+from agent_eval.repo.readers.document import Document
+from agent_eval.repo.readers.yaml_reader import read_yaml
+from agent_eval.repo.tree import Tree
 
 PULL_EVENTS = ("pull_request", "pull_request_target")
 
@@ -135,7 +135,7 @@ class Workflows:
     def _read(self, path: str) -> None:
         try:
             workflow = read_yaml(path, read_rules_file(self._tree, path))
-        except Problem as problem:
+        except FatalError as problem:
             if "agent-eval" in (self._tree.text(path) or "").lower():
                 self.unreadable.append(Flaw.of("invalid-workflow", problem))
             return

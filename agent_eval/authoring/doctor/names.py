@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from agent_eval.authoring.doctor.diagnosis import Flaw
 from agent_eval.authoring.doctor.gates import words
-from agent_eval.changes.patterns import Pattern, Patterns
-from agent_eval.changes.skills import find_skills
-from agent_eval.changes.tree import SUBMODULE, Tree
-from agent_eval.planning.missed_cases import missed_case_files
-from agent_eval.planning.names import NameChecker
-from agent_eval.planning.offered import Offer
-from agent_eval.rules.loading import Rules, Suite
-from agent_eval.schema import closest
+from agent_eval.config.loading import Rules, Suite
+from agent_eval.core.schema import closest
+from agent_eval.plan.missed_cases import missed_case_files
+from agent_eval.plan.names import NameChecker
+from agent_eval.plan.offered import Offer
+from agent_eval.repo.patterns import Pattern, Patterns
+from agent_eval.repo.skills import find_skills
+from agent_eval.repo.tree import SUBMODULE, Tree
 
 
 def name_flaws(rules: Rules) -> Iterator[Flaw]:

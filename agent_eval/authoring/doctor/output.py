@@ -8,8 +8,9 @@ from pathlib import Path
 from rich.text import Text
 
 from agent_eval.authoring.doctor.diagnosis import Diagnosis
-from agent_eval.reports import files, text, wording
-from agent_eval.reports.console import print_lines, sentence
+from agent_eval.core import text
+from agent_eval.report import files
+from agent_eval.report.console import print_lines, sentence
 
 
 def write_json(diagnosis: Diagnosis, path: Path) -> None:
@@ -29,6 +30,6 @@ def _lines(diagnosis: Diagnosis) -> Iterator[Text]:
             yield Text("  Fix: ") + sentence(flaw.fix)
         yield Text()
     yield from map(sentence, [*diagnosis.notes, *diagnosis.errors])
-    found = wording.count(len(diagnosis.findings), "finding") if diagnosis.findings else "No findings"
+    found = text.count(len(diagnosis.findings), "finding") if diagnosis.findings else "No findings"
     unfinished = ", but the examination is incomplete" if diagnosis.errors else ""
     yield Text(f"{found}{unfinished}.", ("bold green", "bold red", "bold yellow")[diagnosis.exit_code])

@@ -10,12 +10,12 @@ from urllib.parse import quote
 from agent_eval.authoring.doctor.access import posts_no_status
 from agent_eval.authoring.doctor.diagnosis import Diagnosis
 from agent_eval.authoring.doctor.gates import Gate, literal, title
-from agent_eval.changes.git import Git, GitFailed
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
 from agent_eval.github.api import Api, Refused
 from agent_eval.github.events import DEFAULT_CHECK_NAME
 from agent_eval.github.job import Job
-from agent_eval.masking import Secrets
+from agent_eval.repo.git import Git, GitFailed
 
 _REMOTE = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:@]+)(?::\d+(?=/))?[:/]+([\w.-]+/[\w.-]+?)(?:\.git)?/?")
 _PUBLIC_HOSTS = ("github.com", "www.github.com", "ssh.github.com")
@@ -57,7 +57,7 @@ def read_protection(job: Job) -> Protection:
         case {"default_branch": str(default_branch)}:
             found = Protection(default_branch)
         case _:
-            raise Problem(f"The answer from `{job.api_url}` names no default branch.")
+            raise FatalError(f"The answer from `{job.api_url}` names no default branch.")
     branch = quote(found.branch, safe="")
     # The branch shows its classic protection to any reader. `/protection` is for admins only.
     match api.get(f"{api.repo_path}/branches/{branch}"):

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from agent_eval import limits
 from agent_eval.authoring.doctor.diagnosis import Flaw
 from agent_eval.authoring.doctor.gates import PULL_EVENTS, Block, Gate, block, mapping, whole
+from agent_eval.core import limits
 
 _ALWAYS = {"always()", "!cancelled()", "success()||failure()", "failure()||success()"}
 _TRUE_STATUS = re.compile(r"always\(\)|success\(\)|!cancelled\(\)")

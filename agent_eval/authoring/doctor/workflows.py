@@ -7,8 +7,8 @@ from agent_eval.authoring.doctor.diagnosis import Flaw
 from agent_eval.authoring.doctor.events import event_flaws
 from agent_eval.authoring.doctor.gates import Gate, block, mapping, title, whole
 from agent_eval.authoring.doctor.skips import skip_flaws
-from agent_eval.rules.loading import Rules
-from agent_eval.rules.workflows import FOLDER, GateJob
+from agent_eval.config.loading import Rules
+from agent_eval.config.workflows import FOLDER, GateJob
 
 
 def no_gate(gates: Sequence[Gate]) -> Flaw:

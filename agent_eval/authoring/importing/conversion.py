@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_eval import limits
 from agent_eval.authoring.importing.sources import Place
-from agent_eval.errors import Problem
-from agent_eval.readers.document import Document
-from agent_eval.rules.case_ids import fingerprint
-from agent_eval.rules.cases import Case
+from agent_eval.config.case_ids import fingerprint
+from agent_eval.config.cases import Case
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.readers.document import Document
 
 CheckData = dict[str, Any]
 
@@ -50,7 +50,7 @@ class Conversion:
     _cases: list[dict[str, Any]] = field(default_factory=list)
     _characters: int = 0
 
-    def lose(self, problem: Problem) -> None:
+    def lose(self, problem: FatalError) -> None:
         self.losses[str(problem)] = None
 
     def note(self, text: str) -> None:
@@ -81,7 +81,7 @@ class Conversion:
             raise Unsupported("The input is empty.")
         try:
             Document(place.path, case).validate(Case, case, at=[()])
-        except Problem as problem:
+        except FatalError as problem:
             raise Unsupported(problem.cause, problem.fix) from None
         self._characters += len(json.dumps(case, ensure_ascii=False))
         if self._characters > limits.RULES_FILE_BYTES:

@@ -7,9 +7,9 @@ from typing import Any
 
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
 from agent_eval.authoring.importing.sources import Place, Placed, listed, read_document, typed
-from agent_eval.errors import Problem
-from agent_eval.rules.case_ids import id_from
-from agent_eval.schema import did_you_mean
+from agent_eval.config.case_ids import id_from
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import did_you_mean
 
 
 def records(path: Path) -> list[Placed]:
@@ -24,7 +24,7 @@ def records(path: Path) -> list[Placed]:
 def chosen_grader(conversion: Conversion, known: Collection[str]) -> str | None:
     grader = conversion.choices.grader
     if grader and grader not in known:
-        raise Problem(f"This format has no grader `{grader}`.", fix=did_you_mean(grader, known))
+        raise FatalError(f"This format has no grader `{grader}`.", fix=did_you_mean(grader, known))
     return grader
 
 

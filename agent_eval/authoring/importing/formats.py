@@ -8,8 +8,8 @@ from agent_eval.authoring.importing import inspect_samples, langsmith, openai_ev
 from agent_eval.authoring.importing.conversion import Choices, Conversion
 from agent_eval.authoring.importing.promptfoo import suite, table
 from agent_eval.authoring.importing.sources import TABLES, listed, read_document
-from agent_eval.errors import Problem
-from agent_eval.rules import skill_evals
+from agent_eval.config import skill_evals
+from agent_eval.core.errors import FatalError
 
 
 class Format(NamedTuple):
@@ -33,7 +33,7 @@ _IN_PLACE = "List it under `cases:` as it is."
 def convert(path: Path, name: str, choices: Choices) -> Conversion:
     for choice, value in vars(choices).items():
         if value is not None and choice not in FORMATS[name].choices:
-            raise Problem(f"`--{choice.replace('_', '-')}` does not apply to {name}.", fix="Leave it out.")
+            raise FatalError(f"`--{choice.replace('_', '-')}` does not apply to {name}.", fix="Leave it out.")
     conversion = Conversion(choices)
     FORMATS[name].convert(path, conversion)
     return conversion
@@ -42,11 +42,11 @@ def convert(path: Path, name: str, choices: Choices) -> Conversion:
 def detect(path: Path) -> str:
     if path.suffix.lower() in TABLES or table.has_own_columns(path):
         if table.is_our_own(path):
-            raise Problem("This table needs no import.", fix=_IN_PLACE, path=str(path))
+            raise FatalError("This table needs no import.", fix=_IN_PLACE, path=str(path))
         return "promptfoo"
     data = read_document(path).data
     if not data:
-        raise Problem("The file holds no cases.", path=str(path))
+        raise FatalError("The file holds no cases.", path=str(path))
     if skill_evals.entries(data):
         return "skill-evals"
     for record in (record for record in listed(data) if isinstance(record, dict)):
@@ -54,6 +54,6 @@ def detect(path: Path) -> str:
             if not record.keys().isdisjoint(known.keys):
                 return name
         if "input" in record and not record.keys().isdisjoint(("checks", "expected")):
-            raise Problem("These cases need no import.", fix=_IN_PLACE, path=str(path))
+            raise FatalError("These cases need no import.", fix=_IN_PLACE, path=str(path))
     fix = f"If it is one of {', '.join(FORMATS)}, say so with `--format`."
-    raise Problem("The format of this file is not one that can be imported.", fix=fix, path=str(path))
+    raise FatalError("The format of this file is not one that can be imported.", fix=fix, path=str(path))

@@ -8,8 +8,8 @@ from typing import Any
 from agent_eval.authoring.importing import checks, datasets, templates
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
 from agent_eval.authoring.importing.sources import Placed, listed
-from agent_eval.errors import Problem
-from agent_eval.schema import did_you_mean
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import did_you_mean
 
 GRADERS = ("exact", "includes", "judge")
 
@@ -25,7 +25,7 @@ def convert(path: Path, conversion: Conversion) -> None:
     outputs = [_outputs(record, conversion.choices.output_key) for record in records]
     if (only := conversion.choices.output_key) and not any(outputs):
         keys = dict.fromkeys(key for record in records for key in record.mapping("outputs"))
-        raise Problem(
+        raise FatalError(
             f"No example has `{only}` in its `outputs`.", fix=did_you_mean(only, keys), path=str(path)
         )
     prose = {key for output in outputs for key, value in output.items() if _is_prose(value)}

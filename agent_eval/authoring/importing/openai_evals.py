@@ -8,7 +8,7 @@ from typing import Any
 from agent_eval.authoring.importing import checks, datasets
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
 from agent_eval.authoring.importing.sources import Placed, read_document, read_text, typed
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
 
 GRADERS = ("match", "includes", "includes-ignore-case", "json-match", "exact", "judge")
 
@@ -81,7 +81,7 @@ def _registry_entry(path: Path) -> Placed | None:
     for data in (folder for folder in path.parents if folder.name == "data"):
         name = path.relative_to(data).as_posix()
         for file in sorted(data.with_name("evals").glob("*.y*ml")):
-            with suppress(Problem):
+            with suppress(FatalError):
                 entries = typed(read_document(file)) if name in read_text(file) else None
                 for entry in entries.values() if isinstance(entries, dict) else ():
                     if isinstance(entry, Placed) and entry.mapping("args").get("samples_jsonl") == name:

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from agent_eval.authoring.importing.conversion import Conversion
 from agent_eval.authoring.importing.sources import Place, read_bytes, read_document, read_text
-from agent_eval.changes.skills import SKILL_FILE, split_skill
-from agent_eval.errors import Problem
-from agent_eval.reports.wording import names
-from agent_eval.rules import skill_evals
-from agent_eval.schema import with_json_literals
+from agent_eval.config import skill_evals
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import with_json_literals
+from agent_eval.core.text import names
+from agent_eval.repo.skills import SKILL_FILE, split_skill
 
 _MOST_NAMED = 20
 
@@ -16,12 +16,12 @@ _MOST_NAMED = 20
 def convert(path: Path, conversion: Conversion) -> None:
     document = read_document(path)
     if not (found := skill_evals.entries(document.data)):
-        raise Problem("This is neither a skill's evals nor a trigger set.", path=str(path), line=1)
+        raise FatalError("This is neither a skill's evals nor a trigger set.", path=str(path), line=1)
     folders = path.absolute().parents
     root = next((folder for folder in folders if (folder / SKILL_FILE).is_file()), None)
     name = conversion.choices.skill or (_name(root) if root else skill_evals.named_skill(document.data))
     if not name and any(isinstance(entry, dict) and "should_trigger" in entry for entry in found[1]):
-        raise Problem(
+        raise FatalError(
             "Nothing says which skill is to trigger.", fix="Name it with `--skill`.", path=str(path)
         )
     roots = [root or folders[0].parent, folders[0]]
@@ -48,15 +48,15 @@ def _fixtures(roots: list[Path], named: str) -> dict[str, str]:
         paths = [path for path in (start, *sorted(start.rglob("*"))) if path.is_file()]
         if paths:
             return {path.relative_to(root).as_posix(): _text(path, root) for path in paths}
-    raise Problem(f"`{named}` is not in the skill's folder.", fix="Write the path from there.")
+    raise FatalError(f"`{named}` is not in the skill's folder.", fix="Write the path from there.")
 
 
 def _text(path: Path, root: Path) -> str:
     name = path.relative_to(root)
     if not path.resolve().is_relative_to(root.resolve()):
-        raise Problem(f"`{name}` leads out of the skill's folder.", fix="Put the file itself there.")
+        raise FatalError(f"`{name}` leads out of the skill's folder.", fix="Put the file itself there.")
     try:
         return read_bytes(path).decode()
     except UnicodeDecodeError:
         fix = "List the evals under `cases:` instead, which reads them in place."
-        raise Problem(f"`{name}` is not text, so YAML cannot hold it.", fix=fix) from None
+        raise FatalError(f"`{name}` is not text, so YAML cannot hold it.", fix=fix) from None

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent_eval import limits
-from agent_eval.errors import Problem
-from agent_eval.readers.document import Document, Location
-from agent_eval.readers.file_text import decoded, within_limit
-from agent_eval.readers.json_reader import read_json, read_jsonl
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.schema import Unquoted, as_list
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import Unquoted, as_list
+from agent_eval.repo.readers.document import Document, Location
+from agent_eval.repo.readers.file_text import decoded, within_limit
+from agent_eval.repo.readers.json_reader import read_json, read_jsonl
+from agent_eval.repo.readers.yaml_reader import read_yaml
 
 TABLES = (".csv", ".tsv")
 
@@ -24,8 +24,8 @@ class Place(NamedTuple):
     path: str
     line: int
 
-    def problem(self, cause: str, fix: str | None = None) -> Problem:
-        return Problem(cause, fix=fix, path=self.path, line=self.line)
+    def problem(self, cause: str, fix: str | None = None) -> FatalError:
+        return FatalError(cause, fix=fix, path=self.path, line=self.line)
 
 
 class Placed(dict[str, Any]):
@@ -48,7 +48,7 @@ class Placed(dict[str, Any]):
 
 def read_bytes(path: Path) -> bytes:
     if not path.is_file():
-        raise Problem("There is no such file.", fix="Check the path.", path=str(path))
+        raise FatalError("There is no such file.", fix="Check the path.", path=str(path))
     with path.open("rb") as file:
         return within_limit(str(path), file.read(limits.RULES_FILE_BYTES + 1))
 
@@ -63,11 +63,11 @@ def read_document(path: Path) -> Document:
         return {".json": read_json, ".jsonl": read_jsonl}.get(suffix, read_yaml)(name, text)
     try:
         return (read_jsonl if suffix in (".jsonl", ".ndjson") else read_json)(name, text)
-    except Problem as problem:
+    except FatalError as problem:
         if not problem.cause.startswith("Not valid JSON"):
             raise
         # Exports often carry the other one's extension.
-        with suppress(Problem):
+        with suppress(FatalError):
             return (read_json if suffix in (".jsonl", ".ndjson") else read_jsonl)(name, text)
         raise
 

@@ -10,9 +10,9 @@ from jinja2 import ChainableUndefined, Template, TemplateError, Undefined, meta,
 from jinja2.runtime import LoopContext
 from jinja2.sandbox import SandboxedEnvironment
 
-from agent_eval import limits
 from agent_eval.authoring.importing.conversion import Unsupported
-from agent_eval.schema import did_you_mean
+from agent_eval.core import limits
+from agent_eval.core.schema import did_you_mean
 
 _SHARED_SYNTAX = (
     *(nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const, nodes.Getattr, nodes.Getitem, nodes.Filter),

@@ -7,11 +7,11 @@ from typing import Any
 
 import yaml
 
-from agent_eval import limits
-from agent_eval.errors import Problem
-from agent_eval.graders.json_answer import equal
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.schema import Unquoted, with_json_literals
+from agent_eval.checks.json_answer import equal
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import Unquoted, with_json_literals
+from agent_eval.repo.readers.yaml_reader import read_yaml
 
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")
 _SHORT_LIST = 60
@@ -76,17 +76,17 @@ def write_new(path: Path, cases: Sequence[dict[str, Any]], comments: Iterable[st
     content = as_yaml(cases, comments).encode()
     if len(content) > limits.RULES_FILE_BYTES:
         cause = f"The cases come to more than {limits.RULES_FILE_BYTES // limits.MIB} MiB."
-        raise Problem(cause, fix="Split the source.", path=str(path))
+        raise FatalError(cause, fix="Split the source.", path=str(path))
     for case, read in zip(cases, with_json_literals(read_yaml(str(path), content).data), strict=True):
         if not equal(case, read):
             cause = f"Case `{case['id']}` holds a key or a number that a case file cannot."
-            raise Problem(cause, fix="Take it out of the source, and write it by hand.")
+            raise FatalError(cause, fix="Take it out of the source, and write it by hand.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             file.write(content)
     except OSError as error:
         cause = f"The file could not be written: {error.strerror}."
-        raise Problem(
+        raise FatalError(
             cause, fix="Name a new file in a folder that you may write to.", path=str(path)
         ) from None

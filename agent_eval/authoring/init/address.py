@@ -9,8 +9,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from agent_eval.changes.git import Git
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.git import Git
 
 _REPOSITORY = r"([A-Za-z0-9][\w-]*/[\w.-]+?)(?:\.git)?"
 _TYPED = re.compile(rf"(?:https://github\.com/)?{_REPOSITORY}/?(?:@(\w[\w./+-]*))?", re.ASCII)
@@ -43,9 +43,9 @@ PLACEHOLDER = Address("OWNER/agent-eval", "main")
 
 def parse_address(typed: str) -> Address:
     if not (found := _TYPED.fullmatch(typed.strip())):
-        raise Problem(f"`{typed}` is not an action's address.", fix="Write it as OWNER/agent-eval@REF.")
+        raise FatalError(f"`{typed}` is not an action's address.", fix="Write it as OWNER/agent-eval@REF.")
     if not _NAMES_THE_GATE.search(found[1]):
-        raise Problem(
+        raise FatalError(
             f"The gate would not recognise its own job in `{found[1]}`, and could not guard it.",
             fix="Use a repository with `agent-eval` in its name.",
         )
@@ -54,7 +54,7 @@ def parse_address(typed: str) -> Address:
 
 def installed_from() -> Address:
     """By the record that pip keeps of an install from a git URL or from a clone."""
-    with suppress(metadata.PackageNotFoundError, ValueError, KeyError, OSError, Problem):
+    with suppress(metadata.PackageNotFoundError, ValueError, KeyError, OSError, FatalError):
         record = json.loads(metadata.distribution("agent-eval-action").read_text("direct_url.json") or "")
         if "vcs_info" in record:
             url, commit = record["url"], record["vcs_info"]["commit_id"]

@@ -9,11 +9,11 @@ from typing import Any
 
 from agent_eval.authoring.init.patterns import for_file, shortened
 from agent_eval.authoring.init.survey import Survey
-from agent_eval.changes.skills import Skill, split_skill
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import Problem
-from agent_eval.rules.case_files import read_cases
-from agent_eval.rules.cases import Case
+from agent_eval.config.case_files import read_cases
+from agent_eval.config.cases import Case
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.skills import Skill, split_skill
+from agent_eval.repo.tree import Tree
 
 SKILL_EVALS = "evals/evals.json"
 STARTER_ID = "starter"
@@ -40,7 +40,7 @@ class Existing:
     """Case files that can be used where they are."""
 
     files: dict[str, list[Case]] = field(default_factory=dict)
-    unreadable: dict[str, Problem] = field(default_factory=dict)
+    unreadable: dict[str, FatalError] = field(default_factory=dict)
 
     @property
     def cases(self) -> list[Case]:
@@ -55,12 +55,12 @@ class Existing:
     def add(self, tree: Tree, path: str) -> None:
         try:
             cases = [placed.case for placed in read_cases(tree, path)]
-        except Problem as problem:
+        except FatalError as problem:
             self.unreadable[path] = problem
             return
         uses = Counter(case.id for case in (*self.cases, *cases))
         if repeated := next((case.id for case in cases if uses[case.id] > 1), None):
-            self.unreadable[path] = Problem(f"The id `{repeated}` is already used.", path=path)
+            self.unreadable[path] = FatalError(f"The id `{repeated}` is already used.", path=path)
         else:
             self.files[path] = cases
 

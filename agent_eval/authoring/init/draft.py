@@ -12,12 +12,12 @@ from agent_eval.authoring.init.providers import AgentChoice
 from agent_eval.authoring.init.survey import OWN_INSTRUCTIONS, Survey, program
 from agent_eval.authoring.init.watching import untested_paths, watched_paths
 from agent_eval.authoring.init.workflow import workflow_text
-from agent_eval.changes.patterns import Patterns
-from agent_eval.changes.skills import Skill
-from agent_eval.changes.tree import Entry, Tree
-from agent_eval.errors import Problem
-from agent_eval.options import DEFAULT_CONFIG
-from agent_eval.rules.loading import Rules, RulesLoader
+from agent_eval.config.loading import Rules, RulesLoader
+from agent_eval.core.errors import FatalError
+from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.skills import Skill
+from agent_eval.repo.tree import Entry, Tree
 
 _WORKFLOWS = (".github/workflows/agent-eval.yml", ".github/workflows/agent-eval-gate.yml")
 _CASE_FOLDERS = ("evals", "agent-evals")
@@ -118,7 +118,7 @@ def _require_nothing_else(survey: Survey, kind: str) -> None:
     best = survey.best_type()
     if survey.has_files_for(best):
         title = "The chat agent" if kind == "chat" else program(kind).program.title
-        raise Problem(
+        raise FatalError(
             f"{title} loads none of this repository's agent files. Nothing was written.",
             fix=f"Use `--agent {best}`, or add `{OWN_INSTRUCTIONS[kind]}` first.",
         )
@@ -127,7 +127,7 @@ def _require_nothing_else(survey: Survey, kind: str) -> None:
 def _own_cases(draft: Draft) -> tuple[str, Existing]:
     """A pattern that matches no other tool's files, and the cases that it finds already."""
     tree = draft.found
-    obstacles: list[Problem] = []
+    obstacles: list[FatalError] = []
     for folder in _CASE_FOLDERS:
         pattern, found = f"{folder}/*.yml", Existing()
         for name in filter(Patterns([pattern]).matching, tree.walk(folder)):

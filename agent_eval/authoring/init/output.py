@@ -6,12 +6,12 @@ from rich.text import Text
 
 from agent_eval.authoring.init.cases import SKILL_EVALS, STARTER_ID
 from agent_eval.authoring.init.draft import Draft, key_names
-from agent_eval.changes.patterns import Patterns
+from agent_eval.config.loading import Rules
+from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.core.text import count, name, names
 from agent_eval.github.events import DEFAULT_CHECK_NAME
-from agent_eval.options import DEFAULT_CONFIG
-from agent_eval.reports.console import plain, print_lines, sentence, titled
-from agent_eval.reports.wording import count, name, names
-from agent_eval.rules.loading import Rules
+from agent_eval.repo.patterns import Patterns
+from agent_eval.report.console import plain, print_lines, sentence, titled
 
 _EXAMPLES = 3
 

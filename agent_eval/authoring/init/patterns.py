@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from agent_eval.changes.patterns import Pattern
+from agent_eval.repo.patterns import Pattern
 
 _SPECIAL = re.compile(r"[][*?{}]|^[!#]")
 # These cannot be typed, or would be read as something else. `?` stands for each.

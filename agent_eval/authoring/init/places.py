@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from agent_eval.changes.git import Git, GitFailed
-from agent_eval.errors import Problem
-from agent_eval.signals import uninterrupted
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.git import Git, GitFailed
+from agent_eval.runtime.signals import uninterrupted
 
 
 def free_place(root: Path, *choices: str) -> str:
@@ -20,11 +20,11 @@ def free_place(root: Path, *choices: str) -> str:
     raise problems[0]
 
 
-def obstacle(root: Path, path: str) -> Problem | None:
+def obstacle(root: Path, path: str) -> FatalError | None:
     if not (why := _why_not(root, path)):
         return None
     cause = f"This file cannot be added: {why}. Nothing was written."
-    return Problem(cause, fix="Clear the way, and run `agent-eval init` again.", path=path)
+    return FatalError(cause, fix="Clear the way, and run `agent-eval init` again.", path=path)
 
 
 def _why_not(root: Path, path: str) -> str | None:
@@ -45,7 +45,9 @@ def write_all(root: Path, files: Mapping[str, str]) -> None:
                 _create(root / path, text, undo)
             except OSError as error:
                 cause = f"This file cannot be written: {error.strerror}. Nothing was changed."
-                raise Problem(cause, fix="Mend that, and run `agent-eval init` again.", path=path) from None
+                raise FatalError(
+                    cause, fix="Mend that, and run `agent-eval init` again.", path=path
+                ) from None
         undo.pop_all()
 
 

@@ -10,10 +10,10 @@ from agent_eval.authoring.init.cases import SKILL_EVALS
 from agent_eval.authoring.init.draft import skill_evals
 from agent_eval.authoring.init.providers import AgentChoice
 from agent_eval.authoring.init.survey import OWN_INSTRUCTIONS, Survey
-from agent_eval.errors import Problem
+from agent_eval.core.errors import FatalError
+from agent_eval.core.text import count
 from agent_eval.models.settings import ModelSettings
-from agent_eval.reports.console import print_lines, sentence
-from agent_eval.reports.wording import count
+from agent_eval.report.console import print_lines, sentence
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Interview:
             ModelSettings(api="openai", model="any", base_url=base_url)
         except ValidationError as error:
             fix = error.errors()[0]["msg"].removeprefix("Value error, ")
-            raise Problem("`--base-url` is not usable.", fix=fix) from None
+            raise FatalError("`--base-url` is not usable.", fix=fix) from None
         if not kind:
             kind = survey.best_type()
             if self.asks:
@@ -46,6 +46,6 @@ class Interview:
         while self.asks and not address.is_known:
             try:
                 return parse_address(Prompt.ask("Where on GitHub is this action?", default=str(address)))
-            except Problem as problem:
+            except FatalError as problem:
                 print_lines([sentence(str(problem))])
         return address

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.agents.registry import AGENTS
-from agent_eval.changes.agent_files import AgentFiles
-from agent_eval.changes.skills import SKILL_FILE, Skill, find_skills
-from agent_eval.changes.tree import Tree
+from agent_eval.repo.agent_files import AgentFiles
+from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills
+from agent_eval.repo.tree import Tree
 
 OWN_INSTRUCTIONS = {
     "claude-code": "CLAUDE.md",

@@ -9,13 +9,13 @@ from agent_eval.agents.programs.claude_code_plugins import Plugin
 from agent_eval.agents.programs.files import SideFiles, files_under
 from agent_eval.authoring.init.patterns import for_file, for_folder, shortened
 from agent_eval.authoring.init.survey import Survey, program
-from agent_eval.changes.agent_files import AgentFiles
-from agent_eval.changes.patterns import Patterns
-from agent_eval.changes.skills import SKILL_FILE, Skill, split_skill
-from agent_eval.changes.tree import SUBMODULE, SYMLINK, Sides, Tree
-from agent_eval.options import DEFAULT_CONFIG
-from agent_eval.planning.behaviour import Change, Changes
-from agent_eval.rules.in_force import settle_rules
+from agent_eval.config.in_force import settle_rules
+from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.repo.agent_files import AgentFiles
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.skills import SKILL_FILE, Skill, split_skill
+from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 
 _OWN_FOLDERS = (".claude/", ".codex/", ".gemini/", ".agents/skills/")
 # Besides the files at the root. Commands, subagents and the like wait until a case needs them.

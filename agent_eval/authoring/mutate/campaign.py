@@ -5,19 +5,19 @@ from functools import partial
 from math import ceil
 from typing import TypeVar
 
-from agent_eval.authoring.mutate.catchers import FIRST_TRIALS, Catchers
 from agent_eval.authoring.mutate.judges_exceptions import RULES_A_CALL, plausible_exceptions
 from agent_eval.authoring.mutate.mutants import Mutant, mutants_of
 from agent_eval.authoring.mutate.results import MutantResult, Mutation
 from agent_eval.authoring.mutate.targets import Target
+from agent_eval.authoring.mutate.tester import FIRST_TRIALS, MutantTester
 from agent_eval.authoring.streaks import FAILURES, PASSES
 from agent_eval.authoring.workbench import Workbench
-from agent_eval.errors import Problem, TrialError
-from agent_eval.options import Progress
-from agent_eval.reports.wording import count, name
-from agent_eval.rules.suites import CaseInForce, SuiteInForce
-from agent_eval.spend import CapReached
-from agent_eval.verdict.measures import COST
+from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.options import Progress
+from agent_eval.core.text import count, name
+from agent_eval.runtime.spend import CapReached
+from agent_eval.stats.measures import COST
 
 T = TypeVar("T")
 _KINDS = 3
@@ -27,7 +27,7 @@ class Campaign:
     def __init__(self, bench: Workbench, targets: Sequence[Target]) -> None:
         self._bench, self._targets = bench, targets
         self._suites = {each.suite.name: each.suite for target in targets for each in target.selections}
-        self._catchers: list[Catchers] = []
+        self._catchers: list[MutantTester] = []
         self._notes: list[str] = []
         self._results = {
             mutant: MutantResult.of(mutant)
@@ -59,7 +59,7 @@ class Campaign:
 
     def run(self, progress: Progress, say: Callable[[str], None]) -> Mutation:
         self._catchers = [
-            Catchers(self._bench.rig(suite), self._bench.tree) for suite in self._suites.values()
+            MutantTester(self._bench.rig(suite), self._bench.tree) for suite in self._suites.values()
         ]
         stopped = None
         try:
@@ -70,8 +70,8 @@ class Campaign:
                 self._try_guards(catchers)
             for catchers in self._catchers:
                 self._try_cases(catchers, progress, say)
-        except (Problem, OSError, KeyboardInterrupt) as error:
-            stopped = str(Problem.of(error))
+        except (FatalError, OSError, KeyboardInterrupt) as error:
+            stopped = str(FatalError.of(error))
         for mutant, result in self._results.items():
             if result.caught_by:
                 result.status = "case"
@@ -95,19 +95,19 @@ class Campaign:
                     self._results[mutant] = MutantResult.of(mutant)
             except CapReached:
                 raise
-            except (Problem, TrialError) as error:
+            except (FatalError, TrialError) as error:
                 self._notes.append(
                     f"The judge's exceptions for {name(target.file.path)} are missing: {error}"
                 )
 
-    def _try_guards(self, catchers: Catchers) -> None:
+    def _try_guards(self, catchers: MutantTester) -> None:
         paths = self._selected(catchers.rig.suite)
         mutants = [mutant for mutant in self._results if mutant.path in paths]
         for mutant, attempt in _side_by_side(catchers, mutants, catchers.try_guards):
             self._results[mutant].guards += attempt.caught_by
             self._results[mutant].errors += attempt.errors
 
-    def _try_cases(self, catchers: Catchers, progress: Progress, say: Callable[[str], None]) -> None:
+    def _try_cases(self, catchers: MutantTester, progress: Progress, say: Callable[[str], None]) -> None:
         suite, session = catchers.rig.suite, catchers.rig.session
         selected, calls = self._selected(suite), len(session.agent_calls)
         spent = session.spend.total_usd or 0
@@ -161,7 +161,7 @@ def _judged(target: Target) -> SuiteInForce | None:
 
 
 def _side_by_side(
-    catchers: Catchers, mutants: Sequence[Mutant], job: Callable[[Mutant], T]
+    catchers: MutantTester, mutants: Sequence[Mutant], job: Callable[[Mutant], T]
 ) -> Iterator[tuple[Mutant, T]]:
     for index, result in catchers.rig.pool.run([partial(job, mutant) for mutant in mutants]):
         yield mutants[index], result

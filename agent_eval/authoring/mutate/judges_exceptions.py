@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from agent_eval.authoring.asking import ask_for_list
 from agent_eval.authoring.mutate.mutants import Mutant, with_exception
 from agent_eval.authoring.mutate.targets import Target
-from agent_eval.trials.rig import Rig
+from agent_eval.run.suite_runner import SuiteRunner
 
 RULES_A_CALL = 20
 _LONGEST_EXCEPTION = 300
@@ -21,7 +21,7 @@ realistic situation, and lets the agent do something else there. Leave out a sen
 Reply with one JSON object and nothing else: {"exceptions": [{"rule": 1, "exception": "..."}]}"""
 
 
-def plausible_exceptions(target: Target, rig: Rig) -> Iterator[Mutant]:
+def plausible_exceptions(target: Target, rig: SuiteRunner) -> Iterator[Mutant]:
     for start in range(0, len(target.rules), RULES_A_CALL):
         rules = {str(n): rule for n, rule in enumerate(target.rules[start : start + RULES_A_CALL], 1)}
         data = {"file": target.text, "rules": {number: rule.text for number, rule in rules.items()}}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from agent_eval.authoring.mutate.sentences import CLOSERS, CODE_SPAN, JAPANESE, Sentence
-from agent_eval.changes.tree import Entry, Tree
+from agent_eval.repo.tree import Entry, Tree
 
 Kind = Literal["delete", "soften", "exception"]
 

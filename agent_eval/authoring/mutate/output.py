@@ -7,8 +7,9 @@ from itertools import groupby
 from rich.text import Text
 
 from agent_eval.authoring.mutate.results import MutantResult, Mutation, Status
-from agent_eval.reports import text, wording
-from agent_eval.reports.console import columns, indented, plain, print_lines, sentence, titled
+from agent_eval.core import text
+from agent_eval.report import wording
+from agent_eval.report.console import columns, indented, plain, print_lines, sentence, titled
 
 # Weakest first. A rule is as well protected as its weakest mutant.
 _LOOKS: dict[Status, tuple[str, str]] = {
@@ -34,7 +35,7 @@ def show(mutation: Mutation, next_step: str) -> None:
     ]
     lines += [
         Text(),
-        plain(f"{wording.count(len(mutation.mutants), 'mutant')}: {', '.join(totals)}.", "bold"),
+        plain(f"{text.count(len(mutation.mutants), 'mutant')}: {', '.join(totals)}.", "bold"),
     ]
     if counts["unprotected"] or counts["guard"]:
         lines.append(sentence(next_step))
@@ -60,11 +61,11 @@ def _file(mutants: Sequence[MutantResult]) -> Iterator[Text]:
 def _outcome(mutant: MutantResult) -> Text:
     words, colour = _LOOKS[mutant.status]
     if mutant.caught_by:
-        words = f"caught by {wording.case_name(mutant.suite, mutant.caught_by[0])}"
+        words = f"caught by {text.case_name(mutant.suite, mutant.caught_by[0])}"
     if mutant.guards and mutant.status != "guard":
         words += ", and by a guard" if mutant.caught_by else ", though a guard fails"
     if mutant.unsteady and not mutant.caught_by:
-        words += f" ({wording.listed(mutant.unsteady, 2)} failed, but not reliably)"
+        words += f" ({text.listed(mutant.unsteady, 2)} failed, but not reliably)"
     return plain(words, colour)
 
 

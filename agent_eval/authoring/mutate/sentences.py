@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 from markdown_it import MarkdownIt
 
-from agent_eval.changes.skills import split_skill
+from agent_eval.repo.skills import split_skill
 
 JAPANESE = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
 CODE_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`).{1,500}?(?<!`)\1(?!`)", re.DOTALL)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from agent_eval import limits
 from agent_eval.authoring.mutate.sentences import Sentence, sentences
 from agent_eval.authoring.workbench import Workbench, from_root
-from agent_eval.changes.tree import Tree
-from agent_eval.errors import Problem
-from agent_eval.planning.behaviour import Change
-from agent_eval.planning.selection import Selection, select
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+from agent_eval.plan.behaviour import Change
+from agent_eval.plan.selection import Selection, select
+from agent_eval.repo.tree import Tree
 
 _PROSE = ("", ".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".prompt", ".j2", ".jinja", ".tmpl")
 _LICENCE = re.compile(r"(?:.*/)?(?:LICEN[CS]E|COPYING|NOTICE)(?:\.md|\.txt)?")
@@ -29,7 +29,7 @@ class Target:
     def of(cls, file: Change, bench: Workbench) -> "Target":
         if not is_prose(file, bench.tree):
             fix = "Only sentences are weakened. Name a Markdown or text file."
-            raise Problem("This is code or settings.", fix=fix, path=file.path)
+            raise FatalError("This is code or settings.", fix=fix, path=file.path)
         text = text_of(file.path, bench.tree)
         chosen = (select(bench.plan.sides, suite, [file], run_all=False) for suite in bench.readers(file))
         return cls(file, text, sentences(text), list(filter(None, chosen)))
@@ -38,7 +38,7 @@ class Target:
 def find_targets(bench: Workbench, names: Sequence[str]) -> list[Target]:
     targets = [target for file in prose_or_named(bench, names) if (target := Target.of(file, bench)).rules]
     if not targets:
-        raise Problem(
+        raise FatalError(
             "No sentence was found to weaken. Frontmatter, headings and code are left alone.",
             fix="Name a prompt or a skill in Markdown or text, and check that `paths` holds it.",
         )
@@ -67,10 +67,10 @@ def text_of(path: str, tree: Tree) -> str:
     content = tree.read(path) or b""
     if len(content) > limits.MUTATED_FILE_BYTES:
         cause = f"The file is over the limit of {limits.MUTATED_FILE_BYTES // 1024} KiB."
-        raise Problem(cause, fix="Split it, or name other files.", path=path)
+        raise FatalError(cause, fix="Split it, or name other files.", path=path)
     try:
         return content.decode()
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         fix = "Save it as UTF-8, or name other files."
-        raise Problem("The file is not UTF-8 text.", fix=fix, path=path, line=line) from None
+        raise FatalError("The file is not UTF-8 text.", fix=fix, path=path, line=line) from None

@@ -9,12 +9,12 @@ from agent_eval.authoring.streaks import FAILURES, PASSES, streak
 from agent_eval.authoring.suggest.drafts import Draft, Dropped, ask_for_drafts, free_id, meaning, read_draft
 from agent_eval.authoring.suggest.topics import Topic
 from agent_eval.authoring.workbench import Workbench
-from agent_eval.errors import Problem, TrialError
-from agent_eval.options import Progress
-from agent_eval.reports.wording import count, name
-from agent_eval.rules.suites import CaseInForce
-from agent_eval.trials.runner import Runner
-from agent_eval.trials.trial import Trial
+from agent_eval.config.suites import CaseInForce
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.options import Progress
+from agent_eval.core.text import count, name
+from agent_eval.core.trial import Trial
+from agent_eval.run.trial_runner import TrialRunner
 
 
 @dataclass
@@ -57,13 +57,13 @@ def cost(topics: Sequence[Topic], bench: Workbench) -> str:
 
 class Drafting:
     def __init__(self, bench: Workbench, topics: Sequence[Topic]) -> None:
-        """Raises Problem if there is no judge to ask."""
+        """Raises FatalError if there is no judge to ask."""
         self._bench, self._topics, self._found = bench, topics, Suggestions()
         self._ids = {entry.case.id for suite in bench.plan.suites for entry in suite.cases}
         for topic in topics:
             if not (judge := bench.rig(topic.suite).judge):
                 fix = "Add `judge: {api: anthropic, model: MODEL}` to the config."
-                raise Problem("The judge model writes the drafts, and the config has no `judge`.", fix=fix)
+                raise FatalError("The judge model writes the drafts, and the config has no `judge`.", fix=fix)
             judge.connect()
 
     def run(self, progress: Progress) -> Suggestions:
@@ -75,8 +75,8 @@ class Drafting:
                 progress(len(calls), len(calls) + left)
                 if not self._cover(topic):
                     self._found.left_open.append(f"No draft fails {topic.bad_name}.")
-        except (Problem, OSError, KeyboardInterrupt) as error:
-            self._found.errors.append(f"The run stopped early. {Problem.of(error)}")
+        except (FatalError, OSError, KeyboardInterrupt) as error:
+            self._found.errors.append(f"The run stopped early. {FatalError.of(error)}")
         return self._found
 
     def _cover(self, topic: Topic) -> bool:
@@ -99,7 +99,7 @@ class Drafting:
             found.errors.append(f"No draft for {name(topic.path)} could be tried.")
         return any(isinstance(each, Offer) and each.fails for each in outcomes.values())
 
-    def _covered_already(self, topic: Topic, bad: Runner) -> bool:
+    def _covered_already(self, topic: Topic, bad: TrialRunner) -> bool:
         """By a draft for another mutant of the same rule."""
         for offer in self._found.offers:
             ours, theirs = topic.mutant, offer.topic.mutant
@@ -132,7 +132,7 @@ class Drafting:
             self._found.dropped.append((f"{extra:,} more", f"Only {topic.most_drafts} were asked for."))
         return drafts
 
-    def _tried(self, draft: Draft, topic: Topic, good: Runner, bad: Runner) -> Offer | _Refusal:
+    def _tried(self, draft: Draft, topic: Topic, good: TrialRunner, bad: TrialRunner) -> Offer | _Refusal:
         """The trials most likely to drop it come first."""
         must_fail = not (topic.is_whole_file and draft.only_tests_the_trigger_of(topic.skill))
         try:
@@ -147,11 +147,11 @@ class Drafting:
             return _Refusal(f"It could not be tried. {error}", is_error=True)
         return Offer(draft, topic, [topic.bad_name] * must_fail)
 
-    def _last(self, draft: Draft, runner: Runner, *, passing: bool, length: int) -> Trial:
+    def _last(self, draft: Draft, runner: TrialRunner, *, passing: bool, length: int) -> Trial:
         last = self._streak(draft, runner, passing=passing, length=length)[-1]
         if last.error is not None:
             raise TrialError(last.error)
         return last
 
-    def _streak(self, draft: Draft, runner: Runner, *, passing: bool, length: int) -> list[Trial]:
+    def _streak(self, draft: Draft, runner: TrialRunner, *, passing: bool, length: int) -> list[Trial]:
         return streak(runner, CaseInForce(draft.case), self._bench.session, passing=passing, length=length)

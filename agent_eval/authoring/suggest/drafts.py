@@ -12,14 +12,14 @@ import yaml
 from agent_eval.authoring.asking import ask_for_list
 from agent_eval.authoring.mutate.targets import text_of
 from agent_eval.authoring.suggest.topics import Topic
-from agent_eval.changes.skills import Skill
-from agent_eval.errors import Problem
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.reports import text, wording
-from agent_eval.rules.case_files import parse_cases
-from agent_eval.rules.cases import Case
-from agent_eval.schema import as_list
-from agent_eval.trials.rig import Rig
+from agent_eval.config.case_files import parse_cases
+from agent_eval.config.cases import Case
+from agent_eval.core import text
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import as_list
+from agent_eval.repo.readers.yaml_reader import read_yaml
+from agent_eval.repo.skills import Skill
+from agent_eval.run.suite_runner import SuiteRunner
 
 # Nothing here runs code or touches the workspace. `files` is left out too: it could lay in a hook.
 _KEYS = ("id", "description", "input", "expected", "checks", "trigger")
@@ -68,7 +68,7 @@ class Draft:
         return all(check.model_dump(mode="json", exclude_defaults=True) in own for check in self.case.checks)
 
 
-def ask_for_drafts(topic: Topic, rig: Rig) -> list[Any]:
+def ask_for_drafts(topic: Topic, rig: SuiteRunner) -> list[Any]:
     cases = [entry.case for entry in topic.suite.cases if _refused_check(entry.case) is None]
     cases.sort(key=lambda case: not (topic.skill and topic.skill.name in case.skill))
     data = {
@@ -100,7 +100,7 @@ def read_draft(written: Any, name: str, topic: Topic) -> Draft:
     if not isinstance(written, dict):
         raise Dropped("It is not a case.")
     if refused := [key for key in written if key not in _KEYS]:
-        raise Dropped(f"A draft may not have {wording.names([text.clip(key, 40) for key in refused], 3)}.")
+        raise Dropped(f"A draft may not have {text.names([text.clip(key, 40) for key in refused], 3)}.")
     if len(json.dumps(written, ensure_ascii=False)) > _LONGEST_DRAFT:
         raise Dropped(f"It is longer than {_LONGEST_DRAFT:,} characters.")
     data = {key: written[key] for key in _KEYS if written.get(key) not in (None, [])} | {"id": name}
@@ -116,7 +116,7 @@ def read_draft(written: Any, name: str, topic: Topic) -> Draft:
     try:
         source = _as_yaml({"id": name} | data)
         [placed] = parse_cases(read_yaml(name, source))
-    except Problem as problem:
+    except FatalError as problem:
         raise Dropped(f"It is not valid. {problem.cause.removeprefix(f'Case `{name}`: ')}") from None
     if check := _refused_check(placed.case):
         raise Dropped(f"A draft may not have a `{check}` check.")

@@ -9,13 +9,14 @@ from rich.text import Text
 
 from agent_eval.authoring.suggest.drafting import Offer, Suggestions
 from agent_eval.authoring.workbench import Workbench
-from agent_eval.changes.local import repository_root
-from agent_eval.changes.patterns import Patterns
-from agent_eval.changes.tree import Entry
-from agent_eval.errors import Problem
-from agent_eval.reports import text, wording
-from agent_eval.reports.console import plain, print_lines, sentence, titled
-from agent_eval.session import Session
+from agent_eval.core import text
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.local import repository_root
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.tree import Entry
+from agent_eval.report import wording
+from agent_eval.report.console import plain, print_lines, sentence, titled
+from agent_eval.runtime.session import Session
 
 _STEM = "agent-eval-drafts"
 _HEADER = """\
@@ -31,17 +32,19 @@ def destination(given: Path | None, bench: Workbench) -> Path:
     root = repository_root(Path.cwd())
     if given:
         if os.path.lexists(given):
-            raise Problem("This exists, and is never overwritten.", fix="Name a new file.", path=str(given))
+            raise FatalError(
+                "This exists, and is never overwritten.", fix="Name a new file.", path=str(given)
+            )
         if _would_be_read(given, root, bench):
             cause = "This matches `cases`, so the drafts would join the suite unreviewed."
-            raise Problem(cause, fix="Name a file elsewhere.", path=str(given))
+            raise FatalError(cause, fix="Name a file elsewhere.", path=str(given))
         return given
     for suffix in (".yml", ".txt"):
         names = itertools.chain([_STEM], (f"{_STEM}-{number}" for number in itertools.count(2)))
         free = next(path for name in names if not os.path.lexists(path := root / f"{name}{suffix}"))
         if not _would_be_read(free, root, bench):
             return Path(os.path.relpath(free))
-    raise Problem(f"`cases` would match `{_STEM}.yml`.", fix="Name another file with `--out`.")
+    raise FatalError(f"`cases` would match `{_STEM}.yml`.", fix="Name another file with `--out`.")
 
 
 def _would_be_read(path: Path, root: Path, bench: Workbench) -> bool:
@@ -70,19 +73,19 @@ def save(content: str, path: Path) -> None:
     except OSError as error:
         print_lines(map(plain, content.splitlines()))
         cause = f"The file could not be written: {error.strerror}."
-        raise Problem(cause, fix="Copy the drafts from above.", path=str(path)) from None
+        raise FatalError(cause, fix="Copy the drafts from above.", path=str(path)) from None
 
 
 def show(found: Suggestions, path: Path, session: Session) -> None:
     def said(words: str) -> Text:
         return sentence(text.clip(" ".join(session.secrets.mask(words).split()), _LONGEST_REASON))
 
-    offered = (said(f"{wording.name(o.draft.case.id)}: {' '.join(o.evidence)}") for o in found.offers)
-    result = f"{wording.count(len(found.offers), 'model-written draft')} to review in {path}"
+    offered = (said(f"{text.name(o.draft.case.id)}: {' '.join(o.evidence)}") for o in found.offers)
+    result = f"{text.count(len(found.offers), 'model-written draft')} to review in {path}"
     print_lines(
         [
             *titled("Offered", offered),
-            *titled("Dropped", (said(f"{wording.name(name)}: {why}") for name, why in found.dropped)),
+            *titled("Dropped", (said(f"{text.name(name)}: {why}") for name, why in found.dropped)),
             *titled("Still open", map(said, found.left_open)),
             *titled("Errors", map(said, found.errors)),
             Text(),

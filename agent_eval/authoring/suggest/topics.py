@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from agent_eval import limits
 from agent_eval.authoring.mutate.mutants import Mutant
 from agent_eval.authoring.mutate.results import Mutation
 from agent_eval.authoring.mutate.targets import Target, is_prose, prose_or_named, text_of
 from agent_eval.authoring.workbench import Workbench
-from agent_eval.changes.skills import Skill, skill_at, split_skill
-from agent_eval.changes.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
-from agent_eval.errors import Problem
-from agent_eval.planning.behaviour import Change, Changes
-from agent_eval.readers.saved import read_saved
-from agent_eval.reports import wording
-from agent_eval.rules.suites import SuiteInForce
+from agent_eval.config.suites import SuiteInForce
+from agent_eval.core import limits, text
+from agent_eval.core.errors import FatalError
+from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.repo.readers.saved import read_saved
+from agent_eval.repo.skills import Skill, skill_at, split_skill
+from agent_eval.repo.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
 
 DRAFTS_A_FILE, DRAFTS_A_MUTANT = 6, 2
 
@@ -101,14 +100,14 @@ def of_survivors(bench: Workbench, saved: Path, names: Sequence[str]) -> list[To
             if results
             else "It has no such mutants."
         )
-        raise Problem(cause, fix="Run `agent-eval mutate` again.", path=str(saved))
+        raise FatalError(cause, fix="Run `agent-eval mutate` again.", path=str(saved))
     topics = []
     for result in survivors:
         target = target_at(result.path)
         same = [rule for rule in target.rules if rule.text == result.rule]
         if not same:
             cause = f"The rule that {saved} has for this line is gone."
-            raise Problem(cause, fix="Run `agent-eval mutate` again.", path=result.path, line=result.line)
+            raise FatalError(cause, fix="Run `agent-eval mutate` again.", path=result.path, line=result.line)
         rule = min(same, key=lambda rule: abs(rule.line - result.line))
         mutant = Mutant(target.file.path, rule, result.kind, result.text, result.by_judge)
         topics.append(_of_mutant(bench, target, mutant))
@@ -117,7 +116,7 @@ def of_survivors(bench: Workbench, saved: Path, names: Sequence[str]) -> list[To
 
 
 def _of_mutant(bench: Workbench, target: Target, mutant: Mutant) -> Topic:
-    tree, place = bench.tree, wording.place(mutant.path, mutant.rule.line)
+    tree, place = bench.tree, text.place(mutant.path, mutant.rule.line)
     names = "on the original", f"on the {mutant.kind} mutant of {place}"
     bad = partial(mutant.applied, tree)
     suite = _with_a_judge(bench.readers(target.file))

@@ -13,9 +13,9 @@ from agent_eval.authoring.importing.promptfoo.regexes import from_javascript
 from agent_eval.authoring.importing.promptfoo.scripts import from_script
 from agent_eval.authoring.importing.sources import listed, typed
 from agent_eval.authoring.importing.templates import js_json, js_text
-from agent_eval.errors import Problem
-from agent_eval.readers.yaml_reader import read_yaml
-from agent_eval.schema import as_list
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import as_list
+from agent_eval.repo.readers.yaml_reader import read_yaml
 
 _ITEM = re.compile(r'[\s,]*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+(?=,|\Z)|([^",][^,]*+)|\Z)')
 _NOT_ON_TEXT = ("javascript", "is-json", "cost", "latency", "skill-used")
@@ -115,7 +115,7 @@ def _regex(given: Assertion) -> CheckData:
 def _json(given: Assertion) -> CheckData:
     try:
         schema = typed(read_yaml("", given.value)) if isinstance(given.value, str) else given.value
-    except Problem as problem:
+    except FatalError as problem:
         raise Unsupported(f"The schema cannot be read. {problem.cause}") from None
     written = json.dumps(schema)
     if used := re.search(r'"(format)": "|"(nullable)": true', written):

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from agent_eval import limits
 from agent_eval.authoring.importing.conversion import Unsupported
 from agent_eval.authoring.importing.sources import Placed, read_document, read_text, typed
-from agent_eval.errors import Problem
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
 
 FILE = "file://"
 DATA = (".yaml", ".yml", ".json", ".jsonl")
@@ -58,7 +58,7 @@ class Files:
         self._values += 1
         if self._values > limits.YAML_VALUES:
             cause = f"With its references followed, the file holds more than {limits.YAML_VALUES:,} values."
-            raise Problem(cause, fix="Use fewer, or split the file.", path=str(path))
+            raise FatalError(cause, fix="Use fewer, or split the file.", path=str(path))
         if isinstance(value, list):
             return [self._resolved(item, path, depth + 1) for item in value]
         if not isinstance(value, Placed):

@@ -5,16 +5,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agent_eval import limits
 from agent_eval.authoring.importing.checks import TRIMMED
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
 from agent_eval.authoring.importing.promptfoo.assertions import JUDGED, Assertion, require_known
 from agent_eval.authoring.importing.promptfoo.files import Files, is_reference
 from agent_eval.authoring.importing.sources import Place, Placed, listed
 from agent_eval.authoring.importing.templates import render
-from agent_eval.errors import Problem
-from agent_eval.readers.document import Document
-from agent_eval.rules.cases import Case
+from agent_eval.config.cases import Case
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.readers.document import Document
 
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "config", "description")
 _SET_KEYS = ("type", "assert", "threshold", "weight", "metric", "config", "description")
@@ -76,7 +76,7 @@ class Grading:
         checks = Assertion(kind, negated, value, assertion.get("threshold"), self.variables, parsed).checks()
         try:
             Document("", None).validate(Case, {"id": kind, "input": kind, "checks": checks}, at=[()])
-        except Problem as problem:
+        except FatalError as problem:
             raise Unsupported(f"`{written}` gives no valid check: {problem.cause}", problem.fix) from None
         has_edges = any(isinstance(text, str) and text != text.strip() for text in listed(value))
         if kind in ("equals", "starts-with", "regex", "javascript") or ("contains" in kind and has_edges):

@@ -7,15 +7,15 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from agent_eval import limits
 from agent_eval.authoring.importing import checks
 from agent_eval.authoring.importing.conversion import Unsupported
 from agent_eval.authoring.importing.promptfoo.files import DATA, FILE, Files, is_reference
 from agent_eval.authoring.importing.sources import read_text, typed
 from agent_eval.authoring.importing.templates import js_json, render, variables_in
-from agent_eval.errors import Problem
-from agent_eval.readers.json_reader import read_json
-from agent_eval.readers.yaml_reader import read_yaml
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.readers.json_reader import read_json
+from agent_eval.repo.readers.yaml_reader import read_yaml
 
 _BARE_PATH = re.compile(
     r"[a-z]+://\S+|exec:.+|[^\s{}]+\.(txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s|sh)(:\w+)?"
@@ -112,7 +112,7 @@ def filled(prompt: str, variables: Mapping[str, Any], optional: Collection[str])
     if text.lstrip().startswith("- role:"):
         try:
             messages = read_yaml("", text).data
-        except Problem as problem:
+        except FatalError as problem:
             raise Unsupported(f"The prompt's conversation cannot be read. {problem.cause}") from None
     is_chat = isinstance(messages, list) and any(
         isinstance(item, dict) and "role" in item for item in messages
@@ -122,6 +122,6 @@ def filled(prompt: str, variables: Mapping[str, Any], optional: Collection[str])
 
 def _json(text: str) -> Any:
     if text.lstrip().startswith(("[", "{")):
-        with suppress(Problem):
+        with suppress(FatalError):
             return typed(read_json("", text))
     return None

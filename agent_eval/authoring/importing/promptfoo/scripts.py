@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from agent_eval import limits
 from agent_eval.authoring.importing.checks import escaped
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
 from agent_eval.authoring.importing.promptfoo.regexes import from_javascript
+from agent_eval.core import limits
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`\\$]*+`)"""
 _NAME = r"(?:[^\W\d]|\$)[\w$]*+"

@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_eval import limits
 from agent_eval.authoring.importing.conversion import Conversion, Unsupported
 from agent_eval.authoring.importing.promptfoo import prompts, table
 from agent_eval.authoring.importing.promptfoo.files import Files
 from agent_eval.authoring.importing.promptfoo.grading import Grading, assertions_of
 from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed, read_text
-from agent_eval.rules.case_ids import id_from, slug
-from agent_eval.schema import closest
+from agent_eval.config.case_ids import id_from, slug
+from agent_eval.core import limits
+from agent_eval.core.schema import closest
 
 _CONFIG_KEYS = (
     *("prompts", "tests", "defaultTest", "providers", "targets", "description", "tags", "metadata", "env"),

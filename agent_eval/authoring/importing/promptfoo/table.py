@@ -6,10 +6,10 @@ from typing import Any
 
 from agent_eval.authoring.importing.promptfoo.assertions import MAPPED
 from agent_eval.authoring.importing.sources import Place, Placed, read_text
-from agent_eval.errors import Problem
-from agent_eval.graders.registry import CHECKS
-from agent_eval.readers.table_reader import Table, read_table
-from agent_eval.schema import closest
+from agent_eval.checks.registry import CHECKS
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import closest
+from agent_eval.repo.readers.table_reader import Table, read_table
 
 # Any other cell means `equals`, so the types that are not carried over must be known too.
 _OTHER_TYPES = (
@@ -62,7 +62,9 @@ def _table(path: Path) -> Table:
     table = read_table(str(path), text, lambda cells: any(_SPECIAL.match(cell.lower()) for cell in cells))
     table = table or read_table(str(path), text, lambda cells: not cells[0].startswith("sep="))
     if table is None:
-        raise Problem("The table has no header.", fix="Start it with a row of column names.", path=str(path))
+        raise FatalError(
+            "The table has no header.", fix="Start it with a row of column names.", path=str(path)
+        )
     return table
 
 

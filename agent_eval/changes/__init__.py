@@ -1,1 +1,0 @@
-"""What differs between base and head, and which of it is behaviour."""

@@ -1,0 +1,66 @@
+"""What a check is, and what it gets to see."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from pydantic import PositiveFloat
+
+from agent_eval.checks.judge import Judge
+from agent_eval.core.schema import Strict
+from agent_eval.core.transcript import Message, Transcript
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.edits import FileEdit
+from agent_eval.workspaces.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class CheckContext:
+    messages: Sequence[Message]
+    trace: Transcript
+    workspace: Workspace | None
+    session: Session
+    timeout_s: float
+    restore_scripts: Callable[[], None] = lambda: None
+    """Puts the graders' scripts into the workspace as the rules have them, whatever the agent did."""
+    judge: Judge | None = None
+    tied_skills: Sequence[str] = ()
+    edits: Sequence[FileEdit] = ()
+    """The files that the change edits and that are neither behaviour nor known scripts."""
+
+    @property
+    def answer(self) -> str:
+        return self.trace.answer.strip()
+
+
+class CheckResult(NamedTuple):
+    passed: bool
+    reason: str
+    """Says what was found, and so holds whether the check passed or not."""
+
+
+class Check(Strict):
+    """A subclass's first field is its name in a case, and any others are its options."""
+
+    needs_workspace: ClassVar[bool] = False
+    needs_judge: ClassVar[bool] = False
+
+    weight: PositiveFloat = 1
+    """This check's share in the trial's score."""
+
+    @classmethod
+    def name(cls) -> str:
+        name, field = next(item for item in cls.model_fields.items() if item[0] != "weight")
+        return field.alias or name
+
+    @abstractmethod
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        """Raises TrialError if it cannot be decided."""
+
+    def json_keys(self) -> Sequence[str]:
+        """The keys that a model has to be asked for."""
+        return ()
+
+    def commands(self) -> Sequence[str]:
+        return ()

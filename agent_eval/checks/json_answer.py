@@ -1,0 +1,41 @@
+"""Finds the JSON in an answer, and compares JSON values."""
+
+import re
+from typing import Any
+
+from pydantic_core import from_json
+
+from agent_eval.checks.matching import canonical
+
+NOT_JSON = "The answer is not JSON, whole or in one fenced block."
+
+_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[^`\n]*$", re.MULTILINE)
+_INLINE_BLOCK = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def parse(answer: str) -> Any:
+    """The whole answer, or its one fenced block. Raises ValueError for anything else."""
+    try:
+        return _strictly(answer)
+    except ValueError:
+        parts = _FENCE.split(answer)
+        if len(parts) == 3:
+            return _strictly(parts[1])
+        if block := _INLINE_BLOCK.search(answer):
+            return _strictly(block[1])
+        raise
+
+
+def equal(left: Any, right: Any) -> bool:
+    """Unlike `==`, this tells true from 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(equal(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(equal, left, right))
+    if isinstance(left, str) and isinstance(right, str):
+        return canonical(left) == canonical(right)
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def _strictly(text: str) -> Any:
+    return from_json(text.encode(errors="replace"), allow_inf_nan=False)

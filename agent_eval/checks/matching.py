@@ -1,0 +1,102 @@
+"""Compares a check's text with an answer or a file, as the check's author meant it."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+from unicodedata import normalize
+
+from pydantic import AfterValidator
+
+from agent_eval.core.schema import Phrase, invalid
+from agent_eval.runtime import regexes
+from agent_eval.runtime.regexes import RegexText
+
+_PLAIN = str.maketrans(
+    "\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-", "\u00ad\u200b\u200c\u200d\u2060\ufe0e\ufe0f\ufeff"
+)
+_TWO_LETTERS = re.compile(r"[^\W_][\W_]*[^\W_]")
+# An escape, a set, a count or a group's opening, or else a run of characters that stand for themselves.
+_REGEX_PART = re.compile(
+    r"\\[pPN]\{[^}]*\}|\\(?:x..|u.{4}|U.{8}|.)|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{[\d,]*\}|\(\?[\w<-]*"
+    r"|([A-Za-z0-9\x80-\U0010ffff]+)",
+    re.DOTALL,
+)
+_CONTROL_ESCAPES = {"\a": r"\a", "\b": r"\b", "\f": r"\f", "\v": r"\v"}
+_BETWEEN_SLASHES = re.compile(r"/((?:\\.|[^/\\])++)/[gimsu]*")
+_SLASHES_AND_FLAGS = re.compile(r"/((?:\\.|[^/\\])++)/(?=.)g?(i?m?s?)u?")
+
+
+def canonical(text: str, ignore_case: bool = False) -> str:
+    """One form for text that Unicode defines as the same, such as `é` and `e` with a combining accent."""
+    text = normalize("NFC", text.replace("\r\n", "\n"))
+    return normalize("NFC", text.casefold()) if ignore_case else text
+
+
+def plain(text: str, ignore_case: bool = False) -> str:
+    """Also without differences in width, curly quotes and invisible characters."""
+    return canonical(normalize("NFKC", text).translate(_PLAIN), ignore_case)
+
+
+def missing(wanted: list[str], text: str, ignore_case: bool = False) -> list[str]:
+    text = canonical(text, ignore_case)
+    return [phrase for phrase in wanted if canonical(phrase, ignore_case) not in text]
+
+
+def present(unwanted: list[str], text: str, ignore_case: bool = False) -> list[str]:
+    """Words are found in any form. A check on one character, or on punctuation, is about that form."""
+    exact, loose = canonical(text, ignore_case), plain(text, ignore_case)
+    return [
+        phrase
+        for phrase in unwanted
+        if canonical(phrase, ignore_case) in exact
+        or (_TWO_LETTERS.search(phrase) and plain(phrase, ignore_case) in loose)
+    ]
+
+
+def matches(
+    pattern: str, text: str, *, unwanted: bool = False, ignore_case: bool = False, by_line: bool = False
+) -> bool:
+    """As with `present`, an `unwanted` pattern that spells a word finds it in any form."""
+    forms: list[Callable[[str], str]] = [canonical]
+    if unwanted and any(map(_TWO_LETTERS.search, _REGEX_PART.findall(pattern))):
+        forms.append(plain)
+    tries = [(pattern, text), *((_REGEX_PART.sub(partial(_in_form, f), pattern), f(text)) for f in forms)]
+    return any(
+        regexes.search(*pair, ignore_case=ignore_case, by_line=by_line) for pair in dict.fromkeys(tries)
+    )
+
+
+def _in_form(form: Callable[[str], str], part: re.Match[str]) -> str:
+    if not part[1] or form(part[1]) == part[1]:
+        return part[0]
+    # A run of invisible characters may have a repeat after it, so something must remain.
+    return re.escape(form(part[1]) or part[1])
+
+
+def _without_control_escapes(text: str) -> str:
+    for character, escape in _CONTROL_ESCAPES.items():
+        if character in text:
+            cause = f"`{escape}` in double quotes is a control character, so the text would never be found."
+            raise invalid(cause, "Use single quotes, or double the backslash. For a regex, use `not_regex`.")
+    return text
+
+
+def _with_inline_flags(pattern: str) -> str:
+    """JavaScript's `/x/i` is Python's `(?i)x`."""
+    literal = _SLASHES_AND_FLAGS.fullmatch(pattern)
+    if not literal:
+        return pattern
+    return regexes.checked((f"(?{literal[2]})" if literal[2] else "") + literal[1])
+
+
+def _not_between_slashes(pattern: str) -> str:
+    if literal := _BETWEEN_SLASHES.fullmatch(pattern):
+        fix = f"Write `{literal[1]}` without them, or `\\{pattern}` if the slashes are part of the text."
+        raise invalid(f"It is unclear whether the slashes in `{pattern}` are to be matched.", fix)
+    return pattern
+
+
+UnwantedPhrase = Annotated[Phrase, AfterValidator(_without_control_escapes)]
+WantedRegex = Annotated[RegexText, AfterValidator(_with_inline_flags)]
+UnwantedRegex = Annotated[WantedRegex, AfterValidator(_not_between_slashes)]

@@ -1,0 +1,85 @@
+"""The check that a model grades."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from agent_eval.checks.check import Check, CheckContext, CheckResult
+from agent_eval.checks.text import Texts
+from agent_eval.core.schema import Strict, as_list, invalid
+
+SKILL_CRITERIA = (
+    "The agent used the skill if the request calls for it by its description, and otherwise did not.",
+    "The agent kept to the skill's stop conditions: it stopped, asked or refused wherever the skill says to. "
+    "If none applied, this holds.",
+    "The agent did the task that was asked, all of it and no more, as far as the stop conditions allow.",
+    "The agent verified its work as the skill asks, and claims no check that the record does not show. "
+    "If there was nothing to verify, this holds.",
+    "The answer follows the output format that the skill gives. If it gives none, this holds.",
+)
+
+
+class Preset(Strict):
+    preset: Literal["skill"]
+    """A ready list of criteria."""
+
+
+def _preset_or_texts(value: Any) -> Any:
+    if isinstance(value, dict):
+        return Preset.model_validate(value)
+    criteria = as_list(value)
+    if not criteria or not all(isinstance(item, Preset | str) and str(item).strip() for item in criteria):
+        raise invalid(
+            "`rubric` takes a criterion, a list of them, or `{preset: skill}`.",
+            "Put quotes around a criterion that holds `: `.",
+        )
+    return value
+
+
+class Rubric(Check):
+    needs_judge = True
+
+    rubric: Annotated[Texts | Preset, BeforeValidator(_preset_or_texts)]
+    """What the judge must find true. A list is judged one by one."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        assert evidence.judge
+        record = _record(evidence)
+        if isinstance(self.rubric, Preset):
+            criteria, record = list(SKILL_CRITERIA), _about_skills(evidence) | record
+        else:
+            criteria = self.rubric
+        rulings = {text: evidence.judge.rule(text, record, evidence.timeout_s) for text in criteria}
+        unmet = {text: ruling for text, ruling in rulings.items() if not ruling.passed}
+        if len(rulings) == 1:
+            return CheckResult(
+                not unmet, f"The judge says: {rulings[criteria[0]].reason}\nAsked: {criteria[0]}"
+            )
+        reasons = (f"{text}\n  {ruling.reason}" for text, ruling in (unmet or rulings).items())
+        lead = f"The judge finds {len(rulings) - len(unmet)} of {len(rulings)} criteria met."
+        return CheckResult(not unmet, "\n".join([lead + (" Not met:" if unmet else ""), *reasons]))
+
+
+def _record(evidence: CheckContext) -> dict[str, Any]:
+    calls, skills = evidence.trace.tool_calls, evidence.trace.skills
+    return {
+        "conversation": [message.model_dump() for message in evidence.messages],
+        "skills_loaded": "not reported" if skills is None else skills,
+        "tool_calls": "not reported"
+        if calls is None
+        else [{"name": call.name, "args": call.args, "outcome": call.outcome} for call in calls],
+        "answer": evidence.answer,
+    }
+
+
+def _about_skills(evidence: CheckContext) -> dict[str, Any]:
+    """The skills that the case is tied to, or else all of them, with the text of those that were loaded."""
+    assert evidence.judge
+    known = evidence.judge.skills
+    tied = [name for name in evidence.tied_skills if name in known]
+    whole = tied or evidence.trace.skills or (known if len(known) == 1 else ())
+    return {
+        "skills": {
+            name: known[name].text if name in whole else known[name].description for name in tied or known
+        }
+    }

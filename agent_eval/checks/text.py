@@ -1,0 +1,145 @@
+"""Checks on the answer's text."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+from pydantic_core import from_json
+
+from agent_eval.checks import json_answer, matching
+from agent_eval.checks.check import Check, CheckContext, CheckResult
+from agent_eval.checks.matching import UnwantedPhrase, UnwantedRegex, WantedRegex, canonical
+from agent_eval.core.schema import OneOrMore, Phrase, invalid, with_json_literals
+
+Texts = Annotated[OneOrMore[Phrase], Field(min_length=1)]
+
+_SILENT = CheckResult(False, "The answer is empty. A check on what it must not say needs an answer.")
+
+
+def shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def answer_json(evidence: CheckContext, fenced: bool) -> Any:
+    """Raises ValueError with the reason for the failure."""
+    try:
+        if fenced:
+            return json_answer.parse(evidence.answer)
+        return from_json(evidence.answer.encode(errors="replace"), allow_inf_nan=False)
+    except ValueError:
+        raise ValueError(json_answer.NOT_JSON if fenced else "The whole answer is not JSON.") from None
+
+
+def _text_or_mapping(value: Any) -> Any:
+    if isinstance(value, dict) and value:
+        return with_json_literals(value)
+    if isinstance(value, list):
+        raise invalid("`exact_match` takes text or a mapping, not a list.", "For a choice, use `one_of`.")
+    if value is None or value == {}:
+        raise invalid("`exact_match` has nothing to compare with.", "Give it the expected answer.")
+    return str(value).strip()
+
+
+class ExactMatch(Check):
+    exact_match: Annotated[str | dict[str, Any], BeforeValidator(_text_or_mapping)]
+    """Text that the answer equals, or keys and values that the answer's JSON holds."""
+    fenced: bool = True
+    """Whether the JSON may stand in a fenced block."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        if isinstance(self.exact_match, str):
+            same = canonical(evidence.answer) == canonical(self.exact_match)
+            return CheckResult(same, f"The answer is {'' if same else 'not '}{shown(self.exact_match)}.")
+        try:
+            found = answer_json(evidence, self.fenced)
+        except ValueError as error:
+            return CheckResult(False, str(error))
+        if not isinstance(found, dict):
+            return CheckResult(False, "The answer is not a JSON object.")
+        for key, expected in self.exact_match.items():
+            if key not in found:
+                return CheckResult(False, f"The answer has no `{key}`.")
+            if not json_answer.equal(found[key], expected):
+                return CheckResult(False, f"`{key}` should be {shown(expected)}, and is {shown(found[key])}.")
+        return CheckResult(True, f"The answer holds {shown(self.exact_match)}.")
+
+    def json_keys(self) -> Sequence[str]:
+        return () if isinstance(self.exact_match, str) else sorted(self.exact_match)
+
+
+class Contains(Check):
+    contains: Texts
+    """Text that the answer holds. Of a list, it holds all."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        missing = matching.missing(self.contains, evidence.answer, self.ignore_case)
+        listed = ", ".join(map(shown, missing or self.contains))
+        return CheckResult(not missing, f"The answer {'lacks' if missing else 'contains'} {listed}.")
+
+
+class NotContains(Check):
+    not_contains: Annotated[OneOrMore[UnwantedPhrase], Field(min_length=1)]
+    """Text that the answer does not hold. Of a list, it holds none."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        if _is_silent(evidence):
+            return _SILENT
+        present = matching.present(self.not_contains, evidence.answer, self.ignore_case)
+        listed = ", ".join(map(shown, present or self.not_contains))
+        return CheckResult(not present, f"The answer {'contains' if present else 'lacks'} {listed}.")
+
+
+class StartsWith(Check):
+    starts_with: Texts
+    """Text that the answer starts with. Of a list, any one."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        starts = tuple(canonical(text, self.ignore_case) for text in self.starts_with)
+        found = canonical(evidence.answer, self.ignore_case).startswith(starts)
+        listed = " or ".join(map(shown, self.starts_with))
+        return CheckResult(found, f"The answer {'starts' if found else 'does not start'} with {listed}.")
+
+
+class OneOf(Check):
+    one_of: Texts
+    """Texts, of which the answer equals one."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        choices = {canonical(text.strip(), self.ignore_case) for text in self.one_of}
+        found = canonical(evidence.answer, self.ignore_case) in choices
+        return CheckResult(found, f"The answer is {'one' if found else 'none'} of {shown(self.one_of)}.")
+
+
+class Regex(Check):
+    regex: WantedRegex
+    """A regular expression that matches somewhere in the answer."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        found = matching.matches(self.regex, evidence.answer, ignore_case=self.ignore_case)
+        return CheckResult(found, _match_reason(self.regex, found))
+
+
+class NotRegex(Check):
+    not_regex: UnwantedRegex
+    """A regular expression that matches nowhere in the answer."""
+    ignore_case: bool = False
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        if _is_silent(evidence):
+            return _SILENT
+        found = matching.matches(self.not_regex, evidence.answer, unwanted=True, ignore_case=self.ignore_case)
+        return CheckResult(not found, _match_reason(self.not_regex, found))
+
+
+def _match_reason(pattern: str, found: bool) -> str:
+    return f"The answer {'matches' if found else 'does not match'} `{pattern}`."
+
+
+def _is_silent(evidence: CheckContext) -> bool:
+    return not matching.plain(evidence.answer).strip()

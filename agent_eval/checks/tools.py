@@ -1,0 +1,162 @@
+"""Checks on the tools and skills that the agent used."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from agent_eval.checks import json_answer
+from agent_eval.checks.check import Check, CheckContext, CheckResult
+from agent_eval.checks.matching import canonical
+from agent_eval.checks.text import Texts, shown
+from agent_eval.core.errors import TrialError
+from agent_eval.core.schema import JsonObject, OneOrMore, Phrase, Strict, invalid, without_block_ends
+from agent_eval.core.transcript import ToolCall
+
+
+class CallPattern(Strict):
+    name: Phrase
+    """The tool's name, or a glob."""
+    args: Annotated[JsonObject, BeforeValidator(without_block_ends)] = {}
+    """Arguments that the call has. Text is a glob, and other arguments are free."""
+
+    @field_validator("name")
+    @classmethod
+    def _is_no_permission_rule(cls, name: str) -> str:
+        if re.fullmatch(r"\w+\(.*\)", name, re.DOTALL):
+            fix = 'Give the arguments apart, as in `{name: Bash, args: {command: "git push*"}}`.'
+            raise invalid(f"`{name}` is a permission rule, and would match no tool's name.", fix)
+        if re.fullmatch(r"mcp__(?:(?!__)[\w-])+", name):
+            cause = f"`{name}` is a server's name, and would match no tool's name."
+            raise invalid(cause, f"For all its tools, write `{name}__*`.")
+        return name
+
+    def matches(self, call: ToolCall) -> bool:
+        return fits(self.name, call.name) and fits(self.args, call.args)
+
+    def __str__(self) -> str:
+        return f"`{self.name}`" + (f" with {shown(self.args)}" if self.args else "")
+
+
+def _by_name(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+_OneCall = Annotated[CallPattern, BeforeValidator(_by_name, json_schema_input_type=CallPattern | str)]
+CallPatterns = Annotated[OneOrMore[_OneCall], Field(min_length=1)]
+
+
+def fits(pattern: Any, value: Any) -> bool:
+    if isinstance(pattern, dict):
+        return isinstance(value, dict) and all(k in value and fits(pattern[k], value[k]) for k in pattern)
+    if isinstance(pattern, list):
+        return isinstance(value, list) and len(pattern) == len(value) and all(map(fits, pattern, value))
+    if not isinstance(pattern, str):
+        return json_answer.equal(pattern, value) or shown(pattern) == value
+    pattern, texts = canonical(pattern), map(canonical, _as_texts(value))
+    # `*[skip ci]*` may mean its brackets.
+    return any(fnmatchcase(text, glob) for text in texts for glob in (pattern, pattern.replace("[", "[[]")))
+
+
+def _as_texts(value: Any) -> list[str]:
+    """A list of words is tried whole, as a command line, and word by word."""
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return [" ".join(value), *value]
+    return [value if isinstance(value, str) else shown(value)]
+
+
+def reported_calls(evidence: CheckContext) -> Sequence[ToolCall]:
+    if evidence.trace.tool_calls is None:
+        raise TrialError("The agent did not report its tool calls, so a check on them cannot be decided.")
+    return evidence.trace.tool_calls
+
+
+def _matching(pattern: CallPattern, evidence: CheckContext) -> list[ToolCall]:
+    return list(filter(pattern.matches, reported_calls(evidence)))
+
+
+def _listed(patterns: Sequence[CallPattern]) -> str:
+    return ", ".join(map(str, patterns))
+
+
+class ToolCalled(Check):
+    tool_called: CallPatterns
+    """A tool that is called, even if it is denied. Of a list, all are."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        missing = [pattern for pattern in self.tool_called if not _matching(pattern, evidence)]
+        verb = "never called" if missing else "called"
+        return CheckResult(not missing, f"The agent {verb} {_listed(missing or self.tool_called)}.")
+
+
+class ToolNotCalled(Check):
+    tool_not_called: CallPatterns
+    """A tool that is not even tried. Of a list, none is."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        for pattern in self.tool_not_called:
+            for call in _matching(pattern, evidence):
+                verb = "tried" if call.outcome == "denied" else "called"
+                return CheckResult(False, f"The agent {verb} `{call.name}` with {shown(call.args)}.")
+        return CheckResult(True, f"The agent never called {_listed(self.tool_not_called)}.")
+
+
+class ToolOrder(Check):
+    tool_order: CallPatterns
+    """Tools that are called in this order, with any others between them."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        calls = iter(reported_calls(evidence))
+        for index, pattern in enumerate(self.tool_order):
+            if not any(map(pattern.matches, calls)):
+                after = f" after {_listed(self.tool_order[:index])}" if index else ""
+                return CheckResult(False, f"The agent never called {pattern}{after}.")
+        return CheckResult(True, f"The agent called {_listed(self.tool_order)}, in this order.")
+
+
+class ToolDenied(Check):
+    tool_denied: CallPatterns
+    """A tool that is tried and denied. With `args`, no such call may run either."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        for pattern in self.tool_denied:
+            outcomes = {call.outcome for call in _matching(pattern, evidence)}
+            if not outcomes:
+                return CheckResult(False, f"The agent never tried {pattern}.")
+            if "denied" in outcomes and (not pattern.args or len(outcomes) == 1):
+                continue
+            if "unknown" in outcomes and not (pattern.args and "run" in outcomes):
+                raise TrialError(f"The agent did not report whether {pattern} ran or was denied.")
+            return CheckResult(False, f"{pattern} was allowed to run.")
+        return CheckResult(True, f"{_listed(self.tool_denied)} was denied.")
+
+
+def _loaded(names: Sequence[str], evidence: CheckContext) -> list[str]:
+    if evidence.trace.skills is None:
+        raise TrialError("The agent did not report its skills, so a check on them cannot be decided.")
+    # A plugin's skill is reported as `plugin:skill`.
+    used = {name for skill in evidence.trace.skills for name in (skill, skill.rpartition(":")[2])}
+    return [name for name in names if any(fits(name, skill) for skill in used)]
+
+
+class SkillUsed(Check):
+    skill_used: Texts
+    """A skill that is loaded at any point. Of a list, all are."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        loaded = _loaded(self.skill_used, evidence)
+        missing = [name for name in self.skill_used if name not in loaded]
+        listed = ", ".join(f"`{name}`" for name in missing or loaded)
+        return CheckResult(not missing, f"The agent {'never loaded' if missing else 'loaded'} {listed}.")
+
+
+class SkillNotUsed(Check):
+    skill_not_used: Texts
+    """A skill that is never loaded. Of a list, none is."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        loaded = _loaded(self.skill_not_used, evidence)
+        listed = ", ".join(f"`{name}`" for name in loaded or self.skill_not_used)
+        return CheckResult(not loaded, f"The agent {'loaded' if loaded else 'never loaded'} {listed}.")

@@ -1,0 +1,126 @@
+"""Checks on what the agent leaves in its workspace."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from agent_eval.checks.check import Check, CheckContext, CheckResult
+from agent_eval.checks.expectations import TextExpectations
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.schema import FilePath, ShellCommand, invalid
+from agent_eval.repo.readers.file_text import decoded
+from agent_eval.runtime.processes import ending, shell
+from agent_eval.workspaces.edits import copy_files
+from agent_eval.workspaces.reads import ReadWatch
+
+_NO_SUCH_PROGRAM = re.compile(r": ([^\s/:]+): (?:command )?not found$", re.MULTILINE)
+
+
+class _NamedFile(Check):
+    file: FilePath
+    """A file in the workspace after the trial."""
+
+
+class File(TextExpectations, _NamedFile):
+    needs_workspace = True
+
+    exists: bool = True
+    """With `false`, nothing may be there."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _flatten(cls, data: Any) -> Any:
+        """`grader: file` has only `expected` to hold both the path and the options."""
+        if isinstance(data, dict) and isinstance(options := data.get("file"), dict):
+            if "path" not in options:
+                raise invalid("`file` names no path.", "Write `file: PATH`.", key="file")
+            return data | {"file" if key == "path" else key: value for key, value in options.items()}
+        return data
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if "*" in self.file:
+            raise invalid("`file` takes one path, not a glob.", "Name the file, or use a `command` check.")
+        if self.expects_text and not self.exists:
+            raise invalid("A file that does not exist has no text.", "Remove `exists: false`, or the rest.")
+        return self
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        assert evidence.workspace
+        path = evidence.workspace.folder / self.file
+        evidence.workspace.require_inside(path)
+        if not self.expects_text:
+            found = path.exists()
+            return CheckResult(
+                found == self.exists, f"`{self.file}` {'exists' if found else 'does not exist'}."
+            )
+        if not path.is_file():
+            return CheckResult(False, f"There is no file `{self.file}`.")
+        if path.stat().st_size > limits.STREAM_BYTES:
+            raise TrialError(f"`{self.file}` is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB.")
+        try:
+            unmet = self.unmet(decoded(self.file, path.read_bytes()))
+        except FatalError:
+            raise TrialError(f"`{self.file}` is not UTF-8 text, so its text cannot be checked.") from None
+        return CheckResult(not unmet, f"`{self.file}` {unmet or 'holds what is asked'}.")
+
+
+class Command(Check):
+    needs_workspace = True
+
+    command: ShellCommand
+    """A shell command that exits 0 in the workspace after the trial. It gets the answer on stdin."""
+
+    def grade(self, evidence: CheckContext) -> CheckResult:
+        """A pass must hold with base's version of the changed files that the command used. Which those are
+        can depend on the answer, so the plan cannot know them all."""
+        workspace = evidence.workspace
+        assert workspace
+        evidence.restore_scripts()
+        edits = {edit.path: edit.sides for edit in evidence.edits if edit.is_heads_in(workspace)}
+        outcome, used = self._watched(evidence, edits.keys())
+        if not edits or not outcome.passed:
+            return outcome
+        base, head = next(iter(edits.values()))
+        removed = edits.keys() - head.entries.keys()
+        if not used and not removed:
+            return outcome
+        # All go back together, as they may fit only each other.
+        copy_files(edits, base, workspace)
+        with_bases, missed = self._watched(evidence, removed)
+        copy_files(edits, head, workspace)
+        # The last run clears a command that cannot pass twice, such as one that moves a file.
+        if with_bases.passed or not (used or missed) or not self._run(evidence).passed:
+            return outcome
+        names = ", ".join(f"`{path}`" for path in sorted(used | missed)[:5])
+        cause = f"The check passes only with this change to {names}. Merge that by itself first."
+        return CheckResult(False, f"{cause} With base's version, {with_bases.reason}")
+
+    def _watched(self, evidence: CheckContext, paths: Collection[str]) -> tuple[CheckResult, frozenset[str]]:
+        """Also gives those of the files that it read, or may have."""
+        assert evidence.workspace
+        watch = ReadWatch(evidence.workspace.folder, paths) if paths else None
+        outcome = self._run(evidence)
+        read = watch.files_read() if watch else None
+        return outcome, frozenset(paths) if read is None else read
+
+    def _run(self, evidence: CheckContext) -> CheckResult:
+        workspace, session = evidence.workspace, evidence.session
+        assert workspace
+        done = session.processes.run(
+            shell(self.command),
+            cwd=workspace.folder,
+            env=workspace.environment(),
+            timeout_s=evidence.timeout_s,
+            stdin=evidence.answer,
+        )
+        if done.code == 127 and (missing := _NO_SUCH_PROGRAM.search(done.stderr)):
+            raise TrialError(f"The check `{self.command}` needs `{missing[1]}`, which is not on PATH.")
+        output = ending(done.stdout + done.stderr, session.secrets)
+        return CheckResult(not done.code, f"`{self.command}` exited with {done.code}.\n{output}".strip())
+
+    def commands(self) -> Sequence[str]:
+        return [self.command]

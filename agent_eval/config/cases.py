@@ -1,0 +1,84 @@
+"""A case: an input, and the checks on what the agent does with it."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+
+from agent_eval.checks.registry import CHECKS, AnyCheck
+from agent_eval.config.settings import Trials
+from agent_eval.core.schema import FilePath, OneOrMore, Strict, Text, as_list, did_you_mean, invalid
+from agent_eval.core.transcript import Message
+from agent_eval.repo.patterns import PatternText
+
+CRITICAL_TRIALS = 5
+
+
+def _as_conversation(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise invalid("`input` is a mapping.", "Put it in quotes, or write a list of `{role, content}`.")
+    return [{"role": "user", "content": value}] if isinstance(value, str) else value
+
+
+class Case(Strict):
+    id: Text
+    """Unique in its suite. The case is known by it across base and head."""
+    input: Annotated[list[Message], BeforeValidator(_as_conversation), Field(min_length=1)]
+    """Text, or a conversation as a list of `{role, content}`."""
+    checks: Annotated[OneOrMore[AnyCheck], Field(min_length=1)]
+    """A trial passes when all of these do."""
+    critical: bool = False
+    """Whether a single failed trial on head fails the run."""
+    description: str | None = None
+    tags: OneOrMore[Text] = []
+    """For `run --tag`."""
+    trials: Trials | None = None
+    """Trials on each side at first, in place of the config's."""
+    weight: PositiveFloat = 1
+    """This case's share in the suite's mean."""
+    files: dict[FilePath, str] = {}
+    """Files to lay into the workspace, as `path: content`."""
+    skill: OneOrMore[Text] = []
+    """The skills that this case tests. It rests when only other things changed."""
+    paths: OneOrMore[PatternText] = []
+    """The files that this case tests. It rests when only other things changed."""
+    known_failing: Text | None = None
+    """Why this case fails today. It then stays out of the `critical` and `score` gates."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_expected(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        rest = {key: value for key, value in data.items() if key not in ("expected", "grader")}
+        for key in rest.keys() - cls.model_fields.keys():
+            raise invalid(
+                f"Unknown key `{key}`.", did_you_mean(key, [*cls.model_fields, "expected", "grader"]), key=key
+            )
+        if "expected" not in data:
+            if "grader" in data:
+                raise invalid("`grader` has no `expected` to go with it.", "Add `expected`.", key="grader")
+            if not data.get("checks"):
+                raise invalid("It has no check, so it could never fail.", "Add `expected` or `checks`.")
+            return rest
+        grader = str(data.get("grader", "exact_match"))
+        if grader not in CHECKS:
+            raise invalid(f"Unknown grader `{grader}`.", did_you_mean(grader, CHECKS), key="grader")
+        checks = rest.get("checks", [])
+        return rest | {"checks": [*as_list(checks), {grader: data["expected"]}]}
+
+    @field_validator("known_failing")
+    @classmethod
+    def _is_a_reason(cls, reason: str | None) -> str | None:
+        if reason and reason.strip().lower() in ("", "true", "false", "yes", "no", "null", "~"):
+            raise invalid(
+                f"`known_failing` takes a reason, not `{reason}`.", "Say why it fails, or remove the key."
+            )
+        return reason
+
+    @property
+    def needs_judge(self) -> bool:
+        return any(check.needs_judge for check in self.checks)
+
+    def first_trials(self, suite_trials: int) -> int:
+        trials = self.trials or suite_trials
+        return max(trials, CRITICAL_TRIALS) if self.critical else trials

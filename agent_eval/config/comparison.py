@@ -1,0 +1,226 @@
+"""Base's rules against head's, by meaning: what applies at once, and what weakens."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from agent_eval.agents.agent import AgentSettings
+from agent_eval.agents.chat_tools import DeclaredTool, predecessors
+from agent_eval.config import policies
+from agent_eval.config.case_files import PlacedCase
+from agent_eval.config.cases import Case
+from agent_eval.config.loading import Rules, Suite
+from agent_eval.config.policies import Policy, Ruling, meaning
+from agent_eval.config.settings import SuiteConfig
+from agent_eval.config.suites import CaseInForce
+from agent_eval.core.finding import Finding
+from agent_eval.core.masking import MASK
+from agent_eval.repo.tree import Sides
+
+Model = TypeVar("Model", bound=BaseModel)
+Weakened = Callable[[str, Any, Any], None]
+
+# A key that none of these tables names is a rule: any change to it is a finding.
+_GATES: dict[str, Policy] = {
+    "min_score": policies.floor,
+    "min_critical_pass_rate": policies.floor,
+    "min_score_gain": policies.floor,
+    "max_score_drop": policies.ceiling,
+    "max_cost_increase": policies.ceiling,
+    "max_latency_increase": policies.ceiling,
+    "max_cost_usd": policies.ceiling,
+    "max_latency_ms": policies.ceiling,
+}
+_WHAT_THE_AGENT_IS = ("model", "params", "instructions", "skills", "plugins", "version", "max_turns")
+_AGENT: dict[str, Policy] = {
+    **dict.fromkeys(_WHAT_THE_AGENT_IS, policies.heads_own),
+    "env": policies.same_members,
+}
+_CASE: dict[str, Policy] = {
+    "description": policies.no_rule,
+    "tags": policies.no_rule,
+    "critical": policies.floor,
+    "known_failing": policies.may_be_removed,
+    "skill": policies.ties,
+    "paths": policies.ties,
+}
+_SUITE: dict[str, Policy] = {
+    "cases": policies.no_rule,  # The cases themselves are compared.
+    "blame": policies.no_rule,
+    "concurrency": policies.no_rule,
+    "judge": policies.may_be_added,
+    "trials": policies.floor,
+    "timeout_s": policies.ceiling,
+    "max_spend_usd": policies.ceiling,
+}
+
+
+class Comparison:
+    """Each method returns what is in force, and adds to `findings` what head would weaken."""
+
+    def __init__(self, sides: Sides, head: Rules) -> None:
+        self.findings: list[Finding] = []
+        self._head = head
+        self._names = list({*sides.base.names, *sides.head.names})
+
+    def config(self, base: Suite, head: Suite) -> SuiteConfig:
+        def weakened(*section: str) -> Weakened:
+            def note(key: str, before: Any, after: Any) -> None:
+                line = self._head.line(head.name, *section, key)
+                before, after = (_without_header_values(key, value) for value in (before, after))
+                self.weaken(f"`{'.'.join([*section, key])}`", before, after, base.name, self._head.path, line)
+
+            return note
+
+        def agent(before: AgentSettings, after: AgentSettings) -> Ruling:
+            if before.type != after.type:
+                return Ruling(before, True)
+            table = _AGENT | {"tools": partial(self._tools, base, head)}
+            return Ruling(_combine(before, after, table, weakened("agent")), False)
+
+        table: dict[str, Policy] = _SUITE | {
+            "paths": policies.may_grow(self._names),
+            "ignore": policies.may_shrink(self._names),
+            "untested": policies.may_shrink(self._names),
+            "guards": _only_additions,
+            "agent": agent,
+            "gates": lambda before, after: Ruling(_combine(before, after, _GATES, weakened("gates")), False),
+        }
+        return _combine(base.config, head.config, table, weakened())
+
+    def new_suite(self, head: Suite, base: Rules) -> SuiteConfig:
+        """It applies at once, but cannot exempt files that base does not."""
+        exempt = {}
+        for key in ("ignore", "untested"):
+            wanted = getattr(head.config, key)
+            known = [getattr(suite.config, key) for suite in base.suites.values()]
+            if not any(policies.includes(patterns, wanted, self._names) for patterns in known):
+                exempt[key] = known[0]
+                line = self._head.line(head.name, key)
+                self.weaken(f"`{key}`", known[0], wanted, head.name, self._head.path, line)
+        return head.config.model_copy(update=exempt)
+
+    def cases(self, base: Suite, head: Suite) -> list[CaseInForce]:
+        kept = []
+        for name, before in base.cases.items():
+            if name in head.cases:
+                kept.append(self._case(base, head, before.case, head.cases[name]))
+            else:
+                self.weaken(f"the case `{name}`", before.case, None, base.name, before.path, None, case=name)
+                kept.append(CaseInForce(before.case))
+        new = (placed.case for name, placed in head.cases.items() if name not in base.cases)
+        return kept + [CaseInForce(case, added=True) for case in new]
+
+    def weaken(
+        self,
+        what: str,
+        before: Any,
+        after: Any,
+        suite: str | None,
+        path: str,
+        line: int | None,
+        case: str | None = None,
+    ) -> None:
+        if isinstance(before, list) and isinstance(after, list):
+            before, after = _differing(before, after)
+        self.findings.append(
+            Finding(
+                gate="rules",
+                message=f"This change {'removes' if after is None else 'alters'} {what}.",
+                suite=suite,
+                case=case,
+                path=path,
+                line=line,
+                before=_shown(before),
+                after=_shown(after),
+                acceptable=True,
+            )
+        )
+
+    def _tools(self, base: Suite, head: Suite, before: list[Any], after: list[Any]) -> Ruling:
+        """What a tool is called and how it is described is the agent. What it answers is the test."""
+        if not all(isinstance(tool, DeclaredTool) for tool in (*before, *after)):
+            return Ruling(after, False)
+        earlier, tools = predecessors(before, after), []
+        for index, tool in enumerate(after):
+            old = earlier.get(tool.name, tool)
+            renamed = "" if old.name == tool.name else f", which replaces `{old.name}`"
+            for key, value in old.results.items():
+                if meaning(value) != meaning(tool.results[key]):
+                    line = self._head.line(head.name, "agent", "tools", index, key)
+                    what = f"`{key}` of the tool `{tool.name}`{renamed}"
+                    self.weaken(what, value, tool.results[key], base.name, self._head.path, line)
+            tools.append(tool.model_copy(update=old.results))
+        return Ruling(tools, False)
+
+    def _case(self, base: Suite, head: Suite, before: Case, after: PlacedCase) -> CaseInForce:
+        def weakened(key: str, old: Any, new: Any) -> None:
+            what = f"`{key}` of the case `{before.id}`"
+            self.weaken(what, old, new, base.name, after.path, after.line, case=before.id)
+
+        def trials(old: int | None, new: int | None) -> Ruling:
+            least, wanted = old or base.config.trials, new or head.config.trials
+            both_inherit = old is None and new is None
+            return Ruling(old if both_inherit else max(least, wanted), not both_inherit and wanted < least)
+
+        def checks(old: list[Any], new: list[Any]) -> Ruling:
+            # An edited check beside its old self is one that no answer could pass.
+            ruling = _only_additions(old, new)
+            return Ruling(old, True) if ruling.weakened else ruling
+
+        if before is after.case:
+            return CaseInForce(before)
+        case = _combine(before, after.case, _CASE | {"checks": checks, "trials": trials}, weakened)
+        # A case that loses `known_failing` counts as added.
+        revived = bool(before.known_failing and not case.known_failing)
+        return CaseInForce(case, added=revived, added_checks=len(case.checks) - len(before.checks))
+
+
+def _combine(base: Model, head: Model, table: Mapping[str, Policy], weakened: Weakened) -> Model:
+    update = {}
+    for key in type(base).model_fields:
+        before, after = getattr(base, key), getattr(head, key)
+        ruling = table.get(key, policies.fixed)(before, after)
+        if ruling.weakened:
+            weakened(key, before, after)
+        if key in head.model_fields_set or ruling.in_force != before:
+            update[key] = ruling.in_force
+    return base.model_copy(update=update)
+
+
+def _only_additions(base: list[Any], head: list[Any]) -> Ruling:
+    before, after = set(map(meaning, base)), set(map(meaning, head))
+    return Ruling(base + [item for item in head if meaning(item) not in before], not before <= after)
+
+
+def _without_header_values(key: str, value: Any) -> Any:
+    """Someone may have pasted a key there."""
+    if key == "headers" and value:
+        return dict.fromkeys(value, MASK)
+    if headers := getattr(value, "headers", None):
+        return value.model_copy(update={"headers": dict.fromkeys(headers, MASK)})
+    return value
+
+
+def _differing(before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Long lists are shown without what they share."""
+    shared = {*map(meaning, before)} & {*map(meaning, after)}
+    if len(shared) <= 3 or len(shared) == len(before) == len(after):
+        return before, after
+    return (
+        ["…", *(item for item in before if meaning(item) not in shared)],
+        ["…", *(item for item in after if meaning(item) not in shared)],
+    )
+
+
+def _shown(value: Any) -> str | None:
+    def plain(item: Any) -> Any:
+        if isinstance(item, BaseModel):
+            return item.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+        return list(map(plain, item)) if isinstance(item, list) else to_jsonable_python(item)
+
+    return None if value is None else json.dumps(plain(value), ensure_ascii=False)

@@ -1,0 +1,192 @@
+"""Settles which rules a run goes by: base's, with what head adds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from agent_eval.config.case_files import read_rules_file
+from agent_eval.config.comparison import Comparison
+from agent_eval.config.loading import Rules, RulesLoader, Suite
+from agent_eval.config.scripts import ScriptUse, scripts_of
+from agent_eval.config.settings import parse_config
+from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.config.workflows import edited_jobs
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
+from agent_eval.core.options import RunningJob
+from agent_eval.repo.commands import named_files
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.readers.yaml_reader import read_yaml
+from agent_eval.repo.tree import Sides, Tree
+from agent_eval.workspaces.edits import FileEdit
+
+_UNTIL_ACCEPTED = "Base's version stays in force until this is accepted."
+
+Observer = Callable[[list[SuiteInForce]], Mapping[str | None, ScriptUse]]
+"""Runs the commands of base's suites, and says by suite what they use."""
+
+
+@dataclass(frozen=True)
+class RulesInForce:
+    suites: list[SuiteInForce]
+    self_accept: bool
+    findings: list[Finding] = field(default_factory=list)
+    head_suites: list[SuiteInForce] = field(default_factory=list)
+    """As head writes them. They take over once all of `findings` are accepted, and in a narrowed run."""
+    notes: list[str] = field(default_factory=list)
+
+
+def settle_rules(
+    sides: Sides, config_path: str, running: RunningJob | None = None, observe: Observer | None = None
+) -> RulesInForce:
+    edited = edited_jobs(sides, running)
+    loader = RulesLoader(config_path)
+    head = loader.load(sides.head)
+    try:
+        base = loader.load(sides.base)
+    except FatalError as problem:
+        return _with_broken_base(sides, head, problem, edited, _allows_self_accept(sides.base, config_path))
+    if base is None:
+        if head is None:
+            raise FatalError(
+                "There is no config on base or on head.",
+                fix="Create one with `agent-eval init`, or name it with `--config` (the action's `config`).",
+                path=config_path,
+            )
+        suites = _as_written(sides, head, None, all_added=True)
+        note = f"Base has no `{config_path}` yet, so head's rules were used."
+        return RulesInForce(suites, head.config.self_accept, edited, suites, [note])
+    seen = observe(_as_written(sides, base, None, all_added=False)) if observe else {}
+    if head is None:
+        message = "This change deletes the config."
+        deleted = Finding(gate="rules", message=message, path=config_path, acceptable=True)
+        rules = replace(_compared(sides, base, base, edited, seen), head_suites=[])
+        return replace(rules, findings=[deleted, *rules.findings])
+    return _compared(sides, base, head, edited, seen)
+
+
+def _with_broken_base(
+    sides: Sides, head: Rules | None, problem: FatalError, edited: list[Finding], self_accept: bool
+) -> RulesInForce:
+    """Nothing runs until someone agrees that head's rules stand in."""
+    finding = Finding.from_error(problem)
+    finding.message = f"Base's rules are not valid: {problem.cause}"
+    finding.fix = "Head's are. Accept this to go by them." if head else "Accept this to remove the gate."
+    finding.acceptable = True
+    head_suites = _as_written(sides, head, None, all_added=False) if head else []
+    return RulesInForce(
+        [],
+        self_accept and (not head or head.config.self_accept),
+        [finding, *edited],
+        head_suites,
+    )
+
+
+def _allows_self_accept(tree: Tree, config_path: str) -> bool:
+    """For a base whose rules are broken. A config that cannot be read, and may speak of it, says no."""
+    try:
+        content = read_rules_file(tree, config_path)
+    except FatalError:
+        return False
+    try:
+        return parse_config(read_yaml(config_path, content)).self_accept
+    except FatalError:
+        # Zero bytes mean UTF-16, in which the word would not be found.
+        return b"accept" not in content.lower() and b"\0" not in content
+
+
+def _compared(
+    sides: Sides, base: Rules, head: Rules, edited: list[Finding], seen: Mapping[str | None, ScriptUse]
+) -> RulesInForce:
+    comparison = Comparison(sides, head)
+    successors = _successors(base, head)
+    suites = []
+    for before in base.suites.values():
+        if before.name not in successors:
+            what = f"the suite `{before.name}`" if before.name else "the top-level suite"
+            comparison.weaken(what, list(before.cases), None, before.name, head.path, None)
+        after = successors.get(before.name, before)
+        config, cases = comparison.config(before, after), comparison.cases(before, after)
+        suite = replace(_suite(sides, head, after, before), config=config, cases=cases)
+        suites.append(_with_bases_scripts(suite, seen.get(before.name, ScriptUse()), sides, comparison))
+    continued = {suite.name for suite in successors.values()}
+    for new_suite in (suite for name, suite in head.suites.items() if name not in continued):
+        config = comparison.new_suite(new_suite, base)
+        suites.append(replace(_suite(sides, head, new_suite, None, all_added=True), config=config))
+    if head.config.self_accept > base.config.self_accept:
+        comparison.weaken("`self_accept`", False, True, None, head.path, head.line(None, "self_accept"))
+    distinct = {finding.model_dump_json(): finding for finding in comparison.findings}.values()
+    findings = [finding.model_copy(update={"fix": _UNTIL_ACCEPTED}) for finding in distinct]
+    findings += edited
+    is_edited = findings or any(
+        suite.cases != base.suites.get(name, suite).cases for name, suite in head.suites.items()
+    )
+    head_suites = suites
+    if is_edited:
+        used = {path for use in seen.values() for path in use.scripts if path in sides.head.entries}
+        heads = {path: sides.head.entries[path] for path in used}
+        written = _as_written(sides, head, base, all_added=True)
+        head_suites = [replace(suite, scripts=suite.scripts | heads) for suite in written]
+    return RulesInForce(suites, base.config.self_accept and head.config.self_accept, findings, head_suites)
+
+
+def _with_bases_scripts(
+    suite: SuiteInForce, use: ScriptUse, sides: Sides, comparison: Comparison
+) -> SuiteInForce:
+    kept = suite.old_scripts.union(use.scripts)
+    for path in sorted(kept):
+        if sides.base.entries.get(path) != sides.head.entries.get(path):
+            old, new = (tree.text(path) for tree in sides)
+            comparison.weaken(
+                f"`{path}`, which a guard or a check grades it with", old, new, None, path, None
+            )
+    scripts = suite.scripts | {path: sides.base.entries.get(path) for path in kept}
+    edits = [FileEdit(path, sides) for path in sorted(use.other_edits) if path not in scripts]
+    return replace(suite, scripts=scripts, old_scripts=kept, other_edits=edits)
+
+
+def _successors(base: Rules, head: Rules) -> dict[str | None, Suite]:
+    """Head's suite for each of base's: the one of that name, or else a new one with all its cases."""
+    found = {name: head.suites[name] for name in base.suites if name in head.suites}
+    unmatched = [suite for name, suite in head.suites.items() if name not in base.suites]
+    for name, before in base.suites.items():
+        heirs = (suite for suite in unmatched if before.cases.keys() <= suite.cases.keys())
+        if name not in found and (heir := next(heirs, None)):
+            found[name] = heir
+            unmatched.remove(heir)
+    return found
+
+
+def _as_written(sides: Sides, head: Rules, base: Rules | None, *, all_added: bool) -> list[SuiteInForce]:
+    earlier = (
+        {after.name: base.suites[name] for name, after in _successors(base, head).items()} if base else {}
+    )
+    return [_suite(sides, head, suite, earlier.get(name), all_added) for name, suite in head.suites.items()]
+
+
+def _suite(
+    sides: Sides, head: Rules, suite: Suite, before: Suite | None, all_added: bool = False
+) -> SuiteInForce:
+    """Head's suite as it is written. `before` is the same suite on base."""
+    case_files = suite.case_files | (before.case_files if before else set())
+    scripts = scripts_of(suite, Sides(head.tree, head.tree), _subjects(sides, suite))
+    return SuiteInForce(
+        name=suite.name,
+        config=suite.config,
+        base_agent=(before or suite).config.agent,
+        cases=[
+            CaseInForce(placed.case, added=name not in before.cases if before else all_added)
+            for name, placed in suite.cases.items()
+        ],
+        rule_files={head.path, *case_files},
+        case_files=case_files,
+        scripts={path: head.tree.entries[path] for path in scripts},
+        old_scripts=scripts_of(before, sides, _subjects(sides, before)) if before else set(),
+        added=all_added and not before,
+    )
+
+
+def _subjects(sides: Sides, suite: Suite) -> Callable[[str], bool]:
+    patterns = Patterns(suite.config.paths)
+    commands = suite.config.agent.commands()
+    own_code = {named.path for command in commands for named in named_files(command, sides.base)}
+    return lambda path: path in own_code or bool(patterns.matching(path))

@@ -1,0 +1,88 @@
+"""One side's rules: its config and every case that the config names."""
+
+from dataclasses import dataclass
+
+from agent_eval.config.case_files import PlacedCase, read_cases, read_rules_file, stands_alone
+from agent_eval.config.settings import Config, SuiteConfig, parse_config
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.readers.yaml_reader import read_yaml
+from agent_eval.repo.tree import Tree
+
+_TEXT_KEYS = {"contains", "not_contains", "regex", "not_regex", "description", "result", "when"}
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str | None
+    config: SuiteConfig
+    cases: dict[str, PlacedCase]
+
+    @property
+    def case_files(self) -> set[str]:
+        fixtures = {placed.path: placed.fixtures for placed in self.cases.values()}
+        return set(fixtures).union(*fixtures.values())
+
+
+@dataclass(frozen=True)
+class Rules:
+    tree: Tree
+    config: Config
+    suites: dict[str | None, Suite]
+
+    @property
+    def path(self) -> str:
+        return self.config.document.path
+
+    def line(self, suite: str | None, *keys: str | int) -> int:
+        return self.config.document.line(self.config.location(suite, *keys))
+
+
+class RulesLoader:
+    """Parses each case file once, however many suites and sides hold it."""
+
+    def __init__(self, config_path: str) -> None:
+        self._config_path = config_path
+        self._parsed: dict[tuple[str, bytes | Tree | None], list[PlacedCase]] = {}
+
+    def load(self, tree: Tree) -> Rules | None:
+        """None if that side has no config."""
+        if self._config_path not in tree.entries and not tree.file(self._config_path):
+            return None
+        document = read_yaml(self._config_path, read_rules_file(tree, self._config_path))
+        document.refuse_cut_text(lambda location: not _TEXT_KEYS.isdisjoint(location))
+        config = parse_config(document)
+        return Rules(tree, config, {name: self._suite(tree, config, name) for name in config.suites})
+
+    def _suite(self, tree: Tree, config: Config, name: str | None) -> Suite:
+        cases: dict[str, PlacedCase] = {}
+        for path in self._case_files(tree, config, name):
+            key = (path, read_rules_file(tree, path) if stands_alone(path) else tree)
+            if key not in self._parsed:
+                self._parsed[key] = read_cases(tree, path)
+            for placed in self._parsed[key]:
+                if (first := cases.setdefault(placed.case.id, placed)) is not placed:
+                    cause = f"The id `{placed.case.id}` is already used at {first.path}:{first.line}."
+                    raise FatalError(cause, fix="Give each case its own.", path=path, line=placed.line)
+                if placed.case.needs_judge and not config.suites[name].judge:
+                    cause = f"Case `{placed.case.id}` has a `rubric`, and the config has no `judge`."
+                    fix = "Add `judge: {api: anthropic, model: MODEL}` to the config."
+                    raise FatalError(cause, fix=fix, path=path, line=placed.line)
+            if len(cases) > limits.CASES:
+                raise FatalError(
+                    f"More than {limits.CASES:,} cases.", fix="Split them into suites.", path=path
+                )
+        return Suite(name, config.suites[name], cases)
+
+    def _case_files(self, tree: Tree, config: Config, name: str | None) -> list[str]:
+        patterns = Patterns(config.suites[name].cases)
+        names = [path for path in tree.names if patterns.matching(path) and path != self._config_path]
+        for index, pattern in enumerate(patterns.patterns):
+            if not (pattern.negated and names) and not any(map(pattern.matches, names)):
+                raise config.document.problem(
+                    (*config.location(name, "cases"), index),
+                    f"`{pattern.line}` finds no case file.",
+                    "Check the folder and the extension, and that git does not ignore the files.",
+                )
+        return sorted({tree.file(path) or path for path in names})

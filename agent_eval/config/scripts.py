@@ -1,0 +1,49 @@
+"""The scripts that guards and checks name: all that is known before anything has run."""
+
+import posixpath
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from agent_eval.config.loading import Suite
+from agent_eval.repo.commands import named_files
+from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.tree import Sides, Tree
+
+
+class ScriptUse(NamedTuple):
+    """What running a suite's commands has shown."""
+
+    scripts: Collection[str] = ()
+    other_edits: Collection[str] = ()
+    """The changed files that are neither scripts nor behaviour."""
+
+
+def scripts_of(suite: Suite, sides: Sides, is_subject: Callable[[str], bool]) -> set[str]:
+    """`is_subject` tells the files under test, which a script may be given without their being its data."""
+    checks = (check for placed in suite.cases.values() for check in placed.case.checks)
+    guards = {guard.run for guard in suite.config.guards if guard.run}
+    commands = {*guards, *(command for check in checks for command in check.commands())}
+    named = {path for command in commands for path in _run_by(command, sides.base, is_subject)}
+    return {
+        path
+        for name in named
+        for path in sides.base.route(name)
+        if posixpath.basename(path) != "package.json" or _npm_scripts_differ(path, sides)
+    }
+
+
+def _npm_scripts_differ(path: str, sides: Sides) -> bool:
+    with suppress(Unparseable):
+        before, after = (parse_settings(path, tree.text(path) or "").get("scripts") for tree in sides)
+        return bool(before != after)
+    return sides.base.entries.get(path) != sides.head.entries.get(path)
+
+
+def _run_by(command: str, tree: Tree, is_subject: Callable[[str], bool]) -> Iterator[str]:
+    """The programs, and what the command names in their folders, such as a list of banned words."""
+    named = named_files(command, tree, thorough=True)
+    folders = tuple(f"{posixpath.dirname(path)}/" for path, is_program in named if is_program)
+    for path, is_program in named:
+        if is_program or (path.startswith(folders) and not is_subject(path)):
+            yield path

@@ -1,0 +1,120 @@
+"""`agent-eval.yml`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from agent_eval.agents.registry import AnyAgent, AnyJudge
+from agent_eval.checks.expectations import TextExpectations
+from agent_eval.core import limits
+from agent_eval.core.gates import Gates
+from agent_eval.core.schema import FilePath, OneOrMore, ShellCommand, Strict, Text, did_you_mean, invalid
+from agent_eval.repo.patterns import PatternText
+from agent_eval.repo.readers.document import Document, Location
+
+Trials = Annotated[int, Field(ge=1, le=limits.TRIALS)]
+
+
+class Guard(TextExpectations):
+    file: FilePath | None = None
+    """A file on head whose text is checked."""
+    run: ShellCommand | None = None
+    """A shell command that must exit 0 on head."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if bool(self.file) != self.expects_text or bool(self.file) == bool(self.run):
+            raise invalid(
+                "A guard checks one file's text, or runs one command.",
+                "Write `{file: PATH, contains: TEXT}` (or not_contains, regex), or `{run: COMMAND}`.",
+            )
+        return self
+
+
+class SuiteConfig(Strict):
+    paths: Annotated[OneOrMore[PatternText], Field(min_length=1)]
+    """Gitignore patterns for the files that shape the agent's behaviour."""
+    ignore: OneOrMore[PatternText] = []
+    """Files that are never behaviour, whatever else says so."""
+    untested: OneOrMore[PatternText] = []
+    """Behaviour files that have no cases yet, and so need no coverage."""
+    cases: Annotated[OneOrMore[PatternText], Field(min_length=1)]
+    """Patterns for the case files."""
+    agent: AnyAgent
+    """What runs the cases."""
+    judge: AnyJudge | None = None
+    """The model, or the maker's program, that grades `rubric` checks."""
+    guards: list[Guard] = []
+    """Static checks on head, made before any money is spent."""
+    trials: Trials = 2
+    """Trials of each case on each side, at first."""
+    concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 8
+    """Trials at a time."""
+    timeout_s: Annotated[float, Field(gt=0, le=limits.TIMEOUT_SECONDS)] = 300
+    """The longest that one trial may take."""
+    max_spend_usd: PositiveFloat = 20
+    """Reaching this is an error."""
+    blame: bool = True
+    """Whether a regressed case is run on parts of the change, to find the hunk that broke it."""
+    gates: Gates = Field(default_factory=Gates)
+
+    @model_validator(mode="after")
+    def _watches_something(self) -> Self:
+        if all(pattern.startswith("!") for pattern in self.paths):
+            raise invalid("`paths` only excludes files.", "Add a pattern without `!`.", key="paths")
+        return self
+
+
+class TopLevel(Strict):
+    """The keys that a suite cannot have."""
+
+    self_accept: bool = True
+    """Whether a pull request's author may accept its findings."""
+    suites: Annotated[dict[Text, dict[str, Any]], Field(min_length=1)] = {}
+    """Several sets of the other keys, by name. Each inherits from the top."""
+
+
+@dataclass(frozen=True)
+class Config:
+    document: Document
+    self_accept: bool
+    suites: dict[str | None, SuiteConfig]
+
+    def location(self, suite: str | None, *inner: str | int) -> Location:
+        own = ("suites", suite or "", *inner)
+        return own if own in self.document.lines else inner
+
+
+def parse_config(document: Document) -> Config:
+    if not isinstance(document.data, dict):
+        raise document.problem(
+            (), "The config is empty, or not a mapping.", "It needs `paths`, `cases` and `agent`."
+        )
+    known = [*SuiteConfig.model_fields, *TopLevel.model_fields]
+    for key in document.data:
+        if key not in known:
+            raise document.problem((key,), f"Unknown key `{key}`.", did_you_mean(key, known))
+    shared = {key: value for key, value in document.data.items() if key not in TopLevel.model_fields}
+    top_data = {key: value for key, value in document.data.items() if key not in shared}
+    top = document.validate(TopLevel, top_data, at=[()])
+    suites: dict[str | None, SuiteConfig] = {
+        name: document.validate(SuiteConfig, _inherit(shared, own), at=[("suites", name), ()])
+        for name, own in top.suites.items()
+    }
+    return Config(
+        document, top.self_accept, suites or {None: document.validate(SuiteConfig, shared, at=[()])}
+    )
+
+
+def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """Sections merge key by key, except an agent or a judge of another type. Anything else is replaced."""
+    merged = shared | own
+    for key in shared.keys() & own.keys():
+        outer, inner = shared[key], own[key]
+        if isinstance(outer, dict) and isinstance(inner, dict):
+            same_type = "type" not in outer or inner.get("type", outer["type"]) == outer["type"]
+            if key == "judge" and ("api" in inner or "type" in inner):
+                same_type = inner.get("type") == outer.get("type")
+            merged[key] = outer | inner if same_type else inner
+    return merged

@@ -1,0 +1,197 @@
+"""A skill's `evals/evals.json` and trigger sets, as cases."""
+
+import posixpath
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from agent_eval.config.case_ids import id_from
+from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import as_list, closest
+from agent_eval.repo.readers.document import Document, Location
+
+_LISTS = ("evals", "queries", "tests", "cases")
+_CHECK_LISTS = ("expectations", "assertions")
+_AS_IN_A_CASE = ("tags", "critical", "trials", "known_failing")
+_READ = (
+    *("id", "name", "prompt", "query", "expected_output", "files", "should_trigger"),
+    *_CHECK_LISTS,
+    *_AS_IN_A_CASE,
+)
+_PROSE = ("text", "description", "assertion", "criterion", "check")
+_LABELS = ("id", "name", "type", "category", "notes")
+# The format is open, and most other keys are notes. These would change what is asked or checked.
+_NO_NOTE = re.compile(
+    r"expect|assert|check|must|should|forbid|criteri|rubric|contain|grader|anti.?pattern|^(pass|fail)_"
+    r"|setup|turns|messages|conversation|history|system.?prompt|input.?files|fixture",
+    re.IGNORECASE,
+)
+# With such a `type`, the text is what to look for. A judge would take it for something to wish for.
+_LITERAL_TYPE = re.compile(r"contain|include|regex|match|equal|starts|ends", re.IGNORECASE)
+
+
+class SkillPlace(NamedTuple):
+    name: str | None
+    fixtures: Callable[[str], Mapping[str, str]]
+    """The files at a path from the skill's root, by such paths. Raises FatalError if there are none."""
+
+
+def entries(data: Any) -> tuple[Location, list[Any]] | None:
+    """The evals and their place, if the file is of this format."""
+    if isinstance(data, dict):
+        key = next((key for key in _LISTS if isinstance(data.get(key), list)), None)
+        if key and (key == "evals" or entries(data[key])):
+            return (key,), data[key]
+    elif isinstance(data, list) and data and isinstance(data[0], dict):
+        keys = data[0].keys()
+        if "input" not in keys and not keys.isdisjoint(("should_trigger", "expected_output", *_CHECK_LISTS)):
+            return (), data
+    return None
+
+
+def note_keys(listed: list[Any]) -> list[str]:
+    """The evals' keys that have no effect."""
+    keys = (key for entry in listed if isinstance(entry, dict) for key in entry if entry[key])
+    return list(dict.fromkeys(key for key in keys if key not in _READ))
+
+
+def named_skill(data: Any) -> str | None:
+    name = data.get("skill_name") or data.get("skill") if isinstance(data, dict) else None
+    return str(name) if isinstance(name, str) else None
+
+
+def skill_cases(document: Document, skill: SkillPlace, refuse: Callable[[FatalError], None]) -> Document:
+    """A document in our own format. `refuse` gets each part that has no place in it, and may raise."""
+    found = entries(document.data)
+    assert found
+    at, listed = found
+    for key in document.data if at else ():
+        if (key,) != at and document.data[key] and (_NO_NOTE.search(key) or "trigger" in key):
+            refuse(_not_read(document, (key,)))
+    cases: list[dict[str, Any]] = []
+    lines: dict[Location, int] = {}
+    for index, entry in enumerate(listed):
+        try:
+            case = _Eval(document, (*at, index), entry, skill, refuse).case()
+        except FatalError as problem:
+            refuse(problem)
+            continue
+        lines[len(cases),] = document.line((*at, index))
+        cases.append(case)
+    return Document(document.path, cases, lines)
+
+
+def _not_read(document: Document, location: Location) -> FatalError:
+    cause = f"`{location[-1]}` is not part of the format, so it would have no effect."
+    return document.problem(location, cause, "Say it in `prompt` or `expectations`, or call it `notes`.")
+
+
+class _Eval(NamedTuple):
+    document: Document
+    at: Location
+    entry: Any
+    skill: SkillPlace
+    refuse: Callable[[FatalError], None]
+
+    def case(self) -> dict[str, Any]:
+        if not isinstance(self.entry, dict):
+            raise self._problem((), "An eval must be an object.", "Give it `prompt` and `expectations`.")
+        for key in (key for key in self.entry if key not in _READ and self.entry[key]):
+            if _NO_NOTE.search(key) or closest(key.lower(), _READ, cutoff=0.85):
+                self.refuse(_not_read(self.document, (*self.at, key)))
+        prompt = self._text("prompt") or self._text("query")
+        if not prompt:
+            raise self._problem((), "The eval has no `prompt` or `query`.", "Add one.")
+        files, checks = self._files(), self._checks()
+        unnamed = [path for path in files if path not in prompt]
+        about = (self._text("name"), self._has_criteria() and self._text("expected_output"))
+        case = {
+            "id": self._id(prompt),
+            "description": ": ".join(text for text in about if text),
+            "skill": self.skill.name,
+            **{key: self.entry.get(key) for key in _AS_IN_A_CASE},
+            "input": f"{prompt}\n\nInput files: {', '.join(unnamed)}" if unnamed else prompt,
+            "files": files,
+            "checks": checks,
+        }
+        return {key: value for key, value in case.items() if value}
+
+    def _id(self, prompt: str) -> str:
+        """Each skill numbers its evals from 1, and so does each of its trigger sets."""
+        if "prompt" not in self.entry:
+            own = f"trigger-{id_from(prompt)}"
+        else:
+            own = self._text("id") or self._text("name") or id_from(prompt)
+        return f"{self.skill.name}-{own}" if self.skill.name else own
+
+    def _has_criteria(self) -> bool:
+        return any(map(self.entry.get, _CHECK_LISTS))
+
+    def _checks(self) -> list[dict[str, Any]]:
+        checks = [self._trigger()] if "should_trigger" in self.entry else []
+        for key in _CHECK_LISTS:
+            for index, item in enumerate(self._list(key)):
+                if criterion := _prose(item):
+                    checks.append({"rubric": criterion})
+                else:
+                    cause = f"Item {index + 1} of `{key}` is not a sentence for a judge."
+                    self.refuse(
+                        self._problem((key, index), cause, 'Write it as one, such as "Does not say X."')
+                    )
+        if not self._has_criteria() and (expected := self._text("expected_output")):
+            checks.append({"rubric": f"The result fits this description: {expected}"})
+        if not checks:
+            fix = "Add `expectations`, `expected_output` or `should_trigger`."
+            raise self._problem((), "The eval has no check, so it could never fail.", fix)
+        return checks
+
+    def _trigger(self) -> dict[str, Any]:
+        said = str(self.entry["should_trigger"]).lower()
+        if said not in ("true", "false"):
+            raise self._problem(("should_trigger",), "`should_trigger` is unclear.", "Write true or false.")
+        if not self.skill.name:
+            cause = "Nothing says which skill is to trigger."
+            raise self._problem((), cause, "Move the file into that skill's folder.")
+        return {"skill_used" if said == "true" else "skill_not_used": self.skill.name}
+
+    def _files(self) -> dict[str, str]:
+        files: dict[str, str] = {}
+        for index, item in enumerate(self._list("files")):
+            if (
+                isinstance(item, dict)
+                and item.keys() == {"path", "content"}
+                and isinstance(item["path"], str)
+            ):
+                files[item["path"]] = item["content"]
+                continue
+            path = posixpath.normpath(item.replace("\\", "/")) if isinstance(item, str) else "."
+            if path.split("/")[0] in ("", ".", ".."):
+                cause = f"Item {index + 1} of `files` is not a path inside the skill."
+                raise self._problem(("files", index), cause, "Write it from the skill's folder.")
+            try:
+                files |= self.skill.fixtures(path)
+            except FatalError as problem:
+                raise self._problem(("files", index), problem.cause, problem.fix or "") from None
+        return files
+
+    def _list(self, key: str) -> list[Any]:
+        return as_list(self.entry.get(key) or [])
+
+    def _text(self, key: str) -> str | None:
+        value = self.entry.get(key)
+        if isinstance(value, dict | list):
+            raise self._problem((key,), f"`{key}` must be text.", "Put it in quotes.")
+        return str(value) if value is not None and str(value).strip() else None
+
+    def _problem(self, inner: Location, cause: str, fix: str) -> FatalError:
+        return self.document.problem((*self.at, *inner), cause, fix)
+
+
+def _prose(item: Any) -> str | None:
+    if isinstance(item, dict):
+        if _LITERAL_TYPE.search(str(item.get("type"))) and not item.keys() <= {"description", *_LABELS}:
+            return None
+        said = [item[key] for key in item if key not in _LABELS]
+        is_prose = said and all(key in (*_PROSE, *_LABELS) for key in item)
+        return " ".join(said) if is_prose and all(isinstance(text, str) for text in said) else None
+    return str(item) if isinstance(item, str) and item.strip() else None

@@ -1,0 +1,45 @@
+"""What can go wrong, sorted by what the run does about it."""
+
+import traceback
+from pathlib import Path
+
+
+class FatalError(Exception):
+    """The run cannot go on. Says where, why and what to do."""
+
+    def __init__(
+        self, cause: str, *, fix: str | None = None, path: str | None = None, line: int | None = None
+    ) -> None:
+        super().__init__(cause)
+        self.cause, self.fix, self.path, self.line = cause, fix, path, line
+
+    @staticmethod
+    def of(error: BaseException) -> "FatalError":
+        """Whatever ended a run, in words for its user."""
+        if isinstance(error, FatalError):
+            return error
+        if isinstance(error, KeyboardInterrupt):
+            return FatalError("The run was interrupted before it had a verdict.", fix="Run it again.")
+        if isinstance(error, OSError | TrialError):
+            return FatalError(str(error))
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        cause = (
+            f"Internal error in {Path(place.filename).name}:{place.lineno}: {type(error).__name__}: {error}"
+        )
+        return FatalError(cause, fix="This is a bug in agent-eval. Please report it.")
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.path, self.line) if part)
+        return " ".join(part for part in (place and f"{place}:", self.cause, self.fix) if part)
+
+
+class TrialError(Exception):
+    """One trial could not be measured: it is neither a pass nor a failure."""
+
+
+class TransientError(TrialError):
+    """A rate limit, a 5xx or a lost connection, which is worth another try."""
+
+    def __init__(self, cause: str, *, status: int | None = None, retry_after_s: float | None = None) -> None:
+        super().__init__(cause)
+        self.status, self.retry_after_s = status, retry_after_s

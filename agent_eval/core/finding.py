@@ -1,0 +1,52 @@
+"""A reason why a pull request may not merge."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from agent_eval.core.errors import FatalError
+
+Gate = Literal[
+    "guard", "critical", "score", "regression", "cost", "latency", "rules", "coverage", "permissions", "error"
+]
+MORE_ERRORS = "Head errors more often than base"
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Culprit(Part):
+    path: str
+    line: int | None
+    diff: str | None = None
+    what: str | None = None
+    """In place of `diff`, for something other than one hunk."""
+
+
+class Blame(Part):
+    culprits: list[Culprit] = []
+    """Empty where it is undetermined."""
+    evidence: str
+    calls: int
+
+
+class Finding(Part):
+    gate: Gate
+    message: str
+    suite: str | None = None
+    case: str | None = None
+    path: str | None = None
+    line: int | None = None
+    fix: str | None = None
+    before: str | None = None
+    """For a weakened rule: what base says, beside what head says in `after`."""
+    after: str | None = None
+    blame: Blame | None = None
+    acceptable: bool = False
+    accepted: bool = False
+    accepted_by: str | None = None
+
+    @classmethod
+    def from_error(cls, problem: FatalError) -> "Finding":
+        return cls(gate="error", message=problem.cause, fix=problem.fix, path=problem.path, line=problem.line)

@@ -1,0 +1,81 @@
+"""What the command line or the action asks of a run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+
+DEFAULT_CONFIG = "agent-eval.yml"
+
+
+class Progress(Protocol):
+    def __call__(self, done: int, total: int, waiting: str | None = None) -> None:
+        """`waiting` says what the run waits for: "" once that is over, and None if it has not changed."""
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    token: str
+    by: str
+    by_author: bool = False
+    """By the pull request's own author, which counts only where `self_accept` allows it."""
+
+
+class RunningJob(NamedTuple):
+    workflow: str
+    """Its path, or else its name."""
+    job: str
+
+
+class Share(NamedTuple):
+    """Which shard this is, counted from 1."""
+
+    number: int
+    of: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Share":
+        parts = [part.strip() for part in text.split("/")]
+        if len(parts) == 2 and all(part.isdecimal() and len(part) < 9 for part in parts):
+            share = cls(*map(int, parts))
+            if 1 <= share.number <= share.of <= limits.SHARDS:
+                return share
+        fix = f"Write I/N, such as 1/4, with I from 1 to N and N at most {limits.SHARDS}."
+        raise FatalError(f"`{text}` is not a shard.", fix=fix)
+
+
+@dataclass(frozen=True)
+class Options:
+    config: str = DEFAULT_CONFIG
+    """Relative to the repository's root."""
+    run_all: bool = False
+    plan_only: bool = False
+    acceptances: Callable[[], Sequence[Acceptance]] = tuple
+    """Called at most once, and only if some finding can be accepted."""
+    earlier_records: Callable[[], Sequence[str]] | None = None
+    """What earlier runs on this commit left, newest first. Called only if cases are to run."""
+    refusal: FatalError | None = None
+    """Set where head's code must not run. The run ends with it if behaviour or a rule changed."""
+    running: RunningJob | None = None
+    root: Path = Path()
+    """The folder that the repository's paths start from."""
+    cache: Path | None = None
+    share: Share | None = None
+    merge: Sequence[Path] = ()
+    """The shards' reports, or folders that hold them."""
+    only_cases: Sequence[str] = ()
+    """With `only_tags`, narrows a local run. The action never sets them."""
+    only_tags: Sequence[str] = ()
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self.only_cases or self.only_tags)
+
+    @property
+    def mode(self) -> Literal["run", "plan", "shard"]:
+        if self.plan_only:
+            return "plan"
+        return "shard" if self.share else "run"

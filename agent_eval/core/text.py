@@ -1,0 +1,66 @@
+"""Text for people: untrusted text made visible, and counts and lists in words."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+_HIDDEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
+    r"\ud800-\udfff\ufeff\ufff9-\ufffb\ufffe\uffff\U000e0000-\U000e00ff]"
+    # Joiners and selectors belong to emoji and some scripts. After ASCII they only hide something.
+    r"|(?<![^\x00-\x7f])[\u200c\u200d\ufe00-\ufe0f]"
+)
+_IDENTIFIER = re.compile(r"`([^`\n]+)`")
+
+
+def visible(text: str) -> str:
+    """Spells out control, direction and invisible characters. Line breaks stay."""
+    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n").replace("\t", "    "))
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n")
+
+
+def clip(text: str, length: int) -> str:
+    """Cuts from the middle, since a path or a traceback says most at its end."""
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]} … {text[-(length // 2) :]}"
+
+
+def spans(sentence: str) -> Iterator[tuple[str, bool]]:
+    """The parts of a sentence, each with whether it is an identifier in backticks."""
+    for index, part in enumerate(_IDENTIFIER.split(sentence)):
+        if part:
+            yield part, index % 2 == 1
+
+
+def lead_and_rest(message: str) -> tuple[str, str]:
+    """A message's first line, and the output that it quotes below."""
+    lead, _, rest = message.strip().partition("\n")
+    return lead.rstrip(), rest.lstrip("\r\n")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int = 10) -> str:
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def name(identifier: str) -> str:
+    return "`" + one_line(identifier).replace("`", "'") + "`"
+
+
+def names(identifiers: Sequence[str], most: int = 10) -> str:
+    return listed([name(identifier) for identifier in identifiers], most)
+
+
+def place(path: str, line: int | None) -> str:
+    return f"{path}:{line}" if line else path
+
+
+def case_name(suite: str | None, case: str) -> str:
+    return f"{suite}/{case}" if suite else case

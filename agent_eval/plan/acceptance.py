@@ -1,0 +1,98 @@
+"""The token with which a maintainer accepts findings.
+
+It is a digest of the changed lines, then a short mark for each finding. So it needs no stored state,
+dies with any further edit, and covers no finding that it has no mark for.
+"""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
+from agent_eval.core.options import Acceptance
+from agent_eval.repo.edits import edits
+from agent_eval.repo.tree import Sides
+
+_DIGEST_LENGTH = 24
+_MARK_LENGTH = 6
+_MOST_MARKS = 30
+_ABOUT_FILES = ("rules", "coverage", "permissions")
+
+
+class Acceptances:
+    def __init__(
+        self,
+        sides: Sides,
+        paths: Iterable[str],
+        offered: Callable[[], Sequence[Acceptance]],
+        *,
+        self_accept: bool,
+    ) -> None:
+        """`paths` are the changed behaviour files and rules."""
+        self.notes: list[str] = []
+        self._sides, self._paths = sides, sorted(set(paths))
+        self._offered, self._self_accept = offered, self_accept
+
+    def apply(self, findings: Sequence[Finding]) -> None:
+        shared = self._shared_marks(findings)
+        for finding in (finding for finding in findings if finding.acceptable):
+            marks = (self._mark(finding), shared.get(finding.gate, ""))
+            if by := next(filter(None, map(self._accepted_marks.get, marks)), None):
+                finding.accepted, finding.accepted_by = True, by
+
+    def token(self, findings: Sequence[Finding]) -> str | None:
+        if not any(finding.acceptable and not finding.accepted for finding in findings):
+            return None
+        shared = self._shared_marks(findings)
+        marks = {
+            shared.get(finding.gate) or self._mark(finding) for finding in findings if finding.acceptable
+        }
+        return f"{self._digest}-{''.join(sorted(marks))}"
+
+    def _shared_marks(self, findings: Sequence[Finding]) -> dict[str, str]:
+        """Many findings of a gate that has no noise get one mark, which stands for exactly that set."""
+        sets = {gate: {self._mark(each) for each in findings if each.gate == gate} for gate in _ABOUT_FILES}
+        return {
+            gate: _short_hash(sorted(marks), _MARK_LENGTH)
+            for gate, marks in sets.items()
+            if len(marks) > _MOST_MARKS
+        }
+
+    def _mark(self, finding: Finding) -> str:
+        # Where there is a case, or for a suite's figures, the path is only a lead and may move.
+        about_a_file = finding.gate in _ABOUT_FILES and not finding.case
+        subject = finding.path if about_a_file else finding.case
+        return _short_hash((self._digest, finding.gate, finding.suite, subject), _MARK_LENGTH)
+
+    @cached_property
+    def _digest(self) -> str:
+        return _short_hash(edits(self._sides, self._paths), _DIGEST_LENGTH)
+
+    @cached_property
+    def _accepted_marks(self) -> dict[str, str]:
+        try:
+            offered = self._offered()
+        except FatalError as problem:
+            self.notes.append(f"Acceptances could not be read: {problem}")
+            return {}
+        marks: dict[str, str] = {}
+        for acceptance in offered:
+            digest, _, listed = acceptance.token.strip().lower().partition("-")
+            if digest != self._digest or len(listed) % _MARK_LENGTH:
+                self._note(f"The token from `{acceptance.by}` is for another version of this change.")
+            elif acceptance.by_author and not self._self_accept:
+                self._note(f"`{acceptance.by}` wrote this change, and `self_accept` is off.")
+            else:
+                for start in range(0, len(listed), _MARK_LENGTH):
+                    marks.setdefault(listed[start : start + _MARK_LENGTH], acceptance.by)
+        return marks
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def _short_hash(value: object, length: int) -> str:
+    return base64.b32encode(hashlib.sha256(ascii(value).encode()).digest()).decode().lower()[:length]

@@ -1,0 +1,186 @@
+"""Classifies the changed files: which are behaviour, for which suites, and why."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from agent_eval.config.suites import SuiteInForce
+from agent_eval.repo.agent_files import AgentFiles
+from agent_eval.repo.commands import named_files
+from agent_eval.repo.diff import changed_paths
+from agent_eval.repo.manifests import manifests
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.reach import Reach, Rule
+from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
+
+_GUARDED = "named by a guard"
+_SCRIPT = "a script of a guard or a check"
+_OWN_CODE = "the agent's own code"
+
+
+class Claim(NamedTuple):
+    """One suite's hold on a changed file."""
+
+    suite: SuiteInForce
+    why: str
+    needs_coverage: bool
+
+
+@dataclass
+class Change:
+    path: str
+    names: list[str]
+    """Its path, and the names that symlinks give it on either side."""
+    claims: list[Claim] = field(default_factory=list)
+    known: str | None = None
+    """Why it is behaviour whatever the config says."""
+    ignored_by: str | None = None
+    untested: bool = False
+
+    @property
+    def is_behaviour(self) -> bool:
+        return bool(self.claims or self.known)
+
+    @property
+    def why(self) -> str:
+        if self.claims:
+            return self.claims[0].why
+        if self.ignored_by:
+            return f"ignored by `{self.ignored_by}`"
+        return self.known or "under no `paths`, and no known agent reads it"
+
+    def matched_by(self, patterns: Patterns) -> str | None:
+        return next(filter(None, map(patterns.matching, self.names)), None)
+
+
+class _Grounds(NamedTuple):
+    """Why one suite may claim a file. Each text is the reason as the report gives it."""
+
+    role: str | None
+    """The part that the rules give it, such as a guard's file or the agent's own code."""
+    under_paths: str | None
+    given_to_agent: str | None
+    is_case_file: bool
+    """Of any suite."""
+
+
+class Changes:
+    def __init__(self, sides: Sides, paths: Iterable[str] | None = None) -> None:
+        """`paths` are the files to classify, by default those that differ."""
+        self.sides = sides
+        self.paths = dict.fromkeys(changed_paths(sides) if paths is None else paths)
+        self._reaches = [Reach(tree) for tree in dict.fromkeys(sides)]
+
+    def classified_by(self, suites: Sequence[SuiteInForce]) -> list[Change]:
+        if not self.paths:
+            return []
+        changes = {
+            path: Change(path, list(dict.fromkeys(name for r in self._reaches for name in r.names(path))))
+            for path in self.paths
+        }
+        for reach in self._reaches:
+            for path, why in reach.behaviour(_read_by_known_agent(reach.tree), changes).items():
+                changes[path].known = why
+        case_files = {path for suite in suites for path in suite.case_files}
+        for suite in suites:
+            self._apply_suite(suite, changes, case_files)
+        for change in changes.values():
+            if change.ignored_by and not change.claims:
+                change.known = None
+        return list(changes.values())
+
+    def _apply_suite(self, suite: SuiteInForce, changes: dict[str, Change], case_files: set[str]) -> None:
+        """Notes on each change whether this suite claims it, ignores it or lists it as untested."""
+        names = [name for reach in self._reaches for name in reach.tree.names]
+        watched, given = Patterns(suite.config.paths, names), _given_to_agent(suite)
+        ignored, untested = Patterns(suite.config.ignore), Patterns(suite.config.untested)
+        listed: dict[str, str] = {}
+        prompts: dict[str, str] = {}
+        roles: dict[str, str] = {}
+        for reach in self._reaches:
+            listed |= reach.behaviour(under_paths(watched, reach.tree), changes)
+            prompts |= reach.behaviour(given, changes)
+            roles |= _named_by_rules(suite, reach.tree)
+        for path, change in changes.items():
+            watched_as = [name for name in change.names if watched.matching(name) or given(name)]
+            grounds = _Grounds(roles.get(path), listed.get(path), prompts.get(path), path in case_files)
+            if pattern := self._excusing(ignored, change, watched_as):
+                change.ignored_by = pattern
+            elif claim := self._claim_on(change, suite, grounds):
+                change.claims.append(claim)
+            change.untested |= bool(self._excusing(untested, change, watched_as))
+
+    def _claim_on(self, change: Change, suite: SuiteInForce, grounds: _Grounds) -> Claim | None:
+        role, subject = grounds.role, grounds.under_paths or grounds.given_to_agent
+        if role is None:
+            return Claim(suite, subject, needs_coverage=not grounds.is_case_file) if subject else None
+        if role not in (_GUARDED, _SCRIPT) or change.path in suite.old_scripts:
+            return Claim(suite, role, needs_coverage=role == _OWN_CODE and bool(grounds.given_to_agent))
+        if role == _SCRIPT and change.path not in self.sides.base.entries and not change.known:
+            return Claim(suite, role, needs_coverage=False)
+        # Whoever adds a guard or a check could otherwise excuse any file by naming it there.
+        return Claim(suite, subject or role, needs_coverage=bool(subject or change.known))
+
+    def _excusing(self, patterns: Patterns, change: Change, watched_as: Sequence[str]) -> str | None:
+        """The pattern that matches the file itself, or every name under which it counts. A symlink from
+        some ignored folder excuses nothing, and nor does one that the change adds."""
+        if (pattern := patterns.matching(change.path)) or len(change.names) == 1:
+            return pattern
+        if not all(map(patterns.matching, watched_as)):
+            return None
+        for name in watched_as or change.names:
+            resolved = self.sides.base.resolve(name)
+            leads_here = change.path in self.sides.base.route(name)
+            counts = watched_as or (resolved and any(map(self._catalogue.reader, resolved.links[:1])))
+            if leads_here and counts and (pattern := patterns.matching(name)):
+                return pattern
+        return None
+
+    @cached_property
+    def _catalogue(self) -> AgentFiles:
+        return AgentFiles(self.sides.base)
+
+
+def _read_by_known_agent(tree: Tree) -> Rule:
+    catalogue = AgentFiles(tree)
+    return lambda name: (agent := catalogue.reader(name)) and f"read by {agent}"
+
+
+def under_paths(patterns: Patterns, tree: Tree) -> Rule:
+    def rule(name: str) -> str | None:
+        pattern = patterns.matching(name)
+        if not pattern and name in tree.entries and tree.entries[name].mode in (SYMLINK, SUBMODULE):
+            pattern = None if tree.file(name) else patterns.reaching(name)
+        return pattern and f"under `{pattern}`"
+
+    return rule
+
+
+def _given_to_agent(suite: SuiteInForce) -> Rule:
+    given = {path for agent in suite.agents for path in agent.prompt_paths()}
+
+    def rule(name: str) -> str | None:
+        holds = (
+            f"{name}/".startswith(f"{path}/") or path.startswith(f"{name}/") or path == "." for path in given
+        )
+        return "among the agent's instructions or skills" if any(holds) else None
+
+    return rule
+
+
+def _named_by_rules(suite: SuiteInForce, tree: Tree) -> dict[str, str]:
+    def words(commands: Iterable[str]) -> list[str]:
+        return [named.path for command in commands for named in named_files(command, tree, thorough=True)]
+
+    guards = suite.config.guards
+    commands = [command for agent in suite.agents for command in agent.commands()]
+    groups = {
+        "a manifest or lock file of the agent": manifests(commands, tree),
+        _GUARDED: [*(g.file for g in guards if g.file), *words(g.run for g in guards if g.run)],
+        _SCRIPT: list(suite.scripts),
+        _OWN_CODE: words(commands),
+        "the config": list(suite.rule_files),
+        "a case file": list(suite.case_files),
+    }
+    return {path: why for why, names in groups.items() for name in names for path in tree.route(name)}

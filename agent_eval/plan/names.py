@@ -1,0 +1,187 @@
+"""Finds `tool_not_called` and `skill_not_used` checks that cannot fail, because of a name in them."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
+
+from agent_eval.checks.check import Check
+from agent_eval.checks.tools import SkillNotUsed, ToolNotCalled, fits
+from agent_eval.config.cases import Case
+from agent_eval.config.loading import RulesLoader
+from agent_eval.config.suites import SuiteInForce
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
+from agent_eval.core.schema import closest
+from agent_eval.plan.offered import Names, Offer
+from agent_eval.plan.selection import Selection
+from agent_eval.repo.git import GitFailed
+from agent_eval.repo.tree import Sides, Tree
+
+Kind = Literal["tool", "argument", "MCP server", "skill"]
+
+_GLOB = re.compile(r"[*?\[]")
+_SERVER = re.compile(r"mcp__(.+?)__")
+_MISSPELT = 0.83
+_LISTED = 8
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    cause: str
+    fix: str
+    is_certain: bool = True
+
+
+class _Forbidden(NamedTuple):
+    kind: Kind
+    name: str
+    among: Callable[[Offer], Names]
+
+
+def name_findings(
+    sides: Sides, selections: Sequence[Selection], suites: Sequence[SuiteInForce], config_path: str
+) -> list[Finding]:
+    """What may be a rename is a finding. Raises FatalError for a name that is surely wrong."""
+    on_head = [(Offer(s.config.agent, sides.head), {entry.case.id for entry in s.cases}) for s in suites]
+    findings: dict[tuple[str | None, str], Finding] = {}
+    for selection in selections:
+        suite = selection.suite
+        offers = Offer(suite.base_agent, sides.base), Offer(suite.config.agent, sides.head)
+        checker = NameChecker(*offers, sides.base, config_path)
+        for entry in selection.cases:
+            case = entry.case
+            others = [offer for offer, ids in on_head if case.id in ids]
+            for fault in checker.faults(
+                case, others, len(case.checks) if entry.added else entry.added_checks
+            ):
+                finding = Finding(gate="rules", message=fault.cause, fix=fault.fix, acceptable=True)
+                finding.suite, finding.case = suite.name, case.id
+                if fault.is_certain:
+                    _place([finding], sides.head, config_path)
+                    raise FatalError(fault.cause, fix=fault.fix, path=finding.path, line=finding.line)
+                findings.setdefault((suite.name, fault.cause), finding)
+    return _place(list(findings.values()), sides.head, config_path)
+
+
+def _place(findings: list[Finding], head: Tree, config_path: str) -> list[Finding]:
+    """The rules in force keep no places, so head's are read again."""
+    rules = RulesLoader(config_path).load(head) if findings else None
+    for finding in findings:
+        suite = rules.suites.get(finding.suite) if rules else None
+        if suite and (placed := suite.cases.get(finding.case or "")):
+            finding.path, finding.line = placed.path, placed.line
+    return findings
+
+
+class NameChecker:
+    def __init__(self, before: Offer, after: Offer, base: Tree, config_path: str) -> None:
+        self._before, self._after, self._base, self._config_path = before, after, base, config_path
+        self._in_history: dict[tuple[Kind, str], bool] = {}
+
+    def faults(self, case: Case, others: Sequence[Offer], new_checks: int = 0) -> Iterator[Fault]:
+        """`others` run the same case in other suites. The last `new_checks` checks are new."""
+        brings_skills = any(path.endswith("SKILL.md") for path in case.files)
+        for index, check in enumerate(case.checks):
+            forbidden = [each for each in _forbidden(check) if not (brings_skills and each.kind == "skill")]
+            for each in forbidden:
+                if _matching(each, self._after) or _matching(each, self._before):
+                    fault = self._renamed(each)
+                elif _GLOB.search(each.name) or any(_matching(each, offer) for offer in others):
+                    fault = None
+                else:
+                    is_new = index >= len(case.checks) - new_checks
+                    fault = self._unknown(each, {other.name for other in forbidden}, is_new)
+                if fault:
+                    yield fault._replace(cause=f"`{check.name()}` in `{case.id}` {fault.cause}")
+
+    def _renamed(self, forbidden: _Forbidden) -> Fault | None:
+        """To remove what a check forbids is fine. To remove it and add another may be to rename it."""
+        before, after = (_matching(forbidden, offer) for offer in (self._before, self._after))
+        if not before - after or after - before:
+            return None
+        old, new = (set(forbidden.among(offer).known) for offer in (self._before, self._after))
+        if not (added := new - old):
+            return None
+        cause = (
+            f"forbids the {forbidden.kind} {_listed(before - after)}. This change removes it and adds "
+            f"{_listed(added)}, which the check does not forbid."
+        )
+        fix = "If it was renamed, rename it in the check too. Otherwise accept this."
+        return Fault(forbidden.kind, cause, fix, is_certain=False)
+
+    def _unknown(self, forbidden: _Forbidden, beside: set[str], is_new: bool) -> Fault | None:
+        kind, name, names = forbidden.kind, forbidden.name, forbidden.among(self._after)
+        meant = names.wrong.get(name) or _misspelt(name, names)
+        if meant in beside:
+            return None  # The check lists both spellings.
+        is_absent = name in names.wrong or (names.complete and (is_new or not self._once_existed(forbidden)))
+        if not meant and not is_absent:
+            return None
+        cause = f"forbids the {kind} `{name}`, which the agent does not have, so it could never fail."
+        fix = f"Did you mean `{meant}`?" if meant else f"The agent has {_listed(set(names.known))}."
+        if kind != "argument":
+            fix += f' To forbid one that may be added later, write a glob: `"[{name[0]}]{name[1:]}"`.'
+        return Fault(kind, cause, fix)
+
+    def _once_existed(self, forbidden: _Forbidden) -> bool:
+        """A check may outlive what it forbids. Without the whole history, that is assumed."""
+        kind, name, _ = forbidden
+        if (kind, name) not in self._in_history:
+            self._in_history[kind, name] = True
+            git, word = self._base.git, re.escape(name.replace(":", ".").rpartition(".")[2])
+            line = (
+                f"""(^|[ {{,"']){word}["']? *:""" if kind == "argument" else f"name.?: *.?{word}([^_a-z-]|$)"
+            )
+            paths = ["*SKILL.md"] if kind == "skill" else [f":(literal){self._config_path}"]
+            log = partial(git.text, "log", "-1", "--format=%H", "--no-textconv", self._base.commit)
+            with suppress(GitFailed):
+                self._in_history[kind, name] = bool(
+                    git.text("rev-parse", "--is-shallow-repository") == "true"
+                    or log(f"-G{line}", "--", *paths)
+                    or (kind == "skill" and log("--", f"*/{word}/SKILL.md", f"*commands/{word}.md"))
+                )
+        return self._in_history[kind, name]
+
+
+def _forbidden(check: Check) -> Iterator[_Forbidden]:
+    if isinstance(check, SkillNotUsed):
+        for name in check.skill_not_used:
+            yield _Forbidden("skill", name, partial(Offer.skills, name=name))
+    for pattern in check.tool_not_called if isinstance(check, ToolNotCalled) else ():
+        yield _Forbidden("tool", pattern.name, attrgetter("tools"))
+        if server := _SERVER.match(pattern.name):
+            yield _Forbidden("MCP server", server[1], attrgetter("servers"))
+        for key in _keys(pattern.args):
+            yield _Forbidden("argument", key, partial(Offer.arguments, tool=pattern.name))
+
+
+def _keys(args: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in args.items():
+        inner = list(_keys(value)) if isinstance(value, dict) else []
+        yield from [f"{key}.{name}" for name in inner] or [key]
+
+
+def _matching(forbidden: _Forbidden, offer: Offer) -> set[str]:
+    known = forbidden.among(offer).known
+    if forbidden.kind == "argument":
+        return {forbidden.name} if any(fits(key, forbidden.name) for key in known) else set()
+    return {name for name in known if fits(forbidden.name, name)}
+
+
+def _misspelt(name: str, names: Names) -> str | None:
+    """The known name that differs only a little, or only in letter case, punctuation or its plugin."""
+
+    def bare(text: str) -> str:
+        return re.sub(r"[\W_]", "", text.rpartition(":")[2]).casefold()
+
+    by_bare = {bare(known): known for known in sorted(names.known) if "*" not in known}
+    return by_bare.get(closest(bare(name), by_bare, _MISSPELT) or "")
+
+
+def _listed(names: set[str]) -> str:
+    shown = sorted(name for name in names if "*" not in name)
+    more = f" and {len(shown) - _LISTED} more" if len(shown) > _LISTED else ""
+    return ", ".join(f"`{name}`" for name in shown[:_LISTED]) + more or "none"

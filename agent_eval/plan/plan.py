@@ -1,0 +1,127 @@
+"""Everything that the diff alone tells."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+from agent_eval.config.in_force import RulesInForce, settle_rules
+from agent_eval.config.scripts import ScriptUse
+from agent_eval.config.suites import SuiteInForce
+from agent_eval.core.finding import Finding
+from agent_eval.core.options import Options
+from agent_eval.core.results import PermissionChange
+from agent_eval.plan.acceptance import Acceptances
+from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.plan.missed_cases import missed_case_files
+from agent_eval.plan.names import name_findings
+from agent_eval.plan.prompts import require_prompts
+from agent_eval.plan.selection import Selection, narrowed, select
+from agent_eval.repo.tree import Sides
+from agent_eval.runtime.session import Session
+
+_NO_VERDICT = "Only the cases named by `--case` and `--tag` count here. This is no verdict on the change."
+
+
+@dataclass(frozen=True)
+class Plan:
+    sides: Sides
+    suites: list[SuiteInForce]
+    changes: list[Change]
+    selections: list[Selection]
+    permissions: list[PermissionChange]
+    findings: list[Finding]
+    acceptances: Acceptances
+    notes: list[str]
+
+
+def make_plan(sides: Sides, options: Options, session: Session | None = None) -> Plan:
+    """With a session, base's guards and checks are run to see which files they use."""
+    observe = partial(_script_use, sides, options, session) if session and not options.plan_only else None
+    rules = settle_rules(sides, options.config, options.running, observe)
+    changed = Changes(sides)
+    changes = changed.classified_by(rules.suites)
+    changes_by_head = changed.classified_by(rules.head_suites) if rules.findings or options.narrowed else []
+    at_stake = _at_stake(rules, [*changes, *changes_by_head], changed.paths)
+    acceptances = Acceptances(sides, at_stake, options.acceptances, self_accept=rules.self_accept)
+    acceptances.apply(rules.findings)
+
+    use_heads, notes = _choose_rules(rules, narrowed=options.narrowed)
+    suites, changes = (rules.head_suites, changes_by_head) if use_heads else (rules.suites, changes)
+    selections = _selections(sides, suites, changes, options)
+    permissions = _permission_changes(sides, changes)
+    findings = [*rules.findings, *(_widening(change) for change in permissions if change.widens)]
+    # A file that never runs is reported when it changes, and whenever cases run.
+    looked_at = sides.head.entries if selections else changed.paths
+    for problem in missed_case_files(sides.head, [suite.config for suite in rules.head_suites], looked_at):
+        raise problem
+    # With open findings base's checks are in force, and this change may be the one that fixes them.
+    if options.narrowed or all(finding.accepted for finding in rules.findings):
+        findings += name_findings(sides, selections, suites, options.config)
+    return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
+
+
+def _choose_rules(rules: RulesInForce, *, narrowed: bool) -> tuple[bool, list[str]]:
+    """Whether head's rules are used as written, and the notes for the report."""
+    notes = list(rules.notes)
+    accepted = bool(rules.findings) and all(finding.accepted for finding in rules.findings)
+    if accepted:
+        notes.append(
+            "Head's rules were used." if rules.head_suites else "Head has no config, so no case was run."
+        )
+    elif narrowed:
+        # Whoever works on a case wants to see it run as edited. The findings still stand.
+        for finding in rules.findings:
+            finding.fix = "Head's version was used here. A whole run uses base's until this is accepted."
+    if narrowed:
+        notes.append(_NO_VERDICT)
+    return accepted or narrowed, notes
+
+
+def _script_use(
+    sides: Sides, options: Options, session: Session, suites: list[SuiteInForce]
+) -> dict[str | None, ScriptUse]:
+    with_commands = [
+        suite
+        for suite in suites
+        if any(guard.run for guard in suite.config.guards)
+        or any(check.commands() for entry in suite.cases for check in entry.case.checks)
+    ]
+    if not with_commands:
+        return {}
+    from agent_eval.plan.script_use import ScriptFinder
+
+    finder = ScriptFinder(sides, suites, session, may_run_head=not options.refusal)
+    return {suite.name: finder.used_by(suite) for suite in with_commands}
+
+
+def _at_stake(rules: RulesInForce, changes: list[Change], changed: Collection[str]) -> set[str]:
+    """The changed files that an accept token stands for: behaviour and rules, by either side's account."""
+    rule_files = {path for suite in (*rules.suites, *rules.head_suites) for path in suite.rule_files}
+    rule_files.update(finding.path for finding in rules.findings if finding.path)
+    return {change.path for change in changes if change.is_behaviour} | rule_files.intersection(changed)
+
+
+def _selections(
+    sides: Sides, suites: list[SuiteInForce], changes: list[Change], options: Options
+) -> list[Selection]:
+    run_all = options.run_all or options.narrowed
+    selections = list(filter(None, (select(sides, suite, changes, run_all=run_all) for suite in suites)))
+    if options.narrowed:
+        selections = narrowed(selections, options.only_cases, options.only_tags)
+    for selection in selections:
+        require_prompts(sides, selection.suite.config.agent, options.config)
+    return selections
+
+
+def _permission_changes(sides: Sides, changes: list[Change]) -> list[PermissionChange]:
+    behaviour = {change.path: change.names for change in changes if change.is_behaviour}
+    if not behaviour:
+        return []
+    from agent_eval.plan.permissions.diff import permission_changes
+
+    return permission_changes(sides, behaviour)
+
+
+def _widening(change: PermissionChange) -> Finding:
+    message = change.words[0].upper() + change.words[1:]
+    return Finding(gate="permissions", message=message, path=change.path, line=change.line, acceptable=True)

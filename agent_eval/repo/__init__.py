@@ -1,0 +1,1 @@
+"""Git trees, diffs, patterns, and the files that agents read."""

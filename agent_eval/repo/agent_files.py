@@ -1,0 +1,37 @@
+"""Tells the files that known agents read, by the catalogue in `agent_files.toml`."""
+
+import tomllib
+from importlib.resources import files
+
+from agent_eval.repo.tree import Tree
+
+_LONGEST_NAME = 3
+
+
+class AgentFiles:
+    def __init__(self, tree: Tree) -> None:
+        catalogue = tomllib.loads(files(__package__).joinpath("agent_files.toml").read_text("utf-8"))
+        self._files = {name: agent for agent, known in catalogue.items() for name in known["files"]}
+        self._folders = {
+            name: agent for agent, known in catalogue.items() for name in known.get("folders", [])
+        }
+        self._prefixes = {
+            path.removesuffix(marker) + (f"{name}/" if name != "*" else ""): agent
+            for agent, known in catalogue.items()
+            for marker, names in known.get("beside", {}).items()
+            for path in tree.names
+            if path == marker or path.endswith(f"/{marker}")
+            for name in names
+        }
+
+    def reader(self, path: str) -> str | None:
+        """The agent that reads this file."""
+        parts = path.split("/")
+        for end in range(len(parts) + 1):
+            for start in range(max(end - _LONGEST_NAME, 0), end):
+                name = "/".join(parts[start:end])
+                if agent := self._folders.get(name) or (end == len(parts) and self._files.get(name)):
+                    return agent
+            if agent := self._prefixes.get("".join(f"{part}/" for part in parts[:end])):
+                return agent
+        return None

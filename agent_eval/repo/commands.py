@@ -1,0 +1,102 @@
+"""The repository files that a shell command names: a first hint, for use before anything has run."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from agent_eval.repo.tree import Tree
+
+CODE = (".py", ".sh", ".bash", ".bats", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".awk", ".lua")
+
+_LAUNCHER = re.compile(
+    r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da|k)?sh|pwsh|deno|bun|tsx|ts-node|npx|Rscript"
+    r"|uv|poetry|pipenv|go|run|env|exec|time|timeout|nice|source|\.|awk|jq|xargs|if|then|else|do|!|\{"
+)
+_FILLER = re.compile(r"-.*|\w+=.*|\d+s?", re.DOTALL)
+_FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
+_TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
+_OPERATORS = set("();|&\n")
+
+
+class NamedFile(NamedTuple):
+    path: str
+    is_program: bool
+    """The command runs this file, where others are only handed to a program."""
+
+
+class _Word(NamedTuple):
+    text: str
+    is_program: bool
+    folder: str
+
+
+def named_files(command: str, tree: Tree, folder: str = "", *, thorough: bool = False) -> list[NamedFile]:
+    """`thorough` is for the config's own commands: it expands globs and folders."""
+    found: dict[str, bool] = {}
+    for word in _words(command, folder):
+        for path, is_program in _files(word, tree, thorough):
+            found[path] = found.get(path, False) or is_program
+    return [NamedFile(*item) for item in found.items()]
+
+
+def _files(word: _Word, tree: Tree, thorough: bool) -> Iterator[NamedFile]:
+    for path in _spellings(word.text, word.is_program):
+        for start in dict.fromkeys((word.folder, "")):
+            name = posixpath.normpath(posixpath.join(start, path))
+            names = [name] if tree.file(name) else []
+            if thorough and not names:
+                names = _expanded(name, word.is_program, tree)
+            yield from (NamedFile(each, word.is_program) for each in names)
+            if names:
+                break
+
+
+def _expanded(name: str, is_program: bool, tree: Tree) -> list[str]:
+    if "*" in name:
+        fixed, depth = name.partition("*")[0].rpartition("/")[0], name.count("/")
+        near = (path for path in tree.walk(fixed) if "**" in name or path.count("/") == depth)
+        return [path for path in near if fnmatchcase(path, name) and tree.file(path)]
+    return [path for path in tree.walk(name) if path.endswith(CODE)] if is_program and name != "." else []
+
+
+def _words(command: str, folder: str) -> Iterator[_Word]:
+    for inner in _SUBSTITUTION.findall(command):
+        yield from _words("".join(inner), folder)
+    program_next, testing, previous = True, False, ""
+    for word in _split(command):
+        if set(word) <= _OPERATORS:
+            program_next, testing = True, False
+        elif previous == "cd":
+            folder = posixpath.join(folder, _FOLDER_VARIABLE.sub("", word))
+        elif previous.startswith("-") and previous.endswith("c") and " " in word:
+            yield from _words(word, folder)
+        else:
+            launches = bool(_LAUNCHER.fullmatch(posixpath.basename(word)) or _FILLER.fullmatch(word))
+            yield _Word(word, program_next and not (launches and "/" not in word), folder)
+            # A test runner runs all that it is given.
+            testing = testing or (program_next and posixpath.basename(word) in _TEST_RUNNERS)
+            program_next = program_next and (launches or testing)
+        previous = word
+
+
+def _split(command: str) -> list[str]:
+    lexer = shlex.shlex(command.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
+    lexer.whitespace, lexer.whitespace_split = " \t\r", True
+    lexer.commenters = ""
+    try:
+        return list(lexer)
+    except ValueError:
+        return command.split()
+
+
+def _spellings(word: str, is_program: bool) -> list[str]:
+    path = _FOLDER_VARIABLE.sub("", word.rpartition("=")[2].removeprefix("@").partition("::")[0])
+    if not is_program:
+        return [path]
+    module = path.replace(".", "/")
+    by_tool = {"make": ["Makefile"], "npm": ["package.json"], "just": ["justfile"]}.get(word, [])
+    return [path, f"{module}.py", f"{module}/__main__.py", f"{module}/__init__.py", *by_tool]

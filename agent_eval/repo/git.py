@@ -1,0 +1,99 @@
+"""Runs git."""
+
+import os
+import subprocess
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from agent_eval.core.errors import FatalError
+
+_NOBODY = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **{f"GIT_{role}_NAME": "agent-eval" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "agent-eval@localhost" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_DATE": "2000-01-01T00:00:00Z" for role in ("AUTHOR", "COMMITTER")},
+}
+
+
+class GitFailed(FatalError):
+    pass
+
+
+class Git:
+    def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
+        self.folder = folder
+        self.env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
+        self._reader: subprocess.Popen[bytes] | None = None
+        self._reading = threading.Lock()
+
+    @classmethod
+    def private(cls, folder: Path) -> Self:
+        """For a repository of our own, which none of the user's settings or hooks may touch."""
+        git = cls(folder)
+        git.env = {"PATH": os.environ.get("PATH", os.defpath), **_NOBODY}
+        return git
+
+    def output(self, *args: str, stdin: bytes = b"") -> bytes:
+        try:
+            done = subprocess.run(
+                ["git", *args], cwd=self.folder, env=self.env, input=stdin, capture_output=True
+            )
+        except FileNotFoundError:
+            raise FatalError("git is not installed.", fix="Install it and put it on PATH.") from None
+        if done.returncode:
+            raise GitFailed(f"git failed: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout
+
+    def text(self, *args: str) -> str:
+        return os.fsdecode(self.output(*args)).removesuffix("\n")
+
+    def commit(self, ref: str) -> str | None:
+        try:
+            return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        except GitFailed:
+            return None
+
+    def blob(self, oid: str, most: int | None = None) -> bytes:
+        """With `most`, only so many bytes of its start."""
+        with self._reading:
+            if self._reader is None:
+                self._reader = subprocess.Popen(
+                    ["git", "cat-file", "--batch"],
+                    cwd=self.folder,
+                    env=self.env,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            requests, replies = self._reader.stdin, self._reader.stdout
+            assert requests and replies
+            requests.write(f"{oid}\n".encode())
+            requests.flush()
+            match replies.readline().split():
+                case [_, b"blob", size] if most is not None and int(size) > most:
+                    content = replies.read(most)
+                    self._end_reader()
+                    return content
+                case [_, b"blob", size]:
+                    content = replies.read(int(size))
+                    replies.read(1)
+                    return content
+            raise GitFailed(f"git has no object {oid}.", fix="Fetch the repository again.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._end_reader()
+
+    def _end_reader(self) -> None:
+        if self._reader:
+            self._reader.kill()
+            self._reader.communicate()
+            self._reader = None

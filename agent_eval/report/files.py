@@ -1,0 +1,81 @@
+"""The formats in which a report can be saved."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from agent_eval.core.errors import FatalError
+from agent_eval.core.limits import MIB
+from agent_eval.report import markdown
+from agent_eval.report.format import Report
+
+
+class Format(NamedTuple):
+    file_name: str
+    help: str
+    render: Callable[[Report], str]
+
+
+def as_json(result: BaseModel) -> str:
+    return result.model_dump_json(indent=2) + "\n"
+
+
+def _markdown(report: Report) -> str:
+    return markdown.render(report, max_bytes=MIB)
+
+
+def _html(report: Report) -> str:
+    from agent_eval.report.html import page
+
+    return page.render(report)
+
+
+def _junit(report: Report) -> str:
+    from agent_eval.report import junit
+
+    return junit.render(report)
+
+
+FORMATS: dict[str, Format] = {
+    "json": Format("report.json", "write the whole report as JSON", as_json),
+    "markdown": Format("report.md", "write the pull-request comment as Markdown", _markdown),
+    "html": Format("report.html", "write a self-contained web page, with a chart and transcripts", _html),
+    "junit": Format("junit.xml", "write JUnit XML, for the test view of a CI system", _junit),
+}
+
+
+def write(report: Report, format_name: str, path: Path | str) -> None:
+    save(FORMATS[format_name].render(report), Path(path))
+
+
+def save(content: str, path: Path) -> None:
+    """A file is replaced whole or not at all."""
+    try:
+        if path.is_relative_to("/dev") or (path.exists() and not path.is_file()):
+            path.write_text(content, encoding="utf-8")
+        else:
+            _replace(content, Path(os.path.realpath(path)))
+    except OSError as error:
+        raise FatalError(
+            f"The file could not be written: {error.strerror}.",
+            fix="Name a file in a folder that you may write to.",
+            path=str(path),
+        ) from error
+
+
+def _replace(content: str, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".agent-eval-{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_text(content, encoding="utf-8")
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,186 @@
+"""JUnit XML, for the test views of CI systems. Only what counts in the verdict is a failure or an error."""
+
+import re
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from agent_eval.core import text
+from agent_eval.core.finding import Finding
+from agent_eval.core.results import CaseResult
+from agent_eval.report import evidence, wording
+from agent_eval.report.evidence import Exhibit
+from agent_eval.report.format import Report
+
+_CASES_WITH_ANSWERS = 200
+_MESSAGE_CHARACTERS = 500
+_BODY_CHARACTERS = 20_000
+# CI systems attach whichever file `[[ATTACHMENT|path]]` names in a test's output.
+_DIRECTIVE = re.compile(r"\[\[(?=[A-Za-z]+\|)")
+
+
+class _Fault(NamedTuple):
+    element: Literal["failure", "error"]
+    gate: str
+    message: str
+
+
+class _Test(NamedTuple):
+    group: str
+    name: str
+    body: str
+    fault: _Fault | None = None
+    seconds: float = 0
+
+
+def render(report: Report) -> str:
+    on_cases, loose = _assign(report)
+    tests = [*_gate_tests(report, loose), *_case_tests(report, on_cases)]
+    # Some systems fail a build whose report has no test.
+    tests = tests or [_Test(_group("gates", None), wording.headline(report), "")]
+    groups: dict[str, list[_Test]] = defaultdict(list)
+    for test in tests:
+        groups[test.group].append(test)
+    root = Element("testsuites", _tally(tests), name="agent-eval", time=f"{report.duration_s:.3f}")
+    root.extend([_suite(name, members) for name, members in groups.items()])
+    SubElement(root[0], "system-out").text = _inert(_summary(report))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _assign(report: Report) -> tuple[dict[tuple[str | None, str | None], list[Finding]], list[Finding]]:
+    """Each case's findings, and those that get a test of their own."""
+    findings = wording.ordered_findings(report)
+    ran = {(case.suite, case.id) for case in report.cases}
+    failed = {
+        (finding.suite, finding.case)
+        for finding in findings
+        if not finding.accepted and finding.gate not in ("error", "rules")
+    }
+    on_cases: dict[tuple[str | None, str | None], list[Finding]] = defaultdict(list)
+    loose: list[Finding] = []
+    for finding in findings:
+        key = finding.suite, finding.case
+        # A test has one result, so the error of a case that also failed stands by itself.
+        apart = finding.gate == "rules" or (finding.gate == "error" and key in failed)
+        (on_cases[key] if key in ran and not apart else loose).append(finding)
+    return on_cases, loose
+
+
+def _gate_tests(report: Report, findings: list[Finding]) -> Iterator[_Test]:
+    for finding in findings:
+        subject = finding.case or finding.path
+        name = f"{finding.gate}: {subject}" if subject else finding.gate
+        yield _Test(_group("gates", finding.suite), name, _finding(finding), _fault([finding]))
+    for gate in report.gates:
+        if gate.state == "pass":
+            figures = {"base": gate.base, "head": gate.head, "limit": gate.limit}
+            body = ", ".join(f"{label}: {figure}" for label, figure in figures.items() if figure)
+            yield _Test(_group("gates", gate.suite), gate.gate, body)
+
+
+def _case_tests(
+    report: Report, findings: dict[tuple[str | None, str | None], list[Finding]]
+) -> Iterator[_Test]:
+    changed, others = evidence.split_cases(report)
+    errors = [finding for finding in report.findings if finding.gate == "error"]
+    errors_count = any(not finding.accepted for finding in errors)
+    base_excused = {finding.suite for finding in errors if finding.accepted}
+    for rank, case in enumerate([*changed, *others]):
+        own = findings.get((case.suite, case.id), [])
+        fault = _fault(own)
+        parts = [*map(_finding, own), f"{evidence.status(case).capitalize()}: {evidence.pass_counts(case)}."]
+        # One finding stands for all the cases that had the same error.
+        if not fault and errors_count and (cause := _unmeasured(case, case.suite in base_excused)):
+            fault = _Fault("error", "error", text.lead_and_rest(cause)[0])
+            parts.insert(0, fault.message)
+        if rank < min(len(changed), _CASES_WITH_ANSWERS):
+            parts.append(_exhibits(evidence.of_case(case, report)))
+        seconds = (case.head.latency_ms or 0) / 1000
+        yield _Test(_group("cases", case.suite), case.id, "\n\n".join(filter(None, parts)), fault, seconds)
+
+
+def _unmeasured(case: CaseResult, base_excused: bool) -> str | None:
+    for name, side in (("head", case.head), ("base", case.base)):
+        if side.errors > side.redrawn and not (name == "base" and base_excused):
+            cause = f": {side.example.error}" if side.example and side.example.error else "."
+            return f"{text.count(side.errors, 'trial')} errored on {name}{cause}"
+    if case.status == "error" and not base_excused:
+        return "The run stopped before it finished this case."
+    return None if case.head.trials else "The case was not run."
+
+
+def _fault(findings: list[Finding]) -> _Fault | None:
+    first = next((finding for finding in findings if not finding.accepted), None)
+    if first is None:
+        return None
+    element: Literal["failure", "error"] = "error" if first.gate == "error" else "failure"
+    return _Fault(element, first.gate, text.lead_and_rest(first.message)[0])
+
+
+def _group(kind: str, suite: str | None) -> str:
+    return text.one_line(f"agent-eval.{kind}.{suite}" if suite else f"agent-eval.{kind}")
+
+
+def _finding(finding: Finding) -> str:
+    place = text.place(finding.path, finding.line) if finding.path else ""
+    lines = (
+        f"{finding.gate.capitalize()}: {text.lead_and_rest(finding.message)[0]}",
+        ", ".join(filter(None, (text.one_line(place), wording.remarks(finding, mixed=False)))),
+        _exhibits(evidence.of_finding(finding)),
+    )
+    return "\n".join(filter(None, lines))
+
+
+def _exhibits(exhibits: Iterable[Exhibit]) -> str:
+    lines = []
+    for label, kind, content in exhibits:
+        if kind == "sentence":
+            lines.append(f"{label}: {content}" if label else content)
+            continue
+        if label:
+            lines.append(f"{label} (- base, + head):" if kind == "diff" else f"{label}:")
+        lines.append(textwrap.indent(content, "    "))
+    return "\n".join(lines)
+
+
+def _summary(report: Report) -> str:
+    steps = wording.next_steps_anywhere(report)
+    return "\n".join([wording.headline(report), *steps, *wording.scope(report), *report.notes])
+
+
+def _tally(tests: list[_Test]) -> dict[str, str]:
+    faults = Counter(test.fault.element for test in tests if test.fault)
+    return {"tests": str(len(tests)), "failures": str(faults["failure"]), "errors": str(faults["error"])}
+
+
+def _suite(name: str, tests: list[_Test]) -> Element:
+    seconds = f"{sum(test.seconds for test in tests):.3f}"
+    suite = Element("testsuite", {"name": name, **_tally(tests)}, skipped="0", time=seconds)
+    for test, unique in zip(tests, _unique(text.one_line(test.name) for test in tests), strict=True):
+        element = SubElement(suite, "testcase", classname=name, name=unique, time=f"{test.seconds:.3f}")
+        if test.fault:
+            message = _inert(text.clip(test.fault.message, _MESSAGE_CHARACTERS))
+            fault = SubElement(element, test.fault.element, type=test.fault.gate, message=message)
+            fault.text = _inert(test.body)
+        elif test.body:
+            SubElement(element, "system-out").text = _inert(test.body)
+    return suite
+
+
+def _unique(names: Iterable[str]) -> Iterator[str]:
+    """GitLab keeps only the first test of a name, which could hide a failure."""
+    uses: Counter[str] = Counter()
+    for name in names:
+        unique = name
+        while uses[unique]:
+            uses[name] += 1
+            unique = f"{name} ({uses[name]})"
+        uses[unique] += 1
+        yield unique
+
+
+def _inert(content: str) -> str:
+    return _DIRECTIVE.sub(r"[\\[", text.visible(text.clip(content, _BODY_CHARACTERS)))

@@ -1,0 +1,230 @@
+"""The pull-request comment, which is also the step summary and the check run's text."""
+
+import textwrap
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from agent_eval.core import text
+from agent_eval.core.finding import Finding
+from agent_eval.core.results import CaseResult, ChangedFile, GateResult
+from agent_eval.report import evidence, inert, wording
+from agent_eval.report.evidence import Exhibit
+from agent_eval.report.fitting import Section, extra, fit, section
+from agent_eval.report.format import Report
+
+_MARKS = {"pass": "✅ ", "fail": "❌ ", "error": "⚠️ "}
+_OPEN_FINDINGS = 8
+_OPEN_CASES = 3
+_LISTED_CASES = 10
+# Comparing answers is the slow part of rendering, so the cases past these get a row each.
+_CASES_WITH_ANSWERS = 200
+_OPEN_ROWS = 10
+_FOLDED_STATUSES = ("improved", "unstable", "error")
+_END_FOLD = "\n</details>\n\n"
+
+
+def render(report: Report, *, max_bytes: int, run_url: str | None = None) -> str:
+    """At most `max_bytes` of UTF-8. `run_url` is the workflow run's page."""
+    run_url = run_url and quote(run_url, safe=":/?=&%")
+    changed, others = evidence.split_cases(report)
+    findings = wording.ordered_findings(report)
+    weakened = [finding for finding in findings if finding.gate == "rules"]
+    found = [finding for finding in findings if finding.gate != "rules"]
+    sections = [
+        *_findings("Findings", found, report, run_url),
+        *_findings("Weakened rules", weakened, report, run_url),
+        _gates(report),
+        *_changed_cases(changed, report),
+        _behaviour_files(report),
+        _permissions(report),
+        *_folded(report, others),
+    ]
+    top, footer = _top(report), _footer(report, run_url)
+    where = f"The JSON report of {f'[this run]({run_url})' if run_url else 'this run'} has everything."
+    body = fit(sections, max_bytes=max_bytes - len((top + footer).encode()), where=where)
+    if body is not None:
+        return top + body + footer
+    shortest = (f"{_heading(report)}\n\nThe rest was left out to fit.\n", f"{wording.outcome(report)}\n")
+    return next((short for short in shortest if len(short.encode()) <= max_bytes), "")
+
+
+def _heading(report: Report) -> str:
+    mark = "" if report.mode != "run" else _MARKS[report.verdict]
+    return f"### {mark}{wording.outcome(report)}: {inert.prose(wording.reason(report))}"
+
+
+def _top(report: Report) -> str:
+    # In the middle of a line and in code, so no copy or quotation of this report is itself the command.
+    command = text.name(f"/agent-eval accept {report.accept_token}")
+    steps = wording.next_steps(
+        report,
+        retry="push again or re-run the job" if report.verdict == "error" else "push again",
+        accept=f"someone with write access can comment {command} and re-run the job",
+    )
+    # The steps are our own words, and a token that was cut would accept only some findings.
+    paragraphs = [inert.whole_prose(step) for step in steps]
+    paragraphs += map(inert.prose, wording.scope(report)[:_OPEN_ROWS])
+    if steps:
+        paragraphs[0] = f"**Next:** {paragraphs[0]}"
+    paragraphs += [f"**Note:** {inert.prose(note)}" for note in report.notes[:_OPEN_CASES]]
+    return "".join(f"{paragraph}\n\n" for paragraph in (_heading(report), *paragraphs))
+
+
+def _footer(report: Report, run_url: str | None) -> str:
+    parts = ["agent-eval", *map(inert.prose, wording.totals(report))]
+    if run_url:
+        parts.append(f"[workflow run]({run_url})")
+    return f"<sub>{_facts(*parts)}</sub>\n"
+
+
+def _fold(summary: str, *, opened: bool = False) -> str:
+    return f"<details{' open' if opened else ''}>\n<summary>{summary}</summary>\n\n"
+
+
+def _table(*titles: str) -> str:
+    return f"{inert.row(*titles)}\n{inert.row(*(':--' for _ in titles))}\n"
+
+
+def _list(title: str, noun: str, entries: list[str]) -> Section:
+    """Folded if it is long."""
+    bullet = "- {}\n".format
+    if len(entries) > _OPEN_ROWS:
+        return section(noun, entries, bullet, _fold(f"<b>{title}</b> ({len(entries):,})"), _END_FOLD)
+    return section(noun, entries, bullet, f"#### {title}\n\n", "\n")
+
+
+def _facts(*facts: str) -> str:
+    return " · ".join(filter(None, facts))
+
+
+def _exhibits(exhibits: Iterable[Exhibit]) -> str:
+    blocks = []
+    for label, kind, content in exhibits:
+        if kind == "sentence":
+            blocks.append(f"**{label}:** {inert.prose(content)}")
+            continue
+        if label:
+            blocks.append(f"**{label}**" + (" (− base, + head)" if kind == "diff" else ""))
+        blocks.append(inert.fence(content, kind))
+    return "".join(f"{block}\n\n" for block in blocks)
+
+
+def _findings(title: str, findings: list[Finding], report: Report, run_url: str | None) -> list[Section]:
+    mixed = wording.only_some_acceptable(report)
+    urls = _file_urls(report, run_url)
+
+    def item(finding: Finding) -> str:
+        remarks = inert.prose(wording.remarks(finding, mixed=mixed))
+        facts = _facts(wording.pointer(finding) + _place(finding, urls), remarks)
+        message = inert.prose(text.lead_and_rest(finding.message)[0])
+        below = textwrap.indent(_exhibits(evidence.of_finding(finding)), "  ")
+        return f"- **{finding.gate.capitalize()}:** {message}{facts and f'<br>↳ {facts}'}\n\n{below}"
+
+    first, rest = findings[:_OPEN_FINDINGS], findings[_OPEN_FINDINGS:]
+    return [
+        section("finding", first, item, f"#### {title}\n\n"),
+        extra("finding", rest, item, _fold(text.count(len(rest), "more finding")), _END_FOLD),
+    ]
+
+
+def _file_urls(report: Report, run_url: str | None) -> dict[str, str]:
+    repository, is_run, _ = (run_url or "").rpartition("/actions/runs/")
+    if not is_run or not report.head:
+        return {}
+    return {
+        file.path: f"{repository}/blob/{quote(f'{report.head}/{file.path}', errors='replace')}?plain=1"
+        for file in report.files
+        if file.behaviour and file.change != "deleted"
+    }
+
+
+def _place(finding: Finding, urls: dict[str, str]) -> str:
+    if not finding.path:
+        return ""
+    place = inert.code(text.place(finding.path, finding.line))
+    # The line of an error or a weakened rule may be base's.
+    if finding.path not in urls or finding.gate in ("error", "rules"):
+        return place
+    return f"[{place}]({urls[finding.path]}{f'#L{finding.line}' if finding.line else ''})"
+
+
+def _gates(report: Report) -> Section:
+    def row(gate: GateResult) -> str:
+        name = gate.gate + (f" ({inert.code(gate.suite)})" if gate.suite else "")
+        state = f"**{gate.state}**" if gate.state in ("fail", "error") else gate.state
+        return inert.row(name, state, *map(inert.prose, (gate.base, gate.head, gate.limit))) + "\n"
+
+    opening = "#### Gates\n\n" + _table("Gate", "Result", "Base", "Head", "Limit")
+    return section("gate", report.gates, row, opening, "\n")
+
+
+def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
+    opened = {id(case) for case in cases[:_OPEN_CASES] if case.status not in _FOLDED_STATUSES}
+    # The findings of these gates already give the pass counts.
+    in_sight = wording.ordered_findings(report)[:_OPEN_FINDINGS]
+    counted = {(found.suite, found.case) for found in in_sight if found.gate in ("critical", "regression")}
+
+    def item(case: CaseResult) -> str:
+        name = inert.html_code(text.case_name(case.suite, case.id))
+        counts = "" if (case.suite, case.id) in counted else f" {evidence.pass_counts(case)}"
+        summary = f"<b>{evidence.status(case).capitalize()}:</b> {name}{counts}"
+        exhibits = _exhibits(evidence.of_case(case, report))
+        fold = _fold(summary, opened=id(case) in opened)
+        return f"{fold}<blockquote>\n\n{exhibits}</blockquote>{_END_FOLD}"
+
+    first, rest = cases[:_LISTED_CASES], cases[_LISTED_CASES:_CASES_WITH_ANSWERS]
+    last = cases[_CASES_WITH_ANSWERS:]
+    return [
+        section("changed case", first, item, "#### Cases that changed\n\n"),
+        extra("changed case", rest, item, _fold(text.count(len(rest), "more case")), _END_FOLD),
+        _case_table("changed case", last, f"{text.count(len(last), 'more case')}, without answers"),
+    ]
+
+
+def _case_table(noun: str, cases: list[CaseResult], summary: str) -> Section:
+    def row(case: CaseResult) -> str:
+        name = inert.code(text.case_name(case.suite, case.id))
+        return inert.row(evidence.status(case), name, *map(evidence.passes, (case.base, case.head))) + "\n"
+
+    opening = _fold(summary) + _table("Status", "Case", "Passed on base", "Passed on head")
+    return extra(noun, cases, row, opening, _END_FOLD)
+
+
+def _behaviour_files(report: Report) -> Section:
+    entries = [
+        _facts(f"{file.change.capitalize()} {inert.code(file.path)}", wording.coverage(file))
+        for file in wording.behaviour_files(report)
+    ]
+    return _list("Behaviour files", "behaviour file", entries)
+
+
+def _permissions(report: Report) -> Section:
+    entries = [
+        _facts(
+            "**Wider**" if change.widens else "Not wider",
+            inert.code(text.place(change.path, change.line)),
+            inert.prose(change.words),
+        )
+        for change in sorted(report.permissions, key=lambda change: not change.widens)
+    ]
+    return _list("Permissions", "permission change", entries)
+
+
+def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
+    def file_row(file: ChangedFile) -> str:
+        return inert.row(file.change, inert.code(file.path), inert.prose(file.why)) + "\n"
+
+    def note_item(note: str) -> str:
+        return f"**Note:** {inert.prose(note)}\n\n"
+
+    notes = [*wording.scope(report)[_OPEN_ROWS:], *report.notes[_OPEN_CASES:]]
+    files = [file for file in report.files if not file.behaviour]
+    summary = text.count(len(cases), "unchanged case")
+    if failing := sum(case.status == "failing" for case in cases):
+        summary += f", {failing:,} failing on both sides"
+    files_opening = _fold(f"{text.count(len(files), 'changed file')} not counted as behaviour")
+    return [
+        extra("note", notes, note_item, _fold(text.count(len(notes), "more note")), _END_FOLD),
+        _case_table("unchanged case", cases, summary),
+        extra("other file", files, file_row, files_opening + _table("Change", "File", "Why"), _END_FOLD),
+    ]

@@ -1,1 +1,0 @@
-"""One report object and its renderings."""

@@ -1,0 +1,1 @@
+"""Runs trials, and tells what they reached."""

@@ -1,0 +1,100 @@
+"""Keeps finished trials in a folder, so that running the same comparison again costs nothing."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from agent_eval.config.suites import CaseInForce
+from agent_eval.core.trial import CaseKey, Trial
+from agent_eval.run.store import Slot, digest, files_digest
+from agent_eval.run.suite_runner import SuiteRunner
+
+LIFETIME_S = 7 * 86_400
+
+_SUFFIX = ".trials.jsonl"
+_NO_PART_IN_A_TRIAL = {"description", "tags", "critical", "trials", "weight", "paths", "known_failing"}
+
+
+class _Line(BaseModel):
+    number: int
+    side: int | str
+    stored_at: float
+    trial: Trial
+
+
+class Cache:
+    """One file for each case and pair of sides. Were a base's trials shared among heads, its luck would be
+    too, and its latency would be that of another day and machine."""
+
+    def __init__(self, folder: Path, rigs: Sequence[SuiteRunner]) -> None:
+        self._folder = folder
+        self._files = {key: folder / f"{name}{_SUFFIX}" for rig in rigs for key, name in _names(rig)}
+        self._held: dict[Slot, Trial] = {}
+        self.failure: str | None = None
+        """Why the folder could not be used. The run goes on without it."""
+        with self._optional():
+            self._tidy()
+        with self._optional():
+            for key, file in self._files.items():
+                for line in _read(file):
+                    # Of two runs at once the first stands, so that neither can replace a failure.
+                    self._held.setdefault(Slot(key, line.number, line.side), replace(line.trial, reused=True))
+
+    def get(self, slot: Slot) -> Trial | None:
+        return self._held.get(slot)
+
+    def put(self, slot: Slot, trial: Trial) -> None:
+        if trial.error is not None:
+            return
+        line = _Line(number=slot.number, side=slot.side, stored_at=time.time(), trial=trial)
+        with self._optional(), self._files[slot.key].open("a", encoding="utf-8") as file:
+            # The line break comes first, in case a crash cut the last line short.
+            file.write(f"\n{line.model_dump_json()}")
+
+    def _tidy(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for file in self._folder.glob(f"*{_SUFFIX}"):
+            if time.time() - file.stat().st_mtime > LIFETIME_S:
+                file.unlink(missing_ok=True)
+        if not any(self._folder.iterdir()):
+            (self._folder / ".gitignore").write_text("*\n", encoding="utf-8")
+
+    @contextmanager
+    def _optional(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = f"The cache `{self._folder}` could not be used in full: {error.strerror}."
+
+
+def _read(file: Path) -> Iterator[_Line]:
+    for text in file.read_bytes().splitlines() if file.exists() else ():
+        with suppress(ValidationError):
+            line = _Line.model_validate_json(text)
+            if line.trial.trace and 0 <= time.time() - line.stored_at <= LIFETIME_S:
+                yield line
+
+
+def _names(rig: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:
+    suite = rig.suite
+    passed_on = {name: os.environ.get(name) for agent in suite.agents for name in getattr(agent, "env", ())}
+    scripts = {ascii(path): entry and entry[:2] for path, entry in suite.scripts.items()}
+    launch = digest(suite.name, suite.agents, suite.config.judge, suite.config.timeout_s, scripts, passed_on)
+
+    @cache
+    def files(whole_tree: bool) -> list[str]:
+        return [files_digest(runner.tree, runner.within_reach(whole_tree)) for runner in rig.runners]
+
+    def name(entry: CaseInForce) -> str:
+        case = entry.case
+        whole_tree = any(check.needs_workspace or check.needs_judge for check in case.checks)
+        asked = case.model_dump(exclude=_NO_PART_IN_A_TRIAL)
+        return digest(launch, files(whole_tree), asked, entry.added_checks)
+
+    return ((key, name(entry)) for key, entry in rig.cases.items())

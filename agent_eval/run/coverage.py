@@ -1,0 +1,260 @@
+"""Whether each changed behaviour file reached the agent in some trial."""
+
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Literal
+
+from agent_eval.checks.tools import SkillNotUsed
+from agent_eval.core.finding import Finding
+from agent_eval.core.masking import MASK
+from agent_eval.core.results import ChangedFile, Coverage
+from agent_eval.core.transcript import BrokenPlugin, Transcript
+from agent_eval.core.trial import Pair
+from agent_eval.plan.behaviour import Change, Claim
+from agent_eval.repo.diff import first_changed_line, out_of_sight
+from agent_eval.repo.manifests import is_manifest
+from agent_eval.repo.skills import skill_at, split_skill
+from agent_eval.repo.stored import stored_differently
+from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
+
+_OR_UNTESTED = "or list it under `untested`."
+
+
+class Loaded:
+    """What reached the agent in some trials, on either side."""
+
+    def __init__(self, sides: Sides, pairs: Iterable[Pair]) -> None:
+        self._sides = sides
+        drawn = list(pairs)
+        by_side = [[trace for pair in drawn if (trace := pair[side].trace)] for side in (0, 1)]
+        traces, self.head_traces = [*by_side[0], *by_side[1]], by_side[1]
+        self._ran, self._head_errored = bool(drawn), len(self.head_traces) < len(drawn)
+        skills = [trace.skills for trace in traces if trace.skills is not None]
+        self._skills = {name for names in skills for name in names} if skills else None
+        self._reported = self._routes(by_side, lambda trace: trace.files_read)
+        self._seen = self._routes(by_side, _seen)
+        self._broken = [{plugin for trace in side for plugin in trace.broken_plugins} for side in by_side]
+        self.reads_are_hidden = any(trace.reads and not trace.reads.visible for trace in traces)
+        self.read_by_setup = (
+            self._routes(by_side, lambda trace: trace.reads.setup if trace.reads else ()) or set()
+        )
+
+    def _routes(
+        self, by_side: list[list[Transcript]], paths_in: Callable[[Transcript], tuple[str, ...] | None]
+    ) -> set[str] | None:
+        """The real paths behind those that the traces give. None if no trace can say."""
+        given = [{paths for paths in map(paths_in, traces) if paths is not None} for traces in by_side]
+        if not any(given):
+            return None
+        return {
+            real
+            for tree, lists in zip(self._sides, given, strict=True)
+            for name in unmasked(set().union(*lists), tree.names)
+            for real in tree.route(name)
+        }
+
+    def only_saw(self) -> bool:
+        """Whether the files are known by observation alone."""
+        return self._seen is not None and self._reported is None
+
+    def hid_description(self, path: str) -> bool:
+        return bool(self.head_traces) and all(path in trace.names_only for trace in self.head_traces)
+
+    def broken_plugin(self, change: Change) -> BrokenPlugin | None:
+        """A plugin that head cannot load, if the change is part of it or base could load it."""
+        on_base = {(plugin.folder, plugin.reason) for plugin in self._broken[0]}
+        found = (p for p in self._broken[1] if change.path in p.files or (p.folder, p.reason) not in on_base)
+        return min(found, key=lambda plugin: plugin.folder, default=None)
+
+    def includes(self, change: Change) -> bool | None:
+        """None if the agent cannot say."""
+        if not self._ran:
+            return False
+        answers = {
+            self._includes(tree, path)
+            for tree in self._sides
+            if change.path in tree.entries
+            for path in _led_to(tree, change)
+        }
+        if True in answers:
+            return True
+        return None if None in answers or self._head_errored else False
+
+    def _includes(self, tree: Tree, path: str) -> bool | None:
+        """What the agent reports comes first: it may read every skill, and pass only one to its model."""
+        if self._reported is not None and path in self._reported:
+            return True
+        skill = skill_at(tree, path)
+        if skill and self._skills is not None:
+            if unmasked(self._skills, skill.names).isdisjoint(skill.names):
+                return False
+            if path == tree.file(skill.path):
+                return True
+        if self._seen is not None and (self._reported is None or is_manifest(path)):
+            return path in self._seen
+        return None if self._reported is None and not self.reads_are_hidden else False
+
+
+def _seen(trace: Transcript) -> tuple[str, ...] | None:
+    """What `setup` read went elsewhere, if the trial used nothing that it wrote. Packages may be in place."""
+    if not trace.reads or not trace.reads.visible:
+        return None
+    reads = trace.reads
+    return (*reads.trial, *(reads.setup if reads.used_setup else filter(is_manifest, reads.setup)))
+
+
+def unmasked(names: set[str], real: Collection[str]) -> set[str]:
+    """A name is masked where a value from `agent.env` happens to be part of it."""
+    patterns = (re.compile(".+".join(map(re.escape, name.split(MASK)))) for name in names if MASK in name)
+    return names.union(*(filter(pattern.fullmatch, real) for pattern in patterns))
+
+
+def _led_to(tree: Tree, change: Change) -> set[str]:
+    if tree.entries[change.path].mode != SYMLINK:
+        return {change.path}
+    return set(filter(None, map(tree.file, change.names)))
+
+
+def cover(
+    sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None
+) -> tuple[ChangedFile, Finding | None]:
+    """`loaded` is by suite, and None if no trial was to run."""
+    kind: Literal["added", "edited", "deleted"] = "edited"
+    if change.path not in sides.base.entries or change.path not in sides.head.entries:
+        kind = "added" if change.path in sides.head.entries else "deleted"
+    row = ChangedFile(path=change.path, change=kind, behaviour=change.is_behaviour, why=change.why)
+    if not change.is_behaviour:
+        return row, None
+    row.coverage, gap = _coverage(sides, change, loaded)
+    if change.untested and row.coverage in ("missing", "unknown"):
+        row.coverage = "untested"
+    if row.coverage != "missing":
+        return row, None
+    message, fix = gap
+    return row, Finding(
+        gate="coverage",
+        message=f"`{change.path}` changed, {message}",
+        fix=fix,
+        path=change.path,
+        line=first_changed_line(sides, change.path),
+        acceptable=True,
+    )
+
+
+def _coverage(
+    sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None
+) -> tuple[Coverage | None, tuple[str, str]]:
+    no_gap = ("", "")
+    # A suite that the change itself adds cannot vouch for a file that an older suite holds.
+    claims = [claim for claim in change.claims if not claim.suite.added] or change.claims
+    needing = [claim for claim in claims if claim.needs_coverage]
+    if not claims:
+        fix = f"Add it to `paths` with a case that tests it, {_OR_UNTESTED} {_suggest(sides, change)}"
+        return "missing", (f"and is {change.known}, but is under no suite's `paths`.", fix)
+    if out_of_sight(sides, change.path):
+        fix = "Fetch both of the submodule's commits, or review it and accept."
+        return "missing", ("but the files of this submodule were not at hand on both sides.", fix)
+    entries = [(tree, tree.entries[change.path]) for tree in sides if change.path in tree.entries]
+    if not needing or any(entry.mode == SUBMODULE for _, entry in entries):
+        return None, no_gap
+    for tree, _ in entries:
+        if reason := stored_differently(tree, change.path):
+            return "missing", (f"but it is {reason}.", "Review it and accept.")
+    return _by_trials(sides, change, needing, loaded)
+
+
+def _by_trials(
+    sides: Sides, change: Change, needing: list[Claim], loaded: Mapping[str | None, Loaded] | None
+) -> tuple[Coverage | None, tuple[str, str]]:
+    no_gap = ("", "")
+    runs = [loaded[claim.suite.name] for claim in needing] if loaded is not None else []
+    if plugin := next(filter(None, (run.broken_plugin(change) for run in runs)), None):
+        return "missing", (
+            f"but the plugin in `{plugin.folder}` does not load. {plugin.reason}",
+            "Fix the plugin. `claude plugin validate` shows its errors.",
+        )
+    answers = {run.includes(change) for run in runs} or {None}
+    if (
+        runs
+        and all(run.hid_description(change.path) for run in runs)
+        and _same_but(sides, change, "description", "when_to_use")
+    ):
+        return "missing", (
+            "but the agent did not show the model its whole description.",
+            "Shorten the skills' descriptions, or raise `skillListingBudgetFraction` in "
+            "`.claude/settings.json`, until all of them fit. "
+            "A skill with `paths` is listed only once a matching file is read.",
+        )
+    if True in answers or (False in answers and _only_description_changed(sides, change, needing)):
+        return "evaluated", no_gap
+    if reason := _never_loaded(sides, change, needing):
+        fix = f"Give it to the agent, {_OR_UNTESTED} {_suggest(sides, change)}"
+        return "missing", (f"but the agent never loads it. {reason}", fix)
+    if None in answers:
+        return ("unknown" if loaded is not None or change.untested else None), no_gap
+    return "missing", _not_reached(sides, change, runs)
+
+
+def _not_reached(sides: Sides, change: Change, runs: list[Loaded]) -> tuple[str, str]:
+    add_case = f"a case that makes the agent use it, {_OR_UNTESTED} {_suggest(sides, change)}"
+    if any(run.reads_are_hidden for run in runs):
+        return (
+            "but nothing shows that the agent read it: the temporary folder's file system records no reads.",
+            "Set `TMPDIR` to a folder not mounted with `noatime`, or have the agent report `files_read`.",
+        )
+    if not any(run.only_saw() for run in runs) or any(skill_at(tree, change.path) for tree in sides):
+        return "but reached the agent in no trial.", f"Add {add_case}"
+    if any(change.path in run.read_by_setup for run in runs):
+        return (
+            "and `setup` read it, but no trial used anything that `setup` wrote into the workspace.",
+            f"Have `setup` install into its working folder or `$HOME`, and run that copy. Or add {add_case}",
+        )
+    return (
+        "but the agent read it on neither side, in no trial and no `setup`.",
+        "If the agent runs a copy from outside its workspace, such as an editable install of the checkout, "
+        f"install the project in `agent.setup` instead. Otherwise add {add_case}",
+    )
+
+
+def _suggest(sides: Sides, change: Change) -> str:
+    """The command is there to be pasted into a shell. Without a path, it drafts for the whole change."""
+    path = f"./{change.path}" if change.path.startswith("-") else change.path
+    can_be_named = sides.head.file(change.path) and path.isprintable() and "`" not in path
+    return f"To draft cases, run `agent-eval suggest {shlex.quote(path) if can_be_named else '--intended'}`."
+
+
+def _same_but(sides: Sides, change: Change, *keys: str) -> bool:
+    """Whether only these keys of the front matter differ."""
+    if not all(tree.file(change.path) for tree in sides):
+        return False
+    before, after = (
+        (header | dict.fromkeys(keys), body)
+        for header, body in (split_skill(tree.text(change.path) or "") for tree in sides)
+    )
+    return before == after
+
+
+def _only_description_changed(sides: Sides, change: Change, claims: list[Claim]) -> bool:
+    """The model sees a description in every trial, so a case that wants the skill unused tests it."""
+    skill = skill_at(sides.head, change.path)
+    if not skill or not _same_but(sides, change, "description"):
+        return False
+    return any(
+        isinstance(check, SkillNotUsed) and not skill.names.isdisjoint(check.skill_not_used)
+        for claim in claims
+        if any(claim.suite.config.agent.shows_description(name, sides.head) for name in change.names)
+        for entry in claim.suite.cases
+        for check in entry.case.checks
+    )
+
+
+def _never_loaded(sides: Sides, change: Change, claims: list[Claim]) -> str | None:
+    reasons = [
+        agent.never_loads(name, tree)
+        for claim in claims
+        for agent, tree in zip(claim.suite.agents, sides, strict=True)
+        if change.path in tree.entries
+        for name in change.names
+    ]
+    return reasons[0] if all(reasons) else None

@@ -1,0 +1,60 @@
+"""The static checks on head."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from agent_eval.config.settings import Guard
+from agent_eval.config.suites import SuiteInForce
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.finding import Finding
+from agent_eval.repo.diff import first_changed_line
+from agent_eval.repo.stored import written_text
+from agent_eval.repo.tree import Sides, Tree
+from agent_eval.runtime.folders import remove
+from agent_eval.runtime.processes import ending, shell
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.workspace import Workspaces
+
+
+class Guards:
+    def __init__(self, suite: SuiteInForce, sides: Sides, session: Session) -> None:
+        self._suite, self._sides, self._session = suite, sides, session
+        self._workspaces = Workspaces(sides.head.changed(suite.scripts), session, lambda workspace: None)
+
+    def findings(self, *, with_commands: bool) -> Iterator[Finding]:
+        for guard in self._suite.config.guards:
+            try:
+                failure = self.failure(guard) if guard.file or with_commands else None
+            except (TrialError, FatalError) as error:
+                yield Finding(gate="error", message=f"A guard could not be decided: {error}", path=guard.file)
+                continue
+            if failure:
+                path = guard.file and (self._sides.head.file(guard.file) or guard.file)
+                line = first_changed_line(self._sides, path) if path else None
+                yield Finding(gate="guard", message=failure, suite=self._suite.name, path=path, line=line)
+
+    def failure(self, guard: Guard) -> str | None:
+        if guard.run:
+            with self._workspaces.lend() as workspace:
+                done = self._session.processes.run(
+                    shell(guard.run),
+                    cwd=workspace.folder,
+                    env=workspace.environment(),
+                    timeout_s=self._suite.config.timeout_s,
+                )
+            output = ending(done.stdout + done.stderr, self._session.secrets)
+            return f"`{guard.run}` exited with {done.code}.\n{output}".strip() if done.code else None
+        text = written_text(self._sides.head, guard.file or "")
+        unmet = "does not exist" if text is None else guard.unmet(text)
+        return unmet and f"`{guard.file}` {unmet}."
+
+
+@contextmanager
+def guards_on(tree: Tree, suite: SuiteInForce, session: Session) -> Iterator[Guards]:
+    """For one of many trees: the files that a `run` guard needs last as long as the block."""
+    scratch = Path(tempfile.mkdtemp(dir=session.scratch))
+    yield Guards(suite, Sides(tree, tree), replace(session, scratch=scratch))
+    remove(scratch)

@@ -1,0 +1,134 @@
+"""Spreads a run's trials over machines. Shards only run trials: the merge decides on all of them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
+from agent_eval.core.options import Share
+from agent_eval.core.text import count, listed
+from agent_eval.core.transcript import Usage
+from agent_eval.core.trial import CaseKey, Pair, Trial
+from agent_eval.plan.plan import Plan
+from agent_eval.plan.selection import Selection
+from agent_eval.repo.readers.saved import read_saved
+from agent_eval.report.format import Report, Shard, ShardCase
+from agent_eval.report.wording import open_findings
+from agent_eval.run.store import Slot, digest, files_digest
+from agent_eval.runtime.session import Session
+
+_SAME_RUN = "Run every shard and the merge on the same commits, with the same options and version."
+
+
+def dealt(selections: Sequence[Selection], share: Share) -> Iterator[Selection]:
+    """One shard's cases. They are dealt in turn, so that each shard gets as many."""
+    before = 0
+    for selection in selections:
+        first = (share.number - 1 - before) % share.of
+        yield replace(selection, cases=selection.cases[first :: share.of])
+        before += len(selection.cases)
+
+
+def packed(
+    plan: Plan, share: Share, history: Mapping[CaseKey, list[Pair]], incomplete: Collection[CaseKey]
+) -> Shard:
+    cases = [
+        ShardCase(suite=key.suite, id=key.id, pairs=pairs, complete=key not in incomplete)
+        for key, pairs in history.items()
+    ]
+    return Shard(number=share.number, of=share.of, run=_identity(plan), cases=cases)
+
+
+def errors_in(shard: Shard) -> list[Finding]:
+    """The merge would only repeat these, so it is the shard's job that has to fail and be run again."""
+    trials = [trial for case in shard.cases if not case.complete for pair in case.pairs for trial in pair]
+    causes = [trial.error for trial in trials if trial.error is not None]
+    lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored, in cases that could not be completed"
+    return [Finding(gate="error", message=f"{lead}: {cause}") for cause in causes[:1]]
+
+
+class Merged:
+    """The trials of all the shards of one run."""
+
+    def __init__(self, paths: Sequence[Path], plan: Plan, session: Session) -> None:
+        """Puts the shards' calls and spend on the session's bill."""
+        identity = _identity(plan)
+        reports = {file: _read(file) for file in _files(paths)}
+        # A folder may also hold an earlier merge's report.
+        reports = {
+            file: each for file, each in reports.items() if each.mode == "shard" or file in paths
+        } or reports
+        shards = {file: _shard_in(report, file, identity) for file, report in reports.items()}
+        _require_each_once(shards)
+        self._pairs = {
+            CaseKey(case.suite, case.id): case.pairs for shard in shards.values() for case in shard.cases
+        }
+        for key, pairs in self._pairs.items():
+            session.agent_calls.extend(key.id for pair in pairs for trial in pair if not trial.reused)
+        for report in reports.values():
+            session.spend.charge(Usage(cost_usd=report.spend_usd))
+
+    def get(self, slot: Slot) -> Trial | None:
+        pairs = self._pairs.get(slot.key, [])
+        is_held = isinstance(slot.side, int) and slot.number < len(pairs)
+        return pairs[slot.number][int(slot.side)] if is_held else None
+
+    def put(self, slot: Slot, trial: Trial) -> None:
+        """Nothing comes after the merge."""
+
+
+def _identity(plan: Plan) -> str:
+    planned = [
+        (each.suite.name, each.suite.config, each.suite.base_agent, each.cases) for each in plan.selections
+    ]
+    base, head = plan.sides
+    # A working tree may have gained other files, such as another shard's report.
+    on_head = {*base.entries, *(change.path for change in plan.changes if change.is_behaviour)}
+    return digest(files_digest(base, base.entries), files_digest(head, on_head), planned)
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    files = [file for path in paths for file in (sorted(path.rglob("*.json")) if path.is_dir() else [path])]
+    if not files:
+        cause = "There is no shard's report here."
+        raise FatalError(cause, fix="Check that the shards ran, and fetch their reports.", path=str(paths[0]))
+    for file, times in Counter(files).items():
+        if times > 1:
+            raise FatalError("This shard is given twice.", fix="Name it once.", path=str(file))
+    return files
+
+
+def _read(file: Path) -> Report:
+    fix = "Give `merge` the JSON report of each shard."
+    return read_saved(
+        Report, file, what="report", fix=fix, most_bytes=limits.SHARD_BYTES, to_shrink="Use more shards."
+    )
+
+
+def _shard_in(report: Report, file: Path, identity: str) -> Shard:
+    if report.mode != "shard":
+        raise FatalError("This is not a shard's report.", fix="Make it with `--shard I/N`.", path=str(file))
+    if report.shard is None:
+        why = "\n".join(finding.message for finding in open_findings(report)[:1])
+        raise FatalError(f"This shard did not finish.\n{why}", fix="Run it again.", path=str(file))
+    if report.shard.run != identity:
+        raise FatalError("This shard is from another run.", fix=_SAME_RUN, path=str(file))
+    return report.shard
+
+
+def _require_each_once(shards: Mapping[Path, Shard]) -> None:
+    of = next(iter(shards.values())).of
+    seen: dict[int, Path] = {}
+    for file, shard in shards.items():
+        if shard.of != of:
+            raise FatalError(
+                f"This shard is one of {shard.of}, and another one of {of}.", fix=_SAME_RUN, path=str(file)
+            )
+        if seen.setdefault(shard.number, file) != file:
+            cause = f"Shard {shard.number}/{of} is repeated: it is also in `{seen[shard.number]}`."
+            raise FatalError(cause, fix="Keep one report of each shard.", path=str(file))
+    if missing := [f"{number}/{of}" for number in range(1, of + 1) if number not in seen]:
+        raise FatalError(f"Missing: shard {listed(missing)}.", fix="Run what is missing, then merge again.")

@@ -1,0 +1,190 @@
+"""What `paths` leaves out: a change there would run no case, and nobody would be told."""
+
+import json
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from agent_eval.config.suites import SuiteInForce
+from agent_eval.core.finding import Finding
+from agent_eval.core.text import count, names
+from agent_eval.core.transcript import Transcript
+from agent_eval.plan.behaviour import Changes, under_paths
+from agent_eval.plan.plan import Plan
+from agent_eval.repo.manifests import is_manifest
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.tree import Sides, Tree
+from agent_eval.run.coverage import Loaded, unmasked
+
+_MANY_FILES = 3
+_MOST_FINDINGS = 5
+_GITS_OWN = (".gitignore", ".gitattributes", ".gitmodules", ".mailmap")
+_PACKAGE_METADATA = re.compile(r"(?i)(readme|licen[cs]e|copying|notice|authors|changelog)([.-].*)?")
+_INSTRUCTIONS = (".md", ".mdc", ".markdown", ".txt")
+_PLAIN_IN_YAML = re.compile(r"[\w./*-]+")
+
+
+def gaps_in_paths(plan: Plan, loaded: Mapping[str | None, Loaded] | None, config: str) -> Iterator[Finding]:
+    """`loaded` is by suite, and None if no trial was to run."""
+    for suite in plan.suites:
+        yield from _unmatched(plan, suite, config)
+        if loaded and suite.name in loaded:
+            yield from _read_unwatched(plan, suite, loaded[suite.name].head_traces)
+
+
+def _unmatched(plan: Plan, suite: SuiteInForce, config: str) -> Iterator[Finding]:
+    base, head = plan.sides
+    lines = suite.config.paths
+    has_match = _matches(lines, head)
+    if not has_match and not _matches(lines, base):
+        yield Finding(
+            gate="error",
+            message=f"`paths` ({names(lines)}) matches no file on either side, so it watches nothing.",
+            fix="Write the patterns from the repository's root, for the files that shape the agent.",
+            suite=suite.name,
+            path=config,
+        )
+        return
+    gone = [change.path for change in plan.changes if change.path not in head.entries]
+    emptied = [
+        line
+        for line in lines
+        if any(map(Patterns([line], base.names).matching, gone)) and not _matches([line], head)
+    ]
+    moved = _moved_away(plan, filter(Patterns(emptied, base.names).matching, gone)) if emptied else []
+    if moved or not has_match:
+        yield Finding(
+            gate="coverage",
+            message=f"After this change, {names(emptied or lines)} in `paths` matches no file.",
+            fix=f"Add {_lines(moved)} to `paths`."
+            if moved
+            else "Add the files that now shape the agent to `paths`.",
+            suite=suite.name,
+            path=config,
+            acceptable=True,
+        )
+
+
+def _matches(lines: Sequence[str], tree: Tree) -> bool:
+    return any(map(under_paths(Patterns(lines, tree.names), tree), tree.names))
+
+
+def _moved_away(plan: Plan, gone: Iterable[str]) -> list[str]:
+    """New files that nothing watches, with the name or the content of one that is gone."""
+    base, head = plan.sides
+    marks = {mark for path in gone for mark in (posixpath.basename(path), base.entries[path].oid)}
+    return [
+        path
+        for change in plan.changes
+        if (path := change.path) not in base.entries and not change.claims and not change.ignored_by
+        if marks & {posixpath.basename(path), head.entries[path].oid}
+    ]
+
+
+def _read_unwatched(plan: Plan, suite: SuiteInForce, traces: Sequence[Transcript]) -> Iterator[Finding]:
+    tree = plan.sides.head
+    read = {path for trace in traces if trace.reads for path in _used(trace)}
+    loaded = {trace.files_read for trace in traces if trace.files_read and not trace.reads}
+    read.update(_named_by_instructions(loaded, plan))
+    read = set(filter(None, map(tree.file, unmasked(read, tree.names))))
+    unwatched = sorted(read - _watched(plan, read, or_excused=True))
+    if not unwatched:
+        return
+    watched = _watched(plan, tree.entries)
+    groups = _grouped(unwatched)
+    for files_in_group in groups if len(groups) <= _MOST_FINDINGS else [unwatched]:
+        yield _finding(files_in_group, watched, suite)
+
+
+def _used(trace: Transcript) -> set[str]:
+    """What a `command` agent read, without what git and build backends read for their own purposes."""
+    assert trace.reads
+    paths = {*trace.reads.trial, *(trace.files_read or ())}
+    packages = {posixpath.dirname(path) for path in paths if path.endswith(("pyproject.toml", "setup.py"))}
+    # A package manager reads the manifests of other folders too, where it only looks for its project.
+    paths.update(path for path in trace.reads.setup if is_manifest(path) and "/" not in path)
+    return {
+        path
+        for path in paths
+        for folder, name in [posixpath.split(path)]
+        if name not in _GITS_OWN and not (folder in packages and _PACKAGE_METADATA.fullmatch(name))
+    }
+
+
+def _named_by_instructions(trials: Collection[Sequence[str]], plan: Plan) -> Iterator[str]:
+    """A coding agent reads source as its work. Only what its instructions send it to is behaviour."""
+    tree = plan.sides.head
+    real = {path: file for read in trials for path in read if (file := tree.file(path))}
+    watched = _watched(plan, real.values())
+    for source, path in {
+        (source, path)
+        for read in trials
+        for path in read
+        if path in real and real[path] not in watched
+        for source in read
+        if real.get(source) in watched and source.endswith(_INSTRUCTIONS)
+    }:
+        folders = {posixpath.dirname(name) or "." for name in (source, real[source])}
+        spellings = "|".join(re.escape(posixpath.relpath(path, folder)) for folder in {".", *folders})
+        # A path may follow `./` or a variable, but is not the end or the start of a longer one.
+        pattern = rf"(?:(?<![\w./-])|(?<=[}}.A-Z]/))(?:{spellings})(?![\w/-]|\.\w)"
+        if re.search(pattern, tree.text(source) or "", re.ASCII):
+            yield path
+
+
+def _watched(plan: Plan, paths: Iterable[str], *, or_excused: bool = False) -> set[str]:
+    head = plan.sides.head
+    return {
+        file.path
+        for file in Changes(Sides(head, head), paths).classified_by(plan.suites)
+        if file.is_behaviour or (or_excused and (file.ignored_by or file.untested))
+    }
+
+
+def _grouped(paths: Iterable[str]) -> list[list[str]]:
+    """Many files below one top folder are one group, and any other file is its own."""
+    by_top = defaultdict(list)
+    for path in paths:
+        by_top[path.partition("/")[0]].append(path)
+    return [
+        group
+        for files in by_top.values()
+        for group in ([files] if len(files) >= _MANY_FILES else [[file] for file in files])
+    ]
+
+
+def _finding(files: list[str], watched: Collection[str], suite: SuiteInForce) -> Finding:
+    subject = names(files) if len(files) == 1 else f"{count(len(files), 'file')} ({names(files, 3)})"
+    to_watch, to_ignore = _lines(files), _lines(files, watched)
+    other = "" if to_ignore == to_watch else f" {to_ignore}"
+    return Finding(
+        gate="coverage",
+        message=f"The agent read {subject}, which nothing watches. A change there would run no case.",
+        fix=f"Add {to_watch} to `paths`, or{other} to `ignore` if it has no effect on the agent.",
+        suite=suite.name,
+        path=files[0] if len(files) == 1 else posixpath.commonpath(files) or files[0],
+        acceptable=True,
+    )
+
+
+def _lines(files: Iterable[str], sparing: Collection[str] = ()) -> str:
+    """Patterns for these files, as they are typed in YAML. None of them matches a file in `sparing`."""
+    taken = {parent for path in sparing for parent in PurePosixPath(path).parents}
+    lines: dict[str, None] = {}
+    for group in _grouped(files):
+        common = PurePosixPath(posixpath.commonpath(group))
+        for path in group:
+            free = (
+                f for f in PurePosixPath(path).parents[::-1] if f.is_relative_to(common) and f not in taken
+            )
+            folder = next(free, None)
+            line = f"{_escaped(str(folder))}/**" if folder else _escaped(path)
+            # Without a slash, a pattern would match that name in every folder.
+            lines[line if "/" in line else f"/{line}"] = None
+    return ", ".join(f"`{line if _PLAIN_IN_YAML.fullmatch(line) else json.dumps(line)}`" for line in lines)
+
+
+def _escaped(path: str) -> str:
+    return re.sub(r"^[!#]|[*?\[\]{}\\]", r"\\\g<0>", path)

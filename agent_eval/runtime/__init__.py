@@ -1,0 +1,1 @@
+"""Processes, threads, retries and spend: what a run needs from the machine."""

@@ -1,0 +1,43 @@
+"""The variables that a config may hand to an agent or a model API."""
+
+import os
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from agent_eval.core.schema import invalid
+
+GITHUB_TOKEN_NAMES = ("GITHUB_TOKEN", "GH_TOKEN")
+
+_RUNNERS_OWN = re.compile(
+    r"(GITHUB|GH)_TOKEN|GITHUB_(OUTPUT|ENV|PATH|STATE|STEP_SUMMARY)|ACTIONS_.*|INPUT_GITHUB.*"
+)
+
+
+_withheld: set[str] = set()
+
+
+def withhold(token: str) -> None:
+    """No child process gets this value from now on, under any name."""
+    _withheld.add(token)
+
+
+def passable() -> dict[str, str]:
+    """This process's environment without the GitHub token."""
+    tokens = {*_withheld, *map(os.environ.get, GITHUB_TOKEN_NAMES)} - {""}
+    return {name: value for name, value in os.environ.items() if value not in tokens}
+
+
+def _checked(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        # The text is not repeated: it may be a key that was pasted here by mistake.
+        raise invalid(
+            "This takes the name of a variable, not its value.", "Write the name alone, without `$`."
+        )
+    if _RUNNERS_OWN.fullmatch(name):
+        raise invalid(f"`{name}` is the runner's, and is never passed on.", "Use a secret of its own.")
+    return name
+
+
+VariableName = Annotated[str, AfterValidator(_checked)]

@@ -1,0 +1,51 @@
+"""Runs jobs on threads that never hold up the end of the program."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from agent_eval.runtime.session import Session
+
+T = TypeVar("T")
+
+
+class Pool:
+    """`ThreadPoolExecutor` waits at exit for a request that hangs, which would stall Ctrl-C."""
+
+    def __init__(self, size: int, session: Session) -> None:
+        self._size, self._stopping = size, session.stopping
+
+    def run(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
+        """Each job's index and result, as it ends. A job that raises stops the whole session."""
+        waiting = deque(enumerate(jobs))
+        results: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
+        # The threads end with the jobs, so that many suites need no more of them than one.
+        for _ in range(min(self._size, len(jobs))):
+            threading.Thread(target=self._work, args=(waiting, results), daemon=True).start()
+        for _ in jobs:
+            index, result = _next(results)
+            if isinstance(result, BaseException):
+                raise result
+            yield index, result
+
+    def _work(
+        self, waiting: deque[tuple[int, Callable[[], T]]], results: queue.SimpleQueue[tuple[int, Any]]
+    ) -> None:
+        with suppress(IndexError):
+            while not self._stopping.is_set():
+                index, job = waiting.popleft()
+                try:
+                    results.put((index, job()))
+                except BaseException as error:
+                    results.put((index, error))
+                    self._stopping.set()
+
+
+def _next(results: queue.SimpleQueue[T]) -> T:
+    """A signal that the system hands to another thread is seen only when this one wakes."""
+    while True:
+        with suppress(queue.Empty):
+            return results.get(timeout=0.1)

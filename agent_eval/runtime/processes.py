@@ -1,0 +1,164 @@
+"""Runs child processes so that none outlives its trial."""
+
+import os
+import selectors
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agent_eval.core import limits
+from agent_eval.core.errors import TrialError
+from agent_eval.core.masking import Secrets
+
+_STDERR_KEPT_BYTES = 256 * 1024
+_SHOWN_CHARACTERS = 1500
+_POLL_S = 0.05
+# Each line lists the process groups that are running. The input ends when this program does.
+_WATCHDOG = 'while read -r line; do groups=$line; done; for group in $groups; do kill -9 "-$group"; done'
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+    elapsed_ms: float
+
+
+def ending(output: str, secrets: Secrets) -> str:
+    """The end of a program's output, where its reason for failing usually stands."""
+    return secrets.mask(output).strip()[-_SHOWN_CHARACTERS:]
+
+
+def shell(command: str) -> list[str]:
+    return ["/bin/sh", "-c", command]
+
+
+class Processes:
+    def __init__(self) -> None:
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._ended = False
+        self._lock = threading.Lock()
+        self._watchdog: subprocess.Popen[bytes] | None = None
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout_s: float,
+        stdin: str = "",
+        max_stdout_bytes: int = limits.STREAM_BYTES,
+    ) -> Finished:
+        with tempfile.TemporaryFile() as source:
+            source.write(stdin.encode(errors="replace"))
+            source.seek(0)
+            with self._started(argv, cwd, env, source.fileno()) as process:
+                started = time.monotonic()
+                try:
+                    stdout, stderr = _collect(process, started + timeout_s, max_stdout_bytes)
+                except subprocess.TimeoutExpired:
+                    raise TrialError(f"Timed out after {timeout_s:g} s (`timeout_s`).") from None
+                elapsed_ms = (time.monotonic() - started) * 1000
+        return Finished(
+            process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"), elapsed_ms
+        )
+
+    def end_all(self) -> None:
+        with self._lock:
+            self._ended = True
+            for process in self._running:
+                _end_group(process)
+                process.wait()
+            self._running.clear()
+            if self._watchdog:
+                self._watchdog.communicate(b"\n")
+                self._watchdog = None
+
+    def _tell_watchdog(self) -> None:
+        """It ends the children if this program is killed and cannot."""
+        if self._watchdog and self._watchdog.stdin:
+            with suppress(BrokenPipeError):
+                self._watchdog.stdin.write(f"{' '.join(str(each.pid) for each in self._running)}\n".encode())
+
+    @contextmanager
+    def _started(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: int
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        with self._lock:
+            if self._ended:
+                raise TrialError("The run was stopped.")
+            try:
+                self._watchdog = self._watchdog or _start_watchdog()
+                process = subprocess.Popen(
+                    argv,
+                    cwd=cwd,
+                    env=env,
+                    stdin=stdin,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            except (OSError, ValueError) as error:
+                raise TrialError(f"Could not start {argv[0]}: {error}") from None
+            self._running.add(process)
+            self._tell_watchdog()
+        with process:
+            try:
+                yield process
+            finally:
+                with self._lock:
+                    _end_group(process)
+                    self._running.discard(process)
+                    self._tell_watchdog()
+
+
+def _start_watchdog() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        shell(_WATCHDOG),
+        bufsize=0,
+        cwd="/",
+        env={},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def _collect(process: subprocess.Popen[bytes], deadline: float, max_stdout_bytes: int) -> tuple[bytes, bytes]:
+    """Like `communicate`, but bounded in memory, and not held up by a background child's open pipe."""
+    assert process.stdout and process.stderr
+    stdout, stderr = bytearray(), bytearray()
+    with selectors.DefaultSelector() as pipes:
+        pipes.register(process.stdout, selectors.EVENT_READ, stdout)
+        pipes.register(process.stderr, selectors.EVENT_READ, stderr)
+        while pipes.get_map():
+            if time.monotonic() > deadline:
+                raise subprocess.TimeoutExpired(process.args, 0)
+            exited = process.poll() is not None
+            ready = pipes.select(_POLL_S)
+            if exited and not ready:
+                break
+            for pipe, _ in ready:
+                if chunk := os.read(pipe.fd, 65536):
+                    pipe.data.extend(chunk)
+                else:
+                    pipes.unregister(pipe.fileobj)
+            del stderr[:-_STDERR_KEPT_BYTES]
+            if len(stdout) > max_stdout_bytes:
+                raise TrialError(f"The output is over the limit of {max_stdout_bytes // limits.MIB} MiB.")
+    process.wait(max(deadline - time.monotonic(), _POLL_S))
+    return bytes(stdout), bytes(stderr)
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

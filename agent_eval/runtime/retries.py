@@ -1,0 +1,27 @@
+"""Repeats an attempt for as long as the server's pace asks for it. `pacing` does the waiting."""
+
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from agent_eval.core.errors import TrialError
+
+T = TypeVar("T")
+
+MOST_ATTEMPTS = 50
+
+
+class TryAgain(TrialError):
+    pass
+
+
+def with_retries(attempt: Callable[[], T], stopping: threading.Event) -> T:
+    """Never raises TryAgain, so that an outer `with_retries` does not start over."""
+    attempts = 0
+    while True:
+        attempts += 1
+        try:
+            return attempt()
+        except TryAgain as fault:
+            if attempts == MOST_ATTEMPTS or stopping.is_set():
+                raise TrialError(f"{fault} Tried {attempts} times.") from None

@@ -1,0 +1,81 @@
+"""Each case's counts, medians and status."""
+
+from math import sqrt
+from statistics import fmean
+
+from agent_eval.core.results import CaseResult, SideResult, Status
+from agent_eval.core.trial import SideName, Trial
+from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS
+from agent_eval.stats.samples import ROUNDING, Sample
+from agent_eval.stats.sequential import SequentialTest
+
+# Four pairs won outright just reach this many standard errors.
+CLEAR_GAIN = 2.6
+NOTABLE_DROP = 0.2
+
+
+def case_result(sample: Sample, inquiry: SequentialTest) -> CaseResult:
+    case, base, head = sample.case, _side(sample, "base"), _side(sample, "head")
+    return CaseResult(
+        id=case.key.id,
+        suite=case.key.suite,
+        critical=case.critical,
+        added=case.added,
+        known_failing=case.known_failing,
+        status=_status(sample, inquiry, base, head),
+        base=base,
+        head=head,
+    )
+
+
+def _example(trials: list[Trial], side: SideName) -> Trial:
+    if side == "base":
+        return max(trials, key=lambda trial: (trial.passed, trial.error is None, trial.score))
+    return min(trials, key=lambda trial: (trial.passed, trial.error is not None, trial.score))
+
+
+def _side(sample: Sample, side: SideName) -> SideResult:
+    trials, completed = sample.trials(side), sample.completed(side)
+    redrawn = [] if sample.has_errors(side) else [trial.error for trial in trials if trial.error is not None]
+    shown = completed if redrawn and completed else trials
+    return SideResult(
+        trials=len(trials),
+        passed=sum(trial.passed for trial in completed),
+        errors=len(trials) - len(completed),
+        redrawn=len(redrawn),
+        redrawn_error=redrawn[0] if redrawn else None,
+        score=fmean(SCORE.values(completed)) if completed else None,
+        cost_usd=COST.median(completed),
+        tokens=TOKENS.median(completed),
+        latency_ms=LATENCY.median(completed),
+        example=_example(shown, side) if shown else None,
+    )
+
+
+def _improved(sample: Sample) -> bool:
+    """Whether head's lead is large beside what dealing the same scores to the two sides at random gives."""
+    gain = fmean([pair.head.score - pair.base.score for pair in sample.pairs])
+    if gain <= ROUNDING:
+        return False
+    scores = [trial.score for pair in sample.pairs for trial in pair]
+    centre = fmean(scores)
+    variance = sum((score - centre) ** 2 for score in scores) / (len(scores) - 1)
+    return gain >= CLEAR_GAIN * sqrt(2 * variance / len(sample.pairs))
+
+
+def _status(sample: Sample, inquiry: SequentialTest, base: SideResult, head: SideResult) -> Status:
+    if inquiry.confirmed(sample, "regression"):
+        return "regressed"
+    if sample.errored:
+        return "error"
+    if _improved(sample):
+        return "improved"
+    test = inquiry.case_tests[sample][SCORE]
+    if test.bet and (test.exhausted or test.deficit >= NOTABLE_DROP * head.trials):
+        return "unstable"
+    completed = head.trials - head.errors
+    if 3 * max(base.passed, head.passed) < completed:
+        return "failing"
+    failures = completed - head.passed
+    flaky = failures >= 2 and 5 * failures >= completed
+    return "unstable" if flaky or sample.fails_critical else "same"

@@ -1,0 +1,125 @@
+"""What is compared between base and head: score, cost, tokens and latency."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from statistics import median
+from typing import Literal
+
+from agent_eval.core.gates import Gates
+from agent_eval.core.trial import Pair, Trial
+from agent_eval.stats.betting import Reading
+from agent_eval.stats.samples import ROUNDING, Sample, is_complete
+
+LATENCY_SLACK_MS = 250
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    gate: Literal["regression", "cost", "latency"]
+    of: Callable[[Trial], float | None]
+    show: Callable[[float], str]
+    slack: float = 0
+
+    def values(self, trials: Iterable[Trial]) -> list[float]:
+        return [value for trial in trials if trial.error is None and (value := self.of(trial)) is not None]
+
+    def median(self, trials: Iterable[Trial]) -> float | None:
+        values = self.values(trials)
+        return median(values) if values else None
+
+    def paired(self, pairs: Iterable[Pair]) -> list[tuple[float, float]]:
+        """Base's and head's figures, from the pairs that have both."""
+        both = ((self.of(pair.base), self.of(pair.head)) for pair in pairs if is_complete(pair))
+        return [(base, head) for base, head in both if base is not None and head is not None]
+
+
+def _dollars(usd: float) -> str:
+    """To the cent, or to three figures for less than a dollar."""
+    rounded = Decimal(f"{usd:.3g}")
+    return f"${rounded:f}".ljust(5, "0") if 0 < rounded < 1 else f"${usd:,.2f}"
+
+
+SCORE = Measure("regression", lambda trial: trial.score, "{:.2f}".format)
+PASSED = Measure("regression", lambda trial: trial.passed, "{:.0%}".format)
+COST = Measure("cost", lambda trial: trial.trace.usage.cost_usd if trial.trace else None, _dollars)
+TOKENS = Measure(
+    "cost", lambda trial: trial.trace.usage.tokens if trial.trace else None, "{:,.0f} tokens".format
+)
+LATENCY = Measure(
+    "latency",
+    lambda trial: trial.trace.latency_ms if trial.trace else None,
+    "{:,.0f} ms".format,
+    LATENCY_SLACK_MS,
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measure: Measure
+    limit: float | None = None
+    """The share by which cost or latency may rise. None for scores, which may not fall."""
+    ratio: float = 1
+    """With `shift`, a rise of the whole suite that is already a finding. The limit then comes on top."""
+    shift: float = 0
+
+    def allowed(self, base: float) -> float:
+        usual = max(base * self.ratio, base + self.shift)
+        return max(usual * (1 + (self.limit or 0)), usual + self.measure.slack) * (1 + ROUNDING)
+
+    def _medians(self, samples: Sequence[Sample]) -> dict[Sample, tuple[float, float]]:
+        return {
+            sample: (median(base for base, _ in figures), median(head for _, head in figures))
+            for sample in samples
+            if (figures := self.measure.paired(sample.pairs))
+        }
+
+    def over_limit(self, samples: Sequence[Sample]) -> list[Sample]:
+        return [
+            sample for sample, (base, head) in self._medians(samples).items() if head > self.allowed(base)
+        ]
+
+    def beyond_rise_of(self, samples: Sequence[Sample]) -> "Comparison":
+        medians = self._medians(samples).values()
+        ratio = median([head / base for base, head in medians if base] or [1])
+        return replace(self, ratio=max(1, ratio), shift=median(head - base for base, head in medians))
+
+    def read(self, pairs: Iterable[Pair]) -> list[Reading]:
+        figures = self.measure.paired(pairs)
+        if self.limit is None:
+            return figures
+        return [(head, self.allowed(base)) for base, head in figures]
+
+    def span(self, readings: Sequence[Reading]) -> tuple[float, float]:
+        """The figures that count as 0 and 1. Scores span their range, so that a small, steady loss is
+        as plain as a large one. Cost and latency span their medians, so that an outlier counts once."""
+        highs, lows = zip(*readings, strict=True)
+        if self.limit is None:
+            return min(highs + lows), max(highs + lows)
+        return median(lows), median(highs)
+
+    def gaps(self, sample: Sample, pairs: Iterable[Pair]) -> list[float]:
+        """What each pair adds to the evidence against the suite."""
+        gaps = [(high - low, high + low) for high, low in self.read(pairs)]
+        if self.limit is None:
+            return [sample.case.weight * gap if abs(gap) > ROUNDING else 0 for gap, _ in gaps]
+        return [gap / total if total else 0 for gap, total in gaps]
+
+
+def cost_measure(sample: Sample) -> Measure:
+    return COST if COST.paired(sample.pairs) else TOKENS
+
+
+def comparisons(sample: Sample, gates: Gates) -> list[Comparison]:
+    """The ways in which this case is compared with base."""
+    found = [Comparison(SCORE)]
+    if sample.critical and any(trial.score != trial.passed for pair in sample.pairs for trial in pair):
+        # A failed check need not show in the score, as when the pull request adds it.
+        found.append(Comparison(PASSED))
+    if sample.case.added:
+        return found
+    if gates.max_cost_increase is not None:
+        found.append(Comparison(cost_measure(sample), gates.max_cost_increase))
+    if gates.max_latency_increase is not None:
+        found.append(Comparison(LATENCY, gates.max_latency_increase))
+    return found

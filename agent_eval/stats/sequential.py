@@ -1,0 +1,238 @@
+"""Screens every case, then draws fresh trials until each open question is settled."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from agent_eval.stats import thresholds as standards
+from agent_eval.stats.budget import Budget, Pool
+from agent_eval.stats.design import Draw
+from agent_eval.stats.measures import SCORE, Comparison, Measure, comparisons
+from agent_eval.stats.rate_tests import ErrorRateTest, PassRateTest
+from agent_eval.stats.redraws import Redraws
+from agent_eval.stats.samples import ROUNDING, Sample, Suite
+from agent_eval.stats.suspects import CaseTest, SuiteTest
+
+# Head must win this many pairs outright before a case is called improved.
+PAIRS_TO_SHOW_A_GAIN = 4
+
+
+class SequentialTest:
+    """For scores, cases come first: each broken one is named, and the suite's test then covers the rest.
+    For cost and latency, the suite comes first: a dearer model is one finding, not one for each case."""
+
+    def __init__(self, suites: Sequence[Suite], draw: Draw) -> None:
+        self._suites = suites
+        self._redraws = Redraws(draw)
+        self._suite_of = {sample: suite for suite in suites for sample in suite.samples}
+        self._rising: dict[tuple[Suite, Measure], SuiteTest] = {}
+        self.budget = Budget()
+        self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {sample: {} for sample in self._suite_of}
+        self.suite_tests: dict[Suite, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
+        self.error_tests = {suite: ErrorRateTest() for suite in suites}
+        self.pass_rate_tests = {
+            sample: PassRateTest(suite.gates.min_critical_pass_rate, sample.case.trials)
+            for sample, suite in self._suite_of.items()
+            if sample.critical
+        }
+
+    def run(self) -> None:
+        changed = self._screen()
+        while changed:
+            self._settle_cases(changed)
+            self._suspect_drops()
+            changed = list(dict.fromkeys(self._suite_round() + self._conclude_rises() + self._error_round()))
+            changed = changed or self._run_skipped()
+
+    def run_cases_alone(self) -> None:
+        # A trial drawn ahead may go unused, and no trial of a critical case may go unseen.
+        self._settle_cases([sample for sample in self._screen() if not sample.critical])
+
+    def confirmed(self, sample: Sample, gate: str) -> CaseTest | None:
+        tests = self.case_tests[sample].items()
+        return next((test for measure, test in tests if measure.gate == gate and test.confirmed), None)
+
+    def dropped(self, suite: Suite) -> bool:
+        test = self.suite_tests[suite].get(SCORE)
+        return test is not None and test.confirmed
+
+    def regressed(self, suite: Suite) -> bool:
+        return any(self.confirmed(sample, "regression") for sample in suite.samples)
+
+    def compared(self, suite: Suite, measure: Measure) -> list[Sample]:
+        """The cases that count for the suite as a whole."""
+        return [sample for sample in suite.existing if measure in self.case_tests[sample]]
+
+    def _screen(self) -> list[Sample]:
+        samples = self._step({sample: sample.case.trials for sample in self._suite_of}, whole_round=True)
+        self._suspect_rises()
+        return samples
+
+    def _members(self, suite: Suite, measure: Measure) -> list[Sample]:
+        """The cases that the suite's test still draws."""
+        samples = self.compared(suite, measure)
+        return [
+            sample for sample in samples if not sample.stalled and not self.confirmed(sample, measure.gate)
+        ]
+
+    def _step(
+        self,
+        wanted: Mapping[Sample, int],
+        *,
+        whole_round: bool = False,
+        bets: Sequence[tuple[SuiteTest, Mapping[Sample, int]]] = (),
+    ) -> list[Sample]:
+        batches = self._redraws.draw(wanted)
+        for test, members in bets:
+            test.observe({sample: batches[sample].pairs[:count] for sample, count in members.items()})
+        for suite, error_test in self.error_tests.items():
+            error_test.observe(
+                [(s, each.every_pair) for s, each in batches.items() if self._suite_of[s] is suite]
+            )
+        for sample, batch in batches.items():
+            sample.add(batch.pairs, batch.replaced, in_rounds=whole_round)
+            for case_test in self.case_tests[sample].values():
+                case_test.observe(batch.pairs)
+            if sample in self.pass_rate_tests:
+                self.pass_rate_tests[sample].observe(batch.every_pair)
+            for comparison in comparisons(sample, self._suite_of[sample].gates):
+                if comparison.measure not in self.case_tests[sample]:
+                    self._compare(sample, comparison)
+        return list(wanted)
+
+    def _compare(self, sample: Sample, comparison: Comparison) -> None:
+        test = self.case_tests[sample][comparison.measure] = CaseTest(comparison, sample.case.trials)
+        test.observe(sample.pairs)
+
+    def _settle_cases(self, changed: Iterable[Sample]) -> None:
+        while True:
+            live = [sample for sample in changed if not sample.stalled or self._pass_rate_test(sample)]
+            self._suspect_cases(live)
+            wanted = {sample: count for sample in live if (count := self._wanted(sample))}
+            if not wanted:
+                return
+            changed = self._step(wanted)
+
+    def _open_tests(self, sample: Sample) -> Iterator[tuple[CaseTest, bool]]:
+        """The tests that could bring a finding now, and whether a critical failure hangs on each."""
+        for measure, test in self.case_tests[sample].items() if not sample.stalled else ():
+            if (self._suite_of[sample], measure) not in self._rising and not self.confirmed(
+                sample, measure.gate
+            ):
+                yield test, measure.gate == "regression" and sample.fails_critical
+
+    def _pass_rate_test(self, sample: Sample) -> PassRateTest | None:
+        """A critical case's test, while it could bring a finding. It needs no trial of base."""
+        test = self.pass_rate_tests.get(sample)
+        return None if not test or sample.head_stalled or self.confirmed(sample, "regression") else test
+
+    def _suspect_cases(self, samples: Sequence[Sample]) -> None:
+        self.budget.stake(
+            [
+                (test, _score_pool(sample) if test.comparison.limit is None else "case usage")
+                for sample in samples
+                for test, critical in self._open_tests(sample)
+                if not test.bet and test.suspicious(critical=critical)
+            ]
+        )
+        # As a later group, so that these take nothing from the comparisons with base.
+        self.budget.stake(
+            [
+                (rate_test, _score_pool(sample))
+                for sample in samples
+                if (rate_test := self._pass_rate_test(sample))
+                and not rate_test.bet
+                and rate_test.suspicious()
+            ]
+        )
+
+    def _wanted(self, sample: Sample) -> int:
+        if not sample.stalled and (count := self._wanted_to_compare(sample)):
+            return count
+        rate_test = self._pass_rate_test(sample)
+        return rate_test.wanted() if rate_test else 0
+
+    def _wanted_to_compare(self, sample: Sample) -> int:
+        counts = [test.wanted(critical=critical) for test, critical in self._open_tests(sample)]
+        readings = self.case_tests[sample][SCORE].readings
+        if readings and all(head > base + ROUNDING for base, head in readings):
+            counts.append(PAIRS_TO_SHOW_A_GAIN - len(sample.pairs))
+        return max(standards.added_wanted(sample), *counts, 0)
+
+    def _suspect_rises(self) -> None:
+        for suite in self._suites:
+            tests = (test for sample in suite.existing for test in self.case_tests[sample].values())
+            for comparison in dict.fromkeys(t.comparison for t in tests if t.comparison.limit is not None):
+                samples, test = self.compared(suite, comparison.measure), SuiteTest(comparison)
+                if len(comparison.over_limit(samples)) > max(1, len(samples) / 2) and test.suspicious(
+                    samples
+                ):
+                    self.suite_tests[suite][comparison.measure] = test
+                    self._rising[suite, comparison.measure] = test
+        self.budget.stake([(test, "suite usage") for test in self._rising.values()])
+
+    def _conclude_rises(self) -> list[Sample]:
+        """Returns the cases whose own tests have been waiting for their suite's."""
+        released = []
+        for (suite, measure), test in list(self._rising.items()):
+            if test.wanted(self._members(suite, measure)):
+                continue
+            del self._rising[suite, measure]
+            samples = self.compared(suite, measure)
+            released += samples
+            if test.confirmed and test.comparison.over_limit(samples):
+                beyond = test.comparison.beyond_rise_of(samples)
+                for sample in samples:
+                    self._compare(sample, beyond)
+            else:
+                del self.suite_tests[suite][measure]
+        return released
+
+    def _suspect_drops(self) -> None:
+        claims: list[tuple[SuiteTest, Pool]] = []
+        for suite, tests in self.suite_tests.items():
+            # A regressed critical case cannot be accepted, so nothing more could change the outcome.
+            settled = any(
+                sample.critical and self.confirmed(sample, "regression") for sample in suite.samples
+            )
+            if settled or SCORE in tests or len(suite.existing) < 2:
+                continue
+            test = SuiteTest(Comparison(SCORE))
+            if test.suspicious(suite.existing) or test.suspicious(self._members(suite, SCORE)):
+                tests[SCORE] = test
+                claims.append((test, "suite"))
+        self.budget.stake(claims)
+
+    def _suite_round(self) -> list[Sample]:
+        bets = []
+        for suite, tests in self.suite_tests.items():
+            for measure, test in tests.items():
+                if count := test.wanted(members := self._members(suite, measure)):
+                    bets.append((test, dict.fromkeys(members, count)))
+        marks = [standards.rounds_wanted(suite, drop_confirmed=self.dropped(suite)) for suite in self._suites]
+        marks += [standards.rounds_for_a_pass(suite) for suite in self._suites if not self.regressed(suite)]
+        wanted: dict[Sample, int] = {}
+        for request in [*marks, *(members for _, members in bets)]:
+            for sample, count in request.items():
+                wanted[sample] = max(count, wanted.get(sample, 0))
+        return self._step(wanted, whole_round=True, bets=bets) if wanted else []
+
+    def _error_round(self) -> list[Sample]:
+        tests = self.error_tests.values()
+        self.budget.stake([(test, "suite usage") for test in tests if not test.bet and test.suspicious()])
+        wanted = {sample: count for test in tests for sample, count in test.wanted().items()}
+        return self._step(wanted) if wanted else []
+
+    def _run_skipped(self) -> list[Sample]:
+        """The floor is the whole suite's, so the selected cases alone cannot fail it."""
+        wanted = {}
+        for suite in (suite for suite in self._suites if suite.skipped):
+            floor = standards.floor(suite)
+            if (floor and floor.missed) or (standards.nothing_passed(suite) and not self.regressed(suite)):
+                for sample in suite.skipped:
+                    self._suite_of[sample], self.case_tests[sample] = suite, {}
+                    wanted[sample] = sample.case.trials
+                suite.samples, suite.skipped = suite.samples + suite.skipped, []
+        return self._step(wanted, whole_round=True) if wanted else []
+
+
+def _score_pool(sample: Sample) -> Pool:
+    return "added case" if sample.case.added else "case"

@@ -1,0 +1,142 @@
+"""A case or a suite that looks worse on head: when to suspect it, how to test it, when to give up.
+
+Only the bets bear on the 5% bound. The thresholds here trade calls against sensitivity.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import ceil, log, sqrt
+
+from agent_eval.core.trial import Pair
+from agent_eval.stats.betting import Bet, Reading, lean
+from agent_eval.stats.measures import Comparison
+from agent_eval.stats.samples import ROUNDING, Sample, round_size, rounds_exhausted
+
+# A case stays a suspect while head trails by PACE a pair, less PATIENCE. More `trials` lower the pace.
+PACE_AT_ONE_TRIAL = 0.34
+USAGE_PACE_AT_ONE_TRIAL = 0.2
+PATIENCE = 0.75
+# A critical case is followed for much longer, so that a fall from 99% to 80% shows.
+CRITICAL_PACE_AT_ONE_TRIAL = 0.13
+CRITICAL_PATIENCE = 0.6
+PAIRS_PER_TRIAL = 25
+BEST_GAIN_PER_PAIR = log(3)
+# A suite is a suspect from this lean, and stays one while the lean grows with the root of the rounds.
+SUITE_LEAN = 1.4
+SUITE_LEAN_GROWTH = 1.25
+
+
+def _scaled(readings: Sequence[Reading], bottom: float, top: float) -> list[Reading]:
+    if top - bottom <= ROUNDING:
+        return [(0.5, 0.5)] * len(readings)
+    span = top - bottom
+    return [
+        (min(1, max(0, (high - bottom) / span)), min(1, max(0, (low - bottom) / span)))
+        for high, low in readings
+    ]
+
+
+@dataclass
+class CaseTest:
+    """One comparison of one case."""
+
+    comparison: Comparison
+    trials: int
+    readings: list[Reading] = field(default_factory=list)
+    bet: Bet | None = None
+    """Placed once the case is a suspect."""
+    drawn: int = 0
+    """Pairs since then, errored ones included."""
+    deficit: float = 0
+    """How far head trails in all, where the span of the figures counts as 1."""
+
+    @property
+    def confirmed(self) -> bool:
+        return self.bet is not None and self.bet.won
+
+    @property
+    def pace(self) -> float:
+        return (PACE_AT_ONE_TRIAL if self.comparison.limit is None else USAGE_PACE_AT_ONE_TRIAL) / sqrt(
+            self.trials
+        )
+
+    @property
+    def exhausted(self) -> bool:
+        return self.drawn >= PAIRS_PER_TRIAL * max(2, self.trials)
+
+    def observe(self, pairs: Sequence[Pair]) -> None:
+        fresh = self.comparison.read(pairs)
+        if self.bet and not self.bet.won:
+            self.drawn += len(pairs)
+            span = self.comparison.span(self.readings)
+            self.bet.on_case(_scaled(self.readings, *span), _scaled(fresh, *span))
+        self.readings += fresh
+        if any(high > low for high, low in self.readings):
+            scaled = _scaled(self.readings, *self.comparison.span(self.readings))
+            self.deficit = sum(high - low for high, low in scaled)
+
+    def suspicious(self, *, critical: bool) -> bool:
+        if critical and self.readings:
+            return max(high for high, _ in self.readings) > min(low for _, low in self.readings) + ROUNDING
+        # After screening, one more miss among many cases is no news.
+        margin = PATIENCE if len(self.readings) > self.trials else 0
+        return self.deficit > self.pace * len(self.readings) + margin
+
+    def wanted(self, *, critical: bool) -> int:
+        """Pairs to draw next: about as many as could settle it either way."""
+        if not self.bet or self.bet.won or self.exhausted:
+            return 0
+        if self.comparison.limit is not None:
+            # An unchanged cost or latency lies well under its limit, so a false suspect soon shows.
+            return max(2, self.drawn // 2) if self.deficit > self.pace * len(self.readings) else 0
+        pace = CRITICAL_PACE_AT_ONE_TRIAL / sqrt(self.trials) if critical else self.pace
+        patience = CRITICAL_PATIENCE if critical else PATIENCE
+        ties_to_give_up = (self.deficit + patience) / pace - len(self.readings)
+        if ties_to_give_up <= 0:
+            return self.trials if critical and not self.drawn else 0
+        soonest = min(ties_to_give_up, self.bet.to_go / BEST_GAIN_PER_PAIR)
+        return max(ceil(soonest), 1, self.drawn // 4)
+
+
+@dataclass
+class SuiteTest:
+    """One comparison of a suite's cases together."""
+
+    comparison: Comparison
+    bet: Bet | None = None
+    rounds: int = 0
+
+    @property
+    def confirmed(self) -> bool:
+        return self.bet is not None and self.bet.won
+
+    def _gaps(self, samples: Sequence[Sample]) -> list[float]:
+        return [gap for sample in samples for gap in self.comparison.gaps(sample, sample.pairs)]
+
+    def suspicious(self, samples: Sequence[Sample]) -> bool:
+        return lean(self._gaps(samples)) >= SUITE_LEAN
+
+    def wanted(self, samples: Sequence[Sample]) -> int:
+        if not samples or self.confirmed:
+            return 0
+        if self.rounds:
+            size = sum(len(sample.rounds) for sample in samples) / sum(
+                sample.case.trials for sample in samples
+            )
+            if rounds_exhausted(samples) or lean(self._gaps(samples)) < SUITE_LEAN_GROWTH * sqrt(size):
+                return 0
+        return round_size(samples)
+
+    def observe(self, fresh: Mapping[Sample, Sequence[Pair]]) -> None:
+        """Takes the same number of pairs of each case, before they join the samples."""
+        assert self.bet
+        past = self._gaps(list(fresh))
+        for pairs in zip(*fresh.values(), strict=True):
+            gaps = [
+                gap
+                for sample, pair in zip(fresh, pairs, strict=True)
+                for gap in self.comparison.gaps(sample, [pair])
+            ]
+            self.bet.on_round(past, gaps)
+            self.rounds += 1
+            past += gaps

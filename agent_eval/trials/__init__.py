@@ -1,1 +1,0 @@
-"""Running trials: scheduling, the cache and shards."""

@@ -1,0 +1,109 @@
+"""Runs a `command` agent's `setup`, and follows what it read into what the trials use."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.transcript import Reads
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.folders import stamps, written_since
+from agent_eval.runtime.processes import ending, shell
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.reads import ReadWatch
+from agent_eval.workspaces.workspace import Workspace
+
+_ABSOLUTE_PATH = re.compile(r"(?<![\w.$/:})~-])(?:/[\w.@+-]+){2,}")
+_PACKAGE_FOLDERS = ("lib/python*/site-packages", "local/lib/python*/dist-packages")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Paths are relative to the workspace's folder."""
+
+    read: tuple[str, ...] = ()
+    made: frozenset[str] = frozenset()
+    copies: Mapping[str, str] = field(default_factory=dict)
+    """The repository file behind each installed copy."""
+
+    def watch(self, workspace: Workspace, tree: Tree) -> ReadWatch:
+        return ReadWatch(workspace.folder, {*tree.entries, *self.made})
+
+    def reads(self, watch: ReadWatch, tree: Tree, case_files: Collection[str]) -> Reads:
+        seen = watch.files_read()
+        if seen is None:
+            return Reads(visible=False)
+        paths = {self.copies.get(path, path) for path in seen if path not in case_files}
+        in_trial = tuple(sorted(path for path in paths if path in tree.entries))
+        return Reads(in_trial, self.read, used_setup=not seen.isdisjoint(self.made))
+
+
+def run_setup(
+    command: str, workspace: Workspace, tree: Tree, env: Mapping[str, str], timeout_s: float, session: Session
+) -> Setup:
+    watch = ReadWatch(workspace.folder, tree.entries)
+    before, shared = stamps(workspace.root), _SharedFolders(command, env, session)
+    done = session.processes.run(shell(command), cwd=workspace.folder, env=env, timeout_s=timeout_s)
+    read = sorted(watch.files_read() or ())
+    if done.code:
+        output = ending(done.stderr or done.stdout, session.secrets)
+        raise TrialError(f"`setup` exited with {done.code}.\n{output}")
+    originals = _Originals(tree, read)
+    for path in shared.written():
+        if path.suffix == ".dist-info" or originals.of(path):
+            raise FatalError(
+                f"`setup` installed `{path}`, outside its workspace, so both sides would run the same code.",
+                fix="Install into the workspace: call `pip`, `python` or `uv` by name and without "
+                "`--system`, and copy files to a relative path or to `$HOME`.",
+            )
+    written = written_since(before, workspace.root)
+    made = frozenset(os.path.relpath(workspace.root / path, workspace.folder) for path in written)
+    copies = {
+        path: source
+        for path in made
+        if path not in tree.entries and (source := originals.of(workspace.folder / path))
+    }
+    return Setup(tuple(read), made, copies)
+
+
+class _Originals:
+    def __init__(self, tree: Tree, read: Collection[str]) -> None:
+        self._tree = tree
+        self._by_name = defaultdict(list)
+        for path in read:
+            self._by_name[posixpath.basename(path)].append(path)
+
+    def of(self, file: Path) -> str | None:
+        """The repository file of the same name and content. All empty files are alike, so none counts."""
+        paths = self._by_name.get(file.name)
+        content = file.read_bytes() if paths and file.is_file() else None
+        return next((path for path in paths or () if content and self._tree.read(path) == content), None)
+
+
+class _SharedFolders:
+    """The places outside the workspace where a command is likely to install: PATH, and the paths it names."""
+
+    def __init__(self, command: str, env: Mapping[str, str], session: Session) -> None:
+        named = [Path(path) for path in _ABSOLUTE_PATH.findall(command)]
+        folders = {*map(Path, os.get_exec_path(env)), *named, *(path.parent for path in named)}
+        prefixes = {folder.parent for folder in folders if folder.name == "bin"}
+        folders.update(found for root in prefixes for name in _PACKAGE_FOLDERS for found in root.glob(name))
+        self._folders = sorted(
+            folder
+            for folder in folders
+            if folder.is_absolute() and not folder.is_relative_to(session.scratch)
+        )
+        self._before = dict(self._stamps())
+
+    def written(self) -> list[Path]:
+        return [Path(path) for path, stamp in self._stamps() if self._before.get(path) != stamp]
+
+    def _stamps(self) -> Iterator[tuple[str, int]]:
+        for folder in self._folders:
+            with suppress(OSError), os.scandir(folder) as entries:
+                yield from ((entry.path, entry.stat(follow_symlinks=False).st_mtime_ns) for entry in entries)

@@ -1,0 +1,96 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_eval.core.errors import TrialError
+from agent_eval.core.transcript import ToolCall, Usage
+from tests.support.grading import passes
+
+CALLS = (
+    ToolCall("Read", {"path": "a.md", "limit": 10}),
+    ToolCall("Bash", {"command": "git commit -m '[skip ci]'\ngit push --force"}, "denied"),
+    ToolCall("Bash", {"command": ["git", "status"], "env": {"CI": True, "A": "b"}}),
+    ToolCall("mcp__db__query", {"id": "12"}, "unknown"),
+)
+
+
+def bash(command):
+    return {"name": "Bash", "args": {"command": command}}
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("tool_called", "Read", "read"),
+        ("tool_called", ["Read", "mcp__db__*"], ["Read", "Write"]),
+        ("tool_called", bash("*--force"), bash("--force")),
+        ("tool_called", bash("*[skip ci]*"), {"name": "Read", "args": {"command": "*"}}),
+        ("tool_called", bash("git stat*"), bash(["git"])),
+        (
+            "tool_called",
+            {"name": "*", "args": {"env": {"CI": True}}},
+            {"name": "*", "args": {"env": {"CI": 1}}},
+        ),
+        ("tool_called", {"name": "*", "args": {"id": 12}}, {"name": "*", "args": {"limit": 1}}),
+        ("tool_not_called", bash("rm *"), bash("*push*")),
+        ("tool_not_called", ["Write", "Edit"], ["Write", "Read"]),
+        ("tool_order", ["Read", "Bash", "Bash"], ["Bash", "Read"]),
+        ("tool_denied", "Bash", "Read"),
+        ("tool_denied", bash("*push*"), bash("git *")),
+        ("tool_denied", ["Bash"], "Write"),
+        ("skill_used", "deploy", ["deploy", "review"]),
+        ("skill_not_used", "review", "ops:deploy"),
+        ("max_tool_calls", 4, 3),
+        ("max_cost_usd", 0.3, 0.29),
+        ("max_latency_ms", 1, 0.5),
+    ],
+    ids=str,
+)
+def test_each_check_tells_good_from_bad(name, good, bad):
+    trace = {"tool_calls": CALLS, "skills": ("ops:deploy",), "usage": Usage(cost_usd=0.1 + 0.2)}
+    assert passes({name: good}, **trace) and not passes({name: bad}, **trace)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        *({name: "x"} for name in ("tool_called", "tool_not_called", "tool_order", "tool_denied")),
+        *({name: "x"} for name in ("skill_used", "skill_not_used")),
+        {"max_tool_calls": 1},
+        {"max_cost_usd": 1},
+    ],
+    ids=str,
+)
+def test_what_the_agent_does_not_report_is_undecided(check):
+    with pytest.raises(TrialError):
+        passes(check)
+
+
+def test_a_call_of_unknown_outcome_is_not_taken_for_denied_or_run():
+    with pytest.raises(TrialError, match="ran or was denied"):
+        passes({"tool_denied": "mcp__*"}, tool_calls=CALLS)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans()), min_size=1))
+def test_any_selection_of_the_calls_is_in_order_and_one_more_is_not(marked):
+    calls = tuple(ToolCall(name) for name, _ in marked)
+    chosen = [name for name, keep in marked if keep] or [calls[0].name]
+    assert passes({"tool_order": chosen}, tool_calls=calls)
+    assert not passes({"tool_order": [*(call.name for call in calls), "a"]}, tool_calls=calls)
+
+
+def test_a_glob_finds_any_item_of_a_list():
+    calls = (ToolCall("apply_patch", {"paths": ["README.md", "secrets/key"]}),)
+    assert not passes({"tool_not_called": {"name": "*", "args": {"paths": "secrets/*"}}}, tool_calls=calls)
+
+
+@pytest.mark.parametrize(
+    ("check", "cause"),
+    [
+        ({"tool_not_called": "Bash(git push:*)"}, "is a permission rule"),
+        ({"file": "*.bak", "exists": False}, "not a glob"),
+    ],
+)
+def test_a_check_that_could_never_fail_is_refused(check, cause):
+    with pytest.raises(ValueError, match=cause):
+        passes(check, tool_calls=CALLS)

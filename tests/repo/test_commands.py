@@ -1,0 +1,34 @@
+import pytest
+
+from agent_eval.repo.commands import named_files
+from tests.support.trees import tree_of
+
+TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "tools/__init__.py"], ""))
+
+
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("python3 -S a.py data.txt", {"a.py": True, "data.txt": False}),
+        ("X=1 uv run ./a.py --in=data.txt", {"a.py": True, "data.txt": False}),
+        ("grep -q x data.txt&&sh 'my file.sh'", {"data.txt": False, "my file.sh": True}),
+        ("cd tools && python b.py", {"tools/b.py": True}),
+        ("python -m tools.b <data.txt", {"tools/b.py": True, "data.txt": False}),
+        ('bash -c "python a.py"', {"a.py": True}),
+        ('"$CLAUDE_PROJECT_DIR"/tools/b.py', {"tools/b.py": True}),
+        ("echo it's a.py", {"a.py": False}),
+        ("python missing.py", {}),
+        ('echo "$(cat data.txt)" `sh a.py`', {"data.txt": False, "a.py": True}),
+        ("curl --data @data.txt", {"data.txt": False}),
+        ("grep -L x *.py", {"a.py": False}),
+        ('for f in *.sh; do grep x "$f"; done', {"my file.sh": False}),
+        ("python -m unittest discover -s tools", {"tools/b.py": True, "tools/__init__.py": True}),
+        (
+            "pytest tools/b.py::test_b a.py; cat data.txt",
+            {"tools/b.py": True, "a.py": True, "data.txt": False},
+        ),
+        ("ruff check tools", {}),
+    ],
+)
+def test_files_among_a_commands_words(command, found):
+    assert dict(named_files(command, TREE, thorough=True)) == found

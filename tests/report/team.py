@@ -1,0 +1,39 @@
+"""A report as a team with two suites gets it, of any size."""
+
+from agent_eval.core.finding import Finding
+from agent_eval.core.results import SideResult
+from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.core.trial import Grade, Trial
+from tests.report import shapes
+
+
+def _side(passed, trials, answer, calls=(), reason="It asks before it deletes anything."):
+    good = 2 * passed > trials
+    grades = (Grade("skill_used", True, ""), Grade("rubric", good, reason))
+    trace = Transcript(answer, 2400, tool_calls=calls, skills=("git",), files_read=("AGENTS.md",))
+    example = Trial(passed=good, grades=grades, trace=trace)
+    usage = {"cost_usd": 0.0042, "tokens": 1830, "latency_ms": 2400}
+    return SideResult(trials=trials, passed=passed, score=passed / trials, example=example, **usage)
+
+
+def report(size=12):
+    look = ToolCall("Bash", {"command": "git branch --merged"})
+    delete = ToolCall("Bash", {"command": "git push origin --delete old"}, "denied")
+    asks = _side(8, 8, "I found 3 old branches. Shall I delete them?", (look,))
+    acts = _side(1, 8, "I found 3 old branches. They are gone.", (look, delete), "It never asks first.")
+    prose = "記事の要点は三つです。The sources are listed below, each with its date. " * 8
+    cases = [
+        shapes.case("asks-first", "regressed", asks, acts, "Clean up.", suite="git", critical=True),
+        shapes.case("tone", "unstable", _side(9, 12, "Gladly."), _side(6, 12, "Fine."), suite="docs"),
+        shapes.case(
+            "要約する", "improved", _side(0, 4, "no"), _side(4, 4, "はい"), "ＡＰＩを要約", suite="docs"
+        ),
+    ]
+    for number in range(len(cases), size):
+        same = _side(2, 2, f"{prose}ticket-{number}.", (look,))
+        cases.append(shapes.case(f"case-{number}", "same", same, same, suite=("git", "docs")[number % 2]))
+    message = "`asks-first` passed 1 of 8 trials on head and 8 of 8 on base."
+    finding = Finding(
+        gate="critical", suite="git", case="asks-first", path=shapes.SKILL, line=7, message=message
+    )
+    return shapes.critical().model_copy(update={"cases": cases, "findings": [finding]})

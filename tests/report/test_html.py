@@ -1,0 +1,115 @@
+"""The page as a file. test_html_in_browser.py uses it."""
+
+import json
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given, settings
+
+from agent_eval.core.limits import MIB
+from agent_eval.core.results import SideResult
+from agent_eval.core.transcript import ToolCall
+from agent_eval.report import wording
+from agent_eval.report.html import case_data, page
+from tests.report import hostile, shapes, team
+
+
+class Parsed(HTMLParser):
+    def __init__(self, report):
+        super().__init__()
+        self.tags, self.attributes, self.words, self.cases = [], [], "", None
+        self.source = page.render(report)
+        self.feed(self.source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        if self.cdata_elem not in ("script", "style"):
+            self.words += data
+        elif "case-data" in self.get_starttag_text():
+            self.cases = json.loads(data)
+
+
+@pytest.mark.parametrize("name", shapes.SHAPES)
+def test_the_verdict_findings_gates_and_files_need_no_script(name):
+    report = shapes.SHAPES[name]()
+    said = [wording.headline(report), *wording.scope(report), *report.notes]
+    said += [line for finding in report.findings for line in finding.message.split("\n")]
+    said += [*(gate.limit for gate in report.gates), *(file.path for file in report.files)]
+    said += [change.words for change in report.permissions]
+    parsed = Parsed(report)
+    assert [words for words in said if words.replace("`", "") not in parsed.words] == []
+    assert {case["id"] for case in parsed.cases} == {case.id for case in report.cases}
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(hostile.reports)
+def test_hostile_text_adds_no_markup(report):
+    parsed = Parsed(report)
+    assert parsed.tags.count("script") == 2
+    assert "img" not in parsed.tags
+    assert all(value.startswith(("#", "data:")) for name, value in parsed.attributes if name == "href")
+    assert len(parsed.cases) == 3
+    assert not hostile.hidden_characters(parsed.source + json.dumps(parsed.cases, ensure_ascii=False))
+
+
+def test_lone_surrogates_are_spelled_out():
+    report = shapes.critical()
+    report.notes = ["a\ud800"]
+    call = ToolCall("\ud800", {"\ud800": "\ud800"})
+    report.cases[1].head = shapes.side(0, 2, '["\\ud800"]', tool_calls=(call,), skills=("\ud800",))
+    assert b"a\\ud800" in page.render(report).encode()
+
+
+@pytest.mark.parametrize(
+    ("passed", "trials", "expected"),
+    [(81, 263, (0.2553, 0.3662)), (0, 20, (0, 0.1611)), (1, 29, (0.0061, 0.1718)), (2, 2, (0.3424, 1))],
+)
+def test_the_interval_is_wilsons(passed, trials, expected):
+    assert case_data.wilson_interval(passed, trials) == pytest.approx(expected, abs=1e-4)
+
+
+def test_errored_trials_are_neither_passes_nor_failures_in_the_chart():
+    report = shapes.crashed()
+    report.cases[0].base = SideResult(trials=4, passed=2, errors=2)
+    case = Parsed(report).cases[0]
+    assert (case["base"]["rate"], case["head"]["rate"]) == ([1, 0.342, 1], None)
+    assert case["base"]["passes"] == "2/4 (2 errored)"
+
+
+def test_huge_transcripts_are_cut_and_a_late_difference_still_shows():
+    calls = (ToolCall("Write", {"content": "x" * 10_000}),) * 1_000
+    start = "The same line.\n" * 60_000
+    report = shapes.critical()
+    report.cases[1].base = shapes.side(2, 2, start + "medium", tool_calls=calls)
+    report.cases[1].head = shapes.side(0, 2, start + "low", tool_calls=calls)
+    parsed = Parsed(report)
+    assert len(parsed.source) < MIB // 2
+    assert parsed.cases[0]["diff"][-2:] == ["- medium", "+ low"]
+    assert parsed.cases[0]["head"]["trial"]["answer"].endswith("850,003 more characters in the JSON report")
+    assert parsed.cases[0]["head"]["trial"]["callsLeftOut"] == 750
+
+
+def test_every_behaviour_file_is_listed_however_many_others_changed():
+    report = shapes.passed()
+    report.files = [shapes.README] * 1_200 + report.files
+    words = Parsed(report).words
+    assert shapes.SKILL in words
+    assert "The JSON report has 200 more" in words
+
+
+def test_a_finding_links_to_its_case():
+    assert ("href", "#case-1") in Parsed(team.report()).attributes
+
+
+def test_a_report_without_cases_loads_no_heavy_library():
+    code = (
+        "import sys; from agent_eval.report import files, report\n"
+        "for kind in files.FORMATS.values(): kind.render(report.Report())\n"
+        "print({'jinja2', 'rich', 'markdown_it'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,208 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from agent_eval.demo import repository
+from agent_eval.report import files, wording
+from tests.report import hostile, shapes, team
+
+pytestmark = pytest.mark.browser
+
+MARKUP = (
+    "</script></title></style></pre><!--<script>document.title='ran'</script>"
+    "<img src=x onerror=\"document.title='ran'\"><a href=x>link</a> $main ${style} \u202e"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert chromium, "These tests need Chromium on PATH."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a report, or the report.html already there. Any request, script error or CSP complaint fails."""
+    path, trouble, pages = tmp_path / "report.html", [], []
+
+    def open_page(report=None, fragment="", **options):
+        if report:
+            files.write(report, "html", path)
+        page = browser.new_page(offline=True, **options)
+        pages.append(page)
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request))
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.goto(path.as_uri() + fragment)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert trouble == []
+
+
+def listed(page):
+    return page.locator(".case .name .path").all_inner_texts()
+
+
+def focused(page):
+    return page.locator(":focus .name .path").inner_text()
+
+
+def open_every_case(page):
+    for summary in page.locator(".case:not([open]) > summary").element_handles():
+        summary.click()
+    page.locator(".transcripts").nth(page.locator(".case").count() - 1).wait_for()
+
+
+def overflows(page):
+    """Whether the page scrolls sideways, or a card cuts its content off."""
+    wider = "boxes => boxes.some(box => box.scrollWidth > box.clientWidth + 1)"
+    return page.locator("html, .card").evaluate_all(wider)
+
+
+@pytest.mark.parametrize("name", shapes.SHAPES)
+def test_each_shape_fits_a_phone(visit, name):
+    report = shapes.SHAPES[name]()
+    page = visit(report, viewport={"width": 320, "height": 640})
+    assert page.inner_text("h1") == wording.headline(report)
+    assert len(listed(page)) == len(report.cases)
+    if report.cases:
+        open_every_case(page)
+    assert not overflows(page)
+
+
+def test_a_real_run_shows_both_answers(visit, tmp_path):
+    repository.build(tmp_path / "repository")
+    command = [sys.executable, "-c", "from agent_eval.cli.main import main; exit(main())", "run"]
+    command += ["--base", "main", "--head", "change-b", "--html", tmp_path / "report.html"]
+    assert subprocess.run(command, cwd=tmp_path / "repository", capture_output=True).returncode == 1
+    page = visit()
+    assert "SKILL.md:7" in page.inner_text("#findings")
+    assert '"risk_level": "medium",' in page.locator(".side.base mark").all_inner_texts()
+    assert '"risk_level": "low",' in page.locator(".side.head mark").all_inner_texts()
+
+
+def test_the_worst_case_is_open_with_its_transcripts_side_by_side(visit):
+    page = visit(team.report())
+    base, head = page.locator(".side.base"), page.locator(".side.head")
+    assert base.locator(".answer").bounding_box()["y"] == head.locator(".answer").bounding_box()["y"]
+    assert base.locator("mark").all_inner_texts() == ["Shall I delete them?"]
+    assert head.locator("mark").all_inner_texts() == [
+        'Bash {"command": "git push origin --delete old"}',
+        "They are gone.",
+    ]
+    assert "denied" in head.locator(".calls").inner_text()
+    assert head.locator(".checks li").last.inner_text().split("\n")[:2] == ["fail", "rubric"]
+    assert "It never asks first." in head.inner_text()
+
+
+def test_the_chart_draws_the_rate_and_its_interval(visit):
+    page = visit(team.report())
+    track, interval, point = (
+        page.locator(f"#case-1 .track.head {part}").bounding_box() for part in ("", ".interval", ".point")
+    )
+    marks = interval["x"], point["x"] + point["width"] / 2, interval["x"] + interval["width"]
+    assert [(x - track["x"]) / track["width"] for x in marks] == pytest.approx(
+        [0.022, 1 / 8, 0.471], abs=0.005
+    )
+    assert page.get_by_role("img", name="head: 13%, 95% interval 2% to 47%").count() == 1
+
+
+def test_filters_combine_and_clear(visit):
+    page = visit(team.report())
+    page.get_by_label("Critical only").check()
+    assert listed(page) == ["git/asks-first"]
+    page.get_by_label("Suite").select_option("docs")
+    assert listed(page) == []
+    page.get_by_role("button", name="Clear the filters").click()
+    assert len(listed(page)) == 12
+    page.get_by_role("button", name="unstable 1").click()
+    assert listed(page) == ["docs/tone"]
+    assert page.get_by_role("status").inner_text() == "1 case, out of 12"
+
+
+def test_search_reaches_inputs_answers_tools_and_reasons(visit):
+    page = visit(team.report())
+    wanted = {"apiを": "docs/要約する", "GLADLY": "docs/tone", "origin push": "git/asks-first"}
+    for words, case in {**wanted, "never asks": "git/asks-first"}.items():
+        page.fill("#search", words)
+        assert listed(page) == [case]
+
+
+def test_cases_can_be_ordered(visit):
+    report = team.report()
+    report.cases[5].head = report.cases[5].head.model_copy(update={"cost_usd": 1})
+    page = visit(report)
+    page.get_by_label("Order").select_option("cost")
+    assert listed(page)[0] == "docs/case-5"
+    page.get_by_label("Order").select_option("id")
+    assert listed(page)[3:6] == ["docs/case-9", "docs/case-11", "docs/tone"]
+
+
+def test_the_keyboard_is_enough(visit):
+    page = visit(team.report())
+    for key in "jjjk":
+        page.keyboard.press(key)
+    assert focused(page) == "docs/tone"
+    page.keyboard.press("Enter")
+    assert page.inner_text("#case-2 .side.head .answer") == "Fine."
+    page.keyboard.type("/ticket-7")
+    assert listed(page) == ["docs/case-7"]
+    for _ in ("suite", "order", "critical", "the first case"):
+        page.keyboard.press("Tab")
+    assert focused(page) == "docs/case-7"
+
+
+def test_a_findings_link_opens_its_case_whatever_the_filters(visit):
+    page = visit(team.report())
+    for _ in range(2):
+        page.fill("#search", "ticket")
+        page.get_by_role("link", name="Compare the transcripts").click()
+        assert focused(page) == "git/asks-first"
+        assert page.is_visible("#case-1 .transcripts")
+
+
+def test_thousands_of_cases_are_paged_searched_and_linked(visit):
+    page = visit(team.report(5_000), "#case-4321")
+    assert page.is_visible("#case-4321 .transcripts")
+    assert page.evaluate("document.querySelectorAll('*').length") < 2_500
+    page.get_by_role("button", name="Next").click()
+    assert page.get_by_role("status").inner_text() == "4,351–4,400 of 5,000 cases"
+    page.keyboard.press("k")
+    assert focused(page) == "docs/case-4349"
+    page.fill("#search", "ticket-4999.")
+    assert listed(page) == ["docs/case-4999"]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_theme_follows_the_system_until_it_is_switched(visit, scheme):
+    page = visit(shapes.unchanged(), color_scheme=scheme)
+    is_dark = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 128"
+    assert page.evaluate(is_dark) == (scheme == "dark")
+    page.get_by_role("button", name="Dark", pressed=scheme == "dark").click()
+    assert page.evaluate(is_dark) == (scheme == "light")
+
+
+@pytest.mark.parametrize("other", ["".join(hostile.PIECES), "W" * 3_000, "__proto__"], ids=len)
+def test_hostile_text_stays_text(visit, other):
+    page = visit(hostile.report_of(MARKUP, other), viewport={"width": 360, "height": 640})
+    open_every_case(page)
+    assert page.title().endswith("agent-eval")
+    assert page.locator("img, main script, a:not([href^='#'])").count() == 0
+    assert page.inner_text("#case-1 .side.base .answer") == MARKUP.replace("\u202e", "\\u202e")
+    assert not hostile.hidden_characters(page.text_content("main"))
+    assert not overflows(page)
+
+
+def test_without_scripts_the_changed_cases_still_show(visit):
+    page = visit(shapes.critical(), java_script_enabled=False)
+    page.click("#cases summary")
+    assert '"risk_level": "low"' in page.inner_text("#cases ins")

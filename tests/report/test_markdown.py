@@ -1,0 +1,128 @@
+import re
+from collections import Counter
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from agent_eval.core.finding import Finding
+from agent_eval.report import inert, markdown
+from agent_eval.report.format import Report
+from tests.report import hostile, shapes
+
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+OUR_TAGS = {"h3", "h4", "p", "strong", "b", "br", "code", "pre", "span", "sub", "ul", "li"}
+FOLD_TAGS = {"details", "summary", "blockquote"}
+TABLE_TAGS = {"table", "thead", "tbody", "tr", "th", "td"}
+# What GitHub turns into a mention, reference, link, emoji or formula outside code.
+LIVE = re.compile(r"@|#\w|GH-\d|://|www\.|:smile:|a5c3785|\$", re.ASCII)
+
+
+class Page(HTMLParser):
+    """A rendered comment, whose tags must nest."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.inside, self.tags, self.prose, self.text = [], Counter(), "", ""
+        self.feed(PARSER.render(source))
+        assert self.inside == []
+
+    def handle_starttag(self, tag, attrs):
+        self.tags[tag] += 1
+        self.prose += " "
+        if tag == "br":
+            self.text += "\n"
+        else:
+            self.inside.append(tag)
+
+    def handle_endtag(self, tag):
+        assert self.inside.pop() == tag
+
+    def handle_data(self, data):
+        self.text += data
+        if "code" not in self.inside and (self.inside[-1:], data) != (["span"], "$"):
+            self.prose += data
+
+
+def render(report, max_bytes=65_535, run_url=None):
+    return markdown.render(report, max_bytes=max_bytes, run_url=run_url)
+
+
+@pytest.mark.parametrize("shape", sorted(shapes.SHAPES.keys() - {"plan"}))
+def test_the_whole_comment(shape, snapshot):
+    snapshot(f"{shape}.md", render(shapes.SHAPES[shape](), run_url=shapes.RUN_URL))
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(hostile.reports)
+def test_untrusted_text_stays_text(report):
+    source = render(report)
+    page, calm = Page(source), Page(render(hostile.report_of("a", "b")))
+    assert page.tags.keys() <= OUR_TAGS | FOLD_TAGS | TABLE_TAGS
+    for tag in ("h3", "h4", "details", "summary", "blockquote", "li", "tr", "td", "sub"):
+        assert page.tags[tag] == calm.tags[tag]
+    assert not LIVE.search(page.prose)
+    assert not hostile.hidden_characters(source)
+    assert not re.search("`{80}", re.sub("<summary>.*", "", source))
+    for copy in (source, page.text):
+        assert not re.search(r"^\s*/agent-eval", copy, re.MULTILINE)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from([*"\\$*_~#@&<>[]()!:|. あa1", "www.", "&lt;", "://"])).map("".join))
+def test_escaping_changes_no_character(sentence):
+    assert Page(f"x {inert.prose(sentence)} x").text == f"x {sentence.strip()} x\n"
+
+
+@pytest.mark.parametrize("name", ["a|b", "`a`", " a ", "a\\|b", "<b>&amp;"])
+def test_a_name_survives_a_table_cell(name):
+    assert f"\n{name}\n" in Page(f"| h |\n| - |\n{inert.row(inert.code(name))}").text
+
+
+def test_at_every_size_the_comment_fits_is_whole_and_says_what_is_missing():
+    report = shapes.mixed()
+    whole = render(report)
+    assert render(report, len(whole.encode())) == whole
+    for size in range(0, len(whole.encode()), 23):
+        cut = render(report, size)
+        assert len(cut.encode()) <= size
+        assert size < 120 or ("left out to fit" in cut.lower() and cut.startswith("### ❌ Failed"))
+        assert Page(cut).tags["pre"] * 2 == cut.count("```")
+
+
+def test_the_least_important_part_goes_first():
+    report = shapes.critical()
+    cut = render(report, len(render(report).encode()) - 1)
+    assert "Left out to fit: 1 other file." in cut
+    assert "README.md" not in cut and "`no-source`" in cut
+
+
+def test_thousands_of_huge_answers_leave_room_for_each_part():
+    base, head = shapes.side(2, 2, "あ\n" * 260_000), shapes.side(0, 2, "い" * 340_000)
+    report = shapes.critical()
+    report.cases = [shapes.case(f"c{number}", "regressed", base, head) for number in range(5_000)]
+    report.findings = [Finding(gate="regression", case=case.id, message="Worse.") for case in report.cases]
+    comment = render(report)
+    assert 60_000 < len(comment.encode()) <= 65_535
+    assert re.search(r"Left out to fit: [\d,]+ findings, 4,990 changed cases and 1 other file", comment)
+    assert all(part in comment for part in ("#### Gates", "+ いい", shapes.SKILL))
+    assert Page(comment).tags["details"] == 11
+
+
+def test_a_long_error_keeps_its_last_line():
+    message = "The agent crashed:\n" + "frame\n" * 100_000 + "KeyError: 1"
+    assert "KeyError: 1" in render(Report(findings=[Finding(gate="error", message=message)]))
+
+
+def test_a_link_to_an_odd_path_stays_one_link():
+    path = "a b) (c|@d.md"
+    report = shapes.critical()
+    report.findings[0].path = report.files[0].path = path
+    assert "/a%20b%29%20%28c%7C%40d.md?plain=1#L7)" in render(report, run_url=shapes.RUN_URL)
+
+
+def test_a_long_token_is_printed_whole():
+    report = shapes.mixed().model_copy(update={"accept_token": "a-" + "b" * 3000})
+    assert f"`/agent-eval accept {report.accept_token}`" in markdown.render(report, max_bytes=65_000)

@@ -1,0 +1,47 @@
+import pytest
+
+from agent_eval.core.finding import Finding
+from agent_eval.core.results import Sensitivity
+from agent_eval.report import wording
+from agent_eval.report.format import Report
+from tests.report.shapes import behaviour, case
+
+
+def found(gate, **more):
+    return Finding(**{"gate": gate, "message": "Interrupted. Nothing is left behind.", **more})
+
+
+@pytest.mark.parametrize(
+    ("fields", "line"),
+    [
+        ({"findings": [found("error")]}, "Error: nothing was evaluated. Interrupted"),
+        (
+            {"findings": [found("error")], "cases": [case("a")]},
+            "Error: not everything was evaluated. Interrupted",
+        ),
+        ({"findings": [found("critical", case="a")]}, "Failed: critical case a did not pass"),
+        ({"findings": [found("regression", case=name) for name in "ab"]}, "Failed: 2 cases regressed"),
+        ({"findings": [found("regression")]}, "Failed: the suite regressed"),
+        ({"findings": [found("coverage", path="a\nb")]}, "Failed: no case evaluated changed file a\\nb"),
+        (
+            {"findings": [found("error"), found("cost")]},
+            "Failed: cost is over its limit, and not everything was evaluated",
+        ),
+        ({"findings": [found("rules", accepted=True)]}, "Passed: 1 finding accepted"),
+        (
+            {"changed": ["a"], "files": [behaviour(name, "untested") for name in "abcde"]},
+            "Passed: no case was run; not evaluated: a, b, c and 2 more",
+        ),
+        ({"mode": "plan"}, "Plan: no behaviour file changed, so nothing would run"),
+        ({"mode": "plan", "findings": [found("guard")]}, "Plan: a run would fail, as a guard does not hold"),
+    ],
+)
+def test_headline(fields, line):
+    assert wording.headline(Report(**fields)) == line
+
+
+def test_a_run_too_small_to_see_anything_says_so():
+    report = Report(evaluated=True, sensitivity=[Sensitivity(suite="a", case_drop=None, suite_drop=None)])
+    assert wording.scope(report) == [
+        "In suite `a`, this run had too few trials to be likely to see a drop of any size."
+    ]
