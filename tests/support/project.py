@@ -70,7 +70,7 @@ class Symlink:
 
 
 @dataclass
-class CheckResult:
+class CliResult:
     code: int
     log: str
     report: dict
@@ -157,7 +157,7 @@ class Project:
         report = self.root / "report.json"
         report.unlink(missing_ok=True)
         done = self.cli(command, "--json", report, *args, **how)
-        return CheckResult(
+        return CliResult(
             done.returncode, done.stdout, json.loads(report.read_text()) if report.exists() else {}
         )
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.fake_github import NUMBER, REPOSITORY, TOKEN
-from tests.support.project import ROOT, CheckResult
+from tests.support.project import ROOT, CliResult
 
 ENTRY = (sys.executable, "-I", str(ROOT / "entrypoint.py"))
 HOME_REPOSITORY = {"full_name": REPOSITORY, "default_branch": "main"}
@@ -19,7 +19,7 @@ FORK = {"full_name": "stranger/agents"}
 
 
 @dataclass
-class JobOutcome(CheckResult):
+class JobOutcome(CliResult):
     outputs: dict
     summary: str
     job: "Job"
