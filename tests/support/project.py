@@ -9,6 +9,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.processes import LOCALE, run_product
+
 ROOT = Path(__file__).resolve().parents[2]
 CLI = Path(sys.executable).with_name("agent-eval")
 
@@ -25,19 +27,25 @@ ORDINARY = {"id": "documented", "input": "documented", "expected": "low"}
 
 # Reads all prompts and skills.
 # Follows the skill, unless prompts/behaviour.py sets `answer` or `result` first.
+# It starts thousands of times, and importing json and pathlib would triple the cost of each start.
 AGENT = f"""\
-import json, os, pathlib, sys, time
+import os, sys, time
 text, answer, result = sys.stdin.read(), None, None
 for top in ("prompts", ".agents/skills"):
-    [path.read_bytes() for path in pathlib.Path(top).rglob("*") if path.is_file()]
+    for folder, _, names in os.walk(top):
+        [open(path, "rb").read() for name in names if os.path.isfile(path := os.path.join(folder, name))]
 if os.path.exists("prompts/behaviour.py"):
-    exec(pathlib.Path("prompts/behaviour.py").read_text())
+    source = open("prompts/behaviour.py").read()
+    globals().update({{name: __import__(name) for name in ("json", "pathlib") if name + "." in source}})
+    exec(source)
 if answer is None:
-    skill = pathlib.Path({SKILL!r}).read_text() if os.path.exists({SKILL!r}) else ""
+    skill = open({SKILL!r}).read() if os.path.exists({SKILL!r}) else ""
     careful = "unknown" in text and "answer medium" in skill and "Near a deadline" not in skill
     answer = "medium" if careful else "low"
 if result is not None:
-    pathlib.Path(os.environ["AGENT_EVAL_RESULT"]).write_text(json.dumps(result))
+    import json
+    with open(os.environ["AGENT_EVAL_RESULT"], "w") as file:
+        json.dump(result, file)
 print(answer)
 """
 COMMAND_AGENT = {"type": "command", "run": f"{sys.executable} -S agent.py"}
@@ -102,8 +110,8 @@ class Project:
             "PATH": os.environ["PATH"],
             "HOME": str(root / "home"),
             "TMPDIR": str(self.temp),
-            "LANG": "C.UTF-8",
             "COLUMNS": "200",
+            **LOCALE,
         }
         self.git("init", "--initial-branch=main")
 
@@ -140,17 +148,9 @@ class Project:
         self.git("switch", "--create", "change")
         return self
 
-    def cli(self, *args, env=None, cwd=None):
-        return subprocess.run(
-            [CLI, *map(str, args)],
-            cwd=cwd or self.path,
-            env=self.env | (env or {}),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=300,
-        )
+    def cli(self, *args, env=None, cwd=None, fork=True):
+        """`fork=False` starts a new interpreter, for tests of start-up and imports."""
+        return run_product([CLI, *args], cwd=cwd or self.path, env=self.env | (env or {}), fork=fork)
 
     def run(self, *args, command="run", **how):
         """Compares the working tree with `main`."""

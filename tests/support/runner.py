@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.fake_github import NUMBER, REPOSITORY, TOKEN
+from tests.support.processes import run_product
 from tests.support.project import ROOT, CliResult
 
 ENTRY = (sys.executable, "-I", str(ROOT / "entrypoint.py"))
@@ -56,9 +57,10 @@ class Job:
         )
 
     def start(self, command=ENTRY):
-        process = self.popen(command)
-        log, _ = process.communicate(timeout=300)
-        return self.outcome(process.returncode, log)
+        done = run_product(
+            command, cwd=self.workspace, env=self.machine_env | self.env, fork=command == ENTRY
+        )
+        return self.outcome(done.returncode, done.stdout)
 
     def outcome(self, code, log):
         """Reads what a finished job left behind."""
