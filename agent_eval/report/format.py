@@ -13,6 +13,7 @@ from agent_eval.core.results import (
     PermissionChange,
     PlannedSuite,
     Sensitivity,
+    SideResult,  # noqa: F401
 )
 from agent_eval.core.trial import Pair
 
