@@ -95,7 +95,7 @@ class ChatAgent(Agent):
     def _trace(self, replies: Sequence[Reply], reading: Reading, toolbox: Toolbox) -> Transcript:
         last = replies[-1]
         out_of_turns = f"The model had not answered after {self._max_turns} turns (`max_turns`)."
-        return Transcript(
+        return Transcript.of(
             answer=last.text,
             latency_ms=sum(reply.latency_ms for reply in replies),
             usage=_total([reply.usage for reply in replies]),

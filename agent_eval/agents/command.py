@@ -123,7 +123,7 @@ class CommandAgent(Agent):
             )
         result = _read_result(result_file)
         calls, files = result.tool_calls, result.files_read
-        return Transcript(
+        return Transcript.of(
             answer=without_thoughts(done.stdout),
             latency_ms=done.elapsed_ms,
             usage=Usage(result.input_tokens, result.output_tokens, result.cost_usd),

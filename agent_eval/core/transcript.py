@@ -1,21 +1,19 @@
-"""What an agent was asked and what it did, in one shape for every agent type."""
+"""What an agent was asked and what it did, as ordered events, in one shape for every agent type."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from agent_eval.core.schema import Strict
 
+Role = Literal["system", "user", "assistant"]
+CallOutcome = Literal["run", "denied", "unknown"]
+Unobserved = Literal["model_calls", "tool_calls", "skills"]
+
 
 class Message(Strict):
-    role: Literal["system", "user", "assistant"]
+    role: Role
     content: str
-
-
-@dataclass(frozen=True, slots=True)
-class ToolCall:
-    name: str
-    args: dict[str, Any] = field(default_factory=dict)
-    outcome: Literal["run", "denied", "unknown"] = "run"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +32,80 @@ class Usage:
         if self.input_tokens is None and self.output_tokens is None:
             return None
         return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    @staticmethod
+    def total(usages: Iterable["Usage"]) -> "Usage":
+        """One unknown part makes the sum unknown."""
+        rows = ((each.input_tokens, each.output_tokens, each.cost_usd, each.billed_usd) for each in usages)
+        return Usage(*(None if None in column else sum(column) for column in zip(*rows, strict=True)))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Event:
+    turn: int = 1
+    """Counts the times that the agent was asked, from 1. All of a case's `input` is the first."""
+    parent: str | None = None
+    """For what a subagent did, the id of the tool call that started it. Empty if that is not known."""
+
+
+@dataclass(frozen=True, slots=True)
+class MessageEvent(_Event):
+    role: Role
+    text: str
+    origin: Literal["agent", "case", "scripted_reply", "simulated_user"] = "agent"
+    kind: Literal["message"] = field(default="message", kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class RequestSizes:
+    """The characters in each part of a request."""
+
+    system: int
+    tools: int
+    messages: int
+    tool_results: int
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCall(_Event):
+    """It stands before the words and tool calls that it gave."""
+
+    model: str
+    usage: Usage = field(default_factory=Usage)
+    latency_ms: float | None = None
+    request: RequestSizes | None = None
+    seen_by: Literal["agent", "gateway"] = "agent"
+    kind: Literal["model_call"] = field(default="model_call", kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall(_Event):
+    name: str
+    args: dict[str, Any] = field(default_factory=dict)
+    outcome: CallOutcome = "run"
+    result: str | None = None
+    """None if it was not seen."""
+    is_error: bool = False
+    id: str = ""
+    fake: Literal["answered", "unmatched"] | None = None
+    """Whether a fake took the call, and had an answer for it."""
+    kind: Literal["tool_call"] = field(default="tool_call", kw_only=True)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.result is not None and not self.is_error
+
+
+@dataclass(frozen=True, slots=True)
+class SkillLoad(_Event):
+    """It follows the tool call that loaded the skill, or the input where no such call is known."""
+
+    skill: str
+    kind: Literal["skill_load"] = field(default="skill_load", kw_only=True)
+
+
+Event = MessageEvent | ModelCall | ToolCall | SkillLoad
+"""Their required fields differ, so that JSON without default values can be read back."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +130,67 @@ class BrokenPlugin:
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
-    """None means that the agent cannot report it, and an empty tuple that there was none."""
+    """Of what an agent did, None means that it was not observed, and an empty tuple that there was none."""
 
-    answer: str
-    latency_ms: float
+    events: tuple[Event, ...] = ()
+    latency_ms: float = 0
     """The agent's own time, without waits between retries."""
-    usage: Usage = field(default_factory=Usage)
-    tool_calls: tuple[ToolCall, ...] | None = None
-    skills: tuple[str, ...] | None = None
-    files_read: tuple[str, ...] | None = None
-    """Repository paths that reached the agent, instruction files included."""
+    unobserved: tuple[Unobserved, ...] = ()
+    """The kinds of event of which some or all may be missing."""
+    reported_usage: Usage | None = None
+    """The agent's own total, which also counts the model calls that it does not show."""
     gave_up: str | None = None
     """Why there is no finished answer, such as a refusal or no turns left. The trial fails."""
+    files_read: tuple[str, ...] | None = None
+    """Repository paths that reached the agent, instruction files included."""
     reads: Reads | None = None
     names_only: tuple[str, ...] = ()
     """The files of skills, commands and subagents whose description the model was not shown in full."""
     broken_plugins: tuple[BrokenPlugin, ...] = ()
+
+    @staticmethod
+    def of(
+        answer: str,
+        latency_ms: float = 0,
+        usage: Usage | None = None,
+        tool_calls: Sequence[ToolCall] | None = None,
+        skills: Sequence[str] | None = None,
+        *,
+        messages: Sequence[Message] = (),
+        **other_fields: Any,
+    ) -> "Transcript":
+        """For an agent that reports only at its end."""
+        loads = (SkillLoad(name) for name in skills or ())
+        events = (*input_events(messages), *loads, *(tool_calls or ()), MessageEvent("assistant", answer))
+        seen: dict[Unobserved, object] = {"model_calls": None, "tool_calls": tool_calls, "skills": skills}
+        unobserved = tuple(kind for kind, value in seen.items() if value is None)
+        return Transcript(events, latency_ms, unobserved, usage, **other_fields)
+
+    @property
+    def answer(self) -> str:
+        """The agent's last words to the user, as it gave them."""
+        for event in reversed(self.events):
+            if isinstance(event, MessageEvent) and event.parent is None:
+                return event.text if (event.role, event.origin) == ("assistant", "agent") else ""
+        return ""
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...] | None:
+        if "tool_calls" in self.unobserved:
+            return None
+        return tuple(event for event in self.events if isinstance(event, ToolCall))
+
+    @property
+    def skills(self) -> tuple[str, ...] | None:
+        if "skills" in self.unobserved:
+            return None
+        return tuple(dict.fromkeys(event.skill for event in self.events if isinstance(event, SkillLoad)))
+
+    @property
+    def usage(self) -> Usage:
+        calls = (event for event in self.events if isinstance(event, ModelCall))
+        return self.reported_usage or Usage.total(call.usage for call in calls)
+
+
+def input_events(messages: Sequence[Message]) -> tuple[MessageEvent, ...]:
+    return tuple(MessageEvent(message.role, message.content, "case") for message in messages)

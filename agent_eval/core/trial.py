@@ -1,9 +1,20 @@
-"""One graded run of one case on one side."""
+"""One graded run of one case on one side. Memory holds a summary of it, and a file its transcript."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+import hashlib
+import json
+import os
+import pickle
+import tempfile
+import threading
+import zlib
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any, Literal, NamedTuple
 
-from agent_eval.core.transcript import Transcript
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
+from agent_eval.core.transcript import BrokenPlugin, Reads, Transcript, Usage
 
 SideName = Literal["base", "head"]
 
@@ -23,16 +34,123 @@ class Grade:
 
 
 @dataclass(frozen=True, slots=True)
+class TrialSummary:
+    """What statistics, coverage and the grouping of outcomes need. The fields are those of `Transcript`."""
+
+    latency_ms: float = 0
+    usage: Usage = field(default_factory=Usage)
+    answer_digest: str = ""
+    """The same for answers that differ only in the space around them."""
+    calls_digest: str = ""
+    """Of the tool calls' names, arguments and outcomes, in their order."""
+    tools_digest: str = ""
+    """As `calls_digest`, without the arguments."""
+    skills: tuple[str, ...] | None = None
+    gave_up: str | None = None
+    files_read: tuple[str, ...] | None = None
+    reads: Reads | None = None
+    names_only: tuple[str, ...] = ()
+    broken_plugins: tuple[BrokenPlugin, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Most trials list the same files, so they share one copy.
+        for name in ("skills", "files_read", "reads", "names_only", "broken_plugins"):
+            object.__setattr__(self, name, _shared(getattr(self, name)))
+
+    @staticmethod
+    def of(transcript: Transcript) -> "TrialSummary":
+        calls = transcript.tool_calls or ()
+        return TrialSummary(
+            transcript.latency_ms,
+            transcript.usage,
+            _digest(transcript.answer.strip()),
+            _digest([(call.name, call.args, call.outcome) for call in calls]),
+            _digest([(call.name, call.outcome) for call in calls]),
+            transcript.skills,
+            transcript.gave_up,
+            transcript.files_read,
+            transcript.reads,
+            transcript.names_only,
+            transcript.broken_plugins,
+        )
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _shared(value: object) -> object:
+    return value
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+class StoredTranscript:
+    """A transcript in a temporary file. The file has no name, so it lasts exactly as long as the process.
+
+    As JSON this is the whole transcript: write and read many trials one at a time."""
+
+    __slots__ = ("_file", "_offset", "_size")
+    _writing = threading.Lock()
+
+    def __init__(self, transcript: Transcript) -> None:
+        data = zlib.compress(pickle.dumps(transcript), 1)
+        with self._writing:
+            self._file = _temporary_file(os.getpid())
+            self._offset, self._size = os.lseek(self._file, 0, os.SEEK_END), len(data)
+            while data:
+                data = data[os.write(self._file, data) :]
+
+    def load(self) -> Transcript:
+        transcript: Transcript = pickle.loads(zlib.decompress(os.pread(self._file, self._size, self._offset)))
+        return transcript
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StoredTranscript) and (self is other or self.load() == other.load())
+
+    def __hash__(self) -> int:
+        return hash(self.load().answer)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        whole = handler.generate_schema(Transcript)
+        return core_schema.no_info_wrap_validator_function(
+            lambda value, validate: value if isinstance(value, cls) else cls(validate(value)),
+            whole,
+            serialization=core_schema.plain_serializer_function_ser_schema(cls.load, return_schema=whole),
+        )
+
+
+@cache
+def _temporary_file(process: int) -> int:
+    """A forked process gets its own."""
+    with tempfile.TemporaryFile(prefix="agent-eval-") as file:
+        return os.dup(file.fileno())
+
+
+@dataclass(frozen=True, slots=True)
 class Trial:
-    """Either `error` is set and the trial is neither a pass nor a failure, or it has a `trace`."""
+    """Either `error` is set and the trial is neither a pass nor a failure, or it has a `summary`."""
 
     passed: bool = False
     score: float = 0
     """The weighted mean of the checks, from 0 to 1. Added checks stay out, so they cannot dilute it."""
     grades: tuple[Grade, ...] = ()
-    trace: Transcript | None = None
+    summary: TrialSummary | None = None
+    transcript: StoredTranscript | None = None
+    """Whole and masked. An errored trial has what it got."""
     error: str | None = None
     reused: bool = False
+
+    @staticmethod
+    def of(
+        transcript: Transcript, passed: bool = False, score: float = 0, grades: tuple[Grade, ...] = ()
+    ) -> "Trial":
+        return Trial(passed, score, grades, TrialSummary.of(transcript), StoredTranscript(transcript))
+
+    @property
+    def trace(self) -> Transcript | None:
+        """To be removed once nothing uses it."""
+        return self.transcript.load() if self.transcript and self.summary else None
 
 
 NOT_RUN = Trial(error="The run stopped before this trial.")

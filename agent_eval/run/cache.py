@@ -77,7 +77,7 @@ def _read(file: Path) -> Iterator[_Line]:
     for text in file.read_bytes().splitlines() if file.exists() else ():
         with suppress(ValidationError):
             line = _Line.model_validate_json(text)
-            if line.trial.trace and 0 <= time.time() - line.stored_at <= LIFETIME_S:
+            if line.trial.summary and 0 <= time.time() - line.stored_at <= LIFETIME_S:
                 yield line
 
 

@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from functools import partial
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
@@ -14,7 +13,7 @@ from agent_eval.config.suites import CaseInForce, SuiteInForce
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
-from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import Grade, Trial
 from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
@@ -25,7 +24,6 @@ from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import CapReached
 from agent_eval.workspaces.workspace import Workspace, Workspaces
 
-_KEPT_ANSWER = 20_000
 _KEPT_REASON = 2_000
 
 
@@ -153,7 +151,8 @@ def _graded(
 ) -> Trial:
     graded = list(zip(checks, outcomes, strict=True))
     earned = sum(check.weight for check, outcome in graded[:scored] if outcome.passed)
-    return Trial(
+    return Trial.of(
+        secrets.mask_all(trace),
         passed=all(outcome.passed for outcome in outcomes),
         score=earned / sum(check.weight for check in checks[:scored]),
         grades=tuple(
@@ -165,27 +164,7 @@ def _graded(
             )
             for index, (check, outcome) in enumerate(graded)
         ),
-        trace=replace(
-            trace,
-            answer=_kept(trace.answer.strip(), _KEPT_ANSWER, secrets),
-            tool_calls=trace.tool_calls and tuple(_kept_call(call, secrets) for call in trace.tool_calls),
-            skills=secrets.mask_all(trace.skills),
-            files_read=secrets.mask_all(trace.files_read),
-            reads=secrets.mask_all(trace.reads),
-            names_only=secrets.mask_all(trace.names_only),
-            broken_plugins=secrets.mask_all(trace.broken_plugins),
-            gave_up=trace.gave_up and _kept(trace.gave_up, _KEPT_REASON, secrets),
-        ),
     )
-
-
-def _kept_call(call: ToolCall, secrets: Secrets) -> ToolCall:
-    args = secrets.mask_all(call.args)
-    short = {
-        key: _kept(str(v), _KEPT_REASON, secrets) if len(str(v)) > _KEPT_REASON else v
-        for key, v in args.items()
-    }
-    return ToolCall(secrets.mask(call.name), short, call.outcome)
 
 
 def _kept(text: str, length: int, secrets: Secrets) -> str:

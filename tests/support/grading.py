@@ -11,5 +11,5 @@ from agent_eval.runtime.session import Session
 
 
 def passes(check, answer="done", **trace):
-    evidence = CheckContext([], Transcript(answer, **{"latency_ms": 1} | trace), None, Session(Path()), 5)
+    evidence = CheckContext([], Transcript.of(answer, **{"latency_ms": 1} | trace), None, Session(Path()), 5)
     return TypeAdapter(AnyCheck).validate_python(check).grade(evidence).passed

@@ -182,22 +182,18 @@ class ProgramAgent(Agent, Generic[Settings]):
         assert workspace
         launch = self.set_up(workspace, prompt)
         account, usage, latency_ms = self.measure(launch, workspace, prompt, task.timeout_s)
-        trace = Transcript(
+        skills, files = self._files.with_skills_in(task.files).reached(account)
+        seen = account.steps is not None
+        return Transcript.of(
             account.answer or "",
             latency_ms,
             usage,
+            [step.call for step in account.steps or ()] if seen and not account.hides_denials else None,
+            skills if seen else None,
             gave_up=account.gave_up,
             names_only=tuple(account.names_only),
             broken_plugins=tuple(account.broken_plugins),
-        )
-        if account.steps is None:
-            return trace
-        skills, files = self._files.with_skills_in(task.files).reached(account)
-        return replace(
-            trace,
-            tool_calls=None if account.hides_denials else tuple(step.call for step in account.steps),
-            skills=skills,
-            files_read=tuple(path for path in files if path not in task.files) if account.has_log else None,
+            files_read=tuple(p for p in files if p not in task.files) if seen and account.has_log else None,
         )
 
     def measure(
