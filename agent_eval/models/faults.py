@@ -33,8 +33,10 @@ _REFUSAL_CODES = {
     "moderated",
 }
 _MODERATED = re.compile(
-    r"moderation|(input|prompt|content|request) was flagged|content (management )?policy|guardrail",
-    re.IGNORECASE,
+    r"(input|prompt|content|request) was flagged|content (management )?policy"
+    # Either word alone is also in errors about a filter's own settings.
+    r"|\A(?=.*(moderation|guardrail))(?=.*(violat|blocked|flagged|intervened|filtered))",
+    re.IGNORECASE | re.DOTALL,
 )
 _TOO_LONG = re.compile(r"context|too long|input.tokens|prompt.tokens", re.IGNORECASE)
 

@@ -91,10 +91,10 @@ class Model:
             reply = (
                 Reply("", "refused", reason=self._quote(fault.message)) if fault else route.api.reply(body)
             )
+            if reply.stop == "finished" and not (reply.text or reply.tool_calls or usage.output_tokens):
+                raise NoOutput
         except NoOutput:
-            raise TransientError(
-                f"{self._pace.host} sent a reply with no content and no output tokens."
-            ) from None
+            raise TransientError(f"{self._pace.host} sent a reply with no output from the model.") from None
         except Malformed as why:
             cause = f"The reply from {self._pace.host} does not fit `api: {self._settings.api}`, as {why}"
             raise TrialError(f"{cause}: {self._quote(text)}") from None
@@ -106,6 +106,10 @@ class Model:
             # Current OpenAI models take tools only there.
             if self._route is route:
                 self._route = self._open(responses)
+            return TryAgain(cause)
+        if fault.param == "include" and route.api is responses and "include" not in route.params:
+            # Models that do not reason refuse the request for their reasoning.
+            self._route = route._replace(params=route.params | {"include": []})
             return TryAgain(cause)
         if fault.is_out_of_credit:
             return FatalError(cause, fix="Add credit to the account, or raise its limit.")

@@ -50,12 +50,16 @@ def reply(body: Any) -> Reply:
     match body:
         case {"choices": [dict(choice), *_]}:
             message, reason = choice.get("message"), str(choice.get("finish_reason"))
+        case {"choices": []}:
+            raise NoOutput
         case _:
             raise Malformed("it has no message")
     # A gateway may say "stop", and give the provider's reason beside it.
     if stop_for(native := str(choice.get("native_finish_reason"))) != "finished":
         reason = native
     stop = stop_for(reason)
+    if stop == "finished" and "error" in f"{reason} {native}".lower():
+        raise NoOutput
     if not isinstance(message, dict):
         if stop == "finished":
             raise Malformed("it has no message")
@@ -65,10 +69,7 @@ def reply(body: Any) -> Reply:
     content, sent = message.get("content"), message.get("tool_calls") or []
     if not isinstance(sent, list) or (reason == "tool_calls" and not sent):
         raise Malformed("its tool calls are missing")
-    is_empty = content is None and not sent and stop == "finished"
-    if is_empty and isinstance(usage := body.get("usage"), dict) and usage.get("completion_tokens") == 0:
-        raise NoOutput
-    if reason in ("error", "abort") or (is_empty and reason != "stop"):
+    if reason == "abort" or (content is None and not sent and stop == "finished" and reason != "stop"):
         raise Malformed("it has no finished answer")
     calls = tuple(map(_tool_request, sent))
     echo = {key: message[key] for key in _REASONING if message.get(key)}

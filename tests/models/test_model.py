@@ -205,7 +205,8 @@ def test_a_malformed_reply_is_an_error_and_no_answer(api, response, server, conn
 
 
 def test_a_model_that_stops_without_a_word_has_answered_nothing(server, connect):
-    server.reply = lambda seen: completion(content=None)
+    body = {"choices": [{"message": {"content": None}, "finish_reason": "stop"}]}
+    server.reply = lambda seen: Response(body | {"usage": {"prompt_tokens": 9, "completion_tokens": 1}})
     assert ask(connect("openai")).text == ""
 
 

@@ -214,3 +214,38 @@ def test_an_open_models_tool_call_is_read_as_it_was_meant(api, call, server, con
     server.reply = lambda seen: call
     (read,) = ask(connect(api)).tool_calls
     assert (read.name, read.args) == ("now", {})
+
+
+def test_a_model_that_does_not_reason_is_not_asked_for_its_reasoning_again(server, connect):
+    server.reply = asks_twice
+    assert use_a_tool(connect("openai-responses", model="gpt-4.1")).text == "noon noon"
+    assert len(server.requests) == len(server.seen) + 1
+
+
+def test_an_empty_reply_is_an_answer_only_if_the_model_wrote_it(api, server, connect):
+    server.reply = lambda seen: Say("", output_tokens=0) if len(server.seen) == 1 else Say("")
+    assert ask(connect(api)).text == "" and len(server.seen) == 2
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        Response({"choices": []}),
+        completion(content=""),
+        completion("error", content="Half an ans"),
+        choice(
+            message={"content": "Half an ans"}, finish_reason="stop", native_finish_reason="network_error"
+        ),
+    ],
+)
+def test_a_failed_provider_behind_a_gateway_is_asked_again(response, server, connect):
+    server.reply = lambda seen: response if len(server.seen) == 1 else "ok"
+    assert ask(connect()).text == "ok"
+
+
+def test_a_wrong_setting_of_a_filter_is_no_refusal(server, connect):
+    server.reply = lambda seen: error(400, "The guardrail identifier is invalid.")
+    with pytest.raises(TrialError, match="identifier"):
+        ask(connect())
+    server.reply = lambda seen: error(400, "Violated guardrail policy")
+    assert ask(connect()).gave_up

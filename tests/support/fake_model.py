@@ -101,6 +101,8 @@ class FakeModel(Loopback):
             require(len(seen.tools) == len(request.json.get("tools", [])), "tools: names must be unique")
         except (Rejected, KeyError, TypeError) as why:
             return error(400, f"Invalid request: {why}")
+        if request.json.get("include") and request.json["model"].startswith("gpt-4"):
+            return error(400, "Encrypted content is not supported with this model.", param="include")
         self.seen.append(seen)
         return _response(self.reply(seen), seen)
 
