@@ -52,10 +52,13 @@ def _into_base_branch(clone: Clone, merge: str, pull: PullRequest, *, edited: bo
     if tip == parent:
         return merge
     on_branch = clone.branch_point(parent, branch) == parent
+    # Dates are a last resort: a merge queue's commits are older than their arrival on the branch.
+    if on_branch and not edited:
+        return merge
     # Not the tip, which moves: shards and re-runs have to arrive at the same commit.
     base = clone.as_of(tip, pull.updated_at) if pull.updated_at else tip
     # The new base branch may contain the old one, so being on it is not enough.
-    if on_branch and (clone.contains(parent, base) or not (pull.updated_at or edited)):
+    if on_branch and clone.contains(parent, base):
         return merge
     print(f"GitHub's merge commit is out of date, so the pull request is merged into {base} here.")
     clone.branch_point(pull.head.sha, branch)

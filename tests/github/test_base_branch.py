@@ -47,9 +47,9 @@ def test_base_is_the_branch_as_it_was_at_the_event(project, action):
     then = commit_on_main(project, {"a.txt": "a"}, "2026-02-01T00:00:00Z")
     commit_on_main(project, {"b.txt": "b"}, "2026-04-01T00:00:00Z")
     event = {"updated_at": "2026-03-01T00:00:00Z"}
-    current = action(onto=then, pull=event).ends("pass")
+    current = action(onto=then, pull=event, payload=RETARGETED).ends("pass")
     assert (current.report["base"], current.report["head"]) == (then, current.job.merge)
-    assert action(onto="old", pull=event).ends("pass").report["base"] == then
+    assert action(onto="old", pull=event, payload=RETARGETED).ends("pass").report["base"] == then
 
 
 def test_a_conflict_with_the_new_base_branch_is_an_error(project, action):
@@ -82,3 +82,12 @@ def test_re_running_that_edit_after_reopening_evaluates(project, github):
     job = prepare(project.start().commit(CHANGE_B), github, pull={"state": "closed"})
     github.pull["state"] = "open"
     job.start().ends("fail", "critical", "regression")
+
+
+def test_a_queued_commit_that_lands_during_the_run_does_not_change_base(project, action):
+    project.env["GIT_COMMITTER_DATE"] = "2026-01-01T00:00:00Z"
+    then = project.start().commit(README).git("rev-parse", "main")
+    commit_on_main(project, {"a.txt": "a"}, "2026-02-01T00:00:00Z")
+    event = {"updated_at": "2026-03-01T00:00:00Z"}
+    run = action(onto=then, pull=event).ends("pass")
+    assert (run.report["base"], run.report["head"]) == (then, run.job.merge)
