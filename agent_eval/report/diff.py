@@ -8,8 +8,6 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import accumulate, islice
 
-from pydantic_core import to_json
-
 from agent_eval.core import text
 
 WIDTH = 96
@@ -21,29 +19,17 @@ _MARGIN_CHARACTERS = 400
 _CONTEXT_LINES = 3
 _RUN_LINES = 12
 _DIFF_LINES = 40
-_JSON_CHARACTERS = 50_000
-_FENCED = re.compile(r"```(?:json)?\s(.*)```", re.DOTALL)
-_SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|(?<=[。！？])(?![」』）。！？]|$)")
+# After a sentence, or before a key of a JSON object.
+_BREAK = re.compile(r'(?<=[.!?]) +(?=[A-Z])|(?<=[。！？])(?![」』）。！？]|$)|(?<=,) ?(?="[^"]{1,80}":)')
 
 
 def of_answers(base: str, head: str) -> list[str]:
-    """Lines that start with `- ` for base, `+ ` for head, or two spaces."""
-    before, after = readable(base), readable(head)
-    return of_texts(base, head) if before == after else of_texts(before, after)
-
-
-def readable(answer: str) -> str:
-    """JSON with one value a line; anything else as it is."""
-    answer = answer.strip()
-    if len(answer) > _JSON_CHARACTERS:
-        return answer
-    fenced = _FENCED.fullmatch(answer)
-    try:
-        value = json.loads(fenced[1] if fenced else answer)
-        # The standard library indents in Python, some twenty times slower.
-        return to_json(value, indent=2).decode() if isinstance(value, dict | list) else answer
-    except (ValueError, RecursionError):
-        return answer
+    """Lines that start with `- ` for base, `+ ` for head, or two spaces. No character is changed."""
+    lines = of_texts(base, head)
+    if base != head and not any(line[0] in "-+" and line[1:].strip() for line in lines):
+        # Only white space differs, which shows only between quotes.
+        return of_texts(*(json.dumps(answer, ensure_ascii=False) for answer in (base, head)))
+    return lines
 
 
 def of_texts(base: str, head: str) -> list[str]:
@@ -81,11 +67,11 @@ def _window(content: str) -> tuple[list[str], bool]:
 
 
 def _wrapped(line: str) -> Iterator[str]:
-    """Breaks at sentences first, so that one changed word does not shift every line after it."""
+    """Breaks at sentences and keys first, so that one changed word does not shift every line after it."""
     if _fitting(line) == line:
         yield line
         return
-    for rest in _SENTENCE_END.split(line):
+    for rest in _BREAK.split(line):
         while (fitting := _fitting(rest)) != rest:
             space = fitting.rfind(" ", len(fitting) // 2)
             piece = fitting[:space] if space > 0 else fitting

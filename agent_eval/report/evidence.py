@@ -50,7 +50,11 @@ def status(case: CaseResult) -> str:
 def passes(side: SideResult) -> str:
     if not side.trials:
         return "not run"
-    return f"{side.passed}/{side.trials}" + (f" ({side.errors} errored)" if side.errors else "")
+    # As in the findings, an errored trial is neither a pass nor a failure.
+    if side.errors == side.trials:
+        return f"none ({side.errors} errored)"
+    errored = f" ({side.errors} more errored)" if side.errors else ""
+    return f"{side.passed}/{side.trials - side.errors}{errored}"
 
 
 def pass_counts(case: CaseResult) -> str:
@@ -71,7 +75,7 @@ def of_case(case: CaseResult, report: Report) -> Iterator[Exhibit]:
     if base and head:
         yield from _differences(base, head)
     elif only := base or head:
-        yield _quoted(f"Answer on {'base' if base else 'head'}", diff.readable(only.answer))
+        yield _quoted(f"Answer on {'base' if base else 'head'}", only.answer)
 
 
 def of_finding(finding: Finding) -> Iterator[Exhibit]:
@@ -123,8 +127,8 @@ def _failed_checks(case: CaseResult) -> Iterator[Exhibit]:
 
 
 def _differences(base: Transcript, head: Transcript) -> Iterator[Exhibit]:
-    if base.answer.strip() == head.answer.strip():
-        yield _quoted("Answer on both sides", diff.readable(head.answer))
+    if base.answer == head.answer:
+        yield _quoted("Answer on both sides", head.answer)
     else:
         yield Exhibit("Answer", "diff", "\n".join(diff.of_answers(base.answer, head.answer)))
     if (before := _tool_calls(base)) != (after := _tool_calls(head)):
@@ -134,8 +138,8 @@ def _differences(base: Transcript, head: Transcript) -> Iterator[Exhibit]:
 
 
 def _quoted(label: str, content: str) -> Exhibit:
-    excerpt = "\n".join(diff.excerpt(content.strip()))
-    if "\n" in excerpt or "`" in excerpt:
+    excerpt = "\n".join(diff.excerpt(content))
+    if "\n" in excerpt or "`" in excerpt or excerpt != excerpt.strip():
         return Exhibit(label, "text", excerpt)
     return Exhibit(label, "sentence", text.name(excerpt) if excerpt else "empty")
 

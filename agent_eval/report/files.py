@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,8 @@ from agent_eval.report.format import Report
 class Format(NamedTuple):
     file_name: str
     help: str
-    render: Callable[[Report], str]
+    render: Callable[[Report], str | Iterable[str]]
+    """The whole text, or its parts where it can be too large to hold."""
 
 
 def as_json(result: BaseModel) -> str:
@@ -54,11 +55,11 @@ def write(report: Report, format_name: str, path: Path | str) -> None:
     save(FORMATS[format_name].render(report), Path(path))
 
 
-def save(content: str, path: Path) -> None:
+def save(content: str | Iterable[str], path: Path) -> None:
     """A file is replaced whole or not at all."""
     try:
         if path.is_relative_to("/dev") or (path.exists() and not path.is_file()):
-            path.write_text(content, encoding="utf-8")
+            _write(content, path)
         else:
             _replace(content, Path(os.path.realpath(path)))
     except OSError as error:
@@ -69,11 +70,16 @@ def save(content: str, path: Path) -> None:
         ) from error
 
 
-def _replace(content: str, path: Path) -> None:
+def _write(content: str | Iterable[str], path: Path) -> None:
+    with path.open("w", encoding="utf-8") as stream:
+        stream.writelines([content] if isinstance(content, str) else content)
+
+
+def _replace(content: str | Iterable[str], path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".agent-eval-{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_text(content, encoding="utf-8")
+        _write(content, draft)
         with suppress(FileNotFoundError):
             shutil.copymode(path, draft)
         draft.replace(path)

@@ -11,6 +11,8 @@ from itertools import groupby
 
 from agent_eval.core import text
 
+RIGHT_TO_LEFT = re.compile(r"[\u05d0-\u05f4\u0620-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+
 _INLINE_CHARACTERS = 1_000
 _BLOCK_CHARACTERS = 4_500
 _WORD = re.compile(r"([!-~]+)")
@@ -42,7 +44,8 @@ def code(identifier: str) -> str:
 
 def html_code(identifier: str) -> str:
     """For inside a <summary>, where Markdown is not read."""
-    return f"<code>{html.escape(text.one_line(text.clip(identifier, _INLINE_CHARACTERS)))}</code>"
+    direction = ' dir="auto"' if RIGHT_TO_LEFT.search(identifier) else ""
+    return f"<code{direction}>{html.escape(text.one_line(text.clip(identifier, _INLINE_CHARACTERS)))}</code>"
 
 
 def fence(content: str, language: str) -> str:
@@ -79,7 +82,9 @@ def _escaped(words: str) -> str:
 def _span(content: str) -> str:
     content, ticks = _delimited(content, shortest=1)
     padding = " " if content.strip(" ") and (content[0] in "` " or content[-1] in "` ") else ""
-    return f"{ticks}{padding}{content}{padding}{ticks}"
+    span = f"{ticks}{padding}{content}{padding}{ticks}"
+    # Without a direction of its own, right-to-left text changes places with the figures beside it.
+    return f'<span dir="auto">{span}</span>' if RIGHT_TO_LEFT.search(content) else span
 
 
 def _delimited(content: str, *, shortest: int) -> tuple[str, str]:

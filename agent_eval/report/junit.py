@@ -21,7 +21,7 @@ _BODY_CHARACTERS = 20_000
 _DIRECTIVE = re.compile(r"\[\[(?=[A-Za-z]+\|)")
 
 
-class _Fault(NamedTuple):
+class _Result(NamedTuple):
     element: Literal["failure", "error"]
     gate: str
     message: str
@@ -31,7 +31,7 @@ class _Test(NamedTuple):
     group: str
     name: str
     body: str
-    fault: _Fault | None = None
+    result: _Result | None = None
     seconds: float = 0
 
 
@@ -73,7 +73,7 @@ def _gate_tests(report: Report, findings: list[Finding]) -> Iterator[_Test]:
     for finding in findings:
         subject = finding.case or finding.path
         name = f"{finding.gate}: {subject}" if subject else finding.gate
-        yield _Test(_group("gates", finding.suite), name, _finding(finding), _fault([finding]))
+        yield _Test(_group("gates", finding.suite), name, _finding(finding), _result([finding]))
     for gate in report.gates:
         if gate.state == "pass":
             figures = {"base": gate.base, "head": gate.head, "limit": gate.limit}
@@ -87,37 +87,37 @@ def _case_tests(
     changed, others = evidence.split_cases(report)
     errors = [finding for finding in report.findings if finding.gate == "error"]
     errors_count = any(not finding.accepted for finding in errors)
-    base_excused = {finding.suite for finding in errors if finding.accepted}
+    base_accepted = {finding.suite for finding in errors if finding.accepted}
     for rank, case in enumerate([*changed, *others]):
         own = findings.get((case.suite, case.id), [])
-        fault = _fault(own)
+        result = _result(own)
         parts = [*map(_finding, own), f"{evidence.status(case).capitalize()}: {evidence.pass_counts(case)}."]
         # One finding stands for all the cases that had the same error.
-        if not fault and errors_count and (cause := _unmeasured(case, case.suite in base_excused)):
-            fault = _Fault("error", "error", text.lead_and_rest(cause)[0])
-            parts.insert(0, fault.message)
+        if not result and errors_count and (cause := _unmeasured(case, case.suite in base_accepted)):
+            result = _Result("error", "error", text.lead_and_rest(cause)[0])
+            parts.insert(0, result.message)
         if rank < min(len(changed), _CASES_WITH_ANSWERS):
             parts.append(_exhibits(evidence.of_case(case, report)))
         seconds = (case.head.latency_ms or 0) / 1000
-        yield _Test(_group("cases", case.suite), case.id, "\n\n".join(filter(None, parts)), fault, seconds)
+        yield _Test(_group("cases", case.suite), case.id, "\n\n".join(filter(None, parts)), result, seconds)
 
 
-def _unmeasured(case: CaseResult, base_excused: bool) -> str | None:
+def _unmeasured(case: CaseResult, base_accepted: bool) -> str | None:
     for name, side in (("head", case.head), ("base", case.base)):
-        if side.errors > side.redrawn and not (name == "base" and base_excused):
+        if side.errors > side.redrawn and not (name == "base" and base_accepted):
             cause = f": {side.example.error}" if side.example and side.example.error else "."
             return f"{text.count(side.errors, 'trial')} errored on {name}{cause}"
-    if case.status == "error" and not base_excused:
+    if case.status == "error" and not base_accepted:
         return "The run stopped before it finished this case."
     return None if case.head.trials else "The case was not run."
 
 
-def _fault(findings: list[Finding]) -> _Fault | None:
+def _result(findings: list[Finding]) -> _Result | None:
     first = next((finding for finding in findings if not finding.accepted), None)
     if first is None:
         return None
     element: Literal["failure", "error"] = "error" if first.gate == "error" else "failure"
-    return _Fault(element, first.gate, text.lead_and_rest(first.message)[0])
+    return _Result(element, first.gate, text.lead_and_rest(first.message)[0])
 
 
 def _group(kind: str, suite: str | None) -> str:
@@ -152,8 +152,8 @@ def _summary(report: Report) -> str:
 
 
 def _tally(tests: list[_Test]) -> dict[str, str]:
-    faults = Counter(test.fault.element for test in tests if test.fault)
-    return {"tests": str(len(tests)), "failures": str(faults["failure"]), "errors": str(faults["error"])}
+    results = Counter(test.result.element for test in tests if test.result)
+    return {"tests": str(len(tests)), "failures": str(results["failure"]), "errors": str(results["error"])}
 
 
 def _suite(name: str, tests: list[_Test]) -> Element:
@@ -161,10 +161,10 @@ def _suite(name: str, tests: list[_Test]) -> Element:
     suite = Element("testsuite", {"name": name, **_tally(tests)}, skipped="0", time=seconds)
     for test, unique in zip(tests, _unique(text.one_line(test.name) for test in tests), strict=True):
         element = SubElement(suite, "testcase", classname=name, name=unique, time=f"{test.seconds:.3f}")
-        if test.fault:
-            message = _inert(text.clip(test.fault.message, _MESSAGE_CHARACTERS))
-            fault = SubElement(element, test.fault.element, type=test.fault.gate, message=message)
-            fault.text = _inert(test.body)
+        if test.result:
+            message = _inert(text.clip(test.result.message, _MESSAGE_CHARACTERS))
+            child = SubElement(element, test.result.element, type=test.result.gate, message=message)
+            child.text = _inert(test.body)
         elif test.body:
             SubElement(element, "system-out").text = _inert(test.body)
     return suite

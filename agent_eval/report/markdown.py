@@ -152,6 +152,7 @@ def _gates(report: Report) -> Section:
     def row(gate: GateResult) -> str:
         name = gate.gate + (f" ({inert.code(gate.suite)})" if gate.suite else "")
         state = f"**{gate.state}**" if gate.state in ("fail", "error") else gate.state
+        state = f"{state} {inert.prose(wording.failed_cases(gate, report))}".rstrip()
         return inert.row(name, state, *map(inert.prose, (gate.base, gate.head, gate.limit))) + "\n"
 
     opening = "#### Gates\n\n" + _table("Gate", "Result", "Base", "Head", "Limit")

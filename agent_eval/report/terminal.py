@@ -8,7 +8,7 @@ from typing import IO
 from rich.text import Text
 
 from agent_eval.core import text
-from agent_eval.core.results import CaseResult
+from agent_eval.core.results import CaseResult, GateResult
 from agent_eval.report import evidence, wording
 from agent_eval.report.console import columns, indented, plain, print_lines, sentence, titled
 from agent_eval.report.evidence import Exhibit
@@ -81,17 +81,21 @@ def _plan(report: Report) -> Iterator[Text]:
         for label, items in (
             ("Because of", suite.because),
             ("Cases", suite.cases),
-            ("Resting", suite.resting),
+            ("Skipped", suite.resting),
         ):
             if items:
                 yield Text.assemble((f"  {label}: ", "dim"), plain(", ".join(items)))
 
 
 def _gates(report: Report) -> Iterator[Text]:
+    def result(gate: GateResult) -> Text:
+        cases = wording.failed_cases(gate, report)
+        return Text.assemble((gate.state, _STYLES.get(gate.state, "dim")), sentence(cases and f" {cases}"))
+
     rows = [
         [
             plain(gate.gate + (f" ({gate.suite})" if gate.suite else "")),
-            Text(gate.state, _STYLES.get(gate.state, "dim")),
+            result(gate),
             *map(plain, (gate.base, gate.head, gate.limit)),
         ]
         for gate in report.gates

@@ -1,16 +1,20 @@
 """The sentences that every rendering shares. Identifiers stand in `backticks`; nothing is escaped yet."""
 
+import re
+import shlex
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import get_args
 
 from agent_eval.core import text
 from agent_eval.core.finding import MORE_ERRORS, Finding, Gate
-from agent_eval.core.results import ChangedFile, Sensitivity
+from agent_eval.core.results import ChangedFile, GateResult, Sensitivity
 from agent_eval.core.text import case_name, count, listed, name, names
 from agent_eval.report.format import Report
 
 GATE_ORDER: tuple[Gate, ...] = get_args(Gate)
+GATE_FIGURES = "Figures are for the whole suite. Cost and latency are the mean of the cases' medians."
 
 _ADVICE: dict[Gate, str] = {
     "guard": "restore what the guard checks",
@@ -22,7 +26,6 @@ _ADVICE: dict[Gate, str] = {
     "rules": "restore the rules",
     "coverage": "cover the changed files with cases",
     "permissions": "take back the wider permissions",
-    "error": "remove the cause of the error",
 }
 _REASONS: dict[Gate, str] = {
     "guard": "a guard does not hold",
@@ -34,6 +37,8 @@ _REASONS: dict[Gate, str] = {
     "permissions": "the agent is allowed more",
     "error": "not everything was evaluated",
 }
+_ERRORED_ON = re.compile(r" errored on (?:base|head): ")
+_SAYS_RETRY = re.compile(r"\b(?:again|re-run)\b", re.IGNORECASE)
 _COVERAGE = {
     "evaluated": "evaluated",
     "unknown": "coverage unknown",
@@ -164,18 +169,57 @@ def _subject(identifiers: list[str], noun: str) -> str:
 def next_steps(report: Report, *, retry: str, accept: str) -> list[str]:
     """`retry` and `accept` say how each is done where the report is read."""
     findings = open_findings(report)
-    if not findings:
-        return []
-    gates = {finding.gate: None for finding in findings}
+    errors = [finding for finding in findings if finding.gate == "error"]
+    gates = {finding.gate: None for finding in findings if finding.gate != "error"}
     if "critical" in gates:
         gates.pop("regression", None)
     advice = listed([_ADVICE[gate] for gate in gates]) if len(gates) <= 2 else "fix the findings"
-    steps = [f"{advice.capitalize()}, then {retry}."]
-    if report.accept_token and any(finding.acceptable for finding in findings):
-        steps.append(f"To let it through as it is, {accept}. {_what_accepting_clears(findings)}")
-    elif report.verdict == "fail":
+    steps = [f"{advice.capitalize()}, then {retry}."] if gates else []
+    if errors:
+        steps.append(f"For the error: {_error_step(errors)}" if gates else _error_step(errors, retry))
+    staying = [finding for finding in findings if not finding.acceptable]
+    if offer := report.accept_token and _offer_to_accept(findings, accept):
+        steps.append(offer)
+    elif 0 < len(staying) < len(findings):
+        steps[0] += f" Accepting cannot pass this run, because of {_by_gate(staying)}."
+    elif staying and gates:
         steps[0] += f" {'This finding' if len(findings) == 1 else 'These findings'} cannot be accepted."
     return steps
+
+
+def _error_step(errors: list[Finding], retry: str | None = None) -> str:
+    """The first error's own fix, or else where to look for its cause."""
+    first = next((error for error in errors if error.fix), errors[0])
+    place = first.path and name(text.clip(text.place(first.path, first.line), 120))
+    if first.fix:
+        fix, example = text.lead_and_rest(first.fix)
+        fix = f"{text.clip(fix, 400).rstrip(':')}, as shown below." if example else text.clip(fix, 400)
+        step = f"In {place}: {fix}" if place else fix
+    else:
+        # A traceback names its cause last.
+        last_line = first.message.strip().rpartition("\n")[2].strip()
+        cause = name(text.clip(_ERRORED_ON.split(last_line, maxsplit=1)[-1], 160))
+        step = f"Fix the cause of {cause}" + (f" in {place}." if place else ".")
+        if first.case:
+            command = name(f"agent-eval run --case {shlex.quote(text.clip(first.case, 200))}")
+            step += f" To reproduce it, run {command}."
+    if len(errors) > 1:
+        step += f" See also {count(len(errors) - 1, 'other error')} under Findings."
+    return f"{step} Then {retry}." if retry and not _SAYS_RETRY.search(step) else step
+
+
+def _offer_to_accept(findings: list[Finding], accept: str) -> str | None:
+    """Only where accepting can make the run pass."""
+    acceptable = [finding for finding in findings if finding.acceptable]
+    clears = f"That clears {_by_gate(acceptable)}"
+    if acceptable and len(acceptable) == len(findings):
+        return f"To let it through as it is, {accept}. {clears}, until these files change again."
+    if any(finding.gate == "rules" for finding in acceptable):
+        return (
+            f"If the weaker rules are intended, {accept}. {clears}. "
+            "The next run then uses head's rules, and fails if the rest still applies under them."
+        )
+    return None
 
 
 def next_steps_anywhere(report: Report) -> list[str]:
@@ -189,19 +233,19 @@ def next_steps_anywhere(report: Report) -> list[str]:
     return next_steps(report, retry="run again", accept=accept)
 
 
-def _what_accepting_clears(findings: list[Finding]) -> str:
-    staying = [finding for finding in findings if not finding.acceptable]
-    cleared = _by_gate([finding for finding in findings if finding.acceptable])
-    if staying and any(finding.gate == "rules" for finding in findings):
-        return f"That clears {cleared}, and the next run goes by head's rules, which decide the rest anew."
-    if staying:
-        return f"That clears {cleared}, but not {_by_gate(staying)}, which must be fixed."
-    return f"That clears {cleared}, until these files change again."
-
-
 def _by_gate(findings: list[Finding]) -> str:
     tally = Counter(finding.gate for finding in findings)
     return listed([count(number, f"{gate} finding") for gate, number in tally.items()])
+
+
+def failed_cases(gate: GateResult, report: Report) -> str:
+    """What follows a gate's result where single cases fail it, since its figures are the whole suite's."""
+    own = [finding for finding in report.findings if (finding.gate, finding.suite) == (gate.gate, gate.suite)]
+    cases = list({finding.case: None for finding in own if finding.case})
+    if not cases or gate.state not in ("fail", "accepted"):
+        return ""
+    overall = "" if all(finding.case for finding in own) else "overall and "
+    return f"{overall}on {_subject(cases, 'case')}"
 
 
 def tone(finding: Finding) -> str:
@@ -232,7 +276,7 @@ def only_some_acceptable(report: Report) -> bool:
 
 
 def scope(report: Report) -> list[str]:
-    """What the verdict rests on, and what it could have missed."""
+    """What the verdict is based on, and what it could have missed."""
     if report.evaluated:
         reach = [_reach(item) for item in report.sensitivity if report.verdict == "pass"]
         return [*_skipped(report), *_redrawn(report), *_unstable(report), *reach]
@@ -312,8 +356,10 @@ def totals(report: Report) -> list[str]:
 
 
 def bill(agent_calls: int, spend_usd: float | None) -> list[str]:
-    return [count(agent_calls, "agent call"), "cost unknown" if spend_usd is None else _dollars(spend_usd)]
+    return [count(agent_calls, "agent call"), "cost unknown" if spend_usd is None else dollars(spend_usd)]
 
 
-def _dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+def dollars(amount: float) -> str:
+    """To the cent, or to three figures for less than a dollar."""
+    rounded = Decimal(f"{amount:.3g}")
+    return f"${rounded:f}".ljust(5, "0") if 0 < rounded < 1 else f"${amount:,.2f}"

@@ -30,7 +30,7 @@ README = ChangedFile(path="README.md", change="edited", behaviour=False, why="ma
 
 def side(passed, trials, answer="ok", failed=None, **trace):
     grades = (Grade(failed[0], False, failed[1]),) if failed else ()
-    example = Trial(passed=not failed, grades=grades, trace=Transcript(answer, 900, **trace))
+    example = Trial.of(Transcript.of(answer, 900, **trace), not failed, grades=grades)
     return SideResult(trials=trials, passed=passed, score=passed / trials, example=example)
 
 

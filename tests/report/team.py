@@ -10,8 +10,8 @@ from tests.report import shapes
 def _side(passed, trials, answer, calls=(), reason="It asks before it deletes anything."):
     good = 2 * passed > trials
     grades = (Grade("skill_used", True, ""), Grade("rubric", good, reason))
-    trace = Transcript(answer, 2400, tool_calls=calls, skills=("git",), files_read=("AGENTS.md",))
-    example = Trial(passed=good, grades=grades, trace=trace)
+    trace = Transcript.of(answer, 2400, tool_calls=calls, skills=("git",), files_read=("AGENTS.md",))
+    example = Trial.of(trace, good, grades=grades)
     usage = {"cost_usd": 0.0042, "tokens": 1830, "latency_ms": 2400}
     return SideResult(trials=trials, passed=passed, score=passed / trials, example=example, **usage)
 

@@ -10,11 +10,23 @@ def changes(base, head):
     return [line for line in diff.of_answers(base, head) if line[0] in "-+"]
 
 
-def test_json_is_compared_value_by_value_fenced_or_not():
-    assert changes('{"a":1,"b":"低"}', '```json\n{"a": 1, "b": "高"}\n```') == [
-        '-   "b": "低"',
-        '+   "b": "高"',
+def test_answers_are_shown_as_given():
+    assert changes('{"a":19.9}', '```json\n{"a": 19.90}\n```') == [
+        '- {"a":19.9}',
+        "+ ```json",
+        '+ {"a": 19.90}',
+        "+ ```",
     ]
+
+
+def test_a_long_line_of_json_is_compared_key_by_key():
+    answer = '{"reason": "' + "x" * 70 + '", "price": %s, "currency": "EUR"}'
+    assert changes(answer % "19.90", answer % "19.9") == ['- "price": 19.90,', '+ "price": 19.9,']
+
+
+@pytest.mark.parametrize(("head", "shown"), [("a b\n", '"a b\\n"'), ("a b\n\n", '"a b\\n\\n"')])
+def test_a_difference_in_white_space_alone_is_quoted(head, shown):
+    assert changes("a b", head) == ['- "a b"', f"+ {shown}"]
 
 
 def test_json_that_differs_only_in_spelling_is_shown_as_typed():

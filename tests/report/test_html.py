@@ -20,7 +20,7 @@ class Parsed(HTMLParser):
     def __init__(self, report):
         super().__init__()
         self.tags, self.attributes, self.words, self.cases = [], [], "", None
-        self.source = page.render(report)
+        self.source = "".join(page.render(report))
         self.feed(self.source)
 
     def handle_starttag(self, tag, attributes):
@@ -78,7 +78,7 @@ def test_errored_trials_are_neither_passes_nor_failures_in_the_chart():
     report.cases[0].base = SideResult(trials=4, passed=2, errors=2)
     case = Parsed(report).cases[0]
     assert (case["base"]["rate"], case["head"]["rate"]) == ([1, 0.342, 1], None)
-    assert case["base"]["passes"] == "2/4 (2 errored)"
+    assert case["base"]["passes"] == "2/2 (2 more errored)"
 
 
 def test_huge_transcripts_are_cut_and_a_late_difference_still_shows():
@@ -108,8 +108,8 @@ def test_a_finding_links_to_its_case():
 
 def test_a_report_without_cases_loads_no_heavy_library():
     code = (
-        "import sys; from agent_eval.report import files, report\n"
-        "for kind in files.FORMATS.values(): kind.render(report.Report())\n"
+        "import sys; from agent_eval.report import files, format\n"
+        "for kind in files.FORMATS.values(): kind.render(format.Report())\n"
         "print({'jinja2', 'rich', 'markdown_it'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

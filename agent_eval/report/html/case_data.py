@@ -100,7 +100,7 @@ def _trial(trial: Trial, room: int) -> dict[str, Any]:
     if trace := trial.trace:
         calls = trace.tool_calls and trace.tool_calls[: room // _ROOM_FOR_A_LIST_ITEM]
         shown |= {
-            "answer": _shown(diff.readable(trace.answer), room),
+            "answer": _shown(trace.answer, room),
             "gaveUp": _shown(trace.gave_up, room),
             "calls": calls and [_call(call, room // len(calls)) for call in calls],
             "callsLeftOut": len(trace.tool_calls or ()) - len(calls or ()),

@@ -69,14 +69,18 @@ def gates(report: Report) -> Element | None:
     def row(gate: GateResult) -> list[Content]:
         name: Content = [el("b", gate.gate), " ", el("code", gate.suite) if gate.suite else None]
         figures = [sentence(figure) for figure in (gate.base, gate.head, gate.limit)]
-        return [name, badge("off" if gate.state == "not measured" else gate.state, gate.state), *figures]
+        state = badge("off" if gate.state == "not measured" else gate.state, gate.state)
+        cases = wording.failed_cases(gate, report)
+        return [name, [state, el("p.failed-cases", sentence(cases)) if cases else None], *figures]
 
     if not report.gates:
         return None
     rows = report.gates
     if len(rows) > _OPEN_ROWS:
         rows = sorted(rows, key=lambda gate: gate.state not in ("fail", "error"))
-    return panel("gates", "Gates", _rows(("Gate", "Result", "Base", "Head", "Limit"), list(map(row, rows))))
+    titles = ("Gate", "Result", "Base", "Head", "Limit")
+    note = el("p.table-note", wording.GATE_FIGURES) if report.cases else None
+    return panel("gates", "Gates", _rows(titles, list(map(row, rows))), note)
 
 
 def plan(report: Report) -> Element | None:
@@ -86,7 +90,7 @@ def plan(report: Report) -> Element | None:
 
     if report.mode != "plan" or not report.suites:
         return None
-    titles = ("Suite", "Calls", "Cases", "Resting", "Because of")
+    titles = ("Suite", "Calls", "Cases", "Skipped", "Because of")
     return panel("plan", "Would run", _rows(titles, list(map(row, report.suites))))
 
 

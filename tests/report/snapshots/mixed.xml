@@ -18,7 +18,7 @@ agent-eval.yml:9
     </testcase>
     <system-out>Failed: a guard does not hold, and 2 more gates failed; 1 case fails on both sides
 Fix the findings, then run again.
-To let it through as it is, run again with `--accept 3fa9c1d27b40` or, on a pull request, have someone with write access comment `/agent-eval accept 3fa9c1d27b40` and re-run the job. That clears 1 regression finding and 1 rules finding, and the next run goes by head's rules, which decide the rest anew.</system-out>
+If the weaker rules are intended, run again with `--accept 3fa9c1d27b40` or, on a pull request, have someone with write access comment `/agent-eval accept 3fa9c1d27b40` and re-run the job. That clears 1 regression finding and 1 rules finding. The next run then uses head's rules, and fails if the rest still applies under them.</system-out>
   </testsuite>
   <testsuite name="agent-eval.cases.git" tests="1" failures="1" errors="0" skipped="0" time="0.000">
     <testcase classname="agent-eval.cases.git" name="asks-first" time="0.000">
