@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from agent_eval.config.loading import Suite
-from agent_eval.repo.commands import named_files
+from agent_eval.repo.commands import is_test_beside_source, named_files
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.tree import Sides, Tree
 
@@ -43,7 +43,8 @@ def _npm_scripts_differ(path: str, sides: Sides) -> bool:
 def _run_by(command: str, tree: Tree, is_subject: Callable[[str], bool]) -> Iterator[str]:
     """The programs, and what the command names in their folders, such as a list of banned words."""
     named = named_files(command, tree, thorough=True)
-    folders = tuple(f"{posixpath.dirname(path)}/" for path, is_program in named if is_program)
+    scripts = (path for path, is_program in named if is_program and not is_test_beside_source(path))
+    folders = tuple(f"{posixpath.dirname(path)}/" for path in scripts)
     for path, is_program in named:
         if is_program or (path.startswith(folders) and not is_subject(path)):
             yield path

@@ -12,7 +12,7 @@ from agent_eval.config.case_files import read_rules_file
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import RunningJob
-from agent_eval.core.schema import as_list, with_json_literals
+from agent_eval.core.schema import as_list, with_json_literals, without_block_ends
 from agent_eval.repo.readers.document import Document
 from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.tree import Sides, Tree
@@ -46,7 +46,7 @@ class GateJob:
         events = {event: _in_order(filters) for event, filters in triggers(self.workflow).items()}
         data = outer | {"on": events, "jobs": {self.name: job}}
         data |= {"local actions": list(self.wrappers)} if self.wrappers else {}
-        return yaml.safe_dump(with_json_literals(data), allow_unicode=True)
+        return yaml.safe_dump(with_json_literals(without_block_ends(data)), allow_unicode=True)
 
 
 def _in_order(filters: Any) -> Any:

@@ -1,7 +1,9 @@
-"""Text for people: untrusted text made visible, and counts and lists in words."""
+"""Text: decoding it, making untrusted text safe to show, and writing counts and lists."""
 
 import re
 from collections.abc import Iterator, Sequence
+
+from agent_eval.core.errors import TrialError
 
 _HIDDEN = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f"
@@ -10,6 +12,28 @@ _HIDDEN = re.compile(
     r"|(?<![^\x00-\x7f])[\u200c\u200d\ufe00-\ufe0f]"
 )
 _IDENTIFIER = re.compile(r"`([^`\n]+)`")
+
+
+def decode(content: bytes, *, lossy: bool = False) -> str:
+    """UTF-8, without its BOM. Raises UnicodeDecodeError, unless `lossy` lets it replace bad bytes.
+
+    Lossy text is for logs and for searching. It must not reach a model or a check: a forbidden word in
+    another encoding would not be found.
+    """
+    return content.decode("utf-8-sig", errors="replace" if lossy else "strict")
+
+
+def decode_output(content: bytes, source: str) -> str:
+    """What an agent or a model wrote, for a check or the judge. `source` starts the error's sentence."""
+    try:
+        return decode(content)
+    except UnicodeDecodeError as error:
+        cause = f"{source} is not UTF-8 text, so it cannot be checked."
+        raise TrialError(f"{cause} The first bad byte is on line {line_of(error)}.") from None
+
+
+def line_of(error: UnicodeDecodeError) -> int:
+    return error.object.count(b"\n", 0, error.start) + 1
 
 
 def visible(text: str) -> str:

@@ -13,6 +13,7 @@ from agent_eval.config.scripts import ScriptUse
 from agent_eval.config.suites import SuiteInForce
 from agent_eval.plan.behaviour import Change, Changes
 from agent_eval.plan.script_runs import Files, Run, ScriptRuns
+from agent_eval.repo.commands import is_test_beside_source
 from agent_eval.repo.tree import SYMLINK, Entry, Sides
 from agent_eval.runtime.session import Session
 
@@ -116,8 +117,8 @@ class _Command:
 
     def _needed_beside(self, programs: set[str], wanted: set[str]) -> set[str]:
         """Helpers and data: files in or below a script's folder without which the command goes differently.
-        At the root, a script lies among the code that it examines."""
-        folders = {posixpath.dirname(path) for path in programs}
+        A script at the root, or a test beside the source, shares its folder with the code under test."""
+        folders = {posixpath.dirname(path) for path in programs if not is_test_beside_source(path)}
         beside = [path for path in wanted if not folders.isdisjoint(_folders(path))]
         beside.sort(key=lambda path: (path not in self._finder.changed, path))
         usual, found = self._on_base, set()

@@ -19,6 +19,8 @@ _FILLER = re.compile(r"-.*|\w+=.*|\d+s?", re.DOTALL)
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
+_TEST_FILE = re.compile(r"test[_-].*|(.*[._-])?(test|spec)s?\.\w+|conftest\.py")
+_TEST_FOLDER = re.compile(r"_*(test|spec|check|eval)s?_*")
 _OPERATORS = set("();|&\n")
 
 
@@ -32,6 +34,7 @@ class _Word(NamedTuple):
     text: str
     is_program: bool
     folder: str
+    for_test_runner: bool
 
 
 def named_files(command: str, tree: Tree, folder: str = "", *, thorough: bool = False) -> list[NamedFile]:
@@ -43,24 +46,40 @@ def named_files(command: str, tree: Tree, folder: str = "", *, thorough: bool = 
     return [NamedFile(*item) for item in found.items()]
 
 
+def is_test_beside_source(path: str) -> bool:
+    """Such as `src/app.test.js`, whose folder also holds the code under test."""
+    *folders, name = path.split("/")
+    return bool(_TEST_FILE.fullmatch(name)) and not any(map(_TEST_FOLDER.fullmatch, folders))
+
+
 def _files(word: _Word, tree: Tree, thorough: bool) -> Iterator[NamedFile]:
     for path in _spellings(word.text, word.is_program):
         for start in dict.fromkeys((word.folder, "")):
             name = posixpath.normpath(posixpath.join(start, path))
             names = [name] if tree.file(name) else []
             if thorough and not names:
-                names = _expanded(name, word.is_program, tree)
+                names = _expanded(name, word, tree)
             yield from (NamedFile(each, word.is_program) for each in names)
             if names:
                 break
 
 
-def _expanded(name: str, is_program: bool, tree: Tree) -> list[str]:
+def _expanded(name: str, word: _Word, tree: Tree) -> list[str]:
     if "*" in name:
         fixed, depth = name.partition("*")[0].rpartition("/")[0], name.count("/")
         near = (path for path in tree.walk(fixed) if "**" in name or path.count("/") == depth)
         return [path for path in near if fnmatchcase(path, name) and tree.file(path)]
-    return [path for path in tree.walk(name) if path.endswith(CODE)] if is_program and name != "." else []
+    if not word.is_program or name == ".":
+        return []
+    code = [path for path in tree.walk(name) if path.endswith(CODE)]
+    # `pytest src` runs the tests in that folder, and the rest is what they examine.
+    tests = [path for path in code if word.for_test_runner and _is_test(path)]
+    return tests or code
+
+
+def _is_test(path: str) -> bool:
+    *folders, name = path.split("/")
+    return bool(_TEST_FILE.fullmatch(name)) or any(map(_TEST_FOLDER.fullmatch, folders))
 
 
 def _words(command: str, folder: str) -> Iterator[_Word]:
@@ -76,7 +95,7 @@ def _words(command: str, folder: str) -> Iterator[_Word]:
             yield from _words(word, folder)
         else:
             launches = bool(_LAUNCHER.fullmatch(posixpath.basename(word)) or _FILLER.fullmatch(word))
-            yield _Word(word, program_next and not (launches and "/" not in word), folder)
+            yield _Word(word, program_next and not (launches and "/" not in word), folder, testing)
             # A test runner runs all that it is given.
             testing = testing or (program_next and posixpath.basename(word) in _TEST_RUNNERS)
             program_next = program_next and (launches or testing)

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Self
 
 from agent_eval.core.errors import FatalError
+from agent_eval.core.text import decode
 
 _NOBODY = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -45,7 +46,7 @@ class Git:
         except FileNotFoundError:
             raise FatalError("git is not installed.", fix="Install it and put it on PATH.") from None
         if done.returncode:
-            raise GitFailed(f"git failed: {done.stderr.decode(errors='replace').strip()}")
+            raise GitFailed(f"git failed: {decode(done.stderr, lossy=True).strip()}")
         return done.stdout
 
     def text(self, *args: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
@@ -13,9 +14,7 @@ from agent_eval.repo.readers.yaml_reader import read_yaml
 
 SUFFIXES = (".json", ".jsonc", ".toml", ".yml", ".yaml")
 
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
+_OFFSET = re.compile(r"offset (\d+)")
 
 
 class Unparseable(Exception):
@@ -32,7 +31,7 @@ def parse_settings(path: str, text: str, *, comments: bool = True) -> dict[str, 
         elif path.endswith((".yml", ".yaml")):
             data = with_json_literals(read_yaml(path, text).data or {})
         else:
-            data = from_json(_plain_json(text) if comments else text)
+            data = _json_with_comments(text) if comments else from_json(text)
     except FatalError as problem:
         raise Unparseable(problem.cause) from None
     except (ValueError, RecursionError) as error:
@@ -47,7 +46,19 @@ def strings_in(value: Any) -> list[str]:
     return [item for item in as_list(value) if isinstance(item, str)]
 
 
-def _plain_json(text: str) -> str:
-    for extra in (_COMMENT, _TRAILING_COMMA):
-        text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    return text
+def _json_with_comments(text: str) -> Any:
+    with suppress(ValueError):
+        return from_json(text)
+    import rapidjson
+
+    try:
+        data = rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
+    except rapidjson.JSONDecodeError as error:
+        raise ValueError(_OFFSET.sub(lambda found: _line_at(text, int(found[1])), str(error))) from None
+    # So that a file with comments has the same limit on nesting as one without.
+    return from_json(rapidjson.dumps(data))
+
+
+def _line_at(text: str, byte_offset: int) -> str:
+    number = text.encode().count(b"\n", 0, byte_offset) + 1
+    return f"line {number}"

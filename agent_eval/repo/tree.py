@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
+from agent_eval.core.text import decode
 from agent_eval.repo.git import Git
 
 FILE, EXECUTABLE, SYMLINK, SUBMODULE = "100644", "100755", "120000", "160000"
@@ -57,9 +58,9 @@ class Tree:
         return None if real is None else self.content(self.entries[real], most)
 
     def text(self, path: str) -> str | None:
-        """For searching a file of any kind. What a model or a check gets comes from `written_text`."""
+        """Lossy, for searching a file of any kind. For a model or a check, use `written_text`."""
         content = self.read(path)
-        return None if content is None else content.decode("utf-8-sig", errors="replace")
+        return None if content is None else decode(content, lossy=True)
 
     def file(self, path: str) -> str | None:
         """The real path of the file at `path`, if there is one."""

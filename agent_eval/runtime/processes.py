@@ -9,12 +9,13 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
+from agent_eval.core.text import decode
 
 _STDERR_KEPT_BYTES = 256 * 1024
 _SHOWN_CHARACTERS = 1500
@@ -27,8 +28,10 @@ _WATCHDOG = 'while read -r line; do groups=$line; done; for group in $groups; do
 class Finished:
     code: int
     stdout: str
+    """Lossy, like `stderr`. For a check or a model, pass `stdout_bytes` to `decode_output`."""
     stderr: str
     elapsed_ms: float
+    stdout_bytes: bytes = field(default=b"", repr=False)
 
 
 def ending(output: str, secrets: Secrets) -> str:
@@ -68,7 +71,7 @@ class Processes:
                     raise TrialError(f"Timed out after {timeout_s:g} s (`timeout_s`).") from None
                 elapsed_ms = (time.monotonic() - started) * 1000
         return Finished(
-            process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"), elapsed_ms
+            process.returncode, decode(stdout, lossy=True), decode(stderr, lossy=True), elapsed_ms, stdout
         )
 
     def end_all(self) -> None:

@@ -17,11 +17,14 @@ class TryAgain(TrialError):
 
 def with_retries(attempt: Callable[[], T], stopping: threading.Event) -> T:
     """Never raises TryAgain, so that an outer `with_retries` does not start over."""
-    attempts = 0
-    while True:
-        attempts += 1
-        try:
-            return attempt()
-        except TryAgain as fault:
-            if attempts == MOST_ATTEMPTS or stopping.is_set():
-                raise TrialError(f"{fault} Tried {attempts} times.") from None
+    import tenacity
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(TryAgain),
+        stop=tenacity.stop_after_attempt(MOST_ATTEMPTS) | tenacity.stop_when_event_set(stopping),
+    )
+    try:
+        return retrying(attempt)
+    except tenacity.RetryError as error:
+        last = error.last_attempt
+        raise TrialError(f"{last.exception()} Tried {last.attempt_number} times.") from None

@@ -32,3 +32,16 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
 )
 def test_files_among_a_commands_words(command, found):
     assert dict(named_files(command, TREE, thorough=True)) == found
+
+
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("pytest src", {"src/test_app.py", "src/tests/helper.py"}),
+        ("node --test src", {"src/test_app.py", "src/tests/helper.py"}),
+        ("python src", {"src/app.py", "src/test_app.py", "src/tests/helper.py"}),
+    ],
+)
+def test_a_test_runner_runs_only_the_tests_of_a_folder(command, found):
+    tree = tree_of(dict.fromkeys(["src/app.py", "src/test_app.py", "src/tests/helper.py"], ""))
+    assert {named.path for named in named_files(command, tree, thorough=True)} == found

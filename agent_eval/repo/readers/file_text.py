@@ -2,23 +2,24 @@
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
+from agent_eval.core.text import decode, line_of
 
 
 def decoded(path: str, content: bytes) -> str:
     """With `\\n` for every line end, so that saving a file on Windows changes nothing."""
     try:
-        text = content.decode("utf-8-sig")
+        text = decode(content)
     except UnicodeDecodeError as error:
-        raise _not_text(path, content, error.start) from None
+        raise _not_text(path, line_of(error)) from None
     if "\0" in text:
-        raise _not_text(path, content, content.index(0))
+        raise _not_text(path, text.count("\n", 0, text.index("\0")) + 1)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _not_text(path: str, content: bytes, position: int) -> FatalError:
+def _not_text(path: str, line: int) -> FatalError:
     is_table = path.lower().endswith((".csv", ".tsv"))
     fix = "Save it as UTF-8." + (' In a spreadsheet, that is "CSV UTF-8".' if is_table else "")
-    return FatalError("Not UTF-8 text.", fix=fix, path=path, line=content.count(b"\n", 0, position) + 1)
+    return FatalError("Not UTF-8 text.", fix=fix, path=path, line=line)
 
 
 def within_limit(path: str, content: bytes) -> bytes:
