@@ -67,7 +67,7 @@ class RulesLoader:
                     raise FatalError(cause, fix="Give each case its own.", path=path, line=placed.line)
                 if placed.case.needs_judge and not config.suites[name].judge:
                     cause = f"Case `{placed.case.id}` has a `rubric`, and the config has no `judge`."
-                    fix = "Add `judge: {api: anthropic, model: MODEL}` to the config."
+                    fix = config.suites[name].how_to_add_a_judge
                     raise FatalError(cause, fix=fix, path=path, line=placed.line)
             if len(cases) > limits.CASES:
                 raise FatalError(

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
+from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.agents.registry import AnyAgent, AnyJudge
 from agent_eval.checks.expectations import TextExpectations
 from agent_eval.core import limits
@@ -64,6 +65,16 @@ class SuiteConfig(Strict):
         if all(pattern.startswith("!") for pattern in self.paths):
             raise invalid("`paths` only excludes files.", "Add a pattern without `!`.", key="paths")
         return self
+
+    @property
+    def how_to_add_a_judge(self) -> str:
+        by_api = "`judge: {api: anthropic, model: MODEL}`"
+        if not isinstance(self.agent, ProgramSettings):
+            return f"Add {by_api} to the config."
+        return (
+            f"Add `judge: {{type: {self.agent.type}}}` to the config, which signs in as the agent does. "
+            f"With an API key, {by_api} works too."
+        )
 
 
 class TopLevel(Strict):

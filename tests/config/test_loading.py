@@ -93,3 +93,10 @@ def test_a_critical_case_gets_at_least_five_trials():
         .cases
     )
     assert [placed.case.first_trials(2) for placed in cases.values()] == [5, 2]
+
+
+def test_a_rubric_without_a_judge_suggests_one_that_signs_in_as_the_agent_does():
+    rubric = "- id: a\n  input: hello\n  checks: [{rubric: Is polite.}]\n"
+    with_codex = CONFIG.replace("command\n  run: cat", "codex")
+    assert "Add `judge: {type: codex}`" in refusal(config=with_codex, cases=rubric)
+    assert "Add `judge: {api: anthropic" in refusal(cases=rubric)
