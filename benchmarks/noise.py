@@ -31,8 +31,8 @@ CHANGES: dict[str, tuple[Rates, Rates]] = {
     "one case halves": (USUAL, [0.5, *USUAL[1:]]),
     "all drop 10 points": (USUAL, [rate - 0.1 for rate in USUAL]),
 }
-PASS = Trial(passed=True, score=1, trace=Transcript("yes", latency_ms=0))
-FAIL = Trial(passed=False, score=0, trace=Transcript("no", latency_ms=0))
+PASS = Trial.of(Transcript.of("yes"), passed=True, score=1)
+FAIL = Trial.of(Transcript.of("no"), passed=False, score=0)
 
 
 def coin(rate: float) -> Agent:

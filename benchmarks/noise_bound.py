@@ -11,8 +11,8 @@ from statistics import fmean, median
 
 from agent_eval.core.gates import Gates
 from agent_eval.core.transcript import Transcript, Usage
-from agent_eval.core.trial import Trial
-from benchmarks.noise import USUAL, Agent, Run, coin, imagine, simulate
+from agent_eval.core.trial import Trial, TrialSummary
+from benchmarks.noise import PASS, USUAL, Agent, Run, coin, imagine, simulate
 from benchmarks.tables import print_header, print_row
 
 COMPARISONS = {"regression", "cost", "latency"}
@@ -31,15 +31,15 @@ def partial_scores(random: Random) -> Agent:
     def agent(random: Random) -> Trial:
         passed = [weight for weight, rate in checks if random.random() < rate]
         score = sum(passed) / sum(weight for weight, _ in checks)
-        return Trial(len(passed) == len(checks), score, trace=Transcript("", latency_ms=0))
+        return replace(PASS, passed=len(passed) == len(checks), score=score)
 
     return agent
 
 
 def spending(rate: float, spread: Callable[[Random], float], factor: float = 1) -> Agent:
     def agent(random: Random) -> Trial:
-        trace = Transcript("", 60_000 * spread(random), Usage(cost_usd=0.01 * factor * spread(random)))
-        return replace(coin(rate)(random), trace=trace)
+        spent = Transcript.of("", 60_000 * spread(random), Usage(cost_usd=0.01 * factor * spread(random)))
+        return replace(coin(rate)(random), summary=TrialSummary.of(spent))
 
     return agent
 

@@ -1,8 +1,8 @@
 """Each limit through the real command line, under a cap on memory and CPU time."""
 
 import json
-import subprocess
 import sys
+from resource import RLIMIT_CPU, RLIMIT_DATA
 
 import pytest
 
@@ -10,7 +10,7 @@ from agent_eval.core import limits
 from agent_eval.core.limits import MIB
 from tests.support.fake_model import FakeModel
 from tests.support.loopback import Response
-from tests.support.project import CLI, HARMLESS, ORDINARY, ROOT, Project, Symlink, behaviour, cases, config
+from tests.support.project import HARMLESS, ORDINARY, ROOT, Project, Symlink, behaviour, cases, config
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on memory.")
 
@@ -22,18 +22,8 @@ ONE_CASE = cases(ORDINARY)[CASE_FILE]
 class Capped(Project):
     memory_bytes = MEMORY_BYTES
 
-    def cli(self, *args):
-        caps = f'ulimit -d {self.memory_bytes // 1024} && ulimit -t {CPU_SECONDS} && exec "$@"'
-        return subprocess.run(
-            ["sh", "-c", caps, "sh", CLI, *map(str, args)],
-            cwd=self.path,
-            env=self.env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=300,
-        )
+    def cli(self, *args, **how):
+        return super().cli(*args, limits={RLIMIT_DATA: self.memory_bytes, RLIMIT_CPU: CPU_SECONDS}, **how)
 
 
 @pytest.fixture
@@ -162,7 +152,7 @@ def test_rules_that_would_never_finish_are_refused(project, name):
 def test_a_case_file_is_refused_without_being_read_whole(project):
     project.start().commit(file_of(MEMORY_BYTES // 4))
     project.memory_bytes = MEMORY_BYTES // 4
-    refuses(project.run("--head", "change"), "limit of 8 MiB")
+    refuses(project.run("--head", "change", fork=False), "limit of 8 MiB")
 
 
 def test_a_settings_file_past_the_limit_is_a_finding(project):

@@ -12,7 +12,8 @@ from benchmarks.noise import Imagined, simulate
 
 def trial(score=1, *, ms=10, usd=None, tokens=None, grades=()):
     passed = score == 1 and all(grade.passed for grade in grades)
-    return Trial(passed, score, grades, Transcript("answer", ms, Usage(output_tokens=tokens, cost_usd=usd)))
+    transcript = Transcript.of("answer", ms, Usage(output_tokens=tokens, cost_usd=usd))
+    return Trial.of(transcript, passed, score, grades)
 
 
 OK, BAD, CRASH = trial(), trial(0), Trial(error="It crashed.")

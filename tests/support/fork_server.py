@@ -7,6 +7,7 @@ import atexit
 import gc
 import json
 import os
+import resource
 import runpy
 import signal
 import socket
@@ -19,7 +20,8 @@ from pathlib import Path
 
 LAZY_LIBRARIES = (
     *("genai_prices", "genai_prices.data", "httpcore", "jinja2", "markdown_it", "regex", "rich.console"),
-    *("zstandard", "encodings.idna", "encodings.utf_8_sig", "concurrent.futures.thread"),
+    *("rapidjson", "tenacity", "zstandard"),
+    *("encodings.idna", "encodings.utf_8_sig", "concurrent.futures.thread"),
 )
 
 
@@ -41,9 +43,15 @@ def build_validators(model):
         build_validators(subclass)
 
 
+def set_limits(limits):
+    for kind, most in limits:
+        resource.setrlimit(kind, (most, most))
+
+
 def run_command(request, output):
     """Does what the interpreter would do for `python SCRIPT ARGS`, but for freeing memory at the end."""
     os.chdir(request["cwd"])
+    set_limits(request["limits"])
     os.environ.clear()
     os.environ.update(request["env"])
     tempfile.tempdir = None
@@ -60,20 +68,24 @@ def run_command(request, output):
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()
+    if code < 0:
+        signal.signal(-code, signal.SIG_DFL)
+        signal.raise_signal(-code)
     os._exit(code)
 
 
 def run_script(path):
+    """The exit code, or minus the signal that the interpreter would end with."""
     try:
         runpy.run_path(path, run_name="__main__")
     except SystemExit as end:
         if isinstance(end.code, int | None):
-            return end.code or 0
+            return (end.code or 0) % 256
         print(end.code, file=sys.stderr)
         return 1
-    except BaseException:
+    except BaseException as error:
         sys.excepthook(*sys.exc_info())
-        return 1
+        return -signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
     return 0
 
 

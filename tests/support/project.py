@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -13,6 +14,10 @@ from tests.support.processes import LOCALE, run_product
 
 ROOT = Path(__file__).resolve().parents[2]
 CLI = Path(sys.executable).with_name("agent-eval")
+GIT = (
+    shutil.which("git"),
+    *("-c", "user.name=tests", "-c", "user.email=tests@example.invalid", "-c", "maintenance.auto=false"),
+)
 
 SKILL = ".agents/skills/triage/SKILL.md"
 RULE = "When the risk is unknown, answer medium."
@@ -113,10 +118,10 @@ class Project:
             "COLUMNS": "200",
             **LOCALE,
         }
-        self.git("init", "--initial-branch=main")
+        self.git("init", "--template=", "--initial-branch=main")
 
     def git(self, *args, cwd=None):
-        command = ["git", "-c", "user.name=tests", "-c", "user.email=tests@example.invalid", *map(str, args)]
+        command = [*GIT, *map(str, args)]
         done = subprocess.run(command, cwd=cwd or self.path, env=self.env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
@@ -148,9 +153,9 @@ class Project:
         self.git("switch", "--create", "change")
         return self
 
-    def cli(self, *args, env=None, cwd=None, fork=True):
+    def cli(self, *args, env=None, cwd=None, **how):
         """`fork=False` starts a new interpreter, for tests of start-up and imports."""
-        return run_product([CLI, *args], cwd=cwd or self.path, env=self.env | (env or {}), fork=fork)
+        return run_product([CLI, *args], cwd=cwd or self.path, env=self.env | (env or {}), **how)
 
     def run(self, *args, command="run", **how):
         """Compares the working tree with `main`."""
