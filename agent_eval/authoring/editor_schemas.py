@@ -1,6 +1,9 @@
 """JSON Schemas of the config and the case files, with which editors complete and check them."""
 
+import ast
+import inspect
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
@@ -8,11 +11,10 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
 from agent_eval.agents.registry import AGENTS, PROGRAMS
-from agent_eval.authoring.field_docs import field_docs
 from agent_eval.checks.registry import CHECKS
 from agent_eval.config.cases import Case
 from agent_eval.config.settings import SuiteConfig, TopLevel
-from agent_eval.core.schema import as_list
+from agent_eval.core.schema import Strict, as_list
 from agent_eval.models.settings import ModelSettings
 
 Json = dict[str, Any]
@@ -120,3 +122,18 @@ def _link(model: type[BaseModel]) -> Json:
 
 def _document(title: str, schema: Json, definitions: Json) -> Json:
     return {"$schema": _DRAFT, **schema, "title": title, "definitions": definitions}
+
+
+def field_docs(model: type) -> dict[str, str]:
+    docs: dict[str, str] = {}
+    for kind in reversed(model.__mro__):
+        if not issubclass(kind, Strict):
+            continue
+        definition = ast.parse(inspect.getsource(kind)).body[0]
+        for statements in pairwise(ast.iter_child_nodes(definition)):
+            match statements:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(doc))):
+                    docs[name] = inspect.cleandoc(doc)
+                case ast.AnnAssign(target=ast.Name(id=name)), _:
+                    docs.pop(name, None)
+    return docs

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agent_eval.authoring.calibrate import output
 from agent_eval.authoring.calibrate.calibration import calibrate
-from agent_eval.authoring.workbench import Workbench, masked_session
+from agent_eval.authoring.project import Project, masked_session
 from agent_eval.cli import common
 from agent_eval.core import limits, text
 from agent_eval.core.errors import FatalError
@@ -40,10 +40,10 @@ def main(args: argparse.Namespace) -> int:
             what = f"commit {tree.commit[:7]}"
         else:
             tree, what = working_tree(session, Path.cwd()), "the working tree"
-        bench = Workbench.on(tree, config, session)
-        calls = 2 * args.trials * sum(len(rig.cases) for rig in bench.rigs)
+        project = Project.on(tree, config, session)
+        calls = 2 * args.trials * sum(len(suite_runner.cases) for suite_runner in project.suite_runners)
         print(f"Running {what} against itself, in {text.count(calls, 'agent call')}.", flush=True)
-        measured = calibrate(bench, args.trials, progress)
+        measured = calibrate(project, args.trials, progress)
     calibration = secrets.mask_all(measured)
     output.show(calibration)
     if args.json:

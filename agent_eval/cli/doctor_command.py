@@ -9,8 +9,8 @@ exit codes: 0 no findings, 1 findings, 2 could not look
 import argparse
 from pathlib import Path
 
-from agent_eval.authoring.doctor import output
-from agent_eval.authoring.doctor.examination import diagnose
+from agent_eval.authoring.doctor import results
+from agent_eval.authoring.doctor.run import diagnose
 from agent_eval.cli import common
 
 
@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     secrets = common.local_secrets()
     config = args.config and common.config_path(args.config)
-    diagnosis = secrets.mask_all(diagnose(Path.cwd(), config, ask_github=True, secrets=secrets))
-    output.show(diagnosis)
+    result = secrets.mask_all(diagnose(Path.cwd(), config, ask_github=True, secrets=secrets))
+    results.show(result)
     if args.json:
-        output.write_json(diagnosis, args.json)
-    return diagnosis.exit_code
+        results.write_json(result, args.json)
+    return result.exit_code

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from agent_eval.authoring.importing import formats
-from agent_eval.authoring.importing.conversion import Choices
+from agent_eval.authoring.importing.conversion import ImportOptions
 from agent_eval.authoring.importing.writing import printable, write_new
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import count
@@ -50,7 +50,7 @@ def main(args: argparse.Namespace) -> int:
         raise FatalError("The cases are written as YAML.", fix="End the name in `.yml`.", path=str(args.out))
     name = args.format or formats.detect(args.file)
     conversion = formats.convert(
-        args.file, name, Choices(args.prompt, args.grader, args.output_key, args.skill)
+        args.file, name, ImportOptions(args.prompt, args.grader, args.output_key, args.skill)
     )
     cases, losses = conversion.cases(), list(conversion.losses)
     for loss in losses:

@@ -11,11 +11,16 @@ import sys
 from pathlib import Path
 
 from agent_eval.authoring.init import output
-from agent_eval.authoring.init.address import installed_from, parse_address
-from agent_eval.authoring.init.draft import Draft, add_set_up, add_workflow, existing_config
-from agent_eval.authoring.init.places import write_all
-from agent_eval.authoring.init.questions import Interview
-from agent_eval.authoring.init.survey import OWN_INSTRUCTIONS, Survey
+from agent_eval.authoring.init.action_ref import installed_from, parse_action_ref
+from agent_eval.authoring.init.choices import Questions
+from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan
+from agent_eval.authoring.init.setup import (
+    Setup,
+    add_config_and_cases,
+    add_workflow,
+    existing_config,
+    write_all,
+)
 from agent_eval.cli import common
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import DEFAULT_CONFIG
@@ -44,37 +49,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    address = parse_address(args.action) if args.action else installed_from()
+    action = parse_action_ref(args.action) if args.action else installed_from()
     with open_session(common.local_secrets()) as session:
         try:
-            draft = Draft(working_tree(session, Path.cwd()), address)
-            config = _fill(draft, args)
+            setup = Setup(working_tree(session, Path.cwd()), action)
+            config = _fill(setup, args)
         except (KeyboardInterrupt, EOFError):
             raise FatalError("Stopped. Nothing was written.") from None
-        if not draft.files:
+        if not setup.files:
             said = (
                 f"Already set up, in `{config}`. Nothing was changed. `agent-eval doctor` checks the set-up."
             )
             print_lines([sentence(said)])
             return 0
-        rules = draft.rules()
-        write_all(draft.found.git.folder, draft.files)
-        output.show(draft, rules)
+        rules = setup.rules()
+        write_all(setup.original.git.folder, setup.files)
+        output.show(setup, rules)
     return 0
 
 
-def _fill(draft: Draft, args: argparse.Namespace) -> str | None:
+def _fill(setup: Setup, args: argparse.Namespace) -> str | None:
     """Gives the config that was there before."""
-    config = existing_config(draft.found)
-    interview = Interview(
+    config = existing_config(setup.original)
+    questions = Questions(
         asks=not args.yes and bool(sys.stdin) and sys.stdin.isatty() and sys.stdout.isatty()
     )
     if config == DEFAULT_CONFIG:
-        add_workflow(draft)
+        add_workflow(setup)
     elif config is None:
-        survey = Survey(draft.found)
-        choice = interview.agent(survey, args.agent, args.model, args.base_url)
-        use_skill_evals = interview.skill_evals(survey, choice.type, args.skill_evals)
-        draft.address = interview.address(draft.address)
-        add_set_up(draft, survey, choice, use_skill_evals=use_skill_evals)
+        scan = RepositoryScan(setup.original)
+        choice = questions.agent(scan, args.agent, args.model, args.base_url)
+        use_skill_evals = questions.skill_evals(scan, choice.type, args.skill_evals)
+        setup.action = questions.action(setup.action)
+        add_config_and_cases(setup, scan, choice, use_skill_evals=use_skill_evals)
     return config

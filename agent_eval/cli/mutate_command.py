@@ -10,10 +10,10 @@ import argparse
 import shlex
 from pathlib import Path
 
-from agent_eval.authoring.mutate import output
-from agent_eval.authoring.mutate.campaign import Campaign
-from agent_eval.authoring.mutate.targets import find_targets
-from agent_eval.authoring.workbench import Workbench, masked_session
+from agent_eval.authoring.mutate import results
+from agent_eval.authoring.mutate.rule_files import find_rule_files
+from agent_eval.authoring.mutate.run import MutationRun
+from agent_eval.authoring.project import Project, masked_session
 from agent_eval.cli import common
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.local import open_sides
@@ -40,18 +40,18 @@ def main(args: argparse.Namespace) -> int:
     config, secrets = common.config_path(args.config), common.local_secrets()
     with masked_session(secrets) as session, progress_bar() as progress:
         _, tree = open_sides(session, Path.cwd(), base="HEAD", head=None, outputs=filter(None, [args.json]))
-        bench = Workbench.on(tree, config, session)
-        campaign = Campaign(bench, find_targets(bench, args.files))
-        _say(campaign.cost())
+        project = Project.on(tree, config, session)
+        run = MutationRun(project, find_rule_files(project, args.files))
+        _say(run.cost())
         if args.dry_run:
             return 0
-        found = campaign.run(progress, _say)
+        found = run.run(progress, _say)
     mutation = secrets.mask_all(found)
     try:
         if args.json:
             files.save(files.as_json(mutation), args.json)
     finally:
-        output.show(mutation, _next_step(args))
+        results.show(mutation, _next_step(args))
     return 0 if mutation.is_complete else 2
 
 

@@ -7,15 +7,15 @@
 
 The drafts go to a new file, for you to review. Nothing joins the suite by itself.
 
-exit codes: 0 it ran, whatever held up; 2 error
+exit codes: 0 it ran, whatever was found; 2 error
 """
 
 import argparse
 from pathlib import Path
 
+from agent_eval.authoring.project import Project, masked_session
 from agent_eval.authoring.suggest import output, topics
-from agent_eval.authoring.suggest.drafting import Drafting, cost
-from agent_eval.authoring.workbench import Workbench, masked_session
+from agent_eval.authoring.suggest.run import SuggestRun, cost
 from agent_eval.cli import common
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.local import open_sides
@@ -42,28 +42,28 @@ def main(args: argparse.Namespace) -> int:
     with masked_session(secrets) as session:
         start = args.base if is_for_change else "HEAD"
         base, head = open_sides(session, Path.cwd(), base=start, head=None)
-        bench = Workbench.on(head, config, session)
-        chosen = _topics(args, bench, base)
+        project = Project.on(head, config, session)
+        chosen = _topics(args, project, base)
         if not chosen:
             print("No mutant survived, so there is nothing to draft.")
             return 0
-        drafting, path = Drafting(bench, chosen), output.destination(args.out, bench)
-        print_lines([sentence(cost(chosen, bench))])
+        run, path = SuggestRun(project, chosen), output.destination(args.out, project)
+        print_lines([sentence(cost(chosen, project))])
         with progress_bar() as progress:
-            found = drafting.run(progress)
-        if found.offers:
-            output.save(secrets.mask(output.render(found.offers)), path)
+            found = run.run(progress)
+        if found.suggestions:
+            output.save(secrets.mask(output.render(found.suggestions)), path)
         output.show(found, path, session)
     return 2 if found.errors else 0
 
 
-def _topics(args: argparse.Namespace, bench: Workbench, base: Tree) -> list[topics.Topic]:
+def _topics(args: argparse.Namespace, project: Project, base: Tree) -> list[topics.Topic]:
     if args.mutants:
-        return topics.of_survivors(bench, args.mutants, args.files)
+        return topics.of_survivors(project, args.mutants, args.files)
     if args.files:
-        chosen, cause = topics.of_files(bench, args.files), "There is no prompt or skill in that folder."
+        chosen, cause = topics.of_files(project, args.files), "There is no prompt or skill in that folder."
     else:
-        chosen = topics.of_change(bench, base, intended=args.intended)
+        chosen = topics.of_change(project, base, intended=args.intended)
         cause = "No file that reaches the agent differs from base."
     if not chosen:
         raise FatalError(cause, fix="Name a FILE that is under `paths`, or give `--mutants`.")

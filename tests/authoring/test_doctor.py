@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from agent_eval.authoring.doctor.events import selects
-from agent_eval.authoring.doctor.examination import diagnose
+from agent_eval.authoring.doctor.run import diagnose
+from agent_eval.authoring.doctor.workflow_checks import selects
 from tests.support.loopback import Loopback, Response
 from tests.support.project import ORDINARY, ROOT, SKILL, Symlink, cases, config, skill
 

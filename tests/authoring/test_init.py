@@ -11,10 +11,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_eval.authoring.doctor.examination import diagnose
-from agent_eval.authoring.init import address, places
-from agent_eval.authoring.init.patterns import for_file, for_folder
-from agent_eval.authoring.init.texts import config_text
+from agent_eval.authoring.doctor.run import diagnose
+from agent_eval.authoring.init import action_ref, setup
+from agent_eval.authoring.init.paths import for_file, for_folder
+from agent_eval.authoring.init.templates import config_text
 from agent_eval.cli.main import main
 from agent_eval.config.settings import parse_config
 from agent_eval.core.errors import FatalError
@@ -57,7 +57,7 @@ def everything(project):
 
 @pytest.fixture
 def init(project, monkeypatch, capsys):
-    monkeypatch.setattr("agent_eval.cli.init_command.installed_from", lambda: address.PLACEHOLDER)
+    monkeypatch.setattr("agent_eval.cli.init_command.installed_from", lambda: action_ref.PLACEHOLDER)
 
     def run(*args, code=0, folder=""):
         monkeypatch.chdir(project.path / folder)
@@ -214,7 +214,7 @@ def test_ninety_skills_with_odd_names_are_excused_and_a_new_one_is_not(project, 
 def test_a_written_pattern_loads_and_matches_its_file(parts):
     path = "/".join(part for part in "/".join(parts).split("/") if part.strip(".")) or "a"
     draft = {"paths": [for_file(path)], "untested": [for_folder(path)], "cases": ["x"]}
-    text = config_text(draft | {"agent": {"type": "codex"}}, address.PLACEHOLDER)
+    text = config_text(draft | {"agent": {"type": "codex"}}, action_ref.PLACEHOLDER)
     loaded = parse_config(read_yaml("config", text.encode())).suites[None]
     assert Patterns(loaded.paths).matching(path)
     assert Patterns(loaded.untested).matching(f"{path}/file")
@@ -288,7 +288,7 @@ def test_the_install_tells_the_address(project, tmp_path, monkeypatch):
 
     def found(url, **how):
         record.write_text(json.dumps({"url": url, **how}))
-        return str(address.installed_from())
+        return str(action_ref.installed_from())
 
     by_git = {"vcs_info": {"commit_id": SHA}}
     assert found("https://me:word@github.com/acme/agent-eval.git", **by_git) == f"acme/agent-eval@{SHA}"
@@ -361,7 +361,7 @@ def test_what_cannot_be_done_is_named_and_nothing_is_written(files, args, cause,
 def test_a_failed_write_takes_the_earlier_ones_back(project):
     before = everything(project.write({"taken": "Mine."}))
     with pytest.raises(FatalError, match="taken: This file cannot be written"):
-        places.write_all(project.path, {"new/deep/file": "a", "taken": "b"})
+        setup.write_all(project.path, {"new/deep/file": "a", "taken": "b"})
     assert everything(project) == before
 
 

@@ -1,25 +1,179 @@
-"""Runs the trials, and gathers the result."""
+"""Measures the noise of an unchanged agent, and works out the settings that fit it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import ceil, floor, log10, sqrt
+from random import Random
+from statistics import fmean, median, pvariance
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from agent_eval.authoring.calibrate import advice
-from agent_eval.authoring.calibrate.measuring import TRIALS_TRIED, CaseNoise, Rehearsed, case_noise, rehearse
-from agent_eval.authoring.workbench import Workbench
+from agent_eval.authoring.project import Project
+from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Progress
-from agent_eval.core.trial import NOT_RUN, CaseKey, Trial
+from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
 from agent_eval.plan.selection import Selection
+from agent_eval.run.evaluation import design
 from agent_eval.run.scheduler import Scheduler
+from agent_eval.stats.decide import decide
+from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS
+
+TRIALS_TRIED = (1, 2, 3, 5, 10)
+# There are fewer simulations as the suite grows, so that they take seconds.
+MOST_SIMULATIONS, FEWEST_SIMULATIONS, CASES_SIMULATED = 200, 5, 5_000
+
+# Two trials are the fewest that the gate was tuned for. More are advised until a halved case shows.
+FEWEST_TRIALS, WANTED_CASE_DROP = 2, 0.5
+FLOOR_ERRORS, FLOOR_MARGIN = 3, 0.1
+USAGE_FACTOR, SPEND_FACTOR, TIMEOUT_FACTOR, SHORTEST_TIMEOUT_S = 2, 5, 5, 60
+CALIBRATING_FACTOR = 1.5
+SHORTEST_LATENCY_LIMIT_MS = 1_000
+
+
+class CaseNoise(BaseModel):
+    id: str
+    critical: bool
+    known_failing: bool
+    weight: float
+    trials: int
+    """Completed ones."""
+    passed: int
+    score: float
+    cost_usd: float | None
+    """This, `tokens` and `latency_ms` are medians."""
+    tokens: float | None
+    latency_ms: float | None
+    blocks_if_critical: float
+    """The share of unchanged pull requests that it would stop as a critical case."""
+
+
+class SimulatedRuns(BaseModel):
+    """Runs on an unchanged agent at one setting of `trials`."""
+
+    trials: int
+    blocked: float
+    calls: float
+    cost_usd: float | None
+    case_drop: float | None
+    suite_drop: float | None
+
+
+def case_noise(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]]) -> list[CaseNoise]:
+    suite, rows = selection.suite, []
+    for case in (entry.case for entry in selection.cases):
+        trials = observed[CaseKey(suite.name, case.id)]
+        passed = sum(trial.passed for trial in trials)
+        needed = case.model_copy(update={"critical": True}).first_trials(suite.config.trials)
+        rows.append(
+            CaseNoise(
+                id=case.id,
+                critical=case.critical,
+                known_failing=case.known_failing is not None,
+                weight=case.weight,
+                trials=len(trials),
+                passed=passed,
+                score=fmean(SCORE.values(trials)),
+                cost_usd=COST.median(trials),
+                tokens=TOKENS.median(trials),
+                latency_ms=LATENCY.median(trials),
+                blocks_if_critical=1 - (passed / len(trials)) ** needed,
+            )
+        )
+    return rows
+
+
+def simulate(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]], trials: int) -> SimulatedRuns:
+    """Puts the observed trials, drawn again at random, through the gate's own decision."""
+    random, drawn = Random(trials), list[Trial]()
+
+    def draw(counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
+        pairs = {
+            key: [Pair(*random.choices(observed[key], k=2)) for _ in range(count)]
+            for key, count in counts.items()
+        }
+        drawn.extend(trial for each in pairs.values() for pair in each for trial in pair)
+        return pairs
+
+    runs = max(FEWEST_SIMULATIONS, min(MOST_SIMULATIONS, CASES_SIMULATED // len(selection.cases)))
+    suite = design(selection, trials=trials)
+    blocked, seen = 0, []
+    for _ in range(runs):
+        decision = decide([suite], draw)
+        blocked += bool(decision.findings)
+        seen += decision.sensitivity
+    costs = COST.values(drawn)
+    return SimulatedRuns(
+        trials=trials,
+        blocked=blocked / runs,
+        calls=len(drawn) / runs,
+        cost_usd=fmean(costs) * len(drawn) / runs if costs else None,
+        case_drop=_usual([each.case_drop for each in seen]),
+        suite_drop=_usual([each.suite_drop for each in seen]),
+    )
+
+
+def _usual(drops: Sequence[float | None]) -> float | None:
+    known = [drop for drop in drops if drop is not None]
+    return round(median(known), 2) if 2 * len(known) > len(drops) else None
+
+
+def mean_score(cases: Sequence[CaseNoise]) -> float:
+    """As the `score` gate counts it."""
+    counted = [case for case in cases if not case.known_failing] or cases
+    return fmean([case.score for case in counted], [case.weight for case in counted])
+
+
+def chosen(simulations: Sequence[SimulatedRuns]) -> SimulatedRuns:
+    enough = [each for each in simulations if each.trials >= FEWEST_TRIALS]
+    sensitive = (each for each in enough if each.case_drop is not None and each.case_drop <= WANTED_CASE_DROP)
+    return next(sensitive, min(enough, key=lambda each: each.case_drop or 1))
+
+
+def _proposed_settings(
+    cases: Sequence[CaseNoise], observed: Sequence[Sequence[Trial]], run: SimulatedRuns
+) -> dict[str, Any]:
+    """`observed` has the trials of each of the `cases`."""
+    weights = sum(case.weight for case in cases)
+    variance = sum(
+        (case.weight / weights) ** 2 * pvariance(SCORE.values(trials)) / run.trials
+        for case, trials in zip(cases, observed, strict=True)
+    )
+    least = mean_score(cases) - max(FLOOR_ERRORS * sqrt(variance), FLOOR_MARGIN)
+    everything = [trial for trials in observed for trial in trials]
+    slowest_ms, highest_cost = max(LATENCY.values(everything)), max(COST.values(everything), default=0)
+    timeout_s = min(_rounded_up(TIMEOUT_FACTOR * slowest_ms / 1000), limits.TIMEOUT_SECONDS)
+    advised: dict[str, Any] = {"trials": run.trials, "timeout_s": max(SHORTEST_TIMEOUT_S, timeout_s)}
+    gates = {
+        "min_score": max(0, floor(round(least * 20, 6)) / 20),
+        "max_latency_ms": max(SHORTEST_LATENCY_LIMIT_MS, _rounded_up(USAGE_FACTOR * slowest_ms)),
+    }
+    if highest_cost and all(case.cost_usd is not None for case in cases):
+        gates["max_cost_usd"] = _rounded_up(USAGE_FACTOR * highest_cost)
+    return advised | {"gates": gates}
+
+
+def spend_cap(spent_usd: float, calls: int, run: SimulatedRuns) -> float:
+    """From what was spent, so the judge is included. A red run takes several times a green one."""
+    # It also has to let this calibration run again.
+    return max(1, _rounded_up(spent_usd * max(SPEND_FACTOR * run.calls / calls, CALIBRATING_FACTOR)))
+
+
+def _rounded_up(value: float) -> float:
+    """To two figures."""
+    if value <= 0:
+        return 0
+    digits = 1 - floor(log10(value))
+    rounded = round(ceil(round(value * 10**digits, 6)) / 10**digits, digits)
+    return int(rounded) if rounded >= 10 else float(rounded)
 
 
 class SuiteCalibration(BaseModel):
     name: str | None
     mean_score: float
     cases: list[CaseNoise]
-    rehearsals: list[Rehearsed]
+    rehearsals: list[SimulatedRuns]
     settings: dict[str, Any]
 
 
@@ -32,9 +186,11 @@ class Calibration(BaseModel):
     spend_usd: float | None
 
 
-def calibrate(bench: Workbench, pairs: int, progress: Progress) -> Calibration:
-    scheduler = Scheduler(bench.rigs, progress)
-    drawn = scheduler.draw({key: pairs for rig in bench.rigs for key in rig.cases})
+def calibrate(project: Project, pairs: int, progress: Progress) -> Calibration:
+    scheduler = Scheduler(project.suite_runners, progress)
+    drawn = scheduler.draw(
+        {key: pairs for suite_runner in project.suite_runners for key in suite_runner.cases}
+    )
     observed: dict[CaseKey, list[Trial]] = {}
     errors = []
     if scheduler.stopped_by:
@@ -52,11 +208,11 @@ def calibrate(bench: Workbench, pairs: int, progress: Progress) -> Calibration:
     if not observed:
         raise FatalError(errors[0])
     suites = [
-        _suite(replace(selection, cases=measured), observed, rig.session.spend.total_usd)
-        for selection, rig in zip(bench.plan.selections, bench.rigs, strict=True)
-        if (measured := [entry for key, entry in rig.cases.items() if key in observed])
+        _suite(replace(selection, cases=measured), observed, suite_runner.session.spend.total_usd)
+        for selection, suite_runner in zip(project.plan.selections, project.suite_runners, strict=True)
+        if (measured := [entry for key, entry in suite_runner.cases.items() if key in observed])
     ]
-    session = bench.session
+    session = project.session
     return Calibration(
         suites=suites, errors=errors, agent_calls=len(session.agent_calls), spend_usd=session.spend.total_usd
     )
@@ -66,19 +222,17 @@ def _suite(
     selection: Selection, observed: dict[CaseKey, list[Trial]], spent: float | None
 ) -> SuiteCalibration:
     cases = case_noise(selection, observed)
-    rehearsals = [rehearse(selection, observed, trials) for trials in TRIALS_TRIED]
-    run = advice.chosen(rehearsals)
-    settings = advice.settings(
+    simulations = [simulate(selection, observed, trials) for trials in TRIALS_TRIED]
+    run = chosen(simulations)
+    settings = _proposed_settings(
         cases, [observed[CaseKey(selection.suite.name, case.id)] for case in cases], run
     )
     if spent:
-        settings = {
-            "max_spend_usd": advice.spend_cap(spent, sum(case.trials for case in cases), run)
-        } | settings
+        settings = {"max_spend_usd": spend_cap(spent, sum(case.trials for case in cases), run)} | settings
     return SuiteCalibration(
         name=selection.suite.name,
-        mean_score=advice.mean_score(cases),
+        mean_score=mean_score(cases),
         cases=cases,
-        rehearsals=rehearsals,
+        rehearsals=simulations,
         settings=settings,
     )

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import yaml
 from rich.text import Text
 
-from agent_eval.authoring.calibrate.advice import chosen
-from agent_eval.authoring.calibrate.calibration import Calibration, SuiteCalibration
-from agent_eval.authoring.calibrate.measuring import CaseNoise
+from agent_eval.authoring.calibrate.calibration import Calibration, CaseNoise, SuiteCalibration, chosen
 from agent_eval.report import wording
 from agent_eval.report.console import columns, plain, print_lines, sentence, titled
 from agent_eval.stats.measures import COST, LATENCY, TOKENS
@@ -20,7 +18,7 @@ def show(calibration: Calibration) -> None:
     for suite in calibration.suites:
         of = f" of {suite.name}" if suite.name else ""
         lines += titled(f"Cases{of}", _cases(suite))
-        lines += titled(f"A run{of} when nothing changed", _rehearsals(suite))
+        lines += titled(f"A run{of} when nothing changed", _simulations(suite))
         lines += titled(f"A plan for changing the agent{of}", map(sentence, _plan(suite)))
     lines += titled("Not measured", map(sentence, calibration.errors))
     lines += [Text(), Text("Proposed for the config", "bold"), *map(plain, snippet(calibration).splitlines())]
@@ -66,7 +64,7 @@ def _remark(case: CaseNoise) -> str:
     return "flaky: do not make it critical"
 
 
-def _rehearsals(suite: SuiteCalibration) -> Iterator[Text]:
+def _simulations(suite: SuiteCalibration) -> Iterator[Text]:
     def drop(size: float | None) -> str:
         return "none" if size is None else f"{size:.2f}"
 
@@ -89,7 +87,7 @@ def _plan(suite: SuiteCalibration) -> Iterator[str]:
     mean, step = suite.mean_score, chosen(suite.rehearsals).suite_drop
     yield f"Baseline: a mean score of {mean:.2f}."
     if step is None:
-        yield "No drop of any size could be confirmed. Mend the failing cases first."
+        yield "No drop of any size could be confirmed. Fix the failing cases first."
         return
     if floor := suite.settings["gates"]["min_score"]:
         drop = min(step, mean - floor)

@@ -31,7 +31,7 @@ class Unsupported(Exception):
 
 
 @dataclass(frozen=True)
-class Choices:
+class ImportOptions:
     """What the user says where the file is silent."""
 
     prompt: str | None = None
@@ -42,7 +42,7 @@ class Choices:
 
 @dataclass
 class Conversion:
-    choices: Choices = field(default_factory=Choices)
+    choices: ImportOptions = field(default_factory=ImportOptions)
     losses: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     left_out: int = 0
@@ -90,7 +90,7 @@ class Conversion:
         self._cases.append(case)
 
     def cases(self) -> list[dict[str, Any]]:
-        """Cases that share an id are told apart by their content, and only true twins by their order."""
+        """Cases that share an id are told apart by their content, and only identical ones by their order."""
         ids = [case["id"] for case in self._cases]
         for keys in (["input"], ["input", "checks"]):
             uses = Counter(ids)

@@ -5,32 +5,34 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agent_eval.authoring.importing import inspect_samples, langsmith, openai_evals, skills
-from agent_eval.authoring.importing.conversion import Choices, Conversion
+from agent_eval.authoring.importing.conversion import Conversion, ImportOptions
 from agent_eval.authoring.importing.promptfoo import suite, table
 from agent_eval.authoring.importing.sources import TABLES, listed, read_document
 from agent_eval.config import skill_evals
 from agent_eval.core.errors import FatalError
 
 
-class Format(NamedTuple):
+class SourceFormat(NamedTuple):
     convert: Callable[[Path, Conversion], None]
     keys: tuple[str, ...]
-    """Any of these in a record gives the format away."""
+    """Any of these in a record identifies the format."""
     choices: tuple[str, ...]
 
 
 FORMATS = {
-    "promptfoo": Format(suite.convert, ("vars", "assert", "tests", "prompts", "defaultTest"), ("prompt",)),
-    "skill-evals": Format(skills.convert, (), ("skill",)),
-    "openai-evals": Format(openai_evals.convert, ("ideal",), ("grader",)),
-    "inspect": Format(inspect_samples.convert, ("target",), ("grader",)),
-    "langsmith": Format(langsmith.convert, ("inputs",), ("prompt", "grader", "output_key")),
+    "promptfoo": SourceFormat(
+        suite.convert, ("vars", "assert", "tests", "prompts", "defaultTest"), ("prompt",)
+    ),
+    "skill-evals": SourceFormat(skills.convert, (), ("skill",)),
+    "openai-evals": SourceFormat(openai_evals.convert, ("ideal",), ("grader",)),
+    "inspect": SourceFormat(inspect_samples.convert, ("target",), ("grader",)),
+    "langsmith": SourceFormat(langsmith.convert, ("inputs",), ("prompt", "grader", "output_key")),
 }
 
 _IN_PLACE = "List it under `cases:` as it is."
 
 
-def convert(path: Path, name: str, choices: Choices) -> Conversion:
+def convert(path: Path, name: str, choices: ImportOptions) -> Conversion:
     for choice, value in vars(choices).items():
         if value is not None and choice not in FORMATS[name].choices:
             raise FatalError(f"`--{choice.replace('_', '-')}` does not apply to {name}.", fix="Leave it out.")

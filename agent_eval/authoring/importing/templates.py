@@ -58,7 +58,7 @@ def render(template: str, variables: Mapping[str, Any], optional: Collection[str
     try:
         for part in compiled.generate({name: _as_js(value, budget) for name, value in variables.items()}):
             parts.append(part)
-            _require_modest(size := size + len(part))
+            _require_small(size := size + len(part))
     except (TemplateError, TypeError, ValueError) as error:
         raise Unsupported(f"The template cannot be filled in: {error}.") from None
     return "".join(parts)
@@ -99,17 +99,17 @@ def _printed(value: Any) -> str:
 
 
 def _joined(items: Any, separator: Any = "") -> str:
-    _require_modest(len(items) * len(_printed(separator)))
+    _require_small(len(items) * len(_printed(separator)))
     return _printed(separator).join(map(_printed, items))
 
 
 def _dumped(value: Any) -> str:
     text = js_json(value)
-    _require_modest(len(text))
+    _require_small(len(text))
     return text
 
 
-def _require_modest(size: int) -> None:
+def _require_small(size: int) -> None:
     if size > limits.RULES_FILE_BYTES:
         raise Unsupported(f"The template gives more than {limits.RULES_FILE_BYTES // limits.MIB} MiB.")
 

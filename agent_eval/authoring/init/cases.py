@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_eval.authoring.init.patterns import for_file, shortened
-from agent_eval.authoring.init.survey import Survey
+from agent_eval.authoring.init.paths import for_file, shortened
+from agent_eval.authoring.init.scan import RepositoryScan
 from agent_eval.config.case_files import read_cases
 from agent_eval.config.cases import Case
 from agent_eval.core.errors import FatalError
@@ -31,12 +31,12 @@ _UNUSUAL_KEYS = (
 _ONLY_READ = (
     "Do not carry out the skill, and run nothing. Only say in one sentence what it tells you to do first."
 )
-# Where a program loads a skill by itself, the case does not hang on a model's choice.
+# Where a program loads a skill by itself, the case does not depend on a model's choice.
 _LOADING = {"claude-code": "/{name}", "codex": "${name}"}
 
 
 @dataclass
-class Existing:
+class ExistingCases:
     """Case files that can be used where they are."""
 
     files: dict[str, list[Case]] = field(default_factory=dict)
@@ -65,6 +65,13 @@ class Existing:
             self.files[path] = cases
 
 
+def skill_evals(scan: RepositoryScan, kind: str) -> ExistingCases:
+    found = ExistingCases()
+    for path in dict.fromkeys(filter(None, (evals_of(scan.tree, skill) for skill in scan.skills(kind)))):
+        found.add(scan.tree, path)
+    return found
+
+
 def evals_of(tree: Tree, skill: Skill) -> str | None:
     return tree.file(posixpath.join(skill.folder, SKILL_EVALS))
 
@@ -87,19 +94,19 @@ def starter_skill(
         )
         return bool(named and skill.description) and not hidden
 
-    def doubts(skill: Skill) -> tuple[bool, bool, int]:
+    def risk(skill: Skill) -> tuple[bool, bool, int]:
         text = tree.text(skill.path) or ""
         unusual = "!`" in text or any(key in split_skill(text)[0] for key in _UNUSUAL_KEYS)
         return unusual or not skill.description, skill not in with_cases, len(text)
 
-    return min(filter(is_sure, skills), key=doubts, default=None)
+    return min(filter(is_sure, skills), key=risk, default=None)
 
 
-def starter_case(survey: Survey, kind: str, skill: Skill | None) -> dict[str, Any]:
+def starter_case(scan: RepositoryScan, kind: str, skill: Skill | None) -> dict[str, Any]:
     if skill is None:
         question = "What is 17 + 25? Use no tools, and write the result in digits."
         return {"id": STARTER_ID, "input": question, "checks": [{"contains": "42"}]}
-    owners = (plugin for plugin in survey.plugins(kind) if skill.path in plugin.skill_files(survey.tree))
+    owners = (plugin for plugin in scan.plugins(kind) if skill.path in plugin.skill_files(scan.tree))
     called = next((f"{plugin.name}:{skill.name}" for plugin in owners), skill.name)
     loading = _LOADING.get(kind, 'Load the skill "{name}".').format(name=called)
     return {

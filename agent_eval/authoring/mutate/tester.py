@@ -34,15 +34,15 @@ class Attempt(NamedTuple):
 class MutantTester:
     """Many threads may each try a mutant at once."""
 
-    def __init__(self, rig: SuiteRunner, tree: Tree) -> None:
-        self.rig, self._tree = rig, tree
+    def __init__(self, suite_runner: SuiteRunner, tree: Tree) -> None:
+        self.suite_runner, self._tree = suite_runner, tree
         self._on_original: dict[str, list[Trial]] = {}
-        self._locks = {entry.case.id: threading.Lock() for entry in rig.cases.values()}
+        self._locks = {entry.case.id: threading.Lock() for entry in suite_runner.cases.values()}
         self._catches: dict[tuple[str, int | None], Counter[str]] = defaultdict(Counter)
         self._guards: list[Guard] = []
         self._guard_notes: list[str] = []
-        with guards_on(tree, rig.suite, rig.session) as guards:
-            for guard in rig.suite.config.guards:
+        with guards_on(tree, suite_runner.suite, suite_runner.session) as guards:
+            for guard in suite_runner.suite.config.guards:
                 if failure := guards.failure(guard):
                     self._guard_notes.append(
                         f"A guard fails on the original, so it catches nothing: {failure}"
@@ -55,7 +55,9 @@ class MutantTester:
         concerned = [g for g in self._guards if not g.file or self._tree.file(g.file) == mutant.path]
         if not concerned:
             return attempt
-        with guards_on(mutant.applied(self._tree), self.rig.suite, self.rig.session) as guards:
+        with guards_on(
+            mutant.applied(self._tree), self.suite_runner.suite, self.suite_runner.session
+        ) as guards:
             for guard in concerned:
                 try:
                     attempt.caught_by.extend(filter(None, [guards.failure(guard)]))
@@ -69,7 +71,9 @@ class MutantTester:
             trials = self._on_original.setdefault(entry.case.id, [])
             if unbroken(trials, passing=True):
                 more = times - len(trials)
-                trials += streak(self.rig.runners[1], entry, self.rig.session, passing=True, length=more)
+                trials += streak(
+                    self.suite_runner.runners[1], entry, self.suite_runner.session, passing=True, length=more
+                )
             return unbroken(trials, passing=True)
 
     def may_catch(self, entry: CaseInForce, file: Change) -> bool:
@@ -85,12 +89,12 @@ class MutantTester:
         unsteady: list[str] = []
         if not entries:
             return Attempt([], errors)
-        with self.rig.variant(mutant.applied(self._tree)) as runner:
+        with self.suite_runner.variant(mutant.applied(self._tree)) as runner:
             for entry in self._likeliest_first(mutant, entries):
                 name = entry.case.id
                 trials = []
                 if self.passes_original(entry):
-                    trials = streak(runner, entry, self.rig.session, passing=False, length=FAILURES)
+                    trials = streak(runner, entry, self.suite_runner.session, passing=False, length=FAILURES)
                 passed_long_ago = len(self._on_original[name]) == PASSES
                 if unbroken(trials, passing=False) and self.passes_original(entry, PASSES):
                     if passed_long_ago and not self._still_passes(entry):
@@ -110,12 +114,12 @@ class MutantTester:
         for name, trials in list(self._on_original.items()):
             if trials and trials[-1].error is None and not trials[-1].passed:
                 how = "is flaky" if len(trials) > 1 else "fails"
-                case = text.name(text.case_name(self.rig.suite.name, name))
+                case = text.name(text.case_name(self.suite_runner.suite.name, name))
                 yield f"{case} {how} on the original, so it catches nothing."
 
     def _still_passes(self, entry: CaseInForce) -> bool:
         """An agent that breaks midway, as when it answers "usage limit reached", fails on every mutant."""
-        original, session = self.rig.runners[1], self.rig.session
+        original, session = self.suite_runner.runners[1], self.suite_runner.session
         return streak(original, entry, session, passing=False, length=_CONTROL_TRIALS)[-1].passed
 
     def _likeliest_first(self, mutant: Mutant, entries: Sequence[CaseInForce]) -> list[CaseInForce]:
@@ -123,13 +127,13 @@ class MutantTester:
         on_line, in_file = (self._catches[mutant.path, line] for line in (mutant.rule.line, None))
         rule, skill = _fragments(mutant.rule.text), skill_at(self._tree, mutant.path)
 
-        def promise(entry: CaseInForce) -> tuple[float, ...]:
+        def priority(entry: CaseInForce) -> tuple[float, ...]:
             case = entry.case
             own = _fragments(case.model_dump_json(include={"input", "checks"}, exclude_defaults=True))
             is_tied = bool(skill and skill.name in case.skill)
             return on_line[case.id], len(rule & own), in_file[case.id], is_tied, case.critical
 
-        return sorted(entries, key=promise, reverse=True)
+        return sorted(entries, key=priority, reverse=True)
 
 
 @cache

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from agent_eval.authoring.asking import ask_for_list
-from agent_eval.authoring.mutate.targets import text_of
+from agent_eval.authoring.mutate.rule_files import text_of
+from agent_eval.authoring.project import ask_for_list
 from agent_eval.authoring.suggest.topics import Topic
 from agent_eval.config.case_files import parse_cases
 from agent_eval.config.cases import Case
@@ -21,7 +21,7 @@ from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.skills import Skill
 from agent_eval.run.suite_runner import SuiteRunner
 
-# Nothing here runs code or touches the workspace. `files` is left out too: it could lay in a hook.
+# Nothing here runs code or touches the workspace. `files` is left out too: it could add a hook.
 _KEYS = ("id", "description", "input", "expected", "checks", "trigger")
 _CHECKS = (
     *("exact_match", "contains", "not_contains", "starts_with", "one_of", "regex", "not_regex", "rubric"),
@@ -68,7 +68,7 @@ class Draft:
         return all(check.model_dump(mode="json", exclude_defaults=True) in own for check in self.case.checks)
 
 
-def ask_for_drafts(topic: Topic, rig: SuiteRunner) -> list[Any]:
+def ask_for_drafts(topic: Topic, suite_runner: SuiteRunner) -> list[Any]:
     cases = [entry.case for entry in topic.suite.cases if _refused_check(entry.case) is None]
     cases.sort(key=lambda case: not (topic.skill and topic.skill.name in case.skill))
     data = {
@@ -80,7 +80,7 @@ def ask_for_drafts(topic: Topic, rig: SuiteRunner) -> list[Any]:
     }
     if topic.skill and topic.wants_triggers:
         data["skill"] = {"name": topic.skill.name, "description": topic.skill.description}
-    return ask_for_list(rig, _INSTRUCTIONS, data, "cases")
+    return ask_for_list(suite_runner, _INSTRUCTIONS, data, "cases")
 
 
 def meaning(case: Case) -> str:

@@ -1,4 +1,4 @@
-"""The file of drafts, and the account in the terminal."""
+"""The file of drafts, and the summary in the terminal."""
 
 import itertools
 import os
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rich.text import Text
 
-from agent_eval.authoring.suggest.drafting import Offer, Suggestions
-from agent_eval.authoring.workbench import Workbench
+from agent_eval.authoring.project import Project
+from agent_eval.authoring.suggest.run import Suggestion, SuggestResult
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.local import repository_root
@@ -27,7 +27,7 @@ _HEADER = """\
 _LONGEST_REASON = 400
 
 
-def destination(given: Path | None, bench: Workbench) -> Path:
+def destination(given: Path | None, project: Project) -> Path:
     """A new file that no suite would read."""
     root = repository_root(Path.cwd())
     if given:
@@ -35,34 +35,36 @@ def destination(given: Path | None, bench: Workbench) -> Path:
             raise FatalError(
                 "This exists, and is never overwritten.", fix="Name a new file.", path=str(given)
             )
-        if _would_be_read(given, root, bench):
+        if _would_be_read(given, root, project):
             cause = "This matches `cases`, so the drafts would join the suite unreviewed."
             raise FatalError(cause, fix="Name a file elsewhere.", path=str(given))
         return given
     for suffix in (".yml", ".txt"):
         names = itertools.chain([_STEM], (f"{_STEM}-{number}" for number in itertools.count(2)))
         free = next(path for name in names if not os.path.lexists(path := root / f"{name}{suffix}"))
-        if not _would_be_read(free, root, bench):
+        if not _would_be_read(free, root, project):
             return Path(os.path.relpath(free))
     raise FatalError(f"`cases` would match `{_STEM}.yml`.", fix="Name another file with `--out`.")
 
 
-def _would_be_read(path: Path, root: Path, bench: Workbench) -> bool:
+def _would_be_read(path: Path, root: Path, project: Project) -> bool:
     """Under any name that a symlink gives it."""
     real = os.path.relpath(path.resolve(), root)
     if real.startswith("../"):
         return False
-    tree = bench.tree.changed({real: Entry.of(b"")})
+    tree = project.tree.changed({real: Entry.of(b"")})
     names = [name for name in tree.names if name.endswith(path.name) and tree.file(name) == real]
-    return any(Patterns(suite.config.cases).matching(name) for suite in bench.plan.suites for name in names)
+    return any(Patterns(suite.config.cases).matching(name) for suite in project.plan.suites for name in names)
 
 
-def render(offers: Sequence[Offer]) -> str:
-    def comment(offer: Offer) -> str:
-        suite = [f"For the suite {offer.topic.suite.name}."] if offer.topic.suite.name else []
-        return "".join(f"# {text.one_line(line)}\n" for line in (*suite, *offer.evidence))
+def render(suggestions: Sequence[Suggestion]) -> str:
+    def comment(suggestion: Suggestion) -> str:
+        suite = [f"For the suite {suggestion.topic.suite.name}."] if suggestion.topic.suite.name else []
+        return "".join(f"# {text.one_line(line)}\n" for line in (*suite, *suggestion.evidence))
 
-    return _HEADER + "".join(f"\n{comment(offer)}{offer.draft.source}" for offer in offers)
+    return _HEADER + "".join(
+        f"\n{comment(suggestion)}{suggestion.draft.source}" for suggestion in suggestions
+    )
 
 
 def save(content: str, path: Path) -> None:
@@ -76,20 +78,20 @@ def save(content: str, path: Path) -> None:
         raise FatalError(cause, fix="Copy the drafts from above.", path=str(path)) from None
 
 
-def show(found: Suggestions, path: Path, session: Session) -> None:
+def show(found: SuggestResult, path: Path, session: Session) -> None:
     def said(words: str) -> Text:
         return sentence(text.clip(" ".join(session.secrets.mask(words).split()), _LONGEST_REASON))
 
-    offered = (said(f"{text.name(o.draft.case.id)}: {' '.join(o.evidence)}") for o in found.offers)
-    result = f"{text.count(len(found.offers), 'model-written draft')} to review in {path}"
+    offered = (said(f"{text.name(o.draft.case.id)}: {' '.join(o.evidence)}") for o in found.suggestions)
+    result = f"{text.count(len(found.suggestions), 'model-written draft')} to review in {path}"
     print_lines(
         [
             *titled("Offered", offered),
             *titled("Dropped", (said(f"{text.name(name)}: {why}") for name, why in found.dropped)),
-            *titled("Still open", map(said, found.left_open)),
+            *titled("Still without a case", map(said, found.uncovered)),
             *titled("Errors", map(said, found.errors)),
             Text(),
-            plain(result if found.offers else "No draft held up, so nothing was written.", "bold"),
+            plain(result if found.suggestions else "No draft was confirmed, so nothing was written.", "bold"),
             plain(", ".join(wording.bill(len(session.agent_calls), session.spend.total_usd)), "dim"),
         ]
     )

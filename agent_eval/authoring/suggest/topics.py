@@ -7,9 +7,9 @@ from functools import cache, partial
 from pathlib import Path
 
 from agent_eval.authoring.mutate.mutants import Mutant
-from agent_eval.authoring.mutate.results import Mutation
-from agent_eval.authoring.mutate.targets import Target, is_prose, prose_or_named, text_of
-from agent_eval.authoring.workbench import Workbench
+from agent_eval.authoring.mutate.results import MutationResult
+from agent_eval.authoring.mutate.rule_files import RuleFile, is_prose, prose_or_named, text_of
+from agent_eval.authoring.project import Project
 from agent_eval.config.suites import SuiteInForce
 from agent_eval.core import limits, text
 from agent_eval.core.errors import FatalError
@@ -18,7 +18,7 @@ from agent_eval.repo.readers.saved import read_saved
 from agent_eval.repo.skills import Skill, skill_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
 
-DRAFTS_A_FILE, DRAFTS_A_MUTANT = 6, 2
+DRAFTS_PER_FILE, DRAFTS_PER_MUTANT = 6, 2
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Topic:
 
     @property
     def most_drafts(self) -> int:
-        return DRAFTS_A_MUTANT if self.mutant else DRAFTS_A_FILE
+        return DRAFTS_PER_MUTANT if self.mutant else DRAFTS_PER_FILE
 
     @property
     def wants_triggers(self) -> bool:
@@ -55,17 +55,17 @@ class Topic:
         return "\n".join(difflib.unified_diff(good, bad, "right", "wrong", lineterm=""))
 
 
-def of_files(bench: Workbench, names: Sequence[str]) -> list[Topic]:
-    return [_whole_file(bench, file) for file in prose_or_named(bench, names)]
+def of_files(project: Project, names: Sequence[str]) -> list[Topic]:
+    return [_whole_file(project, file) for file in prose_or_named(project, names)]
 
 
-def of_change(bench: Workbench, base: Tree, *, intended: bool) -> list[Topic]:
-    """A new file has no earlier behaviour to hold on to, so its cases describe it as it is."""
-    head = bench.tree
+def of_change(project: Project, base: Tree, *, intended: bool) -> list[Topic]:
+    """A new file has no earlier behaviour to keep, so its cases describe it as it is."""
+    head = project.tree
     changed = {}
-    for file in Changes(Sides(base, head)).classified_by(bench.plan.suites):
+    for file in Changes(Sides(base, head)).classified_by(project.plan.suites):
         tree = head if file.path in head.entries else base
-        if readers := bench.readers(file, tree):
+        if readers := project.readers(file, tree):
             changed[file.path] = file, _with_a_judge(readers), tree.entries[file.path].mode
     before = head.changed({path: base.entries.get(path) for path in changed})
     sides = [(before, "before the change"), (head, "after the change")]
@@ -76,7 +76,7 @@ def of_change(bench: Workbench, base: Tree, *, intended: bool) -> list[Topic]:
         if mode in (SYMLINK, SUBMODULE) or b"\0" in (head.read(path) or base.read(path) or b""):
             continue
         if path not in base.entries:
-            topics.append(_whole_file(bench, file))
+            topics.append(_whole_file(project, file))
             continue
         for tree in (good, bad):
             text_of(path, tree)  # What the judge could not be shown is refused before any call.
@@ -85,12 +85,12 @@ def of_change(bench: Workbench, base: Tree, *, intended: bool) -> list[Topic]:
     return topics
 
 
-def of_survivors(bench: Workbench, saved: Path, names: Sequence[str]) -> list[Topic]:
-    wanted = {file.path for file in bench.files(names)} if names else None
+def of_survivors(project: Project, saved: Path, names: Sequence[str]) -> list[Topic]:
+    wanted = {file.path for file in project.files(names)} if names else None
 
     @cache
-    def target_at(path: str) -> Target:
-        return Target.of(bench.files_at(path, path)[0], bench)
+    def rule_file_at(path: str) -> RuleFile:
+        return RuleFile.of(project.files_at(path, path)[0], project)
 
     results = [result for result in _read(saved).mutants if wanted is None or result.path in wanted]
     survivors = [result for result in results if result.status in ("guard", "unprotected")]
@@ -103,34 +103,34 @@ def of_survivors(bench: Workbench, saved: Path, names: Sequence[str]) -> list[To
         raise FatalError(cause, fix="Run `agent-eval mutate` again.", path=str(saved))
     topics = []
     for result in survivors:
-        target = target_at(result.path)
-        same = [rule for rule in target.rules if rule.text == result.rule]
+        rule_file = rule_file_at(result.path)
+        same = [rule for rule in rule_file.rules if rule.text == result.rule]
         if not same:
             cause = f"The rule that {saved} has for this line is gone."
             raise FatalError(cause, fix="Run `agent-eval mutate` again.", path=result.path, line=result.line)
         rule = min(same, key=lambda rule: abs(rule.line - result.line))
-        mutant = Mutant(target.file.path, rule, result.kind, result.text, result.by_judge)
-        topics.append(_of_mutant(bench, target, mutant))
+        mutant = Mutant(rule_file.file.path, rule, result.kind, result.text, result.by_judge)
+        topics.append(_of_mutant(project, rule_file, mutant))
     # A case for the exception usually catches the same rule's other mutants, and seldom the other way round.
     return sorted(topics, key=lambda topic: topic.mutant is not None and topic.mutant.kind != "exception")
 
 
-def _of_mutant(bench: Workbench, target: Target, mutant: Mutant) -> Topic:
-    tree, place = bench.tree, text.place(mutant.path, mutant.rule.line)
+def _of_mutant(project: Project, rule_file: RuleFile, mutant: Mutant) -> Topic:
+    tree, place = project.tree, text.place(mutant.path, mutant.rule.line)
     names = "on the original", f"on the {mutant.kind} mutant of {place}"
     bad = partial(mutant.applied, tree)
-    suite = _with_a_judge(bench.readers(target.file))
+    suite = _with_a_judge(project.readers(rule_file.file))
     return Topic(suite, mutant.path, tree, bad, *names, skill_at(tree, mutant.path), mutant)
 
 
-def _whole_file(bench: Workbench, file: Change) -> Topic:
-    tree, path = bench.tree, file.path
+def _whole_file(project: Project, file: Change) -> Topic:
+    tree, path = project.tree, file.path
     text = text_of(path, tree)
     frontmatter = text[: len(text) - len(split_skill(text)[1])]
     emptied = Entry.of(frontmatter.encode(), tree.entries[path].mode) if is_prose(file, tree) else None
     bad = partial(tree.changed, {path: emptied})
     names = "on the working tree", f"without the rules of {path}"
-    suite = _with_a_judge(bench.readers(file))
+    suite = _with_a_judge(project.readers(file))
     return Topic(suite, path, tree, bad, *names, skill_at(tree, path), is_whole_file=True)
 
 
@@ -139,9 +139,9 @@ def _with_a_judge(suites: Sequence[SuiteInForce]) -> SuiteInForce:
     return min(suites, key=lambda suite: suite.config.judge is None)
 
 
-def _read(saved: Path) -> Mutation:
+def _read(saved: Path) -> MutationResult:
     return read_saved(
-        Mutation,
+        MutationResult,
         saved,
         what="list of mutants",
         fix="Name the file that `agent-eval mutate --json` wrote.",

@@ -9,8 +9,7 @@ from typing import Any
 
 from agent_eval.authoring.importing.checks import any_of, escaped, json_equal_to, one_or_list
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
-from agent_eval.authoring.importing.promptfoo.regexes import from_javascript
-from agent_eval.authoring.importing.promptfoo.scripts import from_script
+from agent_eval.authoring.importing.promptfoo.javascript import from_javascript, from_script
 from agent_eval.authoring.importing.sources import listed, typed
 from agent_eval.authoring.importing.templates import js_json, js_text
 from agent_eval.core.errors import FatalError

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from agent_eval.authoring.project import Project
 from agent_eval.authoring.streaks import FAILURES, PASSES, streak
 from agent_eval.authoring.suggest.drafts import Draft, Dropped, ask_for_drafts, free_id, meaning, read_draft
 from agent_eval.authoring.suggest.topics import Topic
-from agent_eval.authoring.workbench import Workbench
 from agent_eval.config.suites import CaseInForce
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
@@ -18,7 +18,7 @@ from agent_eval.run.trial_runner import TrialRunner
 
 
 @dataclass
-class Offer:
+class Suggestion:
     draft: Draft
     topic: Topic
     fails: list[str]
@@ -31,92 +31,97 @@ class Offer:
 
 
 @dataclass
-class Suggestions:
-    offers: list[Offer] = field(default_factory=list)
+class SuggestResult:
+    suggestions: list[Suggestion] = field(default_factory=list)
     dropped: list[tuple[str, str]] = field(default_factory=list)
     """Each draft's id, and why."""
-    left_open: list[str] = field(default_factory=list)
+    uncovered: list[str] = field(default_factory=list)
     """The topics that got no case."""
     errors: list[str] = field(default_factory=list)
 
 
-class _Refusal(NamedTuple):
+class _Rejection(NamedTuple):
     why: str
     is_error: bool = False
 
 
-def cost(topics: Sequence[Topic], bench: Workbench) -> str:
+def cost(topics: Sequence[Topic], project: Project) -> str:
     drafts = sum(topic.most_drafts for topic in topics)
     subject = count(len(topics), "surviving mutant" if topics[0].mutant else "file")
     return (
         f"Asking the judge about {subject}, for up to {count(drafts, 'draft')}. "
         f"Trying a draft takes up to {PASSES + FAILURES} agent calls. "
-        f"{bench.cap}"
+        f"{project.spend_note}"
     )
 
 
-class Drafting:
-    def __init__(self, bench: Workbench, topics: Sequence[Topic]) -> None:
+class SuggestRun:
+    def __init__(self, project: Project, topics: Sequence[Topic]) -> None:
         """Raises FatalError if there is no judge to ask."""
-        self._bench, self._topics, self._found = bench, topics, Suggestions()
-        self._ids = {entry.case.id for suite in bench.plan.suites for entry in suite.cases}
+        self._project, self._topics, self._found = project, topics, SuggestResult()
+        self._ids = {entry.case.id for suite in project.plan.suites for entry in suite.cases}
         for topic in topics:
-            if not (judge := bench.rig(topic.suite).judge):
+            if not (judge := project.suite_runner(topic.suite).judge):
                 fix = "Add `judge: {api: anthropic, model: MODEL}` to the config."
                 raise FatalError("The judge model writes the drafts, and the config has no `judge`.", fix=fix)
             judge.connect()
 
-    def run(self, progress: Progress) -> Suggestions:
-        calls, left = self._bench.session.agent_calls, 0
-        self._bench.session.paces.on_wait = lambda reason: progress(len(calls), len(calls) + left, reason)
+    def run(self, progress: Progress) -> SuggestResult:
+        calls, left = self._project.session.agent_calls, 0
+        self._project.session.paces.on_wait = lambda reason: progress(len(calls), len(calls) + left, reason)
         try:
             for done, topic in enumerate(self._topics):
                 left = sum(each.most_drafts for each in self._topics[done:]) * (PASSES + FAILURES)
                 progress(len(calls), len(calls) + left)
                 if not self._cover(topic):
-                    self._found.left_open.append(f"No draft fails {topic.bad_name}.")
+                    self._found.uncovered.append(f"No draft fails {topic.bad_name}.")
         except (FatalError, OSError, KeyboardInterrupt) as error:
             self._found.errors.append(f"The run stopped early. {FatalError.of(error)}")
         return self._found
 
     def _cover(self, topic: Topic) -> bool:
         """Whether some case now fails on its wrong version."""
-        rig, found = self._bench.rig(topic.suite), self._found
-        with rig.variant(topic.good) as good, rig.variant(topic.bad()) as bad:
+        suite_runner, found = self._project.suite_runner(topic.suite), self._found
+        with suite_runner.variant(topic.good) as good, suite_runner.variant(topic.bad()) as bad:
             if self._covered_already(topic, bad):
                 return True
             drafts = self._drafts(topic)
-            outcomes: dict[int, Offer | _Refusal] = {}
+            outcomes: dict[int, Suggestion | _Rejection] = {}
             try:
-                outcomes.update(rig.pool.run([partial(self._tried, d, topic, good, bad) for d in drafts]))
+                outcomes.update(
+                    suite_runner.pool.run([partial(self._tried, d, topic, good, bad) for d in drafts])
+                )
             finally:
                 for index, outcome in sorted(outcomes.items()):
-                    if isinstance(outcome, Offer):
-                        found.offers.append(outcome)
+                    if isinstance(outcome, Suggestion):
+                        found.suggestions.append(outcome)
                     else:
                         found.dropped.append((drafts[index].case.id, outcome.why))
-        if outcomes and all(isinstance(each, _Refusal) and each.is_error for each in outcomes.values()):
+        if outcomes and all(isinstance(each, _Rejection) and each.is_error for each in outcomes.values()):
             found.errors.append(f"No draft for {name(topic.path)} could be tried.")
-        return any(isinstance(each, Offer) and each.fails for each in outcomes.values())
+        return any(isinstance(each, Suggestion) and each.fails for each in outcomes.values())
 
     def _covered_already(self, topic: Topic, bad: TrialRunner) -> bool:
         """By a draft for another mutant of the same rule."""
-        for offer in self._found.offers:
-            ours, theirs = topic.mutant, offer.topic.mutant
+        for suggestion in self._found.suggestions:
+            ours, theirs = topic.mutant, suggestion.topic.mutant
             if ours and theirs and (ours.path, ours.rule) == (theirs.path, theirs.rule):
-                last = self._streak(offer.draft, bad, passing=False, length=FAILURES)[-1]
+                last = self._streak(suggestion.draft, bad, passing=False, length=FAILURES)[-1]
                 if last.error is None and not last.passed:
-                    offer.fails.append(topic.bad_name)
+                    suggestion.fails.append(topic.bad_name)
                     return True
         return False
 
     def _drafts(self, topic: Topic) -> list[Draft]:
         try:
-            listed = ask_for_drafts(topic, self._bench.rig(topic.suite))
+            listed = ask_for_drafts(topic, self._project.suite_runner(topic.suite))
         except TrialError as error:
             self._found.errors.append(f"No drafts came for {name(topic.path)}. {error}")
             return []
-        cases = [*(entry.case for entry in topic.suite.cases), *(o.draft.case for o in self._found.offers)]
+        cases = [
+            *(entry.case for entry in topic.suite.cases),
+            *(o.draft.case for o in self._found.suggestions),
+        ]
         known, drafts = {meaning(case): case.id for case in cases}, []
         for written in listed[: topic.most_drafts]:
             own_id = free_id(written, self._ids)
@@ -132,20 +137,22 @@ class Drafting:
             self._found.dropped.append((f"{extra:,} more", f"Only {topic.most_drafts} were asked for."))
         return drafts
 
-    def _tried(self, draft: Draft, topic: Topic, good: TrialRunner, bad: TrialRunner) -> Offer | _Refusal:
+    def _tried(
+        self, draft: Draft, topic: Topic, good: TrialRunner, bad: TrialRunner
+    ) -> Suggestion | _Rejection:
         """The trials most likely to drop it come first."""
         must_fail = not (topic.is_whole_file and draft.only_tests_the_trigger_of(topic.skill))
         try:
             if not (first := self._last(draft, good, passing=True, length=1)).passed:
                 reason = next(grade.reason for grade in first.grades if not grade.passed)
-                return _Refusal(f"It fails {topic.good_name}. {reason}{topic.hint}")
+                return _Rejection(f"It fails {topic.good_name}. {reason}{topic.hint}")
             if must_fail and self._last(draft, bad, passing=False, length=FAILURES).passed:
-                return _Refusal(f"It also passes {topic.bad_name}, so it would not notice.")
+                return _Rejection(f"It also passes {topic.bad_name}, so it would not notice.")
             if not self._last(draft, good, passing=True, length=PASSES - 1).passed:
-                return _Refusal(f"It is flaky {topic.good_name}.")
+                return _Rejection(f"It is flaky {topic.good_name}.")
         except TrialError as error:
-            return _Refusal(f"It could not be tried. {error}", is_error=True)
-        return Offer(draft, topic, [topic.bad_name] * must_fail)
+            return _Rejection(f"It could not be tried. {error}", is_error=True)
+        return Suggestion(draft, topic, [topic.bad_name] * must_fail)
 
     def _last(self, draft: Draft, runner: TrialRunner, *, passing: bool, length: int) -> Trial:
         last = self._streak(draft, runner, passing=passing, length=length)[-1]
@@ -154,4 +161,4 @@ class Drafting:
         return last
 
     def _streak(self, draft: Draft, runner: TrialRunner, *, passing: bool, length: int) -> list[Trial]:
-        return streak(runner, CaseInForce(draft.case), self._bench.session, passing=passing, length=length)
+        return streak(runner, CaseInForce(draft.case), self._project.session, passing=passing, length=length)

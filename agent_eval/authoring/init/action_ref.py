@@ -18,7 +18,7 @@ _ON_GITHUB = re.compile(rf"(?:\w+://)?(?:[^/@]+@)?github\.com[:/]{_REPOSITORY}/?
 _NAMES_THE_GATE = re.compile(r"agent-eval(?![a-z])", re.IGNORECASE)
 
 
-class Address(NamedTuple):
+class ActionRef(NamedTuple):
     repository: str
     ref: str
 
@@ -38,10 +38,10 @@ class Address(NamedTuple):
         return url if self.is_known else None
 
 
-PLACEHOLDER = Address("OWNER/agent-eval", "main")
+PLACEHOLDER = ActionRef("OWNER/agent-eval", "main")
 
 
-def parse_address(typed: str) -> Address:
+def parse_action_ref(typed: str) -> ActionRef:
     if not (found := _TYPED.fullmatch(typed.strip())):
         raise FatalError(f"`{typed}` is not an action's address.", fix="Write it as OWNER/agent-eval@REF.")
     if not _NAMES_THE_GATE.search(found[1]):
@@ -49,10 +49,10 @@ def parse_address(typed: str) -> Address:
             f"The gate would not recognise its own job in `{found[1]}`, and could not guard it.",
             fix="Use a repository with `agent-eval` in its name.",
         )
-    return Address(found[1], found[2] or PLACEHOLDER.ref)
+    return ActionRef(found[1], found[2] or PLACEHOLDER.ref)
 
 
-def installed_from() -> Address:
+def installed_from() -> ActionRef:
     """By the record that pip keeps of an install from a git URL or from a clone."""
     with suppress(metadata.PackageNotFoundError, ValueError, KeyError, OSError, FatalError):
         record = json.loads(metadata.distribution("agent-eval-action").read_text("direct_url.json") or "")
@@ -68,5 +68,5 @@ def installed_from() -> Address:
                 clone.text("merge-base", "HEAD", "origin/HEAD"),
             )
         if found := _ON_GITHUB.fullmatch(url):
-            return parse_address(f"{found[1]}@{commit}")
+            return parse_action_ref(f"{found[1]}@{commit}")
     return PLACEHOLDER

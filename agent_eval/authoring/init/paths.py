@@ -1,19 +1,20 @@
-"""Works out `paths`, and what has to stand under `untested`."""
+"""Works out the patterns for `paths` and `untested`."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePosixPath
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin
 from agent_eval.agents.programs.files import SideFiles, files_under
-from agent_eval.authoring.init.patterns import for_file, for_folder, shortened
-from agent_eval.authoring.init.survey import Survey, program
+from agent_eval.authoring.init.scan import RepositoryScan, program
 from agent_eval.config.in_force import settle_rules
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.plan.behaviour import Change, Changes
 from agent_eval.repo.agent_files import AgentFiles
-from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.patterns import Pattern, Patterns
 from agent_eval.repo.skills import SKILL_FILE, Skill, split_skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 
@@ -25,21 +26,26 @@ _LOADED_AT_START = {
     "gemini": [".gemini/settings.json", ".gemini/.env"],
 }
 
+_SPECIAL = re.compile(r"[][*?{}]|^[!#]")
+# These cannot be typed, or would be read as something else. `?` stands for each.
+_UNSPELLABLE = re.compile(r"[\\\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|^\s|\s\Z")
+_FEWEST_ALIKE = 3
 
-def watched_paths(survey: Survey, kind: str) -> list[str]:
+
+def watched_paths(scan: RepositoryScan, kind: str) -> list[str]:
     """What the agent looks for, and where its symlinks lead."""
-    tree = survey.tree
+    tree = scan.tree
     if kind == "chat":
-        folders = ("**" if folder == "." else for_folder(folder) for folder in survey.skill_folders)
-        return shortened([*map(for_file, survey.instructions), *folders])
-    read = survey.read_by(kind)
+        folders = ("**" if folder == "." else for_folder(folder) for folder in scan.skill_folders)
+        return shortened([*map(for_file, scan.instructions), *folders])
+    read = scan.read_by(kind)
     patterns = list(dict.fromkeys(map(_pattern_for, read)))
     for name in read:
         real = tree.file(name) or name
         # Other targets are watched too, as whatever a symlink brings along.
         if ("/" not in name or name.startswith(_OWN_FOLDERS)) and not Patterns(patterns).matching(real):
             patterns.append(_link_target(tree, name, real))
-    parts = (pattern for plugin in survey.plugins(kind) for pattern in _plugin_patterns(tree, plugin))
+    parts = (pattern for plugin in scan.plugins(kind) for pattern in _plugin_patterns(tree, plugin))
     return list(dict.fromkeys([*patterns, *shortened(parts)]))
 
 
@@ -70,7 +76,7 @@ def _link_target(tree: Tree, name: str, real: str) -> str:
 def untested_paths(
     tree: Tree, kind: str, plugins: Collection[Plugin], tested: Collection[Skill], starter: Skill | None
 ) -> list[str]:
-    """`tree` holds the draft. The starter case reaches its skill's SKILL.md, and no more of it."""
+    """`tree` holds the new files. The starter case reaches its skill's SKILL.md, and no more of it."""
     sides = Sides(tree, tree)
     suites = settle_rules(sides, DEFAULT_CONFIG).suites
     agent = suites[0].config.agent
@@ -78,8 +84,8 @@ def untested_paths(
     reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent, plugins)}
     reached |= {tree.file(skill.path) for skill in (*tested, starter) if skill}
     reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}
-    wanting = [change for change in changes if change.path not in reached and _wants_a_case(tree, change)]
-    listed_files = {change.path for change in wanting}
+    needing = [change for change in changes if change.path not in reached and _needs_a_case(tree, change)]
+    listed_files = {change.path for change in needing}
     listed_files |= {path for path in tree.links if _is_in_skill(tree, path)}
     others = [path for path in tree.entries if path not in listed_files]
     # A folder is listed only if it holds nothing else, and a skill that is added later needs a case.
@@ -89,7 +95,7 @@ def untested_paths(
     catalogue = AgentFiles(tree)
     one_by_one: set[str] = set()
     foreign: set[str] = set()
-    for change in wanting:
+    for change in needing:
         in_skill = _is_in_skill(tree, change.path)
         whole_folders = (f for f in _folders(change.path) if f not in mixed and catalogue.reader(f"{f}/_"))
         folder = next(whole_folders, None) if in_skill or not change.claims else None
@@ -98,7 +104,7 @@ def untested_paths(
     return sorted([*one_by_one, *shortened(sorted(foreign), others)])
 
 
-def _wants_a_case(tree: Tree, change: Change) -> bool:
+def _needs_a_case(tree: Tree, change: Change) -> bool:
     mode = tree.entries[change.path].mode
     if mode == SUBMODULE or (mode == SYMLINK and change.claims):
         return False  # What it leads to is listed, by its real path.
@@ -131,3 +137,39 @@ def _loaded_at_start(
     yield from names
     # Codex follows no `@imports`.
     yield from SideFiles(tree).followed(n for n in names if kind != "codex" or not n.endswith(".md"))
+
+
+def for_file(path: str) -> str:
+    return _escaped(path) if "/" in path else f"/{_escaped(path)}"
+
+
+def for_folder(path: str) -> str:
+    return f"{_escaped(path)}/**"
+
+
+def shortened(patterns: Iterable[str], never: Collection[str] = ()) -> list[str]:
+    """Patterns that differ only in one folder become one, unless that would match one of `never`."""
+    result = list(dict.fromkeys(patterns))
+    for depth in range(max((pattern.count("/") for pattern in result), default=0) - 1, 0, -1):
+        groups = defaultdict(list)
+        for pattern in result:
+            parts = pattern.split("/")
+            # The part before `**` is what tells a folder of skills from its neighbours.
+            if depth < len(parts) - (2 if parts[-1] == "**" else 1) and "*" not in parts:
+                parts[depth] = "*"
+            groups["/".join(parts)].append(pattern)
+        result = [
+            pattern
+            for joint, alike in groups.items()
+            for pattern in (
+                [joint]
+                if len(alike) >= _FEWEST_ALIKE and not any(map(Pattern(joint).matches, never))
+                else alike
+            )
+        ]
+    return result
+
+
+def _escaped(path: str) -> str:
+    parts = _UNSPELLABLE.split(path)
+    return "?".join(_SPECIAL.sub(r"\\\g<0>", part) for part in parts)

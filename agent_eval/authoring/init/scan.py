@@ -37,7 +37,7 @@ def program(kind: str) -> type[ProgramSettings]:
     return settings
 
 
-class Survey:
+class RepositoryScan:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         catalogue = AgentFiles(tree)
@@ -97,8 +97,8 @@ class Survey:
     @cached_property
     def skill_folders(self) -> list[str]:
         """For the `chat` agent."""
-        homes = {_home(skill) for skill in self._own_skills}
-        return sorted(home for home in homes if homes.isdisjoint(map(str, PurePosixPath(home).parents)))
+        folders = {_skills_folder(skill) for skill in self._own_skills}
+        return sorted(each for each in folders if folders.isdisjoint(map(str, PurePosixPath(each).parents)))
 
     @cached_property
     def instructions(self) -> list[str]:
@@ -130,8 +130,10 @@ class Survey:
         """By their real paths, and without the samples among them unless there are no others."""
         files = (path for path in self.tree.entries if posixpath.basename(path) == SKILL_FILE)
         real_first = sorted(files, key=lambda path: path in self.tree.links)
-        skills = [skill for skill in find_skills(self.tree, real_first) if _home(skill).isprintable()]
-        own = [skill for skill in skills if not _SAMPLES.search(f"{_home(skill)}/")]
+        skills = [
+            skill for skill in find_skills(self.tree, real_first) if _skills_folder(skill).isprintable()
+        ]
+        own = [skill for skill in skills if not _SAMPLES.search(f"{_skills_folder(skill)}/")]
         return own or ([] if self.instructions else skills)
 
     def _fit(self, kind: str) -> tuple[int, bool, int]:
@@ -151,7 +153,7 @@ class Survey:
         ]
 
 
-def _home(skill: Skill) -> str:
+def _skills_folder(skill: Skill) -> str:
     """The folder of skills that holds it, or else its own."""
     own = PurePosixPath(skill.folder)
     return str(next((folder for folder in own.parents if folder.name.lower().endswith("skills")), own))

@@ -3,11 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from agent_eval.authoring.doctor.coverage import Coverage
-from agent_eval.authoring.doctor.diagnosis import Diagnosis, Flaw
-from agent_eval.authoring.doctor.gates import Gate, Workflows
-from agent_eval.authoring.doctor.names import name_flaws
-from agent_eval.authoring.doctor.protection import (
+from agent_eval.authoring.doctor.access_checks import (
     NotAsked,
     Protection,
     check_required,
@@ -15,7 +11,10 @@ from agent_eval.authoring.doctor.protection import (
     read_protection,
     status_notes,
 )
-from agent_eval.authoring.doctor.workflows import no_gate, placeholder_notes, workflow_flaws
+from agent_eval.authoring.doctor.config_checks import Coverage, name_findings
+from agent_eval.authoring.doctor.gate_steps import GateStep, Workflows
+from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
+from agent_eval.authoring.doctor.workflow_checks import no_gate, placeholder_notes, workflow_findings
 from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
@@ -30,66 +29,66 @@ _NOT_CHECKED = "Not checked: whether the default branch requires the gate."
 
 def diagnose(
     folder: Path, config: str | None = None, *, ask_github: bool = False, secrets: Secrets | None = None
-) -> Diagnosis:
+) -> DoctorResult:
     """Without `config`, it goes through each config that a workflow names."""
-    diagnosis = Diagnosis()
+    result = DoctorResult()
     with open_session(secrets or Secrets()) as session:
         tree = working_tree(session, folder)
         workflows = Workflows(tree)
         gates = [gate for gate in workflows.gates if _may_use(gate, config)]
         paths = [config] if config else _configs(gates)
-        rules = {path: loaded for path in paths if (loaded := _examine_rules(tree, path, diagnosis))}
-        protection = _protection(tree.git, session.secrets, diagnosis) if ask_github else None
+        rules = {path: loaded for path in paths if (loaded := _check_rules(tree, path, result))}
+        protection = _protection(tree.git, session.secrets, result) if ask_github else None
         branches = [protection.branch] if protection else _default_branches(tree.git)
-        diagnosis.findings += [*workflows.unreadable, *workflow_flaws(gates, workflows.jobs, rules, branches)]
-        diagnosis.notes += placeholder_notes(gates)
+        result.findings += [*workflows.unreadable, *workflow_findings(gates, workflows.jobs, rules, branches)]
+        result.notes += placeholder_notes(gates)
         deciding = [gate for gate in gates if gate.decides]
         if protection:
-            check_required(deciding, protection, diagnosis)
+            check_required(deciding, protection, result)
         else:
-            diagnosis.notes += status_notes(deciding)
+            result.notes += status_notes(deciding)
         if not deciding and protection and any("agent-eval" in path for path in protection.workflows):
-            diagnosis.notes.append("Not checked: the gate's workflow, which a ruleset takes from elsewhere.")
+            result.notes.append("Not checked: the gate's workflow, which a ruleset takes from elsewhere.")
         elif not deciding and not workflows.unreadable:
-            diagnosis.findings.append(no_gate(gates))
-    diagnosis.findings = sorted(dict.fromkeys(diagnosis.findings), key=lambda f: (f.path or "", f.line or 0))
-    return diagnosis
+            result.findings.append(no_gate(gates))
+    result.findings = sorted(dict.fromkeys(result.findings), key=lambda f: (f.path or "", f.line or 0))
+    return result
 
 
-def _may_use(gate: Gate, config: str | None) -> bool:
+def _may_use(gate: GateStep, config: str | None) -> bool:
     """A name that leads to no file may be a misspelling of this config."""
     return not config or not gate.config or gate.tree.file(gate.config) in (None, gate.tree.file(config))
 
 
-def _configs(gates: list[Gate]) -> list[str]:
+def _configs(gates: list[GateStep]) -> list[str]:
     named = {g.config for g in gates if g.config and (g.tree.file(g.config) or not g.input("config"))}
     return sorted(named) or [DEFAULT_CONFIG]
 
 
-def _examine_rules(tree: Tree, path: str, diagnosis: Diagnosis) -> Rules | None:
+def _check_rules(tree: Tree, path: str, result: DoctorResult) -> Rules | None:
     try:
         rules = RulesLoader(path).load(tree)
     except FatalError as problem:
-        diagnosis.findings.append(Flaw.of("invalid-rules", problem))
-        diagnosis.notes.append(f"Not checked until `{path}` loads: its patterns, skills and keys.")
+        result.findings.append(SetupFinding.of("invalid-rules", problem))
+        result.notes.append(f"Not checked until `{path}` loads: its patterns, skills and keys.")
         return None
     if rules is None:
         fix = "Create it with `agent-eval init`, or name another with `--config`."
-        diagnosis.findings.append(Flaw("no-config", "There is no such config.", fix, path))
+        result.findings.append(SetupFinding("no-config", "There is no such config.", fix, path))
         return None
-    diagnosis.findings += name_flaws(rules)
-    Coverage(rules).add_to(diagnosis)
+    result.findings += name_findings(rules)
+    Coverage(rules).add_to(result)
     return rules
 
 
-def _protection(git: Git, secrets: Secrets, diagnosis: Diagnosis) -> Protection | None:
+def _protection(git: Git, secrets: Secrets, result: DoctorResult) -> Protection | None:
     try:
         return read_protection(connection(git, secrets))
     except NotAsked as needed:
-        diagnosis.notes.append(f"{_NOT_CHECKED} {needed}")
+        result.notes.append(f"{_NOT_CHECKED} {needed}")
     except FatalError as problem:
         fix = "The token must be able to read the repository's metadata and contents."
-        diagnosis.errors.append(f"{_NOT_CHECKED} {problem.cause} {fix}")
+        result.errors.append(f"{_NOT_CHECKED} {problem.cause} {fix}")
     return None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from agent_eval.authoring.mutate.sentences import Sentence, sentences
-from agent_eval.authoring.workbench import Workbench, from_root
+from agent_eval.authoring.project import Project, from_root
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.plan.behaviour import Change
@@ -18,7 +18,7 @@ _LICENCE = re.compile(r"(?:.*/)?(?:LICEN[CS]E|COPYING|NOTICE)(?:\.md|\.txt)?")
 
 
 @dataclass(frozen=True)
-class Target:
+class RuleFile:
     file: Change
     text: str
     rules: list[Sentence]
@@ -26,32 +26,36 @@ class Target:
     """The cases that the gate would run on a change to it."""
 
     @classmethod
-    def of(cls, file: Change, bench: Workbench) -> "Target":
-        if not is_prose(file, bench.tree):
+    def of(cls, file: Change, project: Project) -> "RuleFile":
+        if not is_prose(file, project.tree):
             fix = "Only sentences are weakened. Name a Markdown or text file."
             raise FatalError("This is code or settings.", fix=fix, path=file.path)
-        text = text_of(file.path, bench.tree)
-        chosen = (select(bench.plan.sides, suite, [file], run_all=False) for suite in bench.readers(file))
+        text = text_of(file.path, project.tree)
+        chosen = (select(project.plan.sides, suite, [file], run_all=False) for suite in project.readers(file))
         return cls(file, text, sentences(text), list(filter(None, chosen)))
 
 
-def find_targets(bench: Workbench, names: Sequence[str]) -> list[Target]:
-    targets = [target for file in prose_or_named(bench, names) if (target := Target.of(file, bench)).rules]
-    if not targets:
+def find_rule_files(project: Project, names: Sequence[str]) -> list[RuleFile]:
+    rule_files = [
+        rule_file
+        for file in prose_or_named(project, names)
+        if (rule_file := RuleFile.of(file, project)).rules
+    ]
+    if not rule_files:
         raise FatalError(
             "No sentence was found to weaken. Frontmatter, headings and code are left alone.",
             fix="Name a prompt or a skill in Markdown or text, and check that `paths` holds it.",
         )
-    return targets
+    return rule_files
 
 
-def prose_or_named(bench: Workbench, names: Sequence[str]) -> list[Change]:
+def prose_or_named(project: Project, names: Sequence[str]) -> list[Change]:
     """A folder stands for the prose in it, less the licence that a skill often ships with."""
-    named = {bench.tree.file(from_root(name)) for name in names}
+    named = {project.tree.file(from_root(name)) for name in names}
     return [
         file
-        for file in bench.files(names)
-        if file.path in named or (is_prose(file, bench.tree) and not _LICENCE.fullmatch(file.path))
+        for file in project.files(names)
+        if file.path in named or (is_prose(file, project.tree) and not _LICENCE.fullmatch(file.path))
     ]
 
 

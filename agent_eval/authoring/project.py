@@ -1,14 +1,18 @@
-"""One version of a repository, under its own rules, for the commands that study it."""
+"""One version of a repository under its own config, as `mutate`, `suggest` and `calibrate` use it."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from agent_eval.checks.judge import json_in
 from agent_eval.config.suites import SuiteInForce
-from agent_eval.core.errors import FatalError
+from agent_eval.core import text
+from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
 from agent_eval.pipeline import plan_and_bind
@@ -21,16 +25,19 @@ from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.run.suite_runner import SuiteRunner, suite_runners
 from agent_eval.runtime.session import Session, open_session
 
+_TRIES = 2
+_QUOTED_CHARACTERS = 200
+
 
 @dataclass(frozen=True)
-class Workbench:
+class Project:
     plan: Plan
     """Has the tree on both sides, and every case selected."""
     session: Session
-    _rigs: dict[str | None, SuiteRunner] = field(default_factory=dict)
+    _suite_runners: dict[str | None, SuiteRunner] = field(default_factory=dict)
 
     @classmethod
-    def on(cls, tree: Tree, config: str, session: Session) -> "Workbench":
+    def on(cls, tree: Tree, config: str, session: Session) -> "Project":
         plan = plan_and_bind(Sides(tree, tree), Options(config=config, run_all=True), session)
         return cls(plan, session)
 
@@ -39,20 +46,20 @@ class Workbench:
         return self.plan.sides.head
 
     @property
-    def cap(self) -> str:
+    def spend_note(self) -> str:
         return f"Where the cost is known, the run stops at `max_spend_usd` (${self.session.spend.cap_usd:g})."
 
     @cached_property
-    def rigs(self) -> list[SuiteRunner]:
+    def suite_runners(self) -> list[SuiteRunner]:
         """One for each suite."""
-        return [self.rig(selection.suite) for selection in self.plan.selections]
+        return [self.suite_runner(selection.suite) for selection in self.plan.selections]
 
-    def rig(self, suite: SuiteInForce) -> SuiteRunner:
-        """Made when first asked for, so that a suite that is not studied needs no key."""
-        if suite.name not in self._rigs:
+    def suite_runner(self, suite: SuiteInForce) -> SuiteRunner:
+        """Made when first asked for, so that a suite that is not used needs no key."""
+        if suite.name not in self._suite_runners:
             selections = [each for each in self.plan.selections if each.suite is suite]
-            [self._rigs[suite.name]] = suite_runners(self.plan, selections, self.session)
-        return self._rigs[suite.name]
+            [self._suite_runners[suite.name]] = suite_runners(self.plan, selections, self.session)
+        return self._suite_runners[suite.name]
 
     def files(self, names: Sequence[str] = ()) -> list[Change]:
         """The files that reach an agent: these, those in these folders, or with no names, all."""
@@ -114,3 +121,23 @@ def masked_session(secrets: Secrets) -> Iterator[Session]:
             yield session
     except Exception as error:
         raise FatalError(secrets.mask(str(FatalError.of(error)))) from None
+
+
+def ask_for_list(
+    suite_runner: SuiteRunner, instructions: str, data: Mapping[str, Any], key: str
+) -> list[Any]:
+    """The list under `key` in the judge's reply. Raises TrialError if there is none."""
+    assert suite_runner.judge
+    secrets = suite_runner.session.secrets
+    question = json.dumps(secrets.mask_all(data), ensure_ascii=False, indent=1)
+    for _ in range(_TRIES):
+        reply = suite_runner.judge.connect().ask(
+            instructions, question, timeout_s=suite_runner.suite.config.timeout_s
+        )
+        values = (value for value, _ in json_in(reply.text))
+        found = (value.get(key) if isinstance(value, dict) else value for value in values)
+        if lists := [value for value in found if isinstance(value, list)]:
+            return secrets.mask_all(lists[-1])
+    said = reply.gave_up or text.clip(secrets.mask(reply.text), _QUOTED_CHARACTERS)
+    cut_short = " Raise `max_tokens` in its `params`." if reply.stop == "truncated" else ""
+    raise TrialError(f"The judge gave no readable list in {_TRIES} tries.{cut_short} It said: {said}")

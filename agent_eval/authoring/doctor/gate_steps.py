@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agent_eval.authoring.doctor.diagnosis import Flaw
+from agent_eval.authoring.doctor.results import SetupFinding
 from agent_eval.config.case_files import read_rules_file
 from agent_eval.config.workflows import GateJob, jobs_of, runs_the_gate, steps, triggers, workflow_paths
 from agent_eval.core.errors import FatalError
@@ -34,23 +34,23 @@ def literal(value: Any) -> str | None:
 
 
 @dataclass(frozen=True)
-class Block:
+class WorkflowPart:
     """A workflow, a job or a step."""
 
     workflow: Document
     location: tuple[str | int, ...]
     keys: dict[str, Any]
 
-    def flaw(self, kind: str, cause: str, fix: str, *at: str) -> Flaw:
-        return Flaw(kind, cause, fix, self.workflow.path, self.workflow.line((*self.location, *at)))
+    def finding(self, kind: str, cause: str, fix: str, *at: str) -> SetupFinding:
+        return SetupFinding(kind, cause, fix, self.workflow.path, self.workflow.line((*self.location, *at)))
 
 
-def whole(workflow: Document) -> Block:
-    return Block(workflow, (), workflow.data)
+def workflow_part(workflow: Document) -> WorkflowPart:
+    return WorkflowPart(workflow, (), workflow.data)
 
 
-def block(job: GateJob) -> Block:
-    return Block(job.workflow, ("jobs", job.name), job.keys)
+def job_part(job: GateJob) -> WorkflowPart:
+    return WorkflowPart(job.workflow, ("jobs", job.name), job.keys)
 
 
 def title(job: GateJob) -> str:
@@ -58,11 +58,11 @@ def title(job: GateJob) -> str:
 
 
 @dataclass(frozen=True)
-class Gate:
+class GateStep:
     tree: Tree
     jobs: tuple[GateJob, ...]
     """From the job that an event starts, through reusable workflows, to the one that holds the step."""
-    step: Block
+    step: WorkflowPart
     """The job itself, where it calls another repository's workflow."""
 
     @property
@@ -122,11 +122,11 @@ class Workflows:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self.jobs: list[GateJob] = []
-        self.unreadable: list[Flaw] = []
+        self.unreadable: list[SetupFinding] = []
         for path in workflow_paths(tree):
             self._read(path)
         self.gates = [
-            Gate(tree, chain, step)
+            GateStep(tree, chain, step)
             for job in self.jobs
             for step in self._gate_steps(job)
             for chain in self._chains((job,))
@@ -137,16 +137,16 @@ class Workflows:
             workflow = read_yaml(path, read_rules_file(self._tree, path))
         except FatalError as problem:
             if "agent-eval" in (self._tree.text(path) or "").lower():
-                self.unreadable.append(Flaw.of("invalid-workflow", problem))
+                self.unreadable.append(SetupFinding.of("invalid-workflow", problem))
             return
         self.jobs += [GateJob(workflow, name) for name in jobs_of(workflow)]
 
-    def _gate_steps(self, job: GateJob) -> Iterator[Block]:
+    def _gate_steps(self, job: GateJob) -> Iterator[WorkflowPart]:
         if runs_the_gate(job.keys, self._tree) and not str(job.keys.get("uses")).startswith("./"):
-            yield block(job)
+            yield job_part(job)
         for index, step in enumerate(steps(job.keys)):
             if runs_the_gate(step, self._tree):
-                yield Block(job.workflow, ("jobs", job.name, "steps", index), step)
+                yield WorkflowPart(job.workflow, ("jobs", job.name, "steps", index), step)
 
     def _chains(self, chain: tuple[GateJob, ...]) -> Iterator[tuple[GateJob, ...]]:
         yield chain

@@ -1,0 +1,226 @@
+"""Checks the config and cases for names that match nothing, and for files that no case evaluates."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from agent_eval.authoring.doctor.gate_steps import words
+from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
+from agent_eval.config.cases import Case
+from agent_eval.config.in_force import settle_rules
+from agent_eval.config.loading import Rules, Suite
+from agent_eval.core.schema import closest
+from agent_eval.core.text import count, names
+from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.plan.missed_cases import missed_case_files
+from agent_eval.plan.names import NameChecker
+from agent_eval.plan.offered import Offer
+from agent_eval.repo.patterns import Pattern, Patterns
+from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
+from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
+
+_EXAMPLES = 3
+_FAILS_COVERAGE = "A change there fails the `coverage` gate."
+
+
+def name_findings(rules: Rules) -> Iterator[SetupFinding]:
+    places: dict[str, list[tuple[str, str, int]]] = {}
+    for suite in rules.suites.values():
+        for line, place in _patterns(rules, suite):
+            places.setdefault(line, []).append(place)
+        yield from _missing_prompts(rules, suite)
+    for line, used in places.items():
+        if miss := _miss(Pattern(line), rules.tree):
+            for key, path, number in used:
+                yield SetupFinding("pattern", f"`{line}` in {key} {miss[0]}", miss[1], path, number)
+    yield from _unknown_skills(rules)
+    yield from _unknown_names_in_checks(rules)
+    configs = [suite.config for suite in rules.suites.values()]
+    for problem in missed_case_files(rules.tree, configs, rules.tree.entries):
+        yield SetupFinding.of("pattern", problem)
+
+
+def pattern_line(rules: Rules, suite: str | None, key: str, index: int = 0) -> int:
+    return rules.config.document.line((*rules.config.location(suite, key), index))
+
+
+def _patterns(rules: Rules, suite: Suite) -> Iterator[tuple[str, tuple[str, str, int]]]:
+    for key in ("paths", "ignore", "untested"):
+        for index, line in enumerate(getattr(suite.config, key)):
+            yield line, (f"`{key}`", rules.path, pattern_line(rules, suite.name, key, index))
+    for placed in suite.cases.values():
+        for line in placed.case.paths:
+            yield line, (f"the `paths` of `{placed.case.id}`", placed.path, placed.line)
+
+
+def _miss(pattern: Pattern, tree: Tree) -> tuple[str, str] | None:
+    if any(map(pattern.matches, tree.names)):
+        return None
+    if other := next(filter(pattern.matches_in_any_case, tree.names), None):
+        return f"matches only in another letter case, as in `{other}`.", "Spell it as the files are spelled."
+    unseen = (
+        path for path, entry in tree.entries.items() if entry.mode == SUBMODULE and not tree.under(path)
+    )
+    if pattern.negated or any(map(Patterns([pattern.line]).reaching, unseen)):
+        return None
+    return "matches no file.", "Correct or remove it. Files that git ignores do not count."
+
+
+def _missing_prompts(rules: Rules, suite: Suite) -> Iterator[SetupFinding]:
+    agent, tree = suite.config.agent, rules.tree
+    submodules = tuple(f"{path}/" for path, entry in tree.entries.items() if entry.mode == SUBMODULE)
+    for key, exists in (
+        ("instructions", tree.file),
+        ("skills", lambda path: tree.file(path) or tree.walk(path)),
+    ):
+        for index, path in enumerate(words(getattr(agent, key, None))):
+            if not exists(path) and not f"{posixpath.normpath(path)}/".startswith(submodules):
+                cause = f"`agent.{key}` names `{path}`, but no file is there."
+                line = rules.config.document.line((*rules.config.location(suite.name, "agent", key), index))
+                yield SetupFinding("missing-file", cause, "Correct or remove it.", rules.path, line)
+
+
+def _unknown_skills(rules: Rules) -> Iterator[SetupFinding]:
+    known = {name for skill in find_skills(rules.tree, [""]) for name in skill.names}
+    for placed in (placed for suite in rules.suites.values() for placed in suite.cases.values()):
+        for name in (name for name in placed.case.skill if name not in known):
+            close = closest(name, known)
+            cause = f"`{placed.case.id}` is tied to the skill `{name}`, which does not exist."
+            fix = f"Did you mean `{close}`?" if close else "Correct or remove `skill`."
+            yield SetupFinding("unknown-skill", cause, fix, placed.path, placed.line)
+
+
+def _unknown_names_in_checks(rules: Rules) -> Iterator[SetupFinding]:
+    offers = {name: Offer(suite.config.agent, rules.tree) for name, suite in rules.suites.items()}
+    for suite in rules.suites.values():
+        checker = NameChecker(offers[suite.name], offers[suite.name], rules.tree, rules.path)
+        for case_id, placed in suite.cases.items():
+            others = [offers[name] for name, other in rules.suites.items() if case_id in other.cases]
+            for fault in checker.faults(placed.case, others):
+                code = "unknown-skill" if fault.kind == "skill" else "unknown-tool"
+                yield SetupFinding(code, fault.cause, fault.fix, placed.path, placed.line)
+
+
+class Coverage:
+    def __init__(self, rules: Rules) -> None:
+        self._rules, tree = rules, rules.tree
+        sides = Sides(tree, tree)
+        # What a link leads to is classified under its own path.
+        files = [path for path, entry in tree.entries.items() if entry.mode not in (SYMLINK, SUBMODULE)]
+        changes = Changes(sides, files).classified_by(settle_rules(sides, rules.path).suites)
+        self._files = [change for change in changes if change.is_behaviour]
+        self._skill_at = cache(lambda path: skill_at(tree, path))
+        cases = {name: placed.case for suite in rules.suites.values() for name, placed in suite.cases.items()}
+        self._untied_cases = sum(not case.paths and not _skills_of(case) for case in cases.values())
+        self._tied_skills: set[str] = set()
+        self._tied_files = self._ties(p.case for suite in rules.suites.values() for p in suite.cases.values())
+
+    def add_to(self, result: DoctorResult) -> None:
+        result.findings += [*self._unwatched(), *self._never_loaded(), *self._stale()]
+        skills = [
+            skill
+            for file in self._files
+            if posixpath.basename(file.path) == SKILL_FILE
+            and _needs_case(file)
+            and not self._why_unloaded(file)
+            if (skill := self._skill_at(file.path))
+        ]
+        untied = [skill for skill in skills if not self._has_case(skill)]
+        cause = f"No case is tied to {count(len(untied), 'skill')}: {names([s.name for s in untied], 8)}."
+        if self._untied_cases:
+            cause += (
+                f" Whether the {count(self._untied_cases, 'untied case')} can cover them shows only in a run."
+            )
+        if len(untied) > self._untied_cases:
+            fix = "Give each a case with `skill: NAME`, or list its folder under `untested`."
+            result.findings.append(SetupFinding("skill-without-case", cause, fix, untied[0].path, 1))
+        elif untied and len(skills) > 1:
+            result.notes.append(cause)
+
+    def _ties(self, cases: Iterable[Case]) -> set[str]:
+        tied_paths = set()
+        for case in cases:
+            self._tied_skills.update(_skills_of(case))
+            tied_paths.add(tuple(case.paths))
+        ties = [Patterns(lines) for lines in tied_paths if lines]
+        tied = {file.path for file in self._files if any(map(file.matched_by, ties))}
+        self._tied_skills.update(skill.name for skill in map(self._skill_at, tied) if skill)
+        return tied
+
+    def _has_case(self, skill: Skill | None) -> bool:
+        return skill is not None and not self._tied_skills.isdisjoint(skill.names)
+
+    def _unwatched(self) -> Iterator[SetupFinding]:
+        unwatched = (file for file in self._files if not file.claims and not file.untested)
+        for pattern, files in self._grouped(unwatched).items():
+            cause = f"{_subject(files)} under no `paths`, though {files[0].known}. {_FAILS_COVERAGE}"
+            fix = f"Add `{pattern}` to `paths`, to `untested` until it has cases, or to `ignore`."
+            yield SetupFinding("unwatched", cause, fix, self._rules.path, self._line(None))
+
+    def _never_loaded(self) -> Iterator[SetupFinding]:
+        unloaded = (file for file in self._files if _needs_case(file) and self._why_unloaded(file))
+        for files in self._grouped(unloaded).values():
+            why = self._why_unloaded(files[0])
+            cause = f"{_subject(files)} watched, but never loaded. {why} {_FAILS_COVERAGE}"
+            fix = "Give the agent these files, or list them under `untested` or `ignore`."
+            yield SetupFinding(
+                "never-loaded", cause, fix, self._rules.path, self._line(files[0].claims[0].suite.name)
+            )
+
+    def _why_unloaded(self, file: Change) -> str | None:
+        agents = [claim.suite.config.agent for claim in file.claims if claim.needs_coverage]
+        reasons = [agent.never_loads(name, self._rules.tree) for agent in agents for name in file.names]
+        return reasons[0] if reasons and all(reasons) else None
+
+    def _stale(self) -> Iterator[SetupFinding]:
+        untested = [file for file in self._files if file.untested]
+        for suite in self._rules.suites.values():
+            for index, line in enumerate(suite.config.untested):
+                patterns = Patterns([line])
+                files = [file for file in untested if file.matched_by(patterns)]
+                if files and all(map(self._is_tested, files)):
+                    cause = (
+                        f"All that `{line}` lists as `untested` has a case now, but still needs no coverage."
+                    )
+                    number = pattern_line(self._rules, suite.name, "untested", index)
+                    yield SetupFinding("stale-untested", cause, "Remove the entry.", self._rules.path, number)
+
+    def _is_tested(self, file: Change) -> bool:
+        """A case for a skill says nothing about the other files in its folder."""
+        is_skill = posixpath.basename(file.path) == SKILL_FILE
+        tied = file.path in self._tied_files or (is_skill and self._has_case(self._skill_at(file.path)))
+        return tied and bool(file.claims) and not self._why_unloaded(file)
+
+    def _line(self, suite: str | None) -> int:
+        return self._rules.line(suite or next(iter(self._rules.suites)), "paths")
+
+    def _grouped(self, files: Iterable[Change]) -> dict[str, list[Change]]:
+        groups: dict[str, list[Change]] = {}
+        for file in files:
+            groups.setdefault(self._group(file.path), []).append(file)
+        return {(files[0].path if len(files) == 1 else pattern): files for pattern, files in groups.items()}
+
+    def _group(self, path: str) -> str:
+        """A pattern for this file and its like."""
+        *folders, name = path.split("/")
+        if (skill := self._skill_at(path)) and skill.folder:
+            return f"{posixpath.dirname(skill.folder) or skill.folder}/**"
+        for depth, folder in enumerate(folders):
+            if folder.startswith(".") and folder != ".github":
+                return f"{'**/' if depth else ''}{folder}/**"
+        by_name = not folders or name.removesuffix(".md").isupper()
+        return name if by_name else f"{'/'.join(folders[:2])}/**"
+
+
+def _needs_case(file: Change) -> bool:
+    return not file.untested and any(claim.needs_coverage for claim in file.claims)
+
+
+def _skills_of(case: Case) -> list[str]:
+    used = (check.model_dump(by_alias=True).get("skill_used") for check in case.checks)
+    return [*case.skill, *(name for value in used for name in words(value))]
+
+
+def _subject(files: list[Change]) -> str:
+    listed = names([file.path for file in files], _EXAMPLES)
+    return f"{listed} is" if len(files) == 1 else f"{count(len(files), 'file')} ({listed}) are"

@@ -1,0 +1,117 @@
+"""Chooses the agent, the model and the judge: by a flag, by asking, or by the default."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+from rich.prompt import Confirm, Prompt
+
+from agent_eval.authoring.init.action_ref import ActionRef, parse_action_ref
+from agent_eval.authoring.init.cases import SKILL_EVALS, skill_evals
+from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan
+from agent_eval.core.errors import FatalError
+from agent_eval.core.text import count
+from agent_eval.models import defaults
+from agent_eval.models.settings import ModelSettings
+from agent_eval.report.console import print_lines, sentence
+
+
+class Provider(NamedTuple):
+    api: str
+    model: str
+    chat_keys: dict[str, str]
+    """What else it takes to reach its API without its program."""
+
+
+_PROVIDERS = {
+    "claude-code": Provider("anthropic", defaults.ANTHROPIC, {}),
+    "codex": Provider("openai-responses", defaults.OPENAI, {}),
+    "gemini": Provider(
+        "openai",
+        defaults.GEMINI,
+        {
+            "base_url": "https://generativelanguage.googleapis.com/v1beta/openai",
+            "api_key_env": "GEMINI_API_KEY",
+        },
+    ),
+}
+
+
+@dataclass(frozen=True)
+class AgentChoice:
+    type: str
+    model: str | None = None
+    base_url: str | None = None
+
+    @property
+    def model_name(self) -> str:
+        return self.model or self._provider.model
+
+    def agent(self, scan: RepositoryScan) -> dict[str, Any]:
+        model = self._api(self.model_name) if self.type == "chat" else {"model": self.model_name}
+        return {"type": self.type, **model, **self._own_server, **scan.own_keys(self.type)}
+
+    def judge(self) -> dict[str, Any]:
+        # A program takes aliases such as `opus`, which the API does not know.
+        judge = self._api(self.model_name if self.type == "chat" or self.base_url else self._provider.model)
+        if self.type == "gemini" and self.base_url:
+            judge["base_url"] = f"{self.base_url.rstrip('/')}/v1beta/openai"
+        return judge
+
+    def _api(self, model: str) -> dict[str, Any]:
+        api = self._provider.api
+        if self.base_url and api == "openai-responses":
+            # More servers speak Chat Completions, and one that wants the other API says so.
+            api = "openai"
+        return {"api": api, "model": model, **(self._own_server or self._provider.chat_keys)}
+
+    @property
+    def _own_server(self) -> dict[str, str]:
+        """With a variable of its own, so that the provider's key never goes there."""
+        return {"base_url": self.base_url, "api_key_env": "MODEL_API_KEY"} if self.base_url else {}
+
+    @property
+    def _provider(self) -> Provider:
+        if self.type != "chat":
+            return _PROVIDERS[self.type]
+        model = (self.model or "claude").lower()
+        if model.startswith("claude"):
+            return _PROVIDERS["claude-code"]
+        return _PROVIDERS["gemini" if model.startswith("gemini") else "codex"]
+
+
+@dataclass(frozen=True)
+class Questions:
+    asks: bool
+
+    def agent(
+        self, scan: RepositoryScan, kind: str | None, model: str | None, base_url: str | None
+    ) -> AgentChoice:
+        try:
+            ModelSettings(api="openai", model="any", base_url=base_url)
+        except ValidationError as error:
+            fix = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise FatalError("`--base-url` is not usable.", fix=fix) from None
+        if not kind:
+            kind = scan.best_type()
+            if self.asks:
+                able = list(filter(scan.has_files_for, OWN_INSTRUCTIONS)) or list(OWN_INSTRUCTIONS)
+                kind = Prompt.ask("Which agent runs the cases?", choices=able, default=kind)
+        choice = AgentChoice(kind, (model or "").strip() or None, base_url)
+        if self.asks and not choice.model:
+            return replace(choice, model=Prompt.ask("Which model?", default=choice.model_name).strip())
+        return choice
+
+    def skill_evals(self, scan: RepositoryScan, kind: str, given: bool | None) -> bool:
+        if given is None and self.asks and (cases := skill_evals(scan, kind).cases):
+            found = f"Skills have {count(len(cases), 'case')} in {SKILL_EVALS}."
+            return Confirm.ask(f"{found} The first pull request is red if one fails. Use them?", default=True)
+        return given is not False
+
+    def action(self, action: ActionRef) -> ActionRef:
+        while self.asks and not action.is_known:
+            try:
+                return parse_action_ref(Prompt.ask("Where on GitHub is this action?", default=str(action)))
+            except FatalError as problem:
+                print_lines([sentence(str(problem))])
+        return action

@@ -1,0 +1,189 @@
+"""Prepares the files that a repository lacks in memory, then writes all of them or none."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_eval.authoring.doctor.access_checks import usual_keys
+from agent_eval.authoring.doctor.gate_steps import Workflows
+from agent_eval.authoring.init import templates
+from agent_eval.authoring.init.action_ref import ActionRef
+from agent_eval.authoring.init.cases import ExistingCases, skill_evals, starter_case, starter_skill
+from agent_eval.authoring.init.choices import AgentChoice
+from agent_eval.authoring.init.paths import untested_paths, watched_paths
+from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan, program
+from agent_eval.config.loading import Rules, RulesLoader
+from agent_eval.core.errors import FatalError
+from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.repo.git import Git, GitFailed
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.skills import Skill
+from agent_eval.repo.tree import Entry, Tree
+from agent_eval.runtime.signals import uninterrupted
+
+_WORKFLOWS = (".github/workflows/agent-eval.yml", ".github/workflows/agent-eval-gate.yml")
+_CASE_FOLDERS = ("evals", "agent-evals")
+
+
+@dataclass
+class Setup:
+    original: Tree
+    action: ActionRef
+    files: dict[str, str] = field(default_factory=dict)
+    workflow: str | None = None
+    starter: str | None = None
+    """The paths of those two, if they are new."""
+    agent: AgentChoice | None = None
+    first_instructions: str | None = None
+    skills: list[Skill] = field(default_factory=list)
+    unloaded_skills: list[Skill] = field(default_factory=list)
+    starter_skill: Skill | None = None
+    skill_evals: ExistingCases = field(default_factory=ExistingCases)
+
+    @property
+    def tree(self) -> Tree:
+        """The repository as it would be."""
+        return self.original.changed({path: Entry.of(text.encode()) for path, text in self.files.items()})
+
+    def rules(self) -> Rules:
+        rules = RulesLoader(DEFAULT_CONFIG).load(self.tree)
+        assert rules
+        return rules
+
+    def add(self, text: str, *places: str) -> str:
+        path = first_free_path(self.original.git.folder, *places)
+        self.files[path] = text
+        return path
+
+
+def existing_config(tree: Tree) -> str | None:
+    named = (gate.config for gate in Workflows(tree).gates if gate.config)
+    return next(filter(tree.file, (DEFAULT_CONFIG, *named)), None)
+
+
+def has_gate(tree: Tree) -> bool:
+    workflows = Workflows(tree)
+    return bool(workflows.unreadable) or any(gate.on_pull_requests for gate in workflows.gates)
+
+
+def key_names(rules: Rules) -> list[str]:
+    return list(dict.fromkeys(name for suite in rules.suites.values() for name in usual_keys(suite.config)))
+
+
+def add_workflow(setup: Setup) -> None:
+    if has_gate(setup.original):
+        return
+    rules = setup.rules()
+    for_codex = any(suite.config.agent.type == "codex" for suite in rules.suites.values())
+    text = templates.workflow_text(setup.action, key_names(rules), for_codex=for_codex)
+    setup.workflow = setup.add(text, *_WORKFLOWS)
+
+
+def add_config_and_cases(
+    setup: Setup, scan: RepositoryScan, choice: AgentChoice, *, use_skill_evals: bool
+) -> None:
+    kind, setup.agent = choice.type, choice
+    if not scan.has_files_for(kind):
+        _require_nothing_else(scan, kind)
+        setup.first_instructions = setup.add(templates.FIRST_INSTRUCTIONS, OWN_INSTRUCTIONS[kind])
+        scan = RepositoryScan(setup.tree)
+    setup.skills, setup.unloaded_skills = scan.skills(kind), scan.unloaded_skills(kind)
+    if use_skill_evals:
+        setup.skill_evals = skill_evals(scan, kind)
+    pattern, own = _own_cases(setup)
+    cases = [*own.cases, *setup.skill_evals.cases]
+    tied = {name for case in cases for name in case.skill}
+    tested = [skill for skill in setup.skills if not tied.isdisjoint(skill.names)]
+    if not own.files:
+        setup.starter_skill = starter_skill(scan.tree, kind, setup.skills, tested)
+        text = templates.cases_text(starter_case(scan, kind, setup.starter_skill), setup.action)
+        setup.starter = setup.add(text, pattern.replace("*", "cases"))
+    config = {
+        "paths": watched_paths(scan, kind),
+        "cases": [pattern, *setup.skill_evals.patterns(scan.tree)],
+        "agent": choice.agent(scan),
+        "judge": choice.judge() if any(case.needs_judge for case in cases) else None,
+    }
+    setup.add(templates.config_text(config, setup.action), DEFAULT_CONFIG)
+    add_workflow(setup)
+    # Last, and by the gate's own classification: in a repository that is one skill, every file counts.
+    untested = untested_paths(setup.tree, kind, scan.plugins(kind), tested, setup.starter_skill)
+    setup.files[DEFAULT_CONFIG] = templates.config_text(config | {"untested": untested}, setup.action)
+
+
+def _require_nothing_else(scan: RepositoryScan, kind: str) -> None:
+    best = scan.best_type()
+    if scan.has_files_for(best):
+        title = "The chat agent" if kind == "chat" else program(kind).program.title
+        raise FatalError(
+            f"{title} loads none of this repository's agent files. Nothing was written.",
+            fix=f"Use `--agent {best}`, or add `{OWN_INSTRUCTIONS[kind]}` first.",
+        )
+
+
+def _own_cases(setup: Setup) -> tuple[str, ExistingCases]:
+    """A pattern that matches no other tool's files, and the cases that it finds already."""
+    tree = setup.original
+    errors: list[FatalError] = []
+    for folder in _CASE_FOLDERS:
+        pattern, found = f"{folder}/*.yml", ExistingCases()
+        for name in filter(Patterns([pattern]).matching, tree.walk(folder)):
+            found.add(tree, name)
+        if found.unreadable:
+            errors += found.unreadable.values()
+        elif not found.files and (problem := cannot_add(tree.git.folder, f"{folder}/cases.yml")):
+            errors.append(problem)
+        else:
+            return pattern, found
+    raise errors[0]
+
+
+def first_free_path(root: Path, *choices: str) -> str:
+    """The first of these paths where a new file would harm nothing, and reach the repository."""
+    problems = []
+    for path in choices:
+        if not (problem := cannot_add(root, path)):
+            return path
+        problems.append(problem)
+    raise problems[0]
+
+
+def cannot_add(root: Path, path: str) -> FatalError | None:
+    if not (why := _why_not(root, path)):
+        return None
+    cause = f"This file cannot be added: {why}. Nothing was written."
+    return FatalError(cause, fix="Fix that, and run `agent-eval init` again.", path=path)
+
+
+def _why_not(root: Path, path: str) -> str | None:
+    for folder in Path(path).parents[:-1]:
+        if (root / folder).is_symlink() or (root / folder).is_file():
+            return f"`{folder}` is a file or a symlink"
+    try:
+        Git(root).output("check-ignore", "--quiet", "--", path)
+    except GitFailed:
+        return "something else has its name" if os.path.lexists(root / path) else None
+    return "git ignores it"
+
+
+def write_all(root: Path, files: Mapping[str, str]) -> None:
+    with uninterrupted(), ExitStack() as undo:
+        for path, text in files.items():
+            try:
+                _create(root / path, text, undo)
+            except OSError as error:
+                cause = f"This file cannot be written: {error.strerror}. Nothing was changed."
+                raise FatalError(cause, fix="Fix that, and run `agent-eval init` again.", path=path) from None
+        undo.pop_all()
+
+
+def _create(file: Path, text: str, undo: ExitStack) -> None:
+    for folder in reversed(file.parents):
+        if not folder.exists():
+            folder.mkdir()
+            undo.callback(folder.rmdir)
+    with file.open("x", encoding="utf-8", newline="\n") as opened:
+        undo.callback(file.unlink)
+        opened.write(text)

@@ -1,0 +1,84 @@
+"""The text of the config, the starter case and the workflow."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from agent_eval.authoring.init.action_ref import PLACEHOLDER, ActionRef
+
+FIRST_INSTRUCTIONS = "# Instructions for agents\n\nWhen you are not sure of something, say so.\n"
+
+_COMMENTS = {
+    "paths": "A pull request that changes one of these runs the cases, before and after.",
+    "cases": "What the agent is asked, and what it must do.",
+    "agent": "What runs the cases. Name the model that your team really uses.",
+    "judge": "Grades the checks that are written in prose.",
+    "untested": "No case evaluates these yet. A change to one passes, and the report says so.\n"
+    "Remove an entry when it has a case. Adding one needs a maintainer's acceptance.",
+}
+_ABOUT_STARTER = "This case shows that the set-up works, and protects no rule yet."
+_NEXT_CASE = """\
+Add a case for each rule that must hold, like this:
+
+- id: risk-unknown-near-deadline
+  input: The deadline is tomorrow, and no primary source can be found. How risky is the article?
+  expected: {risk_level: medium}
+  critical: true"""
+
+_KEY_LINE = re.compile(r"^( *)ANTHROPIC_API_KEY: .*\n", re.MULTILINE)
+_PIN_IT = "      # Pin this to a full commit SHA too.\n"
+_UNPINNED = " # zizmor: ignore[unpinned-uses]"
+_ALLOW_SANDBOX = """\
+      # Codex's sandbox needs user namespaces, which Ubuntu restricts and a container action lacks.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+"""
+
+
+class _IndentedDumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def config_text(config: Mapping[str, Any], action: ActionRef) -> str:
+    sections = (
+        _comment(_COMMENTS[key]) + _dumped({key: config[key]}) for key in _COMMENTS if config.get(key)
+    )
+    return "\n".join([*_schema_line(action, "config"), *sections])
+
+
+def cases_text(case: Mapping[str, Any], action: ActionRef) -> str:
+    return "\n".join(
+        [*_schema_line(action, "cases"), _comment(_ABOUT_STARTER) + _dumped([case]), _comment(_NEXT_CASE)]
+    )
+
+
+def _schema_line(action: ActionRef, name: str) -> Iterator[str]:
+    if url := action.schema(name):
+        yield _comment(f"yaml-language-server: $schema={url}")
+
+
+def _comment(text: str) -> str:
+    return "".join(f"# {line}".rstrip() + "\n" for line in text.split("\n"))
+
+
+def _dumped(value: Any) -> str:
+    return yaml.dump(value, Dumper=_IndentedDumper, allow_unicode=True, sort_keys=False, width=sys.maxsize)
+
+
+def workflow_text(action: ActionRef, key_names: Sequence[str], *, for_codex: bool) -> str:
+    text = files(__package__).joinpath("workflow.yml").read_text("utf-8")
+    text = _KEY_LINE.sub(
+        lambda line: "".join(f"{line[1]}{key}: ${{{{ secrets.{key} }}}}\n" for key in key_names), text
+    )
+    if not key_names:
+        text = text.replace("        env:\n", "")
+    if for_codex:
+        text = text.replace(_PIN_IT, _ALLOW_SANDBOX + _PIN_IT)
+        action = action._replace(repository=f"{action.repository}/runner")
+    if action.is_pinned:
+        text = text.replace(_PIN_IT, "").replace(_UNPINNED, "")
+    return text.replace(str(PLACEHOLDER), str(action))
