@@ -6,14 +6,17 @@ from typing import Literal, NamedTuple
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import CaseResult, SideResult, Status
-from agent_eval.core.transcript import Transcript
+from agent_eval.core.results import Status
+from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.core.trial import Grade, Trial
 from agent_eval.report import diff, wording
-from agent_eval.report.format import Report
+from agent_eval.report.format import CaseResult, Report, SideResult
 
 _WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
 _MOST_CHECKS = 5
-_FINDINGS_IN_SIGHT = 8
+_MOST_OUTCOMES = 6
+_REASON_CHARACTERS = 300
+_OPEN_FINDINGS = 8
 
 
 class Exhibit(NamedTuple):
@@ -29,9 +32,10 @@ def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
     named = {(finding.suite, finding.case) for finding in report.findings}
     blocking = {(finding.suite, finding.case) for finding in wording.open_findings(report)}
 
-    def rank(case: CaseResult) -> tuple[bool, int, bool, float]:
+    def rank(case: CaseResult) -> tuple[float, ...]:
         gain = (case.head.score or 0) - (case.base.score or 0)
-        return (case.suite, case.id) not in blocking, _WORST_FIRST.index(case.status), not case.critical, gain
+        severity = (case.suite, case.id) not in blocking, _WORST_FIRST.index(case.status)
+        return *severity, not answer_changed(case), not case.critical, gain
 
     changed: list[CaseResult] = []
     others: list[CaseResult] = []
@@ -39,6 +43,29 @@ def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
         quiet = case.status in ("same", "failing") and (case.suite, case.id) not in named
         (others if quiet else changed).append(case)
     return changed, others
+
+
+def outcomes(side: SideResult) -> list[tuple[int, Trial]]:
+    """Each way in which the side's trials ended, with how many did."""
+    return [(side.trials, side.example)] if side.example else []
+
+
+def answer_changed(case: CaseResult) -> bool:
+    return False
+
+
+def transcript(trial: Trial | None) -> Transcript | None:
+    return trial.transcript.load() if trial and trial.transcript else None
+
+
+def finished_transcript(side: SideResult) -> Transcript | None:
+    """That of the side's example, unless it errored."""
+    trial = side.example
+    return trial.transcript.load() if trial and trial.transcript and trial.error is None else None
+
+
+def arguments(call: ToolCall) -> str:
+    return json.dumps(call.args, ensure_ascii=False, sort_keys=True, default=str)
 
 
 def status(case: CaseResult) -> str:
@@ -66,12 +93,65 @@ def pass_counts(case: CaseResult) -> str:
 def of_case(case: CaseResult, report: Report) -> Iterator[Exhibit]:
     if case.known_failing:
         yield Exhibit("Known failing", "sentence", case.known_failing)
+    yield from _input(case)
+    yield from _errors(case, report)
+    yield from _failed_checks(case)
+    yield from _answers(case)
+    yield from _other_outcomes(case)
+
+
+def of_changed_answer(case: CaseResult) -> Iterator[Exhibit]:
+    yield from _input(case)
+    yield from _answers(case)
+
+
+def why_failed(case: CaseResult) -> str:
+    """The reason of one trial that failed on head, as a sentence."""
+    for _, trial in outcomes(case.head):
+        if trial.error is not None or trial.passed:
+            continue
+        if (whole := transcript(trial)) and whole.gave_up:
+            return text.clip(text.lead_and_rest(whole.gave_up)[0], _REASON_CHARACTERS)
+        if grade := next((grade for grade in trial.grades if not grade.passed), None):
+            return _check_reason(grade, _REASON_CHARACTERS)
+    return ""
+
+
+def _check_reason(grade: Grade, longest: int | None = None) -> str:
+    lead = text.lead_and_rest(grade.reason)[0]
+    check = ("new check " if grade.added else "") + text.name(grade.check)
+    return f"{text.clip(lead, longest or len(lead))} ({check})"
+
+
+def _input(case: CaseResult) -> Iterator[Exhibit]:
     turns = [f"{turn.role}: {turn.content}" if len(case.input) > 1 else turn.content for turn in case.input]
     if turns:
         yield _quoted("Input", "\n".join(turns))
-    yield from _mishaps(case, report)
-    yield from _failed_checks(case)
-    base, head = (side.example and side.example.trace for side in (case.base, case.head))
+
+
+def _other_outcomes(case: CaseResult) -> Iterator[Exhibit]:
+    """One line for each way in which a side ended, where it did not always pass or fail in one way."""
+    for name, side in (("base", case.base), ("head", case.head)):
+        ways = outcomes(side)
+        if len(ways) > 1 and side.passed < side.trials:
+            lines = [_outcome_line(*way) for way in ways[:_MOST_OUTCOMES]]
+            if rest := ways[_MOST_OUTCOMES:]:
+                lines.append(f"… and {text.count(sum(count for count, _ in rest), 'more trial')}")
+            yield Exhibit(f"How the trials on {name} ended", "text", "\n".join(lines))
+
+
+def _outcome_line(count: int, trial: Trial) -> str:
+    if trial.error is not None:
+        return f"{count:,} errored: {text.one_line(text.clip(trial.error, diff.WIDTH))}"
+    whole = transcript(trial) or Transcript()
+    tools = ", ".join(call.name for call in whole.tool_calls or ())
+    said = text.clip(whole.gave_up or whole.answer, diff.WIDTH)
+    after = f" after {text.clip(tools, diff.WIDTH // 2)}" if tools else ""
+    return text.one_line(f"{count:,} {'passed' if trial.passed else 'failed'}{after}: {said}")
+
+
+def _answers(case: CaseResult) -> Iterator[Exhibit]:
+    base, head = (finished_transcript(side) for side in (case.base, case.head))
     if base and head:
         yield from _differences(base, head)
     elif only := base or head:
@@ -103,25 +183,25 @@ def _said(label: str, message: str) -> Iterator[Exhibit]:
         yield Exhibit("", "text", rest)
 
 
-def _mishaps(case: CaseResult, report: Report) -> Iterator[Exhibit]:
-    for side, trial in (("base", case.base.example), ("head", case.head.example)):
-        if trial and trial.error and not _has_finding(trial.error, report):
-            yield from _said(f"Error on {side}", trial.error)
-        if trial and trial.trace and trial.trace.gave_up:
-            yield from _said(f"Gave up on {side}", trial.trace.gave_up)
+def _errors(case: CaseResult, report: Report) -> Iterator[Exhibit]:
+    for name, side in (("base", case.base), ("head", case.head)):
+        if (error := side.example and side.example.error) and not _has_finding(error, report):
+            yield from _said(f"Error on {name}", error)
+        if (whole := finished_transcript(side)) and whole.gave_up:
+            yield from _said(f"Gave up on {name}", whole.gave_up)
 
 
 def _has_finding(error: str, report: Report) -> bool:
-    return any(error in finding.message for finding in report.findings[:_FINDINGS_IN_SIGHT])
+    return any(error in finding.message for finding in report.findings[:_OPEN_FINDINGS])
 
 
 def _failed_checks(case: CaseResult) -> Iterator[Exhibit]:
     side, trial = ("base", case.base.example) if case.status == "improved" else ("head", case.head.example)
     failed = [grade for grade in trial.grades if not grade.passed] if trial else []
     for grade in failed[:_MOST_CHECKS]:
-        lead, rest = text.lead_and_rest(grade.reason)
-        check = ("new check " if grade.added else "") + text.name(grade.check)
-        yield from _said(f"Failed on {side}", f"{lead} ({check})\n{rest}")
+        yield from _said(
+            f"Failed on {side}", f"{_check_reason(grade)}\n{text.lead_and_rest(grade.reason)[1]}"
+        )
     if len(failed) > _MOST_CHECKS:
         yield Exhibit(f"Failed on {side}", "sentence", text.count(len(failed) - _MOST_CHECKS, "more check"))
 
@@ -148,8 +228,9 @@ def _tool_calls(trace: Transcript) -> str:
     if trace.tool_calls is None:
         return "(not reported)"
     return "\n".join(
-        f"{call.name} {json.dumps(call.args, ensure_ascii=False, sort_keys=True, default=str)}"
+        f"{call.name} {arguments(call)}"
         + (" (denied)" if call.outcome == "denied" else "")
+        + (" (no fake matched)" if call.fake == "unmatched" else "")
         for call in trace.tool_calls
     )
 

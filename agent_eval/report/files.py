@@ -31,7 +31,7 @@ def _markdown(report: Report) -> str:
     return markdown.render(report, max_bytes=MIB)
 
 
-def _html(report: Report) -> str:
+def _html(report: Report) -> Iterable[str]:
     from agent_eval.report.html import page
 
     return page.render(report)

@@ -9,10 +9,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import CaseResult
 from agent_eval.report import evidence, wording
 from agent_eval.report.evidence import Exhibit
-from agent_eval.report.format import Report
+from agent_eval.report.format import CaseResult, Report
 
 _CASES_WITH_ANSWERS = 200
 _MESSAGE_CHARACTERS = 500
@@ -98,6 +97,10 @@ def _case_tests(
             parts.insert(0, result.message)
         if rank < min(len(changed), _CASES_WITH_ANSWERS):
             parts.append(_exhibits(evidence.of_case(case, report)))
+        elif case.status == "failing" and (reason := evidence.why_failed(case)):
+            parts.append(f"Failed on head: {reason}")
+        elif evidence.answer_changed(case):
+            parts.append("The answer changed.")
         seconds = (case.head.latency_ms or 0) / 1000
         yield _Test(_group("cases", case.suite), case.id, "\n\n".join(filter(None, parts)), result, seconds)
 

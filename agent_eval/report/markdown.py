@@ -1,16 +1,17 @@
 """The pull-request comment, which is also the step summary and the check run's text."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import chain
 from urllib.parse import quote
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import CaseResult, ChangedFile, GateResult
+from agent_eval.core.results import ChangedFile, GateResult
 from agent_eval.report import evidence, inert, wording
 from agent_eval.report.evidence import Exhibit
-from agent_eval.report.fitting import Section, extra, fit, section
-from agent_eval.report.format import Report
+from agent_eval.report.fitting import Section, T, extra, fit, section
+from agent_eval.report.format import CaseResult, Report
 
 _MARKS = {"pass": "✅ ", "fail": "❌ ", "error": "⚠️ "}
 _OPEN_FINDINGS = 8
@@ -18,6 +19,7 @@ _OPEN_CASES = 3
 _LISTED_CASES = 10
 # Comparing answers is the slow part of rendering, so the cases past these get a row each.
 _CASES_WITH_ANSWERS = 200
+_CHANGED_ANSWERS = 20
 _OPEN_ROWS = 10
 _FOLDED_STATUSES = ("improved", "unstable", "error")
 _END_FOLD = "\n</details>\n\n"
@@ -35,9 +37,13 @@ def render(report: Report, *, max_bytes: int, run_url: str | None = None) -> str
         *_findings("Weakened rules", weakened, report, run_url),
         _gates(report),
         *_changed_cases(changed, report),
+        _failing_cases([case for case in others if case.status == "failing"]),
         _behaviour_files(report),
         _permissions(report),
-        *_folded(report, others),
+        _changed_answers(list(filter(evidence.answer_changed, others))),
+        *_folded(
+            report, [case for case in others if case.status == "same" and not evidence.answer_changed(case)]
+        ),
     ]
     top, footer = _top(report), _footer(report, run_url)
     where = f"The JSON report of {f'[this run]({run_url})' if run_url else 'this run'} has everything."
@@ -85,9 +91,12 @@ def _table(*titles: str) -> str:
     return f"{inert.row(*titles)}\n{inert.row(*(':--' for _ in titles))}\n"
 
 
-def _list(title: str, noun: str, entries: list[str]) -> Section:
+def _list(title: str, noun: str, entries: list[T], show: Callable[[T], str] = str) -> Section:
     """Folded if it is long."""
-    bullet = "- {}\n".format
+
+    def bullet(entry: T) -> str:
+        return f"- {show(entry)}\n"
+
     if len(entries) > _OPEN_ROWS:
         return section(noun, entries, bullet, _fold(f"<b>{title}</b> ({len(entries):,})"), _END_FOLD)
     return section(noun, entries, bullet, f"#### {title}\n\n", "\n")
@@ -156,14 +165,15 @@ def _gates(report: Report) -> Section:
         return inert.row(name, state, *map(inert.prose, (gate.base, gate.head, gate.limit))) + "\n"
 
     opening = "#### Gates\n\n" + _table("Gate", "Result", "Base", "Head", "Limit")
-    return section("gate", report.gates, row, opening, "\n")
+    single = any(wording.failed_cases(gate, report) for gate in report.gates)
+    return section("gate", report.gates, row, opening, f"\n{wording.GATE_FIGURES}\n\n" if single else "\n")
 
 
 def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
     opened = {id(case) for case in cases[:_OPEN_CASES] if case.status not in _FOLDED_STATUSES}
     # The findings of these gates already give the pass counts.
-    in_sight = wording.ordered_findings(report)[:_OPEN_FINDINGS]
-    counted = {(found.suite, found.case) for found in in_sight if found.gate in ("critical", "regression")}
+    shown = wording.ordered_findings(report)[:_OPEN_FINDINGS]
+    counted = {(found.suite, found.case) for found in shown if found.gate in ("critical", "regression")}
 
     def item(case: CaseResult) -> str:
         name = inert.html_code(text.case_name(case.suite, case.id))
@@ -180,6 +190,31 @@ def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
         extra("changed case", rest, item, _fold(text.count(len(rest), "more case")), _END_FOLD),
         _case_table("changed case", last, f"{text.count(len(last), 'more case')}, without answers"),
     ]
+
+
+def _failing_cases(cases: list[CaseResult]) -> Section:
+    def entry(case: CaseResult) -> str:
+        name = inert.code(text.case_name(case.suite, case.id))
+        known = "" if case.known_failing is None else " (known failing)"
+        reason = inert.prose(evidence.why_failed(case))
+        return f"{name}{known} {evidence.pass_counts(case)}{reason and f'<br>↳ {reason}'}"
+
+    return _list("Failing on both sides", "failing case", cases, entry)
+
+
+def _changed_answers(cases: list[CaseResult]) -> Section:
+    def item(case: CaseResult) -> str:
+        name = inert.code(text.case_name(case.suite, case.id))
+        return f"**Case:** {name}\n\n{_exhibits(evidence.of_changed_answer(case))}"
+
+    def name_only(case: CaseResult) -> str:
+        return f"- {inert.code(text.case_name(case.suite, case.id))}\n"
+
+    items = chain(map(item, cases[:_CHANGED_ANSWERS]), map(name_only, cases[_CHANGED_ANSWERS:]))
+    opening = _fold(
+        f"{text.count(len(cases), 'answer')} changed and still {'passes' if len(cases) == 1 else 'pass'}"
+    )
+    return Section("changed answer", len(cases), items, opening, _END_FOLD)
 
 
 def _case_table(noun: str, cases: list[CaseResult], summary: str) -> Section:
@@ -220,12 +255,9 @@ def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
 
     notes = [*wording.scope(report)[_OPEN_ROWS:], *report.notes[_OPEN_CASES:]]
     files = [file for file in report.files if not file.behaviour]
-    summary = text.count(len(cases), "unchanged case")
-    if failing := sum(case.status == "failing" for case in cases):
-        summary += f", {failing:,} failing on both sides"
     files_opening = _fold(f"{text.count(len(files), 'changed file')} not counted as behaviour")
     return [
         extra("note", notes, note_item, _fold(text.count(len(notes), "more note")), _END_FOLD),
-        _case_table("unchanged case", cases, summary),
+        _case_table("unchanged case", cases, text.count(len(cases), "unchanged case")),
         extra("other file", files, file_row, files_opening + _table("Change", "File", "Why"), _END_FOLD),
     ]

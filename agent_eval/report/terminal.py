@@ -1,6 +1,5 @@
 """The report in a terminal or a job's log."""
 
-import json
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO
@@ -8,11 +7,11 @@ from typing import IO
 from rich.text import Text
 
 from agent_eval.core import text
-from agent_eval.core.results import CaseResult, GateResult
+from agent_eval.core.results import GateResult
 from agent_eval.report import evidence, wording
 from agent_eval.report.console import columns, indented, plain, print_lines, sentence, titled
 from agent_eval.report.evidence import Exhibit
-from agent_eval.report.format import Report
+from agent_eval.report.format import CaseResult, Report
 
 _DETAILED_CASES = 5
 _STYLES = {
@@ -115,16 +114,21 @@ def _cases(report: Report, *, every_case: bool) -> Iterator[Text]:
         if every_case or (index < min(_DETAILED_CASES, len(changed)) and case.status != "improved"):
             yield from _exhibits([*evidence.of_case(case, report), *_denied_calls(case)])
             yield Text()
-    if same := len(report.cases) - len(listed):
+        elif case.status == "failing" and (reason := evidence.why_failed(case)):
+            yield from _exhibits([Exhibit("Failed on head", "sentence", reason)])
+    reworded = [] if every_case else list(filter(evidence.answer_changed, others))
+    if reworded:
+        names = text.names([text.case_name(case.suite, case.id) for case in reworded])
+        yield sentence(f"Still passing, with a changed answer: {names}")
+    if same := len(report.cases) - len(listed) - len(reworded):
         yield Text(f"{text.count(same, 'case')} unchanged", "dim")
 
 
 def _denied_calls(case: CaseResult) -> Iterator[Exhibit]:
-    trace = case.head.example and case.head.example.trace
-    for call in (trace and trace.tool_calls) or ():
+    transcript = evidence.finished_transcript(case.head)
+    for call in (transcript and transcript.tool_calls) or ():
         if call.outcome == "denied":
-            shown = f"{call.name} {json.dumps(call.args, ensure_ascii=False, default=str)}"
-            yield Exhibit("Denied on head", "sentence", text.name(shown))
+            yield Exhibit("Denied on head", "sentence", text.name(f"{call.name} {evidence.arguments(call)}"))
 
 
 def _files(report: Report) -> Iterator[Text]:

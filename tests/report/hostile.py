@@ -3,10 +3,10 @@
 from hypothesis import strategies as st
 
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import GateResult, PermissionChange, Sensitivity, SideResult
+from agent_eval.core.results import GateResult, PermissionChange, Sensitivity
 from agent_eval.core.transcript import ToolCall
 from agent_eval.core.trial import Trial
-from agent_eval.report.format import Report
+from agent_eval.report.format import Report, SideResult
 from tests.report.shapes import behaviour, case, side
 
 PIECES = [

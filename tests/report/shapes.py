@@ -1,18 +1,10 @@
 """One report of each main shape."""
 
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import (
-    CaseResult,
-    ChangedFile,
-    GateResult,
-    PermissionChange,
-    PlannedSuite,
-    Sensitivity,
-    SideResult,
-)
+from agent_eval.core.results import ChangedFile, GateResult, PermissionChange, PlannedSuite, Sensitivity
 from agent_eval.core.transcript import Message, ToolCall, Transcript
 from agent_eval.core.trial import Grade, Trial
-from agent_eval.report.format import Report
+from agent_eval.report.format import CaseResult, Report, SideResult
 
 SKILL = ".agents/skills/article-preflight/SKILL.md"
 RUN_URL = "https://github.com/OWNER/articles/actions/runs/1"

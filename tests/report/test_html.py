@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 
 from agent_eval.core.limits import MIB
-from agent_eval.core.results import SideResult
 from agent_eval.core.transcript import ToolCall
 from agent_eval.report import wording
+from agent_eval.report.format import SideResult
 from agent_eval.report.html import case_data, page
 from tests.report import hostile, shapes, team
 

@@ -5,10 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import SideResult
 from agent_eval.core.trial import Trial
 from agent_eval.report import junit
-from agent_eval.report.format import Report
+from agent_eval.report.format import Report, SideResult
 from tests.report import hostile, shapes, team
 
 BROKEN = SideResult(trials=2, errors=2, example=Trial(error="It timed out."))

@@ -1,39 +1,63 @@
-"""What the page's script is told about each case, as text that is ready to show."""
+"""What the page's script is told about each case. Only one case's transcripts are in memory at a time."""
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from math import sqrt
 from typing import Any
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import CaseResult, SideResult
-from agent_eval.core.transcript import ToolCall
+from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, ToolCall
 from agent_eval.core.trial import Trial
 from agent_eval.report import diff, evidence, wording
-from agent_eval.report.format import Report
+from agent_eval.report.format import CaseResult, Report, SideResult
 
 _Z_95 = 1.959964
-# The worst cases get the most room for each text. The others share a budget, so that the page stays light.
+# A browser must load and search the page, so the cases share a number of characters.
+_PAGE_CHARACTERS = 50_000_000
+_CASE_CHARACTERS = 1_000_000
 _WORST_CASES = 200
-_MOST_ROOM = 50_000
-_LEAST_ROOM = 1_000
-_SHARED_ROOM = 10_000_000
-_ROOM_FOR_A_LIST_ITEM = 200
+_SHORTEST_CUT = 200
+_STEP_CHARACTERS = 100
+_FEWEST_STEPS = 20
 _LONG_ANSWER = 1_000
 
 
-def of_cases(report: Report, ranked: list[CaseResult], changed: int) -> list[dict[str, Any]]:
+class _Texts:
+    """A case's texts, each once. The data holds their indexes, which stay comparable after a cut."""
+
+    def __init__(self) -> None:
+        self._indexes: dict[str, int] = {}
+
+    def __call__(self, content: str | None) -> int | None:
+        return None if content is None else self._indexes.setdefault(content, len(self._indexes))
+
+    def within(self, characters: int) -> list[str]:
+        """Cuts the longest texts to one length, and only as far as needed."""
+        lengths = sorted(map(len, self._indexes))
+        longest = characters
+        for done, length in enumerate(lengths):
+            if length > (share := characters // (len(lengths) - done)):
+                longest = max(share, _SHORTEST_CUT)
+                break
+            characters -= length
+        return [_shown(content, longest) for content in self._indexes]
+
+
+def as_json(report: Report, ranked: list[CaseResult], changed: int) -> Iterator[str]:
+    """One object for each case."""
     findings: dict[tuple[str | None, str | None], list[Finding]] = defaultdict(list)
     for finding in wording.open_findings(report):
         findings[finding.suite, finding.case].append(finding)
-    share = min(_MOST_ROOM, max(_LEAST_ROOM, _SHARED_ROOM // max(len(ranked), 1)))
-    worst = min(changed, _WORST_CASES)
-    return [
-        _case(case, findings[case.suite, case.id], _MOST_ROOM if rank < worst else share)
-        | {"diff": _long_diff(case) if rank < worst else None, "changed": rank < changed}
-        for rank, case in enumerate(ranked)
-    ]
+    worst, left = min(changed, _WORST_CASES), _PAGE_CHARACTERS
+    for rank, case in enumerate(ranked):
+        share = _PAGE_CHARACTERS // 2 // worst if rank < worst else left // (len(ranked) - rank)
+        data = _case(case, findings[case.suite, case.id], min(share, _CASE_CHARACTERS))
+        data |= {"changed": rank < changed, "diff": _diff(case) if rank < worst else None}
+        content = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+        left -= len(content)
+        yield content
 
 
 def wilson_interval(passed: int, trials: int) -> tuple[float, float]:
@@ -44,96 +68,133 @@ def wilson_interval(passed: int, trials: int) -> tuple[float, float]:
     return max(0.0, centre - reach), min(1.0, centre + reach)
 
 
-def _case(case: CaseResult, findings: list[Finding], room: int) -> dict[str, Any]:
+def _case(case: CaseResult, findings: list[Finding], characters: int) -> dict[str, Any]:
+    texts = _Texts()
+    outcomes = max(1, len(evidence.outcomes(case.base)) + len(evidence.outcomes(case.head)))
+    most_steps = max(_FEWEST_STEPS, characters // 2 // outcomes // _STEP_CHARACTERS)
     return {
         "id": text.one_line(case.id),
         "suite": case.suite and text.one_line(case.suite),
         "status": case.status,
         "critical": case.critical,
         "added": case.added,
-        "knownFailing": _shown(case.known_failing, room),
+        "answerChanged": evidence.answer_changed(case),
+        "knownFailing": texts(case.known_failing),
         "findings": [
-            {
-                "gate": finding.gate,
-                "message": _shown(text.lead_and_rest(finding.message)[0].rstrip(":"), room),
-            }
+            {"gate": finding.gate, "message": texts(text.lead_and_rest(finding.message)[0].rstrip(":"))}
             for finding in findings
         ],
-        "input": [{"role": turn.role, "content": _shown(turn.content, room)} for turn in case.input],
-        "base": _side(case.base, room),
-        "head": _side(case.head, room),
+        "input": [{"role": turn.role, "text": texts(turn.content)} for turn in case.input],
+        "base": _side(case.base, texts, most_steps),
+        "head": _side(case.head, texts, most_steps),
+        "texts": texts.within(characters),
     }
 
 
-def _side(side: SideResult, room: int) -> dict[str, Any]:
+def _side(side: SideResult, texts: _Texts, most_steps: int) -> dict[str, Any]:
     completed = side.trials - side.errors
     rate = [side.passed / completed, *wilson_interval(side.passed, completed)] if completed else None
+    figures = {
+        "score": (side.score, "{:.2f}".format),
+        "cost": (side.cost_usd, wording.dollars),
+        "tokens": (side.tokens, "{:,.0f}".format),
+        "latency": (side.latency_ms, _duration),
+    }
     return {
         "passes": evidence.passes(side),
         "passed": side.passed,
         "trials": side.trials,
         "errors": side.errors,
         "rate": rate and [round(value, 3) for value in rate],
-        "score": side.score,
-        "cost": side.cost_usd,
-        "tokens": side.tokens,
-        "latency": side.latency_ms,
-        "trial": side.example and _trial(side.example, room),
+        "figures": {
+            name: [value, show(value)] for name, (value, show) in figures.items() if value is not None
+        },
+        "outcomes": [
+            {"count": count, "example": trial == side.example} | _trial(trial, texts, most_steps)
+            for count, trial in evidence.outcomes(side)
+        ],
     }
 
 
-def _trial(trial: Trial, room: int) -> dict[str, Any]:
+def _trial(trial: Trial, texts: _Texts, most_steps: int) -> dict[str, Any]:
     shown: dict[str, Any] = {
         "passed": trial.passed,
         "reused": trial.reused,
-        "error": _shown(trial.error, room),
+        "error": texts(trial.error),
         "checks": [
-            {
-                "name": _shown(grade.check, room),
-                "passed": grade.passed,
-                "added": grade.added,
-                "reason": _shown(grade.reason, room),
-            }
+            _present(
+                name=texts(grade.check), passed=grade.passed, added=grade.added, reason=texts(grade.reason)
+            )
             for grade in trial.grades
         ],
     }
-    if trace := trial.trace:
-        calls = trace.tool_calls and trace.tool_calls[: room // _ROOM_FOR_A_LIST_ITEM]
+    if transcript := evidence.transcript(trial):
+        # The case's own input is shown once, above both sides.
+        events = [event for event in transcript.events if getattr(event, "origin", "") != "case"]
+        kept = events if len(events) <= most_steps else [*events[: most_steps - 1], events[-1]]
+        files = transcript.files_read
         shown |= {
-            "answer": _shown(trace.answer, room),
-            "gaveUp": _shown(trace.gave_up, room),
-            "calls": calls and [_call(call, room // len(calls)) for call in calls],
-            "callsLeftOut": len(trace.tool_calls or ()) - len(calls or ()),
-            "skills": _names(trace.skills, room),
-            "files": _names(trace.files_read, room),
+            "steps": [_step(event, texts) for event in kept],
+            "stepsLeftOut": len(events) - len(kept),
+            "unobserved": transcript.unobserved,
+            "gaveUp": texts(transcript.gave_up),
+            "files": texts("\n".join(sorted(set(map(text.one_line, files))))) if files else None,
         }
-    return shown
+    return _present(**shown)
 
 
-def _call(call: ToolCall, room: int) -> dict[str, Any]:
-    args = json.dumps(call.args, ensure_ascii=False, sort_keys=True, default=str) if call.args else ""
-    return {"name": _shown(call.name, room), "args": _shown(args, room), "outcome": call.outcome}
+def _step(event: Event, texts: _Texts) -> dict[str, Any]:
+    step = _present(kind=event.kind, turn=event.turn, parent=event.parent and text.one_line(event.parent))
+    match event:
+        case MessageEvent():
+            return step | {"role": event.role, "origin": event.origin, "text": texts(event.text)}
+        case SkillLoad():
+            return step | {"name": texts(event.skill)}
+        case ModelCall():
+            return step | {"name": texts(event.model), "figures": ", ".join(_usage(event))}
+        case ToolCall():
+            return step | _present(
+                id=text.one_line(event.id) or None,
+                name=texts(event.name),
+                args=texts(evidence.arguments(event) if event.args else None),
+                outcome=event.outcome,
+                result=texts(event.result),
+                isError=event.is_error,
+                fake=event.fake,
+            )
 
 
-def _names(names: tuple[str, ...] | None, room: int) -> list[str] | None:
-    if names is None:
-        return None
-    distinct, most = sorted(set(names)), room // _ROOM_FOR_A_LIST_ITEM
-    rest = [f"… and {len(distinct) - most:,} more"] if len(distinct) > most else []
-    return [*(text.one_line(text.clip(name, _ROOM_FOR_A_LIST_ITEM)) for name in distinct[:most]), *rest]
+def _usage(call: ModelCall) -> Iterator[str]:
+    for tokens, direction in ((call.usage.input_tokens, "input"), (call.usage.output_tokens, "output")):
+        if tokens is not None:
+            yield text.count(tokens, f"{direction} token")
+    if call.usage.cost_usd is not None:
+        yield wording.dollars(call.usage.cost_usd)
+    if call.latency_ms is not None:
+        yield _duration(call.latency_ms)
 
 
-def _long_diff(case: CaseResult) -> list[str] | None:
-    """Where the answers are too long to compare by eye."""
-    base, head = (side.example and side.example.trace for side in (case.base, case.head))
-    if not base or not head or base.answer.strip() == head.answer.strip():
+def _duration(milliseconds: float) -> str:
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.2f} s"
+
+
+def _present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None and value is not False}
+
+
+def _diff(case: CaseResult) -> list[str] | None:
+    """Where the answers are too long to compare by eye, or differ only in white space."""
+    base, head = (evidence.finished_transcript(side) for side in (case.base, case.head))
+    if not base or not head or base.answer == head.answer:
         return None
     is_long = min(len(base.answer), len(head.answer)) > _LONG_ANSWER
-    return diff.of_answers(base.answer, head.answer) if is_long else None
+    is_hard_to_see = is_long or base.answer.split() == head.answer.split()
+    return diff.of_answers(base.answer, head.answer) if is_hard_to_see else None
 
 
-def _shown(content: str | None, room: int) -> str | None:
-    if content and len(content) > room:
-        left_out = text.count(len(content) - room, "more character")
-        content = f"{content[:room]}\n… {left_out} in the JSON report"
-    return content and text.visible(content)
+def _shown(content: str, longest: int) -> str:
+    if len(content) > longest:
+        half = longest // 2
+        left_out = text.count(len(content) - 2 * half, "more character")
+        content = f"{content[:half]}\n… {left_out} in the JSON report …\n{content[-half:]}"
+    return "\t".join(map(text.visible, content.split("\t")))

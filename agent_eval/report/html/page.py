@@ -1,12 +1,11 @@
 """Puts the page together. It is written on every run, so it loads no template engine."""
 
 from base64 import b64encode
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 from string import Template
 from xml.etree.ElementTree import Element, tostring
-
-from pydantic_core import to_json
 
 from agent_eval.report import evidence, wording
 from agent_eval.report.format import Report
@@ -14,12 +13,14 @@ from agent_eval.report.html import case_data, sections
 from agent_eval.report.html.elements import el
 
 _ASSETS = Path(__file__).with_name("assets")
+_CASE_SCRIPTS = ("compare.js", "transcripts.js", "cases.js")
 
 
-def render(report: Report) -> str:
+def render(report: Report) -> Iterator[str]:
+    """The page in parts, since the transcripts may be too large to hold."""
     changed, others = evidence.split_cases(report)
     ranked = changed + others
-    overview = _present(sections.findings(report, ranked), sections.gates(report))
+    overview = _present(sections.findings(report), sections.gates(report))
     details = _present(
         sections.plan(report),
         sections.cases(report, ranked, len(changed)),
@@ -29,19 +30,20 @@ def render(report: Report) -> str:
     links = (el("a", part.get("aria-label"), href=f"#{part.get('id')}") for part in overview + details)
     main = el("main", sections.verdict(report), el("div.overview", overview) if overview else None, details)
     style = _read("page.css", *(["cases.css"] if ranked else []))
-    script = _read("theme.js", *(["dom.js", "chart.js", "transcripts.js", "cases.js"] if ranked else []))
-    cases = to_json(case_data.of_cases(report, ranked, len(changed)), inf_nan_mode="null").decode()
-    return Template(_read("page.html")).substitute(
+    script = _read("page.js", *(_CASE_SCRIPTS if ranked else ()))
+    before, after = map(Template, _read("page.html").split("$cases\n"))
+    yield before.substitute(
         title=_markup(el("title", f"{wording.headline(report)} · agent-eval")),
         navigation=_markup(el("nav", links, aria_label="Sections")),
         main=_markup(main),
-        # Without a `<`, no text can end the script element that holds it.
-        cases=cases.replace("<", "\\u003c"),
         style=style,
         style_hash=_hash(style),
-        script=script,
         script_hash=_hash(script),
     )
+    for case in case_data.as_json(report, ranked, len(changed)):
+        # Without a `<`, no text can end the script element that holds it.
+        yield '<script type="application/json">' + case.replace("<", "\\u003c") + "</script>\n"
+    yield after.substitute(script=script)
 
 
 def _present(*parts: Element | None) -> list[Element]:

@@ -1,13 +1,13 @@
 """The parts of the page that need no script."""
 
-from itertools import count
+from urllib.parse import urlencode
 from xml.etree.ElementTree import Element
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import CaseResult, ChangedFile, GateResult, PlannedSuite
+from agent_eval.core.results import ChangedFile, GateResult, PlannedSuite
 from agent_eval.report import evidence, wording
-from agent_eval.report.format import Report
+from agent_eval.report.format import CaseResult, Report
 from agent_eval.report.html.elements import Content, badge, el, exhibits, fold, panel, sentence, table
 
 _OPEN_FINDINGS = 5
@@ -31,13 +31,13 @@ def verdict(report: Report) -> Element:
     )
 
 
-def findings(report: Report, ranked: list[CaseResult]) -> Element | None:
+def findings(report: Report) -> Element | None:
     if not report.findings:
         return None
     mixed = wording.only_some_acceptable(report)
-    numbers = dict(zip(((case.suite, case.id) for case in ranked), count(1)))
+    ran = {(case.suite, case.id) for case in report.cases}
     items = [
-        _finding(finding, numbers.get((finding.suite, finding.case or "")), mixed=mixed)
+        _finding(finding, has_case=(finding.suite, finding.case) in ran, mixed=mixed)
         for finding in wording.ordered_findings(report)
     ]
     first, rest = items[:_OPEN_FINDINGS], items[_OPEN_FINDINGS:]
@@ -45,14 +45,15 @@ def findings(report: Report, ranked: list[CaseResult]) -> Element | None:
     return panel("findings", "Findings", first, more, count=len(items))
 
 
-def _finding(finding: Finding, case_number: int | None, *, mixed: bool) -> Element:
+def _finding(finding: Finding, *, has_case: bool, mixed: bool) -> Element:
     facts = []
     if finding.path:
         facts.append(el("li", wording.pointer(finding), el("code", text.place(finding.path, finding.line))))
     if remarks := wording.remarks(finding, mixed=mixed):
         facts.append(el("li", sentence(remarks)))
-    if case_number:
-        facts.append(el("li", el("a", "Compare the transcripts", href=f"#case-{case_number}")))
+    if has_case:
+        address = urlencode({"case": text.one_line(text.case_name(finding.suite, finding.case or ""))})
+        facts.append(el("li", el("a", "Compare the transcripts", href=f"#{address}")))
     return el(
         "article.finding",
         badge(wording.tone(finding), finding.gate),

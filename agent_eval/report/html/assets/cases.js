@@ -1,61 +1,113 @@
-// The list of cases: filters, paging, links and keys. Only one page of rows is in the document.
+// The list of cases: rows, filters, paging, the address and keys. Only one page of rows is in the document.
 
 const PAGE = 50;
 const STATUSES = ["regressed", "error", "failing", "unstable", "improved", "same"];
 const byId = (id) => document.getElementById(id);
 
-const cases = JSON.parse(byId("case-data").textContent);
-cases.forEach((item, index) => (item.anchor = `case-${index + 1}`));
+const cases = [...byId("case-data").children].map((script) => JSON.parse(script.textContent));
+byId("case-data").remove();
+for (const item of cases) item.name = item.suite ? `${item.suite}/${item.id}` : item.id;
 const suites = [...new Set(cases.map((item) => item.suite))].filter(Boolean).sort();
-const view = { status: null, matching: cases, start: 0 };
+// `current` is the case that was opened last.
+const view = { status: "", words: [], measure: "score", matching: cases, start: 0, current: null };
 
 const collator = new Intl.Collator("en", { numeric: true });
-const rise = ({ base, head }, key) => (base[key] === null || head[key] === null ? 0 : head[key] - base[key]);
 const ORDERS = {
-  worst: () => 0,
+  "": () => 0,
   id: (a, b) => collator.compare(a.suite, b.suite) || collator.compare(a.id, b.id),
   cost: (a, b) => rise(b, "cost") - rise(a, "cost") || rise(b, "tokens") - rise(a, "tokens"),
   latency: (a, b) => rise(b, "latency") - rise(a, "latency"),
 };
 
-// Full-width and half-width forms find each other.
-function folded(words) {
-  return words.normalize("NFKC").toLowerCase();
+function percent(share) {
+  return `${Math.round(share * 100)}%`;
 }
 
-function searchable(item) {
-  const ofTrial = (trial) => [
-    [trial.answer, trial.error, trial.gaveUp, trial.skills, trial.files],
-    trial.calls?.map(({ name, args }) => [name, args]),
-    trial.checks.map(({ name, reason }) => [name, reason]),
+function describeRate({ rate }) {
+  if (!rate) return "not measured";
+  const [value, low, high] = rate.map(percent);
+  return `${value}, 95% interval ${low} to ${high}`;
+}
+
+function track(name, side) {
+  if (!side.rate) return el("span.track.quiet", "not measured");
+  const line = el(`span.track.${name}`, el("span.interval"), el("span.point"));
+  ["--rate", "--low", "--high"].forEach((key, index) => line.style.setProperty(key, side.rate[index]));
+  return line;
+}
+
+function chart(item) {
+  const plot = el("span.plot", SIDES.map((name) => track(name, item[name])));
+  plot.setAttribute("role", "img");
+  plot.title = SIDES.map((name) => `Pass rate on ${name}: ${describeRate(item[name])}.`).join("\n");
+  return plot;
+}
+
+function bySide(selector, item, show) {
+  return el(selector, SIDES.map((name) => el("span", el("span.quiet", name), " ", show(item[name]) ?? "–")));
+}
+
+function passes({ passed, trials, errors }) {
+  return trials > errors ? `${passed}/${trials - errors}` : null;
+}
+
+function rise({ base, head }, key) {
+  return base.figures[key] && head.figures[key] ? head.figures[key][0] - base.figures[key][0] : null;
+}
+
+// The figure that the cases are ordered by.
+function measure(item) {
+  if (view.measure !== "score") return bySide("span.counts.measure", item, (side) => side.figures[view.measure]?.[1]);
+  const gain = rise(item, "score");
+  if (gain === null) return el("span.gain.quiet", "–");
+  const size = Math.abs(gain).toFixed(2);
+  return size === "0.00" ? el("span.gain.quiet", "±0") : el("span.gain", (gain > 0 ? "+" : "−") + size);
+}
+
+function tags(item) {
+  const failedGates = new Set(item.findings.map(({ gate }) => gate));
+  for (const said of ["critical", "regression", "error"]) failedGates.delete(said);
+  const labels = [item.critical && "critical", item.added && "new", item.knownFailing !== null && "known failing"];
+  labels.push(item.answerChanged && "answer changed");
+  const errored = SIDES.filter((name) => item[name].errors);
+  return [
+    errored.map((name) => el("span.tag", `${item[name].errors} errored on ${name}`)),
+    labels.filter(Boolean).map((label) => el("span.tag", label)),
+    [...failedGates].map((gate) => badge("fail", `${gate} gate`)),
   ];
-  const trials = SIDES.map((name) => item[name].trial).filter(Boolean);
-  const name = item.suite ? `${item.suite}/${item.id}` : item.id;
-  const parts = [name, item.knownFailing, item.input.map(({ content }) => content), trials.map(ofTrial)];
-  return folded(parts.flat(Infinity).join("\n"));
+}
+
+function caseSummary(item) {
+  const name = el("span.path", item.suite && el("span.quiet", `${item.suite}/`), item.id);
+  const asked = item.texts[item.input.at(-1)?.text]?.slice(0, 200);
+  const about = el("span.about", el("span.name", name, tags(item)), el("span.asked", el("bdi", asked)));
+  const lead = el("span.lead", badge(item.status, item.status), about);
+  return el("summary", lead, chart(item), bySide("span.counts", item, passes), measure(item));
 }
 
 function matching() {
-  const words = folded(byId("search").value).split(/\s+/).filter(Boolean);
-  const suite = suites[byId("suite").selectedIndex - 1];
+  const suite = byId("suite").value;
   const onlyCritical = byId("critical").checked;
+  const searchable = (item) => (item.searchable ??= folded([item.name, ...item.texts].join("\n")));
   const found = cases.filter(
     (item) =>
       (!view.status || item.status === view.status) &&
       (!suite || item.suite === suite) &&
       (!onlyCritical || item.critical) &&
-      words.every((word) => (item.searchable ??= searchable(item)).includes(word)),
+      view.words.every((word) => searchable(item).includes(word)),
   );
   return found.sort(ORDERS[byId("order").value]);
 }
 
 function caseRow(item) {
   const row = toned(item.status, el("details.case", caseSummary(item)));
-  row.id = item.anchor;
-  const fill = () => row.open && row.children.length === 1 && row.append(transcripts(item));
+  const fill = () => row.open && row.children.length === 1 && row.append(transcripts(item, view.words));
   row.addEventListener("toggle", () => {
+    if (row.open === Boolean(item.open)) return;
     item.open = row.open;
     fill();
+    if (row.open || view.current === item) view.current = row.open ? item : null;
+    writeAddress();
   });
   row.open = Boolean(item.open);
   fill();
@@ -78,45 +130,87 @@ function showPage(start) {
 
 function applyFilters() {
   for (const button of document.querySelectorAll(".statuses button")) {
-    button.setAttribute("aria-pressed", button.value === (view.status ?? ""));
+    button.setAttribute("aria-pressed", button.value === view.status);
   }
+  const order = byId("order").value;
+  const hasCost = cases.some(({ head }) => head.figures.cost);
+  view.measure = { cost: hasCost ? "cost" : "tokens", latency: "latency" }[order] ?? "score";
+  byId("measure").textContent = view.measure;
+  byId("cases").classList.toggle("measured", view.measure !== "score");
+  view.words = folded(byId("search").value).split(/\s+/).filter(Boolean);
   view.matching = matching();
   showPage(0);
 }
 
-function clearFilters() {
-  view.status = null;
-  byId("search").value = "";
-  byId("suite").selectedIndex = 0;
-  byId("critical").checked = false;
+function onFilter() {
   applyFilters();
+  if (!view.matching.includes(view.current)) view.current = null;
+  writeAddress();
+}
+
+function clearFilters() {
+  view.status = byId("search").value = byId("suite").value = "";
+  byId("critical").checked = false;
 }
 
 function focusCase(index, block = "nearest") {
-  const item = view.matching[index];
-  if (!item) return;
-  if (!byId(item.anchor)) showPage(index - (index % PAGE));
-  const summary = byId(item.anchor).firstChild;
+  if (!view.matching[index]) return;
+  if (index < view.start || index >= view.start + PAGE) showPage(index - (index % PAGE));
+  const summary = byId("rows").children[index % PAGE].firstChild;
   summary.focus({ preventScroll: true });
   summary.scrollIntoView({ block });
 }
 
-function followLink(hash) {
-  const item = cases.find(({ anchor }) => `#${anchor}` === hash);
-  if (!item) return;
-  if (!view.matching.includes(item)) clearFilters();
-  const index = view.matching.indexOf(item);
-  item.open = true;
-  showPage(index - (index % PAGE));
-  focusCase(index, "start");
+function writeAddress() {
+  const fields = {
+    case: view.current?.name,
+    status: view.status,
+    suite: byId("suite").value,
+    critical: byId("critical").checked && "1",
+    search: byId("search").value,
+    order: byId("order").value,
+  };
+  history.replaceState(null, "", `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value))}`);
+}
+
+// An address may come from another run's report, so what this one lacks is ignored.
+function readAddress() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const oneOf = (key, known) => (known.includes(fields.get(key)) ? fields.get(key) : "");
+  view.status = oneOf("status", cases.map(({ status }) => status));
+  byId("suite").value = oneOf("suite", suites);
+  byId("order").value = oneOf("order", Object.keys(ORDERS));
+  byId("search").value = fields.get("search") ?? "";
+  byId("critical").checked = fields.has("critical");
+  const wanted = fields.get("case");
+  view.current = cases.find(({ name }) => name === wanted) ?? cases.find(({ id }) => id === wanted) ?? null;
+  // Searching for a case that is not there shows that no case matches.
+  if (wanted && !view.current) byId("search").value = wanted;
+  if (view.current) view.current.open = true;
+  applyFilters();
+  if (view.current && !view.matching.includes(view.current)) {
+    clearFilters();
+    applyFilters();
+  }
+  if (view.current) focusCase(view.matching.indexOf(view.current), "start");
+  else if ([...fields.values()].some(Boolean)) byId("cases").scrollIntoView();
 }
 
 function onClick(event) {
-  const link = event.target.closest("a[href^='#case-']");
-  if (!link) return;
+  const link = event.target.closest("a[href^='#']");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  location.hash = link.hash;
-  followLink(link.hash);
+  // A link to a section leaves the filters in the address.
+  if (link.closest("nav")) {
+    const section = byId(link.hash.slice(1));
+    section.tabIndex = -1;
+    section.focus({ preventScroll: true });
+    section.scrollIntoView();
+  } else if (link.hash === location.hash) {
+    readAddress();
+  } else {
+    location.hash = link.hash;
+  }
 }
 
 function onKey(event) {
@@ -125,8 +219,8 @@ function onKey(event) {
   if (event.key === "/") {
     byId("search").focus();
   } else if (step) {
-    const current = view.matching.findIndex(({ anchor }) => anchor === event.target.closest(".case")?.id);
-    focusCase(current < 0 ? view.start : current + step);
+    const current = [...byId("rows").children].indexOf(event.target.closest(".case"));
+    focusCase(view.start + (current < 0 ? 0 : current + step));
   } else {
     return;
   }
@@ -134,11 +228,11 @@ function onKey(event) {
 }
 
 function addStatus(status, total) {
-  const button = toned(status ?? "all", el("button", status ?? "all", " ", el("b", number(total))));
-  button.value = status ?? "";
+  const button = toned(status || "all", el("button", status || "all", " ", el("b", number(total))));
+  button.value = status;
   button.addEventListener("click", () => {
-    view.status = view.status === status ? null : status;
-    applyFilters();
+    view.status = view.status === status ? "" : status;
+    onFilter();
   });
   document.querySelector(".statuses").append(button);
   if (status) {
@@ -150,26 +244,26 @@ function addStatus(status, total) {
 
 function start() {
   document.querySelector("#cases .card").replaceChildren(byId("explorer").content);
-  addStatus(null, cases.length);
+  addStatus("", cases.length);
   for (const status of STATUSES) {
     const total = cases.filter((item) => item.status === status).length;
     if (total) addStatus(status, total);
   }
-  byId("suite").append(...suites.map((suite) => el("option", suite)));
+  byId("suite").append(...suites.map((suite) => new Option(suite, suite)));
   byId("suite").hidden = suites.length === 0;
-  document.querySelector(".filters").addEventListener("input", applyFilters);
+  document.querySelector(".filters").addEventListener("input", onFilter);
   byId("clear").addEventListener("click", () => {
     clearFilters();
+    onFilter();
     byId("search").focus();
   });
   byId("previous").addEventListener("click", () => focusCase(view.start - PAGE, "center"));
   byId("next").addEventListener("click", () => focusCase(view.start + PAGE, "center"));
   document.addEventListener("click", onClick);
   document.addEventListener("keydown", onKey);
-  addEventListener("hashchange", () => followLink(location.hash));
-  cases[0].open = cases[0].changed;
-  applyFilters();
-  followLink(location.hash);
+  addEventListener("hashchange", readAddress);
+  cases[0].open = cases[0].changed && !location.hash.includes("=");
+  readAddress();
 }
 
 start();

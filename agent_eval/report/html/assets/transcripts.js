@@ -1,135 +1,227 @@
-// An opened case: its input, and one trial from each side.
+// An opened case: its input, each way in which a side ended, and the transcript of the chosen one.
 
-const MEASURES = [
-  ["score", "Mean score", (score) => number(score, 2)],
-  ["cost", "Median cost", (usd) => `$${number(usd, usd < 1 ? 4 : 2)}`],
-  ["tokens", "Median tokens", (tokens) => number(tokens)],
-  ["latency", "Median latency", (ms) => (ms < 1000 ? `${number(ms)} ms` : `${number(ms / 1000, 1)} s`)],
-];
+const SIDES = ["base", "head"];
+const FIGURES = { score: "Mean score", cost: "Median cost", tokens: "Median tokens", latency: "Median latency" };
+const SPEAKERS = { scripted_reply: "Scripted user", simulated_user: "Simulated user" };
+const UNOBSERVED = { model_calls: "model calls", tool_calls: "tool calls", skills: "skills" };
+const SHORT_RESULT = 300;
 
-// Each part gets this side's trial and the other's. Both columns have the same parts, so that they line up.
+// Each part gets a column: { texts, words, trial, other, marks }. Both columns have the same parts, to line up.
 const PARTS = [
-  { title: "Error", has: (trial) => trial.error, show: (trial) => mishap(trial.error) },
-  { title: "Skills loaded", has: (trial) => trial.skills?.length, show: names("skills") },
-  { title: "Tool calls", has: (trial) => trial.calls?.length, show: toolCalls },
-  { title: "Gave up", has: (trial) => trial.gaveUp, show: (trial) => mishap(trial.gaveUp) },
-  { title: "Answer", has: (trial) => "answer" in trial, show: answer },
+  { title: "Error", has: (trial) => "error" in trial, show: (column) => errorText(column, "error") },
+  { title: "Gave up", has: (trial) => "gaveUp" in trial, show: (column) => errorText(column, "gaveUp") },
+  { title: "Transcript", has: (trial) => trial.steps, show: transcript },
   { title: "Checks", has: (trial) => trial.checks?.length, show: checks },
-  { title: "Files read", has: (trial) => trial.files?.length, show: names("files") },
+  { title: "Files read", has: (trial) => "files" in trial, show: filesRead },
 ];
+
+// Full-width and half-width forms find each other.
+function folded(words) {
+  return words.normalize("NFKC").toLowerCase();
+}
+
+function hits(words, texts, indexes) {
+  const content = words.length ? folded(indexes.map((index) => texts[index]).join("\n")) : "";
+  return words.filter((word) => content.includes(word)).length;
+}
+
+function textsOf(trial) {
+  const parts = [trial, ...trial.checks, ...(trial.steps ?? [])];
+  const fields = ["error", "gaveUp", "files", "name", "reason", "text", "args", "result"];
+  return parts.flatMap((part) => fields.map((field) => part[field]));
+}
 
 function absent(words) {
   return el("p.quiet", words);
 }
 
-function mishap(message) {
-  return message ? toned("error", el("pre.mishap", message)) : absent("None");
+function errorText({ texts, trial }, field) {
+  return field in trial ? toned("error", el("pre.error", texts[trial[field]])) : absent("None");
 }
 
-function listed(items, show) {
-  if (!items) return absent("Not reported");
-  return items.length ? show(items) : absent("None");
+// Highlights the pieces that the other side lacks. They are at the even places, between their separators.
+function highlighted(content, others, separator) {
+  if (!others.length) return content;
+  const known = new Set(others.flatMap((other) => other.split(separator)));
+  const pieces = content.split(separator);
+  return pieces.map((piece, index) => (index % 2 || !piece || known.has(piece) ? piece : el("mark", piece)));
 }
 
-// Marks what the other side lacks. Where the other side reports nothing, nothing differs.
-function marker(others) {
-  const known = others && new Set(others);
-  return (key, content) => (known && !known.has(key) ? el("mark", content) : content);
+function filesRead({ texts, trial, other }) {
+  if (!("files" in trial)) return absent("None seen");
+  return el("pre.files", highlighted(texts[trial.files], "files" in other ? [texts[other.files]] : [], /(\n)/));
 }
 
-function names(field) {
-  return (trial, other) => {
-    const mark = marker(other[field]);
-    return listed(trial[field], (all) => el("ul.names", all.map((name) => el("li", mark(name, name)))));
-  };
+function finalAnswer(trial) {
+  const last = trial.steps?.findLast((step) => step.kind === "message" && !("parent" in step));
+  return last?.origin === "agent" && !("error" in trial) ? last : undefined;
 }
 
-function toolCalls(trial, other) {
-  const key = ({ name, args, outcome }) => `${name} ${args} ${outcome}`;
-  const mark = marker(other.callsLeftOut ? null : other.calls?.map(key));
-  const line = (call) =>
-    el(
-      "li",
-      mark(key(call), [el("b", call.name), " ", call.args]),
-      call.outcome === "denied" && [" ", badge("warning", "denied")],
-      call.outcome === "unknown" && [" ", badge("off", "outcome unknown")],
-    );
+function message(step, { texts, trial, other }, marks) {
+  const isAnswer = step === finalAnswer(trial);
+  const speaker = SPEAKERS[step.origin] ?? (step.role !== "assistant" ? step.role : "parent" in step ? "Subagent" : "Agent");
+  const heading = el("p.speaker", el("b", isAnswer ? "Answer" : speaker), badges(step, marks));
+  const content = texts[step.text];
+  if (!content) return [heading, absent("Empty")];
+  const isCounterpart = ({ role, turn }) => role === step.role && turn === step.turn;
+  const others = (isAnswer ? [finalAnswer(other)] : marks.only ? other.steps.filter(isCounterpart) : []).filter(Boolean);
+  // Lines, sentences and the members of a JSON object.
+  const separator = /(\n\s*|(?<=[.!?؟]) +|(?<=[。！？])|(?<=,) ?(?="[^"]{1,80}":))/;
+  const block = el("pre", highlighted(content, others.map(({ text }) => texts[text]), separator));
+  block.classList.toggle("answer", isAnswer);
+  block.classList.toggle("prose", !/^\s*[[{]|```/.test(content));
+  return [heading, block];
+}
+
+function badges(step, marks) {
   return [
-    listed(trial.calls, (calls) => el("ol.calls", calls.map(line))),
-    trial.callsLeftOut && absent(`… ${number(trial.callsLeftOut)} more in the JSON report`),
+    marks.first && badge("fail", "first difference"),
+    marks.reordered && badge("warning", "reordered"),
+    marks.repeats && badge("warning", `repeated, call ${marks.repeats + 1}`),
+    step.outcome === "denied" && badge("warning", "denied"),
+    step.outcome === "unknown" && badge("off", "outcome unknown"),
+    step.fake === "answered" && el("span.tag", "answered by a fake"),
+    step.fake === "unmatched" && badge("error", "no fake matched"),
+  ].flatMap((label) => (label ? [" ", label] : []));
+}
+
+function toolResult(step, { texts, words }, marks) {
+  if (!("result" in step)) return step.outcome === "run" && absent("Result not observed");
+  const content = texts[step.result];
+  const title = [step.isError ? "Error result" : "Result", !content && ": empty"];
+  const summary = el("summary", title, marks.otherResult && [" ", el("mark", "differs")]);
+  const fold = el("details.result", summary, content && (step.isError ? toned("error", el("pre.error", content)) : el("pre", content)));
+  fold.open = content.length <= SHORT_RESULT || hits(words, texts, [step.result]) > 0;
+  return fold;
+}
+
+function stepContent(step, column, marks) {
+  const { texts } = column;
+  if (step.kind === "message") return message(step, column, marks);
+  const name = texts[step.name];
+  if (step.kind === "model_call") return absent(["Model call ", el("bdi", name), step.figures && `: ${step.figures}`]);
+  const call = step.kind === "skill_load" ? ["Loaded skill ", el("b", name)] : [el("b", name), " ", texts[step.args]];
+  const line = el("p.call", marks.only ? el("mark", call) : call, badges(step, marks));
+  return [line, step.kind === "tool_call" && toolResult(step, column, marks)];
+}
+
+function transcript(column) {
+  const { trial, marks } = column;
+  if (!trial.steps) return absent("None");
+  const list = el("ol.steps");
+  const hasTurns = trial.steps.some(({ turn }) => turn > 1);
+  const calls = new Map();
+  let turn = 0;
+  for (const step of trial.steps) {
+    const item = el(`li.${step.kind}`, stepContent(step, column, marks.get(step)));
+    item.classList.toggle("first", Boolean(marks.get(step).first));
+    if (trial.stepsLeftOut && step === trial.steps.at(-1)) {
+      list.append(el("li.quiet", `… ${number(trial.stepsLeftOut)} more steps in the JSON report`));
+    }
+    if (hasTurns && step.turn > turn) list.append(el("li.turn", `Turn ${(turn = step.turn)}`));
+    ("parent" in step ? subagentList(calls.get(step.parent), list) : list).append(item);
+    if (step.id) calls.set(step.id, item);
+  }
+  const unobserved = trial.unobserved.map((kind) => UNOBSERVED[kind]).join(", ");
+  return [
+    trial.steps.length ? list : absent("No steps"),
+    unobserved && el("p.legend", `Not observed, or only in part: ${unobserved}.`),
   ];
 }
 
-// Lines and sentences at the even places, and the space between them at the odd ones.
-function sentences(content) {
-  return content.split(/(\n\s*|(?<=[.!?]) +|(?<=[。！？]))/);
+// Under the call that started the subagent, or where the step happened if that call is not known.
+function subagentList(call, list) {
+  if (!call && !list.lastChild?.matches(".subagent")) list.append(el("li.subagent", el("b", "Subagent")));
+  const owner = call ?? list.lastChild;
+  return owner.querySelector(":scope > .steps") ?? owner.appendChild(el("ol.steps"));
 }
 
-function answer(trial, other) {
-  if (!trial.answer) return absent("answer" in trial ? "Empty" : "None");
-  const mark = marker("answer" in other ? sentences(other.answer) : null);
-  const parts = sentences(trial.answer).map((part, index) => (index % 2 || !part ? part : mark(part, part)));
-  return el(/^[[{]/.test(trial.answer) ? "pre.answer" : "pre.answer.prose", parts);
-}
-
-function checks(trial) {
+function checks({ texts, trial }) {
   const line = ({ name, passed, added, reason }) =>
     el(
       "li",
       passed ? badge("pass", "pass") : badge("fail", "fail"),
-      el("div", el("b.path", name), added && el("span.tag", "new check"), reason && el("p", sentence(reason))),
+      el("div", el("b.path", texts[name]), added && el("span.tag", "new check"), el("p", sentence(texts[reason]))),
     );
-  return listed(trial.checks ?? [], (all) => el("ul.checks", all.map(line)));
+  return trial.checks?.length ? el("ul.checks", trial.checks.map(line)) : absent("None");
 }
 
-function sideHeading(name, side) {
-  const { trial } = side;
-  const kind = trial?.error ? "an errored" : trial?.passed ? "a passing" : "a failing";
-  const measures = MEASURES.filter(([key]) => side[key] !== null).map(([key, label, format]) =>
-    el("div", el("dt", label), el("dd", format(side[key]))),
-  );
-  return el(
-    "header",
-    el("h3", name, " ", el("span", side.trials ? `passed ${side.passes}` : side.passes)),
-    el("dl", measures),
-    trial && absent(`Below is ${kind} trial${trial.reused ? ", from the cache" : ""}.`),
-  );
+function outcomeButton(trial, texts) {
+  const [tone, verb] = "error" in trial ? ["error", "errored"] : trial.passed ? ["pass", "passed"] : ["fail", "failed"];
+  const tools = trial.steps?.filter(({ kind }) => kind === "tool_call").map(({ name }) => texts[name]) ?? [];
+  const said = texts[trial.error ?? trial.gaveUp ?? finalAnswer(trial)?.text] ?? "";
+  const preview = [tools.length > 0 && el("span.path", tools.slice(0, 8).join(" → ")), " ", el("bdi", said.slice(0, 200))];
+  const cached = trial.reused && el("span.tag", "from the cache");
+  return toned(tone, el("button", badge(tone, `${number(trial.count)} ${verb}`), cached, el("span.preview", preview)));
 }
 
-function sides(item) {
-  const trials = SIDES.map((name) => item[name].trial ?? {});
-  const parts = PARTS.filter(({ has }) => trials.some(has));
-  const column = (name, index) =>
-    el(
-      `div.side.${name}`,
-      sideHeading(name, item[name]),
-      parts.map(({ title, show }) => el("div", el("h4", title), show(trials[index], trials[1 - index]))),
-    );
-  const both = el("div.sides", SIDES.map(column));
-  both.style.setProperty("--rows", parts.length + 1);
-  return both;
+function sideHeading(name, side, buttons) {
+  const figures = Object.entries(side.figures).map(([key, [, shown]]) => el("div", el("dt", FIGURES[key]), el("dd", shown)));
+  const group = el("div.outcomes", buttons);
+  group.setAttribute("role", "group");
+  group.ariaLabel = `How the trials on ${name} ended`;
+  return el("header", el("h3", name, " ", el("span", side.trials ? `passed ${side.passes}` : side.passes)), el("dl", figures), group);
 }
 
-function longDiff(lines) {
+// The outcome that has most of the words searched for, or else the one that best shows the difference.
+function firstChoice({ outcomes }, texts, words) {
+  const rank = (trial) => 2 * hits(words, texts, textsOf(trial)) + trial.example;
+  return outcomes.toSorted((a, b) => rank(b) - rank(a))[0] ?? {};
+}
+
+function answerDiff(lines) {
   const tags = { "-": "del", "+": "ins" };
   const block = el("pre.diff", lines.map((line) => el(tags[line[0]] ?? "span", line)));
-  return el("div", el("h4", "Where the answers differ (− base, + head)"), block);
+  return [el("h4", "Where the answers differ (− base, + head)"), block];
 }
 
-function transcripts(item) {
-  const turn = ({ role, content }) => [
-    el("h4", item.input.length > 1 ? `Input: ${role}` : "Input"),
-    el("pre.prose", content),
-  ];
-  const finding = ({ gate, message }) => [badge(gate === "error" ? gate : "fail", gate), " ", sentence(message)];
-  const both = sides(item);
+function comparison(item, words) {
+  const { texts } = item;
+  const chosen = SIDES.map((name) => firstChoice(item[name], texts, words));
+  const buttons = SIDES.map((name, side) =>
+    item[name].outcomes.map((trial) => {
+      const button = outcomeButton(trial, texts);
+      button.addEventListener("click", () => {
+        chosen[side] = trial;
+        show();
+      });
+      return button;
+    }),
+  );
+  const columns = SIDES.map((name, side) => el(`div.side.${name}`, sideHeading(name, item[name], buttons[side])));
+  const both = el("div.sides", columns);
+  const diff = item.diff && el("div", answerDiff(item.diff));
+  const legend = el("p.legend", "Highlighted: what the other side's trial does not have.");
+
+  function show() {
+    const parts = PARTS.filter(({ has }) => chosen.some(has));
+    const marks = compareSteps(chosen);
+    SIDES.forEach((name, side) => {
+      const column = { texts, words, trial: chosen[side], other: chosen[1 - side], marks: marks[side] };
+      item[name].outcomes.forEach((trial, index) => (buttons[side][index].ariaPressed = trial === chosen[side]));
+      [...columns[side].children].slice(1).forEach((part) => part.remove());
+      columns[side].append(...parts.map((part) => el("div", el("h4", part.title), part.show(column))));
+    });
+    both.style.setProperty("--rows", parts.length + 1);
+    legend.hidden = !both.querySelector("mark");
+    if (diff) diff.hidden = !chosen.every((trial) => trial.example);
+  }
+
+  show();
+  return [both, diff, legend];
+}
+
+function transcripts(item, words) {
+  const { texts } = item;
+  const input = ({ role, text }) =>
+    el("div", el("h4", item.input.length > 1 ? `Input: ${role}` : "Input"), el("pre.prose", texts[text]));
+  const finding = ({ gate, message }) =>
+    el("p", badge(gate === "error" ? gate : "fail", gate), " ", sentence(texts[message]));
   return el(
     "div.transcripts",
-    item.findings.map((found) => el("p", finding(found))),
-    item.knownFailing && el("p", el("b", "Known failing: "), sentence(item.knownFailing)),
-    item.input.map((message) => el("div", turn(message))),
-    item.diff && longDiff(item.diff),
-    both,
-    both.querySelector("mark") && el("p.legend", "Highlighted: what the other side's trial does not have."),
+    item.findings.map(finding),
+    item.knownFailing !== null && el("p", el("b", "Known failing: "), sentence(texts[item.knownFailing])),
+    item.input.map(input),
+    comparison(item, words),
   );
 }

@@ -1,0 +1,78 @@
+// Compares the steps of two trials. A text is an index into the case's texts, so equal texts have equal indexes.
+
+// Two trials differ in their model calls and in the words between tool calls even when they do the same.
+function comparedSteps(trial, other) {
+  const unobserved = [...trial.unobserved, ...other.unobserved];
+  const turns = new Set();
+  const isCompared = (step) => {
+    if (step.kind === "tool_call") return !unobserved.includes("tool_calls");
+    if (step.kind === "skill_load") return !unobserved.includes("skills");
+    if (step.kind === "model_call" || "parent" in step) return false;
+    return step.origin !== "agent" || (!turns.has(step.turn) && turns.add(step.turn));
+  };
+  return trial.steps.toReversed().filter(isCompared).reverse();
+}
+
+function stepKey({ kind, role, text, name, args, outcome }) {
+  return [kind, role, text, name, args, outcome].join();
+}
+
+// The index pairs of a longest common subsequence. It pairs the earliest of equal items.
+function commonPairs(base, head) {
+  const width = head.length + 1;
+  const lengths = new Uint16Array((base.length + 1) * width);
+  for (let i = base.length - 1; i >= 0; i--) {
+    for (let j = head.length - 1; j >= 0; j--) {
+      const at = i * width + j;
+      lengths[at] = base[i] === head[j] ? lengths[at + width + 1] + 1 : Math.max(lengths[at + width], lengths[at + 1]);
+    }
+  }
+  const pairs = [];
+  for (let i = 0, j = 0; i < base.length && j < head.length; ) {
+    if (base[i] === head[j]) pairs.push([i++, j++]);
+    else if (lengths[(i + 1) * width + j] >= lengths[i * width + j + 1]) i++;
+    else j++;
+  }
+  return pairs;
+}
+
+// For each side, a map from a step to its marks: first, only, reordered, repeats and otherResult.
+function compareSteps(trials) {
+  const marks = trials.map((trial) => new Map(trial.steps?.map((step) => [step, {}])));
+  trials.forEach((trial, side) => markRepeats(trial.steps ?? [], marks[side]));
+  if (!trials.every((trial) => trial.steps)) return marks;
+  const steps = [comparedSteps(trials[0], trials[1]), comparedSteps(trials[1], trials[0])];
+  const keys = steps.map((list) => list.map(stepKey));
+  const mark = (side, index, name) => steps[side][index] && (marks[side].get(steps[side][index])[name] = true);
+  const unpaired = keys.map((list) => new Set(list.keys()));
+  for (const pair of commonPairs(...keys)) {
+    const results = pair.map((index, side) => steps[side][index].result);
+    pair.forEach((index, side) => {
+      unpaired[side].delete(index);
+      if (!results.includes(undefined) && results[0] !== results[1]) mark(side, index, "otherResult");
+    });
+  }
+  // What a cut transcript lacks may be in the part that was left out.
+  const isWhole = trials.every((trial) => !trial.stepsLeftOut);
+  for (const side of isWhole ? [0, 1] : []) {
+    const others = [...unpaired[1 - side]].map((index) => keys[1 - side][index]);
+    for (const index of unpaired[side]) {
+      const found = others.indexOf(keys[side][index]);
+      if (found >= 0) others.splice(found, 1);
+      mark(side, index, found >= 0 ? "reordered" : "only");
+    }
+  }
+  const longer = keys[0].length > keys[1].length ? 0 : 1;
+  const first = keys[longer].findIndex((key, index) => key !== keys[1 - longer][index]);
+  if (isWhole || first < keys[1 - longer].length - 1) [0, 1].forEach((side) => mark(side, first, "first"));
+  return marks;
+}
+
+function markRepeats(steps, marks) {
+  const counts = new Map();
+  for (const step of steps.filter(({ kind }) => kind === "tool_call")) {
+    const earlier = counts.get(stepKey(step)) ?? 0;
+    marks.get(step).repeats = earlier;
+    counts.set(stepKey(step), earlier + 1);
+  }
+}
