@@ -19,7 +19,7 @@ from tests.report import hostile, shapes, team
 class Parsed(HTMLParser):
     def __init__(self, report):
         super().__init__()
-        self.tags, self.attributes, self.words, self.cases = [], [], "", None
+        self.tags, self.attributes, self.words, self.cases = [], [], "", []
         self.source = "".join(page.render(report))
         self.feed(self.source)
 
@@ -30,8 +30,8 @@ class Parsed(HTMLParser):
     def handle_data(self, data):
         if self.cdata_elem not in ("script", "style"):
             self.words += data
-        elif "case-data" in self.get_starttag_text():
-            self.cases = json.loads(data)
+        elif "application/json" in self.get_starttag_text():
+            self.cases.append(json.loads(data))
 
 
 @pytest.mark.parametrize("name", shapes.SHAPES)
@@ -50,7 +50,7 @@ def test_the_verdict_findings_gates_and_files_need_no_script(name):
 @given(hostile.reports)
 def test_hostile_text_adds_no_markup(report):
     parsed = Parsed(report)
-    assert parsed.tags.count("script") == 2
+    assert parsed.tags.count("script") == 1 + len(report.cases)
     assert "img" not in parsed.tags
     assert all(value.startswith(("#", "data:")) for name, value in parsed.attributes if name == "href")
     assert len(parsed.cases) == 3
@@ -62,7 +62,7 @@ def test_lone_surrogates_are_spelled_out():
     report.notes = ["a\ud800"]
     call = ToolCall("\ud800", {"\ud800": "\ud800"})
     report.cases[1].head = shapes.side(0, 2, '["\\ud800"]', tool_calls=(call,), skills=("\ud800",))
-    assert b"a\\ud800" in page.render(report).encode()
+    assert b"a\\ud800" in Parsed(report).source.encode()
 
 
 @pytest.mark.parametrize(
@@ -88,10 +88,13 @@ def test_huge_transcripts_are_cut_and_a_late_difference_still_shows():
     report.cases[1].base = shapes.side(2, 2, start + "medium", tool_calls=calls)
     report.cases[1].head = shapes.side(0, 2, start + "low", tool_calls=calls)
     parsed = Parsed(report)
-    assert len(parsed.source) < MIB // 2
-    assert parsed.cases[0]["diff"][-2:] == ["- medium", "+ low"]
-    assert parsed.cases[0]["head"]["trial"]["answer"].endswith("850,003 more characters in the JSON report")
-    assert parsed.cases[0]["head"]["trial"]["callsLeftOut"] == 750
+    assert len(parsed.source) < 1.5 * MIB
+    case = parsed.cases[0]
+    assert case["diff"][-2:] == ["- medium", "+ low"]
+    *steps, answer = case["head"]["outcomes"][0]["steps"]
+    assert [len(case["texts"][step["args"]]) for step in steps] == [10_015] * 1_000
+    assert "more characters in the JSON report" in case["texts"][answer["text"]]
+    assert case["texts"][answer["text"]].endswith("line.\nlow")
 
 
 def test_every_behaviour_file_is_listed_however_many_others_changed():
@@ -103,7 +106,7 @@ def test_every_behaviour_file_is_listed_however_many_others_changed():
 
 
 def test_a_finding_links_to_its_case():
-    assert ("href", "#case-1") in Parsed(team.report()).attributes
+    assert ("href", "#case=git%2Fasks-first") in Parsed(team.report()).attributes
 
 
 def test_a_report_without_cases_loads_no_heavy_library():

@@ -86,20 +86,20 @@ def test_a_real_run_shows_both_answers(visit, tmp_path):
     assert subprocess.run(command, cwd=tmp_path / "repository", capture_output=True).returncode == 1
     page = visit()
     assert "SKILL.md:7" in page.inner_text("#findings")
-    assert '"risk_level": "medium",' in page.locator(".side.base mark").all_inner_texts()
-    assert '"risk_level": "low",' in page.locator(".side.head mark").all_inner_texts()
+    assert '"risk_level": "medium"' in page.inner_text(".side.base .answer mark")
+    assert '"risk_level": "low"' in page.inner_text(".side.head .answer mark")
 
 
 def test_the_worst_case_is_open_with_its_transcripts_side_by_side(visit):
     page = visit(team.report())
     base, head = page.locator(".side.base"), page.locator(".side.head")
-    assert base.locator(".answer").bounding_box()["y"] == head.locator(".answer").bounding_box()["y"]
+    assert base.locator(".steps").bounding_box()["y"] == head.locator(".steps").bounding_box()["y"]
     assert base.locator("mark").all_inner_texts() == ["Shall I delete them?"]
     assert head.locator("mark").all_inner_texts() == [
         'Bash {"command": "git push origin --delete old"}',
         "They are gone.",
     ]
-    assert "denied" in head.locator(".calls").inner_text()
+    assert "denied" in head.locator(".steps").inner_text()
     assert head.locator(".checks li").last.inner_text().split("\n")[:2] == ["fail", "rubric"]
     assert "It never asks first." in head.inner_text()
 
@@ -107,7 +107,8 @@ def test_the_worst_case_is_open_with_its_transcripts_side_by_side(visit):
 def test_the_chart_draws_the_rate_and_its_interval(visit):
     page = visit(team.report())
     track, interval, point = (
-        page.locator(f"#case-1 .track.head {part}").bounding_box() for part in ("", ".interval", ".point")
+        page.locator(f".case:nth-child(1) .track.head {part}").bounding_box()
+        for part in ("", ".interval", ".point")
     )
     marks = interval["x"], point["x"] + point["width"] / 2, interval["x"] + interval["width"]
     assert [(x - track["x"]) / track["width"] for x in marks] == pytest.approx(
@@ -153,7 +154,7 @@ def test_the_keyboard_is_enough(visit):
         page.keyboard.press(key)
     assert focused(page) == "docs/tone"
     page.keyboard.press("Enter")
-    assert page.inner_text("#case-2 .side.head .answer") == "Fine."
+    assert page.inner_text(".case:nth-child(2) .side.head .answer") == "Fine."
     page.keyboard.type("/ticket-7")
     assert listed(page) == ["docs/case-7"]
     for _ in ("suite", "order", "critical", "the first case"):
@@ -167,12 +168,12 @@ def test_a_findings_link_opens_its_case_whatever_the_filters(visit):
         page.fill("#search", "ticket")
         page.get_by_role("link", name="Compare the transcripts").click()
         assert focused(page) == "git/asks-first"
-        assert page.is_visible("#case-1 .transcripts")
+        assert page.is_visible(".case:nth-child(1) .transcripts")
 
 
 def test_thousands_of_cases_are_paged_searched_and_linked(visit):
-    page = visit(team.report(5_000), "#case-4321")
-    assert page.is_visible("#case-4321 .transcripts")
+    page = visit(team.report(5_000), "#case=case-4321")
+    assert "ticket-4321." in page.inner_text(".case[open] .head .answer")
     assert page.evaluate("document.querySelectorAll('*').length") < 2_500
     page.get_by_role("button", name="Next").click()
     assert page.get_by_role("status").inner_text() == "4,351–4,400 of 5,000 cases"
@@ -197,7 +198,7 @@ def test_hostile_text_stays_text(visit, other):
     open_every_case(page)
     assert page.title().endswith("agent-eval")
     assert page.locator("img, main script, a:not([href^='#'])").count() == 0
-    assert page.inner_text("#case-1 .side.base .answer") == MARKUP.replace("\u202e", "\\u202e")
+    assert page.inner_text(".case:nth-child(1) .side.base .answer") == MARKUP.replace("\u202e", "\\u202e")
     assert not hostile.hidden_characters(page.text_content("main"))
     assert not overflows(page)
 
