@@ -1,26 +1,32 @@
-"""Plan, run, decide, report: the one path of the command line and the action."""
+"""The stages of a run, in order: the one path of the command line and the action."""
 
+import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options, Progress
+from agent_eval.core.results import Measurement
 from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.repo.tree import Sides
 from agent_eval.report.format import Report
-from agent_eval.report.gate_table import complete_gate_table
+from agent_eval.report.gate_table import Stages, build_report
+from agent_eval.report.record import Records
 from agent_eval.run.coverage import cover
+from agent_eval.run.shards import Shard, errors_in
 from agent_eval.run.unwatched import gaps_in_paths
 from agent_eval.runtime.session import Session, open_session
 from agent_eval.runtime.signals import Interrupted
 
 if TYPE_CHECKING:
-    from agent_eval.report.record import Record, Records
     from agent_eval.run.evaluation import Evaluation
+
+_log = logging.getLogger(__name__)
 
 
 class RunResult(NamedTuple):
@@ -30,6 +36,22 @@ class RunResult(NamedTuple):
     interrupted: bool
 
 
+class _Step(NamedTuple):
+    """What is known after a stage."""
+
+    stages: Stages
+    stopped_by: FatalError | None = None
+    """What ended the trials early. The later stages still run."""
+    records: Records | None = None
+
+
+class _Trials(NamedTuple):
+    measurement: Measurement
+    stopped_by: FatalError | None = None
+    evaluation: "Evaluation | None" = None
+    shard: Shard | None = None
+
+
 def evaluate(
     open_sides: Callable[[Session], Sides],
     options: Options,
@@ -37,24 +59,71 @@ def evaluate(
     progress: Progress | None = None,
 ) -> RunResult:
     """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
-    run = _Run(options, progress or (lambda done, total, waiting=None: None))
-    report, started = run.report, time.monotonic()
+    started, last = time.monotonic(), _Step(Stages())
+    session: Session | None = None
+    errors: list[BaseException] = []
     try:
         with open_session(secrets) as session:
-            try:
-                run.fill(open_sides(session), session)
-            finally:
-                report.agent_calls = len(session.agent_calls)
-                report.spend_usd = session.spend.total_usd
+            for step in _run_stages(open_sides(session), options, session, progress):
+                last = step
     except (Exception, KeyboardInterrupt) as error:
-        run.stop(error)
-    report.duration_s = round(time.monotonic() - started, 2)
-    record = None
-    if run.record:
-        from agent_eval.report.record import encoded
+        errors.append(error)
+    errors += filter(None, [last.stopped_by])
+    report = build_report(
+        options,
+        last.stages,
+        [Finding.from_error(FatalError.of(error)) for error in errors],
+        agent_calls=len(session.agent_calls) if session else 0,
+        spend_usd=session.spend.total_usd if session else None,
+        duration_s=time.monotonic() - started,
+    )
+    _log.debug("Verdict: %s", report.verdict)
+    record = last.records.new(last.stages.measurement, last.stopped_by, secrets) if last.records else None
+    interrupted = any(isinstance(error, KeyboardInterrupt | Interrupted) for error in errors)
+    return RunResult(secrets.mask_all(report), record, interrupted)
 
-        record = encoded(run.record.model_copy(update={"report": secrets.mask_all(run.record.report)}))
-    return RunResult(secrets.mask_all(report), record, run.interrupted)
+
+def _run_stages(
+    sides: Sides, options: Options, session: Session, progress: Progress | None
+) -> Iterator[_Step]:
+    """Yields after each stage, so that a run that stops still reports what it has."""
+    stages = Stages(sides.base.commit, sides.head.commit)
+    yield _Step(stages)
+
+    plan = plan_and_bind(sides, options, session)
+    files = [cover(sides, change, None)[0] for change in plan.changes]
+    stages = replace(stages, plan=plan, measurement=Measurement(files=files))
+    yield _Step(stages)
+    if options.refusal and (plan.selections or plan.findings or any(file.behaviour for file in files)):
+        # The findings are left to the run that may evaluate them, where they can also be accepted.
+        raise options.refusal
+    stages = replace(stages, plan_findings=plan.findings)
+    yield _Step(stages)
+
+    uses_records = plan.selections and not options.shard
+    records = Records(plan, options.earlier_records()) if options.earlier_records and uses_records else None
+    if records and (reused := records.reusable(files)):
+        trials = _Trials(reused)
+    else:
+        trials = _run_trials(plan, options, session, progress)
+        yield _Step(replace(stages, measurement=trials.measurement), trials.stopped_by)
+        trials = trials._replace(measurement=_with_coverage(trials, plan, options))
+    measurement = records.with_confirmed(trials.measurement) if records else trials.measurement
+    stages = replace(stages, measurement=measurement, shard=trials.shard)
+    yield _Step(stages, trials.stopped_by, records)
+
+    findings = [*plan.findings, *measurement.findings]
+    plan.acceptances.apply(findings)
+    stages = replace(stages, accept_token=plan.acceptances.token(findings))
+    yield _Step(stages, trials.stopped_by, records)
+
+    if trials.evaluation:
+        from agent_eval.run.blame.blaming import with_blame
+
+        scheduler = trials.evaluation.scheduler
+        measurement = replace(measurement, findings=with_blame(measurement, plan, scheduler, options.config))
+        stages = replace(stages, measurement=measurement, reused_trials=scheduler.reused)
+        yield _Step(stages, trials.stopped_by, records)
 
 
 def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
@@ -64,125 +133,46 @@ def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
     for suite in plan.suites:
         for name in suite.secret_names:
             session.secrets.add(os.environ.get(name))
+    _log.debug("Base is %s, and head is %s", sides.base.commit, sides.head.commit)
+    for change in plan.changes:
+        _log.debug("Changed: %s%s", change.path, ", a behaviour file" if change.is_behaviour else "")
+    for selection in plan.selections:
+        _log.debug("Selected %d cases of suite %s", len(selection.cases), selection.suite.name)
     return plan
 
 
-class _Run:
-    def __init__(self, options: Options, progress: Progress) -> None:
-        self.options, self.progress = options, progress
-        self.report = Report(mode=options.mode)
-        self.record: Record | None = None
-        self.interrupted = False
-
-    def stop(self, error: BaseException) -> None:
-        self.interrupted |= isinstance(error, KeyboardInterrupt | Interrupted)
-        self.report.findings.insert(0, Finding.from_error(FatalError.of(error)))
-
-    def fill(self, sides: Sides, session: Session) -> None:
-        report, options = self.report, self.options
-        report.base, report.head = sides.base.commit, sides.head.commit
-        plan = plan_and_bind(sides, options, session)
-        report.changed = [change.path for change in plan.changes if change.is_behaviour]
-        report.watched = list(dict.fromkeys(line for suite in plan.suites for line in suite.config.paths))
-        report.suites = [selection.summary() for selection in plan.selections]
-        report.permissions = plan.permissions
-        report.notes += plan.notes
-        report.files = [cover(sides, change, None)[0] for change in plan.changes]
-        if options.refusal and (report.changed or plan.selections or plan.findings):
-            # The findings are left to the run that may evaluate them, where they can also be accepted.
-            raise options.refusal
-        report.findings += plan.findings
-        earlier = self._earlier(plan)
-        reused = earlier and not options.share and earlier.reuse(report)
-        evaluation = None if reused else self._measure(plan, session)
-        if earlier and not options.share:
-            earlier.keep_confirmed(report)
-            self.record = earlier.record(report) if report.evaluated else None
-        plan.acceptances.apply(report.findings)
-        report.accept_token = plan.acceptances.token(report.findings)
-        report.notes += plan.acceptances.notes
-        complete_gate_table(report, plan)
-        if evaluation:
-            from agent_eval.run.blame.blaming import add_blame
-
-            add_blame(report, plan, evaluation.scheduler, options.config)
-            report.reused_trials = evaluation.scheduler.reused
-
-    def _earlier(self, plan: Plan) -> "Records | None":
-        if not self.options.earlier_records or not plan.selections:
-            return None
-        from agent_eval.report.record import Records
-
-        return Records(plan, self.options.earlier_records())
-
-    def _measure(self, plan: Plan, session: Session) -> "Evaluation | None":
-        report = self.report
-        try:
-            evaluation = self._run_cases(plan, session)
-        except FatalError as problem:
-            self.stop(problem)
-            evaluation = None
-        loaded = evaluation.loaded if evaluation and not self.options.narrowed else None
-        report.files = []
-        for change in plan.changes:
-            row, finding = cover(plan.sides, change, loaded)
-            report.files.append(row)
-            report.findings += [finding] if finding and plan.suites else []
-        report.findings += gaps_in_paths(plan, loaded, self.options.config)
-        return evaluation
-
-    def _run_cases(self, plan: Plan, session: Session) -> "Evaluation | None":
-        """None if the cases were not decided."""
-        report, options = self.report, self.options
+def _run_trials(plan: Plan, options: Options, session: Session, progress: Progress | None) -> _Trials:
+    """The guards, and then the cases unless a guard fails."""
+    try:
         _refuse_committed_trials(plan.sides, options)
-        if not plan.selections and not options.share and not options.merge:
-            return None
+        if not plan.selections and not options.shard and not options.merge:
+            return _Trials(Measurement())
         # Most pull requests end above, and need none of this.
-        from agent_eval.run.evaluation import run_cases, run_share
-        from agent_eval.run.guards import Guards
-        from agent_eval.run.shards import Merged, errors_in
+        from agent_eval.run.evaluation import run_cases, run_shard
+        from agent_eval.run.guards import guard_findings
 
-        stopped = [
-            finding
-            for selection in plan.selections
-            for finding in Guards(selection.suite, plan.sides, session).findings(
-                with_commands=not options.plan_only
-            )
-        ]
-        report.findings += stopped
-        if stopped or options.plan_only:
-            return None
-        if options.share:
-            report.shard = run_share(plan, options.share, options, session, self.progress)
-            report.findings += errors_in(report.shard)
-            return None
-        merged = [Merged(options.merge, plan, session)] if options.merge else []
-        evaluation = run_cases(plan, options, session, self.progress, merged)
-        self._take(evaluation)
-        return evaluation
-
-    def _take(self, evaluation: "Evaluation") -> None:
-        report, decision = self.report, evaluation.decision
-        self.interrupted = isinstance(evaluation.scheduler.stopped_by, Interrupted)
-        report.findings += decision.findings
-        report.gates, report.cases, report.sensitivity = decision.gates, decision.cases, decision.sensitivity
-        report.evaluated = bool(decision.cases)
-        report.notes += evaluation.scheduler.notes
-        if self.options.narrowed:
-            _fail_chosen_cases(report)
+        failed_guards = guard_findings(plan, session, with_commands=not options.plan_only)
+        if failed_guards or options.plan_only:
+            return _Trials(Measurement(findings=failed_guards))
+        if options.shard:
+            shard = run_shard(plan, options.shard, options, session, progress)
+            return _Trials(Measurement(findings=errors_in(shard)), shard=shard)
+        evaluation = run_cases(plan, options, session, progress)
+        return _Trials(evaluation.measurement, evaluation.scheduler.stopped_by, evaluation)
+    except FatalError as error:
+        return _Trials(Measurement(), error)
 
 
-def _fail_chosen_cases(report: Report) -> None:
-    """Whoever names a case asks whether it passes, and not only whether it got worse."""
-    named = {(finding.suite, finding.case) for finding in report.findings if not finding.acceptable}
-    for case in report.cases:
-        completed = case.head.trials - case.head.errors
-        if (failed := completed - case.head.passed) and (case.suite, case.id) not in named:
-            message = f"`{case.id}` failed {failed} of {completed} trials on head."
-            report.findings.append(Finding(gate="score", message=message, suite=case.suite, case=case.id))
-            for row in report.gates:
-                if (row.gate, row.suite) == ("score", case.suite):
-                    row.state = "fail"
+def _with_coverage(trials: _Trials, plan: Plan, options: Options) -> Measurement:
+    """Adds whether each changed file reached the agent in some trial."""
+    loaded = trials.evaluation.loaded if trials.evaluation and not options.narrowed else None
+    covered = [cover(plan.sides, change, loaded) for change in plan.changes]
+    findings = [
+        *trials.measurement.findings,
+        *(finding for _, finding in covered if finding and plan.suites),
+        *gaps_in_paths(plan, loaded, options.config),
+    ]
+    return replace(trials.measurement, files=[file for file, _ in covered], findings=findings)
 
 
 def _refuse_committed_trials(sides: Sides, options: Options) -> None:

@@ -55,6 +55,7 @@ def compare(args: argparse.Namespace, options: Options) -> int:
         options,
         config=common.config_path(args.config),
         run_all=args.all,
+        working_tree=args.head is None,
         acceptances=lambda: [Acceptance(token, by="--accept") for token in args.accept],
     )
     with suppress(FatalError):  # Outside a repository, the report says so.
@@ -65,7 +66,6 @@ def compare(args: argparse.Namespace, options: Options) -> int:
     )
     with progress_bar() as progress:
         report = evaluate(sides, options, common.local_secrets(), progress).report
-    report.working_tree = args.head is None
     with uninterrupted():
         return _deliver(report, args, every_case=options.narrowed)
 

@@ -13,7 +13,7 @@ import argparse
 
 from agent_eval.cli import comparing
 from agent_eval.core.errors import FatalError
-from agent_eval.core.options import Options, Share
+from agent_eval.core.options import Options, ShardNumber
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,11 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    share = None if args.shard is None else Share.parse(args.shard)
-    if share and not args.json:
+    shard = None if args.shard is None else ShardNumber.parse(args.shard)
+    if shard and not args.json:
         raise FatalError(
             "A shard's trials would be lost.", fix="Add `--json FILE`, and give that file to `merge`."
         )
     return comparing.compare(
-        args, Options(cache=args.cache, share=share, only_cases=args.case, only_tags=args.tag)
+        args, Options(cache=args.cache, shard=shard, only_cases=args.case, only_tags=args.tag)
     )

@@ -38,6 +38,8 @@ class Finding(Part):
     case: str | None = None
     path: str | None = None
     line: int | None = None
+    diff: str | None = None
+    """For a finding about a case: the changed lines that `path` and `line` point at."""
     fix: str | None = None
     before: str | None = None
     """For a weakened rule: what base says, beside what head says in `after`."""
@@ -48,5 +50,5 @@ class Finding(Part):
     accepted_by: str | None = None
 
     @classmethod
-    def from_error(cls, problem: FatalError) -> "Finding":
-        return cls(gate="error", message=problem.cause, fix=problem.fix, path=problem.path, line=problem.line)
+    def from_error(cls, error: FatalError) -> "Finding":
+        return cls(gate="error", message=error.cause, fix=error.fix, path=error.path, line=error.line)

@@ -30,19 +30,19 @@ class RunningJob(NamedTuple):
     job: str
 
 
-class Share(NamedTuple):
+class ShardNumber(NamedTuple):
     """Which shard this is, counted from 1."""
 
     number: int
     of: int
 
     @classmethod
-    def parse(cls, text: str) -> "Share":
+    def parse(cls, text: str) -> "ShardNumber":
         parts = [part.strip() for part in text.split("/")]
         if len(parts) == 2 and all(part.isdecimal() and len(part) < 9 for part in parts):
-            share = cls(*map(int, parts))
-            if 1 <= share.number <= share.of <= limits.SHARDS:
-                return share
+            shard = cls(*map(int, parts))
+            if 1 <= shard.number <= shard.of <= limits.SHARDS:
+                return shard
         fix = f"Write I/N, such as 1/4, with I from 1 to N and N at most {limits.SHARDS}."
         raise FatalError(f"`{text}` is not a shard.", fix=fix)
 
@@ -53,6 +53,8 @@ class Options:
     """Relative to the repository's root."""
     run_all: bool = False
     plan_only: bool = False
+    working_tree: bool = False
+    """Head is the working tree, on top of its commit."""
     acceptances: Callable[[], Sequence[Acceptance]] = tuple
     """Called at most once, and only if some finding can be accepted."""
     earlier_records: Callable[[], Sequence[str]] | None = None
@@ -63,7 +65,7 @@ class Options:
     root: Path = Path()
     """The folder that the repository's paths start from."""
     cache: Path | None = None
-    share: Share | None = None
+    shard: ShardNumber | None = None
     merge: Sequence[Path] = ()
     """The shards' reports, or folders that hold them."""
     only_cases: Sequence[str] = ()
@@ -78,4 +80,4 @@ class Options:
     def mode(self) -> Literal["run", "plan", "shard"]:
         if self.plan_only:
             return "plan"
-        return "shard" if self.share else "run"
+        return "shard" if self.shard else "run"

@@ -1,17 +1,20 @@
-"""What the plan and the gates return."""
+"""What the stages of a run return."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
-from agent_eval.core.finding import Gate, Part
+from agent_eval.core.finding import Finding, Gate, Part
 from agent_eval.core.transcript import Message
-from agent_eval.core.trial import Trial
+from agent_eval.core.trial import Grade, StoredTranscript
 
 Status = Literal["same", "improved", "regressed", "unstable", "failing", "error"]
 Coverage = Literal["evaluated", "unknown", "untested", "missing"]
+Unit = Literal["score", "pass_rate", "usd", "tokens", "ms", "guards"]
 
 
 class GateResult(Part):
-    """A row of the gate table, with its figures ready to show."""
+    """A row of the gate table, with its figures as text and as numbers."""
 
     gate: Gate
     suite: str | None = None
@@ -19,35 +22,57 @@ class GateResult(Part):
     base: str = ""
     head: str = ""
     limit: str = ""
+    base_value: float | None = None
+    head_value: float | None = None
+    unit: Unit | None = None
+    limits: dict[str, float] = {}
+    """By their keys under `gates:`."""
+    cases: list[str] = []
+    """Those that fail this gate by themselves, whatever the suite's figures are."""
 
 
-class SideResult(Part):
+@dataclass(frozen=True, slots=True)
+class TrialGroup:
+    """The trials of a side that ended in one way. All but the counts is of one of them."""
+
+    count: int
+    distinct_answers: int
+    passed: bool
+    score: float
+    grades: tuple[Grade, ...]
+    error: str | None
+    reused: bool
+    transcript: StoredTranscript | None
+
+
+@dataclass(frozen=True, slots=True)
+class SideStats:
+    """The fields are explained in `report.format.SideResult`."""
+
     trials: int = 0
-    """Errored trials included."""
     passed: int = 0
     errors: int = 0
     redrawn: int = 0
-    """The errors that were made up for by drawing again. `redrawn_error` is the first of them."""
     redrawn_error: str | None = None
     score: float | None = None
     cost_usd: float | None = None
-    """This, `tokens` and `latency_ms` are medians."""
     tokens: float | None = None
     latency_ms: float | None = None
-    example: Trial | None = None
-    """The trial that best shows how this side differs from the other."""
+    outcomes: tuple[TrialGroup, ...] = ()
 
 
-class CaseResult(Part):
+@dataclass(frozen=True, slots=True)
+class CaseStats:
     id: str
+    status: Status
+    base: SideStats
+    head: SideStats
     suite: str | None = None
     critical: bool = False
     added: bool = False
     known_failing: str | None = None
-    input: list[Message] = []
-    status: Status
-    base: SideResult
-    head: SideResult
+    input: Sequence[Message] = ()
+    answer_change: float | None = None
 
 
 class Sensitivity(Part):
@@ -80,6 +105,19 @@ class PlannedSuite(Part):
     cases: list[str]
     resting: list[str]
     calls: int
-    """For screening. Suspects take more."""
+    """For the first round. Cases that look worse take more."""
     because: list[str]
     """The changed files that make it run."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What the guards and the trials showed."""
+
+    evaluated: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    gates: list[GateResult] = field(default_factory=list)
+    cases: list[CaseStats] = field(default_factory=list)
+    sensitivity: list[Sensitivity] = field(default_factory=list)
+    files: list[ChangedFile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

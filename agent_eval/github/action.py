@@ -7,7 +7,7 @@ from pathlib import Path
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import Secrets
-from agent_eval.core.options import DEFAULT_CONFIG, Options, Share
+from agent_eval.core.options import DEFAULT_CONFIG, Options, ShardNumber
 from agent_eval.github import check_run, events, forks, job_files, queue
 from agent_eval.github.acceptances import read_acceptances
 from agent_eval.github.api import Api
@@ -94,7 +94,7 @@ class _Step:
             publisher.withdraw_result()
         options = self._options()
         outcome = evaluate(self._open_sides, options, self.secrets, self.log.progress)
-        if self.start_of_queue and outcome.report.verdict == "pass" and not options.share:
+        if self.start_of_queue and outcome.report.verdict == "pass" and not options.shard:
             outcome = self._with_entries_ahead(outcome, options)
         if options.cache:
             job_files.hand_over_folder(options.cache, job)
@@ -111,10 +111,10 @@ class _Step:
             running=job.running,
             root=job.workspace,
             cache=job.folder("cache-dir"),
-            share=Share.parse(job.input("shard")) if job.input("shard") else None,
+            shard=ShardNumber.parse(job.input("shard")) if job.input("shard") else None,
             merge=[shards] if (shards := job.folder("merge")) else [],
         )
-        if options.share and options.merge:
+        if options.shard and options.merge:
             raise FatalError("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
         return options
 

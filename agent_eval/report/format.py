@@ -1,45 +1,142 @@
-"""The one object that feeds every output. As JSON it is report format 1."""
+"""Report format 1, which feeds every output. A field may be added here, and never removed or renamed.
 
-from typing import Literal
+A report holds no transcript in memory: each is loaded when it is shown or written.
+"""
 
-from pydantic import Field, computed_field
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal
 
-from agent_eval.core import limits
+from pydantic import BaseModel, ConfigDict, Field, computed_field, field_serializer
+
 from agent_eval.core.finding import Finding, Part
 from agent_eval.core.results import (
-    CaseResult,
     ChangedFile,
     GateResult,
     PermissionChange,
     PlannedSuite,
     Sensitivity,
-    SideResult,  # noqa: F401
+    Status,
 )
-from agent_eval.core.trial import Pair
+from agent_eval.core.transcript import CallOutcome, Event, Message, Unobserved, Usage
+from agent_eval.core.trial import Grade, StoredTranscript
+from agent_eval.run.shards import Shard
 
 Verdict = Literal["pass", "fail", "error"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "error": 2}
+_INDENT = "  "
 
 
-class ShardCase(Part):
-    suite: str | None
+class _Copied(Part):
+    """Takes the fields that it names from a stage's value, so that no other reaches the report."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+
+class TraceCall(_Copied):
+    name: str
+    args: dict[str, Any]
+    outcome: CallOutcome
+
+
+class Trace(_Copied):
+    """A short form of a transcript."""
+
+    answer: str
+    latency_ms: float
+    usage: Usage
+    tool_calls: list[TraceCall] | None
+    skills: list[str] | None
+    files_read: list[str] | None
+    gave_up: str | None
+
+
+class WholeTranscript(_Copied):
+    events: tuple[Event, ...]
+    unobserved: tuple[Unobserved, ...]
+    latency_ms: float
+    reported_usage: Usage | None
+    files_read: list[str] | None
+    gave_up: str | None
+
+
+class TrialResult(_Copied):
+    passed: bool = False
+    score: float = 0
+    grades: tuple[Grade, ...] = ()
+    error: str | None = None
+    reused: bool = False
+
+
+class Outcome(TrialResult):
+    """One way in which a side's trials ended, with the first trial that ended so."""
+
+    count: int = 1
+    distinct_answers: int = 1
+    """Passing trials count as one way even if their answers differ."""
+    transcript: StoredTranscript | None = None
+    """An errored trial has what it got."""
+
+    @field_serializer("transcript")
+    def _whole(self, stored: StoredTranscript | None) -> WholeTranscript | None:
+        return WholeTranscript.model_validate(stored.load()) if stored else None
+
+
+class Example(TrialResult):
+    transcript: StoredTranscript | None = Field(default=None, exclude=True)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def trace(self) -> Trace | None:
+        if self.transcript is None or self.error is not None:
+            return None
+        return Trace.model_validate(self.transcript.load())
+
+
+class SideResult(_Copied):
+    large_fields: ClassVar = ("outcomes",)
+
+    trials: int = 0
+    """Errored trials included."""
+    passed: int = 0
+    errors: int = 0
+    redrawn: int = 0
+    """The errors that were made up for by drawing again. `redrawn_error` is the first of them."""
+    redrawn_error: str | None = None
+    score: float | None = None
+    cost_usd: float | None = None
+    """This, `tokens` and `latency_ms` are medians."""
+    tokens: float | None = None
+    latency_ms: float | None = None
+    outcomes: list[Outcome] = []
+    """That of `example` first, and then the most frequent. Their counts add up to `trials`."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def example(self) -> Example | None:
+        """The trial that best shows how this side differs from the other."""
+        return Example.model_validate(self.outcomes[0]) if self.outcomes else None
+
+
+class CaseResult(_Copied):
+    large_fields: ClassVar = ("base", "head")
+
     id: str
-    pairs: list[Pair]
-    complete: bool = True
-    """False if it has errors that no redraw could replace."""
-
-
-class Shard(Part):
-    """What one shard hands to the merge."""
-
-    number: int = Field(ge=1, le=limits.SHARDS)
-    of: int = Field(ge=1, le=limits.SHARDS)
-    run: str
-    """A digest of both sides' files and the planned cases."""
-    cases: list[ShardCase]
+    suite: str | None = None
+    critical: bool = False
+    added: bool = False
+    known_failing: str | None = None
+    input: list[Message] = []
+    status: Status
+    answer_change: float | None = None
+    """Set if head still passes, and its answers differ from base's by more than base's differ from each
+    other. From 0 (nearly the same words) to 1 (no word in common). The two examples show the change."""
+    base: SideResult
+    head: SideResult
 
 
 class Report(Part):
+    large_fields: ClassVar = ("cases", "shard")
+
     format: Literal[1] = 1
     mode: Literal["run", "plan", "shard"] = "run"
     evaluated: bool = False
@@ -52,7 +149,6 @@ class Report(Part):
     findings: list[Finding] = []
     accept_token: str | None = None
     gates: list[GateResult] = []
-    cases: list[CaseResult] = []
     sensitivity: list[Sensitivity] = []
     files: list[ChangedFile] = []
     permissions: list[PermissionChange] = []
@@ -64,6 +160,7 @@ class Report(Part):
     reused_trials: int = 0
     spend_usd: float | None = None
     duration_s: float = 0
+    cases: list[CaseResult] = []
     shard: Shard | None = None
 
     @computed_field  # type: ignore[prop-decorator]
@@ -73,3 +170,29 @@ class Report(Part):
         if not gates:
             return "pass"
         return "error" if gates == {"error"} else "fail"
+
+
+def json_chunks(model: BaseModel) -> Iterator[str]:
+    """JSON in pieces. The fields that a model names in `large_fields` come last, one item at a time."""
+    yield from _chunks(model, "\n")
+    yield "\n"
+
+
+def _chunks(value: BaseModel | list[BaseModel] | None, newline: str) -> Iterator[str]:
+    inner = newline + _INDENT
+    if value is None:
+        yield "null"
+    elif isinstance(value, list):
+        yield "["
+        for index, item in enumerate(value):
+            yield f",{inner}" if index else inner
+            yield from _chunks(item, inner)
+        yield f"{newline}]" if value else "]"
+    else:
+        large = getattr(value, "large_fields", ())
+        text = value.model_dump_json(indent=len(_INDENT), exclude=set(large))
+        yield text.removesuffix("\n}").replace("\n", newline)
+        for name in large:
+            yield f',{inner}"{name}": '
+            yield from _chunks(getattr(value, name), inner)
+        yield f"{newline}}}"

@@ -5,14 +5,18 @@ import hashlib
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 from agent_eval.config.policies import meaning
 from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding, Part
-from agent_eval.core.results import CaseResult
+from agent_eval.core.masking import Secrets
+from agent_eval.core.results import CaseStats, ChangedFile, Measurement, SideStats
 from agent_eval.plan.plan import Plan
-from agent_eval.report.format import Report
 from agent_eval.run.store import files_digest
 
 MOST_CHARACTERS = 30_000
@@ -23,11 +27,10 @@ _KEPT = "An earlier run on the same base and head confirmed some of these findin
 
 
 class Record(Part):
-    format: Literal[1] = 1
+    format: Literal[2]
     run: str | None
     """A digest of the files and the rules. None if the results were too large to keep."""
-    report: Report
-    """What the trials showed, before any acceptance."""
+    measurement: Measurement
     keys: list[str | None]
     """For each finding that trials confirmed, a digest of all that it depends on."""
 
@@ -51,41 +54,39 @@ class Records:
         ]
         self._run = _digest(planned)
 
-    def reuse(self, report: Report) -> bool:
-        """Fills the report from an earlier run that had the same rules and left no error open."""
-        for earlier in (record.report for record in self._records if record.run == self._run):
+    def reusable(self, files: Sequence[ChangedFile]) -> Measurement | None:
+        """That of an earlier run that had the same rules and left no error open."""
+        for earlier in (record.measurement for record in self._records if record.run == self._run):
             self._plan.acceptances.apply(earlier.findings)
             if all(finding.accepted for finding in earlier.findings if finding.gate == "error"):
-                report.findings += earlier.findings
-                report.evaluated, report.sensitivity = earlier.evaluated, earlier.sensitivity
-                report.gates, report.cases = earlier.gates, earlier.cases
-                rows = {row.path: row for row in earlier.files}
-                report.files = [rows.get(row.path, row) for row in report.files]
-                report.notes.append(_REUSED)
-                return True
-        return False
+                covered = {file.path: file for file in earlier.files}
+                return replace(
+                    earlier, files=[covered.get(each.path, each) for each in files], notes=[_REUSED]
+                )
+        return None
 
-    def keep_confirmed(self, report: Report) -> None:
+    def with_confirmed(self, measurement: Measurement) -> Measurement:
         """Adds the findings that an earlier run confirmed and this one, by chance, did not."""
         for record in self._records:
-            known = set(map(_subject, report.findings))
-            for finding, key in zip(record.report.findings, record.keys, strict=False):
+            known = set(map(_subject, measurement.findings))
+            for finding, key in zip(record.measurement.findings, record.keys, strict=False):
                 if key and key == self._key(finding) and _subject(finding) not in known:
-                    _keep(finding, record.report, report)
+                    measurement = _with_finding(measurement, finding, record.measurement)
+        return measurement
 
-    def record(self, report: Report) -> Record:
-        """`report` has no gate row yet that needs no trial."""
-        planned = set(map(id, self._plan.findings))
-        findings = [finding for finding in report.findings if id(finding) not in planned]
-        measured = Report(
-            evaluated=report.evaluated,
-            findings=findings,
-            gates=[row.model_copy() for row in report.gates],
-            cases=report.cases,
-            sensitivity=report.sensitivity,
-            files=[row for row in report.files if row.behaviour],
+    def new(self, measurement: Measurement, stopped_by: FatalError | None, secrets: Secrets) -> str | None:
+        """This run's record, as ASCII text. Details are left out until it is short enough."""
+        if not measurement.evaluated:
+            return None
+        findings = [*([Finding.from_error(stopped_by)] if stopped_by else []), *measurement.findings]
+        files = [file for file in measurement.files if file.behaviour]
+        record = Record.model_construct(
+            format=2,
+            run=self._run,
+            measurement=replace(measurement, findings=findings, files=files, notes=[]),
+            keys=list(map(self._key, findings)),
         )
-        return Record(run=self._run, report=measured, keys=list(map(self._key, findings)))
+        return next(filter(None, (_encoded(each, secrets) for each in _smaller_and_smaller(record))), None)
 
     def _key(self, finding: Finding) -> str | None:
         return self._keys.get((finding.suite, finding.case)) if finding.gate in _NOISY_GATES else None
@@ -95,72 +96,80 @@ def _subject(finding: Finding) -> tuple[str, str | None, str | None]:
     return finding.gate, finding.suite, finding.case
 
 
-def _keep(finding: Finding, earlier: Report, report: Report) -> None:
+def _with_finding(measurement: Measurement, finding: Finding, earlier: Measurement) -> Measurement:
     """The finding comes with the figures that it was based on."""
-    report.findings.append(finding)
-    for case in (case for case in earlier.cases if (case.suite, case.id) == (finding.suite, finding.case)):
-        report.cases = [case, *(c for c in report.cases if (c.suite, c.id) != (case.suite, case.id))]
-    rows = {(row.gate, row.suite): row for row in report.gates}
-    rows |= {
-        (row.gate, row.suite): row
-        for row in earlier.gates
-        if (row.gate, row.suite) == (finding.gate, finding.suite)
-    }
-    report.gates = list(rows.values())
-    if _KEPT not in report.notes:
-        report.notes.append(_KEPT)
+    cases, key = measurement.cases, (finding.suite, finding.case)
+    for case in (case for case in earlier.cases if (case.suite, case.id) == key):
+        cases = [case, *(other for other in cases if (other.suite, other.id) != key)]
+    rows = [row for row in earlier.gates if (row.gate, row.suite) == (finding.gate, finding.suite)]
+    return replace(
+        measurement,
+        findings=[*measurement.findings, finding],
+        cases=cases,
+        gates=list({(row.gate, row.suite): row for row in (*measurement.gates, *rows)}.values()),
+        notes=list(dict.fromkeys([*measurement.notes, _KEPT])),
+    )
 
 
-def encoded(record: Record) -> str | None:
-    """ASCII text. Details are left out until it is short enough."""
-    for smaller in _smaller_and_smaller(record):
-        data = smaller.model_dump_json(exclude_defaults=True, round_trip=True).encode()
-        if len(data) > limits.STREAM_BYTES:
-            continue
-        if len(text := base64.b64encode(zlib.compress(data, 9)).decode()) <= MOST_CHARACTERS:
-            return text
-    return None
-
-
-def _smaller_and_smaller(record: Record) -> Iterator[Record]:
-    report = record.report
-    named = {(finding.suite, finding.case) for finding in report.findings}
-
-    def without(fields: Sequence[str], *, everywhere: bool) -> Record:
-        cases = [
-            _without(case, fields) if everywhere or (case.suite, case.id) not in named else case
-            for case in report.cases
-        ]
-        return record.model_copy(update={"report": report.model_copy(update={"cases": cases})})
-
-    yield record
-    yield without(["example"], everywhere=False)
-    yield without(["example"], everywhere=True)
-    yield without(["example", "cost_usd", "tokens", "latency_ms"], everywhere=True)
-    confirmed = [(finding, key) for finding, key in zip(report.findings, record.keys, strict=True) if key]
-    while confirmed:
-        findings = [finding for finding, _ in confirmed]
-        yield Record(
-            run=None, report=Report(findings=findings, gates=report.gates), keys=[key for _, key in confirmed]
-        )
-        # Findings that cannot be accepted stay longest.
-        confirmed = sorted(confirmed, key=lambda item: item[0].acceptable)[: len(confirmed) // 2]
-
-
-def _without(case: CaseResult, fields: Sequence[str]) -> CaseResult:
-    base, head = (side.model_copy(update=dict.fromkeys(fields)) for side in (case.base, case.head))
-    return case.model_copy(update={"base": base, "head": head, "input": []})
+def _encoded(record: Record, secrets: Secrets) -> str | None:
+    """One line without the cases, and a line for each case. None as soon as it is too long."""
+    compressor, data, size = zlib.compressobj(9), b"", 0
+    cases = record.measurement.cases
+    rest = record.model_copy(update={"measurement": replace(record.measurement, cases=[])})
+    adapters: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in (Record, CaseStats)}
+    for part in (rest, *cases):
+        line = adapters[type(part)].dump_json(secrets.mask_all(part), exclude_defaults=True) + b"\n"
+        data, size = data + compressor.compress(line), size + len(line)
+        if size > limits.STREAM_BYTES or len(data) > MOST_CHARACTERS:
+            return None
+    text = base64.b64encode(data + compressor.flush()).decode()
+    return text if len(text) <= MOST_CHARACTERS else None
 
 
 def _decoded(text: str) -> Record | None:
     """None for a record that is damaged, or in another release's format."""
     with suppress(ValueError, zlib.error):
-        data = zlib.decompressobj().decompress(base64.b64decode(text), limits.STREAM_BYTES)
-        record = Record.model_validate_json(data)
-        for finding in record.report.findings:
+        decompressor = zlib.decompressobj()
+        first, *lines = decompressor.decompress(base64.b64decode(text), limits.STREAM_BYTES).splitlines()
+        record = Record.model_validate_json(first)
+        record.measurement.cases.extend(map(TypeAdapter(CaseStats).validate_json, lines))
+        for finding in record.measurement.findings:
             finding.accepted, finding.accepted_by = False, None
-        return record
+        return record if decompressor.eof else None
     return None
+
+
+def _smaller_and_smaller(record: Record) -> Iterator[Record]:
+    measurement = record.measurement
+    named = {(finding.suite, finding.case) for finding in measurement.findings}
+
+    def shortened(*, outcomes_where_named: int, medians: bool = True) -> Record:
+        cases = [
+            _shortened(case, outcomes_where_named if (case.suite, case.id) in named else 0, medians=medians)
+            for case in measurement.cases
+        ]
+        return record.model_copy(update={"measurement": replace(measurement, cases=cases)})
+
+    yield record
+    yield from (shortened(outcomes_where_named=most) for most in (10, 1, 0))
+    yield shortened(outcomes_where_named=0, medians=False)
+    confirmed = [
+        (finding, key) for finding, key in zip(measurement.findings, record.keys, strict=True) if key
+    ]
+    while confirmed:
+        only_findings = Measurement(findings=[finding for finding, _ in confirmed], gates=measurement.gates)
+        yield Record(format=2, run=None, measurement=only_findings, keys=[key for _, key in confirmed])
+        # Findings that cannot be accepted stay longest.
+        confirmed = sorted(confirmed, key=lambda item: item[0].acceptable)[: len(confirmed) // 2]
+
+
+def _shortened(case: CaseStats, outcomes: int, *, medians: bool) -> CaseStats:
+    def side(whole: SideStats) -> SideStats:
+        short = replace(whole, outcomes=whole.outcomes[:outcomes])
+        return short if medians else replace(short, cost_usd=None, tokens=None, latency_ms=None)
+
+    short = replace(case, base=side(case.base), head=side(case.head))
+    return short if outcomes else replace(short, input=(), answer_change=None)
 
 
 def _digest(*parts: object) -> str:

@@ -1,67 +1,65 @@
 """Runs a plan's cases, and has the gates decide on them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from agent_eval.core.finding import Finding
-from agent_eval.core.options import Options, Progress, Share
+from agent_eval.core.options import Options, Progress, ShardNumber
+from agent_eval.core.results import CaseStats, Measurement
 from agent_eval.core.trial import CaseKey, Pair
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
-from agent_eval.repo.diff import first_changed_line
-from agent_eval.report.format import Shard
+from agent_eval.repo import diff
+from agent_eval.repo.tree import Sides
 from agent_eval.run import shards
+from agent_eval.run.blame.pieces import hunk_text
 from agent_eval.run.cache import Cache
+from agent_eval.run.changed_answers import changed_answers
 from agent_eval.run.coverage import Loaded
 from agent_eval.run.scheduler import Scheduler
 from agent_eval.run.store import Store
 from agent_eval.run.suite_runner import skipped_in, suite_runners
 from agent_eval.runtime.session import Session
 from agent_eval.stats.decide import decide, draw_ahead
-from agent_eval.stats.design import CaseDesign, Decision, SuiteDesign
+from agent_eval.stats.design import CaseDesign, SuiteDesign
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    decision: Decision
+    measurement: Measurement
     loaded: dict[str | None, Loaded]
     scheduler: Scheduler
 
 
-def run_share(plan: Plan, share: Share, options: Options, session: Session, progress: Progress) -> Shard:
-    selections = [selection for selection in shards.dealt(plan.selections, share) if selection.cases]
+def run_cases(plan: Plan, options: Options, session: Session, progress: Progress | None) -> Evaluation:
+    merged = [shards.Merged(options.merge, plan, session)] if options.merge else []
+    selections = [selection for selection in plan.selections if selection.cases]
+    scheduler = _scheduler(plan, selections, options, session, progress, merged)
+    designs = [design(selection, whole_suite=not options.narrowed) for selection in selections]
+    decided = decide(designs, scheduler.draw) if designs else Measurement()
+    findings = list(_with_places(decided.findings, plan, scheduler))
+    if options.narrowed:
+        findings += _failures_of_chosen_cases(decided)
+    measurement = replace(
+        decided, findings=findings, cases=_with_texts(decided.cases, scheduler), notes=scheduler.notes
+    )
+    pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
+    for key, drawn in scheduler.history.items():
+        pairs[key.suite] += drawn
+    loaded = {name: Loaded(plan.sides, drawn) for name, drawn in pairs.items()}
+    return Evaluation(measurement, loaded, scheduler)
+
+
+def run_shard(
+    plan: Plan, shard: ShardNumber, options: Options, session: Session, progress: Progress | None
+) -> shards.Shard:
+    selections = [selection for selection in shards.cases_of(plan.selections, shard) if selection.cases]
     scheduler = _scheduler(plan, selections, options, session, progress, [])
     incomplete = draw_ahead(list(map(design, selections)), scheduler.draw)
     if scheduler.stopped_by:
         raise scheduler.stopped_by
-    return shards.packed(plan, share, scheduler.history, incomplete)
-
-
-def run_cases(
-    plan: Plan, options: Options, session: Session, progress: Progress, earlier: Sequence[Store]
-) -> Evaluation:
-    selections = [selection for selection in plan.selections if selection.cases]
-    scheduler = _scheduler(plan, selections, options, session, progress, earlier)
-    designs = [design(selection, whole_suite=not options.narrowed) for selection in selections]
-    decision = decide(designs, scheduler.draw) if designs else Decision([], [], [], [])
-    if scheduler.stopped_by:
-        decision.findings.insert(0, Finding.from_error(scheduler.stopped_by))
-    inputs = {key: entry.case.input for rig in scheduler.rigs for key, entry in rig.cases.items()}
-    for case in decision.cases:
-        case.input = inputs[CaseKey(case.suite, case.id)]
-    by_suite = {selection.suite.name: selection for selection in selections}
-    for finding in decision.findings:
-        if finding.case and finding.gate != "error":
-            _add_lead(
-                finding,
-                plan,
-                by_suite[finding.suite],
-                scheduler.history[CaseKey(finding.suite, finding.case)],
-            )
-    pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
-    for key, drawn in scheduler.history.items():
-        pairs[key.suite] += drawn
-    return Evaluation(decision, {name: Loaded(plan.sides, drawn) for name, drawn in pairs.items()}, scheduler)
+    return shards.make_shard(plan, shard, scheduler.history, incomplete)
 
 
 def _scheduler(
@@ -69,16 +67,16 @@ def _scheduler(
     selections: Sequence[Selection],
     options: Options,
     session: Session,
-    progress: Progress,
+    progress: Progress | None,
     earlier: Sequence[Store],
 ) -> Scheduler:
-    rigs = suite_runners(plan, selections, session)
-    caches = [Cache(options.cache, rigs)] if options.cache and rigs else []
-    return Scheduler(rigs, progress, [*earlier, *caches])
+    suites = suite_runners(plan, selections, session)
+    caches = [Cache(options.cache, suites)] if options.cache and suites else []
+    return Scheduler(suites, progress, [*earlier, *caches])
 
 
 def design(selection: Selection, *, trials: int | None = None, whole_suite: bool = False) -> SuiteDesign:
-    """With `whole_suite`, the cases that were not selected are there for the floor to call on."""
+    """With `whole_suite`, the cases that were not selected are included, in case `min_score` needs them."""
     suite = selection.suite
     cases = [
         CaseDesign(
@@ -95,16 +93,52 @@ def design(selection: Selection, *, trials: int | None = None, whole_suite: bool
     return SuiteDesign(suite.name, suite.config.gates, cases)
 
 
-def _add_lead(finding: Finding, plan: Plan, selection: Selection, pairs: list[Pair]) -> None:
-    """Points at the first changed line of a file that the agent loaded, or failing that may have."""
-    loaded, suite = Loaded(plan.sides, pairs), selection.suite
-    not_rules = [
-        change for change in selection.changes if change.path not in {*suite.rule_files, *suite.scripts}
+def _with_texts(cases: Sequence[CaseStats], scheduler: Scheduler) -> list[CaseStats]:
+    """Adds what the statistics do not read: each case's input, and how far its answers changed."""
+    inputs = {key: entry.case.input for suite in scheduler.suites for key, entry in suite.cases.items()}
+    changes = changed_answers(scheduler.history)
+    return [
+        replace(
+            case,
+            input=inputs[key := CaseKey(case.suite, case.id)],
+            answer_change=None if case.status in ("regressed", "error") else changes.get(key),
+        )
+        for case in cases
     ]
+
+
+def _failures_of_chosen_cases(decided: Measurement) -> Iterator[Finding]:
+    """Whoever names a case asks whether it passes, and not only whether it got worse."""
+    named = {(finding.suite, finding.case) for finding in decided.findings if not finding.acceptable}
+    for case in decided.cases:
+        completed = case.head.trials - case.head.errors
+        if (failed := completed - case.head.passed) and (case.suite, case.id) not in named:
+            message = f"`{case.id}` failed {failed} of {completed} trials on head."
+            yield Finding(gate="score", message=message, suite=case.suite, case=case.id)
+
+
+def _with_places(findings: Sequence[Finding], plan: Plan, scheduler: Scheduler) -> Iterator[Finding]:
+    """Points a case's finding at the first change in a file that the agent loaded, or else may have."""
+    selections = {selection.suite.name: selection for selection in plan.selections}
+    first_change: Callable[[str], dict[str, object]] = cache(partial(_first_change, plan.sides))
+    for finding in findings:
+        path = None
+        if finding.case and finding.gate != "error":
+            loaded = Loaded(plan.sides, scheduler.history[CaseKey(finding.suite, finding.case)])
+            path = _likeliest_file(selections[finding.suite], loaded)
+        yield finding.model_copy(update=first_change(path)) if path else finding
+
+
+def _likeliest_file(selection: Selection, loaded: Loaded) -> str | None:
+    rules = {*selection.suite.rule_files, *selection.suite.scripts}
     likeliest = min(
-        not_rules,
+        (change for change in selection.changes if change.path not in rules),
         key=lambda change: ((True, None, False).index(loaded.includes(change)), not change.known),
         default=None,
     )
-    if likeliest:
-        finding.path, finding.line = likeliest.path, first_changed_line(plan.sides, likeliest.path)
+    return likeliest.path if likeliest else None
+
+
+def _first_change(sides: Sides, path: str) -> dict[str, object]:
+    text = next((hunk_text(sides, hunk) for hunk in diff.hunks(sides, path)), None)
+    return {"path": path, "line": diff.first_changed_line(sides, path), "diff": text or None}

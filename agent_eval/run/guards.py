@@ -10,6 +10,7 @@ from agent_eval.config.settings import Guard
 from agent_eval.config.suites import SuiteInForce
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.finding import Finding
+from agent_eval.plan.plan import Plan
 from agent_eval.repo.diff import first_changed_line
 from agent_eval.repo.stored import written_text
 from agent_eval.repo.tree import Sides, Tree
@@ -50,6 +51,12 @@ class Guards:
         text = written_text(self._sides.head, guard.file or "")
         unmet = "does not exist" if text is None else guard.unmet(text)
         return unmet and f"`{guard.file}` {unmet}."
+
+
+def guard_findings(plan: Plan, session: Session, *, with_commands: bool) -> list[Finding]:
+    """Of the suites that are to run."""
+    suites = (Guards(selection.suite, plan.sides, session) for selection in plan.selections)
+    return [finding for guards in suites for finding in guards.findings(with_commands=with_commands)]
 
 
 @contextmanager

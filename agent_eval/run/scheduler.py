@@ -1,10 +1,13 @@
-"""Draws pairs of trials for the statistics, with the sides interleaved in random order."""
+"""Runs every trial: the gate's pairs, and single trials for blame, `mutate` and `suggest`."""
 
+import logging
 import random
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
+from agent_eval.config.suites import CaseInForce
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Progress
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
@@ -14,44 +17,49 @@ from agent_eval.run.suite_runner import SuiteRunner
 from agent_eval.run.trial_runner import TrialRunner
 from agent_eval.runtime.signals import Interrupted
 
+REDRAWS = 3
+# After this many errors with no other result, the agent is down, and redraws would only cost time.
+ERRORS_IN_A_ROW = 20
+
+_log = logging.getLogger(__name__)
+
 
 class Scheduler:
-    def __init__(self, rigs: Sequence[SuiteRunner], progress: Progress, stores: Sequence[Store] = ()) -> None:
-        """A trial that one of the `stores` holds is not run again."""
+    def __init__(
+        self,
+        suites: Sequence[SuiteRunner] = (),
+        progress: Progress | None = None,
+        stores: Sequence[Store] = (),
+    ) -> None:
+        """`suites` are those that `draw` serves. A trial that one of the `stores` holds is not run again."""
+        self.suites, self._stores = suites, stores
         self.history: dict[CaseKey, list[Pair]] = defaultdict(list)
+        """Every pair that `draw` returned."""
         self.stopped_by: FatalError | None = None
-        """Set if the run had to stop. The trials that did end still count."""
+        """Set if `draw` had to stop. The trials that did end still count."""
         self.reused = 0
-        self.rigs, self._progress, self.stores = rigs, progress, stores
-        self._done = self._total = 0
-        for rig in rigs:
-            rig.session.paces.on_wait = lambda reason: progress(self._done, self._total, reason)
+        self._progress = progress
+        self._lock = threading.Lock()
+        self._numbers: Counter[tuple[CaseKey, str]] = Counter()
+        self._done = self._total = self._errors_in_a_row = 0
+        if progress:
+            for suite in suites:
+                suite.session.paces.on_wait = lambda reason: progress(self._done, self._total, reason)
 
     @property
     def notes(self) -> list[str]:
-        return [store.failure for store in self.stores if isinstance(store, Cache) and store.failure]
+        return [store.failure for store in self._stores if isinstance(store, Cache) and store.failure]
 
     def draw(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
+        """So many new pairs of each case, in random order. The statistics redraw those that errored."""
         starts = {key: len(self.history[key]) for key in counts}
         numbers = {key: range(starts[key], starts[key] + count) for key, count in counts.items()}
         wanted = [(key, number) for key in counts for number in numbers[key]]
+        _log.debug("Drawing %d pairs of %d cases", len(wanted), len(counts))
         random.shuffle(wanted)
         # A pair's two trials start together, so that a slow minute at the provider hits both.
         slots = [Slot(key, number, side) for key, number in wanted for side in random.sample((0, 1), 2)]
-        trials: dict[Slot, Trial] = {}
-        try:
-            for rig in self.rigs if not self.stopped_by else ():
-                own = [slot for slot in slots if slot.key in rig.cases]
-                for slot, trial in self.fill(rig, own, dict(enumerate(rig.runners))):
-                    trials[slot] = trial
-        except KeyboardInterrupt:
-            self.stopped_by = Interrupted()
-            for rig in self.rigs:
-                rig.session.stopping.set()
-        except FatalError as problem:
-            if not self._done:
-                raise
-            self.stopped_by = problem
+        trials = self._until_stopped(slots)
         for key in counts:
             self.history[key] += (
                 Pair(*(trials.get(Slot(key, number, side), NOT_RUN) for side in (0, 1)))
@@ -59,24 +67,79 @@ class Scheduler:
             )
         return {key: self.history[key][starts[key] :] for key in counts}
 
-    def fill(
-        self, rig: SuiteRunner, slots: Sequence[Slot], runners: Mapping[int | str, TrialRunner]
+    def run(
+        self,
+        suite: SuiteRunner,
+        runner: TrialRunner,
+        cases: Sequence[CaseInForce],
+        *,
+        redraws: int = REDRAWS,
+        stored_as: str = "",
+    ) -> Iterator[tuple[CaseInForce, Trial]]:
+        """One trial for each of `cases`, as it ends. It has an error only if its redraws had one too.
+
+        `stored_as` is a digest of the runner's files and agent. Only with it are the stores used."""
+        slots = {self._next_slot(CaseKey(suite.suite.name, each.case.id), stored_as): each for each in cases}
+        jobs = {slot: partial(self._trial, suite, runner, each, redraws) for slot, each in slots.items()}
+        for slot, trial in self._fill(suite, jobs, self._stores if stored_as else ()):
+            yield slots[slot], trial
+
+    def _until_stopped(self, slots: Sequence[Slot]) -> dict[Slot, Trial]:
+        trials: dict[Slot, Trial] = {}
+        try:
+            for suite in self.suites if not self.stopped_by else ():
+                jobs = {
+                    slot: partial(self._trial, suite, suite.runners[int(slot.side)], suite.cases[slot.key], 0)
+                    for slot in slots
+                    if slot.key in suite.cases
+                }
+                for slot, trial in self._fill(suite, jobs, self._stores):
+                    trials[slot] = trial
+        except KeyboardInterrupt:
+            self.stopped_by = Interrupted()
+            for suite in self.suites:
+                suite.session.stopping.set()
+        except FatalError as error:
+            if not self._done:
+                raise
+            self.stopped_by = FatalError.of(error)
+        return trials
+
+    def _fill(
+        self, suite: SuiteRunner, jobs: Mapping[Slot, Callable[[], Trial]], stores: Sequence[Store]
     ) -> Iterator[tuple[Slot, Trial]]:
-        """Each slot's trial as it ends. `runners` are by side."""
-        self._total += len(slots)
-        missing = []
-        for slot in slots:
-            if stored := next(filter(None, (store.get(slot) for store in self.stores)), None):
-                self._done += 1
-                self.reused += stored.reused
-                yield slot, stored
-            else:
-                missing.append(slot)
-        self._progress(self._done, self._total)
-        jobs = [partial(runners[slot.side].trial, rig.cases[slot.key]) for slot in missing]
-        for index, trial in rig.pool.run(jobs):
-            for store in self.stores:
+        held = {slot: trial for slot in jobs for store in reversed(stores) if (trial := store.get(slot))}
+        self.reused += sum(trial.reused for trial in held.values())
+        self._count(done=len(held), total=len(jobs))
+        yield from held.items()
+        missing = [slot for slot in jobs if slot not in held]
+        for index, trial in suite.pool.run([jobs[slot] for slot in missing]):
+            _log.debug("%s: %s", missing[index], trial.error or ("passed" if trial.passed else "failed"))
+            for store in stores:
                 store.put(missing[index], trial)
-            self._done += 1
-            self._progress(self._done, self._total)
+            self._count(done=1)
             yield missing[index], trial
+
+    def _trial(self, suite: SuiteRunner, runner: TrialRunner, case: CaseInForce, redraws: int) -> Trial:
+        while True:
+            with suite.free_places:
+                trial = runner.trial(case)
+            with self._lock:
+                self._errors_in_a_row = 0 if trial.error is None else self._errors_in_a_row + 1
+            is_hopeless = self._errors_in_a_row >= ERRORS_IN_A_ROW or suite.session.stopping.is_set()
+            if trial.error is None or not redraws or is_hopeless:
+                return trial
+            _log.debug("Redrawing %s after: %s", case.case.id, trial.error)
+            redraws -= 1
+
+    def _next_slot(self, key: CaseKey, side: str) -> Slot:
+        with self._lock:
+            self._numbers[key, side] += 1
+            return Slot(key, self._numbers[key, side] - 1, side)
+
+    def _count(self, *, done: int = 0, total: int = 0) -> None:
+        with self._lock:
+            self._done += done
+            self._total += total
+            if self._progress:
+                self._progress(self._done, self._total)

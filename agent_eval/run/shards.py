@@ -4,47 +4,95 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
-from agent_eval.core.finding import Finding
-from agent_eval.core.options import Share
+from agent_eval.core.finding import Finding, Part
+from agent_eval.core.options import ShardNumber
 from agent_eval.core.text import count, listed
 from agent_eval.core.transcript import Usage
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.readers.saved import read_saved
-from agent_eval.report.format import Report, Shard, ShardCase
-from agent_eval.report.wording import open_findings
 from agent_eval.run.store import Slot, digest, files_digest
 from agent_eval.runtime.session import Session
 
 _SAME_RUN = "Run every shard and the merge on the same commits, with the same options and version."
 
 
-def dealt(selections: Sequence[Selection], share: Share) -> Iterator[Selection]:
-    """One shard's cases. They are dealt in turn, so that each shard gets as many."""
+class ShardPair(Part):
+    base: Trial
+    head: Trial
+
+
+class ShardCase(Part):
+    large_fields: ClassVar = ("pairs",)
+
+    suite: str | None
+    id: str
+    complete: bool = True
+    """False if it has errors that no redraw could replace."""
+    pairs: list[ShardPair]
+
+
+class Shard(Part):
+    """What one shard hands to the merge. Only the same version of the program reads it."""
+
+    large_fields: ClassVar = ("cases",)
+
+    number: int = Field(ge=1, le=limits.SHARDS)
+    of: int = Field(ge=1, le=limits.SHARDS)
+    run: str
+    """A digest of both sides' files and the planned cases."""
+    cases: list[ShardCase]
+
+
+class _ShardFile(Part):
+    """The fields that the merge reads from a shard's JSON report."""
+
+    mode: str = "run"
+    findings: list[Finding] = []
+    spend_usd: float | None = None
+    shard: Shard | None = None
+
+
+def cases_of(selections: Sequence[Selection], shard: ShardNumber) -> Iterator[Selection]:
+    """One shard's cases. The shards take them in turn, so that each gets as many."""
     before = 0
     for selection in selections:
-        first = (share.number - 1 - before) % share.of
-        yield replace(selection, cases=selection.cases[first :: share.of])
+        first = (shard.number - 1 - before) % shard.of
+        yield replace(selection, cases=selection.cases[first :: shard.of])
         before += len(selection.cases)
 
 
-def packed(
-    plan: Plan, share: Share, history: Mapping[CaseKey, list[Pair]], incomplete: Collection[CaseKey]
+def make_shard(
+    plan: Plan, shard: ShardNumber, history: Mapping[CaseKey, list[Pair]], incomplete: Collection[CaseKey]
 ) -> Shard:
     cases = [
-        ShardCase(suite=key.suite, id=key.id, pairs=pairs, complete=key not in incomplete)
+        ShardCase(
+            suite=key.suite,
+            id=key.id,
+            pairs=[ShardPair(**pair._asdict()) for pair in pairs],
+            complete=key not in incomplete,
+        )
         for key, pairs in history.items()
     ]
-    return Shard(number=share.number, of=share.of, run=_identity(plan), cases=cases)
+    return Shard(number=shard.number, of=shard.of, run=_identity(plan), cases=cases)
 
 
 def errors_in(shard: Shard) -> list[Finding]:
     """The merge would only repeat these, so it is the shard's job that has to fail and be run again."""
-    trials = [trial for case in shard.cases if not case.complete for pair in case.pairs for trial in pair]
+    trials = [
+        trial
+        for case in shard.cases
+        if not case.complete
+        for pair in case.pairs
+        for trial in (pair.base, pair.head)
+    ]
     causes = [trial.error for trial in trials if trial.error is not None]
     lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored, in cases that could not be completed"
     return [Finding(gate="error", message=f"{lead}: {cause}") for cause in causes[:1]]
@@ -54,7 +102,7 @@ class Merged:
     """The trials of all the shards of one run."""
 
     def __init__(self, paths: Sequence[Path], plan: Plan, session: Session) -> None:
-        """Puts the shards' calls and spend on the session's bill."""
+        """Adds the shards' calls and spend to the session's."""
         identity = _identity(plan)
         reports = {file: _read(file) for file in _files(paths)}
         # A folder may also hold an earlier merge's report.
@@ -64,7 +112,9 @@ class Merged:
         shards = {file: _shard_in(report, file, identity) for file, report in reports.items()}
         _require_each_once(shards)
         self._pairs = {
-            CaseKey(case.suite, case.id): case.pairs for shard in shards.values() for case in shard.cases
+            CaseKey(case.suite, case.id): [Pair(pair.base, pair.head) for pair in case.pairs]
+            for shard in shards.values()
+            for case in shard.cases
         }
         for key, pairs in self._pairs.items():
             session.agent_calls.extend(key.id for pair in pairs for trial in pair if not trial.reused)
@@ -101,18 +151,18 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return files
 
 
-def _read(file: Path) -> Report:
+def _read(file: Path) -> _ShardFile:
     fix = "Give `merge` the JSON report of each shard."
     return read_saved(
-        Report, file, what="report", fix=fix, most_bytes=limits.SHARD_BYTES, to_shrink="Use more shards."
+        _ShardFile, file, what="report", fix=fix, most_bytes=limits.SHARD_BYTES, to_shrink="Use more shards."
     )
 
 
-def _shard_in(report: Report, file: Path, identity: str) -> Shard:
+def _shard_in(report: _ShardFile, file: Path, identity: str) -> Shard:
     if report.mode != "shard":
         raise FatalError("This is not a shard's report.", fix="Make it with `--shard I/N`.", path=str(file))
     if report.shard is None:
-        why = "\n".join(finding.message for finding in open_findings(report)[:1])
+        why = next((finding.message for finding in report.findings if not finding.accepted), "")
         raise FatalError(f"This shard did not finish.\n{why}", fix="Run it again.", path=str(file))
     if report.shard.run != identity:
         raise FatalError("This shard is from another run.", fix=_SAME_RUN, path=str(file))

@@ -1,16 +1,16 @@
-"""What one suite's trials run on: its judge, its threads and its bill."""
+"""What one suite's trials run on: its judge, its threads and its spend cap."""
 
 import tempfile
+import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.checks.judge import Judge
 from agent_eval.config.suites import CaseInForce, SuiteInForce
-from agent_eval.core.trial import CaseKey, Trial
+from agent_eval.core.trial import CaseKey
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.tree import Sides, Tree
@@ -36,6 +36,8 @@ class SuiteRunner:
         self.session = replace(session, spend=Spend(suite.config.max_spend_usd, part_of=session.spend))
         self.cases = {CaseKey(suite.name, entry.case.id): entry for entry in (*cases, *skipped)}
         self.pool = Pool(suite.config.concurrency, self.session)
+        self.free_places = threading.Semaphore(suite.config.concurrency)
+        """Holds the limit even where a job of the pool starts trials of its own."""
         self.judge = Judge(suite.config.judge, sides, self.session) if suite.config.judge else None
         if self.judge and any(entry.case.needs_judge for entry in cases):
             self.judge.connect()
@@ -53,11 +55,6 @@ class SuiteRunner:
         # After an exception trials may still be running, so the session cleans up when it has ended them.
         cleanup.close()
         remove(scratch)
-
-    def trials(self, runner: TrialRunner, entries: Sequence[CaseInForce]) -> list[Trial]:
-        """One trial for each entry, side by side."""
-        done = dict(self.pool.run([partial(runner.trial, entry) for entry in entries]))
-        return [done[index] for index in range(len(entries))]
 
     def _runner(self, tree: Tree, agent: AgentSettings, session: Session) -> TrialRunner:
         return TrialRunner(self.suite, agent, tree.changed(self._hidden), self.judge, session)

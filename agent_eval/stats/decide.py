@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
+from agent_eval.core.results import Measurement
 from agent_eval.core.trial import CaseKey
 from agent_eval.stats import score_gates, trial_errors, usage_gates
 from agent_eval.stats.case_results import case_result
-from agent_eval.stats.design import Decision, Draw, SuiteDesign
+from agent_eval.stats.design import Draw, SuiteDesign
 from agent_eval.stats.rows import rows
 from agent_eval.stats.samples import Sample, Suite
 from agent_eval.stats.sensitivity import sensitivity
 from agent_eval.stats.sequential import SequentialTest
 
 
-def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Decision:
+def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
     """The first draw is the screening round. The same trials always give the same draws and decision."""
     running = _running(suites)
     inquiry = SequentialTest(running, draw)
     inquiry.run()
     head_is_sound = not any(trial_errors.causes(suite, "head") for suite in running)
-    decision = Decision(findings=[], gates=[], cases=[], sensitivity=[])
+    decision = Measurement(evaluated=any(suite.samples for suite in running))
     for suite in running:
         unknown_cost = usage_gates.unknown_cost(suite, head_is_sound=head_is_sound)
         on_scores = [

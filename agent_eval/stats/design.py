@@ -1,11 +1,9 @@
-"""What the gates need to know of a run, and what they say about it."""
+"""What the gates need to know of a run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from agent_eval.core.finding import Finding
 from agent_eval.core.gates import Gates
-from agent_eval.core.results import CaseResult, GateResult, Sensitivity
 from agent_eval.core.trial import CaseKey, Pair
 
 Draw = Callable[[Mapping[CaseKey, int]], Mapping[CaseKey, Sequence[Pair]]]
@@ -30,11 +28,3 @@ class SuiteDesign:
     name: str | None
     gates: Gates
     cases: Sequence[CaseDesign]
-
-
-@dataclass(frozen=True)
-class Decision:
-    findings: list[Finding]
-    gates: list[GateResult]
-    cases: list[CaseResult]
-    sensitivity: list[Sensitivity]

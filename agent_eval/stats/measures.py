@@ -7,6 +7,7 @@ from statistics import median
 from typing import Literal
 
 from agent_eval.core.gates import Gates
+from agent_eval.core.results import Unit
 from agent_eval.core.trial import Pair, Trial
 from agent_eval.stats.betting import Reading
 from agent_eval.stats.samples import ROUNDING, Sample, is_complete
@@ -17,6 +18,7 @@ LATENCY_SLACK_MS = 250
 @dataclass(frozen=True, eq=False)
 class Measure:
     gate: Literal["regression", "cost", "latency"]
+    unit: Unit
     of: Callable[[Trial], float | None]
     show: Callable[[float], str]
     slack: float = 0
@@ -40,15 +42,19 @@ def _dollars(usd: float) -> str:
     return f"${rounded:f}".ljust(5, "0") if 0 < rounded < 1 else f"${usd:,.2f}"
 
 
-SCORE = Measure("regression", lambda trial: trial.score, "{:.2f}".format)
-PASSED = Measure("regression", lambda trial: trial.passed, "{:.0%}".format)
-COST = Measure("cost", lambda trial: trial.trace.usage.cost_usd if trial.trace else None, _dollars)
+SCORE = Measure("regression", "score", lambda trial: trial.score, "{:.2f}".format)
+PASSED = Measure("regression", "pass_rate", lambda trial: trial.passed, "{:.0%}".format)
+COST = Measure("cost", "usd", lambda trial: trial.summary.usage.cost_usd if trial.summary else None, _dollars)
 TOKENS = Measure(
-    "cost", lambda trial: trial.trace.usage.tokens if trial.trace else None, "{:,.0f} tokens".format
+    "cost",
+    "tokens",
+    lambda trial: trial.summary.usage.tokens if trial.summary else None,
+    "{:,.0f} tokens".format,
 )
 LATENCY = Measure(
     "latency",
-    lambda trial: trial.trace.latency_ms if trial.trace else None,
+    "ms",
+    lambda trial: trial.summary.latency_ms if trial.summary else None,
     "{:,.0f} ms".format,
     LATENCY_SLACK_MS,
 )

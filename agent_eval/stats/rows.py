@@ -7,7 +7,7 @@ from agent_eval.core.finding import Gate
 from agent_eval.core.results import GateResult
 from agent_eval.core.trial import SideName
 from agent_eval.stats import thresholds as standards
-from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS, Measure
+from agent_eval.stats.measures import COST, LATENCY, PASSED, SCORE, TOKENS, Measure
 from agent_eval.stats.samples import Sample, Suite
 from agent_eval.stats.usage_gates import ABSOLUTE, UsageGate, typical
 
@@ -27,30 +27,51 @@ def rows(suite: Suite, failed: set[Gate], *, cost_unknown: bool) -> list[GateRes
     return table
 
 
-def _row(gate: Gate, figures: Sequence[str], limit: str, *, errored: bool, idle: Idle | None) -> GateResult:
-    base, head = figures
-    if idle == "off":
-        return GateResult(gate=gate, state="off", base=base, head=head)
-    return GateResult(
-        gate=gate, state="error" if errored else idle or "pass", base=base, head=head, limit=limit
+def _row(
+    gate: Gate,
+    measure: Measure,
+    values: Sequence[float | None],
+    limit: str,
+    limits: dict[str, float | None],
+    *,
+    errored: bool,
+    idle: Idle | None,
+) -> GateResult:
+    base, head = ("" if value is None else measure.show(value) for value in values)
+    row = GateResult(
+        gate=gate,
+        state="off",
+        base=base,
+        head=head,
+        base_value=values[0],
+        head_value=values[1],
+        unit=measure.unit,
     )
+    if idle != "off":
+        row.state, row.limit = "error" if errored else idle or "pass", limit
+        row.limits = {key: value for key, value in limits.items() if value is not None}
+    return row
 
 
 def _head_errored(samples: Sequence[Sample]) -> bool:
     return any(sample.head_stalled for sample in samples)
 
 
-def _means(samples: Sequence[Sample]) -> list[str]:
-    return ["" if mean is None else SCORE.show(mean) for mean in standards.means(samples)]
-
-
 def _critical(suite: Suite) -> GateResult:
     samples = [sample for sample in suite.samples if sample.critical]
-    sides = ([trial for sample in samples for trial in sample.trials(side)] for side in SIDES)
-    figures = [f"{sum(t.passed for t in trials)}/{len(trials)} trials" if trials else "" for trials in sides]
+    sides = [[trial.passed for sample in samples for trial in sample.trials(side)] for side in SIDES]
     minimum = suite.gates.min_critical_pass_rate
-    limit = "all pass" if minimum == 1 else f"no case worse, or under {100 * minimum:g}%"
-    return _row("critical", figures, limit, errored=_head_errored(samples), idle=None if samples else "off")
+    row = _row(
+        "critical",
+        PASSED,
+        [sum(passes) / len(passes) if passes else None for passes in sides],
+        "all pass" if minimum == 1 else f"no case worse, or under {100 * minimum:g}%",
+        {"min_critical_pass_rate": minimum},
+        errored=_head_errored(samples),
+        idle=None if samples else "off",
+    )
+    row.base, row.head = (f"{sum(passes)}/{len(passes)} trials" if passes else "" for passes in sides)
+    return row
 
 
 def _score(suite: Suite) -> GateResult:
@@ -59,14 +80,17 @@ def _score(suite: Suite) -> GateResult:
     if gates.min_score_gain is not None:
         limit += f", gain of {gates.min_score_gain:g}"
         errored = any(sample.errored for sample in samples)
-    return _row("score", _means(samples), limit, errored=errored, idle=None if samples else "not measured")
+    limits = {"min_score": gates.min_score, "min_score_gain": gates.min_score_gain}
+    idle: Idle | None = None if samples else "not measured"
+    return _row("score", SCORE, standards.means(samples), limit, limits, errored=errored, idle=idle)
 
 
 def _regression(suite: Suite) -> GateResult:
     drop = suite.gates.max_score_drop
     limit = f"no case worse, mean down at most {drop:g}" if drop else "no confirmed drop"
     errored = any(sample.errored for sample in suite.samples)
-    return _row("regression", _means(suite.existing or suite.samples), limit, errored=errored, idle=None)
+    means = standards.means(suite.existing or suite.samples)
+    return _row("regression", SCORE, means, limit, {"max_score_drop": drop}, errored=errored, idle=None)
 
 
 def _shown_measure(samples: Sequence[Sample]) -> Measure:
@@ -86,12 +110,12 @@ def _usage(suite: Suite, gate: UsageGate) -> GateResult:
     if absolute is not None:
         limits.append(f"{absolute_measure.show(absolute)} a case")
     compared = [sample for sample in suite.existing if measure.paired(sample.pairs)]
-    values = (typical(compared or samples, measure, side) for side in SIDES)
-    figures = ["" if value is None else measure.show(value) for value in values]
+    values = [typical(compared or samples, measure, side) for side in SIDES]
     errored = any(sample.errored for sample in samples) if relative is not None else _head_errored(samples)
     idle: Idle | None = None
     if not limits:
         idle = "off"
     elif not compared and absolute is None:
         idle = "not measured"
-    return _row(gate, figures, ", ".join(limits), errored=errored, idle=idle)
+    by_key = {f"max_{gate}_increase": relative, key: absolute}
+    return _row(gate, measure, values, ", ".join(limits), by_key, errored=errored, idle=idle)

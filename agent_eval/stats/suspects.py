@@ -26,16 +26,6 @@ SUITE_LEAN = 1.4
 SUITE_LEAN_GROWTH = 1.25
 
 
-def _scaled(readings: Sequence[Reading], bottom: float, top: float) -> list[Reading]:
-    if top - bottom <= ROUNDING:
-        return [(0.5, 0.5)] * len(readings)
-    span = top - bottom
-    return [
-        (min(1, max(0, (high - bottom) / span)), min(1, max(0, (low - bottom) / span)))
-        for high, low in readings
-    ]
-
-
 @dataclass
 class CaseTest:
     """One comparison of one case."""
@@ -69,11 +59,22 @@ class CaseTest:
         if self.bet and not self.bet.won:
             self.drawn += len(pairs)
             span = self.comparison.span(self.readings)
-            self.bet.on_case(_scaled(self.readings, *span), _scaled(fresh, *span))
+            self.bet.on_case(self._scaled(self.readings, *span), self._scaled(fresh, *span))
         self.readings += fresh
         if any(high > low for high, low in self.readings):
-            scaled = _scaled(self.readings, *self.comparison.span(self.readings))
+            scaled = self._scaled(self.readings, *self.comparison.span(self.readings))
             self.deficit = sum(high - low for high, low in scaled)
+
+    def _scaled(self, readings: Sequence[Reading], bottom: float, top: float) -> Sequence[Reading]:
+        if top - bottom <= ROUNDING:
+            return [(0.5, 0.5)] * len(readings)
+        if self.comparison.limit is None and (bottom, top) == (0, 1):
+            return readings  # Scores are between 0 and 1 already.
+        span = top - bottom
+        return [
+            (min(1, max(0, (high - bottom) / span)), min(1, max(0, (low - bottom) / span)))
+            for high, low in readings
+        ]
 
     def suspicious(self, *, critical: bool) -> bool:
         if critical and self.readings:

@@ -5,14 +5,14 @@ from contextlib import ExitStack
 from statistics import fmean
 
 from agent_eval.core.errors import FatalError
-from agent_eval.core.finding import Blame, Culprit, Finding
+from agent_eval.core.finding import Blame, Finding
+from agent_eval.core.results import Measurement
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
-from agent_eval.report.format import Report
 from agent_eval.run.blame.pieces import AGENT, Pieces
 from agent_eval.run.blame.search import Search, Subset, Tally, Undetermined
 from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.store import Slot, files_digest
+from agent_eval.run.store import files_digest
 from agent_eval.run.suite_runner import SuiteRunner
 from agent_eval.run.trial_runner import TrialRunner
 
@@ -21,39 +21,44 @@ MOST_CASES = 3
 SPEND_MARGIN = 2
 
 
-def add_blame(report: Report, plan: Plan, scheduler: Scheduler, config_path: str) -> None:
-    """Touches only where a finding points, so the verdict stands whatever happens here."""
-    about: dict[CaseKey, list[Finding]] = {}
-    regressed = {(case.suite, case.id) for case in report.cases if case.status == "regressed"}
-    for finding in sorted(report.findings, key=lambda finding: finding.gate != "critical"):
+def with_blame(measurement: Measurement, plan: Plan, scheduler: Scheduler, config_path: str) -> list[Finding]:
+    """The same findings in other places, so the verdict stands whatever happens here."""
+    regressed = {CaseKey(case.suite, case.id) for case in measurement.cases if case.status == "regressed"}
+
+    def case_of(finding: Finding) -> CaseKey | None:
         key = CaseKey(finding.suite, finding.case or "")
-        if finding.gate in ("critical", "regression") and key in regressed and not finding.accepted:
-            about.setdefault(key, []).append(finding)
-    # The cases beyond these get no search, and what broke the first is their best lead.
-    leads: dict[str | None, Culprit] = {}
-    for key in list(about)[:MOST_CASES]:
-        rig = next(rig for rig in scheduler.rigs if key in rig.cases)
-        if not rig.suite.config.blame or rig.session.stopping.is_set():
-            continue
-        selection = next(each for each in plan.selections if each.suite is rig.suite)
-        pieces = Pieces(plan.sides, selection, config_path)
-        if not pieces.several:
-            continue
-        blame = _Inquest(key, pieces, rig, scheduler).blame()
-        for finding in about[key]:
-            finding.blame = blame
-            if blame.culprits:
-                finding.path, finding.line = blame.culprits[0].path, blame.culprits[0].line
-                leads.setdefault(key.suite, blame.culprits[0])
-    for key in list(about)[MOST_CASES:]:
-        for finding in about[key] if key.suite in leads else ():
-            finding.path, finding.line = leads[key.suite].path, leads[key.suite].line
+        is_open = finding.gate in ("critical", "regression") and not finding.accepted
+        return key if is_open and key in regressed else None
+
+    critical_first = sorted(measurement.findings, key=lambda finding: finding.gate != "critical")
+    keys = list(dict.fromkeys(filter(None, map(case_of, critical_first))))
+    updates: dict[CaseKey | None, dict[str, object]] = {}
+    first_places: dict[str | None, dict[str, object]] = {}
+    for key in keys[:MOST_CASES]:
+        if blame := _blame(key, plan, scheduler, config_path):
+            updates[key] = {"blame": blame}
+            for culprit in blame.culprits[:1]:
+                place = culprit.model_dump(include={"path", "line", "diff"})
+                updates[key] |= place
+                first_places.setdefault(key.suite, place)
+    # The other cases get no search. What broke the first one is their likeliest cause.
+    updates |= {key: first_places.get(key.suite, {}) for key in keys[MOST_CASES:]}
+    return [finding.model_copy(update=updates.get(case_of(finding))) for finding in measurement.findings]
 
 
-class _Inquest:
-    def __init__(self, key: CaseKey, pieces: Pieces, rig: SuiteRunner, scheduler: Scheduler) -> None:
-        self._key, self._pieces, self._rig, self._scheduler = key, pieces, rig, scheduler
-        self._is_good, self._verb = _yardstick(scheduler.history[key])
+def _blame(key: CaseKey, plan: Plan, scheduler: Scheduler, config_path: str) -> Blame | None:
+    suite = next(suite for suite in scheduler.suites if key in suite.cases)
+    if not suite.suite.config.blame or suite.session.stopping.is_set():
+        return None
+    selection = next(each for each in plan.selections if each.suite is suite.suite)
+    pieces = Pieces(plan.sides, selection, config_path)
+    return _CaseSearch(key, pieces, suite, scheduler).blame() if pieces.several else None
+
+
+class _CaseSearch:
+    def __init__(self, key: CaseKey, pieces: Pieces, suite: SuiteRunner, scheduler: Scheduler) -> None:
+        self._key, self._pieces, self._suite, self._scheduler = key, pieces, suite, scheduler
+        self._is_good, self._verb = _like_base(scheduler.history[key])
         base, head = map(self._tally, zip(*scheduler.history[key], strict=True))
         self._search = Search(len(pieces.all), base, head, self._draw)
         self._runners: dict[Subset, TrialRunner] = {}
@@ -76,18 +81,25 @@ class _Inquest:
         return Tally(sum(map(self._is_good, completed)), len(completed))
 
     def _draw(self, subset: Subset, count: int) -> list[bool | None]:
-        rig, tally = self._rig, self._search.tallies[subset]
-        spend, calls = rig.session.spend, len(rig.session.agent_calls)
+        suite = self._suite
+        spend, calls = suite.session.spend, len(suite.session.agent_calls)
         if calls and not spend.allows(SPEND_MARGIN * count / calls):
             raise Undetermined("more trials could have reached `max_spend_usd`")
         pieces = [self._pieces.all[index] for index in subset]
         tree, heads_agent = self._pieces.applied(pieces), AGENT in pieces
         if subset not in self._runners:
-            self._runners[subset] = self._open.enter_context(rig.variant(tree, rig.suite.agents[heads_agent]))
-        side = f"{files_digest(tree, tree.entries)}:{heads_agent}"
-        slots = [Slot(self._key, tally.trials + tally.errors + index, side) for index in range(count)]
-        trials = dict(self._scheduler.fill(rig, slots, {side: self._runners[subset]}))
-        return [None if trials[slot].error is not None else self._is_good(trials[slot]) for slot in slots]
+            self._runners[subset] = self._open.enter_context(
+                suite.variant(tree, suite.suite.agents[heads_agent])
+            )
+        # The search draws again by itself, within its own limit of calls.
+        trials = self._scheduler.run(
+            suite,
+            self._runners[subset],
+            [suite.cases[self._key]] * count,
+            redraws=0,
+            stored_as=f"{files_digest(tree, tree.entries)}:{heads_agent}",
+        )
+        return [None if trial.error is not None else self._is_good(trial) for _, trial in trials]
 
     def _evidence(self, causes: list[Subset]) -> str:
         tallies, hunks = self._search.tallies, frozenset().union(*causes)
@@ -103,7 +115,7 @@ class _Inquest:
         return f"with {which}: {alone} {self._verb}; without {them}: {rest}."
 
 
-def _yardstick(pairs: Sequence[Pair]) -> tuple[Callable[[Trial], bool], str]:
+def _like_base(pairs: Sequence[Pair]) -> tuple[Callable[[Trial], bool], str]:
     """Tells a trial like base's from one like head's. Base need not pass every check."""
 
     def worth(trial: Trial) -> float:

@@ -68,10 +68,14 @@ class Pieces:
         if piece == MOVES:
             others = f", or that of {len(self._origins) - 1:,} more" if len(self._origins) > 1 else ""
             return Culprit(path=min(self._origins), line=None, what=f"its new name or mode{others}")
-        base, head = self._aligned
         hunk = piece.hunk or diff.hunks(self._aligned, piece.file or "")[0]
-        shown = [*_marked("-", base, hunk.path, hunk.removed), *_marked("+", head, hunk.path, hunk.added)]
-        return Culprit(path=hunk.path, line=diff.line_on_head(self._aligned, hunk), diff="\n".join(shown))
+        line = diff.line_on_head(self._aligned, hunk)
+        return Culprit(path=hunk.path, line=line, diff=hunk_text(self._aligned, hunk))
+
+
+def hunk_text(sides: Sides, hunk: Hunk) -> str:
+    removed = _marked("-", sides.base, hunk.path, hunk.removed)
+    return "\n".join(removed + _marked("+", sides.head, hunk.path, hunk.added))
 
 
 def _marked(mark: str, tree: Tree, path: str, span: range) -> list[str]:
