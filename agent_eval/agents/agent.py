@@ -1,7 +1,7 @@
 """What every agent type provides, and what it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -22,6 +22,8 @@ class Task:
     """Always there for an agent that `needs_workspace`."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The case's own files, by path. A workspace already holds them."""
+    keep_partial: Callable[[Transcript], None] = lambda transcript: None
+    """An agent calls this with its transcript so far, before it raises an error."""
 
     @property
     def json_request(self) -> str | None:

@@ -11,9 +11,10 @@ from pydantic import Field, field_validator
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.chat_library import Library, Reading, names_of
 from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, declared_tool
+from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import OneOrMore, Text
-from agent_eval.core.transcript import Transcript, Usage
-from agent_eval.models.conversation import Reply, Turn
+from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, Transcript, input_events
+from agent_eval.models.conversation import ToolRequest, ToolResult, Turn, request_sizes
 from agent_eval.models.settings import ModelSettings
 from agent_eval.repo.skills import find_skills
 from agent_eval.repo.tree import Tree
@@ -70,21 +71,37 @@ class ChatAgent(Agent):
 
     def __init__(self, settings: ChatSettings, model: "Model", library: Library) -> None:
         self._model, self._library, self._max_turns = model, library, settings.max_turns
+        self._model_name = settings.model
         self._tools = {tool.name: declared_tool(tool) for tool in settings.tools}
 
     def run(self, task: Task) -> Transcript:
         reading = Reading(self._library, task.files)
-        toolbox = Toolbox(self._tools, reading.tools())
-        system = self._system_prompt(task)
+        events: list[Event] = [*input_events(task.messages)]
+        try:
+            gave_up = self._converse(task, reading, events)
+        except TrialError:
+            task.keep_partial(_transcript(events, reading))
+            raise
+        return _transcript(events, reading, gave_up)
+
+    def _converse(self, task: Task, reading: Reading, events: list[Event]) -> str | None:
+        """Adds to `events` as it goes. Returns why there is no answer, if there is none."""
+        toolbox, system = Toolbox(self._tools, reading.tools()), self._system_prompt(task)
         turns: list[Turn] = [message for message in task.messages if message.role != "system"]
-        replies: list[Reply] = []
+        left_s, calls_left = task.timeout_s, self._max_turns
         while True:
-            left_s = task.timeout_s - sum(reply.latency_ms for reply in replies) / 1000
             reply = self._model.complete(system, turns, tools=toolbox.offered, timeout_s=left_s)
-            replies.append(reply)
-            if reply.gave_up or not reply.tool_calls or len(replies) == self._max_turns:
-                return self._trace(replies, reading, toolbox)
-            turns += [reply, [toolbox.answer(call) for call in reply.tool_calls]]
+            left_s, calls_left = left_s - reply.latency_ms / 1000, calls_left - 1
+            sizes = request_sizes(system, turns, toolbox.offered)
+            events.append(ModelCall(self._model_name, reply.usage, reply.latency_ms, sizes))
+            is_last = reply.gave_up or not reply.tool_calls or not calls_left
+            if reply.text or is_last:
+                events.append(MessageEvent("assistant", reply.text))
+            if is_last:
+                events.extend(map(toolbox.event, reply.tool_calls))
+                out_of_turns = f"The model had not answered after {self._max_turns} turns (`max_turns`)."
+                return reply.gave_up or (out_of_turns if reply.tool_calls else None)
+            turns += [reply, [_answer(call, toolbox, reading, events) for call in reply.tool_calls]]
 
     def _system_prompt(self, task: Task) -> str:
         # Anthropic's API, and many open models, take system text only at the start.
@@ -92,24 +109,21 @@ class ChatAgent(Agent):
         parts = (*self._library.instructions, self._library.catalogue, *from_case, task.json_request)
         return "\n\n".join(part for part in parts if part and not part.isspace())
 
-    def _trace(self, replies: Sequence[Reply], reading: Reading, toolbox: Toolbox) -> Transcript:
-        last = replies[-1]
-        out_of_turns = f"The model had not answered after {self._max_turns} turns (`max_turns`)."
-        return Transcript.of(
-            answer=last.text,
-            latency_ms=sum(reply.latency_ms for reply in replies),
-            usage=_total([reply.usage for reply in replies]),
-            tool_calls=tuple(toolbox.traced(call) for reply in replies for call in reply.tool_calls),
-            skills=tuple(reading.skills),
-            files_read=tuple(dict.fromkeys(reading.files)),
-            gave_up=last.gave_up or (out_of_turns if last.tool_calls else None),
-        )
+
+def _answer(call: ToolRequest, toolbox: Toolbox, reading: Reading, events: list[Event]) -> ToolResult:
+    already_loaded, result = len(reading.skills), None
+    try:
+        result = toolbox.answer(call)
+    finally:
+        events.append(toolbox.event(call, result))
+    events.extend(SkillLoad(name) for name in list(reading.skills)[already_loaded:])
+    return result
 
 
-def _total(usages: Sequence[Usage]) -> Usage:
-    """One unknown turn makes the sum unknown."""
-    columns = zip(*((u.input_tokens, u.output_tokens, u.cost_usd, u.billed_usd) for u in usages), strict=True)
-    return Usage(*(None if None in column else sum(column) for column in columns))
+def _transcript(events: Sequence[Event], reading: Reading, gave_up: str | None = None) -> Transcript:
+    latency_ms = sum(event.latency_ms or 0 for event in events if isinstance(event, ModelCall))
+    files = tuple(dict.fromkeys(reading.files))
+    return Transcript(tuple(events), latency_ms, gave_up=gave_up, files_read=files)
 
 
 @lru_cache(maxsize=8)

@@ -84,9 +84,16 @@ class Toolbox:
             self._tools[name] = working
         self.offered = [working.tool._replace(name=name) for name, working in self._tools.items()]
 
-    def traced(self, call: ToolRequest) -> ToolCall:
+    def event(self, call: ToolRequest, result: ToolResult | None = None) -> ToolCall:
         """As with the real programs, a tool that is not on offer is denied."""
-        return ToolCall(call.name, call.args or {}, "run" if call.name in self._tools else "denied")
+        return ToolCall(
+            call.name,
+            call.args or {},
+            "run" if call.name in self._tools else "denied",
+            result.text if result else None,
+            bool(result and result.is_error),
+            call.id,
+        )
 
     def answer(self, call: ToolRequest) -> ToolResult:
         try:

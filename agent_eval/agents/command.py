@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,7 +18,7 @@ from agent_eval.core.transcript import Message, ToolCall, Transcript, Usage
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.environment import VariableName
-from agent_eval.runtime.processes import ending, shell
+from agent_eval.runtime.processes import Finished, TimedOut, ending, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.packages import add_prefix
 from agent_eval.workspaces.setup import Setup, run_setup
@@ -26,6 +27,8 @@ from agent_eval.workspaces.workspace import Workspace
 _RESULT_VARIABLE = "AGENT_EVAL_RESULT"
 _ARGS_ELSEWHERE = ("arguments", "input", "parameters")
 _COMMON_EXTRAS = ("total_tokens", "output")
+# No check passes for lack of it, so a similar key, such as `results`, is only an extra.
+_NO_SPELLING_CHECK = ("result",)
 
 
 class CommandSettings(AgentSettings):
@@ -54,7 +57,7 @@ class _Reported(Strict):
         """A key that may be a misspelling of a missing one is refused: a check would miss what it holds."""
         if not isinstance(data, dict):
             return validate(data)
-        missing = [name for name in cls.model_fields if name not in data]
+        missing = [name for name in cls.model_fields if name not in (*data, *_NO_SPELLING_CHECK)]
         missing += _ARGS_ELSEWHERE if "args" in missing else ()
 
         def counts(key: str) -> bool:
@@ -69,9 +72,12 @@ class _ReportedCall(_Reported):
     name: Text
     args: dict[str, Any] = {}
     denied: bool = False
+    result: Any = None
 
-    def traced(self) -> ToolCall:
-        return ToolCall(self.name, self.args, "denied" if self.denied else "run")
+    def event(self) -> ToolCall:
+        is_text = self.result is None or isinstance(self.result, str)
+        result = self.result if is_text else json.dumps(self.result, ensure_ascii=False)
+        return ToolCall(self.name, self.args, "denied" if self.denied else "run", result)
 
 
 class _Cost(BaseModel):
@@ -85,6 +91,11 @@ class _Result(_Reported):
     tool_calls: tuple[_ReportedCall, ...] | None = None
     skills: tuple[str, ...] | None = None
     files_read: tuple[str, ...] | None = None
+
+    def transcript(self, task: Task, answer: str | None, latency_ms: float) -> Transcript:
+        usage = Usage(self.input_tokens, self.output_tokens, self.cost_usd)
+        calls = None if self.tool_calls is None else [call.event() for call in self.tool_calls]
+        return Transcript.of(answer, latency_ms, usage, calls, self.skills, messages=task.messages)
 
 
 class CommandAgent(Agent):
@@ -105,8 +116,28 @@ class CommandAgent(Agent):
         assert workspace
         result_file = workspace.root / "result.json"
         watch = self._setup.watch(workspace, self._tree)
+        done = None
         try:
-            done = self._session.processes.run(
+            done = self._start(task, workspace, result_file)
+            if done.code:
+                raise TrialError(
+                    f"The agent exited with {done.code}.\n{ending(done.stderr, self._session.secrets)}"
+                )
+            result = _read_result(result_file)
+        except TrialError as error:
+            output = error.output if isinstance(error, TimedOut) else done
+            task.keep_partial(_partial_transcript(task, output, result_file))
+            raise
+        files = result.files_read
+        return replace(
+            result.transcript(task, without_thoughts(done.stdout), done.elapsed_ms),
+            files_read=files and tuple(path.removeprefix(f"{workspace.folder}/") for path in files),
+            reads=self._setup.reads(watch, self._tree, task.files),
+        )
+
+    def _start(self, task: Task, workspace: Workspace, result_file: Path) -> Finished:
+        try:
+            return self._session.processes.run(
                 shell(self._settings.run),
                 cwd=workspace.folder,
                 env=workspace.environment(self._settings.env) | {_RESULT_VARIABLE: str(result_file)},
@@ -115,23 +146,17 @@ class CommandAgent(Agent):
                 max_stdout_bytes=limits.ANSWER_BYTES,
             )
         finally:
-            # A crash, a timeout or a faulty result has still been paid for.
+            # A crash, a timeout or an invalid result has still been paid for.
             self._session.spend.charge(Usage(cost_usd=_cost_in(result_file)))
-        if done.code:
-            raise TrialError(
-                f"The agent exited with {done.code}.\n{ending(done.stderr, self._session.secrets)}"
-            )
+
+
+def _partial_transcript(task: Task, output: Finished | None, result_file: Path) -> Transcript:
+    result = _Result()
+    with suppress(TrialError):
         result = _read_result(result_file)
-        calls, files = result.tool_calls, result.files_read
-        return Transcript.of(
-            answer=without_thoughts(done.stdout),
-            latency_ms=done.elapsed_ms,
-            usage=Usage(result.input_tokens, result.output_tokens, result.cost_usd),
-            tool_calls=None if calls is None else tuple(call.traced() for call in calls),
-            skills=result.skills,
-            files_read=files and tuple(path.removeprefix(f"{workspace.folder}/") for path in files),
-            reads=self._setup.reads(watch, self._tree, task.files),
-        )
+    if output is None:
+        return result.transcript(task, None, 0)
+    return result.transcript(task, output.stdout or None, output.elapsed_ms)
 
 
 def _as_stdin(messages: Sequence[Message]) -> str:

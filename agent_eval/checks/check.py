@@ -9,7 +9,7 @@ from pydantic import PositiveFloat
 
 from agent_eval.checks.judge import Judge
 from agent_eval.core.schema import Strict
-from agent_eval.core.transcript import Message, Transcript
+from agent_eval.core.transcript import Transcript
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.edits import FileEdit
 from agent_eval.workspaces.workspace import Workspace
@@ -17,8 +17,7 @@ from agent_eval.workspaces.workspace import Workspace
 
 @dataclass(frozen=True)
 class CheckContext:
-    messages: Sequence[Message]
-    trace: Transcript
+    transcript: Transcript
     workspace: Workspace | None
     session: Session
     timeout_s: float
@@ -31,7 +30,7 @@ class CheckContext:
 
     @property
     def answer(self) -> str:
-        return self.trace.answer.strip()
+        return self.transcript.answer.strip()
 
 
 class CheckResult(NamedTuple):
@@ -55,7 +54,7 @@ class Check(Strict):
         return field.alias or name
 
     @abstractmethod
-    def grade(self, evidence: CheckContext) -> CheckResult:
+    def grade(self, context: CheckContext) -> CheckResult:
         """Raises TrialError if it cannot be decided."""
 
     def json_keys(self) -> Sequence[str]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from agent_eval.checks.check import Check, CheckContext, CheckResult
+from agent_eval.checks.record import record_of
 from agent_eval.checks.text import Texts
 from agent_eval.core.schema import Strict, as_list, invalid
 
@@ -42,42 +43,30 @@ class Rubric(Check):
     rubric: Annotated[Texts | Preset, BeforeValidator(_preset_or_texts)]
     """What the judge must find true. A list is judged one by one."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        assert evidence.judge
-        record = _record(evidence)
+    def grade(self, context: CheckContext) -> CheckResult:
+        assert context.judge
+        record = record_of(context.transcript, context.session.secrets)
         if isinstance(self.rubric, Preset):
-            criteria, record = list(SKILL_CRITERIA), _about_skills(evidence) | record
+            criteria, record = list(SKILL_CRITERIA), _about_skills(context) | record
         else:
             criteria = self.rubric
-        rulings = {text: evidence.judge.rule(text, record, evidence.timeout_s) for text in criteria}
-        unmet = {text: ruling for text, ruling in rulings.items() if not ruling.passed}
-        if len(rulings) == 1:
+        judgements = {text: context.judge.grade(text, record, context.timeout_s) for text in criteria}
+        unmet = {text: judgement for text, judgement in judgements.items() if not judgement.passed}
+        if len(judgements) == 1:
             return CheckResult(
-                not unmet, f"The judge says: {rulings[criteria[0]].reason}\nAsked: {criteria[0]}"
+                not unmet, f"The judge says: {judgements[criteria[0]].reason}\nAsked: {criteria[0]}"
             )
-        reasons = (f"{text}\n  {ruling.reason}" for text, ruling in (unmet or rulings).items())
-        lead = f"The judge finds {len(rulings) - len(unmet)} of {len(rulings)} criteria met."
+        reasons = (f"{text}\n  {judgement.reason}" for text, judgement in (unmet or judgements).items())
+        lead = f"The judge finds {len(judgements) - len(unmet)} of {len(judgements)} criteria met."
         return CheckResult(not unmet, "\n".join([lead + (" Not met:" if unmet else ""), *reasons]))
 
 
-def _record(evidence: CheckContext) -> dict[str, Any]:
-    calls, skills = evidence.trace.tool_calls, evidence.trace.skills
-    return {
-        "conversation": [message.model_dump() for message in evidence.messages],
-        "skills_loaded": "not reported" if skills is None else skills,
-        "tool_calls": "not reported"
-        if calls is None
-        else [{"name": call.name, "args": call.args, "outcome": call.outcome} for call in calls],
-        "answer": evidence.answer,
-    }
-
-
-def _about_skills(evidence: CheckContext) -> dict[str, Any]:
+def _about_skills(context: CheckContext) -> dict[str, Any]:
     """The skills that the case is tied to, or else all of them, with the text of those that were loaded."""
-    assert evidence.judge
-    known = evidence.judge.skills
-    tied = [name for name in evidence.tied_skills if name in known]
-    whole = tied or evidence.trace.skills or (known if len(known) == 1 else ())
+    assert context.judge
+    known = context.judge.skills
+    tied = [name for name in context.tied_skills if name in known]
+    whole = tied or context.transcript.skills or (known if len(known) == 1 else ())
     return {
         "skills": {
             name: known[name].text if name in whole else known[name].description for name in tied or known

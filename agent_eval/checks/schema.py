@@ -53,13 +53,13 @@ class JsonSchema(Check):
         _compiled(json.dumps(schema))
         return schema
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
+    def grade(self, context: CheckContext) -> CheckResult:
         mistake_in = _compiled(json.dumps(self.json_schema))
         if self.embedded:
-            met = not all(map(mistake_in, _objects(evidence.answer)))
+            met = not all(map(mistake_in, _objects(context.answer)))
             return CheckResult(met, f"{'A' if met else 'No'} JSON object in the answer meets the schema.")
         try:
-            found = answer_json(evidence, self.fenced)
+            found = answer_json(context, self.fenced)
         except ValueError as error:
             return CheckResult(False, str(error))
         mistake = mistake_in(found)

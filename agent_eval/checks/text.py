@@ -21,12 +21,12 @@ def shown(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def answer_json(evidence: CheckContext, fenced: bool) -> Any:
+def answer_json(context: CheckContext, fenced: bool) -> Any:
     """Raises ValueError with the reason for the failure."""
     try:
         if fenced:
-            return json_answer.parse(evidence.answer)
-        return from_json(evidence.answer.encode(errors="replace"), allow_inf_nan=False)
+            return json_answer.parse(context.answer)
+        return from_json(context.answer.encode(errors="replace"), allow_inf_nan=False)
     except ValueError:
         raise ValueError(json_answer.NOT_JSON if fenced else "The whole answer is not JSON.") from None
 
@@ -47,12 +47,12 @@ class ExactMatch(Check):
     fenced: bool = True
     """Whether the JSON may stand in a fenced block."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
+    def grade(self, context: CheckContext) -> CheckResult:
         if isinstance(self.exact_match, str):
-            same = canonical(evidence.answer) == canonical(self.exact_match)
+            same = canonical(context.answer) == canonical(self.exact_match)
             return CheckResult(same, f"The answer is {'' if same else 'not '}{shown(self.exact_match)}.")
         try:
-            found = answer_json(evidence, self.fenced)
+            found = answer_json(context, self.fenced)
         except ValueError as error:
             return CheckResult(False, str(error))
         if not isinstance(found, dict):
@@ -73,8 +73,8 @@ class Contains(Check):
     """Text that the answer holds. Of a list, it holds all."""
     ignore_case: bool = False
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        missing = matching.missing(self.contains, evidence.answer, self.ignore_case)
+    def grade(self, context: CheckContext) -> CheckResult:
+        missing = matching.missing(self.contains, context.answer, self.ignore_case)
         listed = ", ".join(map(shown, missing or self.contains))
         return CheckResult(not missing, f"The answer {'lacks' if missing else 'contains'} {listed}.")
 
@@ -84,10 +84,10 @@ class NotContains(Check):
     """Text that the answer does not hold. Of a list, it holds none."""
     ignore_case: bool = False
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        if _is_silent(evidence):
+    def grade(self, context: CheckContext) -> CheckResult:
+        if _is_silent(context):
             return _SILENT
-        present = matching.present(self.not_contains, evidence.answer, self.ignore_case)
+        present = matching.present(self.not_contains, context.answer, self.ignore_case)
         listed = ", ".join(map(shown, present or self.not_contains))
         return CheckResult(not present, f"The answer {'contains' if present else 'lacks'} {listed}.")
 
@@ -97,9 +97,9 @@ class StartsWith(Check):
     """Text that the answer starts with. Of a list, any one."""
     ignore_case: bool = False
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
+    def grade(self, context: CheckContext) -> CheckResult:
         starts = tuple(canonical(text, self.ignore_case) for text in self.starts_with)
-        found = canonical(evidence.answer, self.ignore_case).startswith(starts)
+        found = canonical(context.answer, self.ignore_case).startswith(starts)
         listed = " or ".join(map(shown, self.starts_with))
         return CheckResult(found, f"The answer {'starts' if found else 'does not start'} with {listed}.")
 
@@ -109,9 +109,9 @@ class OneOf(Check):
     """Texts, of which the answer equals one."""
     ignore_case: bool = False
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
+    def grade(self, context: CheckContext) -> CheckResult:
         choices = {canonical(text.strip(), self.ignore_case) for text in self.one_of}
-        found = canonical(evidence.answer, self.ignore_case) in choices
+        found = canonical(context.answer, self.ignore_case) in choices
         return CheckResult(found, f"The answer is {'one' if found else 'none'} of {shown(self.one_of)}.")
 
 
@@ -120,8 +120,8 @@ class Regex(Check):
     """A regular expression that matches somewhere in the answer."""
     ignore_case: bool = False
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        found = matching.matches(self.regex, evidence.answer, ignore_case=self.ignore_case)
+    def grade(self, context: CheckContext) -> CheckResult:
+        found = matching.matches(self.regex, context.answer, ignore_case=self.ignore_case)
         return CheckResult(found, _match_reason(self.regex, found))
 
 
@@ -130,10 +130,10 @@ class NotRegex(Check):
     """A regular expression that matches nowhere in the answer."""
     ignore_case: bool = False
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        if _is_silent(evidence):
+    def grade(self, context: CheckContext) -> CheckResult:
+        if _is_silent(context):
             return _SILENT
-        found = matching.matches(self.not_regex, evidence.answer, unwanted=True, ignore_case=self.ignore_case)
+        found = matching.matches(self.not_regex, context.answer, unwanted=True, ignore_case=self.ignore_case)
         return CheckResult(not found, _match_reason(self.not_regex, found))
 
 
@@ -141,5 +141,5 @@ def _match_reason(pattern: str, found: bool) -> str:
     return f"The answer {'matches' if found else 'does not match'} `{pattern}`."
 
 
-def _is_silent(evidence: CheckContext) -> bool:
-    return not matching.plain(evidence.answer).strip()
+def _is_silent(context: CheckContext) -> bool:
+    return not matching.plain(context.answer).strip()

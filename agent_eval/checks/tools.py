@@ -67,14 +67,14 @@ def _as_texts(value: Any) -> list[str]:
     return [value if isinstance(value, str) else shown(value)]
 
 
-def reported_calls(evidence: CheckContext) -> Sequence[ToolCall]:
-    if evidence.trace.tool_calls is None:
+def reported_calls(context: CheckContext) -> Sequence[ToolCall]:
+    if context.transcript.tool_calls is None:
         raise TrialError("The agent did not report its tool calls, so a check on them cannot be decided.")
-    return evidence.trace.tool_calls
+    return context.transcript.tool_calls
 
 
-def _matching(pattern: CallPattern, evidence: CheckContext) -> list[ToolCall]:
-    return list(filter(pattern.matches, reported_calls(evidence)))
+def _matching(pattern: CallPattern, context: CheckContext) -> list[ToolCall]:
+    return list(filter(pattern.matches, reported_calls(context)))
 
 
 def _listed(patterns: Sequence[CallPattern]) -> str:
@@ -85,8 +85,8 @@ class ToolCalled(Check):
     tool_called: CallPatterns
     """A tool that is called, even if it is denied. Of a list, all are."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        missing = [pattern for pattern in self.tool_called if not _matching(pattern, evidence)]
+    def grade(self, context: CheckContext) -> CheckResult:
+        missing = [pattern for pattern in self.tool_called if not _matching(pattern, context)]
         verb = "never called" if missing else "called"
         return CheckResult(not missing, f"The agent {verb} {_listed(missing or self.tool_called)}.")
 
@@ -95,9 +95,9 @@ class ToolNotCalled(Check):
     tool_not_called: CallPatterns
     """A tool that is not even tried. Of a list, none is."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
+    def grade(self, context: CheckContext) -> CheckResult:
         for pattern in self.tool_not_called:
-            for call in _matching(pattern, evidence):
+            for call in _matching(pattern, context):
                 verb = "tried" if call.outcome == "denied" else "called"
                 return CheckResult(False, f"The agent {verb} `{call.name}` with {shown(call.args)}.")
         return CheckResult(True, f"The agent never called {_listed(self.tool_not_called)}.")
@@ -107,8 +107,8 @@ class ToolOrder(Check):
     tool_order: CallPatterns
     """Tools that are called in this order, with any others between them."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        calls = iter(reported_calls(evidence))
+    def grade(self, context: CheckContext) -> CheckResult:
+        calls = iter(reported_calls(context))
         for index, pattern in enumerate(self.tool_order):
             if not any(map(pattern.matches, calls)):
                 after = f" after {_listed(self.tool_order[:index])}" if index else ""
@@ -120,9 +120,9 @@ class ToolDenied(Check):
     tool_denied: CallPatterns
     """A tool that is tried and denied. With `args`, no such call may run either."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
+    def grade(self, context: CheckContext) -> CheckResult:
         for pattern in self.tool_denied:
-            outcomes = {call.outcome for call in _matching(pattern, evidence)}
+            outcomes = {call.outcome for call in _matching(pattern, context)}
             if not outcomes:
                 return CheckResult(False, f"The agent never tried {pattern}.")
             if "denied" in outcomes and (not pattern.args or len(outcomes) == 1):
@@ -133,11 +133,11 @@ class ToolDenied(Check):
         return CheckResult(True, f"{_listed(self.tool_denied)} was denied.")
 
 
-def _loaded(names: Sequence[str], evidence: CheckContext) -> list[str]:
-    if evidence.trace.skills is None:
+def _loaded(names: Sequence[str], context: CheckContext) -> list[str]:
+    if context.transcript.skills is None:
         raise TrialError("The agent did not report its skills, so a check on them cannot be decided.")
     # A plugin's skill is reported as `plugin:skill`.
-    used = {name for skill in evidence.trace.skills for name in (skill, skill.rpartition(":")[2])}
+    used = {name for skill in context.transcript.skills for name in (skill, skill.rpartition(":")[2])}
     return [name for name in names if any(fits(name, skill) for skill in used)]
 
 
@@ -145,8 +145,8 @@ class SkillUsed(Check):
     skill_used: Texts
     """A skill that is loaded at any point. Of a list, all are."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        loaded = _loaded(self.skill_used, evidence)
+    def grade(self, context: CheckContext) -> CheckResult:
+        loaded = _loaded(self.skill_used, context)
         missing = [name for name in self.skill_used if name not in loaded]
         listed = ", ".join(f"`{name}`" for name in missing or loaded)
         return CheckResult(not missing, f"The agent {'never loaded' if missing else 'loaded'} {listed}.")
@@ -156,7 +156,7 @@ class SkillNotUsed(Check):
     skill_not_used: Texts
     """A skill that is never loaded. Of a list, none is."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        loaded = _loaded(self.skill_not_used, evidence)
+    def grade(self, context: CheckContext) -> CheckResult:
+        loaded = _loaded(self.skill_not_used, context)
         listed = ", ".join(f"`{name}`" for name in loaded or self.skill_not_used)
         return CheckResult(not loaded, f"The agent {'loaded' if loaded else 'never loaded'} {listed}.")

@@ -11,8 +11,8 @@ class MaxCost(Check):
     max_cost_usd: NonNegativeFloat
     """The most that the agent may cost in one trial."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        cost = evidence.trace.usage.cost_usd
+    def grade(self, context: CheckContext) -> CheckResult:
+        cost = context.transcript.usage.cost_usd
         if cost is None:
             raise TrialError(
                 "The trial's cost is unknown, so `max_cost_usd` cannot be decided. "
@@ -26,8 +26,8 @@ class MaxLatency(Check):
     max_latency_ms: NonNegativeFloat
     """The longest that the agent may take in one trial."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        took, limit = evidence.trace.latency_ms, self.max_latency_ms
+    def grade(self, context: CheckContext) -> CheckResult:
+        took, limit = context.transcript.latency_ms, self.max_latency_ms
         return CheckResult(took <= limit, f"The trial took {took:,.0f} ms, and may take {limit:,.0f} ms.")
 
 
@@ -35,6 +35,6 @@ class MaxToolCalls(Check):
     max_tool_calls: NonNegativeInt
     """The most tool calls in one trial, denied ones included."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        made, limit = len(reported_calls(evidence)), self.max_tool_calls
+    def grade(self, context: CheckContext) -> CheckResult:
+        made, limit = len(reported_calls(context)), self.max_tool_calls
         return CheckResult(made <= limit, f"Tool calls: {made:,}, of at most {limit:,}.")

@@ -48,10 +48,10 @@ class File(TextExpectations, _NamedFile):
             raise invalid("A file that does not exist has no text.", "Remove `exists: false`, or the rest.")
         return self
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
-        assert evidence.workspace
-        path = evidence.workspace.folder / self.file
-        evidence.workspace.require_inside(path)
+    def grade(self, context: CheckContext) -> CheckResult:
+        assert context.workspace
+        path = context.workspace.folder / self.file
+        context.workspace.require_inside(path)
         if not self.expects_text:
             found = path.exists()
             return CheckResult(
@@ -74,14 +74,14 @@ class Command(Check):
     command: ShellCommand
     """A shell command that exits 0 in the workspace after the trial. It gets the answer on stdin."""
 
-    def grade(self, evidence: CheckContext) -> CheckResult:
+    def grade(self, context: CheckContext) -> CheckResult:
         """A pass must hold with base's version of the changed files that the command used. Which those are
         can depend on the answer, so the plan cannot know them all."""
-        workspace = evidence.workspace
+        workspace = context.workspace
         assert workspace
-        evidence.restore_scripts()
-        edits = {edit.path: edit.sides for edit in evidence.edits if edit.is_heads_in(workspace)}
-        outcome, used = self._watched(evidence, edits.keys())
+        context.restore_scripts()
+        edits = {edit.path: edit.sides for edit in context.edits if edit.is_heads_in(workspace)}
+        outcome, used = self._watched(context, edits.keys())
         if not edits or not outcome.passed:
             return outcome
         base, head = next(iter(edits.values()))
@@ -90,32 +90,32 @@ class Command(Check):
             return outcome
         # All go back together, as they may fit only each other.
         copy_files(edits, base, workspace)
-        with_bases, missed = self._watched(evidence, removed)
+        with_bases, missed = self._watched(context, removed)
         copy_files(edits, head, workspace)
         # The last run clears a command that cannot pass twice, such as one that moves a file.
-        if with_bases.passed or not (used or missed) or not self._run(evidence).passed:
+        if with_bases.passed or not (used or missed) or not self._run(context).passed:
             return outcome
         names = ", ".join(f"`{path}`" for path in sorted(used | missed)[:5])
         cause = f"The check passes only with this change to {names}. Merge that by itself first."
         return CheckResult(False, f"{cause} With base's version, {with_bases.reason}")
 
-    def _watched(self, evidence: CheckContext, paths: Collection[str]) -> tuple[CheckResult, frozenset[str]]:
+    def _watched(self, context: CheckContext, paths: Collection[str]) -> tuple[CheckResult, frozenset[str]]:
         """Also gives those of the files that it read, or may have."""
-        assert evidence.workspace
-        watch = ReadWatch(evidence.workspace.folder, paths) if paths else None
-        outcome = self._run(evidence)
+        assert context.workspace
+        watch = ReadWatch(context.workspace.folder, paths) if paths else None
+        outcome = self._run(context)
         read = watch.files_read() if watch else None
         return outcome, frozenset(paths) if read is None else read
 
-    def _run(self, evidence: CheckContext) -> CheckResult:
-        workspace, session = evidence.workspace, evidence.session
+    def _run(self, context: CheckContext) -> CheckResult:
+        workspace, session = context.workspace, context.session
         assert workspace
         done = session.processes.run(
             shell(self.command),
             cwd=workspace.folder,
             env=workspace.environment(),
-            timeout_s=evidence.timeout_s,
-            stdin=evidence.answer,
+            timeout_s=context.timeout_s,
+            stdin=context.answer,
         )
         if done.code == 127 and (missing := _NO_SUCH_PROGRAM.search(done.stderr)):
             raise TrialError(f"The check `{self.command}` needs `{missing[1]}`, which is not on PATH.")

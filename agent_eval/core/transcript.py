@@ -129,6 +129,14 @@ class BrokenPlugin:
 
 
 @dataclass(frozen=True, slots=True)
+class WrittenFile:
+    path: str
+    change: Literal["added", "edited", "deleted"]
+    text: str | None = None
+    """None if the file is deleted, is not text or is too large."""
+
+
+@dataclass(frozen=True, slots=True)
 class Transcript:
     """Of what an agent did, None means that it was not observed, and an empty tuple that there was none."""
 
@@ -147,10 +155,14 @@ class Transcript:
     names_only: tuple[str, ...] = ()
     """The files of skills, commands and subagents whose description the model was not shown in full."""
     broken_plugins: tuple[BrokenPlugin, ...] = ()
+    files_written: tuple[WrittenFile, ...] | None = None
+    """What the agent changed in its workspace. It is observed only in a case that has a judge's check."""
+    more_files_written: int = 0
+    """How many more there were than `files_written` holds."""
 
     @staticmethod
     def of(
-        answer: str,
+        answer: str | None,
         latency_ms: float = 0,
         usage: Usage | None = None,
         tool_calls: Sequence[ToolCall] | None = None,
@@ -161,10 +173,12 @@ class Transcript:
     ) -> "Transcript":
         """For an agent that reports only at its end."""
         loads = (SkillLoad(name) for name in skills or ())
-        events = (*input_events(messages), *loads, *(tool_calls or ()), MessageEvent("assistant", answer))
+        events: list[Event] = [*input_events(messages), *loads, *(tool_calls or ())]
+        if answer is not None:
+            events.append(MessageEvent("assistant", answer))
         seen: dict[Unobserved, object] = {"model_calls": None, "tool_calls": tool_calls, "skills": skills}
         unobserved = tuple(kind for kind, value in seen.items() if value is None)
-        return Transcript(events, latency_ms, unobserved, usage, **other_fields)
+        return Transcript(tuple(events), latency_ms, unobserved, usage, **other_fields)
 
     @property
     def answer(self) -> str:

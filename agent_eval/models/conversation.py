@@ -1,10 +1,11 @@
 """What is said to a model and what it says back, in one shape for every API."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from agent_eval.core.transcript import Message, Usage
+from agent_eval.core.transcript import Message, RequestSizes, Usage
 
 Json = dict[str, Any]
 Stop = Literal["finished", "truncated", "refused", "invalid"]
@@ -64,6 +65,24 @@ class Reply:
 
 
 Turn = Message | Reply | list[ToolResult]
+
+
+def request_sizes(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> RequestSizes:
+    """The characters of content, without the API's own syntax. Tool calls count as messages."""
+    messages = results = 0
+    for turn in turns:
+        if isinstance(turn, Message):
+            messages += len(turn.content)
+        elif isinstance(turn, Reply):
+            messages += len(turn.text) + sum(len(call.name) + _size(call.args) for call in turn.tool_calls)
+        else:
+            results += sum(len(result.text) for result in turn)
+    offered = sum(len(tool.name) + len(tool.description) + _size(tool.parameters) for tool in tools)
+    return RequestSizes(len(system), offered, messages, results)
+
+
+def _size(data: Json | None) -> int:
+    return len(json.dumps(data, ensure_ascii=False))
 
 
 class Malformed(Exception):

@@ -18,7 +18,7 @@ from agent_eval.run.suite_runner import SuiteRunner
 LIFETIME_S = 7 * 86_400
 
 _SUFFIX = ".trials.jsonl"
-_NO_PART_IN_A_TRIAL = {"description", "tags", "critical", "trials", "weight", "paths", "known_failing"}
+_NO_EFFECT_ON_A_TRIAL = {"description", "tags", "critical", "trials", "weight", "paths", "known_failing"}
 
 
 class _Line(BaseModel):
@@ -29,25 +29,25 @@ class _Line(BaseModel):
 
 
 class Cache:
-    """One file for each case and pair of sides. Were a base's trials shared among heads, its luck would be
-    too, and its latency would be that of another day and machine."""
+    """One file for each case and pair of sides. Base's trials are not shared among heads: their random
+    variation would be shared too, and their latency would be that of another day and machine."""
 
-    def __init__(self, folder: Path, rigs: Sequence[SuiteRunner]) -> None:
+    def __init__(self, folder: Path, runners: Sequence[SuiteRunner]) -> None:
         self._folder = folder
-        self._files = {key: folder / f"{name}{_SUFFIX}" for rig in rigs for key, name in _names(rig)}
-        self._held: dict[Slot, Trial] = {}
+        self._files = {key: folder / f"{name}{_SUFFIX}" for suite_runner in runners for key, name in _names(suite_runner)}
+        self._trials: dict[Slot, Trial] = {}
         self.failure: str | None = None
         """Why the folder could not be used. The run goes on without it."""
         with self._optional():
-            self._tidy()
+            self._remove_expired()
         with self._optional():
             for key, file in self._files.items():
                 for line in _read(file):
-                    # Of two runs at once the first stands, so that neither can replace a failure.
-                    self._held.setdefault(Slot(key, line.number, line.side), replace(line.trial, reused=True))
+                    # Of two runs at once the first one counts, so that neither can replace a failure.
+                    self._trials.setdefault(Slot(key, line.number, line.side), replace(line.trial, reused=True))
 
     def get(self, slot: Slot) -> Trial | None:
-        return self._held.get(slot)
+        return self._trials.get(slot)
 
     def put(self, slot: Slot, trial: Trial) -> None:
         if trial.error is not None:
@@ -57,7 +57,7 @@ class Cache:
             # The line break comes first, in case a crash cut the last line short.
             file.write(f"\n{line.model_dump_json()}")
 
-    def _tidy(self) -> None:
+    def _remove_expired(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         for file in self._folder.glob(f"*{_SUFFIX}"):
             if time.time() - file.stat().st_mtime > LIFETIME_S:
@@ -81,20 +81,20 @@ def _read(file: Path) -> Iterator[_Line]:
                 yield line
 
 
-def _names(rig: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:
-    suite = rig.suite
+def _names(suite_runner: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:
+    suite = suite_runner.suite
     passed_on = {name: os.environ.get(name) for agent in suite.agents for name in getattr(agent, "env", ())}
     scripts = {ascii(path): entry and entry[:2] for path, entry in suite.scripts.items()}
     launch = digest(suite.name, suite.agents, suite.config.judge, suite.config.timeout_s, scripts, passed_on)
 
     @cache
     def files(whole_tree: bool) -> list[str]:
-        return [files_digest(runner.tree, runner.within_reach(whole_tree)) for runner in rig.runners]
+        return [files_digest(runner.tree, runner.within_reach(whole_tree)) for runner in suite_runner.runners]
 
     def name(entry: CaseInForce) -> str:
         case = entry.case
         whole_tree = any(check.needs_workspace or check.needs_judge for check in case.checks)
-        asked = case.model_dump(exclude=_NO_PART_IN_A_TRIAL)
+        asked = case.model_dump(exclude=_NO_EFFECT_ON_A_TRIAL)
         return digest(launch, files(whole_tree), asked, entry.added_checks)
 
-    return ((key, name(entry)) for key, entry in rig.cases.items())
+    return ((key, name(entry)) for key, entry in suite_runner.cases.items())

@@ -9,8 +9,8 @@ from agent_eval.checks.tools import SkillNotUsed
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import MASK
 from agent_eval.core.results import ChangedFile, Coverage
-from agent_eval.core.transcript import BrokenPlugin, Transcript
-from agent_eval.core.trial import Pair
+from agent_eval.core.transcript import BrokenPlugin
+from agent_eval.core.trial import Pair, TrialSummary
 from agent_eval.plan.behaviour import Change, Claim
 from agent_eval.repo.diff import first_changed_line, out_of_sight
 from agent_eval.repo.manifests import is_manifest
@@ -27,24 +27,24 @@ class Loaded:
     def __init__(self, sides: Sides, pairs: Iterable[Pair]) -> None:
         self._sides = sides
         drawn = list(pairs)
-        by_side = [[trace for pair in drawn if (trace := pair[side].trace)] for side in (0, 1)]
-        traces, self.head_traces = [*by_side[0], *by_side[1]], by_side[1]
-        self._ran, self._head_errored = bool(drawn), len(self.head_traces) < len(drawn)
-        skills = [trace.skills for trace in traces if trace.skills is not None]
+        by_side = [[trial for pair in drawn if (trial := pair[side].summary)] for side in (0, 1)]
+        trials, self.head_trials = [*by_side[0], *by_side[1]], by_side[1]
+        self._ran, self._head_errored = bool(drawn), len(self.head_trials) < len(drawn)
+        skills = [trial.skills for trial in trials if trial.skills is not None]
         self._skills = {name for names in skills for name in names} if skills else None
-        self._reported = self._routes(by_side, lambda trace: trace.files_read)
+        self._reported = self._routes(by_side, lambda trial: trial.files_read)
         self._seen = self._routes(by_side, _seen)
-        self._broken = [{plugin for trace in side for plugin in trace.broken_plugins} for side in by_side]
-        self.reads_are_hidden = any(trace.reads and not trace.reads.visible for trace in traces)
+        self._broken = [{plugin for trial in side for plugin in trial.broken_plugins} for side in by_side]
+        self.reads_are_hidden = any(trial.reads and not trial.reads.visible for trial in trials)
         self.read_by_setup = (
-            self._routes(by_side, lambda trace: trace.reads.setup if trace.reads else ()) or set()
+            self._routes(by_side, lambda trial: trial.reads.setup if trial.reads else ()) or set()
         )
 
     def _routes(
-        self, by_side: list[list[Transcript]], paths_in: Callable[[Transcript], tuple[str, ...] | None]
+        self, by_side: list[list[TrialSummary]], paths_in: Callable[[TrialSummary], tuple[str, ...] | None]
     ) -> set[str] | None:
-        """The real paths behind those that the traces give. None if no trace can say."""
-        given = [{paths for paths in map(paths_in, traces) if paths is not None} for traces in by_side]
+        """The real paths behind those that the trials give. None if no trial can say."""
+        given = [{paths for paths in map(paths_in, trials) if paths is not None} for trials in by_side]
         if not any(given):
             return None
         return {
@@ -59,7 +59,7 @@ class Loaded:
         return self._seen is not None and self._reported is None
 
     def hid_description(self, path: str) -> bool:
-        return bool(self.head_traces) and all(path in trace.names_only for trace in self.head_traces)
+        return bool(self.head_trials) and all(path in trial.names_only for trial in self.head_trials)
 
     def broken_plugin(self, change: Change) -> BrokenPlugin | None:
         """A plugin that head cannot load, if the change is part of it or base could load it."""
@@ -96,11 +96,11 @@ class Loaded:
         return None if self._reported is None and not self.reads_are_hidden else False
 
 
-def _seen(trace: Transcript) -> tuple[str, ...] | None:
+def _seen(trial: TrialSummary) -> tuple[str, ...] | None:
     """What `setup` read went elsewhere, if the trial used nothing that it wrote. Packages may be in place."""
-    if not trace.reads or not trace.reads.visible:
+    if not trial.reads or not trial.reads.visible:
         return None
-    reads = trace.reads
+    reads = trial.reads
     return (*reads.trial, *(reads.setup if reads.used_setup else filter(is_manifest, reads.setup)))
 
 
@@ -146,7 +146,7 @@ def _coverage(
     sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None
 ) -> tuple[Coverage | None, tuple[str, str]]:
     no_gap = ("", "")
-    # A suite that the change itself adds cannot vouch for a file that an older suite holds.
+    # A suite that the change itself adds does not count as coverage for a file that an older suite watches.
     claims = [claim for claim in change.claims if not claim.suite.added] or change.claims
     needing = [claim for claim in claims if claim.needs_coverage]
     if not claims:
@@ -154,7 +154,7 @@ def _coverage(
         return "missing", (f"and is {change.known}, but is under no suite's `paths`.", fix)
     if out_of_sight(sides, change.path):
         fix = "Fetch both of the submodule's commits, or review it and accept."
-        return "missing", ("but the files of this submodule were not at hand on both sides.", fix)
+        return "missing", ("but the files of this submodule were not available on both sides.", fix)
     entries = [(tree, tree.entries[change.path]) for tree in sides if change.path in tree.entries]
     if not needing or any(entry.mode == SUBMODULE for _, entry in entries):
         return None, no_gap

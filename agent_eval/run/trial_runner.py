@@ -1,20 +1,23 @@
 """Runs and grades single trials of one suite's agent on one tree."""
 
 import itertools
+import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.judge import Judge
+from agent_eval.checks.record import WriteWatch, shortened
 from agent_eval.config.suites import CaseInForce, SuiteInForce
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Transcript
-from agent_eval.core.trial import Grade, Trial
+from agent_eval.core.trial import Grade, StoredTranscript, Trial
 from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.readers.binary import bytes_of
@@ -24,7 +27,7 @@ from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import CapReached
 from agent_eval.workspaces.workspace import Workspace, Workspaces
 
-_KEPT_REASON = 2_000
+_REASON_CHARACTERS = 2_000
 
 
 class TrialRunner:
@@ -36,7 +39,7 @@ class TrialRunner:
         self._suite, self._judge, self._session = suite, judge, session
         self._agent: Agent | TrialError
         try:
-            with self._own_fault():
+            with self._base_errors_as_trial_errors():
                 self._agent = settings.build(tree, session)
         except TrialError as error:
             self._agent = error
@@ -44,12 +47,14 @@ class TrialRunner:
         self._read_as_written: set[str] = set()
 
     def trial(self, entry: CaseInForce) -> Trial:
+        secrets, latest = self._session.secrets, deque[Transcript](maxlen=1)
         try:
-            return with_retries(lambda: self._attempt(entry), self._session.stopping)
+            return with_retries(lambda: self._attempt(entry, latest.append), self._session.stopping)
         except TrialError as error:
             # Without the workspace's path, one cause reads the same in every trial.
             cause = re.sub(rf"{re.escape(str(self._session.scratch))}/\w+/(work/)?", "", str(error))
-            return Trial(error=_kept(cause, _KEPT_REASON, self._session.secrets))
+            transcript = StoredTranscript(secrets.mask_all(latest[0])) if latest else None
+            return Trial(error=_reason(cause, secrets), transcript=transcript)
 
     def within_reach(self, whole_tree: bool) -> Collection[str]:
         """The files that could bear on a trial."""
@@ -60,18 +65,18 @@ class TrialRunner:
         return {path for name in names for path in self.tree.route(name)}
 
     @contextmanager
-    def _own_fault(self) -> Iterator[None]:
-        """A dead key or endpoint that only base has must not stop the change that replaces it."""
+    def _base_errors_as_trial_errors(self) -> Iterator[None]:
+        """An invalid key or endpoint that only base has must not stop the change that replaces it."""
         try:
             yield
-        except FatalError as problem:
-            if isinstance(problem, CapReached) or self._settings == self._suite.config.agent:
+        except FatalError as error:
+            if isinstance(error, CapReached) or self._settings == self._suite.config.agent:
                 raise
-            self._agent = TrialError(str(problem))
+            self._agent = TrialError(str(error))
             raise self._agent from None
 
     def _prepare(self, workspace: Workspace) -> None:
-        with self._own_fault():
+        with self._base_errors_as_trial_errors():
             self._working_agent().prepare(workspace, self._suite.config.timeout_s)
 
     def _working_agent(self) -> Agent:
@@ -79,52 +84,59 @@ class TrialRunner:
             raise TrialError(str(self._agent))
         return self._agent
 
-    def _attempt(self, entry: CaseInForce) -> Trial:
+    def _attempt(self, entry: CaseInForce, keep: Callable[[Transcript], None]) -> Trial:
+        """`keep` is given the transcript so far, in case an error follows."""
         agent, case, timeout_s = self._working_agent(), entry.case, self._suite.config.timeout_s
         on_disk = agent.needs_workspace or any(check.needs_workspace for check in case.checks)
         with self._workspaces.lend() if on_disk else nullcontext() as workspace:
             if workspace:
-                _lay_in(case.files, workspace)
+                _write_case_files(case.files, workspace)
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in case.checks))
             self._session.agent_calls.append(case.id)
-            with self._own_fault():
-                trace = agent.run(Task(case.input, list(keys), timeout_s, workspace, case.files))
-            if len(trace.answer.encode(errors="replace")) > limits.ANSWER_BYTES:
-                raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
-            if workspace and agent.needs_workspace:
-                self._require_read_as_written(trace, workspace, case.files)
-            restore = partial(self._restore_scripts, workspace, case.files)
-            evidence = CheckContext(
-                case.input,
-                trace,
+            task = Task(case.input, list(keys), timeout_s, workspace, case.files, keep)
+            transcript = self._run(agent, task, for_judge=any(check.needs_judge for check in case.checks))
+            context = CheckContext(
+                transcript,
                 workspace,
                 self._session,
                 timeout_s,
-                restore,
+                partial(self._restore_scripts, workspace, case.files),
                 self._judge,
                 case.skill,
                 edits=self._suite.other_edits,
             )
             outcomes = [
-                CheckResult(False, trace.gave_up) if trace.gave_up else check.grade(evidence)
+                CheckResult(False, transcript.gave_up) if transcript.gave_up else check.grade(context)
                 for check in case.checks
             ]
-        return _graded(
-            case.checks, outcomes, len(case.checks) - entry.added_checks, trace, self._session.secrets
-        )
+        scored = len(case.checks) - entry.added_checks
+        return _graded(case.checks, outcomes, scored, transcript, self._session.secrets)
+
+    def _run(self, agent: Agent, task: Task, *, for_judge: bool) -> Transcript:
+        workspace = task.workspace if agent.needs_workspace else None
+        watch = WriteWatch(workspace.folder) if workspace and for_judge else None
+        with self._base_errors_as_trial_errors():
+            transcript = agent.run(task)
+        transcript = watch.added_to(transcript) if watch else transcript
+        task.keep_partial(transcript)
+        if len(transcript.answer.encode(errors="replace")) > limits.ANSWER_BYTES:
+            raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
+        if workspace:
+            self._require_read_as_written(transcript, workspace, task.files)
+        return transcript
 
     def _require_read_as_written(
-        self, trace: Transcript, workspace: Workspace, case_files: Collection[str]
+        self, transcript: Transcript, workspace: Workspace, case_files: Collection[str]
     ) -> None:
         ignored = Patterns(self._suite.config.ignore)
-        read = {*(trace.files_read or ()), *(trace.reads.trial if trace.reads else ())}
+        read = {*(transcript.files_read or ()), *(transcript.reads.trial if transcript.reads else ())}
         new = read.difference(case_files, self._read_as_written)
         paths = sorted(path for path in new if not ignored.matching(path))
         try:
             require_read_as_written(self._settings, self.tree, paths, workspace.folder)
-        except FatalError as problem:
+        except FatalError as error:
             # Base must not stop the change that fixes the file.
-            raise TrialError(str(problem)) from None
+            raise TrialError(str(error)) from None
         self._read_as_written.update(new)
 
     def _restore_scripts(self, workspace: Workspace | None, case_files: Collection[str]) -> None:
@@ -138,28 +150,31 @@ class TrialRunner:
                 workspace.clear(path)
 
 
-def _lay_in(files: Mapping[str, str], workspace: Workspace) -> None:
+def _write_case_files(files: Mapping[str, str], workspace: Workspace) -> None:
     for path, content in files.items():
         try:
             workspace.write(path, bytes_of(content))
+            # The clock for file times is coarse: an edit by a quick agent could get the same time.
+            written = (workspace.folder / path).stat()
+            os.utime(workspace.folder / path, ns=(written.st_atime_ns, written.st_mtime_ns - 1))
         except OSError as error:
             raise TrialError(f"The case's file `{path}` cannot be written: {error.strerror}.") from None
 
 
 def _graded(
-    checks: Sequence[Check], outcomes: Sequence[CheckResult], scored: int, trace: Transcript, secrets: Secrets
+    checks: Sequence[Check], outcomes: Sequence[CheckResult], scored: int, transcript: Transcript, secrets: Secrets
 ) -> Trial:
     graded = list(zip(checks, outcomes, strict=True))
     earned = sum(check.weight for check, outcome in graded[:scored] if outcome.passed)
     return Trial.of(
-        secrets.mask_all(trace),
+        secrets.mask_all(transcript),
         passed=all(outcome.passed for outcome in outcomes),
         score=earned / sum(check.weight for check in checks[:scored]),
         grades=tuple(
             Grade(
                 check.name(),
                 outcome.passed,
-                _kept(outcome.reason, _KEPT_REASON, secrets),
+                _reason(outcome.reason, secrets),
                 added=index >= scored,
             )
             for index, (check, outcome) in enumerate(graded)
@@ -167,9 +182,5 @@ def _graded(
     )
 
 
-def _kept(text: str, length: int, secrets: Secrets) -> str:
-    """Checks see all of a text. Reports and memory hold its two ends."""
-    text = secrets.mask(text)
-    if len(text) <= length:
-        return text
-    return f"{text[: length // 2]}\n[{len(text) - length:,} characters left out]\n{text[-length // 2 :]}"
+def _reason(text: str, secrets: Secrets) -> str:
+    return shortened(secrets.mask(text), _REASON_CHARACTERS)

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from agent_eval.config.suites import SuiteInForce
 from agent_eval.core.finding import Finding
 from agent_eval.core.text import count, names
-from agent_eval.core.transcript import Transcript
+from agent_eval.core.trial import TrialSummary
 from agent_eval.plan.behaviour import Changes, under_paths
 from agent_eval.plan.plan import Plan
 from agent_eval.repo.manifests import is_manifest
@@ -31,7 +31,7 @@ def gaps_in_paths(plan: Plan, loaded: Mapping[str | None, Loaded] | None, config
     for suite in plan.suites:
         yield from _unmatched(plan, suite, config)
         if loaded and suite.name in loaded:
-            yield from _read_unwatched(plan, suite, loaded[suite.name].head_traces)
+            yield from _read_unwatched(plan, suite, loaded[suite.name].head_trials)
 
 
 def _unmatched(plan: Plan, suite: SuiteInForce, config: str) -> Iterator[Finding]:
@@ -83,13 +83,13 @@ def _moved_away(plan: Plan, gone: Iterable[str]) -> list[str]:
     ]
 
 
-def _read_unwatched(plan: Plan, suite: SuiteInForce, traces: Sequence[Transcript]) -> Iterator[Finding]:
+def _read_unwatched(plan: Plan, suite: SuiteInForce, trials: Sequence[TrialSummary]) -> Iterator[Finding]:
     tree = plan.sides.head
-    read = {path for trace in traces if trace.reads for path in _used(trace)}
-    loaded = {trace.files_read for trace in traces if trace.files_read and not trace.reads}
+    read = {path for trial in trials if trial.reads for path in _used(trial)}
+    loaded = {trial.files_read for trial in trials if trial.files_read and not trial.reads}
     read.update(_named_by_instructions(loaded, plan))
     read = set(filter(None, map(tree.file, unmasked(read, tree.names))))
-    unwatched = sorted(read - _watched(plan, read, or_excused=True))
+    unwatched = sorted(read - _watched(plan, read, or_exempt=True))
     if not unwatched:
         return
     watched = _watched(plan, tree.entries)
@@ -98,13 +98,13 @@ def _read_unwatched(plan: Plan, suite: SuiteInForce, traces: Sequence[Transcript
         yield _finding(files_in_group, watched, suite)
 
 
-def _used(trace: Transcript) -> set[str]:
+def _used(trial: TrialSummary) -> set[str]:
     """What a `command` agent read, without what git and build backends read for their own purposes."""
-    assert trace.reads
-    paths = {*trace.reads.trial, *(trace.files_read or ())}
+    assert trial.reads
+    paths = {*trial.reads.trial, *(trial.files_read or ())}
     packages = {posixpath.dirname(path) for path in paths if path.endswith(("pyproject.toml", "setup.py"))}
     # A package manager reads the manifests of other folders too, where it only looks for its project.
-    paths.update(path for path in trace.reads.setup if is_manifest(path) and "/" not in path)
+    paths.update(path for path in trial.reads.setup if is_manifest(path) and "/" not in path)
     return {
         path
         for path in paths
@@ -134,12 +134,12 @@ def _named_by_instructions(trials: Collection[Sequence[str]], plan: Plan) -> Ite
             yield path
 
 
-def _watched(plan: Plan, paths: Iterable[str], *, or_excused: bool = False) -> set[str]:
+def _watched(plan: Plan, paths: Iterable[str], *, or_exempt: bool = False) -> set[str]:
     head = plan.sides.head
     return {
         file.path
         for file in Changes(Sides(head, head), paths).classified_by(plan.suites)
-        if file.is_behaviour or (or_excused and (file.ignored_by or file.untested))
+        if file.is_behaviour or (or_exempt and (file.ignored_by or file.untested))
     }
 
 

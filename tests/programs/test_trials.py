@@ -77,7 +77,8 @@ def test_an_outage_is_worth_another_try_and_is_paid_for(trial, model, session):
     assert session.spend.total_usd > 0
 
 
-def test_a_subagents_api_error_is_an_error_though_the_agent_answers(trial, kit, model):
+def delegating(kit):
+    """The files that define a subagent, and the calls that run it."""
     files = dict.fromkeys([".claude/agents/aide.md", ".gemini/agents/aide.md"], described("aide", "Assist."))
     files[".codex/agents/aide.toml"] = 'name="aide"\ndescription="d"\ndeveloper_instructions="Assist."'
     role = {"task_name": "task", "message": "Go.", "agent_type": "aide", "fork_turns": "none"}
@@ -86,6 +87,29 @@ def test_a_subagents_api_error_is_an_error_though_the_agent_answers(trial, kit, 
         "codex": [Call("collaboration.spawn_agent", role), Call("collaboration.wait_agent")],
         "gemini": [Call("invoke_agent", {"agent_name": "aide", "prompt": "Go."})],
     }[kit.type]
+    return files, calls
+
+
+def test_events_are_in_their_order_with_a_subagents_under_its_call(trial, kit, model):
+    files, calls = delegating(kit)
+    main = model.in_turn(Say("Let me look.", [model.shell("cat notes.txt")]), *calls, "done")
+    end = Call("complete_task", {"result": "helped"}) if kit.type == "gemini" else "helped"
+    aide = model.in_turn(Say("On it.", [model.shell("cat other.txt")]), end)
+    model.reply = lambda seen: (aide if "Assist." in seen.text else main)(seen)
+    events = trial(files | kit.allowing | {"notes.txt": "A note.", "other.txt": "Another."}).events
+    asked, first, words, call, second, delegation, *_ = own = [e for e in events if e.parent is None]
+    assert (asked.text, asked.origin, words.text, own[-1].text) == ("Go.", "case", "Let me look.", "done")
+    assert first.model == second.model == kit.models[0] and first.usage.tokens == 110
+    assert first.usage.cost_usd > 0 and "A note." in call.result and not call.is_error
+    under = [event for event in events if event.parent == delegation.id]
+    assert len(own) + len(under) == len(events) and events.index(under[0]) > events.index(delegation)
+    _, words, call, *_ = (event for event in under if getattr(event, "role", "") != "user")
+    assert words.text == "On it." and "Another." in call.result
+    assert sum(event.kind == "model_call" for event in events) == len(model.seen)
+
+
+def test_a_subagents_api_error_is_an_error_though_the_agent_answers(trial, kit, model):
+    files, calls = delegating(kit)
     model.reply = lambda seen: 400 if "Assist." in seen.text else model.in_turn(*calls, "done")(seen)
     with pytest.raises(TrialError, match="got no answer from the model API"):
         trial(files)

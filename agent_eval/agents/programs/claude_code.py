@@ -164,47 +164,47 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
         return Launch([*arguments, f"--system-prompt-file={system}"], env, stdin)
 
-    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+    def read_log(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
         events = json_lines(done.stdout)
-        transcript = logged(workspace.home.glob(".claude/projects/**/*.jsonl"))
-        account = claude_code_stream.read(events, transcript)
+        records = logged(workspace.home.glob(".claude/projects/**/*.jsonl"))
+        log = claude_code_stream.read(events, records)
         start = next((event for event in events if event.get("subtype") == "init"), {})
         report = _settings_report(events)
         in_force = report.get("effective", {})
-        account.dropped = [f"{e['file']}: {e['path']}: {e['message']}" for e in report.get("errors", ())]
+        log.dropped = [f"{e['file']}: {e['path']}: {e['message']}" for e in report.get("errors", ())]
         asked, mode = in_force.get("permissions", {}).get("defaultMode"), start.get("permissionMode")
         if asked and mode and asked.replace("manual", "default") != mode:
-            account.dropped.append(f"permissions.defaultMode is {asked}, but it ran in the mode {mode}.")
-        if account.has_log:
-            account.names_only = claude_code_listing.not_shown(self._described, self.tree, transcript)
+            log.dropped.append(f"permissions.defaultMode is {asked}, but it ran in the mode {mode}.")
+        if log.has_log:
+            log.names_only = claude_code_listing.not_shown(self._described, self.tree, records)
         else:
-            self._infer_from_prompt(prompt, account)
-        subagents = [step.call.args.get("subagent_type") for step in account.steps or () if step.succeeded]
-        account.applied += [
+            self._infer_from_prompt(prompt, log)
+        subagents = [call.args.get("subagent_type") for call in log.calls if call.succeeded]
+        log.applied += [
             *_SETTINGS,
             *([_MCP] if _servers_started(start, r"(?!plugin:)") else []),
-            *(f".claude/commands/{name.replace(':', '/')}.md" for name in account.skills),
+            *(f".claude/commands/{name.replace(':', '/')}.md" for name in log.skills),
             *defining(self.tree, ".claude/agents", [in_force.get("agent"), *subagents]),
             *defining(self.tree, ".claude/output-styles", [in_force.get("outputStyle")]),
         ]
         if self._plugins and start:
             chosen = [in_force.get("agent"), in_force.get("outputStyle"), *subagents]
-            self._note_plugins(workspace, start, account, chosen)
-        return account
+            self._note_plugins(workspace, start, log, chosen)
+        return log
 
-    def _infer_from_prompt(self, prompt: Prompt, account: ProgramLog) -> None:
+    def _infer_from_prompt(self, prompt: Prompt, log: ProgramLog) -> None:
         """The stream shows neither a `/name` being loaded, nor the calls of a skill that forks."""
-        account.skills += re.findall(r"\A/([\w:-]+)(?!\S)", prompt.user)
-        names = {name.rpartition(":")[2] for name in account.skills}
+        log.skills += re.findall(r"\A/([\w:-]+)(?!\S)", prompt.user)
+        names = {name.rpartition(":")[2] for name in log.skills}
         for skill in find_skills(self.tree, [""]) if names else ():
             if (
                 skill.name in names
                 and split_skill(self.tree.text(skill.path) or "")[0].get("context") == "fork"
             ):
-                account.steps = None
+                log.hides_calls = True
 
     def _note_plugins(
-        self, workspace: Workspace, start: Json, account: ProgramLog, chosen: list[object]
+        self, workspace: Workspace, start: Json, log: ProgramLog, chosen: list[object]
     ) -> None:
         """A broken plugin is an error if the config names it or none works. Coverage reports the rest."""
         launch = Launch(["plugin", "list", "--json"], dict.fromkeys(_SWITCHES, "1"), "")
@@ -214,15 +214,15 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         for plugin, fault in broken:
             is_named = not plugin.marketplace and plugin.folder in self.settings.plugins
             if is_named or len(broken) == len(self._plugins):
-                account.dropped.append(f"The plugin in `{plugin.folder}`: {fault.reason}")
-            account.broken_plugins.append(fault)
-        account.skill_files = relative(account.skill_files, folder)
+                log.dropped.append(f"The plugin in `{plugin.folder}`: {fault.reason}")
+            log.broken_plugins.append(fault)
+        log.skill_files = relative(log.skill_files, folder)
         for plugin in self._plugins:
-            claude_code_plugins.note_use(plugin, self.tree, account, chosen)
+            claude_code_plugins.note_use(plugin, self.tree, log, chosen)
             if _servers_started(start, re.escape(f"plugin:{plugin.name}:")):
-                account.applied.append(plugin.at(_MCP))
-        lost = {path for fault in account.broken_plugins for path in fault.files}
-        account.applied = [path for path in account.applied if path not in lost]
+                log.applied.append(plugin.at(_MCP))
+        lost = {path for fault in log.broken_plugins for path in fault.files}
+        log.applied = [path for path in log.applied if path not in lost]
 
     def _model_variables(self, workspace: Workspace) -> dict[str, str]:
         blocks = (self.project_settings(workspace, path).get("env") for path in _SETTINGS)

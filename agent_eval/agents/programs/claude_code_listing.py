@@ -28,10 +28,10 @@ def described(tree: Tree, plugins: Sequence[Plugin]) -> dict[str, set[str]]:
     return found
 
 
-def not_shown(files: Mapping[str, set[str]], tree: Tree, transcript: Sequence[Json]) -> list[str]:
+def not_shown(files: Mapping[str, set[str]], tree: Tree, records: Sequence[Json]) -> list[str]:
     """The real paths of those whose description was left out or cut."""
     names: set[str] = set()
-    for record in transcript:
+    for record in records:
         match record.get("attachment"):
             case {"type": "skill_listing", "content": str(content)}:
                 names.update(name for name, text in _ENTRY.findall(content) if not text.endswith(_CUT))

@@ -234,20 +234,20 @@ def broken(
         )
 
 
-def note_use(plugin: Plugin, tree: Tree, account: ProgramLog, chosen: Iterable[object]) -> None:
+def note_use(plugin: Plugin, tree: Tree, log: ProgramLog, chosen: Iterable[object]) -> None:
     """`chosen` names the subagents and the output style that were used."""
     prefix = f"{plugin.name}:"
-    for path in set(account.skill_files).intersection(plugin.skill_files(tree)):
+    for path in set(log.skill_files).intersection(plugin.skill_files(tree)):
         skill = skill_at(tree, path)
-        account.skills += [prefix + skill.name] if skill else []
+        log.skills += [prefix + skill.name] if skill else []
     commands = plugin.markdown(tree, "commands")
-    account.applied += [
+    log.applied += [
         *plugin.at_start(),
-        *(path for path, name in commands if prefix + name in account.skills),
+        *(path for path, name in commands if prefix + name in log.skills),
     ]
     names = [name.rpartition(":")[2] for name in map(str, chosen) if name.startswith(prefix)]
     for place in (*plugin.places("agents"), *plugin.places("outputStyles")):
-        account.applied += defining(tree, place, names)
-    ran = (str(step.call.args.get("command")) for step in account.steps or () if step.call.outcome == "run")
+        log.applied += defining(tree, place, names)
+    ran = (str(call.args.get("command")) for call in log.calls if call.outcome == "run")
     words = set(re.findall(r"[\w.-]+", " ".join(ran)))
-    account.applied += [path for path in tree.walk(plugin.at("bin")) if posixpath.basename(path) in words]
+    log.applied += [path for path in tree.walk(plugin.at("bin")) if posixpath.basename(path) in words]

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 from agent_eval.agents.programs import codex_log
 from agent_eval.agents.programs.files import files_under
-from agent_eval.agents.programs.log import ProgramLog, Step, json_lines
+from agent_eval.agents.programs.log import ProgramLog, json_lines
 from agent_eval.agents.programs.program import (
     ASKING_TIMEOUT_S,
     Launch,
@@ -138,58 +138,59 @@ class Codex(ProgramAgent[CodexSettings]):
         write_file(workspace.folder / _CONFIG, config)
         return self.set_up(workspace, prompt._replace(system=""))
 
-    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
-        account, tree = codex_log.read(workspace.root / _TRACE_FOLDER), self.tree
+    def read_log(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+        log, tree = codex_log.read(workspace.root / _TRACE_FOLDER), self.tree
         events = json_lines(done.stdout)
-        read_events(events, account, self.settings.model or "")
-        if account.steps is None:
-            account.steps, account.has_log, account.hides_denials = _commands_shown(events), False, True
+        read_events(events, log, self.settings.model or "")
+        if log.hides_calls:
+            _use_stream_only(events, log)
             named = re.findall(r"\$([\w-]+)", prompt.whole)
             skills = find_skills(tree, self.settings.program.skill_folders)
-            account.skill_files += [skill.path for skill in skills if skill.name in named]
-        if any(map(_may_lack_sandbox, account.steps or ())):
+            log.skill_files += [skill.path for skill in skills if skill.name in named]
+        if any(map(_may_lack_sandbox, log.calls)):
             probe = Launch(["sandbox", "--", "true"], {}, "")
             codex_log.require_sandbox(self.start(probe, workspace, ASKING_TIMEOUT_S).stderr)
-        roles = {str(step.call.args.get("agent_type")) for step in account.steps or () if step.succeeded}
-        account.files += _instructions(tree)
-        account.applied += [_CONFIG, ".codex/hooks.json", *files_under(tree, ".codex/rules", ".rules")]
-        account.applied += _defining(tree, roles)
+        roles = {str(call.args.get("agent_type")) for call in log.calls if call.succeeded}
+        log.files += _instructions(tree)
+        log.applied += [_CONFIG, ".codex/hooks.json", *files_under(tree, ".codex/rules", ".rules")]
+        log.applied += _defining(tree, roles)
         for folder in self.settings.program.skill_folders:
-            account.files += files_under(tree, folder, "/agents/openai.yaml")
-        return account
+            log.files += files_under(tree, folder, "/agents/openai.yaml")
+        return log
 
 
-def read_events(events: Sequence[Json], account: ProgramLog, model: str) -> None:
+def read_events(events: Sequence[Json], log: ProgramLog, model: str) -> None:
     answer = ""
     for event in events:
         match event:
             case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
                 answer = text
             case {"item": {"type": "error", "message": warning}} if _DROPPED.search(warning):
-                account.dropped.append(warning)
+                log.dropped.append(warning)
             case {"type": "turn.completed", "usage": usage}:
-                account.answer = answer
-                if not any(any(tokens) for _, tokens in account.bill.requests):
-                    account.bill.totals[model] = codex_log.tokens_in(usage)
+                log.answer = answer
+                if not any(any(tokens) for _, tokens in log.bill.requests):
+                    log.bill.totals[model] = codex_log.tokens_in(usage)
             case {"type": "turn.failed", "error": {"message": message}}:
-                codex_log.read_failure(message, account)
+                codex_log.read_failure(message, log)
 
 
-def _may_lack_sandbox(step: Step) -> bool:
+def _may_lack_sandbox(call: ToolCall) -> bool:
     """A patch that the sandbox failed to start for reads just like one that it refused."""
-    return step.call.name == "apply_patch" and step.output.startswith("approval request failed")
+    return call.name == "apply_patch" and (call.result or "").startswith("approval request failed")
 
 
-def _commands_shown(events: Sequence[Json]) -> list[Step] | None:
-    """Enough to tell which skills were read, unless a subagent worked out of sight."""
+def _use_stream_only(events: Sequence[Json], log: ProgramLog) -> None:
+    """Its commands tell which skills were read, unless there was a subagent, whose work it leaves out."""
     items = [event["item"] for event in events if event.get("type") == "item.completed"]
-    if any(item["type"] == "collab_tool_call" for item in items):
-        return None
-    return [
-        Step(ToolCall("exec_command", {"command": item["command"]}), item.get("aggregated_output", ""))
-        for item in items
-        if item["type"] == "command_execution"
-    ]
+    log.events, log.has_log, log.hides_denials = [], False, True
+    log.hides_calls = any(item["type"] == "collab_tool_call" for item in items)
+    for item in items:
+        if item["type"] == "agent_message":
+            log.add_text(item["text"], None)
+        elif item["type"] == "command_execution":
+            args, output = {"command": item["command"]}, item.get("aggregated_output", "")
+            log.events.append(ToolCall("exec_command", args, "run", output, bool(item.get("exit_code"))))
 
 
 def _instructions(tree: Tree) -> list[str]:

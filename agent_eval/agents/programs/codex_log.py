@@ -3,23 +3,23 @@
 import json
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from agent_eval.agents.programs.log import (
     CUT_OFF,
     NO_REPLY,
     REFUSED,
     ProgramLog,
-    Step,
     api_fault,
     logged,
-    require_modest,
+    require_log_within_limit,
     text_of,
 )
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.core.transcript import ToolCall
+from agent_eval.core.transcript import CallOutcome, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 
 _SCHEMA_VERSION = 3
@@ -43,56 +43,70 @@ _NO_LANDLOCK = re.compile(r"panicked at linux-sandbox/.*\n.*requires bubblewrap"
 
 
 def read(root: Path) -> ProgramLog:
-    """`steps` stays None unless the trace is there, in the form that is known here."""
+    """`hides_calls` is set unless the trace is there, in the form that is known here."""
     folder = next(root.glob("trace-*"), root)
     records = logged(folder.glob("trace.jsonl"))
     if not records or records[0].get("schema_version") != _SCHEMA_VERSION:
-        return ProgramLog()
+        return ProgramLog(hides_calls=True)
     events, payloads = [record["payload"] for record in records], _Payloads(folder)
 
     def by_id(kind: str, key: str) -> dict[str, Json]:
         return {event[key]: event for event in events if event["type"] == kind}
 
-    account = ProgramLog(skill_files=list(payloads.mentioned_skills()))
-    account.steps = []
+    log = ProgramLog(skill_files=list(payloads.mentioned_skills()))
     asked, ended = by_id("inference_started", "inference_call_id"), by_id("tool_call_ended", "tool_call_id")
     started = by_id("tool_call_runtime_started", "tool_call_id")
-    for event in events:
+    for event, parent in zip(events, _parents(records), strict=True):
         if event["type"] == "inference_completed":
-            reply = payloads.get(event["response_payload"])
             model = asked[event["inference_call_id"]]["model"]
-            account.bill.requests.append((model, tokens_in(reply.get("token_usage") or {})))
-            searches = (item for item in reply.get("output_items", ()) if item["type"] == "web_search_call")
-            account.steps += [Step(ToolCall("web_search", item.get("action") or {})) for item in searches]
+            _read_reply(payloads.get(event["response_payload"]), model, parent, log)
         elif event.get("event_type") == "turn_complete":
             if error := payloads.get(event["event_payload"]).get("error"):
                 read_failure(error["message"], turn := ProgramLog())
-                account.fault = account.fault or turn.fault
+                log.fault = log.fault or turn.fault
         # `exec` runs a script whose own calls are logged one by one.
         elif event["type"] == "tool_call_started" and event["kind"].get("name") != "exec":
             key = event["tool_call_id"]
             end = ended.get(key, {})
             call = _call(payloads.get(event["invocation_payload"]))
             result = payloads.get(end.get("result_payload"))
-            account.steps.append(_step(call, end.get("status"), _output(result), started=key in started))
-    if payloads.incomplete:
-        account.steps = None
-    return account
+            call = _with_result(call, end.get("status"), _output(result), started=key in started)
+            log.events.append(replace(call, id=key, parent=parent))
+    log.hides_calls = payloads.incomplete
+    return log
 
 
-def read_failure(message: str, account: ProgramLog) -> None:
+def _parents(records: Sequence[Json]) -> Iterator[str | None]:
+    """For each record of a subagent, the id of the tool call that started it. None for the others."""
+    root = records[0]["payload"].get("root_thread_id")
+    # A subagent's first task names the call that sent it.
+    calls = {r.get("thread_id"): call for r in records[::-1] if (call := r["payload"].get("source_tool_call_id"))}
+    threads = (record.get("thread_id") for record in records)
+    return (None if thread in (None, root) else calls.get(thread, "") for thread in threads)
+
+
+def _read_reply(reply: Json, model: str, parent: str | None, log: ProgramLog) -> None:
+    log.add_request(model, tokens_in(reply.get("token_usage") or {}), parent)
+    for item in reply.get("output_items", ()):
+        if item["type"] == "message":
+            log.add_text(text_of(item.get("content")), parent)
+        elif item["type"] == "web_search_call":
+            log.events.append(ToolCall("web_search", item.get("action") or {}, parent=parent))
+
+
+def read_failure(message: str, log: ProgramLog) -> None:
     if _REFUSAL.search(message):
-        account.gave_up = REFUSED
+        log.gave_up = REFUSED
     elif "reason: max_output_tokens" in message:
-        account.gave_up = CUT_OFF
+        log.gave_up = CUT_OFF
     elif message.startswith("Quota exceeded"):
-        account.fault = api_fault(429, message, "insufficient_quota")
+        log.fault = api_fault(429, message, "insufficient_quota")
     elif status := _STATUS.search(message):
-        account.fault = api_fault(int(status[1]), message)
+        log.fault = api_fault(int(status[1]), message)
     else:
         # The body of a 400 is passed on as it came.
         is_lost = _LOST.search(message) and not message.startswith("{")
-        account.fault = api_fault(NO_REPLY if is_lost else 400, message)
+        log.fault = api_fault(NO_REPLY if is_lost else 400, message)
 
 
 def require_sandbox(output: str) -> None:
@@ -140,7 +154,7 @@ def _unpacked(shard: Path) -> Iterator[tuple[str, bytes]]:
         try:
             while len(header := stream.read(_HEADER.size)) == _HEADER.size:
                 id_size, content_size = _HEADER.unpack(header)
-                require_modest(size := size + id_size + content_size)
+                require_log_within_limit(size := size + id_size + content_size)
                 key, content = stream.read(id_size), stream.read(content_size)
                 if len(content) == content_size:
                     yield key.decode(), content
@@ -174,8 +188,8 @@ def _output(result: Json) -> str:
     )
 
 
-def _step(call: ToolCall, status: str | None, output: str, *, started: bool) -> Step:
-    outcome: Literal["run", "denied", "unknown"] = "run"
+def _with_result(call: ToolCall, status: str | None, output: str, *, started: bool) -> ToolCall:
+    outcome: CallOutcome = "run"
     if call.name == "exec_command":
         require_sandbox(output)
     if status == "failed":
@@ -185,4 +199,6 @@ def _step(call: ToolCall, status: str | None, output: str, *, started: bool) -> 
         outcome = "denied" if _STOPPED_BY_SANDBOX.search(output) else "unknown"
     elif status is None and not started:
         outcome = "unknown"
-    return Step(ToolCall(call.name, call.args, outcome), output, status == "completed")
+    if status is None:
+        return replace(call, outcome=outcome)
+    return replace(call, outcome=outcome, result=output, is_error=status != "completed")

@@ -7,15 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from agent_eval.agents.programs.log import ProgramLog, Step
+from agent_eval.agents.programs.log import ProgramLog, skill_asked_for
 from agent_eval.core.schema import as_list
+from agent_eval.core.transcript import ToolCall
 from agent_eval.repo.commands import NamedFile, named_files
 from agent_eval.repo.readers.binary import bytes_of
 from agent_eval.repo.references import SUFFIXES, references
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill
 from agent_eval.repo.tree import Entry, Tree
 
-_TELLING_CHARACTERS = 200
+_COMPARED_CHARACTERS = 200
 _READERS = {"Read", "Grep", "read_file", "read_many_files", "grep_search", "view_image"}
 _PATH_KEYS = ("file_path", "path", "dir_path", "include")
 _GLOB = re.compile(r"[\w./-]*\*[\w.*/-]*")
@@ -37,17 +38,22 @@ class SideFiles:
         added = {path: Entry.of(bytes_of(text)) for path, text in files.items() if path.endswith(SKILL_FILE)}
         return SideFiles(self._tree.changed(added)) if added else self
 
-    def reached(self, account: ProgramLog) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The skills, and the files. The account's paths are relative to the workspace."""
-        read, applied, skill_files = list(account.files), list(account.applied), list(account.skill_files)
-        for step in account.steps or ():
-            named = list(self._named_by(step))
+    def reached(self, log: ProgramLog) -> tuple[dict[str, ToolCall | None], tuple[str, ...]]:
+        """The skills, each with the call that first loaded it if one did, and the files."""
+        read, applied, skill_files = list(log.files), list(log.applied), list(log.skill_files)
+        loaded_by: dict[str, ToolCall] = {}
+        for call in log.calls:
+            named = list(self._named_by(call))
             read += [file.path for file in named]
             applied += [file.path for file in named if file.is_program]
-            skill_files += self._skills_shown(step.output, {self._tree.file(file.path) for file in named})
-        skills = [self._skill_name(path) for path in skill_files]
+            shown = list(self._skills_shown(call.result or "", {self._tree.file(file.path) for file in named}))
+            skill_files += shown
+            asked = skill_asked_for(call)
+            for name in (*map(self._skill_name, shown), asked, asked.rpartition(":")[2]):
+                loaded_by.setdefault(name, call)
+        skills = {name: loaded_by.get(name) for name in (*map(self._skill_name, skill_files), *log.skills)}
         files = filter(self._tree.file, [*read, *self.followed([*applied, *skill_files])])
-        return tuple(dict.fromkeys([*skills, *account.skills])), tuple(dict.fromkeys(files))
+        return skills, tuple(dict.fromkeys(files))
 
     def followed(self, paths: Iterable[str]) -> list[str]:
         """These files, with all that they import and run."""
@@ -84,18 +90,18 @@ class SideFiles:
                 if file_name in text or (name.endswith(_SCRIPTS) and file_name.partition(".")[0] in words):
                     yield name
 
-    def _named_by(self, step: Step) -> Iterator[NamedFile]:
-        name, args = step.call.name, step.call.args
-        if step.call.outcome != "run":
+    def _named_by(self, call: ToolCall) -> Iterator[NamedFile]:
+        name, args, output = call.name, call.args, call.result or ""
+        if call.outcome != "run":
             return
         patterns: list[str] = []
         if isinstance(command := args.get("command"), str):
             folder = str(args.get("workdir") or args.get("dir_path") or "")
             named = named_files(command, self._tree, folder)
             runs_script = any(file.is_program for file in named)
-            yield from (file for file in named if runs_script or self._quotes(step.output, file.path))
+            yield from (file for file in named if runs_script or self._quotes(output, file.path))
             patterns = [posixpath.join(folder, pattern) for pattern in _GLOB.findall(command)]
-        elif name in _READERS and step.succeeded:
+        elif name in _READERS and call.succeeded:
             values = (args[key] for key in _PATH_KEYS if key in args)
             patterns = [str(item) for value in values for item in as_list(value)]
         for pattern in map(posixpath.normpath, patterns):
@@ -103,7 +109,7 @@ class SideFiles:
                 yield NamedFile(pattern, is_program=False)
             elif "/" in pattern.partition("*")[0] and "*" in pattern:
                 names = fnmatch.filter(self._tree.walk(pattern.partition("*")[0].rpartition("/")[0]), pattern)
-                yield from (NamedFile(n, is_program=False) for n in names if self._quotes(step.output, n))
+                yield from (NamedFile(n, is_program=False) for n in names if self._quotes(output, n))
 
     def _skills_shown(self, output: str, named: set[str | None]) -> Iterator[str]:
         """A skill is also loaded by reading it, which is how Codex loads all of them."""
@@ -114,13 +120,13 @@ class SideFiles:
 
     def _opens_with(self, output: str, path: str) -> bool:
         _, body = split_skill(self._tree.text(path) or "")
-        return body.strip().partition("\n")[0].strip()[:_TELLING_CHARACTERS] in output
+        return body.strip().partition("\n")[0].strip()[:_COMPARED_CHARACTERS] in output
 
     def _quotes(self, output: str, path: str) -> bool:
         """`ls` names files too, and shows nothing of them. Data may be shown in another form, as by `jq`."""
         if not path.endswith((".md", ".txt")):
             return True
-        lines = (line.strip()[:_TELLING_CHARACTERS] for line in (self._tree.text(path) or "").splitlines())
+        lines = (line.strip()[:_COMPARED_CHARACTERS] for line in (self._tree.text(path) or "").splitlines())
         return any(line in output for line in lines if len(line) > len("---"))
 
     def _skill_name(self, path: str) -> str:

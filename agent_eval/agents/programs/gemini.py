@@ -118,25 +118,25 @@ class Gemini(ProgramAgent[GeminiSettings]):
         write_file(system := workspace.root / "system-prompt.txt", prompt.system)
         return Launch(arguments, env | {"GEMINI_SYSTEM_MD": str(system)}, stdin)
 
-    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+    def read_log(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
         tree = self.tree
-        account = gemini_stream.read(done, logged(workspace.home.glob(".gemini/tmp/*/chats/**/*.jsonl")))
+        log = gemini_stream.read(done, logged(workspace.home.glob(".gemini/tmp/*/chats/**/*.jsonl")))
         # Of two skills with one name, the later folder's wins.
         paths = {skill.name: skill.path for skill in find_skills(tree, self.settings.program.skill_folders)}
-        account.skill_files += [paths[name] for name in account.skills if name in paths]
+        log.skill_files += [paths[name] for name in log.skills if name in paths]
         env_file = next(filter(tree.file, _ENV_FILES), _ENV_FILES[0])
-        account.files += [env_file, ".geminiignore", *_policies(tree), *re.findall(r"@(\S+)", prompt.whole)]
+        log.files += [env_file, ".geminiignore", *_policies(tree), *re.findall(r"@(\S+)", prompt.whole)]
         for value in _SYSTEM_PROMPT.findall(tree.text(env_file) or ""):
-            account.files.append(".gemini/system.md" if value.lower() in ("1", "true") else value)
-        subagents = [step.call.args.get("agent_name") for step in account.steps or () if step.succeeded]
-        account.applied += [
+            log.files.append(".gemini/system.md" if value.lower() in ("1", "true") else value)
+        subagents = [call.args.get("agent_name") for call in log.calls if call.succeeded]
+        log.applied += [
             _SETTINGS,
             *_instruction_names(tree),
             *defining(tree, ".gemini/agents", subagents),
         ]
         if command := re.match(r"/([\w:-]+)", prompt.user):
-            account.applied.append(f".gemini/commands/{command[1].replace(':', '/')}.toml")
-        return account
+            log.applied.append(f".gemini/commands/{command[1].replace(':', '/')}.toml")
+        return log
 
 
 def _require_same_route(settings: Json) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from agent_eval.agents.programs.log import (
     CUT_OFF,
@@ -10,12 +9,12 @@ from agent_eval.agents.programs.log import (
     OUT_OF_TURNS,
     REFUSED,
     ProgramLog,
-    Step,
     api_fault,
     json_lines,
+    skill_asked_for,
     text_of,
 )
-from agent_eval.core.transcript import ToolCall
+from agent_eval.core.transcript import CallOutcome, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.runtime.processes import Finished
 
@@ -41,27 +40,19 @@ _BLOCKED = re.compile(r"blocked due to|safety|recitation", re.IGNORECASE)
 
 def read(done: Finished, chats: Sequence[Json]) -> ProgramLog:
     events = json_lines(done.stdout)
-    # A message is logged again whenever one of its calls moves on.
-    replies = {record["id"]: record for record in chats if record.get("type") == "gemini"}.values()
-    account = ProgramLog(dropped=_DROPPED.findall(done.stderr), has_log=bool(chats))
-    in_order = sorted(replies, key=lambda reply: reply["timestamp"])
-    steps = _steps([call for reply in in_order for call in reply.get("toolCalls", ())], events)
+    log = ProgramLog(dropped=_DROPPED.findall(done.stderr), has_log=bool(chats))
+    _read_events(events, chats, log)
     # The stream leaves out a subagent's calls.
-    if chats or not any(step.call.name == "invoke_agent" for step in steps):
-        account.steps = steps
-    for reply in replies:
-        if used := reply.get("tokens"):
-            account.bill.requests.append(
-                (reply["model"], _tokens(used["input"], used["total"], used["cached"]))
-            )
-    for call, output, succeeded in account.steps or ():
+    log.hides_calls = not chats and any(call.name == "invoke_agent" for call in log.calls)
+    for call in log.calls:
+        output = call.result or ""
         if call.name == "invoke_agent" and (fault := _SUBAGENT_FAULT.match(output)):
-            account.fault = api_fault(int(fault[1] or NO_REPLY), output)
-        if succeeded:
-            account.applied += _CONTEXT.findall(output)
-            account.skills += [call.args["name"]] if call.name == "activate_skill" else []
-    _read_ending(events, done.stderr, account)
-    return account
+            log.fault = api_fault(int(fault[1] or NO_REPLY), output)
+        if call.succeeded:
+            log.applied += _CONTEXT.findall(output)
+    log.skills += filter(None, map(skill_asked_for, log.calls))
+    _read_ending(events, done.stderr, log)
+    return log
 
 
 def _tokens(sent: int, total: int, cached: int) -> Tokens:
@@ -69,28 +60,54 @@ def _tokens(sent: int, total: int, cached: int) -> Tokens:
     return Tokens(sent, max(0, total - sent), cached)
 
 
-def _steps(logged: Sequence[Json], events: Sequence[Json]) -> list[Step]:
-    calls = {call["id"]: call for call in logged}
-    results = {event["tool_id"]: event for event in events if event.get("type") == "tool_result"}
-    for event in events:
-        if event.get("type") == "tool_use":
-            calls.setdefault(event["tool_id"], {"name": event["tool_name"], "args": event["parameters"]})
-    return [_step(call, results.get(key, {})) for key, call in calls.items()]
+def _read_events(stream: Sequence[Json], chats: Sequence[Json], log: ProgramLog) -> None:
+    """The logs come first. The stream adds the calls that they lack."""
+    results = {event["tool_id"]: event for event in stream if event.get("type") == "tool_result"}
+    calls: set[str] = set()
+    for reply, parent in _replies(chats):
+        if used := reply.get("tokens"):
+            log.add_request(reply["model"], _tokens(used["input"], used["total"], used["cached"]), parent)
+        log.add_text(text_of(reply.get("content")), parent)
+        for call in reply.get("toolCalls", ()):
+            if call["id"] not in calls:
+                calls.add(call["id"])
+                log.events.append(_call(call, results.get(call["id"], {}), parent))
+    for event in stream:
+        if event.get("type") == "tool_use" and event["tool_id"] not in calls:
+            call = {"id": event["tool_id"], "name": event["tool_name"], "args": event["parameters"]}
+            log.events.append(_call(call, results.get(call["id"], {}), None))
 
 
-def _step(call: Json, streamed: Json) -> Step:
+def _replies(chats: Sequence[Json]) -> list[tuple[Json, str | None]]:
+    """The model's replies in order. A subagent's has the id of the tool call that started it."""
+    calls = (call for record in chats for call in record.get("toolCalls", ()))
+    parents = {call["agentId"]: call["id"] for call in calls if "agentId" in call}
+    replies: dict[str, tuple[Json, str | None]] = {}
+    parent = None
+    for record in chats:
+        if "sessionId" in record:  # The first line of each log.
+            parent = parents.get(record["sessionId"], "") if record.get("kind") == "subagent" else None
+        elif record.get("type") == "gemini":
+            # A message is logged again whenever the status of one of its calls changes.
+            replies[record["id"]] = record, parent
+    return sorted(replies.values(), key=lambda reply: reply[0]["timestamp"])
+
+
+def _call(call: Json, streamed: Json, parent: str | None) -> ToolCall:
     parts = (part for part in call.get("result") or () if "functionResponse" in part)
     output = text_of([part["functionResponse"]["response"] for part in parts] or streamed.get("output"))
     status, error_type = call.get("status", streamed.get("status")), streamed.get("error", {}).get("type")
-    outcome: Literal["run", "denied", "unknown"] = "run"
+    outcome: CallOutcome = "run"
     if error_type in _DENIED_TYPES or (status == "error" and _DENIED.match(output)):
         outcome = "denied"
     elif status not in ("success", "error") or error_type == "invalid_tool_params":
         outcome = "unknown"
-    return Step(ToolCall(call["name"], call.get("args") or {}, outcome), output, status == "success")
+    result = output if output or status in ("success", "error") else None
+    is_error = result is not None and status != "success"
+    return ToolCall(call["name"], call.get("args") or {}, outcome, result, is_error, call["id"], parent=parent)
 
 
-def _read_ending(events: Sequence[Json], stderr: str, account: ProgramLog) -> None:
+def _read_ending(events: Sequence[Json], stderr: str, log: ProgramLog) -> None:
     said: list[str] = []
     complaint = ""
     for event in events:
@@ -104,29 +121,29 @@ def _read_ending(events: Sequence[Json], stderr: str, account: ProgramLog) -> No
                 complaint = message
             case {"type": "result", "status": status}:
                 stats = event.get("stats", {})
-                for model, used in (stats.get("models") or ({} if account.has_log else {"": stats})).items():
+                for model, used in (stats.get("models") or ({} if log.has_log else {"": stats})).items():
                     sent = used.get("input_tokens", 0)
                     total = used.get("total_tokens", sent + used.get("output_tokens", 0))
-                    account.bill.totals[model] = _tokens(sent, total, used.get("cached", 0))
+                    log.bill.totals[model] = _tokens(sent, total, used.get("cached", 0))
                 if status == "success":
-                    account.answer = "".join(said)
+                    log.answer = "".join(said)
                 else:
-                    _read_failure(event.get("error") or {"message": complaint}, stderr, account)
+                    _read_failure(event.get("error") or {"message": complaint}, stderr, log)
 
 
-def _read_failure(error: Json, stderr: str, account: ProgramLog) -> None:
+def _read_failure(error: Json, stderr: str, log: ProgramLog) -> None:
     message = error["message"]
     if error.get("type") == "FatalTurnLimitedError":
-        account.gave_up = OUT_OF_TURNS
+        log.gave_up = OUT_OF_TURNS
     elif "API Error" in message:
         # The status is only in the error that it prints.
         statuses = _STATUS.findall(stderr) or [0]
-        account.fault = api_fault(NO_REPLY if _LOST.search(message) else int(statuses[-1]), message)
+        log.fault = api_fault(NO_REPLY if _LOST.search(message) else int(statuses[-1]), message)
     elif _BLOCKED.search(message):
-        account.gave_up = REFUSED
+        log.gave_up = REFUSED
     elif "token limit" in message:
-        account.gave_up = CUT_OFF
+        log.gave_up = CUT_OFF
     elif _EMPTY.search(message):
-        account.gave_up = "The model's answer was empty."
+        log.gave_up = "The model's answer was empty."
     else:
-        account.fault = api_fault(0, message or stderr)
+        log.fault = api_fault(0, message or stderr)

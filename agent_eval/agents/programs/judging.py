@@ -29,13 +29,13 @@ class ProgramJudge:
     def _attempt(self, prompt: Prompt, timeout_s: float) -> Reply:
         with self._workspaces.lend() as workspace:
             launch = self._program.set_up_without_tools(workspace, prompt)
-            account, usage, latency_ms = self._program.measure(launch, workspace, prompt, timeout_s)
+            log, usage, latency_ms = self._program.measure(launch, workspace, prompt, timeout_s)
         # Another version may offer a tool that none of our settings turns off.
-        ran = {step.call.name for step in account.steps or () if step.succeeded}
+        ran = {call.name for call in log.calls if call.succeeded}
         if used := min(ran - {TITLE_TOOL}, default=None):
             raise TrialError(
                 f"It used the tool `{used}`, and a judge may use none. Try the default `version`."
             )
-        if account.gave_up:
-            return Reply(account.gave_up, "refused", usage=usage, latency_ms=latency_ms)
-        return Reply(without_thoughts(account.answer or ""), usage=usage, latency_ms=latency_ms)
+        if log.gave_up:
+            return Reply(log.gave_up, "refused", usage=usage, latency_ms=latency_ms)
+        return Reply(without_thoughts(log.answer or ""), usage=usage, latency_ms=latency_ms)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import BrokenPlugin, ToolCall
+from agent_eval.core.transcript import BrokenPlugin, MessageEvent, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.models.faults import Fault
 
@@ -17,12 +17,16 @@ NO_REPLY = 503
 REFUSED = "The model refused to answer."
 CUT_OFF = "The model's answer was cut off at its token limit."
 OUT_OF_TURNS = "The agent ran out of turns before it answered."
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+_MEDIA_BLOCKS = ("image", "input_image", "audio", "document")
 
 
-class Step(NamedTuple):
-    call: ToolCall
-    output: str = ""
-    succeeded: bool = False
+class LoggedRequest(NamedTuple):
+    """A model call that has no price yet."""
+
+    model: str
+    tokens: Tokens
+    parent: str | None
 
 
 @dataclass
@@ -38,12 +42,14 @@ class Bill:
 class ProgramLog:
     answer: str | None = None
     """None if the program never came to an end of its own."""
-    steps: list[Step] | None = None
-    """None if the program does not show them. What it loaded is then unknown too."""
+    events: list[LoggedRequest | MessageEvent | ToolCall] = field(default_factory=list)
+    """What the agent and its subagents did, in order, without the input."""
+    hides_calls: bool = False
+    """Some tool calls may be missing. What the program loaded is then unknown too."""
     hides_denials: bool = False
-    """The steps are only those that ran."""
+    """The tool calls are only those that ran."""
     has_log: bool = True
-    """Without it, only the stream of events speaks, which does not say what files were loaded."""
+    """Without it there is only the stream of events, which does not say what files were loaded."""
     bill: Bill = field(default_factory=Bill)
     skill_files: list[str] = field(default_factory=list)
     skills: list[str] = field(default_factory=list)
@@ -59,7 +65,25 @@ class ProgramLog:
     broken_plugins: list[BrokenPlugin] = field(default_factory=list)
     gave_up: str | None = None
     fault: Fault | None = None
-    """Also a subagent's, after which the programs carry on as if all were well."""
+    """Also a subagent's, after which the programs continue without an error."""
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [event for event in self.events if isinstance(event, ToolCall)]
+
+    def add_request(self, model: str, tokens: Tokens, parent: str | None) -> None:
+        self.events.append(LoggedRequest(model, tokens, parent))
+        self.bill.requests.append((model, tokens))
+
+    def add_text(self, text: str, parent: str | None) -> None:
+        if text:
+            self.events.append(MessageEvent("assistant", text, parent=parent))
+
+
+def skill_asked_for(call: ToolCall) -> str:
+    """The skill that a program's own skill tool loaded. Empty for any other call."""
+    key = {"Skill": "skill", "activate_skill": "name"}.get(call.name)
+    return str(call.args.get(key, "")).removeprefix("/") if key and call.succeeded else ""
 
 
 def api_fault(status: int, message: str, *codes: str) -> Fault:
@@ -82,23 +106,28 @@ def json_lines(text: str) -> list[Json]:
 def logged(paths: Iterable[Path]) -> list[Json]:
     records = []
     for path in sorted(paths):
-        require_modest(path.stat().st_size)
+        require_log_within_limit(path.stat().st_size)
         records += json_lines(path.read_text(encoding="utf-8", errors="replace"))
     return records
 
 
-def require_modest(log_bytes: int) -> None:
+def require_log_within_limit(log_bytes: int) -> None:
     if log_bytes > limits.LOG_BYTES:
         raise TrialError(f"The agent's log is over the limit of {limits.LOG_BYTES // limits.MIB} MiB.")
 
 
 def text_of(value: Any) -> str:
+    """The text in content of any shape. A picture is only named."""
     return "\n".join(_texts(value))
 
 
 def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
+    elif isinstance(value, dict) and value.get("type") in _TEXT_BLOCKS and "text" in value:
+        yield from _texts(value["text"])
+    elif isinstance(value, dict) and value.get("type") in _MEDIA_BLOCKS:
+        yield f"[{value['type']}]"
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)

@@ -1,25 +1,26 @@
-"""What the makers' agent programs share: their settings, and the course of one trial."""
+"""What the makers' agent programs share: their settings, and how one trial runs."""
 
 import json
 import posixpath
 import shlex
 import shutil
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
-from agent_eval.agents.programs.costs import usage_of
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.programs.log import REFUSED, ProgramLog
 from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.transcripts import ProgramRun, transcript_of, usage_of
 from agent_eval.core.errors import FatalError, TransientError, TrialError
 from agent_eval.core.schema import OneOrMore, Text
-from agent_eval.core.transcript import Transcript, Usage
+from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.models.conversation import Json
 from agent_eval.models.faults import Fault
 from agent_eval.models.settings import BaseUrl, Price, may_send_key
@@ -28,7 +29,7 @@ from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.environment import VariableName
-from agent_eval.runtime.processes import Finished, ending
+from agent_eval.runtime.processes import Finished, TimedOut, ending
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
@@ -174,43 +175,44 @@ class ProgramAgent(Agent, Generic[Settings]):
         """For a judge. `prompt.system` replaces the program's own, and `prompt.user` is sent as it is."""
 
     @abstractmethod
-    def account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+    def read_log(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
         """Reads the program's output and logs. Paths may be absolute."""
 
     def run(self, task: Task) -> Transcript:
         workspace, prompt = task.workspace, Prompt.of(task)
         assert workspace
         launch = self.set_up(workspace, prompt)
-        account, usage, latency_ms = self.measure(launch, workspace, prompt, task.timeout_s)
-        skills, files = self._files.with_skills_in(task.files).reached(account)
-        seen = account.steps is not None
-        return Transcript.of(
-            account.answer or "",
-            latency_ms,
-            usage,
-            [step.call for step in account.steps or ()] if seen and not account.hides_denials else None,
-            skills if seen else None,
-            gave_up=account.gave_up,
-            names_only=tuple(account.names_only),
-            broken_plugins=tuple(account.broken_plugins),
-            files_read=tuple(p for p in files if p not in task.files) if seen and account.has_log else None,
+        files = self._files.with_skills_in(task.files)
+
+        def transcript(run: ProgramRun) -> Transcript:
+            return transcript_of(run, task, files, self.settings.price, self.settings.base_url)
+
+        return transcript(
+            self.measure(launch, workspace, prompt, task.timeout_s, lambda run: task.keep_partial(transcript(run)))
         )
 
     def measure(
-        self, launch: Launch, workspace: Workspace, prompt: Prompt, timeout_s: float
-    ) -> tuple[ProgramLog, Usage, float]:
-        """Runs the program once and charges for it. The last value is its time in milliseconds."""
-        launch = launch._replace(env=self._sign_in.env | launch.env)
+        self,
+        launch: Launch,
+        workspace: Workspace,
+        prompt: Prompt,
+        timeout_s: float,
+        on_error: Callable[[ProgramRun], None] = lambda run: None,
+    ) -> ProgramRun:
+        """Runs the program once and charges for it, also if it ends in an error."""
+        launch, run = launch._replace(env=self._sign_in.env | launch.env), None
         with self._session.pace(self._sign_in.server).call((id(self), launch.stdin), timeout_s):
             try:
                 done = self.start(launch, workspace, timeout_s)
-            except TrialError:
-                self._charge(self._account(workspace, prompt, Finished(1, "", "", 0)))
+                run = self._charged_run(workspace, prompt, done)
+                self._require_measured(run.log, done)
+            except TrialError as error:
+                output = error.output if isinstance(error, TimedOut) else Finished(1, "", "", 0)
+                # If the log cannot be read either, the first error says more.
+                with suppress(TrialError):
+                    on_error(run or self._charged_run(workspace, prompt, output))
                 raise
-            account = self._account(workspace, prompt, done)
-            usage = self._charge(account)
-            self._require_measured(account, done)
-        return account, usage, done.elapsed_ms
+        return run
 
     def start(self, launch: Launch, workspace: Workspace, timeout_s: float) -> Finished:
         return self._session.processes.run(
@@ -245,35 +247,34 @@ class ProgramAgent(Agent, Generic[Settings]):
             fix=f"Correct it, or leave it out to have {program.title} installed.",
         )
 
-    def _account(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+    def _charged_run(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramRun:
         try:
-            account = self.account(workspace, prompt, done)
+            log = self.read_log(workspace, prompt, done)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             cause = f"The output of {self._title} is not as expected. Try the default `version`."
             raise TrialError(f"{cause}\n{type(error).__name__}: {error}") from None
-        if account.fault and account.fault.is_refusal:
-            account.fault, account.gave_up = None, REFUSED
+        if log.fault and log.fault.is_refusal:
+            log.fault, log.gave_up = None, REFUSED
         folder = str(workspace.folder)
-        for paths in (account.files, account.applied, account.skill_files, account.dropped):
+        for paths in (log.files, log.applied, log.skill_files, log.dropped):
             paths[:] = relative(paths, folder)
-        account.steps = account.steps and [
-            step._replace(call=replace(step.call, args=relative(step.call.args, folder)))
-            for step in account.steps
+        log.events = [
+            replace(event, args=relative(event.args, folder), result=relative(event.result, folder))
+            if isinstance(event, ToolCall)
+            else event
+            for event in log.events
         ]
-        return account
-
-    def _charge(self, account: ProgramLog) -> Usage:
-        usage = usage_of(account.bill, self.settings.price, self.settings.base_url)
+        usage = usage_of(log.bill, self.settings.price, self.settings.base_url)
         self._session.spend.charge(usage)
-        return usage
+        return ProgramRun(log, usage, done.elapsed_ms)
 
-    def _require_measured(self, account: ProgramLog, done: Finished) -> None:
-        if account.dropped:
-            said = self._quoted("\n".join(dict.fromkeys(account.dropped)))
+    def _require_measured(self, log: ProgramLog, done: Finished) -> None:
+        if log.dropped:
+            said = self._quoted("\n".join(dict.fromkeys(log.dropped)))
             raise TrialError(f"{self._title} ignored some of the project's settings. Correct them.\n{said}")
-        if account.fault:
-            raise self._error_for(account.fault)
-        if not account.gave_up and (done.code or account.answer is None):
+        if log.fault:
+            raise self._error_for(log.fault)
+        if not log.gave_up and (done.code or log.answer is None):
             what = f"exited with {done.code}" if done.code else "ended without a result"
             raise TrialError(f"{self._title} {what}.\n{self._quoted(done.stderr or done.stdout)}")
 

@@ -1,0 +1,97 @@
+"""Turns what a program logged into a transcript, with prices."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from agent_eval.agents.agent import Task
+from agent_eval.agents.programs.files import SideFiles
+from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog
+from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, ToolCall, Transcript, Unobserved, Usage, input_events
+from agent_eval.models import prices
+from agent_eval.models.conversation import Tokens
+from agent_eval.models.settings import Price
+
+_BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com"
+
+
+class ProgramRun(NamedTuple):
+    log: ProgramLog
+    usage: Usage
+    latency_ms: float
+
+
+def transcript_of(
+    run: ProgramRun, task: Task, files: SideFiles, price: Price | None, base_url: str | None
+) -> Transcript:
+    log = run.log
+    skills, read = files.reached(log)
+    events: list[Event] = [*input_events(task.messages), *_loaded_by(None, skills)]
+    for event in log.events:
+        if isinstance(event, LoggedRequest):
+            usage = _request_usage(event.model, event.tokens, price, base_url)
+            events.append(ModelCall(event.model, usage, parent=event.parent))
+        else:
+            events += [event, *(_loaded_by(event, skills) if isinstance(event, ToolCall) else ())]
+    if log.answer is not None and log.answer.strip() != Transcript(tuple(events)).answer.strip():
+        events.append(MessageEvent("assistant", log.answer))
+    logged_tokens = sum(event.usage.tokens or 0 for event in events if isinstance(event, ModelCall))
+    missing: dict[Unobserved, bool] = {
+        "model_calls": not log.has_log or logged_tokens < (run.usage.tokens or 0),
+        "tool_calls": log.hides_calls or log.hides_denials,
+        "skills": log.hides_calls,
+    }
+    knows_files = log.has_log and not log.hides_calls
+    return Transcript(
+        tuple(events),
+        run.latency_ms,
+        tuple(kind for kind in missing if missing[kind]),
+        run.usage,
+        log.gave_up,
+        files_read=tuple(path for path in read if path not in task.files) if knows_files else None,
+        names_only=tuple(log.names_only),
+        broken_plugins=tuple(log.broken_plugins),
+    )
+
+
+def _loaded_by(call: ToolCall | None, skills: Mapping[str, ToolCall | None]) -> list[SkillLoad]:
+    parent = call.parent if call else None
+    return [SkillLoad(name, parent=parent) for name, loader in skills.items() if loader is call]
+
+
+def usage_of(bill: Bill, price: Price | None, base_url: str | None) -> Usage:
+    """One model without a price makes the cost unknown."""
+    used = [(model, tokens) for model, tokens in (*bill.requests, *_not_logged(bill)) if any(tokens)]
+    parts = [_request_usage(model, tokens, price, base_url) for model, tokens in used]
+    stated = None if price else bill.stated_usd
+    if not parts:
+        return Usage(cost_usd=stated or None)
+    costs, billed = [part.cost_usd for part in parts], [part.billed_usd for part in parts]
+    # The program's own figure includes cache discounts, if there were any.
+    is_list_price = stated and not any(tokens.cache_read or tokens.cache_write for _, tokens in used)
+    return Usage(
+        sum(part.input_tokens or 0 for part in parts),
+        sum(part.output_tokens or 0 for part in parts),
+        stated if is_list_price else _sum(costs),
+        _sum(billed) if stated is None else stated,
+    )
+
+
+def _request_usage(model: str, tokens: Tokens, price: Price | None, base_url: str | None) -> Usage:
+    tariff = prices.own_tariff(price) if price else _list_tariff(model, base_url)
+    return prices.priced(tokens, tariff) if any(tokens) else Usage()
+
+
+def _list_tariff(model: str, base_url: str | None) -> prices.Tariff | None:
+    """A name such as `eu.anthropic.claude-haiku-5-5` is only in Bedrock's list."""
+    return prices.list_tariff(model, _BEDROCK if "anthropic." in model else base_url)
+
+
+def _sum(dollars: list[float | None]) -> float | None:
+    return None if None in dollars else sum(filter(None, dollars), 0.0)
+
+
+def _not_logged(bill: Bill) -> Iterator[tuple[str, Tokens]]:
+    for model, total in bill.totals.items():
+        logged = [tokens for name, tokens in bill.requests if name == model]
+        rest = Tokens(*(max(0, whole - sum(parts)) for whole, *parts in zip(total, *logged, strict=True)))
+        yield model, rest._replace(input=max(rest.input, rest.cache_read + rest.cache_write))
