@@ -38,8 +38,10 @@ class LoopbackModel:
 
 
 @contextmanager
-def loopback_model(wait_ms: int) -> Iterator[LoopbackModel]:
-    with subprocess.Popen([sys.executable, "-I", __file__, str(wait_ms)], stdout=subprocess.PIPE) as server:
+def loopback_model(wait_ms: int, spaces: int = 0) -> Iterator[LoopbackModel]:
+    """`spaces` follow each answer, and make it large."""
+    command = [sys.executable, "-I", __file__, str(wait_ms), str(spaces)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             yield LoopbackModel(int(server.stdout.readline()))
         finally:
@@ -52,9 +54,10 @@ def _response(body: object) -> bytes:
     return head.encode() + content
 
 
-async def _serve(wait_ms: int) -> None:
+async def _serve(wait_ms: int, spaces: int) -> None:
     served: list[float] = []
-    completion = _response(COMPLETION)
+    message = {"role": "assistant", "content": "ok" + " " * spaces}
+    completion = _response(COMPLETION | {"choices": [COMPLETION["choices"][0] | {"message": message}]})
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(asyncio.IncompleteReadError, ConnectionError):
@@ -77,4 +80,4 @@ async def _serve(wait_ms: int) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(int(sys.argv[1])))
+    asyncio.run(_serve(*map(int, sys.argv[1:])))

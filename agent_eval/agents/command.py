@@ -14,6 +14,7 @@ from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import OneOrMore, ShellCommand, Strict, Text, closest
+from agent_eval.core.text import decode_output
 from agent_eval.core.transcript import Message, ToolCall, Transcript, Usage
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.tree import Tree
@@ -123,14 +124,14 @@ class CommandAgent(Agent):
                 raise TrialError(
                     f"The agent exited with {done.code}.\n{ending(done.stderr, self._session.secrets)}"
                 )
-            result = _read_result(result_file)
+            result, answer = _read_result(result_file), decode_output(done.stdout_bytes, "The answer")
         except TrialError as error:
             output = error.output if isinstance(error, TimedOut) else done
             task.keep_partial(_partial_transcript(task, output, result_file))
             raise
         files = result.files_read
         return replace(
-            result.transcript(task, without_thoughts(done.stdout), done.elapsed_ms),
+            result.transcript(task, without_thoughts(answer), done.elapsed_ms),
             files_read=files and tuple(path.removeprefix(f"{workspace.folder}/") for path in files),
             reads=self._setup.reads(watch, self._tree, task.files),
         )
@@ -170,7 +171,7 @@ def _result_text(path: Path) -> str:
         return "{}"
     if path.stat().st_size > limits.STREAM_BYTES:
         raise TrialError(f"${_RESULT_VARIABLE} is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB.")
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    return decode_output(path.read_bytes(), f"${_RESULT_VARIABLE}")
 
 
 def _cost_in(path: Path) -> float | None:

@@ -1,7 +1,6 @@
 """What the judge is shown of a trial: its transcript and the files that the agent wrote, within limits."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +16,17 @@ from agent_eval.runtime.folders import stamps
 RECORD_CHARACTERS = 100_000
 """For all tool results and files together. Messages and arguments are always whole."""
 MOST_FILES = 50
-_NOT_REPORTED = "not reported"
+SHORTENED = "long_texts_are_shortened"
 # What git, interpreters and package managers write for themselves.
-_TOOL_FOLDERS = {".git", "__pycache__", "node_modules", ".venv", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+_TOOL_FOLDERS = {
+    ".git",
+    "__pycache__",
+    "node_modules",
+    ".venv",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+}
 
 
 def record_of(transcript: Transcript, secrets: Secrets) -> dict[str, Any]:
@@ -31,10 +38,11 @@ def record_of(transcript: Transcript, secrets: Secrets) -> dict[str, Any]:
         events.pop()  # It is the answer.
     files = transcript.files_written or ()
     results = [event.result for event in events if isinstance(event, ToolCall)]
-    most = _longest_allowed([*results, *(file.text for file in files)])
+    sizes = [len(text) for text in (*results, *(file.text for file in files)) if text]
+    most = _longest_allowed(sizes)
     record: dict[str, Any] = {
         "conversation": [_entry(event, most) for event in events],
-        "skills_loaded": _NOT_REPORTED if transcript.skills is None else transcript.skills,
+        "skills_loaded": "not reported" if transcript.skills is None else transcript.skills,
     }
     if transcript.tool_calls is None:
         record["tool_calls"] = "not reported, so the conversation may lack some or all of them"
@@ -42,6 +50,8 @@ def record_of(transcript: Transcript, secrets: Secrets) -> dict[str, Any]:
         record["files_written"] = [_file_entry(file, most) for file in files]
     if transcript.more_files_written:
         record["files_written_but_not_listed"] = transcript.more_files_written
+    if sum(sizes) > RECORD_CHARACTERS:
+        record[SHORTENED] = True
     return record | {"answer": transcript.answer.strip()}
 
 
@@ -62,10 +72,10 @@ def _file_entry(file: WrittenFile, most: int) -> dict[str, Any]:
     return entry if file.change == "deleted" else entry | {"content_not_shown": "not text, or too large"}
 
 
-def _longest_allowed(texts: Iterable[str | None]) -> int:
+def _longest_allowed(sizes: Sequence[int]) -> int:
     """Short texts stay whole, and long ones share what is left equally."""
-    sizes, left = sorted(len(text) for text in texts if text), RECORD_CHARACTERS
-    for index, size in enumerate(sizes):
+    left = RECORD_CHARACTERS
+    for index, size in enumerate(sorted(sizes)):
         if size > (share := left // (len(sizes) - index)):
             return share
         left -= size
@@ -116,8 +126,7 @@ def _text(file: Path) -> str | None:
     """A symlink is not followed, as it may lead out of the workspace."""
     with suppress(OSError, FatalError):
         if file.is_symlink():
-            return f"[a symlink to {os.fsdecode(file.readlink())}]"
+            return f"[a symlink to {file.readlink()}]"
         if file.is_file() and file.stat().st_size <= limits.ANSWER_BYTES:
-            text = decoded(file.name, file.read_bytes())
-            return None if "\0" in text else text
+            return decoded(file.name, file.read_bytes())
     return None

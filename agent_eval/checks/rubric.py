@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from agent_eval.checks.check import Check, CheckContext, CheckResult
-from agent_eval.checks.record import record_of
+from agent_eval.checks.record import SHORTENED, record_of
 from agent_eval.checks.text import Texts
 from agent_eval.core.schema import Strict, as_list, invalid
 
@@ -53,12 +53,14 @@ class Rubric(Check):
         judgements = {text: context.judge.grade(text, record, context.timeout_s) for text in criteria}
         unmet = {text: judgement for text, judgement in judgements.items() if not judgement.passed}
         if len(judgements) == 1:
-            return CheckResult(
-                not unmet, f"The judge says: {judgements[criteria[0]].reason}\nAsked: {criteria[0]}"
-            )
-        reasons = (f"{text}\n  {judgement.reason}" for text, judgement in (unmet or judgements).items())
-        lead = f"The judge finds {len(judgements) - len(unmet)} of {len(judgements)} criteria met."
-        return CheckResult(not unmet, "\n".join([lead + (" Not met:" if unmet else ""), *reasons]))
+            lines = [f"The judge says: {judgements[criteria[0]].reason}", f"Asked: {criteria[0]}"]
+        else:
+            lead = f"The judge finds {len(judgements) - len(unmet)} of {len(judgements)} criteria met."
+            reasons = (f"{text}\n  {each.reason}" for text, each in (unmet or judgements).items())
+            lines = [lead + (" Not met:" if unmet else ""), *reasons]
+        if SHORTENED in record:
+            lines.append("The judge saw only the start and the end of long tool results and files.")
+        return CheckResult(not unmet, "\n".join(lines))
 
 
 def _about_skills(context: CheckContext) -> dict[str, Any]:

@@ -34,7 +34,9 @@ class Cache:
 
     def __init__(self, folder: Path, runners: Sequence[SuiteRunner]) -> None:
         self._folder = folder
-        self._files = {key: folder / f"{name}{_SUFFIX}" for suite_runner in runners for key, name in _names(suite_runner)}
+        self._files = {
+            key: folder / f"{name}{_SUFFIX}" for suite_runner in runners for key, name in _names(suite_runner)
+        }
         self._trials: dict[Slot, Trial] = {}
         self.failure: str | None = None
         """Why the folder could not be used. The run goes on without it."""
@@ -44,7 +46,9 @@ class Cache:
             for key, file in self._files.items():
                 for line in _read(file):
                     # Of two runs at once the first one counts, so that neither can replace a failure.
-                    self._trials.setdefault(Slot(key, line.number, line.side), replace(line.trial, reused=True))
+                    self._trials.setdefault(
+                        Slot(key, line.number, line.side), replace(line.trial, reused=True)
+                    )
 
     def get(self, slot: Slot) -> Trial | None:
         return self._trials.get(slot)

@@ -162,7 +162,11 @@ def _write_case_files(files: Mapping[str, str], workspace: Workspace) -> None:
 
 
 def _graded(
-    checks: Sequence[Check], outcomes: Sequence[CheckResult], scored: int, transcript: Transcript, secrets: Secrets
+    checks: Sequence[Check],
+    outcomes: Sequence[CheckResult],
+    scored: int,
+    transcript: Transcript,
+    secrets: Secrets,
 ) -> Trial:
     graded = list(zip(checks, outcomes, strict=True))
     earned = sum(check.weight for check, outcome in graded[:scored] if outcome.passed)

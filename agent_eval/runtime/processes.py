@@ -34,8 +34,15 @@ class Finished:
     stdout_bytes: bytes = field(default=b"", repr=False)
 
 
+class TimedOut(TrialError):
+    def __init__(self, timeout_s: float, output: Finished) -> None:
+        super().__init__(f"Timed out after {timeout_s:g} s (`timeout_s`).")
+        self.output = output
+        """What the process had written by then."""
+
+
 def ending(output: str, secrets: Secrets) -> str:
-    """The end of a program's output, where its reason for failing usually stands."""
+    """The end of a program's output, which usually says why it failed."""
     return secrets.mask(output).strip()[-_SHOWN_CHARACTERS:]
 
 
@@ -65,14 +72,13 @@ class Processes:
             source.seek(0)
             with self._started(argv, cwd, env, source.fileno()) as process:
                 started = time.monotonic()
-                try:
-                    stdout, stderr = _collect(process, started + timeout_s, max_stdout_bytes)
-                except subprocess.TimeoutExpired:
-                    raise TrialError(f"Timed out after {timeout_s:g} s (`timeout_s`).") from None
+                code, stdout, stderr = _collect(process, started + timeout_s, max_stdout_bytes)
                 elapsed_ms = (time.monotonic() - started) * 1000
-        return Finished(
-            process.returncode, decode(stdout, lossy=True), decode(stderr, lossy=True), elapsed_ms, stdout
-        )
+        texts = decode(stdout, lossy=True), decode(stderr, lossy=True)
+        done = Finished(process.returncode, *texts, elapsed_ms, stdout)
+        if code is None:
+            raise TimedOut(timeout_s, done)
+        return done
 
     def end_all(self) -> None:
         with self._lock:
@@ -136,8 +142,12 @@ def _start_watchdog() -> subprocess.Popen[bytes]:
     )
 
 
-def _collect(process: subprocess.Popen[bytes], deadline: float, max_stdout_bytes: int) -> tuple[bytes, bytes]:
-    """Like `communicate`, but bounded in memory, and not held up by a background child's open pipe."""
+def _collect(
+    process: subprocess.Popen[bytes], deadline: float, max_stdout_bytes: int
+) -> tuple[int | None, bytes, bytes]:
+    """Like `communicate`, but bounded in memory, and not held up by a background child's open pipe.
+
+    The exit code is None at a timeout."""
     assert process.stdout and process.stderr
     stdout, stderr = bytearray(), bytearray()
     with selectors.DefaultSelector() as pipes:
@@ -145,7 +155,7 @@ def _collect(process: subprocess.Popen[bytes], deadline: float, max_stdout_bytes
         pipes.register(process.stderr, selectors.EVENT_READ, stderr)
         while pipes.get_map():
             if time.monotonic() > deadline:
-                raise subprocess.TimeoutExpired(process.args, 0)
+                return None, bytes(stdout), bytes(stderr)
             exited = process.poll() is not None
             ready = pipes.select(_POLL_S)
             if exited and not ready:
@@ -158,8 +168,9 @@ def _collect(process: subprocess.Popen[bytes], deadline: float, max_stdout_bytes
             del stderr[:-_STDERR_KEPT_BYTES]
             if len(stdout) > max_stdout_bytes:
                 raise TrialError(f"The output is over the limit of {max_stdout_bytes // limits.MIB} MiB.")
-    process.wait(max(deadline - time.monotonic(), _POLL_S))
-    return bytes(stdout), bytes(stderr)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(max(deadline - time.monotonic(), _POLL_S))
+    return process.returncode, bytes(stdout), bytes(stderr)
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:

@@ -51,15 +51,17 @@ def gate_env(kit, session):
 
 @pytest.fixture
 def trial(kit, agent, session, monkeypatch):
-    """Runs the real program once on these files, and gives its trace."""
+    """Runs the real program once on these files, and gives its transcript."""
     monkeypatch.setenv(kit.key_name, KEY)
 
-    def run(files=None, prompt="Go.", *, json_keys=(), timeout_s=90, **keys):
+    def run(
+        files=None, prompt="Go.", *, json_keys=(), timeout_s=90, keep_partial=lambda transcript: None, **keys
+    ):
         tree = tree_of(files or {})
         built = AGENTS[kit.type].model_validate(agent | keys).build(tree, session)
         turns = [("user", prompt)] if isinstance(prompt, str) else prompt
         messages = [Message(role=role, content=content) for role, content in turns]
         with Workspaces(tree, session, lambda workspace: None).lend() as workspace:
-            return built.run(Task(messages, json_keys, timeout_s, workspace))
+            return built.run(Task(messages, json_keys, timeout_s, workspace, keep_partial=keep_partial))
 
     return run

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.programs import claude_code_stream, codex, codex_log, gemini_stream
-from agent_eval.agents.programs.costs import usage_of
 from agent_eval.agents.programs.files import SideFiles
-from agent_eval.agents.programs.log import Bill, ProgramLog, Step, json_lines
+from agent_eval.agents.programs.log import Bill, ProgramLog, json_lines
 from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.transcripts import usage_of
 from agent_eval.core.errors import FatalError
 from agent_eval.core.transcript import Message, ToolCall
 from agent_eval.models.conversation import Tokens
@@ -55,9 +55,9 @@ def test_a_programs_own_figure_is_the_cost_unless_it_holds_a_cache_discount():
 
 
 def reached(files, command, output, outcome="run"):
-    step = Step(ToolCall("Bash", {"command": command}, outcome), output, True)
-    skills, read = SideFiles(tree_of(files)).reached(ProgramLog(steps=[step]))
-    return skills, set(read)
+    call = ToolCall("Bash", {"command": command}, outcome, output)
+    skills, read = SideFiles(tree_of(files)).reached(ProgramLog(events=[call]))
+    return tuple(skills), set(read)
 
 
 def test_a_command_reads_only_what_it_shows():
@@ -80,8 +80,8 @@ def test_a_skills_script_brings_the_files_that_it_names():
 
 
 def test_claude_code_with_nothing_but_a_result_reports_no_calls():
-    account = claude_code_stream.read([{"type": "result", "result": "ok", "is_error": False}], [])
-    assert (account.answer, account.steps) == ("ok", None)
+    log = claude_code_stream.read([{"type": "result", "result": "ok", "is_error": False}], [])
+    assert (log.answer, log.hides_calls) == ("ok", True)
 
 
 @pytest.mark.parametrize(
@@ -93,10 +93,8 @@ def test_claude_code_with_nothing_but_a_result_reports_no_calls():
     ],
 )
 def test_claude_codes_api_errors_call_themselves_a_success(fields, kind):
-    account = claude_code_stream.read(
-        [{"type": "result", "subtype": "success", "is_error": True} | fields], []
-    )
-    assert account.answer is None and getattr(account.fault, kind)
+    log = claude_code_stream.read([{"type": "result", "subtype": "success", "is_error": True} | fields], [])
+    assert log.answer is None and getattr(log.fault, kind)
 
 
 @pytest.mark.parametrize(
@@ -109,8 +107,8 @@ def test_claude_codes_api_errors_call_themselves_a_success(fields, kind):
     ],
 )
 def test_codexs_failures_are_sorted(message, passing):
-    codex.read_events([{"type": "turn.failed", "error": {"message": message}}], account := ProgramLog(), "")
-    assert account.fault.is_passing is passing
+    codex.read_events([{"type": "turn.failed", "error": {"message": message}}], log := ProgramLog(), "")
+    assert log.fault.is_passing is passing
 
 
 def codex_trace(root, result, status="completed", *, tool="exec_command", started=False, version=3):
@@ -143,12 +141,12 @@ def codex_trace(root, result, status="completed", *, tool="exec_command", starte
     ],
 )
 def test_a_codex_call_is_denied_only_on_codexs_word(tmp_path, result, how, outcome):
-    assert codex_trace(tmp_path, result, **how).steps[0].call.outcome == outcome
+    assert codex_trace(tmp_path, result, **how).calls[0].outcome == outcome
 
 
 def test_a_codex_trace_of_another_form_or_with_gaps_reports_no_calls(tmp_path):
-    assert codex_trace(tmp_path / "newer", {"value": "ok"}, version=4).steps is None
-    assert codex_trace(tmp_path / "cut", None).steps is None
+    assert codex_trace(tmp_path / "newer", {"value": "ok"}, version=4).hides_calls
+    assert codex_trace(tmp_path / "cut", None).hides_calls
 
 
 def test_a_sandbox_that_cannot_start_stops_the_run(tmp_path):

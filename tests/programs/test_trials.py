@@ -11,25 +11,25 @@ from tests.support.fake_model import Call, Say
 pytestmark = pytest.mark.agents
 
 
-def test_the_trace_has_the_answer_the_calls_and_the_cost(trial, kit, model, session):
+def test_the_transcript_has_the_answer_the_calls_and_the_cost(trial, kit, model, session):
     said = Say("done", input_tokens=1000, output_tokens=20, cached_tokens=900)
     model.reply = model.in_turn(
         model.shell("cat notes.txt"), model.shell("touch a"), model.shell("ls no"), said
     )
-    trace = trial(
+    transcript = trial(
         kit.denying | {"notes.txt": "A note.", "other.txt": ""},
         price={"input": 2, "output": 10, "cache_read": 1},
     )
-    assert trace.answer == "done" and "A note." in model.seen[-1].tool_results[0]
-    assert [(call.name, call.args["command"], call.outcome) for call in trace.tool_calls] == [
+    assert transcript.answer == "done" and "A note." in model.seen[-1].tool_results[0]
+    assert [(call.name, call.args["command"], call.outcome) for call in transcript.tool_calls] == [
         (kit.shell, "cat notes.txt", "run"),
         (kit.shell, "touch a", "denied"),
         (kit.shell, "ls no", "run"),
     ]
-    assert set(trace.files_read) == {*kit.denying, "notes.txt"} and trace.skills == ()
-    assert (trace.usage.input_tokens, trace.usage.output_tokens) == (1300, 50)
-    assert trace.usage.cost_usd == pytest.approx(0.0031)
-    assert session.spend.total_usd == trace.usage.billed_usd == pytest.approx(0.0022)
+    assert set(transcript.files_read) == {*kit.denying, "notes.txt"} and transcript.skills == ()
+    assert (transcript.usage.input_tokens, transcript.usage.output_tokens) == (1300, 50)
+    assert transcript.usage.cost_usd == pytest.approx(0.0031)
+    assert session.spend.total_usd == transcript.usage.billed_usd == pytest.approx(0.0022)
 
 
 def test_a_conversation_and_the_json_request_reach_the_model(trial, model):
@@ -39,9 +39,9 @@ def test_a_conversation_and_the_json_request_reach_the_model(trial, model):
         ("assistant", "Hello Kai."),
         ("user", "私は誰？"),
     ]
-    trace = trial({}, turns, json_keys=["who"])
+    transcript = trial({}, turns, json_keys=["who"])
     assert all(text in model.seen[0].text for text in (*(text for _, text in turns), "these keys: who."))
-    assert trace.usage.cost_usd > 0
+    assert transcript.usage.cost_usd > 0
 
 
 def test_the_projects_model_outranks_ours(trial, kit, model):
@@ -106,6 +106,14 @@ def test_events_are_in_their_order_with_a_subagents_under_its_call(trial, kit, m
     _, words, call, *_ = (event for event in under if getattr(event, "role", "") != "user")
     assert words.text == "On it." and "Another." in call.result
     assert sum(event.kind == "model_call" for event in events) == len(model.seen)
+
+
+def test_a_trial_that_ends_in_an_api_error_keeps_its_events(trial, model):
+    model.reply, kept = model.in_turn(Say("Let me look.", [model.shell("cat notes.txt")]), 400), []
+    with pytest.raises(TrialError, match="got no answer"):
+        trial({"notes.txt": "A note."}, keep_partial=kept.append)
+    assert [event.kind for event in kept[0].events] == ["message", "model_call", "message", "tool_call"]
+    assert "A note." in kept[0].tool_calls[0].result
 
 
 def test_a_subagents_api_error_is_an_error_though_the_agent_answers(trial, kit, model):

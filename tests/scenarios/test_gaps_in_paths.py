@@ -20,7 +20,7 @@ def findings(files, change=None, keys=None, **seen):
     sides = Sides(base, base.changed(tree_of(change or {}).entries))
     with open_session(Secrets()) as session:
         plan = make_plan(sides, Options(run_all=True), session)
-    trial = Trial(trace=Transcript("", 0, **seen))
+    trial = Trial.of(Transcript(**seen))
     loaded = {None: Loaded(sides, [Pair(trial, trial)])}
     covered = filter(None, (cover(sides, each, loaded)[1] for each in plan.changes))
     return [*covered, *gaps_in_paths(plan, loaded, "agent-eval.yml")]

@@ -1,4 +1,4 @@
-"""Grades a made-up trace with a check written as in a case."""
+"""Grades a made-up transcript with a check written as in a case."""
 
 from pathlib import Path
 
@@ -10,6 +10,6 @@ from agent_eval.core.transcript import Transcript
 from agent_eval.runtime.session import Session
 
 
-def passes(check, answer="done", **trace):
-    evidence = CheckContext([], Transcript.of(answer, **{"latency_ms": 1} | trace), None, Session(Path()), 5)
-    return TypeAdapter(AnyCheck).validate_python(check).grade(evidence).passed
+def passes(check, answer="done", **fields):
+    context = CheckContext(Transcript.of(answer, **{"latency_ms": 1} | fields), None, Session(Path()), 5)
+    return TypeAdapter(AnyCheck).validate_python(check).grade(context).passed

@@ -203,9 +203,7 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
             ):
                 log.hides_calls = True
 
-    def _note_plugins(
-        self, workspace: Workspace, start: Json, log: ProgramLog, chosen: list[object]
-    ) -> None:
+    def _note_plugins(self, workspace: Workspace, start: Json, log: ProgramLog, chosen: list[object]) -> None:
         """A broken plugin is an error if the config names it or none works. Coverage reports the rest."""
         launch = Launch(["plugin", "list", "--json"], dict.fromkeys(_SWITCHES, "1"), "")
         listed = json.loads(self.start(launch, workspace, ASKING_TIMEOUT_S).stdout)

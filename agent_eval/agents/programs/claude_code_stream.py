@@ -14,7 +14,7 @@ from agent_eval.agents.programs.log import (
     skill_asked_for,
     text_of,
 )
-from agent_eval.core.logged import CallOutcome, ToolCall
+from agent_eval.core.transcript import CallOutcome, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.repo.skills import SKILL_FILE
 
@@ -73,7 +73,9 @@ def _read_events(stream: Sequence[Json], logged: Sequence[Json], log: ProgramLog
     for record in (*replies, *(event for event in stream if event.get("type") == "assistant")):
         if record.get("isApiErrorMessage") or record["message"].get("model") == _NO_MODEL:
             continue
-        parent = parents.get(record["agentId"], "") if "agentId" in record else record.get("parent_tool_use_id")
+        parent = (
+            parents.get(record["agentId"], "") if "agentId" in record else record.get("parent_tool_use_id")
+        )
         if request := requests.pop(record["message"].get("id"), None):
             log.add_request(request["model"], _tokens(request.get("usage", {}), _USAGE_KEYS), parent)
         for block in _blocks(record):
@@ -139,9 +141,7 @@ def _read_ending(result: Json, log: ProgramLog) -> None:
         status = result.get("api_error_status") or (NO_REPLY if _LOST.search(text) else 0)
         if not status and result.get("api_error") == "provider_credentials":
             status = HTTPStatus.UNAUTHORIZED
-        log.fault = api_fault(
-            status, text, str(result.get("api_error_type")), str(result.get("api_error"))
-        )
+        log.fault = api_fault(status, text, str(result.get("api_error_type")), str(result.get("api_error")))
 
 
 def _read_loading(record: Json, log: ProgramLog) -> None:

@@ -80,7 +80,9 @@ def _parents(records: Sequence[Json]) -> Iterator[str | None]:
     """For each record of a subagent, the id of the tool call that started it. None for the others."""
     root = records[0]["payload"].get("root_thread_id")
     # A subagent's first task names the call that sent it.
-    calls = {r.get("thread_id"): call for r in records[::-1] if (call := r["payload"].get("source_tool_call_id"))}
+    calls = {
+        r.get("thread_id"): call for r in records[::-1] if (call := r["payload"].get("source_tool_call_id"))
+    }
     threads = (record.get("thread_id") for record in records)
     return (None if thread in (None, root) else calls.get(thread, "") for thread in threads)
 

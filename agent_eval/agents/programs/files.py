@@ -46,7 +46,9 @@ class SideFiles:
             named = list(self._named_by(call))
             read += [file.path for file in named]
             applied += [file.path for file in named if file.is_program]
-            shown = list(self._skills_shown(call.result or "", {self._tree.file(file.path) for file in named}))
+            shown = list(
+                self._skills_shown(call.result or "", {self._tree.file(file.path) for file in named})
+            )
             skill_files += shown
             asked = skill_asked_for(call)
             for name in (*map(self._skill_name, shown), asked, asked.rpartition(":")[2]):

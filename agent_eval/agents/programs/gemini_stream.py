@@ -104,7 +104,9 @@ def _call(call: Json, streamed: Json, parent: str | None) -> ToolCall:
         outcome = "unknown"
     result = output if output or status in ("success", "error") else None
     is_error = result is not None and status != "success"
-    return ToolCall(call["name"], call.get("args") or {}, outcome, result, is_error, call["id"], parent=parent)
+    return ToolCall(
+        call["name"], call.get("args") or {}, outcome, result, is_error, call["id"], parent=parent
+    )
 
 
 def _read_ending(events: Sequence[Json], stderr: str, log: ProgramLog) -> None:

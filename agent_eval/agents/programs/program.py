@@ -20,6 +20,7 @@ from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.transcripts import ProgramRun, transcript_of, usage_of
 from agent_eval.core.errors import FatalError, TransientError, TrialError
 from agent_eval.core.schema import OneOrMore, Text
+from agent_eval.core.text import decode
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.models.conversation import Json
 from agent_eval.models.faults import Fault
@@ -168,7 +169,7 @@ class ProgramAgent(Agent, Generic[Settings]):
 
     @abstractmethod
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
-        """Our own settings go into HOME, where the project's outrank them."""
+        """Our own settings go into HOME, so that the project's override them."""
 
     @abstractmethod
     def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
@@ -188,7 +189,9 @@ class ProgramAgent(Agent, Generic[Settings]):
             return transcript_of(run, task, files, self.settings.price, self.settings.base_url)
 
         return transcript(
-            self.measure(launch, workspace, prompt, task.timeout_s, lambda run: task.keep_partial(transcript(run)))
+            self.measure(
+                launch, workspace, prompt, task.timeout_s, lambda run: task.keep_partial(transcript(run))
+            )
         )
 
     def measure(
@@ -227,7 +230,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         """Read from the workspace, since a case may bring settings of its own."""
         file = workspace.folder / path
         workspace.require_inside(file)
-        text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+        text = decode(file.read_bytes(), lossy=True) if file.is_file() else ""
         try:
             return parse_settings(path, text, comments=comments) if text.strip() else {}
         except Unparseable as why:

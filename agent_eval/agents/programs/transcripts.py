@@ -6,7 +6,17 @@ from typing import NamedTuple
 from agent_eval.agents.agent import Task
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog
-from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, ToolCall, Transcript, Unobserved, Usage, input_events
+from agent_eval.core.transcript import (
+    Event,
+    MessageEvent,
+    ModelCall,
+    SkillLoad,
+    ToolCall,
+    Transcript,
+    Unobserved,
+    Usage,
+    input_events,
+)
 from agent_eval.models import prices
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
