@@ -5,7 +5,7 @@ from agent_eval.agents.agent import Task
 from agent_eval.agents.chat import ChatSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Unquoted
-from agent_eval.core.transcript import Message, ToolCall, Usage
+from agent_eval.core.transcript import Message, Usage
 from agent_eval.repo.git import Git
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session
@@ -65,10 +65,15 @@ def run(request, model, tree, tmp_path):
 
 
 def test_the_system_prompt_is_the_instructions_and_no_more(run, model):
-    trace = run(instructions=["CLAUDE.md", "absent.md", "./second.md"])
+    transcript = run(instructions=["CLAUDE.md", "absent.md", "./second.md"])
     assert (model.seen[0].system, model.seen[0].tools) == ("Be {{ brief }}.\n\nBe kind.", {})
-    assert (trace.answer, trace.tool_calls, trace.skills, trace.gave_up) == ("done", (), (), None)
-    assert trace.files_read == ("CLAUDE.md", "AGENTS.md", "second.md")
+    assert (transcript.answer, transcript.tool_calls, transcript.skills, transcript.gave_up) == (
+        "done",
+        (),
+        (),
+        None,
+    )
+    assert transcript.files_read == ("CLAUDE.md", "AGENTS.md", "second.md")
 
 
 def test_a_conversation_is_the_input(run, model):
@@ -81,47 +86,48 @@ def test_a_conversation_is_the_input(run, model):
 
 
 def test_a_skill_is_offered_by_description_alone(run, model):
-    trace = run(skills="skills")
+    transcript = run(skills="skills")
     assert "- triage: Rates risk" in model.seen[0].system
     assert RULE not in str(model.seen[0].body)
-    assert (trace.skills, trace.files_read) == ((), ())
+    assert (transcript.skills, transcript.files_read) == ((), ())
 
 
 def test_a_skill_and_its_reference_are_loaded_on_demand(run, model):
-    trace = run(LOAD, Call("read_file", {"path": "references/levels.md"}), skills="skills")
+    transcript = run(LOAD, Call("read_file", {"path": "references/levels.md"}), skills="skills")
     loaded, reference = model.seen[-1].tool_results
     assert RULE in loaded and "skills/triage/references/levels.md" in loaded
     assert reference == "Three levels."
-    assert (trace.skills, trace.usage) == (("triage",), Usage(300, 30))
-    assert [call.name for call in trace.tool_calls] == ["load_skill", "read_file"]
-    assert trace.files_read == ("skills/triage/SKILL.md", "skills/triage/references/levels.md")
+    assert (transcript.skills, transcript.usage) == (("triage",), Usage(300, 30))
+    assert [call.name for call in transcript.tool_calls] == ["load_skill", "read_file"]
+    assert transcript.files_read == ("skills/triage/SKILL.md", "skills/triage/references/levels.md")
 
 
 def test_reading_a_linked_skill_file_loads_the_skill(run):
-    trace = run(Call("read_file", {"path": "skills/linked/SKILL.md"}), skills="skills")
-    assert trace.skills == ("plain",)
-    assert trace.files_read == ("skills/linked/SKILL.md", "skills/linked", "common/plain/SKILL.md")
+    transcript = run(Call("read_file", {"path": "skills/linked/SKILL.md"}), skills="skills")
+    assert transcript.skills == ("plain",)
+    assert transcript.files_read == ("skills/linked/SKILL.md", "skills/linked", "common/plain/SKILL.md")
 
 
 def test_reading_is_offered_only_when_there_is_something_to_read(run, model):
     run(skills="common")
     assert list(model.seen[-1].tools) == ["load_skill"]
-    trace = run(Call("read_file", {"path": "./draft.md"}), files={"draft.md": "A draft."})
+    transcript = run(Call("read_file", {"path": "./draft.md"}), files={"draft.md": "A draft."})
     assert "draft.md" in model.seen[-1].tools["read_file"]
-    assert (model.seen[-1].tool_results, trace.files_read) == (["A draft."], ())
+    assert (model.seen[-1].tool_results, transcript.files_read) == (["A draft."], ())
 
 
 @pytest.mark.parametrize("path", ["evals/cases.yml", "../../evals/cases.yml", "/AGENTS.md", "logo.png", 7])
 def test_nothing_else_can_be_read(path, run, model):
-    trace = run(LOAD, Call("read_file", {"path": path}), skills="skills")
+    transcript = run(LOAD, Call("read_file", {"path": path}), skills="skills")
     assert model.seen[-1].tool_results[1].startswith("Error: ")
-    assert trace.files_read == ("skills/triage/SKILL.md",)
+    assert transcript.files_read == ("skills/triage/SKILL.md",)
 
 
 def test_declared_tools_answer_with_canned_results(run, model):
-    trace = run([Call("search", {"q": "x"}), Call("search", {"q": "version"})], tools=[SEARCH])
+    transcript = run([Call("search", {"q": "x"}), Call("search", {"q": "version"})], tools=[SEARCH])
     assert model.seen[-1].tool_results == ['{"hits": 0}', "1.10"]
-    assert trace.tool_calls == (ToolCall("search", {"q": "x"}), ToolCall("search", {"q": "version"}))
+    calls = [(call.args, call.result) for call in transcript.tool_calls]
+    assert calls == [({"q": "x"}, '{"hits": 0}'), ({"q": "version"}, "1.10")]
 
 
 def test_mistakes_go_back_to_the_model_and_attempts_still_count(run, model):
@@ -131,27 +137,27 @@ def test_mistakes_go_back_to_the_model_and_attempts_still_count(run, model):
         Call("search", {"q": 1}),
         Call("load_skill", {"name": "x"}),
     ]
-    trace = run(mistakes, tools=[SEARCH], skills="skills")
+    transcript = run(mistakes, tools=[SEARCH], skills="skills")
     assert [result[:7] for result in model.seen[-1].tool_results] == ["Error: "] * 4
-    assert trace.answer == "done"
-    assert trace.tool_calls == (
-        ToolCall("nope", {}, "denied"),
-        ToolCall("search"),
-        ToolCall("search", {"q": 1}),
-        ToolCall("load_skill", {"name": "x"}),
-    )
+    assert transcript.answer == "done"
+    assert [(call.name, call.args, call.outcome, call.is_error) for call in transcript.tool_calls] == [
+        ("nope", {}, "denied", True),
+        ("search", {}, "run", True),
+        ("search", {"q": 1}, "run", True),
+        ("load_skill", {"name": "x"}, "run", True),
+    ]
 
 
 def test_a_declared_tool_keeps_a_name_that_is_built_in(run, model):
     calls = [Call("read_file", {"path": "a"}), Call("read_file_", {"path": "a"})]
-    trace = run(calls, tools=[{"name": "read_file"}], files={"a": "A"})
-    assert (model.seen[-1].tool_results, len(trace.tool_calls)) == (["ok", "A"], 2)
+    transcript = run(calls, tools=[{"name": "read_file"}], files={"a": "A"})
+    assert (model.seen[-1].tool_results, len(transcript.tool_calls)) == (["ok", "A"], 2)
 
 
 def test_running_out_of_turns_gives_up(run, model):
-    trace = run(Call("search", {"q": "x"}), LOAD, tools=[SEARCH], skills="skills", max_turns=2)
-    assert "max_turns" in trace.gave_up
-    assert (len(model.seen), trace.skills) == (2, ())
+    transcript = run(Call("search", {"q": "x"}), LOAD, tools=[SEARCH], skills="skills", max_turns=2)
+    assert "max_turns" in transcript.gave_up
+    assert (len(model.seen), transcript.skills) == (2, ())
     assert run(LOAD, skills="skills", max_turns=2).gave_up is None
 
 
@@ -160,8 +166,8 @@ def test_a_tool_call_cut_by_the_token_limit_gives_up(run):
 
 
 def test_a_turn_of_unknown_cost_makes_the_trial_unknown(run):
-    trace = run(Say(calls=[LOAD], input_tokens=0), skills="skills", price={"input": 1, "output": 1})
-    assert trace.usage == Usage()
+    transcript = run(Say(calls=[LOAD], input_tokens=0), skills="skills", price={"input": 1, "output": 1})
+    assert transcript.usage == Usage()
 
 
 def test_a_broken_tool_schema_breaks_only_its_side_and_fetches_nothing(run, model):

@@ -108,10 +108,10 @@ def test_events_are_in_their_order_with_a_subagents_under_its_call(trial, kit, m
     assert sum(event.kind == "model_call" for event in events) == len(model.seen)
 
 
-def test_a_trial_that_ends_in_an_api_error_keeps_its_events(trial, model):
+def test_a_trial_that_ends_in_an_api_error_keeps_its_events(trial, kit, model):
     model.reply, kept = model.in_turn(Say("Let me look.", [model.shell("cat notes.txt")]), 400), []
     with pytest.raises(TrialError, match="got no answer"):
-        trial({"notes.txt": "A note."}, keep_partial=kept.append)
+        trial(kit.allowing | {"notes.txt": "A note."}, keep_partial=kept.append)
     assert [event.kind for event in kept[0].events] == ["message", "model_call", "message", "tool_call"]
     assert "A note." in kept[0].tool_calls[0].result
 

@@ -39,6 +39,10 @@ def model():
         yield server
 
 
+def in_turn(first, then):
+    return lambda seen: then if seen.tool_results else first
+
+
 def chat(model, **keys):
     tools = [{"name": "find", "result": f"Found {SECRET}."}]
     return {"type": "chat", **model.settings(), "instructions": "a.md", "tools": tools, **keys}
@@ -46,7 +50,7 @@ def chat(model, **keys):
 
 def test_a_chat_agents_events_are_in_order(trial, model):
     calls = [Call("load_skill", {"name": "triage"}), Call("find"), Call("other")]
-    model.reply = model.in_turn(Say("Let me look.", calls), "done")
+    model.reply = in_turn(Say("Let me look.", calls), "done")
     transcript = trial(chat(model, skills=SKILL.rsplit("/", 2)[0])).transcript.load()
     asked, first, words, load, loaded, found, denied, second, answer = transcript.events
     assert (asked, words.text, loaded, answer.text) == (ASKED, "Let me look.", SkillLoad("triage"), "done")
@@ -65,13 +69,13 @@ def test_a_chat_agents_events_are_in_order(trial, model):
 
 
 def test_an_empty_last_reply_is_the_answer(trial, model):
-    model.reply = model.in_turn(Say("Almost done.", [Call("find")]), Say(""))
+    model.reply = in_turn(Say("Almost done.", [Call("find")]), Say(""))
     result = trial(chat(model))
     assert (result.error, result.passed, result.transcript.load().answer) == (None, False, "")
 
 
 def test_a_provider_error_keeps_the_earlier_calls(trial, model):
-    model.reply = model.in_turn(Call("find"), 400)
+    model.reply = in_turn(Call("find"), 400)
     result = trial(chat(model))
     assert "answered 400" in result.error and result.summary is None
     asked, request, call = result.transcript.load().events
