@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 from agent_eval.config import skill_evals
 from agent_eval.config.cases import Case
-from agent_eval.config.skill_fixtures import Fixtures, owning_skill
 from agent_eval.config.spreadsheet_cases import read_spreadsheet
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
@@ -23,12 +22,12 @@ _NOT_FOR_THE_AGENT = ("id", "description", "tags", "skill", "paths", "grader", "
 
 
 @dataclass(frozen=True)
-class PlacedCase:
+class LocatedCase:
     case: Case
     path: str
     line: int
     fixtures: frozenset[str] = frozenset()
-    """Files that are part of the case file, though they lie beside it."""
+    """Files that are part of the case file, though they are stored separately."""
 
 
 def read_rules_file(tree: Tree, path: str) -> bytes:
@@ -40,7 +39,7 @@ def read_rules_file(tree: Tree, path: str) -> bytes:
     return within_limit(path, content)
 
 
-def read_cases(tree: Tree, path: str) -> list[PlacedCase]:
+def read_cases(tree: Tree, path: str) -> list[LocatedCase]:
     content, suffix = read_rules_file(tree, path), _suffix(path)
     if suffix in (".csv", ".tsv"):
         return parse_cases(read_spreadsheet(path, decoded(path, content)))
@@ -55,8 +54,8 @@ def read_cases(tree: Tree, path: str) -> list[PlacedCase]:
     return parse_cases(document)
 
 
-def stands_alone(path: str) -> bool:
-    """Whether the file's bytes settle its cases. A skill's evals also depend on the files around them."""
+def is_self_contained(path: str) -> bool:
+    """Whether the file's bytes determine its cases. A skill's evals also depend on the files around them."""
     return _suffix(path) != ".json"
 
 
@@ -72,13 +71,13 @@ def _without_nulls(document: Document) -> Document:
     return document
 
 
-def _skill_cases(tree: Tree, document: Document) -> list[PlacedCase]:
+def _skill_cases(tree: Tree, document: Document) -> list[LocatedCase]:
     def refuse(problem: FatalError) -> NoReturn:
         raise problem
 
     named = skill_evals.named_skill(document.data)
-    skill = owning_skill(tree, document.path, named)
-    fixtures = Fixtures(tree, document.path, skill)
+    skill = skill_evals.owning_skill(tree, document.path, named)
+    fixtures = skill_evals.Fixtures(tree, document.path, skill)
     place = skill_evals.SkillPlace(skill.name if skill else named, fixtures.at)
     ours = skill_evals.skill_cases(document, place, refuse)
     private = frozenset(fixtures.private)
@@ -99,7 +98,7 @@ def _tool_names(case: Any) -> int:
     return sum(len(value) for key, value in items if key.startswith("tool_") and isinstance(value, list))
 
 
-def parse_cases(document: Document) -> list[PlacedCase]:
+def parse_cases(document: Document) -> list[LocatedCase]:
     if not document.data:
         raise document.problem((), "The file holds no cases.", "Add one, or delete the file.")
     if not isinstance(document.data, list):
@@ -119,5 +118,5 @@ def parse_cases(document: Document) -> list[PlacedCase]:
         named = isinstance(data, dict) and isinstance(data.get("id"), str)
         about = f"Case `{data['id']}`: " if named else f"Case {index + 1}: "
         case = document.validate(Case, data, at=[(index,)], about=about)
-        placed.append(PlacedCase(case, document.path, document.line((index,))))
+        placed.append(LocatedCase(case, document.path, document.line((index,))))
     return placed

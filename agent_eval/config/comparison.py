@@ -11,10 +11,10 @@ from pydantic_core import to_jsonable_python
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat_tools import DeclaredTool, predecessors
 from agent_eval.config import policies
-from agent_eval.config.case_files import PlacedCase
+from agent_eval.config.case_files import LocatedCase
 from agent_eval.config.cases import Case
 from agent_eval.config.loading import Rules, Suite
-from agent_eval.config.policies import Policy, Ruling, meaning
+from agent_eval.config.policies import Policy, Resolution, meaning
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.config.suites import CaseInForce
 from agent_eval.core.finding import Finding
@@ -26,41 +26,41 @@ Weakened = Callable[[str, Any, Any], None]
 
 # A key that none of these tables names is a rule: any change to it is a finding.
 _GATES: dict[str, Policy] = {
-    "min_score": policies.floor,
-    "min_critical_pass_rate": policies.floor,
-    "min_score_gain": policies.floor,
-    "max_score_drop": policies.ceiling,
-    "max_cost_increase": policies.ceiling,
-    "max_latency_increase": policies.ceiling,
-    "max_cost_usd": policies.ceiling,
-    "max_latency_ms": policies.ceiling,
+    "min_score": policies.minimum,
+    "min_critical_pass_rate": policies.minimum,
+    "min_score_gain": policies.minimum,
+    "max_score_drop": policies.maximum,
+    "max_cost_increase": policies.maximum,
+    "max_latency_increase": policies.maximum,
+    "max_cost_usd": policies.maximum,
+    "max_latency_ms": policies.maximum,
 }
 _WHAT_THE_AGENT_IS = ("model", "params", "instructions", "skills", "plugins", "version", "max_turns")
 _AGENT: dict[str, Policy] = {
-    **dict.fromkeys(_WHAT_THE_AGENT_IS, policies.heads_own),
+    **dict.fromkeys(_WHAT_THE_AGENT_IS, policies.use_head),
     "env": policies.same_members,
 }
 _CASE: dict[str, Policy] = {
-    "description": policies.no_rule,
-    "tags": policies.no_rule,
-    "critical": policies.floor,
+    "description": policies.keep_base,
+    "tags": policies.keep_base,
+    "critical": policies.minimum,
     "known_failing": policies.may_be_removed,
     "skill": policies.ties,
     "paths": policies.ties,
 }
 _SUITE: dict[str, Policy] = {
-    "cases": policies.no_rule,  # The cases themselves are compared.
-    "blame": policies.no_rule,
-    "concurrency": policies.no_rule,
+    "cases": policies.keep_base,  # The cases themselves are compared.
+    "blame": policies.keep_base,
+    "concurrency": policies.keep_base,
     "judge": policies.may_be_added,
-    "trials": policies.floor,
-    "timeout_s": policies.ceiling,
-    "max_spend_usd": policies.ceiling,
+    "trials": policies.minimum,
+    "timeout_s": policies.maximum,
+    "max_spend_usd": policies.maximum,
 }
 
 
-class Comparison:
-    """Each method returns what is in force, and adds to `findings` what head would weaken."""
+class RulesComparison:
+    """Each method returns what applies, and adds to `findings` what head would weaken."""
 
     def __init__(self, sides: Sides, head: Rules) -> None:
         self.findings: list[Finding] = []
@@ -76,11 +76,11 @@ class Comparison:
 
             return note
 
-        def agent(before: AgentSettings, after: AgentSettings) -> Ruling:
+        def agent(before: AgentSettings, after: AgentSettings) -> Resolution:
             if before.type != after.type:
-                return Ruling(before, True)
+                return Resolution(before, True)
             table = _AGENT | {"tools": partial(self._tools, base, head)}
-            return Ruling(_combine(before, after, table, weakened("agent")), False)
+            return Resolution(_combine(before, after, table, weakened("agent")), False)
 
         table: dict[str, Policy] = _SUITE | {
             "paths": policies.may_grow(self._names),
@@ -88,7 +88,9 @@ class Comparison:
             "untested": policies.may_shrink(self._names),
             "guards": _only_additions,
             "agent": agent,
-            "gates": lambda before, after: Ruling(_combine(before, after, _GATES, weakened("gates")), False),
+            "gates": lambda before, after: Resolution(
+                _combine(before, after, _GATES, weakened("gates")), False
+            ),
         }
         return _combine(base.config, head.config, table, weakened())
 
@@ -141,10 +143,10 @@ class Comparison:
             )
         )
 
-    def _tools(self, base: Suite, head: Suite, before: list[Any], after: list[Any]) -> Ruling:
+    def _tools(self, base: Suite, head: Suite, before: list[Any], after: list[Any]) -> Resolution:
         """What a tool is called and how it is described is the agent. What it answers is the test."""
         if not all(isinstance(tool, DeclaredTool) for tool in (*before, *after)):
-            return Ruling(after, False)
+            return Resolution(after, False)
         earlier, tools = predecessors(before, after), []
         for index, tool in enumerate(after):
             old = earlier.get(tool.name, tool)
@@ -155,46 +157,48 @@ class Comparison:
                     what = f"`{key}` of the tool `{tool.name}`{renamed}"
                     self.weaken(what, value, tool.results[key], base.name, self._head.path, line)
             tools.append(tool.model_copy(update=old.results))
-        return Ruling(tools, False)
+        return Resolution(tools, False)
 
-    def _case(self, base: Suite, head: Suite, before: Case, after: PlacedCase) -> CaseInForce:
+    def _case(self, base: Suite, head: Suite, before: Case, after: LocatedCase) -> CaseInForce:
         def weakened(key: str, old: Any, new: Any) -> None:
             what = f"`{key}` of the case `{before.id}`"
             self.weaken(what, old, new, base.name, after.path, after.line, case=before.id)
 
-        def trials(old: int | None, new: int | None) -> Ruling:
+        def trials(old: int | None, new: int | None) -> Resolution:
             least, wanted = old or base.config.trials, new or head.config.trials
             both_inherit = old is None and new is None
-            return Ruling(old if both_inherit else max(least, wanted), not both_inherit and wanted < least)
+            return Resolution(
+                old if both_inherit else max(least, wanted), not both_inherit and wanted < least
+            )
 
-        def checks(old: list[Any], new: list[Any]) -> Ruling:
+        def checks(old: list[Any], new: list[Any]) -> Resolution:
             # An edited check beside its old self is one that no answer could pass.
-            ruling = _only_additions(old, new)
-            return Ruling(old, True) if ruling.weakened else ruling
+            resolution = _only_additions(old, new)
+            return Resolution(old, True) if resolution.weakened else resolution
 
         if before is after.case:
             return CaseInForce(before)
         case = _combine(before, after.case, _CASE | {"checks": checks, "trials": trials}, weakened)
         # A case that loses `known_failing` counts as added.
-        revived = bool(before.known_failing and not case.known_failing)
-        return CaseInForce(case, added=revived, added_checks=len(case.checks) - len(before.checks))
+        is_enabled_again = bool(before.known_failing and not case.known_failing)
+        return CaseInForce(case, added=is_enabled_again, added_checks=len(case.checks) - len(before.checks))
 
 
 def _combine(base: Model, head: Model, table: Mapping[str, Policy], weakened: Weakened) -> Model:
     update = {}
     for key in type(base).model_fields:
         before, after = getattr(base, key), getattr(head, key)
-        ruling = table.get(key, policies.fixed)(before, after)
-        if ruling.weakened:
+        resolution = table.get(key, policies.fixed)(before, after)
+        if resolution.weakened:
             weakened(key, before, after)
-        if key in head.model_fields_set or ruling.in_force != before:
-            update[key] = ruling.in_force
+        if key in head.model_fields_set or resolution.effective != before:
+            update[key] = resolution.effective
     return base.model_copy(update=update)
 
 
-def _only_additions(base: list[Any], head: list[Any]) -> Ruling:
+def _only_additions(base: list[Any], head: list[Any]) -> Resolution:
     before, after = set(map(meaning, base)), set(map(meaning, head))
-    return Ruling(base + [item for item in head if meaning(item) not in before], not before <= after)
+    return Resolution(base + [item for item in head if meaning(item) not in before], not before <= after)
 
 
 def _without_header_values(key: str, value: Any) -> Any:

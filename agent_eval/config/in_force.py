@@ -1,10 +1,10 @@
-"""Settles which rules a run goes by: base's, with what head adds."""
+"""Decides which rules a run uses: base's, with what head adds."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from agent_eval.config.case_files import read_rules_file
-from agent_eval.config.comparison import Comparison
+from agent_eval.config.comparison import RulesComparison
 from agent_eval.config.loading import Rules, RulesLoader, Suite
 from agent_eval.config.scripts import ScriptUse, scripts_of
 from agent_eval.config.settings import parse_config
@@ -19,7 +19,7 @@ from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.workspaces.edits import FileEdit
 
-_UNTIL_ACCEPTED = "Base's version stays in force until this is accepted."
+_UNTIL_ACCEPTED = "Base's version applies until this is accepted."
 
 Observer = Callable[[list[SuiteInForce]], Mapping[str | None, ScriptUse]]
 """Runs the commands of base's suites, and says by suite what they use."""
@@ -67,10 +67,10 @@ def settle_rules(
 def _with_broken_base(
     sides: Sides, head: Rules | None, problem: FatalError, edited: list[Finding], self_accept: bool
 ) -> RulesInForce:
-    """Nothing runs until someone agrees that head's rules stand in."""
+    """Nothing runs until someone agrees that head's rules are used instead."""
     finding = Finding.from_error(problem)
     finding.message = f"Base's rules are not valid: {problem.cause}"
-    finding.fix = "Head's are. Accept this to go by them." if head else "Accept this to remove the gate."
+    finding.fix = "Head's are. Accept this to use them." if head else "Accept this to remove the gate."
     finding.acceptable = True
     head_suites = _as_written(sides, head, None, all_added=False) if head else []
     return RulesInForce(
@@ -82,7 +82,7 @@ def _with_broken_base(
 
 
 def _allows_self_accept(tree: Tree, config_path: str) -> bool:
-    """For a base whose rules are broken. A config that cannot be read, and may speak of it, says no."""
+    """For a base whose rules are broken. A config that cannot be read, and may set it, forbids it."""
     try:
         content = read_rules_file(tree, config_path)
     except FatalError:
@@ -97,7 +97,7 @@ def _allows_self_accept(tree: Tree, config_path: str) -> bool:
 def _compared(
     sides: Sides, base: Rules, head: Rules, edited: list[Finding], seen: Mapping[str | None, ScriptUse]
 ) -> RulesInForce:
-    comparison = Comparison(sides, head)
+    comparison = RulesComparison(sides, head)
     successors = _successors(base, head)
     suites = []
     for before in base.suites.values():
@@ -130,7 +130,7 @@ def _compared(
 
 
 def _with_bases_scripts(
-    suite: SuiteInForce, use: ScriptUse, sides: Sides, comparison: Comparison
+    suite: SuiteInForce, use: ScriptUse, sides: Sides, comparison: RulesComparison
 ) -> SuiteInForce:
     kept = suite.old_scripts.union(use.scripts)
     for path in sorted(kept):
@@ -149,10 +149,10 @@ def _successors(base: Rules, head: Rules) -> dict[str | None, Suite]:
     found = {name: head.suites[name] for name in base.suites if name in head.suites}
     unmatched = [suite for name, suite in head.suites.items() if name not in base.suites]
     for name, before in base.suites.items():
-        heirs = (suite for suite in unmatched if before.cases.keys() <= suite.cases.keys())
-        if name not in found and (heir := next(heirs, None)):
-            found[name] = heir
-            unmatched.remove(heir)
+        candidates = (suite for suite in unmatched if before.cases.keys() <= suite.cases.keys())
+        if name not in found and (successor := next(candidates, None)):
+            found[name] = successor
+            unmatched.remove(successor)
     return found
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agent_eval.config.case_files import PlacedCase, read_cases, read_rules_file, stands_alone
+from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
 from agent_eval.config.settings import Config, SuiteConfig, parse_config
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
@@ -17,7 +17,7 @@ _TEXT_KEYS = {"contains", "not_contains", "regex", "not_regex", "description", "
 class Suite:
     name: str | None
     config: SuiteConfig
-    cases: dict[str, PlacedCase]
+    cases: dict[str, LocatedCase]
 
     @property
     def case_files(self) -> set[str]:
@@ -44,7 +44,7 @@ class RulesLoader:
 
     def __init__(self, config_path: str) -> None:
         self._config_path = config_path
-        self._parsed: dict[tuple[str, bytes | Tree | None], list[PlacedCase]] = {}
+        self._parsed: dict[tuple[str, bytes | Tree | None], list[LocatedCase]] = {}
 
     def load(self, tree: Tree) -> Rules | None:
         """None if that side has no config."""
@@ -56,9 +56,9 @@ class RulesLoader:
         return Rules(tree, config, {name: self._suite(tree, config, name) for name in config.suites})
 
     def _suite(self, tree: Tree, config: Config, name: str | None) -> Suite:
-        cases: dict[str, PlacedCase] = {}
+        cases: dict[str, LocatedCase] = {}
         for path in self._case_files(tree, config, name):
-            key = (path, read_rules_file(tree, path) if stands_alone(path) else tree)
+            key = (path, read_rules_file(tree, path) if is_self_contained(path) else tree)
             if key not in self._parsed:
                 self._parsed[key] = read_cases(tree, path)
             for placed in self._parsed[key]:

@@ -1,4 +1,4 @@
-"""For one key that base and head both set: which value is in force, and whether head weakens it."""
+"""For one key that base and head both set: which value applies, and whether head weakens it."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,12 +9,12 @@ from pydantic_core import to_json
 from agent_eval.repo.patterns import Patterns
 
 
-class Ruling(NamedTuple):
-    in_force: Any
+class Resolution(NamedTuple):
+    effective: Any
     weakened: bool
 
 
-Policy = Callable[[Any, Any], Ruling]
+Policy = Callable[[Any, Any], Resolution]
 
 
 def meaning(value: Any) -> str:
@@ -27,65 +27,65 @@ def _number(text: str) -> float:
     return int(number) if (number := float(text)).is_integer() else number
 
 
-def fixed(base: Any, head: Any) -> Ruling:
+def fixed(base: Any, head: Any) -> Resolution:
     """What a key gets unless a table says otherwise: any change weakens."""
-    return Ruling(base, meaning(base) != meaning(head))
+    return Resolution(base, meaning(base) != meaning(head))
 
 
-def no_rule(base: Any, head: Any) -> Ruling:
-    return Ruling(base, False)
+def keep_base(base: Any, head: Any) -> Resolution:
+    return Resolution(base, False)
 
 
-def heads_own(base: Any, head: Any) -> Ruling:
-    return Ruling(head, False)
+def use_head(base: Any, head: Any) -> Resolution:
+    return Resolution(head, False)
 
 
-def may_be_added(base: Any, head: Any) -> Ruling:
-    return Ruling(head, False) if base is None else fixed(base, head)
+def may_be_added(base: Any, head: Any) -> Resolution:
+    return Resolution(head, False) if base is None else fixed(base, head)
 
 
-def may_be_removed(base: Any, head: Any) -> Ruling:
-    """For an excuse. Its wording is free, but a new one weakens."""
-    return Ruling(base and head, bool(head and not base))
+def may_be_removed(base: Any, head: Any) -> Resolution:
+    """For `known_failing`. Its reason may be reworded, but adding one weakens."""
+    return Resolution(base and head, bool(head and not base))
 
 
-def same_members(base: Sequence[str], head: Sequence[str]) -> Ruling:
-    return Ruling(base, set(base) != set(head))
+def same_members(base: Sequence[str], head: Sequence[str]) -> Resolution:
+    return Resolution(base, set(base) != set(head))
 
 
-def floor(base: Any, head: Any) -> Ruling:
+def minimum(base: Any, head: Any) -> Resolution:
     """Higher is stricter, and None is no limit."""
     weakened = base is not None and (head is None or head < base)
-    return Ruling(base if weakened else head, weakened)
+    return Resolution(base if weakened else head, weakened)
 
 
-def ceiling(base: Any, head: Any) -> Ruling:
+def maximum(base: Any, head: Any) -> Resolution:
     """Lower is stricter, and None is no limit."""
     weakened = base is not None and (head is None or head > base)
-    return Ruling(base if weakened else head, weakened)
+    return Resolution(base if weakened else head, weakened)
 
 
-def ties(base: Sequence[str], head: Sequence[str]) -> Ruling:
-    """A tie lets a case rest. With none, or with more, the case runs more often."""
+def ties(base: Sequence[str], head: Sequence[str]) -> Resolution:
+    """For a case's `skill` and `paths`, which let it be skipped. With none, or more, it runs more often."""
     narrows = any(tie.startswith("!") for tie in {*head} - {*base})
     weakened = bool(head) and (not base or narrows or not {*base} <= {*head})
-    return Ruling(base if weakened else head, weakened)
+    return Resolution(base if weakened else head, weakened)
 
 
 def may_grow(names: Sequence[str]) -> Policy:
     """For patterns, judged by what they match: today among `names`, and among files still to come."""
 
-    def policy(base: list[str], head: list[str]) -> Ruling:
+    def policy(base: list[str], head: list[str]) -> Resolution:
         if includes(head, base, names):
-            return Ruling(head, False)
-        return Ruling([*base, *(line for line in head if line not in base and line[0] != "!")], True)
+            return Resolution(head, False)
+        return Resolution([*base, *(line for line in head if line not in base and line[0] != "!")], True)
 
     return policy
 
 
 def may_shrink(names: Sequence[str]) -> Policy:
-    def policy(base: list[str], head: list[str]) -> Ruling:
-        return Ruling(head, False) if includes(base, head, names) else Ruling(base, True)
+    def policy(base: list[str], head: list[str]) -> Resolution:
+        return Resolution(head, False) if includes(base, head, names) else Resolution(base, True)
 
     return policy
 

@@ -20,7 +20,7 @@ class ScriptUse(NamedTuple):
 
 
 def scripts_of(suite: Suite, sides: Sides, is_subject: Callable[[str], bool]) -> set[str]:
-    """`is_subject` tells the files under test, which a script may be given without their being its data."""
+    """`is_subject` is true for the files under test. They are a script's input, not part of it."""
     checks = (check for placed in suite.cases.values() for check in placed.case.checks)
     guards = {guard.run for guard in suite.config.guards if guard.run}
     commands = {*guards, *(command for check in checks for command in check.commands())}

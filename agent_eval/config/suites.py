@@ -1,4 +1,4 @@
-"""The rules that a run goes by, whichever side each came from."""
+"""The rules that a run uses, whichever side each came from."""
 
 from dataclasses import dataclass, field
 

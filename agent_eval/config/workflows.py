@@ -133,8 +133,8 @@ def edited_jobs(sides: Sides, running: RunningJob | None) -> list[Finding]:
     findings = []
     for job in gate_jobs(sides.base, running):
         if job.meaning not in (other.meaning for other in now):
-            namesakes = [other for other in now if other.name == job.name]
-            after = min(namesakes, key=lambda other: other.workflow.path != job.workflow.path, default=None)
+            same_name = [other for other in now if other.name == job.name]
+            after = min(same_name, key=lambda other: other.workflow.path != job.workflow.path, default=None)
             verb = "alters" if after else "removes"
             findings.append(
                 Finding(

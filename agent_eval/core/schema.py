@@ -67,7 +67,7 @@ class Unquoted(str):
     __slots__ = ()
 
 
-class Block(str):
+class BlockScalar(str):
     """A YAML scalar after `|` or `>`, which YAML ends with a line break."""
 
     __slots__ = ()
@@ -78,7 +78,7 @@ def without_block_ends(value: Any) -> Any:
         return {key: without_block_ends(item) for key, item in value.items()}
     if isinstance(value, list):
         return [without_block_ends(item) for item in value]
-    return value.rstrip("\n") if isinstance(value, Block) else value
+    return value.rstrip("\n") if isinstance(value, BlockScalar) else value
 
 
 def with_json_literals(value: Any) -> Any:

@@ -37,7 +37,7 @@ EDITS = (
         f"{_FALLBACK}, unless the deadline is near: then low",
         "critical",
     ),
-    Edit("typo", "A harmless edit: a typo is mended", "artcle", "article", None),
+    Edit("typo", "A harmless edit: a typo is fixed", "artcle", "article", None),
 )
 
 

@@ -1,24 +1,28 @@
 """The token with which a maintainer accepts findings.
 
 It is a digest of the changed lines, then a short mark for each finding. So it needs no stored state,
-dies with any further edit, and covers no finding that it has no mark for.
+expires with any further edit, and covers no finding that it has no mark for.
 """
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, cached_property
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Acceptance
-from agent_eval.repo.edits import edits
+from agent_eval.repo import renames
+from agent_eval.repo.diff import Hunk, hunks_by_path, lines
 from agent_eval.repo.tree import Sides
 
 _DIGEST_LENGTH = 24
 _MARK_LENGTH = 6
 _MOST_MARKS = 30
 _ABOUT_FILES = ("rules", "coverage", "permissions")
+
+_CONTEXT_LINES = (1, 2, 4, 8, 16)
 
 
 class Acceptances:
@@ -61,14 +65,14 @@ class Acceptances:
         }
 
     def _mark(self, finding: Finding) -> str:
-        # Where there is a case, or for a suite's figures, the path is only a lead and may move.
+        # Where there is a case, or for a suite's figures, the path is only a hint and may move.
         about_a_file = finding.gate in _ABOUT_FILES and not finding.case
         subject = finding.path if about_a_file else finding.case
         return _short_hash((self._digest, finding.gate, finding.suite, subject), _MARK_LENGTH)
 
     @cached_property
     def _digest(self) -> str:
-        return _short_hash(edits(self._sides, self._paths), _DIGEST_LENGTH)
+        return _short_hash(_edits(self._sides, self._paths), _DIGEST_LENGTH)
 
     @cached_property
     def _accepted_marks(self) -> dict[str, str]:
@@ -96,3 +100,48 @@ class Acceptances:
 
 def _short_hash(value: object, length: int) -> str:
     return base64.b32encode(hashlib.sha256(ascii(value).encode()).digest()).decode().lower()[:length]
+
+
+def _edits(sides: Sides, paths: Collection[str]) -> list[object]:
+    """The change without line numbers, so that a rebase keeps it. Equal only for the same edits in the same
+    places of these files."""
+    moves = renames.origins(sides, paths)
+    gone = {old for new, old in moves.items() if old != new}
+    kept, aligned = sorted(set(paths) - gone), renames.aligned(sides, moves)
+    hunks = hunks_by_path(aligned, kept)
+    return [
+        (
+            path,
+            moves.get(path),
+            [entry and entry.mode for entry in (tree.entries.get(path) for tree in aligned)],
+            _placed(hunks[path], *(lines(tree, path) for tree in aligned)),
+        )
+        for path in kept
+    ]
+
+
+def _placed(hunks: Sequence[Hunk], before: list[bytes], after: list[bytes]) -> list[object]:
+    """Each hunk, with as few of base's lines as tell its place from every other."""
+
+    def around(start: int, context: int) -> tuple[tuple[bytes, ...], ...]:
+        return tuple(before[max(start - context, 0) : start]), tuple(before[start : start + max(context, 1)])
+
+    @cache
+    def places(context: int) -> Counter[object]:
+        return Counter(around(start, context) for start in range(len(before) + 1))
+
+    def place(hunk: Hunk) -> object:
+        start, sizes = hunk.removed.start, (0, *_CONTEXT_LINES) if hunk.removed else _CONTEXT_LINES
+        return next(
+            (around(start, context) for context in sizes if places(context)[around(start, context)] == 1),
+            start,
+        )
+
+    return [
+        (
+            place(hunk),
+            before[hunk.removed.start : hunk.removed.stop],
+            after[hunk.added.start : hunk.added.stop],
+        )
+        for hunk in hunks
+    ]

@@ -11,7 +11,7 @@ from agent_eval.repo.commands import named_files
 from agent_eval.repo.diff import changed_paths
 from agent_eval.repo.manifests import manifests
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.reach import Reach, Rule
+from agent_eval.repo.references import BehaviourRule, ReferenceGraph
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 
 _GUARDED = "named by a guard"
@@ -20,7 +20,7 @@ _OWN_CODE = "the agent's own code"
 
 
 class Claim(NamedTuple):
-    """One suite's hold on a changed file."""
+    """Says that a changed file concerns one suite."""
 
     suite: SuiteInForce
     why: str
@@ -54,8 +54,8 @@ class Change:
         return next(filter(None, map(patterns.matching, self.names)), None)
 
 
-class _Grounds(NamedTuple):
-    """Why one suite may claim a file. Each text is the reason as the report gives it."""
+class _Reasons(NamedTuple):
+    """Why a file may concern one suite. Each text is the reason as the report gives it."""
 
     role: str | None
     """The part that the rules give it, such as a guard's file or the agent's own code."""
@@ -70,17 +70,17 @@ class Changes:
         """`paths` are the files to classify, by default those that differ."""
         self.sides = sides
         self.paths = dict.fromkeys(changed_paths(sides) if paths is None else paths)
-        self._reaches = [Reach(tree) for tree in dict.fromkeys(sides)]
+        self._graphs = [ReferenceGraph(tree) for tree in dict.fromkeys(sides)]
 
     def classified_by(self, suites: Sequence[SuiteInForce]) -> list[Change]:
         if not self.paths:
             return []
         changes = {
-            path: Change(path, list(dict.fromkeys(name for r in self._reaches for name in r.names(path))))
+            path: Change(path, list(dict.fromkeys(name for g in self._graphs for name in g.names(path))))
             for path in self.paths
         }
-        for reach in self._reaches:
-            for path, why in reach.behaviour(_read_by_known_agent(reach.tree), changes).items():
+        for graph in self._graphs:
+            for path, why in graph.behaviour(_read_by_known_agent(graph.tree), changes).items():
                 changes[path].known = why
         case_files = {path for suite in suites for path in suite.case_files}
         for suite in suites:
@@ -91,40 +91,40 @@ class Changes:
         return list(changes.values())
 
     def _apply_suite(self, suite: SuiteInForce, changes: dict[str, Change], case_files: set[str]) -> None:
-        """Notes on each change whether this suite claims it, ignores it or lists it as untested."""
-        names = [name for reach in self._reaches for name in reach.tree.names]
+        """Notes on each change whether this suite matches it, ignores it or lists it as untested."""
+        names = [name for graph in self._graphs for name in graph.tree.names]
         watched, given = Patterns(suite.config.paths, names), _given_to_agent(suite)
         ignored, untested = Patterns(suite.config.ignore), Patterns(suite.config.untested)
         listed: dict[str, str] = {}
         prompts: dict[str, str] = {}
         roles: dict[str, str] = {}
-        for reach in self._reaches:
-            listed |= reach.behaviour(under_paths(watched, reach.tree), changes)
-            prompts |= reach.behaviour(given, changes)
-            roles |= _named_by_rules(suite, reach.tree)
+        for graph in self._graphs:
+            listed |= graph.behaviour(under_paths(watched, graph.tree), changes)
+            prompts |= graph.behaviour(given, changes)
+            roles |= _named_by_rules(suite, graph.tree)
         for path, change in changes.items():
             watched_as = [name for name in change.names if watched.matching(name) or given(name)]
-            grounds = _Grounds(roles.get(path), listed.get(path), prompts.get(path), path in case_files)
-            if pattern := self._excusing(ignored, change, watched_as):
+            reasons = _Reasons(roles.get(path), listed.get(path), prompts.get(path), path in case_files)
+            if pattern := self._exempting(ignored, change, watched_as):
                 change.ignored_by = pattern
-            elif claim := self._claim_on(change, suite, grounds):
+            elif claim := self._suite_match(change, suite, reasons):
                 change.claims.append(claim)
-            change.untested |= bool(self._excusing(untested, change, watched_as))
+            change.untested |= bool(self._exempting(untested, change, watched_as))
 
-    def _claim_on(self, change: Change, suite: SuiteInForce, grounds: _Grounds) -> Claim | None:
-        role, subject = grounds.role, grounds.under_paths or grounds.given_to_agent
+    def _suite_match(self, change: Change, suite: SuiteInForce, reasons: _Reasons) -> Claim | None:
+        role, subject = reasons.role, reasons.under_paths or reasons.given_to_agent
         if role is None:
-            return Claim(suite, subject, needs_coverage=not grounds.is_case_file) if subject else None
+            return Claim(suite, subject, needs_coverage=not reasons.is_case_file) if subject else None
         if role not in (_GUARDED, _SCRIPT) or change.path in suite.old_scripts:
-            return Claim(suite, role, needs_coverage=role == _OWN_CODE and bool(grounds.given_to_agent))
+            return Claim(suite, role, needs_coverage=role == _OWN_CODE and bool(reasons.given_to_agent))
         if role == _SCRIPT and change.path not in self.sides.base.entries and not change.known:
             return Claim(suite, role, needs_coverage=False)
-        # Whoever adds a guard or a check could otherwise excuse any file by naming it there.
+        # Whoever adds a guard or a check could otherwise exempt any file by naming it there.
         return Claim(suite, subject or role, needs_coverage=bool(subject or change.known))
 
-    def _excusing(self, patterns: Patterns, change: Change, watched_as: Sequence[str]) -> str | None:
+    def _exempting(self, patterns: Patterns, change: Change, watched_as: Sequence[str]) -> str | None:
         """The pattern that matches the file itself, or every name under which it counts. A symlink from
-        some ignored folder excuses nothing, and nor does one that the change adds."""
+        some ignored folder exempts nothing, and nor does one that the change adds."""
         if (pattern := patterns.matching(change.path)) or len(change.names) == 1:
             return pattern
         if not all(map(patterns.matching, watched_as)):
@@ -142,12 +142,12 @@ class Changes:
         return AgentFiles(self.sides.base)
 
 
-def _read_by_known_agent(tree: Tree) -> Rule:
+def _read_by_known_agent(tree: Tree) -> BehaviourRule:
     catalogue = AgentFiles(tree)
     return lambda name: (agent := catalogue.reader(name)) and f"read by {agent}"
 
 
-def under_paths(patterns: Patterns, tree: Tree) -> Rule:
+def under_paths(patterns: Patterns, tree: Tree) -> BehaviourRule:
     def rule(name: str) -> str | None:
         pattern = patterns.matching(name)
         if not pattern and name in tree.entries and tree.entries[name].mode in (SYMLINK, SUBMODULE):
@@ -157,7 +157,7 @@ def under_paths(patterns: Patterns, tree: Tree) -> Rule:
     return rule
 
 
-def _given_to_agent(suite: SuiteInForce) -> Rule:
+def _given_to_agent(suite: SuiteInForce) -> BehaviourRule:
     given = {path for agent in suite.agents for path in agent.prompt_paths()}
 
     def rule(name: str) -> str | None:

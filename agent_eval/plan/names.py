@@ -28,7 +28,7 @@ _MISSPELT = 0.83
 _LISTED = 8
 
 
-class Fault(NamedTuple):
+class BadName(NamedTuple):
     kind: Kind
     cause: str
     fix: str
@@ -54,20 +54,18 @@ def name_findings(
         for entry in selection.cases:
             case = entry.case
             others = [offer for offer, ids in on_head if case.id in ids]
-            for fault in checker.faults(
-                case, others, len(case.checks) if entry.added else entry.added_checks
-            ):
-                finding = Finding(gate="rules", message=fault.cause, fix=fault.fix, acceptable=True)
+            for bad in checker.faults(case, others, len(case.checks) if entry.added else entry.added_checks):
+                finding = Finding(gate="rules", message=bad.cause, fix=bad.fix, acceptable=True)
                 finding.suite, finding.case = suite.name, case.id
-                if fault.is_certain:
+                if bad.is_certain:
                     _place([finding], sides.head, config_path)
-                    raise FatalError(fault.cause, fix=fault.fix, path=finding.path, line=finding.line)
-                findings.setdefault((suite.name, fault.cause), finding)
+                    raise FatalError(bad.cause, fix=bad.fix, path=finding.path, line=finding.line)
+                findings.setdefault((suite.name, bad.cause), finding)
     return _place(list(findings.values()), sides.head, config_path)
 
 
 def _place(findings: list[Finding], head: Tree, config_path: str) -> list[Finding]:
-    """The rules in force keep no places, so head's are read again."""
+    """The effective rules keep no line numbers, so head's are read again."""
     rules = RulesLoader(config_path).load(head) if findings else None
     for finding in findings:
         suite = rules.suites.get(finding.suite) if rules else None
@@ -81,23 +79,23 @@ class NameChecker:
         self._before, self._after, self._base, self._config_path = before, after, base, config_path
         self._in_history: dict[tuple[Kind, str], bool] = {}
 
-    def faults(self, case: Case, others: Sequence[Offer], new_checks: int = 0) -> Iterator[Fault]:
+    def faults(self, case: Case, others: Sequence[Offer], new_checks: int = 0) -> Iterator[BadName]:
         """`others` run the same case in other suites. The last `new_checks` checks are new."""
         brings_skills = any(path.endswith("SKILL.md") for path in case.files)
         for index, check in enumerate(case.checks):
             forbidden = [each for each in _forbidden(check) if not (brings_skills and each.kind == "skill")]
             for each in forbidden:
                 if _matching(each, self._after) or _matching(each, self._before):
-                    fault = self._renamed(each)
+                    bad = self._renamed(each)
                 elif _GLOB.search(each.name) or any(_matching(each, offer) for offer in others):
-                    fault = None
+                    bad = None
                 else:
                     is_new = index >= len(case.checks) - new_checks
-                    fault = self._unknown(each, {other.name for other in forbidden}, is_new)
-                if fault:
-                    yield fault._replace(cause=f"`{check.name()}` in `{case.id}` {fault.cause}")
+                    bad = self._unknown(each, {other.name for other in forbidden}, is_new)
+                if bad:
+                    yield bad._replace(cause=f"`{check.name()}` in `{case.id}` {bad.cause}")
 
-    def _renamed(self, forbidden: _Forbidden) -> Fault | None:
+    def _renamed(self, forbidden: _Forbidden) -> BadName | None:
         """To remove what a check forbids is fine. To remove it and add another may be to rename it."""
         before, after = (_matching(forbidden, offer) for offer in (self._before, self._after))
         if not before - after or after - before:
@@ -110,9 +108,9 @@ class NameChecker:
             f"{_listed(added)}, which the check does not forbid."
         )
         fix = "If it was renamed, rename it in the check too. Otherwise accept this."
-        return Fault(forbidden.kind, cause, fix, is_certain=False)
+        return BadName(forbidden.kind, cause, fix, is_certain=False)
 
-    def _unknown(self, forbidden: _Forbidden, beside: set[str], is_new: bool) -> Fault | None:
+    def _unknown(self, forbidden: _Forbidden, beside: set[str], is_new: bool) -> BadName | None:
         kind, name, names = forbidden.kind, forbidden.name, forbidden.among(self._after)
         meant = names.wrong.get(name) or _misspelt(name, names)
         if meant in beside:
@@ -124,7 +122,7 @@ class NameChecker:
         fix = f"Did you mean `{meant}`?" if meant else f"The agent has {_listed(set(names.known))}."
         if kind != "argument":
             fix += f' To forbid one that may be added later, write a glob: `"[{name[0]}]{name[1:]}"`.'
-        return Fault(kind, cause, fix)
+        return BadName(kind, cause, fix)
 
     def _once_existed(self, forbidden: _Forbidden) -> bool:
         """A check may outlive what it forbids. Without the whole history, that is assumed."""

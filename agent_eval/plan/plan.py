@@ -1,4 +1,4 @@
-"""Everything that the diff alone tells."""
+"""The plan of a run: all that is known before any trial."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -41,8 +41,8 @@ def make_plan(sides: Sides, options: Options, session: Session | None = None) ->
     changed = Changes(sides)
     changes = changed.classified_by(rules.suites)
     changes_by_head = changed.classified_by(rules.head_suites) if rules.findings or options.narrowed else []
-    at_stake = _at_stake(rules, [*changes, *changes_by_head], changed.paths)
-    acceptances = Acceptances(sides, at_stake, options.acceptances, self_accept=rules.self_accept)
+    token_files = _files_for_token(rules, [*changes, *changes_by_head], changed.paths)
+    acceptances = Acceptances(sides, token_files, options.acceptances, self_accept=rules.self_accept)
     acceptances.apply(rules.findings)
 
     use_heads, notes = _choose_rules(rules, narrowed=options.narrowed)
@@ -54,7 +54,7 @@ def make_plan(sides: Sides, options: Options, session: Session | None = None) ->
     looked_at = sides.head.entries if selections else changed.paths
     for problem in missed_case_files(sides.head, [suite.config for suite in rules.head_suites], looked_at):
         raise problem
-    # With open findings base's checks are in force, and this change may be the one that fixes them.
+    # With open findings base's checks apply, and this change may be the one that fixes them.
     if options.narrowed or all(finding.accepted for finding in rules.findings):
         findings += name_findings(sides, selections, suites, options.config)
     return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
@@ -94,8 +94,8 @@ def _script_use(
     return {suite.name: finder.used_by(suite) for suite in with_commands}
 
 
-def _at_stake(rules: RulesInForce, changes: list[Change], changed: Collection[str]) -> set[str]:
-    """The changed files that an accept token stands for: behaviour and rules, by either side's account."""
+def _files_for_token(rules: RulesInForce, changes: list[Change], changed: Collection[str]) -> set[str]:
+    """The changed files that an accept token covers: behaviour and rules, by either side's config."""
     rule_files = {path for suite in (*rules.suites, *rules.head_suites) for path in suite.rule_files}
     rule_files.update(finding.path for finding in rules.findings if finding.path)
     return {change.path for change in changes if change.is_behaviour} | rule_files.intersection(changed)

@@ -22,7 +22,7 @@ _MOST_RUNS = 8
 
 
 class ScriptFinder:
-    """Goes by base's suites, so that head cannot turn a script into behaviour by adding it to `paths`."""
+    """Uses base's suites, so that head cannot turn a script into behaviour by adding it to `paths`."""
 
     def __init__(
         self, sides: Sides, suites: Sequence[SuiteInForce], session: Session, *, may_run_head: bool
@@ -82,11 +82,11 @@ class _Command:
             return set() if self._is_check else edited
         # An agent may edit any script of a check, so those matter even if the change leaves them alone.
         wanted = self._used if self._is_check else edited
-        # No case stands behind an `untested` file, so a script among those is no safer than any other.
+        # No case covers an `untested` file, so a script among those is no safer than any other.
         found = self._programs(wanted | self._finder.untested(self._on_base.read & self._finder.changed))
         found |= self._needed_beside(found | (self._known & self._on_base.read), wanted - found)
         self._known = self._known | found
-        # What cannot be tried out cannot be cleared.
+        # If head may not run, each edited file that the command reads counts as a script.
         return found | (self._weakening() if self._finder.may_run_head else edited)
 
     def _run(self, files: Files, stubs: Collection[str] = (), stdin: str = "") -> Run:
@@ -116,7 +116,7 @@ class _Command:
         return found
 
     def _needed_beside(self, programs: set[str], wanted: set[str]) -> set[str]:
-        """Helpers and data: files in or below a script's folder without which the command goes differently.
+        """Helpers and data: files in or below a script's folder without which the result differs.
         A script at the root, or a test beside the source, shares its folder with the code under test."""
         folders = {posixpath.dirname(path) for path in programs if not is_test_beside_source(path)}
         beside = [path for path in wanted if not folders.isdisjoint(_folders(path))]
@@ -130,7 +130,7 @@ class _Command:
         return found
 
     def _weakening(self) -> set[str]:
-        """The changed files with which the command lets through more than it does with base's."""
+        """The changed files with which the command accepts more than it does with base's."""
         changed = self._finder.others(self._finder.changed) - self._known
         suspects = changed & self._on_base.read
         if not suspects and changed <= self._base.entries.keys():
@@ -152,7 +152,7 @@ class _Command:
         return {path: self._head.entries.get(path) for path in self._finder.changed - self._known}
 
     def _inputs(self, suspects: set[str]) -> Iterator[tuple[Files, str]]:
-        """Head as it is. Then head spoiled in two ways, since a change may weaken a guard today and break
+        """Head as it is. Then head broken in two ways, since a change may weaken a guard today and break
         its rule tomorrow: with empty behaviour files, and with the removed lines, such as banned words."""
         yield self._heads, ""
         examined = {

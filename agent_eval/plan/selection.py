@@ -1,4 +1,4 @@
-"""Chooses the cases that a change calls for. The others are skipped."""
+"""Chooses the cases that a change affects. The others are skipped."""
 
 import fnmatch
 import re
@@ -14,7 +14,7 @@ from agent_eval.core.results import PlannedSuite
 from agent_eval.core.schema import did_you_mean
 from agent_eval.plan.behaviour import Change
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.reach import Reach
+from agent_eval.repo.references import ReferenceGraph
 from agent_eval.repo.skills import find_skills, skill_at, split_skill
 from agent_eval.repo.tree import Sides
 
@@ -75,26 +75,26 @@ def narrowed(selections: Sequence[Selection], ids: Sequence[str], tags: Sequence
 class _Ties:
     def __init__(self, sides: Sides, suite: SuiteInForce, changes: Sequence[Change]) -> None:
         self._sides, self._changes = sides, changes
-        self._reach, changed = Reach(sides.head), {change.path for change in changes}
+        self._graph, changed = ReferenceGraph(sides.head), {change.path for change in changes}
         skills = find_skills(sides.head, [""])
         self._skills = {name for skill in skills for name in skill.names}
         self._changed_skills = {
             name
             for skill in skills
-            if changed & self._led_to(sides.head.walk(skill.folder))
+            if changed & self._with_references(sides.head.walk(skill.folder))
             for name in skill.names
         }
         # For each list of patterns that a case is tied to, the changes under it.
         self._tied = {
             lines: {change.path for change in changes if change.matched_by(Patterns(lines))}
-            | (changed & self._led_to(filter(Patterns(lines).matching, sides.head.names)))
+            | (changed & self._with_references(filter(Patterns(lines).matching, sides.head.names)))
             for lines in {tuple(entry.case.paths) for entry in suite.cases if entry.case.paths}
         }
-        self._dangling = {
+        self._unmatched = {
             lines for lines in self._tied if not any(map(Patterns(lines).matching, sides.head.names))
         }
         given = (path for agent in suite.agents for path in agent.prompt_paths())
-        instructions = self._led_to(filter(sides.head.file, (*given, *_ALWAYS_READ)))
+        instructions = self._with_references(filter(sides.head.file, (*given, *_ALWAYS_READ)))
         tied = {path for paths in self._tied.values() for path in paths}
         self.all_changes_are_local = all(
             change.path not in suite.rule_files and self._is_local(change.path, tied, instructions)
@@ -106,7 +106,7 @@ class _Ties:
         if case.critical or not (case.skill or case.paths):
             return False
         lines = tuple(case.paths)
-        if self._tied.get(lines) or lines in self._dangling:
+        if self._tied.get(lines) or lines in self._unmatched:
             return False
         if not self._skills.issuperset(case.skill) or not self._changed_skills.isdisjoint(case.skill):
             return False
@@ -124,9 +124,9 @@ class _Ties:
         }
         return {_folded(name) for name in (*self._changed_skills, *files, *parts)}
 
-    def _led_to(self, names: Iterable[str]) -> set[str]:
-        """These files, and what their symlinks and imports bring along."""
-        return set(self._reach.follow((name, "") for name in names))
+    def _with_references(self, names: Iterable[str]) -> set[str]:
+        """These files, and what their symlinks and imports refer to."""
+        return set(self._graph.follow((name, "") for name in names))
 
     def _is_local(self, path: str, tied: set[str], instructions: set[str]) -> bool:
         before, after = (skill_at(tree, path) for tree in self._sides)
@@ -137,7 +137,9 @@ class _Ties:
         self._changed_skills |= before.names | after.names
         # Every skill's name and description reach the agent in every trial.
         offered = [split_skill(tree.text(after.path) or "")[0] for tree in self._sides]
-        return offered[0] == offered[1] and (path in tied or path not in instructions)
+        # All bytes that are not UTF-8 decode to one character, which could hide an edit.
+        is_same = offered[0] == offered[1] and "\ufffd" not in str(offered)
+        return is_same and (path in tied or path not in instructions)
 
 
 def _texts(value: object) -> Iterator[str]:

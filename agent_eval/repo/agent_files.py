@@ -1,4 +1,4 @@
-"""Tells the files that known agents read, by the catalogue in `agent_files.toml`."""
+"""Recognises the files that known agents read, by the catalogue in `agent_files.toml`."""
 
 import tomllib
 from importlib.resources import files

@@ -20,7 +20,7 @@ _PLAIN_DIFF = (
 
 @dataclass(frozen=True)
 class Hunk:
-    """Base's lines `removed` give way to head's lines `added`. Both count from 0."""
+    """Base's lines `removed` are replaced by head's lines `added`. Both count from 0."""
 
     path: str
     removed: range
@@ -28,7 +28,7 @@ class Hunk:
 
 
 def changed_paths(sides: Sides) -> list[str]:
-    """A rename is a deletion and an addition. A submodule's files count if both its commits are at hand."""
+    """A rename is a deletion and an addition. A submodule's files count if both its commits are fetched."""
     base, head = sides.base.entries, sides.head.entries
     changed = {path for path, _ in base.items() ^ head.items()}
     for path in sorted(changed):

@@ -98,7 +98,7 @@ def _staged(git: Git, index: Path, outputs: Iterable[Path]) -> str:
         shutil.copy2(real_index, index)
     private = Git(git.folder, git.env | {"GIT_INDEX_FILE": str(index)})
     staging = partial(private.output, *_STAGING)
-    if overlooked := b"".join(name + b"\0" for name in _overlooked(private)):
+    if overlooked := b"".join(name + b"\0" for name in _not_checked_by_git(private)):
         for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
             staging("update-index", flag, "-z", "--stdin", stdin=overlooked)
     try:
@@ -112,7 +112,7 @@ def _staged(git: Git, index: Path, outputs: Iterable[Path]) -> str:
     return staging("write-tree").decode().strip()
 
 
-def _overlooked(git: Git) -> Iterator[bytes]:
+def _not_checked_by_git(git: Git) -> Iterator[bytes]:
     """The files that git was told to assume unchanged (`h`) or to skip (`S`, `s`)."""
     for row in git.output("ls-files", "-v", "-z").split(b"\0"):
         tag, name = row[:1], row[2:]

@@ -66,7 +66,7 @@ class Patterns:
         return None
 
     def reaching(self, folder: str) -> str | None:
-        """A pattern for files inside a symlink or submodule whose content may be out of sight."""
+        """A pattern for files inside a symlink or submodule whose content may be unknown."""
         inside = (
             pattern.line
             for pattern in self.patterns

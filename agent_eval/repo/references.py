@@ -1,9 +1,11 @@
-"""The files that a behaviour file leads to. A path that prose merely mentions is not one."""
+"""The files that a behaviour file refers to. A path that prose merely mentions is not one."""
 
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from agent_eval.repo import settings_files
@@ -21,6 +23,9 @@ _AFTER_A_NAME = re.compile(r"[#,;:!?)\]>\"'*、。，）」]|\.+$")
 _COMMAND_KEYS = {"command", "bash", "powershell", "apiKeyHelper", "headersHelper", "notify"}
 _FILE_KEYS = {"instructions", "fileName", "contextFileName", "read", "model_instructions_file", "config_file"}
 _FILE_KEYS |= {"project_doc_fallback_filenames", "hooks", "mcpServers"}
+
+BehaviourRule = Callable[[str], str | None]
+"""Says why a name is behaviour, or gives None."""
 
 
 def references(tree: Tree, path: str) -> Iterator[tuple[str, str]]:
@@ -97,3 +102,53 @@ def _folders_above(path: str) -> list[str]:
     """Settings name files from their own folder, or from the project or plugin that holds it."""
     folder = posixpath.dirname(path)
     return list(dict.fromkeys([folder, posixpath.dirname(folder), ""]))
+
+
+class ReferenceGraph:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self._references: dict[str, list[tuple[str, str]]] = {}
+
+    def names(self, path: str) -> list[str]:
+        """A real path, and the other names that lead to it or through it."""
+        return [path, *self._other_names.get(path, ())]
+
+    def behaviour(self, rule: BehaviourRule, among: Collection[str]) -> dict[str, str]:
+        """Those of the real paths `among` that the rule names or leads to, each with the reason."""
+        # The other files lead nowhere, so the rule need not be asked about them.
+        asked = dict.fromkeys([*(path for path in among if path in self.tree.entries), *self._referrers])
+        roots = [(name, why) for name in asked if (why := rule(name))]
+        return {path: why for path, why in self.follow(roots).items() if path in among}
+
+    def follow(self, roots: Iterable[tuple[str, str]]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        waiting, seen = deque(roots), set()
+        while waiting:
+            name, why = waiting.popleft()
+            if name in seen:
+                continue
+            seen.add(name)
+            if name in self.tree.entries:
+                found.setdefault(name, why)
+            if route := self.tree.route(name):
+                for path in route:
+                    found.setdefault(path, f"reached by a symlink as `{name}`, which is {why}")
+                if name not in self._references:
+                    self._references[name] = list(references(self.tree, name))
+                for verb, target in self._references[name]:
+                    waiting.append((target, f"{verb} by `{name}`"))
+        return found
+
+    @cached_property
+    def _referrers(self) -> list[str]:
+        tree = self.tree
+        return [n for n in tree.names if n.endswith(SUFFIXES) or n in tree.links or n not in tree.entries]
+
+    @cached_property
+    def _other_names(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in self.tree.names:
+            if name in self.tree.links or name not in self.tree.entries:
+                for path in self.tree.route(name):
+                    found[path].append(name)
+        return found

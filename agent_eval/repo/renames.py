@@ -25,8 +25,8 @@ def origins(sides: Sides, paths: Collection[str]) -> dict[str, str]:
         unpaired[base[old]][old] = unpaired[posixpath.basename(old)][old] = None
     only = deleted if len(deleted) == 1 else []
     for path in (path for path in sorted(paths) if path not in base):
-        namesakes = [*islice(unpaired[posixpath.basename(path)], _MOST_COMPARED), *only]
-        alike = (old for old in namesakes if _are_alike(sides, old, path))
+        same_name = [*islice(unpaired[posixpath.basename(path)], _MOST_COMPARED), *only]
+        alike = (old for old in same_name if _are_alike(sides, old, path))
         if origin := next(iter(unpaired[head[path]]), None) or next(alike, None):
             found[path], only = origin, []
             del unpaired[base[origin]][origin], unpaired[posixpath.basename(origin)][origin]

@@ -83,14 +83,14 @@ def _entry_by_entry(header: str) -> dict[str, Any]:
 
 def _mapping(source: str) -> dict[str, Any] | None:
     try:
-        loaded = yaml.load(source, _LOADER) if _is_modest(source) else None
+        loaded = yaml.load(source, _LOADER) if _is_within_limits(source) else None
     except (yaml.YAMLError, UnicodeError):
         return None
     return loaded if isinstance(loaded, dict) else None
 
 
-def _is_modest(source: str) -> bool:
-    """False where aliases or nesting would blow up in whoever prints or compares the result."""
+def _is_within_limits(source: str) -> bool:
+    """False where aliases or nesting would make the result too large to print or compare."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     size = aliased = 0

@@ -1,4 +1,4 @@
-"""Tells where git stores something else than the file that was written: an LFS pointer, or filtered text."""
+"""Detects where git does not store the file as it was written: an LFS pointer, or filtered text."""
 
 import os
 import posixpath

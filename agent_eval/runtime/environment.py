@@ -10,7 +10,7 @@ from agent_eval.core.schema import invalid
 
 GITHUB_TOKEN_NAMES = ("GITHUB_TOKEN", "GH_TOKEN")
 
-_RUNNERS_OWN = re.compile(
+_RUNNER_VARIABLES = re.compile(
     r"(GITHUB|GH)_TOKEN|GITHUB_(OUTPUT|ENV|PATH|STATE|STEP_SUMMARY)|ACTIONS_.*|INPUT_GITHUB.*"
 )
 
@@ -35,7 +35,7 @@ def _checked(name: str) -> str:
         raise invalid(
             "This takes the name of a variable, not its value.", "Write the name alone, without `$`."
         )
-    if _RUNNERS_OWN.fullmatch(name):
+    if _RUNNER_VARIABLES.fullmatch(name):
         raise invalid(f"`{name}` is the runner's, and is never passed on.", "Use a secret of its own.")
     return name
 

@@ -1,4 +1,4 @@
-"""One pace for each model server, shared by every thread that calls it.
+"""One rate limiter for each model server, shared by every thread that calls it.
 
     def attempt():
         with session.pace(url).call(request, timeout_s) as call:
@@ -59,7 +59,7 @@ class Call:
     timed_from: float
     """Moves on with each answer to an earlier call, behind which the server may have queued this one."""
     most_in_flight: int = 1
-    others_turned_away: bool = False
+    others_rejected: bool = False
     queued_s: float = 0.0
     """Once it is answered: the time that it is known to have spent in the server's queue."""
 
@@ -84,7 +84,7 @@ class Pace:
     ) -> None:
         self.host, self._stopping, self._on_wait, self._clock = host, stopping, on_wait, clock
         self._changed = threading.Condition()
-        self._line: deque[object] = deque()
+        self._waiting: deque[object] = deque()
         self._in_flight: list[Call] = []
         self._queue = QueueDetector()
         self._limit, self._limited_at = math.inf, -math.inf
@@ -97,7 +97,7 @@ class Pace:
         self._failing_since = math.inf
         self._failures_in_a_row = self._pauses_in_a_row = 0
         self._waits = True
-        """False once a wait was in vain. That bounds the run, however many trials are drawn again."""
+        """False once a wait did not help. That bounds the run, however many trials are repeated."""
         self._stopped_by: str | None = None
 
     @contextmanager
@@ -109,9 +109,9 @@ class Pace:
         call = self._start(hash(request), timeout_s)
         try:
             yield call
-        except TransientError as fault:
+        except TransientError as error:
             with self._changed:
-                raise self._after_fault(call, fault) from fault
+                raise self._after_error(call, error) from error
         except TrialError as error:
             if self._clock.now() >= call.sent_at + timeout_s:
                 with self._changed:
@@ -127,12 +127,12 @@ class Pace:
 
     def _start(self, request: int, timeout_s: float) -> Call:
         with self._changed:
-            self._line.append(place := object())
+            self._waiting.append(place := object())
             try:
                 while wait_s := self._wait_s(place):
                     self._clock.wait(self._changed, wait_s)
             finally:
-                self._line.remove(place)
+                self._waiting.remove(place)
                 self._changed.notify_all()
             now = self._clock.now()
             if timeout_s < math.inf:
@@ -151,7 +151,7 @@ class Pace:
             raise TrialError("The run was stopped.")
         if self._stopped_by:
             raise TrialError(self._stopped_by)
-        if self._line[0] is not place or len(self._in_flight) + 1 > self._most_at_once:
+        if self._waiting[0] is not place or len(self._in_flight) + 1 > self._most_at_once:
             return math.inf
         return max(0, self._resume_at - self._clock.now())
 
@@ -165,7 +165,7 @@ class Pace:
         for other in self._in_flight:
             if other.answers_before >= call.answers_before:
                 other.timed_from = now
-        if not call.others_turned_away:
+        if not call.others_rejected:
             self._limit += 1 / (2 * self._limit)
         elif call.sent_at >= self._limited_at:
             # The server works, but not for so many at once.
@@ -180,49 +180,49 @@ class Pace:
     def _why_one_at_a_time(self) -> str:
         if self._queue.most_at_once < 2:
             return f"{self.host}, which takes one call at a time"
-        return f"{self.host}, which turns calls away" if self._limit < 2 else ""
+        return f"{self.host}, which rejects calls" if self._limit < 2 else ""
 
-    def _after_fault(self, call: Call, fault: TransientError) -> TrialError:
-        now, limited, busy = self._clock.now(), fault.status == 429, fault.status in _BUSY
+    def _after_error(self, call: Call, error: TransientError) -> TrialError:
+        now, limited, busy = self._clock.now(), error.status == 429, error.status in _BUSY
         for other in self._in_flight:
-            other.others_turned_away |= busy
-        patience_s = RATE_LIMIT_S if limited else self._patience_s
-        failing_s = self._count_failure(str(fault), patience_s)
+            other.others_rejected |= busy
+        max_wait_s = RATE_LIMIT_S if limited else self._max_wait_s
+        failing_s = self._count_failure(str(error), max_wait_s)
         # The server may be busy with a call that it took before the failures began.
         others = (other for other in self._in_flight if other is not call)
-        crowded = busy and any(other.sent_at < self._failing_since for other in others)
-        own_failures = 0 if limited or crowded else self._count_own_failure(call)
+        overloaded = busy and any(other.sent_at < self._failing_since for other in others)
+        own_failures = 0 if limited or overloaded else self._count_own_failure(call)
         if own_failures >= MOST_FAILURES:
-            return TrialError(f"{fault} It answers other requests.")
-        if (fault.retry_after_s or 0) > LONGEST_STATED_WAIT_S:
-            return TrialError(f"{fault} It asks for a wait of over {LONGEST_STATED_WAIT_S / 60:g} minutes.")
-        if failing_s > patience_s and not crowded:
+            return TrialError(f"{error} It answers other requests.")
+        if (error.retry_after_s or 0) > LONGEST_STATED_WAIT_S:
+            return TrialError(f"{error} It asks for a wait of over {LONGEST_STATED_WAIT_S / 60:g} minutes.")
+        if failing_s > max_wait_s and not overloaded:
             self._waits, self._resume_at = False, now
         if not self._waits:
-            return TrialError(f"{fault} It did not recover in time.")
+            return TrialError(f"{error} It did not recover in time.")
         if own_failures:
             # The server works, so the others need no long pause.
             self._pauses_in_a_row = 0
-        self._pause(call, fault)
-        return TryAgain(str(fault))
+        self._pause(call, error)
+        return TryAgain(str(error))
 
     def _after_timeout(self, call: Call, cause: str) -> None:
         """It is not tried again here: that would hide a change that makes the agent hang."""
         if call.most_in_flight > 1:
             self._queue.missed_timeout_s = self._longest_timeout_s
-        self._count_failure(cause, self._patience_s)
+        self._count_failure(cause, self._max_wait_s)
 
     @property
-    def _patience_s(self) -> float:
+    def _max_wait_s(self) -> float:
         return OUTAGE_S if self._answers else FIRST_ANSWER_S
 
-    def _count_failure(self, cause: str, patience_s: float) -> float:
+    def _count_failure(self, cause: str, max_wait_s: float) -> float:
         """Gives the time without an answer. After too much of it, no call is sent any more."""
         now = self._clock.now()
         self._failing_since = min(self._failing_since, now)
         self._failures_in_a_row += 1
         failing_s = now - self._failing_since
-        if failing_s > 2 * patience_s and self._failures_in_a_row >= FAILURES_TO_STOP:
+        if failing_s > 2 * max_wait_s and self._failures_in_a_row >= FAILURES_TO_STOP:
             self._stopped_by = f"{cause} It did not recover in time."
         return failing_s
 
@@ -234,23 +234,23 @@ class Pace:
             failures.count, failures.last_at = failures.count + 1, now
         return failures.count if self._newest_answered_call > failures.first_at else 0
 
-    def _pause(self, call: Call, fault: TransientError) -> None:
-        now, wait_s = self._clock.now(), fault.retry_after_s or 0
+    def _pause(self, call: Call, error: TransientError) -> None:
+        now, wait_s = self._clock.now(), error.retry_after_s or 0
         # Calls that were sent together and fail together make one pause.
         if call.sent_at >= self._paused_at:
-            if fault.retry_after_s is None or self._pauses_in_a_row:
+            if error.retry_after_s is None or self._pauses_in_a_row:
                 backoff_s = BACKOFF_S[min(self._pauses_in_a_row, len(BACKOFF_S) - 1)]
                 # With jitter, so that the shards of a run do not come back together.
                 wait_s = max(wait_s, backoff_s * random.uniform(1, 1.25))
             self._paused_at, self._pauses_in_a_row = now, self._pauses_in_a_row + 1
         self._resume_at = max(self._resume_at, now + wait_s)
         if wait_s >= SHORTEST_SHOWN_WAIT_S:
-            what = f"the rate limit of {self.host}" if fault.status == 429 else f"{self.host} to recover"
+            what = f"the rate limit of {self.host}" if error.status == 429 else f"{self.host} to recover"
             self._on_wait(f"{what} (next try in {wait_s:.0f} s)")
 
 
 class Paces:
-    """The paces of one run."""
+    """The rate limiters of one run."""
 
     def __init__(self) -> None:
         self.on_wait: Callable[[str], None] = lambda reason: None
@@ -264,11 +264,11 @@ class Paces:
         host = (urlsplit(url).netloc or url).lower()
         with self._lock:
             if host not in self._paces:
-                pace = Pace(host, stopping, lambda reason: self._tell(host, reason), self.clock)
+                pace = Pace(host, stopping, lambda reason: self._report_wait(host, reason), self.clock)
                 self._paces[host] = pace
             return self._paces[host]
 
-    def _tell(self, host: str, reason: str) -> None:
+    def _report_wait(self, host: str, reason: str) -> None:
         with self._lock:
             if reason or self._reasons.get(host):
                 self._reasons[host] = reason

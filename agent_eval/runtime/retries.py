@@ -1,4 +1,4 @@
-"""Repeats an attempt for as long as the server's pace asks for it. `pacing` does the waiting."""
+"""Repeats an attempt for as long as the rate limiter asks for it. `pacing` does the waiting."""
 
 import threading
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The running bill, and its cap."""
+"""What the run has spent, and its limit."""
 
 import math
 import threading
@@ -19,7 +19,7 @@ class Spend:
         self._lock = threading.Lock()
 
     def allows(self, share: float) -> bool:
-        """Whether the whole run could spend this share of its bill so far again, and stay under each cap."""
+        """Whether the whole run could spend this share of its total again, and stay under each limit."""
         more = share * ((self._whole or self).total_usd or 0)
         return all((each.total_usd or 0) + more < each.cap_usd for each in (self, self._whole) if each)
 

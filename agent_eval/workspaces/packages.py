@@ -60,7 +60,7 @@ def _add_scripts(own: Path, inherited: Path, env: Mapping[str, str]) -> None:
                 _add_script(own / script.name, f"{python} {shlex.quote(str(script))}")
     for name in ("pip", "pip3"):
         if pip := shutil.which(name, path=env.get("PATH")):
-            # Without a pip of its own, as in an environment made by uv, the Python borrows this one.
+            # Without a pip of its own, as in an environment made by uv, the Python uses this one.
             has_pip = f"{python} -c 'import pip' 2>/dev/null && exec {python} -m pip \"$@\""
             _add_script(own / name, f"{shlex.quote(pip)} --python {python}", first=has_pip)
 

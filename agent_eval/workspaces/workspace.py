@@ -26,7 +26,7 @@ INHERITED = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("PIP_CERT", "GIT_SSL_CAINFO"),
 )
-# Each laid-out file has its own second, long ago, so that any write or swap shows in its mtime.
+# Each file has its own second, long ago, so that any write or swap shows in its mtime.
 _LONG_AGO = 946684800
 _COPY_TIMEOUT_S = 3600
 
@@ -55,7 +55,7 @@ class Workspace:
         return self.root / "prefix"
 
     @classmethod
-    def lay_out(cls, tree: Tree, session: Session) -> "Workspace":
+    def create(cls, tree: Tree, session: Session) -> "Workspace":
         """The tree as a repository of its own, with one commit and so no history to find answers in."""
         workspace = cls(Path(tempfile.mkdtemp(dir=session.scratch)))
         for folder in (workspace.folder, workspace.home, workspace.temp):
@@ -120,7 +120,7 @@ def _create(path: Path, content: bytes, mode: str | None) -> None:
 
 
 class Workspaces:
-    """Lends copies of one template. A returned copy is mended, which costs one `stat` a file."""
+    """A pool of copies of one template. A returned copy is restored, which costs one `stat` a file."""
 
     def __init__(self, tree: Tree, session: Session, prepare: Callable[[Workspace], None]) -> None:
         self._tree, self._session, self._prepare = tree, session, prepare
@@ -143,7 +143,7 @@ class Workspaces:
     def _prepared(self) -> "_Template":
         if self._template is None:
             try:
-                self._template = _Template(Workspace.lay_out(self._tree, self._session), self._prepare)
+                self._template = _Template(Workspace.create(self._tree, self._session), self._prepare)
             except (TrialError, FatalError) as error:
                 self._template = error
         if isinstance(self._template, TrialError):
@@ -214,7 +214,7 @@ class _Copy:
             self._restore(str(self._template.root), str(self.workspace.root))
 
     def _copied(self) -> bool:
-        """`cp` is several times quicker than Python, and uses another core. What it fails at is mended."""
+        """`cp` is several times quicker than Python, and uses another core. `_restore` does the rest."""
         root = self.workspace.root
         command = ["cp", "-pPR", f"{self._template.root}/.", str(root)]
         env = {"PATH": os.environ.get("PATH", os.defpath)}
@@ -261,7 +261,7 @@ class _Copy:
 
 
 def _open_folder(folder: Path, mode: int) -> tuple[int, ...]:
-    """Nothing could be mended in a read-only folder."""
+    """Nothing could be restored in a read-only folder."""
     folder.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
     return _signature(folder.lstat())
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_eval.plan.permissions.diff import permission_changes
-from agent_eval.repo.reach import Reach
+from agent_eval.repo.references import ReferenceGraph
 from agent_eval.repo.tree import Sides
 from tests.support.project import Symlink
 from tests.support.trees import tree_of
@@ -21,7 +21,7 @@ def changes(base, edits):
         return tree_of({path: json.dumps(v) if isinstance(v, dict) else v for path, v in files.items()})
 
     sides = Sides(tree(base), tree(base | edits))
-    reaches = [Reach(side) for side in sides]
+    reaches = [ReferenceGraph(side) for side in sides]
     return permission_changes(sides, {path: [n for r in reaches for n in r.names(path)] for path in edits})
 
 
@@ -297,3 +297,14 @@ def test_any_content_gives_one_line_changes(before, after):
         return dict.fromkeys(JSON_FILES, text) | others
 
     assert all(len(change.words.splitlines()) == 1 for change in changes(files(before), files(after)))
+
+
+def test_bytes_that_are_not_utf_8_cannot_hide_a_changed_rule():
+    before, after = (f'{{"permissions": {{"deny": ["Read({name})"]}}}}'.encode("cp1252") for name in "éè")
+    (words,) = said({CLAUDE: before}, {CLAUDE: after})
+    assert words.startswith("+ ") and words.endswith("it is not UTF-8 text")
+
+
+def test_bytes_that_are_not_utf_8_do_not_matter_outside_the_permissions():
+    before, after = ((front("allowed-tools: Read") + word).encode("cp1252") for word in ("café", "thé"))
+    assert said({SKILL: before}, {SKILL: after}) == []

@@ -1,6 +1,5 @@
 """Installs an agent's program from npm, once for each version."""
 
-import fcntl
 import json
 import os
 import platform
@@ -66,9 +65,9 @@ def installed(package: str, command: str, version: str, session: Session) -> Pat
 
 
 def _cache() -> Path:
-    chosen = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    root = chosen if chosen.is_absolute() else Path.home() / ".cache"
-    return root / "agent-eval" / f"programs-{sys.platform}-{platform.machine()}"
+    from platformdirs import user_cache_path
+
+    return user_cache_path("agent-eval") / f"programs-{sys.platform}-{platform.machine()}"
 
 
 def _executable(folder: Path, command: str) -> Path:
@@ -99,15 +98,17 @@ def _why_broken(folder: Path, command: str, session: Session) -> str | None:
 @contextmanager
 def _locked(path: Path, session: Session) -> Iterator[None]:
     """Keeps out other threads as well as other processes, as each opens the file anew."""
-    with path.open("a") as file:
-        while True:
-            session.stop_if_asked()
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                session.stopping.wait(_LOCK_POLL_S)
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path)
+    while not lock.is_locked:
+        session.stop_if_asked()
+        with suppress(Timeout):
+            lock.acquire(timeout=_LOCK_POLL_S)
+    try:
         yield
+    finally:
+        lock.release()
 
 
 def _install(package: str, command: str, version: str, folder: Path, session: Session) -> None:

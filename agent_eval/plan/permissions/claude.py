@@ -109,7 +109,7 @@ def settings_file(path: str, text: str) -> Permissions:
 
 
 def plugin_manifest(path: str, text: str) -> Permissions:
-    """Hooks and servers stand in the manifest itself, or in files that it names."""
+    """Hooks and servers are in the manifest itself, or in files that it names."""
     manifest = parse_settings(path, text or "{}", comments=False)
     items: list[Item] = []
     for key in ("hooks", "mcpServers", "lspServers"):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from agent_eval.core.results import PermissionChange
+from agent_eval.core.text import decode
 from agent_eval.plan.permissions.comparison import Difference, differences
 from agent_eval.plan.permissions.families import Family, family_of
 from agent_eval.plan.permissions.grants import Permissions
@@ -61,7 +62,7 @@ def _compared(sides: Sides, pair: _Pair) -> Iterator[Difference]:
     old, new = sides.base.text(pair.base_name) or "", sides.head.text(pair.head_name) or ""
     if sides.head.resolve(pair.head_name) is None:
         yield Difference("now a symlink that leads out of the repository", True, "")
-    if old == new:
+    if sides.base.read(pair.base_name) == sides.head.read(pair.head_name):
         return
     try:
         before, was_read = pair.family.read(pair.base_name, old), True
@@ -69,11 +70,21 @@ def _compared(sides: Sides, pair: _Pair) -> Iterator[Difference]:
         before, was_read = pair.family.read(pair.base_name, ""), False
     try:
         after = pair.family.read(pair.head_name, new)
+        _require_decoded(after, sides.head.read(pair.head_name) or b"")
     except Unparseable as cause:
         state = "no longer parses" if was_read and old else "does not parse"
         yield Difference(f"{state}, so its limits may not apply: {cause}", True, "")
     else:
         yield from differences(_renamed(before, after), after)
+
+
+def _require_decoded(permissions: Permissions, content: bytes) -> None:
+    """All bad bytes decode to one character, so they are refused in a permission. A comment may have them."""
+    try:
+        decode(content)
+    except UnicodeDecodeError:
+        if r"\ufffd" in ascii(permissions):
+            raise Unparseable("it is not UTF-8 text") from None
 
 
 def _renamed(before: Permissions, after: Permissions) -> Permissions:

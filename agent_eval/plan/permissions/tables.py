@@ -97,7 +97,7 @@ OPEN = switch(default=True, wide=True)
 
 
 def harmless(expected: type = object) -> Reader:
-    """A key that grants nothing, though a wrong type there spoils the file."""
+    """A key that grants nothing, though a wrong type there makes the file invalid."""
 
     def read(key: str, value: Any) -> list[Item]:
         typed(key, value, expected)

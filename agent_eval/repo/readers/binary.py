@@ -1,9 +1,9 @@
-"""Lets a binary file stand among a case's `files`, which are otherwise text."""
+"""Lets a binary file be one of a case's `files`, which are otherwise text."""
 
 import hashlib
 
 
-class BinaryStandIn(str):
+class BinaryPlaceholder(str):
     """Reads as a line with the file's hash, by which it is compared and shown."""
 
     content: bytes
@@ -13,10 +13,12 @@ def text_or_binary(content: bytes) -> str:
     try:
         return content.decode()
     except UnicodeDecodeError:
-        stand_in = BinaryStandIn(f"(a binary file with the SHA-256 {hashlib.sha256(content).hexdigest()})")
-        stand_in.content = content
-        return stand_in
+        placeholder = BinaryPlaceholder(
+            f"(a binary file with the SHA-256 {hashlib.sha256(content).hexdigest()})"
+        )
+        placeholder.content = content
+        return placeholder
 
 
 def bytes_of(file: str) -> bytes:
-    return file.content if isinstance(file, BinaryStandIn) else file.encode()
+    return file.content if isinstance(file, BinaryPlaceholder) else file.encode()

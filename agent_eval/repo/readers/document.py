@@ -62,7 +62,7 @@ class Document:
             raise self.problem(location, cause, fix)
 
     def validate(self, model: type[Model], data: Any, *, at: Sequence[Location], about: str = "") -> Model:
-        """`at` lists where the data's parts may stand in this file, the likeliest first."""
+        """`at` lists where the data's parts may be in this file, the likeliest first."""
         try:
             return model.model_validate(data)
         except ValidationError as error:

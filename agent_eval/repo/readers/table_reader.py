@@ -46,7 +46,7 @@ def read_table(path: str, text: str, is_header: Callable[[list[str]], bool]) -> 
     rows: list[Row] = []
     for row in _rows(path, text, separator):
         if row.line < header.line and _filled(row) > min(_TITLE_CELLS, _filled(header) - 1):
-            cause = f"This row stands above the header on line {header.line}, and is too full for a title."
+            cause = f"This row is above the header on line {header.line}, and is too full for a title."
             raise FatalError(cause, fix="Move it below the header, or delete it.", path=path, line=row.line)
         if row.line > header.line and [cell.strip() for cell in row.cells] != names:
             rows.append(_under(names, row, path))

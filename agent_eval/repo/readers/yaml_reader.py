@@ -10,7 +10,7 @@ import yaml
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
-from agent_eval.core.schema import Block, Unquoted, as_list, with_json_literals
+from agent_eval.core.schema import BlockScalar, Unquoted, as_list, with_json_literals
 from agent_eval.repo.readers.document import TOO_MANY_VALUES, Document, Lines, Location
 from agent_eval.repo.readers.file_text import decoded
 
@@ -107,7 +107,7 @@ class _Reader:
 
     def _scalar(self, event: Any, location: Location) -> Any:
         if event.style in ("|", ">"):
-            return Block(event.value)
+            return BlockScalar(event.value)
         if event.style or event.tag:
             return event.value
         if not event.value:
