@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from agent_eval.core.errors import TrialError
-from agent_eval.repo.git import Git
+from agent_eval.repo.git import NO_MAINTENANCE, Git
 from agent_eval.repo.tree import SYMLINK, Entry, Tree
 from agent_eval.runtime.processes import shell
 from agent_eval.runtime.session import Session
@@ -115,4 +115,4 @@ def _commit(paths: Collection[str], tree: Tree, workspace: Workspace) -> None:
     copy_files(paths, tree, workspace)
     git = Git.private(workspace.folder)
     git.output("add", "--all", "--force")
-    git.output("-c", "gc.auto=0", "commit", "--quiet", "--amend", "--allow-empty", "--no-edit")
+    git.output(*NO_MAINTENANCE, "commit", "--quiet", "--amend", "--allow-empty", "--no-edit")

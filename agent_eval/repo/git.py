@@ -11,7 +11,10 @@ from typing import Self
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import decode
 
-_NOBODY = {
+# Without these, a commit starts a background process.
+NO_MAINTENANCE = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
+
+_NO_USER_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     **{f"GIT_{role}_NAME": "agent-eval" for role in ("AUTHOR", "COMMITTER")},
@@ -35,7 +38,7 @@ class Git:
     def private(cls, folder: Path) -> Self:
         """For a repository of our own, which none of the user's settings or hooks may touch."""
         git = cls(folder)
-        git.env = {"PATH": os.environ.get("PATH", os.defpath), **_NOBODY}
+        git.env = {"PATH": os.environ.get("PATH", os.defpath), **_NO_USER_SETTINGS}
         return git
 
     def output(self, *args: str, stdin: bytes = b"") -> bytes:

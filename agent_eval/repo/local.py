@@ -72,7 +72,8 @@ def _commit(git: Git, ref: str) -> str:
 
 def _private_git(session: Session, root: Path) -> Git:
     """Reads the checkout's objects and its submodules', and writes new ones to the scratch folder."""
-    objects, modules = (_git_path(Git(root), name) for name in ("objects", "modules"))
+    paths = Git(root).text("rev-parse", "--git-path", "objects", "--git-path", "modules")
+    objects, modules = (root / path for path in paths.split("\n"))
     private = session.scratch / "objects"
     (private / "info").mkdir(parents=True, exist_ok=True)
     stores = [objects, *(head.parent / "objects" for head in modules.rglob("HEAD"))]

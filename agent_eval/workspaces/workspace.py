@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.repo.git import Git
+from agent_eval.repo.git import NO_MAINTENANCE, Git
 from agent_eval.repo.tree import EXECUTABLE, SUBMODULE, SYMLINK, Tree
 from agent_eval.runtime.environment import passable
 from agent_eval.runtime.folders import remove, stamps, written_since
@@ -75,11 +75,11 @@ class Workspace:
         git = Git.private(workspace.folder)
         git.output("init", "--quiet", "--template=", "--initial-branch=main")
         # A copy has other inodes and ctimes, for which each trial's `git status` would read every file.
-        git.output("config", "core.checkStat", "minimal")
-        git.output("config", "core.trustctime", "false")
+        with (workspace.folder / ".git/config").open("a") as config:
+            config.write("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n")
         # The threshold sends all files into one pack, which is far quicker to copy than loose objects.
         git.output("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force")
-        git.output("-c", "gc.auto=0", "commit", "--quiet", "--allow-empty", "--message=Start")
+        git.output(*NO_MAINTENANCE, "commit", "--quiet", "--allow-empty", "--message=Start")
         return workspace
 
     def environment(self, names: Sequence[str] = ()) -> dict[str, str]:

@@ -121,7 +121,7 @@ def test_the_json_reader_agrees_with_pythons(value, indent, ensure_ascii):
         ("a.csv", "id,question\n", "1: No row is a header"),
         ("a.csv", "Title\nid,input,expectd\n", "2: Unknown column `expectd`. Did you mean `expected`?"),
         ("a.csv", "id,input,Input\n", "1: The column `Input` is given twice"),
-        ("a.csv", "a,b,c\nid,input,expected\n", "1: This row stands above the header"),
+        ("a.csv", "a,b,c\nid,input,expected\n", "1: This row is above the header"),
         ("a.csv", 'id,input,expected\na,"b\nc",d\ne,f, g,h\n', "4: Column 4 holds `h`"),
         ("a.csv", 'id,input,expected\na,"b,c\nd,e,f\n', "2: Not a valid table"),
         ("a.csv", "id,input,expected\na,b,c\nd,e,\n", "3: Case `d`: It has no check"),
