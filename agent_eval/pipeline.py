@@ -36,7 +36,7 @@ class RunResult(NamedTuple):
     interrupted: bool
 
 
-class _Step(NamedTuple):
+class _State(NamedTuple):
     """What is known after a stage."""
 
     stages: Stages
@@ -59,13 +59,13 @@ def evaluate(
     progress: Progress | None = None,
 ) -> RunResult:
     """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
-    started, last = time.monotonic(), _Step(Stages())
+    started, last = time.monotonic(), _State(Stages())
     session: Session | None = None
     errors: list[BaseException] = []
     try:
         with open_session(secrets) as session:
-            for step in _run_stages(open_sides(session), options, session, progress):
-                last = step
+            for state in _run_stages(open_sides(session), options, session, progress):
+                last = state
     except (Exception, KeyboardInterrupt) as error:
         errors.append(error)
     errors += filter(None, [last.stopped_by])
@@ -85,20 +85,20 @@ def evaluate(
 
 def _run_stages(
     sides: Sides, options: Options, session: Session, progress: Progress | None
-) -> Iterator[_Step]:
+) -> Iterator[_State]:
     """Yields after each stage, so that a run that stops still reports what it has."""
     stages = Stages(sides.base.commit, sides.head.commit)
-    yield _Step(stages)
+    yield _State(stages)
 
     plan = plan_and_bind(sides, options, session)
     files = [cover(sides, change, None)[0] for change in plan.changes]
     stages = replace(stages, plan=plan, measurement=Measurement(files=files))
-    yield _Step(stages)
+    yield _State(stages)
     if options.refusal and (plan.selections or plan.findings or any(file.behaviour for file in files)):
         # The findings are left to the run that may evaluate them, where they can also be accepted.
         raise options.refusal
     stages = replace(stages, plan_findings=plan.findings)
-    yield _Step(stages)
+    yield _State(stages)
 
     uses_records = plan.selections and not options.shard
     records = Records(plan, options.earlier_records()) if options.earlier_records and uses_records else None
@@ -106,16 +106,16 @@ def _run_stages(
         trials = _Trials(reused)
     else:
         trials = _run_trials(plan, options, session, progress)
-        yield _Step(replace(stages, measurement=trials.measurement), trials.stopped_by)
+        yield _State(replace(stages, measurement=trials.measurement), trials.stopped_by)
         trials = trials._replace(measurement=_with_coverage(trials, plan, options))
     measurement = records.with_confirmed(trials.measurement) if records else trials.measurement
     stages = replace(stages, measurement=measurement, shard=trials.shard)
-    yield _Step(stages, trials.stopped_by, records)
+    yield _State(stages, trials.stopped_by, records)
 
     findings = [*plan.findings, *measurement.findings]
     plan.acceptances.apply(findings)
     stages = replace(stages, accept_token=plan.acceptances.token(findings))
-    yield _Step(stages, trials.stopped_by, records)
+    yield _State(stages, trials.stopped_by, records)
 
     if trials.evaluation:
         from agent_eval.run.blame.blaming import with_blame
@@ -123,7 +123,7 @@ def _run_stages(
         scheduler = trials.evaluation.scheduler
         measurement = replace(measurement, findings=with_blame(measurement, plan, scheduler, options.config))
         stages = replace(stages, measurement=measurement, reused_trials=scheduler.reused)
-        yield _Step(stages, trials.stopped_by, records)
+        yield _State(stages, trials.stopped_by, records)
 
 
 def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:

@@ -4,16 +4,32 @@ Every bet is fair at best when nothing changed, and is placed before its trials 
 a stake of `alpha` grows to 1 with a chance of at most `alpha`, however long the betting goes on.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log, log1p, sqrt
+from typing import Literal, Protocol
 
 Reading = tuple[float, float]
 """Two figures from one pair of trials, ordered so that the first is higher where head is worse."""
 
-# Two imagined pairs that show a halved case. They steady the first bets and keep each one short of all-in.
+# Two assumed pairs that show a halved case. They steady the first bets and keep each one from risking everything.
 PRIOR_PAIRS, PRIOR_HIGH, PRIOR_LOW = 2, 0.92, 0.35
 MOST_AT_RISK = 0.8
+
+
+AlphaPool = Literal["case", "added case", "suite", "case usage", "suite usage"]
+
+# Apart, so that noisy latency or many added cases take nothing from the scores of existing ones.
+POOLS: dict[AlphaPool, float] = {
+    "case": 0.028,
+    "suite": 0.012,
+    "added case": 0.002,
+    "case usage": 0.005,
+    "suite usage": 0.003,  # Cost, latency and errors.
+}
+# The rest is kept for suspects that only show in later trials.
+FIRST_SHARE = 0.8
 
 
 @dataclass
@@ -57,7 +73,36 @@ class Bet:
         self.won = self.won or self.to_go <= 0
 
 
-def lean(gaps: Sequence[float]) -> float:
+def z_score(gaps: Sequence[float]) -> float:
     """The sum of the differences, in standard deviations of what random signs would give."""
     squares = sum(gap * gap for gap in gaps)
     return sum(gaps) / sqrt(squares) if squares else 0
+
+
+class Suspect(Protocol):
+    bet: Bet | None
+
+
+class Budget:
+    """Divides the 5% chance of a false alarm among the tests."""
+
+    def __init__(self) -> None:
+        self._served: Counter[AlphaPool] = Counter()
+        self._first_claims: dict[AlphaPool, int] = {}
+
+    def stake(self, claims: Sequence[tuple[Suspect, AlphaPool]]) -> None:
+        """Gives each suspect its bet. Those that come together get equal parts of their pool's next share."""
+        counts = Counter(pool for _, pool in claims)
+        for test, pool in claims:
+            test.bet = Bet(POOLS[pool] * _share(self._served[pool]) / counts[pool])
+        self._served.update(counts.keys())
+        self._first_claims = {**counts, **self._first_claims}
+
+    def stake_of_one_more(self, pool: AlphaPool) -> float:
+        """What one more suspect would have got beside the first ones."""
+        return POOLS[pool] * FIRST_SHARE / (self._first_claims.get(pool, 0) + 1)
+
+
+def _share(earlier: int) -> float:
+    """These shares add up to 1."""
+    return (1 - FIRST_SHARE) / (earlier * (earlier + 1)) if earlier else FIRST_SHARE

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from statistics import median
+from statistics import fmean, median
 from typing import Literal
 
 from agent_eval.core.gates import Gates
 from agent_eval.core.results import Unit
-from agent_eval.core.trial import Pair, Trial
+from agent_eval.core.trial import Pair, SideName, Trial
 from agent_eval.stats.betting import Reading
 from agent_eval.stats.samples import ROUNDING, Sample, is_complete
 
@@ -58,6 +58,8 @@ LATENCY = Measure(
     "{:,.0f} ms".format,
     LATENCY_SLACK_MS,
 )
+UsageGate = Literal["cost", "latency"]
+ABSOLUTE = {"cost": (COST, "max_cost_usd"), "latency": (LATENCY, "max_latency_ms")}
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,12 @@ class Comparison:
         if self.limit is None:
             return [sample.case.weight * gap if abs(gap) > ROUNDING else 0 for gap, _ in gaps]
         return [gap / total if total else 0 for gap, total in gaps]
+
+
+def typical(samples: Sequence[Sample], measure: Measure, side: SideName) -> float | None:
+    """The mean of the cases' medians."""
+    medians = [value for sample in samples if (value := measure.median(sample.trials(side))) is not None]
+    return fmean(medians) if medians else None
 
 
 def cost_measure(sample: Sample) -> Measure:

@@ -1,15 +1,21 @@
-"""The trials of a run so far."""
+"""The trials of a run so far, and the redraws of pairs that had an error."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from agent_eval.core.gates import Gates
 from agent_eval.core.trial import NOT_RUN, Pair, SideName, Trial
-from agent_eval.stats.design import CaseDesign
+from agent_eval.stats.design import CaseDesign, Draw
 
 # Differences below this are rounding, as between 0.1 + 0.2 and 0.3.
 ROUNDING = 1e-9
 OUTAGE_PAIRS = 3
+
+
+MOST_REDRAWS = 7
+# A case is given up after this many errored pairs in a row, and a run after that many with no other result.
+CASE_ERRORS_IN_A_ROW = 6
+RUN_ERRORS_IN_A_ROW = 20
 
 
 def is_complete(pair: Pair) -> bool:
@@ -24,7 +30,7 @@ class Sample:
     pairs: list[Pair] = field(default_factory=list)
     rounds: list[Pair] = field(default_factory=list)
     """The pairs drawn for the whole suite. Only these go into its means: the others were drawn
-    because the case looked bad, so counting them would flatter head."""
+    because the case looked bad, so counting them would make head look better."""
     replaced: list[Pair] = field(default_factory=list)
     """The pairs that had an error and were drawn again."""
     errored: int = 0
@@ -51,14 +57,14 @@ class Sample:
         return [trial for trial in self.trials(side) if trial.error is None]
 
     @property
-    def stalled(self) -> bool:
+    def keeps_erroring(self) -> bool:
         """More trials would most likely only bring more errors."""
         if not self.errored:
             return False
         return 2 * self.errored > len(self.pairs) or not any(map(is_complete, self.pairs[-OUTAGE_PAIRS:]))
 
     @property
-    def head_stalled(self) -> bool:
+    def head_errored(self) -> bool:
         return self.errored > 0 and any(pair.head.error is not None for pair in self.pairs)
 
     @property
@@ -71,7 +77,7 @@ class Sample:
 
 
 @dataclass(eq=False)
-class Suite:
+class SuiteSample:
     name: str | None
     gates: Gates
     samples: list[Sample]
@@ -93,3 +99,74 @@ def rounds_exhausted(samples: Sequence[Sample]) -> bool:
     """Whether these cases have had all the further rounds that one question is worth."""
     further = max(len(sample.rounds) - sample.case.trials for sample in samples)
     return further >= 10 * round_size(samples)
+
+
+@dataclass
+class Batch:
+    """What one step drew for one case."""
+
+    sample: Sample
+    pairs: list[Pair] = field(default_factory=list)
+    """As many as were asked for. One with an error is here only if no redraw could replace it."""
+    replaced: list[Pair] = field(default_factory=list)
+    errors_in_a_row: int = 0
+
+    @property
+    def every_pair(self) -> list[Pair]:
+        return self.replaced + self.pairs
+
+    def missing(self) -> list[int]:
+        """The positions of the pairs to draw again."""
+        return [index for index, pair in enumerate(self.pairs) if not self._is_usable(pair)]
+
+    def add(self, fresh: list[Pair]) -> None:
+        for pair in fresh:
+            self.errors_in_a_row = 0 if self._is_usable(pair) else self.errors_in_a_row + 1
+        if not self.pairs:
+            self.pairs = fresh
+            return
+        for index, pair in zip(self.missing(), fresh, strict=True):
+            # Where base cannot be completed, head is still judged by itself.
+            self.pairs[index], worse = sorted((self.pairs[index], pair), key=_errors)
+            self.replaced.append(worse)
+
+    def _is_usable(self, pair: Pair) -> bool:
+        return is_complete(pair) or (pair.head.error is None and self.sample.has_errors("base"))
+
+
+def _errors(pair: Pair) -> tuple[bool, bool]:
+    return pair.head.error is not None, pair.base.error is not None
+
+
+class Redraws:
+    """Draws a whole pair again, so that the sides stay interleaved and have equal numbers of trials."""
+
+    def __init__(self, draw: Draw) -> None:
+        self._draw = draw
+        self._drawn = self._completed = 0
+        self._stopped = False
+
+    def draw(self, wanted: Mapping[Sample, int]) -> dict[Sample, Batch]:
+        batches = {sample: Batch(sample) for sample in wanted}
+        for redraws in range(MOST_REDRAWS + 1):
+            self._add(batches, wanted)
+            wanted = {
+                sample: count
+                for sample in wanted
+                if (count := len(batches[sample].missing()))
+                and (not redraws or batches[sample].errors_in_a_row < CASE_ERRORS_IN_A_ROW)
+            }
+            if not wanted or self._stopped or (not self._completed and self._drawn >= RUN_ERRORS_IN_A_ROW):
+                break
+        return batches
+
+    def _add(self, batches: Mapping[Sample, Batch], wanted: Mapping[Sample, int]) -> None:
+        drawn = self._draw({sample.case.key: count for sample, count in wanted.items()})
+        for sample, count in wanted.items():
+            pairs = list(drawn[sample.case.key])
+            if len(pairs) != count:
+                raise ValueError(f"Asked for {count} pairs of {sample.case.key.id} and got {len(pairs)}.")
+            self._drawn += count
+            self._completed += sum(map(is_complete, pairs))
+            self._stopped = self._stopped or any(NOT_RUN in pair for pair in pairs if not is_complete(pair))
+            batches[sample].add(pairs)

@@ -10,27 +10,27 @@ from statistics import fmean, median_low
 from agent_eval.core.results import Sensitivity
 from agent_eval.core.trial import Pair, Trial
 from agent_eval.stats.betting import Bet
+from agent_eval.stats.hypothesis_tests import CaseTest
 from agent_eval.stats.measures import SCORE, Comparison
-from agent_eval.stats.samples import Sample, Suite
+from agent_eval.stats.samples import Sample, SuiteSample
 from agent_eval.stats.sequential import SequentialTest
-from agent_eval.stats.suspects import CaseTest
 
 STEPS = 20
-REHEARSALS, MOSTLY = 100, 56
-# Beyond this the figure is on the safe side, and the rehearsals stay quick.
-MOST_TRIALS_REHEARSED = 20
+SIMULATIONS, MOSTLY = 100, 56
+# Beyond this the figure is on the safe side, and the simulations stay quick.
+MOST_TRIALS_SIMULATED = 20
 # A suite's drop of this many standard errors of the screening round is confirmed in most runs.
 SUITE_ERRORS = 1.55
 OUTCOMES = Trial(passed=False, score=0), Trial(passed=True, score=1)
 
 
-def sensitivity(suite: Suite, inquiry: SequentialTest) -> Sensitivity:
-    compared = [sample for sample in suite.existing or suite.samples if not sample.stalled]
+def sensitivity(suite: SuiteSample, sequential: SequentialTest) -> Sensitivity:
+    compared = [sample for sample in suite.existing or suite.samples if not sample.keeps_erroring]
     rates = [rate for sample in compared if (rate := fmean(SCORE.values(sample.trials("base")))) > 0]
     if not rates:
         return Sensitivity(suite=suite.name, case_drop=None, suite_drop=None)
-    alpha = inquiry.budget.stake_of_one_more("case" if suite.existing else "added case")
-    trials = min(MOST_TRIALS_REHEARSED, median_low(sample.case.trials for sample in compared))
+    alpha = sequential.budget.stake_of_one_more("case" if suite.existing else "added case")
+    trials = min(MOST_TRIALS_SIMULATED, median_low(sample.case.trials for sample in compared))
     case_drop = _case_drop(round(fmean(rates) * STEPS), trials, 2.0 ** floor(log2(alpha)))
     together = _suite_drop(compared) if len(suite.existing) > 1 else None
     # Where every case drops, one confirmed case is enough.
@@ -38,8 +38,8 @@ def sensitivity(suite: Suite, inquiry: SequentialTest) -> Sensitivity:
     return Sensitivity(suite=suite.name, case_drop=case_drop, suite_drop=suite_drop)
 
 
-def _rehearse(base: float, head: float, trials: int, alpha: float, random: Random) -> bool:
-    """Puts an imagined case through the real test."""
+def _simulate(base: float, head: float, trials: int, alpha: float, random: Random) -> bool:
+    """Puts a simulated case through the real test."""
 
     def draw(count: int) -> list[Pair]:
         return [
@@ -61,8 +61,8 @@ def _case_drop(rate: int, trials: int, alpha: float) -> float | None:
 
     def mostly_confirmed(drop: int) -> bool:
         random, confirmed, missed = Random(0), 0, 0
-        while confirmed < MOSTLY and missed <= REHEARSALS - MOSTLY:
-            won = _rehearse(rate / STEPS, (rate - drop) / STEPS, trials, alpha, random)
+        while confirmed < MOSTLY and missed <= SIMULATIONS - MOSTLY:
+            won = _simulate(rate / STEPS, (rate - drop) / STEPS, trials, alpha, random)
             confirmed, missed = confirmed + won, missed + (not won)
         return confirmed == MOSTLY
 

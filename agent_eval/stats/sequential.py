@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from agent_eval.stats import thresholds as standards
-from agent_eval.stats.budget import Budget, Pool
+from agent_eval.stats import thresholds
+from agent_eval.stats.betting import AlphaPool, Budget
 from agent_eval.stats.design import Draw
+from agent_eval.stats.hypothesis_tests import CaseTest, ErrorRateTest, PassRateTest, SuiteTest
 from agent_eval.stats.measures import SCORE, Comparison, Measure, comparisons
-from agent_eval.stats.rate_tests import ErrorRateTest, PassRateTest
-from agent_eval.stats.redraws import Redraws
-from agent_eval.stats.samples import ROUNDING, Sample, Suite
-from agent_eval.stats.suspects import CaseTest, SuiteTest
+from agent_eval.stats.samples import ROUNDING, Redraws, Sample, SuiteSample
 
 # Head must win this many pairs outright before a case is called improved.
 PAIRS_TO_SHOW_A_GAIN = 4
@@ -17,16 +15,16 @@ PAIRS_TO_SHOW_A_GAIN = 4
 
 class SequentialTest:
     """For scores, cases come first: each broken one is named, and the suite's test then covers the rest.
-    For cost and latency, the suite comes first: a dearer model is one finding, not one for each case."""
+    For cost and latency, the suite comes first: a model that costs more is one finding, not one for each case."""
 
-    def __init__(self, suites: Sequence[Suite], draw: Draw) -> None:
+    def __init__(self, suites: Sequence[SuiteSample], draw: Draw) -> None:
         self._suites = suites
         self._redraws = Redraws(draw)
         self._suite_of = {sample: suite for suite in suites for sample in suite.samples}
-        self._rising: dict[tuple[Suite, Measure], SuiteTest] = {}
+        self._rising: dict[tuple[SuiteSample, Measure], SuiteTest] = {}
         self.budget = Budget()
         self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {sample: {} for sample in self._suite_of}
-        self.suite_tests: dict[Suite, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
+        self.suite_tests: dict[SuiteSample, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
         self.error_tests = {suite: ErrorRateTest() for suite in suites}
         self.pass_rate_tests = {
             sample: PassRateTest(suite.gates.min_critical_pass_rate, sample.case.trials)
@@ -50,14 +48,14 @@ class SequentialTest:
         tests = self.case_tests[sample].items()
         return next((test for measure, test in tests if measure.gate == gate and test.confirmed), None)
 
-    def dropped(self, suite: Suite) -> bool:
+    def dropped(self, suite: SuiteSample) -> bool:
         test = self.suite_tests[suite].get(SCORE)
         return test is not None and test.confirmed
 
-    def regressed(self, suite: Suite) -> bool:
+    def regressed(self, suite: SuiteSample) -> bool:
         return any(self.confirmed(sample, "regression") for sample in suite.samples)
 
-    def compared(self, suite: Suite, measure: Measure) -> list[Sample]:
+    def compared(self, suite: SuiteSample, measure: Measure) -> list[Sample]:
         """The cases that count for the suite as a whole."""
         return [sample for sample in suite.existing if measure in self.case_tests[sample]]
 
@@ -66,11 +64,13 @@ class SequentialTest:
         self._suspect_rises()
         return samples
 
-    def _members(self, suite: Suite, measure: Measure) -> list[Sample]:
+    def _members(self, suite: SuiteSample, measure: Measure) -> list[Sample]:
         """The cases that the suite's test still draws."""
         samples = self.compared(suite, measure)
         return [
-            sample for sample in samples if not sample.stalled and not self.confirmed(sample, measure.gate)
+            sample
+            for sample in samples
+            if not sample.keeps_erroring and not self.confirmed(sample, measure.gate)
         ]
 
     def _step(
@@ -104,7 +104,7 @@ class SequentialTest:
 
     def _settle_cases(self, changed: Iterable[Sample]) -> None:
         while True:
-            live = [sample for sample in changed if not sample.stalled or self._pass_rate_test(sample)]
+            live = [sample for sample in changed if not sample.keeps_erroring or self._pass_rate_test(sample)]
             self._suspect_cases(live)
             wanted = {sample: count for sample in live if (count := self._wanted(sample))}
             if not wanted:
@@ -112,8 +112,8 @@ class SequentialTest:
             changed = self._step(wanted)
 
     def _open_tests(self, sample: Sample) -> Iterator[tuple[CaseTest, bool]]:
-        """The tests that could bring a finding now, and whether a critical failure hangs on each."""
-        for measure, test in self.case_tests[sample].items() if not sample.stalled else ():
+        """The tests that could bring a finding now, and whether a critical failure depends on each."""
+        for measure, test in self.case_tests[sample].items() if not sample.keeps_erroring else ():
             if (self._suite_of[sample], measure) not in self._rising and not self.confirmed(
                 sample, measure.gate
             ):
@@ -122,7 +122,7 @@ class SequentialTest:
     def _pass_rate_test(self, sample: Sample) -> PassRateTest | None:
         """A critical case's test, while it could bring a finding. It needs no trial of base."""
         test = self.pass_rate_tests.get(sample)
-        return None if not test or sample.head_stalled or self.confirmed(sample, "regression") else test
+        return None if not test or sample.head_errored or self.confirmed(sample, "regression") else test
 
     def _suspect_cases(self, samples: Sequence[Sample]) -> None:
         self.budget.stake(
@@ -145,7 +145,7 @@ class SequentialTest:
         )
 
     def _wanted(self, sample: Sample) -> int:
-        if not sample.stalled and (count := self._wanted_to_compare(sample)):
+        if not sample.keeps_erroring and (count := self._wanted_to_compare(sample)):
             return count
         rate_test = self._pass_rate_test(sample)
         return rate_test.wanted() if rate_test else 0
@@ -155,7 +155,7 @@ class SequentialTest:
         readings = self.case_tests[sample][SCORE].readings
         if readings and all(head > base + ROUNDING for base, head in readings):
             counts.append(PAIRS_TO_SHOW_A_GAIN - len(sample.pairs))
-        return max(standards.added_wanted(sample), *counts, 0)
+        return max(thresholds.added_wanted(sample), *counts, 0)
 
     def _suspect_rises(self) -> None:
         for suite in self._suites:
@@ -187,7 +187,7 @@ class SequentialTest:
         return released
 
     def _suspect_drops(self) -> None:
-        claims: list[tuple[SuiteTest, Pool]] = []
+        claims: list[tuple[SuiteTest, AlphaPool]] = []
         for suite, tests in self.suite_tests.items():
             # A regressed critical case cannot be accepted, so nothing more could change the outcome.
             settled = any(
@@ -207,10 +207,14 @@ class SequentialTest:
             for measure, test in tests.items():
                 if count := test.wanted(members := self._members(suite, measure)):
                     bets.append((test, dict.fromkeys(members, count)))
-        marks = [standards.rounds_wanted(suite, drop_confirmed=self.dropped(suite)) for suite in self._suites]
-        marks += [standards.rounds_for_a_pass(suite) for suite in self._suites if not self.regressed(suite)]
+        requests = [
+            thresholds.rounds_wanted(suite, drop_confirmed=self.dropped(suite)) for suite in self._suites
+        ]
+        requests += [
+            thresholds.rounds_for_a_pass(suite) for suite in self._suites if not self.regressed(suite)
+        ]
         wanted: dict[Sample, int] = {}
-        for request in [*marks, *(members for _, members in bets)]:
+        for request in [*requests, *(members for _, members in bets)]:
             for sample, count in request.items():
                 wanted[sample] = max(count, wanted.get(sample, 0))
         return self._step(wanted, whole_round=True, bets=bets) if wanted else []
@@ -225,8 +229,8 @@ class SequentialTest:
         """The floor is the whole suite's, so the selected cases alone cannot fail it."""
         wanted = {}
         for suite in (suite for suite in self._suites if suite.skipped):
-            floor = standards.floor(suite)
-            if (floor and floor.missed) or (standards.nothing_passed(suite) and not self.regressed(suite)):
+            floor = thresholds.floor(suite)
+            if (floor and floor.missed) or (thresholds.nothing_passed(suite) and not self.regressed(suite)):
                 for sample in suite.skipped:
                     self._suite_of[sample], self.case_tests[sample] = suite, {}
                     wanted[sample] = sample.case.trials
@@ -234,5 +238,5 @@ class SequentialTest:
         return self._step(wanted, whole_round=True) if wanted else []
 
 
-def _score_pool(sample: Sample) -> Pool:
+def _score_pool(sample: Sample) -> AlphaPool:
     return "added case" if sample.case.added else "case"

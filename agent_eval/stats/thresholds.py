@@ -1,6 +1,6 @@
-"""Fixed marks: the score floor, a demanded gain, a tolerated drop, and added cases and checks.
+"""Fixed thresholds: the score floor, a demanded gain, a tolerated drop, and added cases and checks.
 
-An errored trial counts in head's favour here, so that a shortfall rests on completed trials alone.
+An errored trial counts in head's favour here, so that a shortfall is shown by completed trials alone.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from math import sqrt
 
 from agent_eval.core.trial import Pair, SideName, Trial
 from agent_eval.stats.measures import SCORE
-from agent_eval.stats.samples import ROUNDING, Sample, Suite, round_size, rounds_exhausted
+from agent_eval.stats.samples import ROUNDING, Sample, SuiteSample, round_size, rounds_exhausted
 
 CLEAR_ERRORS = 2.5
 CLEAR_LEAD = 4
@@ -33,13 +33,13 @@ def means(samples: Sequence[Sample]) -> tuple[float | None, float | None]:
     return mean_score(samples, "base"), mean_score(samples, "head")
 
 
-def scored(suite: Suite) -> list[Sample]:
+def scored(suite: SuiteSample) -> list[Sample]:
     """The cases that the floor is judged on."""
     counted = [sample for sample in suite.samples if sample.case.known_failing is None]
     return [sample for sample in counted if not sample.case.added] or counted
 
 
-def gaining(suite: Suite) -> list[Sample]:
+def gaining(suite: SuiteSample) -> list[Sample]:
     """The cases that a demanded gain is judged on. One that the change does not concern cannot gain."""
     return [sample for sample in scored(suite) if not sample.case.skipped]
 
@@ -52,7 +52,7 @@ class ThresholdResult:
     within_noise: bool
 
 
-def _standing(
+def _against_threshold(
     samples: Sequence[Sample], value: Callable[[Pair], float | None], least: float
 ) -> ThresholdResult | None:
     cases = [
@@ -85,48 +85,52 @@ def _best_gain(pair: Pair) -> float | None:
     return _best_head(pair) - pair.base.score if pair.base.error is None else None
 
 
-def floor(suite: Suite) -> ThresholdResult | None:
-    return _standing(scored(suite), _best_head, suite.gates.min_score) if suite.gates.min_score else None
+def floor(suite: SuiteSample) -> ThresholdResult | None:
+    return (
+        _against_threshold(scored(suite), _best_head, suite.gates.min_score)
+        if suite.gates.min_score
+        else None
+    )
 
 
-def gain(suite: Suite) -> ThresholdResult | None:
+def gain(suite: SuiteSample) -> ThresholdResult | None:
     if suite.gates.min_score_gain is None:
         return None
     if samples := gaining(suite):
-        return _standing(samples, _best_gain, suite.gates.min_score_gain)
+        return _against_threshold(samples, _best_gain, suite.gates.min_score_gain)
     return ThresholdResult(missed=True, within_noise=False)
 
 
-def tolerance(suite: Suite) -> ThresholdResult | None:
+def tolerance(suite: SuiteSample) -> ThresholdResult | None:
     """How a confirmed drop stands against `max_score_drop`."""
     allowed = suite.gates.max_score_drop
-    return _standing(suite.existing, _best_gain, -allowed) if allowed else None
+    return _against_threshold(suite.existing, _best_gain, -allowed) if allowed else None
 
 
-def rounds_wanted(suite: Suite, *, drop_confirmed: bool) -> dict[Sample, int]:
+def rounds_wanted(suite: SuiteSample, *, drop_confirmed: bool) -> dict[Sample, int]:
     questions = [(floor(suite), scored(suite)), (gain(suite), gaining(suite))]
     if drop_confirmed:
         questions.append((tolerance(suite), suite.existing))
     wanted: dict[Sample, int] = {}
-    for standing, samples in questions:
-        live = [sample for sample in samples if not sample.stalled]
+    for result, samples in questions:
+        live = [sample for sample in samples if not sample.keeps_erroring]
         newest = [sample for sample in live if sample.case.skipped] or live
-        if standing and standing.within_noise and live and not rounds_exhausted(newest):
+        if result and result.within_noise and live and not rounds_exhausted(newest):
             wanted |= dict.fromkeys(live, round_size(live))
     return wanted
 
 
-def nothing_passed(suite: Suite) -> bool:
+def nothing_passed(suite: SuiteSample) -> bool:
     """Whether head failed every trial. Its score may still be high, as negative checks pass on any answer."""
     return bool(scored(suite)) and not any(
-        sample.head_stalled or any(trial.passed for trial in sample.trials("head"))
+        sample.head_errored or any(trial.passed for trial in sample.trials("head"))
         for sample in suite.samples
     )
 
 
-def rounds_for_a_pass(suite: Suite) -> dict[Sample, int]:
+def rounds_for_a_pass(suite: SuiteSample) -> dict[Sample, int]:
     """A few failed trials do not show that a small suite never passes."""
-    if not nothing_passed(suite) or ((standing := floor(suite)) and standing.missed):
+    if not nothing_passed(suite) or ((result := floor(suite)) and result.missed):
         return {}
     samples = scored(suite)
     if sum(len(sample.pairs) for sample in samples) >= TRIALS_TO_FIND_A_PASS:

@@ -24,11 +24,11 @@ def test_a_stray_error_is_drawn_again_and_counted(side):
     assert run.draws[1] == {CaseKey(None, "a"): 1}
     result, errored = run.cases["a"], getattr(run.cases["a"], side)
     assert (result.status, result.base.trials) == ("same", result.head.trials)
-    assert (errored.errors, errored.redrawn, errored.redrawn_error, errored.example) == (
+    assert (errored.errors, errored.redrawn, errored.redrawn_error, errored.outcomes[0].passed) == (
         1,
         1,
         CRASH.error,
-        OK,
+        True,
     )
     assert {row.state for row in run.rows.values()} <= {"pass", "off", "not measured"}
     assert run.calls <= 50

@@ -19,7 +19,11 @@ def test_a_broken_critical_case_cannot_be_accepted():
     assert run.found == [("critical", "a", False), ("regression", "a", False)]
     assert run.findings[0].message == "`a` passed 0 of 9 trials on head and 9 of 9 on base."
     result = run.cases["a"]
-    assert (result.status, result.base.example, result.head.example) == ("regressed", OK, BAD)
+    assert (result.status, result.base.outcomes[0].passed, result.head.outcomes[0].passed) == (
+        "regressed",
+        True,
+        False,
+    )
     assert (run.rows["critical"].state, run.rows["critical"].head) == ("fail", "0/9 trials")
 
 

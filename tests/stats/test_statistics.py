@@ -5,10 +5,9 @@ from random import Random
 import pytest
 
 from agent_eval.core.gates import Gates
-from agent_eval.stats.betting import Bet
-from agent_eval.stats.budget import POOLS, Budget
+from agent_eval.stats.betting import POOLS, Bet, Budget
+from agent_eval.stats.hypothesis_tests import CaseTest
 from agent_eval.stats.measures import SCORE, Comparison
-from agent_eval.stats.suspects import CaseTest
 from benchmarks import noise, noise_bound, noise_whole_run
 from tests.stats.scripted import BAD, CRASH, OK, Judged, case, many, trial
 

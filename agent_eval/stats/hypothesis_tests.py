@@ -1,4 +1,4 @@
-"""A case or a suite that looks worse on head: when to suspect it, how to test it, when to give up.
+"""The tests of whether head is worse: when each starts, how many trials it wants, and when it gives up.
 
 Only the bets bear on the 5% bound. The thresholds here trade calls against sensitivity.
 """
@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil, log, sqrt
 
-from agent_eval.core.trial import Pair
-from agent_eval.stats.betting import Bet, Reading, lean
+from agent_eval.core.trial import NOT_RUN, Pair
+from agent_eval.stats.betting import Bet, Reading, z_score
 from agent_eval.stats.measures import Comparison
-from agent_eval.stats.samples import ROUNDING, Sample, round_size, rounds_exhausted
+from agent_eval.stats.samples import ROUNDING, Sample, is_complete, round_size, rounds_exhausted
 
 # A case stays a suspect while head trails by PACE a pair, less PATIENCE. More `trials` lower the pace.
 PACE_AT_ONE_TRIAL = 0.34
@@ -21,9 +21,17 @@ CRITICAL_PACE_AT_ONE_TRIAL = 0.13
 CRITICAL_PATIENCE = 0.6
 PAIRS_PER_TRIAL = 25
 BEST_GAIN_PER_PAIR = log(3)
-# A suite is a suspect from this lean, and stays one while the lean grows with the root of the rounds.
-SUITE_LEAN = 1.4
-SUITE_LEAN_GROWTH = 1.25
+# A suite is a suspect from this z-score, and stays one while it grows with the root of the rounds.
+SUITE_Z_SCORE = 1.4
+SUITE_Z_SCORE_GROWTH = 1.25
+
+
+# The search goes on while head's failures are within SLACK of those at a pass rate of minimum ** POWER.
+PASS_RATE_POWER, PASS_RATE_SLACK = 1.3, 2.5
+SMALLEST_BATCH = 5
+# The search goes on while head leads in errors by ERROR_PACE for each pair drawn.
+ERROR_PACE = 0.05
+ERROR_BATCH, MOST_ERROR_PAIRS = 30, 400
 
 
 @dataclass
@@ -79,7 +87,7 @@ class CaseTest:
     def suspicious(self, *, critical: bool) -> bool:
         if critical and self.readings:
             return max(high for high, _ in self.readings) > min(low for _, low in self.readings) + ROUNDING
-        # After screening, one more miss among many cases is no news.
+        # After screening, one more miss among many cases is expected.
         margin = PATIENCE if len(self.readings) > self.trials else 0
         return self.deficit > self.pace * len(self.readings) + margin
 
@@ -115,7 +123,7 @@ class SuiteTest:
         return [gap for sample in samples for gap in self.comparison.gaps(sample, sample.pairs)]
 
     def suspicious(self, samples: Sequence[Sample]) -> bool:
-        return lean(self._gaps(samples)) >= SUITE_LEAN
+        return z_score(self._gaps(samples)) >= SUITE_Z_SCORE
 
     def wanted(self, samples: Sequence[Sample]) -> int:
         if not samples or self.confirmed:
@@ -124,7 +132,7 @@ class SuiteTest:
             size = sum(len(sample.rounds) for sample in samples) / sum(
                 sample.case.trials for sample in samples
             )
-            if rounds_exhausted(samples) or lean(self._gaps(samples)) < SUITE_LEAN_GROWTH * sqrt(size):
+            if rounds_exhausted(samples) or z_score(self._gaps(samples)) < SUITE_Z_SCORE_GROWTH * sqrt(size):
                 return 0
         return round_size(samples)
 
@@ -141,3 +149,83 @@ class SuiteTest:
             self.bet.on_round(past, gaps)
             self.rounds += 1
             past += gaps
+
+
+@dataclass
+class PassRateTest:
+    """Whether head passes a critical case less often than `min_critical_pass_rate`."""
+
+    minimum: float
+    trials: int
+    """Of the screening round."""
+    completed: int = 0
+    failures: int = 0
+    bet: Bet | None = None
+
+    @property
+    def confirmed(self) -> bool:
+        return self.failures > 0 if self.minimum == 1 else self.bet is not None and self.bet.won
+
+    def observe(self, pairs: Sequence[Pair]) -> None:
+        for head in (pair.head for pair in pairs if pair.head.error is None):
+            if self.bet:
+                estimate = (self.completed - self.failures + 0.5) / (self.completed + 1)
+                self.bet.on_rate(self.minimum, estimate, passed=head.passed)
+            self.completed += 1
+            self.failures += not head.passed
+
+    def suspicious(self) -> bool:
+        return not self.confirmed and self.failures > (1 - self.minimum) * self.completed + ROUNDING
+
+    def wanted(self) -> int:
+        if not self.failures or self.confirmed or not self.minimum:
+            return 0
+        to_give_up = (self.failures + PASS_RATE_SLACK) / (1 - self.minimum**PASS_RATE_POWER)
+        left = min(to_give_up, PAIRS_PER_TRIAL * self.trials) - self.completed
+        return max(0, min(ceil(left), max(SMALLEST_BATCH, self.completed // 4)))
+
+
+@dataclass
+class ErrorRateTest:
+    """Whether a suite's trials error more often on head than on base."""
+
+    gaps: dict[Sample, list[int]] = field(default_factory=dict)
+    """For each pair in which one side alone errored: 1 for head, and -1 for base."""
+    bet: Bet | None = None
+    drawn: int = 0
+    """Pairs of the suspect cases since the bet was placed."""
+
+    @property
+    def confirmed(self) -> bool:
+        return self.bet is not None and self.bet.won
+
+    def observe(self, fresh: Sequence[tuple[Sample, Sequence[Pair]]]) -> None:
+        past, gaps = self._gaps(), []
+        for sample, pairs in fresh:
+            if sample in self.gaps and self.bet:
+                # A cache holds no errors, so its trials do not show that errors are rare.
+                self.drawn += sum(not pair.head.reused for pair in pairs)
+            if own := [gap for pair in pairs if not is_complete(pair) and (gap := _gap(pair))]:
+                self.gaps.setdefault(sample, []).extend(own)
+                gaps += own
+        if self.bet:
+            self.bet.on_round(past, gaps)
+
+    def suspicious(self) -> bool:
+        return z_score(self._gaps()) >= 1
+
+    def wanted(self) -> dict[Sample, int]:
+        """Draws only the cases that have errored on head, as the fault may be theirs alone."""
+        samples = [sample for sample, gaps in self.gaps.items() if 1 in gaps and not sample.keeps_erroring]
+        left = min(sum(self._gaps()) / ERROR_PACE, MOST_ERROR_PAIRS) - self.drawn
+        if not self.bet or self.confirmed or not samples or left <= 0:
+            return {}
+        return dict.fromkeys(samples, ceil(min(left, ERROR_BATCH) / len(samples)))
+
+    def _gaps(self) -> list[int]:
+        """A case that cannot be completed is an `error` already."""
+        return [gap for sample, gaps in self.gaps.items() if not sample.keeps_erroring for gap in gaps]
+
+
+def _gap(pair: Pair) -> int:
+    return 0 if NOT_RUN in pair else (pair.head.error is not None) - (pair.base.error is not None)

@@ -1,0 +1,248 @@
+"""The figures of a run: each case's counts, medians, outcomes and status, and the rows of the gate table."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from math import sqrt
+from statistics import fmean
+from typing import Literal
+
+from agent_eval.core.finding import Gate
+from agent_eval.core.results import CaseStats, GateResult, SideStats, Status, TrialGroup
+from agent_eval.core.trial import SideName, Trial
+from agent_eval.stats import thresholds
+from agent_eval.stats.measures import (
+    ABSOLUTE,
+    COST,
+    LATENCY,
+    PASSED,
+    SCORE,
+    TOKENS,
+    Measure,
+    UsageGate,
+    typical,
+)
+from agent_eval.stats.samples import ROUNDING, Sample, SuiteSample
+from agent_eval.stats.sequential import SequentialTest
+
+# Four pairs won outright just reach this many standard errors.
+CLEAR_GAIN = 2.6
+NOTABLE_DROP = 0.2
+
+
+Idle = Literal["not measured", "off"]
+SIDES: tuple[SideName, SideName] = ("base", "head")
+
+
+def case_result(sample: Sample, sequential: SequentialTest) -> CaseStats:
+    case, base, head = sample.case, _side(sample, "base"), _side(sample, "head")
+    return CaseStats(
+        id=case.key.id,
+        suite=case.key.suite,
+        critical=case.critical,
+        added=case.added,
+        known_failing=case.known_failing,
+        status=_status(sample, sequential, base, head),
+        base=base,
+        head=head,
+    )
+
+
+def _example(trials: list[Trial], side: SideName) -> Trial:
+    if side == "base":
+        return max(trials, key=lambda trial: (trial.passed, trial.error is None, trial.score))
+    return min(trials, key=lambda trial: (trial.passed, trial.error is not None, trial.score))
+
+
+def _ending(trial: Trial) -> Hashable:
+    """The same for trials that ended in the same way. A pass in other words is the same way."""
+    summary = trial.summary
+    if trial.error is not None or summary is None:
+        return trial.error, trial.passed, trial.score
+    if trial.passed:
+        return summary.tools_digest, summary.skills
+    checks = tuple(grade.passed for grade in trial.grades)
+    return checks, trial.score, summary.answer_digest, summary.calls_digest, summary.skills, summary.gave_up
+
+
+def _outcomes(trials: list[Trial], example: Trial) -> tuple[TrialGroup, ...]:
+    """The example's first, and then the most frequent."""
+    groups: dict[Hashable, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        groups[_ending(trial)].append(trial)
+    first = _group(groups.pop(_ending(example)), example)
+    return first, *(_group(alike, alike[0]) for alike in sorted(groups.values(), key=len, reverse=True))
+
+
+def _group(alike: list[Trial], shown: Trial) -> TrialGroup:
+    answers = {trial.summary.answer_digest for trial in alike if trial.summary}
+    return TrialGroup(
+        len(alike),
+        len(answers),
+        shown.passed,
+        shown.score,
+        shown.grades,
+        shown.error,
+        shown.reused,
+        shown.transcript,
+    )
+
+
+def _side(sample: Sample, side: SideName) -> SideStats:
+    trials, completed = sample.trials(side), sample.completed(side)
+    redrawn = [] if sample.has_errors(side) else [trial.error for trial in trials if trial.error is not None]
+    shown = completed if redrawn and completed else trials
+    return SideStats(
+        trials=len(trials),
+        passed=sum(trial.passed for trial in completed),
+        errors=len(trials) - len(completed),
+        redrawn=len(redrawn),
+        redrawn_error=redrawn[0] if redrawn else None,
+        score=fmean(SCORE.values(completed)) if completed else None,
+        cost_usd=COST.median(completed),
+        tokens=TOKENS.median(completed),
+        latency_ms=LATENCY.median(completed),
+        outcomes=_outcomes(trials, _example(shown, side)) if shown else (),
+    )
+
+
+def _improved(sample: Sample) -> bool:
+    """Whether head's lead is large beside what dealing the same scores to the two sides at random gives."""
+    gain = fmean([pair.head.score - pair.base.score for pair in sample.pairs])
+    if gain <= ROUNDING:
+        return False
+    scores = [trial.score for pair in sample.pairs for trial in pair]
+    centre = fmean(scores)
+    variance = sum((score - centre) ** 2 for score in scores) / (len(scores) - 1)
+    return gain >= CLEAR_GAIN * sqrt(2 * variance / len(sample.pairs))
+
+
+def _status(sample: Sample, sequential: SequentialTest, base: SideStats, head: SideStats) -> Status:
+    if sequential.confirmed(sample, "regression"):
+        return "regressed"
+    if sample.errored:
+        return "error"
+    if _improved(sample):
+        return "improved"
+    test = sequential.case_tests[sample][SCORE]
+    if test.bet and (test.exhausted or test.deficit >= NOTABLE_DROP * head.trials):
+        return "unstable"
+    completed = head.trials - head.errors
+    if 3 * max(base.passed, head.passed) < completed:
+        return "failing"
+    failures = completed - head.passed
+    flaky = failures >= 2 and 5 * failures >= completed
+    return "unstable" if flaky or sample.fails_critical else "same"
+
+
+def gate_rows(suite: SuiteSample, failed: set[Gate], *, cost_unknown: bool) -> list[GateResult]:
+    cost = _usage_row(suite, "cost")
+    if cost_unknown:
+        cost.state = "error"
+    table = [
+        _critical_row(suite),
+        _score_row(suite),
+        _regression_row(suite),
+        cost,
+        _usage_row(suite, "latency"),
+    ]
+    for row in table:
+        row.suite = suite.name
+        if row.gate in failed:
+            row.state = "fail"
+    return table
+
+
+def _row(
+    gate: Gate,
+    measure: Measure,
+    values: Sequence[float | None],
+    limit: str,
+    limits: dict[str, float | None],
+    *,
+    errored: bool,
+    idle: Idle | None,
+) -> GateResult:
+    base, head = ("" if value is None else measure.show(value) for value in values)
+    row = GateResult(
+        gate=gate,
+        state="off",
+        base=base,
+        head=head,
+        base_value=values[0],
+        head_value=values[1],
+        unit=measure.unit,
+    )
+    if idle != "off":
+        row.state, row.limit = "error" if errored else idle or "pass", limit
+        row.limits = {key: value for key, value in limits.items() if value is not None}
+    return row
+
+
+def _any_head_errored(samples: Sequence[Sample]) -> bool:
+    return any(sample.head_errored for sample in samples)
+
+
+def _critical_row(suite: SuiteSample) -> GateResult:
+    samples = [sample for sample in suite.samples if sample.critical]
+    sides = [[trial.passed for sample in samples for trial in sample.trials(side)] for side in SIDES]
+    minimum = suite.gates.min_critical_pass_rate
+    row = _row(
+        "critical",
+        PASSED,
+        [sum(passes) / len(passes) if passes else None for passes in sides],
+        "all pass" if minimum == 1 else f"no case worse, or under {100 * minimum:g}%",
+        {"min_critical_pass_rate": minimum},
+        errored=_any_head_errored(samples),
+        idle=None if samples else "off",
+    )
+    row.base, row.head = (f"{sum(passes)}/{len(passes)} trials" if passes else "" for passes in sides)
+    return row
+
+
+def _score_row(suite: SuiteSample) -> GateResult:
+    samples, gates = thresholds.scored(suite), suite.gates
+    limit, errored = f"at least {gates.min_score:g}", _any_head_errored(samples)
+    if gates.min_score_gain is not None:
+        limit += f", gain of {gates.min_score_gain:g}"
+        errored = any(sample.errored for sample in samples)
+    limits = {"min_score": gates.min_score, "min_score_gain": gates.min_score_gain}
+    idle: Idle | None = None if samples else "not measured"
+    return _row("score", SCORE, thresholds.means(samples), limit, limits, errored=errored, idle=idle)
+
+
+def _regression_row(suite: SuiteSample) -> GateResult:
+    drop = suite.gates.max_score_drop
+    limit = f"no case worse, mean down at most {drop:g}" if drop else "no confirmed drop"
+    errored = any(sample.errored for sample in suite.samples)
+    means = thresholds.means(suite.existing or suite.samples)
+    return _row("regression", SCORE, means, limit, {"max_score_drop": drop}, errored=errored, idle=None)
+
+
+def _shown_measure(samples: Sequence[Sample]) -> Measure:
+    for measure in (COST, TOKENS):
+        if any(measure.paired(sample.pairs) for sample in samples):
+            return measure
+    priced = any(COST.values(pair) for sample in samples for pair in sample.pairs)
+    return COST if priced else TOKENS
+
+
+def _usage_row(suite: SuiteSample, gate: UsageGate) -> GateResult:
+    samples = suite.existing or suite.samples
+    measure = _shown_measure(samples) if gate == "cost" else LATENCY
+    absolute_measure, key = ABSOLUTE[gate]
+    relative, absolute = getattr(suite.gates, f"max_{gate}_increase"), getattr(suite.gates, key)
+    limits = [] if relative is None else [f"{relative:+.0%}"]
+    if absolute is not None:
+        limits.append(f"{absolute_measure.show(absolute)} a case")
+    compared = [sample for sample in suite.existing if measure.paired(sample.pairs)]
+    values = [typical(compared or samples, measure, side) for side in SIDES]
+    errored = (
+        any(sample.errored for sample in samples) if relative is not None else _any_head_errored(samples)
+    )
+    idle: Idle | None = None
+    if not limits:
+        idle = "off"
+    elif not compared and absolute is None:
+        idle = "not measured"
+    by_key = {f"max_{gate}_increase": relative, key: absolute}
+    return _row(gate, measure, values, ", ".join(limits), by_key, errored=errored, idle=idle)
