@@ -3,6 +3,7 @@
 import argparse
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from agent_eval.core.errors import FatalError
@@ -29,7 +30,9 @@ def config_path(given: str | None) -> str:
     return os.path.normpath(given)
 
 
+@cache
 def local_secrets() -> Secrets:
+    """One for the whole process, so that the debug log also masks the secrets that a run adds."""
     secrets = Secrets()
     for name in GITHUB_TOKEN_NAMES:
         secrets.add(os.environ.get(name))

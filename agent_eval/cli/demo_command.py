@@ -12,8 +12,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
+from agent_eval.cli.common import local_secrets
 from agent_eval.core.errors import FatalError
-from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
 from agent_eval.demo import repository
 from agent_eval.pipeline import evaluate
@@ -42,7 +42,7 @@ def _demonstrate(folder: Path) -> int:
         console.print()
         console.rule(edit.title, align="left")
         report = evaluate(
-            partial(open_sides, folder=folder, base="main", head=edit.branch), Options(), Secrets()
+            partial(open_sides, folder=folder, base="main", head=edit.branch), Options(), local_secrets()
         ).report
         terminal.show(report)
         gates = {finding.gate for finding in report.findings}

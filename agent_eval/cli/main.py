@@ -40,11 +40,25 @@ def main(argv: Sequence[str] | None = None) -> int:
                 parser.print_help(sys.stderr)
                 return 2
             args = parser.parse_args(words)
-            code: int = args.main(args)
-            return code
+            return _run(args)
     except (Exception, KeyboardInterrupt) as error:
         print(f"agent-eval: {FatalError.of(error)}", file=sys.stderr)
         return 2
+
+
+def _run(args: argparse.Namespace) -> int:
+    # `--help` and `--version` need none of these.
+    from agent_eval.cli.common import local_secrets
+    from agent_eval.runtime import debug_log
+
+    secrets = local_secrets()
+    debug_log.start(secrets, asked=args.debug)
+    try:
+        code: int = args.main(args)
+    except Exception as error:
+        print(f"agent-eval: {secrets.mask(str(FatalError.of(error)))}", file=sys.stderr)
+        return 2
+    return code
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
@@ -66,5 +80,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
                 module = import_module(f"agent_eval.cli.{name}_command")
             command.description = module.__doc__
             module.add_arguments(command)
+            command.add_argument(
+                "--debug", action="store_true", help="log each step, and an error's traceback, to stderr"
+            )
             command.set_defaults(main=module.main)
     return parser

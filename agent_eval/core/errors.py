@@ -1,7 +1,10 @@
 """What can go wrong, sorted by what the run does about it."""
 
+import logging
 import traceback
 from pathlib import Path
+
+_log = logging.getLogger(__name__)
 
 
 class FatalError(Exception):
@@ -15,7 +18,8 @@ class FatalError(Exception):
 
     @staticmethod
     def of(error: BaseException) -> "FatalError":
-        """Whatever ended a run, in words for its user."""
+        """Whatever ended a run, in words for its user. The debug log gets its traceback."""
+        _log.debug("Stopped by this error:", exc_info=error)
         if isinstance(error, FatalError):
             return error
         if isinstance(error, KeyboardInterrupt):
@@ -26,7 +30,9 @@ class FatalError(Exception):
         cause = (
             f"Internal error in {Path(place.filename).name}:{place.lineno}: {type(error).__name__}: {error}"
         )
-        return FatalError(cause, fix="This is a bug in agent-eval. Please report it.")
+        return FatalError(
+            cause, fix="This is a bug in agent-eval. Run again with `--debug`, and report the log."
+        )
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)

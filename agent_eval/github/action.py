@@ -21,6 +21,7 @@ from agent_eval.repo.tree import Sides
 from agent_eval.report import terminal
 from agent_eval.report.format import EXIT_CODES, Report
 from agent_eval.report.wording import headline
+from agent_eval.runtime import debug_log
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.signals import interruptible
 
@@ -31,6 +32,7 @@ _WHOLE_QUEUE = "The queue entry ahead has not passed, so all entries up to this 
 def main() -> int:
     secrets = Secrets()
     log = Log(secrets)
+    debug_log.start(secrets)
     try:
         with interruptible():
             job = Job.from_environment(secrets)
@@ -42,7 +44,7 @@ def main() -> int:
 
 @dataclass
 class _Step:
-    """Starts on defaults and learns better as it reads, so that a bad input is published like any error."""
+    """Starts with defaults and then reads the inputs, so that a bad one is published like any error."""
 
     job: Job
     api: Api
@@ -57,23 +59,23 @@ class _Step:
 
     def run(self) -> int:
         try:
-            outcome = self._evaluate()
+            result = self._evaluate()
         except (Exception, KeyboardInterrupt) as error:
             failed = self._with_error(Report(), FatalError.of(error))
-            outcome = RunResult(failed, None, interrupted=isinstance(error, KeyboardInterrupt))
-        report = self._save(self.standing.applied_to(outcome.report))
+            result = RunResult(failed, None, interrupted=isinstance(error, KeyboardInterrupt))
+        report = self._save(self.standing.applied_to(result.report))
         if self.target.closed:
             self.log.annotate("notice", _CLOSED)
             return EXIT_CODES[report.verdict]
         with commands_stopped():
             terminal.show(report)
-        if outcome.interrupted:
+        if result.interrupted:
             self.log.annotate("notice", "The run was cancelled, so nothing is posted.")
             return EXIT_CODES["error"]
         if report.verdict != "pass":
             self.log.annotate("error", headline(report))
         if publisher := self._publisher():
-            publisher.publish(report, outcome.record, comments=self.comments)
+            publisher.publish(report, result.record, comments=self.comments)
         return EXIT_CODES[report.verdict]
 
     def _publisher(self) -> Publisher | None:
@@ -93,12 +95,12 @@ class _Step:
         if self.target.base_changed and not job.is_rerun and (publisher := self._publisher()):
             publisher.withdraw_result()
         options = self._options()
-        outcome = evaluate(self._open_sides, options, self.secrets, self.log.progress)
-        if self.start_of_queue and outcome.report.verdict == "pass" and not options.shard:
-            outcome = self._with_entries_ahead(outcome, options)
+        result = evaluate(self._open_sides, options, self.secrets, self.log.progress)
+        if self.start_of_queue and result.report.verdict == "pass" and not options.shard:
+            result = self._with_entries_ahead(result, options)
         if options.cache:
             job_files.hand_over_folder(options.cache, job)
-        return outcome
+        return result
 
     def _options(self) -> Options:
         job = self.job
@@ -131,9 +133,9 @@ class _Step:
             return own
         self.target = replace(self.target, base=self.start_of_queue)
         # The shards compared with another base, so their trials are of no use here.
-        outcome = evaluate(self._open_sides, replace(options, merge=[]), self.secrets, self.log.progress)
-        outcome.report.notes.append(_WHOLE_QUEUE)
-        return outcome
+        result = evaluate(self._open_sides, replace(options, merge=[]), self.secrets, self.log.progress)
+        result.report.notes.append(_WHOLE_QUEUE)
+        return result
 
     def _save(self, report: Report) -> Report:
         """Later steps act on these files, so failing to write them is an error."""

@@ -102,7 +102,7 @@ class Scheduler:
         except FatalError as error:
             if not self._done:
                 raise
-            self.stopped_by = FatalError.of(error)
+            self.stopped_by = error
         return trials
 
     def _fill(

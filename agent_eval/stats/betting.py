@@ -13,7 +13,7 @@ from typing import Literal, Protocol
 Reading = tuple[float, float]
 """Two figures from one pair of trials, ordered so that the first is higher where head is worse."""
 
-# Two assumed pairs that show a halved case. They steady the first bets and keep each one from risking everything.
+# Two assumed pairs that show a halved case. They steady the first bets, so that none risks everything.
 PRIOR_PAIRS, PRIOR_HIGH, PRIOR_LOW = 2, 0.92, 0.35
 MOST_AT_RISK = 0.8
 

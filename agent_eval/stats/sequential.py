@@ -15,7 +15,7 @@ PAIRS_TO_SHOW_A_GAIN = 4
 
 class SequentialTest:
     """For scores, cases come first: each broken one is named, and the suite's test then covers the rest.
-    For cost and latency, the suite comes first: a model that costs more is one finding, not one for each case."""
+    For cost and latency, the suite comes first: a costlier model is one finding, not one for each case."""
 
     def __init__(self, suites: Sequence[SuiteSample], draw: Draw) -> None:
         self._suites = suites

@@ -10,7 +10,7 @@ Subset = frozenset[int]
 Draw = Callable[[Subset, int], Sequence[bool | None]]
 """Runs so many trials on base plus these hunks. Each is True if as good as base, and None if it errored."""
 
-# A subset is called broken, or sound, once that is this many times likelier than the other.
+# A subset is called broken, or working, once that is this many times likelier than the other.
 ODDS = 50
 EVIDENCE_TRIALS = 5
 CALLS_FOR_EIGHT_HUNKS, CALLS_PER_DOUBLING = 50, 10
@@ -44,7 +44,7 @@ class Search:
         self._draw = draw
 
     def causes(self) -> list[Subset]:
-        """Sets of hunks, each of which breaks the case by itself. Without them all, the case is sound."""
+        """Sets of hunks, each of which breaks the case by itself. Without them all, the case works."""
         if self._if_bad <= 0:
             raise Undetermined("base and head are too alike on this case")
         found: list[Subset] = []
@@ -69,7 +69,7 @@ class Search:
                 raise Undetermined("no set of hunks broke the case every time")
             last = self._first_that_breaks(needed, hunks)
             needed, hunks = needed | {hunks[last]}, hunks[:last]
-        # One misleading trial on the way can have added an innocent hunk.
+        # One misleading trial on the way can have added a harmless hunk.
         for hunk in sorted(needed, reverse=True):
             if len(needed) > 1 and self._breaks(needed - {hunk}, EVIDENCE_TRIALS):
                 needed -= {hunk}
