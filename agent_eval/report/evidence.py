@@ -8,9 +8,9 @@ from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import Status
 from agent_eval.core.transcript import ToolCall, Transcript
-from agent_eval.core.trial import Grade, Trial
+from agent_eval.core.trial import Grade
 from agent_eval.report import diff, wording
-from agent_eval.report.format import CaseResult, Report, SideResult
+from agent_eval.report.format import CaseResult, Outcome, Report, SideResult
 
 _WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
 _MOST_CHECKS = 5
@@ -35,7 +35,7 @@ def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
     def rank(case: CaseResult) -> tuple[float, ...]:
         gain = (case.head.score or 0) - (case.base.score or 0)
         severity = (case.suite, case.id) not in blocking, _WORST_FIRST.index(case.status)
-        return *severity, not answer_changed(case), not case.critical, gain
+        return *severity, -(case.answer_change or 0), not case.critical, gain
 
     changed: list[CaseResult] = []
     others: list[CaseResult] = []
@@ -45,17 +45,8 @@ def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
     return changed, others
 
 
-def outcomes(side: SideResult) -> list[tuple[int, Trial]]:
-    """Each way in which the side's trials ended, with how many did."""
-    return [(side.trials, side.example)] if side.example else []
-
-
 def answer_changed(case: CaseResult) -> bool:
-    return False
-
-
-def transcript(trial: Trial | None) -> Transcript | None:
-    return trial.transcript.load() if trial and trial.transcript else None
+    return case.answer_change is not None
 
 
 def finished_transcript(side: SideResult) -> Transcript | None:
@@ -107,10 +98,10 @@ def of_changed_answer(case: CaseResult) -> Iterator[Exhibit]:
 
 def why_failed(case: CaseResult) -> str:
     """The reason of one trial that failed on head, as a sentence."""
-    for _, trial in outcomes(case.head):
+    for trial in case.head.outcomes:
         if trial.error is not None or trial.passed:
             continue
-        if (whole := transcript(trial)) and whole.gave_up:
+        if (whole := trial.transcript and trial.transcript.load()) and whole.gave_up:
             return text.clip(text.lead_and_rest(whole.gave_up)[0], _REASON_CHARACTERS)
         if grade := next((grade for grade in trial.grades if not grade.passed), None):
             return _check_reason(grade, _REASON_CHARACTERS)
@@ -132,22 +123,22 @@ def _input(case: CaseResult) -> Iterator[Exhibit]:
 def _other_outcomes(case: CaseResult) -> Iterator[Exhibit]:
     """One line for each way in which a side ended, where it did not always pass or fail in one way."""
     for name, side in (("base", case.base), ("head", case.head)):
-        ways = outcomes(side)
+        ways = side.outcomes
         if len(ways) > 1 and side.passed < side.trials:
-            lines = [_outcome_line(*way) for way in ways[:_MOST_OUTCOMES]]
+            lines = list(map(_outcome_line, ways[:_MOST_OUTCOMES]))
             if rest := ways[_MOST_OUTCOMES:]:
-                lines.append(f"… and {text.count(sum(count for count, _ in rest), 'more trial')}")
+                lines.append(f"… and {text.count(sum(way.count for way in rest), 'more trial')}")
             yield Exhibit(f"How the trials on {name} ended", "text", "\n".join(lines))
 
 
-def _outcome_line(count: int, trial: Trial) -> str:
+def _outcome_line(trial: Outcome) -> str:
     if trial.error is not None:
-        return f"{count:,} errored: {text.one_line(text.clip(trial.error, diff.WIDTH))}"
-    whole = transcript(trial) or Transcript()
+        return f"{trial.count:,} errored: {text.one_line(text.clip(trial.error, diff.WIDTH))}"
+    whole = trial.transcript.load() if trial.transcript else Transcript()
     tools = ", ".join(call.name for call in whole.tool_calls or ())
     said = text.clip(whole.gave_up or whole.answer, diff.WIDTH)
     after = f" after {text.clip(tools, diff.WIDTH // 2)}" if tools else ""
-    return text.one_line(f"{count:,} {'passed' if trial.passed else 'failed'}{after}: {said}")
+    return text.one_line(f"{trial.count:,} {'passed' if trial.passed else 'failed'}{after}: {said}")
 
 
 def _answers(case: CaseResult) -> Iterator[Exhibit]:
@@ -164,6 +155,8 @@ def of_finding(finding: Finding) -> Iterator[Exhibit]:
         yield Exhibit("", "text", quoted)
     if finding.before is not None or finding.after is not None:
         yield Exhibit("", "diff", "\n".join(diff.of_texts(finding.before or "", finding.after or "")))
+    if finding.diff and not (finding.blame and finding.blame.culprits):
+        yield Exhibit("", "diff", finding.diff)
     if finding.blame:
         yield Exhibit("Cause", "sentence", finding.blame.evidence)
         for culprit in finding.blame.culprits:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from agent_eval.core.errors import FatalError
+from agent_eval.core.json_stream import json_chunks
 from agent_eval.core.limits import MIB
 from agent_eval.report import markdown
 from agent_eval.report.format import Report
@@ -44,7 +45,7 @@ def _junit(report: Report) -> str:
 
 
 FORMATS: dict[str, Format] = {
-    "json": Format("report.json", "write the whole report as JSON", as_json),
+    "json": Format("report.json", "write the whole report as JSON", json_chunks),
     "markdown": Format("report.md", "write the pull-request comment as Markdown", _markdown),
     "html": Format("report.html", "write a self-contained web page, with a chart and transcripts", _html),
     "junit": Format("junit.xml", "write JUnit XML, for the test view of a CI system", _junit),

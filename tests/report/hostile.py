@@ -4,10 +4,9 @@ from hypothesis import strategies as st
 
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import GateResult, PermissionChange, Sensitivity
-from agent_eval.core.transcript import ToolCall
-from agent_eval.core.trial import Trial
+from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.report.format import Report, SideResult
-from tests.report.shapes import behaviour, case, side
+from tests.report.shapes import behaviour, case, outcome, side, side_of
 
 PIECES = [
     *"`|\\$*_~#@&<>[]()!:-+=. \t\n\rあa1",
@@ -30,10 +29,10 @@ texts = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 
 
 def report_of(first, second):
-    call = ToolCall(first, {second: first})
+    call = ToolCall(first, {second: first}, result=second, id=first, parent=second)
     base = side(2, 2, first, tool_calls=(call,), skills=(first,))
     head = side(0, 2, second, (first, second), tool_calls=(), skills=(second,), gave_up=first)
-    broken = SideResult(trials=1, errors=1, example=Trial(error=second + first))
+    broken = side_of(outcome(1, error=f"x{second}{first}"), outcome(1, Transcript.of(first, tool_calls=[call])))
     other = behaviour(second).model_copy(update={"behaviour": False, "why": first})
     return Report(
         evaluated=True,
@@ -41,7 +40,7 @@ def report_of(first, second):
         head=second,
         accept_token="abc",
         findings=[
-            Finding(gate="regression", message=first, case=second, path=first, fix=second, acceptable=True),
+            Finding(gate="regression", message=first, case=second, path=first, fix=second, diff=first, acceptable=True),
             Finding(
                 gate="rules", message=second, before=first, after=second, accepted=True, accepted_by=first
             ),
@@ -51,6 +50,8 @@ def report_of(first, second):
             case(second, "regressed", base, head, first, known_failing=second),
             case(first, "unstable", broken, head, second, suite=f"s{second}"),
             case(f"other {first}"),
+            case(f"failing {first}", "failing", head, side(0, 2, first, (first, f"x{second}"))),
+            case(f"reworded {first}", "same", base, side(2, 2, second), answer_change=1),
         ],
         sensitivity=[Sensitivity(suite=first, case_drop=1, suite_drop=None)],
         files=[behaviour(first, "untested"), other],

@@ -3,10 +3,11 @@
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import ChangedFile, GateResult, PermissionChange, PlannedSuite, Sensitivity
 from agent_eval.core.transcript import Message, ToolCall, Transcript
-from agent_eval.core.trial import Grade, Trial
-from agent_eval.report.format import CaseResult, Report, SideResult
+from agent_eval.core.trial import Grade, StoredTranscript
+from agent_eval.report.format import CaseResult, Outcome, Report, SideResult
 
 SKILL = ".agents/skills/article-preflight/SKILL.md"
+EDIT = "- When unsure, answer `medium`.\n+ When unsure, answer `low`."
 RUN_URL = "https://github.com/OWNER/articles/actions/runs/1"
 COMMITS = {"base": "4f1c9ab" + "0" * 33, "head": "b72e05d" + "0" * 33}
 RAN = {
@@ -20,10 +21,20 @@ RAN = {
 README = ChangedFile(path="README.md", change="edited", behaviour=False, why="matches no pattern in `paths`")
 
 
+def outcome(count, transcript=None, **more):
+    return Outcome(count=count, transcript=transcript and StoredTranscript(transcript), **more)
+
+
 def side(passed, trials, answer="ok", failed=None, **trace):
     grades = (Grade(failed[0], False, failed[1]),) if failed else ()
-    example = Trial.of(Transcript.of(answer, 900, **trace), not failed, grades=grades)
-    return SideResult(trials=trials, passed=passed, score=passed / trials, example=example)
+    ended = outcome(trials, Transcript.of(answer, 900, **trace), passed=not failed, grades=grades)
+    return SideResult(trials=trials, passed=passed, score=passed / trials, outcomes=[ended])
+
+
+def side_of(*outcomes):
+    trials, passed = sum(each.count for each in outcomes), sum(each.count for each in outcomes if each.passed)
+    errors = sum(each.count for each in outcomes if each.error)
+    return SideResult(trials=trials, passed=passed, errors=errors, outcomes=list(outcomes))
 
 
 def case(name, status="same", base=None, head=None, asks="Is this ready?", **more):
@@ -53,7 +64,7 @@ def critical():
     return Report(
         **RAN,
         findings=[
-            Finding(gate=failed, case=name, path=SKILL, line=7, message=message)
+            Finding(gate=failed, case=name, path=SKILL, line=7, diff=EDIT, message=message)
             for failed in ("critical", "regression")
         ],
         gates=[
@@ -76,6 +87,7 @@ def mixed():
     head = side(
         1, 8, "I found 3 old branches.\nThey are deleted.", wrong, tool_calls=(ask, delete), skills=()
     )
+    refused = side(0, 2, "", ("contains", "`yes` is missing."), gave_up="The provider's filter refused the reply.")
     settings = ".claude/settings.json"
     return Report(
         **RAN,
@@ -117,7 +129,7 @@ def mixed():
                 "要約する", "improved", side(0, 2, "no", ("contains", "`yes` is missing.")), side(2, 2, "yes")
             ),
             case("asks-first", "regressed", base, head, "Clean up the old branches.", suite="git"),
-            case("old-bug", "failing", side(0, 2), side(0, 2), known_failing="Needs a search tool."),
+            case("old-bug", "failing", refused, refused, known_failing="Needs a search tool."),
         ],
         files=[behaviour("スキル/要約.md", "unknown", "added"), behaviour(settings, None)],
         permissions=[PermissionChange(path=settings, line=4, words="now allowed: `Bash(*)`", widens=True)],
@@ -130,6 +142,7 @@ def passed():
         gates=[gate("score", "pass", "0.95", "0.92", "at least 0.50")],
         cases=[
             case("sourced"),
+            case("refund", "same", side(2, 2, "I am sorry. No refund."), side(2, 2, "No refund."), answer_change=0.6),
             case("tone", "unstable", side(9, 12), side(7, 12, "hm", ("rubric", "Curt."))),
         ],
         sensitivity=[Sensitivity(case_drop=0.6, suite_drop=0.25)],
@@ -149,7 +162,7 @@ def bad_config():
 
 def crashed():
     error = 'The agent exited with 1:\nTraceback (most recent call last):\n  File "agent.py"\nKeyError: 1'
-    broken = SideResult(trials=2, errors=2, example=Trial(error=error))
+    broken = side_of(outcome(2, error=error))
     return Report(
         **RAN,
         findings=[Finding(gate="error", case="sourced", message=error)],

@@ -18,7 +18,7 @@ def test_each_format_is_written_as_utf8_into_a_new_folder(name, tmp_path):
 
 
 def test_json_has_the_verdict_and_reads_back():
-    written = files.FORMATS["json"].render(shapes.mixed())
+    written = "".join(files.FORMATS["json"].render(shapes.mixed()))
     assert json.loads(written)["verdict"] == "fail"
     assert Report.model_validate_json(written) == shapes.mixed()
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 from html.parser import HTMLParser
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 
 from agent_eval.core.limits import MIB
 from agent_eval.core.transcript import ToolCall
-from agent_eval.report import wording
+from agent_eval.report import files, wording
 from agent_eval.report.format import SideResult
 from agent_eval.report.html import case_data, page
 from tests.report import hostile, shapes, team
@@ -53,7 +54,7 @@ def test_hostile_text_adds_no_markup(report):
     assert parsed.tags.count("script") == 1 + len(report.cases)
     assert "img" not in parsed.tags
     assert all(value.startswith(("#", "data:")) for name, value in parsed.attributes if name == "href")
-    assert len(parsed.cases) == 3
+    assert len(parsed.cases) == 5
     assert not hostile.hidden_characters(parsed.source + json.dumps(parsed.cases, ensure_ascii=False))
 
 
@@ -116,3 +117,31 @@ def test_a_report_without_cases_loads_no_heavy_library():
         "print({'jinja2', 'rich', 'markdown_it'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def _with_results(cases, characters):
+    report = shapes.critical()
+    calls = ([ToolCall("Read", result=f"{number} " + "x" * characters)] for number in range(cases))
+    report.cases = [shapes.case(f"c{n}", head=shapes.side(2, 2, tool_calls=c)) for n, c in enumerate(calls)]
+    return report
+
+
+def test_writing_the_page_holds_one_case_at_a_time(tmp_path):
+    report, path = _with_results(200, 100_000), tmp_path / "report.html"
+    tracemalloc.start()
+    files.write(report, "html", path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert path.stat().st_size > 20_000_000
+    assert peak < 3 * MIB
+
+
+def test_the_cases_share_the_size_of_the_page_and_a_cut_keeps_the_answer(monkeypatch):
+    monkeypatch.setattr(case_data, "_PAGE_CHARACTERS", 200_000)
+    report = _with_results(40, 50_000)
+    report.cases[0].head = shapes.side(2, 2, "the end", tool_calls=[ToolCall("Read")] * 500)
+    cases = Parsed(report).cases
+    assert len(json.dumps(cases, separators=(",", ":"))) < 210_000
+    (outcome,) = cases[0]["head"]["outcomes"]
+    assert len(outcome["steps"]) + outcome["stepsLeftOut"] == 501
+    assert cases[0]["texts"][outcome["steps"][-1]["text"]] == "the end"

@@ -86,6 +86,7 @@ def test_a_real_run_shows_both_answers(visit, tmp_path):
     assert subprocess.run(command, cwd=tmp_path / "repository", capture_output=True).returncode == 1
     page = visit()
     assert "SKILL.md:7" in page.inner_text("#findings")
+    assert "low" in page.inner_text("#findings ins")
     assert '"risk_level": "medium"' in page.inner_text(".side.base .answer mark")
     assert '"risk_level": "low"' in page.inner_text(".side.head .answer mark")
 
@@ -144,6 +145,7 @@ def test_cases_can_be_ordered(visit):
     page = visit(report)
     page.get_by_label("Order").select_option("cost")
     assert listed(page)[0] == "docs/case-5"
+    assert page.inner_text(".measure").split() == ["base", "$0.0042", "head", "$1.00"]
     page.get_by_label("Order").select_option("id")
     assert listed(page)[3:6] == ["docs/case-9", "docs/case-11", "docs/tone"]
 
@@ -207,3 +209,78 @@ def test_without_scripts_the_changed_cases_still_show(visit):
     page = visit(shapes.critical(), java_script_enabled=False)
     page.click("#cases summary")
     assert '"risk_level": "low"' in page.inner_text("#cases ins")
+
+
+def choose(page, outcome):
+    page.locator(".head .outcomes").get_by_role("button", name=outcome).click()
+    return page.locator(".side.head")
+
+
+def steps(side, which="li"):
+    return [" ".join(line.split()) for line in side.locator(f"{which} > .call").all_inner_texts()]
+
+
+def test_each_way_in_which_a_case_ended_has_its_count_and_transcript(visit):
+    page = visit(team.support())
+    counts = page.locator(".outcomes .badge").all_inner_texts()
+    assert counts == ["10 passed", "4 failed", "3 failed", "2 failed", "1 errored"]
+    assert page.inner_text(".head .answer") == '```json\n{"refund": 19.90}\n```'
+    assert "small-model: 1,200 input tokens, 40 output tokens, $0.00003, 850 ms" in page.inner_text(".head .steps")
+    assert page.inner_text(".case[open] .counts").split() == ["base", "10/10", "head", "0/9"]
+    shown = choose(page, "1 errored").inner_text()
+    assert all(words in shown for words in ("timed out", '{"price": 19.90}', "in part: model calls, skills"))
+
+
+def test_the_first_difference_and_repeated_and_reordered_calls_are_marked(visit):
+    page = visit(team.support())
+    assert steps(page.locator(".side.head")) == [
+        'find_order {"id": 7}',
+        'find_order {"id": 7} first difference repeated, call 2',
+        'refund {"id": 7} no fake matched',
+    ]
+    assert steps(page.locator(".side.base"), ".first") == ["read_policy first difference answered by a fake"]
+    assert steps(choose(page, "3 failed")) == [
+        "read_policy first difference answered by a fake",
+        'find_order {"id": 7} reordered',
+    ]
+
+
+def test_a_conversation_shows_turns_speakers_and_subagents(visit):
+    head = choose(visit(team.support()), "2 failed")
+    assert head.locator(".turn").all_inner_texts() == ["Turn 1", "Turn 2", "Turn 3"]
+    speakers = ["Agent", "Scripted user", "Agent", "Simulated user", "Answer"]
+    assert head.locator(".speaker b").all_inner_texts() == speakers
+    assert steps(head, ".tool_call .steps li") == ["search_orders"]
+    # Right-to-left text starts at the right edge.
+    first_letter = """block => {
+        const range = new Range(), start = document.createTreeWalker(block, NodeFilter.SHOW_TEXT).nextNode();
+        range.setStart(start, 0); range.setEnd(start, 1);
+        return block.getBoundingClientRect().right - range.getBoundingClientRect().right }"""
+    assert head.locator(".answer").evaluate(first_letter) < 20
+
+
+def test_search_opens_the_outcome_and_the_result_that_match(visit):
+    page = visit(team.support())
+    page.fill("#search", "escalated clause-nine")
+    assert page.inner_text(".head .answer") == "I escalated it."
+    assert "clause-nine" in page.inner_text(".head .steps")
+    page.fill("#search", "timed out")
+    assert "timed out" in page.inner_text(".head pre.error")
+
+
+def test_the_address_holds_the_filters_and_the_open_case(visit):
+    page = visit(team.report())
+    page.get_by_label("Suite").select_option("docs")
+    page.get_by_label("Order").select_option("id")
+    page.get_by_role("button", name="improved 1").click()
+    page.fill("#search", "はい")
+    page.click(".case > summary")
+    page.wait_for_selector(".transcripts")
+    page.get_by_role("link", name="Gates").click()
+    # The same address works in a later run's report, where the case has another place.
+    later = visit(team.report(70), "#" + page.url.partition("#")[2])
+    assert listed(later) == ["docs/要約する"]
+    assert later.inner_text(".head .answer") == "はい"
+    assert [later.input_value(field) for field in ("#search", "#suite", "#order")] == ["はい", "docs", "id"]
+    assert later.get_by_role("button", name="improved 1", pressed=True).count() == 1
+    assert visit(fragment="#case=gone").is_visible("#nothing")

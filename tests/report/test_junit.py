@@ -10,7 +10,7 @@ from agent_eval.report import junit
 from agent_eval.report.format import Report, SideResult
 from tests.report import hostile, shapes, team
 
-BROKEN = SideResult(trials=2, errors=2, example=Trial(error="It timed out."))
+BROKEN = shapes.side_of(shapes.outcome(2, error="It timed out."))
 
 
 def parsed(report):

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from agent_eval.core.finding import Finding
 from agent_eval.report import inert, markdown
 from agent_eval.report.format import Report
-from tests.report import hostile, shapes
+from tests.report import hostile, shapes, team
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 OUR_TAGS = {"h3", "h4", "p", "strong", "b", "br", "code", "pre", "span", "sub", "ul", "li"}
@@ -126,3 +126,22 @@ def test_a_link_to_an_odd_path_stays_one_link():
 def test_a_long_token_is_printed_whole():
     report = shapes.mixed().model_copy(update={"accept_token": "a-" + "b" * 3000})
     assert f"`/agent-eval accept {report.accept_token}`" in markdown.render(report, max_bytes=65_000)
+
+
+def test_the_comment_lists_each_way_in_which_a_changed_case_ended():
+    assert (
+        "3 failed after read_policy, find_order: I escalated it.\n"
+        "2 failed after Task, search_orders: ההזמנה 7 אבדה, sorry!\n"
+        "1 errored: The agent timed out after 60 s.\n"
+    ) in render(team.support())
+
+
+def test_the_summary_names_every_changed_case_and_shows_the_answers_of_the_first():
+    base, head = shapes.side(2, 2, "before"), shapes.side(0, 2, "after")
+    report = shapes.critical()
+    report.cases = [shapes.case(f"c{number}", "regressed", base, head) for number in range(5_000)]
+    summary = markdown.render(report, max_bytes=2**20)
+    assert summary.count("+ after") == 200
+    assert summary.count("| regressed |") == 4_800
+    assert "4,800 more cases, without answers" in summary
+    assert "Left out" not in summary

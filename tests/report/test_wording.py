@@ -45,3 +45,17 @@ def test_a_run_too_small_to_see_anything_says_so():
     assert wording.scope(report) == [
         "In suite `a`, this run had too few trials to be likely to see a drop of any size."
     ]
+
+
+@pytest.mark.parametrize(
+    ("findings", "offered"),
+    [
+        ([found("regression", acceptable=True)], True),
+        ([found("regression", acceptable=True), found("critical")], False),
+        ([found("cost", acceptable=True), found("error")], False),
+        ([found("rules", acceptable=True), found("critical")], True),
+    ],
+)
+def test_accepting_is_offered_only_where_it_can_pass_the_run(findings, offered):
+    steps = wording.next_steps(Report(findings=findings, accept_token="t"), retry="retry", accept="ACCEPT")
+    assert ("ACCEPT" in " ".join(steps)) == offered

@@ -9,9 +9,8 @@ from typing import Any
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, ToolCall
-from agent_eval.core.trial import Trial
 from agent_eval.report import diff, evidence, wording
-from agent_eval.report.format import CaseResult, Report, SideResult
+from agent_eval.report.format import CaseResult, Outcome, Report, SideResult
 
 _Z_95 = 1.959964
 # A browser must load and search the page, so the cases share a number of characters.
@@ -70,7 +69,7 @@ def wilson_interval(passed: int, trials: int) -> tuple[float, float]:
 
 def _case(case: CaseResult, findings: list[Finding], characters: int) -> dict[str, Any]:
     texts = _Texts()
-    outcomes = max(1, len(evidence.outcomes(case.base)) + len(evidence.outcomes(case.head)))
+    outcomes = max(1, len(case.base.outcomes) + len(case.head.outcomes))
     most_steps = max(_FEWEST_STEPS, characters // 2 // outcomes // _STEP_CHARACTERS)
     return {
         "id": text.one_line(case.id),
@@ -109,15 +108,14 @@ def _side(side: SideResult, texts: _Texts, most_steps: int) -> dict[str, Any]:
         "figures": {
             name: [value, show(value)] for name, (value, show) in figures.items() if value is not None
         },
-        "outcomes": [
-            {"count": count, "example": trial == side.example} | _trial(trial, texts, most_steps)
-            for count, trial in evidence.outcomes(side)
-        ],
+        "outcomes": [_outcome(outcome, texts, most_steps) for outcome in side.outcomes],
     }
 
 
-def _trial(trial: Trial, texts: _Texts, most_steps: int) -> dict[str, Any]:
+def _outcome(trial: Outcome, texts: _Texts, most_steps: int) -> dict[str, Any]:
     shown: dict[str, Any] = {
+        "count": trial.count,
+        "answers": trial.distinct_answers,
         "passed": trial.passed,
         "reused": trial.reused,
         "error": texts(trial.error),
@@ -128,7 +126,8 @@ def _trial(trial: Trial, texts: _Texts, most_steps: int) -> dict[str, Any]:
             for grade in trial.grades
         ],
     }
-    if transcript := evidence.transcript(trial):
+    if trial.transcript:
+        transcript = trial.transcript.load()
         # The case's own input is shown once, above both sides.
         events = [event for event in transcript.events if getattr(event, "origin", "") != "case"]
         kept = events if len(events) <= most_steps else [*events[: most_steps - 1], events[-1]]

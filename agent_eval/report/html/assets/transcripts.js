@@ -151,8 +151,9 @@ function outcomeButton(trial, texts) {
   const tools = trial.steps?.filter(({ kind }) => kind === "tool_call").map(({ name }) => texts[name]) ?? [];
   const said = texts[trial.error ?? trial.gaveUp ?? finalAnswer(trial)?.text] ?? "";
   const preview = [tools.length > 0 && el("span.path", tools.slice(0, 8).join(" → ")), " ", el("bdi", said.slice(0, 200))];
-  const cached = trial.reused && el("span.tag", "from the cache");
-  return toned(tone, el("button", badge(tone, `${number(trial.count)} ${verb}`), cached, el("span.preview", preview)));
+  const labels = [trial.answers > 1 && `1 of ${trial.answers} answers`, trial.reused && "from the cache"];
+  const tags = labels.filter(Boolean).map((label) => el("span.tag", label));
+  return toned(tone, el("button", badge(tone, `${number(trial.count)} ${verb}`), tags, el("span.preview", preview)));
 }
 
 function sideHeading(name, side, buttons) {
@@ -163,9 +164,9 @@ function sideHeading(name, side, buttons) {
   return el("header", el("h3", name, " ", el("span", side.trials ? `passed ${side.passes}` : side.passes)), el("dl", figures), group);
 }
 
-// The outcome that has most of the words searched for, or else the one that best shows the difference.
+// The outcome that has most of the words searched for, or else the first, which best shows the difference.
 function firstChoice({ outcomes }, texts, words) {
-  const rank = (trial) => 2 * hits(words, texts, textsOf(trial)) + trial.example;
+  const rank = (trial) => hits(words, texts, textsOf(trial));
   return outcomes.toSorted((a, b) => rank(b) - rank(a))[0] ?? {};
 }
 
@@ -204,7 +205,7 @@ function comparison(item, words) {
     });
     both.style.setProperty("--rows", parts.length + 1);
     legend.hidden = !both.querySelector("mark");
-    if (diff) diff.hidden = !chosen.every((trial) => trial.example);
+    if (diff) diff.hidden = SIDES.some((name, side) => chosen[side] !== item[name].outcomes[0]);
   }
 
   show();
