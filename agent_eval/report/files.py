@@ -11,10 +11,9 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from agent_eval.core.errors import FatalError
-from agent_eval.core.json_stream import json_chunks
 from agent_eval.core.limits import MIB
 from agent_eval.report import markdown
-from agent_eval.report.format import Report
+from agent_eval.report.format import Report, json_chunks
 
 
 class Format(NamedTuple):

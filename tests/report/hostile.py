@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import GateResult, PermissionChange, Sensitivity
 from agent_eval.core.transcript import ToolCall, Transcript
-from agent_eval.report.format import Report, SideResult
+from agent_eval.report.format import Report
 from tests.report.shapes import behaviour, case, outcome, side, side_of
 
 PIECES = [
@@ -32,7 +32,9 @@ def report_of(first, second):
     call = ToolCall(first, {second: first}, result=second, id=first, parent=second)
     base = side(2, 2, first, tool_calls=(call,), skills=(first,))
     head = side(0, 2, second, (first, second), tool_calls=(), skills=(second,), gave_up=first)
-    broken = side_of(outcome(1, error=f"x{second}{first}"), outcome(1, Transcript.of(first, tool_calls=[call])))
+    broken = side_of(
+        outcome(1, error=f"x{second}{first}"), outcome(1, Transcript.of(first, tool_calls=[call]))
+    )
     other = behaviour(second).model_copy(update={"behaviour": False, "why": first})
     return Report(
         evaluated=True,
@@ -40,7 +42,15 @@ def report_of(first, second):
         head=second,
         accept_token="abc",
         findings=[
-            Finding(gate="regression", message=first, case=second, path=first, fix=second, diff=first, acceptable=True),
+            Finding(
+                gate="regression",
+                message=first,
+                case=second,
+                path=first,
+                fix=second,
+                diff=first,
+                acceptable=True,
+            ),
             Finding(
                 gate="rules", message=second, before=first, after=second, accepted=True, accepted_by=first
             ),

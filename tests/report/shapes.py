@@ -87,7 +87,9 @@ def mixed():
     head = side(
         1, 8, "I found 3 old branches.\nThey are deleted.", wrong, tool_calls=(ask, delete), skills=()
     )
-    refused = side(0, 2, "", ("contains", "`yes` is missing."), gave_up="The provider's filter refused the reply.")
+    refused = side(
+        0, 2, "", ("contains", "`yes` is missing."), gave_up="The provider's filter refused the reply."
+    )
     settings = ".claude/settings.json"
     return Report(
         **RAN,
@@ -142,7 +144,13 @@ def passed():
         gates=[gate("score", "pass", "0.95", "0.92", "at least 0.50")],
         cases=[
             case("sourced"),
-            case("refund", "same", side(2, 2, "I am sorry. No refund."), side(2, 2, "No refund."), answer_change=0.6),
+            case(
+                "refund",
+                "same",
+                side(2, 2, "I am sorry. No refund."),
+                side(2, 2, "No refund."),
+                answer_change=0.6,
+            ),
             case("tone", "unstable", side(9, 12), side(7, 12, "hm", ("rubric", "Curt."))),
         ],
         sensitivity=[Sensitivity(case_drop=0.6, suite_drop=0.25)],

@@ -2,7 +2,7 @@
 
 from agent_eval.core.finding import Finding
 from agent_eval.core.transcript import MessageEvent, ModelCall, ToolCall, Transcript, Usage
-from agent_eval.core.trial import Grade, Trial
+from agent_eval.core.trial import Grade
 from agent_eval.report.format import SideResult
 from tests.report import shapes
 
@@ -42,7 +42,9 @@ def report(size=12):
 def support():
     """A conversation that ends in one way on base and in four on head."""
     find = ToolCall("find_order", {"id": 7}, result='{"price": 19.90}')
-    policy = ToolCall("read_policy", result="No refund after 30 days.\n" * 20 + "clause-nine", fake="answered")
+    policy = ToolCall(
+        "read_policy", result="No refund after 30 days.\n" * 20 + "clause-nine", fake="answered"
+    )
     refund = ToolCall("refund", {"id": 7}, result="No fake fits.", is_error=True, fake="unmatched")
     model = ModelCall("small-model", Usage(1200, 40, 0.00003), 850)
 

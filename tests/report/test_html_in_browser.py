@@ -225,7 +225,9 @@ def test_each_way_in_which_a_case_ended_has_its_count_and_transcript(visit):
     counts = page.locator(".outcomes .badge").all_inner_texts()
     assert counts == ["10 passed", "4 failed", "3 failed", "2 failed", "1 errored"]
     assert page.inner_text(".head .answer") == '```json\n{"refund": 19.90}\n```'
-    assert "small-model: 1,200 input tokens, 40 output tokens, $0.00003, 850 ms" in page.inner_text(".head .steps")
+    assert "small-model: 1,200 input tokens, 40 output tokens, $0.00003, 850 ms" in page.inner_text(
+        ".head .steps"
+    )
     assert page.inner_text(".case[open] .counts").split() == ["base", "10/10", "head", "0/9"]
     shown = choose(page, "1 errored").inner_text()
     assert all(words in shown for words in ("timed out", '{"price": 19.90}', "in part: model calls, skills"))

@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_eval.core.finding import Finding
-from agent_eval.core.trial import Trial
 from agent_eval.report import junit
 from agent_eval.report.format import Report, SideResult
 from tests.report import hostile, shapes, team

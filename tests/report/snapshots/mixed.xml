@@ -50,7 +50,9 @@ Answer (- base, + head):
     + yes</system-out>
     </testcase>
     <testcase classname="agent-eval.cases" name="old-bug" time="0.000">
-      <system-out>Failing on both sides, known failing: passed 0/2 on base, 0/2 on head.</system-out>
+      <system-out>Failing on both sides, known failing: passed 0/2 on base, 0/2 on head.
+
+Failed on head: The provider's filter refused the reply.</system-out>
     </testcase>
   </testsuite>
 </testsuites>
