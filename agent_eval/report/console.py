@@ -17,10 +17,10 @@ _WIDEST_COLUMN = 60
 def print_lines(lines: Iterable[Text], file: IO[str] | None = None) -> None:
     console = Console(file=file, soft_wrap=True, markup=False, highlight=False, emoji=False)
     for line in lines:
-        console.print(_harmless(line, console.encoding))
+        console.print(_escaped(line, console.encoding))
 
 
-def _harmless(line: Text, encoding: str) -> Text:
+def _escaped(line: Text, encoding: str) -> Text:
     """GitHub's runner obeys `::command::` at the start of a line and `##[command]` anywhere in one."""
     line.plain = line.plain.encode(encoding, "replace").decode(encoding)
     line.rstrip()

@@ -19,7 +19,7 @@ _REASON_CHARACTERS = 300
 _OPEN_FINDINGS = 8
 
 
-class Exhibit(NamedTuple):
+class Detail(NamedTuple):
     """A `sentence` follows its label on the same line and has identifiers in backticks."""
 
     label: str
@@ -81,9 +81,9 @@ def pass_counts(case: CaseResult) -> str:
     return f"passed {', '.join(counts)}" if counts else "was not run"
 
 
-def of_case(case: CaseResult, report: Report) -> Iterator[Exhibit]:
+def of_case(case: CaseResult, report: Report) -> Iterator[Detail]:
     if case.known_failing:
-        yield Exhibit("Known failing", "sentence", case.known_failing)
+        yield Detail("Known failing", "sentence", case.known_failing)
     yield from _input(case)
     yield from _errors(case, report)
     yield from _failed_checks(case)
@@ -91,7 +91,7 @@ def of_case(case: CaseResult, report: Report) -> Iterator[Exhibit]:
     yield from _other_outcomes(case)
 
 
-def of_changed_answer(case: CaseResult) -> Iterator[Exhibit]:
+def of_changed_answer(case: CaseResult) -> Iterator[Detail]:
     yield from _input(case)
     yield from _answers(case)
 
@@ -114,13 +114,13 @@ def _check_reason(grade: Grade, longest: int | None = None) -> str:
     return f"{text.clip(lead, longest or len(lead))} ({check})"
 
 
-def _input(case: CaseResult) -> Iterator[Exhibit]:
+def _input(case: CaseResult) -> Iterator[Detail]:
     turns = [f"{turn.role}: {turn.content}" if len(case.input) > 1 else turn.content for turn in case.input]
     if turns:
         yield _quoted("Input", "\n".join(turns))
 
 
-def _other_outcomes(case: CaseResult) -> Iterator[Exhibit]:
+def _other_outcomes(case: CaseResult) -> Iterator[Detail]:
     """One line for each way in which a side ended, where it did not always pass or fail in one way."""
     for name, side in (("base", case.base), ("head", case.head)):
         ways = side.outcomes
@@ -128,7 +128,7 @@ def _other_outcomes(case: CaseResult) -> Iterator[Exhibit]:
             lines = list(map(_outcome_line, ways[:_MOST_OUTCOMES]))
             if rest := ways[_MOST_OUTCOMES:]:
                 lines.append(f"… and {text.count(sum(way.count for way in rest), 'more trial')}")
-            yield Exhibit(f"How the trials on {name} ended", "text", "\n".join(lines))
+            yield Detail(f"How the trials on {name} ended", "text", "\n".join(lines))
 
 
 def _outcome_line(trial: Outcome) -> str:
@@ -141,7 +141,7 @@ def _outcome_line(trial: Outcome) -> str:
     return text.one_line(f"{trial.count:,} {'passed' if trial.passed else 'failed'}{after}: {said}")
 
 
-def _answers(case: CaseResult) -> Iterator[Exhibit]:
+def _answers(case: CaseResult) -> Iterator[Detail]:
     base, head = (finished_transcript(side) for side in (case.base, case.head))
     if base and head:
         yield from _differences(base, head)
@@ -149,72 +149,72 @@ def _answers(case: CaseResult) -> Iterator[Exhibit]:
         yield _quoted(f"Answer on {'base' if base else 'head'}", only.answer)
 
 
-def of_finding(finding: Finding) -> Iterator[Exhibit]:
+def of_finding(finding: Finding) -> Iterator[Detail]:
     """What stands under a finding's first line."""
     if quoted := text.lead_and_rest(finding.message)[1]:
-        yield Exhibit("", "text", quoted)
+        yield Detail("", "text", quoted)
     if finding.before is not None or finding.after is not None:
-        yield Exhibit("", "diff", "\n".join(diff.of_texts(finding.before or "", finding.after or "")))
+        yield Detail("", "diff", "\n".join(diff.of_texts(finding.before or "", finding.after or "")))
     if finding.diff and not (finding.blame and finding.blame.culprits):
-        yield Exhibit("", "diff", finding.diff)
+        yield Detail("", "diff", finding.diff)
     if finding.blame:
-        yield Exhibit("Cause", "sentence", finding.blame.evidence)
+        yield Detail("Cause", "sentence", finding.blame.evidence)
         for culprit in finding.blame.culprits:
             place = text.name(text.place(culprit.path, culprit.line))
             if culprit.what or len(finding.blame.culprits) > 1:
-                yield Exhibit("In", "sentence", f"{place}, {culprit.what}" if culprit.what else place)
+                yield Detail("In", "sentence", f"{place}, {culprit.what}" if culprit.what else place)
             if culprit.diff:
-                yield Exhibit("", "diff", culprit.diff)
+                yield Detail("", "diff", culprit.diff)
     if finding.fix and not finding.accepted:
-        yield from _said("Fix", finding.fix)
+        yield from _labelled("Fix", finding.fix)
 
 
-def _said(label: str, message: str) -> Iterator[Exhibit]:
+def _labelled(label: str, message: str) -> Iterator[Detail]:
     lead, rest = text.lead_and_rest(message)
-    yield Exhibit(label, "sentence", lead)
+    yield Detail(label, "sentence", lead)
     if rest:
-        yield Exhibit("", "text", rest)
+        yield Detail("", "text", rest)
 
 
-def _errors(case: CaseResult, report: Report) -> Iterator[Exhibit]:
+def _errors(case: CaseResult, report: Report) -> Iterator[Detail]:
     for name, side in (("base", case.base), ("head", case.head)):
         if (error := side.example and side.example.error) and not _has_finding(error, report):
-            yield from _said(f"Error on {name}", error)
+            yield from _labelled(f"Error on {name}", error)
         if (whole := finished_transcript(side)) and whole.gave_up:
-            yield from _said(f"Gave up on {name}", whole.gave_up)
+            yield from _labelled(f"Gave up on {name}", whole.gave_up)
 
 
 def _has_finding(error: str, report: Report) -> bool:
     return any(error in finding.message for finding in report.findings[:_OPEN_FINDINGS])
 
 
-def _failed_checks(case: CaseResult) -> Iterator[Exhibit]:
+def _failed_checks(case: CaseResult) -> Iterator[Detail]:
     side, trial = ("base", case.base.example) if case.status == "improved" else ("head", case.head.example)
     failed = [grade for grade in trial.grades if not grade.passed] if trial else []
     for grade in failed[:_MOST_CHECKS]:
-        yield from _said(
+        yield from _labelled(
             f"Failed on {side}", f"{_check_reason(grade)}\n{text.lead_and_rest(grade.reason)[1]}"
         )
     if len(failed) > _MOST_CHECKS:
-        yield Exhibit(f"Failed on {side}", "sentence", text.count(len(failed) - _MOST_CHECKS, "more check"))
+        yield Detail(f"Failed on {side}", "sentence", text.count(len(failed) - _MOST_CHECKS, "more check"))
 
 
-def _differences(base: Transcript, head: Transcript) -> Iterator[Exhibit]:
+def _differences(base: Transcript, head: Transcript) -> Iterator[Detail]:
     if base.answer == head.answer:
         yield _quoted("Answer on both sides", head.answer)
     else:
-        yield Exhibit("Answer", "diff", "\n".join(diff.of_answers(base.answer, head.answer)))
+        yield Detail("Answer", "diff", "\n".join(diff.of_answers(base.answer, head.answer)))
     if (before := _tool_calls(base)) != (after := _tool_calls(head)):
-        yield Exhibit("Tool calls", "diff", "\n".join(diff.of_texts(before, after)))
+        yield Detail("Tool calls", "diff", "\n".join(diff.of_texts(before, after)))
     if (before := _skills(base)) != (after := _skills(head)):
-        yield Exhibit("Skills loaded", "sentence", f"{before} on base; {after} on head")
+        yield Detail("Skills loaded", "sentence", f"{before} on base; {after} on head")
 
 
-def _quoted(label: str, content: str) -> Exhibit:
+def _quoted(label: str, content: str) -> Detail:
     excerpt = "\n".join(diff.excerpt(content))
     if "\n" in excerpt or "`" in excerpt or excerpt != excerpt.strip():
-        return Exhibit(label, "text", excerpt)
-    return Exhibit(label, "sentence", text.name(excerpt) if excerpt else "empty")
+        return Detail(label, "text", excerpt)
+    return Detail(label, "sentence", text.name(excerpt) if excerpt else "empty")
 
 
 def _tool_calls(trace: Transcript) -> str:

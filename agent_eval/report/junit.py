@@ -10,8 +10,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.report import evidence, wording
-from agent_eval.report.evidence import Exhibit
+from agent_eval.report.evidence import Detail
 from agent_eval.report.format import CaseResult, Report
+from agent_eval.report.next_steps import next_steps_for_file
 
 _CASES_WITH_ANSWERS = 200
 _MESSAGE_CHARACTERS = 500
@@ -35,8 +36,8 @@ class _Test(NamedTuple):
 
 
 def render(report: Report) -> str:
-    on_cases, loose = _assign(report)
-    tests = [*_gate_tests(report, loose), *_case_tests(report, on_cases)]
+    on_cases, separate = _assign(report)
+    tests = [*_gate_tests(report, separate), *_case_tests(report, on_cases)]
     # Some systems fail a build whose report has no test.
     tests = tests or [_Test(_group("gates", None), wording.headline(report), "")]
     groups: dict[str, list[_Test]] = defaultdict(list)
@@ -44,7 +45,7 @@ def render(report: Report) -> str:
         groups[test.group].append(test)
     root = Element("testsuites", _tally(tests), name="agent-eval", time=f"{report.duration_s:.3f}")
     root.extend([_suite(name, members) for name, members in groups.items()])
-    SubElement(root[0], "system-out").text = _inert(_summary(report))
+    SubElement(root[0], "system-out").text = _escaped(_summary(report))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
@@ -59,13 +60,13 @@ def _assign(report: Report) -> tuple[dict[tuple[str | None, str | None], list[Fi
         if not finding.accepted and finding.gate not in ("error", "rules")
     }
     on_cases: dict[tuple[str | None, str | None], list[Finding]] = defaultdict(list)
-    loose: list[Finding] = []
+    separate: list[Finding] = []
     for finding in findings:
         key = finding.suite, finding.case
         # A test has one result, so the error of a case that also failed stands by itself.
         apart = finding.gate == "rules" or (finding.gate == "error" and key in failed)
-        (on_cases[key] if key in ran and not apart else loose).append(finding)
-    return on_cases, loose
+        (on_cases[key] if key in ran and not apart else separate).append(finding)
+    return on_cases, separate
 
 
 def _gate_tests(report: Report, findings: list[Finding]) -> Iterator[_Test]:
@@ -96,7 +97,7 @@ def _case_tests(
             result = _Result("error", "error", text.lead_and_rest(cause)[0])
             parts.insert(0, result.message)
         if rank < min(len(changed), _CASES_WITH_ANSWERS):
-            parts.append(_exhibits(evidence.of_case(case, report)))
+            parts.append(_details(evidence.of_case(case, report)))
         elif case.status == "failing" and (reason := evidence.why_failed(case)):
             parts.append(f"Failed on head: {reason}")
         elif evidence.answer_changed(case):
@@ -132,14 +133,14 @@ def _finding(finding: Finding) -> str:
     lines = (
         f"{finding.gate.capitalize()}: {text.lead_and_rest(finding.message)[0]}",
         ", ".join(filter(None, (text.one_line(place), wording.remarks(finding, mixed=False)))),
-        _exhibits(evidence.of_finding(finding)),
+        _details(evidence.of_finding(finding)),
     )
     return "\n".join(filter(None, lines))
 
 
-def _exhibits(exhibits: Iterable[Exhibit]) -> str:
+def _details(details: Iterable[Detail]) -> str:
     lines = []
-    for label, kind, content in exhibits:
+    for label, kind, content in details:
         if kind == "sentence":
             lines.append(f"{label}: {content}" if label else content)
             continue
@@ -150,7 +151,7 @@ def _exhibits(exhibits: Iterable[Exhibit]) -> str:
 
 
 def _summary(report: Report) -> str:
-    steps = wording.next_steps_anywhere(report)
+    steps = next_steps_for_file(report)
     return "\n".join([wording.headline(report), *steps, *wording.scope(report), *report.notes])
 
 
@@ -165,11 +166,11 @@ def _suite(name: str, tests: list[_Test]) -> Element:
     for test, unique in zip(tests, _unique(text.one_line(test.name) for test in tests), strict=True):
         element = SubElement(suite, "testcase", classname=name, name=unique, time=f"{test.seconds:.3f}")
         if test.result:
-            message = _inert(text.clip(test.result.message, _MESSAGE_CHARACTERS))
+            message = _escaped(text.clip(test.result.message, _MESSAGE_CHARACTERS))
             child = SubElement(element, test.result.element, type=test.result.gate, message=message)
-            child.text = _inert(test.body)
+            child.text = _escaped(test.body)
         elif test.body:
-            SubElement(element, "system-out").text = _inert(test.body)
+            SubElement(element, "system-out").text = _escaped(test.body)
     return suite
 
 
@@ -185,5 +186,5 @@ def _unique(names: Iterable[str]) -> Iterator[str]:
         yield unique
 
 
-def _inert(content: str) -> str:
+def _escaped(content: str) -> str:
     return _DIRECTIVE.sub(r"[\\[", text.visible(text.clip(content, _BODY_CHARACTERS)))

@@ -8,10 +8,11 @@ from urllib.parse import quote
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import ChangedFile, GateResult
-from agent_eval.report import evidence, inert, wording
-from agent_eval.report.evidence import Exhibit
+from agent_eval.report import escaping, evidence, wording
+from agent_eval.report.evidence import Detail
 from agent_eval.report.fitting import Section, T, extra, fit, section
 from agent_eval.report.format import CaseResult, Report
+from agent_eval.report.next_steps import next_steps
 
 _MARKS = {"pass": "✅ ", "fail": "❌ ", "error": "⚠️ "}
 _OPEN_FINDINGS = 8
@@ -56,28 +57,28 @@ def render(report: Report, *, max_bytes: int, run_url: str | None = None) -> str
 
 def _heading(report: Report) -> str:
     mark = "" if report.mode != "run" else _MARKS[report.verdict]
-    return f"### {mark}{wording.outcome(report)}: {inert.prose(wording.reason(report))}"
+    return f"### {mark}{wording.outcome(report)}: {escaping.prose(wording.reason(report))}"
 
 
 def _top(report: Report) -> str:
     # In the middle of a line and in code, so no copy or quotation of this report is itself the command.
     command = text.name(f"/agent-eval accept {report.accept_token}")
-    steps = wording.next_steps(
+    steps = next_steps(
         report,
         retry="push again or re-run the job" if report.verdict == "error" else "push again",
         accept=f"someone with write access can comment {command} and re-run the job",
     )
     # The steps are our own words, and a token that was cut would accept only some findings.
-    paragraphs = [inert.whole_prose(step) for step in steps]
-    paragraphs += map(inert.prose, wording.scope(report)[:_OPEN_ROWS])
+    paragraphs = [escaping.whole_prose(step) for step in steps]
+    paragraphs += map(escaping.prose, wording.scope(report)[:_OPEN_ROWS])
     if steps:
         paragraphs[0] = f"**Next:** {paragraphs[0]}"
-    paragraphs += [f"**Note:** {inert.prose(note)}" for note in report.notes[:_OPEN_CASES]]
+    paragraphs += [f"**Note:** {escaping.prose(note)}" for note in report.notes[:_OPEN_CASES]]
     return "".join(f"{paragraph}\n\n" for paragraph in (_heading(report), *paragraphs))
 
 
 def _footer(report: Report, run_url: str | None) -> str:
-    parts = ["agent-eval", *map(inert.prose, wording.totals(report))]
+    parts = ["agent-eval", *map(escaping.prose, wording.totals(report))]
     if run_url:
         parts.append(f"[workflow run]({run_url})")
     return f"<sub>{_facts(*parts)}</sub>\n"
@@ -88,7 +89,7 @@ def _fold(summary: str, *, opened: bool = False) -> str:
 
 
 def _table(*titles: str) -> str:
-    return f"{inert.row(*titles)}\n{inert.row(*(':--' for _ in titles))}\n"
+    return f"{escaping.row(*titles)}\n{escaping.row(*(':--' for _ in titles))}\n"
 
 
 def _list(title: str, noun: str, entries: list[T], show: Callable[[T], str] = str) -> Section:
@@ -106,15 +107,15 @@ def _facts(*facts: str) -> str:
     return " · ".join(filter(None, facts))
 
 
-def _exhibits(exhibits: Iterable[Exhibit]) -> str:
+def _details(details: Iterable[Detail]) -> str:
     blocks = []
-    for label, kind, content in exhibits:
+    for label, kind, content in details:
         if kind == "sentence":
-            blocks.append(f"**{label}:** {inert.prose(content)}")
+            blocks.append(f"**{label}:** {escaping.prose(content)}")
             continue
         if label:
             blocks.append(f"**{label}**" + (" (− base, + head)" if kind == "diff" else ""))
-        blocks.append(inert.fence(content, kind))
+        blocks.append(escaping.fence(content, kind))
     return "".join(f"{block}\n\n" for block in blocks)
 
 
@@ -123,10 +124,10 @@ def _findings(title: str, findings: list[Finding], report: Report, run_url: str 
     urls = _file_urls(report, run_url)
 
     def item(finding: Finding) -> str:
-        remarks = inert.prose(wording.remarks(finding, mixed=mixed))
+        remarks = escaping.prose(wording.remarks(finding, mixed=mixed))
         facts = _facts(wording.pointer(finding) + _place(finding, urls), remarks)
-        message = inert.prose(text.lead_and_rest(finding.message)[0])
-        below = textwrap.indent(_exhibits(evidence.of_finding(finding)), "  ")
+        message = escaping.prose(text.lead_and_rest(finding.message)[0])
+        below = textwrap.indent(_details(evidence.of_finding(finding)), "  ")
         return f"- **{finding.gate.capitalize()}:** {message}{facts and f'<br>↳ {facts}'}\n\n{below}"
 
     first, rest = findings[:_OPEN_FINDINGS], findings[_OPEN_FINDINGS:]
@@ -150,7 +151,7 @@ def _file_urls(report: Report, run_url: str | None) -> dict[str, str]:
 def _place(finding: Finding, urls: dict[str, str]) -> str:
     if not finding.path:
         return ""
-    place = inert.code(text.place(finding.path, finding.line))
+    place = escaping.code(text.place(finding.path, finding.line))
     # The line of an error or a weakened rule may be base's.
     if finding.path not in urls or finding.gate in ("error", "rules"):
         return place
@@ -159,10 +160,10 @@ def _place(finding: Finding, urls: dict[str, str]) -> str:
 
 def _gates(report: Report) -> Section:
     def row(gate: GateResult) -> str:
-        name = gate.gate + (f" ({inert.code(gate.suite)})" if gate.suite else "")
+        name = gate.gate + (f" ({escaping.code(gate.suite)})" if gate.suite else "")
         state = f"**{gate.state}**" if gate.state in ("fail", "error") else gate.state
-        state = f"{state} {inert.prose(wording.failed_cases(gate, report))}".rstrip()
-        return inert.row(name, state, *map(inert.prose, (gate.base, gate.head, gate.limit))) + "\n"
+        state = f"{state} {escaping.prose(wording.failed_cases(gate, report))}".rstrip()
+        return escaping.row(name, state, *map(escaping.prose, (gate.base, gate.head, gate.limit))) + "\n"
 
     opening = "#### Gates\n\n" + _table("Gate", "Result", "Base", "Head", "Limit")
     single = any(wording.failed_cases(gate, report) for gate in report.gates)
@@ -176,12 +177,12 @@ def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
     counted = {(found.suite, found.case) for found in shown if found.gate in ("critical", "regression")}
 
     def item(case: CaseResult) -> str:
-        name = inert.html_code(text.case_name(case.suite, case.id))
+        name = escaping.html_code(text.case_name(case.suite, case.id))
         counts = "" if (case.suite, case.id) in counted else f" {evidence.pass_counts(case)}"
         summary = f"<b>{evidence.status(case).capitalize()}:</b> {name}{counts}"
-        exhibits = _exhibits(evidence.of_case(case, report))
+        details = _details(evidence.of_case(case, report))
         fold = _fold(summary, opened=id(case) in opened)
-        return f"{fold}<blockquote>\n\n{exhibits}</blockquote>{_END_FOLD}"
+        return f"{fold}<blockquote>\n\n{details}</blockquote>{_END_FOLD}"
 
     first, rest = cases[:_LISTED_CASES], cases[_LISTED_CASES:_CASES_WITH_ANSWERS]
     last = cases[_CASES_WITH_ANSWERS:]
@@ -194,9 +195,9 @@ def _changed_cases(cases: list[CaseResult], report: Report) -> list[Section]:
 
 def _failing_cases(cases: list[CaseResult]) -> Section:
     def entry(case: CaseResult) -> str:
-        name = inert.code(text.case_name(case.suite, case.id))
+        name = escaping.code(text.case_name(case.suite, case.id))
         known = "" if case.known_failing is None else " (known failing)"
-        reason = inert.prose(evidence.why_failed(case))
+        reason = escaping.prose(evidence.why_failed(case))
         return f"{name}{known} {evidence.pass_counts(case)}{reason and f'<br>↳ {reason}'}"
 
     return _list("Failing on both sides", "failing case", cases, entry)
@@ -204,11 +205,11 @@ def _failing_cases(cases: list[CaseResult]) -> Section:
 
 def _changed_answers(cases: list[CaseResult]) -> Section:
     def item(case: CaseResult) -> str:
-        name = inert.code(text.case_name(case.suite, case.id))
-        return f"**Case:** {name}\n\n{_exhibits(evidence.of_changed_answer(case))}"
+        name = escaping.code(text.case_name(case.suite, case.id))
+        return f"**Case:** {name}\n\n{_details(evidence.of_changed_answer(case))}"
 
     def name_only(case: CaseResult) -> str:
-        return f"- {inert.code(text.case_name(case.suite, case.id))}\n"
+        return f"- {escaping.code(text.case_name(case.suite, case.id))}\n"
 
     items = chain(map(item, cases[:_CHANGED_ANSWERS]), map(name_only, cases[_CHANGED_ANSWERS:]))
     opening = _fold(
@@ -219,8 +220,8 @@ def _changed_answers(cases: list[CaseResult]) -> Section:
 
 def _case_table(noun: str, cases: list[CaseResult], summary: str) -> Section:
     def row(case: CaseResult) -> str:
-        name = inert.code(text.case_name(case.suite, case.id))
-        return inert.row(evidence.status(case), name, *map(evidence.passes, (case.base, case.head))) + "\n"
+        name = escaping.code(text.case_name(case.suite, case.id))
+        return escaping.row(evidence.status(case), name, *map(evidence.passes, (case.base, case.head))) + "\n"
 
     opening = _fold(summary) + _table("Status", "Case", "Passed on base", "Passed on head")
     return extra(noun, cases, row, opening, _END_FOLD)
@@ -228,7 +229,7 @@ def _case_table(noun: str, cases: list[CaseResult], summary: str) -> Section:
 
 def _behaviour_files(report: Report) -> Section:
     entries = [
-        _facts(f"{file.change.capitalize()} {inert.code(file.path)}", wording.coverage(file))
+        _facts(f"{file.change.capitalize()} {escaping.code(file.path)}", wording.coverage(file))
         for file in wording.behaviour_files(report)
     ]
     return _list("Behaviour files", "behaviour file", entries)
@@ -238,8 +239,8 @@ def _permissions(report: Report) -> Section:
     entries = [
         _facts(
             "**Wider**" if change.widens else "Not wider",
-            inert.code(text.place(change.path, change.line)),
-            inert.prose(change.words),
+            escaping.code(text.place(change.path, change.line)),
+            escaping.prose(change.words),
         )
         for change in sorted(report.permissions, key=lambda change: not change.widens)
     ]
@@ -248,10 +249,10 @@ def _permissions(report: Report) -> Section:
 
 def _folded(report: Report, cases: list[CaseResult]) -> list[Section]:
     def file_row(file: ChangedFile) -> str:
-        return inert.row(file.change, inert.code(file.path), inert.prose(file.why)) + "\n"
+        return escaping.row(file.change, escaping.code(file.path), escaping.prose(file.why)) + "\n"
 
     def note_item(note: str) -> str:
-        return f"**Note:** {inert.prose(note)}\n\n"
+        return f"**Note:** {escaping.prose(note)}\n\n"
 
     notes = [*wording.scope(report)[_OPEN_ROWS:], *report.notes[_OPEN_CASES:]]
     files = [file for file in report.files if not file.behaviour]

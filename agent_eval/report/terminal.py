@@ -10,8 +10,9 @@ from agent_eval.core import text
 from agent_eval.core.results import GateResult
 from agent_eval.report import evidence, wording
 from agent_eval.report.console import columns, indented, plain, print_lines, sentence, titled
-from agent_eval.report.evidence import Exhibit
+from agent_eval.report.evidence import Detail
 from agent_eval.report.format import CaseResult, Report
+from agent_eval.report.next_steps import next_steps
 
 _DETAILED_CASES = 5
 _STYLES = {
@@ -46,8 +47,8 @@ def show(report: Report, file: IO[str] | None = None, *, every_case: bool = Fals
     print_lines(lines, file)
 
 
-def _exhibits(exhibits: Iterable[Exhibit]) -> Iterator[Text]:
-    for label, kind, content in exhibits:
+def _details(details: Iterable[Detail]) -> Iterator[Text]:
+    for label, kind, content in details:
         if kind == "sentence":
             yield Text.assemble("  ", (f"{label}: ", "dim"), sentence(content))
             continue
@@ -69,7 +70,7 @@ def _findings(report: Report) -> Iterator[Text]:
             line += sentence(f"  ({remarks})")
         yield line
         yield indented(sentence(text.lead_and_rest(finding.message)[0]))
-        yield from _exhibits(evidence.of_finding(finding))
+        yield from _details(evidence.of_finding(finding))
 
 
 def _plan(report: Report) -> Iterator[Text]:
@@ -112,10 +113,10 @@ def _cases(report: Report, *, every_case: bool) -> Iterator[Text]:
             f"  {evidence.pass_counts(case)}",
         )
         if every_case or (index < min(_DETAILED_CASES, len(changed)) and case.status != "improved"):
-            yield from _exhibits([*evidence.of_case(case, report), *_denied_calls(case)])
+            yield from _details([*evidence.of_case(case, report), *_denied_calls(case)])
             yield Text()
         elif case.status == "failing" and (reason := evidence.why_failed(case)):
-            yield from _exhibits([Exhibit("Failed on head", "sentence", reason)])
+            yield from _details([Detail("Failed on head", "sentence", reason)])
     reworded = [] if every_case else list(filter(evidence.answer_changed, others))
     if reworded:
         names = text.names([text.case_name(case.suite, case.id) for case in reworded])
@@ -124,11 +125,11 @@ def _cases(report: Report, *, every_case: bool) -> Iterator[Text]:
         yield Text(f"{text.count(same, 'case')} unchanged", "dim")
 
 
-def _denied_calls(case: CaseResult) -> Iterator[Exhibit]:
+def _denied_calls(case: CaseResult) -> Iterator[Detail]:
     transcript = evidence.finished_transcript(case.head)
     for call in (transcript and transcript.tool_calls) or ():
         if call.outcome == "denied":
-            yield Exhibit("Denied on head", "sentence", text.name(f"{call.name} {evidence.arguments(call)}"))
+            yield Detail("Denied on head", "sentence", text.name(f"{call.name} {evidence.arguments(call)}"))
 
 
 def _files(report: Report) -> Iterator[Text]:
@@ -162,4 +163,4 @@ def _notes(report: Report) -> Iterator[Text]:
 
 def _next_steps(report: Report) -> Iterator[Text]:
     accept = f"run again with {text.name(f'--accept {report.accept_token}')}"
-    return map(sentence, wording.next_steps(report, retry="run again", accept=accept))
+    return map(sentence, next_steps(report, retry="run again", accept=accept))

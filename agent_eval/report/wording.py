@@ -1,8 +1,5 @@
 """The sentences that every rendering shares. Identifiers stand in `backticks`; nothing is escaped yet."""
 
-import re
-import shlex
-from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import get_args
@@ -16,17 +13,6 @@ from agent_eval.report.format import Report
 GATE_ORDER: tuple[Gate, ...] = get_args(Gate)
 GATE_FIGURES = "Figures are for the whole suite. Cost and latency are the mean of the cases' medians."
 
-_ADVICE: dict[Gate, str] = {
-    "guard": "restore what the guard checks",
-    "critical": "change the agent so that its critical cases pass",
-    "score": "fix the failing cases",
-    "regression": "undo what made the agent worse",
-    "cost": "bring the cost down",
-    "latency": "bring the latency down",
-    "rules": "restore the rules",
-    "coverage": "cover the changed files with cases",
-    "permissions": "take back the wider permissions",
-}
 _REASONS: dict[Gate, str] = {
     "guard": "a guard does not hold",
     "score": "the score is too low",
@@ -37,8 +23,6 @@ _REASONS: dict[Gate, str] = {
     "permissions": "the agent is allowed more",
     "error": "not everything was evaluated",
 }
-_ERRORED_ON = re.compile(r" errored on (?:base|head): ")
-_SAYS_RETRY = re.compile(r"\b(?:again|re-run)\b", re.IGNORECASE)
 _COVERAGE = {
     "evaluated": "evaluated",
     "unknown": "coverage unknown",
@@ -54,11 +38,11 @@ def open_findings(report: Report) -> list[Finding]:
 def ordered_findings(report: Report) -> list[Finding]:
     """Open ones first. A regression that only repeats its case's critical finding is left out."""
 
-    def gist(finding: Finding) -> tuple[object, ...]:
+    def key(finding: Finding) -> tuple[object, ...]:
         return finding.suite, finding.case, finding.message, finding.acceptable, finding.accepted
 
-    critical = {gist(finding) for finding in report.findings if finding.gate == "critical"}
-    distinct = [item for item in report.findings if item.gate != "regression" or gist(item) not in critical]
+    critical = {key(finding) for finding in report.findings if finding.gate == "critical"}
+    distinct = [item for item in report.findings if item.gate != "regression" or key(item) not in critical]
     return sorted(distinct, key=lambda finding: (finding.accepted, GATE_ORDER.index(finding.gate)))
 
 
@@ -166,86 +150,13 @@ def _subject(identifiers: list[str], noun: str) -> str:
     return f"{noun} {name(text.clip(identifiers[0], 80))}" if any(identifiers) else f"a {noun}"
 
 
-def next_steps(report: Report, *, retry: str, accept: str) -> list[str]:
-    """`retry` and `accept` say how each is done where the report is read."""
-    findings = open_findings(report)
-    errors = [finding for finding in findings if finding.gate == "error"]
-    gates = {finding.gate: None for finding in findings if finding.gate != "error"}
-    if "critical" in gates:
-        gates.pop("regression", None)
-    advice = listed([_ADVICE[gate] for gate in gates]) if len(gates) <= 2 else "fix the findings"
-    steps = [f"{advice.capitalize()}, then {retry}."] if gates else []
-    if errors:
-        steps.append(f"For the error: {_error_step(errors)}" if gates else _error_step(errors, retry))
-    staying = [finding for finding in findings if not finding.acceptable]
-    if offer := report.accept_token and _offer_to_accept(findings, accept):
-        steps.append(offer)
-    elif 0 < len(staying) < len(findings):
-        steps[0] += f" Accepting cannot pass this run, because of {_by_gate(staying)}."
-    elif staying and gates:
-        steps[0] += f" {'This finding' if len(findings) == 1 else 'These findings'} cannot be accepted."
-    return steps
-
-
-def _error_step(errors: list[Finding], retry: str | None = None) -> str:
-    """The first error's own fix, or else where to look for its cause."""
-    first = next((error for error in errors if error.fix), errors[0])
-    place = first.path and name(text.clip(text.place(first.path, first.line), 120))
-    if first.fix:
-        fix, example = text.lead_and_rest(first.fix)
-        fix = f"{text.clip(fix, 400).rstrip(':')}, as shown below." if example else text.clip(fix, 400)
-        step = f"In {place}: {fix}" if place else fix
-    else:
-        # A traceback names its cause last.
-        last_line = first.message.strip().rpartition("\n")[2].strip()
-        cause = name(text.clip(_ERRORED_ON.split(last_line, maxsplit=1)[-1], 160))
-        step = f"Fix the cause of {cause}" + (f" in {place}." if place else ".")
-        if first.case:
-            command = name(f"agent-eval run --case {shlex.quote(text.clip(first.case, 200))}")
-            step += f" To reproduce it, run {command}."
-    if len(errors) > 1:
-        step += f" See also {count(len(errors) - 1, 'other error')} under Findings."
-    return f"{step} Then {retry}." if retry and not _SAYS_RETRY.search(step) else step
-
-
-def _offer_to_accept(findings: list[Finding], accept: str) -> str | None:
-    """Only where accepting can make the run pass."""
-    acceptable = [finding for finding in findings if finding.acceptable]
-    clears = f"That clears {_by_gate(acceptable)}"
-    if acceptable and len(acceptable) == len(findings):
-        return f"To let it through as it is, {accept}. {clears}, until these files change again."
-    if any(finding.gate == "rules" for finding in acceptable):
-        return (
-            f"If the weaker rules are intended, {accept}. {clears}. "
-            "The next run then uses head's rules, and fails if the rest still applies under them."
-        )
-    return None
-
-
-def next_steps_anywhere(report: Report) -> list[str]:
-    """For a saved report, which may come from a pull request or from a local run."""
-    option = name(f"--accept {report.accept_token}")
-    command = name(f"/agent-eval accept {report.accept_token}")
-    accept = (
-        f"run again with {option} or, on a pull request, "
-        f"have someone with write access comment {command} and re-run the job"
-    )
-    return next_steps(report, retry="run again", accept=accept)
-
-
-def _by_gate(findings: list[Finding]) -> str:
-    tally = Counter(finding.gate for finding in findings)
-    return listed([count(number, f"{gate} finding") for gate, number in tally.items()])
-
-
 def failed_cases(gate: GateResult, report: Report) -> str:
     """What follows a gate's result where single cases fail it, since its figures are the whole suite's."""
     own = [finding for finding in report.findings if (finding.gate, finding.suite) == (gate.gate, gate.suite)]
-    cases = list({finding.case: None for finding in own if finding.case})
-    if not cases or gate.state not in ("fail", "accepted"):
+    if not gate.cases or gate.state not in ("fail", "accepted"):
         return ""
     overall = "" if all(finding.case for finding in own) else "overall and "
-    return f"{overall}on {_subject(cases, 'case')}"
+    return f"{overall}on {_subject(gate.cases, 'case')}"
 
 
 def tone(finding: Finding) -> str:
@@ -278,8 +189,8 @@ def only_some_acceptable(report: Report) -> bool:
 def scope(report: Report) -> list[str]:
     """What the verdict is based on, and what it could have missed."""
     if report.evaluated:
-        reach = [_reach(item) for item in report.sensitivity if report.verdict == "pass"]
-        return [*_skipped(report), *_redrawn(report), *_unstable(report), *reach]
+        drops = [_detectable_drop(item) for item in report.sensitivity if report.verdict == "pass"]
+        return [*_skipped(report), *_redrawn(report), *_unstable(report), *drops]
     if report.verdict == "fail" and report.mode == "run":
         return ["No case was run."]
     if report.verdict == "pass" and not report.changed and not report.suites:
@@ -318,7 +229,7 @@ def _unstable(report: Report) -> list[str]:
     return [f"Unstable, with too much noise to decide: {names(unstable)}."] if unstable else []
 
 
-def _reach(sensitivity: Sensitivity) -> str:
+def _detectable_drop(sensitivity: Sensitivity) -> str:
     subject = f"In suite {name(sensitivity.suite)}, this run" if sensitivity.suite else "This run"
     drops = {"one case's score": sensitivity.case_drop, "the mean score": sensitivity.suite_drop}
     seen = [f"{drop:.2f} in {where}" for where, drop in drops.items() if drop is not None]

@@ -50,8 +50,8 @@ def behaviour(path=SKILL, coverage="evaluated", change="edited"):
     )
 
 
-def gate(name, state, base, head, limit):
-    return GateResult(gate=name, state=state, base=base, head=head, limit=limit)
+def gate(name, state, base, head, limit, **more):
+    return GateResult(gate=name, state=state, base=base, head=head, limit=limit, **more)
 
 
 def critical():
@@ -68,7 +68,7 @@ def critical():
             for failed in ("critical", "regression")
         ],
         gates=[
-            gate("critical", "fail", "10/10", "0/10", "every trial"),
+            gate("critical", "fail", "10/10", "0/10", "every trial", cases=[name]),
             gate("score", "pass", "1.00", "0.67", "at least 0.50"),
             gate("cost", "pass", "$0.0011", "$0.0012", "+50%"),
         ],

@@ -128,7 +128,7 @@ def test_characters_that_xml_forbids_are_spelled_out():
 
 def test_an_answer_cannot_have_a_file_attached():
     report = shapes.passed()
-    report.cases[1].head = shapes.side(0, 2, "[[[ATTACHMENT|notes.txt]]")
+    report.cases[-1].head = shapes.side(0, 2, "[[[ATTACHMENT|notes.txt]]")
     written = junit.render(report)
     assert "ATTACHMENT|notes.txt" in written
     assert "[[ATTACHMENT" not in written

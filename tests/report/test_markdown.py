@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from agent_eval.core.finding import Finding
-from agent_eval.report import inert, markdown
+from agent_eval.report import escaping, markdown
 from agent_eval.report.format import Report
 from tests.report import hostile, shapes, team
 
@@ -73,12 +73,12 @@ def test_untrusted_text_stays_text(report):
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from([*"\\$*_~#@&<>[]()!:|. あa1", "www.", "&lt;", "://"])).map("".join))
 def test_escaping_changes_no_character(sentence):
-    assert Page(f"x {inert.prose(sentence)} x").text == f"x {sentence.strip()} x\n"
+    assert Page(f"x {escaping.prose(sentence)} x").text == f"x {sentence.strip()} x\n"
 
 
 @pytest.mark.parametrize("name", ["a|b", "`a`", " a ", "a\\|b", "<b>&amp;"])
 def test_a_name_survives_a_table_cell(name):
-    assert f"\n{name}\n" in Page(f"| h |\n| - |\n{inert.row(inert.code(name))}").text
+    assert f"\n{name}\n" in Page(f"| h |\n| - |\n{escaping.row(escaping.code(name))}").text
 
 
 def test_at_every_size_the_comment_fits_is_whole_and_says_what_is_missing():

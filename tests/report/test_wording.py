@@ -4,6 +4,7 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.results import Sensitivity
 from agent_eval.report import wording
 from agent_eval.report.format import Report
+from agent_eval.report.next_steps import next_steps
 from tests.report.shapes import behaviour, case
 
 
@@ -57,5 +58,5 @@ def test_a_run_too_small_to_see_anything_says_so():
     ],
 )
 def test_accepting_is_offered_only_where_it_can_pass_the_run(findings, offered):
-    steps = wording.next_steps(Report(findings=findings, accept_token="t"), retry="retry", accept="ACCEPT")
+    steps = next_steps(Report(findings=findings, accept_token="t"), retry="retry", accept="ACCEPT")
     assert ("ACCEPT" in " ".join(steps)) == offered

@@ -174,7 +174,7 @@ def _usage(call: ModelCall) -> Iterator[str]:
 
 
 def _duration(milliseconds: float) -> str:
-    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.2f} s"
+    return f"{milliseconds:,.0f} ms"
 
 
 def _present(**fields: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 from agent_eval.core import text
-from agent_eval.report.evidence import Exhibit
+from agent_eval.report.evidence import Detail
 
 Content: TypeAlias = "str | Element | Iterable[Content] | None"
 
@@ -63,7 +63,7 @@ def panel(anchor: str, title: str, *content: Content, count: int | None = None) 
     return el("section", heading, el("div.card", *content), id=anchor, aria_label=title)
 
 
-def exhibits(items: Iterable[Exhibit]) -> Iterator[Element]:
+def details(items: Iterable[Detail]) -> Iterator[Element]:
     for label, kind, content in items:
         if kind == "sentence":
             yield el("p", el("b", f"{label}: ") if label else None, sentence(content))

@@ -8,7 +8,8 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.results import ChangedFile, GateResult, PlannedSuite
 from agent_eval.report import evidence, wording
 from agent_eval.report.format import CaseResult, Report
-from agent_eval.report.html.elements import Content, badge, el, exhibits, fold, panel, sentence, table
+from agent_eval.report.html.elements import Content, badge, details, el, fold, panel, sentence, table
+from agent_eval.report.next_steps import next_steps_for_file
 
 _OPEN_FINDINGS = 5
 _OPEN_ROWS = 12
@@ -19,7 +20,7 @@ _COVERAGE_TONES = {"evaluated": "pass", "unknown": "off", "untested": "warning",
 
 def verdict(report: Report) -> Element:
     undecided = report.mode != "run" and report.verdict == "pass"
-    steps = [el("p", sentence(step)) for step in wording.next_steps_anywhere(report)]
+    steps = [el("p", sentence(step)) for step in next_steps_for_file(report)]
     remarks = [*wording.scope(report), *(f"Note: {note}" for note in report.notes)]
     return el(
         "section.verdict",
@@ -61,7 +62,7 @@ def _finding(finding: Finding, *, has_case: bool, mixed: bool) -> Element:
             "div",
             el("p", sentence(text.lead_and_rest(finding.message)[0])),
             el("ul.facts", facts) if facts else None,
-            exhibits(evidence.of_finding(finding)),
+            details(evidence.of_finding(finding)),
         ),
     )
 
@@ -101,7 +102,7 @@ def cases(report: Report, ranked: list[CaseResult], changed: int) -> Element | N
     def item(case: CaseResult) -> Element:
         name = text.case_name(case.suite, case.id)
         summary = f"{name}: {evidence.status(case)}, {evidence.pass_counts(case)}"
-        return fold(summary, el("div.padded", exhibits(evidence.of_case(case, report))))
+        return fold(summary, el("div.padded", details(evidence.of_case(case, report))))
 
     if not ranked:
         return None

@@ -100,7 +100,7 @@ function stepContent(step, column, marks) {
   if (step.kind === "message") return message(step, column, marks);
   const name = texts[step.name];
   if (step.kind === "model_call") return absent(["Model call ", el("bdi", name), step.figures && `: ${step.figures}`]);
-  const call = step.kind === "skill_load" ? ["Loaded skill ", el("b", name)] : [el("b", name), " ", texts[step.args]];
+  const call = step.kind === "skill_load" ? ["Loaded skill ", el("b", name)] : [el("b", name), "args" in step && ` ${texts[step.args]}`];
   const line = el("p.call", marks.only ? el("mark", call) : call, badges(step, marks));
   return [line, step.kind === "tool_call" && toolResult(step, column, marks)];
 }
@@ -133,7 +133,8 @@ function transcript(column) {
 function subagentList(call, list) {
   if (!call && !list.lastChild?.matches(".subagent")) list.append(el("li.subagent", el("b", "Subagent")));
   const owner = call ?? list.lastChild;
-  return owner.querySelector(":scope > .steps") ?? owner.appendChild(el("ol.steps"));
+  const result = owner.querySelector(":scope > .call + *");
+  return owner.querySelector(":scope > .steps") ?? owner.insertBefore(el("ol.steps"), result);
 }
 
 function checks({ texts, trial }) {
@@ -152,6 +153,8 @@ function outcomeButton(trial, texts) {
   const said = texts[trial.error ?? trial.gaveUp ?? finalAnswer(trial)?.text] ?? "";
   const preview = [tools.length > 0 && el("span.path", tools.slice(0, 8).join(" → ")), " ", el("bdi", said.slice(0, 200))];
   const labels = [trial.answers > 1 && `1 of ${trial.answers} answers`, trial.reused && "from the cache"];
+  const failed = trial.checks.filter(({ passed }) => !passed).map(({ name }) => texts[name]);
+  if (trial.checks.length > 1) labels.push(failed.join(", ").slice(0, 30));
   const tags = labels.filter(Boolean).map((label) => el("span.tag", label));
   return toned(tone, el("button", badge(tone, `${number(trial.count)} ${verb}`), tags, el("span.preview", preview)));
 }

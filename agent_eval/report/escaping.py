@@ -55,7 +55,7 @@ def fence(content: str, language: str) -> str:
 
 
 def row(*cells: str) -> str:
-    """A table row of cells that are already inert. A pipe ends a cell even inside code."""
+    """A table row of cells that are already escaping. A pipe ends a cell even inside code."""
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
