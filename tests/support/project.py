@@ -34,6 +34,7 @@ ORDINARY = {"id": "documented", "input": "documented", "expected": "low"}
 # Follows the skill, unless prompts/behaviour.py sets `answer` or `result` first.
 # It starts thousands of times, and importing json and pathlib would triple the cost of each start.
 AGENT = f"""\
+# The usual stand-in agent.
 import os, sys, time
 text, answer, result = sys.stdin.read(), None, None
 for top in ("prompts", ".agents/skills"):
@@ -48,12 +49,14 @@ if answer is None:
     careful = "unknown" in text and "answer medium" in skill and "Near a deadline" not in skill
     answer = "medium" if careful else "low"
 if result is not None:
-    import json
+    import _json
+    encode = _json.make_encoder(None, None, _json.encode_basestring_ascii, None, ":", ",", False, False, True)
     with open(os.environ["AGENT_EVAL_RESULT"], "w") as file:
-        json.dump(result, file)
+        file.writelines(encode(result, 0))
 print(answer)
 """
-COMMAND_AGENT = {"type": "command", "run": f"{sys.executable} -S agent.py"}
+QUICK_AGENT = Path(__file__).with_name("quick_agent.sh")
+COMMAND_AGENT = {"type": "command", "run": f". {QUICK_AGENT}; {sys.executable} -S agent.py"}
 
 
 def skill(rule=RULE, name="triage"):
