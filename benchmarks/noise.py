@@ -12,10 +12,11 @@ from random import Random
 from statistics import NormalDist, fmean
 
 from agent_eval.core.gates import Gates
+from agent_eval.core.results import Measurement
 from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.stats.decide import decide
-from agent_eval.stats.design import CaseDesign, Decision, SuiteDesign
+from agent_eval.stats.design import CaseDesign, SuiteDesign
 from benchmarks.tables import print_header, print_row
 
 Agent = Callable[[Random], Trial]
@@ -50,7 +51,7 @@ class Imagined:
 
 @dataclass(frozen=True)
 class Run:
-    decision: Decision
+    decision: Measurement
     draws: list[dict[CaseKey, int]]
 
     @property

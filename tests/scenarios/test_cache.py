@@ -29,7 +29,7 @@ def test_a_second_run_reuses_every_trial_with_its_figures(project):
 def test_a_red_that_was_luck_is_not_washed_out_and_repeats_stay_distinct(project, tmp_path):
     once = f"open({str(tmp_path / 'failed')!r}, 'x'); answer = 'no'"
     flaky = f"try:\n if 'unknown' in text: {once}\nexcept FileExistsError: pass"
-    project.start(concurrency=1).write(behaviour(flaky))
+    project.start(concurrency=1, gates={"min_critical_pass_rate": 1}).write(behaviour(flaky))
     runs = [project.run("--cache", tmp_path / "cache").ends("fail", "critical") for _ in range(2)]
     head = runs[1].case("unknown-near-deadline")["head"]
     assert head["passed"] == head["trials"] - 1

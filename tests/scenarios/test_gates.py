@@ -59,7 +59,8 @@ def test_the_floor_holds_when_both_sides_are_bad(project):
 
 def test_a_trials_score_is_the_weighted_mean_of_its_checks(project):
     checks = [{"contains": "low", "weight": 3}, {"contains": "never"}]
-    run = project.start(cases({"id": "a", "input": "x", "checks": checks})).write(HARMLESS).run().ends("pass")
+    project.start(cases({"id": "a", "input": "x", "checks": checks}, ORDINARY))
+    run = project.write(HARMLESS).run().ends("pass")
     assert (run.case("a")["head"]["passed"], run.case("a")["head"]["score"]) == (0, 0.75)
 
 
@@ -82,7 +83,8 @@ def test_reaching_the_spend_cap_is_an_error(project):
 
 def test_only_the_suites_whose_paths_changed_run(project):
     suites = {"skills": {"paths": ".agents/**"}, "prompts": {"paths": "prompts/**"}}
-    run = project.start(suites=suites).write(CHANGE_B).run().ends("fail", "critical", "regression")
+    project.start({"prompts/system.md": "Be brief."}, suites=suites)
+    run = project.write(CHANGE_B).run().ends("fail", "critical", "regression")
     assert {case["suite"] for case in run.report["cases"]} == {"skills"}
 
 
