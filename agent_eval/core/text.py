@@ -1,7 +1,8 @@
-"""Text: decoding it, making untrusted text safe to show, and writing counts and lists."""
+"""Text: decoding it, making untrusted text safe to show, and writing counts, amounts and lists."""
 
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
 from agent_eval.core.errors import TrialError
 
@@ -67,6 +68,12 @@ def lead_and_rest(message: str) -> tuple[str, str]:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    """To the cent, or to three figures for less than a dollar."""
+    rounded = Decimal(f"{amount:.3g}")
+    return f"${rounded:f}".ljust(5, "0") if 0 < rounded < 1 else f"${amount:,.2f}"
 
 
 def listed(items: Sequence[str], most: int = 10) -> str:

@@ -4,6 +4,7 @@ import math
 import threading
 
 from agent_eval.core.errors import FatalError
+from agent_eval.core.text import dollars
 from agent_eval.core.transcript import Usage
 
 
@@ -34,6 +35,6 @@ class Spend:
             self._whole.charge(usage)
         if total >= self.cap_usd:
             raise CapReached(
-                f"The run has spent ${total:.2f} and reached `max_spend_usd` (${self.cap_usd:g}).",
+                f"The run has spent {dollars(total)} and reached `max_spend_usd` (${self.cap_usd:g}).",
                 fix="Raise `max_spend_usd`, or lower `trials` or the number of cases.",
             )
