@@ -14,8 +14,8 @@ from agent_eval.core.options import Options, Progress
 from agent_eval.core.results import Measurement
 from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.repo.tree import Sides
+from agent_eval.report.build import Stages, build_report
 from agent_eval.report.format import Report
-from agent_eval.report.gate_table import Stages, build_report
 from agent_eval.report.record import Records
 from agent_eval.run.coverage import cover
 from agent_eval.run.shards import Shard, errors_in

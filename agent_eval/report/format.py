@@ -17,7 +17,7 @@ from agent_eval.core.results import (
     Sensitivity,
     Status,
 )
-from agent_eval.core.transcript import CallOutcome, Event, Message, Unobserved, Usage
+from agent_eval.core.transcript import CallOutcome, Event, Message, Unobserved, Usage, WrittenFile
 from agent_eval.core.trial import Grade, StoredTranscript
 from agent_eval.run.shards import Shard
 
@@ -56,6 +56,8 @@ class WholeTranscript(_Copied):
     latency_ms: float
     reported_usage: Usage | None
     files_read: list[str] | None
+    files_written: tuple[WrittenFile, ...] | None
+    more_files_written: int
     gave_up: str | None
 
 

@@ -106,7 +106,7 @@ def _side(sample: Sample, side: SideName) -> SideStats:
 
 
 def _improved(sample: Sample) -> bool:
-    """Whether head's lead is large beside what dealing the same scores to the two sides at random gives."""
+    """Whether head's gain is larger than a random split of the same scores would give."""
     gain = fmean([pair.head.score - pair.base.score for pair in sample.pairs])
     if gain <= ROUNDING:
         return False

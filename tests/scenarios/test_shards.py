@@ -71,7 +71,7 @@ def test_a_wrong_set_of_shards_is_an_error(project, fault):
 def test_a_shards_errors_reach_the_merge(project):
     project.start(SUITE).write(behaviour("sys.exit(1)"))
     done = project.cli("run", "--shard", "1/1", "--json", project.root / "shards/1.json")
-    assert done.returncode == 2 and "10 of 20 trials errored" in done.stdout
+    assert done.returncode == 2 and "20 of 40 trials errored" in done.stdout
     merge(project).ends("error", "error")
 
 
