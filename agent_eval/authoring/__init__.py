@@ -1,1 +1,1 @@
-"""Commands that help to set up a gate and keep it sound."""
+"""Commands that help to set up a gate, check it, and add cases to it."""

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from agent_eval.checks.judge import json_in
-from agent_eval.config.suites import SuiteInForce
+from agent_eval.config.suites import CaseInForce, SuiteInForce
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
+from agent_eval.core.trial import Trial
 from agent_eval.pipeline import plan_and_bind
 from agent_eval.plan.behaviour import Change, Changes
 from agent_eval.plan.plan import Plan
@@ -22,7 +23,9 @@ from agent_eval.repo.commands import named_files
 from agent_eval.repo.local import repository_root
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
+from agent_eval.run.scheduler import Scheduler
 from agent_eval.run.suite_runner import SuiteRunner, suite_runners
+from agent_eval.run.trial_runner import TrialRunner
 from agent_eval.runtime.session import Session, open_session
 
 _TRIES = 2
@@ -35,6 +38,7 @@ class Project:
     """Has the tree on both sides, and every case selected."""
     session: Session
     _suite_runners: dict[str | None, SuiteRunner] = field(default_factory=dict)
+    _scheduler: Scheduler = field(default_factory=Scheduler)
 
     @classmethod
     def on(cls, tree: Tree, config: str, session: Session) -> "Project":
@@ -60,6 +64,12 @@ class Project:
             selections = [each for each in self.plan.selections if each.suite is suite]
             [self._suite_runners[suite.name]] = suite_runners(self.plan, selections, self.session)
         return self._suite_runners[suite.name]
+
+    def trial(self, suite: SuiteInForce, runner: TrialRunner, case: CaseInForce) -> Trial:
+        """It has an error only if the scheduler's redraws had one too."""
+        self.session.stop_if_asked()
+        [(_, trial)] = self._scheduler.run(self.suite_runner(suite), runner, [case])
+        return trial
 
     def files(self, names: Sequence[str] = ()) -> list[Change]:
         """The files that reach an agent: these, those in these folders, or with no names, all."""

@@ -1,6 +1,7 @@
 import json
 from itertools import cycle
 
+import pytest
 import yaml
 
 from tests.support.fake_model import FakeModel
@@ -18,9 +19,11 @@ def test_it_names_the_flaky_critical_case_and_its_settings_pass_an_unchanged_age
             "price": {"input": 10, "output": 0},
             **model.settings(),
         }
-        run = project.start(cases(*listed), agent=agent, concurrency=1).run(command="calibrate")
-        assert run.code == 0 and "too flaky to be critical: blocks 76% of unchanged runs" in run.log, run.log
+        project.start(cases(*listed), agent=agent, concurrency=1, gates={"min_critical_pass_rate": 1})
+        run = project.run(command="calibrate")
+        assert run.code == 0 and "too flaky to be critical: blocks" in run.log, run.log
         [suite] = run.report["suites"]
+        assert suite["cases"][1]["blocks_if_critical"] == pytest.approx(1 - 0.75**5, abs=0.1)
         assert [(c["passed"], c["trials"], c["cost_usd"]) for c in suite["cases"]] == [
             (20, 20, 0.001),
             (15, 20, 0.001),
@@ -32,6 +35,16 @@ def test_it_names_the_flaky_critical_case_and_its_settings_pass_an_unchanged_age
         model.reply = lambda seen: "ok"
         project.git("switch", "main")
         project.commit(config(agent=agent, **proposed)).write(HARMLESS).run().ends("pass")
+
+
+def test_a_critical_case_that_rarely_slips_is_not_called_too_flaky(project):
+    with FakeModel() as model:
+        answers = iter(["no"])
+        model.reply = lambda seen: next(answers, "ok")
+        agent = {"type": "chat", "instructions": SKILL, **model.settings()}
+        project.start(cases({"id": "slips", "input": "x", "expected": "ok", "critical": True}), agent=agent)
+        run = project.run(command="calibrate")
+    assert run.report["suites"][0]["cases"][0]["blocks_if_critical"] < 0.05 and "too flaky" not in run.log
 
 
 def test_it_measures_base_unless_told_otherwise(project):

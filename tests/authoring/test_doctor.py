@@ -11,9 +11,12 @@ from tests.support.project import ORDINARY, ROOT, SKILL, Symlink, cases, config,
 
 FILE = ".github/workflows/gate.yml"
 ACTION = "- uses: OWNER/agent-eval@main"
+TYPES = "types: [opened, synchronize, reopened, edited]"
+ON = f"on: {{pull_request: {{{TYPES}}}, merge_group: }}"
 WORKFLOW = f"""\
 on:
   pull_request:
+    {TYPES}
   merge_group:
 permissions: {{contents: read, statuses: write, checks: write, pull-requests: write}}
 jobs:
@@ -61,8 +64,10 @@ def tied(**ties):
 
 
 def called_by(line):
-    caller = f"on: [pull_request, merge_group]\njobs:\n  call:\n    uses: ./{FILE}\n    {line}\n"
-    return edited("pull_request:\n  merge_group", "workflow_call") | {".github/workflows/ci.yml": caller}
+    caller = f"{ON}\njobs:\n  call:\n    uses: ./{FILE}\n    {line}\n"
+    return edited(f"pull_request:\n    {TYPES}\n  merge_group", "workflow_call") | {
+        ".github/workflows/ci.yml": caller
+    }
 
 
 @pytest.fixture
@@ -70,8 +75,9 @@ def repo(project):
     return project.commit({FILE: WORKFLOW, SKILL: skill(), **cases(ORDINARY), **rules()})
 
 
-SHARDED = """\
-on: [pull_request, merge_group]
+SHARDED = (
+    ON
+    + """
 jobs:
   shards:
     permissions: {contents: read}
@@ -82,6 +88,7 @@ jobs:
     permissions: write-all
     steps: [{uses: OWNER/agent-eval@main, env: {ANTHROPIC_API_KEY: secret}}]
 """
+)
 SOUND = [
     {FILE: SHARDED},
     {FILE: "\ufeff" + WORKFLOW.replace("\n", "\r\n")},
@@ -133,7 +140,10 @@ MISTAKES = [
     (trigger("paths: [prompts/**]"), "path-filter", "paths:"),
     (trigger("branches: [master]"), "branch-filter", "branches:"),
     (trigger("branches-ignore: ['**']"), "branch-filter", "branches-ignore:"),
-    (trigger("types: opened"), "event-types", "types:"),
+    (edited(TYPES, "types: opened"), "event-types", "types:"),
+    (edited(", edited", ""), "event-types", "types:"),
+    (edited(TYPES, ""), "event-types", "pull_request:"),
+    ({FILE: SHARDED.replace(ON, "on: [pull_request, merge_group]")}, "event-types", "on:"),
     (called_by("if: false"), "job-if", "if:"),
     (edited("pull_request", "pull_request_target"), "pull-request-target", "pull_request_target"),
     (edited("pull_request", "push"), "no-gate", "on:"),
@@ -167,6 +177,18 @@ def test_a_mistake_is_found_once_at_its_line(repo, files, kind, at):
 
 
 @pytest.mark.parametrize(
+    ("judge", "kind"), [({}, "invalid-rules"), ({"judge": {"api": "anthropic", "model": "m"}}, "key")]
+)
+def test_a_team_with_a_subscription_is_offered_claude_code_as_the_judge(repo, judge, kind):
+    keys = {"agent": {"type": "claude-code"}, "paths": ["CLAUDE.md"]}
+    files = edited("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN") | {SKILL: None, "CLAUDE.md": "text"}
+    repo.write(files | cases({"id": "kind", "input": "x", "checks": [{"rubric": "It is kind."}]}))
+    [finding] = diagnose(repo.write(rules(**keys, **judge)).path).findings
+    assert finding.kind == kind and "`judge: {type: claude-code}`" in finding.fix
+    assert diagnose(repo.write(rules(**keys, judge={"type": "claude-code"})).path).findings == []
+
+
+@pytest.mark.parametrize(
     ("patterns", "selected"),
     [(["*"], False), (["**"], True), (["v[0-9]+/x?y"], True), (["**", "!v*/*"], False), (["+"], False)],
 )
@@ -188,7 +210,7 @@ def test_the_command_goes_on_past_a_bad_config(repo):
     done = repo.cli("doctor", "--json", repo.root / "found.json")
     found = json.loads((repo.root / "found.json").read_text())["findings"]
     assert (done.returncode, [flaw["kind"] for flaw in found]) == (1, ["needs", "invalid-rules"])
-    assert f"{FILE}:8" in done.stdout and "Set GITHUB_TOKEN" in done.stdout
+    assert f"{FILE}:9" in done.stdout and "Set GITHUB_TOKEN" in done.stdout
     assert "##[" not in done.stdout and "\x1b" not in done.stdout
 
 

@@ -55,7 +55,7 @@ def test_it_stops_at_the_first_catch_and_tries_the_likeliest_case_first(project,
     assert run.report["agent_calls"] == 5 * 2 + 10 + 3 * 4 + 2
 
 
-def test_cases_that_are_tied_elsewhere_or_never_load_the_file_rest(project, model):
+def test_cases_that_are_tied_elsewhere_or_never_load_the_file_are_skipped(project, model):
     model.reply = lambda seen: (
         Call("load_skill", {"name": "triage"}) if seen.user == "loads" and not seen.tool_results else "low"
     )
@@ -189,3 +189,12 @@ def test_a_judge_may_think_aloud_first(project):
         model.reply = lambda seen: f"<think>Hm.</think>\n{listed}"
         run = project.start(judge=model.settings()).run(command="mutate")
     assert [mutant["line"] for mutant in run.report["mutants"] if mutant["by_judge"]] == [6]
+
+
+@pytest.mark.parametrize("mishap", ["low", 400])
+def test_an_agent_that_slips_or_errors_now_and_then_still_has_its_rules_caught(project, model, mishap):
+    calls, usual = count(), model.reply
+    model.reply = lambda seen: mishap if next(calls) % 20 == 0 else usual(seen)
+    project.start({SKILL: f"{RULE}\n"} | cases(CRITICAL), agent=model.agent, concurrency=1)
+    run = project.run(command="mutate")
+    assert outcomes(run, 1) == everywhere("case") and run.code == 0 and not run.report["notes"]

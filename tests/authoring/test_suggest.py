@@ -187,3 +187,17 @@ def test_what_it_lacks_is_named(project, judge, suggest):
     assert "no `judge`" in suggest([], SKILL, code=2)[1]
     assert "not a whole list of mutants" in suggest([], "--mutants", "agent.py", code=2)[1]
     assert "cannot be read" in suggest([], "--mutants", "absent.json", code=2)[1]
+
+
+@pytest.mark.parametrize(
+    ("mishap", "evidence"),
+    [("low", "Passes 18 of 19"), (400, "Passes 10 of 10")],
+)
+def test_one_slip_or_error_does_not_drop_a_draft(project, judge, suggest, mishap, evidence):
+    with FakeModel() as model:
+        answers = iter([mishap])
+        model.reply = lambda seen: "low" if "Near a" in seen.system else next(answers, "medium")
+        agent = {"type": "chat", "instructions": SKILL, **model.settings()}
+        project.start(agent=agent, judge=judge.settings()).write(CHANGE_B)
+        assert list(suggest([MEDIUM])[0]) == ["stays-medium"]
+    assert f"# {evidence} before the change." in (project.path / DRAFTS).read_text()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from math import ceil, floor, log10, sqrt
 from random import Random
 from statistics import fmean, median, pvariance
@@ -12,12 +13,14 @@ from pydantic import BaseModel
 from agent_eval.authoring.project import Project
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
+from agent_eval.core.gates import Gates
 from agent_eval.core.options import Progress
-from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
+from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial, TrialSummary
 from agent_eval.plan.selection import Selection
 from agent_eval.run.evaluation import design
 from agent_eval.run.scheduler import Scheduler
 from agent_eval.stats.decide import decide
+from agent_eval.stats.design import CaseDesign, SuiteDesign
 from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS
 
 TRIALS_TRIED = (1, 2, 3, 5, 10)
@@ -60,6 +63,35 @@ class SimulatedRuns(BaseModel):
     suite_drop: float | None
 
 
+class _Resampler:
+    """Takes the scheduler's place: it draws the observed trials again, at random."""
+
+    def __init__(self, observed: Mapping[CaseKey, Sequence[Trial]], seed: int) -> None:
+        self._observed, self._random = observed, Random(seed)
+        self.drawn: list[Trial] = []
+
+    def __call__(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
+        pairs = {
+            key: [Pair(*self._random.choices(self._observed[key], k=2)) for _ in range(count)]
+            for key, count in counts.items()
+        }
+        self.drawn.extend(trial for each in pairs.values() for pair in each for trial in pair)
+        return pairs
+
+
+@cache
+def _blocks_if_critical(passed: int, trials: int, first_trials: int, min_pass_rate: float) -> float:
+    """By the gate's own decision, on a suite that has only this case."""
+    if passed == trials:
+        return 0
+    case = CaseDesign(CaseKey(None, "case"), first_trials, critical=True)
+    results = [Trial(n < passed, n < passed, summary=TrialSummary()) for n in range(trials)]
+    suite = SuiteDesign(None, Gates(min_critical_pass_rate=min_pass_rate), [case])
+    draw = _Resampler({case.key: results}, seed=0)
+    decisions = (decide([suite], draw) for _ in range(MOST_SIMULATIONS))
+    return fmean(any(each.gate != "score" for each in decision.findings) for decision in decisions)
+
+
 def case_noise(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]]) -> list[CaseNoise]:
     suite, rows = selection.suite, []
     for case in (entry.case for entry in selection.cases):
@@ -78,7 +110,9 @@ def case_noise(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]]
                 cost_usd=COST.median(trials),
                 tokens=TOKENS.median(trials),
                 latency_ms=LATENCY.median(trials),
-                blocks_if_critical=1 - (passed / len(trials)) ** needed,
+                blocks_if_critical=_blocks_if_critical(
+                    passed, len(trials), needed, suite.config.gates.min_critical_pass_rate
+                ),
             )
         )
     return rows
@@ -86,16 +120,7 @@ def case_noise(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]]
 
 def simulate(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]], trials: int) -> SimulatedRuns:
     """Puts the observed trials, drawn again at random, through the gate's own decision."""
-    random, drawn = Random(trials), list[Trial]()
-
-    def draw(counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
-        pairs = {
-            key: [Pair(*random.choices(observed[key], k=2)) for _ in range(count)]
-            for key, count in counts.items()
-        }
-        drawn.extend(trial for each in pairs.values() for pair in each for trial in pair)
-        return pairs
-
+    draw = _Resampler(observed, seed=trials)
     runs = max(FEWEST_SIMULATIONS, min(MOST_SIMULATIONS, CASES_SIMULATED // len(selection.cases)))
     suite = design(selection, trials=trials)
     blocked, seen = 0, []
@@ -103,12 +128,12 @@ def simulate(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]], 
         decision = decide([suite], draw)
         blocked += bool(decision.findings)
         seen += decision.sensitivity
-    costs = COST.values(drawn)
+    costs = COST.values(draw.drawn)
     return SimulatedRuns(
         trials=trials,
         blocked=blocked / runs,
-        calls=len(drawn) / runs,
-        cost_usd=fmean(costs) * len(drawn) / runs if costs else None,
+        calls=len(draw.drawn) / runs,
+        cost_usd=fmean(costs) * len(draw.drawn) / runs if costs else None,
         case_drop=_usual([each.case_drop for each in seen]),
         suite_drop=_usual([each.suite_drop for each in seen]),
     )
@@ -195,7 +220,7 @@ def calibrate(project: Project, pairs: int, progress: Progress) -> Calibration:
     errors = []
     if scheduler.stopped_by:
         errors.append(
-            f"{scheduler.stopped_by.cause} The figures rest on fewer trials. Try a lower `--trials`."
+            f"{scheduler.stopped_by.cause} The figures come from fewer trials. Try a lower `--trials`."
         )
     for key, each in drawn.items():
         trials = [trial for pair in each for trial in pair if trial is not NOT_RUN]

@@ -11,6 +11,7 @@ from agent_eval.report.console import columns, plain, print_lines, sentence, tit
 from agent_eval.stats.measures import COST, LATENCY, TOKENS
 
 _UNKNOWN = "unknown"
+_TOO_OFTEN_BLOCKED = 0.05
 
 
 def show(calibration: Calibration) -> None:
@@ -59,9 +60,10 @@ def _remark(case: CaseNoise) -> str:
         return "known failing"
     if not case.passed:
         return "always fails" + (", and so blocks every run" if case.critical else "")
-    if case.critical:
-        return f"too flaky to be critical: blocks {case.blocks_if_critical:.0%} of unchanged runs"
-    return "flaky: do not make it critical"
+    blocks = f"blocks {case.blocks_if_critical:.0%} of unchanged runs"
+    if case.blocks_if_critical >= _TOO_OFTEN_BLOCKED:
+        return f"too flaky to be critical: {blocks}" if case.critical else "flaky: do not make it critical"
+    return f"flaky: {blocks}" if case.critical else "flaky"
 
 
 def _simulations(suite: SuiteCalibration) -> Iterator[Text]:

@@ -94,7 +94,18 @@ def key_findings(gate: GateStep, rules: Rules) -> Iterator[SetupFinding]:
             if choices and not any(_may_be_set(gate, name) for name in choices):
                 cause = f"The {user} needs `{choices[0]}`, which this step is not given."
                 fix = f"Add `{choices[0]}: ${{{{ secrets.{choices[0]} }}}}` to the step's `env`."
+                if user == "judge" and _agent_can_judge(gate, suite.config):
+                    judge = f"`judge: {{type: {suite.config.agent.type}}}`"
+                    fix += f" Or use {judge}, which signs in as the agent does."
                 yield gate.step.finding("key", cause, fix)
+
+
+def _agent_can_judge(gate: GateStep, config: SuiteConfig) -> bool:
+    """A program can sign in with a subscription or a cloud account, which a judge with `api` cannot."""
+    agent = config.agent
+    if not isinstance(agent, ProgramSettings) or not isinstance(config.judge, ModelSettings):
+        return False
+    return any(_may_be_set(gate, name) for name in agent.key_names)
 
 
 def needed_keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:

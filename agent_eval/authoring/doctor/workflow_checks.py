@@ -21,8 +21,10 @@ from agent_eval.config.workflows import FOLDER, GateJob
 from agent_eval.core import limits
 from agent_eval.core.text import names
 
-_NEEDED_TYPES = ("opened", "synchronize", "reopened")
-_WAITS = "a required check then waits for ever."
+_DEFAULT_TYPES = ("opened", "synchronize", "reopened")
+_NEEDED_TYPES = (*_DEFAULT_TYPES, "edited")
+_WAITS = "a required check then waits forever."
+_STALE_RESULT = "a pull request keeps its green result when its base branch is changed."
 # In a branch filter, `?`, `+` and `[]` mean what they do in a regex.
 _FILTER_PART = re.compile(r"\*\*|\[[\w-]+\]|\\.|.")
 _AS_REGEX = {"**": ".*", "*": "[^/]*", "?": "?", "+": "+"}
@@ -92,7 +94,7 @@ def event_findings(
         cause = "`pull_request_target` gives a fork's pull request the secrets, so the gate refuses its code."
         fix = "Use `pull_request`, and evaluate forks with the workflow for a reviewed commit."
         yield workflow.finding("pull-request-target", cause, fix, "on", "pull_request_target")
-    for event in PULL_EVENTS:
+    for event in (event for event in PULL_EVENTS if event in gate.events):
         for kind, key, cause, fix in _filter_findings(mapping(gate.events.get(event)), default_branches):
             yield workflow.finding(kind, cause, fix, "on", event, key)
     if not any("merge_group" in other.events and other.config == gate.config for other in others):
@@ -109,10 +111,11 @@ def _filter_findings(filters: dict[str, Any], branches: Sequence[str]) -> Iterat
         if key in filters and branches and all(selects(words(filters[key]), b) != wanted for b in branches):
             cause = f"`{key}` leaves out pull requests into `{branches[0]}`, the default branch."
             yield "branch-filter", key, cause, f"Remove `{key}`."
-    types = words(filters.get("types")) or _NEEDED_TYPES
+    types = words(filters.get("types")) or _DEFAULT_TYPES
     if missing := [kind for kind in _NEEDED_TYPES if kind not in types]:
-        cause = f"`types` leaves out {names(missing)}, so some commits are never evaluated."
-        yield "event-types", "types", cause, f"List at least {names(_NEEDED_TYPES)}."
+        effect = _STALE_RESULT if missing == ["edited"] else "some commits are never evaluated."
+        cause = f"The gate does not run on {names(missing)}, so {effect}"
+        yield "event-types", "types", cause, f"Under the event, set `types: [{', '.join(_NEEDED_TYPES)}]`."
 
 
 def selects(patterns: Sequence[str], branch: str) -> bool:

@@ -5,12 +5,12 @@ from functools import partial
 from math import ceil
 from typing import TypeVar
 
+from agent_eval.authoring.confirmation import FAILS, PASSES
 from agent_eval.authoring.mutate.mutants import Mutant, mutants_of, with_exception
 from agent_eval.authoring.mutate.results import MutantResult, MutationResult
 from agent_eval.authoring.mutate.rule_files import RuleFile
-from agent_eval.authoring.mutate.tester import FIRST_TRIALS, MutantTester
+from agent_eval.authoring.mutate.tester import FIRST_PASSES, MutantTester
 from agent_eval.authoring.project import Project, ask_for_list
-from agent_eval.authoring.streaks import FAILURES, PASSES
 from agent_eval.config.suites import CaseInForce, SuiteInForce
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
@@ -61,22 +61,19 @@ class MutationRun:
             mutants += own
             judge_calls += has_judge * ceil(len(rule_file.rules) / _RULES_PER_CALL)
             calls += own * sum(len(selection.cases) for selection in rule_file.selections)
-        calls += FIRST_TRIALS * sum(len(self._cases(suite)) for suite in self._suites.values())
+        calls += FIRST_PASSES * sum(len(self._cases(suite)) for suite in self._suites.values())
         rules = count(sum(len(rule_file.rules) for rule_file in self._rule_files), "rule")
         judge = f" and {count(judge_calls, 'call')} for the judge's exceptions" if judge_calls else ""
         return (
             f"{rules} in {count(len(self._rule_files), 'file')}: {count(mutants, 'mutant')}. "
             f"If none is caught, that takes {count(calls, 'agent call')}{judge}. "
-            f"A catch spares the other cases and takes {FAILURES} calls to confirm, "
-            f"or {FAILURES - 1 + PASSES - FIRST_TRIALS} for a case's first. "
+            f"A catch skips the other cases and takes at least {FAILS.needed} calls to confirm, "
+            f"or {FAILS.needed - 1 + PASSES.needed - FIRST_PASSES} for a case's first. "
             f"{self._project.spend_note}"
         )
 
     def run(self, progress: Progress, say: Callable[[str], None]) -> MutationResult:
-        self._testers = [
-            MutantTester(self._project.suite_runner(suite), self._project.tree)
-            for suite in self._suites.values()
-        ]
+        self._testers = [MutantTester(self._project, suite) for suite in self._suites.values()]
         stopped = None
         try:
             self._add_model_written_exceptions()

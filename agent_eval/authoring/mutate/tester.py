@@ -1,28 +1,28 @@
-"""One suite's cases and guards, tried on mutants."""
+"""Tests mutants with one suite's cases and guards."""
 
 import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
+from agent_eval.authoring.confirmation import FAILS, PASSES, Series
 from agent_eval.authoring.mutate.mutants import Mutant
-from agent_eval.authoring.streaks import FAILURES, PASSES, streak, unbroken
+from agent_eval.authoring.project import Project
 from agent_eval.config.settings import Guard
-from agent_eval.config.suites import CaseInForce
+from agent_eval.config.suites import CaseInForce, SuiteInForce
 from agent_eval.core import text
 from agent_eval.core.errors import TrialError
-from agent_eval.core.trial import Pair, Trial
+from agent_eval.core.trial import Pair
 from agent_eval.plan.behaviour import Change
 from agent_eval.repo.skills import skill_at
-from agent_eval.repo.tree import Sides, Tree
+from agent_eval.repo.tree import Sides
 from agent_eval.run.coverage import Loaded
 from agent_eval.run.guards import guards_on
-from agent_eval.run.suite_runner import SuiteRunner
 
-FIRST_TRIALS = 2
-_CONTROL_TRIALS = 2
+FIRST_PASSES = 2
+_CONTROL_TRIALS = 4
 
 
 class Attempt(NamedTuple):
@@ -32,17 +32,19 @@ class Attempt(NamedTuple):
 
 
 class MutantTester:
-    """Many threads may each try a mutant at once."""
+    """Many threads may each test a mutant at once."""
 
-    def __init__(self, suite_runner: SuiteRunner, tree: Tree) -> None:
-        self.suite_runner, self._tree = suite_runner, tree
-        self._on_original: dict[str, list[Trial]] = {}
-        self._locks = {entry.case.id: threading.Lock() for entry in suite_runner.cases.values()}
+    def __init__(self, project: Project, suite: SuiteInForce) -> None:
+        self.suite_runner, self._tree = project.suite_runner(suite), project.tree
+        self._trial = partial(project.trial, suite)
+        entries, original = self.suite_runner.cases.values(), self.suite_runner.runners[1]
+        self._on_original = {e.case.id: Series(PASSES, partial(self._trial, original, e)) for e in entries}
+        self._locks = {entry.case.id: threading.Lock() for entry in entries}
         self._catches: dict[tuple[str, int | None], Counter[str]] = defaultdict(Counter)
         self._guards: list[Guard] = []
         self._guard_notes: list[str] = []
-        with guards_on(tree, suite_runner.suite, suite_runner.session) as guards:
-            for guard in suite_runner.suite.config.guards:
+        with guards_on(self._tree, suite, self.suite_runner.session) as guards:
+            for guard in suite.config.guards:
                 if failure := guards.failure(guard):
                     self._guard_notes.append(
                         f"A guard fails on the original, so it catches nothing: {failure}"
@@ -55,9 +57,8 @@ class MutantTester:
         concerned = [g for g in self._guards if not g.file or self._tree.file(g.file) == mutant.path]
         if not concerned:
             return attempt
-        with guards_on(
-            mutant.applied(self._tree), self.suite_runner.suite, self.suite_runner.session
-        ) as guards:
+        suite, session = self.suite_runner.suite, self.suite_runner.session
+        with guards_on(mutant.applied(self._tree), suite, session) as guards:
             for guard in concerned:
                 try:
                     attempt.caught_by.extend(filter(None, [guards.failure(guard)]))
@@ -65,24 +66,18 @@ class MutantTester:
                     attempt.errors.append(f"A guard could not be decided: {error}")
         return attempt
 
-    def passes_original(self, entry: CaseInForce, times: int = FIRST_TRIALS) -> bool:
+    def passes_original(self, entry: CaseInForce, up_to: int | None = FIRST_PASSES) -> bool:
         """Its trials on the original serve every mutant."""
         with self._locks[entry.case.id]:
-            trials = self._on_original.setdefault(entry.case.id, [])
-            if unbroken(trials, passing=True):
-                more = times - len(trials)
-                trials += streak(
-                    self.suite_runner.runners[1], entry, self.suite_runner.session, passing=True, length=more
-                )
-            return unbroken(trials, passing=True)
+            return self._on_original[entry.case.id].run(up_to)
 
     def may_catch(self, entry: CaseInForce, file: Change) -> bool:
         """No case can notice a change to the body of a file that it does not make the agent load."""
-        trials = self._on_original[entry.case.id]
-        if trials[-1].error is not None:
+        original = self._on_original[entry.case.id]
+        if original.error is not None:
             return True
-        loaded = Loaded(Sides(self._tree, self._tree), (Pair(trial, trial) for trial in trials))
-        return trials[-1].passed and loaded.includes(file) is not False
+        loaded = Loaded(Sides(self._tree, self._tree), (Pair(trial, trial) for trial in original.trials))
+        return not original.is_rejected and loaded.includes(file) is not False
 
     def try_cases(self, mutant: Mutant, entries: Sequence[CaseInForce]) -> Attempt:
         errors: list[str] = []
@@ -92,35 +87,35 @@ class MutantTester:
         with self.suite_runner.variant(mutant.applied(self._tree)) as runner:
             for entry in self._likeliest_first(mutant, entries):
                 name = entry.case.id
-                trials = []
-                if self.passes_original(entry):
-                    trials = streak(runner, entry, self.suite_runner.session, passing=False, length=FAILURES)
-                passed_long_ago = len(self._on_original[name]) == PASSES
-                if unbroken(trials, passing=False) and self.passes_original(entry, PASSES):
-                    if passed_long_ago and not self._still_passes(entry):
+                original = self._on_original[name]
+                mutated = Series(FAILS, partial(self._trial, runner, entry))
+                fails = self.passes_original(entry) and mutated.run()
+                was_confirmed_earlier = original.is_confirmed
+                if fails and self.passes_original(entry, up_to=None):
+                    if was_confirmed_earlier and not self._still_passes(original):
                         errors.append(f"{text.name(name)} has stopped passing on the original.")
                         continue
                     for line in (mutant.rule.line, None):
                         self._catches[mutant.path, line][name] += 1
                     return Attempt([name], [], unsteady)
-                if cause := next(filter(None, (t.error for t in (*trials, *self._on_original[name]))), None):
+                if cause := mutated.error or original.error:
                     errors.append(f"{text.name(name)} errored: {cause}")
-                elif len(trials) > 1:
+                elif mutated.as_expected:
                     unsteady.append(name)
         return Attempt([], errors, unsteady)
 
     def notes(self) -> Iterator[str]:
         yield from self._guard_notes
-        for name, trials in list(self._on_original.items()):
-            if trials and trials[-1].error is None and not trials[-1].passed:
-                how = "is flaky" if len(trials) > 1 else "fails"
+        for name, original in self._on_original.items():
+            if original.is_rejected:
+                how = "is flaky" if original.as_expected else "fails"
                 case = text.name(text.case_name(self.suite_runner.suite.name, name))
                 yield f"{case} {how} on the original, so it catches nothing."
 
-    def _still_passes(self, entry: CaseInForce) -> bool:
+    @staticmethod
+    def _still_passes(original: Series) -> bool:
         """An agent that breaks midway, as when it answers "usage limit reached", fails on every mutant."""
-        original, session = self.suite_runner.runners[1], self.suite_runner.session
-        return streak(original, entry, session, passing=False, length=_CONTROL_TRIALS)[-1].passed
+        return any(original.run_trial().passed for _ in range(_CONTROL_TRIALS))
 
     def _likeliest_first(self, mutant: Mutant, entries: Sequence[CaseInForce]) -> list[CaseInForce]:
         """By catches on this line, by likeness to the rule, and then by catches in the file."""

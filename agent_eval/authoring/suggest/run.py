@@ -5,29 +5,30 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from agent_eval.authoring.confirmation import FAILS, PASSES, Requirement, Series
 from agent_eval.authoring.project import Project
-from agent_eval.authoring.streaks import FAILURES, PASSES, streak
 from agent_eval.authoring.suggest.drafts import Draft, Dropped, ask_for_drafts, free_id, meaning, read_draft
 from agent_eval.authoring.suggest.topics import Topic
 from agent_eval.config.suites import CaseInForce
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
 from agent_eval.core.text import count, name
-from agent_eval.core.trial import Trial
 from agent_eval.run.trial_runner import TrialRunner
+
+_CALLS_PER_DRAFT = PASSES.needed + FAILS.needed
 
 
 @dataclass
 class Suggestion:
     draft: Draft
     topic: Topic
+    passes: str
     fails: list[str]
-    """Where it was seen to fail, in words."""
+    """Where and how often it did, in words."""
 
     @property
     def evidence(self) -> list[str]:
-        failed = (f"Fails {FAILURES} of {FAILURES} {place}." for place in self.fails)
-        return [f"Passes {PASSES} of {PASSES} {self.topic.good_name}.", *failed]
+        return [self.passes, *self.fails]
 
 
 @dataclass
@@ -50,7 +51,7 @@ def cost(topics: Sequence[Topic], project: Project) -> str:
     subject = count(len(topics), "surviving mutant" if topics[0].mutant else "file")
     return (
         f"Asking the judge about {subject}, for up to {count(drafts, 'draft')}. "
-        f"Trying a draft takes up to {PASSES + FAILURES} agent calls. "
+        f"Confirming a draft takes {_CALLS_PER_DRAFT} agent calls, or more if its results vary. "
         f"{project.spend_note}"
     )
 
@@ -62,7 +63,7 @@ class SuggestRun:
         self._ids = {entry.case.id for suite in project.plan.suites for entry in suite.cases}
         for topic in topics:
             if not (judge := project.suite_runner(topic.suite).judge):
-                fix = "Add `judge: {api: anthropic, model: MODEL}` to the config."
+                fix = topic.suite.config.how_to_add_a_judge
                 raise FatalError("The judge model writes the drafts, and the config has no `judge`.", fix=fix)
             judge.connect()
 
@@ -71,7 +72,7 @@ class SuggestRun:
         self._project.session.paces.on_wait = lambda reason: progress(len(calls), len(calls) + left, reason)
         try:
             for done, topic in enumerate(self._topics):
-                left = sum(each.most_drafts for each in self._topics[done:]) * (PASSES + FAILURES)
+                left = sum(each.most_drafts for each in self._topics[done:]) * _CALLS_PER_DRAFT
                 progress(len(calls), len(calls) + left)
                 if not self._cover(topic):
                     self._found.uncovered.append(f"No draft fails {topic.bad_name}.")
@@ -106,9 +107,9 @@ class SuggestRun:
         for suggestion in self._found.suggestions:
             ours, theirs = topic.mutant, suggestion.topic.mutant
             if ours and theirs and (ours.path, ours.rule) == (theirs.path, theirs.rule):
-                last = self._streak(suggestion.draft, bad, passing=False, length=FAILURES)[-1]
-                if last.error is None and not last.passed:
-                    suggestion.fails.append(topic.bad_name)
+                on_bad = self._series(FAILS, suggestion.draft, topic, bad)
+                if on_bad.run():
+                    suggestion.fails.append(f"{on_bad} {topic.bad_name}.")
                     return True
         return False
 
@@ -120,7 +121,7 @@ class SuggestRun:
             return []
         cases = [
             *(entry.case for entry in topic.suite.cases),
-            *(o.draft.case for o in self._found.suggestions),
+            *(each.draft.case for each in self._found.suggestions),
         ]
         known, drafts = {meaning(case): case.id for case in cases}, []
         for written in listed[: topic.most_drafts]:
@@ -142,23 +143,18 @@ class SuggestRun:
     ) -> Suggestion | _Rejection:
         """The trials most likely to drop it come first."""
         must_fail = not (topic.is_whole_file and draft.only_tests_the_trigger_of(topic.skill))
-        try:
-            if not (first := self._last(draft, good, passing=True, length=1)).passed:
-                reason = next(grade.reason for grade in first.grades if not grade.passed)
-                return _Rejection(f"It fails {topic.good_name}. {reason}{topic.hint}")
-            if must_fail and self._last(draft, bad, passing=False, length=FAILURES).passed:
-                return _Rejection(f"It also passes {topic.bad_name}, so it would not notice.")
-            if not self._last(draft, good, passing=True, length=PASSES - 1).passed:
-                return _Rejection(f"It is flaky {topic.good_name}.")
-        except TrialError as error:
+        on_good, on_bad = self._series(PASSES, draft, topic, good), self._series(FAILS, draft, topic, bad)
+        if on_good.run(up_to=1) and (not must_fail or on_bad.run()) and on_good.run():
+            fails = [f"{on_bad} {topic.bad_name}."] if must_fail else []
+            return Suggestion(draft, topic, f"{on_good} {topic.good_name}.", fails)
+        if error := on_good.error or on_bad.error:
             return _Rejection(f"It could not be tried. {error}", is_error=True)
-        return Suggestion(draft, topic, [topic.bad_name] * must_fail)
+        if on_bad.is_rejected:
+            return _Rejection(f"It also passes {topic.bad_name}, so it would not notice.")
+        if on_good.as_expected:
+            return _Rejection(f"It is flaky {topic.good_name}. {on_good}.")
+        reason = next(grade.reason for grade in on_good.trials[0].grades if not grade.passed)
+        return _Rejection(f"It fails {topic.good_name}. {reason}{topic.hint}")
 
-    def _last(self, draft: Draft, runner: TrialRunner, *, passing: bool, length: int) -> Trial:
-        last = self._streak(draft, runner, passing=passing, length=length)[-1]
-        if last.error is not None:
-            raise TrialError(last.error)
-        return last
-
-    def _streak(self, draft: Draft, runner: TrialRunner, *, passing: bool, length: int) -> list[Trial]:
-        return streak(runner, CaseInForce(draft.case), self._project.session, passing=passing, length=length)
+    def _series(self, requirement: Requirement, draft: Draft, topic: Topic, runner: TrialRunner) -> Series:
+        return Series(requirement, partial(self._project.trial, topic.suite, runner, CaseInForce(draft.case)))
