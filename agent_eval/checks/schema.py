@@ -43,7 +43,7 @@ class JsonSchema(Check):
     json_schema: JsonObject
     """A JSON Schema that the answer's JSON meets. With `{}`, any JSON does."""
     fenced: bool = True
-    """Whether the JSON may stand in a fenced block."""
+    """Whether the JSON may be in a fenced block."""
     embedded: bool = False
     """Whether it is enough that some JSON object in the answer's text meets the schema."""
 

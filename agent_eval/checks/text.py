@@ -45,7 +45,7 @@ class ExactMatch(Check):
     exact_match: Annotated[str | dict[str, Any], BeforeValidator(_text_or_mapping)]
     """Text that the answer equals, or keys and values that the answer's JSON holds."""
     fenced: bool = True
-    """Whether the JSON may stand in a fenced block."""
+    """Whether the JSON may be in a fenced block."""
 
     def grade(self, context: CheckContext) -> CheckResult:
         if isinstance(self.exact_match, str):

@@ -68,7 +68,7 @@ class RequestSizes:
 
 @dataclass(frozen=True, slots=True)
 class ModelCall(_Event):
-    """It stands before the words and tool calls that it gave."""
+    """It comes before the text and the tool calls that it produced."""
 
     model: str
     usage: Usage = field(default_factory=Usage)

@@ -214,7 +214,7 @@ def install(plugins: Sequence[Plugin], workspace: Workspace) -> Json:
 def broken(
     plugins: Sequence[Plugin], tree: Tree, listed: Sequence[Json], start: Json
 ) -> Iterator[tuple[Plugin, BrokenPlugin]]:
-    """A session leaves out a broken plugin, or its broken parts, without a word. `plugin list` says why."""
+    """A session leaves out a broken plugin, or its broken parts, silently. `plugin list` says why."""
     errors = {row["id"]: list(row.get("errors", ())) for row in listed}
     loaded = {plugin.get("source") for plugin in start.get("plugins", ())} & errors.keys()
     for key, plugin in identified(plugins).items():

@@ -18,7 +18,7 @@ _TOKEN_PREFIX = "sk-ant-oat"
 _TOKEN_HOSTS = (None, "api.anthropic.com", "localhost", "127.0.0.1", "::1")
 _GOOGLE_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
 _GOOGLE_SECRET_KEYS = ("private_key", "client_secret", "refresh_token", "Authorization")
-# They say what the aliases stand for. ANTHROPIC_MODEL is left out, as it would outrank the project's model.
+# They map aliases to models. ANTHROPIC_MODEL is left out, as it would override the project's model.
 _ALIASES = r"ANTHROPIC_(DEFAULT_[A-Z]+|SMALL_FAST)_MODEL\w*"
 
 
@@ -27,7 +27,7 @@ class Cloud(NamedTuple):
     switch: str
     """Claude Code's own variable for choosing it."""
     server: str
-    """Stands for the servers of all its regions."""
+    """One name for the servers of all its regions."""
     address: str
     """The variable for another server."""
     passed: str
@@ -88,7 +88,7 @@ def to_subscription(settings: ProgramSettings, session: Session) -> SignIn | Non
     session.secrets.add(token)
     if not token or not (name == TOKEN or token.startswith(_TOKEN_PREFIX)):
         return None
-    # The token stands for a person's whole account, so another server gets it only if the config says so.
+    # The token opens a person's whole account, so another server gets it only if the config says so.
     is_named = settings.api_key_env or name in settings.env
     if not is_named and urlsplit(settings.base_url or "").hostname not in _TOKEN_HOSTS:
         return None

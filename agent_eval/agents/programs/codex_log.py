@@ -23,7 +23,7 @@ from agent_eval.core.transcript import CallOutcome, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 
 _SCHEMA_VERSION = 3
-# Before each payload stand the lengths of its id and of itself.
+# Each payload starts with the length of its id and its own length.
 _HEADER = struct.Struct("<HQ")
 _SKILL = re.compile(r"<skill>\n<name>.*</name>\n<path>(.+)</path>")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
@@ -197,7 +197,7 @@ def _with_result(call: ToolCall, status: str | None, output: str, *, started: bo
     if status == "failed":
         outcome = "denied" if _REJECTED.search(output) else "unknown"
     elif call.name == "exec_command" and not started:
-        # Codex logs no start for a command whose failure it puts down to the sandbox.
+        # Codex logs no start for a command that it thinks the sandbox stopped.
         outcome = "denied" if _STOPPED_BY_SANDBOX.search(output) else "unknown"
     elif status is None and not started:
         outcome = "unknown"

@@ -31,7 +31,7 @@ _SETTINGS = ".gemini/settings.json"
 _ENV_FILES = (".gemini/.env", ".env")
 _DESCRIBED = re.compile(r"\.(gemini|agents)/skills/[^/]+/SKILL\.md|\.gemini/agents/[^/]+\.md")
 _SYSTEM_PROMPT = re.compile(r"^(?:export )?GEMINI_SYSTEM_MD\s*=\s*[\"']?([^\s\"']+)", re.MULTILINE)
-# A person would be asked. At the lowest priority, any rule of the project's outranks this.
+# A person would be asked. At the lowest priority, any rule of the project's overrides this.
 _ALLOW_SKILLS = '[[rule]]\ntoolName = "activate_skill"\ndecision = "allow"\npriority = 0\n'
 # Google's API has refused the empty list of tools that Gemini CLI would send. This one only sets a title.
 _DENY_TOOLS = (

@@ -13,7 +13,7 @@ from agent_eval.models.conversation import Json, Tokens
 from agent_eval.models.faults import Fault
 
 NO_REPLY = 503
-"""The status that stands for a lost connection."""
+"""The status that is used for a lost connection."""
 REFUSED = "The model refused to answer."
 CUT_OFF = "The model's answer was cut off at its token limit."
 OUT_OF_TURNS = "The agent ran out of turns before it answered."
