@@ -1,7 +1,7 @@
 """A report as a team with two suites gets it, of any size."""
 
 from agent_eval.core.finding import Finding
-from agent_eval.core.transcript import MessageEvent, ModelCall, ToolCall, Transcript, Usage
+from agent_eval.core.transcript import MessageEvent, ModelCall, ToolCall, Transcript, Usage, WrittenFile
 from agent_eval.core.trial import Grade
 from agent_eval.report.format import SideResult
 from tests.report import shapes
@@ -61,7 +61,8 @@ def support():
         MessageEvent("assistant", "One moment.", turn=2),
         MessageEvent("user", "Hurry up!", "simulated_user", turn=3),
     )
-    partial = Transcript((find,), unobserved=("model_calls", "skills"))
+    written = (WrittenFile("notes.md", "added", "half a note"), WrittenFile("old.md", "deleted"))
+    partial = Transcript((find,), files_written=written, unobserved=("model_calls", "skills"))
     base = shapes.side_of(ended(10, "No refund, sorry.", find, policy, passed=True))
     head = shapes.side_of(
         ended(4, '```json\n{"refund": 19.90}\n```', find, find, refund),

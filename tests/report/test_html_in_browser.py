@@ -266,8 +266,9 @@ def test_search_opens_the_outcome_and_the_result_that_match(visit):
     page.fill("#search", "escalated clause-nine")
     assert page.inner_text(".head .answer") == "I escalated it."
     assert "clause-nine" in page.inner_text(".head .steps")
-    page.fill("#search", "timed out")
+    page.fill("#search", "timed half")
     assert "timed out" in page.inner_text(".head pre.error")
+    assert "notes.md added half a note old.md deleted" in " ".join(page.inner_text(".side.head").split())
 
 
 def test_the_address_holds_the_filters_and_the_open_case(visit):

@@ -136,6 +136,11 @@ def _outcome(trial: Outcome, texts: _Texts, most_steps: int) -> dict[str, Any]:
             "steps": [_step(event, texts) for event in kept],
             "stepsLeftOut": len(events) - len(kept),
             "unobserved": transcript.unobserved,
+            "written": [
+                _present(name=texts(file.path), change=file.change, text=texts(file.text))
+                for file in transcript.files_written or ()
+            ],
+            "writtenLeftOut": transcript.more_files_written,
             "gaveUp": texts(transcript.gave_up),
             "files": texts("\n".join(sorted(set(map(text.one_line, files))))) if files else None,
         }

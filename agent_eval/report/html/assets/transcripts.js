@@ -11,6 +11,7 @@ const PARTS = [
   { title: "Error", has: (trial) => "error" in trial, show: (column) => errorText(column, "error") },
   { title: "Gave up", has: (trial) => "gaveUp" in trial, show: (column) => errorText(column, "gaveUp") },
   { title: "Transcript", has: (trial) => trial.steps, show: transcript },
+  { title: "Files written", has: (trial) => trial.written?.length, show: filesWritten },
   { title: "Checks", has: (trial) => trial.checks?.length, show: checks },
   { title: "Files read", has: (trial) => "files" in trial, show: filesRead },
 ];
@@ -26,7 +27,7 @@ function hits(words, texts, indexes) {
 }
 
 function textsOf(trial) {
-  const parts = [trial, ...trial.checks, ...(trial.steps ?? [])];
+  const parts = [trial, ...trial.checks, ...(trial.steps ?? []), ...(trial.written ?? [])];
   const fields = ["error", "gaveUp", "files", "name", "reason", "text", "args", "result"];
   return parts.flatMap((part) => fields.map((field) => part[field]));
 }
@@ -50,6 +51,18 @@ function highlighted(content, others, separator) {
 function filesRead({ texts, trial, other }) {
   if (!("files" in trial)) return absent("None seen");
   return el("pre.files", highlighted(texts[trial.files], "files" in other ? [texts[other.files]] : [], /(\n)/));
+}
+
+function filesWritten({ texts, trial, words }) {
+  const file = ({ name, change, text }) => {
+    const title = [el("span.path", texts[name]), ` ${change}`];
+    if (text === undefined) return el("p", title);
+    const fold = el("details", el("summary", title), el("pre", texts[text]));
+    fold.open = hits(words, texts, [text]) > 0;
+    return fold;
+  };
+  if (!trial.written?.length) return absent("None seen");
+  return [trial.written.map(file), trial.writtenLeftOut && absent(`… and ${number(trial.writtenLeftOut)} more`)];
 }
 
 function finalAnswer(trial) {
