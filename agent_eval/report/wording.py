@@ -1,13 +1,12 @@
 """The sentences that every rendering shares. Identifiers stand in `backticks`; nothing is escaped yet."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import get_args
 
 from agent_eval.core import text
 from agent_eval.core.finding import MORE_ERRORS, Finding, Gate
 from agent_eval.core.results import ChangedFile, GateResult, Sensitivity
-from agent_eval.core.text import case_name, count, listed, name, names
+from agent_eval.core.text import case_name, count, dollars, listed, name, names
 from agent_eval.report.format import Report
 
 GATE_ORDER: tuple[Gate, ...] = get_args(Gate)
@@ -156,7 +155,7 @@ def failed_cases(gate: GateResult, report: Report) -> str:
     if not gate.cases or gate.state not in ("fail", "accepted"):
         return ""
     overall = "" if all(finding.case for finding in own) else "overall and "
-    return f"{overall}on {_subject(gate.cases, 'case')}"
+    return f"{overall}on {count(len(gate.cases), 'case')}"
 
 
 def tone(finding: Finding) -> str:
@@ -268,9 +267,3 @@ def totals(report: Report) -> list[str]:
 
 def bill(agent_calls: int, spend_usd: float | None) -> list[str]:
     return [count(agent_calls, "agent call"), "cost unknown" if spend_usd is None else dollars(spend_usd)]
-
-
-def dollars(amount: float) -> str:
-    """To the cent, or to three figures for less than a dollar."""
-    rounded = Decimal(f"{amount:.3g}")
-    return f"${rounded:f}".ljust(5, "0") if 0 < rounded < 1 else f"${amount:,.2f}"

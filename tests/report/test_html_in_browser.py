@@ -286,4 +286,4 @@ def test_the_address_holds_the_filters_and_the_open_case(visit):
     assert later.inner_text(".head .answer") == "はい"
     assert [later.input_value(field) for field in ("#search", "#suite", "#order")] == ["はい", "docs", "id"]
     assert later.get_by_role("button", name="improved 1", pressed=True).count() == 1
-    assert visit(fragment="#case=gone").is_visible("#nothing")
+    assert visit(fragment="#case=removed-since").is_visible("#nothing")

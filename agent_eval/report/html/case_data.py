@@ -95,7 +95,7 @@ def _side(side: SideResult, texts: _Texts, most_steps: int) -> dict[str, Any]:
     rate = [side.passed / completed, *wilson_interval(side.passed, completed)] if completed else None
     figures = {
         "score": (side.score, "{:.2f}".format),
-        "cost": (side.cost_usd, wording.dollars),
+        "cost": (side.cost_usd, text.dollars),
         "tokens": (side.tokens, "{:,.0f}".format),
         "latency": (side.latency_ms, _duration),
     }
@@ -173,7 +173,7 @@ def _usage(call: ModelCall) -> Iterator[str]:
         if tokens is not None:
             yield text.count(tokens, f"{direction} token")
     if call.usage.cost_usd is not None:
-        yield wording.dollars(call.usage.cost_usd)
+        yield text.dollars(call.usage.cost_usd)
     if call.latency_ms is not None:
         yield _duration(call.latency_ms)
 
