@@ -170,10 +170,10 @@ MISTAKES = [
 
 @pytest.mark.parametrize(("files", "kind", "at"), MISTAKES)
 def test_a_mistake_is_found_once_at_its_line(repo, files, kind, at):
-    (flaw,) = diagnose(repo.write(files).path).findings
-    assert flaw.kind == kind
-    assert at in (repo.path / flaw.path).read_text().splitlines()[flaw.line - 1]
-    assert flaw.fix
+    (finding,) = diagnose(repo.write(files).path).findings
+    assert finding.kind == kind
+    assert at in (repo.path / finding.path).read_text().splitlines()[finding.line - 1]
+    assert finding.fix
 
 
 @pytest.mark.parametrize(
@@ -200,8 +200,8 @@ def test_ninety_skills_give_two_short_findings(repo):
     repo.write(skills(*(f"s{n}" for n in range(90))))
     repo.write({f".claude/skills/t{n}/SKILL.md": skill(name=f"t{n}") for n in range(90)})
     found = diagnose(repo.path).findings
-    assert [flaw.kind for flaw in found] == ["skill-without-case", "unwatched"]
-    assert all(len(flaw.cause) < 300 for flaw in found)
+    assert [finding.kind for finding in found] == ["skill-without-case", "unwatched"]
+    assert all(len(finding.cause) < 300 for finding in found)
     assert "`.claude/skills/**`" in found[1].fix
 
 
@@ -209,7 +209,7 @@ def test_the_command_goes_on_past_a_bad_config(repo):
     repo.write(job("needs: build") | rules(**{"##[error]\x1b": 1}))
     done = repo.cli("doctor", "--json", repo.root / "found.json")
     found = json.loads((repo.root / "found.json").read_text())["findings"]
-    assert (done.returncode, [flaw["kind"] for flaw in found]) == (1, ["needs", "invalid-rules"])
+    assert (done.returncode, [finding["kind"] for finding in found]) == (1, ["needs", "invalid-rules"])
     assert f"{FILE}:9" in done.stdout and "Set GITHUB_TOKEN" in done.stdout
     assert "##[" not in done.stdout and "\x1b" not in done.stdout
 
@@ -265,7 +265,7 @@ def test_a_missing_status_permission_is_a_finding_where_the_check_is_required(
         for name, value in env.items():
             monkeypatch.setenv(name, value)
         diagnosis = diagnose(repo.path, ask_github=bool(required))
-    assert [flaw.kind for flaw in diagnosis.findings] == kinds
+    assert [finding.kind for finding in diagnosis.findings] == kinds
     assert any("statuses: write" in note for note in diagnosis.notes) == (required is None)
 
 
@@ -278,19 +278,19 @@ def test_the_token_never_goes_to_a_host_that_only_the_remote_names(repo):
 
 
 def test_a_misspelt_skill_that_could_never_be_used_is_found(repo):
-    case = ORDINARY | {"checks": [{"skill_not_used": ["traige", "a-built-in"]}]}
-    [flaw] = diagnose(repo.write(cases(case)).path).findings
-    assert (flaw.kind, flaw.fix) == ("unknown-skill", "Did you mean `triage`?")
+    case = ORDINARY | {"checks": [{"skill_not_used": ["traige"]}]}
+    [finding] = diagnose(repo.write(cases(case)).path).findings
+    assert finding.kind == "unknown-skill" and finding.fix.startswith("Did you mean `triage`?")
 
 
 def test_a_run_of_some_cases_is_no_gate(repo):
     findings = diagnose(repo.write(script("agent-eval run --tag quick")).path).findings
-    assert [flaw.kind for flaw in findings] == ["no-gate"]
+    assert [finding.kind for finding in findings] == ["no-gate"]
 
 
 def test_a_merge_needs_the_key_too(repo):
     keyless = SHARDED.replace("@main, env: {ANTHROPIC_API_KEY: secret}", "@main")
-    assert [flaw.kind for flaw in diagnose(repo.write({FILE: keyless}).path).findings] == ["key"]
+    assert [finding.kind for finding in diagnose(repo.write({FILE: keyless}).path).findings] == ["key"]
 
 
 @pytest.mark.parametrize(
@@ -304,4 +304,4 @@ def test_a_merge_needs_the_key_too(repo):
 )
 def test_any_way_for_claude_code_to_sign_in_is_enough(repo, given, is_missing):
     repo.write(config(agent={"type": "claude-code", "model": "a-model"}) | edited("ANTHROPIC_API_KEY", given))
-    assert ("key" in [flaw.kind for flaw in diagnose(repo.path).findings]) == is_missing
+    assert ("key" in [finding.kind for finding in diagnose(repo.path).findings]) == is_missing

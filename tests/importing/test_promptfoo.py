@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from agent_eval.checks.check import CheckContext
-from agent_eval.checks.judge import Ruling
+from agent_eval.checks.judge import Judgement
 from agent_eval.core.transcript import Transcript, Usage
 from agent_eval.runtime.session import Session
 from tests.importing.assertion_table import JUDGED_ROWS, ROWS, VARIABLES, reported
@@ -57,17 +57,17 @@ one two,word-count:2,starts-with:one,,
 }
 
 
-def scripted_ruling(criterion, record, timeout_s):
+def scripted_judgement(criterion, record, timeout_s):
     assert "Kyoto" in criterion
-    return Ruling((record["answer"] == "RIGHT") != ("does not meet" in criterion), "")
+    return Judgement((record["answer"] == "RIGHT") != ("does not meet" in criterion), "")
 
 
 def verdict(case, answer):
     given = reported(answer)
     usage = Usage(cost_usd=given.get("cost"))
-    trace = Transcript(given["answer"], given.get("ms", 1), usage, skills=given.get("skills"))
-    judge = SimpleNamespace(rule=scripted_ruling)
-    evidence = CheckContext(case.input, trace, None, Session(Path()), 5, judge=judge)
+    transcript = Transcript.of(given["answer"], given.get("ms", 1), usage, skills=given.get("skills"))
+    judge = SimpleNamespace(grade=scripted_judgement)
+    evidence = CheckContext(transcript, None, Session(Path()), 5, judge=judge)
     return all(check.grade(evidence).passed for check in case.checks)
 
 
