@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from statistics import fmean, median
 from typing import Literal
 
 from agent_eval.core.gates import Gates
 from agent_eval.core.results import Unit
+from agent_eval.core.text import dollars
 from agent_eval.core.trial import Pair, SideName, Trial
 from agent_eval.stats.betting import Reading
 from agent_eval.stats.samples import ROUNDING, Sample, is_complete
@@ -36,15 +36,9 @@ class Measure:
         return [(base, head) for base, head in both if base is not None and head is not None]
 
 
-def _dollars(usd: float) -> str:
-    """To the cent, or to three figures for less than a dollar."""
-    rounded = Decimal(f"{usd:.3g}")
-    return f"${rounded:f}".ljust(5, "0") if 0 < rounded < 1 else f"${usd:,.2f}"
-
-
 SCORE = Measure("regression", "score", lambda trial: trial.score, "{:.2f}".format)
 PASSED = Measure("regression", "pass_rate", lambda trial: trial.passed, "{:.0%}".format)
-COST = Measure("cost", "usd", lambda trial: trial.summary.usage.cost_usd if trial.summary else None, _dollars)
+COST = Measure("cost", "usd", lambda trial: trial.summary.usage.cost_usd if trial.summary else None, dollars)
 TOKENS = Measure(
     "cost",
     "tokens",
