@@ -20,7 +20,7 @@ demo: .venv/.product ## Watch the gate judge three pull requests; needs no key
 	@$(BIN)/agent-eval demo
 
 test: .venv/.dev ## Run the quick tests
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/.dev ## Check style, types and layers
 	$(BIN)/ruff check

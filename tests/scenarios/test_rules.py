@@ -195,6 +195,8 @@ def test_no_edit_of_heads_rules_turns_red_to_green(
     tmp_path_factory, gate, edits, kept, second_suite, case_edit, added
 ):
     keys, [case], before, after = REDS[gate]
+    # Copying a workspace for each of many threads would cost more than these trials do.
+    keys = keys | {"concurrency": 1}
     project = Project(tmp_path_factory.mktemp("edit"))
     project.start({"agent.sh": ". prompts/a.sh", "prompts/a.sh": before} | cases(case), agent=SHELL, **keys)
     # Few edits at a time, as one plain weakening would hide a subtle one.
