@@ -73,7 +73,7 @@ def cases(*listed, path="evals/cases.yml"):
 
 def config(**keys):
     usual = {"paths": [".agents/skills/**", "prompts/**"], "cases": "evals/*.yml", "agent": COMMAND_AGENT}
-    return {"agent-eval.yml": yaml.safe_dump(usual | keys, allow_unicode=True, sort_keys=False)}
+    return {"agent-eval.yml": yaml.safe_dump(usual | keys, allow_unicode=True, sort_keys=False, width=1000)}
 
 
 CHANGE_B = {SKILL: skill(EXCEPTION)}
