@@ -14,6 +14,7 @@ import httpx
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TransientError, TrialError
+from agent_eval.runtime.session import Session
 
 CONNECT_S = 5.0
 WATCH_EVERY_S = 0.05
@@ -129,6 +130,20 @@ class Endpoint:
             for line in self._lines:
                 if line.deadline() <= now or self._stopping.is_set():
                     line.cut()
+
+
+_open: dict[object, Endpoint] = {}
+_opening = threading.Lock()
+
+
+def shared_endpoint(url: str, headers: Mapping[str, str], session: Session) -> Endpoint:
+    """One for all suites and sides of a session: with connections of their own, they run out of files."""
+    key = (url, frozenset(headers.items()), session.stopping)
+    with _opening:
+        if key not in _open:
+            _open[key] = Endpoint(url, headers, session.stopping)
+            session.cleanup.callback(lambda: _open.pop(key).close())
+        return _open[key]
 
 
 def _never() -> float:

@@ -10,7 +10,7 @@ from agent_eval.core.errors import FatalError, TransientError, TrialError
 from agent_eval.core.transcript import Message
 from agent_eval.models import anthropic, openai, prices, responses
 from agent_eval.models.conversation import Api, Json, Malformed, NoOutput, Reply, Tool, Turn
-from agent_eval.models.endpoint import Endpoint, Received
+from agent_eval.models.endpoint import Endpoint, Received, shared_endpoint
 from agent_eval.models.faults import Fault, fault_in, json_or_text
 from agent_eval.models.headers import variables_in
 from agent_eval.models.settings import ModelSettings
@@ -64,8 +64,7 @@ class Model:
         return base._replace(path=api.path(base.path.rstrip("/"))).geturl()
 
     def _open(self, api: Api) -> _Route:
-        endpoint = Endpoint(self._url(api), self._headers, self._session.stopping)
-        self._session.cleanup.callback(endpoint.close)
+        endpoint = shared_endpoint(self._url(api), self._headers, self._session)
         params = self._settings.params
         return _Route(api, endpoint, responses.renamed(params) if api is responses else params)
 
