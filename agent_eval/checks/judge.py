@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent_eval.agents.programs.judging import ProgramJudge
 from agent_eval.agents.programs.program import ProgramSettings
-from agent_eval.core.errors import TrialError
+from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.models.settings import ModelSettings
 from agent_eval.repo.skills import find_skills
+from agent_eval.repo.stored import written_text
 from agent_eval.repo.tree import Sides
 from agent_eval.runtime.session import Session
 
@@ -43,7 +44,14 @@ class Judgement(NamedTuple):
 
 class SkillText(NamedTuple):
     description: str
-    text: str
+    content: str | FatalError
+    """An error if the file cannot be read as it was written. That matters only if the judge needs it."""
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, FatalError):
+            raise TrialError(f"The judge cannot be shown a skill. {self.content}")
+        return self.content
 
 
 class Judge:
@@ -55,12 +63,16 @@ class Judge:
 
     @cached_property
     def skills(self) -> Mapping[str, SkillText]:
-        """As base has them, or a change would be graded by its own words. New ones are head's."""
-        return {
-            skill.name: SkillText(skill.description, tree.text(skill.path) or "")
-            for tree in reversed(self._sides)
-            for skill in find_skills(tree, [""])
-        }
+        """As base has them, or a change would be graded by its own words. Head's are used for new skills,
+        and for those that cannot be read on base."""
+        found: dict[str, SkillText] = {}
+        for tree in reversed(self._sides):
+            for skill in find_skills(tree, [""]):
+                try:
+                    found[skill.name] = SkillText(skill.description, written_text(tree, skill.path) or "")
+                except FatalError as error:
+                    found.setdefault(skill.name, SkillText(skill.description, error))
+        return found
 
     def grade(self, criterion: str, record: Mapping[str, Any], timeout_s: float) -> Judgement:
         data = json.dumps(self._secrets.mask_all(record), ensure_ascii=False, indent=1)

@@ -147,11 +147,6 @@ class Trial:
     ) -> "Trial":
         return Trial(passed, score, grades, TrialSummary.of(transcript), StoredTranscript(transcript))
 
-    @property
-    def trace(self) -> Transcript | None:
-        """To be removed once nothing uses it."""
-        return self.transcript.load() if self.transcript and self.summary else None
-
 
 NOT_RUN = Trial(error="The run stopped before this trial.")
 

@@ -105,7 +105,9 @@ def _seen(trial: TrialSummary) -> tuple[str, ...] | None:
 
 
 def unmasked(names: set[str], real: Collection[str]) -> set[str]:
-    """A name is masked where a value from `agent.env` happens to be part of it."""
+    """Masking changes a name that holds a value from `agent.env`, or bytes that are not UTF-8."""
+    if any("?" in name for name in names):
+        names = names | {name for name in real if name.encode(errors="replace").decode() in names}
     patterns = (re.compile(".+".join(map(re.escape, name.split(MASK)))) for name in names if MASK in name)
     return names.union(*(filter(pattern.fullmatch, real) for pattern in patterns))
 
