@@ -9,6 +9,8 @@ ACTIONLINT := $(or $(shell command -v actionlint),$(AGENT_EVAL_DEV_CACHE)/action
 export ACT ?= $(or $(shell command -v act),$(AGENT_EVAL_DEV_CACHE)/act/bin/act)
 ACTIONS := action.yml runner/action.yml
 WORKFLOWS := $(wildcard .github/workflows/*.yml examples/workflows/*.yml)
+# The tests make many small files, which is quicker in memory. They need 2 GB, programs that run, and access times.
+MEMORY = $(shell findmnt -nbo AVAIL,OPTIONS /dev/shm 2>/dev/null | awk '$$1 > 2e9 && !/noexec|noatime/ {print "/dev/shm"; exit}')
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
 .PHONY: help demo test lint lint-workflows test-openapi test-install test-browser test-agents test-runner test-image test-model test-promptfoo bench schemas picture pins
@@ -20,7 +22,7 @@ demo: .venv/.product ## Watch the gate judge three pull requests; needs no key
 	@$(BIN)/agent-eval demo
 
 test: .venv/.dev ## Run the quick tests
-	$(BIN)/pytest -n auto --dist worksteal
+	$(if $(MEMORY),TMPDIR=$(MEMORY)) $(BIN)/pytest -n auto --dist worksteal -o tmp_path_retention_policy=failed
 
 lint: .venv/.dev ## Check style, types and layers
 	$(BIN)/ruff check

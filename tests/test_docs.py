@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -51,8 +52,13 @@ def each(found):
     return pytest.mark.parametrize("block", found, ids=[block.place for block in found])
 
 
+@cache
+def schema(kind):
+    return SCHEMAS[kind]()
+
+
 def mistakes(kind, data):
-    return [error.message for error in Draft7Validator(SCHEMAS[kind]()).iter_errors(data)]
+    return [error.message for error in Draft7Validator(schema(kind)).iter_errors(data)]
 
 
 @each(blocks("yaml"))
@@ -177,9 +183,9 @@ def test_the_manual_names_everything(page, names):
 
 @pytest.mark.parametrize("kind", SCHEMAS)
 def test_the_saved_schema_is_current(kind):
-    Draft7Validator.check_schema(SCHEMAS[kind]())
+    Draft7Validator.check_schema(schema(kind))
     saved = json.loads((ROOT / "schemas" / f"{kind}.json").read_text())
-    assert saved == SCHEMAS[kind](), "Run `make schemas`."
+    assert saved == schema(kind), "Run `make schemas`."
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from resource import RLIMIT_CPU, RLIMIT_DATA
 
 import pytest
 
+from agent_eval.cli.main import main
 from agent_eval.core import limits
 from agent_eval.core.limits import MIB
 from tests.support.fake_model import FakeModel
@@ -206,10 +207,14 @@ def test_a_model_may_fill_its_reply_and_its_answer(project):
         refuses(project.run(), "limit of 1 MiB")
 
 
-def test_a_regex_that_backtracks_without_end_is_stopped(project):
+def test_a_regex_that_backtracks_without_end_is_stopped(project, monkeypatch, capsys):
     checking(project, {"not_regex": "^(a|aa)+$"})
     project.write(behaviour("answer = 'a' * 20 + '!'")).run().ends("pass")
-    refuses(project.write(behaviour("answer = 'a' * 100 + '!'")).run(), "more than 2 s")
+    # Each trial and each repeat of it would wait out the whole limit.
+    monkeypatch.setattr(limits, "REGEX_SECONDS", 0.05)
+    monkeypatch.chdir(project.write(behaviour("answer = 'a' * 100 + '!'")).path)
+    assert main(["run"]) == 2
+    assert "more than 0.05 s" in " ".join(capsys.readouterr().out.split())
 
 
 def test_shards_are_limited_in_number_and_size(project):

@@ -36,7 +36,10 @@ def run(tmp_path):
         command = [sys.executable, "-I", tmp_path / "script.py", "two words"]
         return run_product(command, cwd=tmp_path, env=LOCALE | {"TMPDIR": str(tmp_path)}, **how)
 
-    return run
+    # In a background job SIGINT is ignored, and a new interpreter would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield run
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize("python", ENDINGS, ids=lambda python: python[:40])
