@@ -25,8 +25,9 @@ POOLS: dict[AlphaPool, float] = {
     "case": 0.028,
     "suite": 0.012,
     "added case": 0.002,
+    # Cost, latency and errors.
     "case usage": 0.005,
-    "suite usage": 0.003,  # Cost, latency and errors.
+    "suite usage": 0.003,
 }
 # The rest is kept for suspects that only show in later trials.
 FIRST_SHARE = 0.8

@@ -1,9 +1,11 @@
 """From trials to findings: the gates `critical`, `score`, `regression`, `cost`, `latency` and `error`."""
 
 from collections.abc import Sequence
+from random import Random
 
 from agent_eval.core.results import Measurement
 from agent_eval.core.trial import CaseKey
+from agent_eval.stats import thresholds
 from agent_eval.stats.design import Draw, SuiteDesign
 from agent_eval.stats.findings import error_causes, suite_findings, unknown_cost
 from agent_eval.stats.samples import Sample, SuiteSample
@@ -28,7 +30,8 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
         measurement.findings.extend(findings)
         failed = {finding.gate for finding in findings}
         measurement.gates.extend(gate_rows(suite, failed, cost_unknown=cost_error is not None))
-        measurement.cases.extend(case_result(sample, sequential) for sample in suite.samples)
+        reported = thresholds.must_complete(suite) + [s for s in suite.sampled if not s.errored]
+        measurement.cases.extend(case_result(sample, sequential) for sample in reported)
         measurement.sensitivity.append(sensitivity(suite, sequential))
     return measurement
 
@@ -47,7 +50,13 @@ def _running(suites: Sequence[SuiteDesign]) -> list[SuiteSample]:
             suite.name,
             suite.gates,
             samples=[Sample(case) for case in suite.cases if not case.skipped],
-            skipped=[Sample(case) for case in suite.cases if case.skipped],
+            skipped=_skipped(suite),
         )
         for suite in suites
     ]
+
+
+def _skipped(suite: SuiteDesign) -> list[Sample]:
+    """The order is the same in each run, so that a cache serves them."""
+    samples = [Sample(case) for case in suite.cases if case.skipped and case.known_failing is None]
+    return Random(0).sample(samples, len(samples))

@@ -20,7 +20,7 @@ class CaseDesign:
     added: bool = False
     known_failing: str | None = None
     skipped: bool = False
-    """The change does not concern this case. It runs only if the others alone are under the floor."""
+    """The change does not concern this case. It may be drawn to estimate the whole suite's mean."""
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import get_args
 
 from agent_eval.core.finding import MORE_ERRORS, Finding
 from agent_eval.core.text import count
 from agent_eval.core.trial import NOT_RUN, SideName
 from agent_eval.stats import thresholds
-from agent_eval.stats.hypothesis_tests import ErrorRateTest
 from agent_eval.stats.measures import (
     ABSOLUTE,
     COST,
@@ -21,7 +19,7 @@ from agent_eval.stats.measures import (
     cost_measure,
     typical,
 )
-from agent_eval.stats.samples import ROUNDING, Sample, SuiteSample
+from agent_eval.stats.samples import ROUNDING, SIDES, Sample, SuiteSample
 from agent_eval.stats.sequential import SequentialTest
 
 MOST_NAMED = 3
@@ -33,10 +31,10 @@ REPORT_COST = "Have the agent report `cost_usd`, or give its model a `price`."
 
 def suite_findings(suite: SuiteSample, sequential: SequentialTest, *, head_completed: bool) -> list[Finding]:
     """`head_completed` says that no suite has an error on head which redraws could not replace."""
-    on_scores = [*_critical(suite, sequential), *_score(suite), *_regression(suite, sequential)]
+    on_scores = [*_critical(suite, sequential), *_score(suite, sequential), *_regression(suite, sequential)]
     return [
         *(on_scores or _nothing_passed(suite)),
-        *_more_errors_on_head(suite, sequential.error_tests[suite]),
+        *_more_errors_on_head(suite, sequential.erroring_more(suite)),
         *_usage(suite, sequential, "cost"),
         *_usage(suite, sequential, "latency"),
         *_errors(suite, head_completed=head_completed),
@@ -114,15 +112,14 @@ def _regression(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Find
     yield Finding(gate="regression", suite=suite.name, message=message, acceptable=True)
 
 
-def _score(suite: SuiteSample) -> Iterator[Finding]:
-    under_floor, no_gain = list(_under_floor(suite)), list(_no_gain(suite))
-    base, least = thresholds.mean_score(thresholds.scored(suite), "base"), suite.gates.min_score
-    if under_floor and not no_gain and base is not None and base < least - ROUNDING:
-        message = f"{under_floor[0]} Base is under it too, at {_apart(base, least)[0]}."
-        fix = "Fix the failing cases, mark them `known_failing: REASON`, or lower `min_score`."
-        yield Finding(gate="score", suite=suite.name, message=message, fix=fix, acceptable=True)
-    elif under_floor or no_gain:
-        yield Finding(gate="score", suite=suite.name, message=" ".join(under_floor + no_gain))
+def _score(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Finding]:
+    floor, no_gain = _under_floor(suite, worse=sequential.worse(suite)), list(_no_gain(suite))
+    if no_gain:
+        yield Finding(
+            gate="score", suite=suite.name, message=" ".join([floor.message, *no_gain] if floor else no_gain)
+        )
+    elif floor:
+        yield floor
     for sample in suite.samples:
         failures = thresholds.added_failures(sample)
         if 2 * failures >= len(sample.pairs):
@@ -132,8 +129,9 @@ def _score(suite: SuiteSample) -> Iterator[Finding]:
 def _nothing_passed(suite: SuiteSample) -> Iterator[Finding]:
     if not thresholds.nothing_passed(suite):
         return
-    trials = count(sum(len(sample.completed("head")) for sample in suite.samples), "trial")
-    on_base = any(trial.passed for sample in suite.samples for trial in sample.trials("base"))
+    samples = suite.samples + suite.sampled
+    trials = count(sum(len(sample.completed("head")) for sample in samples), "trial")
+    on_base = any(trial.passed for sample in samples for trial in sample.trials("base"))
     yield Finding(
         gate="score",
         suite=suite.name,
@@ -144,11 +142,23 @@ def _nothing_passed(suite: SuiteSample) -> Iterator[Finding]:
     )
 
 
-def _under_floor(suite: SuiteSample) -> Iterator[str]:
-    head, floor = thresholds.mean_score(thresholds.scored(suite), "head"), thresholds.floor(suite)
-    if floor and floor.missed and head is not None:
-        reached, least = _apart(head, suite.gates.min_score)
-        yield f"Head's mean score is {reached}, under the `min_score` of {least}."
+def _under_floor(suite: SuiteSample, *, worse: bool) -> Finding | None:
+    """Noise alone neither fails the floor, nor makes the finding one that cannot be accepted."""
+    (base, head), least = (
+        (thresholds.mean_score(thresholds.scored(suite), s) for s in SIDES),
+        suite.gates.min_score,
+    )
+    on_head, on_base = thresholds.floor(suite), thresholds.base_floor(suite)
+    if head is None or not on_head or not on_head.missed or not (on_head.clear or worse):
+        return None
+    message = "Head's mean score is {}, under the `min_score` of {}.".format(*_apart(head, least))
+    if len(suite.sampled) < len(suite.skipped):
+        message += f" It is estimated with {len(suite.sampled):,} of {len(suite.skipped):,} skipped cases."
+    if base is None or not on_base or (on_head.clear and on_base.clear and not on_base.missed):
+        return Finding(gate="score", suite=suite.name, message=message)
+    message += f" Base is {'under it too, ' if on_base.missed else ''}at {_apart(base, least)[0]}."
+    fix = "Fix the failing cases, mark them `known_failing: REASON`, or lower `min_score`."
+    return Finding(gate="score", suite=suite.name, message=message, fix=fix, acceptable=True)
 
 
 def _no_gain(suite: SuiteSample) -> Iterator[str]:
@@ -180,7 +190,7 @@ def error_causes(suite: SuiteSample, side: SideName) -> dict[str, Counter[Sample
     """Each distinct message, with the trials of each case that it ended. Redrawn errors are left out
     where the case was completed in the end."""
     found: dict[str, Counter[Sample]] = defaultdict(Counter)
-    for sample in suite.samples:
+    for sample in thresholds.must_complete(suite):
         for trial in sample.trials(side) if sample.has_errors(side) else ():
             if trial.error is not None:
                 found[trial.error][sample] += 1
@@ -191,9 +201,8 @@ def _describe(side: SideName, cause: str, trials: Counter[Sample]) -> str:
     return f"{count(trials.total(), 'trial')} of {_named(list(trials))} errored on {side}: {cause}"
 
 
-def _more_errors_on_head(suite: SuiteSample, test: ErrorRateTest) -> Iterator[Finding]:
+def _more_errors_on_head(suite: SuiteSample, samples: Sequence[Sample]) -> Iterator[Finding]:
     """Redraws must not hide a change that makes the agent crash or hang now and then."""
-    samples = [sample for sample in suite.samples if not sample.keeps_erroring]
     base, head = (
         [
             (sample, trial.error)
@@ -201,9 +210,9 @@ def _more_errors_on_head(suite: SuiteSample, test: ErrorRateTest) -> Iterator[Fi
             for trial in sample.trials(side)
             if trial.error is not None
         ]
-        for side in get_args(SideName)
+        for side in SIDES
     )
-    if not test.confirmed or not head:
+    if not head:
         return
     trials = count(sum(len(sample.trials("head")) for sample in samples), "trial")
     affected = [sample for sample, _ in Counter(sample for sample, _ in head).most_common()]
@@ -219,7 +228,9 @@ def _more_errors_on_head(suite: SuiteSample, test: ErrorRateTest) -> Iterator[Fi
 
 
 def _errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Finding]:
-    if unfinished := [s for s in suite.samples if s.errored and any(NOT_RUN in pair for pair in s.pairs)]:
+    if unfinished := [
+        s for s in suite.samples + suite.sampled if s.errored and any(NOT_RUN in pair for pair in s.pairs)
+    ]:
         message = f"The run stopped before it finished {_named(unfinished)}."
         yield Finding(gate="error", suite=suite.name, message=message)
     for cause, trials in error_causes(suite, "head").items():

@@ -29,8 +29,9 @@ SUITE_Z_SCORE_GROWTH = 1.25
 # The search goes on while head's failures are within SLACK of those at a pass rate of minimum ** POWER.
 PASS_RATE_POWER, PASS_RATE_SLACK = 1.3, 2.5
 SMALLEST_BATCH = 5
-# The search goes on while head leads in errors by ERROR_PACE for each pair drawn.
-ERROR_PACE = 0.05
+# The search goes on while head leads in errors by so much for each pair drawn.
+# A stray error of one ordinary case is not worth a long search of its own.
+ERROR_PACE, CRITICAL_ERROR_PACE, CASE_ERROR_PACE = 0.05, 0.1, 0.3
 ERROR_BATCH, MOST_ERROR_PAIRS = 30, 400
 
 
@@ -187,8 +188,9 @@ class PassRateTest:
 
 @dataclass
 class ErrorRateTest:
-    """Whether a suite's trials error more often on head than on base."""
+    """Whether the trials of a suite, or of one case, error more often on head than on base."""
 
+    pace: float = ERROR_PACE
     gaps: dict[Sample, list[int]] = field(default_factory=dict)
     """For each pair in which one side alone errored: 1 for head, and -1 for base."""
     bet: Bet | None = None
@@ -203,7 +205,7 @@ class ErrorRateTest:
         past, gaps = self._gaps(), []
         for sample, pairs in fresh:
             if sample in self.gaps and self.bet:
-                # A cache holds no errors, so its trials do not show that errors are rare.
+                # A cache may lack the errors of a run that did not finish.
                 self.drawn += sum(not pair.head.reused for pair in pairs)
             if own := [gap for pair in pairs if not is_complete(pair) and (gap := _gap(pair))]:
                 self.gaps.setdefault(sample, []).extend(own)
@@ -217,7 +219,7 @@ class ErrorRateTest:
     def wanted(self) -> dict[Sample, int]:
         """Draws only the cases that have errored on head, as the fault may be theirs alone."""
         samples = [sample for sample, gaps in self.gaps.items() if 1 in gaps and not sample.keeps_erroring]
-        left = min(sum(self._gaps()) / ERROR_PACE, MOST_ERROR_PAIRS) - self.drawn
+        left = min(sum(self._gaps()) / self.pace, MOST_ERROR_PAIRS) - self.drawn
         if not self.bet or self.confirmed or not samples or left <= 0:
             return {}
         return dict.fromkeys(samples, ceil(min(left, ERROR_BATCH) / len(samples)))

@@ -10,7 +10,7 @@ from agent_eval.stats.design import CaseDesign, Draw
 # Differences below this are rounding, as between 0.1 + 0.2 and 0.3.
 ROUNDING = 1e-9
 OUTAGE_PAIRS = 3
-
+SIDES: tuple[SideName, SideName] = ("base", "head")
 
 MOST_REDRAWS = 7
 # A case is given up after this many errored pairs in a row, and a run after that many with no other result.
@@ -35,6 +35,12 @@ class Sample:
     """The pairs that had an error and were drawn again."""
     errored: int = 0
     """How many of `pairs` could not be completed."""
+    stands_for: float = 1
+    """Above 1 for a skipped case that represents others, which were not drawn."""
+
+    @property
+    def weight(self) -> float:
+        return self.case.weight * self.stands_for
 
     def add(self, pairs: Sequence[Pair], replaced: Sequence[Pair], *, in_rounds: bool) -> None:
         self.pairs += pairs
@@ -81,13 +87,25 @@ class SuiteSample:
     name: str | None
     gates: Gates
     samples: list[Sample]
+    """The cases that the change concerns."""
     skipped: list[Sample] = field(default_factory=list)
-    """These join `samples` if the floor needs them."""
+    """The others that count for the floor, in random order. No other gate judges them."""
 
     @property
     def existing(self) -> list[Sample]:
-        """The cases that base has too, and that the change concerns."""
-        return [sample for sample in self.samples if not sample.case.added and not sample.case.skipped]
+        """The cases that base has too."""
+        return [sample for sample in self.samples if not sample.case.added]
+
+    @property
+    def sampled(self) -> list[Sample]:
+        """The skipped cases that were drawn."""
+        return [sample for sample in self.skipped if sample.pairs]
+
+    def reweigh_sampled(self) -> None:
+        if sampled := self.sampled:
+            whole, part = (sum(each.case.weight for each in cases) for cases in (self.skipped, sampled))
+            for sample in sampled:
+                sample.stands_for = whole / part
 
 
 def round_size(samples: Sequence[Sample]) -> int:

@@ -5,9 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from agent_eval.stats import thresholds
 from agent_eval.stats.betting import AlphaPool, Budget
 from agent_eval.stats.design import Draw
-from agent_eval.stats.hypothesis_tests import CaseTest, ErrorRateTest, PassRateTest, SuiteTest
+from agent_eval.stats.hypothesis_tests import (
+    CASE_ERROR_PACE,
+    CRITICAL_ERROR_PACE,
+    CaseTest,
+    ErrorRateTest,
+    PassRateTest,
+    SuiteTest,
+)
 from agent_eval.stats.measures import SCORE, Comparison, Measure, comparisons
-from agent_eval.stats.samples import ROUNDING, Redraws, Sample, SuiteSample
+from agent_eval.stats.samples import ROUNDING, Batch, Redraws, Sample, SuiteSample
 
 # Head must win this many pairs outright before a case is called improved.
 PAIRS_TO_SHOW_A_GAIN = 4
@@ -23,9 +30,13 @@ class SequentialTest:
         self._suite_of = {sample: suite for suite in suites for sample in suite.samples}
         self._rising: dict[tuple[SuiteSample, Measure], SuiteTest] = {}
         self.budget = Budget()
-        self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {sample: {} for sample in self._suite_of}
+        self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {
+            sample: {} for suite in suites for sample in suite.samples + suite.skipped
+        }
         self.suite_tests: dict[SuiteSample, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
         self.error_tests = {suite: ErrorRateTest() for suite in suites}
+        self._case_error_tests: dict[Sample, ErrorRateTest] = {}
+        """Stray errors in other cases can hide one case's from the suite's test."""
         self.pass_rate_tests = {
             sample: PassRateTest(suite.gates.min_critical_pass_rate, sample.case.trials)
             for sample, suite in self._suite_of.items()
@@ -35,7 +46,7 @@ class SequentialTest:
     def run(self) -> None:
         changed = self._screen()
         while changed:
-            self._settle_cases(changed)
+            self._settle_cases([sample for sample in changed if not sample.case.skipped])
             self._suspect_drops()
             changed = list(dict.fromkeys(self._suite_round() + self._conclude_rises() + self._error_round()))
             changed = changed or self._run_skipped()
@@ -54,6 +65,18 @@ class SequentialTest:
 
     def regressed(self, suite: SuiteSample) -> bool:
         return any(self.confirmed(sample, "regression") for sample in suite.samples)
+
+    def worse(self, suite: SuiteSample) -> bool:
+        return self.dropped(suite) or self.regressed(suite)
+
+    def erroring_more(self, suite: SuiteSample) -> list[Sample]:
+        """The cases that are confirmed to error more often on head, each alone or all together."""
+        tests, together = self._case_error_tests, self.error_tests[suite].confirmed
+        return [
+            sample
+            for sample in suite.samples
+            if not sample.keeps_erroring and (together or (sample in tests and tests[sample].confirmed))
+        ]
 
     def compared(self, suite: SuiteSample, measure: Measure) -> list[Sample]:
         """The cases that count for the suite as a whole."""
@@ -83,12 +106,11 @@ class SequentialTest:
         batches = self._redraws.draw(wanted)
         for test, members in bets:
             test.observe({sample: batches[sample].pairs[:count] for sample, count in members.items()})
-        for suite, error_test in self.error_tests.items():
-            error_test.observe(
-                [(s, each.every_pair) for s, each in batches.items() if self._suite_of[s] is suite]
-            )
+        concerned = {sample: batch for sample, batch in batches.items() if not sample.case.skipped}
+        self._observe_errors(concerned)
         for sample, batch in batches.items():
             sample.add(batch.pairs, batch.replaced, in_rounds=whole_round)
+        for sample, batch in concerned.items():
             for case_test in self.case_tests[sample].values():
                 case_test.observe(batch.pairs)
             if sample in self.pass_rate_tests:
@@ -97,6 +119,16 @@ class SequentialTest:
                 if comparison.measure not in self.case_tests[sample]:
                     self._compare(sample, comparison)
         return list(wanted)
+
+    def _observe_errors(self, batches: Mapping[Sample, Batch]) -> None:
+        for suite, test in self.error_tests.items():
+            test.observe([(s, each.every_pair) for s, each in batches.items() if self._suite_of[s] is suite])
+        for sample, batch in batches.items():
+            if batch.replaced and sample not in self._case_error_tests:
+                pace = CRITICAL_ERROR_PACE if sample.critical else CASE_ERROR_PACE
+                self._case_error_tests[sample] = ErrorRateTest(pace)
+            if sample in self._case_error_tests:
+                self._case_error_tests[sample].observe([(sample, batch.every_pair)])
 
     def _compare(self, sample: Sample, comparison: Comparison) -> None:
         test = self.case_tests[sample][comparison.measure] = CaseTest(comparison, sample.case.trials)
@@ -213,29 +245,35 @@ class SequentialTest:
         requests += [
             thresholds.rounds_for_a_pass(suite) for suite in self._suites if not self.regressed(suite)
         ]
-        wanted: dict[Sample, int] = {}
-        for request in [*requests, *(members for _, members in bets)]:
-            for sample, count in request.items():
-                wanted[sample] = max(count, wanted.get(sample, 0))
+        wanted = _most([*requests, *(members for _, members in bets)])
         return self._step(wanted, whole_round=True, bets=bets) if wanted else []
 
     def _error_round(self) -> list[Sample]:
-        tests = self.error_tests.values()
-        self.budget.stake([(test, "suite usage") for test in tests if not test.bet and test.suspicious()])
-        wanted = {sample: count for test in tests for sample, count in test.wanted().items()}
+        tests: list[tuple[ErrorRateTest, AlphaPool]] = [(t, "suite usage") for t in self.error_tests.values()]
+        tests += [
+            (test, "case usage")
+            for sample, test in self._case_error_tests.items()
+            if not self.error_tests[self._suite_of[sample]].confirmed
+        ]
+        self.budget.stake([(test, pool) for test, pool in tests if not test.bet and test.suspicious()])
+        wanted = _most(test.wanted() for test, _ in tests)
         return self._step(wanted) if wanted else []
 
     def _run_skipped(self) -> list[Sample]:
-        """The floor is the whole suite's, so the selected cases alone cannot fail it."""
-        wanted = {}
-        for suite in (suite for suite in self._suites if suite.skipped):
-            floor = thresholds.floor(suite)
-            if (floor and floor.missed) or (thresholds.nothing_passed(suite) and not self.regressed(suite)):
-                for sample in suite.skipped:
-                    self._suite_of[sample], self.case_tests[sample] = suite, {}
-                    wanted[sample] = sample.case.trials
-                suite.samples, suite.skipped = suite.samples + suite.skipped, []
-        return self._step(wanted, whole_round=True) if wanted else []
+        wanted = _most(thresholds.skipped_wanted(suite, worse=self.worse(suite)) for suite in self._suites)
+        drawn = self._step(wanted, whole_round=True) if wanted else []
+        for suite in self._suites:
+            suite.reweigh_sampled()
+        return drawn
+
+
+def _most(requests: Iterable[Mapping[Sample, int]]) -> dict[Sample, int]:
+    """One draw serves every test that wants pairs of a case."""
+    wanted: dict[Sample, int] = {}
+    for request in requests:
+        for sample, count in request.items():
+            wanted[sample] = max(count, wanted.get(sample, 0))
+    return wanted
 
 
 def _score_pool(sample: Sample) -> AlphaPool:

@@ -1,7 +1,7 @@
 """The figures of a run: each case's counts, medians, outcomes and status, and the rows of the gate table."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from math import sqrt
 from statistics import fmean
 from typing import Literal
@@ -21,7 +21,7 @@ from agent_eval.stats.measures import (
     UsageGate,
     typical,
 )
-from agent_eval.stats.samples import ROUNDING, Sample, SuiteSample
+from agent_eval.stats.samples import ROUNDING, SIDES, Sample, SuiteSample
 from agent_eval.stats.sequential import SequentialTest
 
 # Four pairs won outright just reach this many standard errors.
@@ -30,7 +30,6 @@ NOTABLE_DROP = 0.2
 
 
 Idle = Literal["not measured", "off"]
-SIDES: tuple[SideName, SideName] = ("base", "head")
 
 
 def case_result(sample: Sample, sequential: SequentialTest) -> CaseStats:
@@ -123,8 +122,8 @@ def _status(sample: Sample, sequential: SequentialTest, base: SideStats, head: S
         return "error"
     if _improved(sample):
         return "improved"
-    test = sequential.case_tests[sample][SCORE]
-    if test.bet and (test.exhausted or test.deficit >= NOTABLE_DROP * head.trials):
+    test = sequential.case_tests[sample].get(SCORE)
+    if test and test.bet and (test.exhausted or test.deficit >= NOTABLE_DROP * head.trials):
         return "unstable"
     completed = head.trials - head.errors
     if 3 * max(base.passed, head.passed) < completed:
@@ -178,7 +177,7 @@ def _row(
     return row
 
 
-def _any_head_errored(samples: Sequence[Sample]) -> bool:
+def _any_head_errored(samples: Iterable[Sample]) -> bool:
     return any(sample.head_errored for sample in samples)
 
 
@@ -201,10 +200,13 @@ def _critical_row(suite: SuiteSample) -> GateResult:
 
 def _score_row(suite: SuiteSample) -> GateResult:
     samples, gates = thresholds.scored(suite), suite.gates
-    limit, errored = f"at least {gates.min_score:g}", _any_head_errored(samples)
+    must_complete = set(thresholds.must_complete(suite)).intersection(samples)
+    limit, errored = f"at least {gates.min_score:g}", _any_head_errored(must_complete)
+    if (floor := thresholds.floor(suite)) and floor.missed and not floor.clear:
+        limit += " (within noise)"
     if gates.min_score_gain is not None:
         limit += f", gain of {gates.min_score_gain:g}"
-        errored = any(sample.errored for sample in samples)
+        errored = any(sample.errored for sample in must_complete)
     limits = {"min_score": gates.min_score, "min_score_gain": gates.min_score_gain}
     idle: Idle | None = None if samples else "not measured"
     return _row("score", SCORE, thresholds.means(samples), limit, limits, errored=errored, idle=idle)

@@ -3,9 +3,11 @@
 An errored trial counts in head's favour here, so that a shortfall is shown by completed trials alone.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
+from statistics import fmean
 
 from agent_eval.core.trial import Pair, SideName, Trial
 from agent_eval.stats.measures import SCORE
@@ -15,6 +17,10 @@ CLEAR_ERRORS = 2.5
 CLEAR_LEAD = 4
 MOST_TRIALS_FOR_MAJORITY = 25
 TRIALS_TO_FIND_A_PASS = 20
+# Skipped cases are drawn in doubling numbers. Only a change that is confirmed worse is worth more of them.
+FIRST_SKIPPED, MOST_SKIPPED = 10, 40
+# The checks that an agent which does nothing passes.
+NEGATIVE_CHECK = re.compile(r"max_|(.*_)?not_")
 
 
 def mean_score(samples: Sequence[Sample], side: SideName) -> float | None:
@@ -22,8 +28,8 @@ def mean_score(samples: Sequence[Sample], side: SideName) -> float | None:
     total = weights = 0.0
     for sample in samples:
         if scores := SCORE.values(getattr(pair, side) for pair in sample.rounds):
-            total += sample.case.weight * sum(scores) / len(scores)
-            weights += sample.case.weight
+            total += sample.weight * sum(scores) / len(scores)
+            weights += sample.weight
     return total / weights if weights else None
 
 
@@ -33,15 +39,19 @@ def means(samples: Sequence[Sample]) -> tuple[float | None, float | None]:
     return mean_score(samples, "base"), mean_score(samples, "head")
 
 
+def _counted(samples: Sequence[Sample]) -> list[Sample]:
+    counted = [sample for sample in samples if sample.case.known_failing is None]
+    return [sample for sample in counted if not sample.case.added] or counted
+
+
 def scored(suite: SuiteSample) -> list[Sample]:
     """The cases that the floor is judged on."""
-    counted = [sample for sample in suite.samples if sample.case.known_failing is None]
-    return [sample for sample in counted if not sample.case.added] or counted
+    return _counted(suite.samples + suite.sampled)
 
 
 def gaining(suite: SuiteSample) -> list[Sample]:
     """The cases that a demanded gain is judged on. One that the change does not concern cannot gain."""
-    return [sample for sample in scored(suite) if not sample.case.skipped]
+    return _counted(suite.samples)
 
 
 @dataclass(frozen=True)
@@ -49,32 +59,41 @@ class ThresholdResult:
     """A weighted mean over cases, against the least that it must be."""
 
     missed: bool
-    within_noise: bool
+    clear: bool
+    """The spread of the results does not explain the distance."""
+    needs_trials: bool
+    """It is not clear, or there are too few results to know their spread."""
 
 
 def _against_threshold(
     samples: Sequence[Sample], value: Callable[[Pair], float | None], least: float
 ) -> ThresholdResult | None:
-    cases = [
-        (sample.case.weight, values)
+    cases = {
+        sample: values
         for sample in samples
         if (values := [each for each in map(value, sample.rounds) if each is not None])
-    ]
+    }
     if not cases:
         return None
-    weights = sum(weight for weight, _ in cases)
-    mean = sum(weight * sum(values) / len(values) for weight, values in cases) / weights
+    weights = sum(sample.weight for sample in cases)
+    mean = sum(sample.weight * fmean(values) for sample, values in cases.items()) / weights
     missed = mean < least - ROUNDING
-    variance = 0.0
-    for weight, values in cases:
-        count = len(values)
-        centre = sum(values) / count if count > 1 else mean
-        spread = sum((each - centre) ** 2 for each in values) / max(1, count - 1)
-        # A few equal results do not show that a case is steady, and a red here cannot be accepted.
-        doubt = 0.5 / count if missed else 0
-        variance += (weight / weights) ** 2 * (spread + doubt) / count
-    # No further trial can restore a perfect score.
-    return ThresholdResult(missed, least < 1 and abs(mean - least) + ROUNDING < CLEAR_ERRORS * sqrt(variance))
+    variance = doubt = 0.0
+    for sample, values in cases.items():
+        count, share = len(values), sample.weight / weights
+        centre = fmean(values) if count > 1 else mean
+        variance += share**2 * sum((each - centre) ** 2 for each in values) / max(1, count - 1) / count
+        if count > 1:
+            # The cases that it stands for may differ from it. With one result, the spread includes that.
+            variance += share**2 * (1 - 1 / sample.stands_for) * (centre - mean) ** 2
+        # A few equal results do not show that a case is steady.
+        doubt += share**2 * 0.5 / count**2 if missed else 0
+
+    def beyond(variance: float) -> bool:
+        # No further trial can restore a perfect score.
+        return least >= 1 or abs(mean - least) + ROUNDING >= CLEAR_ERRORS * sqrt(variance)
+
+    return ThresholdResult(missed, clear=beyond(variance), needs_trials=not beyond(variance + doubt))
 
 
 def _best_head(pair: Pair) -> float:
@@ -85,12 +104,32 @@ def _best_gain(pair: Pair) -> float | None:
     return _best_head(pair) - pair.base.score if pair.base.error is None else None
 
 
-def floor(suite: SuiteSample) -> ThresholdResult | None:
-    return (
-        _against_threshold(scored(suite), _best_head, suite.gates.min_score)
-        if suite.gates.min_score
-        else None
-    )
+def floor(suite: SuiteSample, value: Callable[[Pair], float | None] = _best_head) -> ThresholdResult | None:
+    least = suite.gates.min_score
+    return _against_threshold(scored(suite), value, least) if least else None
+
+
+def base_floor(suite: SuiteSample) -> ThresholdResult | None:
+    return floor(suite, lambda pair: pair.base.score if pair.base.error is None else None)
+
+
+def must_complete(suite: SuiteSample) -> list[Sample]:
+    """The cases whose errors are findings. A skipped case's are only if the floor depends on them."""
+    errored = [sample for sample in suite.sampled if sample.head_errored]
+    worst = floor(suite, lambda pair: pair.head.score) if errored else None
+    return suite.samples + (errored if worst and worst.missed and worst.clear else [])
+
+
+def skipped_wanted(suite: SuiteSample, *, worse: bool) -> dict[Sample, int]:
+    """The floor is the whole suite's, so the selected cases alone cannot fail it."""
+    drawn = len(suite.sampled)
+    if drawn == len(suite.skipped) or (drawn >= MOST_SKIPPED and not worse):
+        return {}
+    result = floor(suite)
+    undecided = result and (result.needs_trials if drawn else result.missed)
+    if not undecided and (worse or not nothing_passed(suite)):
+        return {}
+    return dict.fromkeys(suite.skipped[drawn : max(FIRST_SKIPPED, 2 * drawn)], 1)
 
 
 def gain(suite: SuiteSample) -> ThresholdResult | None:
@@ -98,7 +137,7 @@ def gain(suite: SuiteSample) -> ThresholdResult | None:
         return None
     if samples := gaining(suite):
         return _against_threshold(samples, _best_gain, suite.gates.min_score_gain)
-    return ThresholdResult(missed=True, within_noise=False)
+    return ThresholdResult(missed=True, clear=True, needs_trials=False)
 
 
 def tolerance(suite: SuiteSample) -> ThresholdResult | None:
@@ -108,23 +147,33 @@ def tolerance(suite: SuiteSample) -> ThresholdResult | None:
 
 
 def rounds_wanted(suite: SuiteSample, *, drop_confirmed: bool) -> dict[Sample, int]:
-    questions = [(floor(suite), scored(suite)), (gain(suite), gaining(suite))]
+    questions = [(gain(suite), gaining(suite))]
+    # Until then, more cases say more about the whole suite than more rounds of the same ones.
+    if len(suite.sampled) == len(suite.skipped):
+        questions.append((floor(suite), scored(suite)))
     if drop_confirmed:
         questions.append((tolerance(suite), suite.existing))
     wanted: dict[Sample, int] = {}
     for result, samples in questions:
         live = [sample for sample in samples if not sample.keeps_erroring]
         newest = [sample for sample in live if sample.case.skipped] or live
-        if result and result.within_noise and live and not rounds_exhausted(newest):
+        if result and result.needs_trials and live and not rounds_exhausted(newest):
             wanted |= dict.fromkeys(live, round_size(live))
     return wanted
 
 
+def _shows_work(trial: Trial) -> bool:
+    """Most of them, and not just one, as a rubric can be negative too."""
+    positive = [grade.passed for grade in trial.grades if not NEGATIVE_CHECK.match(grade.check)]
+    return trial.passed or 2 * sum(positive) > len(positive)
+
+
 def nothing_passed(suite: SuiteSample) -> bool:
-    """Whether head failed every trial. Its score may still be high, as negative checks pass on any answer."""
-    return bool(scored(suite)) and not any(
-        sample.head_errored or any(trial.passed for trial in sample.trials("head"))
-        for sample in suite.samples
+    """Whether no trial shows that head works. Its score may still be high, from negative checks."""
+    return (
+        bool(scored(suite))
+        and not any(sample.head_errored for sample in suite.samples)
+        and not any(_shows_work(trial) for s in suite.samples + suite.sampled for trial in s.trials("head"))
     )
 
 

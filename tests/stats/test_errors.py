@@ -49,6 +49,14 @@ def test_redraws_do_not_hide_one_case_that_now_crashes_often(critical):
     assert run.cases["c0"].head.trials == 2
 
 
+@pytest.mark.parametrize("critical", [False, True])
+def test_errors_of_other_cases_on_base_do_not_hide_one_that_crashes_on_head(critical):
+    strays = many(30, base=[CRASH] + [OK] * 999)
+    run = Judged(case("a", head=[CRASH, OK], critical=critical), *strays)
+    assert run.found == [("regression", None, not critical)]
+    assert "against 0 on base, in `a`." in run.findings[0].message
+
+
 def test_errors_that_are_as_frequent_on_base_are_no_finding():
     assert Judged(case("a", [OK, CRASH, OK], [CRASH, OK, OK]), case("b")).found == []
 

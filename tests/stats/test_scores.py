@@ -2,7 +2,7 @@ import pytest
 
 from agent_eval.core.trial import CaseKey, Grade
 from benchmarks.noise import coin
-from tests.stats.scripted import BAD, OK, Judged, case, many, trial
+from tests.stats.scripted import BAD, CRASH, OK, Judged, case, many, trial
 
 MEETS_NEW_CHECK = trial(grades=(Grade("contains", True, "", added=True),))
 FAILS_NEW_CHECK = trial(grades=(Grade("contains", False, "", added=True),))
@@ -135,6 +135,83 @@ def test_the_whole_suite_can_be_under_the_floor():
     run = Judged(case("a", BAD, BAD), *many(4, BAD, BAD, skipped=True), case("b", skipped=True))
     assert run.found == [("score", None, True)]
     assert "0.17" in run.findings[0].message
+
+
+@pytest.mark.parametrize("rate", [0.47, 0.5, 0.52])
+def test_noise_around_the_floor_rarely_blocks_and_can_be_accepted(rate):
+    runs = [Judged(*many(6, coin(rate), coin(rate)), seed=seed) for seed in range(30)]
+    assert sum(bool(run.found) for run in runs) <= 3
+    assert all(finding.acceptable for run in runs for finding in run.findings)
+
+
+def test_a_mean_that_misses_the_floor_by_noise_says_so():
+    run = Judged(*many(6, [BAD, OK], [BAD, OK]), min_score=0.55)
+    assert run.found == []
+    assert (run.rows["score"].head, run.rows["score"].limit) == ("0.50", "at least 0.55 (within noise)")
+
+
+def test_a_steady_score_just_under_the_floor_is_not_noise():
+    assert Judged(case("a"), case("b", BAD, BAD), min_score=0.501).found == [("score", None, True)]
+
+
+def test_a_tolerated_drop_does_not_pass_the_floor_as_noise():
+    run = Judged(*many(20, trial(0.9), [trial(0.1), trial(0.88)]), case("a", weight=0.01), max_score_drop=1)
+    assert ("score", None, True) in run.found
+
+
+def test_a_few_skipped_cases_show_that_a_large_suite_meets_the_floor():
+    run = Judged(
+        *many(17, trial(0.2), trial(0.4)), *many(280, coin(0.85), coin(0.85), skipped=True, prefix="s")
+    )
+    assert run.found == []
+    assert len(run.cases) <= 17 + 20
+    assert run.rows["score"].head_value > 0.7
+
+
+def test_a_few_skipped_cases_show_that_a_large_suite_is_under_the_floor():
+    run = Judged(case("a", BAD, BAD), *many(280, BAD, BAD, skipped=True))
+    assert run.found == [("score", None, True)]
+    assert "It is estimated with 40 of 280 skipped cases." in run.findings[0].message
+
+
+def test_only_a_change_that_is_worse_pays_for_every_skipped_case():
+    skipped = many(100, coin(0.5), coin(0.5), skipped=True)
+    assert len(Judged(case("a", BAD, BAD), *skipped).cases) == 41
+    assert len(Judged(case("a", OK, BAD), *skipped).cases) == 101
+
+
+def test_skipped_cases_are_judged_by_the_floor_alone():
+    odd = case("errs", CRASH, CRASH, skipped=True), case("slow", OK, trial(0, ms=900), skipped=True)
+    run = Judged(case("a", trial(0.2), trial(0.4)), *odd, *many(6, skipped=True), max_latency_ms=500)
+    assert run.found == []
+    assert "error" not in {row.state for row in run.rows.values()} | {c.status for c in run.cases.values()}
+
+
+def test_a_floor_that_depends_on_skipped_cases_with_errors_is_an_error():
+    run = Judged(case("a", BAD, BAD), case("b", BAD, [OK, BAD, BAD]), *many(9, head=CRASH, skipped=True))
+    assert run.found == [("error", None, False)]
+
+
+def _graded(**passes):
+    grades = tuple(Grade(name, each, "") for name, results in passes.items() for each in results)
+    return trial(sum(grade.passed for grade in grades) / len(grades), grades=grades)
+
+
+@pytest.mark.parametrize(
+    ("passes", "works"),
+    [
+        ({"rubric": [True] * 5 + [False] * 2}, True),
+        ({"contains": [True], "not_contains": [False]}, True),
+        ({"rubric": [True, False]}, False),
+        (
+            {"contains": [False], "not_regex": [True], "tool_not_called": [True], "max_cost_usd": [True]},
+            False,
+        ),
+    ],
+)
+def test_a_trial_that_passes_most_positive_checks_shows_that_the_agent_works(passes, works):
+    graded = _graded(**passes)
+    assert Judged(*many(6, graded, graded)).found == ([] if works else [("score", None, True)])
 
 
 def test_skipped_cases_do_not_dilute_a_demanded_gain():
