@@ -196,6 +196,8 @@ class ErrorRateTest:
     bet: Bet | None = None
     drawn: int = 0
     """Pairs of the suspect cases since the bet was placed."""
+    errors_are_cached: bool = False
+    """Otherwise the cache may have dropped them, and its trials do not show that errors are rare."""
 
     @property
     def confirmed(self) -> bool:
@@ -204,9 +206,9 @@ class ErrorRateTest:
     def observe(self, fresh: Sequence[tuple[Sample, Sequence[Pair]]]) -> None:
         past, gaps = self._gaps(), []
         for sample, pairs in fresh:
+            self.errors_are_cached |= any(pair.head.reused and pair.head.error is not None for pair in pairs)
             if sample in self.gaps and self.bet:
-                # A cache may lack the errors of a run that did not finish.
-                self.drawn += sum(not pair.head.reused for pair in pairs)
+                self.drawn += sum(self.errors_are_cached or not pair.head.reused for pair in pairs)
             if own := [gap for pair in pairs if not is_complete(pair) and (gap := _gap(pair))]:
                 self.gaps.setdefault(sample, []).extend(own)
                 gaps += own

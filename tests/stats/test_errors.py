@@ -66,6 +66,12 @@ def test_cached_trials_do_not_wash_out_errors_on_head():
     assert Judged(case("a", head=script)).found == [("regression", None, True)]
 
 
+def test_a_stray_error_from_the_cache_asks_for_no_more_trials_than_it_did_before():
+    script = [CRASH] + [OK] * 999
+    cached = [replace(each, reused=True) for each in script]
+    assert Judged(case("a", head=cached)).draws == Judged(case("a", head=script)).draws
+
+
 def test_a_failure_beside_an_error_on_base_still_counts():
     flaky = case("a", [CRASH] + [OK] * 999, [BAD] + [OK] * 999, critical=True)
     assert Judged(flaky, min_critical_pass_rate=1).found == [("critical", "a", True)]
