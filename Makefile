@@ -45,7 +45,7 @@ test-install: .venv/.dev ## Install from a wheel and from git, and run the demo
 test-browser: .venv/.dev ## Open the HTML report in a browser; needs Chromium
 	$(BIN)/pytest -m browser
 
-test-agents: .venv/.dev ## Run the makers' agent programs against a scripted model; needs Node.js 20 and npm
+test-agents: .venv/.dev ## Run the vendors' agent programs against a scripted model; needs Node.js 20 and npm
 	$(BIN)/pytest -m agents -n auto
 
 # act would otherwise reach for the real GitHub, so it gets a network with nothing but loopback.

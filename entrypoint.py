@@ -5,11 +5,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from agent_eval.runtime.startup import lasting, tolerate_closed_output
+from agent_eval.runtime.startup import tolerate_closed_output, without_gc
 
 tolerate_closed_output()
 
-with lasting():
+with without_gc():
     from agent_eval.github.action import main
 
 sys.exit(main())

@@ -14,7 +14,7 @@ from agent_eval.core.masking import Secrets
 from agent_eval.repo.git import Git
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session, open_session
-from agent_eval.workspaces.workspace import Workspace, Workspaces
+from agent_eval.workspaces.workspace import Workspace, WorkspacePool
 
 TRIALS = 24
 CONCURRENCY = 8
@@ -46,10 +46,10 @@ def work(workspace: Workspace) -> None:
     (workspace.folder / name(EDITED)).unlink()
 
 
-def trial(workspaces: Workspaces, together: threading.Barrier | None = None) -> float:
+def trial(workspaces: WorkspacePool, together: threading.Barrier | None = None) -> float:
     """The seconds until the trial has its workspace."""
     started = time.perf_counter()
-    with workspaces.lend() as workspace:
+    with workspaces.acquire() as workspace:
         waited = time.perf_counter() - started
         work(workspace)
         if together:
@@ -57,7 +57,7 @@ def trial(workspaces: Workspaces, together: threading.Barrier | None = None) -> 
     return waited
 
 
-def batch(workspaces: Workspaces) -> float:
+def batch(workspaces: WorkspacePool) -> float:
     """The longest wait, when all ask at the same moment and each holds a copy of its own."""
     together = threading.Barrier(CONCURRENCY)
     with ThreadPoolExecutor(CONCURRENCY) as pool:
@@ -65,7 +65,7 @@ def batch(workspaces: Workspaces) -> float:
 
 
 def measure(tree: Tree, session: Session) -> dict[str, list[float]]:
-    workspaces = Workspaces(tree, session, lambda template: None)
+    workspaces = WorkspacePool(tree, session, lambda template: None)
     return {
         "The first trial": [trial(workspaces)],
         "Each later trial": [trial(workspaces) for _ in range(TRIALS)],

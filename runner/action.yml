@@ -15,7 +15,7 @@ inputs:
     description: A branch, tag or full SHA to evaluate, in place of the event's commit.
     default: ""
   all:
-    description: Run every case, whatever changed. Where there is no base, head stands in for it.
+    description: Run every case, whatever changed. Where there is no base, head is used as base.
     default: "false"
   comment:
     description: Keep one comment on the pull request up to date.

@@ -70,7 +70,7 @@ jobs:
           comment: "false"
           report-dir: agent-eval-report/red
       - id: green
-        name: A typo is mended
+        name: A typo is fixed
         uses: ./ # zizmor: ignore[self-repository] actionlint does not know `$/`
         with:
           base: example/base

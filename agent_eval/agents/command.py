@@ -19,10 +19,10 @@ from agent_eval.core.transcript import Message, ToolCall, Transcript, Usage
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.environment import VariableName
-from agent_eval.runtime.processes import Finished, TimedOut, ending, shell
+from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.packages import add_prefix
-from agent_eval.workspaces.setup import Setup, run_setup
+from agent_eval.workspaces.setup import SetupResult, run_setup
 from agent_eval.workspaces.workspace import Workspace
 
 _RESULT_VARIABLE = "AGENT_EVAL_RESULT"
@@ -102,7 +102,7 @@ class _Result(_Reported):
 class CommandAgent(Agent):
     def __init__(self, settings: CommandSettings, tree: Tree, session: Session) -> None:
         self._settings, self._tree, self._session = settings, tree, session
-        self._setup = Setup()
+        self._setup = SetupResult()
 
     def prepare(self, workspace: Workspace, timeout_s: float) -> None:
         command = self._settings.setup
@@ -122,7 +122,7 @@ class CommandAgent(Agent):
             done = self._start(task, workspace, result_file)
             if done.code:
                 raise TrialError(
-                    f"The agent exited with {done.code}.\n{ending(done.stderr, self._session.secrets)}"
+                    f"The agent exited with {done.code}.\n{output_tail(done.stderr, self._session.secrets)}"
                 )
             result, answer = _read_result(result_file), decode_output(done.stdout_bytes, "The answer")
         except TrialError as error:
@@ -136,7 +136,7 @@ class CommandAgent(Agent):
             reads=self._setup.reads(watch, self._tree, task.files),
         )
 
-    def _start(self, task: Task, workspace: Workspace, result_file: Path) -> Finished:
+    def _start(self, task: Task, workspace: Workspace, result_file: Path) -> ProcessResult:
         try:
             return self._session.processes.run(
                 shell(self._settings.run),
@@ -151,7 +151,7 @@ class CommandAgent(Agent):
             self._session.spend.charge(Usage(cost_usd=_cost_in(result_file)))
 
 
-def _partial_transcript(task: Task, output: Finished | None, result_file: Path) -> Transcript:
+def _partial_transcript(task: Task, output: ProcessResult | None, result_file: Path) -> Transcript:
     result = _Result()
     with suppress(TrialError):
         result = _read_result(result_file)

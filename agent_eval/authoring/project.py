@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from agent_eval.checks.judge import json_in
-from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
 from agent_eval.core.trial import Trial
 from agent_eval.pipeline import plan_and_bind
-from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.plan import Plan
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.local import repository_root
@@ -58,14 +58,14 @@ class Project:
         """One for each suite."""
         return [self.suite_runner(selection.suite) for selection in self.plan.selections]
 
-    def suite_runner(self, suite: SuiteInForce) -> SuiteRunner:
+    def suite_runner(self, suite: EffectiveSuite) -> SuiteRunner:
         """Made when first asked for, so that a suite that is not used needs no key."""
         if suite.name not in self._suite_runners:
             selections = [each for each in self.plan.selections if each.suite is suite]
             [self._suite_runners[suite.name]] = suite_runners(self.plan, selections, self.session)
         return self._suite_runners[suite.name]
 
-    def trial(self, suite: SuiteInForce, runner: TrialRunner, case: CaseInForce) -> Trial:
+    def trial(self, suite: EffectiveSuite, runner: TrialRunner, case: EffectiveCase) -> Trial:
         """It has an error only if the scheduler's redraws had one too."""
         self.session.stop_if_asked()
         [(_, trial)] = self._scheduler.run(self.suite_runner(suite), runner, [case])
@@ -79,14 +79,14 @@ class Project:
             {file.path: file for name in names for file in self.files_at(from_root(name), name)}.values()
         )
 
-    def readers(self, file: Change, tree: Tree | None = None) -> list[SuiteInForce]:
+    def readers(self, file: Change, tree: Tree | None = None) -> list[EffectiveSuite]:
         """The suites whose agent may load it."""
         tree = tree or self.tree
         return [
-            claim.suite
-            for claim in file.claims
-            if (claim.needs_coverage or _is_an_argument(file, claim.suite, tree))
-            and not all(claim.suite.config.agent.never_loads(name, tree) for name in file.names)
+            match.suite
+            for match in file.matches
+            if (match.needs_coverage or _is_an_argument(file, match.suite, tree))
+            and not all(match.suite.config.agent.never_loads(name, tree) for name in file.names)
         ]
 
     def files_at(self, path: str, name: str) -> list[Change]:
@@ -104,10 +104,12 @@ class Project:
     def _reaching(self, paths: Iterable[str]) -> list[Change]:
         # What a link leads to is classified under its own path.
         real = [path for path in paths if self.tree.entries[path].mode not in (SYMLINK, SUBMODULE)]
-        return list(filter(self.readers, Changes(self.plan.sides, real).classified_by(self.plan.suites)))
+        return list(
+            filter(self.readers, ChangeClassifier(self.plan.sides, real).classified_by(self.plan.suites))
+        )
 
 
-def _is_an_argument(file: Change, suite: SuiteInForce, tree: Tree) -> bool:
+def _is_an_argument(file: Change, suite: EffectiveSuite, tree: Tree) -> bool:
     """As in `run: agent.py prompts/system.md`, which the gate takes for the agent's own code."""
     words = (
         named for line in suite.config.agent.commands() for named in named_files(line, tree, thorough=True)

@@ -12,7 +12,7 @@ from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.schema import FilePath, ShellCommand, invalid
 from agent_eval.repo.readers.file_text import decoded
-from agent_eval.runtime.processes import ending, shell
+from agent_eval.runtime.processes import output_tail, shell
 from agent_eval.workspaces.edits import copy_files
 from agent_eval.workspaces.reads import ReadWatch
 
@@ -80,7 +80,7 @@ class Command(Check):
         workspace = context.workspace
         assert workspace
         context.restore_scripts()
-        edits = {edit.path: edit.sides for edit in context.edits if edit.is_heads_in(workspace)}
+        edits = {edit.path: edit.sides for edit in context.edits if edit.has_head_version_in(workspace)}
         outcome, used = self._watched(context, edits.keys())
         if not edits or not outcome.passed:
             return outcome
@@ -119,7 +119,7 @@ class Command(Check):
         )
         if done.code == 127 and (missing := _NO_SUCH_PROGRAM.search(done.stderr)):
             raise TrialError(f"The check `{self.command}` needs `{missing[1]}`, which is not on PATH.")
-        output = ending(done.stdout + done.stderr, session.secrets)
+        output = output_tail(done.stdout + done.stderr, session.secrets)
         return CheckResult(not done.code, f"`{self.command}` exited with {done.code}.\n{output}".strip())
 
     def commands(self) -> Sequence[str]:

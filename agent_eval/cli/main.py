@@ -8,7 +8,7 @@ from importlib import import_module
 import agent_eval
 from agent_eval.core.errors import FatalError
 from agent_eval.runtime.signals import interruptible
-from agent_eval.runtime.startup import lasting, tolerate_closed_output
+from agent_eval.runtime.startup import tolerate_closed_output, without_gc
 
 # Each is a module of this package with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
@@ -76,7 +76,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         )
         # Only the chosen command is imported, to keep the start quick.
         if name == chosen:
-            with lasting():
+            with without_gc():
                 module = import_module(f"agent_eval.cli.{name}_command")
             command.description = module.__doc__
             module.add_arguments(command)

@@ -1,5 +1,8 @@
-"""A case: an input, and the checks on what the agent does with it."""
+"""A case: an input, the checks on what the agent does with it, and an id if it has none."""
 
+import hashlib
+import re
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
@@ -11,6 +14,8 @@ from agent_eval.core.transcript import Message
 from agent_eval.repo.patterns import PatternText
 
 CRITICAL_TRIALS = 5
+
+_WORDS_LENGTH = 40
 
 
 def _as_conversation(value: Any) -> Any:
@@ -38,9 +43,9 @@ class Case(Strict):
     files: dict[FilePath, str] = {}
     """Files to lay into the workspace, as `path: content`."""
     skill: OneOrMore[Text] = []
-    """The skills that this case tests. It rests when only other things changed."""
+    """The skills that this case tests. It is skipped when only other things changed."""
     paths: OneOrMore[PatternText] = []
-    """The files that this case tests. It rests when only other things changed."""
+    """The files that this case tests. It is skipped when only other things changed."""
     known_failing: Text | None = None
     """Why this case fails today. It then stays out of the `critical` and `score` gates."""
 
@@ -82,3 +87,19 @@ class Case(Strict):
     def first_trials(self, suite_trials: int) -> int:
         trials = self.trials or suite_trials
         return max(trials, CRITICAL_TRIALS) if self.critical else trials
+
+
+def slug(text: str, length: int = _WORDS_LENGTH) -> str:
+    start = unicodedata.normalize("NFC", text[: 10 * length]).lower()
+    words = "-".join(re.findall(r"[^\W_]+", start))
+    if len(words) <= length:
+        return words
+    return words[: length + 1].rpartition("-")[0] or words[:length]
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(unicodedata.normalize("NFC", text).encode()).hexdigest()[:6]
+
+
+def id_from(text: str, label: str | None = None) -> str:
+    return f"{slug(label or text) or 'case'}-{fingerprint(text)}"

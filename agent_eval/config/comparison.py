@@ -13,10 +13,10 @@ from agent_eval.agents.chat_tools import DeclaredTool, predecessors
 from agent_eval.config import policies
 from agent_eval.config.case_files import LocatedCase
 from agent_eval.config.cases import Case
-from agent_eval.config.loading import Rules, Suite
+from agent_eval.config.loading import LoadedSuite, Rules
 from agent_eval.config.policies import Policy, Resolution, meaning
 from agent_eval.config.settings import SuiteConfig
-from agent_eval.config.suites import CaseInForce
+from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import MASK
 from agent_eval.repo.tree import Sides
@@ -67,7 +67,7 @@ class RulesComparison:
         self._head = head
         self._names = list({*sides.base.names, *sides.head.names})
 
-    def config(self, base: Suite, head: Suite) -> SuiteConfig:
+    def config(self, base: LoadedSuite, head: LoadedSuite) -> SuiteConfig:
         def weakened(*section: str) -> Weakened:
             def note(key: str, before: Any, after: Any) -> None:
                 line = self._head.line(head.name, *section, key)
@@ -94,7 +94,7 @@ class RulesComparison:
         }
         return _combine(base.config, head.config, table, weakened())
 
-    def new_suite(self, head: Suite, base: Rules) -> SuiteConfig:
+    def new_suite(self, head: LoadedSuite, base: Rules) -> SuiteConfig:
         """It applies at once, but cannot exempt files that base does not."""
         exempt = {}
         for key in ("ignore", "untested"):
@@ -106,16 +106,16 @@ class RulesComparison:
                 self.weaken(f"`{key}`", known[0], wanted, head.name, self._head.path, line)
         return head.config.model_copy(update=exempt)
 
-    def cases(self, base: Suite, head: Suite) -> list[CaseInForce]:
+    def cases(self, base: LoadedSuite, head: LoadedSuite) -> list[EffectiveCase]:
         kept = []
         for name, before in base.cases.items():
             if name in head.cases:
                 kept.append(self._case(base, head, before.case, head.cases[name]))
             else:
                 self.weaken(f"the case `{name}`", before.case, None, base.name, before.path, None, case=name)
-                kept.append(CaseInForce(before.case))
+                kept.append(EffectiveCase(before.case))
         new = (placed.case for name, placed in head.cases.items() if name not in base.cases)
-        return kept + [CaseInForce(case, added=True) for case in new]
+        return kept + [EffectiveCase(case, added=True) for case in new]
 
     def weaken(
         self,
@@ -143,7 +143,7 @@ class RulesComparison:
             )
         )
 
-    def _tools(self, base: Suite, head: Suite, before: list[Any], after: list[Any]) -> Resolution:
+    def _tools(self, base: LoadedSuite, head: LoadedSuite, before: list[Any], after: list[Any]) -> Resolution:
         """What a tool is called and how it is described is the agent. What it answers is the test."""
         if not all(isinstance(tool, DeclaredTool) for tool in (*before, *after)):
             return Resolution(after, False)
@@ -159,7 +159,7 @@ class RulesComparison:
             tools.append(tool.model_copy(update=old.results))
         return Resolution(tools, False)
 
-    def _case(self, base: Suite, head: Suite, before: Case, after: LocatedCase) -> CaseInForce:
+    def _case(self, base: LoadedSuite, head: LoadedSuite, before: Case, after: LocatedCase) -> EffectiveCase:
         def weakened(key: str, old: Any, new: Any) -> None:
             what = f"`{key}` of the case `{before.id}`"
             self.weaken(what, old, new, base.name, after.path, after.line, case=before.id)
@@ -177,11 +177,11 @@ class RulesComparison:
             return Resolution(old, True) if resolution.weakened else resolution
 
         if before is after.case:
-            return CaseInForce(before)
+            return EffectiveCase(before)
         case = _combine(before, after.case, _CASE | {"checks": checks, "trials": trials}, weakened)
         # A case that loses `known_failing` counts as added.
         is_enabled_again = bool(before.known_failing and not case.known_failing)
-        return CaseInForce(case, added=is_enabled_again, added_checks=len(case.checks) - len(before.checks))
+        return EffectiveCase(case, added=is_enabled_again, added_checks=len(case.checks) - len(before.checks))
 
 
 def _combine(base: Model, head: Model, table: Mapping[str, Policy], weakened: Weakened) -> Model:

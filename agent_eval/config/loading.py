@@ -14,7 +14,7 @@ _TEXT_KEYS = {"contains", "not_contains", "regex", "not_regex", "description", "
 
 
 @dataclass(frozen=True)
-class Suite:
+class LoadedSuite:
     name: str | None
     config: SuiteConfig
     cases: dict[str, LocatedCase]
@@ -29,7 +29,7 @@ class Suite:
 class Rules:
     tree: Tree
     config: Config
-    suites: dict[str | None, Suite]
+    suites: dict[str | None, LoadedSuite]
 
     @property
     def path(self) -> str:
@@ -55,7 +55,7 @@ class RulesLoader:
         config = parse_config(document)
         return Rules(tree, config, {name: self._suite(tree, config, name) for name in config.suites})
 
-    def _suite(self, tree: Tree, config: Config, name: str | None) -> Suite:
+    def _suite(self, tree: Tree, config: Config, name: str | None) -> LoadedSuite:
         cases: dict[str, LocatedCase] = {}
         for path in self._case_files(tree, config, name):
             key = (path, read_rules_file(tree, path) if is_self_contained(path) else tree)
@@ -73,7 +73,7 @@ class RulesLoader:
                 raise FatalError(
                     f"More than {limits.CASES:,} cases.", fix="Split them into suites.", path=path
                 )
-        return Suite(name, config.suites[name], cases)
+        return LoadedSuite(name, config.suites[name], cases)
 
     def _case_files(self, tree: Tree, config: Config, name: str | None) -> list[str]:
         patterns = Patterns(config.suites[name].cases)

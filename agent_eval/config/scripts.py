@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from agent_eval.config.loading import Suite
+from agent_eval.config.loading import LoadedSuite
 from agent_eval.repo.commands import is_test_beside_source, named_files
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.tree import Sides, Tree
@@ -19,7 +19,7 @@ class ScriptUse(NamedTuple):
     """The changed files that are neither scripts nor behaviour."""
 
 
-def scripts_of(suite: Suite, sides: Sides, is_subject: Callable[[str], bool]) -> set[str]:
+def scripts_of(suite: LoadedSuite, sides: Sides, is_subject: Callable[[str], bool]) -> set[str]:
     """`is_subject` is true for the files under test. They are a script's input, not part of it."""
     checks = (check for placed in suite.cases.values() for check in placed.case.checks)
     guards = {guard.run for guard in suite.config.guards if guard.run}

@@ -45,7 +45,7 @@ class SuiteConfig(Strict):
     agent: AnyAgent
     """What runs the cases."""
     judge: AnyJudge | None = None
-    """The model, or the maker's program, that grades `rubric` checks."""
+    """The model, or the vendor's program, that grades `rubric` checks."""
     guards: list[Guard] = []
     """Static checks on head, made before any money is spent."""
     trials: Trials = 2

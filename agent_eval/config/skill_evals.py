@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from agent_eval.config.case_ids import id_from
+from agent_eval.config.cases import id_from
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list, closest
-from agent_eval.repo.readers.binary import text_or_binary
 from agent_eval.repo.readers.document import Document, Location
+from agent_eval.repo.readers.file_text import text_or_binary
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
 from agent_eval.repo.stored import stored_differently
 from agent_eval.repo.tree import Tree

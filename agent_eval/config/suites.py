@@ -10,7 +10,7 @@ from agent_eval.workspaces.edits import FileEdit
 
 
 @dataclass(frozen=True)
-class CaseInForce:
+class EffectiveCase:
     case: Case
     added: bool = False
     added_checks: int = 0
@@ -18,12 +18,12 @@ class CaseInForce:
 
 
 @dataclass(frozen=True)
-class SuiteInForce:
+class EffectiveSuite:
     name: str | None
     config: SuiteConfig
     """Its `agent` is head's."""
     base_agent: AgentSettings
-    cases: list[CaseInForce]
+    cases: list[EffectiveCase]
     rule_files: set[str]
     """The config and the case files, of both sides."""
     case_files: set[str]

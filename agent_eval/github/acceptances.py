@@ -5,13 +5,13 @@ from functools import cache, partial
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Acceptance
 from agent_eval.github.accept_command import tokens_in
-from agent_eval.github.api import Api, Refused
+from agent_eval.github.api import GitHubApi, Refused
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
 from agent_eval.github.payloads import Comment, PullRequest
 
 
-def read_acceptances(target: Target, api: Api, log: Log) -> list[Acceptance]:
+def read_acceptances(target: Target, api: GitHubApi, log: Log) -> list[Acceptance]:
     try:
         pull = api.pull_request(target.queued) if target.queued else target.pull
         return _on(pull, api, log) if pull else []
@@ -20,7 +20,7 @@ def read_acceptances(target: Target, api: Api, log: Log) -> list[Acceptance]:
         raise FatalError(f"Accept commands could not be read. {problem.cause}", fix=fix) from None
 
 
-def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
+def _on(pull: PullRequest, api: GitHubApi, log: Log) -> list[Acceptance]:
     lacks_access = cache(partial(_lacks_access, api))
     found = []
     for comment in api.comments(pull.number):
@@ -40,7 +40,7 @@ def _on(pull: PullRequest, api: Api, log: Log) -> list[Acceptance]:
     return found
 
 
-def _lacks_access(api: Api, login: str) -> str | None:
+def _lacks_access(api: GitHubApi, login: str) -> str | None:
     try:
         return None if api.may_write(login) else "they have no write access"
     except Refused:
@@ -58,7 +58,7 @@ def _doubt(comment: Comment, tokens: list[str]) -> str | None:
     return None
 
 
-def _edited(comment: Comment, api: Api) -> str | None:
+def _edited(comment: Comment, api: GitHubApi) -> str | None:
     """Anyone with write access, a workflow too, can edit another person's comment."""
     try:
         return "the comment was edited, so it has to be posted anew" if api.was_edited(comment) else None

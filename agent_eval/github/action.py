@@ -10,7 +10,7 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.options import DEFAULT_CONFIG, Options, ShardNumber
 from agent_eval.github import check_run, events, forks, job_files, queue
 from agent_eval.github.acceptances import read_acceptances
-from agent_eval.github.api import Api
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.clone import Clone
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log, commands_stopped
@@ -36,7 +36,7 @@ def main() -> int:
     try:
         with interruptible():
             job = Job.from_environment(secrets)
-            return _Step(job, Api(job), secrets, log, events.bare_target(job)).run()
+            return _Step(job, GitHubApi(job), secrets, log, events.bare_target(job)).run()
     except (Exception, KeyboardInterrupt) as error:
         log.annotate("error", f"The result was not published in full. {FatalError.of(error)}")
         return EXIT_CODES["error"]
@@ -47,7 +47,7 @@ class _Step:
     """Starts with defaults and then reads the inputs, so that a bad one is published like any error."""
 
     job: Job
-    api: Api
+    api: GitHubApi
     secrets: Secrets
     log: Log
     target: events.Target

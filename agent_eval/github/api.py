@@ -50,7 +50,7 @@ class Unavailable(FatalError):
 
 
 class RateLimited(Unavailable):
-    """The request was turned away, so nothing was written."""
+    """The request was rejected, so nothing was written."""
 
 
 class _Budget:
@@ -85,7 +85,7 @@ class _Budget:
         return wait_s
 
 
-class Api:
+class GitHubApi:
     def __init__(self, job: Job) -> None:
         self._job = job
         self.repo_path = f"/repos/{job.repository}"

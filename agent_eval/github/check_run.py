@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Culprit, Finding
-from agent_eval.github.api import Api, RateLimited
+from agent_eval.github.api import GitHubApi, RateLimited
 from agent_eval.github.comment import BODY_BYTES
 from agent_eval.github.events import Target
 from agent_eval.github.forks import review_mark
@@ -50,11 +50,11 @@ def _of_finding(finding: Finding) -> list[Annotation]:
     return [Annotation(place.path, place.line or 1, title, message) for place in places if place.path]
 
 
-def is_own(run: CheckRun, api: Api) -> bool:
+def is_own(run: CheckRun, api: GitHubApi) -> bool:
     return _MARK in (run.external_id or "") and api.is_own_app(run)
 
 
-def earlier_records(target: Target, job: Job, api: Api, log: Log) -> list[str]:
+def earlier_records(target: Target, job: Job, api: GitHubApi, log: Log) -> list[str]:
     """Newest first. Without them the cases are simply run again."""
     # A scheduled or manual run is started to get new trials, so only its own re-runs share a record.
     mark = _MARK if target.pull or target.queue_branch else f"{_MARK}{job.run_id}:"
@@ -68,7 +68,7 @@ def earlier_records(target: Target, job: Job, api: Api, log: Log) -> list[str]:
     return list(dict.fromkeys(match[1] for match in found if match))[:_MOST_RECORDS]
 
 
-def post(report: Report, target: Target, *, record: str | None, job: Job, api: Api) -> None:
+def post(report: Report, target: Target, *, record: str | None, job: Job, api: GitHubApi) -> None:
     mark = review_mark(target.pull) if target.pull and target.reviewed else ""
     external_id = f"{mark}{_MARK}{job.run_id}:{uuid.uuid4().hex}"
     hidden = {"text": f"<!-- agent-eval record: {record} -->"} if record else {}

@@ -11,7 +11,7 @@ from pathlib import Path
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.github.job import Job
 from agent_eval.repo.git import Git, GitFailed
-from agent_eval.runtime.processes import ending
+from agent_eval.runtime.processes import output_tail
 from agent_eval.runtime.session import Session
 
 _FETCH_TIMEOUT_S = 600
@@ -98,7 +98,7 @@ class Clone:
                 break
             if done.code == 0:
                 return self._keep_fetched(refs[0])
-            said = ending(done.stderr, self._session.secrets)
+            said = output_tail(done.stderr, self._session.secrets)
             if any(words in said for words in _NO_SUCH_REF):
                 raise _no_such_ref(refs[0])
         fix = "Check that the job has `contents: read`, then re-run it."

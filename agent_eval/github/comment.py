@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from agent_eval.core.errors import FatalError
-from agent_eval.github.api import Api
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.payloads import Comment, PullRequest
 from agent_eval.report import markdown
 from agent_eval.report.format import Report
@@ -12,7 +12,7 @@ MARKER_START = "<!-- agent-eval: "
 BODY_BYTES = 65_000
 
 
-def post(report: Report, pull: PullRequest, *, check_name: str, run_url: str, api: Api) -> None:
+def post(report: Report, pull: PullRequest, *, check_name: str, run_url: str, api: GitHubApi) -> None:
     marker = f"{MARKER_START}{quote(check_name)} -->"
     body = f"{marker}\n{markdown.render(report, max_bytes=BODY_BYTES - len(marker) - 1, run_url=run_url)}"
     worth_starting = bool(report.changed or report.evaluated or report.findings)
@@ -33,7 +33,7 @@ def post(report: Report, pull: PullRequest, *, check_name: str, run_url: str, ap
     api.patiently(attempt)
 
 
-def _is_stale(pull: PullRequest, api: Api, *, would_overwrite: bool) -> bool:
+def _is_stale(pull: PullRequest, api: GitHubApi, *, would_overwrite: bool) -> bool:
     try:
         return api.pull_request(pull.number).head.sha != pull.head.sha
     except FatalError:
@@ -42,6 +42,6 @@ def _is_stale(pull: PullRequest, api: Api, *, would_overwrite: bool) -> bool:
         return False
 
 
-def _is_own(comment: Comment, marker: str, api: Api) -> bool:
+def _is_own(comment: Comment, marker: str, api: GitHubApi) -> bool:
     marked = (comment.body or "").startswith(marker)
     return marked and comment.user is not None and comment.user.login == api.own_login

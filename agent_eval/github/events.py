@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from agent_eval.core.errors import FatalError
-from agent_eval.github.api import Api
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.job import Job
 from agent_eval.github.payloads import FULL_SHA, Event, MergeGroup, PullRequest, Repository
 
@@ -55,7 +55,7 @@ def bare_target(job: Job) -> Target:
     return Target(job.sha, job.sha, f"{_required_name(job)} ({job.event_name})")
 
 
-def find_target(job: Job, api: Api) -> Target:
+def find_target(job: Job, api: GitHubApi) -> Target:
     if job.input("pull-request") or job.input("reviewed-commit"):
         return _reviewed(job, api)
     event = _read_event(job)
@@ -70,7 +70,7 @@ def find_target(job: Job, api: Api) -> Target:
     return target if narrowed else replace(target, check_name=_required_name(job), required=True)
 
 
-def _brought_up_to_date(target: Target, api: Api) -> Target:
+def _brought_up_to_date(target: Target, api: GitHubApi) -> Target:
     """A re-run gets the first attempt's payload, whatever has happened to the pull request since."""
     # A failure here is not waited out: the base branch is checked again before anything is published.
     with suppress(FatalError):
@@ -82,7 +82,7 @@ def _brought_up_to_date(target: Target, api: Api) -> Target:
     return target
 
 
-def _of_event(job: Job, event: Event, api: Api) -> Target:
+def _of_event(job: Job, event: Event, api: GitHubApi) -> Target:
     bare = replace(bare_target(job), default_branch=event.repository.default_branch)
     match job.event_name:
         case "pull_request" | "pull_request_review" | "pull_request_review_comment":
@@ -126,7 +126,7 @@ def _of_group(job: Job, group: MergeGroup) -> Target:
     )
 
 
-def _reviewed(job: Job, api: Api) -> Target:
+def _reviewed(job: Job, api: GitHubApi) -> Target:
     number, commit = job.input("pull-request").removeprefix("#"), job.input("reviewed-commit").lower()
     if job.event_name != "workflow_dispatch":
         cause = f"`pull-request` and `reviewed-commit` are refused on `{job.event_name}`."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
-from agent_eval.github.api import Api
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
@@ -39,7 +39,7 @@ class Standing:
         return finding.model_copy(update={"accepted": True, "accepted_by": "a maintainer's run"})
 
 
-def standing(job: Job, target: Target, api: Api, log: Log) -> Standing:
+def standing(job: Job, target: Target, api: GitHubApi, log: Log) -> Standing:
     pull = target.pull
     by_dependabot = pull is not None and pull.user is not None and pull.user.login == "dependabot[bot]"
     if target.reviewed or not (target.from_fork or by_dependabot):
@@ -65,7 +65,7 @@ def review_mark(pull: PullRequest) -> str:
     return f"reviewed:{pull.number}:{branch}:"
 
 
-def _passed_review(pull: PullRequest, check_name: str, api: Api, log: Log) -> CheckRun | None:
+def _passed_review(pull: PullRequest, check_name: str, api: GitHubApi, log: Log) -> CheckRun | None:
     try:
         runs = api.check_runs(pull.head.sha, check_name)
         marked = (run for run in runs if (run.external_id or "").startswith(review_mark(pull)))

@@ -6,7 +6,7 @@ from functools import partial
 
 from agent_eval.core.errors import FatalError
 from agent_eval.github import check_run, comment
-from agent_eval.github.api import Api, Refused
+from agent_eval.github.api import GitHubApi, Refused
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
@@ -23,7 +23,7 @@ _DESCRIPTION_CHARACTERS = 140
 class Publisher:
     job: Job
     target: Target
-    api: Api
+    api: GitHubApi
     log: Log
 
     def withdraw_result(self) -> None:

@@ -8,7 +8,7 @@ that it would bring to the branch has been evaluated together.
 import time
 
 from agent_eval.core.errors import FatalError
-from agent_eval.github.api import Api
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.check_run import is_own
 from agent_eval.github.clone import Clone
 from agent_eval.github.events import Target
@@ -31,7 +31,7 @@ def start_of_queue(target: Target, clone: Clone) -> str | None:
     return None if start == target.base else start
 
 
-def entry_ahead_passed(target: Target, api: Api, log: Log) -> bool:
+def entry_ahead_passed(target: Target, api: GitHubApi, log: Log) -> bool:
     """Entries are built side by side, so this waits while that entry has jobs running and no verdict."""
     assert target.base
     try:

@@ -93,7 +93,7 @@ class NoOutput(Exception):
     """A reply for which the model wrote nothing, which is how some gateways pass on a failure."""
 
 
-class Api(Protocol):
+class ModelApi(Protocol):
     """One module for each API."""
 
     BASE_URL: str

@@ -42,7 +42,7 @@ _TOO_LONG = re.compile(r"context|too long|input.tokens|prompt.tokens", re.IGNORE
 
 
 @dataclass(frozen=True)
-class Fault:
+class ErrorResponse:
     status: int
     message: str
     codes: frozenset[str]
@@ -99,7 +99,7 @@ class Fault:
         return self.delay_s
 
 
-def fault_in(status: int, headers: Mapping[str, str], body: Any) -> Fault | None:
+def fault_in(status: int, headers: Mapping[str, str], body: Any) -> ErrorResponse | None:
     """`body` is the reply's JSON, or else its text. Gateways also send errors with status 200."""
     error = _error(body)
     if error is None and status == 200:
@@ -120,7 +120,9 @@ def fault_in(status: int, headers: Mapping[str, str], body: Any) -> Fault | None
             text = (
                 f"{text.rstrip('.')}: {_text((_error(json_or_text(_text(raw))) or {}).get('message') or raw)}"
             )
-    return Fault(status, text, frozenset(codes), str(error.get("param") or ""), headers, _delay_s(details))
+    return ErrorResponse(
+        status, text, frozenset(codes), str(error.get("param") or ""), headers, _delay_s(details)
+    )
 
 
 def json_or_text(text: str) -> Any:

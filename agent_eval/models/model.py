@@ -9,21 +9,21 @@ from urllib.parse import urlsplit
 from agent_eval.core.errors import FatalError, TransientError, TrialError
 from agent_eval.core.transcript import Message
 from agent_eval.models import anthropic, openai, prices, responses
-from agent_eval.models.conversation import Api, Json, Malformed, NoOutput, Reply, Tool, Turn
+from agent_eval.models.conversation import Json, Malformed, ModelApi, NoOutput, Reply, Tool, Turn
 from agent_eval.models.endpoint import Endpoint, Received, shared_endpoint
-from agent_eval.models.faults import Fault, fault_in, json_or_text
+from agent_eval.models.faults import ErrorResponse, fault_in, json_or_text
 from agent_eval.models.headers import variables_in
 from agent_eval.models.settings import ModelSettings
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.runtime.retries import TryAgain, with_retries
 from agent_eval.runtime.session import Session
 
-APIS: dict[str, Api] = {"anthropic": anthropic, "openai": openai, "openai-responses": responses}
+APIS: dict[str, ModelApi] = {"anthropic": anthropic, "openai": openai, "openai-responses": responses}
 QUOTED_CHARACTERS = 400
 
 
 class _Route(NamedTuple):
-    api: Api
+    api: ModelApi
     endpoint: Endpoint
     params: Json
 
@@ -38,7 +38,7 @@ class Model:
         api = APIS[settings.api]
         self._base_url, self._headers = settings.base_url or api.BASE_URL, {**api.headers(key), **headers}
         self._route = self._open(api)
-        self._pace = session.pace(self._base_url)
+        self._rate_limiter = session.rate_limiter(self._base_url)
         price, url = settings.price, self._url(api)
         self._tariff = prices.own_tariff(price) if price else prices.list_tariff(settings.model, url)
         self._has_answered = False
@@ -59,11 +59,11 @@ class Model:
         self._has_answered = True
         return reply
 
-    def _url(self, api: Api) -> str:
+    def _url(self, api: ModelApi) -> str:
         base = urlsplit(self._base_url)
         return base._replace(path=api.path(base.path.rstrip("/"))).geturl()
 
-    def _open(self, api: Api) -> _Route:
+    def _open(self, api: ModelApi) -> _Route:
         endpoint = shared_endpoint(self._url(api), self._headers, self._session)
         params = self._settings.params
         return _Route(api, endpoint, responses.renamed(params) if api is responses else params)
@@ -72,7 +72,7 @@ class Model:
         route = self._route
         request = {"model": self._settings.model, **route.api.request(system, turns, tools)}
         content = json.dumps(request | route.params).encode()
-        with self._pace.call(content, timeout_s) as call:
+        with self._rate_limiter.call(content, timeout_s) as call:
             received = route.endpoint.post(content, lambda: call.deadline)
             reply = self._read(route, received)
         latency_ms = max(0, received.latency_ms - call.queued_s * 1000)
@@ -93,14 +93,18 @@ class Model:
             if reply.stop == "finished" and not (reply.text or reply.tool_calls or usage.output_tokens):
                 raise NoOutput
         except NoOutput:
-            raise TransientError(f"{self._pace.host} sent a reply with no output from the model.") from None
+            raise TransientError(
+                f"{self._rate_limiter.host} sent a reply with no output from the model."
+            ) from None
         except Malformed as why:
-            cause = f"The reply from {self._pace.host} does not fit `api: {self._settings.api}`, as {why}"
+            cause = (
+                f"The reply from {self._rate_limiter.host} does not fit `api: {self._settings.api}`, as {why}"
+            )
             raise TrialError(f"{cause}: {self._quote(text)}") from None
         return replace(reply, usage=usage)
 
-    def _error_for(self, fault: Fault, route: _Route) -> Exception:
-        cause = f"{self._pace.host} answered {fault.status}: {self._quote(fault.message)}"
+    def _error_for(self, fault: ErrorResponse, route: _Route) -> Exception:
+        cause = f"{self._rate_limiter.host} answered {fault.status}: {self._quote(fault.message)}"
         if fault.asks_for_responses_api and route.api is openai and not self._has_answered:
             # Current OpenAI models take tools only there.
             if self._route is route:

@@ -6,7 +6,7 @@ from functools import cache, lru_cache, partial
 from agent_eval.core.transcript import Usage
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
-from agent_eval.runtime.startup import lasting
+from agent_eval.runtime.startup import without_gc
 
 Tariff = Callable[[Tokens], float]
 
@@ -25,11 +25,11 @@ def own_tariff(price: Price) -> Tariff:
 
 @cache
 def list_tariff(model: str, url: str | None = None) -> Tariff | None:
-    """The price at the provider with this address, or else at the model's maker.
+    """The price at the provider with this address, or else at the model's vendor.
 
     Looked up once, so that a price that follows the time of day is the same for both sides.
     """
-    with lasting():
+    with without_gc():
         import genai_prices
 
     nothing = genai_prices.Usage(input_tokens=0, output_tokens=0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from agent_eval.config.suites import SuiteInForce
+from agent_eval.config.suites import EffectiveSuite
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.diff import changed_paths
@@ -19,10 +19,10 @@ _SCRIPT = "a script of a guard or a check"
 _OWN_CODE = "the agent's own code"
 
 
-class Claim(NamedTuple):
+class SuiteMatch(NamedTuple):
     """Says that a changed file concerns one suite."""
 
-    suite: SuiteInForce
+    suite: EffectiveSuite
     why: str
     needs_coverage: bool
 
@@ -32,7 +32,7 @@ class Change:
     path: str
     names: list[str]
     """Its path, and the names that symlinks give it on either side."""
-    claims: list[Claim] = field(default_factory=list)
+    matches: list[SuiteMatch] = field(default_factory=list)
     known: str | None = None
     """Why it is behaviour whatever the config says."""
     ignored_by: str | None = None
@@ -40,12 +40,12 @@ class Change:
 
     @property
     def is_behaviour(self) -> bool:
-        return bool(self.claims or self.known)
+        return bool(self.matches or self.known)
 
     @property
     def why(self) -> str:
-        if self.claims:
-            return self.claims[0].why
+        if self.matches:
+            return self.matches[0].why
         if self.ignored_by:
             return f"ignored by `{self.ignored_by}`"
         return self.known or "under no `paths`, and no known agent reads it"
@@ -65,14 +65,14 @@ class _Reasons(NamedTuple):
     """Of any suite."""
 
 
-class Changes:
+class ChangeClassifier:
     def __init__(self, sides: Sides, paths: Iterable[str] | None = None) -> None:
         """`paths` are the files to classify, by default those that differ."""
         self.sides = sides
         self.paths = dict.fromkeys(changed_paths(sides) if paths is None else paths)
         self._graphs = [ReferenceGraph(tree) for tree in dict.fromkeys(sides)]
 
-    def classified_by(self, suites: Sequence[SuiteInForce]) -> list[Change]:
+    def classified_by(self, suites: Sequence[EffectiveSuite]) -> list[Change]:
         if not self.paths:
             return []
         changes = {
@@ -86,11 +86,11 @@ class Changes:
         for suite in suites:
             self._apply_suite(suite, changes, case_files)
         for change in changes.values():
-            if change.ignored_by and not change.claims:
+            if change.ignored_by and not change.matches:
                 change.known = None
         return list(changes.values())
 
-    def _apply_suite(self, suite: SuiteInForce, changes: dict[str, Change], case_files: set[str]) -> None:
+    def _apply_suite(self, suite: EffectiveSuite, changes: dict[str, Change], case_files: set[str]) -> None:
         """Notes on each change whether this suite matches it, ignores it or lists it as untested."""
         names = [name for graph in self._graphs for name in graph.tree.names]
         watched, given = Patterns(suite.config.paths, names), _given_to_agent(suite)
@@ -107,20 +107,20 @@ class Changes:
             reasons = _Reasons(roles.get(path), listed.get(path), prompts.get(path), path in case_files)
             if pattern := self._exempting(ignored, change, watched_as):
                 change.ignored_by = pattern
-            elif claim := self._suite_match(change, suite, reasons):
-                change.claims.append(claim)
+            elif match := self._suite_match(change, suite, reasons):
+                change.matches.append(match)
             change.untested |= bool(self._exempting(untested, change, watched_as))
 
-    def _suite_match(self, change: Change, suite: SuiteInForce, reasons: _Reasons) -> Claim | None:
+    def _suite_match(self, change: Change, suite: EffectiveSuite, reasons: _Reasons) -> SuiteMatch | None:
         role, subject = reasons.role, reasons.under_paths or reasons.given_to_agent
         if role is None:
-            return Claim(suite, subject, needs_coverage=not reasons.is_case_file) if subject else None
+            return SuiteMatch(suite, subject, needs_coverage=not reasons.is_case_file) if subject else None
         if role not in (_GUARDED, _SCRIPT) or change.path in suite.old_scripts:
-            return Claim(suite, role, needs_coverage=role == _OWN_CODE and bool(reasons.given_to_agent))
+            return SuiteMatch(suite, role, needs_coverage=role == _OWN_CODE and bool(reasons.given_to_agent))
         if role == _SCRIPT and change.path not in self.sides.base.entries and not change.known:
-            return Claim(suite, role, needs_coverage=False)
+            return SuiteMatch(suite, role, needs_coverage=False)
         # Whoever adds a guard or a check could otherwise exempt any file by naming it there.
-        return Claim(suite, subject or role, needs_coverage=bool(subject or change.known))
+        return SuiteMatch(suite, subject or role, needs_coverage=bool(subject or change.known))
 
     def _exempting(self, patterns: Patterns, change: Change, watched_as: Sequence[str]) -> str | None:
         """The pattern that matches the file itself, or every name under which it counts. A symlink from
@@ -157,7 +157,7 @@ def under_paths(patterns: Patterns, tree: Tree) -> BehaviourRule:
     return rule
 
 
-def _given_to_agent(suite: SuiteInForce) -> BehaviourRule:
+def _given_to_agent(suite: EffectiveSuite) -> BehaviourRule:
     given = {path for agent in suite.agents for path in agent.prompt_paths()}
 
     def rule(name: str) -> str | None:
@@ -169,7 +169,7 @@ def _given_to_agent(suite: SuiteInForce) -> BehaviourRule:
     return rule
 
 
-def _named_by_rules(suite: SuiteInForce, tree: Tree) -> dict[str, str]:
+def _named_by_rules(suite: EffectiveSuite, tree: Tree) -> dict[str, str]:
     def words(commands: Iterable[str]) -> list[str]:
         return [named.path for command in commands for named in named_files(command, tree, thorough=True)]
 

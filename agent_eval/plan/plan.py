@@ -4,16 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
-from agent_eval.config.in_force import RulesInForce, settle_rules
+from agent_eval.config.effective import EffectiveRules, effective_rules
 from agent_eval.config.scripts import ScriptUse
-from agent_eval.config.suites import SuiteInForce
+from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options
 from agent_eval.core.results import PermissionChange
 from agent_eval.plan.acceptance import Acceptances
-from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.missed_cases import missed_case_files
-from agent_eval.plan.names import name_findings
+from agent_eval.plan.negative_checks import name_findings
 from agent_eval.plan.prompts import require_prompts
 from agent_eval.plan.selection import Selection, narrowed, select
 from agent_eval.repo.tree import Sides
@@ -25,7 +25,7 @@ _NO_VERDICT = "Only the cases named by `--case` and `--tag` count here. This is 
 @dataclass(frozen=True)
 class Plan:
     sides: Sides
-    suites: list[SuiteInForce]
+    suites: list[EffectiveSuite]
     changes: list[Change]
     selections: list[Selection]
     permissions: list[PermissionChange]
@@ -37,8 +37,8 @@ class Plan:
 def make_plan(sides: Sides, options: Options, session: Session | None = None) -> Plan:
     """With a session, base's guards and checks are run to see which files they use."""
     observe = partial(_script_use, sides, options, session) if session and not options.plan_only else None
-    rules = settle_rules(sides, options.config, options.running, observe)
-    changed = Changes(sides)
+    rules = effective_rules(sides, options.config, options.running, observe)
+    changed = ChangeClassifier(sides)
     changes = changed.classified_by(rules.suites)
     changes_by_head = changed.classified_by(rules.head_suites) if rules.findings or options.narrowed else []
     token_files = _files_for_token(rules, [*changes, *changes_by_head], changed.paths)
@@ -60,7 +60,7 @@ def make_plan(sides: Sides, options: Options, session: Session | None = None) ->
     return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
 
 
-def _choose_rules(rules: RulesInForce, *, narrowed: bool) -> tuple[bool, list[str]]:
+def _choose_rules(rules: EffectiveRules, *, narrowed: bool) -> tuple[bool, list[str]]:
     """Whether head's rules are used as written, and the notes for the report."""
     notes = list(rules.notes)
     accepted = bool(rules.findings) and all(finding.accepted for finding in rules.findings)
@@ -78,7 +78,7 @@ def _choose_rules(rules: RulesInForce, *, narrowed: bool) -> tuple[bool, list[st
 
 
 def _script_use(
-    sides: Sides, options: Options, session: Session, suites: list[SuiteInForce]
+    sides: Sides, options: Options, session: Session, suites: list[EffectiveSuite]
 ) -> dict[str | None, ScriptUse]:
     with_commands = [
         suite
@@ -94,7 +94,7 @@ def _script_use(
     return {suite.name: finder.used_by(suite) for suite in with_commands}
 
 
-def _files_for_token(rules: RulesInForce, changes: list[Change], changed: Collection[str]) -> set[str]:
+def _files_for_token(rules: EffectiveRules, changes: list[Change], changed: Collection[str]) -> set[str]:
     """The changed files that an accept token covers: behaviour and rules, by either side's config."""
     rule_files = {path for suite in (*rules.suites, *rules.head_suites) for path in suite.rule_files}
     rule_files.update(finding.path for finding in rules.findings if finding.path)
@@ -102,7 +102,7 @@ def _files_for_token(rules: RulesInForce, changes: list[Change], changed: Collec
 
 
 def _selections(
-    sides: Sides, suites: list[SuiteInForce], changes: list[Change], options: Options
+    sides: Sides, suites: list[EffectiveSuite], changes: list[Change], options: Options
 ) -> list[Selection]:
     run_all = options.run_all or options.narrowed
     selections = list(filter(None, (select(sides, suite, changes, run_all=run_all) for suite in suites)))

@@ -12,7 +12,7 @@ from agent_eval.runtime.processes import shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.edits import copy_files
 from agent_eval.workspaces.reads import ReadWatch
-from agent_eval.workspaces.workspace import Workspace, Workspaces
+from agent_eval.workspaces.workspace import Workspace, WorkspacePool
 
 Files = Mapping[str, Entry | None]
 """Files to put in or, for None, take out."""
@@ -50,7 +50,7 @@ class Run(NamedTuple):
 class ScriptRuns:
     def __init__(self, base: Tree, session: Session) -> None:
         self._base, self._session = base, session
-        self._workspaces = Workspaces(base, session, lambda workspace: None)
+        self._workspaces = WorkspacePool(base, session, lambda workspace: None)
         self._done: dict[object, Run] = {}
 
     def run(self, command: str, timeout_s: float, files: Files, stubs: Collection[str], stdin: str) -> Run:
@@ -60,7 +60,7 @@ class ScriptRuns:
         files = {path: entry for path, entry in files.items() if entry != self._base.entries.get(path)}
         key = (command, stdin, frozenset(files.items()))
         if key not in self._done:
-            with self._workspaces.lend() as workspace:
+            with self._workspaces.acquire() as workspace:
                 tree = self._base.changed(files)
                 if files:
                     _commit(files, tree, workspace)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from agent_eval.config.scripts import ScriptUse
-from agent_eval.config.suites import SuiteInForce
-from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.config.suites import EffectiveSuite
+from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.script_runs import Files, Run, ScriptRuns
 from agent_eval.repo.commands import is_test_beside_source
 from agent_eval.repo.tree import SYMLINK, Entry, Sides
@@ -25,11 +25,11 @@ class ScriptFinder:
     """Uses base's suites, so that head cannot turn a script into behaviour by adding it to `paths`."""
 
     def __init__(
-        self, sides: Sides, suites: Sequence[SuiteInForce], session: Session, *, may_run_head: bool
+        self, sides: Sides, suites: Sequence[EffectiveSuite], session: Session, *, may_run_head: bool
     ) -> None:
         self.sides, self.may_run_head = sides, may_run_head
         self.runs = ScriptRuns(sides.base, session)
-        self.changed = set(Changes(sides).paths)
+        self.changed = set(ChangeClassifier(sides).paths)
         self._rule_files = {path for suite in suites for path in suite.rule_files}
         # Being named by a guard or a check does not make a file part of the agent.
         self._suites = [
@@ -38,7 +38,7 @@ class ScriptFinder:
         ]
         self._classified: dict[str, Change] = {}
 
-    def used_by(self, suite: SuiteInForce) -> ScriptUse:
+    def used_by(self, suite: EffectiveSuite) -> ScriptUse:
         known, others = set(suite.scripts), self.others(self.changed)
         unevaluated = others | self.untested(self.changed)
         checks = {line for entry in suite.cases for check in entry.case.checks for line in check.commands()}
@@ -56,7 +56,7 @@ class ScriptFinder:
 
     def _classify(self, paths: Collection[str]) -> list[Change]:
         if new := set(paths) - self._classified.keys():
-            changes = Changes(self.sides, new).classified_by(self._suites)
+            changes = ChangeClassifier(self.sides, new).classified_by(self._suites)
             self._classified |= {change.path: change for change in changes}
         return [self._classified[path] for path in paths]
 

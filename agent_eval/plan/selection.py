@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from agent_eval.config.cases import Case
-from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core.errors import FatalError
 from agent_eval.core.results import PlannedSuite
 from agent_eval.core.schema import did_you_mean
@@ -23,8 +23,8 @@ _ALWAYS_READ = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 
 @dataclass(frozen=True)
 class Selection:
-    suite: SuiteInForce
-    cases: list[CaseInForce]
+    suite: EffectiveSuite
+    cases: list[EffectiveCase]
     changes: list[Change]
 
     def summary(self) -> PlannedSuite:
@@ -39,10 +39,10 @@ class Selection:
 
 
 def select(
-    sides: Sides, suite: SuiteInForce, changes: Sequence[Change], *, run_all: bool
+    sides: Sides, suite: EffectiveSuite, changes: Sequence[Change], *, run_all: bool
 ) -> Selection | None:
     """None if the change does not concern this suite."""
-    own = [change for change in changes if any(claim.suite is suite for claim in change.claims)]
+    own = [change for change in changes if any(match.suite is suite for match in change.matches)]
     if not own and not run_all:
         return None
     if run_all or not any(entry.case.skill or entry.case.paths for entry in suite.cases):
@@ -66,14 +66,14 @@ def narrowed(selections: Sequence[Selection], ids: Sequence[str], tags: Sequence
         fix = did_you_mean(tag, sorted(known_tags)) if known_tags else "Give some cases `tags`."
         raise FatalError(f"No case has the tag `{tag}`.", fix=fix)
 
-    def wanted(entry: CaseInForce) -> bool:
+    def wanted(entry: EffectiveCase) -> bool:
         return entry.case.id in chosen or not set(tags).isdisjoint(entry.case.tags)
 
     return [replace(each, cases=kept) for each in selections if (kept := list(filter(wanted, each.cases)))]
 
 
 class _Ties:
-    def __init__(self, sides: Sides, suite: SuiteInForce, changes: Sequence[Change]) -> None:
+    def __init__(self, sides: Sides, suite: EffectiveSuite, changes: Sequence[Change]) -> None:
         self._sides, self._changes = sides, changes
         self._graph, changed = ReferenceGraph(sides.head), {change.path for change in changes}
         skills = find_skills(sides.head, [""])

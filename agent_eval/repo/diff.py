@@ -32,12 +32,12 @@ def changed_paths(sides: Sides) -> list[str]:
     base, head = sides.base.entries, sides.head.entries
     changed = {path for path, _ in base.items() ^ head.items()}
     for path in sorted(changed):
-        if out_of_sight(sides, path):
+        if is_unfetched_submodule(sides, path):
             changed -= {*sides.base.under(path), *sides.head.under(path)}
     return sorted(changed)
 
 
-def out_of_sight(sides: Sides, path: str) -> bool:
+def is_unfetched_submodule(sides: Sides, path: str) -> bool:
     """Whether this is a submodule whose files one of the sides lacks."""
     return any(
         path in tree.entries and tree.entries[path].mode == SUBMODULE and not tree.under(path)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from agent_eval.config.suites import CaseInForce
+from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.run.store import Slot, digest, files_digest
 from agent_eval.run.suite_runner import SuiteRunner
@@ -95,7 +95,7 @@ def _names(suite_runner: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:
     def files(whole_tree: bool) -> list[str]:
         return [files_digest(runner.tree, runner.within_reach(whole_tree)) for runner in suite_runner.runners]
 
-    def name(entry: CaseInForce) -> str:
+    def name(entry: EffectiveCase) -> str:
         case = entry.case
         whole_tree = any(check.needs_workspace or check.needs_judge for check in case.checks)
         asked = case.model_dump(exclude=_NO_EFFECT_ON_A_TRIAL)

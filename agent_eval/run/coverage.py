@@ -11,8 +11,8 @@ from agent_eval.core.masking import MASK
 from agent_eval.core.results import ChangedFile, Coverage
 from agent_eval.core.transcript import BrokenPlugin
 from agent_eval.core.trial import Pair, TrialSummary
-from agent_eval.plan.behaviour import Change, Claim
-from agent_eval.repo.diff import first_changed_line, out_of_sight
+from agent_eval.plan.behaviour import Change, SuiteMatch
+from agent_eval.repo.diff import first_changed_line, is_unfetched_submodule
 from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.skills import skill_at, split_skill
 from agent_eval.repo.stored import stored_differently
@@ -149,12 +149,12 @@ def _coverage(
 ) -> tuple[Coverage | None, tuple[str, str]]:
     no_gap = ("", "")
     # A suite that the change itself adds does not count as coverage for a file that an older suite watches.
-    claims = [claim for claim in change.claims if not claim.suite.added] or change.claims
-    needing = [claim for claim in claims if claim.needs_coverage]
-    if not claims:
+    matches = [match for match in change.matches if not match.suite.added] or change.matches
+    needing = [match for match in matches if match.needs_coverage]
+    if not matches:
         fix = f"Add it to `paths` with a case that tests it, {_OR_UNTESTED} {_suggest(sides, change)}"
         return "missing", (f"and is {change.known}, but is under no suite's `paths`.", fix)
-    if out_of_sight(sides, change.path):
+    if is_unfetched_submodule(sides, change.path):
         fix = "Fetch both of the submodule's commits, or review it and accept."
         return "missing", ("but the files of this submodule were not available on both sides.", fix)
     entries = [(tree, tree.entries[change.path]) for tree in sides if change.path in tree.entries]
@@ -167,10 +167,10 @@ def _coverage(
 
 
 def _by_trials(
-    sides: Sides, change: Change, needing: list[Claim], loaded: Mapping[str | None, Loaded] | None
+    sides: Sides, change: Change, needing: list[SuiteMatch], loaded: Mapping[str | None, Loaded] | None
 ) -> tuple[Coverage | None, tuple[str, str]]:
     no_gap = ("", "")
-    runs = [loaded[claim.suite.name] for claim in needing] if loaded is not None else []
+    runs = [loaded[match.suite.name] for match in needing] if loaded is not None else []
     if plugin := next(filter(None, (run.broken_plugin(change) for run in runs)), None):
         return "missing", (
             f"but the plugin in `{plugin.folder}` does not load. {plugin.reason}",
@@ -237,25 +237,25 @@ def _same_but(sides: Sides, change: Change, *keys: str) -> bool:
     return before == after
 
 
-def _only_description_changed(sides: Sides, change: Change, claims: list[Claim]) -> bool:
+def _only_description_changed(sides: Sides, change: Change, matches: list[SuiteMatch]) -> bool:
     """The model sees a description in every trial, so a case that wants the skill unused tests it."""
     skill = skill_at(sides.head, change.path)
     if not skill or not _same_but(sides, change, "description"):
         return False
     return any(
         isinstance(check, SkillNotUsed) and not skill.names.isdisjoint(check.skill_not_used)
-        for claim in claims
-        if any(claim.suite.config.agent.shows_description(name, sides.head) for name in change.names)
-        for entry in claim.suite.cases
+        for match in matches
+        if any(match.suite.config.agent.shows_description(name, sides.head) for name in change.names)
+        for entry in match.suite.cases
         for check in entry.case.checks
     )
 
 
-def _never_loaded(sides: Sides, change: Change, claims: list[Claim]) -> str | None:
+def _never_loaded(sides: Sides, change: Change, matches: list[SuiteMatch]) -> str | None:
     reasons = [
         agent.never_loads(name, tree)
-        for claim in claims
-        for agent, tree in zip(claim.suite.agents, sides, strict=True)
+        for match in matches
+        for agent, tree in zip(match.suite.agents, sides, strict=True)
         if change.path in tree.entries
         for name in change.names
     ]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent_eval.config.settings import Guard
-from agent_eval.config.suites import SuiteInForce
+from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.finding import Finding
 from agent_eval.plan.plan import Plan
@@ -15,15 +15,15 @@ from agent_eval.repo.diff import first_changed_line
 from agent_eval.repo.stored import written_text
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.runtime.folders import remove
-from agent_eval.runtime.processes import ending, shell
+from agent_eval.runtime.processes import output_tail, shell
 from agent_eval.runtime.session import Session
-from agent_eval.workspaces.workspace import Workspaces
+from agent_eval.workspaces.workspace import WorkspacePool
 
 
 class Guards:
-    def __init__(self, suite: SuiteInForce, sides: Sides, session: Session) -> None:
+    def __init__(self, suite: EffectiveSuite, sides: Sides, session: Session) -> None:
         self._suite, self._sides, self._session = suite, sides, session
-        self._workspaces = Workspaces(sides.head.changed(suite.scripts), session, lambda workspace: None)
+        self._workspaces = WorkspacePool(sides.head.changed(suite.scripts), session, lambda workspace: None)
 
     def findings(self, *, with_commands: bool) -> Iterator[Finding]:
         for guard in self._suite.config.guards:
@@ -39,14 +39,14 @@ class Guards:
 
     def failure(self, guard: Guard) -> str | None:
         if guard.run:
-            with self._workspaces.lend() as workspace:
+            with self._workspaces.acquire() as workspace:
                 done = self._session.processes.run(
                     shell(guard.run),
                     cwd=workspace.folder,
                     env=workspace.environment(),
                     timeout_s=self._suite.config.timeout_s,
                 )
-            output = ending(done.stdout + done.stderr, self._session.secrets)
+            output = output_tail(done.stdout + done.stderr, self._session.secrets)
             return f"`{guard.run}` exited with {done.code}.\n{output}".strip() if done.code else None
         text = written_text(self._sides.head, guard.file or "")
         unmet = "does not exist" if text is None else guard.unmet(text)
@@ -60,7 +60,7 @@ def guard_findings(plan: Plan, session: Session, *, with_commands: bool) -> list
 
 
 @contextmanager
-def guards_on(tree: Tree, suite: SuiteInForce, session: Session) -> Iterator[Guards]:
+def guards_on(tree: Tree, suite: EffectiveSuite, session: Session) -> Iterator[Guards]:
     """For one of many trees: the files that a `run` guard needs last as long as the block."""
     scratch = Path(tempfile.mkdtemp(dir=session.scratch))
     yield Guards(suite, Sides(tree, tree), replace(session, scratch=scratch))

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-from agent_eval.config.suites import CaseInForce
+from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Progress
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
@@ -44,7 +44,7 @@ class Scheduler:
         self._done = self._total = self._errors_in_a_row = 0
         if progress:
             for suite in suites:
-                suite.session.paces.on_wait = lambda reason: progress(self._done, self._total, reason)
+                suite.session.rate_limiters.on_wait = lambda reason: progress(self._done, self._total, reason)
 
     @property
     def notes(self) -> list[str]:
@@ -71,11 +71,11 @@ class Scheduler:
         self,
         suite: SuiteRunner,
         runner: TrialRunner,
-        cases: Sequence[CaseInForce],
+        cases: Sequence[EffectiveCase],
         *,
         redraws: int = REDRAWS,
         stored_as: str = "",
-    ) -> Iterator[tuple[CaseInForce, Trial]]:
+    ) -> Iterator[tuple[EffectiveCase, Trial]]:
         """One trial for each of `cases`, as it ends. It has an error only if its redraws had one too.
 
         `stored_as` is a digest of the runner's files and agent. Only with it are the stores used."""
@@ -120,7 +120,7 @@ class Scheduler:
             self._count(done=1)
             yield missing[index], trial
 
-    def _trial(self, suite: SuiteRunner, runner: TrialRunner, case: CaseInForce, redraws: int) -> Trial:
+    def _trial(self, suite: SuiteRunner, runner: TrialRunner, case: EffectiveCase, redraws: int) -> Trial:
         while True:
             with suite.free_places:
                 trial = runner.trial(case)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.checks.judge import Judge
-from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core.trial import CaseKey
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
@@ -24,12 +24,12 @@ from agent_eval.runtime.spend import Spend
 class SuiteRunner:
     def __init__(
         self,
-        suite: SuiteInForce,
-        cases: Sequence[CaseInForce],
+        suite: EffectiveSuite,
+        cases: Sequence[EffectiveCase],
         sides: Sides,
         session: Session,
         hidden: Collection[str],
-        skipped: Sequence[CaseInForce] = (),
+        skipped: Sequence[EffectiveCase] = (),
     ) -> None:
         """No agent sees the `hidden` files. Raises FatalError if no trial could run, as without a key."""
         self.suite, self._hidden = suite, dict.fromkeys(hidden)
@@ -68,7 +68,7 @@ def suite_runners(plan: Plan, selections: Sequence[Selection], session: Session)
     ]
 
 
-def skipped_in(selection: Selection) -> list[CaseInForce]:
+def skipped_in(selection: Selection) -> list[EffectiveCase]:
     """The suite's other cases that count towards the floor."""
     selected = {entry.case.id for entry in selection.cases}
     others = (entry for entry in selection.suite.cases if entry.case.id not in selected)

@@ -12,7 +12,7 @@ from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.judge import Judge
 from agent_eval.checks.record import WriteWatch, shortened
-from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
@@ -20,19 +20,24 @@ from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import Grade, StoredTranscript, Trial
 from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.readers.binary import bytes_of
+from agent_eval.repo.readers.file_text import bytes_of
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
-from agent_eval.runtime.spend import CapReached
-from agent_eval.workspaces.workspace import Workspace, Workspaces
+from agent_eval.runtime.spend import SpendLimitReached
+from agent_eval.workspaces.workspace import Workspace, WorkspacePool
 
 _REASON_CHARACTERS = 2_000
 
 
 class TrialRunner:
     def __init__(
-        self, suite: SuiteInForce, settings: AgentSettings, tree: Tree, judge: Judge | None, session: Session
+        self,
+        suite: EffectiveSuite,
+        settings: AgentSettings,
+        tree: Tree,
+        judge: Judge | None,
+        session: Session,
     ) -> None:
         """Raises FatalError if no trial could run, as when a key is missing."""
         self.tree, self._settings = tree, settings
@@ -43,10 +48,10 @@ class TrialRunner:
                 self._agent = settings.build(tree, session)
         except TrialError as error:
             self._agent = error
-        self._workspaces = Workspaces(tree, session, self._prepare)
+        self._workspaces = WorkspacePool(tree, session, self._prepare)
         self._read_as_written: set[str] = set()
 
-    def trial(self, entry: CaseInForce) -> Trial:
+    def trial(self, entry: EffectiveCase) -> Trial:
         secrets, latest = self._session.secrets, deque[Transcript](maxlen=1)
         try:
             return with_retries(lambda: self._attempt(entry, latest.append), self._session.stopping)
@@ -70,7 +75,7 @@ class TrialRunner:
         try:
             yield
         except FatalError as error:
-            if isinstance(error, CapReached) or self._settings == self._suite.config.agent:
+            if isinstance(error, SpendLimitReached) or self._settings == self._suite.config.agent:
                 raise
             self._agent = TrialError(str(error))
             raise self._agent from None
@@ -84,11 +89,11 @@ class TrialRunner:
             raise TrialError(str(self._agent))
         return self._agent
 
-    def _attempt(self, entry: CaseInForce, keep: Callable[[Transcript], None]) -> Trial:
+    def _attempt(self, entry: EffectiveCase, keep: Callable[[Transcript], None]) -> Trial:
         """`keep` is given the transcript so far, in case an error follows."""
         agent, case, timeout_s = self._working_agent(), entry.case, self._suite.config.timeout_s
         on_disk = agent.needs_workspace or any(check.needs_workspace for check in case.checks)
-        with self._workspaces.lend() if on_disk else nullcontext() as workspace:
+        with self._workspaces.acquire() if on_disk else nullcontext() as workspace:
             if workspace:
                 _write_case_files(case.files, workspace)
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in case.checks))

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from agent_eval.config.suites import SuiteInForce
+from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.finding import Finding
 from agent_eval.core.text import count, names
 from agent_eval.core.trial import TrialSummary
-from agent_eval.plan.behaviour import Changes, under_paths
+from agent_eval.plan.behaviour import ChangeClassifier, under_paths
 from agent_eval.plan.plan import Plan
 from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.patterns import Patterns
@@ -34,7 +34,7 @@ def gaps_in_paths(plan: Plan, loaded: Mapping[str | None, Loaded] | None, config
             yield from _read_unwatched(plan, suite, loaded[suite.name].head_trials)
 
 
-def _unmatched(plan: Plan, suite: SuiteInForce, config: str) -> Iterator[Finding]:
+def _unmatched(plan: Plan, suite: EffectiveSuite, config: str) -> Iterator[Finding]:
     base, head = plan.sides
     lines = suite.config.paths
     has_match = _matches(lines, head)
@@ -78,12 +78,12 @@ def _moved_away(plan: Plan, gone: Iterable[str]) -> list[str]:
     return [
         path
         for change in plan.changes
-        if (path := change.path) not in base.entries and not change.claims and not change.ignored_by
+        if (path := change.path) not in base.entries and not change.matches and not change.ignored_by
         if marks & {posixpath.basename(path), head.entries[path].oid}
     ]
 
 
-def _read_unwatched(plan: Plan, suite: SuiteInForce, trials: Sequence[TrialSummary]) -> Iterator[Finding]:
+def _read_unwatched(plan: Plan, suite: EffectiveSuite, trials: Sequence[TrialSummary]) -> Iterator[Finding]:
     tree = plan.sides.head
     read = {path for trial in trials if trial.reads for path in _used(trial)}
     loaded = {trial.files_read for trial in trials if trial.files_read and not trial.reads}
@@ -138,7 +138,7 @@ def _watched(plan: Plan, paths: Iterable[str], *, or_exempt: bool = False) -> se
     head = plan.sides.head
     return {
         file.path
-        for file in Changes(Sides(head, head), paths).classified_by(plan.suites)
+        for file in ChangeClassifier(Sides(head, head), paths).classified_by(plan.suites)
         if file.is_behaviour or (or_exempt and (file.ignored_by or file.untested))
     }
 
@@ -155,7 +155,7 @@ def _grouped(paths: Iterable[str]) -> list[list[str]]:
     ]
 
 
-def _finding(files: list[str], watched: Collection[str], suite: SuiteInForce) -> Finding:
+def _finding(files: list[str], watched: Collection[str], suite: EffectiveSuite) -> Finding:
     subject = names(files) if len(files) == 1 else f"{count(len(files), 'file')} ({names(files, 3)})"
     to_watch, to_ignore = _lines(files), _lines(files, watched)
     other = "" if to_ignore == to_watch else f" {to_ignore}"

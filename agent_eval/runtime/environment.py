@@ -23,7 +23,7 @@ def withhold(token: str) -> None:
     _withheld.add(token)
 
 
-def passable() -> dict[str, str]:
+def without_github_token() -> dict[str, str]:
     """This process's environment without the GitHub token."""
     tokens = {*_withheld, *map(os.environ.get, GITHUB_TOKEN_NAMES)} - {""}
     return {name: value for name, value in os.environ.items() if value not in tokens}

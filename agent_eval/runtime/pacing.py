@@ -1,7 +1,7 @@
 """One rate limiter for each model server, shared by every thread that calls it.
 
     def attempt():
-        with session.pace(url).call(request, timeout_s) as call:
+        with session.rate_limiter(url).call(request, timeout_s) as call:
             ...  # raises TransientError, or a TrialError at `call.deadline`
 
     with_retries(attempt, session.stopping)
@@ -78,7 +78,7 @@ class _Failures:
     count: int = 1
 
 
-class Pace:
+class RateLimiter:
     def __init__(
         self, host: str, stopping: threading.Event, on_wait: Callable[[str], None], clock: Clock
     ) -> None:
@@ -249,7 +249,7 @@ class Pace:
             self._on_wait(f"{what} (next try in {wait_s:.0f} s)")
 
 
-class Paces:
+class RateLimiters:
     """The rate limiters of one run."""
 
     def __init__(self) -> None:
@@ -257,15 +257,17 @@ class Paces:
         """Is told what the run waits for, and "" when the wait is over."""
         self.clock = Clock()
         self._lock = threading.Lock()
-        self._paces: dict[str, Pace] = {}
+        self._paces: dict[str, RateLimiter] = {}
         self._reasons: dict[str, str] = {}
 
-    def of(self, url: str, stopping: threading.Event) -> Pace:
+    def of(self, url: str, stopping: threading.Event) -> RateLimiter:
         host = (urlsplit(url).netloc or url).lower()
         with self._lock:
             if host not in self._paces:
-                pace = Pace(host, stopping, lambda reason: self._report_wait(host, reason), self.clock)
-                self._paces[host] = pace
+                rate_limiter = RateLimiter(
+                    host, stopping, lambda reason: self._report_wait(host, reason), self.clock
+                )
+                self._paces[host] = rate_limiter
             return self._paces[host]
 
     def _report_wait(self, host: str, reason: str) -> None:

@@ -25,7 +25,7 @@ _WATCHDOG = 'while read -r line; do groups=$line; done; for group in $groups; do
 
 
 @dataclass(frozen=True)
-class Finished:
+class ProcessResult:
     code: int
     stdout: str
     """Lossy, like `stderr`. For a check or a model, pass `stdout_bytes` to `decode_output`."""
@@ -35,13 +35,13 @@ class Finished:
 
 
 class TimedOut(TrialError):
-    def __init__(self, timeout_s: float, output: Finished) -> None:
+    def __init__(self, timeout_s: float, output: ProcessResult) -> None:
         super().__init__(f"Timed out after {timeout_s:g} s (`timeout_s`).")
         self.output = output
         """What the process had written by then."""
 
 
-def ending(output: str, secrets: Secrets) -> str:
+def output_tail(output: str, secrets: Secrets) -> str:
     """The end of a program's output, which usually says why it failed."""
     return secrets.mask(output).strip()[-_SHOWN_CHARACTERS:]
 
@@ -66,7 +66,7 @@ class Processes:
         timeout_s: float,
         stdin: str = "",
         max_stdout_bytes: int = limits.STREAM_BYTES,
-    ) -> Finished:
+    ) -> ProcessResult:
         with tempfile.TemporaryFile() as source:
             source.write(stdin.encode(errors="replace"))
             source.seek(0)
@@ -75,7 +75,7 @@ class Processes:
                 code, stdout, stderr = _collect(process, started + timeout_s, max_stdout_bytes)
                 elapsed_ms = (time.monotonic() - started) * 1000
         texts = decode(stdout, lossy=True), decode(stderr, lossy=True)
-        done = Finished(process.returncode, *texts, elapsed_ms, stdout)
+        done = ProcessResult(process.returncode, *texts, elapsed_ms, stdout)
         if code is None:
             raise TimedOut(timeout_s, done)
         return done

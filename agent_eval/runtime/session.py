@@ -12,7 +12,7 @@ from pathlib import Path
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.runtime.folders import remove
-from agent_eval.runtime.pacing import Pace, Paces
+from agent_eval.runtime.pacing import RateLimiter, RateLimiters
 from agent_eval.runtime.processes import Processes
 from agent_eval.runtime.signals import interruptible, uninterrupted
 from agent_eval.runtime.spend import Spend
@@ -32,11 +32,11 @@ class Session:
     cleanup: ExitStack = field(default_factory=ExitStack)
     agent_calls: list[str] = field(default_factory=list)
     """The case of each call so far."""
-    paces: Paces = field(default_factory=Paces)
+    rate_limiters: RateLimiters = field(default_factory=RateLimiters)
 
-    def pace(self, url: str) -> Pace:
+    def rate_limiter(self, url: str) -> RateLimiter:
         """The same for every address on one server."""
-        return self.paces.of(url, self.stopping)
+        return self.rate_limiters.of(url, self.stopping)
 
     def stop_if_asked(self) -> None:
         if self.stopping.is_set():

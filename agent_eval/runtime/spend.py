@@ -8,7 +8,7 @@ from agent_eval.core.text import dollars
 from agent_eval.core.transcript import Usage
 
 
-class CapReached(FatalError):
+class SpendLimitReached(FatalError):
     pass
 
 
@@ -34,7 +34,7 @@ class Spend:
         if self._whole:
             self._whole.charge(usage)
         if total >= self.cap_usd:
-            raise CapReached(
+            raise SpendLimitReached(
                 f"The run has spent {dollars(total)} and reached `max_spend_usd` (${self.cap_usd:g}).",
                 fix="Raise `max_spend_usd`, or lower `trials` or the number of cases.",
             )

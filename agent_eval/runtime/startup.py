@@ -28,7 +28,7 @@ def tolerate_closed_output() -> None:
 
 
 @contextmanager
-def lasting() -> Iterator[None]:
+def without_gc() -> Iterator[None]:
     """For imports. What they make stays to the end, so no collection need search it, not even at exit."""
     was_enabled = gc.isenabled()
     gc.disable()

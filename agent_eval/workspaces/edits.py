@@ -14,7 +14,7 @@ class FileEdit(NamedTuple):
     path: str
     sides: Sides
 
-    def is_heads_in(self, workspace: Workspace) -> bool:
+    def has_head_version_in(self, workspace: Workspace) -> bool:
         """False in a trial on base, and where the agent or the case has written the file."""
         file, entry = workspace.folder / self.path, self.sides.head.entries.get(self.path)
         if entry is None:

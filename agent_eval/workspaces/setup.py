@@ -13,7 +13,7 @@ from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.transcript import Reads
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.folders import stamps, written_since
-from agent_eval.runtime.processes import ending, shell
+from agent_eval.runtime.processes import output_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.reads import ReadWatch
 from agent_eval.workspaces.workspace import Workspace
@@ -23,7 +23,7 @@ _PACKAGE_FOLDERS = ("lib/python*/site-packages", "local/lib/python*/dist-package
 
 
 @dataclass(frozen=True)
-class Setup:
+class SetupResult:
     """Paths are relative to the workspace's folder."""
 
     read: tuple[str, ...] = ()
@@ -45,13 +45,13 @@ class Setup:
 
 def run_setup(
     command: str, workspace: Workspace, tree: Tree, env: Mapping[str, str], timeout_s: float, session: Session
-) -> Setup:
+) -> SetupResult:
     watch = ReadWatch(workspace.folder, tree.entries)
     before, shared = stamps(workspace.root), _SharedFolders(command, env, session)
     done = session.processes.run(shell(command), cwd=workspace.folder, env=env, timeout_s=timeout_s)
     read = sorted(watch.files_read() or ())
     if done.code:
-        output = ending(done.stderr or done.stdout, session.secrets)
+        output = output_tail(done.stderr or done.stdout, session.secrets)
         raise TrialError(f"`setup` exited with {done.code}.\n{output}")
     originals = _Originals(tree, read)
     for path in shared.written():
@@ -68,7 +68,7 @@ def run_setup(
         for path in made
         if path not in tree.entries and (source := originals.of(workspace.folder / path))
     }
-    return Setup(tuple(read), made, copies)
+    return SetupResult(tuple(read), made, copies)
 
 
 class _Originals:

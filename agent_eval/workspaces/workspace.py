@@ -14,7 +14,7 @@ from pathlib import Path
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.repo.git import NO_MAINTENANCE, Git
 from agent_eval.repo.tree import EXECUTABLE, SUBMODULE, SYMLINK, Tree
-from agent_eval.runtime.environment import passable
+from agent_eval.runtime.environment import without_github_token
 from agent_eval.runtime.folders import remove, stamps, written_since
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.reads import mark_unread
@@ -85,7 +85,7 @@ class Workspace:
     def environment(self, names: Sequence[str] = ()) -> dict[str, str]:
         passed = {
             name: value
-            for name, value in passable().items()
+            for name, value in without_github_token().items()
             if name in INHERITED or name in names or name.startswith("LC_")
         }
         if self.prefix.is_dir():
@@ -119,7 +119,7 @@ def _create(path: Path, content: bytes, mode: str | None) -> None:
         path.chmod(0o755)
 
 
-class Workspaces:
+class WorkspacePool:
     """A pool of copies of one template. A returned copy is restored, which costs one `stat` a file."""
 
     def __init__(self, tree: Tree, session: Session, prepare: Callable[[Workspace], None]) -> None:
@@ -129,7 +129,7 @@ class Workspaces:
         self._lock = threading.Lock()
 
     @contextmanager
-    def lend(self) -> Iterator[Workspace]:
+    def acquire(self) -> Iterator[Workspace]:
         with self._lock:
             template = self._prepared()
             copy = self._idle.pop() if self._idle else _Copy(template, self._session)

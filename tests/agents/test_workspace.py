@@ -8,7 +8,7 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.repo.git import Git
 from agent_eval.runtime.session import open_session
-from agent_eval.workspaces.workspace import Workspaces
+from agent_eval.workspaces.workspace import WorkspacePool
 from tests.support.project import Symlink
 from tests.support.trees import tree_of
 
@@ -18,7 +18,7 @@ FILES = {"a.txt": "one", "deep/er/b.txt": "two", "link": Symlink("a.txt"), "out"
 @pytest.fixture
 def workspaces():
     with open_session(Secrets()) as session:
-        yield Workspaces(tree_of(FILES), session, lambda template: (template.home / "set-up").touch())
+        yield WorkspacePool(tree_of(FILES), session, lambda template: (template.home / "set-up").touch())
 
 
 def contents(root):
@@ -53,22 +53,22 @@ def folder_becomes_link(folder):
     ],
 )
 def test_the_next_trial_sees_nothing_of_the_last(workspaces, mischief):
-    with workspaces.lend() as first:
+    with workspaces.acquire() as first:
         clean = contents(first.root)
         mischief(first.folder)
-    with workspaces.lend() as second:
+    with workspaces.acquire() as second:
         assert second == first and contents(second.root) == clean
         assert (second.home / "set-up").exists()
 
 
 def test_trials_at_the_same_time_have_a_copy_each(workspaces):
-    with workspaces.lend() as first, workspaces.lend() as second:
+    with workspaces.acquire() as first, workspaces.acquire() as second:
         (first.folder / "a.txt").write_text("changed")
         assert (second.folder / "a.txt").read_text() == "one"
 
 
 def test_a_cases_file_is_never_written_through_a_link(workspaces, tmp_path):
-    with workspaces.lend() as workspace:
+    with workspaces.acquire() as workspace:
         workspace.write("link", b"own")
         assert (workspace.folder / "a.txt").read_text() == "one"
         with pytest.raises(TrialError, match="leads out"):
@@ -77,7 +77,7 @@ def test_a_cases_file_is_never_written_through_a_link(workspaces, tmp_path):
 
 
 def test_git_sees_exactly_what_changed_in_a_copy(workspaces):
-    with workspaces.lend() as workspace:
+    with workspaces.acquire() as workspace:
         git = Git.private(workspace.folder)
         assert git.text("diff-files", "--name-only", "--", "*.txt") == ""
         (workspace.folder / "deep/er/b.txt").rename(workspace.folder / "a.txt")
@@ -87,9 +87,9 @@ def test_git_sees_exactly_what_changed_in_a_copy(workspaces):
 
 def test_a_read_only_folder_from_the_set_up_is_the_same_in_every_trial():
     with open_session(Secrets()) as session:
-        workspaces = Workspaces(tree_of(FILES), session, lambda made: (made.folder / "deep").chmod(0o550))
-        with workspaces.lend() as first:
+        workspaces = WorkspacePool(tree_of(FILES), session, lambda made: (made.folder / "deep").chmod(0o550))
+        with workspaces.acquire() as first:
             clean = contents(first.root)
             shutil.rmtree(first.folder / "deep")
-        with workspaces.lend() as second:
+        with workspaces.acquire() as second:
             assert contents(second.root) == clean

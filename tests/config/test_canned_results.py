@@ -2,7 +2,7 @@
 
 import pytest
 
-from agent_eval.config.in_force import settle_rules
+from agent_eval.config.effective import effective_rules
 from agent_eval.repo.tree import Sides
 from tests.support.project import ORDINARY, cases, config
 from tests.support.trees import tree_of
@@ -14,7 +14,7 @@ SEND = {"name": "send", "result": "sent"}
 
 def settled(base, head):
     start = cases(ORDINARY) | {"prompts/a.md": "a"}
-    return settle_rules(Sides(tree_of(start | base), tree_of(start | head)), "agent-eval.yml")
+    return effective_rules(Sides(tree_of(start | base), tree_of(start | head)), "agent-eval.yml")
 
 
 def with_tools(tools):

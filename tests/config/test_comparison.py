@@ -4,7 +4,7 @@ import pytest
 from pydantic import create_model
 
 from agent_eval.config import settings as config_module
-from agent_eval.config.in_force import settle_rules
+from agent_eval.config.effective import effective_rules
 from agent_eval.repo.tree import Sides
 from tests.support.project import COMMAND_AGENT, cases, config
 from tests.support.trees import tree_of
@@ -27,7 +27,7 @@ jobs:
 
 def settle(base, head):
     start = config() | cases(CASE) | {"prompts/a.md": "", "prompts/deep/b.txt": ""}
-    return settle_rules(Sides(tree_of(start | base), tree_of(start | base | head)), "agent-eval.yml")
+    return effective_rules(Sides(tree_of(start | base), tree_of(start | base | head)), "agent-eval.yml")
 
 
 def weakens(base, head):

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from agent_eval.core.masking import Secrets
-from agent_eval.github.api import Api
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.job import Job
 from tests.support.fake_github import NUMBER, REPOSITORY, TOKEN, FakeGitHub
 from tests.support.runner import run_action
@@ -31,7 +31,7 @@ def waits(monkeypatch):
 @pytest.fixture
 def api(job, waits):
     """The action's client in this process."""
-    return Api(job)
+    return GitHubApi(job)
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def server():
 @pytest.fixture
 def session(tmp_path):
     session = Session(tmp_path)
-    session.paces.clock = SkippingClock()
+    session.rate_limiters.clock = SkippingClock()
     with session.cleanup:
         yield session
 

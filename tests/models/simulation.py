@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from agent_eval.core.errors import TrialError
-from agent_eval.runtime.pacing import Clock, Paces
+from agent_eval.runtime.pacing import Clock, RateLimiters
 from agent_eval.runtime.retries import with_retries
 
 STEP_S = 0.05
@@ -54,10 +54,10 @@ class Run:
         self.errors, self.latencies, self.reasons, self.sent = {}, [], [], 0
         self._server, self._timeout_s, self._moving = server, timeout_s, moving_deadline
         self._left, self._stopping = list(enumerate(requests))[::-1], threading.Event()
-        paces = Paces()
-        self._clock = paces.clock = TakingTurns(workers)
-        paces.on_wait = self.reasons.append
-        self._pace = paces.of("http://models.test/v1", self._stopping)
+        rate_limiters = RateLimiters()
+        self._clock = rate_limiters.clock = TakingTurns(workers)
+        rate_limiters.on_wait = self.reasons.append
+        self._rate_limiter = rate_limiters.of("http://models.test/v1", self._stopping)
         with ThreadPoolExecutor(workers) as pool:
             list(pool.map(self._work, range(workers)))
         self.seconds = self._clock.time
@@ -76,7 +76,7 @@ class Run:
 
     def _attempt(self, request):
         clock = self._clock
-        with self._pace.call(request, self._timeout_s) as call:
+        with self._rate_limiter.call(request, self._timeout_s) as call:
             self.sent += 1
             clock.sleep(STEP_S)
             answer_at = self._server(request, clock.time)

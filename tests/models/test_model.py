@@ -168,7 +168,7 @@ def test_a_passing_fault_is_retried(api, fault, server, connect):
 def test_a_wait_is_neither_latency_nor_part_of_the_timeout(server, connect, session):
     server.reply = lambda seen: error(429, headers={"retry-after": 100}) if len(server.seen) == 1 else "ok"
     reply = ask(connect(), timeout_s=50)
-    assert session.paces.clock.skipped_s > 99
+    assert session.rate_limiters.clock.skipped_s > 99
     assert reply.latency_ms < 50_000
 
 
@@ -178,7 +178,7 @@ def test_a_server_that_was_never_reached_is_given_up(connect, session):
         for _ in range(10):
             with pytest.raises(TrialError, match=r"cannot be reached.*did not recover"):
                 ask(connect(base_url=f"http://127.0.0.1:{closed.getsockname()[1]}"))
-    assert session.paces.clock.skipped_s < 26
+    assert session.rate_limiters.clock.skipped_s < 26
 
 
 @pytest.mark.parametrize(

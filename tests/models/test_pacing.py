@@ -159,16 +159,18 @@ def test_a_call_that_hangs_is_an_error_and_is_not_tried_again():
 
 
 def test_every_address_on_a_server_has_one_pace(session):
-    assert session.pace("https://Models.test/v1") is session.pace("https://models.test/v1/messages")
-    assert session.pace("https://models.test") is not session.pace("https://models.test:8443")
+    assert session.rate_limiter("https://Models.test/v1") is session.rate_limiter(
+        "https://models.test/v1/messages"
+    )
+    assert session.rate_limiter("https://models.test") is not session.rate_limiter("https://models.test:8443")
 
 
 def test_the_end_of_the_run_ends_a_wait():
     stopping = threading.Event()
-    paces = pacing.Paces()
-    paces.on_wait = lambda reason: threading.Timer(0.01, stopping.set).start()
-    pace = paces.of("http://models.test", stopping)
-    with pytest.raises(TrialError, match="429"), pace.call("a"):
+    rate_limiters = pacing.RateLimiters()
+    rate_limiters.on_wait = lambda reason: threading.Timer(0.01, stopping.set).start()
+    rate_limiter = rate_limiters.of("http://models.test", stopping)
+    with pytest.raises(TrialError, match="429"), rate_limiter.call("a"):
         raise fault(429, 200)
-    with pytest.raises(TrialError, match="stopped"), pace.call("a"):
+    with pytest.raises(TrialError, match="stopped"), rate_limiter.call("a"):
         pytest.fail("The call was sent.")

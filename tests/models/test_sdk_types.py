@@ -1,4 +1,4 @@
-"""Our requests, and the fake server's replies, against the types in the makers' SDKs."""
+"""Our requests, and the fake server's replies, against the types in the vendors' SDKs."""
 
 import importlib
 from collections.abc import Iterator

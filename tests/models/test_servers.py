@@ -145,7 +145,7 @@ def test_geminis_delay_is_read_from_the_body(server, connect, session):
     limited = quota("GenerateRequestsPerMinutePerProjectPerModel")
     server.reply = lambda seen: limited if len(server.seen) == 1 else "ok"
     assert ask(connect()).text == "ok"
-    assert 37 < session.paces.clock.skipped_s <= 37.5
+    assert 37 < session.rate_limiters.clock.skipped_s <= 37.5
 
 
 def test_geminis_daily_quota_is_not_waited_for(server, connect):

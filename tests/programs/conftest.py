@@ -10,7 +10,7 @@ from agent_eval.agents.registry import AGENTS
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Message
 from agent_eval.runtime.session import open_session
-from agent_eval.workspaces.workspace import Workspaces
+from agent_eval.workspaces.workspace import WorkspacePool
 from tests.programs.kits import KEY, KITS
 from tests.support.trees import tree_of
 
@@ -61,7 +61,7 @@ def trial(kit, agent, session, monkeypatch):
         built = AGENTS[kit.type].model_validate(agent | keys).build(tree, session)
         turns = [("user", prompt)] if isinstance(prompt, str) else prompt
         messages = [Message(role=role, content=content) for role, content in turns]
-        with Workspaces(tree, session, lambda workspace: None).lend() as workspace:
+        with WorkspacePool(tree, session, lambda workspace: None).acquire() as workspace:
             return built.run(Task(messages, json_keys, timeout_s, workspace, keep_partial=keep_partial))
 
     return run

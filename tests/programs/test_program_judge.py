@@ -1,4 +1,4 @@
-"""A maker's program as the judge."""
+"""A vendor's program as the judge."""
 
 import json
 

@@ -18,7 +18,7 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.transcript import Message, ToolCall
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
-from agent_eval.runtime.processes import Finished
+from agent_eval.runtime.processes import ProcessResult
 from tests.programs.kits import described
 from tests.support.trees import tree_of
 
@@ -158,6 +158,6 @@ def test_a_sandbox_that_cannot_start_stops_the_run(tmp_path):
 def test_geminis_thoughts_count_as_output():
     used = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 150, "cached": 30}
     result = {"type": "result", "status": "success", "stats": {"models": {"m": used}}}
-    assert gemini_stream.read(Finished(0, json.dumps(result), "", 0), []).bill.totals == {
+    assert gemini_stream.read(ProcessResult(0, json.dumps(result), "", 0), []).bill.totals == {
         "m": Tokens(100, 50, 30)
     }

@@ -3,7 +3,7 @@
 import pytest
 
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.plan.offered import BUILT_IN_TOOLS
+from agent_eval.plan.inventory import BUILT_IN_TOOLS
 from agent_eval.runtime.retries import TryAgain
 from tests.programs.kits import described
 from tests.support.fake_model import Call, Say

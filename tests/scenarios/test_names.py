@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from agent_eval.config.in_force import settle_rules
+from agent_eval.config.effective import effective_rules
 from agent_eval.core.errors import FatalError
-from agent_eval.plan.names import name_findings
+from agent_eval.plan.negative_checks import name_findings
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.tree import Sides
 from tests.support.fake_model import FakeModel
@@ -54,7 +54,7 @@ def findings(check, agent, head=None, *, is_new=False, **keys):
     files = FILES | suite_with(check) | config(agent=agent, **keys)
     base = files | cases({"id": "old", "input": "x", "expected": "y"}) if is_new else files
     sides = Sides(tree_of(base), tree_of(files | (head or {})))
-    rules = settle_rules(sides, "agent-eval.yml")
+    rules = effective_rules(sides, "agent-eval.yml")
     suites = rules.head_suites
     return name_findings(sides, [Selection(s, s.cases, []) for s in suites], suites, "agent-eval.yml")
 

@@ -1,1 +1,1 @@
-"""The makers' own agent programs: Claude Code, Codex and Gemini CLI."""
+"""The vendors' own agent programs: Claude Code, Codex and Gemini CLI."""

@@ -33,7 +33,7 @@ from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.models.conversation import Json
 from agent_eval.repo.skills import find_skills, split_skill
 from agent_eval.repo.tree import Tree
-from agent_eval.runtime.processes import Finished
+from agent_eval.runtime.processes import ProcessResult
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
@@ -164,7 +164,7 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
         return Launch([*arguments, f"--system-prompt-file={system}"], env, stdin)
 
-    def read_log(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+    def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         events = json_lines(done.stdout)
         records = logged(workspace.home.glob(".claude/projects/**/*.jsonl"))
         log = claude_code_stream.read(events, records)

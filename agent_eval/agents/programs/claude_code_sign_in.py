@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from agent_eval.agents.programs.program import ProgramSettings, SignIn
 from agent_eval.core.errors import FatalError
-from agent_eval.runtime.environment import passable
+from agent_eval.runtime.environment import without_github_token
 from agent_eval.runtime.session import Session
 
 TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
@@ -69,7 +69,7 @@ def to_cloud(settings: ProgramSettings, session: Session) -> SignIn | None:
         raise FatalError(f"{' and '.join(cloud.switch for cloud in chosen)} are both set.", fix="Keep one.")
     cloud = chosen[0]
     wanted = re.compile(f"{cloud.passed}|{_ALIASES}")
-    env = {name: value for name, value in passable().items() if value and wanted.fullmatch(name)}
+    env = {name: value for name, value in without_github_token().items() if value and wanted.fullmatch(name)}
     for name in SECRET_NAMES:
         session.secrets.add(env.get(name))
     if _GOOGLE_FILE in env:

@@ -25,7 +25,7 @@ from agent_eval.models.conversation import Json
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.skills import find_skills
 from agent_eval.repo.tree import Tree
-from agent_eval.runtime.processes import Finished
+from agent_eval.runtime.processes import ProcessResult
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
@@ -138,7 +138,7 @@ class Codex(ProgramAgent[CodexSettings]):
         write_file(workspace.folder / _CONFIG, config)
         return self.set_up(workspace, prompt._replace(system=""))
 
-    def read_log(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+    def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         log, tree = codex_log.read(workspace.root / _TRACE_FOLDER), self.tree
         events = json_lines(done.stdout)
         read_events(events, log, self.settings.model or "")

@@ -11,7 +11,7 @@ from agent_eval.agents.programs.log import ProgramLog, skill_asked_for
 from agent_eval.core.schema import as_list
 from agent_eval.core.transcript import ToolCall
 from agent_eval.repo.commands import NamedFile, named_files
-from agent_eval.repo.readers.binary import bytes_of
+from agent_eval.repo.readers.file_text import bytes_of
 from agent_eval.repo.references import SUFFIXES, references
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at, split_skill
 from agent_eval.repo.tree import Entry, Tree

@@ -22,7 +22,7 @@ from agent_eval.models.conversation import Json
 from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
 from agent_eval.repo.skills import find_skills, split_skill
 from agent_eval.repo.tree import Tree
-from agent_eval.runtime.processes import Finished
+from agent_eval.runtime.processes import ProcessResult
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
@@ -118,7 +118,7 @@ class Gemini(ProgramAgent[GeminiSettings]):
         write_file(system := workspace.root / "system-prompt.txt", prompt.system)
         return Launch(arguments, env | {"GEMINI_SYSTEM_MD": str(system)}, stdin)
 
-    def read_log(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+    def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         tree = self.tree
         log = gemini_stream.read(done, logged(workspace.home.glob(".gemini/tmp/*/chats/**/*.jsonl")))
         # Of two skills with one name, the later folder's wins.

@@ -16,7 +16,7 @@ from agent_eval.agents.programs.log import (
 )
 from agent_eval.core.transcript import CallOutcome, ToolCall
 from agent_eval.models.conversation import Json, Tokens
-from agent_eval.runtime.processes import Finished
+from agent_eval.runtime.processes import ProcessResult
 
 _DENIED_TYPES = ("policy_violation", "tool_not_registered")
 # A subagent's calls have no error type.
@@ -38,7 +38,7 @@ _EMPTY = re.compile(r"model returned (an empty|reasoning thoughts but no)")
 _BLOCKED = re.compile(r"blocked due to|safety|recitation", re.IGNORECASE)
 
 
-def read(done: Finished, chats: Sequence[Json]) -> ProgramLog:
+def read(done: ProcessResult, chats: Sequence[Json]) -> ProgramLog:
     events = json_lines(done.stdout)
     log = ProgramLog(dropped=_DROPPED.findall(done.stderr), has_log=bool(chats))
     _read_events(events, chats, log)

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
-from agent_eval.runtime.environment import passable
+from agent_eval.runtime.environment import without_github_token
 from agent_eval.runtime.folders import remove
-from agent_eval.runtime.processes import Finished, ending
+from agent_eval.runtime.processes import ProcessResult, output_tail
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import INHERITED
 
@@ -87,10 +87,10 @@ def _why_broken(folder: Path, command: str, session: Session) -> str | None:
         try:
             done = session.processes.run(argv, cwd=Path(home), env=env, timeout_s=_START_TIMEOUT_S)
         except TrialError as error:
-            done = Finished(1, "", str(error), 0)
+            done = ProcessResult(1, "", str(error), 0)
     session.stop_if_asked()
     if done.code:
-        return f"`{command} --version` fails: {ending(done.stderr or done.stdout, session.secrets)}"
+        return f"`{command} --version` fails: {output_tail(done.stderr or done.stdout, session.secrets)}"
     (folder / _CHECKED).touch()
     return None
 
@@ -124,7 +124,7 @@ def _install(package: str, command: str, version: str, folder: Path, session: Se
         options = [f"--prefix={project}", f"--cache={staging / 'downloads'}", *_NPM_OPTIONS]
         for step in (
             ["install", "--ignore-scripts", f"{package}@{version}"],
-            # The maker's own install script runs, and those of its dependencies do not.
+            # The vendor's own install script runs, and those of its dependencies do not.
             ["rebuild", "--ignore-scripts=false", package],
         ):
             _run(f"{package} {version}", ["npm", *step, *options], project, env, session)
@@ -174,7 +174,7 @@ def _npm_variables(session: Session) -> dict[str, str]:
     """What leads npm to the user's own settings. A registry's token is often the GitHub token."""
     return {
         name: value
-        for name, value in passable().items()
+        for name, value in without_github_token().items()
         if name.lower().startswith("npm_config_") or name in ("HOME", *_REGISTRY_TOKENS)
         # npm refuses this one in a project.
         if name.lower().replace("-", "_") != "npm_config_allow_scripts"
@@ -202,6 +202,6 @@ def _run(
         tokens = Secrets()
         for name in _REGISTRY_TOKENS:
             tokens.add(env.get(name))
-        reason = ending(tokens.mask(done.stderr or done.stdout), session.secrets)
+        reason = output_tail(tokens.mask(done.stderr or done.stdout), session.secrets)
         fix = next((known for code, known in _FIXES.items() if code in done.stderr), fix)
         raise FatalError(f"Could not install {what}: {reason}", fix=fix)

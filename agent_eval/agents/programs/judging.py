@@ -1,4 +1,4 @@
-"""A maker's program as the judge: one question at a time, with no tools, in an empty folder."""
+"""A vendor's program as the judge: one question at a time, with no tools, in an empty folder."""
 
 from agent_eval.agents.programs.gemini import TITLE_TOOL
 from agent_eval.agents.programs.program import ProgramAgent, ProgramSettings
@@ -10,7 +10,7 @@ from agent_eval.repo.git import Git
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
-from agent_eval.workspaces.workspace import Workspaces
+from agent_eval.workspaces.workspace import WorkspacePool
 
 
 class ProgramJudge:
@@ -20,14 +20,14 @@ class ProgramJudge:
         """Installs the program, and makes no call."""
         nothing = Tree(Git(session.scratch), "", {})
         self._program: ProgramAgent[ProgramSettings] = settings.build(nothing, session)
-        self._workspaces = Workspaces(nothing, session, lambda workspace: None)
+        self._workspaces = WorkspacePool(nothing, session, lambda workspace: None)
         self._session = session
 
     def ask(self, system: str, user: str, *, timeout_s: float) -> Reply:
         return with_retries(lambda: self._attempt(Prompt(user, system), timeout_s), self._session.stopping)
 
     def _attempt(self, prompt: Prompt, timeout_s: float) -> Reply:
-        with self._workspaces.lend() as workspace:
+        with self._workspaces.acquire() as workspace:
             launch = self._program.set_up_without_tools(workspace, prompt)
             log, usage, latency_ms = self._program.measure(launch, workspace, prompt, timeout_s)
         # Another version may offer a tool that none of our settings turns off.

@@ -1,4 +1,4 @@
-"""What a maker's program says that it did in one trial, in terms that all of them share."""
+"""What a vendor's program says that it did in one trial, in terms that all of them share."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import BrokenPlugin, MessageEvent, ToolCall
 from agent_eval.models.conversation import Json, Tokens
-from agent_eval.models.faults import Fault
+from agent_eval.models.faults import ErrorResponse
 
 NO_REPLY = 503
 """The status that is used for a lost connection."""
@@ -64,7 +64,7 @@ class ProgramLog:
     """Files whose description the model was not shown in full."""
     broken_plugins: list[BrokenPlugin] = field(default_factory=list)
     gave_up: str | None = None
-    fault: Fault | None = None
+    fault: ErrorResponse | None = None
     """Also a subagent's, after which the programs continue without an error."""
 
     @property
@@ -86,8 +86,8 @@ def skill_asked_for(call: ToolCall) -> str:
     return str(call.args.get(key, "")).removeprefix("/") if key and call.succeeded else ""
 
 
-def api_fault(status: int, message: str, *codes: str) -> Fault:
-    return Fault(status, message, frozenset(codes), "", {})
+def api_fault(status: int, message: str, *codes: str) -> ErrorResponse:
+    return ErrorResponse(status, message, frozenset(codes), "", {})
 
 
 def json_lines(text: str) -> list[Json]:

@@ -1,4 +1,4 @@
-"""What the makers' agent programs share: their settings, and how one trial runs."""
+"""What the vendors' agent programs share: their settings, and how one trial runs."""
 
 import json
 import posixpath
@@ -23,14 +23,14 @@ from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.core.text import decode
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.models.conversation import Json
-from agent_eval.models.faults import Fault
+from agent_eval.models.faults import ErrorResponse
 from agent_eval.models.settings import BaseUrl, Price, may_send_key
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.environment import VariableName
-from agent_eval.runtime.processes import Finished, TimedOut, ending
+from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
@@ -66,11 +66,11 @@ class ProgramSettings(AgentSettings):
     model: Text | None = None
     """The model to use where the project's own settings name none. Defaults to the program's choice."""
     base_url: BaseUrl | None = None
-    """A server other than the maker's. A key is then optional."""
+    """A server other than the vendor's. A key is then optional."""
     executable: Text | None = None
     """A program to run instead: a path, a name on PATH, or a script in the repository."""
     api_key_env: VariableName | None = None
-    """The environment variable that holds the key, if it is not the maker's usual one."""
+    """The environment variable that holds the key, if it is not the vendor's usual one."""
     env: OneOrMore[VariableName] = []
     """Further environment variables to pass on, by name."""
     price: Price | None = None
@@ -176,7 +176,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         """For a judge. `prompt.system` replaces the program's own, and `prompt.user` is sent as it is."""
 
     @abstractmethod
-    def read_log(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramLog:
+    def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         """Reads the program's output and logs. Paths may be absolute."""
 
     def run(self, task: Task) -> Transcript:
@@ -204,20 +204,20 @@ class ProgramAgent(Agent, Generic[Settings]):
     ) -> ProgramRun:
         """Runs the program once and charges for it, also if it ends in an error."""
         launch, run = launch._replace(env=self._sign_in.env | launch.env), None
-        with self._session.pace(self._sign_in.server).call((id(self), launch.stdin), timeout_s):
+        with self._session.rate_limiter(self._sign_in.server).call((id(self), launch.stdin), timeout_s):
             try:
                 done = self.start(launch, workspace, timeout_s)
                 run = self._charged_run(workspace, prompt, done)
                 self._require_measured(run.log, done)
             except TrialError as error:
-                output = error.output if isinstance(error, TimedOut) else Finished(1, "", "", 0)
+                output = error.output if isinstance(error, TimedOut) else ProcessResult(1, "", "", 0)
                 # If the log cannot be read either, the first error says more.
                 with suppress(TrialError):
                     on_error(run or self._charged_run(workspace, prompt, output))
                 raise
         return run
 
-    def start(self, launch: Launch, workspace: Workspace, timeout_s: float) -> Finished:
+    def start(self, launch: Launch, workspace: Workspace, timeout_s: float) -> ProcessResult:
         return self._session.processes.run(
             [str(workspace.folder / self._executable), *launch.arguments],
             cwd=workspace.folder,
@@ -250,7 +250,7 @@ class ProgramAgent(Agent, Generic[Settings]):
             fix=f"Correct it, or leave it out to have {program.title} installed.",
         )
 
-    def _charged_run(self, workspace: Workspace, prompt: Prompt, done: Finished) -> ProgramRun:
+    def _charged_run(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramRun:
         try:
             log = self.read_log(workspace, prompt, done)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -271,7 +271,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         self._session.spend.charge(usage)
         return ProgramRun(log, usage, done.elapsed_ms)
 
-    def _require_measured(self, log: ProgramLog, done: Finished) -> None:
+    def _require_measured(self, log: ProgramLog, done: ProcessResult) -> None:
         if log.dropped:
             said = self._quoted("\n".join(dict.fromkeys(log.dropped)))
             raise TrialError(f"{self._title} ignored some of the project's settings. Correct them.\n{said}")
@@ -281,7 +281,7 @@ class ProgramAgent(Agent, Generic[Settings]):
             what = f"exited with {done.code}" if done.code else "ended without a result"
             raise TrialError(f"{self._title} {what}.\n{self._quoted(done.stderr or done.stdout)}")
 
-    def _error_for(self, fault: Fault) -> Exception:
+    def _error_for(self, fault: ErrorResponse) -> Exception:
         said, name = self._quoted(fault.message), self._sign_in.source
         words = " ".join(said.split())
         if "usage_limit_reached" in fault.codes:
@@ -298,7 +298,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         return TransientError(cause, status=fault.status) if fault.is_passing else TrialError(cause)
 
     def _quoted(self, text: str) -> str:
-        return ending(text, self._session.secrets)
+        return output_tail(text, self._session.secrets)
 
 
 def write_file(path: Path, content: str | Json) -> None:

@@ -24,7 +24,7 @@ from agent_eval.config.workflows import steps
 from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.text import names
-from agent_eval.github.api import Api, Refused
+from agent_eval.github.api import GitHubApi, Refused
 from agent_eval.github.events import DEFAULT_CHECK_NAME
 from agent_eval.github.job import Job
 from agent_eval.models.settings import ModelSettings
@@ -166,7 +166,7 @@ def connection(git: Git, secrets: Secrets) -> Job:
 
 
 def read_protection(job: Job) -> Protection:
-    api = Api(job)
+    api = GitHubApi(job)
     match api.get(api.repo_path):
         case {"default_branch": str(default_branch)}:
             found = Protection(default_branch)

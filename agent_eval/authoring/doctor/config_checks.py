@@ -7,14 +7,14 @@ from functools import cache
 from agent_eval.authoring.doctor.gate_steps import words
 from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
 from agent_eval.config.cases import Case
-from agent_eval.config.in_force import settle_rules
-from agent_eval.config.loading import Rules, Suite
+from agent_eval.config.effective import effective_rules
+from agent_eval.config.loading import LoadedSuite, Rules
 from agent_eval.core.schema import closest
 from agent_eval.core.text import count, names
-from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.plan.behaviour import Change, ChangeClassifier
+from agent_eval.plan.inventory import Inventory
 from agent_eval.plan.missed_cases import missed_case_files
-from agent_eval.plan.names import NameChecker
-from agent_eval.plan.offered import Offer
+from agent_eval.plan.negative_checks import NameChecker
 from agent_eval.repo.patterns import Pattern, Patterns
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
@@ -44,7 +44,7 @@ def pattern_line(rules: Rules, suite: str | None, key: str, index: int = 0) -> i
     return rules.config.document.line((*rules.config.location(suite, key), index))
 
 
-def _patterns(rules: Rules, suite: Suite) -> Iterator[tuple[str, tuple[str, str, int]]]:
+def _patterns(rules: Rules, suite: LoadedSuite) -> Iterator[tuple[str, tuple[str, str, int]]]:
     for key in ("paths", "ignore", "untested"):
         for index, line in enumerate(getattr(suite.config, key)):
             yield line, (f"`{key}`", rules.path, pattern_line(rules, suite.name, key, index))
@@ -66,7 +66,7 @@ def _miss(pattern: Pattern, tree: Tree) -> tuple[str, str] | None:
     return "matches no file.", "Correct or remove it. Files that git ignores do not count."
 
 
-def _missing_prompts(rules: Rules, suite: Suite) -> Iterator[SetupFinding]:
+def _missing_prompts(rules: Rules, suite: LoadedSuite) -> Iterator[SetupFinding]:
     agent, tree = suite.config.agent, rules.tree
     submodules = tuple(f"{path}/" for path, entry in tree.entries.items() if entry.mode == SUBMODULE)
     for key, exists in (
@@ -91,7 +91,7 @@ def _unknown_skills(rules: Rules) -> Iterator[SetupFinding]:
 
 
 def _unknown_names_in_checks(rules: Rules) -> Iterator[SetupFinding]:
-    offers = {name: Offer(suite.config.agent, rules.tree) for name, suite in rules.suites.items()}
+    offers = {name: Inventory(suite.config.agent, rules.tree) for name, suite in rules.suites.items()}
     for suite in rules.suites.values():
         checker = NameChecker(offers[suite.name], offers[suite.name], rules.tree, rules.path)
         for case_id, placed in suite.cases.items():
@@ -107,7 +107,7 @@ class Coverage:
         sides = Sides(tree, tree)
         # What a link leads to is classified under its own path.
         files = [path for path, entry in tree.entries.items() if entry.mode not in (SYMLINK, SUBMODULE)]
-        changes = Changes(sides, files).classified_by(settle_rules(sides, rules.path).suites)
+        changes = ChangeClassifier(sides, files).classified_by(effective_rules(sides, rules.path).suites)
         self._files = [change for change in changes if change.is_behaviour]
         self._skill_at = cache(lambda path: skill_at(tree, path))
         cases = {name: placed.case for suite in rules.suites.values() for name, placed in suite.cases.items()}
@@ -151,7 +151,7 @@ class Coverage:
         return skill is not None and not self._tied_skills.isdisjoint(skill.names)
 
     def _unwatched(self) -> Iterator[SetupFinding]:
-        unwatched = (file for file in self._files if not file.claims and not file.untested)
+        unwatched = (file for file in self._files if not file.matches and not file.untested)
         for pattern, files in self._grouped(unwatched).items():
             cause = f"{_subject(files)} under no `paths`, though {files[0].known}. {_FAILS_COVERAGE}"
             fix = f"Add `{pattern}` to `paths`, to `untested` until it has cases, or to `ignore`."
@@ -164,11 +164,11 @@ class Coverage:
             cause = f"{_subject(files)} watched, but never loaded. {why} {_FAILS_COVERAGE}"
             fix = "Give the agent these files, or list them under `untested` or `ignore`."
             yield SetupFinding(
-                "never-loaded", cause, fix, self._rules.path, self._line(files[0].claims[0].suite.name)
+                "never-loaded", cause, fix, self._rules.path, self._line(files[0].matches[0].suite.name)
             )
 
     def _why_unloaded(self, file: Change) -> str | None:
-        agents = [claim.suite.config.agent for claim in file.claims if claim.needs_coverage]
+        agents = [match.suite.config.agent for match in file.matches if match.needs_coverage]
         reasons = [agent.never_loads(name, self._rules.tree) for agent in agents for name in file.names]
         return reasons[0] if reasons and all(reasons) else None
 
@@ -189,7 +189,7 @@ class Coverage:
         """A case for a skill says nothing about the other files in its folder."""
         is_skill = posixpath.basename(file.path) == SKILL_FILE
         tied = file.path in self._tied_files or (is_skill and self._has_case(self._skill_at(file.path)))
-        return tied and bool(file.claims) and not self._why_unloaded(file)
+        return tied and bool(file.matches) and not self._why_unloaded(file)
 
     def _line(self, suite: str | None) -> int:
         return self._rules.line(suite or next(iter(self._rules.suites)), "paths")
@@ -213,7 +213,7 @@ class Coverage:
 
 
 def _needs_case(file: Change) -> bool:
-    return not file.untested and any(claim.needs_coverage for claim in file.claims)
+    return not file.untested and any(match.needs_coverage for match in file.matches)
 
 
 def _skills_of(case: Case) -> list[str]:

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_eval.authoring.importing.sources import Place
-from agent_eval.config.case_ids import fingerprint
-from agent_eval.config.cases import Case
+from agent_eval.config.cases import Case, fingerprint
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.readers.document import Document

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
 from agent_eval.authoring.importing.sources import Place, Placed, listed, read_document, typed
-from agent_eval.config.case_ids import id_from
+from agent_eval.config.cases import id_from
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import did_you_mean
 

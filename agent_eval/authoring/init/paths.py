@@ -10,9 +10,9 @@ from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin
 from agent_eval.agents.programs.files import SideFiles, files_under
 from agent_eval.authoring.init.scan import RepositoryScan, program
-from agent_eval.config.in_force import settle_rules
+from agent_eval.config.effective import effective_rules
 from agent_eval.core.options import DEFAULT_CONFIG
-from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.patterns import Pattern, Patterns
 from agent_eval.repo.skills import SKILL_FILE, Skill, split_skill
@@ -78,9 +78,9 @@ def untested_paths(
 ) -> list[str]:
     """`tree` holds the new files. The starter case reaches its skill's SKILL.md, and no more of it."""
     sides = Sides(tree, tree)
-    suites = settle_rules(sides, DEFAULT_CONFIG).suites
+    suites = effective_rules(sides, DEFAULT_CONFIG).suites
     agent = suites[0].config.agent
-    changes = Changes(sides, tree.entries).classified_by(suites)
+    changes = ChangeClassifier(sides, tree.entries).classified_by(suites)
     reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent, plugins)}
     reached |= {tree.file(skill.path) for skill in (*tested, starter) if skill}
     reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}
@@ -98,7 +98,7 @@ def untested_paths(
     for change in needing:
         in_skill = _is_in_skill(tree, change.path)
         whole_folders = (f for f in _folders(change.path) if f not in mixed and catalogue.reader(f"{f}/_"))
-        folder = next(whole_folders, None) if in_skill or not change.claims else None
+        folder = next(whole_folders, None) if in_skill or not change.matches else None
         entry = for_folder(folder) if folder else for_file(change.path)
         (foreign if folder and not in_skill else one_by_one).add(entry)
     return sorted([*one_by_one, *shortened(sorted(foreign), others)])
@@ -106,9 +106,9 @@ def untested_paths(
 
 def _needs_a_case(tree: Tree, change: Change) -> bool:
     mode = tree.entries[change.path].mode
-    if mode == SUBMODULE or (mode == SYMLINK and change.claims):
+    if mode == SUBMODULE or (mode == SYMLINK and change.matches):
         return False  # What it leads to is listed, by its real path.
-    return any(claim.needs_coverage for claim in change.claims) if change.claims else bool(change.known)
+    return any(match.needs_coverage for match in change.matches) if change.matches else bool(change.known)
 
 
 def _is_in_skill(tree: Tree, path: str) -> bool:

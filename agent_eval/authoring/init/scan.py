@@ -69,7 +69,7 @@ class RepositoryScan:
         return usable_plugins(self.tree, tuple(self.own_keys(kind).get("plugins", ()))) or []
 
     def read_by(self, kind: str) -> list[str]:
-        """The names that a maker's program looks for by itself."""
+        """The names that a vendor's program looks for by itself."""
         return [name for name in self._known if program(kind).reads(name, self.tree)]
 
     def skills(self, kind: str) -> list[Skill]:
@@ -83,7 +83,7 @@ class RepositoryScan:
         return find_skills(self.tree, files)
 
     def unloaded_skills(self, kind: str) -> list[Skill]:
-        """Those that a maker's program is not offered, and that no instruction points it to."""
+        """Those that a vendor's program is not offered, and that no instruction points it to."""
         if kind == "chat":
             return []
         agent = program(kind).model_validate({"type": kind, **self.own_keys(kind)})

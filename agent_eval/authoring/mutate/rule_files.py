@@ -60,7 +60,7 @@ def prose_or_named(project: Project, names: Sequence[str]) -> list[Change]:
 
 
 def is_prose(file: Change, tree: Tree) -> bool:
-    if any(file.path in claim.suite.config.agent.prompt_paths() for claim in file.claims):
+    if any(file.path in match.suite.config.agent.prompt_paths() for match in file.matches):
         return True
     suffix, content = PurePosixPath(file.path).suffix.lower(), tree.read(file.path) or b""
     return suffix in _PROSE and bool(suffix or not (content.startswith(b"#!") or b"\0" in content))

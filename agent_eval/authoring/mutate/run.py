@@ -11,12 +11,12 @@ from agent_eval.authoring.mutate.results import MutantResult, MutationResult
 from agent_eval.authoring.mutate.rule_files import RuleFile
 from agent_eval.authoring.mutate.tester import FIRST_PASSES, MutantTester
 from agent_eval.authoring.project import Project, ask_for_list
-from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
 from agent_eval.core.text import count, name
 from agent_eval.run.suite_runner import SuiteRunner
-from agent_eval.runtime.spend import CapReached
+from agent_eval.runtime.spend import SpendLimitReached
 from agent_eval.stats.measures import COST
 
 T = TypeVar("T")
@@ -106,7 +106,7 @@ class MutationRun:
             try:
                 for mutant in _model_written_exceptions(rule_file, self._project.suite_runner(suite)):
                     self._results[mutant] = MutantResult.of(mutant)
-            except CapReached:
+            except SpendLimitReached:
                 raise
             except (FatalError, TrialError) as error:
                 self._notes.append(
@@ -125,7 +125,7 @@ class MutationRun:
         selected, calls = self._selected(suite), len(session.agent_calls)
         spent = session.spend.total_usd or 0
         made, left = session.agent_calls, 0
-        session.paces.on_wait = lambda reason: progress(len(made), len(made) + left, reason)
+        session.rate_limiters.on_wait = lambda reason: progress(len(made), len(made) + left, reason)
         list(
             tester.suite_runner.pool.run(
                 [partial(tester.passes_original, each) for each in self._cases(suite)]
@@ -156,7 +156,7 @@ class MutationRun:
             left -= len(able[mutant.path])
             progress(len(made), len(made) + left)
 
-    def _selected(self, suite: SuiteInForce) -> dict[str, list[CaseInForce]]:
+    def _selected(self, suite: EffectiveSuite) -> dict[str, list[EffectiveCase]]:
         """By file."""
         return {
             rule_file.file.path: [entry for entry in selection.cases if not entry.case.known_failing]
@@ -165,13 +165,13 @@ class MutationRun:
             if selection.suite is suite
         }
 
-    def _cases(self, suite: SuiteInForce) -> list[CaseInForce]:
+    def _cases(self, suite: EffectiveSuite) -> list[EffectiveCase]:
         return list(
             {entry.case.id: entry for each in self._selected(suite).values() for entry in each}.values()
         )
 
 
-def _judged(rule_file: RuleFile) -> SuiteInForce | None:
+def _judged(rule_file: RuleFile) -> EffectiveSuite | None:
     return next((each.suite for each in rule_file.selections if each.suite.config.judge), None)
 
 

@@ -11,7 +11,7 @@ from agent_eval.authoring.confirmation import FAILS, PASSES, Series
 from agent_eval.authoring.mutate.mutants import Mutant
 from agent_eval.authoring.project import Project
 from agent_eval.config.settings import Guard
-from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import text
 from agent_eval.core.errors import TrialError
 from agent_eval.core.trial import Pair
@@ -34,7 +34,7 @@ class Attempt(NamedTuple):
 class MutantTester:
     """Many threads may each test a mutant at once."""
 
-    def __init__(self, project: Project, suite: SuiteInForce) -> None:
+    def __init__(self, project: Project, suite: EffectiveSuite) -> None:
         self.suite_runner, self._tree = project.suite_runner(suite), project.tree
         self._trial = partial(project.trial, suite)
         entries, original = self.suite_runner.cases.values(), self.suite_runner.runners[1]
@@ -66,12 +66,12 @@ class MutantTester:
                     attempt.errors.append(f"A guard could not be decided: {error}")
         return attempt
 
-    def passes_original(self, entry: CaseInForce, up_to: int | None = FIRST_PASSES) -> bool:
+    def passes_original(self, entry: EffectiveCase, up_to: int | None = FIRST_PASSES) -> bool:
         """Its trials on the original serve every mutant."""
         with self._locks[entry.case.id]:
             return self._on_original[entry.case.id].run(up_to)
 
-    def may_catch(self, entry: CaseInForce, file: Change) -> bool:
+    def may_catch(self, entry: EffectiveCase, file: Change) -> bool:
         """No case can notice a change to the body of a file that it does not make the agent load."""
         original = self._on_original[entry.case.id]
         if original.error is not None:
@@ -79,7 +79,7 @@ class MutantTester:
         loaded = Loaded(Sides(self._tree, self._tree), (Pair(trial, trial) for trial in original.trials))
         return not original.is_rejected and loaded.includes(file) is not False
 
-    def try_cases(self, mutant: Mutant, entries: Sequence[CaseInForce]) -> Attempt:
+    def try_cases(self, mutant: Mutant, entries: Sequence[EffectiveCase]) -> Attempt:
         errors: list[str] = []
         unsteady: list[str] = []
         if not entries:
@@ -117,12 +117,12 @@ class MutantTester:
         """An agent that breaks midway, as when it answers "usage limit reached", fails on every mutant."""
         return any(original.run_trial().passed for _ in range(_CONTROL_TRIALS))
 
-    def _likeliest_first(self, mutant: Mutant, entries: Sequence[CaseInForce]) -> list[CaseInForce]:
+    def _likeliest_first(self, mutant: Mutant, entries: Sequence[EffectiveCase]) -> list[EffectiveCase]:
         """By catches on this line, by likeness to the rule, and then by catches in the file."""
         on_line, in_file = (self._catches[mutant.path, line] for line in (mutant.rule.line, None))
         rule, skill = _fragments(mutant.rule.text), skill_at(self._tree, mutant.path)
 
-        def priority(entry: CaseInForce) -> tuple[float, ...]:
+        def priority(entry: EffectiveCase) -> tuple[float, ...]:
             case = entry.case
             own = _fragments(case.model_dump_json(include={"input", "checks"}, exclude_defaults=True))
             is_tied = bool(skill and skill.name in case.skill)

@@ -9,7 +9,7 @@ from agent_eval.authoring.confirmation import FAILS, PASSES, Requirement, Series
 from agent_eval.authoring.project import Project
 from agent_eval.authoring.suggest.drafts import Draft, Dropped, ask_for_drafts, free_id, meaning, read_draft
 from agent_eval.authoring.suggest.topics import Topic
-from agent_eval.config.suites import CaseInForce
+from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
 from agent_eval.core.text import count, name
@@ -69,7 +69,9 @@ class SuggestRun:
 
     def run(self, progress: Progress) -> SuggestResult:
         calls, left = self._project.session.agent_calls, 0
-        self._project.session.paces.on_wait = lambda reason: progress(len(calls), len(calls) + left, reason)
+        self._project.session.rate_limiters.on_wait = lambda reason: progress(
+            len(calls), len(calls) + left, reason
+        )
         try:
             for done, topic in enumerate(self._topics):
                 left = sum(each.most_drafts for each in self._topics[done:]) * _CALLS_PER_DRAFT
@@ -157,4 +159,6 @@ class SuggestRun:
         return _Rejection(f"It fails {topic.good_name}. {reason}{topic.hint}")
 
     def _series(self, requirement: Requirement, draft: Draft, topic: Topic, runner: TrialRunner) -> Series:
-        return Series(requirement, partial(self._project.trial, topic.suite, runner, CaseInForce(draft.case)))
+        return Series(
+            requirement, partial(self._project.trial, topic.suite, runner, EffectiveCase(draft.case))
+        )

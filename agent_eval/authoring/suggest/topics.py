@@ -10,10 +10,10 @@ from agent_eval.authoring.mutate.mutants import Mutant
 from agent_eval.authoring.mutate.results import MutationResult
 from agent_eval.authoring.mutate.rule_files import RuleFile, is_prose, prose_or_named, text_of
 from agent_eval.authoring.project import Project
-from agent_eval.config.suites import SuiteInForce
+from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits, text
 from agent_eval.core.errors import FatalError
-from agent_eval.plan.behaviour import Change, Changes
+from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.repo.readers.saved import read_saved
 from agent_eval.repo.skills import Skill, skill_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
@@ -23,7 +23,7 @@ DRAFTS_PER_FILE, DRAFTS_PER_MUTANT = 6, 2
 
 @dataclass(frozen=True)
 class Topic:
-    suite: SuiteInForce
+    suite: EffectiveSuite
     path: str
     good: Tree
     """A draft must pass here."""
@@ -63,7 +63,7 @@ def of_change(project: Project, base: Tree, *, intended: bool) -> list[Topic]:
     """A new file has no earlier behaviour to keep, so its cases describe it as it is."""
     head = project.tree
     changed = {}
-    for file in Changes(Sides(base, head)).classified_by(project.plan.suites):
+    for file in ChangeClassifier(Sides(base, head)).classified_by(project.plan.suites):
         tree = head if file.path in head.entries else base
         if readers := project.readers(file, tree):
             changed[file.path] = file, _with_a_judge(readers), tree.entries[file.path].mode
@@ -134,7 +134,7 @@ def _whole_file(project: Project, file: Change) -> Topic:
     return Topic(suite, path, tree, bad, *names, skill_at(tree, path), is_whole_file=True)
 
 
-def _with_a_judge(suites: Sequence[SuiteInForce]) -> SuiteInForce:
+def _with_a_judge(suites: Sequence[EffectiveSuite]) -> EffectiveSuite:
     """Or else the first."""
     return min(suites, key=lambda suite: suite.config.judge is None)
 

@@ -1,4 +1,6 @@
-"""Turns a file's bytes into text."""
+"""Turns a file's bytes into text, or into a placeholder if the file is binary."""
+
+import hashlib
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
@@ -27,3 +29,24 @@ def within_limit(path: str, content: bytes) -> bytes:
         cause = f"The file is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB."
         raise FatalError(cause, fix="Split it.", path=path)
     return content
+
+
+class BinaryPlaceholder(str):
+    """Reads as a line with the file's hash, by which it is compared and shown."""
+
+    content: bytes
+
+
+def text_or_binary(content: bytes) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        placeholder = BinaryPlaceholder(
+            f"(a binary file with the SHA-256 {hashlib.sha256(content).hexdigest()})"
+        )
+        placeholder.content = content
+        return placeholder
+
+
+def bytes_of(file: str) -> bytes:
+    return file.content if isinstance(file, BinaryPlaceholder) else file.encode()

@@ -1,5 +1,5 @@
 - id: writes-release-notes
-  input: Write release notes. We mended a crash on empty input.
+  input: Write release notes. We fixed a crash on empty input.
   checks:
     - skill_used: release-notes
     - contains: "## Changes"

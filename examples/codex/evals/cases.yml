@@ -1,5 +1,5 @@
 - id: words-a-commit
-  input: Suggest a commit message for mending the login timeout.
+  input: Suggest a commit message for fixing the login timeout.
   checks:
     - skill_used: commit-message
     - contains: "fix:"

@@ -1,4 +1,4 @@
-"""Scripted models on a loopback port, which stream their replies as the makers' agent programs expect.
+"""Scripted models on a loopback port, which stream their replies as the vendors' agent programs expect.
 
     with Messages() as model:
         model.reply = lambda seen: "done" if seen.tool_results else model.shell("touch ran")

@@ -12,7 +12,7 @@ from agent_eval.authoring.importing.promptfoo import prompts, table
 from agent_eval.authoring.importing.promptfoo.files import Files
 from agent_eval.authoring.importing.promptfoo.grading import Grading, assertions_of
 from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed, read_text
-from agent_eval.config.case_ids import id_from, slug
+from agent_eval.config.cases import id_from, slug
 from agent_eval.core import limits
 from agent_eval.core.schema import closest
 

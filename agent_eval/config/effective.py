@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from agent_eval.config.case_files import read_rules_file
 from agent_eval.config.comparison import RulesComparison
-from agent_eval.config.loading import Rules, RulesLoader, Suite
+from agent_eval.config.loading import LoadedSuite, Rules, RulesLoader
 from agent_eval.config.scripts import ScriptUse, scripts_of
 from agent_eval.config.settings import parse_config
-from agent_eval.config.suites import CaseInForce, SuiteInForce
+from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.config.workflows import edited_jobs
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
@@ -21,23 +21,23 @@ from agent_eval.workspaces.edits import FileEdit
 
 _UNTIL_ACCEPTED = "Base's version applies until this is accepted."
 
-Observer = Callable[[list[SuiteInForce]], Mapping[str | None, ScriptUse]]
+Observer = Callable[[list[EffectiveSuite]], Mapping[str | None, ScriptUse]]
 """Runs the commands of base's suites, and says by suite what they use."""
 
 
 @dataclass(frozen=True)
-class RulesInForce:
-    suites: list[SuiteInForce]
+class EffectiveRules:
+    suites: list[EffectiveSuite]
     self_accept: bool
     findings: list[Finding] = field(default_factory=list)
-    head_suites: list[SuiteInForce] = field(default_factory=list)
+    head_suites: list[EffectiveSuite] = field(default_factory=list)
     """As head writes them. They take over once all of `findings` are accepted, and in a narrowed run."""
     notes: list[str] = field(default_factory=list)
 
 
-def settle_rules(
+def effective_rules(
     sides: Sides, config_path: str, running: RunningJob | None = None, observe: Observer | None = None
-) -> RulesInForce:
+) -> EffectiveRules:
     edited = edited_jobs(sides, running)
     loader = RulesLoader(config_path)
     head = loader.load(sides.head)
@@ -54,7 +54,7 @@ def settle_rules(
             )
         suites = _as_written(sides, head, None, all_added=True)
         note = f"Base has no `{config_path}` yet, so head's rules were used."
-        return RulesInForce(suites, head.config.self_accept, edited, suites, [note])
+        return EffectiveRules(suites, head.config.self_accept, edited, suites, [note])
     seen = observe(_as_written(sides, base, None, all_added=False)) if observe else {}
     if head is None:
         message = "This change deletes the config."
@@ -66,14 +66,14 @@ def settle_rules(
 
 def _with_broken_base(
     sides: Sides, head: Rules | None, problem: FatalError, edited: list[Finding], self_accept: bool
-) -> RulesInForce:
+) -> EffectiveRules:
     """Nothing runs until someone agrees that head's rules are used instead."""
     finding = Finding.from_error(problem)
     finding.message = f"Base's rules are not valid: {problem.cause}"
     finding.fix = "Head's are. Accept this to use them." if head else "Accept this to remove the gate."
     finding.acceptable = True
     head_suites = _as_written(sides, head, None, all_added=False) if head else []
-    return RulesInForce(
+    return EffectiveRules(
         [],
         self_accept and (not head or head.config.self_accept),
         [finding, *edited],
@@ -96,7 +96,7 @@ def _allows_self_accept(tree: Tree, config_path: str) -> bool:
 
 def _compared(
     sides: Sides, base: Rules, head: Rules, edited: list[Finding], seen: Mapping[str | None, ScriptUse]
-) -> RulesInForce:
+) -> EffectiveRules:
     comparison = RulesComparison(sides, head)
     successors = _successors(base, head)
     suites = []
@@ -126,12 +126,12 @@ def _compared(
         heads = {path: sides.head.entries[path] for path in used}
         written = _as_written(sides, head, base, all_added=True)
         head_suites = [replace(suite, scripts=suite.scripts | heads) for suite in written]
-    return RulesInForce(suites, base.config.self_accept and head.config.self_accept, findings, head_suites)
+    return EffectiveRules(suites, base.config.self_accept and head.config.self_accept, findings, head_suites)
 
 
 def _with_bases_scripts(
-    suite: SuiteInForce, use: ScriptUse, sides: Sides, comparison: RulesComparison
-) -> SuiteInForce:
+    suite: EffectiveSuite, use: ScriptUse, sides: Sides, comparison: RulesComparison
+) -> EffectiveSuite:
     kept = suite.old_scripts.union(use.scripts)
     for path in sorted(kept):
         if sides.base.entries.get(path) != sides.head.entries.get(path):
@@ -144,7 +144,7 @@ def _with_bases_scripts(
     return replace(suite, scripts=scripts, old_scripts=kept, other_edits=edits)
 
 
-def _successors(base: Rules, head: Rules) -> dict[str | None, Suite]:
+def _successors(base: Rules, head: Rules) -> dict[str | None, LoadedSuite]:
     """Head's suite for each of base's: the one of that name, or else a new one with all its cases."""
     found = {name: head.suites[name] for name in base.suites if name in head.suites}
     unmatched = [suite for name, suite in head.suites.items() if name not in base.suites]
@@ -156,7 +156,7 @@ def _successors(base: Rules, head: Rules) -> dict[str | None, Suite]:
     return found
 
 
-def _as_written(sides: Sides, head: Rules, base: Rules | None, *, all_added: bool) -> list[SuiteInForce]:
+def _as_written(sides: Sides, head: Rules, base: Rules | None, *, all_added: bool) -> list[EffectiveSuite]:
     earlier = (
         {after.name: base.suites[name] for name, after in _successors(base, head).items()} if base else {}
     )
@@ -164,17 +164,17 @@ def _as_written(sides: Sides, head: Rules, base: Rules | None, *, all_added: boo
 
 
 def _suite(
-    sides: Sides, head: Rules, suite: Suite, before: Suite | None, all_added: bool = False
-) -> SuiteInForce:
+    sides: Sides, head: Rules, suite: LoadedSuite, before: LoadedSuite | None, all_added: bool = False
+) -> EffectiveSuite:
     """Head's suite as it is written. `before` is the same suite on base."""
     case_files = suite.case_files | (before.case_files if before else set())
     scripts = scripts_of(suite, Sides(head.tree, head.tree), _subjects(sides, suite))
-    return SuiteInForce(
+    return EffectiveSuite(
         name=suite.name,
         config=suite.config,
         base_agent=(before or suite).config.agent,
         cases=[
-            CaseInForce(placed.case, added=name not in before.cases if before else all_added)
+            EffectiveCase(placed.case, added=name not in before.cases if before else all_added)
             for name, placed in suite.cases.items()
         ],
         rule_files={head.path, *case_files},
@@ -185,7 +185,7 @@ def _suite(
     )
 
 
-def _subjects(sides: Sides, suite: Suite) -> Callable[[str], bool]:
+def _subjects(sides: Sides, suite: LoadedSuite) -> Callable[[str], bool]:
     patterns = Patterns(suite.config.paths)
     commands = suite.config.agent.commands()
     own_code = {named.path for command in commands for named in named_files(command, sides.base)}

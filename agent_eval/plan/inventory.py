@@ -66,7 +66,7 @@ class Names(NamedTuple):
     """Names that it is known not to have, each with the one to use, if any."""
 
 
-class Offer:
+class Inventory:
     def __init__(self, agent: AgentSettings, tree: Tree) -> None:
         self._agent, self._tree = agent, tree
 

@@ -11,11 +11,11 @@ from agent_eval.checks.check import Check
 from agent_eval.checks.tools import SkillNotUsed, ToolNotCalled, fits
 from agent_eval.config.cases import Case
 from agent_eval.config.loading import RulesLoader
-from agent_eval.config.suites import SuiteInForce
+from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.schema import closest
-from agent_eval.plan.offered import Names, Offer
+from agent_eval.plan.inventory import Inventory, Names
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.git import GitFailed
 from agent_eval.repo.tree import Sides, Tree
@@ -38,18 +38,18 @@ class BadName(NamedTuple):
 class _Forbidden(NamedTuple):
     kind: Kind
     name: str
-    among: Callable[[Offer], Names]
+    among: Callable[[Inventory], Names]
 
 
 def name_findings(
-    sides: Sides, selections: Sequence[Selection], suites: Sequence[SuiteInForce], config_path: str
+    sides: Sides, selections: Sequence[Selection], suites: Sequence[EffectiveSuite], config_path: str
 ) -> list[Finding]:
     """What may be a rename is a finding. Raises FatalError for a name that is surely wrong."""
-    on_head = [(Offer(s.config.agent, sides.head), {entry.case.id for entry in s.cases}) for s in suites]
+    on_head = [(Inventory(s.config.agent, sides.head), {entry.case.id for entry in s.cases}) for s in suites]
     findings: dict[tuple[str | None, str], Finding] = {}
     for selection in selections:
         suite = selection.suite
-        offers = Offer(suite.base_agent, sides.base), Offer(suite.config.agent, sides.head)
+        offers = Inventory(suite.base_agent, sides.base), Inventory(suite.config.agent, sides.head)
         checker = NameChecker(*offers, sides.base, config_path)
         for entry in selection.cases:
             case = entry.case
@@ -75,11 +75,11 @@ def _place(findings: list[Finding], head: Tree, config_path: str) -> list[Findin
 
 
 class NameChecker:
-    def __init__(self, before: Offer, after: Offer, base: Tree, config_path: str) -> None:
+    def __init__(self, before: Inventory, after: Inventory, base: Tree, config_path: str) -> None:
         self._before, self._after, self._base, self._config_path = before, after, base, config_path
         self._in_history: dict[tuple[Kind, str], bool] = {}
 
-    def faults(self, case: Case, others: Sequence[Offer], new_checks: int = 0) -> Iterator[BadName]:
+    def faults(self, case: Case, others: Sequence[Inventory], new_checks: int = 0) -> Iterator[BadName]:
         """`others` run the same case in other suites. The last `new_checks` checks are new."""
         brings_skills = any(path.endswith("SKILL.md") for path in case.files)
         for index, check in enumerate(case.checks):
@@ -147,13 +147,13 @@ class NameChecker:
 def _forbidden(check: Check) -> Iterator[_Forbidden]:
     if isinstance(check, SkillNotUsed):
         for name in check.skill_not_used:
-            yield _Forbidden("skill", name, partial(Offer.skills, name=name))
+            yield _Forbidden("skill", name, partial(Inventory.skills, name=name))
     for pattern in check.tool_not_called if isinstance(check, ToolNotCalled) else ():
         yield _Forbidden("tool", pattern.name, attrgetter("tools"))
         if server := _SERVER.match(pattern.name):
             yield _Forbidden("MCP server", server[1], attrgetter("servers"))
         for key in _keys(pattern.args):
-            yield _Forbidden("argument", key, partial(Offer.arguments, tool=pattern.name))
+            yield _Forbidden("argument", key, partial(Inventory.arguments, tool=pattern.name))
 
 
 def _keys(args: Mapping[str, Any]) -> Iterator[str]:
@@ -162,7 +162,7 @@ def _keys(args: Mapping[str, Any]) -> Iterator[str]:
         yield from [f"{key}.{name}" for name in inner] or [key]
 
 
-def _matching(forbidden: _Forbidden, offer: Offer) -> set[str]:
+def _matching(forbidden: _Forbidden, offer: Inventory) -> set[str]:
     known = forbidden.among(offer).known
     if forbidden.kind == "argument":
         return {forbidden.name} if any(fits(key, forbidden.name) for key in known) else set()
