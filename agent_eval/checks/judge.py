@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,7 +28,16 @@ Long results and files are shortened where it says so. Assume nothing about what
 
 Judge that criterion alone, by what the record shows. Reply with one JSON object and nothing else: \
 first "reason", a sentence or two of evidence, then "pass", which is true or false."""
-_VERDICT = re.compile(r'"pass"\s*:\s*(true|false)')
+_REMINDER = " End your reply with that object, and give no other verdict."
+_VERDICT = re.compile(r'"pass"\s*:\s*"?(true|false)', re.IGNORECASE)
+_OBJECT_START = re.compile(r'\{\s*"')
+_MOST_OBJECTS = 100
+# Any other words after a verdict could withdraw it.
+_ENDING = re.compile(
+    r"[\s`~*.]*((I )?hope (this|that|it) helps|let me know if [\w ']+)?[\s.!]*", re.IGNORECASE
+)
+_LONGEST_ENDING = 200
+_THOUGHTS_TAG = re.compile(r"<(/?)(?:thinking|thoughts?|reasoning|scratchpad)>", re.IGNORECASE)
 _DECODER = json.JSONDecoder(strict=False, parse_constant=str)
 _JSON_START = re.compile(r"[{\[]")
 _LINE_END = re.compile(r"[ \t\r`*.]*$", re.MULTILINE)
@@ -77,9 +87,10 @@ class Judge:
     def grade(self, criterion: str, record: Mapping[str, Any], timeout_s: float) -> Judgement:
         data = json.dumps(self._secrets.mask_all(record), ensure_ascii=False, indent=1)
         question = f"Criterion: {criterion}\n\nRecord:\n{data}"
-        for _ in range(_TRIES):
+        for tries in range(_TRIES):
+            instructions = _INSTRUCTIONS + (_REMINDER if tries else "")
             try:
-                reply = self.connect().ask(_INSTRUCTIONS, question, timeout_s=timeout_s)
+                reply = self.connect().ask(instructions, question, timeout_s=timeout_s)
             except TrialError as error:
                 raise TrialError(f"The judge could not be asked. {error}") from None
             if not reply.gave_up and (judgement := _read(reply.text, data)):
@@ -95,16 +106,43 @@ def _connect(settings: ModelSettings | ProgramSettings, session: Session) -> "Mo
 
 
 def _read(reply: str, record: str = "") -> Judgement | None:
-    """None unless the reply has one verdict, and it is the judge's own."""
+    """None unless the reply ends in one verdict, and it is the judge's own."""
     reply = reply.strip()
-    if len(set(_VERDICT.findall(reply))) > 1:
+    if not (last := _last_object(reply)):
         return None
-    for found, text in reversed(list(json_in(reply))):
-        # Among other words, it may be a quote of a verdict that the agent wrote for the judge.
-        is_quoted = _LAYOUT.sub("", text) in _LAYOUT.sub("", record) and _FENCE.sub("", reply) != text
-        if isinstance(found, dict) and isinstance(found.get("pass"), bool) and not is_quoted:
-            return Judgement(found["pass"], str(found.get("reason") or "No reason was given."))
+    before, text, found = last
+    # Among other words, it may be a quote of a verdict that the agent wrote for the judge.
+    is_quoted = _LAYOUT.sub("", text) in _LAYOUT.sub("", record) and _FENCE.sub("", reply) != text
+    if not isinstance(found.get("pass"), bool) or is_quoted or _is_ambiguous(before, text):
+        return None
+    return Judgement(found["pass"], str(found.get("reason") or "No reason was given."))
+
+
+def _last_object(reply: str) -> tuple[str, str, dict[str, Any]] | None:
+    """The text before the JSON object that ends the reply, and that object's text and value."""
+    for start in reversed([found.start() for found in _OBJECT_START.finditer(reply)][-_MOST_OBJECTS:]):
+        with suppress(ValueError, RecursionError):
+            value, end = _DECODER.raw_decode(reply, start)
+            if len(reply) - end <= _LONGEST_ENDING and _ENDING.fullmatch(reply, end):
+                return reply[:start], reply[start:end], value
     return None
+
+
+def _is_ambiguous(before: str, verdict: str) -> bool:
+    """Drafts in marked thoughts, and examples inside an earlier sentence, are not other verdicts."""
+    if tags := list(_THOUGHTS_TAG.finditer(before)):
+        if not tags[-1][1] and not before[: tags[-1].start()].rpartition("\n")[2].strip():
+            return True  # The reply was cut off inside its thoughts.
+        before = before[max((tag.end() for tag in tags if tag[1]), default=0) :]
+    *lines, same_line = before.split("\n")
+    # A line that names both values describes the format.
+    earlier = "\n".join(line for line in lines if len(_verdicts(line)) < 2)
+    stated = [same_line, verdict, *(text for _, text in json_in(earlier))]
+    return before.rstrip().endswith('":') or len(_verdicts("\n".join(stated))) > 1
+
+
+def _verdicts(text: str) -> set[str]:
+    return {value.lower() for value in _VERDICT.findall(text)}
 
 
 def json_in(reply: str) -> Iterator[tuple[Any, str]]:
