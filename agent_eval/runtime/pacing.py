@@ -32,6 +32,10 @@ LONGEST_STATED_WAIT_S = 300.0
 # For a request that fails while the server answers others.
 MOST_FAILURES = 5
 FAILURES_TO_STOP = 8
+# After so many waits that did not help, an answer no longer brings the waiting back.
+MOST_FAILED_WAITS = 3
+# A server that has held a call for this long may be working on it.
+SLOW_CALL_S = 5.0
 SHORTEST_SHOWN_WAIT_S = 0.75
 
 # A server that is full may also drop the connection, which has no status.
@@ -97,7 +101,8 @@ class RateLimiter:
         self._failing_since = math.inf
         self._failures_in_a_row = self._pauses_in_a_row = 0
         self._waits = True
-        """False once a wait did not help. That bounds the run, however many trials are repeated."""
+        """False after a wait that did not help. That bounds the run, however many trials are repeated."""
+        self._failed_waits = 0
         self._stopped_by: str | None = None
 
     @contextmanager
@@ -174,6 +179,7 @@ class RateLimiter:
         self._newest_answered_call = max(self._newest_answered_call, call.sent_at)
         self._failures.pop(call.request, None)
         self._failing_since, self._failures_in_a_row, self._pauses_in_a_row = math.inf, 0, 0
+        self._waits = self._failed_waits < MOST_FAILED_WAITS
         if now >= self._resume_at:
             self._on_wait(self._why_one_at_a_time())
 
@@ -189,15 +195,16 @@ class RateLimiter:
         max_wait_s = RATE_LIMIT_S if limited else self._max_wait_s
         failing_s = self._count_failure(str(error), max_wait_s)
         # The server may be busy with a call that it took before the failures began.
-        others = (other for other in self._in_flight if other is not call)
+        others = [other for other in self._in_flight if other is not call]
         overloaded = busy and any(other.sent_at < self._failing_since for other in others)
         own_failures = 0 if limited or overloaded else self._count_own_failure(call)
         if own_failures >= MOST_FAILURES:
             return TrialError(f"{error} It answers other requests.")
         if (error.retry_after_s or 0) > LONGEST_STATED_WAIT_S:
             return TrialError(f"{error} It asks for a wait of over {LONGEST_STATED_WAIT_S / 60:g} minutes.")
-        if failing_s > max_wait_s and not overloaded:
-            self._waits, self._resume_at = False, now
+        may_answer = overloaded or any(now - other.sent_at > SLOW_CALL_S for other in others)
+        if self._waits and failing_s > max_wait_s and not may_answer:
+            self._waits, self._failed_waits, self._resume_at = False, self._failed_waits + 1, now
         if not self._waits:
             return TrialError(f"{error} It did not recover in time.")
         if own_failures:

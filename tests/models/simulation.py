@@ -48,7 +48,8 @@ class TakingTurns(Clock):
 
 
 class Run:
-    """`server(request, now)` gives the time at which it answers, or raises."""
+    """`server(request, now)` gives the time at which it answers, or raises. It gives a time and an error
+    for a call that fails late."""
 
     def __init__(self, server, requests, *, workers=8, timeout_s=300, moving_deadline=True):
         self.errors, self.latencies, self.reasons, self.sent = {}, [], [], 0
@@ -79,10 +80,13 @@ class Run:
         with self._rate_limiter.call(request, self._timeout_s) as call:
             self.sent += 1
             clock.sleep(STEP_S)
-            answer_at = self._server(request, clock.time)
+            result = self._server(request, clock.time)
+            answer_at, error = result if isinstance(result, tuple) else (result, None)
             while clock.time < answer_at:
                 deadline = call.deadline if self._moving else call.sent_at + self._timeout_s
                 if clock.time >= deadline:
                     raise TrialError("Timed out.")
                 clock.sleep(min(answer_at, deadline) - clock.time)
+            if error:
+                raise error
         self.latencies.append(clock.time - call.sent_at - call.queued_s)

@@ -1,3 +1,4 @@
+import itertools
 import math
 import random
 import threading
@@ -90,6 +91,42 @@ def test_a_dead_server_ends_any_number_of_calls_in_bounded_time(start, status, s
     run = Run(down(start, math.inf, status), range(8000))
     assert run.seconds < seconds
     assert len(run.errors) > 7900 and "did not recover" in run.errors[7999]
+
+
+def test_stray_faults_before_a_slow_first_answer_lose_nothing():
+    calls, bucket = itertools.count(), Bucket(says_when=True)
+
+    def server(request, now):
+        number = next(calls)
+        if number == 2:
+            raise fault(500)
+        if number == 3:
+            return now + 22, fault(502)
+        return now + 25 if number < 9 else bucket(request, now)
+
+    assert not Run(server, range(100)).errors
+
+
+def test_waiting_returns_once_the_server_answers_again():
+    bucket, outage = Bucket(says_when=True), down(0, 24, 500)
+    run = Run(lambda request, now: outage(request, now) if now < 24 else bucket(request, now), range(600))
+    assert run.errors and all("500" in error for error in run.errors.values())
+    assert len(run.latencies) > 100
+
+
+def test_requests_that_are_always_limited_are_waited_for_only_a_few_times():
+    def server(request, now):
+        if request % 2:
+            raise fault(429, 5)
+        return now + 0.5
+
+    run = Run(server, range(400))
+    assert len(run.errors) == 200 and run.seconds < 700
+
+
+def test_a_gateway_that_fails_every_call_late_ends_the_run_in_bounded_time():
+    run = Run(lambda request, now: (now + 10 + request % 7, fault(504)), range(1000))
+    assert len(run.errors) == 1000 and run.seconds < 70
 
 
 def test_a_server_that_never_answers_is_not_waited_for_by_every_call():
