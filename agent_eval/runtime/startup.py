@@ -8,13 +8,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from agent_eval.core.errors import FatalError
+
 
 class _Output(io.FileIO):
+    _failed = False
+
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
-        except BrokenPipeError:
-            return len(data)
+        except OSError as error:
+            # Once only, or the flush at exit fails too. A fault of stderr has nowhere to be reported.
+            if isinstance(error, BrokenPipeError) or self._failed or self.fileno() != 1:
+                return len(data)
+            self._failed = True
+            cause = f"Standard output could not be written: {error.strerror}."
+            raise FatalError(cause, fix="Redirect it to a place that has room.") from None
 
 
 def tolerate_closed_output() -> None:

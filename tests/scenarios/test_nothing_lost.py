@@ -91,6 +91,14 @@ def test_a_report_can_go_to_stdout_or_through_a_link(project):
     assert link.is_symlink() and "Passed" in link.read_text()
 
 
+def test_a_full_disk_behind_stdout_is_a_plain_error_and_the_report_is_kept(project):
+    done = in_shell(project.start(cases(ORDINARY)).write(HARMLESS), '"$0" run --json ../out.json >/dev/full')
+    assert done.returncode == 2 and "Traceback" not in done.stderr
+    assert "Standard output could not be written: No space left on device." in done.stderr
+    assert json.loads((project.path.parent / "out.json").read_text())["verdict"] == "pass"
+    assert in_shell(project, '"$0" run 2>/dev/full').returncode == 0
+
+
 def test_a_cache_that_cannot_be_written_does_not_stop_the_run(project):
     run = project.start(cases(ORDINARY)).write(HARMLESS).run("--cache", f"{os.devnull}/cache").ends("pass")
     assert "could not be used" in run.report["notes"][0]
