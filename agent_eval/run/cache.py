@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
@@ -38,6 +38,7 @@ class Cache:
             key: folder / f"{name}{_SUFFIX}" for suite_runner in runners for key, name in _names(suite_runner)
         }
         self._trials: dict[Slot, Trial] = {}
+        self._errored: dict[Slot, Trial] = {}
         self.failure: str | None = None
         """Why the folder could not be used. The run goes on without it."""
         with self._optional():
@@ -54,8 +55,19 @@ class Cache:
         return self._trials.get(slot)
 
     def put(self, slot: Slot, trial: Trial) -> None:
-        if trial.error is not None:
-            return
+        if trial.error is None:
+            self._write(slot, trial)
+        else:
+            self._errored[slot] = trial
+
+    def keep_errors(self, completed: Collection[CaseKey]) -> None:
+        """Errors that were redrawn are results too: without them, a second run would not see that head
+        errors more often. Those of a case that could not be completed are tried again."""
+        for slot, trial in self._errored.items():
+            if slot.key in completed:
+                self._write(slot, trial)
+
+    def _write(self, slot: Slot, trial: Trial) -> None:
         line = _Line(number=slot.number, side=slot.side, stored_at=time.time(), trial=trial)
         with self._optional(), self._files[slot.key].open("a", encoding="utf-8") as file:
             # The line break comes first, in case a crash cut the last line short.
@@ -81,7 +93,8 @@ def _read(file: Path) -> Iterator[_Line]:
     for text in file.read_bytes().splitlines() if file.exists() else ():
         with suppress(ValidationError):
             line = _Line.model_validate_json(text)
-            if line.trial.summary and 0 <= time.time() - line.stored_at <= LIFETIME_S:
+            is_whole = line.trial.summary or line.trial.error is not None
+            if is_whole and 0 <= time.time() - line.stored_at <= LIFETIME_S:
                 yield line
 
 

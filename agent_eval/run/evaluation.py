@@ -38,6 +38,8 @@ def run_cases(plan: Plan, options: Options, session: Session, progress: Progress
     scheduler = _scheduler(plan, selections, options, session, progress, merged)
     designs = [design(selection, whole_suite=not options.narrowed) for selection in selections]
     decided = decide(designs, scheduler.draw) if designs else Measurement()
+    completed = (c for c in decided.cases if all(side.errors == side.redrawn for side in (c.base, c.head)))
+    scheduler.cache_errors({CaseKey(case.suite, case.id) for case in completed})
     findings = list(_with_places(decided.findings, plan, scheduler))
     if options.narrowed:
         findings += _failures_of_chosen_cases(decided)
@@ -59,6 +61,7 @@ def run_shard(
     incomplete = draw_ahead(list(map(design, selections)), scheduler.draw)
     if scheduler.stopped_by:
         raise scheduler.stopped_by
+    scheduler.cache_errors(scheduler.history.keys() - incomplete)
     return shards.make_shard(plan, shard, scheduler.history, incomplete)
 
 

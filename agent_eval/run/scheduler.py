@@ -4,7 +4,7 @@ import logging
 import random
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from agent_eval.config.suites import EffectiveCase
@@ -49,6 +49,12 @@ class Scheduler:
     @property
     def notes(self) -> list[str]:
         return [store.failure for store in self._stores if isinstance(store, Cache) and store.failure]
+
+    def cache_errors(self, completed: Collection[CaseKey]) -> None:
+        """Once it is known which cases were completed in spite of them."""
+        for store in self._stores if not self.stopped_by else ():
+            if isinstance(store, Cache):
+                store.keep_errors(completed)
 
     def draw(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
         """So many new pairs of each case, in random order. The statistics redraw those that errored."""

@@ -45,6 +45,16 @@ def test_errors_are_run_again_and_the_rest_is_kept(project, tmp_path):
     assert counts(project.run("--cache", tmp_path / "cache").ends("pass")) == (7, 7)
 
 
+def test_a_second_run_does_not_hide_that_head_errors_more_often(project, tmp_path):
+    every_other = (
+        f"file = open({str(tmp_path / 'calls')!r}, 'a')\nif file.write('x') and file.tell() % 2: sys.exit(1)"
+    )
+    project.start(cases(ORDINARY), concurrency=1).write(behaviour(every_other))
+    first, second = (project.run("--cache", tmp_path / "cache").ends("fail", "regression") for _ in range(2))
+    assert second.report["findings"] == first.report["findings"]
+    assert second.report["agent_calls"] == 0
+
+
 @pytest.mark.parametrize("change", ["a file", "a variable", "time", "a torn file"])
 def test_nothing_is_reused_after(change, project, tmp_path):
     cache = tmp_path / "cache"
