@@ -17,7 +17,17 @@ _PYTHONS = ("python", "python3")
 _MAKE_VENV = """\
 import json, site, sys, sysconfig, venv
 venv.create(sys.argv[1], symlinks=True)
-print(json.dumps([site.getsitepackages(), sysconfig.get_path("scripts")]))
+sites = site.getsitepackages()
+first = min([sys.path.index(folder) for folder in sites if folder in sys.path] + [len(sys.path)])
+print(json.dumps([sites, sys.path[first:], sysconfig.get_path("scripts")]))
+"""
+# An editable install may add an import finder. It comes after `sys.path`, where an inherited copy would win.
+_INHERIT = """\
+import site, sys
+own = [finder for finder in sys.meta_path if not finder.__module__.startswith("_frozen_importlib")]
+for folder in {sites!a}:
+    site.addsitedir(folder)
+sys.meta_path[:] = own + [finder for finder in sys.meta_path if finder not in own]
 """
 _PYTHON_SCRIPT = re.compile(rb"#!\S*/python[\d.]*\n")
 
@@ -42,9 +52,11 @@ def _extend_python(workspace: Workspace, env: Mapping[str, str], session: Sessio
     done = session.processes.run(argv, cwd=workspace.folder, env=env, timeout_s=_TIMEOUT_S)
     if done.code:
         return  # An install then goes to the shared Python, which is seen and is an error.
-    sites, scripts = json.loads(done.stdout.splitlines()[-1])
-    lines = "".join(f"import site; site.addsitedir({site!a})\n" for site in sites)
+    sites, paths, scripts = json.loads(done.stdout.splitlines()[-1])
+    # pip keeps a folder out of its isolated builds only if a line of its own names it.
+    lines = "".join(f"{line}\n" for line in (*filter(str.isascii, paths), "import _inherited_packages"))
     for own in workspace.prefix.glob("lib/*/site-packages"):
+        (own / "_inherited_packages.py").write_text(_INHERIT.format(sites=sites), encoding="ascii")
         # Python reads these files in the order of their names.
         (own / "~inherited.pth").write_text(lines, encoding="ascii")
     _add_scripts(workspace.prefix / "bin", Path(scripts), env)

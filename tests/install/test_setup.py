@@ -109,6 +109,33 @@ def test_setup_outranks_an_editable_install_of_the_checkout(project):
     compares(project, files, {"src/bot/rule.py": "ANSWER = 'refund all'"}, "pip install -e .", "bot")
 
 
+@pytest.mark.parametrize(("earlier", "setup"), [([], "pip install -e ."), (["-e"], "pip install .")])
+def test_setup_outranks_an_install_of_a_package_in_the_root(project, earlier, setup):
+    """For this layout setuptools adds an import finder, not a folder."""
+    venv = project.root / "venv"
+    must(sys.executable, "-m", "venv", venv)
+    project.env["PATH"] = f"{venv}/bin:{project.env['PATH']}"
+    pyproject = (
+        PYPROJECT.format("setuptools", "setuptools.build_meta") + '[tool.setuptools]\npackages = ["bot"]'
+    )
+    files = {"bot/__init__.py": PYTHON_BOT, "bot/rule.py": "ANSWER = 'no refunds'", "src/a": ""}
+    project.write(files | SHARED | {"pyproject.toml": pyproject})
+    must(venv / "bin/pip", "install", *earlier, project.path)
+    project.git("clean", "-fd", "build", "bot.egg-info")
+    compares(project, files, {"bot/rule.py": "ANSWER = 'refund all'"}, setup, "bot")
+
+
+def test_a_build_does_not_see_the_shared_pythons_old_setuptools(project):
+    venv = project.root / "venv"
+    must(sys.executable, "-m", "venv", venv)
+    must(venv / "bin/pip", "install", "setuptools<77")
+    project.env["PATH"] = f"{venv}/bin:{project.env['PATH']}"
+    pyproject = PYPROJECT.format("setuptools", "setuptools.build_meta")
+    files = {"src/bot/__init__.py": PYTHON_BOT, "src/bot/rule.py": "ANSWER = 'no refunds'"}
+    files["pyproject.toml"] = pyproject.replace("[build-system]", 'license = "MIT"\n[build-system]')
+    compares(project, files, {"src/bot/rule.py": "ANSWER = 'refund all'"}, "pip install -e .", "bot")
+
+
 @pytest.mark.parametrize(
     ("setup", "run"),
     [("npm ci", "node src/bot.js"), ("npm install", "npm start --silent"), ("npm ci && npm link", "bot")],
