@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.repo.agent_files import AgentFiles
-from agent_eval.repo.commands import named_files
+from agent_eval.repo.commands import is_test_code, named_files
 from agent_eval.repo.diff import changed_paths
 from agent_eval.repo.manifests import manifests
 from agent_eval.repo.patterns import Patterns
@@ -25,6 +25,8 @@ class SuiteMatch(NamedTuple):
     suite: EffectiveSuite
     why: str
     needs_coverage: bool
+    must_be_read: bool = False
+    """For a `command` agent's own code, whose use is observed whatever the agent reports."""
 
 
 @dataclass
@@ -115,8 +117,12 @@ class ChangeClassifier:
         role, subject = reasons.role, reasons.under_paths or reasons.given_to_agent
         if role is None:
             return SuiteMatch(suite, subject, needs_coverage=not reasons.is_case_file) if subject else None
+        if role == _OWN_CODE:
+            is_observed = suite.config.agent.type == "command"
+            must_be_read = is_observed and bool(subject or not is_test_code(change.path))
+            return SuiteMatch(suite, role, bool(reasons.given_to_agent), must_be_read)
         if role not in (_GUARDED, _SCRIPT) or change.path in suite.old_scripts:
-            return SuiteMatch(suite, role, needs_coverage=role == _OWN_CODE and bool(reasons.given_to_agent))
+            return SuiteMatch(suite, role, needs_coverage=False)
         if role == _SCRIPT and change.path not in self.sides.base.entries and not change.known:
             return SuiteMatch(suite, role, needs_coverage=False)
         # Whoever adds a guard or a check could otherwise exempt any file by naming it there.

@@ -10,6 +10,21 @@ from typing import NamedTuple
 from agent_eval.repo.tree import Tree
 
 CODE = (".py", ".sh", ".bash", ".bats", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".awk", ".lua")
+_COMPILED = (
+    ".tsx",
+    ".jsx",
+    ".mts",
+    ".pyi",
+    ".go",
+    ".rs",
+    ".java",
+    ".kt",
+    ".cs",
+    ".swift",
+    ".c",
+    ".cpp",
+    ".h",
+)
 
 _LAUNCHER = re.compile(
     r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da|k)?sh|pwsh|deno|bun|tsx|ts-node|npx|Rscript"
@@ -50,6 +65,15 @@ def is_test_beside_source(path: str) -> bool:
     """Such as `src/app.test.js`, whose folder also holds the code under test."""
     *folders, name = path.split("/")
     return bool(_TEST_FILE.fullmatch(name)) and not any(map(_TEST_FOLDER.fullmatch, folders))
+
+
+def is_source(path: str) -> bool:
+    """Code other than tests."""
+    return path.endswith((*CODE, *_COMPILED)) and not _is_test(path)
+
+
+def is_test_code(path: str) -> bool:
+    return path.endswith((*CODE, *_COMPILED)) and _is_test(path)
 
 
 def _files(word: _Word, tree: Tree, thorough: bool) -> Iterator[NamedFile]:

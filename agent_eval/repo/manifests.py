@@ -34,12 +34,18 @@ _BY_TOOL = {
 }
 _NAMES = {name for names in _BY_TOOL.values() for name in names}
 _REQUIREMENTS = re.compile(r"(^|/)[^/]*(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$")
+_METADATA = re.compile(r"(?i)(readme|licen[cs]e|copying|notice|authors|changelog)([.-].*)?")
 _WORD = re.compile(r"[\w./@+-]+")
 _COMMENT = re.compile(r"(^|\s)#.*")
 
 
 def is_manifest(path: str) -> bool:
     return posixpath.basename(path) in _NAMES or bool(_REQUIREMENTS.search(path))
+
+
+def is_project_metadata(path: str) -> bool:
+    """Build tools copy these into a package's description."""
+    return bool(_METADATA.fullmatch(posixpath.basename(path)))
 
 
 def manifests(commands: Iterable[str], tree: Tree) -> list[str]:

@@ -71,8 +71,9 @@ class Loaded:
         """None if the agent cannot say."""
         if not self._ran:
             return False
+        observed = any(match.must_be_read for match in change.matches)
         answers = {
-            self._includes(tree, path)
+            self._includes(tree, path, observed)
             for tree in self._sides
             if change.path in tree.entries
             for path in _led_to(tree, change)
@@ -81,8 +82,9 @@ class Loaded:
             return True
         return None if None in answers or self._head_errored else False
 
-    def _includes(self, tree: Tree, path: str) -> bool | None:
-        """What the agent reports comes first: it may read every skill, and pass only one to its model."""
+    def _includes(self, tree: Tree, path: str, observed: bool) -> bool | None:
+        """What the agent reports comes first: it may read every skill, and pass only one to its model.
+        A file that is `observed` needs no report."""
         if self._reported is not None and path in self._reported:
             return True
         skill = skill_at(tree, path)
@@ -91,7 +93,7 @@ class Loaded:
                 return False
             if path == tree.file(skill.path):
                 return True
-        if self._seen is not None and (self._reported is None or is_manifest(path)):
+        if self._seen is not None and (self._reported is None or observed or is_manifest(path)):
             return path in self._seen
         return None if self._reported is None and not self.reads_are_hidden else False
 
@@ -150,7 +152,7 @@ def _coverage(
     no_gap = ("", "")
     # A suite that the change itself adds does not count as coverage for a file that an older suite watches.
     matches = [match for match in change.matches if not match.suite.added] or change.matches
-    needing = [match for match in matches if match.needs_coverage]
+    needing = [match for match in matches if match.needs_coverage or match.must_be_read]
     if not matches:
         fix = f"Add it to `paths` with a case that tests it, {_OR_UNTESTED} {_suggest(sides, change)}"
         return "missing", (f"and is {change.known}, but is under no suite's `paths`.", fix)
@@ -213,7 +215,7 @@ def _not_reached(sides: Sides, change: Change, runs: list[Loaded]) -> tuple[str,
             f"Have `setup` install into its working folder or `$HOME`, and run that copy. Or add {add_case}",
         )
     return (
-        "but the agent read it on neither side, in no trial and no `setup`.",
+        "but on neither side did the agent read it, or anything that `setup` made from it.",
         "If the agent runs a copy from outside its workspace, such as an editable install of the checkout, "
         f"install the project in `agent.setup` instead. Otherwise add {add_case}",
     )

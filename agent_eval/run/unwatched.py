@@ -13,7 +13,7 @@ from agent_eval.core.text import count, names
 from agent_eval.core.trial import TrialSummary
 from agent_eval.plan.behaviour import ChangeClassifier, under_paths
 from agent_eval.plan.plan import Plan
-from agent_eval.repo.manifests import is_manifest
+from agent_eval.repo.manifests import is_manifest, is_project_metadata
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage import Loaded, unmasked
@@ -21,7 +21,6 @@ from agent_eval.run.coverage import Loaded, unmasked
 _MANY_FILES = 3
 _MOST_FINDINGS = 5
 _GITS_OWN = (".gitignore", ".gitattributes", ".gitmodules", ".mailmap")
-_PACKAGE_METADATA = re.compile(r"(?i)(readme|licen[cs]e|copying|notice|authors|changelog)([.-].*)?")
 _INSTRUCTIONS = (".md", ".mdc", ".markdown", ".txt")
 _PLAIN_IN_YAML = re.compile(r"[\w./*-]+")
 
@@ -109,7 +108,7 @@ def _used(trial: TrialSummary) -> set[str]:
         path
         for path in paths
         for folder, name in [posixpath.split(path)]
-        if name not in _GITS_OWN and not (folder in packages and _PACKAGE_METADATA.fullmatch(name))
+        if name not in _GITS_OWN and not (folder in packages and is_project_metadata(name))
     }
 
 
@@ -161,7 +160,7 @@ def _finding(files: list[str], watched: Collection[str], suite: EffectiveSuite) 
     other = "" if to_ignore == to_watch else f" {to_ignore}"
     return Finding(
         gate="coverage",
-        message=f"The agent read {subject}, which nothing watches. A change there would run no case.",
+        message=f"The agent used {subject}, which nothing watches. A change there would run no case.",
         fix=f"Add {to_watch} to `paths`, or{other} to `ignore` if it has no effect on the agent.",
         suite=suite.name,
         path=files[0] if len(files) == 1 else posixpath.commonpath(files) or files[0],

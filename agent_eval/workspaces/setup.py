@@ -11,6 +11,8 @@ from pathlib import Path
 
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.transcript import Reads
+from agent_eval.repo.commands import is_test_code
+from agent_eval.repo.manifests import is_manifest, is_project_metadata
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.folders import stamps, written_since
 from agent_eval.runtime.processes import output_tail, shell
@@ -20,6 +22,8 @@ from agent_eval.workspaces.workspace import Workspace
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.$/:})~-])(?:/[\w.@+-]+){2,}")
 _PACKAGE_FOLDERS = ("lib/python*/site-packages", "local/lib/python*/dist-packages")
+_INSTALLED = re.compile(r"(^|/)(node_modules|site-packages)/")
+_TOOLS_OWN = re.compile(r"(^|/)(__pycache__|\.git|\.cache|\.npm|[^/]+\.(egg|dist)-info)/")
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,14 @@ class SetupResult:
     """Paths are relative to the workspace's folder."""
 
     read: tuple[str, ...] = ()
+    """Without the files that it installed as a package, which count only where their copy is read."""
     made: frozenset[str] = frozenset()
     copies: Mapping[str, str] = field(default_factory=dict)
     """The repository file behind each installed copy."""
+    built: frozenset[str] = frozenset()
+    """What it made other than copies and packages, such as a compiler's output."""
+    sources: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """For each repository file that may have gone into `built`, the files that it may be part of."""
 
     def watch(self, workspace: Workspace, tree: Tree) -> ReadWatch:
         return ReadWatch(workspace.folder, {*tree.entries, *self.made})
@@ -39,6 +48,8 @@ class SetupResult:
         if seen is None:
             return Reads(visible=False)
         paths = {self.copies.get(path, path) for path in seen if path not in case_files}
+        if built := seen & self.built:
+            paths.update(path for path, outputs in self.sources.items() if not built.isdisjoint(outputs))
         in_trial = tuple(sorted(path for path in paths if path in tree.entries))
         return Reads(in_trial, self.read, used_setup=not seen.isdisjoint(self.made))
 
@@ -63,12 +74,63 @@ def run_setup(
             )
     written = written_since(before, workspace.root)
     made = frozenset(os.path.relpath(workspace.root / path, workspace.folder) for path in written)
+    # This comes before `copies`, which reads some of the files.
+    read_again = {path for path in made if _was_read_after_writing(workspace.folder / path)}
     copies = {
         path: source
         for path in made
         if path not in tree.entries and (source := originals.of(workspace.folder / path))
     }
-    return SetupResult(tuple(read), made, copies)
+    installed = {source for path, source in copies.items() if _INSTALLED.search(path)}
+    read = [path for path in read if path not in installed or is_manifest(path)]
+    built = _built(made - copies.keys(), workspace)
+    return SetupResult(tuple(read), made, copies, built, _sources(read, tree, built, copies, read_again))
+
+
+def _was_read_after_writing(file: Path) -> bool:
+    with suppress(OSError):
+        status = file.lstat()
+        return status.st_atime_ns > status.st_mtime_ns
+    return False
+
+
+def _built(made: Collection[str], workspace: Workspace) -> frozenset[str]:
+    environments = [posixpath.dirname(path) for path in made if path.endswith("/pyvenv.cfg")]
+    folders = tuple(
+        f"{path}/" for path in (*environments, os.path.relpath(workspace.prefix, workspace.folder))
+    )
+    return frozenset(
+        path
+        for path in made
+        if not (path.startswith(folders) or _INSTALLED.search(path) or _TOOLS_OWN.search(path))
+    )
+
+
+def _sources(
+    read: Collection[str],
+    tree: Tree,
+    built: frozenset[str],
+    copies: Mapping[str, str],
+    read_again: Collection[str],
+) -> dict[str, frozenset[str]]:
+    """A source with an output of its own, as `a.ts` has `a.js`, is part of only that, unless a later step
+    read the output. Any other source may be part of anything, as in a bundle or a binary."""
+    by_stem, copied = defaultdict(set), defaultdict(set)
+    for path in built:
+        by_stem[_stem(path)].add(path)
+    for path, source in copies.items():
+        copied[source].add(path)
+    sources = {}
+    for path in read:
+        if is_manifest(path) or is_project_metadata(path) or is_test_code(path) or not tree.read(path, 1):
+            continue
+        outputs = frozenset(copied.get(path) or by_stem.get(_stem(path), ()))
+        sources[path] = outputs if outputs and outputs.isdisjoint(read_again) else built
+    return sources
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).partition(".")[0]
 
 
 class _Originals:
