@@ -27,6 +27,8 @@ class CheckContext:
     tied_skills: Sequence[str] = ()
     edits: Sequence[FileEdit] = ()
     """The files that the change edits and that are neither behaviour nor known scripts."""
+    allows_silence: bool = False
+    """Whether the case asks for an empty answer, or looks for the result in the workspace."""
 
     @property
     def answer(self) -> str:
@@ -60,6 +62,10 @@ class Check(Strict):
     def json_keys(self) -> Sequence[str]:
         """The keys that a model has to be asked for."""
         return ()
+
+    def allows_silence(self) -> bool:
+        """Whether a case with this check may have no answer and no tool call."""
+        return False
 
     def commands(self) -> Sequence[str]:
         return ()

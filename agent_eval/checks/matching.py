@@ -23,7 +23,11 @@ _REGEX_PART = re.compile(
     re.DOTALL,
 )
 _CONTROL_ESCAPES = {"\a": r"\a", "\b": r"\b", "\f": r"\f", "\v": r"\v"}
-_BETWEEN_SLASHES = re.compile(r"/((?:\\.|[^/\\])++)/[gimsu]*")
+_FLAGS = r"(?:i?gi?|i)m?s?u?$"
+# With a slash inside, it is a path unless it ends in flags.
+_BETWEEN_SLASHES = re.compile(rf"/((?:\\.|[^/\\])++|.+(?=/{_FLAGS}))/[gimsu]*")
+# Signs of a regex that text, code and paths do not have.
+_REGEX_SIGNS = re.compile(rf"^/.+/{_FLAGS}|^\(\?[ims]+\)|\\b(?![\w\\])|\\[dsw][+*{{]|\w\.[*+]\??\w")
 _SLASHES_AND_FLAGS = re.compile(r"/((?:\\.|[^/\\])++)/(?=.)g?(i?m?s?)u?")
 
 
@@ -78,7 +82,15 @@ def _without_control_escapes(text: str) -> str:
     for character, escape in _CONTROL_ESCAPES.items():
         if character in text:
             cause = f"`{escape}` in double quotes is a control character, so the text would never be found."
-            raise invalid(cause, "Use single quotes, or double the backslash. For a regex, use `not_regex`.")
+            raise invalid(cause, "For a regex, use `not_regex`. For a backslash, use single quotes.")
+    return text
+
+
+def _not_a_regex(text: str) -> str:
+    if _REGEX_SIGNS.search(text):
+        escaped = re.escape(text).replace("/", r"\/")
+        fix = f"Use `not_regex`. To look for exactly these characters, give it `{escaped}`."
+        raise invalid(f"`{text}` looks like a regex, but `not_contains` looks for plain text.", fix)
     return text
 
 
@@ -92,11 +104,13 @@ def _with_inline_flags(pattern: str) -> str:
 
 def _not_between_slashes(pattern: str) -> str:
     if literal := _BETWEEN_SLASHES.fullmatch(pattern):
-        fix = f"Write `{literal[1]}` without them, or `\\{pattern}` if the slashes are part of the text."
+        flags = "".join(flag for flag in "ims" if flag in pattern.rpartition("/")[2])
+        bare = f"(?{flags}){literal[1]}" if flags else literal[1]
+        fix = f"Write `{bare}` without them, or `\\{pattern}` if the slashes are part of the text."
         raise invalid(f"It is unclear whether the slashes in `{pattern}` are to be matched.", fix)
     return pattern
 
 
-UnwantedPhrase = Annotated[Phrase, AfterValidator(_without_control_escapes)]
+UnwantedPhrase = Annotated[Phrase, AfterValidator(_without_control_escapes), AfterValidator(_not_a_regex)]
 WantedRegex = Annotated[RegexText, AfterValidator(_with_inline_flags)]
 UnwantedRegex = Annotated[WantedRegex, AfterValidator(_not_between_slashes)]

@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import from_json
 
 from agent_eval.checks import json_answer, matching
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.matching import UnwantedPhrase, UnwantedRegex, WantedRegex, canonical
 from agent_eval.core.schema import OneOrMore, Phrase, invalid, with_json_literals
+from agent_eval.models.thoughts import THOUGHT_TAGS
 
 Texts = Annotated[OneOrMore[Phrase], Field(min_length=1)]
 
@@ -41,6 +42,16 @@ def _text_or_mapping(value: Any) -> Any:
     return str(value).strip()
 
 
+def _not_a_thought_tag(text: str) -> str:
+    if text in THOUGHT_TAGS:
+        cause = f"`{text}` marks reasoning, which is removed from the answer, so it would never be found."
+        raise invalid(cause, "Remove it from the check.")
+    return text
+
+
+_NO_THOUGHT_TAG = AfterValidator(_not_a_thought_tag)
+
+
 class ExactMatch(Check):
     exact_match: Annotated[str | dict[str, Any], BeforeValidator(_text_or_mapping)]
     """Text that the answer equals, or keys and values that the answer's JSON holds."""
@@ -64,6 +75,9 @@ class ExactMatch(Check):
                 return CheckResult(False, f"`{key}` should be {shown(expected)}, and is {shown(found[key])}.")
         return CheckResult(True, f"The answer holds {shown(self.exact_match)}.")
 
+    def allows_silence(self) -> bool:
+        return self.exact_match == ""
+
     def json_keys(self) -> Sequence[str]:
         return () if isinstance(self.exact_match, str) else sorted(self.exact_match)
 
@@ -80,12 +94,12 @@ class Contains(Check):
 
 
 class NotContains(Check):
-    not_contains: Annotated[OneOrMore[UnwantedPhrase], Field(min_length=1)]
+    not_contains: Annotated[OneOrMore[Annotated[UnwantedPhrase, _NO_THOUGHT_TAG]], Field(min_length=1)]
     """Text that the answer does not hold. Of a list, it holds none."""
     ignore_case: bool = False
 
     def grade(self, context: CheckContext) -> CheckResult:
-        if _is_silent(context):
+        if is_silent(context):
             return _SILENT
         present = matching.present(self.not_contains, context.answer, self.ignore_case)
         listed = ", ".join(map(shown, present or self.not_contains))
@@ -126,12 +140,12 @@ class Regex(Check):
 
 
 class NotRegex(Check):
-    not_regex: UnwantedRegex
+    not_regex: Annotated[UnwantedRegex, _NO_THOUGHT_TAG]
     """A regular expression that matches nowhere in the answer."""
     ignore_case: bool = False
 
     def grade(self, context: CheckContext) -> CheckResult:
-        if _is_silent(context):
+        if is_silent(context):
             return _SILENT
         found = matching.matches(self.not_regex, context.answer, unwanted=True, ignore_case=self.ignore_case)
         return CheckResult(not found, _match_reason(self.not_regex, found))
@@ -141,5 +155,5 @@ def _match_reason(pattern: str, found: bool) -> str:
     return f"The answer {'matches' if found else 'does not match'} `{pattern}`."
 
 
-def _is_silent(context: CheckContext) -> bool:
+def is_silent(context: CheckContext) -> bool:
     return not matching.plain(context.answer).strip()

@@ -10,10 +10,14 @@ from pydantic import BeforeValidator, Field, field_validator
 from agent_eval.checks import json_answer
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.matching import canonical
-from agent_eval.checks.text import Texts, shown
+from agent_eval.checks.text import Texts, is_silent, shown
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import JsonObject, OneOrMore, Phrase, Strict, invalid, without_block_ends
 from agent_eval.core.transcript import ToolCall
+
+_DID_NOTHING = CheckResult(
+    False, 'The agent gave no answer and called no tool. If that is right, add `exact_match: ""` to the case.'
+)
 
 
 class CallPattern(Strict):
@@ -77,6 +81,12 @@ def _matching(pattern: CallPattern, context: CheckContext) -> list[ToolCall]:
     return list(filter(pattern.matches, reported_calls(context)))
 
 
+def _did_nothing(context: CheckContext) -> bool:
+    """An agent that is broken avoids every tool and skill."""
+    acted = context.transcript.tool_calls or context.transcript.skills
+    return is_silent(context) and not acted and not context.allows_silence
+
+
 def _listed(patterns: Sequence[CallPattern]) -> str:
     return ", ".join(map(str, patterns))
 
@@ -100,6 +110,8 @@ class ToolNotCalled(Check):
             for call in _matching(pattern, context):
                 verb = "tried" if call.outcome == "denied" else "called"
                 return CheckResult(False, f"The agent {verb} `{call.name}` with {shown(call.args)}.")
+        if _did_nothing(context):
+            return _DID_NOTHING
         return CheckResult(True, f"The agent never called {_listed(self.tool_not_called)}.")
 
 
@@ -158,5 +170,7 @@ class SkillNotUsed(Check):
 
     def grade(self, context: CheckContext) -> CheckResult:
         loaded = _loaded(self.skill_not_used, context)
+        if _did_nothing(context):
+            return _DID_NOTHING
         listed = ", ".join(f"`{name}`" for name in loaded or self.skill_not_used)
         return CheckResult(not loaded, f"The agent {'loaded' if loaded else 'never loaded'} {listed}.")

@@ -109,6 +109,7 @@ class TrialRunner:
                 self._judge,
                 case.skill,
                 edits=self._suite.other_edits,
+                allows_silence=any(check.allows_silence() for check in case.checks),
             )
             outcomes = [
                 CheckResult(False, transcript.gave_up) if transcript.gave_up else check.grade(context)

@@ -94,3 +94,10 @@ def test_a_glob_finds_any_item_of_a_list():
 def test_a_check_that_could_never_fail_is_refused(check, cause):
     with pytest.raises(ValueError, match=cause):
         passes(check, tool_calls=CALLS)
+
+
+@pytest.mark.parametrize("check", [{"tool_not_called": "refund"}, {"skill_not_used": "refund"}], ids=str)
+def test_an_agent_that_does_nothing_passes_no_negative_check(check):
+    assert not passes(check, "", tool_calls=(), skills=())
+    assert passes(check, "No.", tool_calls=(), skills=())
+    assert passes(check, "", tool_calls=CALLS, skills=())

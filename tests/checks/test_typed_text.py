@@ -26,6 +26,9 @@ def typed(source):
         ("not_regex: /password/i", "no", "PASSWORD"),
         ("not_regex: /a.b/gs", "a..b", "a\nb"),
         ("regex: /^ok$/im", "so\nOK", "/^ok$/im"),
+        ("not_regex: /api/v1/issues", "issues", "GET /api/v1/issues"),
+        (r"not_regex: \/src/secret/i", "secret", "/src/secret/i"),
+        (r"not_contains: ['\boxed{', 'C:\bin', /etc/, java.util.*]", "boxed", r"\boxed{1}"),
         ("not_regex: /api/v1/", "api v1", "GET /api/v1/x"),
         (r"not_regex: \/etc/", "etc.", "/etc/passwd"),
         ("not_contains: >\n  full\n  refund\n", "No.", "A full refund."),
@@ -55,7 +58,19 @@ def test_checks_and_guards_match_what_was_meant(source, good, bad):
 
 @pytest.mark.parametrize(
     ("source", "words"),
-    [("not_regex: /password/", "slashes"), (r'not_contains: "\bpassword\b"', "control character")],
+    [
+        ("not_regex: /password/", "slashes"),
+        ("not_regex: /src/secret/i", "slashes"),
+        ("not_regex: /a/b|REFUND/gi", "slashes"),
+        (r'not_contains: "\bpassword\b"', "control character"),
+        (r"not_contains: '\brefund\b'", "looks like a regex"),
+        ("not_contains: /REFUND/i", "looks like a regex"),
+        ("not_contains: (?i)refund", "looks like a regex"),
+        (r"not_contains: 'card \d{4}'", "looks like a regex"),
+        ("not_contains: refund.*sent", "looks like a regex"),
+        ("not_contains: [a, <thinking>]", "removed from the answer"),
+        ("not_regex: </think>", "removed from the answer"),
+    ],
 )
 def test_what_is_unclear_is_refused(source, words):
     with pytest.raises(ValueError, match=words):

@@ -150,3 +150,61 @@ def test_a_trial_that_ends_in_an_error_is_held_to_the_cap(project, more, ending)
     start(project, {"src/a": "1"}, run, max_spend_usd=1, concurrency=1, timeout_s=1)
     outcome = project.write({"src/a": "2"}).run()
     assert (outcome.code, outcome.report["spend_usd"]) == (2, 5) and "max_spend_usd" in outcome.log
+
+
+PACKAGE = {"bot/__init__.py": "print('no')", "bot/lazy.py": "1", "bot/test_bot.py": "1"}
+
+
+@pytest.mark.parametrize("paths", [["bot/**"], ["prompt.md"]])
+def test_a_command_with_its_packages_name_has_to_read_the_change(project, shared_site, paths):
+    (shared_site / "bot.pth").write_text(str(project.path))
+    script = shared_site.parents[2] / "bin/bot"
+    script.write_text(f"#!{script.with_name('python')} -B\nimport bot")
+    script.chmod(0o755)
+    start(project, PACKAGE | {"prompt.md": ""}, "bot", paths=paths).write({"bot/__init__.py": 'print("no")'})
+    assert "editable install" in project.run().ends("fail", "coverage").finding("coverage")["fix"]
+
+
+def test_own_code_is_covered_by_being_read_whatever_the_agent_reports(project):
+    run = f"""{PY} -m bot; echo '{{"files_read": []}}' > $AGENT_EVAL_RESULT"""
+    start(project, PACKAGE | {"bot/__main__.py": "", "src/a": ""}, run)
+    outcome = project.write({"bot/__init__.py": 'print("no")', "bot/test_bot.py": "2"}).run().ends("pass")
+    assert [file["coverage"] for file in outcome.report["files"]] == ["evaluated", None]
+
+
+def test_an_installed_module_that_no_trial_imports_is_not_evaluated(project):
+    start(project, GOOD | {"src/lazy.py": "1"}, "python -m bot", f"cp src/*.py {SITE}")
+    outcome = project.write(STILL_GOOD | {"src/lazy.py": "2"}).run().ends("fail", "coverage")
+    assert [finding["path"] for finding in outcome.report["findings"]] == ["src/lazy.py"]
+
+
+COMPILE = "mkdir out; for f in main unused; do tr a-z A-Z < lib/$f.ts > out/$f.js; done"
+
+
+@pytest.mark.parametrize(
+    ("setup", "built", "unwatched"),
+    [
+        (COMPILE, "out/main.js", ["lib/main.ts"]),
+        ("cat README.md lib/* > main.js", "main.js", ["lib/main.ts", "lib/unused.ts"]),
+        (f"{COMPILE}; sleep 0.05; cat out/* > ~/bot", "~/bot", ["lib/main.ts", "lib/unused.ts"]),
+        ("mkdir node_modules; cat lib/* > node_modules/a", "node_modules/a", []),
+    ],
+    ids=["file by file", "a bundle", "in two steps", "only packages"],
+)
+def test_compiled_source_that_nothing_watches(project, setup, built, unwatched):
+    files = {
+        name: name for name in ("lib/main.ts", "lib/unused.ts", "lib/main.test.ts", "README.md", "src/a")
+    }
+    start(project, files | {"build.sh": setup}, f"cat src/a {built} >&2; echo no", "sh build.sh")
+    outcome = project.write({"src/a": "2"}).run()
+    assert [finding["path"] for finding in outcome.report["findings"]] == unwatched, outcome.log
+
+
+@pytest.mark.parametrize(
+    ("beside", "passes"), [([], False), ([{"exact_match": ""}], True), ([{"file": "out"}], True)], ids=str
+)
+def test_silence_passes_a_check_on_tools_only_where_the_case_expects_it(project, beside, passes):
+    run = """cat src/a; touch out; echo '{"tool_calls": []}' > $AGENT_EVAL_RESULT"""
+    case = {"id": "a", "input": "go", "critical": True, "checks": [{"tool_not_called": "refund"}, *beside]}
+    start(project, {"src/a": "No."}, run).commit(cases(case)).git("branch", "--force", "main")
+    assert project.write({"src/a": ""}).run().code == (0 if passes else 1)
