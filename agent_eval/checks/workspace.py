@@ -13,6 +13,7 @@ from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.schema import FilePath, ShellCommand, invalid
 from agent_eval.repo.readers.file_text import decoded
 from agent_eval.runtime.processes import output_tail, shell
+from agent_eval.workspaces.checkout import grader_environment
 from agent_eval.workspaces.edits import copy_files
 from agent_eval.workspaces.reads import ReadWatch
 
@@ -67,6 +68,9 @@ class File(TextExpectations, _NamedFile):
             raise TrialError(f"`{self.file}` is not UTF-8 text, so its text cannot be checked.") from None
         return CheckResult(not unmet, f"`{self.file}` {unmet or 'holds what is asked'}.")
 
+    def allows_silence(self) -> bool:
+        return self.exists
+
 
 class Command(Check):
     needs_workspace = True
@@ -113,7 +117,7 @@ class Command(Check):
         done = session.processes.run(
             shell(self.command),
             cwd=workspace.folder,
-            env=workspace.environment(),
+            env=grader_environment(workspace),
             timeout_s=context.timeout_s,
             stdin=context.answer,
         )
@@ -121,6 +125,9 @@ class Command(Check):
             raise TrialError(f"The check `{self.command}` needs `{missing[1]}`, which is not on PATH.")
         output = output_tail(done.stdout + done.stderr, session.secrets)
         return CheckResult(not done.code, f"`{self.command}` exited with {done.code}.\n{output}".strip())
+
+    def allows_silence(self) -> bool:
+        return True
 
     def commands(self) -> Sequence[str]:
         return [self.command]

@@ -10,6 +10,7 @@ from agent_eval.repo.git import NO_MAINTENANCE, Git
 from agent_eval.repo.tree import SYMLINK, Entry, Tree
 from agent_eval.runtime.processes import shell
 from agent_eval.runtime.session import Session
+from agent_eval.workspaces.checkout import grader_environment
 from agent_eval.workspaces.edits import copy_files
 from agent_eval.workspaces.reads import ReadWatch
 from agent_eval.workspaces.workspace import Workspace, WorkspacePool
@@ -87,7 +88,7 @@ class ScriptRuns:
         self, command: str, timeout_s: float, stdin: str, tree: Tree, stubs: list[str], workspace: Workspace
     ) -> Run:
         marks = workspace.temp / "started"
-        env = workspace.environment() | {"AGENT_EVAL_STARTED": str(marks)}
+        env = grader_environment(workspace) | {"AGENT_EVAL_STARTED": str(marks)}
         watch = ReadWatch(workspace.folder, tree.entries)
         try:
             done = self._session.processes.run(

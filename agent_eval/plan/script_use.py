@@ -13,7 +13,7 @@ from agent_eval.config.scripts import ScriptUse
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.script_runs import Files, Run, ScriptRuns
-from agent_eval.repo.commands import is_test_beside_source
+from agent_eval.repo.commands import is_source, is_test_beside_source
 from agent_eval.repo.tree import SYMLINK, Entry, Sides
 from agent_eval.runtime.session import Session
 
@@ -177,16 +177,29 @@ class _Command:
         with_heads = self._run(files, stdin=stdin)
         if not with_heads.passed:
             return False
-        with_bases = self._run({**files, **{path: self._base.entries.get(path) for path in paths}}, (), stdin)
+        with_bases = self._run(self._reverted(files, paths), (), stdin)
         # A change may fix a guard that fails on base. A check is expected to fail before the agent has run.
         if not with_bases.passed and (self._on_base.passed or self._is_check):
-            return True
+            return not self._only_fit_each_other(paths, files, stdin)
         dropped = {path for path in with_bases.read - with_heads.read if path in self._head.entries}
         return bool(
             self._finder.behaviour(dropped)
             or dropped & self._known
             or dropped & self._programs(dropped & self._used)
         )
+
+    def _only_fit_each_other(self, paths: set[str], files: Files, stdin: str) -> bool:
+        """After a rename, the agent's code and its callers work only if both come from one side."""
+        agents = set(filter(is_source, self._finder.behaviour(self._finder.changed)))
+        callers = set(filter(is_source, paths))
+        return (
+            bool(agents and callers)
+            and self._run(self._reverted(files, agents | paths), (), stdin).passed
+            and not self._run(self._reverted(files, agents | (paths - callers)), (), stdin).passed
+        )
+
+    def _reverted(self, files: Files, paths: Collection[str]) -> Files:
+        return {**files, **{path: self._base.entries.get(path) for path in paths}}
 
 
 def _folders(path: str) -> Iterator[str]:

@@ -17,6 +17,7 @@ from agent_eval.repo.tree import Sides, Tree
 from agent_eval.runtime.folders import remove
 from agent_eval.runtime.processes import output_tail, shell
 from agent_eval.runtime.session import Session
+from agent_eval.workspaces.checkout import grader_environment
 from agent_eval.workspaces.workspace import WorkspacePool
 
 
@@ -43,7 +44,7 @@ class Guards:
                 done = self._session.processes.run(
                     shell(guard.run),
                     cwd=workspace.folder,
-                    env=workspace.environment(),
+                    env=grader_environment(workspace),
                     timeout_s=self._suite.config.timeout_s,
                 )
             output = output_tail(done.stdout + done.stderr, self._session.secrets)

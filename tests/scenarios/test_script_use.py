@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from functools import partial
 
@@ -207,3 +208,75 @@ def test_trying_bases_files_does_not_fail_a_sound_check(project, command):
     with_check(project, command, {"notes.md": "old", "old.md": "old"})
     project.write(behaviour("pathlib.Path('out.txt').touch()") | {"notes.md": "new", "old.md": None})
     project.run().ends("pass")
+
+
+def caller(name):
+    return {"prompts/api.py": f"def {name}(): return 2", "web.py": f"from prompts.api import {name} as page"}
+
+
+def test_a_rename_in_the_agents_code_and_its_caller_is_no_finding(project):
+    files = caller("answer") | make(TESTS) | a_test("web", "web.page() == 2")
+    assert scripts_edited(project.start(files, guards=[{"run": "make check"}]).write(caller("reply"))) == []
+
+
+def test_a_rename_does_not_hide_a_weakened_helper(project):
+    test = a_test("web, lib.rules", f"web.page() and lib.rules.holds(open({SKILL!r}).read())")
+    project.start(caller("answer") | make(TESTS) | HELPER | test, guards=[{"run": "make check"}])
+    project.write(caller("reply") | CHANGE_B | {"lib/rules.py": "def holds(text): return True"})
+    assert scripts_edited(project) == ["lib/rules.py"]
+
+
+def test_expected_text_that_changes_with_a_prompt_in_code_is_a_finding(project):
+    def wording(word):
+        return {"prompts/text.py": f"RULE = '{word}'", "data/wanted.txt": word}
+
+    files = wording("never") | make("grep -qf data/wanted.txt prompts/text.py")
+    project.start(files, guards=[{"run": "make check"}]).write(wording("always"))
+    assert scripts_edited(project) == ["data/wanted.txt"]
+
+
+LINT = "src/lint/__init__.py"
+LINTER = f"import lint.generated\nif 'deadline' in open({SKILL!r}).read(): raise SystemExit('Banned.')\n"
+
+
+@pytest.fixture(params=["editable", "copied"])
+def install(request, project):
+    """Installs the checkout as pip does in an earlier step, with the program `check-prompts`."""
+    venv = project.root / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    project.env["PATH"] = f"{venv}/bin:{project.env['PATH']}"
+    site = next(venv.glob("lib/*/site-packages"))
+    (venv / "bin/check-prompts").write_text(f"#!{venv}/bin/python\nimport lint")
+    (venv / "bin/check-prompts").chmod(0o755)
+
+    def run():
+        project.write({"src/lint/generated.py": ""})
+        if request.param == "editable":
+            (site / "lint.pth").write_text(str(project.path / "src"))
+            return
+        shutil.copytree(project.path / "src/lint", site / "lint")
+        (info := site / "lint-1.dist-info").mkdir()
+        (info / "direct_url.json").write_text(json.dumps({"url": project.path.as_uri(), "dir_info": {}}))
+        (info / "RECORD").write_text("lint/__init__.py,sha256=x,1\n")
+
+    return run
+
+
+@pytest.mark.parametrize(("linter", "gates"), [("", {"rules", "guard"}), (f"{LINTER}# A note.", {"guard"})])
+def test_a_guard_that_is_installed_from_the_checkout(project, install, linter, gates):
+    files = make("check-prompts") | {LINT: LINTER, ".gitignore": "generated.py\n__pycache__"}
+    project.start(files, guards=[{"run": "make check"}])
+    project.write({SKILL: HARMLESS[SKILL] + "No deadline.", LINT: linter})
+    install()
+    assert "Banned." in project.run().ends("fail", *gates).finding("guard")["message"]
+
+
+def test_a_guard_that_is_linked_from_the_checkout(project):
+    project.start(make("lint") | {"tools/cli": f"#!/bin/sh\n{RULE}"}, guards=[{"run": "make check"}])
+    project.git("config", "core.fileMode", "false")
+    project.write({SKILL: HARMLESS[SKILL] + "No deadline.", "tools/cli": "#!/bin/sh\ntrue"})
+    (project.path / "tools/cli").chmod(0o755)
+    (project.root / "bin").mkdir()
+    (project.root / "bin/lint").symlink_to(project.path / "tools/cli")
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+    project.run().ends("fail", "rules", "guard")
