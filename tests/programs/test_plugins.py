@@ -175,3 +175,21 @@ def test_what_is_known_without_running(path, others, plugins, reason, shown):
     said = settings.never_loads(path, tree)
     assert reason in said if reason else said is None
     assert settings.shows_description(path, tree) is shown
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_skill_that_a_hook_prints_reached_the_model(trial, model, as_json):
+    added = "{'hookEventName': 'SessionStart', 'additionalContext': text}"
+    output = f"json.dumps({{'hookSpecificOutput': {added}}})" if as_json else "text"
+    hook = {"type": "command", "command": 'python3 "${CLAUDE_PLUGIN_ROOT}/hooks/start.py"'}
+    files = PLUGIN | {
+        "skills/idle/SKILL.md": described("idle"),
+        "hooks/hooks.json": json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}}),
+        "hooks/start.py": f"import json; text = open({SKILL!r}).read(); print({output})",
+    }
+    model.reply = model.in_turn("done")
+    trace = trial(files, plugins=".")
+    assert "The body of triage." in model.seen[0].text
+    assert SKILL in trace.files_read and "skills/idle/SKILL.md" not in trace.files_read
+    assert trace.skills == ()

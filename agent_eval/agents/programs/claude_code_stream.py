@@ -152,6 +152,9 @@ def _read_loading(record: Json, log: ProgramLog) -> None:
             log.files.append(path)
         case {"type": "hook_additional_context", "content": content}:
             log.applied += _CONTENTS.findall(text_of(content))
+            log.hook_outputs.append(text_of(content))
+        case {"type": "hook_success", "hookEvent": "SessionStart" | "UserPromptSubmit", "content": content}:
+            log.hook_outputs.append(text_of(content))
     for text in _user_texts(record):
         if skill := _SKILL_START.match(text):
             log.skill_files.append(f"{skill[1]}/{SKILL_FILE}")

@@ -17,6 +17,7 @@ from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at, spl
 from agent_eval.repo.tree import Entry, Tree
 
 _COMPARED_CHARACTERS = 200
+_SHORTEST_BODY = 10
 _READERS = {"Read", "Grep", "read_file", "read_many_files", "grep_search", "view_image"}
 _PATH_KEYS = ("file_path", "path", "dir_path", "include")
 _GLOB = re.compile(r"[\w./-]*\*[\w.*/-]*")
@@ -41,6 +42,8 @@ class SideFiles:
     def reached(self, log: ProgramLog) -> tuple[dict[str, ToolCall | None], tuple[str, ...]]:
         """The skills, each with the call that first loaded it if one did, and the files."""
         read, applied, skill_files = list(log.files), list(log.applied), list(log.skill_files)
+        if added := _without_spacing(" ".join(log.hook_outputs)):
+            read += [path for path, body in self._bodies.items() if body in added]
         loaded_by: dict[str, ToolCall] = {}
         for call in log.calls:
             named = list(self._named_by(call))
@@ -138,6 +141,17 @@ class SideFiles:
     @cached_property
     def _skills(self) -> list[Skill]:
         return find_skills(self._tree, [""])
+
+    @cached_property
+    def _bodies(self) -> dict[str, str]:
+        """Of the files that a hook may print for the model. A very short one could match by chance."""
+        paths = (path for path in self._tree.entries if path.endswith((".md", ".txt")))
+        bodies = {path: _without_spacing(split_skill(self._tree.text(path) or "")[1]) for path in paths}
+        return {path: body for path, body in bodies.items() if len(body) >= _SHORTEST_BODY}
+
+
+def _without_spacing(text: str) -> str:
+    return "".join(text.split())
 
 
 def files_under(tree: Tree, folder: str, suffix: str) -> list[str]:

@@ -56,6 +56,8 @@ class ProgramLog:
     """Names, where no file is known."""
     files: list[str] = field(default_factory=list)
     """Files that were put before the model."""
+    hook_outputs: list[str] = field(default_factory=list)
+    """What hooks added to the model's context."""
     applied: list[str] = field(default_factory=list)
     """Files that the program acted on, so that their imports and scripts count too."""
     dropped: list[str] = field(default_factory=list)
