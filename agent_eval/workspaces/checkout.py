@@ -18,7 +18,7 @@ def grader_environment(workspace: Workspace) -> dict[str, str]:
     checkout = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), None)
     if checkout is None:
         return env
-    folders = []
+    folders: list[str] = []
     for folder in os.get_exec_path(env):
         programs = {} if Path(folder).is_relative_to(workspace.root) else _programs_in(folder, checkout)
         if own := {name: path for name, path in programs.items() if (workspace.folder / path).is_file()}:

@@ -124,7 +124,7 @@ def _sources(
     for path in read:
         if is_manifest(path) or is_project_metadata(path) or is_test_code(path) or not tree.read(path, 1):
             continue
-        outputs = frozenset(copied.get(path) or by_stem.get(_stem(path), ()))
+        outputs = frozenset(copied.get(path) or by_stem[_stem(path)])
         sources[path] = outputs if outputs and outputs.isdisjoint(read_again) else built
     return sources
 
