@@ -89,12 +89,16 @@ class _Step:
         self.target = events.find_target(job, self.api)
         self.comments = job.flag("comment", default=True)
         self.report_dir = job.path("report-dir", job_files.DEFAULT_REPORT_DIR)
-        if self.target.closed:
+        if (pull := self.target.pull) and self.target.closed:
+            # The job's own result may be what is required, and the pull request can be opened again.
+            if not pull.merged and pull.number in check_run.failed_pulls(self.target, self.api):
+                raise FatalError(_CLOSED, fix="Reopen it to evaluate it again.")
             return RunResult(Report(notes=[_CLOSED]), None, interrupted=False)
         self.standing = forks.standing(job, self.target, self.api, self.log)
-        if self.target.base_changed and not job.is_rerun and (publisher := self._publisher()):
-            publisher.withdraw_result()
         options = self._options()
+        is_first_job = not options.merge and (options.shard is None or options.shard.number == 1)
+        if self.target.base_changed and is_first_job and not (job.is_rerun or self.standing.passed):
+            Publisher(job, self.target, self.api, self.log).withdraw_result()
         result = evaluate(self._open_sides, options, self.secrets, self.log.progress)
         if self.start_of_queue and result.report.verdict == "pass" and not options.shard:
             result = self._with_entries_ahead(result, options)

@@ -28,6 +28,7 @@ _MESSAGE_CHARACTERS = 4096
 _MARK = "agent-eval:"
 _RECORD = re.compile(r"<!-- agent-eval record: (\S+) -->")
 _MOST_RECORDS = 50
+_PULL = re.compile(r":pull-(\d+)$")
 
 
 class Annotation(NamedTuple):
@@ -68,9 +69,20 @@ def earlier_records(target: Target, job: Job, api: GitHubApi, log: Log) -> list[
     return list(dict.fromkeys(match[1] for match in found if match))[:_MOST_RECORDS]
 
 
+def failed_pulls(target: Target, api: GitHubApi) -> set[int]:
+    """The pull requests whose newest result on this commit is not a pass."""
+    newest = {
+        int(pull[1]): run
+        for run in reversed(api.check_runs(target.commit, target.check_name))
+        if (pull := _PULL.search(run.external_id or "")) and is_own(run, api)
+    }
+    return {number for number, run in newest.items() if run.conclusion != "success"}
+
+
 def post(report: Report, target: Target, *, record: str | None, job: Job, api: GitHubApi) -> None:
     mark = review_mark(target.pull) if target.pull and target.reviewed else ""
-    external_id = f"{mark}{_MARK}{job.run_id}:{uuid.uuid4().hex}"
+    pull = f":pull-{target.pull.number}" if target.pull else ""
+    external_id = f"{mark}{_MARK}{job.run_id}:{uuid.uuid4().hex}{pull}"
     hidden = {"text": f"<!-- agent-eval record: {record} -->"} if record else {}
     fields = {
         "name": target.check_name,

@@ -1,6 +1,7 @@
 """Posts the result: the check run, the commit status and the comment. Each may fail by itself."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -39,7 +40,10 @@ class Publisher:
         if not self._posted("check run", "checks: write", post_check):
             for note in check_run.annotations(report)[:_LOGGED_ANNOTATIONS]:
                 self.log.annotate("error", note.message, file=note.path, line=note.line, title=note.title)
-        self._status(_STATES[report.verdict], headline(report))
+        if report.verdict == "pass" and (other := self._other_failed_pull()):
+            self._status("failure", f"Pull request {other} has the same commit, and has not passed.")
+        else:
+            self._status(_STATES[report.verdict], headline(report))
         if target.pull and comments:
             post = partial(comment.post, report, target.pull, check_name=target.check_name, api=self.api)
             self._posted("comment", "pull-requests: write", partial(post, run_url=job.run_url))
@@ -58,6 +62,17 @@ class Publisher:
         }
         post = partial(self.api.create_status, self.target.commit, fields)
         self._posted("commit status", "statuses: write", post)
+
+    def _other_failed_pull(self) -> int | None:
+        """A status belongs to a commit, so a pass against one branch would also open the way into another."""
+        target = self.target
+        with suppress(FatalError):
+            if target.required and target.pull:
+                for number in sorted(check_run.failed_pulls(target, self.api) - {target.pull.number}):
+                    other = self.api.pull_request(number)
+                    if other.state == "open" and other.head.sha == target.commit:
+                        return number
+        return None
 
     def _base_branch_changed(self) -> bool:
         pull = self.target.pull

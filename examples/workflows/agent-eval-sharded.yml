@@ -25,6 +25,7 @@ jobs:
         shard: [1, 2, 3, 4]
     permissions:
       contents: read
+      statuses: write # withdraws the result after a change of base branch
       checks: read # earlier results
       pull-requests: read # accept commands
     steps:

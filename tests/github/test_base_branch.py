@@ -91,3 +91,28 @@ def test_a_queued_commit_that_lands_during_the_run_does_not_change_base(project,
     event = {"updated_at": "2026-03-01T00:00:00Z"}
     run = action(onto=then, pull=event).ends("pass")
     assert (run.report["base"], run.report["head"]) == (then, run.job.merge)
+
+
+def test_editing_a_closed_pull_request_that_failed_does_not_pass_its_job(project, github, action):
+    project.start().commit(CHANGE_B)
+    action().ends("fail", "critical", "regression")
+    action(payload={"action": "edited"}, pull={"state": "closed", "merged": False}).ends("error", "error")
+    assert len(github.checks) == len(github.statuses) == 1
+
+
+@pytest.mark.parametrize(("state", "status"), [("open", "failure"), ("closed", "success")])
+def test_a_pass_does_not_replace_another_pull_requests_failure(project, github, action, state, status):
+    project.start().commit(README)
+    action().ends("pass")
+    earlier = github.checks[0]
+    earlier |= {"conclusion": "failure", "external_id": earlier["external_id"].replace("pull-7", "pull-8")}
+    github.other_pulls[8] = github.pull | {"number": 8, "state": state}
+    action().ends("pass")
+    assert github.statuses[-1]["state"] == status
+
+
+def test_the_first_shard_withdraws_the_old_result(project, github, action):
+    project.start().commit(HARMLESS)
+    for number in (1, 2):
+        action(payload=RETARGETED, inputs={"shard": f"{number}/2"}).ends("pass")
+    assert [status["state"] for status in github.statuses] == ["pending"]

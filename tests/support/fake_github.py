@@ -41,6 +41,7 @@ class FakeGitHub(Loopback):
         self._edited_at = {}
         self.login = ACTIONS_BOT
         """Whose token the action holds."""
+        self.other_pulls = {}
         self.writable = {"checks", "pull-requests", "statuses"}
         self.roles = {"maintainer": "write"}
         self._faults = []
@@ -119,6 +120,8 @@ class FakeGitHub(Loopback):
         match request.method, request.path.startswith(home) and request.path.removeprefix(home).split("/"):
             case "GET", ["pulls", number] if number == str(NUMBER):
                 return Response(self.pull)
+            case "GET", ["pulls", number] if int(number) in self.other_pulls:
+                return Response(self.other_pulls[int(number)])
             case "GET", ["issues", number, "comments"] if number == str(NUMBER):
                 return Response(_page(self.comments, request))
             case "POST", ["issues", number, "comments"] if number == str(NUMBER):
