@@ -14,16 +14,24 @@ from agent_eval.workspaces.workspace import Workspace
 
 @dataclass(frozen=True)
 class Task:
+    """One turn of a trial. Most trials have only one."""
+
     messages: Sequence[Message]
+    """The conversation so far: the case's input, then each answer of the agent and the user's reply."""
     json_keys: Sequence[str]
     """The keys that a model is asked to answer with, as JSON. Never their values."""
     timeout_s: float
+    """What is left of the trial's time."""
     workspace: Workspace | None
     """Always there for an agent that `needs_workspace`."""
     files: Mapping[str, str] = field(default_factory=dict)
     """The case's own files, by path. A workspace already holds them."""
     keep_partial: Callable[[Transcript], None] = lambda transcript: None
     """An agent calls this with its transcript so far, before it raises an error."""
+    turn: int = 1
+    ask_user: Callable[[str, Transcript], str | None] | None = None
+    """Set in a case with `replies` or `user`. It takes a question that the agent asks through a tool, and
+    this turn's transcript so far. It gives the answer, or None if the conversation ends there."""
 
     @property
     def json_request(self) -> str | None:
@@ -42,7 +50,13 @@ class Agent(ABC):
 
     @abstractmethod
     def run(self, task: Task) -> Transcript:
-        """Raises TrialError if this trial cannot be measured, and FatalError if no trial could be."""
+        """One turn. The transcript holds `task.messages` as input, then only what this turn did and used.
+
+        Raises TrialError if this trial cannot be measured, and FatalError if no trial could be."""
+
+    def conversation(self) -> Callable[[Task], Transcript]:
+        """What runs each turn of one trial. For an agent that keeps more than the messages between them."""
+        return self.run
 
 
 class AgentSettings(Strict):

@@ -28,6 +28,8 @@ class LocatedCase:
     line: int
     fixtures: frozenset[str] = frozenset()
     """Files that are part of the case file, though they are stored separately."""
+    inherited: frozenset[str] = frozenset()
+    """The keys that come from the suite's `defaults`."""
 
 
 def read_rules_file(tree: Tree, path: str) -> bytes:

@@ -7,9 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
+from agent_eval.checks.check import Check
 from agent_eval.checks.registry import CHECKS, AnyCheck
+from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Trials
-from agent_eval.core.schema import FilePath, OneOrMore, Strict, Text, as_list, did_you_mean, invalid
+from agent_eval.core.schema import FilePath, OneOrMore, Text, as_list, did_you_mean, invalid
 from agent_eval.core.transcript import Message
 from agent_eval.repo.patterns import PatternText
 
@@ -24,12 +26,12 @@ def _as_conversation(value: Any) -> Any:
     return [{"role": "user", "content": value}] if isinstance(value, str) else value
 
 
-class Case(Strict):
+class Case(Scenario):
     id: Text
     """Unique in its suite. The case is known by it across base and head."""
     input: Annotated[list[Message], BeforeValidator(_as_conversation), Field(min_length=1)]
     """Text, or a conversation as a list of `{role, content}`."""
-    checks: Annotated[OneOrMore[AnyCheck], Field(min_length=1)]
+    checks: OneOrMore[AnyCheck] = []
     """A trial passes when all of these do."""
     critical: bool = False
     """Whether a single failed trial on head fails the run."""
@@ -62,7 +64,8 @@ class Case(Strict):
         if "expected" not in data:
             if "grader" in data:
                 raise invalid("`grader` has no `expected` to go with it.", "Add `expected`.", key="grader")
-            if not data.get("checks"):
+            replies = as_list(data.get("replies"))
+            if not any(isinstance(part, dict) and part.get("checks") for part in (data, *replies)):
                 raise invalid("It has no check, so it could never fail.", "Add `expected` or `checks`.")
             return rest
         grader = str(data.get("grader", "exact_match"))
@@ -81,8 +84,17 @@ class Case(Strict):
         return reason
 
     @property
+    def all_checks(self) -> list[Check]:
+        """In the order of a trial's grades: those of the replies, then the case's own."""
+        return [*(check for reply in self.replies for check in reply.checks), *self.checks]
+
+    @property
     def needs_judge(self) -> bool:
-        return any(check.needs_judge for check in self.checks)
+        return bool(self.user) or any(check.needs_judge for check in self.all_checks)
+
+    def with_defaults(self, defaults: Scenario) -> "Case":
+        inherited = defaults.model_fields_set - self.model_fields_set
+        return self.model_copy(update={key: getattr(defaults, key) for key in inherited})
 
     def first_trials(self, suite_trials: int) -> int:
         trials = self.trials or suite_trials

@@ -12,7 +12,6 @@ from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat_tools import DeclaredTool, predecessors
 from agent_eval.config import policies
 from agent_eval.config.case_files import LocatedCase
-from agent_eval.config.cases import Case
 from agent_eval.config.loading import LoadedSuite, Rules
 from agent_eval.config.policies import Policy, Resolution, meaning
 from agent_eval.config.settings import SuiteConfig
@@ -50,6 +49,7 @@ _CASE: dict[str, Policy] = {
 }
 _SUITE: dict[str, Policy] = {
     "cases": policies.keep_base,  # The cases themselves are compared.
+    "defaults": policies.use_head,  # Each case is compared with what it inherits.
     "blame": policies.keep_base,
     "concurrency": policies.keep_base,
     "judge": policies.may_be_added,
@@ -110,7 +110,7 @@ class RulesComparison:
         kept = []
         for name, before in base.cases.items():
             if name in head.cases:
-                kept.append(self._case(base, head, before.case, head.cases[name]))
+                kept.append(self._case(base, head, before, head.cases[name]))
             else:
                 self.weaken(f"the case `{name}`", before.case, None, base.name, before.path, None, case=name)
                 kept.append(EffectiveCase(before.case))
@@ -159,10 +159,19 @@ class RulesComparison:
             tools.append(tool.model_copy(update=old.results))
         return Resolution(tools, False)
 
-    def _case(self, base: LoadedSuite, head: LoadedSuite, before: Case, after: LocatedCase) -> EffectiveCase:
+    def _case(
+        self, base: LoadedSuite, head: LoadedSuite, placed: LocatedCase, after: LocatedCase
+    ) -> EffectiveCase:
+        before = placed.case
+
         def weakened(key: str, old: Any, new: Any) -> None:
-            what = f"`{key}` of the case `{before.id}`"
-            self.weaken(what, old, new, base.name, after.path, after.line, case=before.id)
+            if any(key in each.case.model_fields_set - each.inherited for each in (placed, after)):
+                what = f"`{key}` of the case `{before.id}`"
+                self.weaken(what, old, new, base.name, after.path, after.line, case=before.id)
+            else:
+                # The same finding for every case that inherits it, so it is shown once.
+                line = self._head.line(head.name, "defaults", key)
+                self.weaken(f"`defaults.{key}`", old, new, base.name, self._head.path, line)
 
         def trials(old: int | None, new: int | None) -> Resolution:
             least, wanted = old or base.config.trials, new or head.config.trials

@@ -1,8 +1,9 @@
 """One side's rules: its config and every case that the config names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
+from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Config, SuiteConfig, parse_config
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
@@ -10,7 +11,7 @@ from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.tree import Tree
 
-_TEXT_KEYS = {"contains", "not_contains", "regex", "not_regex", "description", "result", "when"}
+_TEXT_KEYS = {"contains", "not_contains", "regex", "not_regex", "description", "result", "when", "defaults"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class Rules:
         return self.config.document.line(self.config.location(suite, *keys))
 
 
+def _with_defaults(placed: LocatedCase, defaults: Scenario) -> LocatedCase:
+    if not defaults.model_fields_set:
+        return placed
+    inherited = frozenset(defaults.model_fields_set - placed.case.model_fields_set)
+    return replace(placed, case=placed.case.with_defaults(defaults), inherited=inherited)
+
+
 class RulesLoader:
     """Parses each case file once, however many suites and sides hold it."""
 
@@ -61,12 +69,14 @@ class RulesLoader:
             key = (path, read_rules_file(tree, path) if is_self_contained(path) else tree)
             if key not in self._parsed:
                 self._parsed[key] = read_cases(tree, path)
-            for placed in self._parsed[key]:
+            for written in self._parsed[key]:
+                placed = _with_defaults(written, config.suites[name].defaults)
                 if (first := cases.setdefault(placed.case.id, placed)) is not placed:
                     cause = f"The id `{placed.case.id}` is already used at {first.path}:{first.line}."
                     raise FatalError(cause, fix="Give each case its own.", path=path, line=placed.line)
                 if placed.case.needs_judge and not config.suites[name].judge:
-                    cause = f"Case `{placed.case.id}` has a `rubric`, and the config has no `judge`."
+                    need = "a `user`, whom the judge's model plays" if placed.case.user else "a `rubric`"
+                    cause = f"Case `{placed.case.id}` has {need}, and the config has no `judge`."
                     fix = config.suites[name].how_to_add_a_judge
                     raise FatalError(cause, fix=fix, path=path, line=placed.line)
             if len(cases) > limits.CASES:

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.agents.registry import AnyAgent, AnyJudge
 from agent_eval.checks.expectations import TextExpectations
+from agent_eval.config.scenario import Scenario
 from agent_eval.core import limits
 from agent_eval.core.gates import Gates
 from agent_eval.core.schema import FilePath, OneOrMore, ShellCommand, Strict, Text, did_you_mean, invalid
@@ -45,7 +46,9 @@ class SuiteConfig(Strict):
     agent: AnyAgent
     """What runs the cases."""
     judge: AnyJudge | None = None
-    """The model, or the vendor's program, that grades `rubric` checks."""
+    """The model, or the vendor's program, that grades `rubric` checks and plays a simulated `user`."""
+    defaults: Scenario = Field(default_factory=Scenario)
+    """Keys for every case that does not set them itself."""
     guards: list[Guard] = []
     """Static checks on head, made before any money is spent."""
     trials: Trials = 2
