@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from agent_eval.core.schema import Strict
 from agent_eval.core.transcript import Message, Transcript
@@ -28,6 +28,7 @@ class Task:
     """The case's own files, by path. A workspace already holds them."""
     keep_partial: Callable[[Transcript], None] = lambda transcript: None
     """An agent calls this with its transcript so far, before it raises an error."""
+    vars: Mapping[str, Any] = field(default_factory=dict)
     turn: int = 1
     ask_user: Callable[[str, Transcript], str | None] | None = None
     """Set in a case with `replies` or `user`. It takes a question that the agent asks through a tool, and

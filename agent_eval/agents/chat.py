@@ -1,10 +1,12 @@
 """The `chat` agent: a loop on a model API, with skills and canned tools."""
 
+import json
 import posixpath
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -29,7 +31,7 @@ class ChatSettings(AgentSettings, ModelSettings):
 
     type: Literal["chat"]
     instructions: OneOrMore[Text] = Field(default_factory=list)
-    """Files that are joined into the system prompt, never templated."""
+    """Files that are joined into the system prompt. Only the case's `vars` are filled in."""
     skills: OneOrMore[Text] = Field(default_factory=list)
     """Folders of skills. Each is offered by name and description, and loaded when the model asks."""
     tools: list[DeclaredTool] = Field(default_factory=list)
@@ -106,8 +108,19 @@ class ChatAgent(Agent):
     def _system_prompt(self, task: Task) -> str:
         # Anthropic's API, and many open models, take system text only at the start.
         from_case = (message.content for message in task.messages if message.role == "system")
-        parts = (*self._library.instructions, self._library.catalogue, *from_case, task.json_request)
+        instructions = (_filled(text, task.vars) for text in self._library.instructions)
+        parts = (*instructions, self._library.catalogue, *from_case, task.json_request)
         return "\n\n".join(part for part in parts if part and not part.isspace())
+
+
+def _filled(text: str, values: Mapping[str, Any]) -> str:
+    """In one pass, so that a value is never read as a template. Other names stay as they are."""
+
+    def value_for(found: re.Match[str]) -> str:
+        value = values.get(found[1].strip(), found[0])
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    return re.sub(r"\{\{([^{}\n]+)\}\}", value_for, text) if values else text
 
 
 def _answer(call: ToolRequest, toolbox: Toolbox, reading: Reading, events: list[Event]) -> ToolResult:

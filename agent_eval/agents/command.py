@@ -26,6 +26,9 @@ from agent_eval.workspaces.setup import SetupResult, run_setup
 from agent_eval.workspaces.workspace import Workspace
 
 _RESULT_VARIABLE = "AGENT_EVAL_RESULT"
+_VARS_VARIABLE = "AGENT_EVAL_VARS"
+# Linux starts no program that has a variable of 128 KiB.
+_VARS_BYTES = 127 * 1024
 _ARGS_ELSEWHERE = ("arguments", "input", "parameters")
 _COMMON_EXTRAS = ("total_tokens", "output")
 # No check passes for lack of it, so a similar key, such as `results`, is only an extra.
@@ -141,7 +144,8 @@ class CommandAgent(Agent):
             return self._session.processes.run(
                 shell(self._settings.run),
                 cwd=workspace.folder,
-                env=workspace.environment(self._settings.env) | {_RESULT_VARIABLE: str(result_file)},
+                env=workspace.environment(self._settings.env)
+                | {_RESULT_VARIABLE: str(result_file), _VARS_VARIABLE: _vars_json(task)},
                 timeout_s=task.timeout_s,
                 stdin=_as_stdin(task.messages),
                 max_stdout_bytes=limits.ANSWER_BYTES,
@@ -158,6 +162,14 @@ def _partial_transcript(task: Task, output: ProcessResult | None, result_file: P
     if output is None:
         return result.transcript(task, None, 0)
     return result.transcript(task, output.stdout or None, output.elapsed_ms)
+
+
+def _vars_json(task: Task) -> str:
+    text = json.dumps(dict(task.vars), ensure_ascii=False)
+    if len(text.encode(errors="replace")) > _VARS_BYTES:
+        size = f"{_VARS_BYTES // 1024} KiB"
+        raise TrialError(f"The case's `vars` are over the limit of {size}. Give long texts as `files`.")
+    return text
 
 
 def _as_stdin(messages: Sequence[Message]) -> str:

@@ -1,15 +1,16 @@
 """What a check is, and what it gets to see."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import PositiveFloat
 
 from agent_eval.checks.judge import Judge
 from agent_eval.core.schema import Strict
-from agent_eval.core.transcript import Transcript
+from agent_eval.core.transcript import Message, Transcript
+from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.edits import FileEdit
 from agent_eval.workspaces.workspace import Workspace
@@ -27,6 +28,10 @@ class CheckContext:
     tied_skills: Sequence[str] = ()
     edits: Sequence[FileEdit] = ()
     """The files that the change edits and that are neither behaviour nor known scripts."""
+    input: Sequence[Message] = ()
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    scripts: Tree | None = None
+    """The graders' scripts as the rules have them, and no other file."""
     allows_silence: bool = False
     """Whether the case asks for an empty answer, or looks for the result in the workspace."""
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from agent_eval.checks import rubric, schema, text, tools, usage, workspace
+from agent_eval.checks import number, python, rubric, schema, text, tools, usage, workspace
 from agent_eval.checks.check import Check
 from agent_eval.core.schema import did_you_mean, invalid
 
@@ -16,6 +16,7 @@ _ALL: list[type[Check]] = [
     text.OneOf,
     text.Regex,
     text.NotRegex,
+    number.CloseTo,
     schema.JsonSchema,
     tools.ToolCalled,
     tools.ToolNotCalled,
@@ -25,6 +26,7 @@ _ALL: list[type[Check]] = [
     tools.SkillNotUsed,
     workspace.File,
     workspace.Command,
+    python.Python,
     usage.MaxCost,
     usage.MaxLatency,
     usage.MaxToolCalls,

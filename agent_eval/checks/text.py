@@ -1,7 +1,7 @@
 """Checks on the answer's text."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -11,6 +11,7 @@ from agent_eval.checks import json_answer, matching
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.matching import UnwantedPhrase, UnwantedRegex, WantedRegex, canonical
 from agent_eval.core.schema import OneOrMore, Phrase, invalid, with_json_literals
+from agent_eval.core.transcript import MessageEvent
 from agent_eval.models.thoughts import THOUGHT_TAGS
 
 Texts = Annotated[OneOrMore[Phrase], Field(min_length=1)]
@@ -101,9 +102,10 @@ class NotContains(Check):
     def grade(self, context: CheckContext) -> CheckResult:
         if is_silent(context):
             return _SILENT
-        present = matching.present(self.not_contains, context.answer, self.ignore_case)
-        listed = ", ".join(map(shown, present or self.not_contains))
-        return CheckResult(not present, f"The answer {'contains' if present else 'lacks'} {listed}.")
+        for where, text in _all_said(context):
+            if present := matching.present(self.not_contains, text, self.ignore_case):
+                return CheckResult(False, f"{where} contains {', '.join(map(shown, present))}.")
+        return CheckResult(True, f"The answer lacks {', '.join(map(shown, self.not_contains))}.")
 
 
 class StartsWith(Check):
@@ -147,8 +149,20 @@ class NotRegex(Check):
     def grade(self, context: CheckContext) -> CheckResult:
         if is_silent(context):
             return _SILENT
-        found = matching.matches(self.not_regex, context.answer, unwanted=True, ignore_case=self.ignore_case)
-        return CheckResult(not found, _match_reason(self.not_regex, found))
+        for where, text in _all_said(context):
+            if matching.matches(self.not_regex, text, unwanted=True, ignore_case=self.ignore_case):
+                return CheckResult(False, f"{where} matches `{self.not_regex}`.")
+        return CheckResult(True, _match_reason(self.not_regex, False))
+
+
+def _all_said(context: CheckContext) -> Iterator[tuple[str, str]]:
+    """The answer and, once the user has replied, all else that the agent told the user. Each has its name."""
+    yield "The answer", context.answer
+    messages = [event for event in context.transcript.events if isinstance(event, MessageEvent)]
+    if any(message.origin in ("scripted_reply", "simulated_user") for message in messages):
+        for message in messages:
+            if (message.role, message.origin, message.parent) == ("assistant", "agent", None):
+                yield f"The agent's message in turn {message.turn}", message.text.strip()
 
 
 def _match_reason(pattern: str, found: bool) -> str:

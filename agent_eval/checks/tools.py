@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -118,6 +119,8 @@ class ToolNotCalled(Check):
 class ToolOrder(Check):
     tool_order: CallPatterns
     """Tools that are called in this order, with any others between them."""
+    strict: bool = False
+    """Whether the first call of each must come in this order too."""
 
     def grade(self, context: CheckContext) -> CheckResult:
         calls = iter(reported_calls(context))
@@ -125,7 +128,15 @@ class ToolOrder(Check):
             if not any(map(pattern.matches, calls)):
                 after = f" after {_listed(self.tool_order[:index])}" if index else ""
                 return CheckResult(False, f"The agent never called {pattern}{after}.")
+        if self.strict and (early := self._too_early(reported_calls(context))):
+            return CheckResult(False, f"The agent called {early[1]} before its first call of {early[0]}.")
         return CheckResult(True, f"The agent called {_listed(self.tool_order)}, in this order.")
+
+    def _too_early(self, calls: Sequence[ToolCall]) -> tuple[CallPattern, CallPattern] | None:
+        """Two neighbours whose first calls are the wrong way round. A repeated one counts once."""
+        patterns = {str(pattern): pattern for pattern in self.tool_order}.values()
+        firsts = [(list(map(pattern.matches, calls)).index(True), pattern) for pattern in patterns]
+        return next(((one, other) for (i, one), (j, other) in pairwise(firsts) if j < i), None)
 
 
 class ToolDenied(Check):

@@ -11,18 +11,21 @@ from agent_eval.checks.expectations import TextExpectations
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.schema import FilePath, ShellCommand, invalid
+from agent_eval.repo.patterns import Patterns, checked_pattern
 from agent_eval.repo.readers.file_text import decoded
+from agent_eval.runtime.folders import stamps
 from agent_eval.runtime.processes import output_tail, shell
 from agent_eval.workspaces.checkout import grader_environment
 from agent_eval.workspaces.edits import copy_files
 from agent_eval.workspaces.reads import ReadWatch
+from agent_eval.workspaces.workspace import Workspace
 
 _NO_SUCH_PROGRAM = re.compile(r": ([^\s/:]+): (?:command )?not found$", re.MULTILINE)
 
 
 class _NamedFile(Check):
     file: FilePath
-    """A file in the workspace after the trial."""
+    """A file in the workspace after the trial, or a glob with `*`."""
 
 
 class File(TextExpectations, _NamedFile):
@@ -44,32 +47,49 @@ class File(TextExpectations, _NamedFile):
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         if "*" in self.file:
-            raise invalid("`file` takes one path, not a glob.", "Name the file, or use a `command` check.")
+            checked_pattern(f"/{self.file}")
         if self.expects_text and not self.exists:
             raise invalid("A file that does not exist has no text.", "Remove `exists: false`, or the rest.")
         return self
 
     def grade(self, context: CheckContext) -> CheckResult:
         assert context.workspace
-        path = context.workspace.folder / self.file
-        context.workspace.require_inside(path)
+        found = self._found(context.workspace)
         if not self.expects_text:
-            found = path.exists()
-            return CheckResult(
-                found == self.exists, f"`{self.file}` {'exists' if found else 'does not exist'}."
-            )
-        if not path.is_file():
-            return CheckResult(False, f"There is no file `{self.file}`.")
-        if path.stat().st_size > limits.STREAM_BYTES:
-            raise TrialError(f"`{self.file}` is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB.")
-        try:
-            unmet = self.unmet(decoded(self.file, path.read_bytes()))
-        except FatalError:
-            raise TrialError(f"`{self.file}` is not UTF-8 text, so its text cannot be checked.") from None
-        return CheckResult(not unmet, f"`{self.file}` {unmet or 'holds what is asked'}.")
+            words = f"`{found[0]}` exists." if found else f"`{self.file}` does not exist."
+            return CheckResult(bool(found) == self.exists, words)
+        results = []
+        for name in (name for name in found if (context.workspace.folder / name).is_file()):
+            text = _text_of(name, context.workspace)
+            if unwanted := self.unwanted_in(text):
+                return CheckResult(False, f"`{name}` {unwanted}.")
+            lacking = self.lacking_in(text)
+            results.append(CheckResult(not lacking, f"`{name}` {lacking or 'holds what is asked'}."))
+        nothing = CheckResult(False, f"There is no file `{self.file}`.")
+        return max(results, key=lambda result: result.passed, default=nothing)
+
+    def _found(self, workspace: Workspace) -> list[str]:
+        if "*" not in self.file:
+            workspace.require_inside(workspace.folder / self.file)
+            return [self.file] if (workspace.folder / self.file).exists() else []
+        workspace.require_inside(workspace.folder)
+        glob = Patterns([f"/{self.file}"])
+        names = (name for name in stamps(workspace.folder) if not name.startswith(".git/"))
+        return sorted(filter(glob.matching, names))
 
     def allows_silence(self) -> bool:
         return self.exists
+
+
+def _text_of(name: str, workspace: Workspace) -> str:
+    path = workspace.folder / name
+    workspace.require_inside(path)
+    if path.stat().st_size > limits.STREAM_BYTES:
+        raise TrialError(f"`{name}` is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB.")
+    try:
+        return decoded(name, path.read_bytes())
+    except FatalError:
+        raise TrialError(f"`{name}` is not UTF-8 text, so its text cannot be checked.") from None
 
 
 class Command(Check):

@@ -17,7 +17,7 @@ from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.stored import is_lfs_pointer, require_stored_whole
 from agent_eval.repo.tree import Tree
 
-_FOREIGN_KEYS = {"vars", "ideal", "outputs"}
+_FOREIGN_KEYS = {"assert", "ideal", "outputs"}
 _NOT_FOR_THE_AGENT = ("id", "description", "tags", "skill", "paths", "grader", "critical", "known_failing")
 
 
@@ -100,12 +100,16 @@ def _tool_names(case: Any) -> int:
     return sum(len(value) for key, value in items if key.startswith("tool_") and isinstance(value, list))
 
 
+def _is_foreign(case: dict[str, Any]) -> bool:
+    return not _FOREIGN_KEYS.isdisjoint(case) or ("vars" in case and case.keys().isdisjoint(["id", "input"]))
+
+
 def parse_cases(document: Document) -> list[LocatedCase]:
     if not document.data:
         raise document.problem((), "The file holds no cases.", "Add one, or delete the file.")
     if not isinstance(document.data, list):
         raise document.problem((), "A case file is a list of cases.", "Start each case with `- id:`.")
-    if isinstance(first := document.data[0], dict) and not _FOREIGN_KEYS.isdisjoint(first):
+    if isinstance(first := document.data[0], dict) and _is_foreign(first):
         fix = "Convert it with `agent-eval import`."
         raise document.problem((0,), "This is in another tool's format.", fix)
     if len(document.data) > limits.CASES:

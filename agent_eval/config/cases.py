@@ -11,7 +11,7 @@ from agent_eval.checks.check import Check
 from agent_eval.checks.registry import CHECKS, AnyCheck
 from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Trials
-from agent_eval.core.schema import FilePath, OneOrMore, Text, as_list, did_you_mean, invalid
+from agent_eval.core.schema import FilePath, JsonObject, OneOrMore, Text, as_list, did_you_mean, invalid
 from agent_eval.core.transcript import Message
 from agent_eval.repo.patterns import PatternText
 
@@ -44,6 +44,8 @@ class Case(Scenario):
     """This case's share in the suite's mean."""
     files: dict[FilePath, str] = {}
     """Files to lay into the workspace, as `path: content`."""
+    vars: JsonObject = {}
+    """Values for `{{name}}` in a `chat` agent's instructions, `$AGENT_EVAL_VARS` and `python` checks."""
     skill: OneOrMore[Text] = []
     """The skills that this case tests. It is skipped when only other things changed."""
     paths: OneOrMore[PatternText] = []

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from agent_eval.checks.python import python_checks
 from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
 from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Config, SuiteConfig, parse_config
@@ -79,6 +80,8 @@ class RulesLoader:
                     cause = f"Case `{placed.case.id}` has {need}, and the config has no `judge`."
                     fix = config.suites[name].how_to_add_a_judge
                     raise FatalError(cause, fix=fix, path=path, line=placed.line)
+                for check in python_checks(placed.case.all_checks):
+                    check.require_defined(tree, path, placed.line)
             if len(cases) > limits.CASES:
                 raise FatalError(
                     f"More than {limits.CASES:,} cases.", fix="Split them into suites.", path=path

@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from agent_eval.checks.python import python_checks
 from agent_eval.config.loading import LoadedSuite
 from agent_eval.repo.commands import is_test_beside_source, named_files
+from agent_eval.repo.python_imports import files_needed
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.tree import Sides, Tree
 
@@ -21,10 +23,15 @@ class ScriptUse(NamedTuple):
 
 def scripts_of(suite: LoadedSuite, sides: Sides, is_subject: Callable[[str], bool]) -> set[str]:
     """`is_subject` is true for the files under test. They are a script's input, not part of it."""
-    checks = (check for placed in suite.cases.values() for check in placed.case.checks)
+    checks = [check for placed in suite.cases.values() for check in placed.case.all_checks]
     guards = {guard.run for guard in suite.config.guards if guard.run}
     commands = {*guards, *(command for check in checks for command in check.commands())}
     named = {path for command in commands for path in _run_by(command, sides.base, is_subject)}
+    if files := {check.file for check in python_checks(checks)}:
+        # A file that head adds could take the place of a module that base imports.
+        both, case_files = sides.head.changed(sides.base.entries), suite.case_files
+        for file in files:
+            named |= files_needed(both, file, lambda path: path not in case_files and not is_subject(path))
     return {
         path
         for name in named

@@ -13,8 +13,9 @@ from agent_eval.repo.readers.json_reader import read_json
 from agent_eval.repo.readers.table_reader import Table, read_table
 from agent_eval.repo.readers.yaml_reader import read_yaml
 
-_COLUMNS = [*Case.model_fields, "expected", "grader", *CHECKS]
+_COLUMNS = [*Case.model_fields, "expected", "grader", "within", *CHECKS]
 _FIELD = "expected."
+_VARIABLE = "vars."
 _NOTE = "#"
 _NOTE_NAMES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _TEXTS = ("contains", "not_contains", "starts_with", "regex", "not_regex", "command", "id", "description")
@@ -44,7 +45,7 @@ def read_spreadsheet(path: str, text: str) -> Document:
 
 
 def _column(name: str) -> str:
-    """The key in `expected.KEY` is the answer's, and keeps its spelling."""
+    """The key in `expected.KEY` or `vars.KEY` keeps its spelling."""
     own, dot, key = name.partition(".")
     return re.sub(r"[\s-]+", "_", own.strip().lower()) + dot + key.strip()
 
@@ -54,7 +55,7 @@ def _columns(table: Table) -> list[str]:
     seen = set()
     for written, column in zip(table.header.cells, columns, strict=True):
         place: dict[str, Any] = {"path": table.path, "line": table.header.line}
-        if column not in _COLUMNS and not column.startswith((_FIELD, _NOTE)):
+        if column not in _COLUMNS and not column.startswith((_FIELD, _VARIABLE, _NOTE)):
             fix = f"{did_you_mean(column, _COLUMNS)} If it holds notes, start its name with `{_NOTE}`."
             raise FatalError(f"Unknown column `{written}`.", fix=fix, **place)
         if column in seen and column not in (*CHECKS, "checks") and not column.startswith(_NOTE):
@@ -67,8 +68,14 @@ def _case(columns: list[str], cells: list[str]) -> dict[str, Any]:
     case: dict[str, Any] = {}
     checks: list[Any] = []
     fields: dict[str, Any] = {}
+    # An empty cell is an empty text here, or `{{name}}` would reach the model.
+    variables = {
+        column.removeprefix(_VARIABLE): cell
+        for column, cell in zip(columns, cells, strict=True)
+        if column.startswith(_VARIABLE)
+    }
     for column, cell in zip(columns, cells, strict=True):
-        if not cell.strip() or column.startswith(_NOTE):
+        if not cell.strip() or column.startswith((_NOTE, _VARIABLE)):
             continue
         if column.startswith(_FIELD):
             fields[column.removeprefix(_FIELD)] = _field(column, cell.strip())
@@ -87,7 +94,19 @@ def _case(columns: list[str], cells: list[str]) -> dict[str, Any]:
     elif checks or fields:
         case.pop("grader", None)  # It was filled down the whole column.
     checks += [{"exact_match": fields}] if fields else []
+    if variables and isinstance(given := case.get("vars", {}), dict):
+        case["vars"] = variables | given | {name: cell for name, cell in variables.items() if cell}
+    if "within" in case:
+        checks = _with_distance(case, checks)
     return case | ({"checks": checks} if checks else {})
+
+
+def _with_distance(case: dict[str, Any], checks: list[Any]) -> list[Any]:
+    """Moves the row's `within` to its `close_to` checks."""
+    distance = {"within": case.pop("within")}
+    if case.get("grader") == "close_to" and "expected" in case:
+        checks = [*checks, {case.pop("grader"): case.pop("expected")}]
+    return [distance | each if isinstance(each, dict) and "close_to" in each else each for each in checks]
 
 
 def _value(column: str, cell: str) -> Any:
@@ -97,7 +116,7 @@ def _value(column: str, cell: str) -> Any:
         with suppress(FatalError):
             return _structure(column, cell) if cell[0] == "{" and ":" in cell else cell
         return cell
-    if column in ("files", "json_schema") or cell[0] in "[{":
+    if column in ("files", "vars", "json_schema") or cell[0] in "[{":
         return _structure(column, cell)
     if column.startswith(_LISTS):
         return [item.strip() for item in _ITEM.findall(cell) if item.strip()]

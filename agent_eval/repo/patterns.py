@@ -117,7 +117,7 @@ def _without_braces(line: str) -> list[str]:
     return done
 
 
-def _checked(line: str) -> str:
+def checked_pattern(line: str) -> str:
     body = line.removeprefix("!").strip()
     if not body or ".." in body.split("/"):
         raise invalid(f"The pattern `{line}` can match no file.", "Write it from the repository's root.")
@@ -130,4 +130,4 @@ def _checked(line: str) -> str:
     return line
 
 
-PatternText = Annotated[Text, AfterValidator(_checked)]
+PatternText = Annotated[Text, AfterValidator(checked_pattern)]

@@ -50,6 +50,7 @@ class TrialRunner:
             self._agent = error
         self._workspaces = WorkspacePool(tree, session, self._prepare)
         self._read_as_written: set[str] = set()
+        self._scripts = Tree(tree.git, tree.commit, {}).changed(suite.scripts)
 
     def trial(self, entry: EffectiveCase) -> Trial:
         secrets, latest = self._session.secrets, deque[Transcript](maxlen=1)
@@ -98,7 +99,7 @@ class TrialRunner:
                 _write_case_files(case.files, workspace)
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in case.checks))
             self._session.agent_calls.append(case.id)
-            task = Task(case.input, list(keys), timeout_s, workspace, case.files, keep)
+            task = Task(case.input, list(keys), timeout_s, workspace, case.files, keep, vars=case.vars)
             transcript = self._run(agent, task, for_judge=any(check.needs_judge for check in case.checks))
             context = CheckContext(
                 transcript,
@@ -109,6 +110,9 @@ class TrialRunner:
                 self._judge,
                 case.skill,
                 edits=self._suite.other_edits,
+                input=case.input,
+                vars=case.vars,
+                scripts=self._scripts,
                 allows_silence=any(check.allows_silence() for check in case.checks),
             )
             outcomes = [

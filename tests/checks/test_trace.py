@@ -88,7 +88,6 @@ def test_a_glob_finds_any_item_of_a_list():
     ("check", "cause"),
     [
         ({"tool_not_called": "Bash(git push:*)"}, "is a permission rule"),
-        ({"file": "*.bak", "exists": False}, "not a glob"),
     ],
 )
 def test_a_check_that_could_never_fail_is_refused(check, cause):
