@@ -15,6 +15,9 @@ from agent_eval.core.limits import MIB
 from agent_eval.report import markdown
 from agent_eval.report.format import Report, json_chunks
 
+# `/dev/stdout` may lead to an ordinary file, which must stay the same one. `/dev/shm` holds ordinary files.
+_DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
+
 
 class Format(NamedTuple):
     file_name: str
@@ -58,7 +61,7 @@ def write(report: Report, format_name: str, path: Path | str) -> None:
 def save(content: str | Iterable[str], path: Path) -> None:
     """A file is replaced whole or not at all."""
     try:
-        if path.is_relative_to("/dev") or (path.exists() and not path.is_file()):
+        if path.parent in _DEVICE_FOLDERS or (path.exists() and not path.is_file()):
             _write(content, path)
         else:
             _replace(content, Path(os.path.realpath(path)))
