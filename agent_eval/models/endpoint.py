@@ -1,12 +1,12 @@
-"""POSTs to one address from many threads, each within a deadline and a size."""
+"""Calls one server from many threads, each within a deadline and a size."""
 
 import math
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -25,6 +25,13 @@ class Received(NamedTuple):
     headers: Mapping[str, str]
     content: bytes
     latency_ms: float
+
+
+class Incoming(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    chunks: Iterator[bytes]
+    sent_at: float
 
 
 class _Line:
@@ -69,11 +76,38 @@ class Endpoint:
         threading.Thread(target=self._watch, name="model-deadlines", daemon=True).start()
 
     def post(self, content: bytes, deadline: Callable[[], float]) -> Received:
+        with self.request("POST", self._url, {}, content, deadline) as incoming:
+            body = b"".join(incoming.chunks)
+            return Received(
+                incoming.status, incoming.headers, body, (time.perf_counter() - incoming.sent_at) * 1000
+            )
+
+    @contextmanager
+    def request(
+        self,
+        method: str,
+        url: httpx.URL | str,
+        headers: Mapping[str, str],
+        content: bytes,
+        deadline: Callable[[], float],
+    ) -> Iterator[Incoming]:
         """`deadline` is on the clock of `time.monotonic`, and may move. Raises TrialError after it."""
         line = self._free_line()
         line.deadline = deadline
         try:
-            return self._exchange(line, content)
+            timeout = httpx.Timeout(None, connect=min(self._seconds_left(line), CONNECT_S))
+            line.sent_at = time.perf_counter()
+            with line.client.stream(
+                method,
+                url,
+                headers=headers,
+                content=content,
+                timeout=timeout,
+                extensions={"trace": line.note},
+            ) as response:
+                yield Incoming(
+                    response.status_code, response.headers, self._chunks(line, response), line.sent_at
+                )
         except httpx.RequestError as error:
             self._seconds_left(line)
             detail = str(error).rstrip(".") or type(error).__name__
@@ -98,22 +132,14 @@ class Endpoint:
             self._lines.append(line)
             return line
 
-    def _exchange(self, line: _Line, content: bytes) -> Received:
-        left_s = self._seconds_left(line)
-        timeout = httpx.Timeout(None, connect=min(left_s, CONNECT_S))
-        body = bytearray()
-        line.sent_at = time.perf_counter()
-        with line.client.stream(
-            "POST", self._url, content=content, timeout=timeout, extensions={"trace": line.note}
-        ) as response:
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > limits.STREAM_BYTES:
-                    raise TrialError(f"{self.host} sent more than {limits.STREAM_BYTES // limits.MIB} MiB.")
-            latency_ms = (time.perf_counter() - line.sent_at) * 1000
+    def _chunks(self, line: _Line, response: httpx.Response) -> Iterator[bytes]:
+        size = 0
+        for chunk in response.iter_bytes():
+            if (size := size + len(chunk)) > limits.STREAM_BYTES:
+                raise TrialError(f"{self.host} sent more than {limits.STREAM_BYTES // limits.MIB} MiB.")
+            yield chunk
         # A body with no stated length looks whole even if it was cut.
         self._seconds_left(line)
-        return Received(response.status_code, response.headers, bytes(body), latency_ms)
 
     def _seconds_left(self, line: _Line) -> float:
         if self._stopping.is_set() or self._closed.is_set():

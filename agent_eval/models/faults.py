@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from agent_eval.core.masking import Secrets
 from agent_eval.models.conversation import Json
 
+QUOTED_CHARACTERS = 400
 _STATUS_OF_TYPE = {
     "authentication_error": 401,
     "invalid_api_key": 401,
@@ -123,6 +125,12 @@ def fault_in(status: int, headers: Mapping[str, str], body: Any) -> ErrorRespons
     return ErrorResponse(
         status, text, frozenset(codes), str(error.get("param") or ""), headers, _delay_s(details)
     )
+
+
+def quoted(text: str, secrets: Secrets) -> str:
+    """What a server said, as one short sentence."""
+    words = " ".join(secrets.mask(text)[:QUOTED_CHARACTERS].split())
+    return f"{words.rstrip('.') or '(nothing)'}."
 
 
 def json_or_text(text: str) -> Any:

@@ -11,15 +11,13 @@ from agent_eval.core.transcript import Message
 from agent_eval.models import anthropic, openai, prices, responses
 from agent_eval.models.conversation import Json, Malformed, ModelApi, NoOutput, Reply, Tool, Turn
 from agent_eval.models.endpoint import Endpoint, Received, shared_endpoint
-from agent_eval.models.faults import ErrorResponse, fault_in, json_or_text
-from agent_eval.models.headers import variables_in
+from agent_eval.models.faults import ErrorResponse, fault_in, json_or_text, quoted
 from agent_eval.models.settings import ModelSettings
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.runtime.retries import TryAgain, with_retries
 from agent_eval.runtime.session import Session
 
 APIS: dict[str, ModelApi] = {"anthropic": anthropic, "openai": openai, "openai-responses": responses}
-QUOTED_CHARACTERS = 400
 
 
 class _Route(NamedTuple):
@@ -118,20 +116,12 @@ class Model:
             return FatalError(cause, fix="Add credit to the account, or raise its limit.")
         # With a key that has worked, a 403 is about this one request.
         if fault.is_wrong_key and not (fault.status == 403 and self._has_answered):
-            return FatalError(cause, fix=self._key_fix())
+            return FatalError(cause, fix=self._settings.key_fix(was_sent=self._has_key))
         if fault.is_passing:
             return TransientError(cause, status=fault.status, retry_after_s=fault.retry_after_s)
         if fault.is_permanent({*self._settings.params, *route.params}):
             cause = self._hopeless = f"{cause} Check `model`, `params` and `base_url`."
         return TrialError(cause)
 
-    def _key_fix(self) -> str:
-        name = self._settings.key_name
-        sent = [*([name] if self._has_key else []), *variables_in(self._settings.headers)]
-        if sent or self._settings.key_is_in_headers:
-            return f"Check the key in {' and '.join(sent) or '`headers`'}."
-        return f"No key was sent. Set {name}, and name it in `api_key_env`."
-
     def _quote(self, text: str) -> str:
-        words = " ".join(self._session.secrets.mask(text)[:QUOTED_CHARACTERS].split())
-        return f"{words.rstrip('.') or '(nothing)'}."
+        return quoted(text, self._session.secrets)

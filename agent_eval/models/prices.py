@@ -9,6 +9,7 @@ from agent_eval.models.settings import Price
 from agent_eval.runtime.startup import without_gc
 
 Tariff = Callable[[Tokens], float]
+NOTHING = Usage(0, 0, 0, 0)
 
 
 def priced(tokens: Tokens | None, tariff: Tariff | None) -> Usage:

@@ -58,31 +58,20 @@ class Price(Strict):
     """Per million tokens written to the provider's cache. Defaults to `input`."""
 
 
-class ModelSettings(Strict):
-    api: Literal["anthropic", "openai", "openai-responses"]
+Api = Literal["anthropic", "openai", "openai-responses"]
+
+
+class ServerSettings(Strict):
+    api: Api
     """The protocol. `openai` is Chat Completions, `openai-responses` the Responses API."""
-    model: Text
-    """The model's name, as the API knows it."""
     base_url: BaseUrl | None = None
     """A server other than the provider's, such as `http://localhost:11434/v1`. A key is then optional."""
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
     headers: Headers = Field(default_factory=dict)
     """Further request headers. `${NAME}` stands for an environment variable, whose value is masked."""
-    params: JsonObject = Field(default_factory=dict)
-    """Further fields of each request, such as `max_tokens`, sent as given."""
     price: Price | None = None
     """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
-
-    @field_validator("params")
-    @classmethod
-    def _leaves_the_conversation_alone(cls, params: dict[str, Any]) -> dict[str, Any]:
-        for key, proper in _OWN_KEYS.items():
-            if key in params:
-                raise ValueError(f"`params` cannot set `{key}`. Use `{proper}`.")
-        if params.get("stream"):
-            raise ValueError("Replies are read whole. Remove `stream`.")
-        return params
 
     @property
     def key_name(self) -> str:
@@ -101,15 +90,44 @@ class ModelSettings(Strict):
         uses_key = self.api_key_env or not (self.base_url or self.key_is_in_headers)
         return [*([self.key_name] if uses_key else []), *variables_in(self.headers)]
 
-    def connect(self, session: Session) -> "Model":
-        """Makes no call."""
+    def credentials(self, model: str, session: Session) -> tuple[str | None, dict[str, str]]:
+        """The key and the further headers to send."""
         key = None if self.key_is_in_headers else session.key(self.key_name)
         if key is None and self.base_url is None and not self.key_is_in_headers:
             raise FatalError(
-                f"{self.key_name} is not set, so {self.model} cannot be called.",
+                f"{self.key_name} is not set, so {model} cannot be called.",
                 fix="Set it. In a workflow, pass the secret in the step's `env`.",
             )
+        return key if may_send_key(self.base_url, self.api_key_env) else None, filled_in(
+            self.headers, session
+        )
+
+    def key_fix(self, *, was_sent: bool) -> str:
+        sent = [*([self.key_name] if was_sent else []), *variables_in(self.headers)]
+        if sent or self.key_is_in_headers:
+            return f"Check the key in {' and '.join(sent) or '`headers`'}."
+        return f"No key was sent. Set {self.key_name}, and name it in `api_key_env`."
+
+
+class ModelSettings(ServerSettings):
+    model: Text
+    """The model's name, as the API knows it."""
+    params: JsonObject = Field(default_factory=dict)
+    """Further fields of each request, such as `max_tokens`, sent as given."""
+
+    @field_validator("params")
+    @classmethod
+    def _leaves_the_conversation_alone(cls, params: dict[str, Any]) -> dict[str, Any]:
+        for key, proper in _OWN_KEYS.items():
+            if key in params:
+                raise ValueError(f"`params` cannot set `{key}`. Use `{proper}`.")
+        if params.get("stream"):
+            raise ValueError("Replies are read whole. Remove `stream`.")
+        return params
+
+    def connect(self, session: Session) -> "Model":
+        """Makes no call."""
+        key, headers = self.credentials(self.model, session)
         from agent_eval.models.model import Model
 
-        key = key if may_send_key(self.base_url, self.api_key_env) else None
-        return Model(self, key, filled_in(self.headers, session), session)
+        return Model(self, key, headers, session)

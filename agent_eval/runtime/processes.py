@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,19 +66,34 @@ class Processes:
         timeout_s: float,
         stdin: str = "",
         max_stdout_bytes: int = limits.STREAM_BYTES,
+        extra_s: Callable[[], float] = lambda: 0,
     ) -> ProcessResult:
+        """`extra_s` is asked again and again for time to add to the timeout. It may raise, to end the process."""
         with tempfile.TemporaryFile() as source:
             source.write(stdin.encode(errors="replace"))
             source.seek(0)
             with self._started(argv, cwd, env, source.fileno()) as process:
                 started = time.monotonic()
-                code, stdout, stderr = _collect(process, started + timeout_s, max_stdout_bytes)
+                code, stdout, stderr = _collect(
+                    process, lambda: started + timeout_s + extra_s(), max_stdout_bytes
+                )
                 elapsed_ms = (time.monotonic() - started) * 1000
         texts = decode(stdout, lossy=True), decode(stderr, lossy=True)
         done = ProcessResult(process.returncode, *texts, elapsed_ms, stdout)
         if code is None:
             raise TimedOut(timeout_s, done)
         return done
+
+    @contextmanager
+    def in_background(
+        self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], log: Path
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        """It runs until the block ends, with its output in `log`."""
+        with (
+            log.open("wb") as file,
+            self._started(argv, cwd, env, subprocess.DEVNULL, file.fileno()) as process,
+        ):
+            yield process
 
     def end_all(self) -> None:
         with self._lock:
@@ -99,7 +114,12 @@ class Processes:
 
     @contextmanager
     def _started(
-        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: int
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        stdin: int,
+        output: int = subprocess.PIPE,
     ) -> Iterator[subprocess.Popen[bytes]]:
         with self._lock:
             if self._ended:
@@ -111,8 +131,8 @@ class Processes:
                     cwd=cwd,
                     env=env,
                     stdin=stdin,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
                     start_new_session=True,
                 )
             except (OSError, ValueError) as error:
@@ -143,7 +163,7 @@ def _start_watchdog() -> subprocess.Popen[bytes]:
 
 
 def _collect(
-    process: subprocess.Popen[bytes], deadline: float, max_stdout_bytes: int
+    process: subprocess.Popen[bytes], deadline: Callable[[], float], max_stdout_bytes: int
 ) -> tuple[int | None, bytes, bytes]:
     """Like `communicate`, but bounded in memory, and not held up by a background child's open pipe.
 
@@ -154,7 +174,7 @@ def _collect(
         pipes.register(process.stdout, selectors.EVENT_READ, stdout)
         pipes.register(process.stderr, selectors.EVENT_READ, stderr)
         while pipes.get_map():
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline():
                 return None, bytes(stdout), bytes(stderr)
             exited = process.poll() is not None
             ready = pipes.select(_POLL_S)
@@ -169,7 +189,7 @@ def _collect(
             if len(stdout) > max_stdout_bytes:
                 raise TrialError(f"The output is over the limit of {max_stdout_bytes // limits.MIB} MiB.")
     with suppress(subprocess.TimeoutExpired):
-        process.wait(max(deadline - time.monotonic(), _POLL_S))
+        process.wait(max(deadline() - time.monotonic(), _POLL_S))
     return process.returncode, bytes(stdout), bytes(stderr)
 
 

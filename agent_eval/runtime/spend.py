@@ -30,10 +30,15 @@ class Spend:
         if paid is None:
             return
         with self._lock:
-            total = self.total_usd = (self.total_usd or 0) + paid
+            self.total_usd = (self.total_usd or 0) + paid
         if self._whole:
             self._whole.charge(usage)
-        if total >= self.cap_usd:
+        self.require_left()
+
+    def require_left(self) -> None:
+        if self._whole:
+            self._whole.require_left()
+        if (total := self.total_usd) is not None and total >= self.cap_usd:
             raise SpendLimitReached(
                 f"The run has spent {dollars(total)} and reached `max_spend_usd` (${self.cap_usd:g}).",
                 fix="Raise `max_spend_usd`, or lower `trials` or the number of cases.",

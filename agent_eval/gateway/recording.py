@@ -1,0 +1,110 @@
+"""What the gateway saw of one turn of one trial."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.transcript import Event, ModelCall, ToolCall, Usage
+from agent_eval.models.conversation import ToolResult
+from agent_eval.models.prices import NOTHING
+
+
+@dataclass(eq=False)
+class Exchange:
+    """One request of the agent. Times are on the clock of `time.monotonic`."""
+
+    request: int
+    """Equal for requests that ask the same."""
+    results: Sequence[ToolResult] = ()
+    received_at: float = field(default_factory=time.monotonic)
+    sent_at: float = math.inf
+    """When the attempt that counts was sent. The time before it is waiting."""
+    events: Sequence[Event] = ()
+    rejected: str | None = None
+    """Why the request was not accepted. The agent may go on with another."""
+    failed: str | None = None
+    """Why there is no whole reply, through no fault of the agent."""
+
+
+class Recording:
+    def __init__(self, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
+        self.closed = False
+        """Once set, calls that are under way are cut off."""
+        self.fatal: FatalError | None = None
+        self._exchanges: list[Exchange] = []
+        self._results: dict[ToolResult, ToolResult] = {}
+        self._open = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def exchange(self, request: int, results: Sequence[ToolResult]) -> Iterator[Exchange]:
+        with self._changed:
+            # Each request repeats the earlier results, so they share one copy.
+            exchange = Exchange(request, [self._results.setdefault(result, result) for result in results])
+            self._exchanges.append(exchange)
+            self._open += 1
+        try:
+            yield exchange
+        finally:
+            with self._changed:
+                exchange.sent_at = min(exchange.sent_at, time.monotonic())
+                self._open -= 1
+                self._changed.notify_all()
+
+    @property
+    def first_call_at(self) -> float | None:
+        return self._exchanges[0].received_at if self._exchanges else None
+
+    def waited_s(self) -> float:
+        """The time so far in which a call waited for the server. Raises what should end the agent now."""
+        if self.fatal:
+            raise self.fatal
+        now, total_s, counted_to = time.monotonic(), 0.0, -math.inf
+        for exchange in self._exchanges.copy():
+            end = min(exchange.sent_at, now)
+            total_s += max(0, end - max(exchange.received_at, counted_to))
+            counted_to = max(counted_to, end)
+        return total_s
+
+    def finish(self) -> None:
+        """Waits for the calls that the agent left, which cost money too. Raises if the turn cannot count."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._open or self.fatal, self.timeout_s)
+        if self.fatal:
+            raise self.fatal
+        if self._open:
+            raise TrialError("Timed out: a model call was still under way after the agent had answered.")
+        if problem := self.problem():
+            raise TrialError(problem)
+
+    def problem(self) -> str | None:
+        """Many agents catch a model's error and apologise. Such an answer must neither pass nor fail."""
+        latest = {exchange.request: exchange for exchange in self._exchanges.copy()}
+        failed = next((exchange.failed for exchange in latest.values() if exchange.failed), None)
+        ended = [exchange for exchange in self._exchanges if exchange.events or exchange.rejected]
+        return failed or (ended[-1].rejected if ended else None)
+
+    def events(self) -> list[Event]:
+        """Each tool call gets the result that a later request returned for it."""
+        events: list[Event] = []
+        waiting: dict[str, tuple[int, ToolCall]] = {}
+        for exchange in self._exchanges.copy():
+            # Where a server repeats its ids, the last result is the new one.
+            for result in reversed(exchange.results):
+                if result.id in waiting:
+                    index, call = waiting.pop(result.id)
+                    events[index] = replace(call, outcome="run", result=result.text, is_error=result.is_error)
+            for event in exchange.events:
+                if isinstance(event, ToolCall) and event.result is None:
+                    waiting[event.id] = len(events), event
+                events.append(event)
+        return events
+
+    def usage(self) -> Usage:
+        calls = (event for each in self._exchanges for event in each.events if isinstance(event, ModelCall))
+        return Usage.total([NOTHING, *(call.usage for call in calls)])
