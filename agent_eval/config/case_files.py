@@ -1,7 +1,8 @@
 """Reads the cases of one file."""
 
 import posixpath
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from agent_eval.config import skill_evals
@@ -30,6 +31,8 @@ class LocatedCase:
     """Files that are part of the case file, though they are stored separately."""
     inherited: frozenset[str] = frozenset()
     """The keys that come from the suite's `defaults`."""
+    folder_lines: Mapping[str, int] = field(default_factory=dict)
+    """The line of each key that names a folder."""
 
 
 def read_rules_file(tree: Tree, path: str) -> bytes:
@@ -124,5 +127,6 @@ def parse_cases(document: Document) -> list[LocatedCase]:
         named = isinstance(data, dict) and isinstance(data.get("id"), str)
         about = f"Case `{data['id']}`: " if named else f"Case {index + 1}: "
         case = document.validate(Case, data, at=[(index,)], about=about)
-        placed.append(LocatedCase(case, document.path, document.line((index,))))
+        lines = {key: document.line((index, key)) for key in case.folders}
+        placed.append(LocatedCase(case, document.path, document.line((index,)), folder_lines=lines))
     return placed

@@ -11,7 +11,7 @@ from agent_eval.checks.check import Check
 from agent_eval.checks.registry import CHECKS, AnyCheck
 from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Trials
-from agent_eval.core.schema import FilePath, JsonObject, OneOrMore, Text, as_list, did_you_mean, invalid
+from agent_eval.core.schema import JsonObject, OneOrMore, Text, as_list, did_you_mean, invalid
 from agent_eval.core.transcript import Message
 from agent_eval.repo.patterns import PatternText
 
@@ -42,8 +42,6 @@ class Case(Scenario):
     """Trials on each side at first, in place of the config's."""
     weight: PositiveFloat = 1
     """This case's share in the suite's mean."""
-    files: dict[FilePath, str] = {}
-    """Files to lay into the workspace, as `path: content`."""
     vars: JsonObject = {}
     """Values for `{{name}}` in a `chat` agent's instructions, `$AGENT_EVAL_VARS` and `python` checks."""
     skill: OneOrMore[Text] = []
@@ -91,12 +89,23 @@ class Case(Scenario):
         return [*(check for reply in self.replies for check in reply.checks), *self.checks]
 
     @property
+    def commands(self) -> list[str]:
+        """The shell commands of its `setup` and its checks."""
+        return [
+            *filter(None, [self.setup]),
+            *(line for check in self.all_checks for line in check.commands()),
+        ]
+
+    @property
     def needs_judge(self) -> bool:
         return bool(self.user) or any(check.needs_judge for check in self.all_checks)
 
     def with_defaults(self, defaults: Scenario) -> "Case":
         inherited = defaults.model_fields_set - self.model_fields_set
-        return self.model_copy(update={key: getattr(defaults, key) for key in inherited})
+        update = {key: getattr(defaults, key) for key in inherited}
+        if "fakes" in self.model_fields_set and self.fakes.names:
+            update["fakes"] = self.fakes.over(defaults.fakes)
+        return self.model_copy(update=update)
 
     def first_trials(self, suite_trials: int) -> int:
         trials = self.trials or suite_trials

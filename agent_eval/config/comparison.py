@@ -16,6 +16,7 @@ from agent_eval.config.loading import LoadedSuite, Rules
 from agent_eval.config.policies import Policy, Resolution, meaning
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.config.suites import EffectiveCase
+from agent_eval.config.world import Folder, as_written
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import MASK
 from agent_eval.repo.tree import Sides
@@ -46,6 +47,7 @@ _CASE: dict[str, Policy] = {
     "known_failing": policies.may_be_removed,
     "skill": policies.ties,
     "paths": policies.ties,
+    "files": lambda base, head: Resolution(base, meaning(as_written(base)) != meaning(as_written(head))),
 }
 _SUITE: dict[str, Policy] = {
     "cases": policies.keep_base,  # The cases themselves are compared.
@@ -64,7 +66,8 @@ class RulesComparison:
 
     def __init__(self, sides: Sides, head: Rules) -> None:
         self.findings: list[Finding] = []
-        self._head = head
+        self._sides, self._head = sides, head
+        self._compared_folders: set[str] = set()
         self._names = list({*sides.base.names, *sides.head.names})
 
     def config(self, base: LoadedSuite, head: LoadedSuite) -> SuiteConfig:
@@ -165,6 +168,7 @@ class RulesComparison:
         before = placed.case
 
         def weakened(key: str, old: Any, new: Any) -> None:
+            old, new = as_written(old), as_written(new)
             if any(key in each.case.model_fields_set - each.inherited for each in (placed, after)):
                 what = f"`{key}` of the case `{before.id}`"
                 self.weaken(what, old, new, base.name, after.path, after.line, case=before.id)
@@ -187,10 +191,20 @@ class RulesComparison:
 
         if before is after.case:
             return EffectiveCase(before)
+        for key, folder in before.folders.items():
+            if folder == after.case.folders.get(key) and folder not in self._compared_folders:
+                self._folder(key, folder, after.case.folders[key])
         case = _combine(before, after.case, _CASE | {"checks": checks, "trials": trials}, weakened)
         # A case that loses `known_failing` counts as added.
         is_enabled_again = bool(before.known_failing and not case.known_failing)
         return EffectiveCase(case, added=is_enabled_again, added_checks=len(case.checks) - len(before.checks))
+
+    def _folder(self, key: str, before: Folder, after: Folder) -> None:
+        self._compared_folders.add(before)
+        old, new = before.stored, after.stored
+        for path in sorted(path for path in old | new if old.get(path) != new.get(path)):
+            texts = (tree.text(path) for tree in self._sides)
+            self.weaken(f"`{path}`, which is in a case's `{key}`", next(texts), next(texts), None, path, None)
 
 
 def _combine(base: Model, head: Model, table: Mapping[str, Policy], weakened: Weakened) -> Model:

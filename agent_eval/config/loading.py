@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from agent_eval.checks.python import python_checks
 from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
+from agent_eval.config.folders import FolderReader
 from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Config, SuiteConfig, parse_config
 from agent_eval.core import limits
@@ -23,8 +24,8 @@ class LoadedSuite:
 
     @property
     def case_files(self) -> set[str]:
-        fixtures = {placed.path: placed.fixtures for placed in self.cases.values()}
-        return set(fixtures).union(*fixtures.values())
+        fixtures = {placed.fixtures for placed in self.cases.values()}
+        return {placed.path for placed in self.cases.values()}.union(*fixtures)
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,13 @@ class RulesLoader:
 
     def _suite(self, tree: Tree, config: Config, name: str | None) -> LoadedSuite:
         cases: dict[str, LocatedCase] = {}
+        folders = FolderReader(tree, config, name)
         for path in self._case_files(tree, config, name):
             key = (path, read_rules_file(tree, path) if is_self_contained(path) else tree)
             if key not in self._parsed:
                 self._parsed[key] = read_cases(tree, path)
             for written in self._parsed[key]:
-                placed = _with_defaults(written, config.suites[name].defaults)
+                placed = folders.filled(_with_defaults(written, config.suites[name].defaults))
                 if (first := cases.setdefault(placed.case.id, placed)) is not placed:
                     cause = f"The id `{placed.case.id}` is already used at {first.path}:{first.line}."
                     raise FatalError(cause, fix="Give each case its own.", path=path, line=placed.line)

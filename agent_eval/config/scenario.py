@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from agent_eval.checks.registry import AnyCheck
+from agent_eval.config.world import World
 from agent_eval.core import limits
 from agent_eval.core.schema import OneOrMore, Phrase, Strict, invalid
 from agent_eval.runtime.regexes import RegexText
@@ -25,7 +26,7 @@ def _as_reply(value: Any) -> Any:
     return value if isinstance(value, dict | Reply) else {"say": value}
 
 
-class Scenario(Strict):
+class Scenario(World):
     replies: Annotated[
         OneOrMore[Annotated[Reply, BeforeValidator(_as_reply, json_schema_input_type=str | Reply)]],
         Field(max_length=limits.REPLIES),

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from agent_eval.checks.python import python_checks
+from agent_eval.config.folders import is_among_tests
 from agent_eval.config.loading import LoadedSuite
 from agent_eval.repo.commands import is_test_beside_source, named_files
 from agent_eval.repo.python_imports import files_needed
@@ -23,10 +24,20 @@ class ScriptUse(NamedTuple):
 
 def scripts_of(suite: LoadedSuite, sides: Sides, is_subject: Callable[[str], bool]) -> set[str]:
     """`is_subject` is true for the files under test. They are a script's input, not part of it."""
-    checks = [check for placed in suite.cases.values() for check in placed.case.all_checks]
-    guards = {guard.run for guard in suite.config.guards if guard.run}
-    commands = {*guards, *(command for check in checks for command in check.commands())}
-    named = {path for command in commands for path in _run_by(command, sides.base, is_subject)}
+    cases = [placed.case for placed in suite.cases.values()]
+    checks = [check for case in cases for check in case.all_checks]
+    commands: set[tuple[str, str | None]] = {(guard.run, None) for guard in suite.config.guards if guard.run}
+    commands.update((command, case.workspace) for case in cases for command in case.commands)
+    # What a fixture project has is not taken from the repository.
+    named = {
+        path
+        for command, project in commands
+        for path in _run_by(command, sides.base, is_subject)
+        if not (project and sides.base.file(f"{project}/{path}"))
+    }
+    for command in {case.setup for case in cases if case.setup}:
+        data = (file.path for file in named_files(command, sides.base, thorough=True))
+        named.update(path for path in data if is_among_tests(path) and not is_subject(path))
     if files := {check.file for check in python_checks(checks)}:
         # A file that head adds could take the place of a module that base imports.
         both, case_files = sides.head.changed(sides.base.entries), suite.case_files

@@ -13,7 +13,7 @@ from agent_eval.repo.readers.document import Document, Location
 from agent_eval.repo.readers.file_text import text_or_binary
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
 from agent_eval.repo.stored import stored_differently
-from agent_eval.repo.tree import Tree
+from agent_eval.repo.tree import EXECUTABLE, Tree
 
 _LISTS = ("evals", "queries", "tests", "cases")
 _CHECK_LISTS = ("expectations", "assertions")
@@ -243,7 +243,7 @@ class Fixtures:
             raise FatalError(cause, fix="Use smaller ones.")
         if real.startswith(f"{self._folder}/") and self._is_for_evals(real):
             self.private.add(real)
-        return text_or_binary(content)
+        return text_or_binary(content, executable=self._tree.entries[real].mode == EXECUTABLE)
 
     def _is_for_evals(self, path: str) -> bool:
         skill = skill_at(self._tree, path)

@@ -19,7 +19,7 @@ _VARIABLE = "vars."
 _NOTE = "#"
 _NOTE_NAMES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _TEXTS = ("contains", "not_contains", "starts_with", "regex", "not_regex", "command", "id", "description")
-_LISTS = ("tags", "skill", "paths", "one_of", "tool_", "skill_")
+_LISTS = ("tags", "skill", "paths", "allow", "one_of", "tool_", "skill_")
 # A comma between braces belongs to a pattern: `*.{md,txt}`.
 _ITEM = re.compile(r"(?:\{[^{}\n]*\}|[^,\n])+")
 _CONVERSATION = re.compile(r"""\s*(\[\s*\{|-\s+\{?)\s*["']?(role|content)["']?\s*:""")
@@ -116,7 +116,9 @@ def _value(column: str, cell: str) -> Any:
         with suppress(FatalError):
             return _structure(column, cell) if cell[0] == "{" and ":" in cell else cell
         return cell
-    if column in ("files", "vars", "json_schema") or cell[0] in "[{":
+    if column == "setup" or (column == "files" and ":" not in cell):
+        return cell
+    if column in ("files", "fakes", "vars", "json_schema") or cell[0] in "[{":
         return _structure(column, cell)
     if column.startswith(_LISTS):
         return [item.strip() for item in _ITEM.findall(cell) if item.strip()]

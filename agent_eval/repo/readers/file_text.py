@@ -31,22 +31,26 @@ def within_limit(path: str, content: bytes) -> bytes:
     return content
 
 
-class BinaryPlaceholder(str):
-    """Reads as a line with the file's hash, by which it is compared and shown."""
+class StoredFile(str):
+    """A binary file reads as a line with its hash, by which it is compared and shown."""
 
     content: bytes
+    executable: bool
 
 
-def text_or_binary(content: bytes) -> str:
+def text_or_binary(content: bytes, *, executable: bool = False) -> str:
     try:
-        return content.decode()
+        file = StoredFile(content.decode())
     except UnicodeDecodeError:
-        placeholder = BinaryPlaceholder(
-            f"(a binary file with the SHA-256 {hashlib.sha256(content).hexdigest()})"
-        )
-        placeholder.content = content
-        return placeholder
+        file = StoredFile(f"(a binary file with the SHA-256 {hashlib.sha256(content).hexdigest()})")
+    file.content, file.executable = content, executable
+    return file
 
 
 def bytes_of(file: str) -> bytes:
-    return file.content if isinstance(file, BinaryPlaceholder) else file.encode()
+    return file.content if isinstance(file, StoredFile) else file.encode()
+
+
+def is_executable(file: str) -> bool:
+    """Text that is written in a case has no mode, so its first line decides."""
+    return file.executable if isinstance(file, StoredFile) else file.startswith("#!")

@@ -1,0 +1,1 @@
+"""Fake commands and tools, which stand in for real ones in a trial."""
