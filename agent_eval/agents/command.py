@@ -1,29 +1,29 @@
 """The `command` agent: any program that reads the input on stdin and answers on stdout."""
 
 import json
-import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, ValidationError, model_validator
 
-from agent_eval.agents.agent import Agent, AgentSettings, Task
+from agent_eval.agents.agent import Agent, Task
+from agent_eval.agents.own_code import OwnCodeAgent, OwnCodeSettings
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
-from agent_eval.core.schema import OneOrMore, ShellCommand, Strict, Text, closest
+from agent_eval.core.schema import ShellCommand, Strict, Text, closest
 from agent_eval.core.text import decode_output
-from agent_eval.core.transcript import Message, ToolCall, Transcript, Usage
+from agent_eval.core.transcript import ToolCall, Transcript, Usage
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.tree import Tree
-from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail, shell
 from agent_eval.runtime.session import Session
-from agent_eval.workspaces.packages import add_prefix
-from agent_eval.workspaces.setup import SetupResult, run_setup
 from agent_eval.workspaces.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agent_eval.gateway.recording import Recording
 
 _RESULT_VARIABLE = "AGENT_EVAL_RESULT"
 _VARS_VARIABLE = "AGENT_EVAL_VARS"
@@ -35,23 +35,13 @@ _COMMON_EXTRAS = ("total_tokens", "output")
 _NO_SPELLING_CHECK = ("result",)
 
 
-class CommandSettings(AgentSettings):
+class CommandSettings(OwnCodeSettings):
     type: Literal["command"]
     run: ShellCommand
     """A shell command that reads the input on stdin and writes the answer to stdout."""
-    setup: ShellCommand | None = None
-    """A shell command that runs once a side, before its trials."""
-    env: OneOrMore[VariableName] = []
-    """Environment variables to pass on, by name."""
 
     def build(self, tree: Tree, session: Session) -> Agent:
         return CommandAgent(self, tree, session)
-
-    def commands(self) -> Sequence[str]:
-        return [self.run, *filter(None, [self.setup])]
-
-    def secret_names(self) -> Sequence[str]:
-        return self.env
 
 
 class _Reported(Strict):
@@ -102,57 +92,60 @@ class _Result(_Reported):
         return Transcript.of(answer, latency_ms, usage, calls, self.skills, messages=task.messages)
 
 
-class CommandAgent(Agent):
-    def __init__(self, settings: CommandSettings, tree: Tree, session: Session) -> None:
-        self._settings, self._tree, self._session = settings, tree, session
-        self._setup = SetupResult()
-
+class CommandAgent(OwnCodeAgent):
     def prepare(self, workspace: Workspace, timeout_s: float) -> None:
-        command = self._settings.setup
-        if command or re.search(r"\bpip", self._settings.run):
-            add_prefix(workspace, self._session)
-        if command:
-            env = workspace.environment(self._settings.env)
-            self._setup = run_setup(command, workspace, self._tree, env, timeout_s, self._session)
+        self._install(workspace, timeout_s)
 
     def run(self, task: Task) -> Transcript:
-        workspace = task.workspace
-        assert workspace
+        assert task.workspace
+        with (
+            self._access(task.workspace, task.timeout_s) as (env, client),
+            client.record(task.timeout_s) if client else nullcontext() as recording,
+        ):
+            if not recording:
+                return self._turn(task, task.workspace, env, None)
+            seen = replace(task, keep_partial=lambda own: task.keep_partial(recording.added_to(own)))
+            own = self._turn(seen, task.workspace, env, recording)
+            return replace(recording.added_to(own), latency_ms=recording.since_first_call_ms())
+
+    def _turn(
+        self, task: Task, workspace: Workspace, env: dict[str, str], recording: "Recording | None"
+    ) -> Transcript:
         result_file = workspace.root / "result.json"
+        result_file.unlink(missing_ok=True)
         watch = self._setup.watch(workspace, self._tree)
         done = None
         try:
-            done = self._start(task, workspace, result_file)
+            done = self._session.processes.run(
+                shell(self._settings.run),
+                cwd=workspace.folder,
+                env=env | {_RESULT_VARIABLE: str(result_file), _VARS_VARIABLE: _vars_json(task)},
+                timeout_s=task.timeout_s,
+                stdin=_as_stdin(task),
+                max_stdout_bytes=limits.ANSWER_BYTES,
+                extra_s=recording.extra_s if recording else lambda: 0,
+            )
             if done.code:
                 raise TrialError(
                     f"The agent exited with {done.code}.\n{output_tail(done.stderr, self._session.secrets)}"
                 )
+            if recording:
+                recording.finish()
             result, answer = _read_result(result_file), decode_output(done.stdout_bytes, "The answer")
         except TrialError as error:
             output = error.output if isinstance(error, TimedOut) else done
             task.keep_partial(_partial_transcript(task, output, result_file))
             raise
+        finally:
+            # A crash, a timeout or an invalid result has still been paid for.
+            if not recording or recording.usage().cost_usd is None:
+                self._session.spend.charge(Usage(cost_usd=_cost_in(result_file)))
         files = result.files_read
         return replace(
             result.transcript(task, without_thoughts(answer), done.elapsed_ms),
             files_read=files and tuple(path.removeprefix(f"{workspace.folder}/") for path in files),
             reads=self._setup.reads(watch, self._tree, task.files),
         )
-
-    def _start(self, task: Task, workspace: Workspace, result_file: Path) -> ProcessResult:
-        try:
-            return self._session.processes.run(
-                shell(self._settings.run),
-                cwd=workspace.folder,
-                env=workspace.environment(self._settings.env)
-                | {_RESULT_VARIABLE: str(result_file), _VARS_VARIABLE: _vars_json(task)},
-                timeout_s=task.timeout_s,
-                stdin=_as_stdin(task.messages),
-                max_stdout_bytes=limits.ANSWER_BYTES,
-            )
-        finally:
-            # A crash, a timeout or an invalid result has still been paid for.
-            self._session.spend.charge(Usage(cost_usd=_cost_in(result_file)))
 
 
 def _partial_transcript(task: Task, output: ProcessResult | None, result_file: Path) -> Transcript:
@@ -172,8 +165,9 @@ def _vars_json(task: Task) -> str:
     return text
 
 
-def _as_stdin(messages: Sequence[Message]) -> str:
-    if [message.role for message in messages] == ["user"]:
+def _as_stdin(task: Task) -> str:
+    messages = task.messages
+    if [message.role for message in messages] == ["user"] and not task.ask_user:
         return messages[0].content
     return json.dumps([message.model_dump() for message in messages], ensure_ascii=False)
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import SHORTEST_SECRET
 from agent_eval.gateway.recording import Recording
 from agent_eval.gateway.relay import AgentRequest, Part, Relay
@@ -36,6 +37,13 @@ class Client:
         recording = self._recording = Recording(timeout_s)
         try:
             yield recording
+        except TrialError as error:
+            if recording.fatal:
+                raise recording.fatal from None
+            # The gateway's reason reads the same in every language, and a traceback may not have it.
+            if problem := recording.problem():
+                raise TrialError(problem if problem == str(error) else f"{problem}\n{error}") from None
+            raise
         finally:
             self._recording, recording.closed = None, True
 
@@ -46,7 +54,7 @@ class Gateway:
         self._settings, self._relay = settings, Relay(settings, prices, session)
         self._server = shared_server(session)
 
-    def without_keys(self, environment: Mapping[str, str]) -> dict[str, str]:
+    def _without_keys(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Even where `env` names the real key, or a variable that holds a copy of it."""
         names = self._settings.secret_names()
         keys = {key for name in names if len(key := os.environ.get(name, "").strip()) >= SHORTEST_SECRET}
@@ -66,7 +74,7 @@ class Gateway:
             else:
                 own = dict.fromkeys(_OPENAI_ADDRESS, f"{self._server.url}/v1") | {"OPENAI_API_KEY": key}
             own |= {self._settings.key_name: key} | _NO_TRACES | _past_the_proxy(environment)
-            client.environment = self.without_keys(environment) | own
+            client.environment = self._without_keys(environment) | own
             yield client
 
 

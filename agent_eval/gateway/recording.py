@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.core.transcript import Event, ModelCall, ToolCall, Usage
+from agent_eval.core.transcript import Event, MessageEvent, ModelCall, ToolCall, Transcript, Usage
 from agent_eval.models.conversation import ToolResult
 from agent_eval.models.prices import NOTHING
 
@@ -38,7 +38,7 @@ class Recording:
         self.fatal: FatalError | None = None
         self._exchanges: list[Exchange] = []
         self._results: dict[ToolResult, ToolResult] = {}
-        self._open = 0
+        self._open, self._stopped_at = 0, math.inf
         self._changed = threading.Condition()
 
     @contextmanager
@@ -56,15 +56,23 @@ class Recording:
                 self._open -= 1
                 self._changed.notify_all()
 
-    @property
-    def first_call_at(self) -> float | None:
-        return self._exchanges[0].received_at if self._exchanges else None
+    def since_first_call_ms(self) -> float:
+        """Latency without a program's start-up, which cannot be told from its work before the first call."""
+        first_at = self._exchanges[0].received_at if self._exchanges else math.inf
+        return max(0, self._now() - first_at - self.waited_s()) * 1000
 
-    def waited_s(self) -> float:
-        """The time so far in which a call waited for the server. Raises what should end the agent now."""
+    def _now(self) -> float:
+        return min(time.monotonic(), self._stopped_at)
+
+    def extra_s(self) -> float:
+        """The time to add to the agent's timeout. Raises what should end the agent now."""
         if self.fatal:
             raise self.fatal
-        now, total_s, counted_to = time.monotonic(), 0.0, -math.inf
+        return self.waited_s()
+
+    def waited_s(self) -> float:
+        """The time so far in which a call waited for the server."""
+        now, total_s, counted_to = self._now(), 0.0, -math.inf
         for exchange in self._exchanges.copy():
             end = min(exchange.sent_at, now)
             total_s += max(0, end - max(exchange.received_at, counted_to))
@@ -73,6 +81,7 @@ class Recording:
 
     def finish(self) -> None:
         """Waits for the calls that the agent left, which cost money too. Raises if the turn cannot count."""
+        self._stopped_at = time.monotonic()
         with self._changed:
             self._changed.wait_for(lambda: not self._open or self.fatal, self.timeout_s)
         if self.fatal:
@@ -89,7 +98,24 @@ class Recording:
         ended = [exchange for exchange in self._exchanges if exchange.events or exchange.rejected]
         return failed or (ended[-1].rejected if ended else None)
 
-    def events(self) -> list[Event]:
+    def added_to(self, own: Transcript) -> Transcript:
+        """`own` is what the agent itself gave: its answer, and whatever it reported."""
+        asked = [event for event in own.events if isinstance(event, MessageEvent) and event.origin == "case"]
+        seen, rest = self._events(), list(own.events[len(asked) :])
+        for index, event in enumerate(seen):
+            if isinstance(event, ToolCall) and (reported := _take_call(rest, event.name)):
+                # Only the agent knows whether it ran the tool.
+                result = reported.result if event.result is None else event.result
+                seen[index] = replace(event, outcome=reported.outcome, result=result)
+        if seen and isinstance(last := seen[-1], MessageEvent) and last.text.strip() == own.answer.strip():
+            seen.pop()
+        usage = self.usage()
+        if usage.cost_usd is None:
+            usage = replace(usage, cost_usd=own.usage.cost_usd)
+        unobserved = tuple(kind for kind in own.unobserved if kind == "skills")
+        return replace(own, events=(*asked, *seen, *rest), unobserved=unobserved, reported_usage=usage)
+
+    def _events(self) -> list[Event]:
         """Each tool call gets the result that a later request returned for it."""
         events: list[Event] = []
         waiting: dict[str, tuple[int, ToolCall]] = {}
@@ -108,3 +134,11 @@ class Recording:
     def usage(self) -> Usage:
         calls = (event for each in self._exchanges for event in each.events if isinstance(event, ModelCall))
         return Usage.total([NOTHING, *(call.usage for call in calls)])
+
+
+def _take_call(events: list[Event], name: str) -> ToolCall | None:
+    for index, event in enumerate(events):
+        if isinstance(event, ToolCall) and event.name == name:
+            del events[index]
+            return event
+    return None

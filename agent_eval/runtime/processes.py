@@ -68,7 +68,7 @@ class Processes:
         max_stdout_bytes: int = limits.STREAM_BYTES,
         extra_s: Callable[[], float] = lambda: 0,
     ) -> ProcessResult:
-        """`extra_s` is asked again and again for time to add to the timeout. It may raise, to end the process."""
+        """`extra_s` is polled for time to add to the timeout. It may raise, to end the process."""
         with tempfile.TemporaryFile() as source:
             source.write(stdin.encode(errors="replace"))
             source.seek(0)

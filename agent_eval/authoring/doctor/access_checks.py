@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
+from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.authoring.doctor.gate_steps import (
     GateStep,
@@ -113,6 +114,8 @@ def needed_keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:
     for user, settings in (("agent", config.agent), ("judge", config.judge)):
         if isinstance(settings, ModelSettings):
             yield from ((user, [name]) for name in settings.required_variables())
+        elif isinstance(settings, OwnCodeSettings) and settings.gateway:
+            yield from ((user, [name]) for name in settings.gateway.required_variables())
         elif isinstance(settings, ProgramSettings):
             yield user, settings.key_names
         elif settings:

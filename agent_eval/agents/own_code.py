@@ -1,0 +1,91 @@
+"""What the agents that are a team's own code share: their keys, their `setup` and the gateway."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field, model_validator
+
+from agent_eval.agents.agent import Agent, AgentSettings
+from agent_eval.core.schema import OneOrMore, ShellCommand, Text, invalid
+from agent_eval.models.headers import Headers
+from agent_eval.models.settings import Api, BaseUrl, Price, ServerSettings
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.environment import VariableName
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.packages import add_prefix
+from agent_eval.workspaces.setup import SetupResult, run_setup
+from agent_eval.workspaces.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agent_eval.gateway.gateway import Client, Gateway
+
+
+class OwnCodeSettings(AgentSettings):
+    run: ShellCommand
+    setup: ShellCommand | None = None
+    """A shell command that runs once a side, before its trials."""
+    env: OneOrMore[VariableName] = []
+    """Environment variables to pass on, by name."""
+    api: Api | None = None
+    """Sends the agent's model calls through the gateway, which sees its tool calls and its cost."""
+    base_url: BaseUrl | None = None
+    """Where the gateway relays to, if not to the provider. A key is then optional."""
+    api_key_env: VariableName | None = None
+    """The environment variable that holds the real key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
+    headers: Headers = Field(default_factory=dict)
+    """Headers that the gateway adds. `${NAME}` stands for an environment variable, whose value is masked."""
+    price: Price | None = None
+    """US dollars per million tokens, for every model that `prices` does not name."""
+    prices: dict[Text, Price] = Field(default_factory=dict)
+    """US dollars per million tokens, by the model's name. Other models keep their list price."""
+
+    @model_validator(mode="after")
+    def _gateway_keys_have_api(self) -> Self:
+        for key in () if self.api else (*ServerSettings.model_fields, "prices"):
+            if getattr(self, key):
+                fix = "Add `api: openai` or `api: anthropic`, or remove it."
+                raise invalid(f"`{key}` is for the gateway, which only `api` turns on.", fix, key=key)
+        return self
+
+    @property
+    def gateway(self) -> ServerSettings | None:
+        """The server that the gateway relays to."""
+        keys = {key: getattr(self, key) for key in ServerSettings.model_fields}
+        return ServerSettings.model_construct(**keys) if self.api else None
+
+    def commands(self) -> Sequence[str]:
+        return [self.run, *filter(None, [self.setup])]
+
+    def secret_names(self) -> Sequence[str]:
+        return [*self.env, *(self.gateway.secret_names() if self.gateway else ())]
+
+
+class OwnCodeAgent(Agent):
+    def __init__(self, settings: OwnCodeSettings, tree: Tree, session: Session) -> None:
+        self._settings, self._tree, self._session = settings, tree, session
+        self._setup = SetupResult()
+        self._gateway: Gateway | None = None
+        if settings.gateway:
+            from agent_eval.gateway import gateway
+
+            self._gateway = gateway.Gateway(settings.gateway, settings.prices, session)
+
+    def _install(self, workspace: Workspace, timeout_s: float) -> None:
+        command = self._settings.setup
+        if command or re.search(r"\bpip", self._settings.run):
+            add_prefix(workspace, self._session)
+        if command:
+            # It gets the gateway too, so that it can build an index of embeddings.
+            with self._access(workspace, timeout_s) as (env, _):
+                self._setup = run_setup(command, workspace, self._tree, env, timeout_s, self._session)
+
+    @contextmanager
+    def _access(
+        self, workspace: Workspace, timeout_s: float
+    ) -> Iterator[tuple[dict[str, str], "Client | None"]]:
+        """One process's environment, and with `api` the client of the gateway that it leads to."""
+        env = workspace.environment(self._settings.env)
+        with self._gateway.client(env, timeout_s) if self._gateway else nullcontext() as client:
+            yield client.environment if client else env, client
