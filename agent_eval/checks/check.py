@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import PositiveFloat
 
-from agent_eval.checks.judge import Judge
+from agent_eval.checks.questions import TrialJudge
 from agent_eval.core.schema import Strict
 from agent_eval.core.transcript import Message, Transcript
 from agent_eval.repo.tree import Tree
@@ -24,7 +24,7 @@ class CheckContext:
     timeout_s: float
     restore_scripts: Callable[[], None] = lambda: None
     """Puts the graders' scripts into the workspace as the rules have them, whatever the agent did."""
-    judge: Judge | None = None
+    judge: TrialJudge | None = None
     tied_skills: Sequence[str] = ()
     edits: Sequence[FileEdit] = ()
     """The files that the change edits and that are neither behaviour nor known scripts."""

@@ -1,13 +1,14 @@
 """The check that a model grades."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field, model_validator
 
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.record import SHORTENED, record_of
 from agent_eval.checks.text import Texts
-from agent_eval.core.schema import Strict, as_list, invalid
+from agent_eval.core.schema import OneOrMore, Strict, as_list, invalid
 
 SKILL_CRITERIA = (
     "The agent used the skill if the request calls for it by its description, and otherwise did not.",
@@ -37,20 +38,46 @@ def _preset_or_texts(value: Any) -> Any:
     return value
 
 
+class Examples(Strict):
+    passing: OneOrMore[str] = Field([], alias="pass")
+    """Answers that meet every criterion."""
+    failing: OneOrMore[str] = Field([], alias="fail")
+    """Answers that break at least one."""
+
+
 class Rubric(Check):
     needs_judge = True
 
     rubric: Annotated[Texts | Preset, BeforeValidator(_preset_or_texts)]
-    """What the judge must find true. A list is judged one by one."""
+    """What the judge must find true. Of a list, all."""
+    examples: Examples = Field(default_factory=lambda: Examples.model_validate({}))
+    """Answers with known verdicts. A judge that gets one wrong is an error."""
+
+    @model_validator(mode="after")
+    def _examples_can_be_judged(self) -> Self:
+        passing, failing = self.examples.passing, self.examples.failing
+        if self.is_preset and (passing or failing):
+            cause = "A preset judges what the agent did, which an example answer does not show."
+            raise invalid(cause, "Give `examples` to a rubric of your own.", key="examples")
+        if not set(passing).isdisjoint(failing):
+            raise invalid("An example is under both `pass` and `fail`.", "Keep one.", key="examples")
+        return self
+
+    @property
+    def is_preset(self) -> bool:
+        return isinstance(self.rubric, Preset)
+
+    @property
+    def criteria(self) -> Sequence[str]:
+        return SKILL_CRITERIA if isinstance(self.rubric, Preset) else self.rubric
 
     def grade(self, context: CheckContext) -> CheckResult:
         assert context.judge
         record = record_of(context.transcript, context.session.secrets)
-        if isinstance(self.rubric, Preset):
-            criteria, record = list(SKILL_CRITERIA), _about_skills(context) | record
-        else:
-            criteria = self.rubric
-        judgements = {text: context.judge.grade(text, record, context.timeout_s) for text in criteria}
+        criteria = self.criteria
+        judgements = context.judge.grade(
+            criteria, _about_skills(context) | record if self.is_preset else record
+        )
         unmet = {text: judgement for text, judgement in judgements.items() if not judgement.passed}
         if len(judgements) == 1:
             lines = [f"The judge says: {judgements[criteria[0]].reason}", f"Asked: {criteria[0]}"]
@@ -63,10 +90,14 @@ class Rubric(Check):
         return CheckResult(not unmet, "\n".join(lines))
 
 
+def rubrics(checks: Iterable[Check]) -> list[Rubric]:
+    return [check for check in checks if isinstance(check, Rubric)]
+
+
 def _about_skills(context: CheckContext) -> dict[str, Any]:
     """The skills that the case is tied to, or else all of them, with the text of those that were loaded."""
     assert context.judge
-    known = context.judge.skills
+    known = context.judge.judge.skills
     tied = [name for name in context.tied_skills if name in known]
     whole = tied or context.transcript.skills or (known if len(known) == 1 else ())
     return {

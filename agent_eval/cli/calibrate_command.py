@@ -9,6 +9,7 @@ import argparse
 from pathlib import Path
 
 from agent_eval.authoring.calibrate import output
+from agent_eval.authoring.calibrate.agreement import examples_in
 from agent_eval.authoring.calibrate.calibration import calibrate
 from agent_eval.authoring.project import Project, masked_session
 from agent_eval.cli import common
@@ -43,6 +44,8 @@ def main(args: argparse.Namespace) -> int:
         project = Project.on(tree, config, session)
         calls = 2 * args.trials * sum(len(suite_runner.cases) for suite_runner in project.suite_runners)
         print(f"Running {what} against itself, in {text.count(calls, 'agent call')}.", flush=True)
+        if judged := sum(each.calls for suite in project.suite_runners for each in examples_in(suite)):
+            print(f"The rubrics' examples take {text.count(judged * args.trials, 'judge call')}.", flush=True)
         measured = calibrate(project, args.trials, progress)
     calibration = secrets.mask_all(measured)
     output.show(calibration)

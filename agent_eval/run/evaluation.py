@@ -17,6 +17,7 @@ from agent_eval.run.blame.pieces import hunk_text
 from agent_eval.run.cache import Cache
 from agent_eval.run.changed_answers import changed_answers
 from agent_eval.run.coverage import Loaded
+from agent_eval.run.known_passes import KnownPasses
 from agent_eval.run.scheduler import Scheduler
 from agent_eval.run.store import Store
 from agent_eval.run.suite_runner import skipped_in, suite_runners
@@ -75,7 +76,9 @@ def _scheduler(
 ) -> Scheduler:
     suites = suite_runners(plan, selections, session)
     caches = [Cache(options.cache, suites)] if options.cache and suites else []
-    return Scheduler(suites, progress, [*earlier, *caches])
+    is_judged = any(suite.judge for suite in suites)
+    passes = KnownPasses(options.cache, session.secrets) if is_judged else None
+    return Scheduler(suites, progress, [*earlier, *caches], passes)
 
 
 def design(selection: Selection, *, trials: int | None = None, whole_suite: bool = False) -> SuiteDesign:

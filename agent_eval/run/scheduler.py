@@ -7,11 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
+from agent_eval.checks.questions import Reuse
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Progress
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
 from agent_eval.run.cache import Cache
+from agent_eval.run.known_passes import KnownPasses
 from agent_eval.run.store import Slot, Store
 from agent_eval.run.suite_runner import SuiteRunner
 from agent_eval.run.trial_runner import TrialRunner
@@ -30,9 +32,10 @@ class Scheduler:
         suites: Sequence[SuiteRunner] = (),
         progress: Progress | None = None,
         stores: Sequence[Store] = (),
+        passes: KnownPasses | None = None,
     ) -> None:
         """`suites` are those that `draw` serves. A trial that one of the `stores` holds is not run again."""
-        self.suites, self._stores = suites, stores
+        self.suites, self._stores, self._passes = suites, stores, passes
         self.history: dict[CaseKey, list[Pair]] = defaultdict(list)
         """Every pair that `draw` returned."""
         self.stopped_by: FatalError | None = None
@@ -94,11 +97,7 @@ class Scheduler:
         trials: dict[Slot, Trial] = {}
         try:
             for suite in self.suites if not self.stopped_by else ():
-                jobs = {
-                    slot: partial(self._trial, suite, suite.runners[int(slot.side)], suite.cases[slot.key], 0)
-                    for slot in slots
-                    if slot.key in suite.cases
-                }
+                jobs = {slot: self._job(suite, slot) for slot in slots if slot.key in suite.cases}
                 for slot, trial in self._fill(suite, jobs, self._stores):
                     trials[slot] = trial
         except KeyboardInterrupt:
@@ -110,6 +109,13 @@ class Scheduler:
                 raise
             self.stopped_by = error
         return trials
+
+    def _job(self, suite: SuiteRunner, slot: Slot) -> Callable[[], Trial]:
+        entry, reuse = suite.cases[slot.key], None
+        # Later trials may be bet on, so each must get a verdict of its own.
+        if self._passes and slot.number < entry.case.first_trials(suite.suite.config.trials):
+            reuse = self._passes.reuse(suite.suite, on_base=slot.side == 0)
+        return partial(self._trial, suite, suite.runners[int(slot.side)], entry, 0, reuse)
 
     def _fill(
         self, suite: SuiteRunner, jobs: Mapping[Slot, Callable[[], Trial]], stores: Sequence[Store]
@@ -126,10 +132,17 @@ class Scheduler:
             self._count(done=1)
             yield missing[index], trial
 
-    def _trial(self, suite: SuiteRunner, runner: TrialRunner, case: EffectiveCase, redraws: int) -> Trial:
+    def _trial(
+        self,
+        suite: SuiteRunner,
+        runner: TrialRunner,
+        case: EffectiveCase,
+        redraws: int,
+        reuse: Reuse | None = None,
+    ) -> Trial:
         while True:
             with suite.free_places:
-                trial = runner.trial(case)
+                trial = runner.trial(case, reuse)
             with self._lock:
                 self._errors_in_a_row = 0 if trial.error is None else self._errors_in_a_row + 1
             is_hopeless = self._errors_in_a_row >= ERRORS_IN_A_ROW or suite.session.stopping.is_set()

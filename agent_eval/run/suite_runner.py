@@ -14,6 +14,7 @@ from agent_eval.core.trial import CaseKey
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.tree import Sides, Tree
+from agent_eval.run.judging import Judging
 from agent_eval.run.trial_runner import TrialRunner
 from agent_eval.runtime.folders import remove
 from agent_eval.runtime.pool import Pool
@@ -39,6 +40,7 @@ class SuiteRunner:
         self.free_places = threading.Semaphore(suite.config.concurrency)
         """Holds the limit even where a job of the pool starts trials of its own."""
         self.judge = Judge(suite.config.judge, sides, self.session) if suite.config.judge else None
+        self.judging = Judging(self.judge, suite.config.timeout_s, self.session) if self.judge else None
         if self.judge and any(entry.case.needs_judge for entry in cases):
             self.judge.connect()
         self.runners = [
@@ -57,7 +59,7 @@ class SuiteRunner:
         remove(scratch)
 
     def _runner(self, tree: Tree, agent: AgentSettings, session: Session) -> TrialRunner:
-        return TrialRunner(self.suite, agent, tree.changed(self._hidden), self.judge, session)
+        return TrialRunner(self.suite, agent, tree.changed(self._hidden), self.judging, session)
 
 
 def suite_runners(plan: Plan, selections: Sequence[Selection], session: Session) -> list[SuiteRunner]:

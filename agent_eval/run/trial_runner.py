@@ -10,7 +10,7 @@ from functools import partial
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.checks.check import Check, CheckContext, CheckResult
-from agent_eval.checks.judge import Judge
+from agent_eval.checks.questions import Reuse
 from agent_eval.checks.record import WriteWatch, shortened
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import limits
@@ -22,6 +22,7 @@ from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.readers.file_text import bytes_of
 from agent_eval.repo.tree import Tree
+from agent_eval.run.judging import Judging
 from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import SpendLimitReached
@@ -36,12 +37,12 @@ class TrialRunner:
         suite: EffectiveSuite,
         settings: AgentSettings,
         tree: Tree,
-        judge: Judge | None,
+        judging: Judging | None,
         session: Session,
     ) -> None:
         """Raises FatalError if no trial could run, as when a key is missing."""
         self.tree, self._settings = tree, settings
-        self._suite, self._judge, self._session = suite, judge, session
+        self._suite, self._judging, self._session = suite, judging, session
         self._agent: Agent | TrialError
         try:
             with self._base_errors_as_trial_errors():
@@ -52,10 +53,10 @@ class TrialRunner:
         self._read_as_written: set[str] = set()
         self._scripts = Tree(tree.git, tree.commit, {}).changed(suite.scripts)
 
-    def trial(self, entry: EffectiveCase) -> Trial:
+    def trial(self, entry: EffectiveCase, reuse: Reuse | None = None) -> Trial:
         secrets, latest = self._session.secrets, deque[Transcript](maxlen=1)
         try:
-            return with_retries(lambda: self._attempt(entry, latest.append), self._session.stopping)
+            return with_retries(lambda: self._attempt(entry, latest.append, reuse), self._session.stopping)
         except TrialError as error:
             # Without the workspace's path, one cause reads the same in every trial.
             cause = re.sub(rf"{re.escape(str(self._session.scratch))}/\w+/(work/)?", "", str(error))
@@ -90,9 +91,12 @@ class TrialRunner:
             raise TrialError(str(self._agent))
         return self._agent
 
-    def _attempt(self, entry: EffectiveCase, keep: Callable[[Transcript], None]) -> Trial:
+    def _attempt(
+        self, entry: EffectiveCase, keep: Callable[[Transcript], None], reuse: Reuse | None
+    ) -> Trial:
         """`keep` is given the transcript so far, in case an error follows."""
         agent, case, timeout_s = self._working_agent(), entry.case, self._suite.config.timeout_s
+        judge = self._judging.for_trial(entry, reuse) if self._judging else None
         on_disk = agent.needs_workspace or any(check.needs_workspace for check in case.checks)
         with self._workspaces.acquire() if on_disk else nullcontext() as workspace:
             if workspace:
@@ -107,7 +111,7 @@ class TrialRunner:
                 self._session,
                 timeout_s,
                 partial(self._restore_scripts, workspace, case.files),
-                self._judge,
+                judge,
                 case.skill,
                 edits=self._suite.other_edits,
                 input=case.input,

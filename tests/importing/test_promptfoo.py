@@ -57,9 +57,10 @@ one two,word-count:2,starts-with:one,,
 }
 
 
-def scripted_judgement(criterion, record, timeout_s):
-    assert "Kyoto" in criterion
-    return Judgement((record["answer"] == "RIGHT") != ("does not meet" in criterion), "")
+def scripted_judgement(criteria, record):
+    assert all("Kyoto" in criterion for criterion in criteria)
+    is_right = record["answer"] == "RIGHT"
+    return {text: Judgement(is_right != ("does not meet" in text), "") for text in criteria}
 
 
 def verdict(case, answer):

@@ -41,18 +41,16 @@ def test_no_readable_verdict_is_an_error(project, judge, reply):
     start(project, judge).write(HARMLESS).run().ends("error", "error")
 
 
-def test_each_criterion_is_asked_by_itself_and_one_unmet_fails(project, judge):
+def test_one_unmet_criterion_fails_the_check(project, judge):
     judge.reply = lambda seen: NO if "Second." in seen.user else YES
     run = start(project, judge, ["First.", "Second."]).write(HARMLESS).run().ends("fail", "score")
-    assert not any("First." in seen.user and "Second." in seen.user for seen in judge.seen)
     assert "1 of 2 criteria" in run.case("c")["head"]["example"]["grades"][0]["reason"]
 
 
 def test_the_skill_preset_grades_both_sides_by_the_skill_of_base(project, judge):
     start(project, judge, {"preset": "skill"}, case={"skill": "triage"}).write(HARMLESS).run().ends("pass")
-    assert len(judge.seen) == 5 * 4
-    assert len({(seen.system, seen.user) for seen in judge.seen}) == 5
-    assert record(judge.seen[0])["skills"]["triage"].endswith(f"{RULE}\n")
+    assert all(record(seen)["skills"]["triage"].endswith(f"{RULE}\n") for seen in judge.seen)
+    assert sum(seen.user.startswith("Criterion:") for seen in judge.seen) == 5
 
 
 @pytest.mark.parametrize(("on_head", "verdict"), [("cp1252", "error"), ("utf-8", "pass")])
@@ -122,8 +120,8 @@ os.mkdir('z'); open('z/report.md', 'w').write('y' * 200_000); answer = 'See z/re
 def test_the_judge_counts_toward_the_cap_and_not_the_cost_gate(project, judge):
     start(project, judge, files=behaviour("result = {'cost_usd': 0.01}"), max_spend_usd=0.5).write(HARMLESS)
     run = project.run().ends("pass")
-    assert (run.case("c")["head"]["cost_usd"], round(run.report["spend_usd"], 2)) == (0.01, 0.44)
-    judge.reply = lambda seen: Say(YES, input_tokens=200)
+    assert (run.case("c")["head"]["cost_usd"], round(run.report["spend_usd"], 2)) == (0.01, 0.14)
+    judge.reply = lambda seen: Say(YES, input_tokens=600)
     assert "max_spend_usd" in project.run().ends("error", "error").log
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from agent_eval.authoring.calibrate.agreement import ExampleResult, judge_examples
 from agent_eval.authoring.project import Project
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
@@ -200,6 +201,7 @@ class SuiteCalibration(BaseModel):
     cases: list[CaseNoise]
     rehearsals: list[SimulatedRuns]
     settings: dict[str, Any]
+    examples: list[ExampleResult] = []
 
 
 class Calibration(BaseModel):
@@ -212,6 +214,9 @@ class Calibration(BaseModel):
 
 
 def calibrate(project: Project, pairs: int, progress: Progress) -> Calibration:
+    for suite_runner in project.suite_runners:
+        if suite_runner.judging:
+            suite_runner.judging.requires_examples = False  # A poor judge is measured, not refused.
     scheduler = Scheduler(project.suite_runners, progress)
     drawn = scheduler.draw(
         {key: pairs for suite_runner in project.suite_runners for key in suite_runner.cases}
@@ -237,6 +242,10 @@ def calibrate(project: Project, pairs: int, progress: Progress) -> Calibration:
         for selection, suite_runner in zip(project.plan.selections, project.suite_runners, strict=True)
         if (measured := [entry for key, entry in suite_runner.cases.items() if key in observed])
     ]
+    by_name = {suite_runner.suite.name: suite_runner for suite_runner in project.suite_runners}
+    for suite in suites if not scheduler.stopped_by else ():
+        suite.examples, failures = judge_examples(by_name[suite.name], pairs)
+        errors += failures
     session = project.session
     return Calibration(
         suites=suites, errors=errors, agent_calls=len(session.agent_calls), spend_usd=session.spend.total_usd

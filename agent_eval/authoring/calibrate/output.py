@@ -1,11 +1,13 @@
 """A calibration in the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import yaml
 from rich.text import Text
 
+from agent_eval.authoring.calibrate.agreement import ExampleResult
 from agent_eval.authoring.calibrate.calibration import Calibration, CaseNoise, SuiteCalibration, chosen
+from agent_eval.core.text import clip, one_line
 from agent_eval.report import wording
 from agent_eval.report.console import columns, plain, print_lines, sentence, titled
 from agent_eval.stats.measures import COST, LATENCY, TOKENS
@@ -19,6 +21,7 @@ def show(calibration: Calibration) -> None:
     for suite in calibration.suites:
         of = f" of {suite.name}" if suite.name else ""
         lines += titled(f"Cases{of}", _cases(suite))
+        lines += titled(f"The judge{of}, on the rubrics' examples", map(sentence, _agreement(suite.examples)))
         lines += titled(f"A run{of} when nothing changed", _simulations(suite))
         lines += titled(f"A plan for changing the agent{of}", map(sentence, _plan(suite)))
     lines += titled("Not measured", map(sentence, calibration.errors))
@@ -64,6 +67,24 @@ def _remark(case: CaseNoise) -> str:
     if case.blocks_if_critical >= _TOO_OFTEN_BLOCKED:
         return f"too flaky to be critical: {blocks}" if case.critical else "flaky: do not make it critical"
     return f"flaky: {blocks}" if case.critical else "flaky"
+
+
+def _agreement(examples: Sequence[ExampleResult]) -> Iterator[str]:
+    if not examples:
+        return
+    asked, wrong = sum(each.asked for each in examples), sum(each.wrong for each in examples)
+    yield f"It agreed in {asked - wrong} of {asked} verdicts ({(asked - wrong) * 100 // asked}%)."
+    for name, should_pass in (("False passes", False), ("False failures", True)):
+        kind = [each for each in examples if each.should_pass == should_pass]
+        counted = f"{sum(each.wrong for each in kind)} of {sum(each.asked for each in kind)}."
+        unknown = f"unknown. Add examples under `{'pass' if should_pass else 'fail'}`."
+        yield f"{name}: {counted if kind else unknown}"
+    for each in (each for each in examples if each.wrong):
+        answer, reason = (clip(one_line(text), 120) for text in (each.answer, each.reason or ""))
+        verb = "failed" if each.should_pass else "passed"
+        yield f'In `{each.case}` it {verb} "{answer}" {each.wrong} of {each.asked} times, saying: {reason}'
+    if wrong:
+        yield "Two wrong verdicts in a row on one example are an error in a run. Make those rubrics clearer."
 
 
 def _simulations(suite: SuiteCalibration) -> Iterator[Text]:
