@@ -63,6 +63,8 @@ SCENARIOS = {
     "10 critical cases at 95%; no change": Scenario(lambda _: [0.95] * 10, 10),
     "Rates like public results, no floor; no change": Scenario(public, 0, gates=Gates(min_score=0)),
     "5% of trials error on both sides; no change": Scenario(usual, 10, errors=(0.05, 0.05)),
+    "6 cases at 52%, just above the floor; no change": Scenario(lambda _: [0.52] * 6, 0),
+    "Rates like public results, with the floor, which most miss on both sides": Scenario(public, 0),
     "A critical case falls from 99% to 50%": Scenario(usual, 10, (0.99, 0.5), (STRAY, STRAY)),
     "A critical case falls from 99% to 80%": Scenario(usual, 10, (0.99, 0.8), (STRAY, STRAY)),
     "A critical case passes half the time on both sides": Scenario(usual, 10, (0.5, 0.5), (STRAY, STRAY)),
