@@ -72,19 +72,22 @@ def _as_texts(value: Any) -> list[str]:
     return [value if isinstance(value, str) else shown(value)]
 
 
-def reported_calls(context: CheckContext) -> Sequence[ToolCall]:
+def reported_calls(context: CheckContext, patterns: Sequence[CallPattern] = ()) -> Sequence[ToolCall]:
+    """Enough of them to decide these patterns."""
+    if patterns and all(pattern.name in context.transcript.fakes for pattern in patterns):
+        return context.transcript.seen_calls
     if context.transcript.tool_calls is None:
         raise TrialError("The agent did not report its tool calls, so a check on them cannot be decided.")
     return context.transcript.tool_calls
 
 
 def _matching(pattern: CallPattern, context: CheckContext) -> list[ToolCall]:
-    return list(filter(pattern.matches, reported_calls(context)))
+    return list(filter(pattern.matches, reported_calls(context, [pattern])))
 
 
 def _did_nothing(context: CheckContext) -> bool:
     """An agent that is broken avoids every tool and skill."""
-    acted = context.transcript.tool_calls or context.transcript.skills
+    acted = context.transcript.seen_calls or context.transcript.skills
     return is_silent(context) and not acted and not context.allows_silence
 
 
@@ -123,12 +126,12 @@ class ToolOrder(Check):
     """Whether the first call of each must come in this order too."""
 
     def grade(self, context: CheckContext) -> CheckResult:
-        calls = iter(reported_calls(context))
+        calls = iter(reported_calls(context, self.tool_order))
         for index, pattern in enumerate(self.tool_order):
             if not any(map(pattern.matches, calls)):
                 after = f" after {_listed(self.tool_order[:index])}" if index else ""
                 return CheckResult(False, f"The agent never called {pattern}{after}.")
-        if self.strict and (early := self._too_early(reported_calls(context))):
+        if self.strict and (early := self._too_early(reported_calls(context, self.tool_order))):
             return CheckResult(False, f"The agent called {early[1]} before its first call of {early[0]}.")
         return CheckResult(True, f"The agent called {_listed(self.tool_order)}, in this order.")
 

@@ -89,6 +89,8 @@ class ToolCall(_Event):
     id: str = ""
     fake: Literal["answered", "unmatched"] | None = None
     """Whether a fake took the call, and had an answer for it."""
+    ended_at: float | None = field(default=None, compare=False, kw_only=True)
+    """Seconds since 1970. It places the calls of fakes among the others, and is then dropped."""
     kind: Literal["tool_call"] = field(default="tool_call", kw_only=True)
 
     @property
@@ -145,6 +147,8 @@ class Transcript:
     """The agent's own time, without waits between retries."""
     unobserved: tuple[Unobserved, ...] = ()
     """The kinds of event of which some or all may be missing."""
+    fakes: tuple[str, ...] = ()
+    """The names of the case's fakes. Their calls are always observed."""
     reported_usage: Usage | None = None
     """The agent's own total, which also counts the model calls that it does not show."""
     gave_up: str | None = None
@@ -192,6 +196,11 @@ class Transcript:
     def tool_calls(self) -> tuple[ToolCall, ...] | None:
         if "tool_calls" in self.unobserved:
             return None
+        return self.seen_calls
+
+    @property
+    def seen_calls(self) -> tuple[ToolCall, ...]:
+        """The tool calls that are known, also where others may be missing."""
         return tuple(event for event in self.events if isinstance(event, ToolCall))
 
     @property

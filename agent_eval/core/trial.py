@@ -51,6 +51,8 @@ class TrialSummary:
     reads: Reads | None = None
     names_only: tuple[str, ...] = ()
     broken_plugins: tuple[BrokenPlugin, ...] = ()
+    unmatched_call: str | None = None
+    """The start of the first call for which a fake had no answer."""
 
     def __post_init__(self) -> None:
         # Most trials list the same files, so they share one copy.
@@ -59,7 +61,12 @@ class TrialSummary:
 
     @staticmethod
     def of(transcript: Transcript) -> "TrialSummary":
-        calls = transcript.tool_calls or ()
+        calls = transcript.seen_calls
+        unmatched = (
+            f"{call.name} {call.args.get('command', '')}".strip()[:80]
+            for call in calls
+            if call.fake == "unmatched"
+        )
         return TrialSummary(
             transcript.latency_ms,
             transcript.usage,
@@ -72,6 +79,7 @@ class TrialSummary:
             transcript.reads,
             transcript.names_only,
             transcript.broken_plugins,
+            next(unmatched, None),
         )
 
 

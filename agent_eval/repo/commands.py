@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import dropwhile, groupby
 from typing import NamedTuple
 
 from agent_eval.repo.tree import Tree
@@ -37,6 +38,7 @@ _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
 _TEST_FILE = re.compile(r"test[_-].*|(.*[._-])?(test|spec)s?\.\w+|conftest\.py")
 _TEST_FOLDER = re.compile(r"_*(test|spec|check|eval)s?_*")
 _OPERATORS = set("();|&\n")
+_BEFORE_A_PROGRAM = re.compile(r"(?s)\w+=.*|if|then|else|do|while|[!{]|env|command|exec|time|sudo")
 
 
 class NamedFile(NamedTuple):
@@ -59,6 +61,15 @@ def named_files(command: str, tree: Tree, folder: str = "", *, thorough: bool = 
         for path, is_program in _files(word, tree, thorough):
             found[path] = found.get(path, False) or is_program
     return [NamedFile(*item) for item in found.items()]
+
+
+def invocations(command: str) -> Iterator[list[str]]:
+    """Each program that a shell command starts, with its arguments."""
+    for inner in _SUBSTITUTION.findall(command):
+        yield from invocations("".join(inner))
+    for is_operator, group in groupby(_split(command), lambda word: bool(word) and set(word) <= _OPERATORS):
+        if not is_operator and (words := list(dropwhile(_BEFORE_A_PROGRAM.fullmatch, group))):
+            yield words
 
 
 def is_test_beside_source(path: str) -> bool:

@@ -135,7 +135,7 @@ def _outcome_line(trial: Outcome) -> str:
     if trial.error is not None:
         return f"{trial.count:,} errored: {text.one_line(text.clip(trial.error, diff.WIDTH))}"
     whole = trial.transcript.load() if trial.transcript else Transcript()
-    tools = ", ".join(call.name for call in whole.tool_calls or ())
+    tools = ", ".join(call.name for call in whole.seen_calls)
     said = text.clip(whole.gave_up or whole.answer, diff.WIDTH)
     after = f" after {text.clip(tools, diff.WIDTH // 2)}" if tools else ""
     return text.one_line(f"{trial.count:,} {'passed' if trial.passed else 'failed'}{after}: {said}")
@@ -218,13 +218,13 @@ def _quoted(label: str, content: str) -> Detail:
 
 
 def _tool_calls(trace: Transcript) -> str:
-    if trace.tool_calls is None:
+    if trace.tool_calls is None and not trace.fakes:
         return "(not reported)"
     return "\n".join(
         f"{call.name} {arguments(call)}"
         + (" (denied)" if call.outcome == "denied" else "")
         + (" (no fake matched)" if call.fake == "unmatched" else "")
-        for call in trace.tool_calls
+        for call in trace.seen_calls
     )
 
 

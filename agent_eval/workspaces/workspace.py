@@ -26,6 +26,9 @@ INHERITED = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("PIP_CERT", "GIT_SSL_CAINFO"),
 )
+PLUGINS_FOLDER = ".agent-plugins"
+"""Holds the agent's plugins in a fixture project, outside its git history."""
+_GIT_IDENTITY = "[user]\n\tname = Agent\n\temail = agent@example.invalid\n"
 # Each file has its own second, long ago, so that any write or swap shows in its mtime.
 _LONG_AGO = 946684800
 _COPY_TIMEOUT_S = 3600
@@ -54,12 +57,23 @@ class Workspace:
         """Where packages are installed. Only an agent with a `setup` has this folder."""
         return self.root / "prefix"
 
+    @property
+    def fake_commands(self) -> Path:
+        """Only a case with fakes has this folder."""
+        return self.root / "fakes/bin"
+
+    @property
+    def fake_tools(self) -> Path:
+        """The program that serves the case's fake tools, if it has any."""
+        return self.root / "fakes/tools"
+
     @classmethod
     def create(cls, tree: Tree, session: Session) -> "Workspace":
         """The tree as a repository of its own, with one commit and so no history to find answers in."""
         workspace = cls(Path(tempfile.mkdtemp(dir=session.scratch)))
         for folder in (workspace.folder, workspace.home, workspace.temp):
             folder.mkdir()
+        (workspace.home / ".gitconfig").write_text(_GIT_IDENTITY, encoding="ascii")
         # Links come last, so that nothing is written through one.
         entries = sorted(tree.entries.items(), key=lambda item: item[1].mode == SYMLINK)
         for second, (name, entry) in enumerate(entries, _LONG_AGO):
@@ -77,8 +91,11 @@ class Workspace:
         # A copy has other inodes and ctimes, for which each trial's `git status` would read every file.
         with (workspace.folder / ".git/config").open("a") as config:
             config.write("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n")
+        outside = [f":!{PLUGINS_FOLDER}"] if tree.under(PLUGINS_FOLDER) else []
         # The threshold sends all files into one pack, which is far quicker to copy than loose objects.
-        git.output("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force")
+        git.output(
+            "-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force", *outside
+        )
         git.output(*NO_MAINTENANCE, "commit", "--quiet", "--allow-empty", "--message=Start")
         return workspace
 
@@ -93,6 +110,10 @@ class Workspace:
             passed["npm_config_prefix"] = str(self.prefix)
             # Elsewhere these tools would look for an environment named after the copy's own path.
             passed |= {"POETRY_VIRTUALENVS_IN_PROJECT": "true", "PIPENV_VENV_IN_PROJECT": "1"}
+        if self.fake_commands.is_dir():
+            passed["PATH"] = f"{self.fake_commands}:{passed.get('PATH', os.defpath)}"
+        if self.fake_tools.is_file():
+            passed["AGENT_EVAL_TOOLS"] = str(self.fake_tools)
         return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp)}
 
     def write(self, name: str, content: bytes, mode: str | None = None) -> None:

@@ -55,6 +55,7 @@ def read(root: Path) -> ProgramLog:
 
     log = ProgramLog(skill_files=list(payloads.mentioned_skills()))
     asked, ended = by_id("inference_started", "inference_call_id"), by_id("tool_call_ended", "tool_call_id")
+    ends = {r["payload"].get("tool_call_id"): r for r in records if r["payload"]["type"] == "tool_call_ended"}
     started = by_id("tool_call_runtime_started", "tool_call_id")
     for event, parent in zip(events, _parents(records), strict=True):
         if event["type"] == "inference_completed":
@@ -71,7 +72,8 @@ def read(root: Path) -> ProgramLog:
             call = _call(payloads.get(event["invocation_payload"]))
             result = payloads.get(end.get("result_payload"))
             call = _with_result(call, end.get("status"), _output(result), started=key in started)
-            log.events.append(replace(call, id=key, parent=parent))
+            ended_at = ends.get(key, {}).get("wall_time_unix_ms", 0) / 1000 or None
+            log.events.append(replace(call, id=key, parent=parent, ended_at=ended_at))
     log.hides_calls = payloads.incomplete
     return log
 
