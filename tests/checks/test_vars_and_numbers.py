@@ -4,6 +4,7 @@ import pytest
 
 from agent_eval.config.case_files import parse_cases
 from agent_eval.config.spreadsheet_cases import read_spreadsheet
+from tests.support.fake_model import FakeModel
 from tests.support.grading import passes
 from tests.support.project import HARMLESS, behaviour, cases
 
@@ -25,6 +26,15 @@ def test_vars_reach_a_command(project):
     case = {"id": "a", "input": "go", "vars": values, "expected": values, "critical": True}
     project.start(cases(case) | behaviour("answer = os.environ['AGENT_EVAL_VARS']"))
     project.write(HARMLESS).run().ends("pass")
+
+
+def test_chat_fills_only_the_given_names_and_only_once(project):
+    case = {"id": "a", "input": "{{tier}}", "vars": {"tier": "{{vip}}\\1", "vip": True}, "expected": "ok"}
+    with FakeModel() as model:
+        agent = {"type": "chat", "instructions": "prompts/system.md", **model.settings()}
+        project.start(cases(case) | {"prompts/system.md": "{{ tier }} {{vip}} {{other}}"}, agent=agent)
+        project.run("--all").ends("pass")
+    assert {(seen.system, seen.user) for seen in model.seen} == {("{{vip}}\\1 true {{other}}", "{{tier}}")}
 
 
 def test_a_spreadsheet_gives_vars_and_a_distance():
