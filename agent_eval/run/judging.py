@@ -103,6 +103,7 @@ class Judging:
             if passed == example.should_pass:
                 return None
         return (
-            f"The judge {'passed' if passed else 'failed'} {example}, so its verdicts cannot be trusted. "
-            f"Make the rubric clearer, or use a stronger `judge`.\nIt said: {reason}"
+            f"The judge {'passed' if passed else 'failed'} {example}. "
+            f"It said {shown(shortened(reason, _QUOTED_CHARACTERS))}. "
+            "Make the rubric clearer, or use a stronger `judge`."
         )

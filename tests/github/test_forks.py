@@ -30,6 +30,14 @@ def test_a_fork_that_changes_no_behaviour_passes(project, fork_job):
     assert "require the job" in fork_job().ends("pass").log
 
 
+def test_a_forks_python_check_is_not_even_imported(project, fork_job, tmp_path):
+    source = f"open({str(tmp_path / 'imported')!r}, 'w')\ndef check(trial): pass\n"
+    case = {"id": "new", "input": "go", "checks": [{"python": "checks/new.py:check"}]}
+    project.start().commit({"checks/new.py": source} | cases(case, path="evals/new.yml"))
+    assert "fork" in fork_job().ends("error", "error").finding("error")["message"]
+    assert not (tmp_path / "imported").exists()
+
+
 def test_a_reviewed_commit_turns_green_and_the_next_does_not(project, github, fork_job, review):
     project.start().commit(HARMLESS)
     refused = fork_job().ends("error", "error")
