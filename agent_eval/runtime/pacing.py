@@ -130,6 +130,21 @@ class RateLimiter:
                 self._in_flight.remove(call)
                 self._changed.notify_all()
 
+    @contextmanager
+    def paused(self, call: Call) -> Iterator[None]:
+        """Frees the place of a program that waits for us, and so does not use the server."""
+        with self._changed:
+            self._in_flight.remove(call)
+            self._changed.notify_all()
+        started = self._clock.now()
+        try:
+            yield
+        finally:
+            with self._changed:
+                call.sent_at += self._clock.now() - started
+                call.timed_from += self._clock.now() - started
+                self._in_flight.append(call)
+
     def _start(self, request: int, timeout_s: float) -> Call:
         with self._changed:
             self._waiting.append(place := object())

@@ -3,17 +3,19 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
+from agent_eval.agents.agent import Question
 from agent_eval.agents.programs import (
     claude_code_listing,
     claude_code_plugins,
     claude_code_sign_in,
     claude_code_stream,
+    claude_code_turns,
 )
 from agent_eval.agents.programs.files import SideFiles, defining
 from agent_eval.agents.programs.log import ProgramLog, json_lines, logged
@@ -33,6 +35,7 @@ from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.models.conversation import Json
 from agent_eval.repo.skills import find_skills, split_skill
 from agent_eval.repo.tree import Tree
+from agent_eval.runtime.dialogue import Dialogue
 from agent_eval.runtime.processes import ProcessResult
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
@@ -72,7 +75,7 @@ class ClaudeCodeSettings(ProgramSettings):
     version: Text = "2.1.358"
     """The exact version to install."""
     max_turns: Annotated[int, Field(ge=1)] | None = None
-    """The most model calls in one trial. A trial that needs more fails."""
+    """The most model calls for one answer. A trial that needs more fails."""
     plugins: OneOrMore[Annotated[Text, AfterValidator(posixpath.normpath)]] = []
     """Folders of the repository that are a plugin, a marketplace or a folder of plugins. The root is `.`."""
 
@@ -130,6 +133,8 @@ def _led_to(tree: Tree, folders: tuple[str, ...]) -> set[str]:
 
 
 class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
+    loads_history = True
+
     def __init__(self, settings: ClaudeCodeSettings, tree: Tree, session: Session) -> None:
         super().__init__(settings, tree, session)
         self._plugins = claude_code_plugins.find_plugins(tree, tuple(settings.plugins))
@@ -143,7 +148,7 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         own: Json = {"permissions": {"allow": ["Skill"]}, "claudeMdExcludes": list(_above(workspace))}
         own |= claude_code_plugins.install(self._plugins, workspace)
         write_file(workspace.home / _SETTINGS[0], own | ({"model": settings.model} if settings.model else {}))
-        arguments = ["--print", "--verbose", "--permission-prompts=none"]
+        arguments = ["--print", "--verbose", *claude_code_turns.arguments(workspace, prompt)]
         arguments += ["--input-format=stream-json", "--output-format=stream-json"]
         if settings.max_turns:
             arguments.append(f"--max-turns={settings.max_turns}")
@@ -164,10 +169,16 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
         return Launch([*arguments, f"--system-prompt-file={system}"], env, stdin)
 
+    def session_records(self, workspace: Workspace) -> list[Json]:
+        return logged(workspace.home.glob(".claude/projects/**/*.jsonl"))
+
+    def dialogue(self, ask: Callable[[Question, str], str | None]) -> Dialogue:
+        return Dialogue(claude_code_turns.Responder(ask))
+
     def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         events = json_lines(done.stdout)
-        records = logged(workspace.home.glob(".claude/projects/**/*.jsonl"))
-        log = claude_code_stream.read(events, records)
+        records = self.session_records(workspace)
+        log = claude_code_stream.read(events, prompt.new_records(records, "uuid"), prompt.logged_before)
         start = next((event for event in events if event.get("subtype") == "init"), {})
         report = _settings_report(events)
         in_force = report.get("effective", {})

@@ -1,7 +1,9 @@
 """Reads Claude Code's stream of events, and the session logs that add subagents and what it loaded."""
 
+import operator
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from http import HTTPStatus
 
 from agent_eval.agents.programs.log import (
@@ -18,6 +20,7 @@ from agent_eval.core.transcript import CallOutcome, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.repo.skills import SKILL_FILE
 
+QUESTION_TOOL = "AskUserQuestion"
 _SKILL_START = re.compile(r"Base directory for this skill: (.+)")
 _COMMAND = re.compile(r"<command-message>.*\n<command-name>/?(.+)</command-name>")
 _CONTENTS = re.compile(r"^Contents of (/.+?)(?: \(.*\))?:$", re.MULTILINE)
@@ -30,11 +33,13 @@ _NO_MODEL = "<synthetic>"
 _USAGE_KEYS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-def read(events: Sequence[Json], logged: Sequence[Json]) -> ProgramLog:
+def read(events: Sequence[Json], logged: Sequence[Json], before: Sequence[Json] = ()) -> ProgramLog:
+    """`before` is what earlier turns logged."""
     results = [event for event in events if event.get("type") == "result"]
     log = ProgramLog(has_log=bool(logged), hides_calls=not logged and _hides_calls(events))
     _read_events(events, logged, log)
-    _add_totals(results, log)
+    costs = [record for record in before if record.get("type") == "cost-state"]
+    _add_totals(results, costs[-1] if costs else {}, log)
     endings = {r["agentId"]: r for r in logged if r.get("type") == "assistant" and "agentId" in r}
     for last in endings.values():
         text = text_of([block.get("text") for block in _blocks(last)])
@@ -42,6 +47,10 @@ def read(events: Sequence[Json], logged: Sequence[Json]) -> ProgramLog:
             log.fault = api_fault(last.get("apiErrorStatus") or NO_REPLY, text)
     if results:
         _read_ending(results[-1], log)
+    if log.ended_at_question:
+        # Claude Code lists it as a denial, but the question was put.
+        last = next(call for call in reversed(log.calls) if call.name == QUESTION_TOOL)
+        log.events[log.events.index(last)] = replace(last, outcome="run", result=None, is_error=False)
     for record in logged:
         _read_loading(record, log)
     log.skills += filter(None, map(skill_asked_for, log.calls))
@@ -128,8 +137,11 @@ def _call(use: Json, answer: Json | None, denied: bool, parent: str | None) -> T
 
 def _read_ending(result: Json, log: ProgramLog) -> None:
     text = result.get("result") or ""
+    denied = {denial.get("tool_name") for denial in result.get("permission_denials", ())}
     if not result.get("is_error"):
         log.answer = text
+    elif result.get("terminal_reason") == "aborted_tools" and QUESTION_TOOL in denied:
+        log.ended_at_question = True
     elif result.get("subtype") == "error_max_turns":
         log.gave_up = OUT_OF_TURNS
     elif result.get("stop_reason") == "refusal":
@@ -167,13 +179,17 @@ def _user_texts(record: Json) -> Iterator[str]:
         yield from (block["text"] for block in _blocks(record) if block["type"] == "text")
 
 
-def _add_totals(results: Sequence[Json], log: ProgramLog) -> None:
+def _add_totals(results: Sequence[Json], earlier: Json, log: ProgramLog) -> None:
+    """A resumed session counts on from its `earlier` totals."""
     if not results:
         return
     # Unlike `usage`, this includes subagents.
     by_model, bill = results[-1].get("modelUsage", {}), log.bill
     camel_keys = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
     bill.totals = {model: _tokens(usage, camel_keys) for model, usage in by_model.items()}
+    for model, usage in earlier.get("modelUsage", {}).items():
+        if model in bill.totals:
+            bill.totals[model] = Tokens(*map(operator.sub, bill.totals[model], _tokens(usage, camel_keys)))
     if not by_model and not log.has_log:
         bill.totals = {"": _tokens(results[-1].get("usage", {}), _USAGE_KEYS)}
     if not {model for model, tokens in bill.requests if any(tokens)} <= bill.totals.keys():
@@ -181,7 +197,8 @@ def _add_totals(results: Sequence[Json], log: ProgramLog) -> None:
         bill.requests = []
     # It prices a model that it does not know like its default one.
     if all(usage.get("costBasis") != "unknown" for usage in by_model.values()):
-        bill.stated_usd = results[-1].get("total_cost_usd")
+        stated = results[-1].get("total_cost_usd")
+        bill.stated_usd = stated and max(0, stated - earlier.get("totalCostUSD", 0))
 
 
 def _tokens(usage: Json, keys: Sequence[str]) -> Tokens:

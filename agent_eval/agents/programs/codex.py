@@ -3,6 +3,7 @@
 import json
 import posixpath
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
@@ -121,11 +122,11 @@ class Codex(ProgramAgent[CodexSettings]):
             folder=_quoted(str(workspace.folder)),
         )
         write_file(workspace.home / _CONFIG, config)
-        env = {"CODEX_ROLLOUT_TRACE_ROOT": str(workspace.root / _TRACE_FOLDER)}
+        # Each turn has a trace of its own.
+        shutil.rmtree(trace := workspace.root / _TRACE_FOLDER, ignore_errors=True)
         # Without that flag the project's hooks are skipped, as nobody is there to approve them.
-        return Launch(
-            ["exec", "--json", "--ephemeral", "--dangerously-bypass-hook-trust", "-"], env, prompt.whole
-        )
+        arguments = ["exec", "--json", "--dangerously-bypass-hook-trust", *_session(prompt), "-"]
+        return Launch(arguments, {"CODEX_ROLLOUT_TRACE_ROOT": str(trace)}, prompt.whole)
 
     def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
         instructions, catalog = workspace.root / "system-prompt.txt", workspace.root / "models.json"
@@ -157,6 +158,12 @@ class Codex(ProgramAgent[CodexSettings]):
         for folder in self.settings.program.skill_folders:
             log.files += files_under(tree, folder, "/agents/openai.yaml")
         return log
+
+
+def _session(prompt: Prompt) -> list[str]:
+    if prompt.resumes:
+        return ["resume", "--last"]
+    return [] if prompt.has_user else ["--ephemeral"]
 
 
 def read_events(events: Sequence[Json], log: ProgramLog, model: str) -> None:

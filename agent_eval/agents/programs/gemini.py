@@ -27,7 +27,9 @@ from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
 TITLE_TOOL = "update_topic"
+_CHATS = ".gemini/tmp/*/chats/**/*.jsonl"
 _SETTINGS = ".gemini/settings.json"
+_HISTORY = "earlier-turns.jsonl"
 _ENV_FILES = (".gemini/.env", ".env")
 _DESCRIBED = re.compile(r"\.(gemini|agents)/skills/[^/]+/SKILL\.md|\.gemini/agents/[^/]+\.md")
 _SYSTEM_PROMPT = re.compile(r"^(?:export )?GEMINI_SYSTEM_MD\s*=\s*[\"']?([^\s\"']+)", re.MULTILINE)
@@ -62,7 +64,7 @@ class GeminiSettings(ProgramSettings):
     version: Text = "0.72.0"
     """The exact version to install."""
     max_turns: Annotated[int, Field(ge=1)] | None = None
-    """The most model calls in one trial, where the project's settings set no limit."""
+    """The most model calls for one answer, where the project's settings set no limit."""
 
     def build(self, tree: Tree, session: Session) -> "Gemini":
         return Gemini(self, tree, session)
@@ -87,6 +89,8 @@ class GeminiSettings(ProgramSettings):
 
 
 class Gemini(ProgramAgent[GeminiSettings]):
+    loads_history = True
+
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         _require_same_route(self.project_settings(workspace, _SETTINGS, comments=True))
         home, settings = workspace.home / ".gemini", self.settings
@@ -110,7 +114,7 @@ class Gemini(ProgramAgent[GeminiSettings]):
             "GEMINI_CLI_NO_RELAUNCH": "true",
             "NO_COLOR": "1",
         }
-        return Launch(["--output-format=stream-json"], env, prompt.whole)
+        return Launch(["--output-format=stream-json", *_session(workspace, prompt)], env, prompt.whole)
 
     def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
         arguments, env, stdin = self.set_up(workspace, prompt._replace(system=""))
@@ -118,9 +122,12 @@ class Gemini(ProgramAgent[GeminiSettings]):
         write_file(system := workspace.root / "system-prompt.txt", prompt.system)
         return Launch(arguments, env | {"GEMINI_SYSTEM_MD": str(system)}, stdin)
 
+    def session_records(self, workspace: Workspace) -> list[Json]:
+        return logged([*workspace.root.glob(_HISTORY), *workspace.home.glob(_CHATS)])
+
     def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         tree = self.tree
-        log = gemini_stream.read(done, logged(workspace.home.glob(".gemini/tmp/*/chats/**/*.jsonl")))
+        log = gemini_stream.read(done, prompt.new_records(logged(workspace.home.glob(_CHATS)), "id"))
         # Of two skills with one name, the later folder's wins.
         paths = {skill.name: skill.path for skill in find_skills(tree, self.settings.program.skill_folders)}
         log.skill_files += [paths[name] for name in log.skills if name in paths]
@@ -137,6 +144,17 @@ class Gemini(ProgramAgent[GeminiSettings]):
         if command := re.match(r"/([\w:-]+)", prompt.user):
             log.applied.append(f".gemini/commands/{command[1].replace(':', '/')}.toml")
         return log
+
+
+def _session(workspace: Workspace, prompt: Prompt) -> list[str]:
+    if not prompt.history:
+        return ["--resume=latest"] if prompt.resumes else []
+    records: list[Json] = [{"sessionId": "earlier", "projectHash": "earlier"}]
+    for number, turn in enumerate(prompt.history):
+        kind = "user" if turn.role == "user" else "gemini"
+        records.append({"id": f"earlier-{number}", "type": kind, "content": [{"text": turn.content}]})
+    write_file(file := workspace.root / _HISTORY, "".join(f"{json.dumps(record)}\n" for record in records))
+    return [f"--session-file={file}"]
 
 
 def _require_same_route(settings: Json) -> None:

@@ -66,6 +66,8 @@ class ProgramLog:
     """Files whose description the model was not shown in full."""
     broken_plugins: list[BrokenPlugin] = field(default_factory=list)
     gave_up: str | None = None
+    ended_at_question: bool = False
+    """It was stopped because the user had no answer."""
     fault: ErrorResponse | None = None
     """Also a subagent's, after which the programs continue without an error."""
 

@@ -4,6 +4,7 @@ import json
 import posixpath
 import shlex
 import shutil
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from agent_eval.agents.agent import Agent, AgentSettings, Task
+from agent_eval.agents.agent import Agent, AgentSettings, Question, Task
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.programs.log import REFUSED, ProgramLog
@@ -29,6 +30,7 @@ from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Tree
+from agent_eval.runtime.dialogue import Dialogue
 from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail
 from agent_eval.runtime.session import Session
@@ -75,6 +77,10 @@ class ProgramSettings(AgentSettings):
     """Further environment variables to pass on, by name."""
     price: Price | None = None
     """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
+
+    @classmethod
+    def default_version(cls) -> str:
+        return str(cls.model_fields["version"].default)
 
     @property
     def key_name(self) -> str:
@@ -161,6 +167,9 @@ Settings = TypeVar("Settings", bound=ProgramSettings)
 
 
 class ProgramAgent(Agent, Generic[Settings]):
+    loads_history: ClassVar[bool] = False
+    """Whether the default version can be given earlier turns as a session. Any other gets them quoted."""
+
     def __init__(self, settings: Settings, tree: Tree, session: Session) -> None:
         self.settings, self.tree, self._session = settings, tree, session
         self._sign_in = settings.sign_in(session)
@@ -179,18 +188,32 @@ class ProgramAgent(Agent, Generic[Settings]):
     def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         """Reads the program's output and logs. Paths may be absolute."""
 
+    def session_records(self, workspace: Workspace) -> list[Json]:
+        """The logs that grow from turn to turn."""
+        return []
+
+    def dialogue(self, ask: Callable[[Question, str], str | None]) -> Dialogue | None:
+        """For a program that asks questions while it runs. `ask` also takes its output so far."""
+        return None
+
     def run(self, task: Task) -> Transcript:
-        workspace, prompt = task.workspace, Prompt.of(task)
+        settings, workspace = self.settings, task.workspace
         assert workspace
+        is_default = not settings.executable and settings.version == settings.default_version()
+        prompt = Prompt.of(task, loads_history=self.loads_history and is_default)
         launch = self.set_up(workspace, prompt)
+        prompt = prompt._replace(logged_before=self.session_records(workspace))
         files = self._files.with_skills_in(task.files)
 
         def transcript(run: ProgramRun) -> Transcript:
             return transcript_of(run, task, files, self.settings.price, self.settings.base_url)
 
+        def ask(question: Question, so_far: ProgramRun) -> str | None:
+            return task.ask_user(question, transcript(so_far)) if task.ask_user else None
+
         return transcript(
             self.measure(
-                launch, workspace, prompt, task.timeout_s, lambda run: task.keep_partial(transcript(run))
+                launch, workspace, prompt, task.timeout_s, lambda run: task.keep_partial(transcript(run)), ask
             )
         )
 
@@ -201,12 +224,23 @@ class ProgramAgent(Agent, Generic[Settings]):
         prompt: Prompt,
         timeout_s: float,
         on_error: Callable[[ProgramRun], None] = lambda run: None,
+        ask: Callable[[Question, ProgramRun], str | None] = lambda question, run: None,
     ) -> ProgramRun:
         """Runs the program once and charges for it, also if it ends in an error."""
         launch, run = launch._replace(env=self._sign_in.env | launch.env), None
-        with self._session.rate_limiter(self._sign_in.server).call((id(self), launch.stdin), timeout_s):
+        rate_limiter = self._session.rate_limiter(self._sign_in.server)
+
+        def pass_on(question: Question, output: str) -> str | None:
+            elapsed_ms = (time.monotonic() - call.sent_at) * 1000
+            # A simulated user may need this very place at the server.
+            with rate_limiter.paused(call):
+                so_far = self._read_run(workspace, prompt, ProcessResult(0, output, "", elapsed_ms))
+                return ask(question, so_far)
+
+        dialogue = self.dialogue(pass_on) if prompt.has_user else None
+        with rate_limiter.call((id(self), launch.stdin), timeout_s) as call:
             try:
-                done = self.start(launch, workspace, timeout_s)
+                done = self.start(launch, workspace, timeout_s, dialogue)
                 run = self._charged_run(workspace, prompt, done)
                 self._require_measured(run.log, done)
             except TrialError as error:
@@ -217,13 +251,16 @@ class ProgramAgent(Agent, Generic[Settings]):
                 raise
         return run
 
-    def start(self, launch: Launch, workspace: Workspace, timeout_s: float) -> ProcessResult:
+    def start(
+        self, launch: Launch, workspace: Workspace, timeout_s: float, dialogue: Dialogue | None = None
+    ) -> ProcessResult:
         return self._session.processes.run(
             [str(workspace.folder / self._executable), *launch.arguments],
             cwd=workspace.folder,
             env=workspace.environment(self.settings.env) | launch.env,
             timeout_s=timeout_s,
             stdin=launch.stdin,
+            dialogue=dialogue,
         )
 
     def project_settings(self, workspace: Workspace, path: str, *, comments: bool = False) -> Json:
@@ -251,6 +288,11 @@ class ProgramAgent(Agent, Generic[Settings]):
         )
 
     def _charged_run(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramRun:
+        run = self._read_run(workspace, prompt, done)
+        self._session.spend.charge(run.usage)
+        return run
+
+    def _read_run(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramRun:
         try:
             log = self.read_log(workspace, prompt, done)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -268,7 +310,6 @@ class ProgramAgent(Agent, Generic[Settings]):
             for event in log.events
         ]
         usage = usage_of(log.bill, self.settings.price, self.settings.base_url)
-        self._session.spend.charge(usage)
         return ProgramRun(log, usage, done.elapsed_ms)
 
     def _require_measured(self, log: ProgramLog, done: ProcessResult) -> None:
@@ -277,7 +318,7 @@ class ProgramAgent(Agent, Generic[Settings]):
             raise TrialError(f"{self._title} ignored some of the project's settings. Correct them.\n{said}")
         if log.fault:
             raise self._error_for(log.fault)
-        if not log.gave_up and (done.code or log.answer is None):
+        if not (log.gave_up or log.ended_at_question) and (done.code or log.answer is None):
             what = f"exited with {done.code}" if done.code else "ended without a result"
             raise TrialError(f"{self._title} {what}.\n{self._quoted(done.stderr or done.stdout)}")
 
