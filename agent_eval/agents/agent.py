@@ -3,13 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from agent_eval.core.schema import Strict
 from agent_eval.core.transcript import Message, Transcript
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
+
+
+class Question(NamedTuple):
+    text: str
+    call_id: str
+    """Of the tool call that asks it. One call may ask several."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +36,9 @@ class Task:
     """An agent calls this with its transcript so far, before it raises an error."""
     vars: Mapping[str, Any] = field(default_factory=dict)
     turn: int = 1
-    ask_user: Callable[[str, Transcript], str | None] | None = None
+    ask_user: Callable[[Question, Transcript], str | None] | None = None
     """Set in a case with `replies` or `user`. It takes a question that the agent asks through a tool, and
-    this turn's transcript so far. It gives the answer, or None if the conversation ends there."""
+    this turn's transcript so far. It gives the answer, or None. A call without any ends the turn."""
 
     @property
     def json_request(self) -> str | None:

@@ -3,8 +3,8 @@
 import json
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -18,7 +18,7 @@ from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, Transcript, input_events
 from agent_eval.models.conversation import ToolRequest, ToolResult, Turn, request_sizes
 from agent_eval.models.settings import ModelSettings
-from agent_eval.repo.skills import find_skills
+from agent_eval.repo.skills import Skill, find_skills
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session
 
@@ -37,7 +37,7 @@ class ChatSettings(AgentSettings, ModelSettings):
     tools: list[DeclaredTool] = Field(default_factory=list)
     """Tools that the model may call. They run nothing and answer with canned results."""
     max_turns: Annotated[int, Field(ge=1)] = 10
-    """The most model calls in one trial. A trial that needs more fails."""
+    """The most model calls for one answer. A trial that needs more fails."""
 
     @field_validator("tools")
     @classmethod
@@ -77,19 +77,27 @@ class ChatAgent(Agent):
         self._tools = {tool.name: declared_tool(tool) for tool in settings.tools}
 
     def run(self, task: Task) -> Transcript:
+        return self.conversation()(task)
+
+    def conversation(self) -> Callable[[Task], Transcript]:
+        return partial(self._turn, [], {})
+
+    def _turn(self, turns: list[Turn], skills: dict[str, Skill], task: Task) -> Transcript:
+        """`turns` is all that the model has seen and said in this trial, and `skills` what it has loaded."""
+        turns += task.messages[-1:] if turns else (each for each in task.messages if each.role != "system")
         reading = Reading(self._library, task.files)
+        reading.skills = skills
         events: list[Event] = [*input_events(task.messages)]
         try:
-            gave_up = self._converse(task, reading, events)
+            gave_up = self._converse(task, turns, reading, events)
         except TrialError:
             task.keep_partial(_transcript(events, reading))
             raise
         return _transcript(events, reading, gave_up)
 
-    def _converse(self, task: Task, reading: Reading, events: list[Event]) -> str | None:
-        """Adds to `events` as it goes. Returns why there is no answer, if there is none."""
+    def _converse(self, task: Task, turns: list[Turn], reading: Reading, events: list[Event]) -> str | None:
+        """Adds to `turns` and `events` as it goes. Returns why there is no answer, if there is none."""
         toolbox, system = Toolbox(self._tools, reading.tools()), self._system_prompt(task)
-        turns: list[Turn] = [message for message in task.messages if message.role != "system"]
         left_s, calls_left = task.timeout_s, self._max_turns
         while True:
             reply = self._model.complete(system, turns, tools=toolbox.offered, timeout_s=left_s)
@@ -100,6 +108,8 @@ class ChatAgent(Agent):
             if reply.text or is_last:
                 events.append(MessageEvent("assistant", reply.text))
             if is_last:
+                # An API refuses an empty message in the next turn's request.
+                turns += [reply] if reply.text.strip() else []
                 events.extend(map(toolbox.event, reply.tool_calls))
                 out_of_turns = f"The model had not answered after {self._max_turns} turns (`max_turns`)."
                 return reply.gave_up or (out_of_turns if reply.tool_calls else None)

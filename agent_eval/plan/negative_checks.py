@@ -54,7 +54,9 @@ def name_findings(
         for entry in selection.cases:
             case = entry.case
             others = [offer for offer, ids in on_head if case.id in ids]
-            for bad in checker.faults(case, others, len(case.checks) if entry.added else entry.added_checks):
+            for bad in checker.faults(
+                case, others, len(case.all_checks) if entry.added else entry.added_checks
+            ):
                 finding = Finding(gate="rules", message=bad.cause, fix=bad.fix, acceptable=True)
                 finding.suite, finding.case = suite.name, case.id
                 if bad.is_certain:
@@ -82,7 +84,7 @@ class NameChecker:
     def faults(self, case: Case, others: Sequence[Inventory], new_checks: int = 0) -> Iterator[BadName]:
         """`others` run the same case in other suites. The last `new_checks` checks are new."""
         brings_skills = any(path.endswith("SKILL.md") for path in case.files)
-        for index, check in enumerate(case.checks):
+        for index, check in enumerate(case.all_checks):
             forbidden = [each for each in _forbidden(check) if not (brings_skills and each.kind == "skill")]
             for each in forbidden:
                 if _matching(each, self._after) or _matching(each, self._before):
@@ -90,7 +92,7 @@ class NameChecker:
                 elif _GLOB.search(each.name) or any(_matching(each, offer) for offer in others):
                     bad = None
                 else:
-                    is_new = index >= len(case.checks) - new_checks
+                    is_new = index >= len(case.all_checks) - new_checks
                     bad = self._unknown(each, {other.name for other in forbidden}, is_new)
                 if bad:
                     yield bad._replace(cause=f"`{check.name()}` in `{case.id}` {bad.cause}")

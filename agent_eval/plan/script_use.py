@@ -41,7 +41,9 @@ class ScriptFinder:
     def used_by(self, suite: EffectiveSuite) -> ScriptUse:
         known, others = set(suite.scripts), self.others(self.changed)
         unevaluated = others | self.untested(self.changed)
-        checks = {line for entry in suite.cases for check in entry.case.checks for line in check.commands()}
+        checks = {
+            line for entry in suite.cases for check in entry.case.all_checks for line in check.commands()
+        }
         guards = {guard.run for guard in suite.config.guards if guard.run and unevaluated - known}
         scripts: set[str] = set()
         for line in sorted(checks | guards):

@@ -110,7 +110,9 @@ class _Ties:
             return False
         if not self._skills.issuperset(case.skill) or not self._changed_skills.isdisjoint(case.skill):
             return False
-        texts = {text for check in case.checks for text in _texts(check.model_dump(exclude_defaults=True))}
+        texts = {
+            text for check in case.all_checks for text in _texts(check.model_dump(exclude_defaults=True))
+        }
         return not any(_mentions(text, name) for text in texts for name in self._changed_names)
 
     @cached_property

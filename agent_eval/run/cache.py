@@ -110,7 +110,7 @@ def _names(suite_runner: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:
 
     def name(entry: EffectiveCase) -> str:
         case = entry.case
-        whole_tree = any(check.needs_workspace or check.needs_judge for check in case.checks)
+        whole_tree = any(check.needs_workspace or check.needs_judge for check in case.all_checks)
         asked = case.model_dump(exclude=_NO_EFFECT_ON_A_TRIAL)
         return digest(launch, files(whole_tree), asked, entry.added_checks)
 

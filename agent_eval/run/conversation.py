@@ -85,7 +85,9 @@ class Conversation:
         return left_s
 
     def _timed_out(self) -> TrialError:
-        return TrialError(f"Timed out after {self._task.timeout_s:g} s (`timeout_s`, for all turns together).")
+        return TrialError(
+            f"Timed out after {self._task.timeout_s:g} s (`timeout_s`, for all turns together)."
+        )
 
     def _keep_partial(self, turn: Transcript) -> None:
         self._task.keep_partial(self._so_far(turn))

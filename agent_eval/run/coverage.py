@@ -249,7 +249,7 @@ def _only_description_changed(sides: Sides, change: Change, matches: list[SuiteM
         for match in matches
         if any(match.suite.config.agent.shows_description(name, sides.head) for name in change.names)
         for entry in match.suite.cases
-        for check in entry.case.checks
+        for check in entry.case.all_checks
     )
 
 

@@ -16,6 +16,7 @@ from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.text import decode
+from agent_eval.runtime.dialogue import Dialogue
 
 _STDERR_KEPT_BYTES = 256 * 1024
 _SHOWN_CHARACTERS = 1500
@@ -67,17 +68,22 @@ class Processes:
         stdin: str = "",
         max_stdout_bytes: int = limits.STREAM_BYTES,
         extra_s: Callable[[], float] = lambda: 0,
+        dialogue: Dialogue | None = None,
     ) -> ProcessResult:
         """`extra_s` is polled for time to add to the timeout. It may raise, to end the process."""
-        with tempfile.TemporaryFile() as source:
-            source.write(stdin.encode(errors="replace"))
-            source.seek(0)
-            with self._started(argv, cwd, env, source.fileno()) as process:
-                started = time.monotonic()
-                code, stdout, stderr = _collect(
-                    process, lambda: started + timeout_s + extra_s(), max_stdout_bytes
-                )
-                elapsed_ms = (time.monotonic() - started) * 1000
+        with (
+            dialogue.opened(stdin) if dialogue else _file_of(stdin) as source,
+            self._started(argv, cwd, env, source) as process,
+        ):
+            launched = time.monotonic()
+
+            def started() -> float:
+                return launched + (dialogue.waited_s if dialogue else 0)
+
+            code, stdout, stderr = _collect(
+                process, lambda: started() + timeout_s + extra_s(), max_stdout_bytes, dialogue
+            )
+            elapsed_ms = (time.monotonic() - started()) * 1000
         texts = decode(stdout, lossy=True), decode(stderr, lossy=True)
         done = ProcessResult(process.returncode, *texts, elapsed_ms, stdout)
         if code is None:
@@ -149,6 +155,14 @@ class Processes:
                     self._tell_watchdog()
 
 
+@contextmanager
+def _file_of(text: str) -> Iterator[int]:
+    with tempfile.TemporaryFile() as file:
+        file.write(text.encode(errors="replace"))
+        file.seek(0)
+        yield file.fileno()
+
+
 def _start_watchdog() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         shell(_WATCHDOG),
@@ -163,7 +177,10 @@ def _start_watchdog() -> subprocess.Popen[bytes]:
 
 
 def _collect(
-    process: subprocess.Popen[bytes], deadline: Callable[[], float], max_stdout_bytes: int
+    process: subprocess.Popen[bytes],
+    deadline: Callable[[], float],
+    max_stdout_bytes: int,
+    dialogue: Dialogue | None,
 ) -> tuple[int | None, bytes, bytes]:
     """Like `communicate`, but bounded in memory, and not held up by a background child's open pipe.
 
@@ -183,6 +200,8 @@ def _collect(
             for pipe, _ in ready:
                 if chunk := os.read(pipe.fd, 65536):
                     pipe.data.extend(chunk)
+                    if dialogue and pipe.data is stdout:
+                        dialogue.hear(chunk)
                 else:
                     pipes.unregister(pipe.fileobj)
             del stderr[:-_STDERR_KEPT_BYTES]

@@ -7,8 +7,10 @@ import pytest
 from agent_eval.agents.agent import Task
 from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.registry import AGENTS
+from agent_eval.config.scenario import Scenario
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Message
+from agent_eval.run.conversation import Conversation
 from agent_eval.runtime.session import open_session
 from agent_eval.workspaces.workspace import WorkspacePool
 from tests.programs.kits import KEY, KITS
@@ -55,13 +57,25 @@ def trial(kit, agent, session, monkeypatch):
     monkeypatch.setenv(kit.key_name, KEY)
 
     def run(
-        files=None, prompt="Go.", *, json_keys=(), timeout_s=90, keep_partial=lambda transcript: None, **keys
+        files=None,
+        prompt="Go.",
+        *,
+        replies=(),
+        json_keys=(),
+        timeout_s=90,
+        keep_partial=lambda transcript: None,
+        **keys,
     ):
         tree = tree_of(files or {})
         built = AGENTS[kit.type].model_validate(agent | keys).build(tree, session)
         turns = [("user", prompt)] if isinstance(prompt, str) else prompt
         messages = [Message(role=role, content=content) for role, content in turns]
         with WorkspacePool(tree, session, lambda workspace: None).acquire() as workspace:
-            return built.run(Task(messages, json_keys, timeout_s, workspace, keep_partial=keep_partial))
+            task = Task(messages, json_keys, timeout_s, workspace, keep_partial=keep_partial)
+            if not replies:
+                return built.run(task)
+            script = Scenario(replies=replies).replies
+            conversation = Conversation(task, script, None, lambda *_: [], lambda transcript: transcript)
+            return conversation.run(built.conversation())
 
     return run

@@ -1,6 +1,7 @@
 """Claude Code in a conversation: its session from turn to turn, and the questions that it asks."""
 
 import json
+import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -24,7 +25,8 @@ def arguments(workspace: Workspace, prompt: Prompt) -> list[str]:
     session = str(uuid.uuid5(uuid.NAMESPACE_URL, str(workspace.root)))
     asking = _WITH_QUESTIONS if prompt.has_user else ["--permission-prompts=none"]
     if prompt.history:
-        file = workspace.home / ".claude/projects/earlier" / f"{session}.jsonl"
+        project = re.sub(r"[^a-zA-Z0-9]", "-", str(workspace.folder))
+        file = workspace.home / ".claude/projects" / project / f"{session}.jsonl"
         file.parent.mkdir(parents=True, exist_ok=True)
         records = _records(prompt.history, {"sessionId": session, "cwd": str(workspace.folder)})
         file.write_text("".join(f"{json.dumps(record)}\n" for record in records), encoding="utf-8")
@@ -38,7 +40,13 @@ def _records(history: Sequence[Message], shared: Json) -> Iterator[Json]:
     for turn in history:
         key = str(uuid.uuid4())
         message = {"id": key, "role": turn.role, "content": [{"type": "text", "text": turn.content}]}
-        yield shared | {"type": turn.role, "uuid": key, "parentUuid": parent, "timestamp": now, "message": message}
+        yield shared | {
+            "type": turn.role,
+            "uuid": key,
+            "parentUuid": parent,
+            "timestamp": now,
+            "message": message,
+        }
         parent = key
 
 

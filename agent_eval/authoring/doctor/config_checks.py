@@ -217,7 +217,7 @@ def _needs_case(file: Change) -> bool:
 
 
 def _skills_of(case: Case) -> list[str]:
-    used = (check.model_dump(by_alias=True).get("skill_used") for check in case.checks)
+    used = (check.model_dump(by_alias=True).get("skill_used") for check in case.all_checks)
     return [*case.skill, *(name for value in used for name in words(value))]
 
 
