@@ -9,10 +9,12 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.results import Status
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.core.trial import Grade
+from agent_eval.core.turns import spoken
 from agent_eval.report import diff, wording
 from agent_eval.report.format import CaseResult, Outcome, Report, SideResult
 
 _WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
+_SPEAKERS = {"agent": "Agent", "scripted_reply": "Scripted user", "simulated_user": "Simulated user"}
 _MOST_CHECKS = 5
 _MOST_OUTCOMES = 6
 _REASON_CHARACTERS = 300
@@ -146,7 +148,8 @@ def _answers(case: CaseResult) -> Iterator[Detail]:
     if base and head:
         yield from _differences(base, head)
     elif only := base or head:
-        yield _quoted(f"Answer on {'base' if base else 'head'}", only.answer)
+        what, shown = ("Conversation", _conversation(only)) if _has_replies(only) else ("Answer", only.answer)
+        yield _quoted(f"{what} on {'base' if base else 'head'}", shown)
 
 
 def of_finding(finding: Finding) -> Iterator[Detail]:
@@ -200,7 +203,13 @@ def _failed_checks(case: CaseResult) -> Iterator[Detail]:
 
 
 def _differences(base: Transcript, head: Transcript) -> Iterator[Detail]:
-    if base.answer == head.answer:
+    if _has_replies(base) or _has_replies(head):
+        before, after = _conversation(base), _conversation(head)
+        if before == after:
+            yield _quoted("Conversation on both sides", after)
+        else:
+            yield Detail("Conversation", "diff", "\n".join(diff.of_texts(before, after)))
+    elif base.answer == head.answer:
         yield _quoted("Answer on both sides", head.answer)
     else:
         yield Detail("Answer", "diff", "\n".join(diff.of_answers(base.answer, head.answer)))
@@ -208,6 +217,19 @@ def _differences(base: Transcript, head: Transcript) -> Iterator[Detail]:
         yield Detail("Tool calls", "diff", "\n".join(diff.of_texts(before, after)))
     if (before := _skills(base)) != (after := _skills(head)):
         yield Detail("Skills loaded", "sentence", f"{before} on base; {after} on head")
+
+
+def _has_replies(transcript: Transcript) -> bool:
+    return any(message.role == "user" and message.origin != "case" for message in spoken(transcript))
+
+
+def _conversation(transcript: Transcript) -> str:
+    """Each message is one short line, so that all turns fit and none can pass for another speaker's."""
+    return "\n".join(
+        f"{_SPEAKERS[message.origin]}: {text.clip(' '.join(message.text.split()), 2 * diff.WIDTH)}"
+        for message in spoken(transcript)
+        if message.origin != "case"
+    )
 
 
 def _quoted(label: str, content: str) -> Detail:

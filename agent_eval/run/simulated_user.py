@@ -4,6 +4,7 @@ import json
 import re
 
 from agent_eval.checks.judge import Judge
+from agent_eval.config.cases import Case
 from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Transcript
@@ -26,9 +27,9 @@ _TRIES = 2
 
 
 class SimulatedUser:
-    def __init__(self, user: str, max_replies: int, judge: Judge, secrets: Secrets) -> None:
-        self._instructions = _INSTRUCTIONS.format(user=user)
-        self._replies_left, self._judge, self._secrets = max_replies, judge, secrets
+    def __init__(self, case: Case, judge: Judge, secrets: Secrets) -> None:
+        self._instructions = _INSTRUCTIONS.format(user=case.user)
+        self._replies_left, self._judge, self._secrets = case.max_replies, judge, secrets
         self.latency_ms = 0.0
 
     @property

@@ -160,5 +160,11 @@ class SuggestRun:
 
     def _series(self, requirement: Requirement, draft: Draft, topic: Topic, runner: TrialRunner) -> Series:
         return Series(
-            requirement, partial(self._project.trial, topic.suite, runner, EffectiveCase(draft.case))
+            requirement,
+            partial(
+                self._project.trial,
+                topic.suite,
+                runner,
+                EffectiveCase(draft.case.with_defaults(topic.suite.config.defaults)),
+            ),
         )
