@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat import ChatSettings
 from agent_eval.agents.command import CommandSettings
+from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.codex import CodexSettings
 from agent_eval.agents.programs.gemini import GeminiSettings
@@ -17,6 +18,7 @@ from agent_eval.models.settings import ModelSettings
 AGENTS: dict[str, type[AgentSettings]] = {
     "chat": ChatSettings,
     "command": CommandSettings,
+    "http": HttpSettings,
     "claude-code": ClaudeCodeSettings,
     "codex": CodexSettings,
     "gemini": GeminiSettings,

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 from agent_eval.checks.python import python_checks
+from agent_eval.checks.workspace import File
 from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
 from agent_eval.config.folders import FolderReader
 from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Config, SuiteConfig, parse_config
+from agent_eval.config.world import World
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.patterns import Patterns
@@ -82,6 +84,8 @@ class RulesLoader:
                     cause = f"Case `{placed.case.id}` has {need}, and the config has no `judge`."
                     fix = config.suites[name].how_to_add_a_judge
                     raise FatalError(cause, fix=fix, path=path, line=placed.line)
+                if config.suites[name].agent.type == "http":
+                    _require_no_workspace(placed)
                 for check in python_checks(placed.case.all_checks):
                     check.require_defined(tree, path, placed.line)
             if len(cases) > limits.CASES:
@@ -101,3 +105,14 @@ class RulesLoader:
                     "Check the folder and the extension, and that git does not ignore the files.",
                 )
         return sorted({tree.file(path) or path for path in names})
+
+
+def _require_no_workspace(placed: LocatedCase) -> None:
+    """A server never sees a trial's folder, so a check on that folder would test nothing."""
+    case, unset = placed.case, World()
+    used = [f"`{key}`" for key in World.model_fields if getattr(case, key) != getattr(unset, key)]
+    used += ["a `file` check" for check in case.all_checks if isinstance(check, File)]
+    if used:
+        cause = f"Case `{case.id}` has {used[0]}, but an `http` agent's server has one folder for all trials."
+        fix = "Give the data as `vars`, or move the case to a suite with a `command` agent."
+        raise FatalError(cause, fix=fix, path=placed.path, line=placed.line)

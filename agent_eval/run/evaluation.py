@@ -18,6 +18,7 @@ from agent_eval.run.cache import Cache
 from agent_eval.run.changed_answers import changed_answers
 from agent_eval.run.coverage import Loaded
 from agent_eval.run.known_passes import KnownPasses
+from agent_eval.run.model_calls import unused_gateways, with_cost_causes
 from agent_eval.run.scheduler import Scheduler
 from agent_eval.run.store import Store
 from agent_eval.run.suite_runner import skipped_in, suite_runners
@@ -41,7 +42,9 @@ def run_cases(plan: Plan, options: Options, session: Session, progress: Progress
     decided = decide(designs, scheduler.draw) if designs else Measurement()
     completed = (c for c in decided.cases if all(side.errors == side.redrawn for side in (c.base, c.head)))
     scheduler.cache_errors({CaseKey(case.suite, case.id) for case in completed})
-    findings = list(_with_places(decided.findings, plan, scheduler))
+    explained = [with_cost_causes(finding, scheduler.history) for finding in decided.findings]
+    findings = list(_with_places(explained, plan, scheduler))
+    findings += unused_gateways((selection.suite for selection in selections), scheduler.history)
     if options.narrowed:
         findings += _failures_of_chosen_cases(decided)
     measurement = replace(

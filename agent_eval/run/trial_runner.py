@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
+from agent_eval.agents.own_code import OwnCodeAgent
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.questions import Reuse
 from agent_eval.checks.record import WriteWatch, shortened
@@ -65,7 +66,7 @@ class TrialRunner:
 
     def within_reach(self, whole_tree: bool) -> Collection[str]:
         """The files that could bear on a trial."""
-        if whole_tree or isinstance(self._agent, TrialError) or self._agent.needs_workspace:
+        if whole_tree or isinstance(self._agent, TrialError | OwnCodeAgent) or self._agent.needs_workspace:
             return self.tree.entries
         named = self._settings.prompt_paths()
         names = (name for path in named for name in (path, *self.tree.walk(path)))

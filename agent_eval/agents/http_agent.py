@@ -1,0 +1,188 @@
+"""Runs the trials of an `http` agent on its side's servers.
+
+A server has one key for the gateway, and takes one turn at a time. So each model call belongs to that turn,
+with no help from the server.
+"""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from http.cookiejar import CookieJar
+from typing import TYPE_CHECKING
+
+from agent_eval.agents.agent import Task
+from agent_eval.agents.http import HttpSettings
+from agent_eval.agents.http_request import answer_in
+from agent_eval.agents.http_server import Response, Server
+from agent_eval.agents.own_code import OwnCodeAgent
+from agent_eval.core.errors import TrialError
+from agent_eval.core.text import decode, decode_output
+from agent_eval.core.transcript import Transcript
+from agent_eval.gateway.recording import Recording
+from agent_eval.models.faults import quoted
+from agent_eval.models.headers import filled_in
+from agent_eval.models.thoughts import without_thoughts
+from agent_eval.repo.tree import Tree
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.reads import ReadWatch
+from agent_eval.workspaces.workspace import WorkspacePool
+
+if TYPE_CHECKING:
+    from agent_eval.gateway.gateway import Client
+
+# After so many in a row, the other trials get the same error without the wait.
+_MOST_FAILED_STARTS = 2
+
+
+@dataclass(frozen=True)
+class _Running:
+    server: Server
+    client: "Client | None"
+    watch: ReadWatch
+    """From the server's start: what it read once, it may use in every later trial."""
+
+
+@dataclass(eq=False)
+class _Instance:
+    running: _Running | None = None
+    cleanup: ExitStack = field(default_factory=ExitStack)
+
+    def stop(self) -> None:
+        self.running = None
+        self.cleanup.close()
+
+
+@dataclass
+class _Conversation:
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    cookies: CookieJar = field(default_factory=CookieJar)
+    instance: _Instance | None = None
+    running: _Running | None = None
+    """The server that took its earlier turns, and may remember them."""
+
+
+class HttpAgent(OwnCodeAgent):
+    needs_workspace = False
+
+    def __init__(self, settings: HttpSettings, tree: Tree, session: Session) -> None:
+        super().__init__(settings, tree, session)
+        self._http, self._headers = settings, filled_in(settings.request.headers, session)
+        self._workspaces = WorkspacePool(
+            tree, session, lambda workspace: self._install(workspace, self._setup_s)
+        )
+        self._setup_s = 0.0
+        self._idle = [_Instance() for _ in range(settings.instances)]
+        self._freed = threading.Condition()
+        self._failed_starts: list[str] = []
+        for instance in self._idle:
+            session.cleanup.callback(_stop_quietly, instance)
+
+    def run(self, task: Task) -> Transcript:
+        return self.conversation()(task)
+
+    def conversation(self) -> Callable[[Task], Transcript]:
+        return partial(self._turn, _Conversation())
+
+    def _turn(self, conversation: _Conversation, task: Task) -> Transcript:
+        path, body, headers = self._http.request.filled(task, conversation.id, self._headers)
+        with self._instance_for(conversation) as instance:
+            running = self._running(instance, conversation, task.timeout_s)
+            client, started = running.client, time.monotonic()
+            with client.record(task.timeout_s) if client else nullcontext() as recording:
+
+                def deadline() -> float:
+                    return started + task.timeout_s + (recording.extra_s() if recording else 0)
+
+                try:
+                    with _stopped_on_error(instance):
+                        response = running.server.post(path, body, headers, conversation.cookies, deadline)
+                    if recording:
+                        recording.finish()
+                    answer = self._answer(response, running.server)
+                except TrialError:
+                    task.keep_partial(_transcript(task, None, 0, recording))
+                    raise
+            reads = self._setup.reads(running.watch, self._tree, ())
+            return replace(_transcript(task, answer, response.elapsed_ms, recording), reads=reads)
+
+    @contextmanager
+    def _instance_for(self, conversation: _Conversation) -> Iterator[_Instance]:
+        def usable() -> list[_Instance]:
+            return [each for each in self._idle if conversation.instance in (None, each)]
+
+        with self._freed:
+            # Another server is started only when all that run are busy.
+            instance = max(self._freed.wait_for(usable), key=lambda each: each.running is not None)
+            self._idle.remove(instance)
+        try:
+            self._session.stop_if_asked()
+            conversation.instance = instance
+            yield instance
+        finally:
+            with self._freed:
+                self._idle.append(instance)
+                self._freed.notify_all()
+
+    def _running(self, instance: _Instance, conversation: _Conversation, timeout_s: float) -> _Running:
+        if instance.running and instance.running.server.has_exited:
+            instance.stop()
+        if conversation.running and conversation.running is not instance.running:
+            raise TrialError("The server ended between two turns of the conversation.")
+        conversation.running = instance.running = instance.running or self._start(instance, timeout_s)
+        return conversation.running
+
+    def _start(self, instance: _Instance, timeout_s: float) -> _Running:
+        if len(self._failed_starts) >= _MOST_FAILED_STARTS:
+            raise TrialError(self._failed_starts[-1])
+        self._setup_s, enter = timeout_s, instance.cleanup.enter_context
+        try:
+            with _stopped_on_error(instance):
+                workspace = enter(self._workspaces.acquire())
+                env, client = enter(self._access(workspace, timeout_s))
+                watch = self._setup.watch(workspace, self._tree)
+                server = enter(Server.started(self._http.run, workspace, env, self._session))
+                server.wait_until_ready(self._http.ready, timeout_s)
+        except TrialError as error:
+            self._failed_starts.append(str(error))
+            raise
+        self._failed_starts.clear()
+        return _Running(server, client, watch)
+
+    def _answer(self, response: Response, server: Server) -> str:
+        if not 200 <= response.status < 300:
+            said = quoted(decode(response.content, lossy=True), self._session.secrets)
+            raise server.error(f"The server answered {response.status}: {said}")
+        body, place = decode_output(response.content, "The response"), self._http.answer
+        if place is None and response.is_stream:
+            raise TrialError("The response is a stream of events. Say in `answer` where each has its text.")
+        answer = body if place is None else answer_in(body, place, is_stream=response.is_stream)
+        if answer is None:
+            raise TrialError(
+                f"The response has nothing at `{place}` (`answer`): {quoted(body, self._session.secrets)}"
+            )
+        return without_thoughts(answer)
+
+
+def _transcript(task: Task, answer: str | None, elapsed_ms: float, recording: Recording | None) -> Transcript:
+    latency_ms = max(0, elapsed_ms - (recording.waited_s() * 1000 if recording else 0))
+    own = Transcript.of(answer, latency_ms, messages=task.messages)
+    return recording.added_to(own) if recording else own
+
+
+@contextmanager
+def _stopped_on_error(instance: _Instance) -> Iterator[None]:
+    """A server that is still at work would put its model calls into the next trial."""
+    try:
+        yield
+    except BaseException:
+        instance.stop()
+        raise
+
+
+def _stop_quietly(instance: _Instance) -> None:
+    with suppress(TrialError):
+        instance.stop()

@@ -1,0 +1,37 @@
+"""Keeps what a pull request adds from taking a key that base gives only to the gateway."""
+
+from collections.abc import Iterable
+
+from agent_eval.agents.agent import AgentSettings
+from agent_eval.agents.http import HttpSettings
+from agent_eval.agents.own_code import OwnCodeSettings
+from agent_eval.config.settings import SuiteConfig
+from agent_eval.models.headers import variables_in
+from agent_eval.models.settings import ServerSettings
+
+_Use = tuple[str, object]
+"""A variable, and the server that its value is sent to. None if a program gets it."""
+
+
+def redirected_key(
+    added: Iterable[AgentSettings | ServerSettings | None], base: Iterable[SuiteConfig]
+) -> str | None:
+    """A key of one of base's gateways that these agents or judges would take where base does not."""
+    suites = list(base)
+    gateways = (suite.agent.gateway for suite in suites if isinstance(suite.agent, OwnCodeSettings))
+    held = {name for gateway in gateways if gateway for name in gateway.secret_names()}
+    known = {use for suite in suites for user in (suite.agent, suite.judge) for use in _uses(user)}
+    return min((use[0] for user in added for use in _uses(user) - known if use[0] in held), default=None)
+
+
+def _uses(settings: AgentSettings | ServerSettings | None) -> set[_Use]:
+    if isinstance(settings, ServerSettings):
+        # Whoever sends a key to its own provider does not redirect it.
+        provider = "ANTHROPIC_API_KEY" if settings.api == "anthropic" else "OPENAI_API_KEY"
+        names = (name for name in settings.secret_names() if settings.base_url or name != provider)
+        return {(name, settings.base_url or provider) for name in names}
+    if isinstance(settings, OwnCodeSettings) and settings.gateway:
+        given = {*settings.env} - {*settings.gateway.secret_names()}
+        given.update(variables_in(settings.request.headers) if isinstance(settings, HttpSettings) else ())
+        return _uses(settings.gateway) | {(name, None) for name in given}
+    return {(name, None) for name in settings.secret_names()} if settings else set()
