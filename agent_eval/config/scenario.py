@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from agent_eval.checks.registry import AnyCheck
 from agent_eval.config.world import World
 from agent_eval.core import limits
-from agent_eval.core.schema import OneOrMore, Phrase, Strict, invalid
+from agent_eval.core.schema import OneOrMore, Phrase, Strict, closest, invalid
 from agent_eval.runtime.regexes import RegexText
 
 
@@ -21,7 +21,7 @@ class Reply(Strict):
 
 
 def _as_reply(value: Any) -> Any:
-    if isinstance(value, dict) and "say" not in value and not value.keys() & {"when", "checks"}:
+    if isinstance(value, dict) and not any(closest(str(key), Reply.model_fields) for key in value):
         raise invalid("A reply is text, or a mapping with `say`.", "If it is text, put it in quotes.")
     return value if isinstance(value, dict | Reply) else {"say": value}
 

@@ -11,8 +11,9 @@ from functools import partial
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.own_code import OwnCodeAgent
 from agent_eval.checks.check import Check, CheckContext, CheckResult
-from agent_eval.checks.questions import Reuse
+from agent_eval.checks.questions import Reuse, TrialJudge
 from agent_eval.checks.record import WriteWatch, shortened
+from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
@@ -23,7 +24,9 @@ from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.readers.file_text import bytes_of
 from agent_eval.repo.tree import Tree
+from agent_eval.run.conversation import Conversation
 from agent_eval.run.judging import Judging
+from agent_eval.run.simulated_user import SimulatedUser
 from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import SpendLimitReached
@@ -98,46 +101,67 @@ class TrialRunner:
         """`keep` is given the transcript so far, in case an error follows."""
         agent, case, timeout_s = self._working_agent(), entry.case, self._suite.config.timeout_s
         judge = self._judging.for_trial(entry, reuse) if self._judging else None
-        on_disk = agent.needs_workspace or any(check.needs_workspace for check in case.checks)
+        checks = case.all_checks
+        on_disk = agent.needs_workspace or any(check.needs_workspace for check in checks)
         with self._workspaces.acquire() if on_disk else nullcontext() as workspace:
             if workspace:
                 _write_case_files(case.files, workspace)
-            keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in case.checks))
+            keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in checks))
             self._session.agent_calls.append(case.id)
             task = Task(case.input, list(keys), timeout_s, workspace, case.files, keep, vars=case.vars)
-            transcript = self._run(agent, task, for_judge=any(check.needs_judge for check in case.checks))
-            context = CheckContext(
-                transcript,
-                workspace,
-                self._session,
-                timeout_s,
-                partial(self._restore_scripts, workspace, case.files),
-                judge,
-                case.skill,
-                edits=self._suite.other_edits,
-                input=case.input,
-                vars=case.vars,
-                scripts=self._scripts,
-                allows_silence=any(check.allows_silence() for check in case.checks),
-            )
-            outcomes = [
-                CheckResult(False, transcript.gave_up) if transcript.gave_up else check.grade(context)
-                for check in case.checks
-            ]
-        scored = len(case.checks) - entry.added_checks
-        return _graded(case.checks, outcomes, scored, transcript, self._session.secrets)
+            used = workspace if agent.needs_workspace else None
+            watch = WriteWatch(used.folder) if used and any(check.needs_judge for check in checks) else None
 
-    def _run(self, agent: Agent, task: Task, *, for_judge: bool) -> Transcript:
-        workspace = task.workspace if agent.needs_workspace else None
-        watch = WriteWatch(workspace.folder) if workspace and for_judge else None
+            def observed(so_far: Transcript) -> Transcript:
+                return watch.added_to(so_far) if watch else so_far
+
+            grade = partial(self._grade, case, workspace, judge)
+            user = SimulatedUser(case, judge.judge, self._session.secrets) if case.user and judge else None
+            conversation = Conversation(task, case.replies, user, grade, observed)
+            transcript = conversation.run(partial(self._turn, agent.conversation(), used))
+            if transcript.gave_up:
+                outcomes = [CheckResult(False, transcript.gave_up)] * len(checks)
+            else:
+                outcomes = [*conversation.outcomes, *grade(case.checks, transcript)]
+        return _graded(checks, outcomes, len(checks) - entry.added_checks, transcript, self._session.secrets)
+
+    def _grade(
+        self,
+        case: Case,
+        workspace: Workspace | None,
+        judge: TrialJudge | None,
+        checks: Sequence[Check],
+        transcript: Transcript,
+    ) -> list[CheckResult]:
+        context = CheckContext(
+            transcript,
+            workspace,
+            self._session,
+            self._suite.config.timeout_s,
+            partial(self._restore_scripts, workspace, case.files),
+            judge,
+            case.skill,
+            edits=self._suite.other_edits,
+            input=case.input,
+            vars=case.vars,
+            scripts=self._scripts,
+            allows_silence=any(check.allows_silence() for check in checks),
+        )
+        return [check.grade(context) for check in checks]
+
+    def _turn(
+        self, speak: Callable[[Task], Transcript], workspace: Workspace | None, task: Task
+    ) -> Transcript:
         with self._base_errors_as_trial_errors():
-            transcript = agent.run(task)
-        transcript = watch.added_to(transcript) if watch else transcript
-        task.keep_partial(transcript)
-        if len(transcript.answer.encode(errors="replace")) > limits.ANSWER_BYTES:
-            raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
-        if workspace:
-            self._require_read_as_written(transcript, workspace, task.files)
+            transcript = speak(task)
+        try:
+            if len(transcript.answer.encode(errors="replace")) > limits.ANSWER_BYTES:
+                raise TrialError(f"The answer is over the limit of {limits.ANSWER_BYTES // limits.MIB} MiB.")
+            if workspace:
+                self._require_read_as_written(transcript, workspace, task.files)
+        except TrialError:
+            task.keep_partial(transcript)
+            raise
         return transcript
 
     def _require_read_as_written(
