@@ -147,8 +147,6 @@ class Transcript:
     """The agent's own time, without waits between retries."""
     unobserved: tuple[Unobserved, ...] = ()
     """The kinds of event of which some or all may be missing."""
-    fakes: tuple[str, ...] = ()
-    """The names of the case's fakes. Their calls are always observed."""
     reported_usage: Usage | None = None
     """The agent's own total, which also counts the model calls that it does not show."""
     gave_up: str | None = None
@@ -163,6 +161,8 @@ class Transcript:
     """What the agent changed in its workspace. It is observed only in a case that has a judge's check."""
     more_files_written: int = 0
     """How many more there were than `files_written` holds."""
+    fakes: tuple[str, ...] = ()
+    """The names of the case's fakes. Their calls are always observed."""
 
     @staticmethod
     def of(
