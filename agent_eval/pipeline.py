@@ -95,7 +95,8 @@ def _run_stages(
     stages = replace(stages, plan=plan, measurement=Measurement(files=files))
     yield _State(stages)
     if options.refusal and (plan.selections or plan.findings or any(file.behaviour for file in files)):
-        # The findings are left to the run that may evaluate them, where they can also be accepted.
+        # The other findings are left to the run that may evaluate them, where they can also be accepted.
+        yield _State(replace(stages, plan_findings=[each for each in plan.findings if each.gate == "lint"]))
         raise options.refusal
     stages = replace(stages, plan_findings=plan.findings)
     yield _State(stages)

@@ -7,8 +7,9 @@ from pydantic import BaseModel, ConfigDict
 from agent_eval.core.errors import FatalError
 
 Gate = Literal[
-    "guard", "critical", "score", "regression", "cost", "latency", "rules", "coverage", "permissions", "error"
-]
+    "guard", "critical", "score", "regression", "cost", "latency",
+    "rules", "lint", "coverage", "permissions", "error",
+]  # fmt: skip
 MORE_ERRORS = "Head errors more often than base"
 
 

@@ -20,7 +20,7 @@ from agent_eval.repo.tree import Sides
 _DIGEST_LENGTH = 24
 _MARK_LENGTH = 6
 _MOST_MARKS = 30
-_ABOUT_FILES = ("rules", "coverage", "permissions")
+_ABOUT_FILES = ("rules", "lint", "coverage", "permissions")
 
 _CONTEXT_LINES = (1, 2, 4, 8, 16)
 

@@ -42,6 +42,9 @@ def make_plan(sides: Sides, options: Options, session: Session | None = None) ->
     changes = changed.classified_by(rules.suites)
     changes_by_head = changed.classified_by(rules.head_suites) if rules.findings or options.narrowed else []
     token_files = _files_for_token(rules, [*changes, *changes_by_head], changed.paths)
+    lint = _lint(sides, rules.suites, changes)
+    # A deleted file may be what a `lint` finding is about.
+    token_files.update(path for path in changed.paths if lint and path not in sides.head.entries)
     acceptances = Acceptances(sides, token_files, options.acceptances, self_accept=rules.self_accept)
     acceptances.apply(rules.findings)
 
@@ -49,7 +52,8 @@ def make_plan(sides: Sides, options: Options, session: Session | None = None) ->
     suites, changes = (rules.head_suites, changes_by_head) if use_heads else (rules.suites, changes)
     selections = _selections(sides, suites, changes, options)
     permissions = _permission_changes(sides, changes)
-    findings = [*rules.findings, *(_widening(change) for change in permissions if change.widens)]
+    lint = _lint(sides, suites, changes) if use_heads else lint
+    findings = [*rules.findings, *lint, *(_widening(change) for change in permissions if change.widens)]
     # A file that never runs is reported when it changes, and whenever cases run.
     looked_at = sides.head.entries if selections else changed.paths
     for problem in missed_case_files(sides.head, [suite.config for suite in rules.head_suites], looked_at):
@@ -111,6 +115,19 @@ def _selections(
     for selection in selections:
         require_prompts(sides, selection.suite.config.agent, options.config)
     return selections
+
+
+def _lint(sides: Sides, suites: list[EffectiveSuite], changes: list[Change]) -> list[Finding]:
+    def may_break(change: Change) -> bool:
+        old, new = (tree.entries.get(change.path) for tree in sides)
+        is_misnamed = change.path.lower().endswith(("skill.md", "agents.md", "claude.md", "gemini.md"))
+        return change.is_behaviour or is_misnamed or not new or bool(old and old.mode != new.mode)
+
+    if not suites or not any(map(may_break, changes)):
+        return []
+    from agent_eval.plan.lint.gate import lint_findings
+
+    return lint_findings(sides, [suite.config for suite in suites], {change.path for change in changes})
 
 
 def _permission_changes(sides: Sides, changes: list[Change]) -> list[PermissionChange]:

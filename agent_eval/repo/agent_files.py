@@ -1,11 +1,25 @@
 """Recognises the files that known agents read, by the catalogue in `agent_files.toml`."""
 
+import re
 import tomllib
 from importlib.resources import files
 
 from agent_eval.repo.tree import Tree
 
 _LONGEST_NAME = 3
+_SAMPLES = re.compile(
+    r"_*(tests?|test[-_]?data|([\w-]+[-_])?fixtures?|evals?|examples?|templates?|vendor|node_modules)_*",
+    re.IGNORECASE,
+)
+
+
+def is_sample(path: str) -> bool:
+    """Whether it lies among tests, fixtures or examples. A skill or a command may still be called `test`."""
+    folders = path.split("/")[:-1]
+    return any(
+        _SAMPLES.fullmatch(folder) and not above.lower().endswith(("skills", "commands", "agents", "rules"))
+        for above, folder in zip(["", *folders], folders, strict=False)
+    )
 
 
 class AgentFiles:

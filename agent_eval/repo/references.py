@@ -61,10 +61,15 @@ def imports(tree: Tree, path: str) -> Iterator[str]:
 
 def _prose(markdown: str) -> str:
     """The text without its code blocks and code spans."""
+    return "\n".join(re.sub(r"(`+)[^`]+\1", " ", block) for block in prose_blocks(markdown))
+
+
+def prose_blocks(markdown: str) -> list[str]:
+    """The paragraphs and headings, which leaves out code blocks."""
     from markdown_it import MarkdownIt
 
     blocks = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(markdown)
-    return "\n".join(re.sub(r"(`+)[^`]+\1", " ", block.content) for block in blocks if block.type == "inline")
+    return [block.content for block in blocks if block.type == "inline"]
 
 
 def _named_in(settings: dict[str, Any], tree: Tree, folders: list[str]) -> Iterator[tuple[str, str]]:

@@ -41,7 +41,7 @@ def split_skill(text: str) -> tuple[dict[str, Any], str]:
     if not opening or not closing:
         return {}, text
     header = re.sub(r"\r\n?", "\n", closing.string[opening.end() : closing.start()])
-    return _mapping(header) or _entry_by_entry(header), closing.string[closing.end() :]
+    return yaml_mapping(header) or _entry_by_entry(header), closing.string[closing.end() :]
 
 
 def find_skills(tree: Tree, folders: Iterable[str]) -> list[Skill]:
@@ -57,11 +57,16 @@ def find_skills(tree: Tree, folders: Iterable[str]) -> list[Skill]:
 
 def skill_at(tree: Tree, path: str) -> Skill | None:
     """The nearest skill whose folder holds `path`."""
+    file = skill_file_at(tree, path)
+    return _read(tree, file) if file else None
+
+
+def skill_file_at(tree: Tree, path: str) -> str | None:
     while path.strip("/"):
         path = posixpath.dirname(path)
         candidate = posixpath.join(path, SKILL_FILE)
         if tree.file(candidate):
-            return _read(tree, candidate)
+            return candidate
     return None
 
 
@@ -77,11 +82,11 @@ def _entry_by_entry(header: str) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for entry in filter(_ENTRY_START.match, _ENTRY_START.split(header)):
         key, _, value = entry.partition(":")
-        entries |= _mapping(entry) or {key: textwrap.dedent(value).strip()}
+        entries |= yaml_mapping(entry) or {key: textwrap.dedent(value).strip()}
     return entries
 
 
-def _mapping(source: str) -> dict[str, Any] | None:
+def yaml_mapping(source: str) -> dict[str, Any] | None:
     try:
         loaded = yaml.load(source, _LOADER) if _is_within_limits(source) else None
     except (yaml.YAMLError, UnicodeError):

@@ -9,7 +9,7 @@ from agent_eval.plan.plan import Plan
 from agent_eval.report.format import CaseResult, Report
 from agent_eval.run.shards import Shard
 
-_GATES_WITHOUT_TRIALS: tuple[Gate, ...] = ("rules", "coverage", "permissions")
+_GATES_WITHOUT_TRIALS: tuple[Gate, ...] = ("rules", "lint", "coverage", "permissions")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ _ADVICE: dict[Gate, str] = {
     "cost": "bring the cost down",
     "latency": "bring the latency down",
     "rules": "restore the rules",
+    "lint": "fix the broken agent files",
     "coverage": "cover the changed files with cases",
     "permissions": "take back the wider permissions",
 }

@@ -19,6 +19,7 @@ _REASONS: dict[Gate, str] = {
     "cost": "cost is over its limit",
     "latency": "latency is over its limit",
     "rules": "the change weakens its own rules",
+    "lint": "the change breaks an agent file",
     "permissions": "the agent is allowed more",
     "error": "not everything was evaluated",
 }

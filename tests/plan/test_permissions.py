@@ -185,7 +185,21 @@ def test_values_that_may_be_secret_are_not_shown():
             ".mcp.json": server(env={"K": secret}, headers={"H": secret}),
         }
 
-    assert said(files("one"), files("two")) == ["+ variable changed: `KEY`", "+ MCP server changed: `db`"]
+    assert said(files("one"), files("two")) == [
+        "+ variable changed: `KEY`",
+        "+ MCP server changed: `db`, where `env` changed and `headers` changed",
+    ]
+
+
+def test_a_key_added_to_a_hook_is_one_change_that_shows_the_key():
+    def files(**keys):
+        group = {"matcher": "startup|clear|compact", "hooks": [{"command": "start.sh", **keys}]}
+        return {".claude/settings.json": json.dumps({"hooks": {"SessionStart": [group]}})}
+
+    assert said(files(), files(shell="bash")) == [
+        "+ hook changed: `start.sh` on `SessionStart` of `startup`, `clear` and `compact`, "
+        "where `shell` is now `bash`"
+    ]
 
 
 def test_reordering_widens_where_the_last_match_wins():

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import repeat
 from pathlib import Path
 
 from rich.text import Text
@@ -29,6 +30,8 @@ class SetupFinding:
 @dataclass
 class DoctorResult:
     findings: list[SetupFinding] = field(default_factory=list)
+    lint: list[SetupFinding] = field(default_factory=list)
+    """Agent files that are broken already. They block no pull request, so the exit code leaves them out."""
     notes: list[str] = field(default_factory=list)
     """What could not be known, and what GitHub confirmed."""
     errors: list[str] = field(default_factory=list)
@@ -50,13 +53,17 @@ def show(result: DoctorResult) -> None:
 
 
 def _lines(result: DoctorResult) -> Iterator[Text]:
-    for finding in result.findings:
+    for finding, colour in (*zip(result.lint, repeat("yellow")), *zip(result.findings, repeat("red"))):
         place = ":".join(str(part) for part in (finding.path, finding.line) if part)
-        yield Text.assemble((text.one_line(place), "bold"), "  ", (finding.kind, "red"))
+        yield Text.assemble((text.one_line(place), "bold"), "  ", (finding.kind, colour))
         yield Text("  ") + sentence(finding.cause)
         if finding.fix:
             yield Text("  Fix: ") + sentence(finding.fix)
         yield Text()
+    if result.lint:
+        yield Text(
+            f"Agent files have {text.count(len(result.lint), 'old fault')}. The gate blocks only new ones."
+        )
     yield from map(sentence, [*result.notes, *result.errors])
     found = text.count(len(result.findings), "finding") if result.findings else "No findings"
     unfinished = ", but some checks could not be done" if result.errors else ""

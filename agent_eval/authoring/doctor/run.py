@@ -19,6 +19,7 @@ from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import DEFAULT_CONFIG
+from agent_eval.plan.lint.gate import all_problems
 from agent_eval.repo.git import Git, GitFailed
 from agent_eval.repo.local import working_tree
 from agent_eval.repo.tree import Tree
@@ -78,6 +79,9 @@ def _check_rules(tree: Tree, path: str, result: DoctorResult) -> Rules | None:
         return None
     result.findings += name_findings(rules)
     Coverage(rules).add_to(result)
+    for each in all_problems(tree, [suite.config for suite in rules.suites.values()]):
+        found = SetupFinding(each.kind, each.cause, each.fix, each.path, each.line)
+        result.lint += [] if found in result.lint else [found]
     return rules
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.agents.registry import AGENTS
-from agent_eval.repo.agent_files import AgentFiles
+from agent_eval.repo.agent_files import AgentFiles, is_sample
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills
 from agent_eval.repo.tree import Tree
 
@@ -26,9 +26,6 @@ _INSTRUCTIONS = (
 )
 _RULE_FOLDERS = (".cursor/rules", ".github/instructions", ".windsurf/rules", ".clinerules", ".kiro/steering")
 _PLUGIN_MARK = re.compile(r"(?:(.+)/)?\.claude-plugin/(?:plugin|marketplace)\.json")
-_SAMPLES = re.compile(
-    r"(^|/)_*(tests?|testdata|fixtures?|examples?|templates?|vendor|node_modules)_*/", re.IGNORECASE
-)
 
 
 def program(kind: str) -> type[ProgramSettings]:
@@ -113,7 +110,7 @@ class RepositoryScan:
     def _plugin_folders(self) -> list[str]:
         """Not those that a marketplace further out lists already, nor samples, nor broken ones."""
         marks = filter(None, map(_PLUGIN_MARK.fullmatch, self.tree.entries))
-        marked = {mark[1] or "." for mark in marks if not _SAMPLES.search(mark[0]) and mark[0].isprintable()}
+        marked = {mark[1] or "." for mark in marks if not is_sample(mark[0]) and mark[0].isprintable()}
         folders: list[str] = []
         held: set[str] = set()
         for folder in sorted(marked, key=lambda folder: (PurePosixPath(folder).parts, folder)):
@@ -133,7 +130,7 @@ class RepositoryScan:
         skills = [
             skill for skill in find_skills(self.tree, real_first) if _skills_folder(skill).isprintable()
         ]
-        own = [skill for skill in skills if not _SAMPLES.search(f"{_skills_folder(skill)}/")]
+        own = [skill for skill in skills if not _is_sample_skill(skill)]
         return own or ([] if self.instructions else skills)
 
     def _fit(self, kind: str) -> tuple[int, bool, int]:
@@ -151,6 +148,10 @@ class RepositoryScan:
             for name in texts
             if self.tree.file(name) and name.isprintable() and PurePosixPath(name).stem.upper() != "README"
         ]
+
+
+def _is_sample_skill(skill: Skill) -> bool:
+    return is_sample(f"{_skills_folder(skill)}/") or is_sample(skill.folder)
 
 
 def _skills_folder(skill: Skill) -> str:

@@ -1,9 +1,13 @@
 """Compares two sets of permissions by meaning."""
 
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from agent_eval.core.text import listed
 from agent_eval.plan.permissions.grants import Grant, Item, Kind, Level, Permissions, Precedence, code
+
+_NEVER_SECRET = ("type", "shell", "if", "model", "cwd")
 
 
 class Difference(NamedTuple):
@@ -26,16 +30,49 @@ def differences(before: Permissions, after: Permissions) -> Iterator[Difference]
 
 
 def _grants(before: list[Item], after: list[Item]) -> Iterator[Difference]:
-    old, new = _details(before), _details(after)
+    targets: dict[tuple[str, str, str, bool, bool], list[str]] = {}
+    for verb, grant, widens, what in _changed_grants(_details(before), _details(after)):
+        words = f"{verb}: {code(grant.subject)} {grant.note}".rstrip()
+        targets.setdefault((words, what, grant.subject, widens, bool(grant.target)), []).append(grant.target)
+    for (words, what, subject, widens, has_target), found in targets.items():
+        of = f" of {listed([code(target) for target in found])}" if has_target else ""
+        yield Difference(f"{words}{of}{what}", widens, subject)
+
+
+def _changed_grants(
+    old: dict[Grant, set[str]], new: dict[Grant, set[str]]
+) -> Iterator[tuple[str, Grant, bool, str]]:
+    """Each with its verb, whether it widens, and what changed within it."""
     for grant, details in new.items():
         if grant in old and details != old[grant]:
             widens = bool(details - old[grant]) or grant.kind.removing_widens
-            yield _difference(grant.kind.altered if widens else grant.kind.removed, grant, widens)
+            what = _changed_keys(old[grant] - details, details - old[grant])
+            yield grant.kind.altered if widens else grant.kind.removed, grant, widens, what
         elif not _is_covered(grant, old):
-            yield _difference(grant.kind.added, grant, grant.kind.adding_widens)
+            yield grant.kind.added, grant, grant.kind.adding_widens, ""
     for grant in old:
         if not _is_covered(grant, new):
-            yield _difference(grant.kind.removed, grant, grant.kind.removing_widens)
+            yield grant.kind.removed, grant, grant.kind.removing_widens, ""
+
+
+def _changed_keys(before: set[str], after: set[str]) -> str:
+    try:
+        (old,), (new,) = (map(json.loads, side) for side in (before, after))
+    except ValueError:
+        return ""
+    if not isinstance(old, dict) or not isinstance(new, dict):
+        return ""
+
+    def words(key: str) -> str:
+        if key not in new:
+            return f"{code(key)} was removed"
+        if isinstance(new[key], bool | int | float) or key in _NEVER_SECRET:
+            value = new[key] if isinstance(new[key], str) else json.dumps(new[key])
+            return f"{code(key)} is now {code(value)}"
+        return f"{code(key)} {'changed' if key in old else 'was added'}"
+
+    keys = [key for key in {**new, **old} if key not in old or key not in new or old[key] != new[key]]
+    return f", where {listed([words(key) for key in keys])}" if keys else ""
 
 
 def _details(items: list[Item]) -> dict[Grant, set[str]]:
@@ -49,11 +86,7 @@ def _details(items: list[Item]) -> dict[Grant, set[str]]:
 def _is_covered(grant: Grant, others: dict[Grant, set[str]]) -> bool:
     kinds: list[Kind] = list(filter(None, (grant.kind, grant.kind.implied_by)))
     wider = grant.kind.covering(grant.subject)
-    return any(Grant(kind, subject, note=grant.note) in others for subject in wider for kind in kinds)
-
-
-def _difference(verb: str, grant: Grant, widens: bool) -> Difference:
-    return Difference(f"{verb}: {code(grant.subject)} {grant.note}".rstrip(), widens, grant.subject)
+    return any(grant._replace(kind=kind, subject=subject) in others for subject in wider for kind in kinds)
 
 
 def _levels(before: list[Item], after: list[Item]) -> Iterator[Difference]:

@@ -94,9 +94,11 @@ class Grant(NamedTuple):
     kind: Kind
     subject: str
     detail: str = ""
-    """Compared, never shown: it may hold a secret."""
+    """It may hold a secret. Of a JSON object, the keys that changed are shown, but hardly any text."""
     note: str = ""
     """Shown after the subject."""
+    target: str = ""
+    """What it applies to. Grants that differ only in this are worded as one."""
 
 
 class Level(NamedTuple):

@@ -41,5 +41,4 @@ def _hook(event: str, hook: dict[str, Any]) -> Iterator[Grant]:
     action = str(hook.get("command") or hook.get("bash") or f"type: {hook.get('type')}")
     detail = canonical({name: inner for name, inner in hook.items() if name not in _LABELS})
     for tool in matcher.split("|") if re.fullmatch(r"[\w|]+", matcher) else [matcher]:
-        note = f"on {code(event)}" if tool == "*" else f"on {code(event)} of {code(tool)}"
-        yield Grant(kind, action, canonical(tool) + detail, note)
+        yield Grant(kind, action, detail, f"on {code(event)}", "" if tool == "*" else tool)

@@ -1,0 +1,155 @@
+"""One side's agent files by kind, with the programs that load each."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any, Literal, NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
+from agent_eval.config.settings import SuiteConfig
+from agent_eval.repo.agent_files import AgentFiles, is_sample
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.skills import SKILL_FILE, split_skill
+from agent_eval.repo.tree import SUBMODULE, Tree
+
+CLAUDE, CODEX, GEMINI = "Claude Code", "Codex", "Gemini CLI"
+PLUGIN_FILE = re.compile(r"(?:(.+)/)?\.claude-plugin/(plugin|marketplace)\.json")
+
+_OWN_SKILLS = re.compile(r"(?:^|/)\.(claude|codex|gemini|agents)/skills/")
+_BY_FOLDER = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
+_CLAUDE_PART = re.compile(r"((?:.*/)?\.claude)/(commands|agents)/(.+)\.md")
+
+Earlier = Callable[[str], tuple[Tree, str] | None]
+"""Gives base, if there is one, and a file's path there."""
+
+
+class Problem(NamedTuple):
+    kind: str
+    path: str
+    line: int | None
+    cause: str
+    fix: str
+    subject: str = ""
+    """What tells it from the file's other problems of that kind."""
+    of_file: bool = True
+    """False where several files cause it together, and `path` is only one of them."""
+
+
+class Definition(NamedTuple):
+    """A skill, a command or a subagent."""
+
+    kind: Literal["skill", "command", "subagent"]
+    path: str
+    """As it is reached: there may be symlinks on the way."""
+    default_name: str
+    scope: str
+    """Names must differ within it."""
+    program: str | None
+    """None where the place does not say which program loads it."""
+    in_plugin: bool = False
+
+
+class LintedFiles:
+    def __init__(self, tree: Tree, configs: Sequence[SuiteConfig]) -> None:
+        self.tree, self.configs = tree, configs
+        self.catalogue = AgentFiles(tree)
+        self._rules = [(Patterns(config.paths), Patterns(config.ignore)) for config in configs]
+        self._headers: dict[str, dict[str, Any]] = {}
+        self._gitignores: dict[str, GitIgnoreSpec] = {}
+
+    def counts(self, name: str) -> bool:
+        """Not what the config ignores, nor a sample, which may be broken on purpose."""
+        left = [watched.matching(name) for watched, ignored in self._rules if not ignored.matching(name)]
+        if len(left) < len(self._rules) and not any(left):
+            return False
+        return not is_sample(name) or any(is_sample(f"{line}/_") for line in left if line)
+
+    @cached_property
+    def names(self) -> list[str]:
+        given = {path for config in self.configs for path in config.agent.prompt_paths()}
+        known = (name for name in self.tree.names if name in given or self.catalogue.reader(name))
+        return list(filter(self.counts, known))
+
+    @cached_property
+    def plugins(self) -> list[Plugin]:
+        folders = dict.fromkeys(found[1] or "." for found in map(PLUGIN_FILE.fullmatch, self.names) if found)
+        folders |= dict.fromkeys(path for c in self.configs for path in getattr(c.agent, "plugins", ()))
+        found = (plugin for folder in folders for plugin in usable_plugins(self.tree, (folder,)) or ())
+        unique: dict[tuple[str, str], Plugin] = {}
+        for plugin in found:
+            unique.setdefault((plugin.folder, plugin.name), plugin)
+        return list(unique.values())
+
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        found = [*self._of_plugins(), *self._of_projects()]
+        return [each for each in found if self.tree.file(each.path) and self.counts(each.path)]
+
+    def _of_plugins(self) -> Iterator[Definition]:
+        for plugin in self.plugins:
+            scope = f"{plugin.folder}:{plugin.name}"
+            for path in plugin.skill_files(self.tree):
+                yield Definition("skill", path, PurePosixPath(path).parent.name, scope, CLAUDE, True)
+            for path, name in plugin.markdown(self.tree, "commands"):
+                yield Definition("command", path, name, scope, CLAUDE, True)
+            for path, name in plugin.markdown(self.tree, "agents"):
+                yield Definition("subagent", path, name, f"{scope}:{name.rpartition(':')[0]}", CLAUDE, True)
+
+    def _of_projects(self) -> Iterator[Definition]:
+        types = {config.agent.type for config in self.configs}
+        for name in self.names:
+            folder = PurePosixPath(name).parent
+            if part := _CLAUDE_PART.fullmatch(name):
+                kind: Literal["command", "subagent"] = "command" if part[2] == "commands" else "subagent"
+                yield Definition(kind, name, part[3].replace("/", ":"), part[1], CLAUDE)
+            elif posixpath.basename(name) == SKILL_FILE:
+                owner = own[1] if (own := _OWN_SKILLS.search(name)) else None
+                # `.agents` is shared, so a program's own rules apply there only if the config names it.
+                readers = sorted(types & {"codex", "gemini"}) if owner == "agents" else [owner or ""]
+                scope = str(folder.parent).removesuffix("/skills")
+                for reader in readers or [""]:
+                    yield Definition("skill", name, folder.name, scope, _BY_FOLDER.get(reader))
+
+    def header(self, path: str) -> dict[str, Any]:
+        if path not in self._headers:
+            self._headers[path] = split_skill(self.tree.text(path) or "")[0]
+        return self._headers[path]
+
+    def real(self, name: str) -> str:
+        return self.tree.file(name) or name
+
+    def has(self, path: str) -> bool:
+        """Whether a file or a folder is there."""
+        found = self.tree.resolve(path)
+        return bool(found and (found.path in self.tree.entries or self.tree.under(found.path)))
+
+    def lacks(self, path: str) -> bool:
+        """Whether nothing can be there: git shows nothing of a submodule, or of what a build makes."""
+        found = self.tree.resolve(path)
+        if found is None or self.has(path):
+            return False
+        for folder in map(str, PurePosixPath(found.path).parents):
+            entry = self.tree.entries.get(folder)
+            is_unseen = entry and entry.mode == SUBMODULE and not self.tree.under(folder)
+            below = posixpath.relpath(found.path, folder)
+            if is_unseen or any(map(self._gitignore(folder).match_file, (below, f"{below}/"))):
+                return False
+        return True
+
+    def _gitignore(self, folder: str) -> GitIgnoreSpec:
+        if folder not in self._gitignores:
+            lines = (self.tree.text(f"{folder}/.gitignore") or "").splitlines()
+            try:
+                self._gitignores[folder] = GitIgnoreSpec.from_lines(lines)
+            except (ValueError, re.error):
+                self._gitignores[folder] = GitIgnoreSpec.from_lines([])
+        return self._gitignores[folder]
+
+
+def line_with(text: str, part: str) -> int | None:
+    place = text.find(part)
+    return text.count("\n", 0, place) + 1 if place >= 0 else None

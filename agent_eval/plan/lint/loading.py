@@ -1,0 +1,180 @@
+"""Skills, commands and subagents that do not load. The rules are those seen in the programs themselves."""
+
+import json
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
+
+from agent_eval.core.text import name as quoted
+from agent_eval.plan.lint.files import CLAUDE, CODEX, GEMINI, Definition, LintedFiles, Problem
+from agent_eval.repo.skills import SKILL_FILE, skill_file_at, yaml_mapping
+
+_FRONTMATTER = re.compile(r"---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
+_KEY = r"(?:name|description|allowed-tools|tools|argument-hint|model|globs|alwaysApply|applyTo|paths):"
+_MEANT_AS_FRONTMATTER = re.compile(rf"\s*(?:<!--.*?-->\s*)?(?:-+\s*\n\s*[\w-]+:|{_KEY})", re.DOTALL)
+# Claude Code and Codex put such a value in quotes, and try again.
+_LOOSE_VALUE = re.compile(
+    r"^([\w-]+:)[ \t]+(?![|>][-+\d]*\s*$)(?=.*(?:[][{}*&#!|>%@`]|: ))(.+)$", re.MULTILINE
+)
+_ONE_LEVEL = re.compile(r"((?:.*/)?\.(?:claude|gemini)/skills)/[^/]+/.+/SKILL\.md")
+_PUT_ASIDE = re.compile(r"/skills/(?:[._]|archive|deprecated|disabled|draft)", re.IGNORECASE)
+_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+_LONGEST_CODEX_NAME = 64
+
+
+def load_problems(files: LintedFiles, described_before: Collection[str]) -> Iterator[Problem]:
+    """`described_before` are the files that had a description on base."""
+    reported: set[str] = set()
+    for each in files.definitions:
+        path = files.real(each.path)
+        if path not in reported and (why := _why_unusable(files, each, path in described_before)):
+            reported.add(path)
+            yield Problem("frontmatter", path, 1, f"{why[0]}, so {_effect(each)}.", why[1])
+    defined = {files.real(each.path) for each in files.definitions}
+    for name in files.names:
+        is_rule = name.endswith((".md", ".mdc")) and re.search(r"(^|/)\.\w+/", name)
+        if is_rule and files.real(name) not in defined and not skill_file_at(files.tree, name):
+            text = _text(files, name)
+            if _MEANT_AS_FRONTMATTER.match(text) and (why := _fence_fault(text)):
+                yield Problem("frontmatter", files.real(name), 1, f"{why[0]}, so it has no effect.", why[1])
+
+
+def _text(files: LintedFiles, path: str) -> str:
+    return re.sub(r"\r\n?", "\n", files.tree.text(path) or "")
+
+
+def _effect(each: Definition) -> str:
+    if each.program is None:
+        return "agents cannot offer this skill by its description"
+    is_dropped = {"skill": each.in_plugin, "subagent": not each.in_plugin, "command": False}[each.kind]
+    if each.program != CLAUDE or is_dropped:
+        return f"{each.program} does not offer this {each.kind} to the model"
+    return f"{CLAUDE} lists this {each.kind} without its description"
+
+
+def _why_unusable(files: LintedFiles, each: Definition, was_described: bool) -> tuple[str, str] | None:
+    """The cause and the fix."""
+    content, text = files.tree.read(each.path) or b"", _text(files, each.path)
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return None if each.program == GEMINI else ("The file is saved as UTF-16", "Save it as UTF-8.")
+    if each.program == CODEX and text.encode() != re.sub(rb"\r\n?", b"\n", content):
+        return "The file has a byte order mark, or is not UTF-8", "Save it as UTF-8, without that mark."
+    # Without frontmatter, Claude Code describes its own skills and commands by their first line.
+    needs_description = each.kind == "skill" and (each.program != CLAUDE or each.in_plugin)
+    if not (needs_description or was_described or _MEANT_AS_FRONTMATTER.match(text)):
+        return None
+    if fault := _fence_fault(text):
+        return fault
+    if each.program in (CLAUDE, CODEX) and not _parses(text, tabs=each.program == CLAUDE):
+        fix = "Put each value that has a colon or a quote in quotes, and indent its further lines."
+        return "The frontmatter is not valid YAML", fix
+    header = files.header(each.path)
+    is_own_subagent = each.kind == "subagent" and not each.in_plugin
+    needed = {
+        "description": needs_description or is_own_subagent or (was_described and each.kind != "command"),
+        "name": is_own_subagent or each.program == GEMINI,
+    }
+    for key in filter(needed.get, needed):
+        if not header.get(key) or (each.program in (CLAUDE, CODEX) and not isinstance(header[key], str)):
+            return f"The frontmatter has no text under `{key}`", f"Add `{key}:`, with its text in quotes."
+    if each.program == CODEX and len(header.get("name", "")) > _LONGEST_CODEX_NAME:
+        return f"The name has more than {_LONGEST_CODEX_NAME} characters", "Shorten it."
+    return None
+
+
+def _fence_fault(text: str) -> tuple[str, str] | None:
+    if _FRONTMATTER.match(text):
+        return None
+    if re.match(r"---[ \t]*\n", text):
+        return "The frontmatter is not closed", "End it with a line of `---`."
+    return "The file does not start with `---`", "Put the frontmatter first, between two lines of `---`."
+
+
+def _parses(text: str, *, tabs: bool) -> bool:
+    def in_quotes(line: re.Match[str]) -> str:
+        value = line[2].strip()
+        return (
+            line[0]
+            if value[0] == value[-1] in "\"'"
+            else f"{line[1]} {json.dumps(value, ensure_ascii=False)}"
+        )
+
+    header = (found[1] or "") if (found := _FRONTMATTER.match(text)) else ""
+    repaired = _LOOSE_VALUE.sub(in_quotes, header.replace("\t", "  ") if tabs else header)
+    return not header.strip() or any(yaml_mapping(source) is not None for source in (header, repaired))
+
+
+def misplaced(files: LintedFiles) -> Iterator[Problem]:
+    """Files that are meant for an agent, under a name where it does not look."""
+    tree = files.tree
+    offered = {
+        files.real(d.path) for d in files.definitions if d.program and not _ONE_LEVEL.fullmatch(d.path)
+    }
+    for name in tree.names:
+        path = PurePosixPath(name)
+        if path.suffix.lower() != ".md" or not files.counts(name):
+            continue
+        if right := _right_case(files, path):
+            cause = f"On Linux, agents read only {quoted(right)}, in exactly that letter case."
+            yield Problem("file-name", files.real(name), None, cause, "Rename it with `git mv`.")
+        elif (deep := _ONE_LEVEL.fullmatch(name)) and files.real(name) not in offered:
+            if not skill_file_at(tree, str(path.parent)) and not _PUT_ASIDE.search(name):
+                cause = f"This skill does not load: skills are looked for only directly in {quoted(deep[1])}."
+                yield Problem(
+                    "file-name", files.real(name), None, cause, "Move its folder there, or link to it."
+                )
+        elif _is_stray_skill(files, path):
+            cause = f"This skill does not load: it has to be a folder with a `{SKILL_FILE}`."
+            folder = path.with_suffix("") if path.parent.name == "skills" else path.parent
+            yield Problem(
+                "file-name", files.real(name), None, cause, f"Move it to {quoted(f'{folder}/{SKILL_FILE}')}."
+            )
+
+
+def _right_case(files: LintedFiles, path: PurePosixPath) -> str | None:
+    usual = f"{path.stem.upper()}.md"
+    if path.name == usual or files.tree.file(str(path.with_name(usual))):
+        return None
+    if usual == SKILL_FILE:
+        in_skills = path.parent.parent.name.lower().endswith("skills")
+        return usual if in_skills and not skill_file_at(files.tree, str(path)) else None
+    return usual if usual in _INSTRUCTIONS and len(path.parts) == 1 else None
+
+
+def _is_stray_skill(files: LintedFiles, path: PurePosixPath) -> bool:
+    in_skills = "skills" in (path.parent.name, path.parent.parent.name)
+    if not in_skills or not files.catalogue.reader(str(path)) or skill_file_at(files.tree, str(path)):
+        return False
+    header = files.header(str(path))
+    return {"name", "description"} <= header.keys() and not _PUT_ASIDE.search(f"/{path}")
+
+
+def name_clashes(files: LintedFiles, changed: Collection[str]) -> Iterator[Problem]:
+    holders: dict[tuple[str, bool, str], dict[str, Definition]] = defaultdict(dict)
+    for each in files.definitions:
+        own = files.header(each.path).get("name") if each.kind != "command" else None
+        if own or each.kind != "subagent" or each.in_plugin:
+            # Claude Code also calls a skill by its folder, and that hides a command of the same name.
+            by_folder = [each.default_name] if each.kind == "skill" and each.program == CLAUDE else []
+            for name in (str(own or each.default_name), *by_folder):
+                holders[each.scope, each.kind == "subagent", name][files.real(each.path)] = each
+    reported: set[str] = set()
+    for (_, _, name), found in holders.items():
+        first, *others = sorted(found, key=lambda path: (path in changed, path))
+        for path in (path for path in others if path not in reported):
+            reported.add(path)
+            cause = (
+                f"The {found[first].kind} in {quoted(first)} is also called {quoted(name)}, "
+                "so that name reaches only one of them."
+            )
+            yield Problem("name-clash", path, None, cause, "Rename one of them.", name, of_file=False)
+
+
+def dead_symlinks(files: LintedFiles) -> Iterator[Problem]:
+    for name in files.tree.links:
+        is_agents = files.catalogue.reader(name) or files.catalogue.reader(f"{name}/_")
+        if is_agents and files.counts(name) and posixpath.basename(name) != ".env" and files.lacks(name):
+            cause = f"This symlink leads to {quoted(files.tree.links[name])}, which does not exist."
+            yield Problem("missing-file", name, None, cause, "Correct or remove the link.")
