@@ -88,7 +88,7 @@ def _script_use(
         suite
         for suite in suites
         if any(guard.run for guard in suite.config.guards)
-        or any(check.commands() for entry in suite.cases for check in entry.case.checks)
+        or any(check.commands() for entry in suite.cases for check in entry.case.all_checks)
     ]
     if not with_commands:
         return {}
