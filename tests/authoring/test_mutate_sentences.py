@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_eval.authoring.mutate.mutants import mutants_of, softened, with_exception
-from agent_eval.authoring.mutate.sentences import sentences
+from agent_eval.repo.prose.sentences import sentences
 from tests.support.trees import tree_of
 
 DOCUMENT = """\
@@ -123,7 +123,7 @@ def test_an_exception_is_in_the_rules_language_and_stays_in_its_table_cell():
 
 
 def test_indented_rules_are_found():
-    text = "<rules>\n    Never push.\n\n    Always test.\n\n    ```\n    Not this.\n    ```\n</rules>\n"
+    text = "<rules>\n    Never push.\n\n    Always test.\n\n    ```\n    make test\n    ```\n</rules>\n"
     assert [each.text for each in sentences(text)] == ["Never push.", "Always test."]
 
 

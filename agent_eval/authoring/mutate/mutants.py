@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from agent_eval.authoring.mutate.sentences import CLOSERS, CODE_SPAN, JAPANESE, Sentence
+from agent_eval.repo.prose.sentences import CLOSERS, CODE_SPAN, JAPANESE, Sentence
 from agent_eval.repo.tree import Entry, Tree
 
 Kind = Literal["delete", "soften", "exception"]
@@ -51,7 +51,9 @@ _JAPANESE = _Language(
     space="",
 )
 _ENDING = re.compile(rf"[.!?:;,。！？．：、][{CLOSERS}]{{0,5}}\Z")
-_QUOTED = re.compile(rf'{CODE_SPAN.pattern}|"[^"]*"|「[^「」]*」|\]\([^()]*\)|https?://\S+', re.DOTALL)
+_QUOTED = re.compile(
+    rf'{CODE_SPAN.pattern}|"[^"]*"|「[^「」]*」|\]\([^()]*\)|https?://\S+|\{{[^{{}}]*\}}', re.DOTALL
+)
 # A softer word in a rule's condition changes when it applies, and not how much it binds.
 _CONDITION = re.compile(r"\b(?:if|when|unless)\b[^,.;:]{1,200},|[^、。]{1,200}(?:場合|とき)", re.IGNORECASE)
 
@@ -68,8 +70,7 @@ class Mutant:
     def applied(self, tree: Tree) -> Tree:
         entry = tree.entries[self.path]
         old = tree.content(entry).decode()
-        place, words = (self.rule.cut, "") if self.kind == "delete" else (self.rule.span, self.text)
-        new = old[: place.start] + words + old[place.stop :]
+        new = self.rule.deleted(old) if self.kind == "delete" else self.rule.replaced(old, self.text)
         return tree.changed({self.path: Entry.of(new.encode(), entry.mode)})
 
 

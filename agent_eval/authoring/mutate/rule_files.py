@@ -3,17 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
-from agent_eval.authoring.mutate.sentences import Sentence, sentences
 from agent_eval.authoring.project import Project, from_root
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.plan.behaviour import Change
 from agent_eval.plan.selection import Selection, select
+from agent_eval.repo.prose.rules import is_prose_file, is_python, rules_in
+from agent_eval.repo.prose.sentences import Sentence
 from agent_eval.repo.tree import Tree
 
-_PROSE = ("", ".md", ".mdc", ".mdx", ".markdown", ".txt", ".rst", ".prompt", ".j2", ".jinja", ".tmpl")
 _LICENCE = re.compile(r"(?:.*/)?(?:LICEN[CS]E|COPYING|NOTICE)(?:\.md|\.txt)?")
 
 
@@ -27,12 +26,12 @@ class RuleFile:
 
     @classmethod
     def of(cls, file: Change, project: Project) -> "RuleFile":
-        if not is_prose(file, project.tree):
-            fix = "Only sentences are weakened. Name a Markdown or text file."
+        if not is_prose(file, project.tree) and not is_python(file.path):
+            fix = "Only sentences are weakened. Name a Markdown, text or Python file."
             raise FatalError("This is code or settings.", fix=fix, path=file.path)
         text = text_of(file.path, project.tree)
         chosen = (select(project.plan.sides, suite, [file], run_all=False) for suite in project.readers(file))
-        return cls(file, text, sentences(text), list(filter(None, chosen)))
+        return cls(file, text, rules_in(file.path, text), list(filter(None, chosen)))
 
 
 def find_rule_files(project: Project, names: Sequence[str]) -> list[RuleFile]:
@@ -62,8 +61,7 @@ def prose_or_named(project: Project, names: Sequence[str]) -> list[Change]:
 def is_prose(file: Change, tree: Tree) -> bool:
     if any(file.path in match.suite.config.agent.prompt_paths() for match in file.matches):
         return True
-    suffix, content = PurePosixPath(file.path).suffix.lower(), tree.read(file.path) or b""
-    return suffix in _PROSE and bool(suffix or not (content.startswith(b"#!") or b"\0" in content))
+    return is_prose_file(file.path, tree.read(file.path) or b"")
 
 
 def text_of(path: str, tree: Tree) -> str:

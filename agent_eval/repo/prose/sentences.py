@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 from markdown_it import MarkdownIt
@@ -35,6 +35,11 @@ _LINE_END = re.compile(r"(?<![,、，\s])(?=[ \t]*\n[ \t]*[^a-z\s])")
 _MARKERS = re.compile(r"\ufeff?(?:[ \t>]|[-*+][ \t]|\d+[.)][ \t]|\[[ xX]\] )*")
 _CELLS = re.compile(r"[^|\s](?:.*[^|\s])?")
 _LABEL_CHARACTERS = 8
+_PROSE_FENCES = ("", "text", "txt", "plain", "plaintext", "md", "markdown", "prompt", "xml")
+_DEEPEST_FENCE = 2
+_CODE_LINE = re.compile(r"[=\\\u2500-\u259f]|[;{(][ \t]*$|^[ \t]*(?:[$}/]|\")|\w\(|[ \t]--?[a-z]|&&")
+_CODE_COMMENT = re.compile(r"(?:^|[ \t])(?:#|//|--)[ \t]+(\S.*)")
+_BINDING = re.compile(r"(?i)\b(?:must|never|always|do not|don['’]t|required)\b|必ず|禁止|ならない|ないこと")
 
 
 @dataclass(frozen=True)
@@ -46,15 +51,28 @@ class Sentence:
     """What goes with it when it is deleted: a space, or its list marker and line."""
     line: int
 
+    @property
+    def position(self) -> int:
+        """Sorts the sentences of a file."""
+        return self.span.start
+
+    def replaced(self, source: str, words: str) -> str:
+        """The whole file, with these words in place of this sentence."""
+        return source[: self.span.start] + words + source[self.span.stop :]
+
+    def deleted(self, source: str) -> str:
+        return source[: self.cut.start] + source[self.cut.stop :]
+
 
 def sentences(text: str) -> list[Sentence]:
-    """Those of paragraphs, lists and quotes, and a table's rows. Never frontmatter, headings or fences."""
+    """Those of paragraphs, lists, quotes, table rows and fenced prose. Never frontmatter or headings."""
     return list(_File(text).sentences())
 
 
 class _File:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, fences: int = 0) -> None:
+        """`fences` is the number of fenced blocks around this text."""
+        self._text, self._fences = text, fences
         self._starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
         # The parser's copy has every character in its place.
         body = len(text) - len(split_skill(text)[1])
@@ -70,6 +88,31 @@ class _File:
                 yield from self._of_paragraph(token.map[0], tokens[index + 1].content, has_children)
             elif token.type == "tr_open" and token.map and tokens[index + 1].type == "td_open":
                 yield from self._of_row(token.map[0])
+            elif token.type == "fence" and token.map and self._fences < _DEEPEST_FENCE:
+                first, language = token.map[0] + 1, "".join(token.info.lower().split()[:1])
+                lines = range(first, first + token.content.count("\n"))
+                yield from self._of_fence(lines) if language in _PROSE_FENCES else self._of_code(lines)
+
+    def _of_fence(self, lines: range) -> Iterator[Sentence]:
+        """A block without a language may as well hold commands or a drawing."""
+        if not lines:
+            return
+        start = self._starts[lines.start]
+        block = self._text[start : self._starts[lines.stop]].split("\n")
+        prose = "\n".join(_blank(line) if _is_code(line) else line for line in block)
+        for found in _File(prose, self._fences + 1).sentences():
+            if not found.text[0].islower() or found.text.endswith(".") or _BINDING.search(found.text):
+                span, cut = (range(start + each.start, start + each.stop) for each in (found.span, found.cut))
+                yield replace(found, span=span, cut=cut, line=lines.start + found.line)
+
+    def _of_code(self, lines: range) -> Iterator[Sentence]:
+        """The comments that give an order."""
+        for number in lines:
+            start = self._starts[number]
+            comment = _CODE_COMMENT.search(self._view[start : self._starts[number + 1] - 1].rstrip())
+            if comment and _BINDING.search(comment[1]):
+                span = range(start + comment.start(1), start + comment.end(1))
+                yield self._sentence(span, span)
 
     def _of_row(self, number: int) -> Iterator[Sentence]:
         start, stop = self._starts[number], self._starts[number + 1] - 1
@@ -105,6 +148,11 @@ class _File:
 
     def _line(self, offset: int) -> int:
         return bisect_right(self._starts, offset)
+
+
+def _is_code(line: str) -> bool:
+    is_order = _BINDING.search(line) and line.rstrip().endswith((".", "!", "。"))
+    return not is_order and bool(_CODE_LINE.search(CODE_SPAN.sub("X", line.rstrip())))
 
 
 def _blank(text: str) -> str:

@@ -1,0 +1,1 @@
+"""Finds the rules that a prompt states, in Markdown, text and Python source."""
