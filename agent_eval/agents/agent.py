@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
+from agent_eval.agents.chat_tools import WorkingTool
 from agent_eval.core.schema import Strict
 from agent_eval.core.transcript import Message, Transcript
 from agent_eval.repo.tree import Tree
@@ -35,6 +36,12 @@ class Task:
     keep_partial: Callable[[Transcript], None] = lambda transcript: None
     """An agent calls this with its transcript so far, before it raises an error."""
     vars: Mapping[str, Any] = field(default_factory=dict)
+    allow: Sequence[str] = ()
+    """The case's permission rules."""
+    fake_tools: Sequence[str] = ()
+    """The names of the tools that `workspace.fake_tools` serves."""
+    extra_tools: Mapping[str, WorkingTool] = field(default_factory=dict)
+    """The case's fakes, for an agent that runs in this process."""
     turn: int = 1
     ask_user: Callable[[Question, Transcript], str | None] | None = None
     """Set in a case with `replies` or `user`. It takes a question that the agent asks through a tool, and

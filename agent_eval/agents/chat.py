@@ -97,7 +97,10 @@ class ChatAgent(Agent):
 
     def _converse(self, task: Task, turns: list[Turn], reading: Reading, events: list[Event]) -> str | None:
         """Adds to `turns` and `events` as it goes. Returns why there is no answer, if there is none."""
-        toolbox, system = Toolbox(self._tools, reading.tools()), self._system_prompt(task)
+        toolbox, system = (
+            Toolbox({**self._tools, **task.extra_tools}, reading.tools()),
+            self._system_prompt(task),
+        )
         left_s, calls_left = task.timeout_s, self._max_turns
         while True:
             reply = self._model.complete(system, turns, tools=toolbox.offered, timeout_s=left_s)

@@ -42,7 +42,12 @@ class ScriptFinder:
         known, others = set(suite.scripts), self.others(self.changed)
         unevaluated = others | self.untested(self.changed)
         checks = {
-            line for entry in suite.cases for check in entry.case.all_checks for line in check.commands()
+            line
+            for entry in suite.cases
+            for check in entry.case.all_checks
+            for line in check.commands()
+            # In a fixture project, a command has only the repository's scripts that it names.
+            if not entry.case.workspace or any(path in line for path in known)
         }
         guards = {guard.run for guard in suite.config.guards if guard.run and unevaluated - known}
         scripts: set[str] = set()

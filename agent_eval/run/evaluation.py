@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options, Progress, ShardNumber
 from agent_eval.core.results import CaseStats, Measurement
@@ -47,8 +48,9 @@ def run_cases(plan: Plan, options: Options, session: Session, progress: Progress
     findings += unused_gateways((selection.suite for selection in selections), scheduler.history)
     if options.narrowed:
         findings += _failures_of_chosen_cases(decided)
+    notes = [*scheduler.notes, *_unmatched_calls(scheduler)]
     measurement = replace(
-        decided, findings=findings, cases=_with_texts(decided.cases, scheduler), notes=scheduler.notes
+        decided, findings=findings, cases=_with_texts(decided.cases, scheduler), notes=notes
     )
     pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
     for key, drawn in scheduler.history.items():
@@ -116,6 +118,20 @@ def _with_texts(cases: Sequence[CaseStats], scheduler: Scheduler) -> list[CaseSt
     ]
 
 
+def _unmatched_calls(scheduler: Scheduler) -> Iterator[str]:
+    """A case may pass only because a call failed, and the agent went no further."""
+    found = {
+        key: call
+        for key, pairs in scheduler.history.items()
+        for pair in pairs[::-1]
+        for trial in pair
+        if trial.summary and (call := trial.summary.unmatched_call)
+    }
+    if found:
+        calls = [f"{text.name(call)} in {text.name(text.case_name(*key))}" for key, call in found.items()]
+        yield f"No entry of `fakes` matched, so the call failed: {text.listed(calls, 5)}."
+
+
 def _failures_of_chosen_cases(decided: Measurement) -> Iterator[Finding]:
     """Whoever names a case asks whether it passes, and not only whether it got worse."""
     named = {(finding.suite, finding.case) for finding in decided.findings if not finding.acceptable}
@@ -149,5 +165,5 @@ def _likeliest_file(selection: Selection, loaded: Loaded) -> str | None:
 
 
 def _first_change(sides: Sides, path: str) -> dict[str, object]:
-    text = next((hunk_text(sides, hunk) for hunk in diff.hunks(sides, path)), None)
-    return {"path": path, "line": diff.first_changed_line(sides, path), "diff": text or None}
+    shown = next((hunk_text(sides, hunk) for hunk in diff.hunks(sides, path)), None)
+    return {"path": path, "line": diff.first_changed_line(sides, path), "diff": shown or None}

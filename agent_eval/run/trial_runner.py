@@ -1,12 +1,13 @@
 """Runs and grades single trials of one suite's agent on one tree."""
 
 import itertools
-import os
 import re
+import threading
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from typing import NamedTuple
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.own_code import OwnCodeAgent
@@ -22,17 +23,26 @@ from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import Grade, StoredTranscript, Trial
 from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.readers.file_text import bytes_of
 from agent_eval.repo.tree import Tree
 from agent_eval.run.conversation import Conversation
 from agent_eval.run.judging import Judging
+from agent_eval.run.projects import Project, in_fixture
 from agent_eval.run.simulated_user import SimulatedUser
+from agent_eval.run.world import TrialWorld
 from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import SpendLimitReached
 from agent_eval.workspaces.workspace import Workspace, WorkspacePool
 
 _REASON_CHARACTERS = 2_000
+
+
+class _Setting(NamedTuple):
+    """The agent in one project."""
+
+    project: Project
+    agent: Agent
+    workspaces: WorkspacePool
 
 
 class TrialRunner:
@@ -53,7 +63,8 @@ class TrialRunner:
                 self._agent = settings.build(tree, session)
         except TrialError as error:
             self._agent = error
-        self._workspaces = WorkspacePool(tree, session, self._prepare)
+        self._by_fixture: dict[str | None, _Setting] = {}
+        self._lock = threading.Lock()
         self._read_as_written: set[str] = set()
         self._scripts = Tree(tree.git, tree.commit, {}).changed(suite.scripts)
 
@@ -86,9 +97,22 @@ class TrialRunner:
             self._agent = TrialError(str(error))
             raise self._agent from None
 
-    def _prepare(self, workspace: Workspace) -> None:
+    def _setting(self, case: Case) -> _Setting:
+        agent, folder = self._working_agent(), case.folders.get("workspace")
+        with self._lock:
+            if folder not in self._by_fixture:
+                project = Project(self.tree, self._settings)
+                if folder:
+                    project = in_fixture(folder, self.tree, self._settings, self._suite.config.paths)
+                    with self._base_errors_as_trial_errors():
+                        agent = project.agent.build(project.tree, self._session)
+                workspaces = WorkspacePool(project.tree, self._session, partial(self._prepare, agent))
+                self._by_fixture[folder] = _Setting(project, agent, workspaces)
+            return self._by_fixture[folder]
+
+    def _prepare(self, agent: Agent, workspace: Workspace) -> None:
         with self._base_errors_as_trial_errors():
-            self._working_agent().prepare(workspace, self._suite.config.timeout_s)
+            agent.prepare(workspace, self._suite.config.timeout_s)
 
     def _working_agent(self) -> Agent:
         if isinstance(self._agent, TrialError):
@@ -99,13 +123,15 @@ class TrialRunner:
         self, entry: EffectiveCase, keep: Callable[[Transcript], None], reuse: Reuse | None
     ) -> Trial:
         """`keep` is given the transcript so far, in case an error follows."""
-        agent, case, timeout_s = self._working_agent(), entry.case, self._suite.config.timeout_s
+        case, timeout_s = entry.case, self._suite.config.timeout_s
+        project, agent, workspaces = self._setting(case)
         judge = self._judging.for_trial(entry, reuse) if self._judging else None
         checks = case.all_checks
-        on_disk = agent.needs_workspace or any(check.needs_workspace for check in checks)
-        with self._workspaces.acquire() if on_disk else nullcontext() as workspace:
-            if workspace:
-                _write_case_files(case.files, workspace)
+        on_disk = agent.needs_workspace or case.setup or any(check.needs_workspace for check in checks)
+        with (
+            workspaces.acquire() if on_disk else nullcontext() as workspace,
+            TrialWorld(case, self._suite, project, workspace).opened(self._session) as world,
+        ):
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in checks))
             self._session.agent_calls.append(case.id)
             task = Task(case.input, list(keys), timeout_s, workspace, case.files, keep, vars=case.vars)
@@ -115,10 +141,10 @@ class TrialRunner:
             def observed(so_far: Transcript) -> Transcript:
                 return watch.added_to(so_far) if watch else so_far
 
-            grade = partial(self._grade, case, workspace, judge)
+            grade = partial(self._grade, case, world, judge)
             user = SimulatedUser(case, judge.judge, self._session.secrets) if case.user and judge else None
             conversation = Conversation(task, case.replies, user, grade, observed)
-            transcript = conversation.run(partial(self._turn, agent.conversation(), used))
+            transcript = conversation.run(partial(self._turn, world.around(agent.conversation()), used))
             if transcript.gave_up:
                 outcomes = [CheckResult(False, transcript.gave_up)] * len(checks)
             else:
@@ -128,20 +154,20 @@ class TrialRunner:
     def _grade(
         self,
         case: Case,
-        workspace: Workspace | None,
+        world: TrialWorld,
         judge: TrialJudge | None,
         checks: Sequence[Check],
         transcript: Transcript,
     ) -> list[CheckResult]:
         context = CheckContext(
             transcript,
-            workspace,
+            world.workspace,
             self._session,
             self._suite.config.timeout_s,
-            partial(self._restore_scripts, workspace, case.files),
+            world.restore_scripts,
             judge,
             case.skill,
-            edits=self._suite.other_edits,
+            edits=world.edits,
             input=case.input,
             vars=case.vars,
             scripts=self._scripts,
@@ -177,27 +203,6 @@ class TrialRunner:
             # Base must not stop the change that fixes the file.
             raise TrialError(str(error)) from None
         self._read_as_written.update(new)
-
-    def _restore_scripts(self, workspace: Workspace | None, case_files: Collection[str]) -> None:
-        assert workspace
-        for path, entry in self._suite.scripts.items():
-            if path in case_files:
-                continue
-            if entry:
-                workspace.write(path, self.tree.content(entry), entry.mode)
-            else:
-                workspace.clear(path)
-
-
-def _write_case_files(files: Mapping[str, str], workspace: Workspace) -> None:
-    for path, content in files.items():
-        try:
-            workspace.write(path, bytes_of(content))
-            # The clock for file times is coarse: an edit by a quick agent could get the same time.
-            written = (workspace.folder / path).stat()
-            os.utime(workspace.folder / path, ns=(written.st_atime_ns, written.st_mtime_ns - 1))
-        except OSError as error:
-            raise TrialError(f"The case's file `{path}` cannot be written: {error.strerror}.") from None
 
 
 def _graded(

@@ -16,6 +16,7 @@ from agent_eval.agents.programs import (
     claude_code_sign_in,
     claude_code_stream,
     claude_code_turns,
+    granting,
 )
 from agent_eval.agents.programs.files import SideFiles, defining
 from agent_eval.agents.programs.log import ProgramLog, json_lines, logged
@@ -134,6 +135,7 @@ def _led_to(tree: Tree, folders: tuple[str, ...]) -> set[str]:
 
 class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
     loads_history = True
+    grant = staticmethod(granting.to_claude_code)
 
     def __init__(self, settings: ClaudeCodeSettings, tree: Tree, session: Session) -> None:
         super().__init__(settings, tree, session)

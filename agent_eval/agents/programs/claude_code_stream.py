@@ -13,6 +13,7 @@ from agent_eval.agents.programs.log import (
     REFUSED,
     ProgramLog,
     api_fault,
+    seconds,
     skill_asked_for,
     text_of,
 )
@@ -116,7 +117,8 @@ def _tool_results(records: Sequence[Json]) -> tuple[dict[str, Json], set[str]]:
     for record in records:
         for block in _blocks(record):
             if "tool_use_id" in block:
-                answers.setdefault(block["tool_use_id"], block)
+                known = answers.setdefault(block["tool_use_id"], dict(block))
+                known["timestamp"] = known.get("timestamp") or record.get("timestamp")
                 if record.get("permissionDecision", {}).get("decision") == "reject":
                     denied.add(block["tool_use_id"])
     return answers, denied
@@ -132,7 +134,8 @@ def _call(use: Json, answer: Json | None, denied: bool, parent: str | None) -> T
     elif not answer or (never_started and "InputValidationError" in output):
         outcome = "unknown"
     args = use["input"] if isinstance(use["input"], dict) else {}
-    return ToolCall(use["name"], args, outcome, output if answer else None, failed, use["id"], parent=parent)
+    result, ended_at = (output, seconds(answer["timestamp"])) if answer else (None, None)
+    return ToolCall(use["name"], args, outcome, result, failed, use["id"], parent=parent, ended_at=ended_at)
 
 
 def _read_ending(result: Json, log: ProgramLog) -> None:

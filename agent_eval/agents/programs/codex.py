@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
-from agent_eval.agents.programs import codex_log
+from agent_eval.agents.programs import codex_log, granting
 from agent_eval.agents.programs.files import files_under
 from agent_eval.agents.programs.log import ProgramLog, json_lines
 from agent_eval.agents.programs.program import (
@@ -114,6 +114,8 @@ class CodexSettings(ProgramSettings):
 
 
 class Codex(ProgramAgent[CodexSettings]):
+    grant = staticmethod(granting.to_codex)
+
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         settings = self.settings
         config = _OWN_CONFIG.format(

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from agent_eval.agents.programs import gemini_stream
+from agent_eval.agents.programs import gemini_stream, granting
 from agent_eval.agents.programs.files import defining, files_under
 from agent_eval.agents.programs.log import ProgramLog, logged
 from agent_eval.agents.programs.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
@@ -90,6 +90,7 @@ class GeminiSettings(ProgramSettings):
 
 class Gemini(ProgramAgent[GeminiSettings]):
     loads_history = True
+    grant = staticmethod(granting.to_gemini)
 
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         _require_same_route(self.project_settings(workspace, _SETTINGS, comments=True))

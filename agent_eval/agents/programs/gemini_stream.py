@@ -11,6 +11,7 @@ from agent_eval.agents.programs.log import (
     ProgramLog,
     api_fault,
     json_lines,
+    seconds,
     skill_asked_for,
     text_of,
 )
@@ -104,8 +105,9 @@ def _call(call: Json, streamed: Json, parent: str | None) -> ToolCall:
         outcome = "unknown"
     result = output if output or status in ("success", "error") else None
     is_error = result is not None and status != "success"
+    args, ended_at = call.get("args") or {}, seconds(streamed.get("timestamp") or call.get("timestamp"))
     return ToolCall(
-        call["name"], call.get("args") or {}, outcome, result, is_error, call["id"], parent=parent
+        call["name"], args, outcome, result, is_error, call["id"], parent=parent, ended_at=ended_at
     )
 
 

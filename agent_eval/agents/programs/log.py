@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,6 +89,10 @@ def skill_asked_for(call: ToolCall) -> str:
     """The skill that a program's own skill tool loaded. Empty for any other call."""
     key = {"Skill": "skill", "activate_skill": "name"}.get(call.name)
     return str(call.args.get(key, "")).removeprefix("/") if key and call.succeeded else ""
+
+
+def seconds(timestamp: str | None) -> float | None:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
 
 
 def api_fault(status: int, message: str, *codes: str) -> ErrorResponse:

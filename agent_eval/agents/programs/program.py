@@ -185,6 +185,10 @@ class ProgramAgent(Agent, Generic[Settings]):
         """For a judge. `prompt.system` replaces the program's own, and `prompt.user` is sent as it is."""
 
     @abstractmethod
+    def grant(self, launch: Launch, task: Task, workspace: Workspace) -> Launch:
+        """Adds the case's `allow` rules and fake tools to what `set_up` made."""
+
+    @abstractmethod
     def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         """Reads the program's output and logs. Paths may be absolute."""
 
@@ -202,6 +206,8 @@ class ProgramAgent(Agent, Generic[Settings]):
         is_default = not settings.executable and settings.version == settings.default_version()
         prompt = Prompt.of(task, loads_history=self.loads_history and is_default)
         launch = self.set_up(workspace, prompt)
+        if task.allow or task.fake_tools:
+            launch = self.grant(launch, task, workspace)
         prompt = prompt._replace(logged_before=self.session_records(workspace))
         files = self._files.with_skills_in(task.files)
 

@@ -1,0 +1,77 @@
+"""Puts the calls that the fakes recorded into an agent's transcript."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agent_eval.agents.fakes.settings import Fakes, served_as
+from agent_eval.agents.fakes.stub import NOT_RECORDED
+from agent_eval.core.errors import TrialError
+from agent_eval.core.transcript import Event, MessageEvent, ToolCall, Transcript
+from agent_eval.repo.commands import invocations
+
+
+def with_fake_calls(transcript: Transcript, fakes: Fakes, recorded: Sequence[ToolCall]) -> Transcript:
+    """For one turn. A call that the agent reports too counts once, and keeps its place."""
+    if any(f"{NOT_RECORDED}: " in (call.result or "") for call in transcript.seen_calls):
+        raise TrialError("A call to a fake could not be recorded. The agent's sandbox must allow `$TMPDIR`.")
+    names = _names_in_programs(fakes)
+    events: list[Event] = [
+        replace(event, name=names.get(event.name, event.name)) if isinstance(event, ToolCall) else event
+        for event in transcript.events
+    ]
+    reported = {index: event for index, event in enumerate(events) if isinstance(event, ToolCall)}
+    waiting = {index: call for index, call in reported.items() if call.outcome != "denied"}
+    before: dict[int, list[ToolCall]] = defaultdict(list)
+    for call in recorded:
+        alike = [index for index, other in waiting.items() if other.name == call.name]
+        if alike:
+            index = next((index for index in alike if waiting[index].args == call.args), alike[0])
+            own = waiting.pop(index)
+            events[index] = replace(call, args=own.args | call.args, id=own.id, parent=own.parent)
+        else:
+            index, parent = _place(call, reported, events)
+            before[index].append(replace(call, parent=parent))
+    for index, call in reported.items():
+        if call.outcome == "denied":
+            before[index + 1][:0] = _tried_by(call, fakes)
+    merged = [each for index, event in enumerate(events) for each in (*before[index], event)]
+    return replace(transcript, events=(*merged, *before[len(events)]), fakes=fakes.names)
+
+
+def _names_in_programs(fakes: Fakes) -> dict[str, str]:
+    """Each program names an MCP tool after its server, in its own way."""
+    return {
+        name: tool.name
+        for tool in fakes.tools
+        for spelling in (form.format(*served_as(tool.name)) for form in ("mcp__{}__{}", "mcp_{}_{}"))
+        for name in (spelling, spelling.replace("-", "_"))
+    }
+
+
+def _tried_by(denied: ToolCall, fakes: Fakes) -> list[ToolCall]:
+    """A shell command that was denied never reaches a fake, but the agent did try it."""
+    command = denied.args.get("command")
+    started = invocations(command) if isinstance(command, str) and denied.name not in fakes.names else ()
+    return [
+        ToolCall(name, {"command": " ".join(arguments)}, "denied", parent=denied.parent)
+        for program, *arguments in started
+        if (name := posixpath.basename(program)) in fakes.commands
+    ]
+
+
+def _place(call: ToolCall, reported: dict[int, ToolCall], events: Sequence[Event]) -> tuple[int, str | None]:
+    """The index that it goes before, and its parent. It follows the shell command that was running. A hook's
+    call comes before the next tool call. Where the agent gives no times, it comes before the answer."""
+    later = [
+        (other.ended_at, index)
+        for index, other in reported.items()
+        if other.ended_at and call.ended_at and other.ended_at >= call.ended_at
+    ]
+    if later:
+        index = min(later)[1]
+        return index + ("command" in reported[index].args), reported[index].parent
+    last = events[-1] if events else None
+    has_answer = isinstance(last, MessageEvent) and (last.role, last.origin) == ("assistant", "agent")
+    return len(events) - has_answer, None

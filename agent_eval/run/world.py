@@ -1,0 +1,161 @@
+"""Lays out the world of one trial: the case's files, its fakes and what its `setup` makes."""
+
+import os
+import posixpath
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Self
+
+from agent_eval.agents.agent import Task
+from agent_eval.agents.chat import ChatSettings
+from agent_eval.agents.fakes.calls import with_fake_calls
+from agent_eval.agents.fakes.in_process import InProcessFakes
+from agent_eval.agents.fakes.installing import CallListener, installed_fakes, keep_first_on_path
+from agent_eval.config.cases import Case
+from agent_eval.config.suites import EffectiveSuite
+from agent_eval.core import limits
+from agent_eval.core.errors import TrialError
+from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.repo.commands import named_files
+from agent_eval.repo.readers.file_text import bytes_of, is_executable, text_or_binary
+from agent_eval.repo.tree import EXECUTABLE, Entry
+from agent_eval.run.projects import Project
+from agent_eval.runtime.processes import TimedOut, output_tail, shell
+from agent_eval.runtime.session import Session
+from agent_eval.workspaces.edits import FileEdit
+from agent_eval.workspaces.workspace import Workspace
+
+Speak = Callable[[Task], Transcript]
+
+
+class TrialWorld:
+    def __init__(
+        self, case: Case, suite: EffectiveSuite, project: Project, workspace: Workspace | None
+    ) -> None:
+        self._case, self._suite, self._project, self.workspace = case, suite, project, workspace
+        self._of_the_case = {*case.files, *(project.fixture or ())}
+        self._listener: CallListener | None = None
+
+    @contextmanager
+    def opened(self, session: Session) -> Iterator[Self]:
+        case, workspace = self._case, self.workspace
+        with ExitStack() as stack:
+            if workspace:
+                _write_files(case.files, workspace)
+                if case.fakes.names:
+                    self._listener = stack.enter_context(installed_fakes(case.fakes, workspace))
+                if case.setup:
+                    self._set_up(case.setup, workspace, session)
+            yield self
+
+    @property
+    def edits(self) -> list[FileEdit]:
+        """In a fixture, only those of files that came with the agent."""
+        edits, present = self._suite.other_edits, self._project.tree.entries
+        if self._project.fixture is None:
+            return edits
+        return [edit for edit in edits if edit.path in present and edit.path not in self._of_the_case]
+
+    def around(self, speak: Speak) -> Speak:
+        """`speak` runs one turn. It gets the case's permissions and fakes, and their calls are added."""
+        fakes, agent = self._case.fakes, self._project.agent
+        is_chat = isinstance(agent, ChatSettings)
+        in_process = InProcessFakes(fakes, agent.tools) if isinstance(agent, ChatSettings) else None
+        source = in_process or self._listener
+        files = self._readable_files() if is_chat else self._case.files
+
+        def observed(turn: Transcript) -> Transcript:
+            turn = self._project.in_repository_terms(turn)
+            if source and fakes.names:
+                turn = with_fake_calls(turn, fakes, source.calls())
+            events = (replace(e, ended_at=None) if isinstance(e, ToolCall) else e for e in turn.events)
+            return replace(turn, events=tuple(events))
+
+        def one_turn(task: Task) -> Transcript:
+            if source:
+                source.clear()  # Calls by `setup` and by checks are not the agent's.
+            ask = task.ask_user
+            given = replace(
+                task,
+                files=files,
+                allow=self._case.allow,
+                fake_tools=[tool.name for tool in fakes.tools],
+                extra_tools=in_process.tools if in_process else {},
+                keep_partial=lambda turn: task.keep_partial(observed(turn)),
+                ask_user=ask and (lambda question, turn: self._unrecorded(ask, question, observed(turn))),
+            )
+            return observed(speak(given))
+
+        return one_turn
+
+    def _unrecorded(self, ask: Callable[..., str | None], *question: object) -> str | None:
+        """A reply's checks run in the middle of the turn, and may call fakes too."""
+        with self._listener.paused() if self._listener else ExitStack():
+            return ask(*question)
+
+    def restore_scripts(self) -> None:
+        """Puts in the rules' version of the scripts, whatever head or the agent did to them."""
+        assert self.workspace
+        self._write_scripts(self._scripts_for(self._case.commands), self.workspace)
+
+    def _set_up(self, command: str, workspace: Workspace, session: Session) -> None:
+        scripts = self._scripts_for([command])
+        self._write_scripts(scripts, workspace)
+        if visiting := [path for path in scripts if path not in self._project.tree.entries]:
+            # They are no part of the project, and must not get into a commit that `setup` makes.
+            lines = b"".join(os.fsencode(f"/{path}\n") for path in visiting)
+            workspace.write(".git/info/exclude", lines)
+        env, timeout_s = workspace.environment(), self._suite.config.timeout_s
+        try:
+            done = session.processes.run(shell(command), cwd=workspace.folder, env=env, timeout_s=timeout_s)
+        except TimedOut as error:
+            raise TrialError(f"The case's `setup` did not finish. {error}") from None
+        if done.code:
+            output = output_tail(done.stderr or done.stdout, session.secrets)
+            raise TrialError(f"The case's `setup` exited with {done.code}.\n{output}")
+        for path in visiting:
+            with suppress(OSError):
+                os.removedirs(workspace.clear(path).parent)  # It stops at the first that is not empty.
+        if self._listener:
+            keep_first_on_path(workspace)
+
+    def _scripts_for(self, commands: Collection[str]) -> dict[str, Entry | None]:
+        """A fixture gets only those that the commands name, with their folders. Others could be picked up
+        by its own tests."""
+        scripts = {
+            path: entry for path, entry in self._suite.scripts.items() if path not in self._of_the_case
+        }
+        if self._project.fixture is None:
+            return scripts
+        tree = replace(self._project.tree, entries={}).changed(scripts)
+        named = {file.path for line in commands for file in named_files(line, tree, thorough=True)}
+        folders = tuple(f"{posixpath.dirname(path)}/" for path in named)
+        return {path: entry for path, entry in scripts.items() if path in named or path.startswith(folders)}
+
+    def _write_scripts(self, scripts: Mapping[str, Entry | None], workspace: Workspace) -> None:
+        for path, entry in scripts.items():
+            if entry:
+                workspace.write(path, self._project.tree.content(entry), entry.mode)
+            else:
+                workspace.clear(path)
+
+    def _readable_files(self) -> Mapping[str, str]:
+        """For an agent that has no folder to look in."""
+        tree, most = self._project.tree, limits.ANSWER_BYTES
+        contents = ((path, tree.read(path, most + 1)) for path in sorted(self._project.fixture or ()))
+        texts = {
+            path: text_or_binary(data) for path, data in contents if data is not None and len(data) <= most
+        }
+        return texts | self._case.files
+
+
+def _write_files(files: Mapping[str, str], workspace: Workspace) -> None:
+    for path, content in files.items():
+        try:
+            workspace.write(path, bytes_of(content), EXECUTABLE if is_executable(content) else None)
+            # The clock for file times is coarse: an edit by a quick agent could get the same time.
+            written = (workspace.folder / path).stat()
+            os.utime(workspace.folder / path, ns=(written.st_atime_ns, written.st_mtime_ns - 1))
+        except OSError as error:
+            raise TrialError(f"The case's file `{path}` cannot be written: {error.strerror}.") from None
