@@ -13,7 +13,7 @@ from pathlib import Path
 from agent_eval.authoring.init import output
 from agent_eval.authoring.init.action_ref import installed_from, parse_action_ref
 from agent_eval.authoring.init.choices import Questions
-from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan
+from agent_eval.authoring.init.scan import TYPES, RepositoryScan
 from agent_eval.authoring.init.setup import (
     Setup,
     add_config_and_cases,
@@ -31,9 +31,7 @@ from agent_eval.runtime.session import open_session
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="ask nothing, and take the defaults")
-    parser.add_argument(
-        "--agent", choices=list(OWN_INSTRUCTIONS), help="default: the type that loads this repository's files"
-    )
+    parser.add_argument("--agent", choices=TYPES, help="default: the type that loads this repository's files")
     parser.add_argument("--model", metavar="NAME", help="for `chat`, the name also chooses the API")
     parser.add_argument("--base-url", metavar="URL", help="a model server other than the provider's")
     parser.add_argument(
@@ -44,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--skill-evals",
         action=argparse.BooleanOptionalAction,
-        help="use the skills' own evals/evals.json as cases; default: yes",
+        help="use the skills' own evals and trigger sets as cases; default: yes",
     )
 
 

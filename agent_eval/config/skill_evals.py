@@ -208,7 +208,8 @@ def owning_skill(tree: Tree, path: str, named: str | None) -> Skill | None:
         return around
     skills = find_skills(tree, [""])
     names = [named] if named else [part.removesuffix("-workspace") for part in path.split("/")[-2::-1]]
-    for name in names:
+    stem = posixpath.basename(path).partition(".")[0]
+    for name in names if named else [*names, stem, re.sub(r"[-_](trigger|eval|quer).*", "", stem)]:
         for skill in skills:
             if name in skill.names:
                 return skill

@@ -133,6 +133,8 @@ def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
     if gate == "critical":
         regressed = keys <= {(case.suite, case.id) for case in report.cases if case.status == "regressed"}
         return f"{_subject(cases, 'critical case')} {'regressed' if regressed else 'did not pass'}"
+    if gate == "coverage" and not {file.path for file in report.files} & {each.path for each in findings}:
+        return "`paths` leaves out files that the agent uses"
     if gate == "coverage":
         return f"no case evaluated {_subject([finding.path or '' for finding in findings], 'changed file')}"
     if cases and gate in ("regression", "score"):

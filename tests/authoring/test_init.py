@@ -227,7 +227,7 @@ def test_skills_evals_are_used_in_place_unless_they_cannot_be_read(project, init
 
     said = init("--base-url", model.url)
 
-    assert "3 cases of 3 skills" in said
+    assert "3 cases in 3 files" in said
     assert "Left out: skills/d/evals/evals.json" in said
     assert written(project)["cases"] == ["evals/*.yml", *files]
     assert written(project)["untested"] == ["skills/d/**", "skills/e/**"]

@@ -97,10 +97,11 @@ BREAKS = {
     "hook's script cannot run": ({SETTINGS: hook("./tools/hook.sh")}, SETTINGS, "not executable"),
     "symlink": ({".claude/skills/a": Symlink("../../lib/a")}, ".claude/skills/a", "leads to"),
     "manifest's folder": ({"kit/more/a.md": None}, MANIFEST, "`./more`"),
+    "manifest's path": ({MANIFEST: WORKING[MANIFEST].replace("./", "")}, MANIFEST, "must start with `./`"),
     "marketplace's syntax": ({MARKET: '{"plugins": [],}'}, MARKET, "does not parse"),
     "marketplace's plugin": ({MARKET: WORKING[MARKET].replace("./kit", "./kt")}, MARKET, "`./kt`"),
     "long description": ({SKILL: described("ship", BODY, "w" * 1537)}, SKILL, "first 1,536"),
-    "budget": (many(27), ".claude/skills/s026/SKILL.md", "1 skill by name only"),
+    "budget": (many(27), ".claude/skills/s025/SKILL.md", "2 skills by name only"),
 }
 HARMLESS = {
     "BOM and CRLF": {SKILL: "\ufeff" + WORKING[SKILL].replace("\n", "\r\n")},

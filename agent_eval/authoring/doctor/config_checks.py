@@ -15,6 +15,7 @@ from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.inventory import Inventory
 from agent_eval.plan.missed_cases import missed_case_files
 from agent_eval.plan.negative_checks import NameChecker
+from agent_eval.repo.agent_files import is_sample
 from agent_eval.repo.patterns import Pattern, Patterns
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
@@ -122,6 +123,7 @@ class Coverage:
             for file in self._files
             if posixpath.basename(file.path) == SKILL_FILE
             and _needs_case(file)
+            and not self._is_fixture(file)
             and not self._why_unloaded(file)
             if (skill := self._skill_at(file.path))
         ]
@@ -136,6 +138,12 @@ class Coverage:
             result.findings.append(SetupFinding("skill-without-case", cause, fix, untied[0].path, 1))
         elif untied and len(skills) > 1:
             result.notes.append(cause)
+
+    def _is_fixture(self, file: Change) -> bool:
+        """Part of a skill that lies among another skill's evals, tests or examples."""
+        skill = self._skill_at(file.path)
+        outer = self._skill_at(skill.folder) if skill else None
+        return bool(skill and outer and is_sample(skill.path.removeprefix(outer.folder)))
 
     def _ties(self, cases: Iterable[Case]) -> set[str]:
         tied_paths = set()
@@ -158,7 +166,11 @@ class Coverage:
             yield SetupFinding("unwatched", cause, fix, self._rules.path, self._line(None))
 
     def _never_loaded(self) -> Iterator[SetupFinding]:
-        unloaded = (file for file in self._files if _needs_case(file) and self._why_unloaded(file))
+        unloaded = (
+            file
+            for file in self._files
+            if _needs_case(file) and self._why_unloaded(file) and not self._is_fixture(file)
+        )
         for files in self._grouped(unloaded).values():
             why = self._why_unloaded(files[0])
             cause = f"{_subject(files)} watched, but never loaded. {why} {_FAILS_COVERAGE}"

@@ -9,15 +9,24 @@ from typing import Any
 
 from agent_eval.authoring.init.paths import for_file, shortened
 from agent_eval.authoring.init.scan import RepositoryScan
+from agent_eval.config import skill_evals as evals_format
 from agent_eval.config.case_files import read_cases
 from agent_eval.config.cases import Case
 from agent_eval.core.errors import FatalError
+from agent_eval.repo.readers.json_reader import read_json
 from agent_eval.repo.skills import Skill, split_skill
 from agent_eval.repo.tree import Tree
 
-SKILL_EVALS = "evals/evals.json"
 STARTER_ID = "starter"
 
+_EVAL_KEY = re.compile(r'"(?:evals|should_trigger|expected_output|expectations|assertions)"\s*:')
+_EVAL_PLACE = re.compile(
+    r"(?!\.github/)(?:[^/]+/)*?(?:(?:[\w-]+[-_])?(?:evals?|evaluations?|trigger(?:s|ing)?)(?:[-_]\w+)?/"
+    r"(?=.*\.(?:jsonl?|ya?ml|csv|txt)$)"
+    r"|(?:promptfooconfig[^/]*|(?:[\w.-]+[-_.])?(?:evals?|triggers?)(?:[-_.][\w-]+)?\.(?:jsonl?|ya?ml|csv))$)"
+)
+# What evals and tests work on, which may itself hold a skill with evals.
+_INPUTS = re.compile(r"(?:^|/)_*(?:fixtures?|testdata|node_modules|vendor|evals/(?:files|inputs))_*/")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*")
 _UNUSUAL_KEYS = (
     "disable-model-invocation",
@@ -66,14 +75,37 @@ class ExistingCases:
 
 
 def skill_evals(scan: RepositoryScan, kind: str) -> ExistingCases:
-    found = ExistingCases()
-    for path in dict.fromkeys(filter(None, (evals_of(scan.tree, skill) for skill in scan.skills(kind)))):
-        found.add(scan.tree, path)
+    """The evals and trigger sets, wherever they lie, but for those of a skill that this agent lacks."""
+    tree, found = scan.tree, ExistingCases()
+    offered = {tree.file(skill.path) for skill in scan.skills(kind)}
+    for path in tree.entries:
+        if not path.endswith(".json") or path in tree.links or _INPUTS.search(path):
+            continue
+        text = tree.text(path) or ""
+        if not _EVAL_KEY.search(text) and not path.endswith("/evals/evals.json"):
+            continue
+        try:
+            data = read_json(path, text).data
+        except FatalError as problem:
+            found.unreadable[path] = problem
+            continue
+        if not evals_format.entries(data) and not path.endswith("/evals/evals.json"):
+            continue
+        named = evals_format.named_skill(data)
+        owner = evals_format.owning_skill(tree, path, named)
+        if tree.file(owner.path) in offered if owner else not named:
+            found.add(tree, path)
     return found
 
 
-def evals_of(tree: Tree, skill: Skill) -> str | None:
-    return tree.file(posixpath.join(skill.folder, SKILL_EVALS))
+def other_evals(tree: Tree, used: Collection[str]) -> list[str]:
+    """The files and folders that look like evals, and of which the config uses nothing."""
+    found = (place[0] for place in map(_EVAL_PLACE.match, tree.entries) if place)
+    return [
+        place
+        for place in dict.fromkeys(found)
+        if not _INPUTS.search(place) and not any(path.startswith(place) for path in used)
+    ]
 
 
 def starter_skill(
@@ -103,6 +135,8 @@ def starter_skill(
 
 
 def starter_case(scan: RepositoryScan, kind: str, skill: Skill | None) -> dict[str, Any]:
+    if kind == "command":
+        return {"id": STARTER_ID, "input": "Hello. What can you help me with?", "checks": [{"regex": r"\w"}]}
     if skill is None:
         question = "What is 17 + 25? Use no tools, and write the result in digits."
         return {"id": STARTER_ID, "input": question, "checks": [{"contains": "42"}]}

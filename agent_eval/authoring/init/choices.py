@@ -7,8 +7,9 @@ from pydantic import ValidationError
 from rich.prompt import Confirm, Prompt
 
 from agent_eval.authoring.init.action_ref import ActionRef, parse_action_ref
-from agent_eval.authoring.init.cases import SKILL_EVALS, skill_evals
-from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan
+from agent_eval.authoring.init.cases import skill_evals
+from agent_eval.authoring.init.own_agent import OwnAgent
+from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, TYPES, RepositoryScan
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import count
 from agent_eval.models import defaults
@@ -42,18 +43,24 @@ class AgentChoice:
     type: str
     model: str | None = None
     base_url: str | None = None
+    own: OwnAgent | None = None
+    """For `command`, whose own code chooses its model. `model` is then the judge's."""
 
     @property
     def model_name(self) -> str:
         return self.model or self._provider.model
 
     def agent(self, scan: RepositoryScan) -> dict[str, Any]:
+        if own := self.own:
+            return {"type": self.type, "setup": own.setup, "run": own.run, "api": own.api, **self._own_server}
         model = self._api(self.model_name) if self.type == "chat" else {"model": self.model_name}
         return {"type": self.type, **model, **self._own_server, **scan.own_keys(self.type)}
 
     def judge(self) -> dict[str, Any]:
         # A program takes aliases such as `opus`, which the API does not know.
-        judge = self._api(self.model_name if self.type == "chat" or self.base_url else self._provider.model)
+        judge = self._api(
+            self.model_name if self.type in ("chat", "command") or self.base_url else self._provider.model
+        )
         if self.type == "gemini" and self.base_url:
             judge["base_url"] = f"{self.base_url.rstrip('/')}/v1beta/openai"
         return judge
@@ -72,6 +79,8 @@ class AgentChoice:
 
     @property
     def _provider(self) -> Provider:
+        if self.own:
+            return _PROVIDERS["claude-code" if self.own.api == "anthropic" else "codex"]
         if self.type != "chat":
             return _PROVIDERS[self.type]
         model = (self.model or "claude").lower()
@@ -95,16 +104,20 @@ class Questions:
         if not kind:
             kind = scan.best_type()
             if self.asks:
-                able = list(filter(scan.has_files_for, OWN_INSTRUCTIONS)) or list(OWN_INSTRUCTIONS)
+                able = list(filter(scan.has_files_for, TYPES)) or list(OWN_INSTRUCTIONS)
                 kind = Prompt.ask("Which agent runs the cases?", choices=able, default=kind)
-        choice = AgentChoice(kind, (model or "").strip() or None, base_url)
-        if self.asks and not choice.model:
+        own = scan.own_agent if kind == "command" else None
+        if kind == "command" and not own:
+            cause = "No Python or Node.js project here imports a model's SDK. Nothing was written."
+            raise FatalError(cause, fix="Run `agent-eval init`, and then change `agent` in the config.")
+        choice = AgentChoice(kind, (model or "").strip() or None, base_url, own)
+        if self.asks and not choice.model and not own:
             return replace(choice, model=Prompt.ask("Which model?", default=choice.model_name).strip())
         return choice
 
     def skill_evals(self, scan: RepositoryScan, kind: str, given: bool | None) -> bool:
         if given is None and self.asks and (cases := skill_evals(scan, kind).cases):
-            found = f"Skills have {count(len(cases), 'case')} in {SKILL_EVALS}."
+            found = f"The repository's evals and trigger sets have {count(len(cases), 'case')}."
             return Confirm.ask(f"{found} The first pull request is red if one fails. Use them?", default=True)
         return given is not False
 

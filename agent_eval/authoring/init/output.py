@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from agent_eval.authoring.init.cases import SKILL_EVALS, STARTER_ID
+from agent_eval.authoring.init.cases import STARTER_ID
 from agent_eval.authoring.init.setup import Setup, key_names
 from agent_eval.config.loading import Rules
 from agent_eval.core.options import DEFAULT_CONFIG
@@ -20,7 +20,7 @@ def show(setup: Setup, rules: Rules) -> None:
     steps = (Text(f"{number}. ") + sentence(step) for number, step in enumerate(_steps(setup, rules), 1))
     written = titled(f"Wrote, in {setup.original.git.folder}", map(plain, sorted(setup.files)))
     facts = titled("Set-up", map(sentence, _facts(setup, rules)))
-    evals = titled(f"The skills' own {SKILL_EVALS}", map(sentence, _skill_evals(setup, rules)))
+    evals = titled("Existing evals", map(sentence, _skill_evals(setup, rules)))
     print_lines([*written[1:], *facts, *evals, *titled("Next", steps)])
 
 
@@ -29,7 +29,11 @@ def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
         yield f"`{DEFAULT_CONFIG}` was there, and is unchanged."
         return
     config, kind = rules.suites[None].config, setup.agent.type
-    yield f"The agent is `{kind}`, on {name(setup.agent.model_name)}. Watched: {names(config.paths, 4)}."
+    own = setup.agent.own
+    which = f"your own code in {name(own.entry)}" if own else f"`{kind}`, on {name(setup.agent.model_name)}"
+    yield f"The agent is {which}. Watched: {names(config.paths, 4)}."
+    if own:
+        yield f"Each side is installed with {name(own.setup)}. To gate a coding agent instead, use `--agent`."
     if setup.first_instructions:
         start = f"No instructions or skills were found, so `{setup.first_instructions}` is a start."
         yield f"{start} Files that git ignores do not count."
@@ -58,7 +62,7 @@ def _skill_evals(setup: Setup, rules: Rules) -> Iterator[str]:
     if evals.files:
         config = rules.suites[None].config
         calls = 2 * sum(case.first_trials(config.trials) for case in evals.cases)
-        yield f"Used in place: {count(len(evals.cases), 'case')} of {count(len(evals.files), 'skill')}."
+        yield f"Used in place: {count(len(evals.cases), 'case')} in {count(len(evals.files), 'file')}."
         yield (
             f"The first pull request runs them all, in at least {calls:,} agent calls and the judge's. "
             f"It is red if one fails today, or at `max_spend_usd` (${config.max_spend_usd:g})."
@@ -69,6 +73,8 @@ def _skill_evals(setup: Setup, rules: Rules) -> Iterator[str]:
         yield f"Left out: {problem}"
     if more := list(evals.unreadable)[_EXAMPLES:]:
         yield f"Also left out: {names(more, _EXAMPLES)}."
+    if setup.other_evals:
+        yield f"Not used: {names(setup.other_evals)}. `agent-eval import` converts several formats."
 
 
 def _steps(setup: Setup, rules: Rules) -> Iterator[str]:
@@ -80,6 +86,9 @@ def _steps(setup: Setup, rules: Rules) -> Iterator[str]:
         )
     elif setup.workflow and not action.is_pinned:
         yield f"In `{setup.workflow}`, pin the action: replace `@{action.ref}` with a full commit SHA."
+    if own := setup.agent and setup.agent.own:
+        warning = f" {name(own.entry)} {own.warning}." if own.warning else ""
+        yield f"See that {name(own.run)} reads the input on stdin, prints the answer and exits.{warning}"
     own_server = setup.agent and setup.agent.base_url
     if own_server:
         yield f"See that the job can reach {name(own_server)}."

@@ -38,6 +38,8 @@ def watched_paths(scan: RepositoryScan, kind: str) -> list[str]:
     if kind == "chat":
         folders = ("**" if folder == "." else for_folder(folder) for folder in scan.skill_folders)
         return shortened([*map(for_file, scan.instructions), *folders])
+    if kind == "command" and scan.own_agent:
+        return [for_folder(p[:-1]) if p.endswith("/") else for_file(p) for p in scan.own_agent.sources]
     read = scan.read_by(kind)
     patterns = list(dict.fromkeys(map(_pattern_for, read)))
     for name in read:
@@ -84,6 +86,7 @@ def untested_paths(
     reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent, plugins)}
     reached |= {tree.file(skill.path) for skill in (*tested, starter) if skill}
     reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}
+    reached |= {change.path for change in changes if kind == "command" and change.matches}
     needing = [change for change in changes if change.path not in reached and _needs_a_case(tree, change)]
     listed_files = {change.path for change in needing}
     listed_files |= {path for path in tree.links if _is_in_skill(tree, path)}
@@ -124,7 +127,7 @@ def _folders(path: str) -> list[str]:
 def _loaded_at_start(
     tree: Tree, kind: str, agent: AgentSettings, plugins: Collection[Plugin]
 ) -> Iterator[str]:
-    if kind == "chat":
+    if kind in ("chat", "command"):
         yield from filter(tree.file, agent.prompt_paths())
         return
     usual = Patterns(_LOADED_AT_START[kind])

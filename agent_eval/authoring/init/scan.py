@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.agents.registry import AGENTS
+from agent_eval.authoring.init.own_agent import OwnAgent, find_own_agent
 from agent_eval.repo.agent_files import AgentFiles, is_sample
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills
 from agent_eval.repo.tree import Tree
@@ -19,6 +20,10 @@ OWN_INSTRUCTIONS = {
     "chat": "AGENTS.md",
 }
 """By agent type. Of two types that load as much, the earlier is chosen."""
+TYPES = (*OWN_INSTRUCTIONS, "command")
+
+# A repository with more skills than this, or with a plugin, is about those, whatever code it has.
+_MOST_SKILLS_BESIDE_CODE = 5
 
 _INSTRUCTIONS = (
     *("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md"),
@@ -43,13 +48,21 @@ class RepositoryScan:
             name for name in tree.names if name != ".env" and catalogue.reader(name) and tree.file(name)
         ]
 
+    @cached_property
+    def own_agent(self) -> OwnAgent | None:
+        return find_own_agent(self.tree)
+
     def best_type(self) -> str:
+        if not self._plugin_folders and len(self._own_skills) <= _MOST_SKILLS_BESIDE_CODE and self.own_agent:
+            return "command"
         kind = max((kind for kind in OWN_INSTRUCTIONS if kind != "chat"), key=self._fit)
         loaded = self._real_paths(kind)
         missed = [skill for skill in self.skills("chat") if skill.path not in loaded]
         return kind if self.has_files_for(kind) and len(missed) <= len(loaded) else "chat"
 
     def has_files_for(self, kind: str) -> bool:
+        if kind == "command":
+            return bool(self.own_agent)
         if kind == "chat":
             return bool(self.instructions or self.skills(kind))
         return bool(self.read_by(kind) or self.plugins(kind))
@@ -73,6 +86,8 @@ class RepositoryScan:
         """Those that this type offers to the model, each by the name under which it is found."""
         if kind == "chat":
             return self._own_skills
+        if kind == "command":
+            return []
         folders = program(kind).program.skill_folders
         names = (name for name in self._known if posixpath.dirname(posixpath.dirname(name)) in folders)
         files = [name for name in names if posixpath.basename(name) == SKILL_FILE]
@@ -81,7 +96,7 @@ class RepositoryScan:
 
     def unloaded_skills(self, kind: str) -> list[Skill]:
         """Those that a vendor's program is not offered, and that no instruction points it to."""
-        if kind == "chat":
+        if kind in ("chat", "command"):
             return []
         agent = program(kind).model_validate({"type": kind, **self.own_keys(kind)})
         offered = self._real_paths(kind)

@@ -10,7 +10,13 @@ from agent_eval.authoring.doctor.access_checks import usual_keys
 from agent_eval.authoring.doctor.gate_steps import Workflows
 from agent_eval.authoring.init import templates
 from agent_eval.authoring.init.action_ref import ActionRef
-from agent_eval.authoring.init.cases import ExistingCases, skill_evals, starter_case, starter_skill
+from agent_eval.authoring.init.cases import (
+    ExistingCases,
+    other_evals,
+    skill_evals,
+    starter_case,
+    starter_skill,
+)
 from agent_eval.authoring.init.choices import AgentChoice
 from agent_eval.authoring.init.paths import untested_paths, watched_paths
 from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan, program
@@ -41,6 +47,7 @@ class Setup:
     unloaded_skills: list[Skill] = field(default_factory=list)
     starter_skill: Skill | None = None
     skill_evals: ExistingCases = field(default_factory=ExistingCases)
+    other_evals: list[str] = field(default_factory=list)
 
     @property
     def tree(self) -> Tree:
@@ -77,7 +84,8 @@ def add_workflow(setup: Setup) -> None:
         return
     rules = setup.rules()
     for_codex = any(suite.config.agent.type == "codex" for suite in rules.suites.values())
-    text = templates.workflow_text(setup.action, key_names(rules), for_codex=for_codex)
+    needs_node = bool(setup.agent and setup.agent.own and setup.agent.own.is_node)
+    text = templates.workflow_text(setup.action, key_names(rules), for_codex=for_codex, on_runner=needs_node)
     setup.workflow = setup.add(text, *_WORKFLOWS)
 
 
@@ -93,6 +101,9 @@ def add_config_and_cases(
     if use_skill_evals:
         setup.skill_evals = skill_evals(scan, kind)
     pattern, own = _own_cases(setup)
+    setup.other_evals = other_evals(
+        scan.tree, [*own.files, *setup.skill_evals.files, *setup.skill_evals.unreadable]
+    )
     cases = [*own.cases, *setup.skill_evals.cases]
     tied = {name for case in cases for name in case.skill}
     tested = [skill for skill in setup.skills if not tied.isdisjoint(skill.names)]
@@ -127,7 +138,9 @@ def _own_cases(setup: Setup) -> tuple[str, ExistingCases]:
     """A pattern that matches no other tool's files, and the cases that it finds already."""
     tree = setup.original
     errors: list[FatalError] = []
-    for folder in _CASE_FOLDERS:
+    # setuptools would take a new `evals` for a second package, and refuse to install the project.
+    is_installed = setup.agent and setup.agent.own and not setup.agent.own.is_node and not tree.walk("evals")
+    for folder in _CASE_FOLDERS[1:] if is_installed else _CASE_FOLDERS:
         pattern, found = f"{folder}/*.yml", ExistingCases()
         for name in filter(Patterns([pattern]).matching, tree.walk(folder)):
             found.add(tree, name)

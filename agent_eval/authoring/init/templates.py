@@ -20,6 +20,9 @@ _COMMENTS = {
     "untested": "No case evaluates these yet. A change to one passes, and the report says so.\n"
     "Remove an entry when it has a case. Adding one needs a maintainer's acceptance.",
 }
+_ABOUT_OWN_AGENT = """\
+Your own agent. `run` reads a case's input on stdin, prints the answer and exits.
+With `api`, the gate relays its model calls, and so sees its tool calls and its cost."""
 _ABOUT_STARTER = "This case shows that the set-up works, and protects no rule yet."
 _NEXT_CASE = """\
 Add a case for each rule that must hold, like this:
@@ -44,9 +47,8 @@ class _IndentedDumper(yaml.SafeDumper):
 
 
 def config_text(config: Mapping[str, Any], action: ActionRef) -> str:
-    sections = (
-        _comment(_COMMENTS[key]) + _dumped({key: config[key]}) for key in _COMMENTS if config.get(key)
-    )
+    comments = _COMMENTS | ({"agent": _ABOUT_OWN_AGENT} if "run" in config.get("agent", ()) else {})
+    sections = (_comment(comments[key]) + _dumped({key: config[key]}) for key in _COMMENTS if config.get(key))
     return "\n".join([*_schema_line(action, "config"), *sections])
 
 
@@ -69,7 +71,9 @@ def _dumped(value: Any) -> str:
     return yaml.dump(value, Dumper=_IndentedDumper, allow_unicode=True, sort_keys=False, width=sys.maxsize)
 
 
-def workflow_text(action: ActionRef, key_names: Sequence[str], *, for_codex: bool) -> str:
+def workflow_text(
+    action: ActionRef, key_names: Sequence[str], *, for_codex: bool, on_runner: bool = False
+) -> str:
     text = files(__package__).joinpath("workflow.yml").read_text("utf-8")
     text = _KEY_LINE.sub(
         lambda line: "".join(f"{line[1]}{key}: ${{{{ secrets.{key} }}}}\n" for key in key_names), text
@@ -78,6 +82,7 @@ def workflow_text(action: ActionRef, key_names: Sequence[str], *, for_codex: boo
         text = text.replace("        env:\n", "")
     if for_codex:
         text = text.replace(_PIN_IT, _ALLOW_SANDBOX + _PIN_IT)
+    if for_codex or on_runner:
         action = action._replace(repository=f"{action.repository}/runner")
     if action.is_pinned:
         text = text.replace(_PIN_IT, "").replace(_UNPINNED, "")

@@ -15,7 +15,7 @@ _LONGEST = 1536
 _FRACTION = 0.01
 _WINDOW, _SMALL_WINDOW = 3_000_000, 800_000
 _SMALL_MODEL = "haiku-4"
-_BUILT_IN = 6_300
+_BUILT_IN = 6_370
 """What its own skills take of the list."""
 
 

@@ -126,6 +126,10 @@ def _missing_parts(files: LintedFiles, folder: str, entry: dict[str, Any]) -> It
         for path in strings_in(entry.get(key)):
             if "://" not in path and files.lacks(posixpath.join(folder, path)):
                 yield path, f"`{key}` names {quoted(path)}, which does not exist."
+        # One finding for the whole list, since a script often writes it.
+        if bare := [path for path in strings_in(entry.get(key)) if not re.match(r"\./|\.$|\w+://", path)]:
+            cause = f"{CLAUDE} does not load the plugin: {quoted(bare[0])} in `{key}` must start with `./`."
+            yield key, cause
 
 
 def _marketplace_faults(
