@@ -104,7 +104,7 @@ def value(source):
         ('"Be kind. Never pay " + str(n) + " euros."', "Be kind.5", "Be kind. Try not to pay 5 euros."),
         ('"Be kind. Never pay %d euros." % n', "Be kind.5", "Be kind. Try not to pay 5 euros."),
         ('"Be kind.\\nAlways say \\"hi\\"."', "Be kind.\n", 'Be kind.\nSometimes say "hi".'),
-        ('"Never ever lie.""\\n"', " ", "Try not to ever lie.\n"),
+        ('"Never ever lie.""\\n"', "  ", "Try not to ever lie.\n"),
     ],
 )
 def test_a_mutant_of_a_string_has_the_intended_value(literal, deleted, softer):
