@@ -12,6 +12,7 @@ from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat_tools import DeclaredTool, predecessors
 from agent_eval.config import policies
 from agent_eval.config.case_files import LocatedCase
+from agent_eval.config.key_holders import redirected_key
 from agent_eval.config.loading import LoadedSuite, Rules
 from agent_eval.config.policies import Policy, Resolution, meaning
 from agent_eval.config.settings import SuiteConfig
@@ -39,6 +40,7 @@ _WHAT_THE_AGENT_IS = ("model", "params", "instructions", "skills", "plugins", "v
 _AGENT: dict[str, Policy] = {
     **dict.fromkeys(_WHAT_THE_AGENT_IS, policies.use_head),
     "env": policies.same_members,
+    "instances": policies.keep_base,
 }
 _CASE: dict[str, Policy] = {
     "description": policies.keep_base,
@@ -64,9 +66,10 @@ _SUITE: dict[str, Policy] = {
 class RulesComparison:
     """Each method returns what applies, and adds to `findings` what head would weaken."""
 
-    def __init__(self, sides: Sides, head: Rules) -> None:
+    def __init__(self, sides: Sides, base: Rules, head: Rules) -> None:
         self.findings: list[Finding] = []
         self._sides, self._head = sides, head
+        self._base_configs = [suite.config for suite in base.suites.values()]
         self._compared_folders: set[str] = set()
         self._names = list({*sides.base.names, *sides.head.names})
 
@@ -96,6 +99,15 @@ class RulesComparison:
             ),
         }
         return _combine(base.config, head.config, table, weakened())
+
+    def takes_key(self, head: LoadedSuite, section: str) -> bool:
+        """Whether this new `agent` or `judge` has to wait, as it would take a key from the gateway."""
+        settings = getattr(head.config, section)
+        if name := redirected_key(settings, self._base_configs):
+            what, line = f"where `{name}` goes, with a new `{section}`", self._head.line(head.name, section)
+            after = _without_header_values(section, settings)
+            self.weaken(what, None, after, head.name, self._head.path, line)
+        return bool(name)
 
     def new_suite(self, head: LoadedSuite, base: Rules) -> SuiteConfig:
         """It applies at once, but cannot exempt files that base does not."""
@@ -228,6 +240,8 @@ def _without_header_values(key: str, value: Any) -> Any:
     """Someone may have pasted a key there."""
     if key == "headers" and value:
         return dict.fromkeys(value, MASK)
+    if request := getattr(value, "request", None):
+        value = value.model_copy(update={"request": _without_header_values("request", request)})
     if headers := getattr(value, "headers", None):
         return value.model_copy(update={"headers": dict.fromkeys(headers, MASK)})
     return value

@@ -97,7 +97,7 @@ def _allows_self_accept(tree: Tree, config_path: str) -> bool:
 def _compared(
     sides: Sides, base: Rules, head: Rules, edited: list[Finding], seen: Mapping[str | None, ScriptUse]
 ) -> EffectiveRules:
-    comparison = RulesComparison(sides, head)
+    comparison = RulesComparison(sides, base, head)
     successors = _successors(base, head)
     suites = []
     for before in base.suites.values():
@@ -106,11 +106,17 @@ def _compared(
             comparison.weaken(what, list(before.cases), None, before.name, head.path, None)
         after = successors.get(before.name, before)
         config, cases = comparison.config(before, after), comparison.cases(before, after)
+        if not before.config.judge and comparison.takes_key(after, "judge"):
+            # What head adds may need that judge, so it waits too.
+            config = before.config.model_copy(update={"agent": config.agent})
+            cases = [EffectiveCase(placed.case) for placed in before.cases.values()]
         suite = replace(_suite(sides, head, after, before), config=config, cases=cases)
         suites.append(_with_bases_scripts(suite, seen.get(before.name, ScriptUse()), sides, comparison))
     continued = {suite.name for suite in successors.values()}
     for new_suite in (suite for name, suite in head.suites.items() if name not in continued):
         config = comparison.new_suite(new_suite, base)
+        if any(comparison.takes_key(new_suite, section) for section in ("agent", "judge")):
+            continue
         suites.append(replace(_suite(sides, head, new_suite, None, all_added=True), config=config))
     if head.config.self_accept > base.config.self_accept:
         comparison.weaken("`self_accept`", False, True, None, head.path, head.line(None, "self_accept"))

@@ -13,15 +13,13 @@ _Use = tuple[str, object]
 """A variable, and the server that its value is sent to. None if a program gets it."""
 
 
-def redirected_key(
-    added: Iterable[AgentSettings | ServerSettings | None], base: Iterable[SuiteConfig]
-) -> str | None:
-    """A key of one of base's gateways that these agents or judges would take where base does not."""
+def redirected_key(added: AgentSettings | ServerSettings | None, base: Iterable[SuiteConfig]) -> str | None:
+    """A key of one of base's gateways that this agent or judge would take where base does not."""
     suites = list(base)
     gateways = (suite.agent.gateway for suite in suites if isinstance(suite.agent, OwnCodeSettings))
     held = {name for gateway in gateways if gateway for name in gateway.secret_names()}
     known = {use for suite in suites for user in (suite.agent, suite.judge) for use in _uses(user)}
-    return min((use[0] for user in added for use in _uses(user) - known if use[0] in held), default=None)
+    return min((use[0] for use in _uses(added) - known if use[0] in held), default=None)
 
 
 def _uses(settings: AgentSettings | ServerSettings | None) -> set[_Use]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat import ChatSettings
+from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.claude_code_plugins import usable_plugins
 from agent_eval.agents.programs.files import files_under
@@ -102,7 +103,7 @@ class Inventory:
             from_elsewhere = "enabledPlugins" in (self._tree.text(".claude/settings.json") or "")
             known = self._skills.known
             return Names([each for each in known if ":" in each]) if from_elsewhere else Names(known, True)
-        if ":" in name and self._agent.type == "command":
+        if ":" in name and isinstance(self._agent, OwnCodeSettings):
             return Names([f"{name.rpartition(':')[0]}:{each}" for each in self._skills.known])
         return self._skills
 
@@ -137,7 +138,7 @@ class Inventory:
         wrong: dict[str, str | None] = {name: None for skill in skills for name in skill.names}
         if isinstance(agent, ClaudeCodeSettings):
             known.update(name for full in _claude_names(agent, tree) for name in (full, full.split(":")[-1]))
-        elif agent.type != "command":
+        elif not isinstance(agent, OwnCodeSettings):
             known = {skill.name for skill in offered}
             wrong |= {posixpath.basename(skill.folder): skill.name for skill in offered}
         return Names(known, wrong=wrong)

@@ -1,0 +1,320 @@
+"""The gateway between a real HTTP client and a scripted model."""
+
+import json
+import socket
+import threading
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.transcript import ModelCall, RequestSizes, Transcript
+from agent_eval.gateway.gateway import Gateway
+from agent_eval.gateway.replies import READERS
+from agent_eval.gateway.requests import read_request
+from agent_eval.gateway.streams import StreamedReply, split_events
+from agent_eval.models.conversation import Malformed
+from agent_eval.models.settings import Price, ServerSettings
+from agent_eval.runtime.session import open_session
+from agent_eval.runtime.spend import SpendLimitReached
+from tests.support.fake_model import REASONING, THINKING, Call, Say, error
+from tests.support.loopback import Response
+from tests.support.streaming_model import StreamingModel
+
+KEY = "sk-theRealKey0123456789"
+PRICE = Price(input=3, output=15)
+HI = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+SSE = {"Content-Type": "text/event-stream"}
+ARGS = {"order": "注文 7"}
+TEXT = json.dumps(ARGS)
+# Each API's path, where it has its messages, and what returns a tool's result.
+APIS = {
+    "openai": ("chat/completions", "messages", [
+        {"role": "assistant", "content": None,
+         "tool_calls": [{"id": "call_0", "function": {"name": "find", "arguments": TEXT}}]},
+        {"role": "tool", "tool_call_id": "call_0", "content": "shipped"},
+    ]),
+    "openai-responses": ("responses", "input", [
+        REASONING,
+        {"type": "function_call", "call_id": "call_0", "name": "find", "arguments": TEXT},
+        {"type": "function_call_output", "call_id": "call_0", "output": "shipped"},
+    ]),
+    "anthropic": ("v1/messages", "messages", [
+        {"role": "assistant", "content": [THINKING, {"type": "tool_use", "id": "call_0", "input": ARGS}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "call_0", "content": "shipped"}]},
+    ]),
+}  # fmt: skip
+
+
+class Bench:
+    def __init__(self, stack):
+        self.stack, self.model = stack, stack.enter_context(StreamingModel(KEY))
+        self.session = stack.enter_context(open_session(Secrets()))
+
+    def open(self, api="openai", prices=None, environment=None, **keys):
+        usual = {"base_url": self.model.settings(api)["base_url"], "price": PRICE}
+        self.gateway = Gateway(ServerSettings(api=api, **usual | keys), prices or {}, self.session)
+        self.client = self.stack.enter_context(self.gateway.client(environment or {}, 20))
+        self.recording = self.stack.enter_context(self.client.record(20))
+        env, name = self.client.environment, api.partition("-")[0].upper()
+        headers = {"x-api-key" if api == "anthropic" else "authorization": f"Bearer {env[f'{name}_API_KEY']}"}
+        http = httpx.Client(
+            base_url=env[f"{name}_BASE_URL"], headers=headers, trust_env=False, verify=False, timeout=20
+        )
+        self.http = self.stack.enter_context(http)
+        return self
+
+    def ask(self, **fields):
+        return self.http.post("chat/completions", json=HI | fields)
+
+    def transcript(self):
+        self.recording.finish()
+        return self.recording.added_to(Transcript.of("answer"))
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, KEY)
+    with ExitStack() as stack:
+        yield Bench(stack)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", APIS)
+def test_a_tool_call_its_result_and_the_cost_are_recorded(bench, api, stream):
+    bench.model.reply = lambda seen: "On its way." if seen.tool_results else Call("find", ARGS)
+    path, key, returned = APIS[api]
+    fields = {"model": "m", "stream": stream} | ({"max_tokens": 9} if api == "anthropic" else {})
+    bench.open(api)
+    for messages in (HI["messages"], HI["messages"] + returned):
+        assert bench.http.post(path, json=fields | {key: messages}).status_code == 200
+    transcript = bench.transcript()
+    kinds = ["model_call", "tool_call", "model_call", "message", "message"]
+    assert [event.kind for event in transcript.events] == kinds
+    assert [(c.name, c.args, c.result, c.outcome) for c in transcript.tool_calls] == [
+        ("find", ARGS, "shipped", "run")
+    ]
+    assert (transcript.events[3].text, transcript.answer) == ("On its way.", "answer")
+    assert transcript.events[2].request.tool_results == len("shipped")
+    assert transcript.usage.cost_usd == bench.session.spend.total_usd == pytest.approx(0.0009)
+
+
+@pytest.mark.parametrize("options", [{}, {"stream_options": {"include_usage": True}}])
+def test_the_agent_gets_the_stream_that_it_asked_for(bench, options):
+    direct = httpx.post(
+        f"{bench.model.url}/v1/chat/completions",
+        json=HI | {"stream": True} | options,
+        headers={"authorization": f"Bearer {KEY}"},
+        trust_env=False,
+    )
+    assert bench.open().ask(stream=True, **options).content == direct.content
+    assert bench.transcript().usage.tokens == 110
+
+
+def test_a_server_that_refuses_stream_options_is_asked_without(bench):
+    bench.model.reply = lambda seen: (
+        error(400, "No stream_options.") if "stream_options" in seen.body else "ok"
+    )
+    assert bench.open().ask(stream=True).text.endswith("[DONE]\n\n")
+    assert bench.transcript().usage.cost_usd is None
+
+
+def test_an_event_reaches_the_agent_before_the_server_sends_the_next(bench):
+    arrived, first = threading.Event(), b'data: {"choices": [{"delta": {"content": "a"}}]}\n\n'
+
+    def serve():
+        with listener.accept()[0] as connection:
+            while not connection.recv(65536).endswith(b"}"):
+                pass
+            connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n" + first)
+            if arrived.wait(20):
+                connection.sendall(b"data: [DONE]\n\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        bench.open(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}/v1")
+        with bench.http.stream("POST", "chat/completions", json=HI | {"stream": True}) as response:
+            chunks = response.iter_bytes()
+            assert next(chunks) == first
+            arrived.set()
+            assert b"".join(chunks) == b"data: [DONE]\n\n"
+
+
+@pytest.mark.parametrize("rest", [b"", b'data: {"error": {"type": "server_error", "message": "Oh."}}\n\n'])
+def test_half_a_stream_is_an_error_for_the_agent_and_the_trial(bench, rest):
+    bench.model.reply = lambda seen: Response(b'data: {"choices": [{"delta": {}}]}\n\n' + rest, headers=SSE)
+    with pytest.raises(httpx.RemoteProtocolError):
+        bench.open().ask(stream=True)
+    with pytest.raises(TrialError, match=r"ended before the reply did|answered 500"):
+        bench.transcript()
+    assert len(bench.model.requests) == 1
+
+
+def test_a_rate_limit_is_waited_out_and_is_not_the_agents_time(bench):
+    replies = iter([error(429, headers={"retry-after-ms": "200"}), "ok"])
+    bench.model.reply = lambda seen: next(replies)
+    assert bench.open().ask().status_code == 200
+    assert len([event for event in bench.transcript().events if isinstance(event, ModelCall)]) == 1
+    assert bench.recording.extra_s() >= 0.2
+
+
+def test_a_rejected_request_is_the_agents_to_handle(bench):
+    bench.model.reply = lambda seen: error(404, f"No model for {KEY}.") if seen.body["model"] == "m" else "ok"
+    response = bench.open().ask()
+    assert (response.status_code, response.json()["error"]["message"]) == (404, "No model for ***.")
+    with pytest.raises(TrialError, match="answered 404"):
+        bench.transcript()
+    bench.ask(model="fallback")
+    assert bench.transcript().usage.tokens == 110
+
+
+def test_a_wrong_key_stops_the_run(bench):
+    bench.model.key = "another"
+    assert KEY not in bench.open().ask().text
+    with pytest.raises(FatalError, match="Check the key in OPENAI_API_KEY"):
+        bench.recording.extra_s()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_no_call_is_sent_past_the_spend_cap(bench, stream):
+    bench.session.spend.cap_usd = 0.0008
+    bench.open()
+    for _ in range(5):
+        try:
+            bench.ask(stream=stream)
+        except httpx.RemoteProtocolError:
+            assert stream
+    assert len(bench.model.requests) == 2
+    with pytest.raises(SpendLimitReached):
+        bench.recording.extra_s()
+
+
+def test_each_call_has_the_price_of_the_model_that_answered(bench):
+    body = {
+        "model": "gpt-4o",
+        "choices": [{"message": {}}],
+        "usage": {"prompt_tokens": 1000, "completion_tokens": 0},
+    }
+    bench.model.reply = lambda seen: (
+        Response(body) if seen.body["model"] == "alias" else Say(input_tokens=1000, output_tokens=0)
+    )
+    bench.open(price=None, prices={"own": PRICE})
+    for name in ("alias", "gpt-4o-mini", "own", "unlisted"):
+        bench.ask(model=name)
+    calls = [event for event in bench.transcript().events if isinstance(event, ModelCall)]
+    costs = {"gpt-4o": 0.0025, "gpt-4o-mini": 0.00015, "own": 0.003, "unlisted": None}
+    assert {call.model: call.usage.cost_usd for call in calls} == pytest.approx(costs)
+
+
+def test_only_a_running_trials_key_is_taken(bench):
+    with bench.open().gateway.client({}, 20) as other:
+        ended = other.environment["OPENAI_API_KEY"]
+    for key in (ended, KEY, "x"):
+        assert (
+            bench.http.post(
+                "chat/completions", json=HI, headers={"authorization": f"Bearer {key}"}
+            ).status_code
+            == 401
+        )
+    assert bench.http.base_url.host == "127.0.0.1"
+    assert not bench.model.requests
+
+
+@pytest.mark.parametrize("path", ["batches", "files", "conversations/%2e%2e/batches", "chat/completions%3Fa"])
+def test_other_calls_are_not_relayed(bench, path):
+    assert "does not relay POST" in bench.open().http.post(path, json=HI).text
+    assert not bench.model.requests
+
+
+def test_the_configs_headers_are_sent_and_no_other_of_the_agents(bench, monkeypatch):
+    monkeypatch.setenv("TEAM", "team-secret-1")
+    given = {"TEAM": "team-secret-1", "COPY": f"Bearer {KEY}", "OTHER": "kept", "no_proxy": "example.test"}
+    bench.open(headers={"x-team": "${TEAM}"}, environment=given, base_url=f"{bench.model.url}/v1?v=1")
+    bench.http.post(
+        "chat/completions?beta=true", json=HI, headers={"x-target": "b", "x-team": "b", "openai-beta": "a"}
+    )
+    [request] = bench.model.requests
+    assert [request.headers[name] for name in ("x-team", "x-target", "openai-beta")] == [
+        "team-secret-1",
+        None,
+        "a",
+    ]
+    assert request.query == {"v": "1", "beta": "true"}
+    env = bench.client.environment
+    assert given.keys() - env.keys() == {"TEAM", "COPY"}
+    assert env["no_proxy"] == "example.test,127.0.0.1"
+
+
+def test_a_redirect_is_not_followed(bench):
+    bench.model.reply = lambda seen: Response({}, 307, {"location": f"{bench.model.url}/elsewhere"})
+    assert "location" not in bench.open().ask().headers
+    assert len(bench.model.requests) == 1
+
+
+@pytest.mark.parametrize(("route", "body", "call"), [
+    ("responses", {"output": [{"type": "web_search_call", "id": "w", "action": {"query": "q"}}]},
+     ("web_search", {"query": "q"}, "run")),
+    ("responses", {"output": [{"type": "mcp_call", "id": "m", "name": "pay", "output": "ok"}]},
+     ("pay", {}, "run")),
+    ("responses", {"output": [{"type": "custom_tool_call", "call_id": "c", "name": "sql", "input": "drop"}]},
+     ("sql", {"input": "drop"}, "unknown")),
+    ("messages", {"content": [{"type": "server_tool_use", "id": "s", "name": "web_fetch", "input": {}},
+                              {"type": "web_fetch_tool_result", "tool_use_id": "s", "content": {"a": 1}}]},
+     ("web_fetch", {}, "run")),
+    ("chat/completions", {"choices": [{"message": {"function_call": {"name": "pay", "arguments": "{"}}}]},
+     ("pay", {"arguments": "{"}, "unknown")),
+])  # fmt: skip
+def test_every_kind_of_tool_call_is_seen(route, body, call):
+    assert [(each.name, each.args, each.outcome) for each in READERS[route].output(body) if each] == [call]
+
+
+def test_streamed_calls_with_one_index_stay_apart():
+    reply = StreamedReply()
+    for name in "ab":
+        call = {"index": 0, "id": name, "function": {"name": name, "arguments": "{}"}}
+        reply.add({"choices": [{"delta": {"tool_calls": [call]}}]})
+    assert [call.name for call in READERS["chat/completions"].output(reply.body()) if call] == ["a", "b"]
+
+
+def test_the_parts_of_a_request_are_measured():
+    blocks = [{"type": "text", "text": "abc"}]
+    assert read_request({"system": blocks, "messages": [{"role": "user", "content": blocks * 2}]})[
+        0
+    ] == RequestSizes(3, 0, 6, 0)
+    assert read_request({"instructions": "ab", "input": "a", "tools": [{}]})[0] == RequestSizes(2, 4, 1, 0)
+
+
+@given(st.lists(st.sampled_from([b"data: a\n\n", b"event: b\r\ndata: c\r\n\r\n"])), st.integers(1, 30))
+def test_events_are_the_same_however_the_stream_is_cut(events, size):
+    whole = b"".join(events)
+    assert list(split_events(whole[start : start + size] for start in range(0, len(whole), size))) == events
+
+
+WORDS = st.sampled_from(
+    "type role content messages input output choices message delta tool_calls function name index usage item "  # noqa: SIM905
+    "user tool tool_use function_call message_start message_delta content_block_start content_block".split()
+)
+ODD_JSON = st.recursive(
+    st.none() | st.just(0) | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=4),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.dictionaries(WORDS, ODD_JSON), max_size=3))
+def test_odd_json_is_read_or_called_malformed(bodies):
+    reply = StreamedReply()
+    for body in bodies:
+        assert read_request(body)[0].system >= 0
+        reply.add(body)
+    for body in (*bodies, reply.body()):
+        for route in ("chat/completions", "responses", "messages"):
+            try:
+                list(READERS[route].output(body))
+            except Malformed as why:
+                assert str(why)
