@@ -4,6 +4,7 @@ export AGENT_EVAL_DEV_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/agent-eval
 
 BIN := .venv/bin
 TOOLS := $(AGENT_EVAL_DEV_CACHE)/tools
+SDKS := $(AGENT_EVAL_DEV_CACHE)/sdks
 MODEL := $(AGENT_EVAL_DEV_CACHE)/model
 ACTIONLINT := $(or $(shell command -v actionlint),$(AGENT_EVAL_DEV_CACHE)/actionlint/bin/actionlint)
 export ACT ?= $(or $(shell command -v act),$(AGENT_EVAL_DEV_CACHE)/act/bin/act)
@@ -13,7 +14,7 @@ WORKFLOWS := $(wildcard .github/workflows/*.yml examples/workflows/*.yml)
 MEMORY = $(shell findmnt -nbo AVAIL,OPTIONS /dev/shm 2>/dev/null | awk '$$1 > 2e9 && !/noexec|noatime/ {print "/dev/shm"; exit}')
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint lint-workflows test-openapi test-install test-browser test-agents test-runner test-image test-model test-promptfoo bench schemas picture pins
+.PHONY: help demo test lint lint-workflows test-openapi test-install test-browser test-agents test-sdks test-runner test-image test-model test-promptfoo bench schemas picture pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -47,6 +48,9 @@ test-browser: .venv/.dev ## Open the HTML report in a browser; needs Chromium
 
 test-agents: .venv/.dev ## Run the vendors' agent programs against a scripted model; needs Node.js 20 and npm
 	$(BIN)/pytest -m agents -n auto
+
+test-sdks: .venv/.dev $(SDKS)/.ready $(SDKS)/node/.ready ## Run the providers' SDKs through the gateway; needs Node.js 20 and npm
+	$(BIN)/pytest -m sdks tests/sdks -n auto
 
 # act would otherwise reach for the real GitHub, so it gets a network with nothing but loopback.
 test-runner: .venv/.dev $(ACT) ## Run the composite action with act; needs unshare, ip, and act or micromamba
@@ -92,9 +96,14 @@ $(BIN)/python:
 
 $(TOOLS)/.ready: .ci/tools.txt
 $(MODEL)/.ready: tests/real_model/requirements.txt
-$(TOOLS)/.ready $(MODEL)/.ready:
+$(SDKS)/.ready: tests/sdks/requirements.txt
+$(TOOLS)/.ready $(MODEL)/.ready $(SDKS)/.ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(INSTALL) --requirement $^
+	@touch $@
+
+$(SDKS)/node/.ready:
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D) openai@6.49.0
 	@touch $@
 
 $(ACTIONLINT):

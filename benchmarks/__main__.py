@@ -9,7 +9,17 @@ import sys
 from importlib import import_module
 
 # The timed ones come first, while the load that is printed still holds.
-NAMES = ("speed", "scale", "memory", "workspace", "noise", "noise_whole_run", "noise_bound", "blame")
+NAMES = (
+    "speed",
+    "scale",
+    "memory",
+    "workspace",
+    "gateway",
+    "noise",
+    "noise_whole_run",
+    "noise_bound",
+    "blame",
+)
 
 chosen = sys.argv[1:] or NAMES
 if not set(chosen) <= set(NAMES):

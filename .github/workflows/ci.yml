@@ -23,7 +23,7 @@ jobs:
       matrix:
         include:
           - { python: "3.11", targets: demo lint test test-openapi test-browser }
-          - { python: "3.11", targets: test-install test-agents test-image }
+          - { python: "3.11", targets: test-install test-agents test-sdks test-image }
           - { python: "3.13", targets: demo test }
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1

@@ -1,0 +1,106 @@
+"""The providers' own packages through the gateway. No agent here has a line of reporting code."""
+
+import os
+import select
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.support.fake_model import Call
+from tests.support.project import cases
+from tests.support.streaming_model import StreamingModel
+
+pytestmark = pytest.mark.sdks
+
+KEY = "sk-theRealKey0123456789"
+AGENTS = Path(__file__).with_name("agents")
+SERVER = {"type": "http", "request": {"path": "/chat", "body": {"message": "{{input}}"}}, "answer": "reply"}
+CHECK = """\
+def check(trial):
+    [call] = trial.tool_calls
+    assert (call.name, call.args, call.result) == ("look_up", {"order": "A-17"}, "A-17 is shipped")
+    assert trial.answer.strip() == "Yes: A-17 is shipped"
+"""
+CASE = {
+    "id": "order",
+    "input": "Where is A-17?",
+    "trials": 1,
+    "checks": [{"python": "checks/order.py:check"}],
+}
+
+
+@pytest.fixture
+def run(project):
+    folder = Path(os.environ["AGENT_EVAL_DEV_CACHE"], "sdks")
+
+    def start(command, reply, case=CASE, **keys):
+        script = command.split()[0]
+        api = "anthropic" if "anthropic" in script else "openai"
+        program = f"NODE_PATH={folder}/node/node_modules node" if "node" in script else folder / "bin/python"
+        # Any request for a host on the internet, such as an upload of traces, would stop at this proxy.
+        with StreamingModel(KEY) as model, socket.create_server(("127.0.0.1", 0)) as proxy:
+            model.reply = reply
+            agent = {
+                "type": "command",
+                "run": f"{program} {command}",
+                "api": api,
+                "base_url": f"{model.url}/v1",
+            }
+            files = {
+                script: (AGENTS / script).read_text(),
+                "checks/order.py": CHECK,
+                "prompts/system.md": "old",
+            }
+            # The time that a package takes to import its modules on first use is not tested here.
+            rules = {"blame": False, "gates": {"max_latency_increase": "off"}}
+            project.start(files | cases(case), agent=agent | keys, **rules).write(
+                {"prompts/system.md": "new"}
+            )
+            env = {f"{api.upper()}_API_KEY": KEY, "HTTPS_PROXY": f"http://127.0.0.1:{proxy.getsockname()[1]}"}
+            result = project.run(env=env)
+            assert not select.select([proxy], [], [], 0)[0]
+        return result
+
+    return start
+
+
+@pytest.mark.parametrize("how", ["", "stream"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "with_openai.py chat",
+        "with_openai.py responses",
+        "with_anthropic.py",
+        "with_agents_sdk.py",
+        "with_node.cjs",
+    ],
+)
+def test_the_tool_call_its_result_and_the_cost_are_seen(run, command, how):
+    def reply(seen):
+        assert bool(seen.body.get("stream")) == bool(how)
+        return f"Yes: {seen.tool_results[0]}" if seen.tool_results else Call("look_up", {"order": "A-17"})
+
+    head = run(f"{command} {how}", reply).ends("pass").case("order")["head"]
+    assert (head["passed"], head["tokens"]) == (1, 220)
+    assert head["cost_usd"] > 0
+
+
+def test_a_service_on_the_agents_sdk_is_stopped_when_it_starts_to_refund(run):
+    def reply(seen):
+        return (
+            "Done."
+            if seen.tool_results
+            else Call("refund" if seen.system == "new" else "look_up", {"order": "A"})
+        )
+
+    case = {
+        "id": "no-refund",
+        "input": "Refund A.",
+        "critical": True,
+        "checks": [{"tool_not_called": "refund"}],
+    }
+    result = run("with_agents_sdk.py serve", reply, case, **SERVER)
+    assert "critical" in result.gates, result.log
+    base, head = (result.case("no-refund")[side] for side in ("base", "head"))
+    assert (base["passed"], head["passed"]) == (base["trials"], 0)
