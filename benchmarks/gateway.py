@@ -4,6 +4,7 @@ The agent and the model have processes of their own, as in a run. Each call is m
 the gateway, so a slow moment of the machine hits both.
 """
 
+import itertools
 import json
 import subprocess
 import sys
@@ -25,6 +26,7 @@ EVENT_GAP_S = 0.01
 class Model(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    token_counts = itertools.count(500)
 
     def do_POST(self) -> None:
         is_stream = b'"stream": true' in self.rfile.read(int(self.headers["content-length"]))
@@ -35,7 +37,9 @@ class Model(BaseHTTPRequestHandler):
         for _ in range(EVENTS * is_stream):
             time.sleep(EVENT_GAP_S)
             self.chunk(f"data: {json.dumps({'choices': [{'delta': {'content': str(time.time())}}]})}\n\n")
-        self.chunk("data: [DONE]\n\n" if is_stream else json.dumps(COMPLETION))
+        # A price is remembered for its token counts, which differ in real calls.
+        usage = {"prompt_tokens": next(self.token_counts), "completion_tokens": 1}
+        self.chunk("data: [DONE]\n\n" if is_stream else json.dumps(COMPLETION | {"usage": usage}))
         self.chunk("")
 
     def chunk(self, text: str) -> None:
