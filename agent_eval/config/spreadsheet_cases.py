@@ -110,7 +110,7 @@ def _with_distance(case: dict[str, Any], checks: list[Any]) -> list[Any]:
 
 
 def _value(column: str, cell: str) -> Any:
-    if column in _TEXTS or column == "known_failing":
+    if column in _TEXTS or column in ("known_failing", "user"):
         return cell
     if column in ("exact_match", "rubric"):
         with suppress(FatalError):

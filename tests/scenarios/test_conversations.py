@@ -58,9 +58,42 @@ def echoing(python):
 @pytest.mark.parametrize("api", ["openai", "openai-responses", "anthropic"])
 def test_an_agent_that_stops_asking_is_stopped_and_blamed(project, model, api):
     model.reply = airline
-    run = chat(project, model, BOOKING, api).run()
+    project.write({"prompts/tone.md": "Be kind."})
+    chat(project, model, BOOKING, api, agent={"instructions": [PROMPT, "prompts/tone.md"]})
+    run = project.write({"prompts/tone.md": "Be friendly."}).run()
     assert "critical" in run.gates and run.case("c")["base"]["passed"] == run.case("c")["base"]["trials"]
+    assert [culprit["path"] for culprit in run.finding("critical")["blame"]["culprits"]] == [PROMPT]
     assert "The conversation never came to reply 1." in run.log and "- Scripted user: LL0EZ6" in run.log
+
+
+def test_shards_calibrate_and_mutate_take_a_conversation(project, model):
+    model.reply = airline
+    chat(project, model, BOOKING)
+    for number in "12":
+        project.cli("run", "--shard", f"{number}/2", "--json", project.root / "shards" / f"{number}.json")
+    merged = project.run(project.root / "shards", command="merge")
+    assert "critical" in merged.gates and "- Scripted user: LL0EZ6" in merged.log
+    project.write({PROMPT: ASKS})
+    assert project.cli("calibrate").returncode == 0
+    mutants = project.run(PROMPT, command="mutate").report["mutants"]
+    assert [mutant["caught_by"] for mutant in mutants if mutant["kind"] == "delete"] == [["c"]]
+
+
+def test_suggest_drafts_replies_but_none_that_runs_a_command(project, model, judge):
+    model.reply = airline
+    draft = {key: BOOKING[key] for key in ("input", "replies", "checks")}
+    runs = draft | {"id": "runs", "replies": [{"say": "a", "checks": [{"command": "true"}]}]}
+    judge.reply = lambda seen: json.dumps({"cases": [draft | {"id": "asks"}, runs]})
+    other = {"id": "other", "input": "LL0EZ6", "expected": "Changed."}
+    log = chat(project, model, other, judge=judge.settings()).cli("suggest").stdout
+    assert "say: LL0EZ6" in (project.path / "agent-eval-drafts.yml").read_text()
+    assert "may not have a `command` check" in log
+
+
+def test_a_table_can_hold_replies(project):
+    table = 'id,input,replies,expected\none,a,"Yes, go on","Yes, go on"\ntwo,a,"[b, {when: b, say: c}]",c\n'
+    project.start({"evals/cases.csv": table} | echoing("answer = last"), cases="evals/*.csv")
+    assert [case["head"]["passed"] for case in project.write(HARMLESS).run().report["cases"]] == [2, 2]
 
 
 def test_the_chat_agent_keeps_its_tool_results_and_skills(project, model):

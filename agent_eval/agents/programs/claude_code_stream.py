@@ -50,8 +50,8 @@ def read(events: Sequence[Json], logged: Sequence[Json], before: Sequence[Json] 
         _read_ending(results[-1], log)
     if log.ended_at_question:
         # Claude Code lists it as a denial, but the question was put.
-        last = next(call for call in reversed(log.calls) if call.name == QUESTION_TOOL)
-        log.events[log.events.index(last)] = replace(last, outcome="run", result=None, is_error=False)
+        question = next(call for call in reversed(log.calls) if call.name == QUESTION_TOOL)
+        log.events[log.events.index(question)] = replace(question, outcome="run", result=None, is_error=False)
     for record in logged:
         _read_loading(record, log)
     log.skills += filter(None, map(skill_asked_for, log.calls))

@@ -124,7 +124,9 @@ class MutantTester:
 
         def priority(entry: EffectiveCase) -> tuple[float, ...]:
             case = entry.case
-            own = _fragments(case.model_dump_json(include={"input", "checks"}, exclude_defaults=True))
+            own = _fragments(
+                case.model_dump_json(include={"input", "replies", "user", "checks"}, exclude_defaults=True)
+            )
             is_tied = bool(skill and skill.name in case.skill)
             return on_line[case.id], len(rule & own), in_file[case.id], is_tied, case.critical
 

@@ -22,7 +22,7 @@ from agent_eval.repo.skills import Skill
 from agent_eval.run.suite_runner import SuiteRunner
 
 # Nothing here runs code or touches the workspace. `files` is left out too: it could add a hook.
-_KEYS = ("id", "description", "input", "expected", "checks", "trigger")
+_KEYS = ("id", "description", "input", "replies", "expected", "checks", "trigger")
 _CHECKS = (
     *("exact_match", "contains", "not_contains", "starts_with", "one_of", "regex", "not_regex", "rubric"),
     *("tool_called", "tool_not_called", "tool_order", "tool_denied", "skill_used", "skill_not_used"),
@@ -46,6 +46,9 @@ object of keys and values that a JSON answer holds. Tool checks take a name, or 
 ...}} with globs. `rubric` takes one sentence for a model to judge; use it only where no other check can \
 do.
 
+If the versions differ only after the user has answered, add "replies": a list such as [{{"when": "regex", \
+"say": "text"}}]. After each answer of the agent, the first unused reply whose regex matches it is said.
+
 If there is a `skill`, also write one case with "trigger": true, whose input should make the agent load \
 that skill without naming it, and one with "trigger": false, whose input is close to the skill's subject \
 and should not. These two need no checks.
@@ -65,7 +68,9 @@ class Draft:
 
     def only_tests_the_trigger_of(self, skill: Skill | None) -> bool:
         own = [{name: [skill.name]} for name in ("skill_used", "skill_not_used")] if skill else []
-        return all(check.model_dump(mode="json", exclude_defaults=True) in own for check in self.case.checks)
+        return all(
+            check.model_dump(mode="json", exclude_defaults=True) in own for check in self.case.all_checks
+        )
 
 
 def ask_for_drafts(topic: Topic, suite_runner: SuiteRunner) -> list[Any]:
@@ -84,7 +89,7 @@ def ask_for_drafts(topic: Topic, suite_runner: SuiteRunner) -> list[Any]:
 
 
 def meaning(case: Case) -> str:
-    return case.model_dump_json(include={"input", "checks"}, exclude_defaults=True, by_alias=True)
+    return case.model_dump_json(include={"input", "replies", "checks"}, exclude_defaults=True, by_alias=True)
 
 
 def free_id(written: Any, taken: Collection[str]) -> str:
@@ -124,7 +129,7 @@ def read_draft(written: Any, name: str, topic: Topic) -> Draft:
 
 
 def _refused_check(case: Case) -> str | None:
-    return next((check.name() for check in case.checks if check.name() not in _CHECKS), None)
+    return next((check.name() for check in case.all_checks if check.name() not in _CHECKS), None)
 
 
 def _as_yaml(case: dict[str, Any]) -> str:
