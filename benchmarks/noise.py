@@ -16,7 +16,7 @@ from agent_eval.core.results import Measurement
 from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.stats.decide import decide
-from agent_eval.stats.design import CaseDesign, SuiteDesign
+from agent_eval.stats.design import CaseDesign, Level, SuiteDesign
 from benchmarks.tables import print_header, print_row
 
 Agent = Callable[[Random], Trial]
@@ -53,10 +53,11 @@ class Imagined:
 class Run:
     decision: Measurement
     draws: list[dict[CaseKey, int]]
+    head_alone: int = 0
 
     @property
     def calls(self) -> int:
-        return 2 * sum(sum(draw.values()) for draw in self.draws)
+        return 2 * sum(sum(draw.values()) for draw in self.draws) + self.head_alone
 
 
 def imagine(
@@ -68,9 +69,9 @@ def imagine(
     ]
 
 
-def simulate(cases: Sequence[Imagined], gates: Gates, random: Random) -> Run:
+def simulate(cases: Sequence[Imagined], gates: Gates, random: Random, levels: Sequence[Level] = ()) -> Run:
     by_key = {case.design.key: case for case in cases}
-    draws = []
+    draws, alone = [], []
 
     def draw(wanted: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
         draws.append(dict(wanted))
@@ -79,11 +80,15 @@ def simulate(cases: Sequence[Imagined], gates: Gates, random: Random) -> Run:
             for key, count in wanted.items()
         }
 
+    def draw_head(wanted: Mapping[CaseKey, int]) -> dict[CaseKey, list[Trial]]:
+        alone.extend(wanted.values())
+        return {key: [by_key[key].head(random) for _ in range(count)] for key, count in wanted.items()}
+
     suites = [
-        SuiteDesign(name, gates, [case.design for case in cases if case.design.key.suite == name])
+        SuiteDesign(name, gates, [case.design for case in cases if case.design.key.suite == name], levels)
         for name in dict.fromkeys(key.suite for key in by_key)
     ]
-    return Run(decide(suites, draw), draws)
+    return Run(decide(suites, draw, draw_head), draws, sum(alone))
 
 
 def agent_eval(base: Rates, head: Rates, random: Random) -> tuple[bool, int]:

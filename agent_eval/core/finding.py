@@ -11,6 +11,7 @@ Gate = Literal[
     "rules", "lint", "coverage", "permissions", "error",
 ]  # fmt: skip
 MORE_ERRORS = "Head errors more often than base"
+DECLINE = "Head is under the best level of the default branch"
 
 
 class Part(BaseModel):

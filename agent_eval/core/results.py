@@ -43,6 +43,7 @@ class TrialGroup:
     error: str | None
     reused: bool
     transcript: StoredTranscript | None
+    remembered: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class SideStats:
 
     trials: int = 0
     passed: int = 0
+    remembered: int = 0
     errors: int = 0
     redrawn: int = 0
     redrawn_error: str | None = None
@@ -73,6 +75,7 @@ class CaseStats:
     known_failing: str | None = None
     input: Sequence[Message] = ()
     answer_change: float | None = None
+    last_passed: str | None = None
 
 
 class Sensitivity(Part):
@@ -108,6 +111,36 @@ class PlannedSuite(Part):
     """For the first round. Cases that look worse take more."""
     because: list[str]
     """The changed files that make it run."""
+    spot_checks: list[str] = []
+    """Skipped cases that get one trial on head, and run if that loads the change."""
+    judge_calls: int = 0
+    """For the first round, at most."""
+    remembered: int = 0
+    """The cases whose base is remembered, so that head runs alone."""
+    usd: float | None = None
+    """This and `minutes` are for the first round, by what remembered trials took."""
+    minutes: float | None = None
+
+
+class HistoryPoint(Part):
+    commit: str
+    time: int
+    """Of the commit, in seconds since 1970."""
+    score: float
+    cost_usd: float | None = None
+    """The mean of the cases' medians."""
+    cases: int
+    accepted: bool = False
+    """An accepted regression made this the new level."""
+
+
+class SuiteHistory(Part):
+    """A suite along the default branch, oldest first."""
+
+    suite: str | None = None
+    points: list[HistoryPoint]
+    head: HistoryPoint | None = None
+    """With base's figures for the cases that did not run."""
 
 
 @dataclass(frozen=True)
@@ -121,3 +154,4 @@ class Measurement:
     sensitivity: list[Sensitivity] = field(default_factory=list)
     files: list[ChangedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    history: list[SuiteHistory] = field(default_factory=list)

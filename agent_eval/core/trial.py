@@ -148,6 +148,8 @@ class Trial:
     """Whole and masked. An errored trial has what it got."""
     error: str | None = None
     reused: bool = False
+    remembered: bool = False
+    """Of base, from an earlier run. It may steer, and no finding may rest on it."""
 
     @staticmethod
     def of(

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from random import Random
 
+from agent_eval.core.finding import Finding
 from agent_eval.core.results import Measurement
 from agent_eval.core.trial import CaseKey
 from agent_eval.stats import thresholds
-from agent_eval.stats.design import Draw, SuiteDesign
+from agent_eval.stats.decline import decline
+from agent_eval.stats.design import Draw, DrawHead, SuiteDesign
 from agent_eval.stats.findings import error_causes, suite_findings, unknown_cost
 from agent_eval.stats.samples import Sample, SuiteSample
 from agent_eval.stats.sensitivity import sensitivity
@@ -14,10 +16,10 @@ from agent_eval.stats.sequential import SequentialTest
 from agent_eval.stats.summaries import case_result, gate_rows
 
 
-def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
+def decide(suites: Sequence[SuiteDesign], draw: Draw, draw_head: DrawHead | None = None) -> Measurement:
     """The first draw is the screening round. The same trials always give the same draws and result."""
     running = _running(suites)
-    sequential = SequentialTest(running, draw)
+    sequential = SequentialTest(running, draw, draw_head)
     sequential.run()
     head_completed = not any(error_causes(suite, "head") for suite in running)
     measurement = Measurement(evaluated=any(suite.samples for suite in running))
@@ -27,6 +29,11 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
             *suite_findings(suite, sequential, head_completed=head_completed),
             *filter(None, [cost_error]),
         ]
+        declined = _decline(suite, sequential, findings)
+        if isinstance(declined, str):
+            measurement.notes.append(declined)
+        elif declined:
+            findings.append(declined)
         measurement.findings.extend(findings)
         failed = {finding.gate for finding in findings}
         measurement.gates.extend(gate_rows(suite, failed, cost_unknown=cost_error is not None))
@@ -36,11 +43,25 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
     return measurement
 
 
-def draw_ahead(suites: Sequence[SuiteDesign], draw: Draw) -> set[CaseKey]:
+def _decline(
+    suite: SuiteSample, sequential: SequentialTest, found: Sequence[Finding]
+) -> Finding | str | None:
+    # Accepting a drop of the whole suite sets the new level anyway.
+    if not suite.levels or any(each.gate == "regression" and not each.case for each in found):
+        return None
+    counted = [
+        sample
+        for sample in suite.existing
+        if not (sample.errored or sample.case.known_failing or sequential.confirmed(sample, "regression"))
+    ]
+    return decline(suite, counted, sequential.budget)
+
+
+def draw_ahead(suites: Sequence[SuiteDesign], draw: Draw, draw_head: DrawHead | None = None) -> set[CaseKey]:
     """Draws what `decide` is likely to want for these cases once it sees them among the others.
     Returns the cases that could not be completed."""
     running = _running(suites)
-    SequentialTest(running, draw).run_cases_alone()
+    SequentialTest(running, draw, draw_head).run_cases_alone()
     return {sample.case.key for suite in running for sample in suite.samples if sample.errored}
 
 
@@ -51,6 +72,7 @@ def _running(suites: Sequence[SuiteDesign]) -> list[SuiteSample]:
             suite.gates,
             samples=[Sample(case) for case in suite.cases if not case.skipped],
             skipped=_skipped(suite),
+            levels=suite.levels,
         )
         for suite in suites
     ]

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from agent_eval.core.gates import Gates
-from agent_eval.core.trial import CaseKey, Pair
+from agent_eval.core.trial import CaseKey, Pair, Trial
 
 Draw = Callable[[Mapping[CaseKey, int]], Mapping[CaseKey, Sequence[Pair]]]
 """Runs so many fresh pairs of trials of each case, all interleaved, and returns exactly that many."""
+DrawHead = Callable[[Mapping[CaseKey, int]], Mapping[CaseKey, Sequence[Trial]]]
+"""The same for trials of head alone."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,19 @@ class CaseDesign:
     known_failing: str | None = None
     skipped: bool = False
     """The change does not concern this case. It may be drawn to estimate the whole suite's mean."""
+    remembered: Sequence[Trial] = ()
+    """Completed trials of base from earlier runs: none, or at least `trials`. With them, head is screened
+    alone."""
+
+
+@dataclass(frozen=True)
+class Level:
+    """How well the default branch did at an earlier commit."""
+
+    commit: str
+    scores: Mapping[CaseKey, float]
+    open: Callable[[], Draw | None]
+    """Gives pairs in which that commit takes the place of base. None if it cannot be run."""
 
 
 @dataclass(frozen=True)
@@ -28,3 +43,4 @@ class SuiteDesign:
     name: str | None
     gates: Gates
     cases: Sequence[CaseDesign]
+    levels: Sequence[Level] = ()

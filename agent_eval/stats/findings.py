@@ -47,7 +47,7 @@ def _named(samples: Sequence[Sample]) -> str:
     return f"{names} and {more:,} more" if more > 0 else names
 
 
-def _apart(first: float, second: float) -> tuple[str, str]:
+def apart(first: float, second: float) -> tuple[str, str]:
     """Two scores, with enough digits to tell them apart."""
     digits = next((n for n in range(2, 7) if f"{first:.{n}f}" != f"{second:.{n}f}"), 2)
     return f"{first:.{digits}f}", f"{second:.{digits}f}"
@@ -62,7 +62,7 @@ def _pass_counts(sample: Sample) -> str:
     record = f"{on_head} and {sum(trial.passed for trial in base)} of {len(base)} on base"
     if all(trial.score == trial.passed for trial in base + head):
         return f"{record}."
-    after, before = _apart(fmean(SCORE.values(head)), fmean(SCORE.values(base)))
+    after, before = apart(fmean(SCORE.values(head)), fmean(SCORE.values(base)))
     return f"{record}, with a mean score of {after} against {before}."
 
 
@@ -104,7 +104,7 @@ def _regression(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Find
     tolerance = thresholds.tolerance(suite)
     if base is None or head is None or (tolerance and not tolerance.missed):
         return
-    before, after = _apart(base, head)
+    before, after = apart(base, head)
     beyond = (
         f", more than the {suite.gates.max_score_drop:g} that `max_score_drop` allows" if tolerance else ""
     )
@@ -151,12 +151,12 @@ def _under_floor(suite: SuiteSample, *, worse: bool) -> Finding | None:
     on_head, on_base = thresholds.floor(suite), thresholds.base_floor(suite)
     if head is None or not on_head or not on_head.missed or not (on_head.clear or worse):
         return None
-    message = "Head's mean score is {}, under the `min_score` of {}.".format(*_apart(head, least))
+    message = "Head's mean score is {}, under the `min_score` of {}.".format(*apart(head, least))
     if len(suite.sampled) < len(suite.skipped):
         message += f" It is estimated with {len(suite.sampled):,} of {len(suite.skipped):,} skipped cases."
     if base is None or not on_base or (on_head.clear and on_base.clear and not on_base.missed):
         return Finding(gate="score", suite=suite.name, message=message)
-    message += f" Base is {'under it too, ' if on_base.missed else ''}at {_apart(base, least)[0]}."
+    message += f" Base is {'under it too, ' if on_base.missed else ''}at {apart(base, least)[0]}."
     fix = "Fix the failing cases, mark them `known_failing: REASON`, or lower `min_score`."
     return Finding(gate="score", suite=suite.name, message=message, fix=fix, acceptable=True)
 
@@ -170,7 +170,7 @@ def _no_gain(suite: SuiteSample) -> Iterator[str]:
     if not samples:
         yield f"{demand}, and no case counts towards the mean score."
     elif base is not None and head is not None:
-        before, after = _apart(base, head)
+        before, after = apart(base, head)
         yield f"The mean score went from {before} to {after}, and {demand}."
 
 

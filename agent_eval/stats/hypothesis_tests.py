@@ -66,6 +66,7 @@ class CaseTest:
     def observe(self, pairs: Sequence[Pair]) -> None:
         fresh = self.comparison.read(pairs)
         if self.bet and not self.bet.won:
+            assert not any(pair.base.remembered for pair in pairs)
             self.drawn += len(pairs)
             span = self.comparison.span(self.readings)
             self.bet.on_case(self._scaled(self.readings, *span), self._scaled(fresh, *span))
@@ -121,7 +122,7 @@ class SuiteTest:
         return self.bet is not None and self.bet.won
 
     def _gaps(self, samples: Sequence[Sample]) -> list[float]:
-        return [gap for sample in samples for gap in self.comparison.gaps(sample, sample.pairs)]
+        return [gap for sample in samples for gap in self.comparison.gaps(sample, sample.even_pairs)]
 
     def suspicious(self, samples: Sequence[Sample]) -> bool:
         return z_score(self._gaps(samples)) >= SUITE_Z_SCORE

@@ -73,7 +73,7 @@ class Comparison:
         return {
             sample: (median(base for base, _ in figures), median(head for _, head in figures))
             for sample in samples
-            if (figures := self.measure.paired(sample.pairs))
+            if (figures := self.measure.paired(sample.fresh or sample.pairs))
         }
 
     def over_limit(self, samples: Sequence[Sample]) -> list[Sample]:
@@ -121,7 +121,8 @@ def cost_measure(sample: Sample) -> Measure:
 def comparisons(sample: Sample, gates: Gates) -> list[Comparison]:
     """The ways in which this case is compared with base."""
     found = [Comparison(SCORE)]
-    if sample.critical and any(trial.score != trial.passed for pair in sample.pairs for trial in pair):
+    trials = (trial for pair in sample.pairs for trial in pair if not trial.remembered)
+    if sample.critical and any(trial.score != trial.passed for trial in trials):
         # A failed check need not show in the score, as when the pull request adds it.
         found.append(Comparison(PASSED))
     if sample.case.added:

@@ -1,11 +1,12 @@
 """The trials of a run so far, and the redraws of pairs that had an error."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from agent_eval.core.gates import Gates
-from agent_eval.core.trial import NOT_RUN, Pair, SideName, Trial
-from agent_eval.stats.design import CaseDesign, Draw
+from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, SideName, Trial
+from agent_eval.stats.design import CaseDesign, Draw, DrawHead, Level
 
 # Differences below this are rounding, as between 0.1 + 0.2 and 0.3.
 ROUNDING = 1e-9
@@ -24,7 +25,7 @@ def is_complete(pair: Pair) -> bool:
 
 @dataclass(eq=False)
 class Sample:
-    """One case and its trials."""
+    """One case and its trials. Where head ran alone, a pair's base is a stand-in made from memory."""
 
     case: CaseDesign
     pairs: list[Pair] = field(default_factory=list)
@@ -42,6 +43,34 @@ class Sample:
     def weight(self) -> float:
         return self.case.weight * self.stands_for
 
+    @property
+    def fresh(self) -> list[Pair]:
+        return [pair for pair in self.pairs if not pair.base.remembered]
+
+    @property
+    def rests_on_memory(self) -> bool:
+        """Whether all that is known of base is remembered."""
+        return bool(self.case.remembered) and all(pair.base.remembered for pair in self.pairs)
+
+    @property
+    def even_pairs(self) -> list[Pair]:
+        """Without the trials that head ran alone after a miss. Base had no such second chance."""
+        if not self.case.remembered:
+            return self.pairs
+        return self.pairs[: self.case.trials] + [
+            p for p in self.pairs[self.case.trials :] if not p.base.remembered
+        ]
+
+    def stand_in(self, number: int) -> Trial:
+        """Each pair of the first round gets its own part of the remembered trials, and their mean score."""
+        part = self.case.remembered[number % self.case.trials :: self.case.trials]
+        return replace(part[0], score=fmean([trial.score for trial in part]))
+
+    def in_rounds(self, side: SideName) -> list[Trial]:
+        """For base, remembered trials count only until there is a fresh round."""
+        trials: list[Trial] = [getattr(pair, side) for pair in self.rounds]
+        return [trial for trial in trials if not trial.remembered] or trials
+
     def add(self, pairs: Sequence[Pair], replaced: Sequence[Pair], *, in_rounds: bool) -> None:
         self.pairs += pairs
         self.replaced += replaced
@@ -50,8 +79,10 @@ class Sample:
         self.errored += sum(not is_complete(pair) for pair in pairs)
 
     def trials(self, side: SideName) -> list[Trial]:
-        """Every trial that ran, those of the replaced pairs included."""
+        """Every trial that ran, those of the replaced pairs included. Remembered ones only if none ran."""
         trials = [getattr(pair, side) for pair in self.pairs + self.replaced]
+        if side == "base" and self.case.remembered:
+            trials = [trial for trial in trials if not trial.remembered] or list(self.case.remembered)
         return [trial for trial in trials if trial.error != NOT_RUN.error] if self.errored else trials
 
     def has_errors(self, side: SideName) -> bool:
@@ -90,6 +121,7 @@ class SuiteSample:
     """The cases that the change concerns."""
     skipped: list[Sample] = field(default_factory=list)
     """The others that count for the floor, in random order. No other gate judges them."""
+    levels: Sequence[Level] = ()
 
     @property
     def existing(self) -> list[Sample]:
@@ -159,15 +191,16 @@ def _errors(pair: Pair) -> tuple[bool, bool]:
 class Redraws:
     """Draws a whole pair again, so that the sides stay interleaved and have equal numbers of trials."""
 
-    def __init__(self, draw: Draw) -> None:
-        self._draw = draw
+    def __init__(self, draw: Draw, draw_head: DrawHead | None = None) -> None:
+        self._draw, self._draw_head = draw, draw_head
         self._drawn = self._completed = 0
         self._stopped = False
 
-    def draw(self, wanted: Mapping[Sample, int]) -> dict[Sample, Batch]:
+    def draw(self, wanted: Mapping[Sample, int], *, from_memory: bool = False) -> dict[Sample, Batch]:
+        """With `from_memory`, head runs alone where base is remembered. A redraw is always a fresh pair."""
         batches = {sample: Batch(sample) for sample in wanted}
         for redraws in range(MOST_REDRAWS + 1):
-            self._add(batches, wanted)
+            self._add(batches, wanted, from_memory=from_memory and not redraws)
             wanted = {
                 sample: count
                 for sample in wanted
@@ -178,8 +211,20 @@ class Redraws:
                 break
         return batches
 
-    def _add(self, batches: Mapping[Sample, Batch], wanted: Mapping[Sample, int]) -> None:
-        drawn = self._draw({sample.case.key: count for sample, count in wanted.items()})
+    def _pairs(self, wanted: Mapping[Sample, int], *, from_memory: bool) -> dict[CaseKey, Sequence[Pair]]:
+        alone = {s.case.key: s for s in wanted if from_memory and s.case.remembered}
+        paired = {s.case.key: count for s, count in wanted.items() if s.case.key not in alone}
+        drawn = dict(self._draw(paired)) if paired or not alone else {}
+        if alone:
+            assert self._draw_head
+            for key, heads in self._draw_head({key: wanted[s] for key, s in alone.items()}).items():
+                drawn[key] = [Pair(alone[key].stand_in(number), head) for number, head in enumerate(heads)]
+        return drawn
+
+    def _add(
+        self, batches: Mapping[Sample, Batch], wanted: Mapping[Sample, int], *, from_memory: bool
+    ) -> None:
+        drawn = self._pairs(wanted, from_memory=from_memory)
         for sample, count in wanted.items():
             pairs = list(drawn[sample.case.key])
             if len(pairs) != count:

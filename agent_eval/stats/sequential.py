@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from agent_eval.stats import thresholds
 from agent_eval.stats.betting import AlphaPool, Budget
-from agent_eval.stats.design import Draw
+from agent_eval.stats.design import Draw, DrawHead
 from agent_eval.stats.hypothesis_tests import (
     CASE_ERROR_PACE,
     CRITICAL_ERROR_PACE,
@@ -14,6 +14,7 @@ from agent_eval.stats.hypothesis_tests import (
     SuiteTest,
 )
 from agent_eval.stats.measures import SCORE, Comparison, Measure, comparisons
+from agent_eval.stats.remembered import RememberedCaseTest, needs_fresh_base
 from agent_eval.stats.samples import ROUNDING, Batch, Redraws, Sample, SuiteSample
 
 # Head must win this many pairs outright before a case is called improved.
@@ -24,9 +25,9 @@ class SequentialTest:
     """For scores, cases come first: each broken one is named, and the suite's test then covers the rest.
     For cost and latency, the suite comes first: a costlier model is one finding, not one for each case."""
 
-    def __init__(self, suites: Sequence[SuiteSample], draw: Draw) -> None:
+    def __init__(self, suites: Sequence[SuiteSample], draw: Draw, draw_head: DrawHead | None = None) -> None:
         self._suites = suites
-        self._redraws = Redraws(draw)
+        self._redraws = Redraws(draw, draw_head)
         self._suite_of = {sample: suite for suite in suites for sample in suite.samples}
         self._rising: dict[tuple[SuiteSample, Measure], SuiteTest] = {}
         self.budget = Budget()
@@ -83,9 +84,24 @@ class SequentialTest:
         return [sample for sample in suite.existing if measure in self.case_tests[sample]]
 
     def _screen(self) -> list[Sample]:
-        samples = self._step({sample: sample.case.trials for sample in self._suite_of}, whole_round=True)
+        first = {sample: sample.case.trials for sample in self._suite_of}
+        samples = self._step(first, whole_round=True, from_memory=True)
+        self._follow_up_alone(samples)
         self._suspect_rises()
         return samples
+
+    def _follow_up_alone(self, samples: Sequence[Sample]) -> None:
+        """A miss is tried again on head before pairs are spent on it. No bet has been placed yet."""
+        tests = {
+            sample: test
+            for sample in samples
+            if isinstance(test := self.case_tests[sample][SCORE], RememberedCaseTest) and test.is_news()
+        }
+        while wanted := {
+            s: n for s, test in tests.items() if s.rests_on_memory and (n := test.wanted_alone())
+        }:
+            self._step(wanted, from_memory=True)
+            tests = {sample: tests[sample] for sample in wanted if not sample.errored}
 
     def _members(self, suite: SuiteSample, measure: Measure) -> list[Sample]:
         """The cases that the suite's test still draws."""
@@ -101,9 +117,10 @@ class SequentialTest:
         wanted: Mapping[Sample, int],
         *,
         whole_round: bool = False,
+        from_memory: bool = False,
         bets: Sequence[tuple[SuiteTest, Mapping[Sample, int]]] = (),
     ) -> list[Sample]:
-        batches = self._redraws.draw(wanted)
+        batches = self._redraws.draw(wanted, from_memory=from_memory)
         for test, members in bets:
             test.observe({sample: batches[sample].pairs[:count] for sample, count in members.items()})
         concerned = {sample: batch for sample, batch in batches.items() if not sample.case.skipped}
@@ -131,7 +148,10 @@ class SequentialTest:
                 self._case_error_tests[sample].observe([(sample, batch.every_pair)])
 
     def _compare(self, sample: Sample, comparison: Comparison) -> None:
-        test = self.case_tests[sample][comparison.measure] = CaseTest(comparison, sample.case.trials)
+        case, test = sample.case, CaseTest(comparison, sample.case.trials)
+        if comparison.measure is SCORE and case.remembered and not sample.critical:
+            test = RememberedCaseTest(comparison, case.trials, base=SCORE.values(case.remembered))
+        self.case_tests[sample][comparison.measure] = test
         test.observe(sample.pairs)
 
     def _settle_cases(self, changed: Iterable[Sample]) -> None:
@@ -185,8 +205,11 @@ class SequentialTest:
     def _wanted_to_compare(self, sample: Sample) -> int:
         counts = [test.wanted(critical=critical) for test, critical in self._open_tests(sample)]
         readings = self.case_tests[sample][SCORE].readings
-        if readings and all(head > base + ROUNDING for base, head in readings):
-            counts.append(PAIRS_TO_SHOW_A_GAIN - len(sample.pairs))
+        best = max(SCORE.values(sample.case.remembered), default=0)
+        if readings and all(head > max(base, best) + ROUNDING for base, head in readings):
+            counts.append(PAIRS_TO_SHOW_A_GAIN - len(sample.fresh))
+        if needs_fresh_base(sample):
+            counts.append(sample.case.trials)
         return max(thresholds.added_wanted(sample), *counts, 0)
 
     def _suspect_rises(self) -> None:
@@ -228,7 +251,10 @@ class SequentialTest:
             if settled or SCORE in tests or len(suite.existing) < 2:
                 continue
             test = SuiteTest(Comparison(SCORE))
-            if test.suspicious(suite.existing) or test.suspicious(self._members(suite, SCORE)):
+            members = self._members(suite, SCORE)
+            # Where a round costs twice the screening, a case that is confirmed already is no reason for one.
+            whole = members if any(sample.case.remembered for sample in members) else suite.existing
+            if test.suspicious(whole) or test.suspicious(members):
                 tests[SCORE] = test
                 claims.append((test, "suite"))
         self.budget.stake(claims)
@@ -245,6 +271,7 @@ class SequentialTest:
         requests += [
             thresholds.rounds_for_a_pass(suite) for suite in self._suites if not self.regressed(suite)
         ]
+        requests += map(thresholds.fresh_rounds_wanted, self._suites)
         wanted = _most([*requests, *(members for _, members in bets)])
         return self._step(wanted, whole_round=True, bets=bets) if wanted else []
 

@@ -83,6 +83,7 @@ def _group(alike: list[Trial], shown: Trial) -> TrialGroup:
         shown.error,
         shown.reused,
         shown.transcript,
+        shown.remembered,
     )
 
 
@@ -93,6 +94,7 @@ def _side(sample: Sample, side: SideName) -> SideStats:
     return SideStats(
         trials=len(trials),
         passed=sum(trial.passed for trial in completed),
+        remembered=sum(trial.remembered for trial in trials),
         errors=len(trials) - len(completed),
         redrawn=len(redrawn),
         redrawn_error=redrawn[0] if redrawn else None,
@@ -106,13 +108,14 @@ def _side(sample: Sample, side: SideName) -> SideStats:
 
 def _improved(sample: Sample) -> bool:
     """Whether head's gain is larger than a random split of the same scores would give."""
-    gain = fmean([pair.head.score - pair.base.score for pair in sample.pairs])
+    pairs = sample.fresh
+    gain = fmean([pair.head.score - pair.base.score for pair in pairs] or [0])
     if gain <= ROUNDING:
         return False
-    scores = [trial.score for pair in sample.pairs for trial in pair]
+    scores = [trial.score for pair in pairs for trial in pair]
     centre = fmean(scores)
     variance = sum((score - centre) ** 2 for score in scores) / (len(scores) - 1)
-    return gain >= CLEAR_GAIN * sqrt(2 * variance / len(sample.pairs))
+    return gain >= CLEAR_GAIN * sqrt(2 * variance / len(pairs))
 
 
 def _status(sample: Sample, sequential: SequentialTest, base: SideStats, head: SideStats) -> Status:
@@ -126,7 +129,7 @@ def _status(sample: Sample, sequential: SequentialTest, base: SideStats, head: S
     if test and test.bet and (test.exhausted or test.deficit >= NOTABLE_DROP * head.trials):
         return "unstable"
     completed = head.trials - head.errors
-    if 3 * max(base.passed, head.passed) < completed:
+    if 3 * head.passed < completed and 3 * base.passed < base.trials - base.errors:
         return "failing"
     failures = completed - head.passed
     flaky = failures >= 2 and 5 * failures >= completed

@@ -27,7 +27,7 @@ def mean_score(samples: Sequence[Sample], side: SideName) -> float | None:
     """The weighted mean over completed trials, each case counted once."""
     total = weights = 0.0
     for sample in samples:
-        if scores := SCORE.values(getattr(pair, side) for pair in sample.rounds):
+        if scores := SCORE.values(sample.in_rounds(side)):
             total += sample.weight * sum(scores) / len(scores)
             weights += sample.weight
     return total / weights if weights else None
@@ -100,8 +100,12 @@ def _best_head(pair: Pair) -> float:
     return pair.head.score if pair.head.error is None else 1
 
 
+def _fresh_base(pair: Pair) -> float | None:
+    return pair.base.score if pair.base.error is None and not pair.base.remembered else None
+
+
 def _best_gain(pair: Pair) -> float | None:
-    return _best_head(pair) - pair.base.score if pair.base.error is None else None
+    return None if (base := _fresh_base(pair)) is None else _best_head(pair) - base
 
 
 def floor(suite: SuiteSample, value: Callable[[Pair], float | None] = _best_head) -> ThresholdResult | None:
@@ -110,7 +114,7 @@ def floor(suite: SuiteSample, value: Callable[[Pair], float | None] = _best_head
 
 
 def base_floor(suite: SuiteSample) -> ThresholdResult | None:
-    return floor(suite, lambda pair: pair.base.score if pair.base.error is None else None)
+    return floor(suite, _fresh_base)
 
 
 def must_complete(suite: SuiteSample) -> list[Sample]:
@@ -160,6 +164,14 @@ def rounds_wanted(suite: SuiteSample, *, drop_confirmed: bool) -> dict[Sample, i
         if result and result.needs_trials and live and not rounds_exhausted(newest):
             wanted |= dict.fromkeys(live, round_size(live))
     return wanted
+
+
+def fresh_rounds_wanted(suite: SuiteSample) -> dict[Sample, int]:
+    """Base's side of the floor decides whether a finding can be accepted, so memory must not give it."""
+    remembered = [s for s in scored(suite) if s.case.remembered and s.in_rounds("base")[0].remembered]
+    if not remembered or not (result := floor(suite)) or not result.missed:
+        return {}
+    return {sample: sample.case.trials for sample in remembered if not sample.keeps_erroring}
 
 
 def _shows_work(trial: Trial) -> bool:

@@ -1,0 +1,87 @@
+"""Holds head to the best level that the default branch has had, so that small losses cannot add up.
+
+History only says which commit to compare with. The bet is on fresh pairs of that commit and head."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import log, sqrt
+
+from agent_eval.core.finding import DECLINE, Finding
+from agent_eval.core.text import count
+from agent_eval.core.trial import Pair, Trial
+from agent_eval.stats import thresholds
+from agent_eval.stats.betting import Budget, z_score
+from agent_eval.stats.design import Level
+from agent_eval.stats.findings import apart
+from agent_eval.stats.hypothesis_tests import SuiteTest
+from agent_eval.stats.measures import SCORE, Comparison
+from agent_eval.stats.samples import Redraws, Sample, SuiteSample
+
+# The best of many levels is partly luck, so the z-score that makes head a suspect grows with their number.
+Z_SCORE, Z_SCORE_GROWTH = 1.4, 0.35
+
+
+def suspected_levels(
+    levels: Sequence[Level], samples: Sequence[Sample]
+) -> Iterator[tuple[Level, list[Sample]]]:
+    """Those that head seems to be under, the clearest first. Each comes with its cases, in which its
+    recorded scores stand in for base."""
+    distinct = {tuple(level.scores.get(sample.case.key) for sample in samples) for level in levels}
+    least = Z_SCORE + Z_SCORE_GROWTH * sqrt(2 * log(len(distinct) or 1))
+    scores = {sample: SCORE.values(pair.head for pair in sample.rounds) for sample in samples}
+
+    def lead(level: Level) -> float:
+        known = (sample for sample in samples if sample.case.key in level.scores)
+        return z_score(
+            [s.case.weight * (level.scores[s.case.key] - head) for s in known for head in scores[s]]
+        )
+
+    for z, _, level in sorted(((lead(each), n, each) for n, each in enumerate(levels)), reverse=True):
+        if z >= least:
+            yield level, [_against(level, sample) for sample in samples if sample.case.key in level.scores]
+
+
+def _against(level: Level, sample: Sample) -> Sample:
+    recorded = Trial(score=level.scores[sample.case.key], remembered=True)
+    pairs = [Pair(recorded, pair.head) for pair in sample.rounds if pair.head.error is None]
+    return Sample(replace(sample.case, trials=len(pairs) or 1, remembered=()), pairs, list(pairs))
+
+
+def decline(suite: SuiteSample, samples: Sequence[Sample], budget: Budget) -> Finding | str | None:
+    """A finding, or a note on why a suspicion could not be checked. `samples` are the cases that count."""
+    unchecked = None
+    for level, cases in suspected_levels(suite.levels, samples):
+        commit = f"`{level.commit[:7]}`"
+        unchecked = (
+            unchecked or f"Head looks worse than the default branch at {commit}, which could not be run."
+        )
+        if draw := level.open():
+            test = SuiteTest(Comparison(SCORE))
+            budget.stake([(test, "suite")])
+            redraws = Redraws(draw)
+            while pairs := test.wanted(live := [case for case in cases if not case.keeps_erroring]):
+                batches = redraws.draw(dict.fromkeys(live, pairs))
+                test.observe({case: batch.pairs for case, batch in batches.items()})
+                for case, batch in batches.items():
+                    case.add(batch.pairs, batch.replaced, in_rounds=True)
+            if test.confirmed:
+                return _finding(suite, cases, commit)
+            return None if live else unchecked
+    return unchecked
+
+
+def _finding(suite: SuiteSample, cases: Sequence[Sample], commit: str) -> Finding | None:
+    fresh = [Sample(case.case, case.fresh, case.fresh) for case in cases]
+    best, head = thresholds.means(fresh)
+    if best is None or head is None or best - head <= suite.gates.max_score_drop:
+        return None
+    before, after = apart(best, head)
+    return Finding(
+        gate="regression",
+        suite=suite.name,
+        message=f"{DECLINE}: the mean score of {count(len(cases), 'case')} is {after} on head, "
+        f"and {before} at {commit}. Both were run now.",
+        fix=f"The loss may come from earlier changes: see what changed since {commit}. "
+        "Accepting this makes head's level the new one.",
+        acceptable=True,
+    )
