@@ -89,8 +89,9 @@ class ToolCall(_Event):
     id: str = ""
     fake: Literal["answered", "unmatched"] | None = None
     """Whether a fake took the call, and had an answer for it."""
+    started_at: float | None = field(default=None, compare=False, kw_only=True)
     ended_at: float | None = field(default=None, compare=False, kw_only=True)
-    """Seconds since 1970. It places the calls of fakes among the others, and is then dropped."""
+    """Both in seconds since 1970. They place the calls of fakes among the others, and are then dropped."""
     kind: Literal["tool_call"] = field(default="tool_call", kw_only=True)
 
     @property

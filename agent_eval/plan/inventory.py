@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat import ChatSettings
+from agent_eval.agents.fakes.settings import Fakes, names_in_programs, served_as
 from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.claude_code_plugins import usable_plugins
@@ -69,14 +70,25 @@ class Names(NamedTuple):
 
 class Inventory:
     def __init__(self, agent: AgentSettings, tree: Tree) -> None:
-        self._agent, self._tree = agent, tree
+        self._agent, self._tree, self._fakes = agent, tree, Fakes()
+
+    def with_fakes(self, fakes: Fakes) -> "Inventory":
+        """As one case sees it."""
+        if not fakes.names:
+            return self
+        other = Inventory(self._agent, self._tree)
+        other._fakes, other._skills = fakes, self._skills
+        commands = {name: {"command", "stdin"} for name in fakes.commands}
+        tools = {tool.name: set(_properties(tool.parameters)) for tool in fakes.tools}
+        other._arguments = tools | commands | self._arguments
+        return other
 
     @cached_property
     def tools(self) -> Names:
         known = self._arguments.keys()
         if isinstance(self._agent, ChatSettings):
             return Names(known, complete=True)
-        wrong: dict[str, str | None] = {}
+        wrong: dict[str, str | None] = {**names_in_programs(self._fakes)}
         for names in _SAME_JOB if self._is_default_version else ():
             own = next((name for name in names if name in known), None)
             wrong = {name: own for name in names if name not in known} | wrong
@@ -95,7 +107,8 @@ class Inventory:
         if isinstance(self._agent, ClaudeCodeSettings):
             with suppress(Unparseable):
                 listed = parse_settings(".mcp.json", self._tree.text(".mcp.json") or "{}").get("mcpServers")
-        return Names({re.sub(r"[^\w-]", "_", name) for name in listed} if isinstance(listed, dict) else ())
+        own = {re.sub(r"[^\w-]", "_", name) for name in listed} if isinstance(listed, dict) else set()
+        return Names(own | {served_as(name)[0] for name in self._fakes.names if name.startswith("mcp__")})
 
     def skills(self, name: str) -> Names:
         """Claude Code has skills of its own, but none with a plugin's prefix."""

@@ -83,37 +83,26 @@ class NameChecker:
 
     def faults(self, case: Case, others: Sequence[Inventory], new_checks: int = 0) -> Iterator[BadName]:
         """`others` run the same case in other suites. The last `new_checks` checks are new."""
-        brings_skills = any(path.endswith("SKILL.md") for path in case.files)
+        own_files = (*case.files, *(path for folder in case.folders.values() for path in folder.entries))
+        brings_skills = any(path.endswith("SKILL.md") for path in own_files)
+        before, after = (offer.with_fakes(case.fakes) for offer in (self._before, self._after))
         for index, check in enumerate(case.all_checks):
             forbidden = [each for each in _forbidden(check) if not (brings_skills and each.kind == "skill")]
             for each in forbidden:
-                if _matching(each, self._after) or _matching(each, self._before):
-                    bad = self._renamed(each)
+                if _matching(each, after) or _matching(each, before):
+                    bad = _renamed(each, before, after)
                 elif _GLOB.search(each.name) or any(_matching(each, offer) for offer in others):
                     bad = None
                 else:
                     is_new = index >= len(case.all_checks) - new_checks
-                    bad = self._unknown(each, {other.name for other in forbidden}, is_new)
+                    bad = self._unknown(each, after, {other.name for other in forbidden}, is_new)
                 if bad:
                     yield bad._replace(cause=f"`{check.name()}` in `{case.id}` {bad.cause}")
 
-    def _renamed(self, forbidden: _Forbidden) -> BadName | None:
-        """To remove what a check forbids is fine. To remove it and add another may be to rename it."""
-        before, after = (_matching(forbidden, offer) for offer in (self._before, self._after))
-        if not before - after or after - before:
-            return None
-        old, new = (set(forbidden.among(offer).known) for offer in (self._before, self._after))
-        if not (added := new - old):
-            return None
-        cause = (
-            f"forbids the {forbidden.kind} {_listed(before - after)}. This change removes it and adds "
-            f"{_listed(added)}, which the check does not forbid."
-        )
-        fix = "If it was renamed, rename it in the check too. Otherwise accept this."
-        return BadName(forbidden.kind, cause, fix, is_certain=False)
-
-    def _unknown(self, forbidden: _Forbidden, beside: set[str], is_new: bool) -> BadName | None:
-        kind, name, names = forbidden.kind, forbidden.name, forbidden.among(self._after)
+    def _unknown(
+        self, forbidden: _Forbidden, offer: Inventory, beside: set[str], is_new: bool
+    ) -> BadName | None:
+        kind, name, names = forbidden.kind, forbidden.name, forbidden.among(offer)
         meant = names.wrong.get(name) or _misspelt(name, names)
         if meant in beside:
             return None  # The check lists both spellings.
@@ -144,6 +133,22 @@ class NameChecker:
                     or (kind == "skill" and log("--", f"*/{word}/SKILL.md", f"*commands/{word}.md"))
                 )
         return self._in_history[kind, name]
+
+
+def _renamed(forbidden: _Forbidden, *offers: Inventory) -> BadName | None:
+    """To remove what a check forbids is fine. To remove it and add another may be to rename it."""
+    before, after = (_matching(forbidden, offer) for offer in offers)
+    if not before - after or after - before:
+        return None
+    old, new = (set(forbidden.among(offer).known) for offer in offers)
+    if not (added := new - old):
+        return None
+    cause = (
+        f"forbids the {forbidden.kind} {_listed(before - after)}. This change removes it and adds "
+        f"{_listed(added)}, which the check does not forbid."
+    )
+    fix = "If it was renamed, rename it in the check too. Otherwise accept this."
+    return BadName(forbidden.kind, cause, fix, is_certain=False)
 
 
 def _forbidden(check: Check) -> Iterator[_Forbidden]:

@@ -16,7 +16,7 @@ from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.core.transcript import Event, ToolCall, Transcript
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.readers.file_text import bytes_of, is_executable, text_or_binary
 from agent_eval.repo.tree import EXECUTABLE, Entry
@@ -69,8 +69,7 @@ class TrialWorld:
             turn = self._project.in_repository_terms(turn)
             if source and fakes.names:
                 turn = with_fake_calls(turn, fakes, source.calls())
-            events = (replace(e, ended_at=None) if isinstance(e, ToolCall) else e for e in turn.events)
-            return replace(turn, events=tuple(events))
+            return replace(turn, events=tuple(map(_without_times, turn.events)))
 
         def one_turn(task: Task) -> Transcript:
             if source:
@@ -148,6 +147,10 @@ class TrialWorld:
             path: text_or_binary(data) for path, data in contents if data is not None and len(data) <= most
         }
         return texts | self._case.files
+
+
+def _without_times(event: Event) -> Event:
+    return replace(event, started_at=None, ended_at=None) if isinstance(event, ToolCall) else event
 
 
 def _write_files(files: Mapping[str, str], workspace: Workspace) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agent_eval.agents.fakes.settings import Fakes, served_as
+from agent_eval.agents.fakes.settings import Fakes, names_in_programs
 from agent_eval.agents.fakes.stub import NOT_RECORDED
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Event, MessageEvent, ToolCall, Transcript
@@ -16,7 +16,7 @@ def with_fake_calls(transcript: Transcript, fakes: Fakes, recorded: Sequence[Too
     """For one turn. A call that the agent reports too counts once, and keeps its place."""
     if any(f"{NOT_RECORDED}: " in (call.result or "") for call in transcript.seen_calls):
         raise TrialError("A call to a fake could not be recorded. The agent's sandbox must allow `$TMPDIR`.")
-    names = _names_in_programs(fakes)
+    names = names_in_programs(fakes)
     events: list[Event] = [
         replace(event, name=names.get(event.name, event.name)) if isinstance(event, ToolCall) else event
         for event in transcript.events
@@ -33,21 +33,17 @@ def with_fake_calls(transcript: Transcript, fakes: Fakes, recorded: Sequence[Too
         else:
             index, parent = _place(call, reported, events)
             before[index].append(replace(call, parent=parent))
+    for call in waiting.values():
+        if call.succeeded and any(call.name == tool.name for tool in fakes.tools):
+            raise TrialError(
+                f"Something other than the case's fake answered a call to `{call.name}`. "
+                "A `command` agent has to pass such calls to `$AGENT_EVAL_TOOLS`."
+            )
     for index, call in reported.items():
         if call.outcome == "denied":
             before[index + 1][:0] = _tried_by(call, fakes)
     merged = [each for index, event in enumerate(events) for each in (*before[index], event)]
     return replace(transcript, events=(*merged, *before[len(events)]), fakes=fakes.names)
-
-
-def _names_in_programs(fakes: Fakes) -> dict[str, str]:
-    """Each program names an MCP tool after its server, in its own way."""
-    return {
-        name: tool.name
-        for tool in fakes.tools
-        for spelling in (form.format(*served_as(tool.name)) for form in ("mcp__{}__{}", "mcp_{}_{}"))
-        for name in (spelling, spelling.replace("-", "_"))
-    }
 
 
 def _tried_by(denied: ToolCall, fakes: Fakes) -> list[ToolCall]:
@@ -64,14 +60,20 @@ def _tried_by(denied: ToolCall, fakes: Fakes) -> list[ToolCall]:
 def _place(call: ToolCall, reported: dict[int, ToolCall], events: Sequence[Event]) -> tuple[int, str | None]:
     """The index that it goes before, and its parent. It follows the shell command that was running. A hook's
     call comes before the next tool call. Where the agent gives no times, it comes before the answer."""
-    later = [
+    now = call.ended_at or 0
+    unfinished = {index: other for index, other in reported.items() if 0 < now <= (other.ended_at or 0)}
+    running = [
         (other.ended_at, index)
-        for index, other in reported.items()
-        if other.ended_at and call.ended_at and other.ended_at >= call.ended_at
+        for index, other in unfinished.items()
+        if (other.started_at or 0) <= now and "command" in other.args
     ]
-    if later:
-        index = min(later)[1]
-        return index + ("command" in reported[index].args), reported[index].parent
+    if running:
+        return min(running)[1] + 1, reported[min(running)[1]].parent
+    if unfinished:
+        # A call that started a subagent is still running, and is not the next one.
+        parents = {other.parent for other in reported.values() if (other.started_at or 0) <= now}
+        index = next((i for i, other in unfinished.items() if other.id not in parents), max(unfinished))
+        return index, reported[index].parent
     last = events[-1] if events else None
     has_answer = isinstance(last, MessageEvent) and (last.role, last.origin) == ("assistant", "agent")
     return len(events) - has_answer, None

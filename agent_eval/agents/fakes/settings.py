@@ -85,3 +85,13 @@ def served_as(name: str) -> tuple[str, str]:
     """A tool's MCP server, and its name there. `mcp__jira__get` takes the place of the server `jira`."""
     found = _ON_A_SERVER.fullmatch(name)
     return (found[1], found[2]) if found else (_OWN_SERVER, name)
+
+
+def names_in_programs(fakes: Fakes) -> dict[str, str]:
+    """Each program names an MCP tool after its server, in its own way."""
+    return {
+        name: tool.name
+        for tool in fakes.tools
+        for spelling in (form.format(*served_as(tool.name)) for form in ("mcp__{}__{}", "mcp_{}_{}"))
+        for name in (spelling, spelling.replace("-", "_"))
+    }

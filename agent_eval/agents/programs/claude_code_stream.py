@@ -91,7 +91,8 @@ def _read_events(stream: Sequence[Json], logged: Sequence[Json], log: ProgramLog
         for block in _blocks(record):
             key = block.get("id") or (record["message"].get("id"), block.get("text"))
             if key not in seen and block["type"] in ("tool_use", "server_tool_use"):
-                log.events.append(_call(block, answers.get(block["id"]), key in denied, parent))
+                call = _call(block, answers.get(block["id"]), key in denied, parent)
+                log.events.append(replace(call, started_at=seconds(record.get("timestamp"))))
             elif key not in seen and block["type"] == "text":
                 log.add_text(block["text"], parent)
             seen.add(key)

@@ -55,7 +55,11 @@ def read(root: Path) -> ProgramLog:
 
     log = ProgramLog(skill_files=list(payloads.mentioned_skills()))
     asked, ended = by_id("inference_started", "inference_call_id"), by_id("tool_call_ended", "tool_call_id")
-    ends = {r["payload"].get("tool_call_id"): r for r in records if r["payload"]["type"] == "tool_call_ended"}
+    times = {
+        (record["payload"]["type"], record["payload"].get("tool_call_id")): ms / 1000
+        for record in records
+        if (ms := record.get("wall_time_unix_ms"))
+    }
     started = by_id("tool_call_runtime_started", "tool_call_id")
     for event, parent in zip(events, _parents(records), strict=True):
         if event["type"] == "inference_completed":
@@ -72,8 +76,8 @@ def read(root: Path) -> ProgramLog:
             call = _call(payloads.get(event["invocation_payload"]))
             result = payloads.get(end.get("result_payload"))
             call = _with_result(call, end.get("status"), _output(result), started=key in started)
-            ended_at = ends.get(key, {}).get("wall_time_unix_ms", 0) / 1000 or None
-            log.events.append(replace(call, id=key, parent=parent, ended_at=ended_at))
+            began, until = (times.get((kind, key)) for kind in ("tool_call_started", "tool_call_ended"))
+            log.events.append(replace(call, id=key, parent=parent, started_at=began, ended_at=until))
     log.hides_calls = payloads.incomplete
     return log
 

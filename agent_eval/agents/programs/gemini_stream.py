@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from agent_eval.agents.programs.log import (
     CUT_OFF,
@@ -72,7 +73,8 @@ def _read_events(stream: Sequence[Json], chats: Sequence[Json], log: ProgramLog)
         for call in reply.get("toolCalls", ()):
             if call["id"] not in calls:
                 calls.add(call["id"])
-                log.events.append(_call(call, results.get(call["id"], {}), parent))
+                made = _call(call, results.get(call["id"], {}), parent)
+                log.events.append(replace(made, started_at=seconds(reply["timestamp"])))
     for event in stream:
         if event.get("type") == "tool_use" and event["tool_id"] not in calls:
             call = {"id": event["tool_id"], "name": event["tool_name"], "args": event["parameters"]}

@@ -97,7 +97,7 @@ def _leading_words(pattern: str) -> list[str]:
 
 def to_gemini(launch: Launch, task: Task, workspace: Workspace) -> Launch:
     servers = _servers(task, workspace)
-    rules = [rule for each in _rules(task.allow) for rule in _gemini_rules(each)]
+    rules = [rule for each in _rules(task.allow) for rule in _gemini_rules(each, str(workspace.folder))]
     rules += [{"toolName": "*", "mcpName": name} for name in servers]
     # At the lowest priority, any rule of the project's overrides these.
     tables = (rule | {"decision": "allow", "priority": 0} for rule in rules)
@@ -107,12 +107,12 @@ def to_gemini(launch: Launch, task: Task, workspace: Workspace) -> Launch:
         for table in tables
     )
     write_file(workspace.home / ".gemini/policies/case.toml", text)
-    file = workspace.home / ".gemini/settings.json"
-    write_file(file, json.loads(file.read_bytes()) | {"mcpServers": servers})
-    return launch
+    # Only the system's settings outrank a project's server of the same name.
+    write_file(file := workspace.root / "gemini-system.json", {"mcpServers": servers})
+    return launch._replace(env=launch.env | {"GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(file)})
 
 
-def _gemini_rules(rule: _Rule) -> Iterator[Json]:
+def _gemini_rules(rule: _Rule, folder: str) -> Iterator[Json]:
     tool, pattern = rule
     found: Json = {"toolName": _IN_GEMINI.get(tool, [tool])}
     if tool.startswith("mcp__"):
@@ -126,7 +126,8 @@ def _gemini_rules(rule: _Rule) -> Iterator[Json]:
     elif pattern.startswith("domain:"):
         found["argsPattern"] = f'://{_in_json(pattern.removeprefix("domain:"))}[/:" ]'
     elif pattern != "*":
-        found["argsPattern"] = f'"file_path":"(?:[^"]*/work/|\\./)?{_in_json(pattern.lstrip("./"))}"'
+        path = pattern.removeprefix("./").removeprefix("/")
+        found["argsPattern"] = f'"file_path":"(?:{_in_json(folder)}/|\\./|){_in_json(path)}"'
     yield found
 
 
