@@ -6,6 +6,7 @@ import pytest
 
 from agent_eval.core.transcript import MessageEvent
 from tests.programs.kits import CLAUDE_CODE, GEMINI, described
+from tests.programs.test_trials import delegating
 from tests.support.fake_model import Call, FakeModel, Say
 from tests.support.project import cases
 
@@ -72,6 +73,18 @@ def test_three_turns_are_one_conversation(trial, kit, model, session):
 def test_the_cost_that_claude_code_states_is_counted_once(trial, model, session):
     one_turn = trial().usage.billed_usd
     assert trial(replies=["Two.", "Three."]).usage.billed_usd == pytest.approx(3 * one_turn)
+
+
+def test_the_turn_after_a_subagents_work_is_the_agents_and_may_write(trial, kit, model):
+    files, calls = delegating(kit)
+    main = in_order(*calls, "Delegated.", model.shell("touch a && echo written"), "Done.")
+    end = Call("complete_task", {"result": "helped"}) if kit.type == "gemini" else "helped"
+    model.reply = lambda seen: end if "Assist." in seen.text else main(seen)
+    transcript = trial(files | kit.allowing, replies=["Write it."])
+    assert transcript.answer == "Done." and "Delegated." in model.seen[-1].text
+    [call] = [call for call in transcript.tool_calls if call.turn == 2]
+    assert call.succeeded and "written" in call.result
+    assert transcript.usage.input_tokens == 100 * len(model.seen)
 
 
 def test_a_skill_that_a_later_turn_loads_is_seen_there(trial, kit, model):
