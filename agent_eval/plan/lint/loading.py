@@ -15,9 +15,7 @@ _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _KEY = r"(?:name|description|allowed-tools|tools|argument-hint|model|globs|alwaysApply|applyTo|paths):"
 _MEANT_AS_FRONTMATTER = re.compile(rf"\s*(?:<!--.*?-->\s*)?(?:-+\s*\n\s*[\w-]+:|{_KEY})", re.DOTALL)
 # Claude Code and Codex put such a value in quotes, and try again.
-_LOOSE_VALUE = re.compile(
-    r"^([\w-]+:)[ \t]+(?![|>][-+\d]*\s*$)(?=.*(?:[][{}*&#!|>%@`]|: ))(.+)$", re.MULTILINE
-)
+_LOOSE_VALUE = re.compile(r"^([\w-]+:)[ \t]+(?=.*(?:[][{}*&#!|>%@`]|: ))(.+)$", re.MULTILINE)
 _ONE_LEVEL = re.compile(r"((?:.*/)?\.(?:claude|gemini)/skills)/[^/]+/.+/SKILL\.md")
 _PUT_ASIDE = re.compile(r"/skills/(?:[._]|archive|deprecated|disabled|draft)", re.IGNORECASE)
 _INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
@@ -67,13 +65,17 @@ def _why_unusable(files: LintedFiles, each: Definition, was_described: bool) -> 
         return None
     if fault := _fence_fault(text):
         return fault
-    if each.program in (CLAUDE, CODEX) and not _parses(text, tabs=each.program == CLAUDE):
+    if each.program in (CLAUDE, CODEX) and not _parses(text, by_claude=each.program == CLAUDE):
         fix = "Put each value that has a colon or a quote in quotes, and indent its further lines."
         return "The frontmatter is not valid YAML", fix
     header = files.header(each.path)
     is_own_subagent = each.kind == "subagent" and not each.in_plugin
+    is_mistyped = each.kind == "skill" and not isinstance(header.get("description", ""), str)
     needed = {
-        "description": needs_description or is_own_subagent or (was_described and each.kind != "command"),
+        "description": needs_description
+        or is_mistyped
+        or is_own_subagent
+        or (was_described and each.kind != "command"),
         "name": is_own_subagent or each.program == GEMINI,
     }
     for key in filter(needed.get, needed):
@@ -92,9 +94,11 @@ def _fence_fault(text: str) -> tuple[str, str] | None:
     return "The file does not start with `---`", "Put the frontmatter first, between two lines of `---`."
 
 
-def _parses(text: str, *, tabs: bool) -> bool:
+def _parses(text: str, *, by_claude: bool) -> bool:
     def in_quotes(line: re.Match[str]) -> str:
         value = line[2].strip()
+        if not by_claude and re.fullmatch(r"[|>][-+\d]*", value):
+            return line[0]
         return (
             line[0]
             if value[0] == value[-1] in "\"'"
@@ -102,7 +106,7 @@ def _parses(text: str, *, tabs: bool) -> bool:
         )
 
     header = (found[1] or "") if (found := _FRONTMATTER.match(text)) else ""
-    repaired = _LOOSE_VALUE.sub(in_quotes, header.replace("\t", "  ") if tabs else header)
+    repaired = _LOOSE_VALUE.sub(in_quotes, header.replace("\t", "  ") if by_claude else header)
     return not header.strip() or any(yaml_mapping(source) is not None for source in (header, repaired))
 
 
