@@ -58,6 +58,7 @@ def record_of(transcript: Transcript, secrets: Secrets) -> dict[str, Any]:
 def _entry(event: MessageEvent | ToolCall, most: int) -> dict[str, Any]:
     entry: dict[str, Any] = {} if event.parent is None else {"by_subagent": True}
     if isinstance(event, MessageEvent):
+        entry |= {"not_shown_to_the_user": True} if event.origin == "model" else {}
         return entry | {"role": event.role, "content": event.text}
     entry |= {"tool_call": event.name, "args": event.args, "outcome": event.outcome}
     if event.result is None:

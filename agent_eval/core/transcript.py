@@ -52,7 +52,8 @@ class _Event:
 class MessageEvent(_Event):
     role: Role
     text: str
-    origin: Literal["agent", "case", "scripted_reply", "simulated_user"] = "agent"
+    origin: Literal["agent", "case", "scripted_reply", "simulated_user", "model"] = "agent"
+    """`model` is text that a model gave the agent's own code, and that the user may never see."""
     kind: Literal["message"] = field(default="message", kw_only=True)
 
 

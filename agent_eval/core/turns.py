@@ -30,7 +30,7 @@ def joined(turns: Sequence[Transcript]) -> Transcript:
 def spoken(transcript: Transcript) -> list[MessageEvent]:
     """The messages that a user sees."""
     messages = (event for event in transcript.events if isinstance(event, MessageEvent))
-    return [message for message in messages if message.parent is None and message.role != "system"]
+    return [m for m in messages if m.parent is None and m.role != "system" and m.origin != "model"]
 
 
 def _numbered(turns: Sequence[Transcript]) -> Iterator[Event]:

@@ -219,9 +219,8 @@ class Relay:
         self._session.spend.charge(usage)
         try:
             for output in filter(None, reader.output(reply)) if reader.output and not refused else ():
-                # The user sees only what the agent answers, so this text is not said to the user.
                 events.append(
-                    MessageEvent("assistant", output, parent="") if isinstance(output, str) else output
+                    MessageEvent("assistant", output, "model") if isinstance(output, str) else output
                 )
         except Malformed as why:
             shown = quoted(body if isinstance(body, str) else json.dumps(body), self._session.secrets)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import ModelCall, RequestSizes, Transcript
+from agent_eval.core.turns import spoken
 from agent_eval.gateway.gateway import Gateway
 from agent_eval.gateway.replies import READERS
 from agent_eval.gateway.requests import read_request
@@ -100,6 +101,7 @@ def test_a_tool_call_its_result_and_the_cost_are_recorded(bench, api, stream):
         ("find", ARGS, "shipped", "run")
     ]
     assert (transcript.events[3].text, transcript.answer) == ("On its way.", "answer")
+    assert [message.text for message in spoken(transcript)] == ["answer"]
     assert transcript.events[2].request.tool_results == len("shipped")
     assert transcript.usage.cost_usd == bench.session.spend.total_usd == pytest.approx(0.0009)
 

@@ -7,7 +7,7 @@ function comparedSteps(trial, other) {
   const isCompared = (step) => {
     if (step.kind === "tool_call") return !unobserved.includes("tool_calls");
     if (step.kind === "skill_load") return !unobserved.includes("skills");
-    if (step.kind === "model_call" || "parent" in step) return false;
+    if (step.kind === "model_call" || step.origin === "model" || "parent" in step) return false;
     return step.origin !== "agent" || (!turns.has(step.turn) && turns.add(step.turn));
   };
   return trial.steps.toReversed().filter(isCompared).reverse();

@@ -2,7 +2,7 @@
 
 const SIDES = ["base", "head"];
 const FIGURES = { score: "Mean score", cost: "Median cost", tokens: "Median tokens", latency: "Median latency" };
-const SPEAKERS = { scripted_reply: "Scripted user", simulated_user: "Simulated user" };
+const SPEAKERS = { scripted_reply: "Scripted user", simulated_user: "Simulated user", model: "Model" };
 const UNOBSERVED = { model_calls: "model calls", tool_calls: "tool calls", skills: "skills" };
 const SHORT_RESULT = 300;
 
