@@ -65,6 +65,12 @@ class Options:
     root: Path = Path()
     """The folder that the repository's paths start from."""
     cache: Path | None = None
+    remember: bool = False
+    """Nothing is judged: head is on the default branch, and is run to fill the cache's memory."""
+    on_default_branch: Callable[[str], bool] | None = None
+    """Fetches a commit if need be, and says whether that branch has it. None for a local checkout."""
+    warn: Callable[[str], None] = lambda text: None
+    """For what must be said before the trials start."""
     shard: ShardNumber | None = None
     merge: Sequence[Path] = ()
     """The shards' reports, or folders that hold them."""
@@ -77,7 +83,9 @@ class Options:
         return bool(self.only_cases or self.only_tags)
 
     @property
-    def mode(self) -> Literal["run", "plan", "shard"]:
+    def mode(self) -> Literal["run", "plan", "shard", "remember"]:
+        if self.remember:
+            return "remember"
         if self.plan_only:
             return "plan"
         return "shard" if self.shard else "run"

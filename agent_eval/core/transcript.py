@@ -28,6 +28,10 @@ class Usage:
     """What was really paid, where that is known to differ."""
 
     @property
+    def paid_usd(self) -> float | None:
+        return self.cost_usd if self.billed_usd is None else self.billed_usd
+
+    @property
     def tokens(self) -> int | None:
         if self.input_tokens is None and self.output_tokens is None:
             return None

@@ -63,6 +63,11 @@ def tip(session: Session, folder: Path, ref: str | None) -> Tree | None:
     return Tree.at(git, _commit(git, ref)) if ref else None
 
 
+def on_default_branch(git: Git, commit: str) -> bool:
+    branch = next(filter(None, map(git.commit, _DEFAULT_BRANCHES)), None)
+    return bool(branch and git.commit(commit) and git.text("merge-base", branch, commit) == commit)
+
+
 def _commit(git: Git, ref: str) -> str:
     if commit := git.commit(ref):
         return commit

@@ -6,19 +6,20 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import count, takewhile
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.trial import CaseKey, Trial
-from agent_eval.run.store import Slot, digest, files_digest
+from agent_eval.run.store import REMEMBERED, Slot, digest, files_digest
 from agent_eval.run.suite_runner import SuiteRunner
 
 LIFETIME_S = 7 * 86_400
 
 _SUFFIX = ".trials.jsonl"
-_NO_EFFECT_ON_A_TRIAL = {"description", "tags", "critical", "trials", "weight", "paths", "known_failing"}
+NO_EFFECT_ON_A_TRIAL = {"description", "tags", "critical", "trials", "weight", "paths", "known_failing"}
 
 
 class _Line(BaseModel):
@@ -29,8 +30,8 @@ class _Line(BaseModel):
 
 
 class Cache:
-    """One file for each case and pair of sides. Base's trials are not shared among heads: their random
-    variation would be shared too, and their latency would be that of another day and machine."""
+    """One file for each case and pair of sides. Its trials count as fresh, so they serve no other head.
+    What base's trials may do for other heads is in `memory.py`."""
 
     def __init__(self, folder: Path, runners: Sequence[SuiteRunner]) -> None:
         self._folder = folder
@@ -54,6 +55,15 @@ class Cache:
     def get(self, slot: Slot) -> Trial | None:
         return self._trials.get(slot)
 
+    def pin(self, key: CaseKey, remembered: Sequence[Trial]) -> Sequence[Trial]:
+        """What the first run of this comparison remembered of the case, so that each takes the same path."""
+        if not any(Slot(key, 0, side) in self._trials for side in (REMEMBERED, 0, 1)):
+            for number, trial in enumerate(remembered):
+                self._write(Slot(key, number, REMEMBERED), trial)
+            return remembered
+        held = takewhile(bool, (self.get(Slot(key, number, REMEMBERED)) for number in count()))
+        return [replace(trial, reused=False) for trial in held if trial]
+
     def put(self, slot: Slot, trial: Trial) -> None:
         if trial.error is None:
             self._write(slot, trial)
@@ -74,12 +84,10 @@ class Cache:
             file.write(f"\n{line.model_dump_json()}")
 
     def _remove_expired(self) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        open_folder(self._folder)
         for file in self._folder.glob(f"*{_SUFFIX}"):
             if time.time() - file.stat().st_mtime > LIFETIME_S:
                 file.unlink(missing_ok=True)
-        if not any(self._folder.iterdir()):
-            (self._folder / ".gitignore").write_text("*\n", encoding="utf-8")
 
     @contextmanager
     def _optional(self) -> Iterator[None]:
@@ -87,6 +95,12 @@ class Cache:
             yield
         except OSError as error:
             self.failure = f"The cache `{self._folder}` could not be used in full: {error.strerror}."
+
+
+def open_folder(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()):
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
 
 
 def _read(file: Path) -> Iterator[_Line]:
@@ -111,7 +125,7 @@ def _names(suite_runner: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:
     def name(entry: EffectiveCase) -> str:
         case = entry.case
         whole_tree = any(check.needs_workspace or check.needs_judge for check in case.all_checks)
-        asked = case.model_dump(exclude=_NO_EFFECT_ON_A_TRIAL)
+        asked = case.model_dump(exclude=NO_EFFECT_ON_A_TRIAL)
         return digest(launch, files(whole_tree), asked, entry.added_checks)
 
     return ((key, name(entry)) for key, entry in suite_runner.cases.items())

@@ -93,7 +93,9 @@ class History(Part):
             result.rechecked_score = (earlier * result.rechecked_score + sum(own)) / result.rechecked_trials
 
 
-def levels(points: Sequence[Point], accepted: Collection[str] = ()) -> Iterator[tuple[Point, dict[str, float]]]:
+def levels(
+    points: Sequence[Point], accepted: Collection[str] = ()
+) -> Iterator[tuple[Point, dict[str, float]]]:
     """Newest first, each with the scores that no later acceptance has replaced."""
     reset = set(accepted)
     for point in reversed(points):

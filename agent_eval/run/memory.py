@@ -66,7 +66,7 @@ class SuiteMemory:
             for key in self._keys.values()
             if key in scheduler.history
         }
-        self._note_judge_price(scheduler)
+        self.note_judge_price(scheduler)
         self.keep_trials(fresh, findings)
 
     def keep_trials(self, fresh: Mapping[str, Sequence[Trial]], findings: Sequence[Finding]) -> None:
@@ -101,7 +101,9 @@ class SuiteMemory:
     def with_last_pass(self, case: CaseStats) -> CaseStats:
         if case.suite != self.suite.name or case.status != "failing" or case.known_failing:
             return case
-        return replace(case, last_passed=self.files.history.last_passed.get(self.files.digests.get(case.id, "")))
+        return replace(
+            case, last_passed=self.files.history.last_passed.get(self.files.digests.get(case.id, ""))
+        )
 
     def chart(self, cases: Sequence[CaseStats]) -> Iterator[SuiteHistory]:
         digests = self.files.digests
@@ -156,7 +158,7 @@ class SuiteMemory:
         self._rechecked = point, {}
         return partial(scheduler.draw_against, runner, point.commit, self._rechecked[1])
 
-    def _note_judge_price(self, scheduler: Scheduler) -> None:
+    def note_judge_price(self, scheduler: Scheduler) -> None:
         """A trial does not hold what its grading cost, so that is taken from the rest of the suite's spend."""
         runners = next(each for each in scheduler.suites if each.suite is self.suite)
         paid = [(key, trial) for key, trial in scheduler.ran if key in runners.cases]

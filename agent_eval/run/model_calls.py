@@ -47,7 +47,7 @@ def with_cost_causes(finding: Finding, history: History) -> Finding:
     if finding.gate != "cost":
         return finding
     cases = [
-        pairs
+        [pair for pair in pairs if not pair.base.remembered]
         for key, pairs in history.items()
         if key.suite == finding.suite and finding.case in (None, key.id)
     ]

@@ -21,7 +21,10 @@ def priced(plan: Plan, memories: Sequence[SuiteMemory]) -> list[PlannedSuite]:
 def over_the_limit(plan: Plan, suites: Sequence[PlannedSuite]) -> Iterator[str]:
     """Only a warning, as head may cost less than base did. The run stops once its own trials show it."""
     limits = [selection.suite.config.max_spend_usd for selection in plan.selections]
-    totals = [(f"of suite `{s.name}` " if s.name else "", s.usd or 0, most) for s, most in zip(suites, limits, strict=True)]
+    totals = [
+        (f"of suite `{s.name}` " if s.name else "", s.usd or 0, most)
+        for s, most in zip(suites, limits, strict=True)
+    ]
     totals.append(("", sum(suite.usd or 0 for suite in suites), max(limits, default=0)))
     for where, usd, most in [each for each in totals if each[1] > each[2]][:1]:
         yield (
@@ -59,7 +62,9 @@ def _last_result(memory: SuiteMemory, case: str) -> Result | None:
     if trials := files.trials(case):
         return Result.of(trials)
     digest = files.digests.get(case, "")
-    return next((point.cases[digest] for point in reversed(files.history.points) if digest in point.cases), None)
+    return next(
+        (point.cases[digest] for point in reversed(files.history.points) if digest in point.cases), None
+    )
 
 
 def _total(calls: dict[str, int], figures: dict[str, float | None]) -> float | None:

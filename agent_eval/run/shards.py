@@ -18,7 +18,7 @@ from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.readers.saved import read_saved
-from agent_eval.run.store import Slot, digest, files_digest
+from agent_eval.run.store import ALONE, Slot, digest, files_digest
 from agent_eval.runtime.session import Session
 
 _SAME_RUN = "Run every shard and the merge on the same commits, with the same options and version."
@@ -29,14 +29,21 @@ class ShardPair(Part):
     head: Trial
 
 
+class ShardTrial(Part):
+    head: Trial
+
+
 class ShardCase(Part):
-    large_fields: ClassVar = ("pairs",)
+    large_fields: ClassVar = ("pairs", "alone")
 
     suite: str | None
     id: str
     complete: bool = True
     """False if it has errors that no redraw could replace."""
     pairs: list[ShardPair]
+    remembered: list[Trial] = []
+    alone: list[ShardTrial] = []
+    """Head's trials against `remembered`."""
 
 
 class Shard(Part):
@@ -70,13 +77,19 @@ def cases_of(selections: Sequence[Selection], shard: ShardNumber) -> Iterator[Se
 
 
 def make_shard(
-    plan: Plan, shard: ShardNumber, history: Mapping[CaseKey, list[Pair]], incomplete: Collection[CaseKey]
+    plan: Plan,
+    shard: ShardNumber,
+    history: Mapping[CaseKey, list[Pair]],
+    remembered: Mapping[CaseKey, Sequence[Trial]],
+    incomplete: Collection[CaseKey],
 ) -> Shard:
     cases = [
         ShardCase(
             suite=key.suite,
             id=key.id,
-            pairs=[ShardPair(**pair._asdict()) for pair in pairs],
+            pairs=[ShardPair(**pair._asdict()) for pair in pairs if not pair.base.remembered],
+            remembered=list(remembered.get(key, ())),
+            alone=[ShardTrial(head=pair.head) for pair in pairs if pair.base.remembered],
             complete=key not in incomplete,
         )
         for key, pairs in history.items()
@@ -86,16 +99,19 @@ def make_shard(
 
 def errors_in(shard: Shard) -> list[Finding]:
     """The merge would only repeat these, so it is the shard's job that has to fail and be run again."""
-    trials = [
-        trial
-        for case in shard.cases
-        if not case.complete
-        for pair in case.pairs
-        for trial in (pair.base, pair.head)
-    ]
+    trials = [trial for case in shard.cases if not case.complete for trial in _by_slot(case).values()]
     causes = [trial.error for trial in trials if trial.error is not None]
     lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored, in cases that could not be completed"
     return [Finding(gate="error", message=f"{lead}: {cause}") for cause in causes[:1]]
+
+
+def _by_slot(case: ShardCase) -> dict[Slot, Trial]:
+    key = CaseKey(case.suite, case.id)
+    return {
+        Slot(key, number, side): trial
+        for number, pair in enumerate(case.pairs)
+        for side, trial in enumerate((pair.base, pair.head))
+    } | {Slot(key, number, ALONE): each.head for number, each in enumerate(case.alone)}
 
 
 class Merged:
@@ -111,20 +127,18 @@ class Merged:
         } or reports
         shards = {file: _shard_in(report, file, identity) for file, report in reports.items()}
         _require_each_once(shards)
-        self._pairs = {
-            CaseKey(case.suite, case.id): [Pair(pair.base, pair.head) for pair in case.pairs]
-            for shard in shards.values()
-            for case in shard.cases
-        }
-        for key, pairs in self._pairs.items():
-            session.agent_calls.extend(key.id for pair in pairs for trial in pair if not trial.reused)
+        cases = [case for shard in shards.values() for case in shard.cases]
+        self._remembered = {CaseKey(case.suite, case.id): case.remembered for case in cases}
+        self._trials = {slot: trial for case in cases for slot, trial in _by_slot(case).items()}
+        session.agent_calls.extend(slot.key.id for slot, trial in self._trials.items() if not trial.reused)
         for report in reports.values():
             session.spend.charge(Usage(cost_usd=report.spend_usd))
 
     def get(self, slot: Slot) -> Trial | None:
-        pairs = self._pairs.get(slot.key, [])
-        is_held = isinstance(slot.side, int) and slot.number < len(pairs)
-        return pairs[slot.number][int(slot.side)] if is_held else None
+        return self._trials.get(slot)
+
+    def pin(self, key: CaseKey, remembered: Sequence[Trial]) -> Sequence[Trial]:
+        return self._remembered.get(key, remembered)
 
     def put(self, slot: Slot, trial: Trial) -> None:
         """Nothing comes after the merge."""

@@ -1,7 +1,7 @@
 """Trials that ran in another process, and what has to be the same for them to count."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 from agent_eval.config.policies import meaning
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.repo.tree import Tree
+
+ALONE, REMEMBERED = "head alone", "remembered"
 
 
 class Slot(NamedTuple):
@@ -18,13 +20,16 @@ class Slot(NamedTuple):
     number: int
     """A case's pairs count up from 0, through screening and on through confirming."""
     side: int | str
-    """0 for base and 1 for head, or a digest of some mixture of the two."""
+    """0 for base and 1 for head, ALONE, REMEMBERED, or a name for the files of some third tree."""
 
 
 class Store(Protocol):
     def get(self, slot: Slot) -> Trial | None: ...
 
     def put(self, slot: Slot, trial: Trial) -> None: ...
+
+    def pin(self, key: CaseKey, remembered: Sequence[Trial]) -> Sequence[Trial]:
+        """The remembered trials with which the stored ones were drawn, or else those that are given."""
 
 
 def digest(*parts: object) -> str:

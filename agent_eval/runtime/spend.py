@@ -8,6 +8,11 @@ from agent_eval.core.text import dollars
 from agent_eval.core.transcript import Usage
 
 
+_FIX = "Raise `max_spend_usd`, or lower `trials` or the number of cases."
+# A forecast needs so many trials, and takes their mean cost to be so many standard errors lower.
+_TRIALS_TO_FORECAST, _CLEAR_ERRORS = 16, 4
+
+
 class SpendLimitReached(FatalError):
     pass
 
@@ -26,7 +31,7 @@ class Spend:
 
     def charge(self, usage: Usage) -> None:
         """Called by whoever makes a paid call, as soon as its cost is known."""
-        paid = usage.cost_usd if usage.billed_usd is None else usage.billed_usd
+        paid = usage.paid_usd
         if paid is None:
             return
         with self._lock:
@@ -41,5 +46,30 @@ class Spend:
         if (total := self.total_usd) is not None and total >= self.cap_usd:
             raise SpendLimitReached(
                 f"The run has spent {dollars(total)} and reached `max_spend_usd` (${self.cap_usd:g}).",
-                fix="Raise `max_spend_usd`, or lower `trials` or the number of cases.",
+                fix=_FIX,
+            )
+
+
+class Forecast:
+    """Stops a round of trials as soon as it is clear that the rest of it would pass the limit."""
+
+    def __init__(self, spend: Spend, trials: int, at_once: int) -> None:
+        self._spend, self._left, self._at_once = spend, trials, at_once
+        self._count, self._sum, self._squares = 0, 0.0, 0.0
+
+    def add(self, paid_usd: float | None) -> None:
+        self._left, self._count = self._left - 1, self._count + 1
+        self._sum, self._squares = self._sum + (paid_usd or 0), self._squares + (paid_usd or 0) ** 2
+        if self._count < _TRIALS_TO_FORECAST:
+            return
+        mean = self._sum / self._count
+        error = math.sqrt(max(0, self._squares / self._count - mean**2) / (self._count - 1))
+        # The trials that are running may have been charged already.
+        least = max(0, mean - _CLEAR_ERRORS * error) * max(0, self._left - self._at_once)
+        spent, cap = self._spend.total_usd or 0, self._spend.cap_usd
+        if least and self._sum + least >= cap:
+            raise SpendLimitReached(
+                f"The run would pass `max_spend_usd` (${cap:g}): one round of its trials costs about "
+                f"{dollars(mean * (self._count + self._left))}. It stopped after {dollars(spent)}.",
+                fix=_FIX,
             )

@@ -130,13 +130,14 @@ class SuiteTest:
     def wanted(self, samples: Sequence[Sample]) -> int:
         if not samples or self.confirmed:
             return 0
-        if self.rounds:
-            size = sum(len(sample.rounds) for sample in samples) / sum(
-                sample.case.trials for sample in samples
-            )
-            if rounds_exhausted(samples) or z_score(self._gaps(samples)) < SUITE_Z_SCORE_GROWTH * sqrt(size):
-                return 0
+        size = sum(len(sample.rounds) for sample in samples) / sum(sample.case.trials for sample in samples)
+        if self.rounds and (rounds_exhausted(samples) or not self._still_suspicious(samples, size)):
+            return 0
         return round_size(samples)
+
+    def _still_suspicious(self, samples: Sequence[Sample], size: float) -> bool:
+        """`size` is the rounds so far, in screening rounds."""
+        return z_score(self._gaps(samples)) >= SUITE_Z_SCORE_GROWTH * sqrt(size)
 
     def observe(self, fresh: Mapping[Sample, Sequence[Pair]]) -> None:
         """Takes the same number of pairs of each case, before they join the samples."""

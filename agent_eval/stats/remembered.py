@@ -3,13 +3,14 @@
 All of this only decides where trials are spent. A bet is never placed on a remembered trial.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from math import ceil, exp, inf, log, sqrt
+from math import ceil, exp, log, sqrt
 
 from agent_eval.core.trial import Pair
-from agent_eval.stats.hypothesis_tests import BEST_GAIN_PER_PAIR, CaseTest
+from agent_eval.stats.betting import z_score
+from agent_eval.stats.hypothesis_tests import BEST_GAIN_PER_PAIR, CaseTest, SuiteTest
 from agent_eval.stats.measures import COST, TOKENS
 from agent_eval.stats.samples import ROUNDING, Sample, is_complete
 
@@ -23,6 +24,11 @@ NEWS, WORTH_PAIRS, GIVE_UP = 1.5, 10, 0.1
 FIRST_BAR, RISE_AT_ONE_TRIAL = 0.3, 0.3
 # Head runs alone for at most so many times `trials`.
 MOST_ALONE = 6
+# Logarithms of odds are cut off here, so that nothing overflows.
+CERTAIN = 100
+# A suite is also a suspect at these odds of this drop in every case, unless its z-score speaks against it.
+SUITE_ODDS, SUITE_DROP, LEAST_Z_SCORE = 1, 0.1, 0.6
+CLEAR_Z_SCORE = 2
 
 
 @dataclass
@@ -40,13 +46,20 @@ class RememberedCaseTest(CaseTest):
             if not pair.base.remembered:
                 self.base.append(pair.base.score)
 
-    def _odds(self) -> float:
-        """The best score seen is a pass, and the worst a miss."""
+    def log_odds(self, drop: float) -> float:
+        """Of this drop against no change. The best score seen counts as a pass, and the worst as a miss."""
         top, bottom = max(self.base + self.head), min(self.base + self.head)
-        if top - bottom <= ROUNDING or not self.head:
-            return 0
+        if top - bottom <= ROUNDING:
+            top, bottom = 1, 0
         base, head = (sum(top - each for each in side) / (top - bottom) for side in (self.base, self.head))
-        return _odds_of_a_drop(len(self.base) - base, base, len(self.head) - head, head, self.trials)
+        counts = len(self.base) - base, base, len(self.head) - head, head
+        return _log_chance(*counts, drop) - _log_chance(*counts, 0)
+
+    def _odds(self) -> float:
+        if not self.head or min(self.head) + ROUNDING >= max(self.base):
+            return 0
+        broken, lower = (self.log_odds(drop) for drop in (1, DROP_AT_ONE_TRIAL / sqrt(self.trials)))
+        return (exp(min(broken, CERTAIN)) + 3 * exp(min(lower, CERTAIN))) / 4
 
     def is_news(self) -> bool:
         return self._odds() > NEWS
@@ -69,21 +82,39 @@ class RememberedCaseTest(CaseTest):
         return max(soonest, self.trials // 2, self.drawn // 4)
 
 
+@dataclass
+class RememberedSuiteTest(SuiteTest):
+    """Also weighs the trials that head ran alone after a miss, which a z-score cannot use."""
+
+    cases: Mapping[Sample, RememberedCaseTest] = field(default_factory=dict)
+    regressed: bool = False
+    """A case is confirmed, so the verdict is certain. Only a clear drop of the others is worth rounds."""
+
+    def suspicious(self, samples: Sequence[Sample]) -> bool:
+        if self.regressed:
+            return z_score(self._gaps(samples)) >= CLEAR_Z_SCORE
+        return super().suspicious(samples) or self._many_missed(samples, 1)
+
+    def _still_suspicious(self, samples: Sequence[Sample], size: float) -> bool:
+        return super()._still_suspicious(samples, size) or self._many_missed(samples, size)
+
+    def _many_missed(self, samples: Sequence[Sample], size: float) -> bool:
+        if z_score(self._gaps(samples)) < LEAST_Z_SCORE * sqrt(size):
+            return False
+        tests = (self.cases[sample] for sample in samples if sample in self.cases)
+        return sum(test.log_odds(SUITE_DROP) for test in tests) >= log(SUITE_ODDS)
+
+
 @lru_cache(maxsize=4096)
-def _odds_of_a_drop(
-    passed: float, missed: float, head_passed: float, head_missed: float, trials: int
-) -> float:
-    def fit(base: float, head: float) -> float:
-        on_base = passed * log(base) + missed * log(1 - base)
-        return on_base + head_passed * log(head) + head_missed * log(1 - head)
+def _log_chance(passed: float, missed: float, head_passed: float, head_missed: float, drop: float) -> float:
+    def fit(rate: float, passes: float, misses: float) -> float:
+        return passes * log(rate) + misses * log(1 - rate)
 
     fits = [
-        [log(share) + fit(rate, max(BROKEN, rate - drop)) for rate, share in RATES.items()]
-        for drop in (0, 1, DROP_AT_ONE_TRIAL / sqrt(trials))
+        log(share) + fit(rate, passed, missed) + fit(max(BROKEN, rate - drop), head_passed, head_missed)
+        for rate, share in RATES.items()
     ]
-    best = max(map(max, fits))
-    same, broken, lower = (sum(exp(each - best) for each in row) for row in fits)
-    return (broken + 3 * lower) / 4 / same if same else inf
+    return max(fits) + log(sum(exp(each - max(fits)) for each in fits))
 
 
 def needs_fresh_base(sample: Sample) -> bool:

@@ -14,7 +14,7 @@ from agent_eval.stats.hypothesis_tests import (
     SuiteTest,
 )
 from agent_eval.stats.measures import SCORE, Comparison, Measure, comparisons
-from agent_eval.stats.remembered import RememberedCaseTest, needs_fresh_base
+from agent_eval.stats.remembered import RememberedCaseTest, RememberedSuiteTest, needs_fresh_base
 from agent_eval.stats.samples import ROUNDING, Batch, Redraws, Sample, SuiteSample
 
 # Head must win this many pairs outright before a case is called improved.
@@ -250,10 +250,11 @@ class SequentialTest:
             )
             if settled or SCORE in tests or len(suite.existing) < 2:
                 continue
-            test = SuiteTest(Comparison(SCORE))
-            members = self._members(suite, SCORE)
-            # Where a round costs twice the screening, a case that is confirmed already is no reason for one.
-            whole = members if any(sample.case.remembered for sample in members) else suite.existing
+            test, members = SuiteTest(Comparison(SCORE)), self._members(suite, SCORE)
+            whole, own = suite.existing, {sample: self.case_tests[sample][SCORE] for sample in members}
+            if known := {s: each for s, each in own.items() if isinstance(each, RememberedCaseTest)}:
+                test = RememberedSuiteTest(test.comparison, cases=known, regressed=self.regressed(suite))
+                whole = members
             if test.suspicious(whole) or test.suspicious(members):
                 tests[SCORE] = test
                 claims.append((test, "suite"))

@@ -1,0 +1,123 @@
+"""Fills the cache's memory from a commit of the default branch, so that pull requests need not run base."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from agent_eval.core.errors import FatalError
+from agent_eval.core.finding import Finding
+from agent_eval.core.options import Options, Progress
+from agent_eval.core.results import Measurement
+from agent_eval.core.text import count
+from agent_eval.core.trial import Pair, Trial
+from agent_eval.plan.plan import Plan, make_plan
+from agent_eval.plan.selection import Selection
+from agent_eval.repo.tree import Sides
+from agent_eval.run.cache import open_folder
+from agent_eval.run.evaluation import design
+from agent_eval.run.memory import SuiteMemory, memories, with_history
+from agent_eval.run.memory_files import MemoryFiles
+from agent_eval.run.scheduler import Scheduler
+from agent_eval.run.suite_runner import suite_runners
+from agent_eval.runtime.session import Session
+from agent_eval.stats.betting import Budget
+from agent_eval.stats.decline import decline
+from agent_eval.stats.samples import Sample, SuiteSample
+
+
+def remember(
+    sides: Sides, own: Plan, options: Options, session: Session, progress: Progress | None
+) -> Measurement:
+    """`own` is the plan for head against itself, and `sides` the push that led to head."""
+    assert options.cache
+    suites = memories(own.selections, own.sides, options)
+    if suites and not suites[0].is_on_default_branch(sides.head.commit):
+        raise FatalError(
+            "Only a commit of the default branch is remembered.",
+            fix="Name one with `--head`, or leave out `--remember`.",
+        )
+    change = None
+    # Without a plan of the change, no case is known to be out of its reach.
+    with suppress(FatalError):
+        if sides.base.commit != sides.head.commit:
+            change = make_plan(sides, replace(options, run_all=False), session)
+    findings: list[Finding] = []
+    notes = []
+    try:
+        open_folder(options.cache)
+        wanted = [_to_run(memory, change, options) for memory in suites]
+    except OSError as error:
+        raise FatalError(f"The cache cannot be written: {error.strerror}.", path=str(options.cache)) from None
+    for memory, selection in zip(suites, wanted, strict=True):
+        if change:
+            memory.keep_acceptances(_accepted(change, selection))
+        if selection.cases:
+            scheduler = Scheduler(suite_runners(own, [selection], session), progress)
+            errors, note = _fill(memory, selection, scheduler)
+            findings += errors
+            notes += filter(None, [note])
+        else:
+            memory.keep_trials({each.case.id: [] for each in memory.suite.cases}, [])
+    findings += [Finding(gate="error", message=memory.failure) for memory in suites if memory.failure]
+    return replace(with_history(Measurement(findings=findings), suites), notes=notes)
+
+
+def _to_run(memory: SuiteMemory, change: Plan | None, options: Options) -> Selection:
+    """Takes over what the change cannot reach. A change that does not concern the suite runs nothing."""
+    assert options.cache
+    suite, files = memory.suite, memory.files
+    concerned = [each for each in change.selections if each.suite.name == suite.name] if change else []
+    reached = {entry.case.id for each in concerned for entry in each.cases}
+    for before in (each for each in change.suites if each.name == suite.name) if change else ():
+        assert change
+        earlier = MemoryFiles(options.cache, options.config, before, change.sides.base)
+        for case in files.digests.keys() - reached:
+            files.take_over(case, earlier)
+    known = {key.id for key in memory.recall()}
+    is_due = concerned or not change or options.run_all
+    return Selection(suite, [each for each in suite.cases if is_due and each.case.id not in known], [])
+
+
+def _accepted(change: Plan, selection: Selection) -> list[Finding]:
+    """The regressions that the offered tokens accept. A token names them, so none has to be found again."""
+    suite = selection.suite
+    subjects = (None, *(each.case.id for each in suite.cases))
+    findings = [
+        Finding(gate="regression", message="", suite=suite.name, case=case, acceptable=True)
+        for case in subjects
+    ]
+    change.acceptances.apply(findings)
+    return findings
+
+
+def _fill(
+    memory: SuiteMemory, selection: Selection, scheduler: Scheduler
+) -> tuple[list[Finding], str | None]:
+    """The errors, and a note if the branch is under its best level."""
+    suite, [runners] = selection.suite, scheduler.suites
+    wanted = [each for each in selection.cases for _ in range(each.case.first_trials(suite.config.trials))]
+    trials: dict[str, list[Trial]] = defaultdict(list, {each.case.id: [] for each in suite.cases})
+    try:
+        for entry, trial in scheduler.run(runners, runners.runners[0], wanted):
+            trials[entry.case.id].append(trial)
+        memory.note_judge_price(scheduler)
+        found = _declined(memory, selection, scheduler, trials)
+    finally:
+        memory.keep_trials(trials, [])
+    causes = [trial.error for own in trials.values() for trial in own if trial.error is not None]
+    lead = f"{len(causes):,} of {count(len(wanted), 'trial')} errored"
+    errors = [Finding(gate="error", suite=suite.name, message=f"{lead}: {cause}") for cause in causes[:1]]
+    return errors, found.message if isinstance(found, Finding) else found
+
+
+def _declined(
+    memory: SuiteMemory, selection: Selection, scheduler: Scheduler, trials: Mapping[str, Sequence[Trial]]
+) -> Finding | str | None:
+    """Checks a level that seems higher once, here, or every pull request would pay for checking it."""
+    suite = memory.with_levels(design(selection), scheduler)
+    samples = []
+    for case in (case for case in suite.cases if case.known_failing is None):
+        if pairs := [Pair(trial, trial) for trial in trials[case.key.id] if trial.error is None]:
+            samples.append(Sample(case, pairs, list(pairs)))
+    return decline(SuiteSample(suite.name, suite.gates, samples, levels=suite.levels), samples, Budget())
