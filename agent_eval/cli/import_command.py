@@ -1,7 +1,8 @@
 """Converts another tool's cases into a new case file.
 
 It reads promptfoo's configs and tests, a skill's evals and trigger sets, the samples of openai/evals
-and Inspect, and LangSmith's exports. Whatever cannot be carried over is listed, and stops the import.
+and Inspect, LangSmith's exports, and logged conversations in OpenAI's or Anthropic's format.
+Whatever cannot be carried over is listed, and stops the import.
 
 exit codes: 0 written, 2 nothing was written
 """
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from agent_eval.authoring.importing import formats
 from agent_eval.authoring.importing.conversion import ImportOptions
-from agent_eval.authoring.importing.writing import printable, write_new
+from agent_eval.authoring.importing.writing import code_folder, printable, write_new
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import count
 
@@ -33,8 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--grader",
         metavar="NAME",
-        help="openai-evals, inspect, langsmith: how answers are compared, such as includes, exact or judge",
+        help="all but skill-evals: how answers are compared, such as exact or judge",
     )
+    parser.add_argument("--rubric", metavar="TEXT", help="a criterion for a judge, added to every case")
     parser.add_argument("--output-key", metavar="KEY", help="langsmith: the one key of `outputs` to check")
     parser.add_argument(
         "--skill", metavar="NAME", help="skill-evals: the skill, for a file outside its folder"
@@ -49,9 +51,8 @@ def main(args: argparse.Namespace) -> int:
     if args.out.suffix.lower() not in (".yml", ".yaml"):
         raise FatalError("The cases are written as YAML.", fix="End the name in `.yml`.", path=str(args.out))
     name = args.format or formats.detect(args.file)
-    conversion = formats.convert(
-        args.file, name, ImportOptions(args.prompt, args.grader, args.output_key, args.skill)
-    )
+    choices = ImportOptions(args.prompt, args.grader, args.output_key, args.skill, args.rubric)
+    conversion = formats.convert(args.file, name, choices, args.out)
     cases, losses = conversion.cases(), list(conversion.losses)
     for loss in losses:
         print(printable(loss), file=sys.stderr)
@@ -64,8 +65,10 @@ def main(args: argparse.Namespace) -> int:
             fix="To import the rest, add `--skip-unsupported`.",
         )
     comments = [f"Imported from {args.file.name} ({name}).", *(f"Left out: {loss}" for loss in losses)]
-    write_new(args.out, cases, comments)
+    write_new(args.out, cases, comments, conversion.files)
     print(printable(f"Wrote {count(len(cases), 'case')} from {args.file} ({name}) to {args.out}."))
+    if conversion.files:
+        print(printable(f"The code of the `python` checks is in {code_folder(args.out)}. Commit it too."))
     if losses:
         print(
             f"The top of that file lists what was left out, with {count(conversion.left_out, 'whole case')}."

@@ -83,7 +83,7 @@ def _skill_cases(tree: Tree, document: Document) -> list[LocatedCase]:
     named = skill_evals.named_skill(document.data)
     skill = skill_evals.owning_skill(tree, document.path, named)
     fixtures = skill_evals.Fixtures(tree, document.path, skill)
-    place = skill_evals.SkillPlace(skill.name if skill else named, fixtures.at)
+    place = skill_evals.SkillPlace(skill.name if skill else named, fixtures.at, fixtures.folder)
     ours = skill_evals.skill_cases(document, place, refuse)
     private = frozenset(fixtures.private)
     cases = []

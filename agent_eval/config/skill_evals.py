@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from agent_eval.config.cases import id_from
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
-from agent_eval.core.schema import as_list, closest
+from agent_eval.core.schema import as_list, closest, with_json_literals
 from agent_eval.repo.readers.document import Document, Location
 from agent_eval.repo.readers.file_text import text_or_binary
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
@@ -16,15 +17,19 @@ from agent_eval.repo.stored import stored_differently
 from agent_eval.repo.tree import EXECUTABLE, Tree
 
 _LISTS = ("evals", "queries", "tests", "cases")
-_CHECK_LISTS = ("expectations", "assertions")
-_AS_IN_A_CASE = ("tags", "critical", "trials", "known_failing")
+_CHECK_LISTS = ("expectations", "assertions", "judge")
+_FIXTURES = ("fixture", "fixtures", "fixture_dir", "fixture_path")
+_SETUP = ("setup", "setup_script", "setup_command", "setup_commands")
+_AS_IN_A_CASE = ("tags", "critical", "trials", "known_failing", "allow", "fakes", "replies")
 _READ = (
     *("id", "name", "prompt", "query", "expected_output", "files", "should_trigger"),
     *_CHECK_LISTS,
     *_AS_IN_A_CASE,
+    *("workspace", *_FIXTURES),
+    *_SETUP,
 )
 _PROSE = ("text", "description", "assertion", "criterion", "check")
-_LABELS = ("id", "name", "type", "category", "notes")
+_LABELS = ("id", "name", "type", "kind", "category", "notes", "weight")
 # The format is open, and most other keys are notes. These would change what is asked or checked.
 _NO_NOTE = re.compile(
     r"expect|assert|check|must|should|forbid|criteri|rubric|contain|grader|anti.?pattern|^(pass|fail)_"
@@ -33,12 +38,16 @@ _NO_NOTE = re.compile(
 )
 # With such a `type`, the text is what to look for. A judge would read it as a criterion.
 _LITERAL_TYPE = re.compile(r"contain|include|regex|match|equal|starts|ends", re.IGNORECASE)
+# `setup` is as often a description: "A repository with two branches."
+_COMMAND = re.compile(r"(?!(a|an|the|no|none|user)\b)([a-z./(\[#$]|[A-Z_]+=)")
 
 
 class SkillPlace(NamedTuple):
     name: str | None
     fixtures: Callable[[str], Mapping[str, str]]
     """The files at a path from the skill's root, by such paths. Raises FatalError if there are none."""
+    folder: Callable[[str], str | None]
+    """The folder at such a path, as a path from the repository's root."""
 
 
 def entries(data: Any) -> tuple[Location, list[Any]] | None:
@@ -47,6 +56,8 @@ def entries(data: Any) -> tuple[Location, list[Any]] | None:
         key = next((key for key in _LISTS if isinstance(data.get(key), list)), None)
         if key and (key == "evals" or entries(data[key])):
             return (key,), data[key]
+        if "prompt" in data and isinstance(data.get("judge"), list):
+            return (), [data]  # One scenario of AXIS.
     elif isinstance(data, list) and data and isinstance(data[0], dict):
         keys = data[0].keys()
         if "input" not in keys and not keys.isdisjoint(("should_trigger", "expected_output", *_CHECK_LISTS)):
@@ -108,7 +119,9 @@ class _Eval(NamedTuple):
         if not prompt:
             raise self._problem((), "The eval has no `prompt` or `query`.", "Add one.")
         files, checks = self._files(), self._checks()
+        workspace = self._workspace(files)
         unnamed = [path for path in files if path not in prompt]
+        setup = self._setup(files)
         about = (self._text("name"), self._has_criteria() and self._text("expected_output"))
         case = {
             "id": self._id(prompt),
@@ -116,7 +129,9 @@ class _Eval(NamedTuple):
             "skill": self.skill.name,
             **{key: self.entry.get(key) for key in _AS_IN_A_CASE},
             "input": f"{prompt}\n\nInput files: {', '.join(unnamed)}" if unnamed else prompt,
+            "workspace": workspace,
             "files": files,
+            "setup": setup,
             "checks": checks,
         }
         return {key: value for key, value in case.items() if value}
@@ -130,14 +145,21 @@ class _Eval(NamedTuple):
         return f"{self.skill.name}-{own}" if self.skill.name else own
 
     def _has_criteria(self) -> bool:
-        return any(map(self.entry.get, _CHECK_LISTS))
+        return any(map(self._criteria, _CHECK_LISTS))
+
+    def _criteria(self, key: str) -> list[Any]:
+        """A `judge` that is no list names a model."""
+        return self._list(key) if key != "judge" or isinstance(self.entry.get(key), list) else []
 
     def _checks(self) -> list[dict[str, Any]]:
         checks = [self._trigger()] if "should_trigger" in self.entry else []
         for key in _CHECK_LISTS:
-            for index, item in enumerate(self._list(key)):
+            for index, item in enumerate(self._criteria(key)):
                 if criterion := _prose(item):
-                    checks.append({"rubric": criterion})
+                    weight = item.get("weight") if isinstance(item, dict) else None
+                    checks.append(
+                        {"rubric": criterion} | ({"weight": with_json_literals(weight)} if weight else {})
+                    )
                 else:
                     cause = f"Item {index + 1} of `{key}` is not a sentence for a judge."
                     self.refuse(
@@ -169,15 +191,59 @@ class _Eval(NamedTuple):
             ):
                 files[item["path"]] = item["content"]
                 continue
-            path = posixpath.normpath(item.replace("\\", "/")) if isinstance(item, str) else "."
-            if path.split("/")[0] in ("", ".", ".."):
-                cause = f"Item {index + 1} of `files` is not a path inside the skill."
-                raise self._problem(("files", index), cause, "Write it from the skill's folder.")
-            try:
+            with self._path("files", index, item) as path:
                 files |= self.skill.fixtures(path)
-            except FatalError as problem:
-                raise self._problem(("files", index), problem.cause, problem.fix or "") from None
         return files
+
+    def _workspace(self, files: dict[str, str]) -> str | None:
+        """A fixture that is a folder is the project. Any other is added to `files`."""
+        # `workspace` can also be a note on where results go.
+        named = self.entry.get("workspace")
+        workspace = self.skill.folder(posixpath.normpath(named)) if isinstance(named, str) and named else None
+        for key in _FIXTURES:
+            for index, item in enumerate(self._list(key)):
+                with self._path(key, index, item) as path:
+                    folder = self.skill.folder(path) or self.skill.folder(f"fixtures/{path}")
+                    if folder and workspace:
+                        raise FatalError(
+                            "The eval has two folders as its project.", fix="List one in `files`."
+                        )
+                    workspace = folder or workspace
+                    files |= {} if folder else self.skill.fixtures(path)
+        return workspace
+
+    def _setup(self, files: dict[str, str]) -> str | None:
+        """A script that a step names is added to `files`."""
+        commands = []
+        for key in _SETUP:
+            for index, step in enumerate(self._list(key)):
+                is_script = isinstance(step, dict) and step.get("action", "run_script") == "run_script"
+                command = step.get("command") if is_script else step
+                if not isinstance(command, str) or not (is_script or _COMMAND.match(command)):
+                    fix = "Write a shell command, name a folder in `fixture`, or call it `notes`."
+                    self.refuse(self._problem((key, index), f"`{key}` is not a shell command.", fix))
+                elif "AXIS_" in command:
+                    fix = "Remove the step: a trial starts in a copy of the repository, or of its `fixture`."
+                    self.refuse(self._problem((key, index), "Only AXIS sets the `AXIS_` variables.", fix))
+                elif re.fullmatch(r"[\w./-]+\.sh", command):
+                    with self._path(key, index, command) as path:
+                        files |= self.skill.fixtures(path)
+                    commands.append(f"bash ./{path}")
+                else:
+                    commands.append(command)
+        return "\n".join(["set -e", *commands] if commands[1:] else commands) or None
+
+    @contextmanager
+    def _path(self, key: str, index: int, item: Any) -> Iterator[str]:
+        """Gives the item as a path, and its place to any error in reading it."""
+        path = posixpath.normpath(item.replace("\\", "/")) if isinstance(item, str) else "."
+        if path.split("/")[0] in ("", ".", ".."):
+            cause = f"Item {index + 1} of `{key}` is not a path inside the skill."
+            raise self._problem((key, index), cause, "Write it from the skill's folder.")
+        try:
+            yield path
+        except FatalError as problem:
+            raise self._problem((key, index), problem.cause, problem.fix or "") from None
 
     def _list(self, key: str) -> list[Any]:
         return as_list(self.entry.get(key) or [])
@@ -194,7 +260,8 @@ class _Eval(NamedTuple):
 
 def _prose(item: Any) -> str | None:
     if isinstance(item, dict):
-        if _LITERAL_TYPE.search(str(item.get("type"))) and not item.keys() <= {"description", *_LABELS}:
+        label = f"{item.get('type')} {item.get('kind')}"
+        if _LITERAL_TYPE.search(label) and not item.keys() <= {"description", *_LABELS}:
             return None
         said = [item[key] for key in item if key not in _LABELS]
         is_prose = said and all(key in (*_PROSE, *_LABELS) for key in item)
@@ -232,6 +299,11 @@ class Fixtures:
         cause = f"`{posixpath.join(self._roots[0], path)}` is not in the repository."
         raise FatalError(
             cause, fix="Write the path from the skill's folder, and check that git does not ignore it."
+        )
+
+    def folder(self, path: str) -> str | None:
+        return next(
+            filter(self._tree.under, (posixpath.join(root, path) for root in (*self._roots, ""))), None
         )
 
     def _read(self, name: str) -> str:

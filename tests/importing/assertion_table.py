@@ -9,12 +9,20 @@ FENCED = '```json\n{"age": 3}\n```'
 VARIABLES = {"city": "Kyoto", "count": 3}
 
 
-def row(kind, value, passing, failing, **keys):
+def row(kind, value, passing, failing, /, **keys):
     return {"type": kind, **({} if value is None else {"value": value}), **keys}, passing, failing
 
 
 def script(code, passing, failing, **keys):
     return row("javascript", code, passing, failing, **keys)
+
+
+def python(code, passing, failing, **keys):
+    return row("python", code, passing, failing, **keys)
+
+
+def calls(*names, **args):
+    return {"answer": "Done.", "calls": [(name, args) for name in names]}
 
 
 def used(*skills):
@@ -80,6 +88,41 @@ ROWS = [
     script(r"/^a\/[/]\d$/i.test(output)", ["A//1"], ["a/1"]),
     script("output.length < 4", ["a\nc", "猫猫猫"], ["abcd"]),
     script("output.length >= 4", ["abcd"], ["abc"]),
+    script("output.includes('a.') || output.toLowerCase().startsWith('b')", ["xa.", "B"], ["ab", "A."]),
+    script("output && output.trim().length > 1", ["ab"], ["a"]),
+    script(
+        "JSON.parse(output).a === 1 || JSON.parse(output).b.c === 2", ['{"a": 1}', '{"b": {"c": 2}}'], ["{}"]
+    ),
+    script(
+        "JSON.parse(output).a.includes('b.')",
+        ['{"a": ["b."]}', '{"a": "ab."}'],
+        ['{"a": ["ab."]}', '{"a": 1}'],
+    ),
+    row("equals", 3, ['{"n": 3}', '{"n": "3"}'], ['{"n": 4}', "3"], transform="JSON.parse(output).n"),
+    row(
+        "contains-any",
+        ["a", "b"],
+        ['{"n": ["b"]}', '{"n": "xa"}'],
+        ['{"n": "c"}'],
+        transform="JSON.parse(output).n",
+    ),
+    row("equals", """{{ ('{"a": "b"}' | load).a }}""", ["b"], ["a"]),
+    row("contains", "a", ["a"], ["b"], kind="style"),
+    python("'{{city}}' in output", ["To Kyoto"], ["Nara"]),
+    python("json.loads(output)['n'] == context['vars']['count']", ['{"n": 3}'], ['{"n": 4}', "text", "{}"]),
+    python("len(output) - 2", ["abc"], ["ab", "a"]),
+    python("len(output) / 4", ["ab"], ["a"], threshold=0.5),
+    python(
+        "output", ["TRUE", "0.1 or so", '{"pass": true, "score": 0, "reason": ""}'], ["false", "0", "yes"]
+    ),
+    python(
+        "json.loads(output)", ['{"pass_": true, "score": 1, "reason": ""}', "2"], ['{"pass": true}', "null"]
+    ),
+    python("{'pass': True, 'score': len(output), 'reason': ''}", ["ab"], ["a"], threshold=2),
+    python("if output == 'a':\n  return True\nassert output == 'b'\nreturn 1\n", ["a", "b"], ["c"]),
+    python("output == context['config']['want']", ["a"], ["b"], config={"want": "a"}),
+    python("output['n'] == 1", ['{"n": 1}'], ['{"n": 2}'], transform="JSON.parse(output)"),
+    row("not-python", "int(output) > 1", ["1"], ["2", "text"]),
     ({"type": "assert-set", "assert": [{"type": "contains", "value": v} for v in "ab"]}, ["ab"], ["a", "b"]),
 ]
 # The judge of both tools is scripted: it holds an answer to be right if it says RIGHT.
@@ -89,6 +132,58 @@ JUDGED_ROWS = [
     row("model-graded-closedqa", "Names {{city}}", ["RIGHT"], ["wrong"]),
     row("factuality", "It is {{city}}", ["RIGHT"], ["wrong"]),
     row("model-graded-factuality", "It is {{city}}", ["RIGHT"], ["wrong"]),
+]
+CITY = {"type": "object", "required": ["city"], "properties": {"city": {"type": "string"}}}
+TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": CITY}}]
+KYOTO, NARA = calls("weather", city="Kyoto"), calls("weather", city="Nara")
+RAINY = calls("weather", city="Kyoto", rain=True)
+CALL_ROWS = [
+    row("trajectory:tool-used", ["a", "b*"], [calls("bc", "a")], [calls("a")]),
+    row("not-trajectory:tool-used", ["a", "b"], [calls("c")], [calls("b")]),
+    row("trajectory:tool-used", {"name": "a", "min": 0, "max": 0}, [calls("b")], [calls("a")]),
+    row(
+        "trajectory:tool-used",
+        {"name": "a", "min": 2, "max": 3},
+        [calls(*"aAb")],
+        [calls("a"), calls(*"aaaa")],
+    ),
+    row("trajectory:tool-sequence", ["a", {"name": "b"}], [calls(*"bacb")], [calls(*"ba")]),
+    row("trajectory:tool-sequence", {"mode": "exact", "steps": ["a", "b"]}, [calls(*"ab")], [calls(*"acb")]),
+    row("not-trajectory:tool-sequence", ["a", "b"], [calls(*"ba")], [calls(*"acb")]),
+    row("trajectory:step-count", {"type": "tool", "max": 1}, [calls("a")], [calls(*"ab")]),
+    row(
+        "trajectory:step-count",
+        {"type": "command", "pattern": "git", "min": 1},
+        [calls("shell", command="git log")],
+        [calls("shell", command="ls git")],
+    ),
+    row("trajectory:tool-args-match", {"name": "weather", "args": {"city": "Kyoto"}}, [RAINY], [NARA]),
+    row(
+        "not-trajectory:tool-args-match",
+        {"name": "*", "args": {"city": "K*"}},
+        [KYOTO],
+        [calls("a", city="K*")],
+    ),
+    row(
+        "trajectory:tool-args-match",
+        {"name": "weather", "args": {"city": "Kyoto"}, "mode": "exact", "ignore": "i*", "defaults": {"n": 1}},
+        [KYOTO, calls("weather", city="Kyoto", id=7, n=1)],
+        [RAINY, calls("weather", city="Kyoto", n=2)],
+    ),
+    row("tool-call-f1", "a, b", [calls(*"abc")], [calls("a"), calls("c")], threshold=0.75),
+    *(
+        row(kind, None, [KYOTO], [calls("weather", city=1), calls("other", city="Kyoto")])
+        for kind in ("is-valid-openai-tools-call", "is-valid-openai-function-call", "is-valid-function-call")
+    ),
+    row("contains", "weather", [KYOTO], [calls("a")]),
+    script("output[0].function.name === 'weather'", [KYOTO], [calls("a")]),
+    script("JSON.parse(output[0].function.arguments).city.includes('yo')", [KYOTO], [NARA]),
+    script(
+        "output[0].function.name === 'weather' && JSON.parse(output[0].function.arguments).city === 'Nara'",
+        [NARA],
+        [KYOTO, calls("a", city="Nara")],
+    ),
+    row("equals", "{{city}}", [KYOTO], [NARA], transform="JSON.parse(output[0].function.arguments).city"),
 ]
 
 

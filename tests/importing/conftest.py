@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import dataclass
 
 import pytest
@@ -51,7 +52,7 @@ def imported(tmp_path, monkeypatch, capsys):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
         out = tmp_path / "out/cases.yml"
-        out.unlink(missing_ok=True)
+        shutil.rmtree(out.parent, ignore_errors=True)
         code = main(["import", next(iter(files)), "--out", "out/cases.yml", *options])
         return Imported(code, "".join(capsys.readouterr()), out.read_text() if out.exists() else None)
 

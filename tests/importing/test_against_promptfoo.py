@@ -9,7 +9,7 @@ import pytest
 
 from agent_eval.authoring.importing.promptfoo.assertions import MAPPED
 from benchmarks import rivals
-from tests.importing.assertion_table import JUDGED_ROWS, ROWS, VARIABLES, reported
+from tests.importing.assertion_table import CALL_ROWS, JUDGED_ROWS, ROWS, TOOLS, VARIABLES, reported
 from tests.importing.test_promptfoo import PROJECT, SHEET, verdict
 from tests.support.loopback import Loopback
 
@@ -38,15 +38,33 @@ module.exports = class {
   }
 };
 """
+# The calls are both the output, in OpenAI's shape, and the spans of a trace.
+ON_CALLS = """
+const fs = require('fs');
+const { assertions, loadApiProvider } = require(process.argv[1]);
+const { tools, vars, trials } = JSON.parse(fs.readFileSync('trials.json', 'utf8'));
+(async () => {
+  const config = { tools, functions: tools.map((tool) => tool.function) };
+  const provider = await loadApiProvider('openai:chat:any', { options: { config } });
+  const results = [];
+  for (const [assertion, calls] of trials) {
+    const made = calls.map(([name, args]) => ({ name, arguments: JSON.stringify(args) }));
+    const spans = made.map(({ name, arguments: args }, n) => (
+      { name: 'span', startTime: n, attributes: { 'tool.name': name, 'tool.arguments': args } }
+    ));
+    const isOne = assertion.type.endsWith('function-call');
+    const output = isOne ? made[0] : made.map((call) => ({ type: 'function', function: call }));
+    const given = { assertion, provider, test: { vars }, providerResponse: { output } };
+    results.push((await assertions.runAssertion({ ...given, traceId: 'a', traceData: { spans } })).pass);
+  }
+  fs.writeFileSync('results.json', JSON.stringify(results));
+  process.exit(0);
+})();
+"""
 
 
-def promptfoo_results(config, answers=()):
-    """With no answers, the provider repeats the prompt."""
-    Path("provider.js").write_text(PROVIDER)
-    Path("judge.js").write_text(JUDGE)
-    Path("answers.json").write_text(json.dumps(list(answers)))
+def results_of(command):
     off = ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")
-    command = [rivals.promptfoo(), "eval", "-c", config, "-r", "file://provider.js", "-o", "results.json"]
     with Loopback() as dead_end:
         env = {
             "PATH": os.environ["PATH"],
@@ -55,16 +73,27 @@ def promptfoo_results(config, answers=()):
             "HTTP_PROXY": dead_end.url,
             **{f"PROMPTFOO_DISABLE_{name}": "1" for name in off},
         }
-        options = ["--grader", "file://judge.js", "--no-cache", "--no-table", "--no-progress-bar"]
-        done = subprocess.run([*command, *options], env=env, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)
     assert Path("results.json").exists(), done.stdout + done.stderr
-    results = json.loads(Path("results.json").read_text())["results"]["results"]
+    return json.loads(Path("results.json").read_text())
+
+
+def promptfoo_results(config, answers=()):
+    """With no answers, the provider repeats the prompt."""
+    Path("provider.js").write_text(PROVIDER)
+    Path("judge.js").write_text(JUDGE)
+    Path("answers.json").write_text(json.dumps(list(answers)))
+    command = [rivals.promptfoo(), "eval", "-c", config, "-r", "file://provider.js", "-o", "results.json"]
+    options = ["--grader", "file://judge.js", "--no-cache", "--no-table", "--no-progress-bar"]
+    results = results_of([*command, *options])["results"]["results"]
     return sorted(results, key=lambda result: (result["testIdx"], result["promptIdx"]))
 
 
 def test_every_assertion_gives_promptfoos_verdict(imported):
     rows = ROWS + JUDGED_ROWS
-    assert {assertion["type"] for assertion, _, _ in rows} >= set(MAPPED)
+    assert {assertion["type"] for assertion, _, _ in rows + CALL_ROWS} >= set(MAPPED) - {
+        "trajectory:goal-success"
+    }
     trials = [
         (assertion, reported(answer), expected)
         for assertion, passing, failing in rows
@@ -80,6 +109,14 @@ def test_every_assertion_gives_promptfoos_verdict(imported):
         if not result["success"] == verdict(case, answer) == expected
     ]
     assert not differing
+
+
+def test_the_table_of_checks_on_tool_calls_holds_promptfoos_verdicts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [(row[0], answer["calls"], answer in row[1]) for row in CALL_ROWS for answer in row[1] + row[2]]
+    Path("trials.json").write_text(json.dumps({"tools": TOOLS, "vars": VARIABLES, "trials": rows}))
+    results = results_of(["node", "-e", ON_CALLS, rivals.promptfoo().parents[1] / "promptfoo"])
+    assert [row for row, passed in zip(rows, results, strict=True) if row[2] != passed] == []
 
 
 @pytest.mark.parametrize("files", [PROJECT, SHEET], ids=["config", "csv"])

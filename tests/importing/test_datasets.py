@@ -53,7 +53,10 @@ def test_an_inspect_sample_keeps_its_files_and_choices(imported):
     )
     run = imported({"s.jsonl": samples, "one.txt": "1\n"})
     assert "B) Nara" in run.data[0]["input"]
-    assert [run.passes(text) for text in ("So.\nANSWER: B", "ANSWER: A", "ANSWER: A\nANSWER: B")] == [1, 0, 0]
+    right = ["So.\nANSWER: B", "ANSWER: A\nANSWER: B", "ANSWER: **B**", "**Answer: b**", "ANSWER: (B)"]
+    right += ["ANSWER: $B$.", "ANSWER: B) Nara", "ANSWER: B\nWhy this answer: deer."]
+    wrong = ["ANSWER: A", "ANSWER: B\nANSWER: A", "ANSWER: B/A", "ANSWER: B, A", "ANSWER: Both", "B"]
+    assert list(filter(run.passes, right + wrong)) == right
     assert run.cases[1].files == {"a.txt": "1\n", "b.txt": "2"} and run.cases[1].needs_judge
 
 
@@ -110,7 +113,7 @@ def test_a_trigger_set_outside_its_skill_needs_the_name(imported):
         (SAMPLE + "3\n", "s.jsonl:2: Each record"),
         (SAMPLE + jsonl({"input": "a"}), "s.jsonl:2: `ideal` is missing"),
         (SAMPLE + jsonl({"input": [{"role": "tool", "content": "a"}], "ideal": "b"}), "s.jsonl:2: `role`"),
-        (jsonl({"input": "a", "target": "b", "sandbox": "docker"}), "s.jsonl:1: A case has no `sandbox`"),
+        (jsonl({"input": "a", "target": "b", "sandbox": "docker"}), "s.jsonl:1: `sandbox` is for Inspect"),
         (SAMPLE.encode("utf-16"), "Not UTF-8"),
         ("[" * 100_000, "Nested more than"),
         (" " * (8 * 1024 * 1024 + 1), "over the limit"),

@@ -1,13 +1,19 @@
+import runpy
+import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
+from agent_eval.checks import python, python_runner
 from agent_eval.checks.check import CheckContext
 from agent_eval.checks.judge import Judgement
-from agent_eval.core.transcript import Transcript, Usage
+from agent_eval.checks.python import Python
+from agent_eval.core.transcript import ToolCall, Transcript, Usage
 from agent_eval.runtime.session import Session
-from tests.importing.assertion_table import JUDGED_ROWS, ROWS, VARIABLES, reported
+from tests.importing.assertion_table import CALL_ROWS, JUDGED_ROWS, ROWS, TOOLS, VARIABLES, reported
 from tests.importing.conftest import jsonl
 
 PROJECT = {
@@ -66,10 +72,26 @@ def scripted_judgement(criteria, record):
 def verdict(case, answer):
     given = reported(answer)
     usage = Usage(cost_usd=given.get("cost"))
-    transcript = Transcript.of(given["answer"], given.get("ms", 1), usage, skills=given.get("skills"))
+    calls = [ToolCall(name, args) for name, args in given.get("calls", ())]
+    transcript = Transcript.of(
+        given["answer"], given.get("ms", 1), usage, tool_calls=calls, skills=given.get("skills")
+    )
     judge = SimpleNamespace(grade=scripted_judgement)
-    evidence = CheckContext(transcript, None, Session(Path()), 5, judge=judge)
-    return all(check.grade(evidence).passed for check in case.checks)
+    evidence = CheckContext(
+        transcript, None, Session(Path()), 5, judge=judge, input=case.input, vars=case.vars
+    )
+    return all(
+        python_verdict(check, evidence) if isinstance(check, Python) else check.grade(evidence).passed
+        for check in case.checks
+    )
+
+
+def python_verdict(check, evidence):
+    """In this process, as one of its own for each answer would be slow."""
+    trial = python._trial(replace(evidence, workspace=SimpleNamespace(folder=".")))
+    with patch.object(sys, "path", [str(Path(check.file).parent), *sys.path]), patch.dict(sys.modules):
+        function = runpy.run_path(check.file)[check.function]
+        return python_runner._outcome(function, python_runner._trial(trial))[0]
 
 
 def one_test(*assertions, prompt="Hello", **keys):
@@ -82,6 +104,17 @@ FINE = {"type": "contains", "value": "a"}
 @pytest.mark.parametrize(("assertion", "passing", "failing"), ROWS + JUDGED_ROWS)
 def test_an_assertion_keeps_its_meaning(imported, assertion, passing, failing):
     [case] = imported(one_test(assertion, vars=VARIABLES)).cases
+    assert [answer for answer in passing + failing if verdict(case, answer)] == passing
+
+
+def with_tools(files):
+    files["config.json"]["providers"] = [{"id": "openai:chat", "config": {"tools": TOOLS}}]
+    return files
+
+
+@pytest.mark.parametrize(("assertion", "passing", "failing"), CALL_ROWS)
+def test_a_check_on_tool_calls_stays_one(imported, assertion, passing, failing):
+    [case] = imported(with_tools(one_test(assertion, vars=VARIABLES))).cases
     assert [answer for answer in passing + failing if verdict(case, answer)] == passing
 
 
@@ -163,6 +196,18 @@ def test_several_variables_need_a_prompt_unless_one_is_the_expected_answer(impor
         (one_test(FINE, providerOutput="a"), "`providerOutput`"),
         (one_test(FINE, asert=[FINE]), "`asert`"),
         (one_test(), "no check"),
+        (one_test({"type": "python", "value": "a = 1\na == 1\n"}), "returns nothing"),
+        (one_test({"type": "python", "value": "output =="}), "not valid Python"),
+        (one_test({"type": "python", "value": "context['trace']"}), "reads `trace`"),
+        (
+            one_test({"type": "python", "value": "file://a.py:b"}) | {"a.py": "def c(): ..."},
+            "no function `b`",
+        ),
+        (one_test({"type": "trajectory:tool-used", "value": {"name": "a", "max": 0}}), "always failed"),
+        (one_test({"type": "trajectory:step-count", "value": {"max": 3}}), "Only steps"),
+        (one_test({"type": "is-valid-openai-tools-call"}), "no provider declares"),
+        (one_test(FINE | {"transform": "output.text"}), "after the transform"),
+        (with_tools(one_test({"type": "is-valid-function-call"}, FINE)), "the tool calls as text"),
         (one_test(FINE, prompt="{{env.HOME}}"), "`env`"),
         (one_test(FINE, prompt="{{ 2 * 3 }}"), "more than variables"),
         (one_test(FINE, prompt="{{ a | shout }}", vars={"a": "b"}), "shout"),
@@ -185,12 +230,29 @@ def test_a_waiver_leaves_out_only_those_parts_and_lists_them_in_the_file(importe
     - {type: contains, value: a}
     - {type: bleu, value: a}
 - vars: {q: b}
-  assert: [{type: python, value: 'True'}]
+  assert: [{type: ruby, value: 'true'}]
 """
     assert imported({"t.yaml": tests}).is_refused("t.yaml:4:", "t.yaml:6:", "--skip-unsupported")
     run = imported({"t.yaml": tests}, "--skip-unsupported")
     assert [case["checks"] for case in run.data] == [[{"contains": "a"}]]
     assert "# Left out: t.yaml:4: The assertion `bleu`" in run.text and "1 whole case" in run.log
+
+
+def test_a_judge_stands_in_for_a_score_only_when_asked(imported):
+    similar = {"type": "similar", "value": "Hi", "threshold": 0.8}
+    files = one_test(
+        similar, {"type": "llm-rubric", "value": "Kind", "threshold": 1}, {"type": "not-is-refusal"}
+    )
+    assert imported(files).is_refused("`--grader judge`")
+    assert [check["rubric"] for check in imported(files, "--grader", "judge").data[0]["checks"]] == [
+        "The answer gives the substance of this reference: Hi",
+        "Kind",
+        "The answer does not meet this criterion: It refuses the request.",
+    ]
+
+
+def test_a_rubric_makes_a_case_of_a_test_with_no_assertion(imported):
+    assert imported(one_test(), "--rubric", "Greets.").data[0]["checks"] == [{"rubric": "Greets."}]
 
 
 def test_a_pass_mark_that_needs_every_assertion_is_no_loss(imported):

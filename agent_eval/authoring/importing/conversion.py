@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from agent_eval.authoring.importing.sources import Place
@@ -17,7 +18,8 @@ CheckData = dict[str, Any]
 
 _KEY_ORDER = (
     *("id", "description", "skill", "tags", "critical", "trials", "known_failing"),
-    *("input", "files", "checks"),
+    *("input", "vars", "replies", "user", "max_replies"),
+    *("workspace", "files", "setup", "allow", "fakes", "checks"),
 )
 
 
@@ -37,11 +39,18 @@ class ImportOptions:
     grader: str | None = None
     output_key: str | None = None
     skill: str | None = None
+    rubric: str | None = None
 
 
 @dataclass
 class Conversion:
-    choices: ImportOptions = field(default_factory=ImportOptions)
+    choices: ImportOptions
+    root: Path
+    """The repository that the cases are for."""
+    folder: str
+    """Where `files` go, from the root."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """The code of `python` checks."""
     losses: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     left_out: int = 0
@@ -73,9 +82,13 @@ class Conversion:
             raise place.problem(f"More than {limits.CASES:,} cases.", "Split the file.")
 
     def add(self, place: Place, **keys: Any) -> None:
+        if self.choices.rubric:
+            keys["checks"] = [*keys["checks"], {"rubric": self.choices.rubric}]
         case = {key: keys[key] for key in _KEY_ORDER if keys.get(key)}
         if "checks" not in case:
-            raise Unsupported("The case is left with no check, so it could never fail.")
+            raise Unsupported(
+                "The case is left with no check, so it could never fail.", "`--rubric` adds one."
+            )
         if "input" not in case:
             raise Unsupported("The input is empty.")
         try:
@@ -91,10 +104,10 @@ class Conversion:
     def cases(self) -> list[dict[str, Any]]:
         """Cases that share an id are told apart by their content, and only identical ones by their order."""
         ids = [case["id"] for case in self._cases]
-        for keys in (["input"], ["input", "checks"]):
+        for keys in (["input"], ["input", "checks"], ["input", "checks", "vars", "user", "fakes"]):
             uses = Counter(ids)
             ids = [
-                f"{case['id']}-{fingerprint(json.dumps([case[key] for key in keys]))}"
+                f"{case['id']}-{fingerprint(json.dumps([case.get(key) for key in keys]))}"
                 if uses[name] > 1
                 else name
                 for name, case in zip(ids, self._cases, strict=True)

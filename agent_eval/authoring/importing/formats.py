@@ -4,10 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_eval.authoring.importing import inspect_samples, langsmith, openai_evals, skills
+from agent_eval.authoring.importing import inspect_samples, langsmith, logs, openai_evals, skills
 from agent_eval.authoring.importing.conversion import Conversion, ImportOptions
 from agent_eval.authoring.importing.promptfoo import suite, table
 from agent_eval.authoring.importing.sources import TABLES, listed, read_document
+from agent_eval.authoring.importing.writing import code_folder
 from agent_eval.config import skill_evals
 from agent_eval.core.errors import FatalError
 
@@ -21,22 +22,26 @@ class SourceFormat(NamedTuple):
 
 FORMATS = {
     "promptfoo": SourceFormat(
-        suite.convert, ("vars", "assert", "tests", "prompts", "defaultTest"), ("prompt",)
+        suite.convert, ("vars", "assert", "tests", "prompts", "defaultTest"), ("prompt", "grader")
     ),
     "skill-evals": SourceFormat(skills.convert, (), ("skill",)),
     "openai-evals": SourceFormat(openai_evals.convert, ("ideal",), ("grader",)),
     "inspect": SourceFormat(inspect_samples.convert, ("target",), ("grader",)),
     "langsmith": SourceFormat(langsmith.convert, ("inputs",), ("prompt", "grader", "output_key")),
+    "log": SourceFormat(logs.convert, (), ("grader",)),
 }
 
 _IN_PLACE = "List it under `cases:` as it is."
 
 
-def convert(path: Path, name: str, choices: ImportOptions) -> Conversion:
+def convert(path: Path, name: str, choices: ImportOptions, out: Path) -> Conversion:
     for choice, value in vars(choices).items():
-        if value is not None and choice not in FORMATS[name].choices:
+        if value is not None and choice not in ("rubric", *FORMATS[name].choices):
             raise FatalError(f"`--{choice.replace('_', '-')}` does not apply to {name}.", fix="Leave it out.")
-    conversion = Conversion(choices)
+    folder = code_folder(out).resolve()
+    here = Path.cwd() if folder.is_relative_to(Path.cwd()) else folder.parent
+    root = next((each for each in folder.parents if (each / ".git").exists()), here)
+    conversion = Conversion(choices, root, folder.relative_to(root).as_posix())
     FORMATS[name].convert(path, conversion)
     return conversion
 
@@ -57,5 +62,7 @@ def detect(path: Path) -> str:
                 return name
         if "input" in record and not record.keys().isdisjoint(("checks", "expected")):
             raise FatalError("These cases need no import.", fix=_IN_PLACE, path=str(path))
+    if any(isinstance(record, dict) and logs.is_log(record) for record in listed(data)):
+        return "log"
     fix = f"If it is one of {', '.join(FORMATS)}, say so with `--format`."
     raise FatalError("The format of this file is not one that can be imported.", fix=fix, path=str(path))

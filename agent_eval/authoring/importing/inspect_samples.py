@@ -19,7 +19,11 @@ def convert(path: Path, conversion: Conversion) -> None:
     grader = datasets.chosen_grader(conversion, GRADERS)
     for record in datasets.records(path):
         for key in filter(record.get, ("sandbox", "setup")):
-            conversion.lose(record.at(key).problem(f"A case has no `{key}`.", "Use the agent's `setup`."))
+            conversion.lose(
+                record.at(key).problem(
+                    f"`{key}` is for Inspect's sandbox, and a trial has none.", "Add `setup` to the new case."
+                )
+            )
         with conversion.case(record.place):
             request, targets = checks.conversation(record.get("input")), datasets.references(record, "target")
             name = datasets.record_id(record, request, path.stem)
@@ -60,8 +64,11 @@ def _multiple_choice(request: Any, choices: list[Any], targets: list[str]) -> tu
         raise Unsupported("With `choices`, only a text `input` and one letter as `target` are carried over.")
     options = "\n".join(f"{letter}) {choice}" for letter, choice in zip(letters, choices, strict=True))
     text = f"{request}\n\n{options}\n\nReply with only `ANSWER: X`, where X is the letter of your choice."
-    # No other answer line may follow or precede it.
-    pattern = rf"(?s)^(?!.*ANSWER\s*:.*ANSWER\s*:).*ANSWER\s*:\s*{target}\W*$"
+    # As in Inspect, the last line that starts with `ANSWER:` counts, or else the last mention.
+    marker = r"(?ms)\A(?>.*^ANSWER\s*:|.*ANSWER\s*:)\s*"
+    letter = rf"(?:{target}|\*\*\s*{target}\s*\*\*|\$\s*{target}\s*\$|\({target}\)(?=\s*(?:[,.]|$)))"
+    others = "".join(other for other in letters if other != target) or target
+    pattern = rf"{marker}{letter}[ ,]*+(?!\w|[/&;+|] *[{others}] *(?:[^\w ]|$|(?:or|and)\b))"
     return text, {"regex": pattern, "ignore_case": True}
 
 

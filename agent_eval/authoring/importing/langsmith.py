@@ -14,6 +14,8 @@ from agent_eval.core.schema import did_you_mean
 GRADERS = ("exact", "includes", "judge")
 
 _TOOL_LIST = re.compile(r"trajectory|tools|tool_calls|steps")
+_ONE_TOOL = re.compile(r"(expected_|reference_)?(tool|tool_name|tool_call|function_call)")
+_TOOL_KEY = re.compile(r"(^|_)(tool_?(calls?|args|input)|function_calls?|trajectory|expected_tools)$")
 _TOOL_NAME = re.compile(r"[\w.:/-]+")
 _ROLES = ("system", "user", "human", "assistant", "ai", "tool")
 _LABEL_WORDS, _LABEL_LETTERS = 3, 24
@@ -37,7 +39,10 @@ def convert(path: Path, conversion: Conversion) -> None:
             request = _request(record.mapping("inputs"), conversion.choices.prompt)
             found = _checks(output, grader, prose, conversion)
             name = datasets.record_id(record, request, path.stem)
-            conversion.add(record.place, id=name, input=request, checks=found)
+            prompt, inputs = conversion.choices.prompt, record.mapping("inputs")
+            unused = inputs.keys() - templates.variables_in(prompt) if prompt else ()
+            kept = {key: value for key, value in inputs.items() if key in unused}
+            conversion.add(record.place, id=name, input=request, vars=kept, checks=found)
 
 
 def _outputs(record: Placed, only: str | None) -> dict[str, Any]:
@@ -77,6 +82,13 @@ def _checks(
     found: list[CheckData] = []
     answer = {}
     for key, value in output.items():
+        if _ONE_TOOL.fullmatch(key) and isinstance(value, str) and _TOOL_NAME.fullmatch(value):
+            found.append({"tool_called": value})
+            conversion.note(f"`{key}` was read as a tool that must be called.")
+            continue
+        if _TOOL_KEY.search(key) and value and not (isinstance(value, list) and _TOOL_LIST.search(key)):
+            fix = "Choose another key with `--output-key`, and add `tool_called` to the new cases."
+            raise Unsupported(f"`{key}` is about tool calls, and is no list of their names.", fix)
         is_about_tools = isinstance(value, list) and _TOOL_LIST.search(key)
         are_calls = is_about_tools and any(isinstance(item, dict) and "name" in item for item in value)
         if are_calls or any(map(_role, listed(value))):

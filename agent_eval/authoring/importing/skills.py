@@ -25,13 +25,15 @@ def convert(path: Path, conversion: Conversion) -> None:
             "Nothing says which skill is to trigger.", fix="Name it with `--skill`.", path=str(path)
         )
     roots = [root or folders[0].parent, folders[0]]
-    skill = skill_evals.SkillPlace(name, lambda named: _fixtures(roots, named))
+    skill = skill_evals.SkillPlace(
+        name, lambda named: _fixtures(roots, named), lambda named: _folder(roots, named, conversion.root)
+    )
     ours = skill_evals.skill_cases(document, skill, conversion.lose)
     conversion.left_out += len(found[1]) - len(ours.data)
     for index, case in enumerate(ours.data):
         place = Place(str(path), ours.line((index,)))
         with conversion.case(place):
-            typed = {key: with_json_literals(case.get(key)) for key in ("critical", "trials")}
+            typed = {key: with_json_literals(case.get(key)) for key in ("critical", "trials", "fakes")}
             conversion.add(place, **case | typed)
     if unread := skill_evals.note_keys(found[1]):
         conversion.note(f"These keys were not written: {names(unread, _MOST_NAMED)}.")
@@ -49,6 +51,16 @@ def _fixtures(roots: list[Path], named: str) -> dict[str, str]:
         if paths:
             return {path.relative_to(root).as_posix(): _text(path, root) for path in paths}
     raise FatalError(f"`{named}` is not in the skill's folder.", fix="Write the path from there.")
+
+
+def _folder(roots: list[Path], named: str, repository: Path) -> str | None:
+    for folder in ((root / named).resolve() for root in (*roots, repository)):
+        if folder.is_dir() and not folder.is_relative_to(repository):
+            cause = f"`{named}` is outside the repository that the cases are written to."
+            raise FatalError(cause, fix="Copy the skill there first.")
+        if folder.is_dir():
+            return folder.relative_to(repository).as_posix()
+    return None
 
 
 def _text(path: Path, root: Path) -> str:

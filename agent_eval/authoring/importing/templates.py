@@ -59,7 +59,7 @@ def render(template: str, variables: Mapping[str, Any], optional: Collection[str
         for part in compiled.generate({name: _as_js(value, budget) for name, value in variables.items()}):
             parts.append(part)
             _require_small(size := size + len(part))
-    except (TemplateError, TypeError, ValueError) as error:
+    except (TemplateError, TypeError, ValueError, RecursionError) as error:
         raise Unsupported(f"The template cannot be filled in: {error}.") from None
     return "".join(parts)
 
@@ -145,6 +145,7 @@ _ENGINE.filters = {
     "lower": lambda value: _printed(value).lower(),
     "join": _joined,
     "dump": _dumped,
+    "load": json.loads,
     "looped": _looped,
 }
 
@@ -167,4 +168,4 @@ def _compiled(template: str) -> tuple[Template, frozenset[str], frozenset[str]]:
     except (RecursionError, SyntaxError):
         raise Unsupported("The template is nested too deeply.") from None
     except TemplateError as error:
-        raise Unsupported(f"The template cannot be read: {str(error).rstrip('.')}.") from None
+        raise Unsupported(f"The template cannot be read: {str(error.message).rstrip('.')}.") from None

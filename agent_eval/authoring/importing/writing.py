@@ -1,7 +1,7 @@
 """Writes cases as YAML that reads back the same."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +72,20 @@ def as_yaml(cases: Sequence[dict[str, Any]], comments: Iterable[str] = ()) -> st
     return "\n".join([header, *blocks]).lstrip("\n")
 
 
-def write_new(path: Path, cases: Sequence[dict[str, Any]], comments: Iterable[str]) -> None:
+def code_folder(path: Path) -> Path:
+    return path.with_name(f"{path.stem}_checks")
+
+
+def write_new(
+    path: Path,
+    cases: Sequence[dict[str, Any]],
+    comments: Iterable[str],
+    code: Mapping[str, bytes] | None = None,
+) -> None:
+    folder = code_folder(path)
+    if code and (folder.exists() or folder.is_symlink()):
+        cause = "The code of the `python` checks would go here, and nothing is ever overwritten."
+        raise FatalError(cause, fix="Give `--out` another name.", path=str(folder))
     content = as_yaml(cases, comments).encode()
     if len(content) > limits.RULES_FILE_BYTES:
         cause = f"The cases come to more than {limits.RULES_FILE_BYTES // limits.MIB} MiB."
@@ -83,6 +96,9 @@ def write_new(path: Path, cases: Sequence[dict[str, Any]], comments: Iterable[st
             raise FatalError(cause, fix="Take it out of the source, and write it by hand.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        for name, source in (code or {}).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(source)
         with path.open("xb") as file:
             file.write(content)
     except OSError as error:

@@ -9,7 +9,10 @@ from typing import Any
 
 from agent_eval.authoring.importing.checks import any_of, escaped, json_equal_to, one_or_list
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
-from agent_eval.authoring.importing.promptfoo.javascript import from_javascript, from_script
+from agent_eval.authoring.importing.promptfoo import trajectory
+from agent_eval.authoring.importing.promptfoo.javascript import from_script
+from agent_eval.authoring.importing.promptfoo.js_regex import from_javascript
+from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
 from agent_eval.authoring.importing.sources import listed, typed
 from agent_eval.authoring.importing.templates import js_json, js_text
 from agent_eval.core.errors import FatalError
@@ -17,17 +20,14 @@ from agent_eval.core.schema import as_list
 from agent_eval.repo.readers.yaml_reader import read_yaml
 
 _ITEM = re.compile(r'[\s,]*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+(?=,|\Z)|([^",][^,]*+)|\Z)')
-_NOT_ON_TEXT = ("javascript", "is-json", "cost", "latency", "skill-used")
+NOT_ON_OUTPUT = ("cost", "latency", "skill-used", "trajectory:goal-success", *trajectory.KINDS)
+_NOT_ON_TEXT = ("javascript", "is-json", *NOT_ON_OUTPUT)
 _VALUES = ("const", "enum", "default", "examples")
 _MOST_WORDS = 10_000
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _INSTEAD = {
-    "python": "A `command` check can run code.",
-    "similar": "A `rubric` can ask whether the meaning is the same.",
-    "is-refusal": "A `rubric` can ask whether the agent refused.",
-    "trajectory:tool-used": "`tool_called` checks the agent's own calls.",
-    "trajectory:tool-args-match": "`tool_called` takes `args`.",
-    "trajectory:tool-sequence": "`tool_order` checks the agent's own calls.",
+    "similar": "With `--grader judge`, a judge compares the meaning.",
+    "is-refusal": "With `--grader judge`, a judge decides.",
 }
 
 
@@ -41,6 +41,9 @@ class Assertion:
     variables: Mapping[str, Any]
     parsed: bool
     """Whether a transform parses the answer as JSON first."""
+    code: PythonCode
+    tools: Mapping[str, dict[str, Any]] | None
+    """Those whose calls a provider gives as its output."""
 
     def checks(self) -> list[CheckData]:
         compares_json = self.kind == "equals" and isinstance(self.value, dict | list)
@@ -55,7 +58,7 @@ class Assertion:
 
 
 def require_known(kind: str, negated: bool) -> None:
-    if kind not in _KINDS:
+    if kind not in MAPPED:
         raise Unsupported(f"The assertion `{kind}` has no equivalent.", _INSTEAD.get(kind))
     if negated and kind in ("is-json", "contains-json", "cost", "latency", "javascript", *_JUDGED_ONLY):
         raise Unsupported(f"The assertion `not-{kind}` has no equivalent.")
@@ -74,7 +77,13 @@ def _equals(given: Assertion) -> CheckData:
 
 def _contains(given: Assertion) -> CheckData:
     kind = given.kind.removeprefix("i")
-    texts = [given.text()] if kind == "contains" else _texts(given)
+    texts = [given.text()] if kind == "contains" else listed_texts(given.kind, given.value)
+    if not {*texts}.isdisjoint(given.tools or ()):
+        if not {*texts} <= {*(given.tools or ())} or (
+            texts[1:] and (kind == "contains-any") != given.negated
+        ):
+            raise Unsupported(f"`{given.kind}` looks for tools' names in the calls.", "Use `tool_called`.")
+        return {"tool_not_called" if given.negated else "tool_called": one_or_list(texts)}
     check: CheckData
     if given.negated and kind == "contains-all" and len(texts) > 1:
         check = {"not_regex": "(?s)^" + "".join(f"(?=.*{escaped(text)})" for text in texts)}
@@ -85,10 +94,10 @@ def _contains(given: Assertion) -> CheckData:
     return check | ({"ignore_case": True} if kind != given.kind else {})
 
 
-def _texts(given: Assertion) -> list[str]:
-    texts = list(_split(given.value) if isinstance(given.value, str) else map(js_text, listed(given.value)))
+def listed_texts(kind: str, value: Any) -> list[str]:
+    texts = list(_split(value) if isinstance(value, str) else map(js_text, listed(value)))
     if not texts or not all(texts):
-        raise Unsupported(f"`{given.kind}` has an empty `value`, or an empty item in it.")
+        raise Unsupported(f"`{kind}` has an empty `value`, or an empty item in it.")
     return texts
 
 
@@ -167,7 +176,14 @@ def _skill_used(given: Assertion) -> CheckData:
 
 def _judged(given: Assertion) -> CheckData:
     if given.threshold is not None:
-        raise Unsupported(f"`{given.kind}` has a `threshold`, and the judge here gives no score.")
+        cause = f"`{given.kind}` has a `threshold`, and the judge here gives no score."
+        raise Unsupported(cause, "With `--grader judge`, its verdict alone counts.")
+    if given.kind == "trajectory:goal-success":
+        goal = given.value.get("goal") if isinstance(given.value, dict) else given.value
+        if not isinstance(goal, str) or not goal.strip():
+            raise Unsupported("`trajectory:goal-success` has no goal.")
+        verb = "does not reach" if given.negated else "reaches"
+        return {"rubric": f"The agent {verb} this goal: {goal.strip()}"}
     text = (js_json(given.value) if isinstance(given.value, dict) else given.text()).strip()
     if given.kind.endswith("factuality"):
         return {"rubric": f"The answer does not disagree with the facts in this reference: {text}"}
@@ -175,11 +191,11 @@ def _judged(given: Assertion) -> CheckData:
 
 
 def _script(given: Assertion) -> list[CheckData]:
-    return from_script(given.text(), given.variables, parsed=given.parsed)
+    return from_script(given.text(), given.variables, parsed=given.parsed, has_tools=given.tools is not None)
 
 
 _JUDGED_ONLY = ("model-graded-closedqa", "factuality", "model-graded-factuality")
-JUDGED = ("llm-rubric", *_JUDGED_ONLY)
+JUDGED = ("llm-rubric", "trajectory:goal-success", *_JUDGED_ONLY)
 _KINDS: dict[str, Callable[[Assertion], CheckData | list[CheckData]]] = {
     "equals": _equals,
     **{f"{i}contains{which}": _contains for i in ("", "i") for which in ("", "-any", "-all")},
@@ -192,6 +208,7 @@ _KINDS: dict[str, Callable[[Assertion], CheckData | list[CheckData]]] = {
     "latency": _limit,
     "skill-used": _skill_used,
     "javascript": _script,
+    **trajectory.KINDS,
     **dict.fromkeys(JUDGED, _judged),
 }
-MAPPED = tuple(_KINDS)
+MAPPED = (*_KINDS, "python")

@@ -31,10 +31,10 @@ class Files:
         self._documents: dict[Path, Any] = {}
         self._values = 0
 
-    def find(self, reference: str, beside: str | None = None) -> list[Path]:
+    def find(self, reference: str, beside: str | None = None, *, code: bool = False) -> list[Path]:
         """From the config's folder, or else from that of the file `beside`."""
         name = reference.removeprefix(FILE)
-        if re.match(r"[a-z]+://|package:|exec:", name) or _NOT_DATA.search(name):
+        if re.match(r"[a-z]+://|package:|exec:", name) or (_NOT_DATA.search(name) and not code):
             raise Unsupported(f"`{name[:200]}` is code, media or remote, and only local text is read.")
         for folder in (self._folder, *([Path(beside).parent] if beside else [])):
             names = [name, *sorted(glob.glob(name, root_dir=folder, recursive=True))]  # noqa: PTH207

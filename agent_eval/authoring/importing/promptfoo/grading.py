@@ -5,19 +5,33 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agent_eval.authoring.importing.checks import TRIMMED
+from agent_eval.authoring.importing.checks import TRIMMED, escaped
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
-from agent_eval.authoring.importing.promptfoo.assertions import JUDGED, Assertion, require_known
+from agent_eval.authoring.importing.datasets import by_judge
+from agent_eval.authoring.importing.promptfoo.assertions import (
+    JUDGED,
+    NOT_ON_OUTPUT,
+    Assertion,
+    listed_texts,
+    require_known,
+)
 from agent_eval.authoring.importing.promptfoo.files import Files, is_reference
+from agent_eval.authoring.importing.promptfoo.javascript import is_path, reads_calls
+from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
+from agent_eval.authoring.importing.promptfoo.trajectory import VALID_CALLS
 from agent_eval.authoring.importing.sources import Place, Placed, listed
-from agent_eval.authoring.importing.templates import render
+from agent_eval.authoring.importing.templates import js_json, js_text, render
 from agent_eval.config.cases import Case
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.readers.document import Document
 
-_KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "config", "description")
-_SET_KEYS = ("type", "assert", "threshold", "weight", "metric", "config", "description")
+_KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "config")
+_SET_KEYS = ("type", "assert", "threshold", "weight", "metric", "config")
+_LABELS = ("description", "kind", "name", "label", "id", "category", "reason", "note", "notes", "comment")
+_PYTHON_FILE = re.compile(r"(file://.+\.py)(?::(.+))?")
+_OF_SEVERAL = {"contains-any": " || ", "contains-all": " && "}
+_JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
 _PARSES = re.compile(r"(return\s+)?JSON\.parse\(\s*output\s*\);?")
 _JUDGE_OPTIONS = ("rubricPrompt", "factuality")
 
@@ -29,6 +43,11 @@ class Grading:
     options: Placed
     variables: Mapping[str, Any]
     optional: Collection[str]
+    code: PythonCode
+    tools: Mapping[str, dict[str, Any]] | None
+    """Those whose calls a provider gives as its output."""
+    has_user: bool
+    """With a simulated user, the output is the whole conversation."""
 
     def checks(self, owner: Placed, depth: int = 0) -> list[CheckData]:
         """`owner` is a test or an `assert-set`."""
@@ -40,17 +59,30 @@ class Grading:
         if mark is not None and (not _needs_all(mark, weights) or (is_graded and mark != 1)):
             cause = f"`threshold: {mark}` is a pass mark, and here every check must pass."
             self.conversion.lose(owner.at("threshold").problem(cause))
+        on_calls = any(map(self._reads_calls, assertions))
         found = []
         for assertion, weight in zip(assertions, weights, strict=True):
             if not weight:
                 self.conversion.note("Assertions of weight 0 never fail a test, and were not written.")
                 continue
             with self.conversion.part(assertion.place):
-                checks = self._assertion(assertion, depth)
+                checks = self._assertion(assertion, depth, on_calls)
                 found += [check if weight == 1 else check | {"weight": weight} for check in checks]
         return found
 
-    def _assertion(self, assertion: Placed, depth: int) -> list[CheckData]:
+    def _reads_calls(self, assertion: Placed) -> bool:
+        """Whether the test takes its output for tool calls, and not for an answer."""
+        script = [assertion.get("value")] if assertion.get("type") == "javascript" else []
+        texts = map(str, [*script, *self._transforms(assertion)])
+        return assertion.get("type") in VALID_CALLS or any(
+            reads_calls(t, self.tools is not None) for t in texts
+        )
+
+    def _transforms(self, assertion: Placed) -> list[str]:
+        given = (self.options.get("transform"), self.options.get("postprocess"), assertion.get("transform"))
+        return [text for each in given if (text := str(each or "").strip()) not in ("", "output.trim()")]
+
+    def _assertion(self, assertion: Placed, depth: int, on_calls: bool) -> list[CheckData]:
         written = str(assertion.get("type"))
         if written == "assert-set":
             if depth > limits.NESTING:
@@ -58,36 +90,124 @@ class Grading:
             _require_only(_SET_KEYS, assertion)
             return self.checks(assertion, depth + 1)
         kind, negated = written.removeprefix("not-"), written.startswith("not-")
+        if self.conversion.choices.grader:
+            kind, assertion = self._for_a_judge(kind, assertion)
         require_known(kind, negated)
         _require_only(_KEYS, assertion)
         for key in filter(self.options.get, _JUDGE_OPTIONS if kind in JUDGED else ()):
             raise Unsupported(f"`{kind}` is graded with the option `{key}`, which has no equivalent.")
-        transforms = (
-            self.options.get("transform"),
-            self.options.get("postprocess"),
-            assertion.get("transform"),
+        if not isinstance(assertion.get("threshold"), int | float | None):
+            raise Unsupported("`threshold` is not a number.")
+        if on_calls and written == "is-json" and not assertion.get("value"):
+            return [{"tool_called": "*"}]
+        checks = (
+            self._python(assertion, negated) if kind == "python" else self._built_in(assertion, kind, negated)
         )
-        parsed = False
-        for transform in (str(transform).strip() for transform in transforms if transform):
-            parsed |= transform != "output.trim()"
-            if transform != "output.trim()" and not _PARSES.fullmatch(transform):
-                raise Unsupported(f"`{kind}` looks at the answer after the transform `{transform[:60]}`.")
-        value = self._value(assertion.get("value"), assertion.place)
-        checks = Assertion(kind, negated, value, assertion.get("threshold"), self.variables, parsed).checks()
         try:
             Document("", None).validate(Case, {"id": kind, "input": kind, "checks": checks}, at=[()])
         except FatalError as problem:
             raise Unsupported(f"`{written}` gives no valid check: {problem.cause}", problem.fix) from None
+        if kind in (*NOT_ON_OUTPUT, *JUDGED) or all(key.startswith("tool_") for c in checks for key in c):
+            return checks
+        if on_calls:
+            fix = "`tool_called` takes a name and `args`."
+            raise Unsupported(
+                f"`{written}` looks at the tool calls as text, and here it would see the answer.", fix
+            )
+        if self.tools is not None:
+            self.conversion.note(
+                "A provider has tools, and promptfoo's output may have been their calls. Checks on text "
+                "now see only the answer: for a call, use `tool_called`."
+            )
+        return list(map(self._on_conversation, checks)) if self.has_user else checks
+
+    def _for_a_judge(self, kind: str, assertion: Placed) -> tuple[str, Placed]:
+        """The user has let a judge's verdict stand in for a score."""
+        changed: dict[str, Any] = {"threshold": None}
+        if kind.partition(":")[0] == "similar":
+            texts = listed(self._value(assertion.get("value"), assertion.place))
+            if not texts:
+                raise Unsupported("`similar` has no `value`.")
+            kind, changed["value"] = "llm-rubric", by_judge(list(map(js_text, texts)))["rubric"]
+        elif kind == "is-refusal":
+            kind, changed["value"] = "llm-rubric", "It refuses the request."
+        return kind, Placed(assertion.place, changed).over(assertion) if kind in JUDGED else assertion
+
+    def _built_in(self, assertion: Placed, kind: str, negated: bool) -> list[CheckData]:
+        value = self._value(assertion.get("value"), assertion.place)
+        if kind.startswith("trajectory:") and isinstance(assertion.get("value"), dict):
+            value = self._filled(value)
+        transforms = [] if kind in NOT_ON_OUTPUT else self._transforms(assertion)
+        is_plain = kind in _OF_SEVERAL or (
+            kind in ("equals", "contains") and isinstance(value, str | int | float)
+        )
+        if is_plain and not negated and transforms and is_path(transforms[-1]):
+            on_call = reads_calls(transforms[-1], self.tools is not None)
+            # Any other path may lead into an object that only the provider gives.
+            if on_call or transforms[0].startswith("JSON.parse"):
+                kind, value = "javascript", _as_script(kind, transforms.pop(), value, on_call)
+        parsed, threshold = _parses(kind, transforms), assertion.get("threshold")
+        checks = Assertion(
+            kind, negated, value, threshold, self.variables, parsed, self.code, self.tools
+        ).checks()
+        self._note_differences(kind, value, checks)
+        return checks
+
+    def _note_differences(self, kind: str, value: Any, checks: list[CheckData]) -> None:
+        note = self.conversion.note
         has_edges = any(isinstance(text, str) and text != text.strip() for text in listed(value))
         if kind in ("equals", "starts-with", "regex", "javascript") or ("contains" in kind and has_edges):
-            self.conversion.note(TRIMMED)
+            note(TRIMMED)
         if kind == "javascript" and ".length" in str(value):
-            self.conversion.note("`output.length` now counts an emoji as one character, and not as two.")
+            note("`output.length` now counts an emoji as one character, and not as two.")
+        if kind == "javascript" and any("tool_called" in check for check in checks):
+            note("A check on one of the output's tool calls now passes if any call fits.")
         if kind == "contains-json":
-            self.conversion.note(
-                "`contains-json` now needs valid JSON: no bare keys, comments or open braces."
+            note("`contains-json` now needs valid JSON: no bare keys, comments or open braces.")
+        if kind.startswith("trajectory:") and kind not in JUDGED:
+            note(
+                "`trajectory:` checks now read the agent's tool calls. A name must match in letter case too."
             )
-        return checks
+        if kind in VALID_CALLS:
+            note(f"`{kind}` became a `python` check that needs the package `jsonschema`.")
+
+    def _python(self, assertion: Placed, negated: bool) -> list[CheckData]:
+        parsed, value = _parses("python", self._transforms(assertion)), assertion.get("value")
+        if not isinstance(value, str):
+            raise Unsupported("`python` needs text as its `value`.")
+        if file := _PYTHON_FILE.fullmatch(value):
+            path = self.files.find(file[1], assertion.place.path, code=True)[0]
+            function = self.code.from_file(path, file[2] or "get_assert")
+        else:
+            function = self.code.inline(str(self._value(value, assertion.place)))
+        self.conversion.note(TRIMMED)
+        self.conversion.note(
+            "A Python assertion gets the answer as text, even where a provider parsed its JSON."
+        )
+        flags = {"negated": negated, "parsed": parsed, "whole_conversation": self.has_user}
+        options = {key: assertion.get(key) for key in ("threshold", "config")}
+        options |= {key: True for key, is_set in flags.items() if is_set}
+        return [self.code.check("python_assertion", function=function, **options)]
+
+    def _on_conversation(self, check: CheckData) -> CheckData:
+        """Here a positive check on text would see only the last answer."""
+        if "contains" in check or "regex" in check:
+            patterns = [*map(escaped, listed(check.get("contains"))), *listed(check.get("regex"))]
+            flags = "(?i)" if check.get("ignore_case") else ""
+            return self.code.check("conversation_has", [flags + pattern for pattern in patterns])
+        is_negative = "not_contains" in check or not re.match(r"(\(\?s\))?\^", check.get("not_regex", "^"))
+        if "python" not in check and not is_negative:
+            raise Unsupported("With a simulated user the assertion saw the whole conversation as one text.")
+        if is_negative:
+            self.conversion.note("A `not-` check on a conversation no longer sees what the user said.")
+        return check
+
+    def _filled(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._filled(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._filled, value))
+        return render(value, self.variables, self.optional) if isinstance(value, str) else value
 
     def _value(self, value: Any, place: Place) -> Any:
         if isinstance(value, list):
@@ -108,8 +228,24 @@ def assertions_of(owner: Placed, files: Files, conversion: Conversion) -> list[P
     return found
 
 
+def _as_script(kind: str, path: str, value: Any, on_call: bool) -> str:
+    """promptfoo compares the part as text, and so does a check on a call's arguments."""
+    if kind != "equals":
+        texts = listed_texts(kind, value) if kind in _OF_SEVERAL else [js_text(value)]
+        return _OF_SEVERAL.get(kind, "").join(f"{path}.includes({js_json(text)})" for text in texts)
+    text = js_text(value)
+    literals = [js_json(text), *([text] if _JSON_LITERAL.fullmatch(text) and not on_call else [])]
+    return " || ".join(f"{path} === {literal}" for literal in literals)
+
+
+def _parses(kind: str, transforms: list[str]) -> bool:
+    for transform in (transform for transform in transforms if not _PARSES.fullmatch(transform)):
+        raise Unsupported(f"`{kind}` looks at the answer after the transform `{transform[:60]}`.")
+    return bool(transforms)
+
+
 def _require_only(known: Collection[str], assertion: Placed) -> None:
-    for key in (key for key in assertion if key not in known and assertion[key] is not None):
+    for key in (key for key in assertion if key not in (*known, *_LABELS) and assertion[key] is not None):
         raise Unsupported(f"An assertion's `{key}` has no equivalent.")
 
 

@@ -1,12 +1,15 @@
-"""JavaScript assertions that are plain comparisons, and JavaScript regexes. No script is ever run."""
+"""JavaScript assertions that are plain comparisons. No script is ever run."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from agent_eval.authoring.importing.checks import escaped
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
+from agent_eval.authoring.importing.promptfoo.js_regex import from_javascript
+from agent_eval.authoring.importing.promptfoo.trajectory import literally
+from agent_eval.authoring.importing.templates import js_text
 from agent_eval.core import limits
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`\\$]*+`)"""
@@ -19,87 +22,148 @@ _PATH = rf"(?P<path>(?:{_STEP})+)"
 _TEXT = r"output(?:\.trim\(\))?"
 _PARSED = rf"JSON\.parse\(\s*{_TEXT}\s*\)"
 _DECLARED = re.compile(rf"(?:const|let|var)\s+({_NAME})\s*=\s*{_PARSED}\s*[;\n]\s*")
-_END = re.compile(r"\s*+(?:&&\s*|\Z)")
+_END = re.compile(r"\s*+(?:&&\s*|(?P<or>\|\|)\s*|\Z)")
 _EQUALS = r"\s*+(?P<sign>===?)\s*"
 _METHOD = re.compile(
     rf"(?P<not>!)?{_TEXT}(?P<lower>\.toLowerCase\(\))?\.(?P<method>includes|startsWith)\(\s*{_VALUE}\s*\)"
 )
 _WHOLE = re.compile(rf"{_TEXT}{_EQUALS}{_VALUE}")
 _LENGTH = re.compile(rf"{_TEXT}\.length\s*+(?P<sign>[<>]=?)\s*(?P<count>0|[1-9][0-9]{{0,3}})")
+_GUARD = re.compile(r"""(?:output|typeof output ===? (["'])string\1)\s*&&\s*""")
 _TEST = re.compile(
     rf"(?P<not>!)?/(?P<pattern>(?:[^/\\\n\[]|\\.|\[(?:[^\]\\\n]|\\.)*+\])++)/(?P<i>i?)\.test\({_TEXT}\)"
 )
-
-_TOKEN = re.compile(
-    r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|c[A-Za-z]|k<\w+>|.)|\[\^?\]?|\(\?(?:[:=!]|<[=!]|<\w+>)?|\{\d+(?:,\d*)?\}|.",
-    re.DOTALL,
+_COMPARISON = rf"(?:{_EQUALS}|\.(?P<includes>includes)\(\s*){_VALUE}(?(includes)\s*\))"
+# Where OpenAI's and Google's providers put a call.
+_CALL = (
+    rf"(?:output|{_PARSED})(?:(?:\??\.tool_calls)?(?:\[\d\])?\??\.(?:function|function_call|functionCall)"
+    r"|\.toolCall\.functionCalls\[\d\])"
 )
-# JavaScript's digits and letters are ASCII. Python's include Japanese.
-_OUTSIDE = {
-    r"\d": "[0-9]",
-    r"\D": "[^0-9]",
-    r"\w": "[A-Za-z0-9_]",
-    r"\W": "[^A-Za-z0-9_]",
-    r"\b": r"(?a:\b)",
-    r"\B": r"(?a:\B)",
-    "[]": "(?!)",
-    "[^]": r"[\s\S]",
-    "{": r"\{",
-}
-_INSIDE = {
-    r"\d": "0-9",
-    r"\D": r"\x00-/:-\U0010ffff",
-    r"\w": "A-Za-z0-9_",
-    r"\W": r"\x00-/:-@\[-^`{-\U0010ffff",
-    r"\B": "B",
-}
-_CLASSES = (r"\d", r"\D", r"\w", r"\W", r"\s", r"\S")
+# Anthropic's calls, and OpenAI's older ones, look like an answer's fields.
+_BARE_CALL = rf"(?:output|{_PARSED})(?:\[\d\])?"
 
 
-def from_script(code: str, variables: Mapping[str, Any], *, parsed: bool) -> list[CheckData]:
+def is_path(code: str) -> bool:
+    """Whether a transform only picks a part of the output."""
+    return bool(re.fullmatch(r"(?:JSON\.parse\(output[\w.\[\]]*\)|output)(?:\.\w+|\[\d\])+", code))
+
+
+def reads_calls(code: str, has_tools: bool) -> bool:
+    return bool(re.search(rf"{_call(has_tools)}\??\.(?:name|arguments|args|input)\b|\.tool_calls\b", code))
+
+
+def _call(has_tools: bool) -> str:
+    return f"(?:{_CALL}|{_BARE_CALL})" if has_tools else _CALL
+
+
+def from_script(code: str, variables: Mapping[str, Any], *, parsed: bool, has_tools: bool) -> list[CheckData]:
     """`parsed` says that `output` is known to be the answer's JSON, and not its text."""
     body, roots = code.strip().rstrip("; \n"), [_PARSED, "output"]
     if declared := _DECLARED.match(body):
         body = body[declared.end() :]
         roots.append(re.escape(declared[1]))
     body = re.sub(r"^return +", "", body)
-    field = re.compile(rf"(?:{'|'.join(roots)}){_PATH}{_EQUALS}{_VALUE}")
-    refusal = Unsupported(
-        f"The script `{code.strip()[:60]}` is more than plain comparisons.", "A `command` check can run code."
-    )
-    checks: list[CheckData] = []
-    fields: dict[str, Any] = {}
-    position = 0
-    while position < len(body):
-        kinds = (field,) if parsed or declared else (_METHOD, _TEST, _WHOLE, _LENGTH, field)
-        match = next(filter(None, (kind.match(body, position) for kind in kinds)), None)
+    call = _call(has_tools)
+    arguments = rf"(?:JSON\.parse\({call}\.arguments\)|{call}\.(?:args|input))"
+    on_call = re.compile(rf"(?:{call}\??\.name|{arguments}{_PATH}){_COMPARISON}")
+    on_field = re.compile(rf"(?:{'|'.join(roots)}){_PATH}{_COMPARISON}")
+    readers = {} if parsed or declared else dict.fromkeys((_METHOD, _TEST, _WHOLE, _LENGTH), _on_text)
+    readers |= {on_field: _field}
+    if reads_calls(body, has_tools) or re.search(r"\.(function|functionCall|function_call)\.", body):
+        readers = {on_call: _on_call}
+    try:
+        choices = _comparisons(body, readers, variables)
+        return _joined(choices[0]) if len(choices) == 1 else [_either(choices)]
+    except (ValueError, KeyError):
+        cause = f"The script `{code.strip()[:60]}` is more than plain comparisons."
+        raise Unsupported(cause, "A `python` or `command` check can run code.") from None
+
+
+def _comparisons(
+    body: str, readers: Mapping[re.Pattern[str], Callable[..., CheckData]], variables: Mapping[str, Any]
+) -> list[list[CheckData]]:
+    """The lists are joined by `||`, and their items by `&&`."""
+    guard = _GUARD.match(body)  # An empty answer fails the checks on text anyway.
+    choices: list[list[CheckData]] = [[]]
+    position = guard.end() if guard else 0
+    while position < len(body) or not choices[-1]:
+        match = next(filter(None, (kind.match(body, position) for kind in readers)), None)
         if not match or not (end := _END.match(body, match.end())):
-            raise refusal
+            raise ValueError
+        choices[-1].append(readers[match.re](match, variables))
+        choices += [[]] if end["or"] else []
         position = end.end()
-        try:
-            check = _field(match, variables) if match.re is field else _on_text(match, variables)
-        except (ValueError, KeyError):
-            raise refusal from None
-        if match.re is field and "exact_match" in check and fields.keys().isdisjoint(check["exact_match"]):
+    return choices
+
+
+def _joined(checks: list[CheckData]) -> list[CheckData]:
+    """Fields of one answer, or the name and arguments of one call, make one check."""
+    fields: dict[str, Any] = {}
+    rest: list[CheckData] = []
+    for check in checks:
+        call, before = check.get("tool_called"), rest[-1].get("tool_called") if rest else None
+        if isinstance(check.get("exact_match"), dict) and fields.keys().isdisjoint(check["exact_match"]):
             fields |= check["exact_match"]
+        elif (
+            call and before and call["name"] == "*" and before.get("args", {}).keys().isdisjoint(call["args"])
+        ):
+            before["args"] = before.get("args", {}) | call["args"]
         else:
-            checks.append(check)
-    if not checks and not fields:
-        raise refusal
-    return ([{"exact_match": fields, "fenced": False}] if fields else []) + checks
+            rest.append(check)
+    return ([{"exact_match": fields, "fenced": False}] if fields else []) + rest
+
+
+def _either(choices: list[list[CheckData]]) -> CheckData:
+    checks = [check for [check] in choices]
+    if all("fenced" in check for check in checks):
+        schemas = [check.get("json_schema") or _field_schema(check["exact_match"]) for check in checks]
+        return {"json_schema": {"anyOf": schemas}, "fenced": False}
+    return {"regex": "|".join(map(_as_regex, checks))}
+
+
+def _as_regex(check: CheckData) -> str:
+    forms = {"contains": "{}", "starts_with": "^{}", "exact_match": "^{}$"}
+    [(kind, text)] = [(kind, check[kind]) for kind in forms if isinstance(check.get(kind), str)]
+    pattern = forms[kind].format(escaped(text))
+    return f"(?i:{pattern})" if check.get("ignore_case") else pattern
+
+
+def _keys(match: re.Match[str]) -> list[str]:
+    keys = [name or _literal(quoted, {}) for name, quoted in re.findall(_STEP, match["path"] or "")]
+    if "length" in keys or len(keys) > limits.NESTING // 4:
+        raise ValueError
+    return keys
+
+
+def _on_call(match: re.Match[str], variables: Mapping[str, Any]) -> CheckData:
+    keys, value = _keys(match), literally(_compared(match, variables))
+    if not isinstance(value, str) and (match["includes"] or not keys):
+        raise ValueError
+    value = f"*{value}*" if match["includes"] else value
+    for key in reversed(keys):
+        value = {key: value}
+    return {"tool_called": {"name": "*", "args": value} if keys else {"name": value}}
 
 
 def _field(match: re.Match[str], variables: Mapping[str, Any]) -> CheckData:
-    keys = [name or _literal(quoted, {}) for name, quoted in re.findall(_STEP, match["path"])]
-    value = _compared(match, variables)
-    if "length" in keys or len(keys) > limits.NESTING // 4:
-        raise ValueError
-    if len(keys) == 1:
+    keys, value = _keys(match), _compared(match, variables)
+    if len(keys) == 1 and not match["includes"]:
         return {"exact_match": {keys[0]: value}, "fenced": False}
     schema: dict[str, Any] = {"const": value}
+    if match["includes"]:
+        schema = {"type": ["array", "string"], "contains": schema, "pattern": escaped(js_text(value))}
     for key in reversed(keys):
-        schema = {"type": "object", "required": [key], "properties": {key: schema}}
+        schema = _with_key(key, schema)
     return {"json_schema": schema, "fenced": False}
+
+
+def _field_schema(field: dict[str, Any]) -> dict[str, Any]:
+    [(key, value)] = field.items()
+    return _with_key(key, {"const": value})
+
+
+def _with_key(key: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "required": [key], "properties": {key: schema}}
 
 
 def _on_text(match: re.Match[str], variables: Mapping[str, Any]) -> CheckData:
@@ -147,33 +211,3 @@ def _literal(source: str, variables: Mapping[str, Any]) -> Any:
     inner = re.sub(r'\\.|"', lambda match: swapped.get(match[0], match[0]), source[1:-1])
     text: str = json.loads(f'"{inner}"', strict=False)
     return text.encode().decode()  # Half of a character raises a ValueError.
-
-
-def from_javascript(pattern: str) -> str:
-    tokens = _TOKEN.findall(pattern)
-    parts, inside = [], False
-    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
-        if inside:
-            inside = token[-1] != "]" or token[0] == "\\"
-            is_no_range = token == "-" and (before in _CLASSES or after in _CLASSES)
-            parts.append(
-                f"\\{token}" if is_no_range or token[0] == "[" else _INSIDE.get(token) or _escape(token)
-            )
-            continue
-        if token == "(?" or (token == "+" and (before in ("*", "+", "?") or re.fullmatch(r"\{.+", before))):
-            raise Unsupported(f"`{pattern[:80]}` is not a regex in JavaScript, so it always failed there.")
-        inside = token in ("[", "[^")
-        parts.append(_OUTSIDE.get(token) or _escape(token))
-    # promptfoo matches the slashes of `/x/i` as text.
-    return re.sub(r"^/(?=.+/[gimsu]*$)", r"\\/", "".join(parts))
-
-
-def _escape(token: str) -> str:
-    if re.fullmatch(r"\\c[A-Za-z]", token):
-        return f"\\x{ord(token[2]) % 32:02x}"
-    if token.startswith("\\k<"):
-        return f"\\g{token[2:]}"
-    if re.fullmatch(r"\\u[dD][89a-fA-F]..", token):
-        raise Unsupported("The regex names half of a character.", "Write the character itself.")
-    # A letter that JavaScript gives no meaning, such as `\A` or `\p`, stands for itself.
-    return token[1] if re.fullmatch(r"\\[^\W\d_bfnrstvS]", token) else token

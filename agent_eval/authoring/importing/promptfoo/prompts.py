@@ -120,6 +120,18 @@ def filled(prompt: str, variables: Mapping[str, Any], optional: Collection[str])
     return checks.conversation(messages) if is_chat else text
 
 
+def variables_used(prompt: str) -> set[str]:
+    """A prompt in JSON is filled in text by text."""
+    used: set[str] = set()
+    waiting = [_json(prompt) or prompt]
+    for value in waiting:
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, str):
+            used |= variables_in(value)
+    return used
+
+
 def _json(text: str) -> Any:
     if text.lstrip().startswith(("[", "{")):
         with suppress(FatalError):

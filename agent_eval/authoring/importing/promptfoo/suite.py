@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from agent_eval.authoring.importing.conversion import Conversion, Unsupported
-from agent_eval.authoring.importing.promptfoo import prompts, table
+from agent_eval.authoring.importing.datasets import chosen_grader
+from agent_eval.authoring.importing.promptfoo import prompts, providers, table
 from agent_eval.authoring.importing.promptfoo.files import Files
 from agent_eval.authoring.importing.promptfoo.grading import Grading, assertions_of
+from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
 from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed, read_text
 from agent_eval.config.cases import id_from, slug
 from agent_eval.core import limits
@@ -31,6 +33,7 @@ _REFERENCE = re.compile("expect|answer|ideal|target|reference|label|gold|truth|r
 
 
 def convert(path: Path, conversion: Conversion) -> None:
+    chosen_grader(conversion, ["judge"])
     files = Files(path.parent)
     data = _tests_in(path, files)
     if isinstance(data, Placed) and not data.keys().isdisjoint(("tests", "prompts", "defaultTest")):
@@ -83,6 +86,8 @@ class _Suite:
         self._default_assertions = assertions_of(self._defaults, files, conversion)
         self._prompts = self._read_prompts()
         self._names: set[str] = set()
+        self._code = PythonCode(conversion)
+        self._tools = providers.offered_tools(config, files)
 
     def convert(self) -> None:
         self._check_config()
@@ -101,6 +106,7 @@ class _Suite:
         for test in merged:
             with self._conversion.part(test.place):
                 self._test(test)
+        self._code.finish()
 
     def _check_config(self) -> None:
         config = self._config
@@ -154,7 +160,8 @@ class _Suite:
         merged["assert"] = inherited + assertions_of(test, self._files, self._conversion)
         merged["vars"] = self._variables(defaults) | self._variables(test)
         merged["description"] = test.get("description")
-        for part, known in ((merged, _TEST_KEYS), (merged["options"], _OPTIONS)):
+        own = () if providers.simulated_user(merged) is None else ("provider",)
+        for part, known in ((merged, (*_TEST_KEYS, *own)), (merged["options"], _OPTIONS)):
             for key in (key for key in part if key not in known and part[key] is not None):
                 self._conversion.lose(part.at(key).problem(f"A test's `{key}` has no equivalent."))
         return merged
@@ -182,20 +189,38 @@ class _Suite:
                     self._case(test, prompts.resolved(variables), prompt, ending)
 
     def _case(self, test: Placed, variables: dict[str, Any], prompt: str | None, id_ending: str) -> None:
-        options = test["options"]
-        checks = Grading(self._conversion, self._files, options, variables, self._names).checks(test)
+        conversion, options, user = self._conversion, test["options"], providers.simulated_user(test)
+        checks = Grading(
+            conversion,
+            self._files,
+            options,
+            variables,
+            self._names,
+            self._code,
+            self._tools,
+            user is not None,
+        ).checks(test)
+        lone = _lone_variable(test) if prompt is None and user is None else None
         # The variable gets another name, as its own may hold a space.
-        lone = {"lone_variable": variables[_lone_variable(test)]} if prompt is None else {}
-        parts = (options.get("prefix"), prompt or "{{ lone_variable }}", options.get("suffix"))
-        request = prompts.filled("".join(str(part or "") for part in parts), variables | lone, self._names)
+        parts = (options.get("prefix"), "{{ lone_variable }}" if lone else prompt, options.get("suffix"))
+        template = "".join(str(part or "") for part in parts)
+        given = variables | ({"lone_variable": variables[lone]} if lone else {})
+        request = prompts.filled(template, given, self._names)
+        used, keys = {lone, *prompts.variables_used(template)}, {"input": request}
+        if user is not None:
+            keys = providers.conversation_keys(user, request, variables, self._files, conversion)
+            used |= providers.user_variables(user)
+        if any("python_assertion" in check.get("python", "") for check in checks):
+            used = set()
         self._conversion.add(
             test.place,
             id=_id(test, variables, request) + id_ending,
             description=test["description"] and str(test["description"]),
             tags=_tags(test["metadata"]),
             trials=options.get("repeat") or self._config.mapping("evaluateOptions").get("repeat"),
-            input=request,
+            vars={name: value for name, value in variables.items() if name not in used},
             checks=checks,
+            **keys,
         )
 
 

@@ -15,9 +15,8 @@ from agent_eval.repo.readers.table_reader import Table, read_table
 _OTHER_TYPES = (
     "agent-rubric|answer-relevance|bleu|classifier|(?:is|contains)-(?:html|sql|xml)|conversation-relevance"
     "|context-(?:faithfulness|recall|relevance)|finish-reason|g-eval|gleu|guardrails|is-refusal|levenshtein"
-    "|is-valid-(?:function|openai-function|openai-tools)-call|pi|meteor|moderation|perplexity(?:-score)?"
-    "|python|rouge-n|ruby|similar(?::cosine|:dot|:euclidean)?|tool-call-f1|search-rubric|webhook"
-    "|trajectory:(?:goal-success|tool-args-match|step-count|tool-sequence|tool-used)"
+    "|pi|meteor|moderation|perplexity(?:-score)?"
+    "|rouge-n|ruby|similar(?::cosine|:dot|:euclidean)?|search-rubric|webhook"
     "|trace-(?:error-spans|span-count|span-duration)"
 )
 _CELL = re.compile(
@@ -110,6 +109,8 @@ def _assertion(cell: str) -> dict[str, Any]:
         return {"type": "equals", "value": cell}
     kind = _OTHER_NAMES.get(match[1], match[1])
     assertion: dict[str, Any] = {"type": kind, "value": match[3] and match[3].strip()}
+    if match[2] and kind.removeprefix("not-") in ("python", "tool-call-f1"):
+        assertion["threshold"] = float(match[2])
     if kind in ("cost", "latency"):
         assertion["threshold"] = float(match[2] or _DEFAULT_THRESHOLD)
     return assertion

@@ -1,0 +1,127 @@
+"""Assertions on a trace's tool calls. What no check can say becomes a `python` check."""
+
+import glob
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from agent_eval.authoring.importing.checks import one_or_list
+from agent_eval.authoring.importing.conversion import CheckData, Unsupported
+from agent_eval.authoring.importing.sources import listed
+
+if TYPE_CHECKING:
+    from agent_eval.authoring.importing.promptfoo.assertions import Assertion
+
+
+def literally(value: Any) -> Any:
+    """Text in a check's `args` is a glob."""
+    if isinstance(value, dict):
+        return {key: literally(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(literally, value))
+    return glob.escape(value) if isinstance(value, str) else value
+
+
+def _name(matcher: Any) -> str:
+    name = matcher.get("pattern") or matcher.get("name") if isinstance(matcher, dict) else matcher
+    if not isinstance(name, str) or not name:
+        raise Unsupported("A step has no `name` or `pattern`.")
+    return name
+
+
+def _glob(matcher: Any) -> str:
+    """Only `*` and `?` are special in promptfoo."""
+    return _name(matcher).replace("[", "[[]")
+
+
+def _mapping(given: "Assertion") -> dict[str, Any]:
+    if not isinstance(given.value, dict):
+        raise Unsupported(f"`{given.kind}` needs a mapping as its `value`.")
+    return given.value
+
+
+def _counted(given: "Assertion", name: str, least: int, kind: str) -> CheckData:
+    bounds = given.value.get("min", least), given.value.get("max")
+    if not isinstance(bounds[0], int | float) or not isinstance(bounds[1], int | float | None):
+        raise Unsupported("`min` and `max` must be numbers.")
+    if bounds[1] is not None and bounds[0] > bounds[1] and not given.negated:
+        raise Unsupported(
+            "`min`, which is 1 by default, is over `max`, so it always failed there.", "Add `min: 0`."
+        )
+    if kind == "tool" and bounds in ((1, None), (0, 0)):
+        return {"tool_called" if bool(bounds[0]) != given.negated else "tool_not_called": _glob(name)}
+    if kind == "tool" and name == "*" and bounds[0] == 0 and bounds[1] and not given.negated:
+        return {"max_tool_calls": bounds[1]}
+    return given.code.check("call_count", name, *bounds, kind=kind, negated=given.negated or None)
+
+
+def _tool_used(given: "Assertion") -> CheckData:
+    if isinstance(given.value, dict):
+        return _counted(given, _name(given.value), 1, "tool")
+    names = one_or_list([_glob(item) for item in listed(given.value)])
+    return {"tool_not_called" if given.negated else "tool_called": names}
+
+
+def _step_count(given: "Assertion") -> CheckData:
+    value = _mapping(given)
+    kind = one_or_list(listed(value.get("type")))
+    if kind not in ("tool", "command") or not value.keys() & {"min", "max"}:
+        raise Unsupported("Only steps of the `type` `tool` or `command` can be counted, with `min` or `max`.")
+    return _counted(given, _name(value) if value.keys() & {"name", "pattern"} else "*", 0, kind)
+
+
+def _sequence(given: "Assertion") -> list[CheckData]:
+    value = given.value if isinstance(given.value, dict) else {"steps": given.value}
+    steps, exact = listed(value.get("steps")), value.get("mode") == "exact"
+    if any(isinstance(step, dict) and step.get("type", "tool") != "tool" for step in steps) or not steps:
+        raise Unsupported("The sequence has no steps, or one that is not a tool.")
+    if given.negated:
+        return [given.code.check("not_in_sequence", list(map(_name, steps)), exact=exact)]
+    return [{"tool_order": list(map(_glob, steps))}, *([{"max_tool_calls": len(steps)}] if exact else [])]
+
+
+def _arguments(given: "Assertion") -> CheckData:
+    value = _mapping(given)
+    args, mode = value.get("args", value.get("arguments")), value.get("mode", "partial")
+    if not isinstance(args, dict) or not isinstance(value.get("defaults", {}), dict):
+        raise Unsupported("`args` and `defaults` must be mappings.")
+    if mode not in ("partial", "exact"):
+        raise Unsupported("`mode` is neither `partial` nor `exact`.")
+    if mode == "partial" and not value.keys() & {"ignore", "defaults"}:
+        call = {"name": _glob(value), "args": literally(args)}
+        return {"tool_not_called" if given.negated else "tool_called": call}
+    options: dict[str, Any] = {
+        "ignore": [*map(str, listed(value.get("ignore")))],
+        "defaults": value.get("defaults"),
+    }
+    options |= {"exact": mode == "exact", "negated": given.negated}
+    return given.code.check("called_with", _name(value), args, **{k: v for k, v in options.items() if v})
+
+
+def _f1(given: "Assertion") -> CheckData:
+    items = given.value.split(",") if isinstance(given.value, str) else listed(given.value)
+    if not items:
+        raise Unsupported("`tool-call-f1` names no tool.")
+    threshold = 1 if given.threshold is None else given.threshold
+    names = [str(item).strip() for item in items]
+    return given.code.check("tool_f1", names, threshold, negated=given.negated or None)
+
+
+def _valid_calls(given: "Assertion") -> CheckData:
+    if not given.tools or given.negated:
+        fix = "`tool_called` checks that a call is made."
+        raise Unsupported(
+            f"`{given.kind}` is negated, or no provider declares functions to compare with.", fix
+        )
+    schemas = {name: tool.get("parameters", {}) for name, tool in given.tools.items()}
+    return given.code.check("valid_calls", schemas)
+
+
+VALID_CALLS = ("is-valid-openai-tools-call", "is-valid-openai-function-call", "is-valid-function-call")
+KINDS: dict[str, Callable[["Assertion"], CheckData | list[CheckData]]] = {
+    "trajectory:tool-used": _tool_used,
+    "trajectory:step-count": _step_count,
+    "trajectory:tool-sequence": _sequence,
+    "trajectory:tool-args-match": _arguments,
+    "tool-call-f1": _f1,
+    **dict.fromkeys(VALID_CALLS, _valid_calls),
+}
