@@ -188,6 +188,7 @@ def _suite(
         scripts={path: head.tree.entries[path] for path in scripts},
         old_scripts=scripts_of(before, sides, _subjects(sides, before)) if before else set(),
         added=all_added and not before,
+        base_cases={name: placed.case for name, placed in before.cases.items()} if before else {},
     )
 
 

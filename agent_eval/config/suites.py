@@ -33,6 +33,8 @@ class EffectiveSuite:
     added: bool = False
     other_edits: list[FileEdit] = field(default_factory=list)
     """The changed files that are neither behaviour nor scripts. No check may pass only because of them."""
+    base_cases: dict[str, Case] = field(default_factory=dict)
+    """By id, as base writes them."""
 
     @property
     def agents(self) -> tuple[AgentSettings, AgentSettings]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.config.suites import EffectiveSuite
+from agent_eval.plan.visibility import is_unseen_edit
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.commands import is_test_code, named_files
 from agent_eval.repo.diff import changed_paths
@@ -28,6 +29,7 @@ class SuiteMatch(NamedTuple):
     needs_coverage: bool
     must_be_read: bool = False
     """For a `command` agent's own code, whose use is observed whatever the agent reports."""
+    takes_whole_file: bool = False
 
 
 @dataclass
@@ -40,6 +42,8 @@ class Change:
     """Why it is behaviour whatever the config says."""
     ignored_by: str | None = None
     untested: bool = False
+    is_unseen: bool = False
+    """Only fields that no model sees changed. A guard may still care."""
 
     @property
     def is_behaviour(self) -> bool:
@@ -47,6 +51,8 @@ class Change:
 
     @property
     def why(self) -> str:
+        if self.is_unseen:
+            return "only fields that no model sees changed"
         if self.matches:
             return self.matches[0].why
         if self.ignored_by:
@@ -91,7 +97,17 @@ class ChangeClassifier:
         for change in changes.values():
             if change.ignored_by and not change.matches:
                 change.known = None
+            self._pass_over_if_unseen(change)
         return list(changes.values())
+
+    def _pass_over_if_unseen(self, change: Change) -> None:
+        """Unless an agent is given the file itself, or its command names it."""
+        if any(match.takes_whole_file for match in change.matches):
+            return
+        if change.is_behaviour and is_unseen_edit(self.sides, change.path):
+            guarded = (match for match in change.matches if match.suite.config.guards)
+            change.matches = [match._replace(needs_coverage=False) for match in guarded]
+            change.known, change.is_unseen = None, True
 
     def _apply_suite(self, suite: EffectiveSuite, changes: dict[str, Change], case_files: set[str]) -> None:
         """Notes on each change whether this suite matches it, ignores it or lists it as untested."""
@@ -111,7 +127,8 @@ class ChangeClassifier:
             if pattern := self._exempting(ignored, change, watched_as):
                 change.ignored_by = pattern
             elif match := self._suite_match(change, suite, reasons):
-                change.matches.append(match)
+                is_named = reasons.role not in (None, _GUARDED) or any(map(given, change.names))
+                change.matches.append(match._replace(takes_whole_file=is_named))
             change.untested |= bool(self._exempting(untested, change, watched_as))
 
     def _suite_match(self, change: Change, suite: EffectiveSuite, reasons: _Reasons) -> SuiteMatch | None:

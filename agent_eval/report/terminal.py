@@ -81,7 +81,8 @@ def _plan(report: Report) -> Iterator[Text]:
         for label, items in (
             ("Because of", suite.because),
             ("Cases", suite.cases),
-            ("Skipped", suite.resting),
+            ("One trial, to see if they load the change", suite.spot_checks),
+            ("Skipped", [case for case in suite.resting if case not in suite.spot_checks]),
         ):
             if items:
                 yield Text.assemble((f"  {label}: ", "dim"), plain(", ".join(items)))

@@ -1,5 +1,6 @@
 """Whether each changed behaviour file reached the agent in some trial."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -12,6 +13,8 @@ from agent_eval.core.results import ChangedFile, Coverage
 from agent_eval.core.transcript import BrokenPlugin
 from agent_eval.core.trial import Pair, TrialSummary
 from agent_eval.plan.behaviour import Change, SuiteMatch
+from agent_eval.plan.skill_links import SkillLinks
+from agent_eval.plan.visibility import NEVER_SEEN
 from agent_eval.repo.diff import first_changed_line, is_unfetched_submodule
 from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.skills import skill_at, split_skill
@@ -131,6 +134,8 @@ def cover(
     if not change.is_behaviour:
         return row, None
     row.coverage, gap = _coverage(sides, change, loaded)
+    if row.coverage == "missing" and _is_a_note(sides, change):
+        row.coverage, row.why = None, "notes in a skill's folder, which nothing loads or names"
     if change.untested and row.coverage in ("missing", "unknown"):
         row.coverage = "untested"
     if row.coverage != "missing":
@@ -143,6 +148,17 @@ def cover(
         path=change.path,
         line=first_changed_line(sides, change.path),
         acceptable=True,
+    )
+
+
+def _is_a_note(sides: Sides, change: Change) -> bool:
+    trees = [tree for tree in sides if change.path in tree.entries]
+    if not change.matches or any(tree.entries[change.path].mode in (SYMLINK, SUBMODULE) for tree in trees):
+        return False
+    if len({posixpath.basename(name) for name in change.names}) > 1:
+        return False
+    return all(
+        SkillLinks(tree, match.suite).is_a_note(change.path) for tree in trees for match in change.matches
     )
 
 
@@ -229,14 +245,12 @@ def _suggest(sides: Sides, change: Change) -> str:
 
 
 def _same_but(sides: Sides, change: Change, *keys: str) -> bool:
-    """Whether only these keys of the front matter differ."""
+    """Whether these keys of the front matter differ, and nothing else that a model sees."""
     if not all(tree.file(change.path) for tree in sides):
         return False
-    before, after = (
-        (header | dict.fromkeys(keys), body)
-        for header, body in (split_skill(tree.text(change.path) or "") for tree in sides)
-    )
-    return before == after
+    (before, old), (after, new) = (split_skill(tree.text(change.path) or "") for tree in sides)
+    differing = {key for key in {*before, *after} - {*NEVER_SEEN} if before.get(key) != after.get(key)}
+    return old == new and bool(differing) and differing.issubset(keys)
 
 
 def _only_description_changed(sides: Sides, change: Change, matches: list[SuiteMatch]) -> bool:

@@ -21,6 +21,7 @@ from agent_eval.run.coverage import Loaded
 from agent_eval.run.known_passes import KnownPasses
 from agent_eval.run.model_calls import unused_gateways, with_cost_causes
 from agent_eval.run.scheduler import Scheduler
+from agent_eval.run.spot_checks import with_reached_cases
 from agent_eval.run.store import Store
 from agent_eval.run.suite_runner import skipped_in, suite_runners
 from agent_eval.runtime.session import Session
@@ -37,8 +38,10 @@ class Evaluation:
 
 def run_cases(plan: Plan, options: Options, session: Session, progress: Progress | None) -> Evaluation:
     merged = [shards.Merged(options.merge, plan, session)] if options.merge else []
-    selections = [selection for selection in plan.selections if selection.cases]
+    selections = [selection for selection in plan.selections if selection.cases or selection.spot_checks]
     scheduler = _scheduler(plan, selections, options, session, progress, merged)
+    reached = (with_reached_cases(selection, plan.sides, scheduler) for selection in selections)
+    selections = [selection for selection in reached if selection.cases]
     designs = [design(selection, whole_suite=not options.narrowed) for selection in selections]
     decided = decide(designs, scheduler.draw) if designs else Measurement()
     completed = (c for c in decided.cases if all(side.errors == side.redrawn for side in (c.base, c.head)))

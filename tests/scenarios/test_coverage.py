@@ -7,7 +7,7 @@ import pytest
 from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, SKILL, Symlink, behaviour, cases, skill
 
 OTHER = ".agents/skills/deploy/SKILL.md"
-NOTES = ".agents/skills/triage/notes.md"
+NOTES = ".agents/skills/triage/references/notes.md"
 OTHER_EDITED = {OTHER: skill("Skip the tests.", "deploy")}
 
 
@@ -130,8 +130,8 @@ TIED = cases(
         (OTHER_EDITED, ["triage", "tone"]),
         ({NOTES: "new"}, ["deploy", "tone"]),
         ({"prompts/tone.md": "new"}, ["triage", "deploy"]),
-        ({OTHER: skill("Deploy.", "deploy").replace("Rates risk", "Use always")}, []),
-        ({".agents/skills/new/SKILL.md": skill(name="new")}, []),
+        ({OTHER: skill("Deploy.", "deploy").replace("Rates risk", "Use always")}, ["triage", "tone"]),
+        ({".agents/skills/new/SKILL.md": skill(name="new")}, ["triage", "deploy", "tone"]),
         (OTHER_EDITED | {"prompts/other.md": "new"}, []),
     ],
 )

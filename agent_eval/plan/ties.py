@@ -1,0 +1,158 @@
+"""Decides for each tied case whether a change reaches it, may reach it, or cannot."""
+
+import fnmatch
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from agent_eval.checks.rubric import Rubric
+from agent_eval.checks.tools import SkillNotUsed, SkillUsed
+from agent_eval.config.cases import Case
+from agent_eval.config.suites import EffectiveCase, EffectiveSuite
+from agent_eval.plan.behaviour import Change
+from agent_eval.plan.skill_links import Link, SkillLinks, folded, names_of
+from agent_eval.plan.visibility import listing, reach_of_skill
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.skills import skill_at
+from agent_eval.repo.tree import Sides
+
+SAMPLED_CASES = 10
+
+
+class Ties:
+    def __init__(self, sides: Sides, suite: EffectiveSuite, changes: Sequence[Change]) -> None:
+        self._sides, self._suite, self._links = sides, suite, SkillLinks(sides.head, suite)
+        # An edit of a case file reaches the cases that it changes.
+        self._changes = [change for change in changes if change.path not in suite.case_files]
+        changed, links, names = {change.path for change in self._changes}, self._links, sides.head.names
+        self.changed_skills = {
+            name for skill in links.skills if changed & links.files_of(skill) for name in names_of(skill)
+        }
+        self.listed: dict[str, list[str]] = {}
+        """For each skill whose entry in the list of skills changed, that entry on both sides."""
+        # For each list of patterns that a case is tied to, the changes under it.
+        self._tied = {
+            lines: {change.path for change in self._changes if change.matched_by(Patterns(lines))}
+            | (changed & links.with_references(filter(Patterns(lines).matching, names)))
+            for lines in {tuple(entry.case.paths) for entry in suite.cases if entry.case.paths}
+        }
+        self._unmatched = {lines for lines in self._tied if not any(map(Patterns(lines).matching, names))}
+        self._known_skills = {name for skill in links.skills for name in skill.names}
+        self.reaches_every_case = not all(
+            change.path not in suite.rule_files and self._is_local(change.path) for change in self._changes
+        ) or (links.from_shared(self._requiring) is Link.REQUIRES)
+
+    def link(self, entry: EffectiveCase) -> Link:
+        """A tie to something that does not exist skips nothing, or a typo would turn the case off."""
+        case, lines = entry.case, tuple(entry.case.paths)
+        if case.critical or not (case.skill or lines) or case != self._suite.base_cases.get(case.id):
+            return Link.REQUIRES
+        if self._tied.get(lines) or lines in self._unmatched or not self._known_skills.issuperset(case.skill):
+            return Link.REQUIRES
+        skills = set(map(folded, case.skill))
+        if not skills.isdisjoint(self._requiring) or self._checks_name_the_change(case):
+            return Link.REQUIRES
+        if self.listed and any(isinstance(check, SkillUsed | SkillNotUsed) for check in case.all_checks):
+            return Link.REQUIRES
+        if lines:
+            matching = Patterns(lines).matching
+            own = (skill for skill in self._links.skills if matching(skill.path))
+            skills |= {name for skill in own for name in names_of(skill)} - self.changed_skills
+        if not skills.isdisjoint(self._requiring):
+            return Link.REQUIRES
+        return max(self._link_in_words(case), Link(not skills.isdisjoint(self._mentioning)))
+
+    def sample(self, skipped: Sequence[EffectiveCase]) -> list[EffectiveCase]:
+        """Any trial may follow a description, or a mention in the instructions. These cases are the
+        likeliest to: their inputs share the rarest words with what changed."""
+        if not self.listed and not self._links.from_shared(self._mentioning):
+            return []
+        wanted = _words(" ".join(self.changed_skills))
+        wanted.update(*(_words(before) ^ _words(after) for before, after in self.listed.values()))
+        shared = {each.case.id: wanted & _words(" ".join(_inputs(each.case))) for each in skipped}
+        counts = Counter(word for words in shared.values() for word in words)
+
+        def likeness(entry: EffectiveCase) -> float:
+            return sum(1 / counts[word] for word in sorted(shared[entry.case.id]))
+
+        return sorted(skipped, key=likeness, reverse=True)[:SAMPLED_CASES]
+
+    @cached_property
+    def _requiring(self) -> set[str]:
+        outside = [change for change in self._changes if not skill_at(self._sides.head, change.path)]
+        return self._links.leading_to(self.changed_skills, [n for change in outside for n in change.names])
+
+    @cached_property
+    def _mentioning(self) -> set[str]:
+        return self._links.leading_to(self._links.mentioning(self._requiring) | self._requiring)
+
+    def _checks_name_the_change(self, case: Case) -> bool:
+        """A rubric is prose, in which a skill's name may be an everyday word."""
+        return any(
+            _mentions(folded(text), name)
+            for check in case.all_checks
+            for text in _texts(check.model_dump(exclude_defaults=True))
+            for name in self._changed_files | (set() if isinstance(check, Rubric) else self._requiring)
+        )
+
+    def _link_in_words(self, case: Case) -> Link:
+        checks = (
+            text for check in case.all_checks for text in _texts(check.model_dump(exclude_defaults=True))
+        )
+        asked, graded = (self._links.in_text("\n".join(texts)) for texts in (_inputs(case), checks))
+        if any(_mentions(folded(text), name) for text in _inputs(case) for name in self._changed_files):
+            return Link.REQUIRES
+        # The agent does not see a check, so none gives it an order.
+        links = [*asked.items(), *((name, min(link, Link.MENTIONS)) for name, link in graded.items())]
+        return max((link for name, link in links if name in self._requiring), default=Link.NONE)
+
+    @cached_property
+    def _changed_files(self) -> set[str]:
+        """What a case may call a changed file."""
+        files = {name for change in self._changes for name in change.names}
+        parts = {
+            path.removeprefix(f"{skill.folder}/")
+            for path in files
+            if (skill := skill_at(self._sides.head, path)) and path != skill.path
+        }
+        return set(map(folded, files | parts))
+
+    def _is_local(self, path: str) -> bool:
+        is_tied = any(path in paths for paths in self._tied.values())
+        before, after = (skill_at(tree, path) for tree in self._sides)
+        if not after:
+            return is_tied and not before
+        self.changed_skills |= names_of(after) | (names_of(before) if before else set())
+        old, new = (tree.text(after.path) for tree in self._sides)
+        reach = reach_of_skill(old, new)
+        if reach == "listing":
+            self.listed[after.path] = [listing(old or ""), listing(new or "")]
+        is_same_skill = not before or before.path == after.path
+        return reach != "everything" and is_same_skill and (is_tied or path not in self._links.instructions)
+
+
+def _inputs(case: Case) -> Iterator[str]:
+    yield from (message.content for message in case.input)
+    yield from _texts(case.model_dump(include={"replies", "user", "files", "vars"}, exclude_defaults=True))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _words(text: str) -> set[str]:
+    """Longer words, and pairs of characters in scripts that have no spaces."""
+    return {*re.findall(r"[a-z0-9]{3,}", folded(text)), *re.findall(r"(?=([^\x00-\u3040]{2}))", text)}
+
+
+def _mentions(text: str, name: str) -> bool:
+    """As a word, or by a glob, which may have a plugin's name in front. In doubt, the case runs."""
+    if name in text and re.search(rf"(?<![a-z0-9_-]){re.escape(name)}(?![a-z0-9_-])", text):
+        return True
+    is_glob = any(sign in text for sign in "*?[")
+    return is_glob and any(fnmatch.fnmatchcase(name, glob) for glob in (text, text.rpartition(":")[2]))
