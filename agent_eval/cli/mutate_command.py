@@ -10,8 +10,8 @@ import argparse
 import shlex
 from pathlib import Path
 
-from agent_eval.authoring.mutate import results
-from agent_eval.authoring.mutate.rule_files import find_rule_files
+from agent_eval.authoring.mutate import budget, results
+from agent_eval.authoring.mutate.rule_files import RuleFile, changed_rule_files, find_rule_files
 from agent_eval.authoring.mutate.run import MutationRun
 from agent_eval.authoring.project import Project, masked_session
 from agent_eval.cli import common
@@ -26,6 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files", metavar="FILE", nargs="*", help="or a folder; default: every prompt and skill of the agent"
     )
+    parser.add_argument("--changed", action="store_true", help="only the rules that differ from base")
+    parser.add_argument("--base", metavar="REF", help="implies --changed; default: the default branch")
+    parser.add_argument("--max-calls", metavar="N", type=int, help="sample the rules to fit N agent calls")
+    parser.add_argument("--seed", metavar="N", type=int, default=0, help="chooses the sample; default: 0")
     common.add_config_argument(parser)
     parser.add_argument("--dry-run", action="store_true", help="print the cost, and call nothing")
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the result as JSON, for `suggest`")
@@ -39,10 +43,17 @@ def main(args: argparse.Namespace) -> int:
         )
     config, secrets = common.config_path(args.config), common.local_secrets()
     with masked_session(secrets) as session, progress_bar() as progress:
-        _, tree = open_sides(session, Path.cwd(), base="HEAD", head=None, outputs=filter(None, [args.json]))
+        only_changed, outputs = args.changed or args.base, filter(None, [args.json])
+        start = args.base if only_changed else "HEAD"
+        base, tree = open_sides(session, Path.cwd(), base=start, head=None, outputs=outputs)
         project = Project.on(tree, config, session)
-        run = MutationRun(project, find_rule_files(project, args.files))
-        _say(run.cost())
+        if only_changed:
+            rule_files = changed_rule_files(project, args.files, base)
+        else:
+            rule_files = find_rule_files(project, args.files)
+        rule_files, notes = _within_budget(rule_files, args)
+        run = MutationRun(project, rule_files, notes, args.max_calls)
+        _say(" ".join([*notes, run.cost()]) if rule_files else "No rule was added or reworded since base.")
         if args.dry_run:
             return 0
         found = run.run(progress, _say)
@@ -51,8 +62,21 @@ def main(args: argparse.Namespace) -> int:
         if args.json:
             files.save(files.as_json(mutation), args.json)
     finally:
-        results.show(mutation, _next_step(args))
+        if rule_files:
+            results.show(mutation, _next_step(args))
     return 0 if mutation.is_complete else 2
+
+
+def _within_budget(rule_files: list[RuleFile], args: argparse.Namespace) -> tuple[list[RuleFile], list[str]]:
+    """With a note if rules were left out."""
+    if args.max_calls is None or not rule_files:
+        return rule_files, []
+    chosen = budget.sample(rule_files, args.max_calls, args.seed)
+    taken, total = (sum(len(each.rules) for each in group) for group in (chosen, rule_files))
+    note = (
+        f"This is a sample of {taken:,} of {total:,} rules. Another `--seed` than {args.seed} takes others."
+    )
+    return chosen, [note] if taken < total else []
 
 
 def _holds_something_else(path: Path) -> bool:

@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 from itertools import count
 
 import pytest
@@ -198,3 +199,42 @@ def test_an_agent_that_slips_or_errors_now_and_then_still_has_its_rules_caught(p
     project.start({SKILL: f"{RULE}\n"} | cases(CRITICAL), agent=model.agent, concurrency=1)
     run = project.run(command="mutate")
     assert outcomes(run, 1) == everywhere("case") and run.code == 0 and not run.report["notes"]
+
+
+def rules(run):
+    return list(dict.fromkeys(mutant["rule"] for mutant in run.report["mutants"]))
+
+
+def test_only_the_changed_rules_are_weakened(project, model):
+    project.start(agent=model.agent)
+    unchanged = project.run("--changed", command="mutate")
+    assert (unchanged.code, rules(unchanged)) == (0, []) and "No rule was added" in unchanged.log
+    project.commit({SKILL: skill() + "Be brief.\n"}).write({SKILL: skill() + "Be brief. Never guess.\n"})
+    assert rules(project.run("--changed", command="mutate")) == ["Be brief.", "Never guess."]
+    assert rules(project.run("--base", "HEAD", command="mutate")) == ["Never guess."]
+
+
+def test_a_sample_is_seeded_and_stays_within_its_budget(project, model):
+    project.start({SKILL: skill() + "".join(f"Keep rule {n}.\n" for n in range(30))}, agent=model.agent)
+    first, again, other = (project.run("--max-calls", "80", "--seed", n, command="mutate") for n in "112")
+    assert rules(first) == rules(again) != rules(other)
+    assert first.code == 0 and first.report["agent_calls"] <= 80
+    assert first.report["notes"][0].startswith("This is a sample of 3 of 32 rules.")
+    assert "One rule may take 38 agent calls" in project.run("--max-calls", "9", command="mutate").log
+
+
+PYTHON_AGENT = {
+    "bot/__main__.py": "import sys\nfrom bot.prompts import PROMPT\n"
+    "print('medium' if 'unk' in sys.stdin.read() and 'unknown, answer medium.' in PROMPT else 'low')\n",
+    "bot/prompts.py": 'LEVEL = "medium"\nPROMPT = ("Be very brief. When the risk "\n'
+    '    f"is unknown, answer {LEVEL}.")\n',
+}
+
+
+def test_a_prompt_in_python_source_is_weakened(project):
+    agent = {"type": "command", "run": f"{sys.executable} -S -m bot"}
+    run = project.start(PYTHON_AGENT, agent=agent, paths=["bot/**"]).run(command="mutate")
+    status = {(m["rule"], m["kind"]): m["status"] for m in run.report["mutants"]}
+    rule = "When the risk is unknown, answer {LEVEL}."
+    assert run.code == 0 and rules(run) == ["Be very brief.", rule]
+    assert (status[rule, "delete"], status["Be very brief.", "delete"]) == ("case", "unprotected")

@@ -1,5 +1,6 @@
 """Makes and tests every mutant, and keeps the results however the run ends."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import ceil
@@ -15,12 +16,13 @@ from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
 from agent_eval.core.text import count, name
+from agent_eval.core.trial import Trial
 from agent_eval.run.suite_runner import SuiteRunner
+from agent_eval.run.trial_runner import TrialRunner
 from agent_eval.runtime.spend import SpendLimitReached
 from agent_eval.stats.measures import COST
 
 T = TypeVar("T")
-_KINDS = 3
 
 _RULES_PER_CALL = 20
 _LONGEST_EXCEPTION = 300
@@ -37,13 +39,20 @@ Reply with one JSON object and nothing else: {"exceptions": [{"rule": 1, "except
 
 
 class MutationRun:
-    def __init__(self, project: Project, rule_files: Sequence[RuleFile]) -> None:
-        self._project, self._rule_files = project, rule_files
+    def __init__(
+        self,
+        project: Project,
+        rule_files: Sequence[RuleFile],
+        notes: Sequence[str] = (),
+        most_calls: int | None = None,
+    ) -> None:
+        self._project, self._rule_files, self._most_calls = project, rule_files, most_calls
+        self._calls = itertools.count(1)
         self._suites = {
             each.suite.name: each.suite for rule_file in rule_files for each in rule_file.selections
         }
         self._testers: list[MutantTester] = []
-        self._notes: list[str] = []
+        self._notes = list(notes)
         self._results = {
             mutant: MutantResult.of(mutant)
             for rule_file in rule_files
@@ -56,8 +65,8 @@ class MutationRun:
     def cost(self) -> str:
         mutants = judge_calls = calls = 0
         for rule_file in self._rule_files:
-            has_judge = _judged(rule_file) is not None
-            own = len(rule_file.rules) * (_KINDS + has_judge)
+            has_judge = rule_file.judged_suite is not None
+            own = len(rule_file.rules) * rule_file.mutants_per_rule
             mutants += own
             judge_calls += has_judge * ceil(len(rule_file.rules) / _RULES_PER_CALL)
             calls += own * sum(len(selection.cases) for selection in rule_file.selections)
@@ -73,7 +82,7 @@ class MutationRun:
         )
 
     def run(self, progress: Progress, say: Callable[[str], None]) -> MutationResult:
-        self._testers = [MutantTester(self._project, suite) for suite in self._suites.values()]
+        self._testers = [MutantTester(self._project, suite, self._trial) for suite in self._suites.values()]
         stopped = None
         try:
             self._add_model_written_exceptions()
@@ -90,7 +99,7 @@ class MutationRun:
                 result.status = "case"
             elif self._waiting.get(mutant) == 0 and not result.errors:
                 result.status = "guard" if result.guards else "unprotected"
-        in_order = sorted(self._results, key=lambda mutant: (mutant.path, mutant.rule.span.start))
+        in_order = sorted(self._results, key=lambda mutant: (mutant.path, mutant.rule.position))
         return MutationResult(
             mutants=[self._results[mutant] for mutant in in_order],
             notes=[*self._notes, *(note for tester in self._testers for note in tester.notes())],
@@ -99,9 +108,16 @@ class MutationRun:
             spend_usd=self._project.session.spend.total_usd,
         )
 
+    def _trial(self, suite: EffectiveSuite, runner: TrialRunner, entry: EffectiveCase) -> Trial:
+        """A noisy agent takes more calls than the sample was sized for."""
+        number = max(next(self._calls), len(self._project.session.agent_calls) + 1)
+        if self._most_calls and number > self._most_calls:
+            raise FatalError(f"All {count(self._most_calls, 'agent call')} of `--max-calls` were used.")
+        return self._project.trial(suite, runner, entry)
+
     def _add_model_written_exceptions(self) -> None:
         for rule_file in self._rule_files:
-            if not (suite := _judged(rule_file)):
+            if not (suite := rule_file.judged_suite):
                 continue
             try:
                 for mutant in _model_written_exceptions(rule_file, self._project.suite_runner(suite)):
@@ -169,10 +185,6 @@ class MutationRun:
         return list(
             {entry.case.id: entry for each in self._selected(suite).values() for entry in each}.values()
         )
-
-
-def _judged(rule_file: RuleFile) -> EffectiveSuite | None:
-    return next((each.suite for each in rule_file.selections if each.suite.config.judge), None)
 
 
 def _in_parallel(

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from agent_eval.config.settings import Guard
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import text
 from agent_eval.core.errors import TrialError
-from agent_eval.core.trial import Pair
+from agent_eval.core.trial import Pair, Trial
 from agent_eval.plan.behaviour import Change
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Sides
@@ -34,9 +34,9 @@ class Attempt(NamedTuple):
 class MutantTester:
     """Many threads may each test a mutant at once."""
 
-    def __init__(self, project: Project, suite: EffectiveSuite) -> None:
+    def __init__(self, project: Project, suite: EffectiveSuite, trial: Callable[..., Trial]) -> None:
         self.suite_runner, self._tree = project.suite_runner(suite), project.tree
-        self._trial = partial(project.trial, suite)
+        self._trial = partial(trial, suite)
         entries, original = self.suite_runner.cases.values(), self.suite_runner.runners[1]
         self._on_original = {e.case.id: Series(PASSES, partial(self._trial, original, e)) for e in entries}
         self._locks = {entry.case.id: threading.Lock() for entry in entries}
