@@ -181,7 +181,7 @@ class _Project:
         if _SERVER.search(text):
             return "looks like a server, for which there is `type: http`"
         if _INPUT_LOOP.search(text) and "EOFError" not in text:
-            return "asks for input in a loop, so make it stop at `EOFError`"
+            return "asks for input in a loop. Make it stop at `EOFError`, and merge that first: base runs too"
         return None
 
 
