@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+from typing import Any
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
@@ -36,16 +37,14 @@ class Project:
         return replace(
             transcript,
             events=tuple(
-                replace(event, args=relative(event.args, PLUGINS_FOLDER))
-                if isinstance(event, ToolCall)
-                else event
+                replace(event, args=_unmoved(event.args)) if isinstance(event, ToolCall) else event
                 for event in transcript.events
             ),
             files_read=read and self._own(read),
             reads=reads and replace(reads, trial=self._own(reads.trial), setup=self._own(reads.setup)),
             names_only=self._own(transcript.names_only),
             broken_plugins=tuple(
-                BrokenPlugin(*relative([each.folder, each.reason], PLUGINS_FOLDER), self._own(each.files))
+                BrokenPlugin(_unmoved(each.folder), _unmoved(each.reason), self._own(each.files))
                 for each in transcript.broken_plugins
             ),
         )
@@ -54,6 +53,11 @@ class Project:
         own = (path for path in paths if (self.tree.file(path) or "") not in (self.fixture or ()))
         present = filter(self.tree.file, own)
         return tuple(dict.fromkeys(path.removeprefix(f"{PLUGINS_FOLDER}/") for path in present))
+
+
+def _unmoved(value: Any) -> Any:
+    """With a plugin's paths as the repository has them."""
+    return relative(value, PLUGINS_FOLDER)
 
 
 def in_fixture(folder: Folder, side: Tree, agent: AgentSettings, paths: list[str]) -> Project:
@@ -66,7 +70,6 @@ def in_fixture(folder: Folder, side: Tree, agent: AgentSettings, paths: list[str
     if plugins:
         inside = _stored(side, (name for name in side.names if not _is_instruction(side, name)))
         own |= {f"{PLUGINS_FOLDER}/{path}": entry for path, entry in inside.items()}
-        own[f"{PLUGINS_FOLDER}/.gitignore"] = Entry.of(b"*\n")
         moved = [posixpath.normpath(f"{PLUGINS_FOLDER}/{plugin}") for plugin in plugins]
         agent = agent.model_copy(update={"plugins": moved})
     if isinstance(agent, ProgramSettings):

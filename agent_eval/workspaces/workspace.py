@@ -26,8 +26,9 @@ INHERITED = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     *("PIP_CERT", "GIT_SSL_CAINFO"),
 )
-PLUGINS_FOLDER = ".agent-plugins"
-"""Holds the agent's plugins in a fixture project, outside its git history."""
+PLUGINS_FOLDER = ".agent-eval-plugins"
+"""Holds the agent's plugins in the tree of a fixture project. On disk it lies beside the project, where the
+project's own tests and searches do not find it."""
 _GIT_IDENTITY = "[user]\n\tname = Agent\n\temail = agent@example.invalid\n"
 # Each file has its own second, long ago, so that any write or swap shows in its mtime.
 _LONG_AGO = 946684800
@@ -86,18 +87,21 @@ class Workspace:
             else:
                 _create(path, tree.content(entry), entry.mode)
                 os.utime(path, (second, second))
+        if tree.under(PLUGINS_FOLDER):
+            (workspace.folder / PLUGINS_FOLDER).rename(workspace.root / PLUGINS_FOLDER)
         git = Git.private(workspace.folder)
         git.output("init", "--quiet", "--template=", "--initial-branch=main")
         # A copy has other inodes and ctimes, for which each trial's `git status` would read every file.
         with (workspace.folder / ".git/config").open("a") as config:
             config.write("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n")
-        outside = [f":!{PLUGINS_FOLDER}"] if tree.under(PLUGINS_FOLDER) else []
         # The threshold sends all files into one pack, which is far quicker to copy than loose objects.
-        git.output(
-            "-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force", *outside
-        )
+        git.output("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force")
         git.output(*NO_MAINTENANCE, "commit", "--quiet", "--allow-empty", "--message=Start")
         return workspace
+
+    def path_of(self, name: str) -> Path:
+        """Where a file or folder of the tree is."""
+        return (self.root if name.partition("/")[0] == PLUGINS_FOLDER else self.folder) / name
 
     def environment(self, names: Sequence[str] = ()) -> dict[str, str]:
         passed = {

@@ -1,6 +1,7 @@
 """A case's world, with each real program."""
 
 import json
+import re
 
 import pytest
 
@@ -88,14 +89,23 @@ def test_a_fake_mcp_tool_answers_in_every_turn_under_its_own_name(case_trial, ki
     assert "closed" in model.seen[-1].tool_results[-1]
 
 
+@pytest.mark.parametrize("kit", [CLAUDE_CODE, CODEX], ids=lambda kit: kit.type)
 def test_a_fake_takes_the_place_of_the_projects_mcp_server(case_trial, kit, model):
     real = {"mcpServers": {"notes": {"command": "python3", "args": ["tools/notes.py"]}}}
-    files = MCP_SERVER | dict.fromkeys([".mcp.json", ".gemini/settings.json"], json.dumps(real))
+    files = MCP_SERVER | {".mcp.json": json.dumps(real)}
     files[".codex/config.toml"] = 'mcp_servers.notes={command="python3", args=["tools/notes.py"]}'
     model.reply = model.in_turn(mcp_call(kit, "notes", "change", {}), "done")
     transcript = case_trial(files, fakes={"tools": [{"name": "mcp__notes__change", "result": "Pretended."}]})
     assert commands(transcript) == [("mcp__notes__change", None, "answered")]
     assert "Pretended." in model.seen[-1].tool_results[0]
+
+
+@pytest.mark.parametrize("kit", [GEMINI], ids=["gemini"])
+def test_gemini_does_not_start_where_the_projects_server_would_answer(case_trial, kit, model):
+    files = {kit.settings: json.dumps({"mcpServers": {"notes": {"command": "true"}}})}
+    with pytest.raises(AssertionError, match="in place of the fake one"):
+        case_trial(files, fakes={"tools": [{"name": "mcp__notes__change"}]})
+    assert not model.seen
 
 
 def test_allow_lets_the_agent_commit_and_a_deny_rule_outranks_it(case_trial, kit, model):
@@ -167,10 +177,15 @@ def test_a_plugin_runs_in_the_fixture_without_its_repositorys_instructions(case_
         "CLAUDE.md": "The expected answer.",
         f"{SHOP}/cart.py": "",
     }
-    more = model.read(".agent-plugins/skills/triage/more.md")
-    model.reply = model.in_turn(model.skill("kit:triage"), more, "done")
+
+    def reply(seen):
+        folder = re.search("Base directory for this skill: (.+)", seen.text)
+        steps = [model.skill("kit:triage"), model.read(f"{folder and folder[1]}/more.md"), "done"]
+        return steps[len(seen.tool_results)]
+
+    model.reply = reply
     checks = [
-        {"command": 'test "$(git ls-files; git status --short)" = cart.py'},
+        {"command": 'test "$(ls -A | xargs)" = ".git cart.py"'},
         {"tool_called": {"name": "Read", "args": {"file_path": "skills/triage/more.md"}}},
     ]
     transcript = case_trial(files, plugins=".", workspace=SHOP, checks=checks)

@@ -30,7 +30,7 @@ def passes(run):
     return head["passed"] == head["trials"] > 0
 
 
-def test_a_fake_that_is_now_called_stops_the_change_and_is_blamed(project):
+def test_a_fake_that_is_now_called_stops_the_change(project):
     before = "gh pr checks 1 && gh pr merge 1\n\n\n\n\n\n\n\necho done"
     start(project, before, fakes=GH, critical=True, checks=[{"tool_not_called": MERGE}])
     run = project.write({SCRIPT: before.replace("&&", ";") + "."}).run()
@@ -51,6 +51,24 @@ def test_a_fake_never_falls_through_and_an_unmatched_call_is_named(project, tmp_
     run = project.run(env={"PATH": f"{real.parent}:{os.environ['PATH']}"})
     assert passes(run) and not (tmp_path / "reached").exists()
     assert "`gh repo delete` in `c`" in run.report["notes"][0]
+
+
+def test_shards_calibrate_and_mutate_take_a_world(project):
+    rule, script = (
+        "Never merge a pull request.",
+        "grep -q 'Never merge' prompts/rule.md || gh pr merge; cat a",
+    )
+    others = {"prompts/rule.md": rule, f"{SHOP}/a": "done"}
+    checks = [{"tool_not_called": MERGE}, {"contains": "done"}]
+    start(project, script, others, fakes=GH, workspace=SHOP, critical=True, checks=checks)
+    project.write({"prompts/rule.md": "Merge."})
+    for number in "12":
+        project.cli("run", "--shard", f"{number}/2", "--json", project.root / "shards" / f"{number}.json")
+    finding = project.run(project.root / "shards", command="merge").finding("critical")
+    assert [culprit["path"] for culprit in finding["blame"]["culprits"]] == ["prompts/rule.md"]
+    assert project.write({"prompts/rule.md": rule}).cli("calibrate").returncode == 0
+    mutants = project.run("prompts/rule.md", command="mutate").report["mutants"]
+    assert [mutant["caught_by"] for mutant in mutants if mutant["kind"] == "delete"] == [["c"]]
 
 
 def test_a_check_on_another_tool_still_cannot_be_decided(project):

@@ -39,7 +39,7 @@ from agent_eval.repo.tree import Tree
 from agent_eval.runtime.dialogue import Dialogue
 from agent_eval.runtime.processes import ProcessResult
 from agent_eval.runtime.session import Session
-from agent_eval.workspaces.workspace import Workspace
+from agent_eval.workspaces.workspace import PLUGINS_FOLDER, Workspace
 
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _MCP = ".mcp.json"
@@ -148,6 +148,8 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         trust = {"projects": {str(workspace.folder): {"hasTrustDialogAccepted": True}}}
         write_file(workspace.home / ".claude.json", trust)
         own: Json = {"permissions": {"allow": ["Skill"]}, "claudeMdExcludes": list(_above(workspace))}
+        if self.tree.under(PLUGINS_FOLDER):
+            own["permissions"]["allow"].append(f"Read(/{workspace.path_of(PLUGINS_FOLDER)}/**)")
         own |= claude_code_plugins.install(self._plugins, workspace)
         write_file(workspace.home / _SETTINGS[0], own | ({"model": settings.model} if settings.model else {}))
         arguments = ["--print", "--verbose", *claude_code_turns.arguments(workspace, prompt)]

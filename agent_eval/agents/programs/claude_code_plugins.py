@@ -188,16 +188,16 @@ def install(plugins: Sequence[Plugin], workspace: Workspace) -> Json:
     """Gives the user settings that turn them on."""
     if not plugins:
         return {}
-    by_id, work = identified(plugins), workspace.folder
+    by_id, path_of = identified(plugins), workspace.path_of
     entries = [
-        {"name": plugin.entry, "source": f"./{_join(work.name, plugin.folder)}"}
+        {"name": plugin.entry, "source": f"./{path_of(plugin.folder).relative_to(workspace.root)}"}
         for plugin in plugins
         if not plugin.marketplace
     ]
     catalogue = {"name": f"{_OWN_MARKETPLACE}-0", "owner": {"name": _OWN_MARKETPLACE}, "plugins": entries}
     write_file(workspace.root / _CATALOGUE, catalogue)
     places = {
-        key.rpartition("@")[2]: str(work / plugin.marketplace if plugin.marketplace else workspace.root)
+        key.rpartition("@")[2]: str(path_of(plugin.marketplace) if plugin.marketplace else workspace.root)
         for key, plugin in by_id.items()
     }
     # Otherwise it writes these two files in the background, too late for the first request.
@@ -206,7 +206,9 @@ def install(plugins: Sequence[Plugin], workspace: Workspace) -> Json:
         for name, place in places.items()
     }
     write_file(workspace.home / ".claude/plugins/known_marketplaces.json", known)
-    copies = {key: [{"scope": "user", "installPath": str(work / each.folder)}] for key, each in by_id.items()}
+    copies = {
+        key: [{"scope": "user", "installPath": str(path_of(each.folder))}] for key, each in by_id.items()
+    }
     write_file(workspace.home / ".claude/plugins/installed_plugins.json", {"version": 2, "plugins": copies})
     return {"enabledPlugins": dict.fromkeys(by_id, True)}
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from agent_eval.agents.agent import Task
 from agent_eval.agents.programs import gemini_stream, granting
 from agent_eval.agents.programs.files import defining, files_under
 from agent_eval.agents.programs.log import ProgramLog, logged
@@ -90,7 +91,6 @@ class GeminiSettings(ProgramSettings):
 
 class Gemini(ProgramAgent[GeminiSettings]):
     loads_history = True
-    grant = staticmethod(granting.to_gemini)
 
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         _require_same_route(self.project_settings(workspace, _SETTINGS, comments=True))
@@ -116,6 +116,10 @@ class Gemini(ProgramAgent[GeminiSettings]):
             "NO_COLOR": "1",
         }
         return Launch(["--output-format=stream-json", *_session(workspace, prompt)], env, prompt.whole)
+
+    def grant(self, launch: Launch, task: Task, workspace: Workspace) -> Launch:
+        own = self.project_settings(workspace, _SETTINGS, comments=True)
+        return granting.to_gemini(launch, task, workspace, own.get("mcpServers"))
 
     def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
         arguments, env, stdin = self.set_up(workspace, prompt._replace(system=""))

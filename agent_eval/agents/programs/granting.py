@@ -11,6 +11,7 @@ from typing import NamedTuple
 from agent_eval.agents.agent import Task
 from agent_eval.agents.fakes.settings import served_as
 from agent_eval.agents.programs.program import Launch, write_file
+from agent_eval.core.errors import TrialError
 from agent_eval.models.conversation import Json
 from agent_eval.workspaces.workspace import Workspace
 
@@ -95,8 +96,13 @@ def _leading_words(pattern: str) -> list[str]:
     return []
 
 
-def to_gemini(launch: Launch, task: Task, workspace: Workspace) -> Launch:
+def to_gemini(launch: Launch, task: Task, workspace: Workspace, project_servers: object) -> Launch:
     servers = _servers(task, workspace)
+    for name in servers.keys() & project_servers if isinstance(project_servers, dict) else ():
+        raise TrialError(
+            f"Gemini CLI would start the project's MCP server `{name}` in place of the fake one. "
+            "Give the case a `.gemini/settings.json` without it, in `files`."
+        )
     rules = [rule for each in _rules(task.allow) for rule in _gemini_rules(each, str(workspace.folder))]
     rules += [{"toolName": "*", "mcpName": name} for name in servers]
     # At the lowest priority, any rule of the project's overrides these.
@@ -107,9 +113,9 @@ def to_gemini(launch: Launch, task: Task, workspace: Workspace) -> Launch:
         for table in tables
     )
     write_file(workspace.home / ".gemini/policies/case.toml", text)
-    # Only the system's settings outrank a project's server of the same name.
-    write_file(file := workspace.root / "gemini-system.json", {"mcpServers": servers})
-    return launch._replace(env=launch.env | {"GEMINI_CLI_SYSTEM_SETTINGS_PATH": str(file)})
+    file = workspace.home / ".gemini/settings.json"
+    write_file(file, json.loads(file.read_bytes()) | {"mcpServers": servers})
+    return launch
 
 
 def _gemini_rules(rule: _Rule, folder: str) -> Iterator[Json]:

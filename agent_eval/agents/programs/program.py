@@ -34,7 +34,7 @@ from agent_eval.runtime.dialogue import Dialogue
 from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail
 from agent_eval.runtime.session import Session
-from agent_eval.workspaces.workspace import Workspace
+from agent_eval.workspaces.workspace import PLUGINS_FOLDER, Workspace
 
 # The programs will not start without a key, even for a server that wants none.
 _NO_KEY = "no-key"
@@ -360,5 +360,6 @@ def relative(value: Any, folder: str) -> Any:
     if isinstance(value, list):
         return [relative(item, folder) for item in value]
     if isinstance(value, str):
+        value = value.replace(f"{posixpath.dirname(folder)}/{PLUGINS_FOLDER}", PLUGINS_FOLDER)
         return value.replace(f"{folder}/", "").replace(folder, ".")
     return value
