@@ -13,6 +13,7 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options, Progress
 from agent_eval.core.results import Measurement
 from agent_eval.plan.plan import Plan, make_plan
+from agent_eval.plan.probes import probe_targets
 from agent_eval.repo.tree import Sides
 from agent_eval.report.build import Stages, build_report
 from agent_eval.report.format import Report
@@ -153,8 +154,11 @@ def _run_trials(plan: Plan, options: Options, session: Session, progress: Progre
         from agent_eval.run.guards import guard_findings
 
         failed_guards = guard_findings(plan, session, with_commands=not options.plan_only)
-        if failed_guards or options.plan_only:
+        if failed_guards:
             return _Trials(Measurement(findings=failed_guards))
+        if options.plan_only:
+            targets = () if options.narrowed else probe_targets(plan.sides, plan.selections)
+            return _Trials(Measurement(probes=[target.summary() for target in targets]))
         if options.shard:
             shard = run_shard(plan, options.shard, options, session, progress)
             return _Trials(Measurement(findings=errors_in(shard)), shard=shard)

@@ -17,11 +17,9 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
 from agent_eval.core.trial import Trial
 from agent_eval.pipeline import plan_and_bind
-from agent_eval.plan.behaviour import Change, ChangeClassifier
+from agent_eval.plan.behaviour import Change, ChangeClassifier, readers
 from agent_eval.plan.plan import Plan
-from agent_eval.repo.commands import named_files
 from agent_eval.repo.local import repository_root
-from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.run.scheduler import Scheduler
 from agent_eval.run.suite_runner import SuiteRunner, suite_runners
@@ -80,14 +78,7 @@ class Project:
         )
 
     def readers(self, file: Change, tree: Tree | None = None) -> list[EffectiveSuite]:
-        """The suites whose agent may load it."""
-        tree = tree or self.tree
-        return [
-            match.suite
-            for match in file.matches
-            if (match.needs_coverage or _is_an_argument(file, match.suite, tree))
-            and not all(match.suite.config.agent.never_loads(name, tree) for name in file.names)
-        ]
+        return readers(file, tree or self.tree)
 
     def files_at(self, path: str, name: str) -> list[Change]:
         """`path` starts at the repository's root, and `name` is what a message calls it."""
@@ -107,15 +98,6 @@ class Project:
         return list(
             filter(self.readers, ChangeClassifier(self.plan.sides, real).classified_by(self.plan.suites))
         )
-
-
-def _is_an_argument(file: Change, suite: EffectiveSuite, tree: Tree) -> bool:
-    """As in `run: agent.py prompts/system.md`, which the gate takes for the agent's own code."""
-    words = (
-        named for line in suite.config.agent.commands() for named in named_files(line, tree, thorough=True)
-    )
-    is_named = any(tree.file(word.path) == file.path for word in words)
-    return is_named and bool(file.matched_by(Patterns(suite.config.paths)))
 
 
 def from_root(name: str) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from agent_eval.agents.programs.judging import ProgramJudge
 from agent_eval.agents.programs.program import ProgramSettings
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.models.conversation import Reply
+from agent_eval.models.conversation import Json, Reply
 from agent_eval.models.settings import ModelSettings
 from agent_eval.repo.skills import find_skills
 from agent_eval.repo.stored import written_text
@@ -102,7 +102,7 @@ class Judge:
         """In one call. A judge that does not answer each criterion clearly is then asked one at a time."""
         if len(criteria) > 1:
             listed = "\n".join(f"{number}. {text}" for number, text in enumerate(criteria, 1))
-            reply = self._ask(_INSTRUCTIONS_FOR_SEVERAL, f"Criteria:\n{listed}\n\nRecord:\n{data}", timeout_s)
+            reply = self.ask(_INSTRUCTIONS_FOR_SEVERAL, f"Criteria:\n{listed}\n\nRecord:\n{data}", timeout_s)
             if not reply.gave_up and (judgements := _read_several(reply.text, len(criteria), data)):
                 return judgements
         return [self._grade_one(criterion, data, timeout_s) for criterion in criteria]
@@ -110,15 +110,15 @@ class Judge:
     def _grade_one(self, criterion: str, data: str, timeout_s: float) -> Judgement:
         question = f"Criterion: {criterion}\n\nRecord:\n{data}"
         for tries in range(_TRIES):
-            reply = self._ask(_INSTRUCTIONS + (_REMINDER if tries else ""), question, timeout_s)
+            reply = self.ask(_INSTRUCTIONS + (_REMINDER if tries else ""), question, timeout_s)
             if not reply.gave_up and (judgement := _read(reply.text, data)):
                 return judgement
         said = reply.gave_up or self._secrets.mask(reply.text)[:_QUOTED_CHARACTERS]
         raise TrialError(f"The judge gave no readable verdict in {_TRIES} tries.\n{said}")
 
-    def _ask(self, instructions: str, question: str, timeout_s: float) -> Reply:
+    def ask(self, instructions: str, question: str, timeout_s: float, schema: Json | None = None) -> Reply:
         try:
-            return self.connect().ask(instructions, question, timeout_s=timeout_s)
+            return self.connect().ask(instructions, question, timeout_s=timeout_s, schema=schema)
         except TrialError as error:
             raise TrialError(f"The judge could not be asked. {error}") from None
 

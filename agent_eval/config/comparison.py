@@ -53,11 +53,12 @@ _CASE: dict[str, Policy] = {
 }
 _SUITE: dict[str, Policy] = {
     "cases": policies.keep_base,  # The cases themselves are compared.
-    "defaults": policies.use_head,  # Each case is compared with what it inherits.
+    "defaults": policies.keep_base,  # For probes. Each case is compared with what it inherits.
     "blame": policies.keep_base,
     "concurrency": policies.keep_base,
     "judge": policies.may_be_added,
     "trials": policies.minimum,
+    "probes": policies.minimum,
     "timeout_s": policies.maximum,
     "max_spend_usd": policies.maximum,
 }

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from agent_eval.config.case_files import LocatedCase
-from agent_eval.config.settings import Config
+from agent_eval.config.settings import Config, SuiteConfig
 from agent_eval.config.world import Folder, FolderFiles
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
@@ -36,24 +36,40 @@ class FolderReader:
             try:
                 placed = self._with_folder(placed, key)
             except FatalError as error:
-                cause, fix = f"`{key}`: {error.cause}", error.fix or ""
                 if key in placed.inherited:
-                    location = self._config.location(self._suite, "defaults", key)
-                    raise self._config.document.problem(location, cause, fix) from None
-                cause, line = f"Case `{placed.case.id}`: {cause}", placed.folder_lines[key]
-                raise FatalError(cause, fix=fix, path=placed.path, line=line) from None
+                    raise self._problem_in_defaults(key, error) from None
+                cause, line = f"Case `{placed.case.id}`: `{key}`: {error.cause}", placed.folder_lines[key]
+                raise FatalError(cause, fix=error.fix, path=placed.path, line=line) from None
         return placed
 
     def _with_folder(self, placed: LocatedCase, key: str) -> LocatedCase:
         name = str(placed.case.folders[key])
-        if (key, name) not in self._read:
-            folder = self._folder(name)
-            self._read[key, name] = folder if key == "workspace" else self._files(folder)
-        case = placed.case.model_copy(update={key: self._read[key, name]})
+        case = placed.case.model_copy(update={key: self._contents(key, name)})
         if (known_by := (placed.fixtures, name, placed.path)) not in self._private:
             own = case.folders[key].stored if self._is_private(name, placed.path) else ()
             self._private[known_by] = placed.fixtures.union(own)
         return replace(placed, case=case, fixtures=self._private[known_by])
+
+    def filled_config(self) -> SuiteConfig:
+        """With the folders of its `defaults`, for the cases that the judge drafts."""
+        config, contents = self._config.suites[self._suite], {}
+        for key, folder in config.defaults.folders.items():
+            try:
+                contents[key] = self._contents(key, str(folder))
+            except FatalError as error:
+                raise self._problem_in_defaults(key, error) from None
+        defaults = config.defaults.model_copy(update=contents)
+        return config.model_copy(update={"defaults": defaults}) if contents else config
+
+    def _problem_in_defaults(self, key: str, error: FatalError) -> FatalError:
+        location = self._config.location(self._suite, "defaults", key)
+        return self._config.document.problem(location, f"`{key}`: {error.cause}", error.fix or "")
+
+    def _contents(self, key: str, name: str) -> Folder | FolderFiles:
+        if (key, name) not in self._read:
+            folder = self._folder(name)
+            self._read[key, name] = folder if key == "workspace" else self._files(folder)
+        return self._read[key, name]
 
     def _folder(self, name: str) -> Folder:
         tree, folder = self._tree, Folder(name)

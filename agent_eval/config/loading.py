@@ -104,7 +104,7 @@ class RulesLoader:
                 raise FatalError(
                     f"More than {limits.CASES:,} cases.", fix="Split them into suites.", path=path
                 )
-        return LoadedSuite(name, config.suites[name], cases)
+        return LoadedSuite(name, folders.filled_config(), cases)
 
     def _case_files(self, tree: Tree, config: Config, name: str | None) -> list[str]:
         patterns = Patterns(config.suites[name].cases)

@@ -49,6 +49,8 @@ class SuiteConfig(Strict):
     """The model, or the vendor's program, that grades `rubric` checks and plays a simulated `user`."""
     defaults: Scenario = Field(default_factory=Scenario)
     """Keys for every case that does not set them itself."""
+    probes: Annotated[int, Field(ge=0, le=limits.PROBES)] = 0
+    """The most cases that the judge drafts from the diff of each changed file, to run on both sides."""
     guards: list[Guard] = []
     """Static checks on head, made before any money is spent."""
     trials: Trials = 2
@@ -67,6 +69,13 @@ class SuiteConfig(Strict):
     def _watches_something(self) -> Self:
         if all(pattern.startswith("!") for pattern in self.paths):
             raise invalid("`paths` only excludes files.", "Add a pattern without `!`.", key="paths")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_judge_for_probes(self) -> Self:
+        if self.probes and not self.judge:
+            fix = f"{self.how_to_add_a_judge} Or set `probes: 0`."
+            raise invalid("The judge drafts the `probes`, and the config has no `judge`.", fix, key="probes")
         return self
 
     @property

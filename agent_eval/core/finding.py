@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from agent_eval.core.errors import FatalError
 
 Gate = Literal[
-    "guard", "critical", "score", "regression", "cost", "latency",
+    "guard", "critical", "score", "regression", "cost", "latency", "probe",
     "rules", "lint", "coverage", "permissions", "error",
 ]  # fmt: skip
 MORE_ERRORS = "Head errors more often than base"
@@ -33,6 +33,20 @@ class Blame(Part):
     calls: int
 
 
+class Probe(Part):
+    """A case that the judge drafted from the change, and what each side answered."""
+
+    rule: str | None = None
+    """Base's words that it tests, if the judge quoted them correctly."""
+    input: str
+    base_answer: str | None = None
+    head_answer: str | None = None
+    reason: str | None = None
+    """Why head's answer failed."""
+    case: str
+    """As YAML, for a case file."""
+
+
 class Finding(Part):
     gate: Gate
     message: str
@@ -47,6 +61,7 @@ class Finding(Part):
     """For a weakened rule: what base says, beside what head says in `after`."""
     after: str | None = None
     blame: Blame | None = None
+    probe: Probe | None = None
     acceptable: bool = False
     accepted: bool = False
     accepted_by: str | None = None

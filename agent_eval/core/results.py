@@ -95,6 +95,19 @@ class ChangedFile(Part):
     coverage: Coverage | None = None
 
 
+class ProbedFile(Part):
+    suite: str | None = None
+    path: str
+    most: int
+    calls: int
+    """Of the agent, for the first round of `most` probes."""
+    drafted: int = 0
+    usable: int = 0
+    """Those that pass on base."""
+    confirmed: int = 0
+    """Those that are confirmed to fail on head."""
+
+
 class PermissionChange(Part):
     path: str
     line: int | None = None
@@ -155,3 +168,6 @@ class Measurement:
     files: list[ChangedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     history: list[SuiteHistory] = field(default_factory=list)
+    probes: list[ProbedFile] = field(default_factory=list)
+    alpha_left: float = 0.05
+    """The part of the false-alarm budget that the cases did not use."""

@@ -13,6 +13,7 @@ from agent_eval.models.conversation import (
     ToolRequest,
     Turn,
     token_count,
+    with_default,
 )
 
 BASE_URL = "https://api.anthropic.com"
@@ -44,6 +45,10 @@ def request(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
             for tool in tools
         ]
     return body
+
+
+def with_schema(params: Json, schema: Json) -> Json:
+    return with_default(params, "output_config", {"format": {"type": "json_schema", "schema": schema}})
 
 
 def reply(body: Any) -> Reply:

@@ -104,9 +104,18 @@ class ModelApi(Protocol):
 
     def request(self, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json: ...
 
+    def with_schema(self, params: Json, schema: Json) -> Json:
+        """The parameters that hold the reply to a JSON schema. A format that `params` names is kept."""
+
     def reply(self, body: Any) -> Reply: ...
 
     def tokens(self, body: Json) -> Tokens | None: ...
+
+
+def with_default(params: Json, group: str, default: Json) -> Json:
+    """Adds keys to one group of parameters, unless they are set."""
+    given = params.get(group, {})
+    return params | {group: default | given} if isinstance(given, dict) else params
 
 
 def token_count(usage: object, key: str) -> int:

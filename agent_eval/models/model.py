@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -18,6 +20,12 @@ from agent_eval.runtime.retries import TryAgain, with_retries
 from agent_eval.runtime.session import Session
 
 APIS: dict[str, ModelApi] = {"anthropic": anthropic, "openai": openai, "openai-responses": responses}
+# Servers agree on no wording for it. If the cause is another, it shows again without the schema.
+_REFUSING_A_SCHEMA = (400, 404, 422, 500, 501)
+
+
+class _SchemaRefused(TrialError):
+    pass
 
 
 class _Route(NamedTuple):
@@ -42,18 +50,29 @@ class Model:
         self._has_answered = False
         self._hopeless: str | None = None
 
-    def ask(self, system: str, user: str, *, timeout_s: float) -> Reply:
-        return self.complete(system, [Message(role="user", content=user)], timeout_s=timeout_s)
+    def ask(self, system: str, user: str, *, timeout_s: float, schema: Json | None = None) -> Reply:
+        """The reply is held to the JSON `schema` where the server can do that."""
+        turns = [Message(role="user", content=user)]
+        with suppress(_SchemaRefused):
+            return self.complete(system, turns, timeout_s=timeout_s, schema=schema)
+        return self.complete(system, turns, timeout_s=timeout_s)
 
     def complete(
-        self, system: str, turns: Sequence[Turn], *, tools: Sequence[Tool] = (), timeout_s: float
+        self,
+        system: str,
+        turns: Sequence[Turn],
+        *,
+        tools: Sequence[Tool] = (),
+        timeout_s: float,
+        schema: Json | None = None,
     ) -> Reply:
         """`timeout_s` is for the attempt that is answered, without the waits before it."""
         if self._hopeless and not self._has_answered:
             raise TrialError(self._hopeless)
         if timeout_s <= 0:
             raise TrialError("Timed out: the earlier turns used up `timeout_s`.")
-        reply = with_retries(lambda: self._attempt(system, turns, tools, timeout_s), self._session.stopping)
+        attempt = partial(self._attempt, system, turns, tools, timeout_s, schema)
+        reply = with_retries(attempt, self._session.stopping)
         self._has_answered = True
         return reply
 
@@ -66,23 +85,28 @@ class Model:
         params = self._settings.params
         return _Route(api, endpoint, responses.renamed(params) if api is responses else params)
 
-    def _attempt(self, system: str, turns: Sequence[Turn], tools: Sequence[Tool], timeout_s: float) -> Reply:
+    def _attempt(
+        self, system: str, turns: Sequence[Turn], tools: Sequence[Tool], timeout_s: float, schema: Json | None
+    ) -> Reply:
         route = self._route
         request = {"model": self._settings.model, **route.api.request(system, turns, tools)}
-        content = json.dumps(request | route.params).encode()
+        params = route.api.with_schema(route.params, schema) if schema else route.params
+        content = json.dumps(request | params).encode()
         with self._rate_limiter.call(content, timeout_s) as call:
             received = route.endpoint.post(content, lambda: call.deadline)
-            reply = self._read(route, received)
+            reply = self._read(route, received, with_schema=params != route.params)
         latency_ms = max(0, received.latency_ms - call.queued_s * 1000)
         return replace(reply, text=without_thoughts(reply.text), latency_ms=latency_ms)
 
-    def _read(self, route: _Route, received: Received) -> Reply:
+    def _read(self, route: _Route, received: Received, *, with_schema: bool) -> Reply:
         text = received.content.decode("utf-8-sig", errors="replace")
         body = json_or_text(text)
         usage = prices.priced(route.api.tokens(body) if isinstance(body, dict) else None, self._tariff)
         self._session.spend.charge(usage)
         fault = fault_in(received.status, received.headers, body)
         if fault and not fault.is_refusal:
+            if with_schema and fault.status in _REFUSING_A_SCHEMA:
+                raise _SchemaRefused
             raise self._error_for(fault, route)
         try:
             reply = (

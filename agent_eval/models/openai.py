@@ -46,6 +46,11 @@ def request(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
     return body
 
 
+def with_schema(params: Json, schema: Json) -> Json:
+    named = {"name": "reply", "strict": True, "schema": schema}
+    return {"response_format": {"type": "json_schema", "json_schema": named}} | params
+
+
 def reply(body: Any) -> Reply:
     match body:
         case {"choices": [dict(choice), *_]}:

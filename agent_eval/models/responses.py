@@ -14,6 +14,7 @@ from agent_eval.models.conversation import (
     ToolRequest,
     Turn,
     token_count,
+    with_default,
 )
 
 BASE_URL = openai.BASE_URL
@@ -52,6 +53,11 @@ def renamed(params: Json) -> Json:
         if name in result and isinstance(others := result.get(group, {}), dict):
             result[group] = others | {key: result.pop(name)}
     return result
+
+
+def with_schema(params: Json, schema: Json) -> Json:
+    wanted = {"type": "json_schema", "name": "reply", "strict": True, "schema": schema}
+    return with_default(params, "text", {"format": wanted})
 
 
 def reply(body: Any) -> Reply:

@@ -66,7 +66,7 @@ class Acceptances:
 
     def _mark(self, finding: Finding) -> str:
         # Where there is a case, or for a suite's figures, the path is only a hint and may move.
-        about_a_file = finding.gate in _ABOUT_FILES and not finding.case
+        about_a_file = finding.gate in (*_ABOUT_FILES, "probe") and not finding.case
         subject = finding.path if about_a_file else finding.case
         return _short_hash((self._digest, finding.gate, finding.suite, subject), _MARK_LENGTH)
 

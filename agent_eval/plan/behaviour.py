@@ -166,6 +166,25 @@ class ChangeClassifier:
         return AgentFiles(self.sides.base)
 
 
+def readers(file: Change, tree: Tree) -> list[EffectiveSuite]:
+    """The suites whose agent may load it."""
+    return [
+        match.suite
+        for match in file.matches
+        if (match.needs_coverage or _is_an_argument(file, match.suite, tree))
+        and not all(match.suite.config.agent.never_loads(name, tree) for name in file.names)
+    ]
+
+
+def _is_an_argument(file: Change, suite: EffectiveSuite, tree: Tree) -> bool:
+    """As in `run: agent.py prompts/system.md`, which the gate takes for the agent's own code."""
+    words = (
+        named for line in suite.config.agent.commands() for named in named_files(line, tree, thorough=True)
+    )
+    is_named = any(tree.file(word.path) == file.path for word in words)
+    return is_named and bool(file.matched_by(Patterns(suite.config.paths)))
+
+
 def _read_by_known_agent(tree: Tree) -> BehaviourRule:
     catalogue = AgentFiles(tree)
     return lambda name: (agent := catalogue.reader(name)) and f"read by {agent}"

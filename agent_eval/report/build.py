@@ -53,6 +53,7 @@ def build_report(
         cases=[CaseResult.model_validate(case) for case in measurement.cases],
         sensitivity=measurement.sensitivity,
         files=measurement.files,
+        probes=measurement.probes,
         permissions=plan.permissions if plan else [],
         watched=list(dict.fromkeys(line for suite in suites for line in suite.config.paths)),
         suites=[selection.summary() for selection in selections],

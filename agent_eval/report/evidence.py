@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from agent_eval.core import text
-from agent_eval.core.finding import Finding
+from agent_eval.core.finding import Finding, Probe
 from agent_eval.core.results import Status
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.core.trial import Grade
@@ -168,8 +168,23 @@ def of_finding(finding: Finding) -> Iterator[Detail]:
                 yield Detail("In", "sentence", f"{place}, {culprit.what}" if culprit.what else place)
             if culprit.diff:
                 yield Detail("", "diff", culprit.diff)
+    if finding.probe:
+        yield from _probe(finding.probe)
     if finding.fix and not finding.accepted:
         yield from _labelled("Fix", finding.fix)
+
+
+def _probe(probe: Probe) -> Iterator[Detail]:
+    shown = {
+        "Rule on base": probe.rule,
+        "Input": probe.input,
+        "Answer on base": probe.base_answer,
+        "Answer on head": probe.head_answer,
+    }
+    yield from (_quoted(label, content) for label, content in shown.items() if content is not None)
+    if probe.reason:
+        yield from _labelled("Failed on head", probe.reason)
+    yield Detail("Model-written case, to review and paste into a case file", "text", probe.case.rstrip())
 
 
 def _labelled(label: str, message: str) -> Iterator[Detail]:

@@ -14,6 +14,7 @@ from agent_eval.core.results import (
     GateResult,
     PermissionChange,
     PlannedSuite,
+    ProbedFile,
     Sensitivity,
     Status,
 )
@@ -153,6 +154,7 @@ class Report(Part):
     gates: list[GateResult] = []
     sensitivity: list[Sensitivity] = []
     files: list[ChangedFile] = []
+    probes: list[ProbedFile] = []
     permissions: list[PermissionChange] = []
     watched: list[str] = []
     """The `paths` patterns that the change was checked against."""

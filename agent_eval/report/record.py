@@ -21,7 +21,7 @@ from agent_eval.run.store import files_digest
 
 MOST_CHARACTERS = 30_000
 
-_NOISY_GATES = ("critical", "score", "regression", "cost", "latency")
+_NOISY_GATES = ("critical", "score", "regression", "cost", "latency", "probe")
 _REUSED = "These results are from an earlier run on the same base and head. No model was called."
 _KEPT = "An earlier run on the same base and head confirmed some of these findings, and a re-run keeps them."
 
@@ -76,7 +76,7 @@ class Records:
 
     def new(self, measurement: Measurement, stopped_by: FatalError | None, secrets: Secrets) -> str | None:
         """This run's record, as ASCII text. Details are left out until it is short enough."""
-        if not measurement.evaluated:
+        if not (measurement.evaluated or measurement.probes):
             return None
         findings = [*([Finding.from_error(stopped_by)] if stopped_by else []), *measurement.findings]
         files = [file for file in measurement.files if file.behaviour]
@@ -93,7 +93,7 @@ class Records:
 
 
 def _subject(finding: Finding) -> tuple[str, str | None, str | None]:
-    return finding.gate, finding.suite, finding.case
+    return finding.gate, finding.suite, finding.path if finding.gate == "probe" else finding.case
 
 
 def _with_finding(measurement: Measurement, finding: Finding, earlier: Measurement) -> Measurement:

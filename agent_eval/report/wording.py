@@ -5,7 +5,7 @@ from typing import get_args
 
 from agent_eval.core import text
 from agent_eval.core.finding import MORE_ERRORS, Finding, Gate
-from agent_eval.core.results import ChangedFile, GateResult, Sensitivity
+from agent_eval.core.results import ChangedFile, GateResult, ProbedFile, Sensitivity
 from agent_eval.core.text import case_name, count, dollars, listed, name, names
 from agent_eval.report.format import Report
 
@@ -137,6 +137,8 @@ def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
         return "`paths` leaves out files that the agent uses"
     if gate == "coverage":
         return f"no case evaluated {_subject([finding.path or '' for finding in findings], 'changed file')}"
+    if gate == "probe":
+        return f"a probe failed on the change to {_subject([each.path or '' for each in findings], 'file')}"
     if cases and gate in ("regression", "score"):
         return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'did not pass'}"
     if all(finding.message.startswith(MORE_ERRORS) for finding in findings):
@@ -190,10 +192,35 @@ def only_some_acceptable(report: Report) -> bool:
 
 def scope(report: Report) -> list[str]:
     """What the verdict is based on, and what it could have missed."""
+    return [*_scope_of_cases(report), *_probes(report)]
+
+
+def _probes(report: Report) -> Iterator[str]:
+    if report.mode == "plan" and report.probes:
+        most, calls = sum(file.most for file in report.probes), sum(file.calls for file in report.probes)
+        yield (
+            f"The judge would draft up to {count(most, 'probe')} for {_paths(report.probes)}, one in each "
+            f"call. They take {count(calls, 'agent call')}, and more to confirm a difference."
+        )
+        return
+    if held := [file for file in report.probes if file.usable and not file.confirmed]:
+        yield (
+            f"No difference was confirmed by {count(sum(file.usable for file in held), 'probe')} that the "
+            f"judge drafted for {_paths(held)}. Probes do not count as coverage."
+        )
+    if report.verdict != "error" and (without := [file for file in report.probes if not file.usable]):
+        yield f"Not probed: {_paths(without)}. The judge drafted no valid case that passes on base."
+
+
+def _paths(files: list[ProbedFile]) -> str:
+    return names(list(dict.fromkeys(text.clip(file.path, 80) for file in files)), 3)
+
+
+def _scope_of_cases(report: Report) -> list[str]:
     if report.evaluated:
         drops = [_detectable_drop(item) for item in report.sensitivity if report.verdict == "pass"]
         return [*_skipped(report), *_redrawn(report), *_unstable(report), *drops]
-    if report.verdict == "fail" and report.mode == "run":
+    if report.verdict == "fail" and report.mode == "run" and not report.probes:
         return ["No case was run."]
     if report.verdict == "pass" and not report.changed and not report.suites:
         watched = f"`paths` ({names(report.watched, 20)}), " if report.watched else ""

@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -46,6 +47,12 @@ class SuiteRunner:
         self.runners = [
             self._runner(tree, agent, self.session) for tree, agent in zip(sides, suite.agents, strict=True)
         ]
+
+    def with_cases(self, cases: Sequence[EffectiveCase]) -> "SuiteRunner":
+        """Other cases, on the same workspaces and under the same spend cap."""
+        other = copy(self)
+        other.cases = {CaseKey(self.suite.name, entry.case.id): entry for entry in cases}
+        return other
 
     @contextmanager
     def variant(self, tree: Tree, agent: AgentSettings | None = None) -> Iterator[TrialRunner]:

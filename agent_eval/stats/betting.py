@@ -90,12 +90,15 @@ class Budget:
     def __init__(self) -> None:
         self._served: Counter[AlphaPool] = Counter()
         self._first_claims: dict[AlphaPool, int] = {}
+        self.left = sum(POOLS.values())
+        """What no test has been given."""
 
     def stake(self, claims: Sequence[tuple[Suspect, AlphaPool]]) -> None:
         """Gives each suspect its bet. Those that come together get equal parts of their pool's next share."""
         counts = Counter(pool for _, pool in claims)
         for test, pool in claims:
             test.bet = Bet(POOLS[pool] * _share(self._served[pool]) / counts[pool])
+            self.left -= test.bet.alpha
         self._served.update(counts.keys())
         self._first_claims = {**counts, **self._first_claims}
 

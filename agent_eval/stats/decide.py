@@ -1,6 +1,7 @@
 """From trials to findings: the gates `critical`, `score`, `regression`, `cost`, `latency` and `error`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from random import Random
 
 from agent_eval.core.finding import Finding
@@ -40,7 +41,7 @@ def decide(suites: Sequence[SuiteDesign], draw: Draw, draw_head: DrawHead | None
         reported = thresholds.must_complete(suite) + [s for s in suite.sampled if not s.errored]
         measurement.cases.extend(case_result(sample, sequential) for sample in reported)
         measurement.sensitivity.append(sensitivity(suite, sequential))
-    return measurement
+    return replace(measurement, alpha_left=sequential.budget.left)
 
 
 def _decline(

@@ -40,7 +40,7 @@ def suggest(project, judge):
 def test_a_draft_for_a_change_passes_before_it_and_fails_after_it(project, judge, suggest):
     project.start(cases(ORDINARY), judge=judge.settings()).write(CHANGE_B)
     offered, log = suggest([MEDIUM, LOW, ORDINARY | {"id": "blind", "input": "other"}, ORDINARY])
-    assert list(offered) == ["stays-medium"] and "+" + RULE + " Near" in judge.seen[0].user
+    assert list(offered) == ["stays-medium"] and RULE + " Near" in judge.seen[0].user
     assert "`goes-low`: It fails before the change" in log and "`--intended`" in log
     assert "`blind`: It also passes after the change" in log and "It repeats `documented`" in log
     written = (project.path / DRAFTS).read_text()
@@ -90,7 +90,7 @@ def test_one_draft_can_catch_every_survivor_of_a_rule(project, judge, suggest):
     assert "3 unprotected" in project.start(files, judge=judge.settings()).run(command="mutate").log
     saved, asked = project.root / "report.json", len(judge.seen)
     offered, _ = suggest([MEDIUM], "--mutants", saved)
-    assert offered["stays-medium"]["critical"] and len(judge.seen) == asked + 1
+    assert offered["stays-medium"]["critical"] and len(judge.seen) == asked + 3
     project.write({"evals/new.yml": (project.path / DRAFTS).read_text()})
     assert "3 caught by a case" in project.cli("mutate").stdout
     project.write({SKILL: "Another rule.\n"})
@@ -106,15 +106,16 @@ def test_a_draft_cannot_run_code_or_break_out_of_the_yaml(project, judge, sugges
         MEDIUM | {"id": "c", "files": {"prompts/behaviour.py": f"open({str(ran)!r}, 'w')"}},
         {"id": "d", "input": "no check"},
         "text",
+        MEDIUM | {"id": "e", "input": f"/triage !`touch {ran}`"},
         MEDIUM | {"id": "x\n- id: y # z", "input": odd, "description": odd},
     ]
     project.start(judge=judge.settings()).write(CHANGE_B)
-    offered, log = suggest([*drafts, MEDIUM])
+    offered, log = suggest(drafts)
     assert not ran.exists() and [(name, case["input"]) for name, case in offered.items()] == [
         ("x-id-y-z", odd)
     ]
     assert (project.path / DRAFTS).read_text().isascii() and "\x1b" not in log
-    for reason in ("a `command` check", "`grader`", "`files`", "no check", "not a case", "Only 6 were asked"):
+    for reason in ("a `command` check", "`grader`", "`files`", "no check", "not a case", "`!` command"):
         assert reason in log
 
 

@@ -23,7 +23,8 @@ class ProgramJudge:
         self._workspaces = WorkspacePool(nothing, session, lambda workspace: None)
         self._session = session
 
-    def ask(self, system: str, user: str, *, timeout_s: float) -> Reply:
+    def ask(self, system: str, user: str, *, timeout_s: float, schema: object = None) -> Reply:
+        """Only the words of the question hold a program to the `schema`."""
         return with_retries(lambda: self._attempt(Prompt(user, system), timeout_s), self._session.stopping)
 
     def _attempt(self, prompt: Prompt, timeout_s: float) -> Reply:

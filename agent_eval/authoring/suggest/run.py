@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from agent_eval.authoring.confirmation import FAILS, PASSES, Requirement, Series
 from agent_eval.authoring.project import Project
-from agent_eval.authoring.suggest.drafts import Draft, Dropped, ask_for_drafts, free_id, meaning, read_draft
 from agent_eval.authoring.suggest.topics import Topic
-from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
 from agent_eval.core.text import count, name
+from agent_eval.run.drafts import Draft, Drafter
 from agent_eval.run.trial_runner import TrialRunner
 
 _CALLS_PER_DRAFT = PASSES.needed + FAILS.needed
@@ -116,28 +115,20 @@ class SuggestRun:
         return False
 
     def _drafts(self, topic: Topic) -> list[Draft]:
+        drafter, found = Drafter(self._project.suite_runner(topic.suite), self._ids), self._found
+        drafts: list[Draft] = []
         try:
-            listed = ask_for_drafts(topic, self._project.suite_runner(topic.suite))
+            earlier = [each.draft for each in found.suggestions]
+            drafts.extend(drafter.drafts(topic.subject(), topic.most_drafts, earlier))
         except TrialError as error:
-            self._found.errors.append(f"No drafts came for {name(topic.path)}. {error}")
-            return []
-        cases = [
-            *(entry.case for entry in topic.suite.cases),
-            *(each.draft.case for each in self._found.suggestions),
-        ]
-        known, drafts = {meaning(case): case.id for case in cases}, []
-        for written in listed[: topic.most_drafts]:
-            own_id = free_id(written, self._ids)
-            self._ids.add(own_id)
-            try:
-                draft = read_draft(written, own_id, topic)
-                if (first := known.setdefault(meaning(draft.case), own_id)) != own_id:
-                    raise Dropped(f"It repeats {name(first)}.")
-                drafts.append(draft)
-            except Dropped as why:
-                self._found.dropped.append((own_id, str(why)))
-        if extra := len(listed[topic.most_drafts :]):
-            self._found.dropped.append((f"{extra:,} more", f"Only {topic.most_drafts} were asked for."))
+            found.errors.append(f"No {'more ' * bool(drafts)}drafts came for {name(topic.path)}. {error}")
+        found.dropped += drafter.dropped
+        if unreadable := drafter.unreadable:
+            why = f"{count(len(unreadable), 'answer')} of the judge held no readable draft. {unreadable[0]}"
+            if drafts or drafter.dropped:
+                found.dropped.append((topic.path, why))
+            else:
+                found.errors.append(f"No drafts came for {name(topic.path)}. {why}")
         return drafts
 
     def _tried(
@@ -159,12 +150,5 @@ class SuggestRun:
         return _Rejection(f"It fails {topic.good_name}. {reason}{topic.hint}")
 
     def _series(self, requirement: Requirement, draft: Draft, topic: Topic, runner: TrialRunner) -> Series:
-        return Series(
-            requirement,
-            partial(
-                self._project.trial,
-                topic.suite,
-                runner,
-                EffectiveCase(draft.case.with_defaults(topic.suite.config.defaults)),
-            ),
-        )
+        case = draft.runnable(topic.suite)
+        return Series(requirement, partial(self._project.trial, topic.suite, runner, case))

@@ -1,6 +1,5 @@
 """What to draft cases for: a change, a file as it is, or mutants that survived."""
 
-import difflib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -17,6 +16,7 @@ from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.repo.readers.saved import read_saved
 from agent_eval.repo.skills import Skill, skill_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
+from agent_eval.run.draft_requests import Subject
 
 DRAFTS_PER_FILE, DRAFTS_PER_MUTANT = 6, 2
 
@@ -43,16 +43,9 @@ class Topic:
     def most_drafts(self) -> int:
         return DRAFTS_PER_MUTANT if self.mutant else DRAFTS_PER_FILE
 
-    @property
-    def wants_triggers(self) -> bool:
-        if not self.skill or self.mutant or self.good.file(self.skill.path) != self.path:
-            return False
-        frontmatter = [split_skill(tree.text(self.path) or "")[0] for tree in (self.good, self.bad())]
-        return self.is_whole_file or frontmatter[0] != frontmatter[1]
-
-    def diff(self) -> str:
-        good, bad = (text_of(self.path, tree).splitlines() for tree in (self.good, self.bad()))
-        return "\n".join(difflib.unified_diff(good, bad, "right", "wrong", lineterm=""))
+    def subject(self) -> Subject:
+        versions = Sides(self.good, self.bad())
+        return Subject(self.path, versions, self.skill, self.is_whole_file, critical=self.mutant is not None)
 
 
 def of_files(project: Project, names: Sequence[str]) -> list[Topic]:

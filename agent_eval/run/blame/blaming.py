@@ -35,7 +35,7 @@ def with_blame(measurement: Measurement, plan: Plan, scheduler: Scheduler, confi
     updates: dict[CaseKey | None, dict[str, object]] = {}
     first_places: dict[str | None, dict[str, object]] = {}
     for key in keys[:MOST_CASES]:
-        if blame := _blame(key, plan, scheduler, config_path):
+        if blame := blame_case(key, plan, scheduler, config_path):
             updates[key] = {"blame": blame}
             for culprit in blame.culprits[:1]:
                 place = culprit.model_dump(include={"path", "line", "diff"})
@@ -46,7 +46,7 @@ def with_blame(measurement: Measurement, plan: Plan, scheduler: Scheduler, confi
     return [finding.model_copy(update=updates.get(case_of(finding))) for finding in measurement.findings]
 
 
-def _blame(key: CaseKey, plan: Plan, scheduler: Scheduler, config_path: str) -> Blame | None:
+def blame_case(key: CaseKey, plan: Plan, scheduler: Scheduler, config_path: str) -> Blame | None:
     suite = next(suite for suite in scheduler.suites if key in suite.cases)
     if not suite.suite.config.blame or suite.session.stopping.is_set():
         return None

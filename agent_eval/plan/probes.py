@@ -1,0 +1,59 @@
+"""Which changed files get probes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from agent_eval.config.suites import EffectiveSuite
+from agent_eval.core import limits
+from agent_eval.core.results import ProbedFile
+from agent_eval.core.text import count
+from agent_eval.plan.behaviour import Change, readers
+from agent_eval.plan.selection import Selection
+from agent_eval.repo import renames
+from agent_eval.repo.tree import EXECUTABLE, FILE, Sides
+
+
+@dataclass(frozen=True)
+class ProbeTarget:
+    suite: EffectiveSuite
+    path: str
+    versions: Sides
+    """A file that was renamed has head's name in both."""
+
+    def summary(self) -> ProbedFile:
+        config = self.suite.config
+        calls = 2 * config.trials * config.probes
+        return ProbedFile(suite=self.suite.name, path=self.path, most=config.probes, calls=calls)
+
+
+def probe_targets(sides: Sides, selections: Sequence[Selection]) -> Iterator[ProbeTarget]:
+    """A new file has none: base states no rule in it that head could break."""
+    for selection in (each for each in selections if each.suite.config.probes):
+        versions = renames.aligned(sides, renames.origins(sides, [each.path for each in selection.changes]))
+        for change in selection.changes:
+            is_read = any(suite is selection.suite for tree in sides for suite in readers(change, tree))
+            if is_read and _words_differ(change, versions):
+                yield ProbeTarget(selection.suite, change.path, versions)
+
+
+def _words_differ(change: Change, versions: Sides) -> bool:
+    """False too for what cannot be shown to the judge."""
+    entries = [tree.entries.get(change.path) for tree in versions]
+    if not entries[0] or any(entry and entry.mode not in (FILE, EXECUTABLE) for entry in entries):
+        return False
+    most = limits.MUTATED_FILE_BYTES
+    contents = [versions.base.content(entry, most + 1) if entry else b"" for entry in entries]
+    if any(len(content) > most or b"\0" in content for content in contents):
+        return False
+    try:
+        before, after = (content.decode("utf-8-sig").split() for content in contents)
+    except UnicodeDecodeError:
+        return False
+    return bool(before) and before != after
+
+
+def cost(probes: int, trials: int) -> str:
+    return (
+        f"For each changed file, probes take about {count(probes, 'judge call')} and "
+        f"{count(2 * trials * probes, 'agent call')}, and more to confirm a difference."
+    )
