@@ -33,6 +33,7 @@ for _ in range(settings["calls"]):
 print(answer)
 """
 NO_REFUND = {"id": "c", "input": "hi", "critical": True, "checks": [{"tool_not_called": "refund"}]}
+NO_LATENCY = {"max_latency_increase": "off"}
 SAYS_OK = {"id": "c", "input": "hi", "expected": "ok"}
 
 
@@ -57,7 +58,9 @@ def change(project, agent):
     def start(head, case=SAYS_OK, base=None, **keys):
         project.env["OPENAI_API_KEY"] = KEY
         files = {"bot.py": BOT, "prompts/bot.json": json.dumps(base or {})}
-        project.start(files | cases(case) | config(**{"agent": agent, "blame": False} | keys))
+        project.start(
+            files | cases(case) | config(**{"agent": agent, "blame": False, "gates": NO_LATENCY} | keys)
+        )
         return project.write({"prompts/bot.json": json.dumps(head) + "\n"})
 
     return start
@@ -121,12 +124,6 @@ def test_the_spend_cap_ends_an_agent_that_never_stops(change, model):
     assert len(model.requests) == 9
 
 
-def test_start_up_is_not_latency(change):
-    slow = {"before": "import time; time.sleep(0.5)"}
-    result = change(slow, SAYS_OK | {"trials": 1}).run().ends("pass")
-    assert result.case("c")["head"]["latency_ms"] < 500
-
-
 def test_what_the_agent_reports_is_not_counted_twice(change, model):
     model.reply = lambda seen: "ok" if seen.tool_results else Call("refund")
     report = {"cost_usd": 1, "tool_calls": [{"name": "refund", "denied": True}, {"name": "audit"}]}
@@ -151,13 +148,13 @@ def test_a_pull_request_cannot_redirect_the_key(change, agent, project, way):
             "env": "OPENAI_API_KEY",
         }
         edits = {
-            "base_url": config(agent=moved),
-            "judge": config(agent=agent, judge=other.settings())
+            "base_url": config(agent=moved, gates=NO_LATENCY),
+            "judge": config(agent=agent, gates=NO_LATENCY, judge=other.settings())
             | cases(SAYS_OK, {"id": "new", "input": "hi", "checks": [{"rubric": "Is kind."}]}),
-            "suite": config(agent=agent, suites={"old": {}, "new": {"agent": moved}}),
+            "suite": config(agent=agent, gates=NO_LATENCY, suites={"old": {}, "new": {"agent": moved}}),
             "suite with env": {
                 "agent-eval.yml": json.dumps({
-                    "paths": [".agents/skills/**", "prompts/**"], "cases": "evals/*.yml",
+                    "paths": [".agents/skills/**", "prompts/**"], "cases": "evals/*.yml", "gates": NO_LATENCY,
                     "suites": {"old": {"agent": agent}, "new": {"agent": reads_key}},
                 })
             },
@@ -168,7 +165,7 @@ def test_a_pull_request_cannot_redirect_the_key(change, agent, project, way):
 
 
 def test_a_first_judge_on_the_same_server_applies_at_once(change, agent, model):
-    change({}).write(config(agent=agent, judge=model.settings())).run().ends("pass")
+    change({}).write(config(agent=agent, gates=NO_LATENCY, judge=model.settings())).run().ends("pass")
 
 
 def test_a_key_of_the_gateway_needs_api(change, agent):

@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from contextlib import ExitStack
 
 import httpx
@@ -163,6 +164,15 @@ def test_a_rate_limit_is_waited_out_and_is_not_the_agents_time(bench):
     assert bench.open().ask().status_code == 200
     assert len([event for event in bench.transcript().events if isinstance(event, ModelCall)]) == 1
     assert bench.recording.extra_s() >= 0.2
+
+
+def test_latency_starts_with_the_first_call(bench):
+    bench.open()
+    time.sleep(0.05)
+    started = time.monotonic()
+    bench.ask()
+    bench.recording.finish()
+    assert 0 < bench.recording.since_first_call_ms() <= (time.monotonic() - started) * 1000
 
 
 def test_a_rejected_request_is_the_agents_to_handle(bench):
