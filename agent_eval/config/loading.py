@@ -51,17 +51,6 @@ def _with_defaults(placed: LocatedCase, defaults: Scenario) -> LocatedCase:
     return replace(placed, case=placed.case.with_defaults(defaults), inherited=inherited)
 
 
-def _require_own_process(placed: LocatedCase, suite: SuiteConfig) -> None:
-    case = placed.case
-    keys = {"workspace": case.workspace, "setup": case.setup, "fakes": case.fakes.names}
-    if suite.agent.type == "http" and (key := next(filter(keys.get, keys), None)):
-        cause = (
-            f"Case `{case.id}` has `{key}`, which cannot reach an `http` agent: one server takes many trials."
-        )
-        fix = "Remove it, or start the agent for each trial with `type: command`."
-        raise FatalError(cause, fix=fix, path=placed.path, line=placed.line)
-
-
 class RulesLoader:
     """Parses each case file once, however many suites and sides hold it."""
 
@@ -97,7 +86,6 @@ class RulesLoader:
                     raise FatalError(cause, fix=fix, path=path, line=placed.line)
                 if config.suites[name].agent.type == "http":
                     _require_no_workspace(placed)
-                _require_own_process(placed, config.suites[name])
                 for check in python_checks(placed.case.all_checks):
                     check.require_defined(tree, path, placed.line)
             if len(cases) > limits.CASES:
