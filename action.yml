@@ -30,8 +30,11 @@ inputs:
     description: The folder in the workspace that receives the report files.
     default: agent-eval-report
   cache-dir:
-    description: A folder in the workspace that keeps trials, so that the same comparison is not paid for twice.
+    description: A folder in the workspace that keeps trials, so that base and a re-run are not paid for again.
     default: ""
+  remember:
+    description: On a push to the default branch, fill `cache-dir` from that commit and give no verdict. Other events are not affected.
+    default: "false"
   shard:
     description: Such as `1/4`. Runs that part of the cases for a later `merge` job, and posts nothing.
     default: ""

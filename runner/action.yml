@@ -27,8 +27,11 @@ inputs:
     description: The folder in the workspace that receives the report files.
     default: agent-eval-report
   cache-dir:
-    description: A folder in the workspace that keeps trials, so that the same comparison is not paid for twice.
+    description: A folder in the workspace that keeps trials, so that base and a re-run are not paid for again.
     default: ""
+  remember:
+    description: On a push to the default branch, fill `cache-dir` from that commit and give no verdict. Other events are not affected.
+    default: "false"
   shard:
     description: Such as `1/4`. Runs that part of the cases for a later `merge` job, and posts nothing.
     default: ""
@@ -79,6 +82,7 @@ runs:
         INPUT_CHECK-NAME: ${{ inputs.check-name }}
         INPUT_REPORT-DIR: ${{ inputs.report-dir }}
         INPUT_CACHE-DIR: ${{ inputs.cache-dir }}
+        INPUT_REMEMBER: ${{ inputs.remember }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_MERGE: ${{ inputs.merge }}
         INPUT_PULL-REQUEST: ${{ inputs.pull-request }}

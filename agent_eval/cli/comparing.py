@@ -1,6 +1,7 @@
 """What the commands that compare base with head share."""
 
 import argparse
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ from pathlib import Path
 from agent_eval.cli import common
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Acceptance, Options
+from agent_eval.core.text import visible
 from agent_eval.pipeline import evaluate
 from agent_eval.repo.local import open_sides, repository_root
 from agent_eval.report import files, terminal
@@ -46,7 +48,7 @@ def add_narrowing_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_cache_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--cache", metavar="DIR", type=Path, help="keep trials here, and reuse those of the same comparison"
+        "--cache", metavar="DIR", type=Path, help="the folder that remembers base, and the trials of a re-run"
     )
 
 
@@ -55,6 +57,7 @@ def compare(args: argparse.Namespace, options: Options) -> int:
         options,
         config=common.config_path(args.config),
         run_all=args.all,
+        warn=lambda text: print(f"Warning: {visible(text)}", file=sys.stderr, flush=True),
         working_tree=args.head is None,
         acceptances=lambda: [Acceptance(token, by="--accept") for token in args.accept],
     )

@@ -1,4 +1,5 @@
-"""Says which changed files count, what would run and how many calls it would take.
+"""Says which changed files count, what would run and what it would take: calls and, with `--cache`,
+dollars and minutes.
 
 It runs nothing and needs no key. Findings that the diff alone shows set the exit code.
 """
@@ -12,7 +13,10 @@ from agent_eval.core.options import Options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     comparing.add_arguments(parser)
     comparing.add_narrowing_arguments(parser)
+    comparing.add_cache_argument(parser)
 
 
 def main(args: argparse.Namespace) -> int:
-    return comparing.compare(args, Options(plan_only=True, only_cases=args.case, only_tags=args.tag))
+    return comparing.compare(
+        args, Options(plan_only=True, cache=args.cache, only_cases=args.case, only_tags=args.tag)
+    )

@@ -13,6 +13,9 @@ from agent_eval.github.payloads import Comment, PullRequest
 
 def read_acceptances(target: Target, api: GitHubApi, log: Log) -> list[Acceptance]:
     try:
+        if target.remembers:
+            merged = map(api.pull_request, api.merged_pulls(target.commit))
+            return [acceptance for pull in merged for acceptance in _on(pull, api, log)]
         pull = api.pull_request(target.queued) if target.queued else target.pull
         return _on(pull, api, log) if pull else []
     except FatalError as problem:

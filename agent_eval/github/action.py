@@ -56,6 +56,7 @@ class _Step:
     standing: forks.Standing = field(default_factory=forks.Standing)
     start_of_queue: str | None = None
     """Set for a merge group that has other entries ahead of it."""
+    clone: Clone | None = None
 
     def run(self) -> int:
         try:
@@ -80,7 +81,7 @@ class _Step:
 
     def _publisher(self) -> Publisher | None:
         """None where another run gives the result: a maintainer's, or the merge of the shards."""
-        if self.standing.passed or self.job.input("shard"):
+        if self.standing.passed or self.job.input("shard") or self.target.remembers:
             return None
         return Publisher(self.job, self.target, self.api, self.log)
 
@@ -117,15 +118,26 @@ class _Step:
             running=job.running,
             root=job.workspace,
             cache=job.folder("cache-dir"),
+            remember=self.target.remembers,
+            on_default_branch=self._on_default_branch,
+            warn=partial(self.log.annotate, "warning"),
             shard=ShardNumber.parse(job.input("shard")) if job.input("shard") else None,
             merge=[shards] if (shards := job.folder("merge")) else [],
         )
         if options.shard and options.merge:
             raise FatalError("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
+        if job.flag("remember", default=False) and not options.cache:
+            raise FatalError(
+                "`remember` is set, and `cache-dir` is not.", fix="Name a folder in `cache-dir`."
+            )
         return options
 
+    def _on_default_branch(self, commit: str) -> bool:
+        branch = events.default_branch(self.job)
+        return bool(self.clone and branch and self.clone.branch_point(commit, branch) == commit)
+
     def _open_sides(self, session: Session) -> Sides:
-        clone = Clone(self.job, session)
+        clone = self.clone = Clone(self.job, session)
         self.start_of_queue = queue.start_of_queue(self.target, clone)
         sides = open_sides(self.job, self.target, clone)
         if self.job.input("head") and sides.head.commit and not self.target.pull:

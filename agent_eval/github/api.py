@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from agent_eval.core.errors import FatalError
 from agent_eval.github.job import Job
-from agent_eval.github.payloads import Access, CheckRun, Comment, Payload, PullRequest, User
+from agent_eval.github.payloads import Access, CheckRun, Comment, Numbered, Payload, PullRequest, User
 
 _TIMEOUT_S = 15
 _TRIES = 3
@@ -94,6 +94,11 @@ class GitHubApi:
     def pull_request(self, number: int, *, retry: bool = True) -> PullRequest:
         path = f"{self.repo_path}/pulls/{number}"
         return _parsed(PullRequest, self.get(path) if retry else self._send("GET", path))
+
+    def merged_pulls(self, commit: str) -> list[int]:
+        """The pull requests that brought this commit to the default branch."""
+        pulls = (_parsed(Numbered, item) for item in self.pages(f"{self.repo_path}/commits/{commit}/pulls"))
+        return [pull.number for pull in pulls if pull.merged_at]
 
     def comments(self, number: int) -> list[Comment]:
         return [_parsed(Comment, item) for item in self.pages(f"{self.repo_path}/issues/{number}/comments")]

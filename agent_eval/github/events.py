@@ -44,6 +44,8 @@ class Target:
     from_fork: bool = False
     reviewed: bool = False
     """A maintainer has asked for exactly this commit to run."""
+    remembers: bool = False
+    """The commit is on the default branch already, and only fills the cache's memory."""
 
     @property
     def closed(self) -> bool:
@@ -66,8 +68,13 @@ def find_target(job: Job, api: GitHubApi) -> Target:
         target = _brought_up_to_date(target, api)
     narrowed = job.input("base") or job.input("head")
     if job.event_name != "merge_group" and not target.pull:
-        return target
+        on_branch = job.event_name == "push" and job.ref == f"refs/heads/{target.default_branch}"
+        return replace(target, remembers=job.flag("remember", default=False) and on_branch and not narrowed)
     return target if narrowed else replace(target, check_name=_required_name(job), required=True)
+
+
+def default_branch(job: Job) -> str | None:
+    return _read_event(job).repository.default_branch
 
 
 def _brought_up_to_date(target: Target, api: GitHubApi) -> Target:

@@ -26,6 +26,11 @@ class Repository(Payload):
     default_branch: str | None = None
 
 
+class Numbered(Payload):
+    number: int
+    merged_at: str | None = None
+
+
 class Branch(Payload):
     sha: Sha
     ref: str = ""

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -61,6 +62,14 @@ def tip(session: Session, folder: Path, ref: str | None) -> Tree | None:
     git = _private_git(session, repository_root(folder))
     ref = ref or next(filter(git.commit, _DEFAULT_BRANCHES), None)
     return Tree.at(git, _commit(git, ref)) if ref else None
+
+
+def default_branches(git: Git) -> list[str]:
+    """The default branch, or where the clone does not say, those that could be it."""
+    with suppress(GitFailed):
+        return [git.text("symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")]
+    usual = ("main", "master", "trunk", "develop")
+    return [name for name in usual if git.commit(name) or git.commit(f"origin/{name}")]
 
 
 def on_default_branch(git: Git, commit: str) -> bool:

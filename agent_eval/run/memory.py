@@ -159,7 +159,7 @@ class SuiteMemory:
         return partial(scheduler.draw_against, runner, point.commit, self._rechecked[1])
 
     def note_judge_price(self, scheduler: Scheduler) -> None:
-        """A trial does not hold what its grading cost, so that is taken from the rest of the suite's spend."""
+        """A trial does not hold what its grading cost, so it is taken from the rest of the spend."""
         runners = next(each for each in scheduler.suites if each.suite is self.suite)
         paid = [(key, trial) for key, trial in scheduler.ran if key in runners.cases]
         calls = sum(judge_calls(runners.cases[key]) for key, trial in paid if trial.summary)

@@ -7,7 +7,6 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.text import dollars
 from agent_eval.core.transcript import Usage
 
-
 _FIX = "Raise `max_spend_usd`, or lower `trials` or the number of cases."
 # A forecast needs so many trials, and takes their mean cost to be so many standard errors lower.
 _TRIALS_TO_FORECAST, _CLEAR_ERRORS = 16, 4

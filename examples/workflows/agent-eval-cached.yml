@@ -1,4 +1,5 @@
-# Use in place of agent-eval.yml, so that a re-run does not pay for the same trials again.
+# Use in place of agent-eval.yml, so that a pull request also keeps its own trials, for a re-run after an
+# error and for its next push. See "Who can write it" in docs/scale.md.
 name: agent-eval
 
 on:
@@ -6,12 +7,15 @@ on:
     # `edited` is how GitHub reports a change of base branch, which brings other rules.
     types: [opened, synchronize, reopened, edited]
   merge_group:
+  # Runs the default branch once, so that its pull requests need to run only their own side.
+  push:
+    branches: [main]
 
 permissions: {}
 
 concurrency:
   group: agent-eval-${{ github.event.pull_request.number || github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event_name != 'push' }}
 
 jobs:
   gate:
@@ -31,15 +35,18 @@ jobs:
         with:
           path: .agent-eval-cache
           key: agent-eval-${{ github.ref }}-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: agent-eval-${{ github.ref }}-
+          restore-keys: |
+            agent-eval-${{ github.ref }}-
+            agent-eval-
       # Pin this to a full commit SHA too.
       - uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
         with:
           cache-dir: .agent-eval-cache
+          remember: "true"
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
       # Plain actions/cache saves only after a green job, and it is the red ones that are run again.
-      - if: ${{ always() && hashFiles('.agent-eval-cache/*.jsonl') }}
+      - if: ${{ always() && hashFiles('.agent-eval-cache/*.json*') }}
         uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: .agent-eval-cache

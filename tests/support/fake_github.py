@@ -122,6 +122,8 @@ class FakeGitHub(Loopback):
                 return Response(self.pull)
             case "GET", ["pulls", number] if int(number) in self.other_pulls:
                 return Response(self.other_pulls[int(number)])
+            case "GET", ["commits", _, "pulls"]:
+                return Response([self.pull] if self.pull.get("merged_at") else [])
             case "GET", ["issues", number, "comments"] if number == str(NUMBER):
                 return Response(_page(self.comments, request))
             case "POST", ["issues", number, "comments"] if number == str(NUMBER):

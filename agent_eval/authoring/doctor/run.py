@@ -1,6 +1,5 @@
 """Runs every check on a working tree."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from agent_eval.authoring.doctor.access_checks import (
@@ -20,8 +19,8 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.plan.lint.gate import all_problems
-from agent_eval.repo.git import Git, GitFailed
-from agent_eval.repo.local import working_tree
+from agent_eval.repo.git import Git
+from agent_eval.repo.local import default_branches, working_tree
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import open_session
 
@@ -40,7 +39,7 @@ def diagnose(
         paths = [config] if config else _configs(gates)
         rules = {path: loaded for path in paths if (loaded := _check_rules(tree, path, result))}
         protection = _protection(tree.git, session.secrets, result) if ask_github else None
-        branches = [protection.branch] if protection else _default_branches(tree.git)
+        branches = [protection.branch] if protection else default_branches(tree.git)
         result.findings += [*workflows.unreadable, *workflow_findings(gates, workflows.jobs, rules, branches)]
         result.notes += placeholder_notes(gates)
         deciding = [gate for gate in gates if gate.decides]
@@ -94,11 +93,3 @@ def _protection(git: Git, secrets: Secrets, result: DoctorResult) -> Protection 
         fix = "The token must be able to read the repository's metadata and contents."
         result.errors.append(f"{_NOT_CHECKED} {problem.cause} {fix}")
     return None
-
-
-def _default_branches(git: Git) -> list[str]:
-    """The default branch, or where the clone does not say, those that could be it."""
-    with suppress(GitFailed):
-        return [git.text("symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")]
-    usual = ("main", "master", "trunk", "develop")
-    return [name for name in usual if git.commit(name) or git.commit(f"origin/{name}")]

@@ -24,6 +24,7 @@ from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.repo.git import Git, GitFailed
+from agent_eval.repo.local import default_branches
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import Skill
 from agent_eval.repo.tree import Entry, Tree
@@ -85,7 +86,13 @@ def add_workflow(setup: Setup) -> None:
     rules = setup.rules()
     for_codex = any(suite.config.agent.type == "codex" for suite in rules.suites.values())
     needs_node = bool(setup.agent and setup.agent.own and setup.agent.own.is_node)
-    text = templates.workflow_text(setup.action, key_names(rules), for_codex=for_codex, on_runner=needs_node)
+    text = templates.workflow_text(
+        setup.action,
+        key_names(rules),
+        for_codex=for_codex,
+        on_runner=needs_node,
+        branches=default_branches(setup.original.git),
+    )
     setup.workflow = setup.add(text, *_WORKFLOWS)
 
 

@@ -72,12 +72,20 @@ def _dumped(value: Any) -> str:
 
 
 def workflow_text(
-    action: ActionRef, key_names: Sequence[str], *, for_codex: bool, on_runner: bool = False
+    action: ActionRef,
+    key_names: Sequence[str],
+    *,
+    for_codex: bool,
+    on_runner: bool = False,
+    branches: Sequence[str] = (),
 ) -> str:
     text = files(__package__).joinpath("workflow.yml").read_text("utf-8")
     text = _KEY_LINE.sub(
         lambda line: "".join(f"{line[1]}{key}: ${{{{ secrets.{key} }}}}\n" for key in key_names), text
     )
+    if branches:
+        listed = yaml.dump(list(branches[:1]), default_flow_style=True, allow_unicode=True, width=sys.maxsize)
+        text = text.replace("branches: [main]\n", f"branches: {listed}")
     if not key_names:
         text = text.replace("        env:\n", "")
     if for_codex:

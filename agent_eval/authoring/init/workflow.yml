@@ -7,12 +7,15 @@ on:
     # `edited` is how GitHub reports a change of base branch, which brings other rules.
     types: [opened, synchronize, reopened, edited]
   merge_group:
+  # Runs the default branch once, so that its pull requests need to run only their own side.
+  push:
+    branches: [main]
 
 permissions: {}
 
 concurrency:
   group: agent-eval-${{ github.event.pull_request.number || github.ref }}
-  cancel-in-progress: true
+  cancel-in-progress: ${{ github.event_name != 'push' }}
 
 jobs:
   gate:
@@ -28,11 +31,25 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+      - uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: .agent-eval-cache
+          key: agent-eval-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: agent-eval-
       # Pin this to a full commit SHA too.
       - id: gate
         uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
+        with:
+          cache-dir: .agent-eval-cache
+          remember: "true"
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+      # Only the default branch saves, so nothing that a pull request's code writes there is kept.
+      - if: ${{ !cancelled() && github.event_name == 'push' && hashFiles('.agent-eval-cache/*.json') }}
+        uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: .agent-eval-cache
+          key: agent-eval-${{ github.run_id }}-${{ github.run_attempt }}
       # This action does not run on Enterprise Server.
       - if: >-
           !cancelled() && steps.gate.outputs.report-dir
