@@ -16,6 +16,7 @@ NAMES = (
     "workspace",
     "gateway",
     "noise",
+    "noise_memory",
     "noise_whole_run",
     "noise_bound",
     "blame",

@@ -19,7 +19,9 @@ from agent_eval.run.cache import Cache
 from agent_eval.run.changed_answers import changed_answers
 from agent_eval.run.coverage import Loaded
 from agent_eval.run.known_passes import KnownPasses
+from agent_eval.run.memory import SuiteMemory, memories, with_history
 from agent_eval.run.model_calls import unused_gateways, with_cost_causes
+from agent_eval.run.price import over_the_limit, priced
 from agent_eval.run.scheduler import Scheduler
 from agent_eval.run.spot_checks import with_reached_cases
 from agent_eval.run.store import Store
@@ -40,21 +42,27 @@ def run_cases(plan: Plan, options: Options, session: Session, progress: Progress
     merged = [shards.Merged(options.merge, plan, session)] if options.merge else []
     selections = [selection for selection in plan.selections if selection.cases or selection.spot_checks]
     scheduler = _scheduler(plan, selections, options, session, progress, merged)
+    remembered = memories(selections, plan.sides, options)
+    for warning in over_the_limit(plan, priced(plan, remembered)) if remembered and not merged else ():
+        options.warn(warning)
     reached = (with_reached_cases(selection, plan.sides, scheduler) for selection in selections)
     selections = [selection for selection in reached if selection.cases]
-    designs = [design(selection, whole_suite=not options.narrowed) for selection in selections]
-    decided = decide(designs, scheduler.draw) if designs else Measurement()
+    designs = _designs(selections, remembered, scheduler, whole_suite=not options.narrowed)
+    decided = decide(designs, scheduler.draw, scheduler.draw_head) if designs else Measurement()
     completed = (c for c in decided.cases if all(side.errors == side.redrawn for side in (c.base, c.head)))
     scheduler.cache_errors({CaseKey(case.suite, case.id) for case in completed})
+    for memory in remembered:
+        memory.keep(scheduler, decided.findings)
     explained = [with_cost_causes(finding, scheduler.history) for finding in decided.findings]
     findings = list(_with_places(explained, plan, scheduler))
     findings += unused_gateways((selection.suite for selection in selections), scheduler.history)
     if options.narrowed:
         findings += _failures_of_chosen_cases(decided)
-    notes = [*scheduler.notes, *_unmatched_calls(scheduler)]
+    notes = [*decided.notes, *scheduler.notes, *_unmatched_calls(scheduler)]
     measurement = replace(
         decided, findings=findings, cases=_with_texts(decided.cases, scheduler), notes=notes
     )
+    measurement = with_history(measurement, remembered)
     pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
     for key, drawn in scheduler.history.items():
         pairs[key.suite] += drawn
@@ -67,11 +75,12 @@ def run_shard(
 ) -> shards.Shard:
     selections = [selection for selection in shards.cases_of(plan.selections, shard) if selection.cases]
     scheduler = _scheduler(plan, selections, options, session, progress, [])
-    incomplete = draw_ahead(list(map(design, selections)), scheduler.draw)
+    designs = _designs(selections, memories(selections, plan.sides, options), scheduler)
+    incomplete = draw_ahead(designs, scheduler.draw, scheduler.draw_head)
     if scheduler.stopped_by:
         raise scheduler.stopped_by
     scheduler.cache_errors(scheduler.history.keys() - incomplete)
-    return shards.make_shard(plan, shard, scheduler.history, incomplete)
+    return shards.make_shard(plan, shard, scheduler.history, scheduler.remembered, incomplete)
 
 
 def _scheduler(
@@ -87,6 +96,24 @@ def _scheduler(
     is_judged = any(suite.judge for suite in suites)
     passes = KnownPasses(options.cache, session.secrets) if is_judged else None
     return Scheduler(suites, progress, [*earlier, *caches], passes)
+
+
+def _designs(
+    selections: Sequence[Selection], remembered: Sequence[SuiteMemory], scheduler: Scheduler, *, whole_suite: bool = False
+) -> list[SuiteDesign]:
+    by_name = {memory.suite.name: memory for memory in remembered}
+    designs = []
+    for selection in selections:
+        plain = design(selection, whole_suite=whole_suite)
+        # Also without a cache, since the shards of a merge may have had one.
+        memory = by_name.get(plain.name)
+        recalled = memory.recall(selection) if memory else {}
+        cases = [
+            replace(case, remembered=scheduler.remember(case.key, recalled.get(case.key, ()), case.trials))
+            for case in plain.cases
+        ]
+        designs.append(replace(plain, cases=cases, levels=memory.levels(scheduler) if memory else ()))
+    return designs
 
 
 def design(selection: Selection, *, trials: int | None = None, whole_suite: bool = False) -> SuiteDesign:

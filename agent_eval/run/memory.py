@@ -20,44 +20,43 @@ from agent_eval.run.history import WHOLE_SUITE, Point, Result
 from agent_eval.run.judging import judge_calls
 from agent_eval.run.memory_files import MemoryFiles, version_of
 from agent_eval.run.scheduler import Scheduler
-from agent_eval.stats.design import Draw, Level, SuiteDesign
+from agent_eval.stats.design import Draw, Level
 from agent_eval.stats.measures import SCORE
 
 
 class SuiteMemory:
     def __init__(self, selection: Selection, sides: Sides, options: Options) -> None:
         assert options.cache
-        self._selection, self._sides, self._options = selection, sides, options
+        self._sides, self._options = sides, options
         self.suite = selection.suite
         self.files = MemoryFiles(options.cache, options.config, self.suite, sides.base)
         self.failure: str | None = None
         """Why the folder could not be written. The run goes on without it."""
         self._rechecked: tuple[Point, dict[CaseKey, list[Pair]]] | None = None
 
-    def recall(self) -> dict[CaseKey, list[Trial]]:
+    def recall(self, selection: Selection) -> dict[CaseKey, list[Trial]]:
         """Base's trials, for each selected case that has enough of them to be screened on head alone."""
         suite, head = self.suite, self._sides.head
         # A demanded gain is judged on the first round, and a deleted file can only be read on base.
-        deleted = any(change.path not in head.entries for change in self._selection.changes)
+        deleted = any(change.path not in head.entries for change in selection.changes)
         if suite.config.gates.min_score_gain is not None or deleted:
             return {}
         return {
             CaseKey(suite.name, each.case.id): trials
-            for each in self._selection.cases
+            for each in selection.cases
             if not each.added
             and len(trials := self.files.trials(each.case.id)) >= each.case.first_trials(suite.config.trials)
         }
 
-    def with_levels(self, design: SuiteDesign, scheduler: Scheduler) -> SuiteDesign:
+    def levels(self, scheduler: Scheduler) -> list[Level]:
         files, keys = self.files, self._keys
         pending = files.history.accepted.get(files.version, ())
-        levels = [
+        return [
             Level(point.commit, known, partial(self._open, point, scheduler))
             for point, scores in history.levels(self._points(), pending)
             if point.version != files.version and point.commit != self._sides.base.commit
             if (known := {keys[case]: score for case, score in scores.items() if case in keys})
         ]
-        return replace(design, levels=levels)
 
     def keep(self, scheduler: Scheduler, findings: Sequence[Finding]) -> None:
         """Only base's trials are kept, and they become history only if base is on the default branch."""
@@ -177,7 +176,7 @@ class SuiteMemory:
 
 def memories(selections: Collection[Selection], sides: Sides, options: Options) -> list[SuiteMemory]:
     """A suite that base does not have has nothing to remember."""
-    wanted = (each for each in selections if options.cache and each.cases and not each.suite.added)
+    wanted = (each for each in selections if options.cache and not each.suite.added)
     return [SuiteMemory(each, sides, options) for each in wanted]
 
 

@@ -35,7 +35,7 @@ def over_the_limit(plan: Plan, suites: Sequence[PlannedSuite]) -> Iterator[str]:
 
 def _priced(selection: Selection, memory: SuiteMemory | None) -> PlannedSuite:
     summary, config = selection.summary(), selection.suite.config
-    remembered = {key.id for key in memory.recall()} if memory else set()
+    remembered = {key.id for key in memory.recall(selection)} if memory else set()
     entries = {each.case.id: each for each in selection.suite.cases}
     calls = dict.fromkeys(summary.spot_checks, 1) | {
         name: entries[name].case.first_trials(config.trials) * (1 if name in remembered else 2)

@@ -74,9 +74,10 @@ def _to_run(memory: SuiteMemory, change: Plan | None, options: Options) -> Selec
         earlier = MemoryFiles(options.cache, options.config, before, change.sides.base)
         for case in files.digests.keys() - reached:
             files.take_over(case, earlier)
-    known = {key.id for key in memory.recall()}
+    least = suite.config.trials
+    lacking = [e for e in suite.cases if len(files.trials(e.case.id)) < e.case.first_trials(least)]
     is_due = concerned or not change or options.run_all
-    return Selection(suite, [each for each in suite.cases if is_due and each.case.id not in known], [])
+    return Selection(suite, lacking if is_due else [], [])
 
 
 def _accepted(change: Plan, selection: Selection) -> list[Finding]:
@@ -115,9 +116,9 @@ def _declined(
     memory: SuiteMemory, selection: Selection, scheduler: Scheduler, trials: Mapping[str, Sequence[Trial]]
 ) -> Finding | str | None:
     """Checks a level that seems higher once, here, or every pull request would pay for checking it."""
-    suite = memory.with_levels(design(selection), scheduler)
+    suite = design(selection)
     samples = []
     for case in (case for case in suite.cases if case.known_failing is None):
         if pairs := [Pair(trial, trial) for trial in trials[case.key.id] if trial.error is None]:
             samples.append(Sample(case, pairs, list(pairs)))
-    return decline(SuiteSample(suite.name, suite.gates, samples, levels=suite.levels), samples, Budget())
+    return decline(SuiteSample(suite.name, suite.gates, samples, levels=memory.levels(scheduler)), samples, Budget())

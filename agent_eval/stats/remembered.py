@@ -21,7 +21,7 @@ BROKEN, DROP_AT_ONE_TRIAL = 0.02, 0.7
 # Odds of a drop against no change: to follow a case at all, to give it pairs, and to give it up.
 NEWS, WORTH_PAIRS, GIVE_UP = 1.5, 10, 0.1
 # Pairs go on while the odds stay above a bar that rises with each.
-FIRST_BAR, RISE_AT_ONE_TRIAL = 0.3, 0.3
+FIRST_BAR, RISE_AT_ONE_TRIAL = 0.15, 0.3
 # Head runs alone for at most so many times `trials`.
 MOST_ALONE = 6
 # Logarithms of odds are cut off here, so that nothing overflows.

@@ -8,7 +8,178 @@ from tests.support.fake_model import FakeModel
 from tests.support.project import cases
 
 PROMPT = "prompts/system.md"
+# Each trial costs a cent.
+PRICE = {"price": {"input": 0, "output": 1000}}
 
 
 def numbered(count, **keys):
     return cases(*({"id": f"c{n}", "input": str(n), "expected": "ok"} | keys for n in range(count)))
+
+
+class Team:
+    """A chat agent that answers `ok`, unless its prompt or `broken` lists the case's number."""
+
+    def __init__(self, project, model):
+        self.project, self.model, self.broken = project, model, set()
+        self.cache = project.root / "cache"
+        model.reply = lambda seen: "no" if seen.user in {*seen.system.split(), *self.broken} else "ok"
+
+    def start(self, files=None, **keys):
+        agent = {"type": "chat", "instructions": PROMPT, **self.model.settings(), **PRICE}
+        self.project.start(numbered(6) | {PROMPT: "first"} | (files or {}), agent=agent, **keys)
+        return self
+
+    def push(self, prompt, *args, files=None, **how):
+        self.project.commit({PROMPT: prompt} | (files or {}))
+        return self.project.run("--cache", self.cache, *args, **how)
+
+    def merge(self):
+        self.project.git("branch", "--force", "main", "change")
+
+    def remember(self, *args):
+        return self.project.run("--remember", "--cache", self.cache, "--head", "main", *args)
+
+    @property
+    def history(self):
+        [file] = self.cache.glob("*.history.json")
+        return [point["commit"] for point in json.loads(file.read_text())["points"]]
+
+
+@pytest.fixture
+def team(project):
+    with FakeModel() as model:
+        yield Team(project, model)
+
+
+def test_a_second_push_runs_head_alone_and_a_finding_rests_on_fresh_pairs(team):
+    assert team.start().push("second").ends("pass").report["agent_calls"] == 24
+    run = team.push("third").ends("pass")
+    base = run.case("c0")["base"]
+    assert (run.report["agent_calls"], base["remembered"], base["example"]["remembered"]) == (12, 2, True)
+    assert "For 6 cases, base's results are remembered" in run.log
+    broken = team.push("3").ends("fail", "regression")
+    assert broken.case("c3")["base"]["remembered"] == 0 < broken.case("c3")["base"]["passed"]
+    again = team.project.run("--cache", team.cache)
+    assert (again.report["agent_calls"], again.report["findings"]) == (0, broken.report["findings"])
+
+
+@pytest.mark.parametrize(
+    ("on_main", "calls"),
+    [
+        ({"README.md": "Hello"}, 12),
+        ({"prompts/other.md": "New"}, 24),
+        (numbered(7), 16),
+        (numbered(6, vars={"tone": "dry"}), 24),
+        (numbered(6, description="Only for people"), 12),
+    ],
+)
+def test_memory_is_keyed_on_the_behaviour_files_and_the_whole_case(team, on_main, calls):
+    team.start().push("second")
+    team.project.commit({PROMPT: "first"} | on_main)
+    team.merge()
+    assert team.push("third").ends("pass").report["agent_calls"] == calls
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:30], lambda text: text.replace(':1,"', ':0,"', 1)])
+def test_a_damaged_file_or_another_format_is_ignored(team, damage):
+    team.start().push("second")
+    for file in team.cache.glob("*.json"):
+        file.write_text(damage(file.read_text()))
+    assert team.push("third").ends("pass").report["agent_calls"] == 24
+
+
+def test_a_case_that_broke_on_both_sides_is_named_and_no_finding(team):
+    team.start().remember().ends("pass")
+    team.broken = {"3"}
+    for prompt in ("second", "third"):
+        run = team.push(prompt).ends("pass")
+        assert run.case("c3")["last_passed"] == team.project.git("rev-parse", "main")
+        assert "Used to pass on the default branch, and now failing on both sides: c3" in run.log
+
+
+def test_only_the_default_branch_makes_history(team):
+    team.start().push("second")
+    team.project.git("branch", "stacked")
+    team.push("third", "--base", "stacked").ends("pass")
+    assert team.history == [team.project.git("rev-parse", "main")]
+    team.project.run("--remember", "--cache", team.cache).ends("error", "error")
+
+
+def test_remembering_runs_only_what_a_merge_can_reach(team):
+    tied = [{"id": f"c{n}", "input": str(n), "expected": "ok", "paths": f"prompts/{n}.md"} for n in range(3)]
+    team.start(cases(*tied) | {f"prompts/{n}.md": "" for n in range(3)})
+    assert team.remember().ends("pass").report["agent_calls"] == 6
+    for files, calls in (({"prompts/1.md": "Edited"}, 2), ({"README.md": "Hello"}, 0)):
+        team.project.commit(files)
+        team.merge()
+        assert team.remember("--base", "main~").ends("pass").report["agent_calls"] == calls
+    assert team.push("second").ends("pass").report["agent_calls"] == 6
+
+
+@pytest.mark.parametrize("accepted_in", ["the run", "remembering"])
+def test_head_is_held_to_the_best_level_until_the_loss_is_accepted(team, accepted_in):
+    team.start().remember()
+    best = team.project.git("rev-parse", "--short=7", "main")
+    team.project.commit({PROMPT: "1 2"})
+    team.merge()
+    run = team.push("1 2 second").ends("fail", "regression")
+    assert f"is 0.67 on head, and 1.00 at `{best}`" in run.finding("regression")["message"]
+    [chart] = run.report["history"]
+    assert [round(point["score"], 2) for point in (*chart["points"], chart["head"])] == [1, 0.67, 0.67]
+    accept = "--accept", run.report["accept_token"]
+    if accepted_in == "the run":
+        team.project.run("--cache", team.cache, *accept).ends("pass")
+    team.merge()
+    if accepted_in == "remembering":
+        team.remember("--base", "main~", *accept).ends("pass")
+    assert team.push("1 2 third").ends("pass").report["history"][0]["points"][-1]["accepted"]
+
+
+def test_a_level_that_is_out_of_date_is_checked_once(team):
+    team.start().remember()
+    team.project.commit({PROMPT: "second"})
+    team.merge()
+    team.broken = {"1", "2"}
+    assert team.push("third").ends("pass").report["agent_calls"] > 24
+    assert team.push("fourth").ends("pass").report["agent_calls"] == 12 + 2 * 4
+
+
+def test_shards_use_memory_and_the_merge_needs_no_cache(team):
+    team.start().remember()
+    team.project.commit({PROMPT: "second"})
+    folder = team.project.root / "shards"
+    for number in (1, 2):
+        team.project.cli("run", "--cache", team.cache, "--shard", f"{number}/2", "--json", folder / f"{number}")
+    before = len(team.model.seen)
+    run = team.project.run(folder / "1", folder / "2", command="merge").ends("pass")
+    assert (run.report["agent_calls"], len(team.model.seen)) == (12, before)
+
+
+def test_plan_gives_calls_and_from_memory_the_price(team):
+    team.start().project.commit({PROMPT: "second"})
+    [suite] = team.project.plan("--cache", team.cache).ends("pass").report["suites"]
+    assert (suite["calls"], suite["usd"], team.cache.exists()) == (24, None, False)
+    spent = team.remember().report["spend_usd"]
+    plan = team.project.plan("--cache", team.cache).ends("pass")
+    [suite] = plan.report["suites"]
+    assert (suite["calls"], suite["usd"]) == (12, pytest.approx(spent))
+    assert "12 agent calls, about $" in plan.log and "under a minute" in plan.log
+
+
+def test_plan_counts_the_judges_calls(team):
+    judged = cases({"id": "a", "input": "x", "checks": [{"rubric": "It is polite."}]})
+    team.start(judged, judge=team.model.settings()).project.commit({PROMPT: "second"})
+    assert "4 agent calls and up to 4 judge calls" in team.project.plan().ends("pass").log
+
+
+def test_a_run_that_would_pass_the_limit_says_so_before_it_spends_it(team):
+    team.start(numbered(50), max_spend_usd=1.5, concurrency=2).remember().ends("pass")
+    run = team.push("second", command="plan")
+    assert not run.report["notes"]
+    team.project.git("reset", "--hard", "main")
+    team.project.commit({PROMPT: "other"})
+    team.merge()
+    run = team.push("third").ends("error", "error")
+    assert "Warning: By earlier runs, the first round costs about $2" in run.log
+    assert "would pass `max_spend_usd`" in run.finding("error")["message"]
+    assert run.report["spend_usd"] < 0.3
