@@ -91,6 +91,16 @@ def _run_stages(
     stages = Stages(sides.base.commit, sides.head.commit)
     yield _State(stages)
 
+    if options.remember:
+        from agent_eval.run.remembering import remember
+
+        _refuse_committed_trials(sides, options)
+        plan = plan_and_bind(Sides(sides.head, sides.head), replace(options, run_all=True), session)
+        yield _State(
+            replace(stages, plan=plan, measurement=remember(sides, plan, options, session, progress))
+        )
+        return
+
     plan = plan_and_bind(sides, options, session)
     files = [cover(sides, change, None)[0] for change in plan.changes]
     stages = replace(stages, plan=plan, measurement=Measurement(files=files))
@@ -116,6 +126,11 @@ def _run_stages(
 
     findings = [*plan.findings, *measurement.findings]
     plan.acceptances.apply(findings)
+    if options.cache and not options.narrowed and any(finding.accepted for finding in findings):
+        from agent_eval.run.memory import memories
+
+        for memory in memories(plan.selections, sides, options):
+            memory.keep_acceptances(findings)
     stages = replace(stages, accept_token=plan.acceptances.token(findings))
     yield _State(stages, trials.stopped_by, records)
 
@@ -152,13 +167,19 @@ def _run_trials(plan: Plan, options: Options, session: Session, progress: Progre
         # Most pull requests end above, and need none of this.
         from agent_eval.run.evaluation import run_cases, run_shard
         from agent_eval.run.guards import guard_findings
+        from agent_eval.run.memory import memories
+        from agent_eval.run.price import over_the_limit, priced
 
         failed_guards = guard_findings(plan, session, with_commands=not options.plan_only)
         if failed_guards:
             return _Trials(Measurement(findings=failed_guards))
         if options.plan_only:
             targets = () if options.narrowed else probe_targets(plan.sides, plan.selections)
-            return _Trials(Measurement(probes=[target.summary() for target in targets]))
+            probes = [target.summary() for target in targets]
+            suites = priced(plan, memories(plan.selections, plan.sides, options))
+            return _Trials(
+                Measurement(probes=probes, priced=suites, notes=list(over_the_limit(plan, suites)))
+            )
         if options.shard:
             shard = run_shard(plan, options.shard, options, session, progress)
             return _Trials(Measurement(findings=errors_in(shard)), shard=shard)

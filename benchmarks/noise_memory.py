@@ -66,7 +66,9 @@ class Branch:
             return pairs
 
         levels = [
-            Level(point.commit, {CaseKey("s0", c): s for c, s in scores.items()}, partial(partial, draw, point))
+            Level(
+                point.commit, {CaseKey("s0", c): s for c, s in scores.items()}, partial(partial, draw, point)
+            )
             for point, scores in history.levels(self._history.points[:-1])
         ]
         run = simulate(with_memory(self._rates[-1], head, self._memory), Gates(), self._random, levels)

@@ -168,6 +168,8 @@ class Measurement:
     files: list[ChangedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     history: list[SuiteHistory] = field(default_factory=list)
+    priced: list[PlannedSuite] = field(default_factory=list)
+    """For a plan."""
     probes: list[ProbedFile] = field(default_factory=list)
     alpha_left: float = 0.05
     """The part of the false-alarm budget that the cases did not use."""

@@ -74,7 +74,7 @@ def passes(side: SideResult) -> str:
     if side.errors == side.trials:
         return f"none ({side.errors} errored)"
     errored = f" ({side.errors} more errored)" if side.errors else ""
-    return f"{side.passed}/{side.trials - side.errors}{errored}"
+    return f"{side.passed}/{side.trials - side.errors}{errored}{' (remembered)' if side.remembered else ''}"
 
 
 def pass_counts(case: CaseResult) -> str:

@@ -17,6 +17,7 @@ from agent_eval.core.results import (
     ProbedFile,
     Sensitivity,
     Status,
+    SuiteHistory,
 )
 from agent_eval.core.transcript import CallOutcome, Event, Message, Unobserved, Usage, WrittenFile
 from agent_eval.core.trial import Grade, StoredTranscript
@@ -68,6 +69,7 @@ class TrialResult(_Copied):
     grades: tuple[Grade, ...] = ()
     error: str | None = None
     reused: bool = False
+    remembered: bool = False
 
 
 class Outcome(TrialResult):
@@ -101,6 +103,8 @@ class SideResult(_Copied):
     trials: int = 0
     """Errored trials included."""
     passed: int = 0
+    remembered: int = 0
+    """How many of `trials` are from earlier runs of base: all of them, or none."""
     errors: int = 0
     redrawn: int = 0
     """The errors that were made up for by drawing again. `redrawn_error` is the first of them."""
@@ -133,6 +137,8 @@ class CaseResult(_Copied):
     answer_change: float | None = None
     """Set if head still passes, and its answers differ from base's by more than base's differ from each
     other. From 0 (nearly the same words) to 1 (no word in common). The two examples show the change."""
+    last_passed: str | None = None
+    """For a case that fails on both sides: the last commit of the default branch at which it passed."""
     base: SideResult
     head: SideResult
 
@@ -141,7 +147,7 @@ class Report(Part):
     large_fields: ClassVar = ("cases", "shard")
 
     format: Literal[1] = 1
-    mode: Literal["run", "plan", "shard"] = "run"
+    mode: Literal["run", "plan", "shard", "remember"] = "run"
     evaluated: bool = False
     base: str | None = None
     head: str | None = None
@@ -159,6 +165,7 @@ class Report(Part):
     watched: list[str] = []
     """The `paths` patterns that the change was checked against."""
     suites: list[PlannedSuite] = []
+    history: list[SuiteHistory] = []
     notes: list[str] = []
     agent_calls: int = 0
     reused_trials: int = 0

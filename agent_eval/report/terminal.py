@@ -75,7 +75,7 @@ def _findings(report: Report) -> Iterator[Text]:
 
 def _plan(report: Report) -> Iterator[Text]:
     for suite in report.suites if report.mode == "plan" else []:
-        size = f"{text.count(len(suite.cases), 'case')}, {text.count(suite.calls, 'agent call')}"
+        size = f"{text.count(len(suite.cases), 'case')}, {wording.price([suite])}"
         title = f"Suite {text.name(suite.name)}: " if suite.name else ""
         yield sentence(f"{title}{size}, and more calls for any case that looks worse")
         for label, items in (

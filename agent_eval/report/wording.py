@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import get_args
 
 from agent_eval.core import text
-from agent_eval.core.finding import MORE_ERRORS, Finding, Gate
-from agent_eval.core.results import ChangedFile, GateResult, ProbedFile, Sensitivity
+from agent_eval.core.finding import DECLINE, MORE_ERRORS, Finding, Gate
+from agent_eval.core.results import ChangedFile, GateResult, PlannedSuite, ProbedFile, Sensitivity
 from agent_eval.core.text import case_name, count, dollars, listed, name, names
 from agent_eval.report.format import Report
 
@@ -54,6 +54,8 @@ def headline(report: Report) -> str:
 def outcome(report: Report) -> str:
     if report.mode == "plan":
         return "Plan"
+    if report.mode == "remember" and report.verdict == "pass":
+        return "Remembered"
     if report.shard:
         return f"Shard {report.shard.number}/{report.shard.of}"
     return {"pass": "Passed", "fail": "Failed", "error": "Error"}[report.verdict]
@@ -86,11 +88,30 @@ def _failures_without_a_finding(report: Report) -> Iterator[str]:
         yield f"some trials failed in critical case{'' if len(flaky) == 1 else 's'} {listed(flaky, 5)}"
 
 
+def price(suites: list[PlannedSuite]) -> str:
+    """Of the first round. Dollars and minutes only where every suite has them."""
+    parts = [count(sum(suite.calls for suite in suites), "agent call")]
+    if judged := sum(suite.judge_calls for suite in suites):
+        parts.append(f"up to {count(judged, 'judge call')}")
+    usd, minutes = (
+        [each for suite in suites if (each := getattr(suite, key)) is not None] for key in ("usd", "minutes")
+    )
+    if len(usd) == len(suites):
+        parts.append(f"about {dollars(sum(usd))}")
+    if len(minutes) == len(suites):
+        parts.append(
+            f"about {count(round(sum(minutes)), 'minute')}" if sum(minutes) >= 1 else "under a minute"
+        )
+    return listed(parts)
+
+
 def _why_passed(report: Report) -> str:
+    if report.mode == "remember":
+        return "pull requests onto this commit can use its results"
     if report.shard:
         return f"{count(len(report.shard.cases), 'case')} ran, and there is no verdict until the merge"
     if report.mode == "plan" and (cases := sum(len(suite.cases) for suite in report.suites)):
-        calls = count(sum(suite.calls for suite in report.suites), "agent call")
+        calls = price(report.suites)
         return f"{count(cases, 'case')} would run, in at least {calls}; nothing has been evaluated"
     if report.findings:
         accepted = f"{count(len(ordered_findings(report)), 'finding')} accepted"
@@ -143,6 +164,8 @@ def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
         return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'did not pass'}"
     if all(finding.message.startswith(MORE_ERRORS) for finding in findings):
         return MORE_ERRORS.lower()
+    if all(finding.message.startswith(DECLINE) for finding in findings):
+        return DECLINE.lower()
     if gate == "score" and report.cases and not any(case.head.passed for case in report.cases):
         return "no trial passed on head"
     return _REASONS[gate]
@@ -219,7 +242,7 @@ def _paths(files: list[ProbedFile]) -> str:
 def _scope_of_cases(report: Report) -> list[str]:
     if report.evaluated:
         drops = [_detectable_drop(item) for item in report.sensitivity if report.verdict == "pass"]
-        return [*_skipped(report), *_redrawn(report), *_unstable(report), *drops]
+        return [*_skipped(report), *_redrawn(report), *_unstable(report), *_from_memory(report), *drops]
     if report.verdict == "fail" and report.mode == "run" and not report.probes:
         return ["No case was run."]
     if report.verdict == "pass" and not report.changed and not report.suites:
@@ -251,6 +274,14 @@ def _redrawn(report: Report) -> Iterator[str]:
             f"Drew {count(base + head, 'errored trial')} again ({base:,} on base, {head:,} on head). "
             f"One error: {name(text.clip(text.one_line(cause), 120))}"
         )
+
+
+def _from_memory(report: Report) -> Iterator[str]:
+    if lost := [case for case in report.cases if case.last_passed]:
+        named = [f"{name(case_name(c.suite, c.id))} (at {name((c.last_passed or '')[:7])})" for c in lost]
+        yield f"Used to pass on the default branch, and now failing on both sides: {listed(named, 5)}."
+    if remembered := sum(bool(case.base.remembered) for case in report.cases):
+        yield f"For {count(remembered, 'case')}, base's results are remembered from earlier runs."
 
 
 def _unstable(report: Report) -> list[str]:

@@ -22,6 +22,7 @@ from agent_eval.run.known_passes import KnownPasses
 from agent_eval.run.memory import SuiteMemory, memories, with_history
 from agent_eval.run.model_calls import unused_gateways, with_cost_causes
 from agent_eval.run.price import over_the_limit, priced
+from agent_eval.run.probes import Probes
 from agent_eval.run.scheduler import Scheduler
 from agent_eval.run.spot_checks import with_reached_cases
 from agent_eval.run.store import Store
@@ -42,6 +43,7 @@ def run_cases(plan: Plan, options: Options, session: Session, progress: Progress
     merged = [shards.Merged(options.merge, plan, session)] if options.merge else []
     selections = [selection for selection in plan.selections if selection.cases or selection.spot_checks]
     scheduler = _scheduler(plan, selections, options, session, progress, merged)
+    probes = Probes(plan, scheduler, options, session, progress)
     remembered = memories(selections, plan.sides, options)
     for warning in over_the_limit(plan, priced(plan, remembered)) if remembered and not merged else ():
         options.warn(warning)
@@ -67,7 +69,7 @@ def run_cases(plan: Plan, options: Options, session: Session, progress: Progress
     for key, drawn in scheduler.history.items():
         pairs[key.suite] += drawn
     loaded = {name: Loaded(plan.sides, drawn) for name, drawn in pairs.items()}
-    return Evaluation(measurement, loaded, scheduler)
+    return Evaluation(probes.added_to(measurement), loaded, scheduler)
 
 
 def run_shard(
@@ -99,7 +101,11 @@ def _scheduler(
 
 
 def _designs(
-    selections: Sequence[Selection], remembered: Sequence[SuiteMemory], scheduler: Scheduler, *, whole_suite: bool = False
+    selections: Sequence[Selection],
+    remembered: Sequence[SuiteMemory],
+    scheduler: Scheduler,
+    *,
+    whole_suite: bool = False,
 ) -> list[SuiteDesign]:
     by_name = {memory.suite.name: memory for memory in remembered}
     designs = []

@@ -121,4 +121,6 @@ def _declined(
     for case in (case for case in suite.cases if case.known_failing is None):
         if pairs := [Pair(trial, trial) for trial in trials[case.key.id] if trial.error is None]:
             samples.append(Sample(case, pairs, list(pairs)))
-    return decline(SuiteSample(suite.name, suite.gates, samples, levels=memory.levels(scheduler)), samples, Budget())
+    return decline(
+        SuiteSample(suite.name, suite.gates, samples, levels=memory.levels(scheduler)), samples, Budget()
+    )

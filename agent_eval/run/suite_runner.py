@@ -1,5 +1,6 @@
 """What one suite's trials run on: its judge, its threads and its spend cap."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
@@ -64,6 +65,12 @@ class SuiteRunner:
         # After an exception trials may still be running, so the session cleans up when it has ended them.
         cleanup.close()
         remove(scratch)
+
+    def earlier(self, tree: Tree, agent: AgentSettings) -> TrialRunner:
+        """A runner on an earlier commit, which may name other keys than base and head do."""
+        for name in agent.secret_names():
+            self.session.secrets.add(os.environ.get(name))
+        return self._runner(tree, agent, self.session)
 
     def _runner(self, tree: Tree, agent: AgentSettings, session: Session) -> TrialRunner:
         return TrialRunner(self.suite, agent, tree.changed(self._hidden), self.judging, session)

@@ -15,7 +15,7 @@ from agent_eval.stats.measures import COST, TOKENS
 from agent_eval.stats.samples import ROUNDING, Sample, is_complete
 
 # How common each pass rate is taken to be, before any trial.
-RATES = {0.99: 0.6, 0.9: 0.18, 0.75: 0.03, 0.6: 0.13, 0.45: 0.02, 0.25: 0.04}
+RATES = {0.99: 0.6, 0.9: 0.18, 0.75: 0.03, 0.6: 0.13, 0.45: 0.02, 0.25: 0.02, 0.02: 0.02}
 # Two changes are looked for: a fall to this pass rate, and a drop that gets smaller with more `trials`.
 BROKEN, DROP_AT_ONE_TRIAL = 0.02, 0.7
 # Odds of a drop against no change: to follow a case at all, to give it pairs, and to give it up.

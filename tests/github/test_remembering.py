@@ -31,7 +31,9 @@ def test_a_push_to_another_branch_is_still_judged(project, action):
     action("push", inputs=INPUTS).ends("fail", "critical", "regression")
 
 
-def test_a_decline_is_confirmed_against_a_fetched_commit_and_its_acceptance_reaches_the_branch(project, github):
+def test_a_decline_is_confirmed_against_a_fetched_commit_and_its_acceptance_reaches_the_branch(
+    project, github
+):
     def failing_two(remark):
         return behaviour(f"if text.strip() in '01': answer = 'no' # {remark}")
 

@@ -94,7 +94,7 @@ def test_a_case_that_broke_on_both_sides_is_named_and_no_finding(team):
     for prompt in ("second", "third"):
         run = team.push(prompt).ends("pass")
         assert run.case("c3")["last_passed"] == team.project.git("rev-parse", "main")
-        assert "Used to pass on the default branch, and now failing on both sides: c3" in run.log
+        assert "Used to pass on the default branch, and now failing on both sides: c3" in run.log.replace("`", "")
 
 
 def test_only_the_default_branch_makes_history(team):
@@ -149,7 +149,9 @@ def test_shards_use_memory_and_the_merge_needs_no_cache(team):
     team.project.commit({PROMPT: "second"})
     folder = team.project.root / "shards"
     for number in (1, 2):
-        team.project.cli("run", "--cache", team.cache, "--shard", f"{number}/2", "--json", folder / f"{number}")
+        team.project.cli(
+            "run", "--cache", team.cache, "--shard", f"{number}/2", "--json", folder / f"{number}"
+        )
     before = len(team.model.seen)
     run = team.project.run(folder / "1", folder / "2", command="merge").ends("pass")
     assert (run.report["agent_calls"], len(team.model.seen)) == (12, before)

@@ -118,6 +118,7 @@ def _outcome(trial: Outcome, texts: _Texts, most_steps: int) -> dict[str, Any]:
         "answers": trial.distinct_answers,
         "passed": trial.passed,
         "reused": trial.reused,
+        "remembered": trial.remembered,
         "error": texts(trial.error),
         "checks": [
             _present(

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from agent_eval.report import evidence, wording
 from agent_eval.report.format import Report
-from agent_eval.report.html import case_data, sections
+from agent_eval.report.html import case_data, history, sections
 from agent_eval.report.html.elements import el
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -24,12 +24,15 @@ def render(report: Report) -> Iterator[str]:
     details = _present(
         sections.plan(report),
         sections.cases(report, ranked, len(changed)),
+        history.section(report),
         sections.files(report),
         sections.permissions(report),
     )
     links = (el("a", part.get("aria-label"), href=f"#{part.get('id')}") for part in overview + details)
     main = el("main", sections.verdict(report), el("div.overview", overview) if overview else None, details)
-    style = _read("page.css", *(["cases.css"] if ranked else []))
+    style = _read(
+        "page.css", *(["cases.css"] if ranked else []), *(["history.css"] if report.history else [])
+    )
     script = _read("page.js", *(_CASE_SCRIPTS if ranked else ()))
     before, after = map(Template, _read("page.html").split("$cases\n"))
     yield before.substitute(

@@ -88,11 +88,11 @@ def gates(report: Report) -> Element | None:
 def plan(report: Report) -> Element | None:
     def row(suite: PlannedSuite) -> list[Content]:
         listed = (sentence(text.names(names, 50)) for names in (suite.cases, suite.resting, suite.because))
-        return [el("code", suite.name) if suite.name else "all", f"{suite.calls:,}", *listed]
+        return [el("code", suite.name) if suite.name else "all", wording.price([suite]), *listed]
 
     if report.mode != "plan" or not report.suites:
         return None
-    titles = ("Suite", "Calls", "Cases", "Skipped", "Because of")
+    titles = ("Suite", "First round", "Cases", "Skipped", "Because of")
     return panel("plan", "Would run", _rows(titles, list(map(row, report.suites))))
 
 

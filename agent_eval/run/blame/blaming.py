@@ -58,8 +58,8 @@ def blame_case(key: CaseKey, plan: Plan, scheduler: Scheduler, config_path: str)
 class _CaseSearch:
     def __init__(self, key: CaseKey, pieces: Pieces, suite: SuiteRunner, scheduler: Scheduler) -> None:
         self._key, self._pieces, self._suite, self._scheduler = key, pieces, suite, scheduler
-        self._is_good, self._verb = _like_base(scheduler.history[key])
-        base, head = map(self._tally, zip(*scheduler.history[key], strict=True))
+        self._is_good, self._verb = _like_base(scheduler.fresh(key))
+        base, head = map(self._tally, zip(*scheduler.fresh(key), strict=True))
         self._search = Search(len(pieces.all), base, head, self._draw)
         self._runners: dict[Subset, TrialRunner] = {}
         self._open = ExitStack()

@@ -165,7 +165,8 @@ function outcomeButton(trial, texts) {
   const tools = trial.steps?.filter(({ kind }) => kind === "tool_call").map(({ name }) => texts[name]) ?? [];
   const said = texts[trial.error ?? trial.gaveUp ?? finalAnswer(trial)?.text] ?? "";
   const preview = [tools.length > 0 && el("span.path", tools.slice(0, 8).join(" → ")), " ", el("bdi", said.slice(0, 200))];
-  const labels = [trial.answers > 1 && `1 of ${trial.answers} answers`, trial.reused && "from the cache"];
+  const source = trial.remembered ? "remembered" : trial.reused && "from the cache";
+  const labels = [trial.answers > 1 && `1 of ${trial.answers} answers`, source];
   const failed = trial.checks.filter(({ passed }) => !passed).map(({ name }) => texts[name]);
   if (trial.checks.length > 1) labels.push(failed.join(", ").slice(0, 30));
   const tags = labels.filter(Boolean).map((label) => el("span.tag", label));
