@@ -4,6 +4,7 @@ import pytest
 
 from agent_eval.agents.chat_tools import declared_tool
 from tests.importing.conftest import jsonl
+from tests.support.fake_model import Call, FakeModel
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "string"}}}
 TOOL = {"name": "get_order", "description": "Finds an order."}
@@ -115,3 +116,14 @@ def test_a_greeting_stays_in_the_input_and_an_unused_tool_is_faked(imported):
 )
 def test_what_a_case_cannot_hold_is_named(imported, log, message):
     assert imported({"log.json": log}).is_refused("log.json:", message)
+
+
+def test_an_agent_is_taken_through_the_logged_conversation(project, imported):
+    text = imported({"log.json": LOGS["chat"]}, "--grader", "tools").text
+    steps = [*(Call("get_order", {"id": key}) for key in RESULTS), ANSWER]
+    with FakeModel() as model:
+        model.reply = lambda seen: steps[len(seen.tool_results)] if TOLD in str(seen) else QUESTION
+        agent = {"type": "chat", "instructions": "prompt.md", **model.settings("openai")}
+        project.start({"evals/cases.yml": text, "prompt.md": "Help."}, agent=agent, trials=1)
+        project.run("--case", "where-*").ends("pass")
+    assert [*RESULTS.values()] in [list(seen.tool_results) for seen in model.seen]
