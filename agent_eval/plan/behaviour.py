@@ -171,9 +171,13 @@ def readers(file: Change, tree: Tree) -> list[EffectiveSuite]:
     return [
         match.suite
         for match in file.matches
-        if (match.needs_coverage or _is_an_argument(file, match.suite, tree))
-        and not all(match.suite.config.agent.never_loads(name, tree) for name in file.names)
+        if match.needs_coverage or _is_an_argument(file, match.suite, tree) or _may_hold_prompts(file, match)
+        if not all(match.suite.config.agent.never_loads(name, tree) for name in file.names)
     ]
+
+
+def _may_hold_prompts(file: Change, match: SuiteMatch) -> bool:
+    return match.must_be_read and file.path.endswith(".py")
 
 
 def _is_an_argument(file: Change, suite: EffectiveSuite, tree: Tree) -> bool:

@@ -61,7 +61,8 @@ class Ties:
             skills |= {name for skill in own for name in names_of(skill)} - self.changed_skills
         if not skills.isdisjoint(self._requiring):
             return Link.REQUIRES
-        return max(self._link_in_words(case), Link(not skills.isdisjoint(self._mentioning)))
+        is_near = not skills.isdisjoint(self._mentioning | self._crowded)
+        return max(self._link_in_words(case), Link.MENTIONS if is_near else Link.NONE)
 
     def sample(self, skipped: Sequence[EffectiveCase]) -> list[EffectiveCase]:
         """Any trial may follow a description, or a mention in the instructions. These cases are the
@@ -86,6 +87,20 @@ class Ties:
     @cached_property
     def _mentioning(self) -> set[str]:
         return self._links.leading_to(self._links.mentioning(self._requiring) | self._requiring)
+
+    @cached_property
+    def _crowded(self) -> set[str]:
+        """The skills whose description fits into Claude Code's list on only one side."""
+        if not self.listed or self._suite.config.agent.type != "claude-code":
+            return set()
+        from agent_eval.plan.lint.budget import crowded_out
+        from agent_eval.plan.lint.files import LintedFiles
+
+        before, after = (
+            {*crowded_out(LintedFiles(tree, [self._suite.config]))[0].values()} for tree in self._sides
+        )
+        skills = filter(None, (skill_at(self._sides.head, path) for path in before ^ after))
+        return {name for skill in skills for name in names_of(skill)}
 
     def _checks_name_the_change(self, case: Case) -> bool:
         """A rubric is prose, in which a skill's name may be an everyday word."""

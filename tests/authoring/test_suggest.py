@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import sys
 from itertools import cycle
 
 import pytest
@@ -202,3 +203,15 @@ def test_one_slip_or_error_does_not_drop_a_draft(project, judge, suggest, mishap
         project.start(agent=agent, judge=judge.settings()).write(CHANGE_B)
         assert list(suggest([MEDIUM])[0]) == ["stays-medium"]
     assert f"# {evidence} before the change." in (project.path / DRAFTS).read_text()
+
+
+def test_drafts_for_a_prompt_in_python_fail_only_for_want_of_its_rules(project, judge, suggest):
+    files = {
+        "bot/prompts.py": f"PROMPT = {RULE!r}\n",
+        "bot/__main__.py": "import sys\nfrom prompts import PROMPT\n"
+        "print('medium' if 'unknown' in sys.stdin.read() and 'medium' in PROMPT else 'low')\n",
+    }
+    agent = {"type": "command", "run": f"{sys.executable} -S bot"}
+    project.start(files | cases(ORDINARY), agent=agent, paths=["bot/**"], judge=judge.settings())
+    offered, log = suggest([MEDIUM, ORDINARY | {"id": "blind", "input": "other"}], "bot/prompts.py")
+    assert list(offered) == ["stays-medium"] and "`blind`: It also passes without the rules" in log

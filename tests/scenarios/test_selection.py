@@ -180,3 +180,16 @@ def test_a_manifest_field_that_loads_or_breaks_something_runs_everything(project
 def test_notes_that_nothing_loads_or_names_need_no_case(project, name, body, is_a_note):
     start(project, agent({}) | skill("deploy", body)).write({f".agents/skills/deploy/{name}": "text = 1"})
     assert project.run().gates == (set() if is_a_note else {"coverage"})
+
+
+def test_a_skill_that_loses_its_place_in_the_list_gets_a_spot_check(project):
+    def listed(name, length):
+        [text] = skill(name, description="x" * length).values()
+        return {f".claude/skills/{name}/SKILL.md": text}
+
+    names = [f"s{number:02}" for number in range(16)]
+    files = {path: text for name in names for path, text in listed(name, 1450).items()}
+    keys = {"agent": {"type": "claude-code", "model": "claude-haiku-5-5"}, "paths": [".claude/**"]}
+    project.start(files | cases(*map(tied, names)), **keys).write(listed("a", 1450))
+    checked = project.plan().report["suites"][0]["spot_checks"]
+    assert "s15" in checked and "s14" not in checked

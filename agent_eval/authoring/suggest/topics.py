@@ -13,6 +13,8 @@ from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits, text
 from agent_eval.core.errors import FatalError
 from agent_eval.plan.behaviour import Change, ChangeClassifier
+from agent_eval.repo.prose.python_prompts import without_prompts
+from agent_eval.repo.prose.rules import is_python, rules_in
 from agent_eval.repo.readers.saved import read_saved
 from agent_eval.repo.skills import Skill, skill_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
@@ -121,6 +123,9 @@ def _whole_file(project: Project, file: Change) -> Topic:
     text = text_of(path, tree)
     frontmatter = text[: len(text) - len(split_skill(text)[1])]
     emptied = Entry.of(frontmatter.encode(), tree.entries[path].mode) if is_prose(file, tree) else None
+    if is_python(path) and rules_in(path, text):
+        # Without the file the agent would not start, and every draft would seem to need its rules.
+        emptied = Entry.of(without_prompts(path, text).encode(), tree.entries[path].mode)
     bad = partial(tree.changed, {path: emptied})
     names = "on the working tree", f"without the rules of {path}"
     suite = _with_a_judge(project.readers(file))

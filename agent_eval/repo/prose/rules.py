@@ -34,9 +34,9 @@ def rules_in(path: str, text: str) -> list[Sentence]:
 def changed_rules(path: str, before: str, after: str) -> ChangedRules:
     """A rule that only shares a line with an edit, or is only wrapped anew, has not changed."""
     old, new = rules_in(path, before), rules_in(path, after)
-    words = ([" ".join(rule.text.split()) for rule in rules] for rules in (old, new))
+    was, now = ([" ".join(rule.text.split()) for rule in rules] for rules in (old, new))
     changed = ChangedRules([], [])
-    for kind, *places in SequenceMatcher(None, *words).get_opcodes():
+    for kind, *places in SequenceMatcher(None, was, now).get_opcodes():
         if kind != "equal":
             changed.removed.extend(old[places[0] : places[1]])
             changed.added.extend(new[places[2] : places[3]])
