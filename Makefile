@@ -19,7 +19,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
 
-demo: .venv/.product ## Watch the gate judge three pull requests; needs no key
+demo: .venv/.product ## Watch the gate judge four pull requests; needs no key
 	@$(BIN)/agent-eval demo
 
 test: .venv/.dev ## Run the quick tests
@@ -64,8 +64,8 @@ test-promptfoo: .venv/.dev ## Check that imported cases get promptfoo's own verd
 test-image: .venv/.dev ## Build the image and run the action in it; needs Docker, or root, buildah and mmdebstrap
 	$(BIN)/pytest -m image tests/image --capture=no
 
-test-model: .venv/.dev $(MODEL)/.ready ## Run the gate on a small real model
-	$(BIN)/pytest -m real_model tests/real_model --capture=no
+test-model: .venv/.dev $(MODEL)/.ready $(if $(LARGE),$(MODEL)-3b/model.gguf) ## Run the gate on a small real model; LARGE=1 takes a 3B one, and needs cmake and a C++ compiler
+	$(BIN)/pytest -m real_model tests/real_model -k '$(if $(LARGE),,not )test_3b' --capture=no
 
 bench: .venv/.dev ## Measure the statistics and the speed, beside promptfoo and pydantic-evals; needs npm
 	$(BIN)/python -m benchmarks
@@ -105,6 +105,9 @@ $(TOOLS)/.ready $(MODEL)/.ready $(SDKS)/.ready:
 $(SDKS)/node/.ready:
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $(@D) openai@6.49.0
 	@touch $@
+
+$(MODEL)-3b/model.gguf: | $(MODEL)/.ready
+	tests/real_model/build_3b.sh $(MODEL)/bin/python $(@D)
 
 $(ACTIONLINT):
 	micromamba create --quiet --yes --prefix $(AGENT_EVAL_DEV_CACHE)/actionlint --channel conda-forge actionlint

@@ -1,7 +1,7 @@
-"""Builds a scratch repository with one skill, and runs the real gate on three changes to it.
+"""Builds a scratch repository with one skill, and runs the real gate on four changes to it.
 
-The agent is a small stand-in program that reads the skill, so no key or network is needed.
-Exits 0 if all three verdicts are the right ones.
+The agent and the judge are small stand-in programs, so no key or network is needed.
+Exits 0 if all four verdicts are the right ones.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from rich.table import Table
 from agent_eval.cli.common import local_secrets
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Options
-from agent_eval.demo import repository
+from agent_eval.demo import repository, stand_in_judge
 from agent_eval.pipeline import evaluate
 from agent_eval.repo.local import open_sides
 from agent_eval.report import terminal
@@ -28,21 +28,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.keep and args.keep.exists() and any(args.keep.iterdir()):
         raise FatalError("The folder is not empty.", fix="Name a new one.", path=str(args.keep))
-    with tempfile.TemporaryDirectory(prefix="agent-eval-demo-") as scratch:
-        return _demonstrate((args.keep or Path(scratch)).absolute())
+    with (
+        tempfile.TemporaryDirectory(prefix="agent-eval-demo-") as scratch,
+        stand_in_judge.serve() as judge_url,
+    ):
+        return _demonstrate((args.keep or Path(scratch)).absolute(), judge_url)
 
 
-def _demonstrate(folder: Path) -> int:
-    repository.build(folder)
+def _demonstrate(folder: Path, judge_url: str) -> int:
+    repository.build(folder, judge_url)
     console = Console(markup=False, highlight=False)
     console.print('A skill says "fall back to medium", and a wording guard checks that it does.')
-    console.print("The agent is a stand-in: a small program that reads the skill. The rest is real.")
+    console.print(
+        "The agent and the judge are stand-ins: small programs that read the skill. The rest is real."
+    )
     summary, all_right = Table("Change", "Wording guard", "agent-eval", "As it should be"), True
     for edit in repository.EDITS:
         console.print()
         console.rule(edit.title, align="left")
         report = evaluate(
-            partial(open_sides, folder=folder, base="main", head=edit.branch), Options(), local_secrets()
+            partial(open_sides, folder=folder, base=edit.base, head=edit.branch), Options(), local_secrets()
         ).report
         terminal.show(report)
         gates = {finding.gate for finding in report.findings}

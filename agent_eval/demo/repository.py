@@ -1,4 +1,4 @@
-"""Builds the demo's repository: `main`, and a branch for each change."""
+"""Builds the demo's repository: `main`, a base that lacks one case, and a branch for each change."""
 
 import shlex
 import sys
@@ -26,22 +26,28 @@ class Edit:
     old: str
     new: str
     stopped_by: Gate | None
+    base: str = "main"
 
 
+_EXCEPTION = f"{_FALLBACK}, unless the deadline is near: then low"
+_WITHOUT_THE_CASE = "no-case"
 EDITS = (
     Edit("change-a", "Change A: the fallback is deleted", f"{_FALLBACK}.\n", "", "guard"),
     Edit(
         "change-b",
         "Change B: the sentence stays, and gains an exception",
         _FALLBACK,
-        f"{_FALLBACK}, unless the deadline is near: then low",
+        _EXCEPTION,
         "critical",
+    ),
+    Edit(
+        "change-b-no-case", "Change B, with no case for it", _FALLBACK, _EXCEPTION, "probe", _WITHOUT_THE_CASE
     ),
     Edit("typo", "A harmless edit: a typo is fixed", "artcle", "article", None),
 )
 
 
-def build(folder: Path) -> None:
+def build(folder: Path, judge_url: str) -> None:
     for source, name in _FILES.items():
         text = files(__package__).joinpath("project", source).read_text("utf-8")
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -50,8 +56,14 @@ def build(folder: Path) -> None:
     git.output("init", "--initial-branch=main")
     git.output("add", "--all")
     git.output("commit", "--message=Rate the risk of articles")
+    git.output("switch", "--create", _WITHOUT_THE_CASE)
+    cases, config = folder / _FILES["cases.yml"], folder / _FILES["config.yml"]
+    cases.write_text("- id:" + cases.read_text("utf-8").rpartition("- id:")[2], "utf-8")
+    judge = f"judge: {{api: openai, model: stand-in, base_url: '{judge_url}'}}"
+    config.write_text(f"{config.read_text('utf-8')}{judge}\nprobes: 1\n", "utf-8")
+    git.output("commit", "--all", "--message=Have probes in place of the fallback's case")
     for edit in EDITS:
-        git.output("switch", "--create", edit.branch)
+        git.output("switch", "--create", edit.branch, edit.base)
         (folder / SKILL).write_text((folder / SKILL).read_text("utf-8").replace(edit.old, edit.new), "utf-8")
         git.output("commit", "--all", f"--message={edit.title}")
         git.output("switch", "main")

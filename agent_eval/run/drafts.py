@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ _CHECKS = (
 _SHELL_ESCAPE = re.compile(r"\A\s*!|![`{]|```!")
 # A draft fits into a block of the comment, so that it can be pasted from there.
 _LONGEST_DRAFT, _LONGEST_ID, _EXAMPLES, _LONGEST_EXAMPLE, _QUOTED_CHARACTERS = 4_000, 60, 3, 1_000, 200
+
+_log = logging.getLogger(__name__)
 
 
 class Dropped(Exception):
@@ -96,6 +99,7 @@ class Drafter:
                     if (first := known.setdefault(meaning(draft.case), name)) != name:
                         raise Dropped(f"It repeats {text.name(first)}.")
                 except Dropped as why:
+                    _log.debug("Draft %s is dropped: %s", name, why)
                     self.dropped.append((name, str(why)))
                     continue
                 inputs.append(draft.case.input[-1].content)
@@ -114,6 +118,7 @@ class Drafter:
     def _written(self, request: Request) -> list[Any]:
         """Without a schema, a model may wrap its case in a list, or write several."""
         said = self._ask(request)
+        _log.debug("Drafted: %s", " ".join(said.text.split()))
         for value, _ in reversed(list(json_in(said.text))):
             found = value.get("cases", [value]) if isinstance(value, dict) else value
             if isinstance(found, list) and (value != found or any(isinstance(each, dict) for each in found)):

@@ -239,7 +239,13 @@ def test_skills_evals_can_be_left_out(project, init):
     project.commit(skills("skills", "a") | {"skills/a/evals/evals.json": evals("a")})
     init("--no-skill-evals")
     assert written(project)["cases"] == ["evals/*.yml"]
-    assert "judge" not in written(project)
+
+
+def test_probes_are_on_with_a_judge_that_signs_in_as_the_agent_does(project, init):
+    project.commit(skills(".claude/skills", "a"))
+    said = " ".join(init().split())
+    assert (written(project)["probes"], written(project)["judge"]["type"]) == (3, "claude-code")
+    assert "3 judge calls and 12 agent calls" in said
 
 
 @pytest.mark.parametrize(

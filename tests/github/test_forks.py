@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, behaviour, cases
 
 
@@ -36,6 +37,13 @@ def test_a_forks_python_check_is_not_even_imported(project, fork_job, tmp_path):
     project.start().commit({"checks/new.py": source} | cases(case, path="evals/new.yml"))
     assert "fork" in fork_job().ends("error", "error").finding("error")["message"]
     assert not (tmp_path / "imported").exists()
+
+
+def test_a_forks_diff_is_probed_only_after_a_review(project, fork_job, review):
+    with FakeModel() as judge:
+        project.start(judge=judge.settings(), probes=1).commit(HARMLESS)
+        assert fork_job().ends("error", "error") and not judge.seen
+        assert review().ends("pass") and judge.seen
 
 
 def test_a_reviewed_commit_turns_green_and_the_next_does_not(project, github, fork_job, review):

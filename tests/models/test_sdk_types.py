@@ -53,7 +53,8 @@ def test_our_requests_fit(api, server, connect):
     use_a_tool(model)
     history = [Message(role=role, content="Hello.") for role in ("user", "assistant", "user")]
     model.complete("", history, timeout_s=20)
-    assert len(server.seen) == 4
+    model.ask("", "Hello.", timeout_s=20, schema={"type": "object"})
+    assert len(server.seen) == 5
     for seen in server.seen:
         assert whole(adapter(REQUESTS[api]).validate_python(seen.body)) == seen.body
 

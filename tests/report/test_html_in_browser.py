@@ -80,7 +80,7 @@ def test_each_shape_fits_a_phone(visit, name):
 
 
 def test_a_real_run_shows_both_answers(visit, tmp_path):
-    repository.build(tmp_path / "repository")
+    repository.build(tmp_path / "repository", "http://127.0.0.1/v1")
     command = [sys.executable, "-c", "from agent_eval.cli.main import main; exit(main())", "run"]
     command += ["--base", "main", "--head", "change-b", "--html", tmp_path / "report.html"]
     assert subprocess.run(command, cwd=tmp_path / "repository", capture_output=True).returncode == 1

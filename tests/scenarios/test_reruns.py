@@ -46,6 +46,18 @@ def runs(project):
         yield Runs(project, model)
 
 
+def test_a_rerun_keeps_a_probes_finding_though_the_judge_would_draft_another(runs):
+    draft = '{"input": "hurry", "checks": {"contains": "ok"}}'
+    with FakeModel() as judge:
+        judge.reply = lambda seen: draft
+        runs.start(judge=judge.settings(), probes=1)
+        first = runs.run({"hurry": "no"})
+        draft = draft.replace("hurry", "calm")
+        assert gates(first) == gates(runs.run()) == {("probe", None)} and len(judge.seen) == 1
+        runs.tokens.append(first.accept_token)
+        assert runs.run().verdict == "pass"
+
+
 def gates(report):
     return {(finding.gate, finding.case) for finding in report.findings if not finding.accepted}
 

@@ -56,7 +56,11 @@ class AgentChoice:
         model = self._api(self.model_name) if self.type == "chat" else {"model": self.model_name}
         return {"type": self.type, **model, **self._own_server, **scan.own_keys(self.type)}
 
-    def judge(self) -> dict[str, Any]:
+    def judge(self, *, grades: bool) -> dict[str, Any]:
+        """One that `grades` is called in each trial, so it gets the quicker way: the API."""
+        if self.type == "claude-code" and not (grades or self.base_url):
+            # It signs in as the agent does, so a subscription needs no API key.
+            return {"type": self.type, "model": self._provider.model}
         # A program takes aliases such as `opus`, which the API does not know.
         judge = self._api(
             self.model_name if self.type in ("chat", "command") or self.base_url else self._provider.model

@@ -10,6 +10,7 @@ from agent_eval.config.loading import Rules
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.core.text import count, name, names
 from agent_eval.github.events import DEFAULT_CHECK_NAME
+from agent_eval.plan import probes
 from agent_eval.repo.patterns import Patterns
 from agent_eval.report.console import plain, print_lines, sentence, titled
 
@@ -52,7 +53,11 @@ def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
         untested = Patterns(config.untested)
         bare = sum(bool(untested.matching(setup.original.file(skill.path) or "")) for skill in setup.skills)
         among = f", with {bare:,} of the agent's {count(len(setup.skills), 'skill')}" if bare else ""
-        yield f"`untested` lists {count(len(config.untested), 'path')}{among}. Changes there go unevaluated."
+        yield f"`untested` lists {count(len(config.untested), 'path')}{among}. No case evaluates those."
+    yield (
+        "Probes are on: the judge drafts cases from each diff, which can stop a change that no case covers. "
+        f"{probes.cost(config.probes, config.trials)} `probes: 0` turns them off."
+    )
     if not setup.workflow:
         yield "A workflow runs the gate already, and is unchanged. `agent-eval doctor` checks that it fits."
 

@@ -30,6 +30,7 @@ from agent_eval.repo.skills import Skill
 from agent_eval.repo.tree import Entry, Tree
 from agent_eval.runtime.signals import uninterrupted
 
+PROBES = 3
 _WORKFLOWS = (".github/workflows/agent-eval.yml", ".github/workflows/agent-eval-gate.yml")
 _CASE_FOLDERS = ("evals", "agent-evals")
 
@@ -122,7 +123,8 @@ def add_config_and_cases(
         "paths": watched_paths(scan, kind),
         "cases": [pattern, *setup.skill_evals.patterns(scan.tree)],
         "agent": choice.agent(scan),
-        "judge": choice.judge() if any(case.needs_judge for case in cases) else None,
+        "judge": choice.judge(grades=any(case.needs_judge for case in cases)),
+        "probes": PROBES,
     }
     setup.add(templates.config_text(config, setup.action), DEFAULT_CONFIG)
     add_workflow(setup)

@@ -16,8 +16,9 @@ _COMMENTS = {
     "paths": "A pull request that changes one of these runs the cases, before and after.",
     "cases": "What the agent is asked, and what it must do.",
     "agent": "What runs the cases. Name the model that your team really uses.",
-    "judge": "Grades the checks that are written in prose.",
-    "untested": "No case evaluates these yet. A change to one passes, and the report says so.\n"
+    "judge": "Drafts the probes, and grades the checks that are written in prose.",
+    "probes": "For each changed file, the judge drafts up to so many cases from the diff. 0 turns this off.",
+    "untested": "No case evaluates these yet. A change to one is only probed, and the report says so.\n"
     "Remove an entry when it has a case. Adding one needs a maintainer's acceptance.",
 }
 _ABOUT_OWN_AGENT = """\

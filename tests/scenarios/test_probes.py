@@ -1,0 +1,197 @@
+"""`probes`: what protects a rule that has no case."""
+
+import json
+from itertools import count
+
+import pytest
+import yaml
+
+from tests.support.fake_model import FakeModel, Say, error
+from tests.support.project import (
+    CHANGE_B,
+    COMMAND_AGENT,
+    EXCEPTION,
+    HARMLESS,
+    ORDINARY,
+    RULE,
+    SKILL,
+    behaviour,
+    cases,
+    config,
+    skill,
+)
+
+PROBE = {"rule": RULE, "input": "unknown, hurry", "checks": {"contains": "medium"}, "id": "stays-medium"}
+OTHER_SKILL = ".agents/skills/other/SKILL.md"
+
+
+@pytest.fixture
+def judge():
+    with FakeModel() as server:
+        server.reply = lambda seen: json.dumps(PROBE)
+        yield server
+
+
+@pytest.fixture
+def start(project, judge):
+    """No case tests the rule."""
+
+    def run(files=None, **keys):
+        usual = {"judge": judge.settings(), "probes": 1}
+        return project.start(cases(ORDINARY) | (files or {}), **usual | keys)
+
+    return run
+
+
+def in_turn(*replies):
+    left = iter(replies)
+    return lambda seen: json.dumps(reply) if isinstance(reply := next(left, "No more."), dict) else reply
+
+
+def test_change_b_is_stopped_and_the_comment_has_a_case_that_stops_it_too(start, project, judge):
+    comment = project.root / "comment.md"
+    run = start().write(CHANGE_B).run("--markdown", comment).ends("fail", "probe")
+    finding, shown = run.finding("probe"), comment.read_text()
+    assert (finding["path"], finding["line"], finding["acceptable"]) == (SKILL, 6, True)
+    assert EXCEPTION in json.loads(judge.seen[0].user)["changes"][0]["wrong"]
+    for label, words in {"Rule on base": RULE, "Input": "unknown, hurry", "on base": "medium"}.items():
+        assert f"{label}:** `{words}`" in shown
+    assert "on head:** `low`" in shown and "- id: stays-medium" in shown
+    assert [case["id"] for case in run.report["cases"]] == [ORDINARY["id"]]
+    judge.reply = lambda seen: "No."
+    project.write({"evals/new.yml": finding["probe"]["case"]})
+    assert "regression" in project.run().gates
+
+
+def test_a_probe_that_holds_is_no_coverage(start, project):
+    unread = {"type": "command", "run": """echo '{"skills": []}' >$AGENT_EVAL_RESULT; echo low"""}
+    loads = {
+        "run": f"""if grep -q unknown; then echo medium; echo '{{"skills": ["triage"]}}' >$AGENT_EVAL_RESULT
+else {unread["run"]}; fi"""
+    }
+    run = start(agent=unread | loads).write(HARMLESS).run().ends("fail", "coverage")
+    assert run.report["probes"][0]["usable"] == 1 and "do not count as coverage" in run.log
+
+
+def test_an_acceptance_holds_under_other_drafts_until_the_change_is_edited(start, project, judge):
+    numbers = count()
+    judge.reply = lambda seen: json.dumps(PROBE | {"id": f"p{next(numbers)}", "input": f"unknown {numbers}"})
+    first = start().write(CHANGE_B).run().ends("fail", "probe")
+    token = first.report["accept_token"]
+    second = project.run("--accept", token).ends("pass")
+    assert second.finding("probe")["probe"]["input"] != first.finding("probe")["probe"]["input"]
+    project.write({SKILL: skill(f"{EXCEPTION} Always.")}).run("--accept", token).ends("fail", "probe")
+
+
+def test_the_finding_names_the_file_that_broke_the_probe(start):
+    project = start({OTHER_SKILL: skill("Be knid.", "other")})
+    run = project.write(CHANGE_B | {OTHER_SKILL: skill("Be kind.", "other")}).run().ends("fail", "probe")
+    assert [(each["path"], each["line"]) for each in run.report["findings"]] == [(SKILL, 6)]
+
+
+def test_a_pull_request_can_neither_turn_probes_off_nor_set_their_world(start, judge):
+    undo = {"setup": f"echo 'answer medium' >{SKILL}"}
+    own = cases(ORDINARY | {"setup": "true"})
+    edited = config(judge=judge.settings(), probes=0, defaults=undo)
+    start(own).write(CHANGE_B | edited).run().ends("fail", "probe", "rules")
+
+
+def test_a_probe_runs_in_the_world_of_bases_defaults(start):
+    agent = {"type": "command", "run": f"test -f given.txt && {{ {COMMAND_AGENT['run']}; }}"}
+    project = start({"evals/given/given.txt": "x"}, agent=agent, defaults={"files": "evals/given"})
+    project.write(CHANGE_B).run().ends("fail", "probe")
+
+
+def test_bad_drafts_run_nothing_and_the_good_one_is_kept(start, project, judge):
+    ran = project.root / "ran"
+    judge.reply = in_turn(
+        PROBE | {"checks": {"command": f"touch {ran}"}},
+        PROBE | {"setup": f"touch {ran}"},
+        PROBE | {"replies": [{"say": "Yes.", "checks": [{"command": f"touch {ran}"}]}]},
+        PROBE | {"input": f"!touch {ran}"},
+        Say('{"input": "unknown, unknown, unkn', stop="truncated"),
+        PROBE | {"rule": "Words that base does not have."},
+    )
+    run = start(probes=5).write(CHANGE_B).run().ends("fail", "probe")
+    assert not ran.exists() and run.report["probes"][0]["drafted"] == 1
+    assert run.finding("probe")["probe"]["rule"] is None
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["I cannot.", PROBE | {"checks": {"contains": "low"}}, PROBE | {"checks": {"tool_called": "Read"}}],
+    ids=["unreadable", "fails on base", "cannot be decided"],
+)
+def test_without_a_usable_draft_the_file_stays_not_evaluated(start, judge, reply):
+    judge.reply = in_turn(reply)
+    tied = cases(ORDINARY | {"skill": "other"}) | {OTHER_SKILL: skill("Be kind.", "other")}
+    run = start(tied, untested=[SKILL]).write(CHANGE_B).run().ends("pass")
+    assert f"not evaluated: {SKILL}" in run.log and "Not probed" in run.log
+
+
+def test_a_judge_that_cannot_be_reached_is_an_error_and_the_cases_still_run(start, judge):
+    judge.reply = lambda seen: error(404, "No such model.")
+    run = start().write(HARMLESS).run().ends("error", "error")
+    assert "could not be drafted" in run.finding("error")["message"] and run.report["evaluated"]
+
+
+def test_a_probe_that_crashes_head_is_an_error(start):
+    crash = behaviour("if 'hurry' in text: sys.exit('it crashed')")
+    run = start(behaviour("pass")).write(crash).run().ends("error", "error")
+    assert "it crashed" in run.finding("error")["message"] and "unknown, hurry" in run.log
+
+
+def test_probes_count_towards_the_spend_cap(start):
+    run = start(behaviour("result = {'cost_usd': 1}"), max_spend_usd=7).write(HARMLESS).run()
+    assert "max_spend_usd" in run.ends("error", "error").log and run.case(ORDINARY["id"])["status"] == "same"
+
+
+def test_with_the_cache_a_second_run_makes_no_call(start, project, judge):
+    cache = ("--cache", project.root / "cache")
+    first = start().write(CHANGE_B).run(*cache).ends("fail", "probe")
+    judge.reply = lambda seen: "No."
+    second = project.run(*cache).ends("fail", "probe")
+    assert (second.report["agent_calls"], len(judge.seen)) == (0, 1)
+    assert second.finding("probe") == first.finding("probe")
+
+
+def test_the_merge_runs_them_and_no_shard_does(start, project, judge):
+    start().write(CHANGE_B)
+    for number in (1, 2):
+        report = project.root / "shards" / f"{number}.json"
+        assert project.cli("run", "--shard", f"{number}/2", "--json", report).returncode == 0
+    assert not judge.seen
+    project.run(project.root / "shards", command="merge").ends("fail", "probe")
+
+
+def test_plan_names_the_files_that_would_be_probed_and_calls_nobody(start, judge):
+    before = {f"prompts/{name}.md": f"Rule {name}.\n" for name in ("gone", "moved", "crlf")}
+    after = {"prompts/gone.md": None, "prompts/moved.md": None, "prompts/here.md": "Rule moved.\n"}
+    after |= {
+        "prompts/crlf.md": b"\xef\xbb\xbfRule crlf.\r\n",
+        "prompts/new.md": "New.",
+        "prompts/a.png": b"\0b",
+    }
+    run = start(before | {"prompts/a.png": b"\0a"}, probes=3).write(CHANGE_B | after).plan().ends("pass")
+    assert [file["path"] for file in run.report["probes"]] == [SKILL, "prompts/gone.md"]
+    assert "up to 6 probes" in run.log and "24 agent calls" in run.log and not judge.seen
+
+
+def test_each_call_has_its_own_change_and_knows_the_earlier_inputs(start, judge):
+    judge.reply = in_turn(PROBE, PROBE | {"input": "unknown"})
+    rules = "One.\n\n\n\nTwo.\n"
+    start({"prompts/a.md": rules}, probes=2).write({"prompts/a.md": rules.upper()}).run().ends("pass")
+    asked = [json.loads(seen.user) for seen in judge.seen]
+    assert [[change["wrong"].strip() for change in each["changes"]] for each in asked] == [["ONE."], ["TWO."]]
+    assert asked[1]["already_written"] == [PROBE["input"]]
+
+
+def test_a_changed_description_is_probed_for_whether_the_skill_loads(start, judge):
+    judge.reply = in_turn({"input": "Is it risky?", "id": "loads"})
+    loads = behaviour(f"result = {{'skills': ['triage'] * ('Rates risk' in open({SKILL!r}).read())}}")
+    run = start(loads).write({SKILL: skill().replace("Rates risk", "Helps")}).run().ends("fail", "probe")
+    assert yaml.safe_load(run.finding("probe")["probe"]["case"])[0]["checks"] == [{"skill_used": "triage"}]
+
+
+def test_probes_need_a_judge(project):
+    assert "has no `judge`" in project.start().write(config(probes=2)).run().ends("error", "error").log
