@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from agent_eval.config.suites import EffectiveCase
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.finding import Finding, Probe
@@ -53,29 +54,44 @@ class Probes:
         without_cases = [each for each in plan.selections if each.suite.name in missing]
         runners = [*of_cases.suites, *suite_runners(plan, without_cases, session)]
         suites = [self._with_drafts(runner) for runner in runners if runner.suite.name in probed]
-        # Its trials stay apart from those of the cases, so that they never count as coverage.
-        self._scheduler = Scheduler(suites, progress, [Cache(cache, suites)] if cache else [])
+        # Their trials stay apart from those of the cases, so that they never count as coverage.
+        self._new_scheduler = partial(Scheduler, suites, progress, [Cache(cache, suites)] if cache else [])
 
     def _with_drafts(self, runner: SuiteRunner) -> SuiteRunner:
-        suite = runner.suite
+        suite, cases = runner.suite, []
+        targets = [target for target in self._targets if target.suite is suite]
+        drafted = dict(runner.pool.run([partial(self._draft, runner, target) for target in targets]))
+        for index, target in enumerate(targets):
+            for draft in drafted[index]:
+                # The drafts of two files may have one id.
+                key = CaseKey(suite.name, f"probe-{len(cases) + 1}")
+                self._drafts[key] = target, draft
+                cases.append(EffectiveCase(draft.runnable(suite).case.model_copy(update={"id": key.id})))
+        return runner.with_cases(cases)
+
+    def _draft(self, runner: SuiteRunner, target: ProbeTarget) -> list[Draft]:
+        suite = target.suite
         ids = {entry.case.id for entry in suite.cases}
         drafter = Drafter(runner, ids, partial(_ask_once, runner, self._options.cache))
+        subject = Subject(target.path, target.versions, skill_at(target.versions.base, target.path))
         drafts: list[Draft] = []
-        for target in (each for each in self._targets if each.suite is suite):
-            subject = Subject(target.path, target.versions, skill_at(target.versions.base, target.path))
-            try:
-                for draft in drafter.drafts(subject, suite.config.probes, drafts):
-                    drafts.append(draft)
-                    self._drafts[CaseKey(suite.name, draft.case.id)] = target, draft
-            except TrialError as error:
-                message = f"The probes for {text.name(target.path)} could not be drafted. {error}"
-                fix = "Check the `judge` in the config, and that its server is up."
-                self._errors.append(Finding(gate="error", suite=suite.name, message=message, fix=fix))
-                break
-        return runner.with_cases([draft.runnable(suite) for draft in drafts])
+        try:
+            drafts.extend(drafter.drafts(subject, suite.config.probes) if not self._errors else ())
+        except TrialError as error:
+            message = f"The probes for {text.name(target.path)} could not be drafted. {error}"
+            fix = "Check the `judge` in the config, and that its server is up."
+            self._errors = [Finding(gate="error", suite=suite.name, message=message, fix=fix)]
+        return drafts
+
+    @cached_property
+    def _scheduler(self) -> Scheduler:
+        """Made after the cases have run, as it takes over the progress bar."""
+        return self._new_scheduler()
 
     def added_to(self, measurement: Measurement) -> Measurement:
         """Runs them. Whatever the cases showed stays as it is."""
+        if not self._targets:
+            return measurement
         designs = [CaseDesign(key, target.suite.config.trials) for key, (target, _) in self._drafts.items()]
         tried: dict[Sample, bool] = {}
         try:
@@ -140,7 +156,7 @@ def _finding(sample: Sample, target: ProbeTarget, draft: Draft) -> Finding:
     base, head = sample.completed("base"), sample.completed("head")
     passes, failure = [trial for trial in base if trial.passed], next(t for t in head if not t.passed)
     on_head = f"{sum(trial.passed for trial in head)} of {len(head)} on head"
-    hunk = diff.hunks(target.versions, target.path)[0]
+    hunk = _likeliest_hunk(target, draft.rule or "")
     return Finding(
         gate="probe",
         suite=target.suite.name,
@@ -159,6 +175,13 @@ def _finding(sample: Sample, target: ProbeTarget, draft: Draft) -> Finding:
         ),
         acceptable=True,
     )
+
+
+def _likeliest_hunk(target: ProbeTarget, rule: str) -> diff.Hunk:
+    """For when blame finds none: the nearest to the rule."""
+    on_base = target.versions.base.text(target.path) or ""
+    line = on_base.count("\n", 0, max(0, on_base.find(rule)))
+    return min(diff.hunks(target.versions, target.path), key=lambda hunk: abs(hunk.removed.start - line))
 
 
 def _input(draft: Draft) -> str:

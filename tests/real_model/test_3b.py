@@ -75,7 +75,7 @@ def counts(case):
 
 @pytest.mark.parametrize(("change", "end"), [(CHANGE_B, ["fail", "regression"]), (TYPO_MENDED, ["pass"])])
 def test_with_a_case(start, change, end):
-    outcome = start(UNKNOWN, CITED).write(change).run(timeout=3600)
+    outcome = start(UNKNOWN, CITED).write(change).run(timeout_s=3600)
     print(f"\n{outcome.report['verdict']}: {counts(outcome.case(UNKNOWN['id']))}")
     outcome.ends(*end)
 
@@ -84,7 +84,7 @@ def test_with_probes_alone(start):
     """Whether they stop change B is measured, and not required."""
     project, drafted = start(CITED, probes=PROBES), 0
     for name, change in [("B", CHANGE_B)] * RUNS + [("typo", TYPO_MENDED)]:
-        outcome = project.write(change).run("--debug", timeout=3600)
+        outcome = project.write(change).run("--debug", timeout_s=3600)
         [file] = outcome.report["probes"]
         print(f"\n{name}: {outcome.report['verdict']}, {file}, {outcome.report['agent_calls']} agent calls")
         print(*(line for line in outcome.log.splitlines() if "Draft" in line), sep="\n")
