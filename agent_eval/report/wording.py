@@ -231,7 +231,8 @@ def _probes(report: Report) -> Iterator[str]:
             f"No difference was confirmed by {count(sum(file.usable for file in held), 'probe')} that the "
             f"judge drafted for {_paths(held)}. Probes do not count as coverage."
         )
-    if report.verdict != "error" and (without := [file for file in report.probes if not file.usable]):
+    has_error = any(finding.gate == "error" for finding in report.findings)
+    if not has_error and (without := [file for file in report.probes if not file.usable]):
         yield f"Not probed: {_paths(without)}. The judge drafted no valid case that passes on base."
 
 

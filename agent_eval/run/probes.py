@@ -58,7 +58,8 @@ class Probes:
         self._new_scheduler = partial(Scheduler, suites, progress, [Cache(cache, suites)] if cache else [])
 
     def _with_drafts(self, runner: SuiteRunner) -> SuiteRunner:
-        suite, cases = runner.suite, []
+        suite = runner.suite
+        cases: list[EffectiveCase] = []
         targets = [target for target in self._targets if target.suite is suite]
         drafted = dict(runner.pool.run([partial(self._draft, runner, target) for target in targets]))
         for index, target in enumerate(targets):
