@@ -10,12 +10,14 @@ from functools import partial
 from random import Random
 from statistics import fmean, median
 
+from agent_eval.config.cases import CRITICAL_TRIALS
 from agent_eval.core.finding import DECLINE
 from agent_eval.core.gates import Gates
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.run import history
-from agent_eval.stats.design import Level
+from agent_eval.stats.design import CaseDesign, Level
 from benchmarks.noise import CHANGES, FAIL, PASS, USUAL, Imagined, Rates, Run, coin, imagine, simulate
+from benchmarks.noise_whole_run import STRAY, erring
 from benchmarks.tables import print_header, print_row
 
 REMEMBERED = {True: replace(PASS, remembered=True), False: replace(FAIL, remembered=True)}
@@ -98,7 +100,18 @@ def lost_until_stopped(random: Random, *, with_history: bool) -> float:
     return float("inf")
 
 
+def whole_run(random: Random) -> Run:
+    cases = []
+    for index, rate in enumerate(USUAL):
+        trials, agent = CRITICAL_TRIALS if index < 10 else 2, erring(rate, STRAY)
+        [memory] = recalled([rate], trials, random)
+        design = CaseDesign(CaseKey(None, f"c{index}"), trials, critical=index < 10, remembered=memory)
+        cases.append(Imagined(design, agent, agent))
+    return simulate(cases, Gates(), random)
+
+
 OTHERS: dict[str, Callable[[Random], Run]] = {
+    "10 cases are critical, and 1 call in 500 errors": whole_run,
     "Every case passes 20 points less often than remembered": partial(
         one_run, lower(0.2), lower(0.2), 2, was=USUAL
     ),
@@ -128,8 +141,8 @@ def remembered_table(runs: int) -> None:
         print_row(str(trials), *cells)
 
 
-def misleading_table(runs: int) -> None:
-    print_header("No change, and memory that misleads", "Blocked, calls")
+def unchanged_table(runs: int) -> None:
+    print_header("No change, with 2 trials remembered", "Blocked, calls")
     for name, run in OTHERS.items():
         print_row(name, cell(run, name, runs))
 
@@ -145,8 +158,8 @@ def decline_table(runs: int) -> None:
 
 def main(runs: int = 2000) -> None:
     remembered_table(runs)
-    misleading_table(runs // 4)
-    decline_table(runs // 8)
+    unchanged_table(runs // 4)
+    decline_table(runs // 10)
 
 
 if __name__ == "__main__":

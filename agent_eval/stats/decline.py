@@ -8,17 +8,19 @@ from math import log, sqrt
 
 from agent_eval.core.finding import DECLINE, Finding
 from agent_eval.core.text import count
-from agent_eval.core.trial import Pair, Trial
+from agent_eval.core.trial import Pair, SideName, Trial
 from agent_eval.stats import thresholds
 from agent_eval.stats.betting import Budget, z_score
 from agent_eval.stats.design import Level
 from agent_eval.stats.findings import apart
 from agent_eval.stats.hypothesis_tests import SuiteTest
 from agent_eval.stats.measures import SCORE, Comparison
-from agent_eval.stats.samples import Redraws, Sample, SuiteSample
+from agent_eval.stats.samples import SIDES, Redraws, Sample, SuiteSample
 
 # The best of many levels is partly luck, so the z-score that makes head a suspect grows with their number.
-Z_SCORE, Z_SCORE_GROWTH = 1.4, 0.35
+Z_SCORE, Z_SCORE_GROWTH = 1.4, 0.4
+# Base must seem lower too. A drop from base to head is for the suite's own test.
+BASE_ALLOWANCE = 0.5
 
 
 def suspected_levels(
@@ -28,17 +30,21 @@ def suspected_levels(
     recorded scores stand in for base."""
     distinct = {tuple(level.scores.get(sample.case.key) for sample in samples) for level in levels}
     least = Z_SCORE + Z_SCORE_GROWTH * sqrt(2 * log(len(distinct) or 1))
-    scores = {sample: SCORE.values(pair.head for pair in sample.rounds) for sample in samples}
+    scores = {side: {sample: SCORE.values(sample.in_rounds(side)) for sample in samples} for side in SIDES}
 
-    def lead(level: Level) -> float:
-        known = (sample for sample in samples if sample.case.key in level.scores)
-        return z_score(
-            [s.case.weight * (level.scores[s.case.key] - head) for s in known for head in scores[s]]
-        )
+    def lead(level: Level, side: SideName) -> float:
+        known = [
+            (s.case.weight, level.scores[s.case.key], scores[side][s]) for s in _cases_of(level, samples)
+        ]
+        return z_score([weight * (recorded - score) for weight, recorded, own in known for score in own])
 
-    for z, _, level in sorted(((lead(each), n, each) for n, each in enumerate(levels)), reverse=True):
-        if z >= least:
-            yield level, [_against(level, sample) for sample in samples if sample.case.key in level.scores]
+    for z, _, level in sorted(((lead(each, "head"), n, each) for n, each in enumerate(levels)), reverse=True):
+        if z >= least and lead(level, "base") >= least - BASE_ALLOWANCE:
+            yield level, [_against(level, sample) for sample in _cases_of(level, samples)]
+
+
+def _cases_of(level: Level, samples: Sequence[Sample]) -> list[Sample]:
+    return [sample for sample in samples if sample.case.key in level.scores]
 
 
 def _against(level: Level, sample: Sample) -> Sample:
