@@ -17,7 +17,7 @@ _ADVICE: dict[Gate, str] = {
     "regression": "undo what made the agent worse",
     "cost": "bring the cost down",
     "latency": "bring the latency down",
-    "probe": "keep the rule that the probe shows broken",
+    "probe": "restore the behaviour that the probe tests",
     "rules": "restore the rules",
     "lint": "fix the broken agent files",
     "coverage": "cover the changed files with cases",

@@ -159,7 +159,7 @@ def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
     if gate == "coverage":
         return f"no case evaluated {_subject([finding.path or '' for finding in findings], 'changed file')}"
     if gate == "probe":
-        return f"a probe failed on the change to {_subject([each.path or '' for each in findings], 'file')}"
+        return f"a probe shows a broken rule in {_subject([each.path or '' for each in findings], 'file')}"
     if cases and gate in ("regression", "score"):
         return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'did not pass'}"
     if all(finding.message.startswith(MORE_ERRORS) for finding in findings):
@@ -222,8 +222,8 @@ def _probes(report: Report) -> Iterator[str]:
     if report.mode == "plan" and report.probes:
         most, calls = sum(file.most for file in report.probes), sum(file.calls for file in report.probes)
         yield (
-            f"The judge would draft up to {count(most, 'probe')} for {_paths(report.probes)}, one in each "
-            f"call. They take {count(calls, 'agent call')}, and more to confirm a difference."
+            f"The judge would draft up to {count(most, 'probe')} for {_paths(report.probes)}. Running "
+            f"them takes {count(calls, 'agent call')}, and more to confirm a difference."
         )
         return
     if held := [file for file in report.probes if file.usable and not file.confirmed]:
