@@ -110,8 +110,8 @@ def _why_passed(report: Report) -> str:
         return "pull requests onto this commit can use its results"
     if report.shard:
         return f"{count(len(report.shard.cases), 'case')} ran, and there is no verdict until the merge"
-    if report.mode == "plan" and (cases := sum(len(suite.cases) for suite in report.suites)):
-        calls = price(report.suites)
+    if report.mode == "plan" and any(suite.calls for suite in report.suites):
+        cases, calls = sum(len(suite.cases) for suite in report.suites), price(report.suites)
         return f"{count(cases, 'case')} would run, in at least {calls}; nothing has been evaluated"
     if report.findings:
         accepted = f"{count(len(ordered_findings(report)), 'finding')} accepted"

@@ -127,7 +127,8 @@ def test_a_spot_check_that_loads_the_change_finds_the_other_cases_too(project):
     loads = {"plans": ["deploy"], "video": ["deploy"]}
     start(project, agent(loads) | skill("plans", "See also: deploy")).write(skill("deploy", "Use force."))
     run = project.run().ends("fail", "regression", "score")
-    assert [case["id"] for case in run.report["cases"]] == ["plans", "deploy", "video"]
+    regressed = {finding["case"] for finding in run.report["findings"] if finding["gate"] == "regression"}
+    assert regressed >= {"plans", "deploy", "video"}
 
 
 def test_a_spot_check_that_does_not_load_the_change_ends_there(project):
