@@ -136,8 +136,8 @@ def cell(run: Callable[[Random], Run], seed: str, runs: int) -> str:
 
 def remembered_table(runs: int) -> None:
     print_header("Trials of base remembered", *CHANGES)
-    for trials in (2, 10):
-        cells = (cell(partial(one_run, *rates, trials), name, runs) for name, rates in CHANGES.items())
+    for trials, times in ((2, runs), (10, runs // 4)):
+        cells = (cell(partial(one_run, *rates, trials), name, times) for name, rates in CHANGES.items())
         print_row(str(trials), *cells)
 
 

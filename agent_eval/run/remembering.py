@@ -43,7 +43,7 @@ def remember(
         if sides.base.commit != sides.head.commit:
             change = make_plan(sides, replace(options, run_all=False), session)
     findings: list[Finding] = []
-    notes = []
+    notes: list[str] = []
     try:
         open_folder(options.cache)
         wanted = [_to_run(memory, change, options) for memory in suites]

@@ -188,7 +188,7 @@ class Scheduler:
             self.ran.append((missing[index].key, trial))
             yield missing[index], trial
             if foresee:
-                forecast.add(trial.summary and trial.summary.usage.paid_usd)
+                forecast.add(trial.summary.usage.paid_usd if trial.summary else None)
 
     def _trial(
         self,

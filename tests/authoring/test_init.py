@@ -272,10 +272,17 @@ def test_the_workflow_is_the_shipped_one_with_the_right_key(args, key, project, 
     assert diagnose(project.path).findings == []
 
 
+def test_the_workflow_remembers_the_default_branch(project, init):
+    project.commit().git("branch", "--move", "trunk")
+    init("--agent", "codex")
+
+    assert "push:\n    branches: [trunk]\n" in (project.path / WORKFLOW).read_text()
+
+
 def test_a_real_address_goes_into_the_workflow_and_names_the_schemas(project, init):
     said = init("--agent", "codex", "--action", f"acme/agent-eval@{SHA}")
 
-    _, allow, gate, *_ = written(project, WORKFLOW)["jobs"]["gate"]["steps"]
+    _, _, allow, gate, *_ = written(project, WORKFLOW)["jobs"]["gate"]["steps"]
     assert "userns" in allow["run"]
     assert gate["uses"] == f"acme/agent-eval/runner@{SHA}"
     assert not re.search(

@@ -104,6 +104,7 @@ def _side(side: SideResult, texts: _Texts, most_steps: int) -> dict[str, Any]:
         "passed": side.passed,
         "trials": side.trials,
         "errors": side.errors,
+        "remembered": side.remembered,
         "rate": rate and [round(value, 3) for value in rate],
         "figures": {
             name: [value, show(value)] for name, (value, show) in figures.items() if value is not None

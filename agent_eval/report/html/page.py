@@ -23,8 +23,8 @@ def render(report: Report) -> Iterator[str]:
     overview = _present(sections.findings(report), sections.gates(report))
     details = _present(
         sections.plan(report),
-        sections.cases(report, ranked, len(changed)),
         history.section(report),
+        sections.cases(report, ranked, len(changed)),
         sections.files(report),
         sections.permissions(report),
     )

@@ -68,7 +68,7 @@ function tags(item) {
   const failedGates = new Set(item.findings.map(({ gate }) => gate));
   for (const said of ["critical", "regression", "error"]) failedGates.delete(said);
   const labels = [item.critical && "critical", item.added && "new", item.knownFailing !== null && "known failing"];
-  labels.push(item.answerChanged && "answer changed");
+  labels.push(item.answerChanged && "answer changed", item.base.remembered && "base remembered");
   const errored = SIDES.filter((name) => item[name].errors);
   return [
     errored.map((name) => el("span.tag", `${item[name].errors} errored on ${name}`)),
