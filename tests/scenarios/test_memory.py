@@ -94,7 +94,8 @@ def test_a_case_that_broke_on_both_sides_is_named_and_no_finding(team):
     for prompt in ("second", "third"):
         run = team.push(prompt).ends("pass")
         assert run.case("c3")["last_passed"] == team.project.git("rev-parse", "main")
-        assert "Used to pass on the default branch, and now failing on both sides: c3" in run.log.replace("`", "")
+        log = run.log.replace("`", "")
+        assert "Used to pass on the default branch, and now failing on both sides: c3" in log
 
 
 def test_only_the_default_branch_makes_history(team):
