@@ -37,7 +37,7 @@ class OwnCodeSettings(AgentSettings):
     headers: Headers = Field(default_factory=dict)
     """Headers that the gateway adds. `${NAME}` stands for an environment variable, whose value is masked."""
     price: Price | None = None
-    """US dollars per million tokens, for every model that `prices` does not name."""
+    """US dollars per million tokens, for a model that has no list price and is not in `prices`."""
     prices: dict[Text, Price] = Field(default_factory=dict)
     """US dollars per million tokens, by the model's name. Other models keep their list price."""
 

@@ -93,9 +93,8 @@ class Relay:
         self._endpoint = shared_endpoint(self._base.geturl(), {}, session)
         self._rate_limiter = session.rate_limiter(self._base.geturl())
         self._has_answered, self._asks_for_usage = False, True
-        if not settings.price:
-            # Loaded now, the price list is in no trial's latency.
-            prices.list_tariff("", self._base.geturl())
+        # Loaded now, the price list is in no trial's latency.
+        prices.list_tariff("", self._base.geturl())
 
     def handle(self, recording: Recording, request: AgentRequest, send: Callable[[Part], None]) -> None:
         body = json_or_text(request.content.decode(errors="replace"))
@@ -230,9 +229,11 @@ class Relay:
         self._has_answered = True
 
     def _tariff(self, names: list[str]) -> prices.Tariff | None:
-        if price := next(filter(None, map(self._prices.get, names)), self._settings.price):
+        """`price` comes last: one price for all models would hide a change to one that costs more."""
+        if price := next(filter(None, map(self._prices.get, names)), None):
             return prices.own_tariff(price)
-        return next(filter(None, (prices.list_tariff(name, self._base.geturl()) for name in names)), None)
+        listed = filter(None, (prices.list_tariff(name, self._base.geturl()) for name in names))
+        return next(listed, prices.own_tariff(self._settings.price) if self._settings.price else None)
 
 
 def _why_not_relayed(call: _Call) -> str | None:

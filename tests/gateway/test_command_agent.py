@@ -92,6 +92,12 @@ def test_a_cost_finding_names_what_grew_and_nothing_else(change, model, head, ca
     assert sum(map(message.count, (" grew ", "calls in a trial", "Head calls"))) == 1
 
 
+def test_price_does_not_hide_a_model_that_costs_more(change, agent):
+    agent["price"] = {"input": 3, "output": 15}
+    finding = change({"model": "gpt-4o"}).run().ends("fail", "cost").finding("cost")
+    assert "Head calls `gpt-4o`" in finding["message"]
+
+
 def test_the_chat_agent_says_what_grew_too(project, model):
     model.key, model.reply = None, lambda seen: Say("ok", input_tokens=len(seen.system))
     agent = {

@@ -206,7 +206,8 @@ def test_no_call_is_sent_past_the_spend_cap(bench, stream):
         bench.recording.extra_s()
 
 
-def test_each_call_has_the_price_of_the_model_that_answered(bench):
+@pytest.mark.parametrize(("price", "unlisted"), [(None, None), (Price(input=7, output=7), 0.007)])
+def test_each_call_has_the_price_of_the_model_that_answered(bench, price, unlisted):
     body = {
         "model": "gpt-4o",
         "choices": [{"message": {}}],
@@ -215,11 +216,11 @@ def test_each_call_has_the_price_of_the_model_that_answered(bench):
     bench.model.reply = lambda seen: (
         Response(body) if seen.body["model"] == "alias" else Say(input_tokens=1000, output_tokens=0)
     )
-    bench.open(price=None, prices={"own": PRICE})
-    for name in ("alias", "gpt-4o-mini", "own", "unlisted"):
+    bench.open(price=price, prices={"own": PRICE, "gpt-4.1": PRICE})
+    for name in ("alias", "gpt-4o-mini", "own", "gpt-4.1", "unlisted"):
         bench.ask(model=name)
     calls = [event for event in bench.transcript().events if isinstance(event, ModelCall)]
-    costs = {"gpt-4o": 0.0025, "gpt-4o-mini": 0.00015, "own": 0.003, "unlisted": None}
+    costs = {"gpt-4o": 0.0025, "gpt-4o-mini": 0.00015, "own": 0.003, "gpt-4.1": 0.003, "unlisted": unlisted}
     assert {call.model: call.usage.cost_usd for call in calls} == pytest.approx(costs)
 
 
