@@ -186,7 +186,7 @@ def _any_head_errored(samples: Iterable[Sample]) -> bool:
 
 def _critical_row(suite: SuiteSample) -> GateResult:
     samples = [sample for sample in suite.samples if sample.critical]
-    sides = [[trial.passed for sample in samples for trial in sample.trials(side)] for side in SIDES]
+    sides = [[trial.passed for sample in samples for trial in sample.completed(side)] for side in SIDES]
     minimum = suite.gates.min_critical_pass_rate
     row = _row(
         "critical",

@@ -135,3 +135,10 @@ def test_an_outage_during_confirmation_stops_it_and_leaves_nothing_acceptable():
     run = Judged(case("a", head=[BAD] * 5 + [CRASH] * 99, critical=True), *many(3))
     assert run.found == [("error", "a", False)]
     assert run.cases["a"].head.trials < 16
+
+
+def test_the_critical_row_leaves_errored_trials_out_as_the_case_does():
+    run = Judged(case("a", head=[CRASH] + [OK] * 99, critical=True), *many(3))
+    head, row = run.cases["a"].head, run.rows["critical"]
+    assert head.errors == 1
+    assert (row.head, row.head_value) == (f"{head.passed}/{head.passed} trials", 1)
