@@ -2,23 +2,24 @@
 
 import json
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from agent_eval.core import text
-from agent_eval.core.finding import Finding, Probe
+from agent_eval.core.finding import Culprit, Finding, Probe
 from agent_eval.core.results import Status
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.core.trial import Grade
 from agent_eval.core.turns import spoken
-from agent_eval.report import diff, wording
-from agent_eval.report.format import CaseResult, Outcome, Report, SideResult
+from agent_eval.report import diff, endings, wording
+from agent_eval.report.format import CaseResult, Report, SideResult
 
 _WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
 _SPEAKERS = {"agent": "Agent", "scripted_reply": "Scripted user", "simulated_user": "Simulated user"}
 _MOST_CHECKS = 5
-_MOST_OUTCOMES = 6
 _REASON_CHARACTERS = 300
 _OPEN_FINDINGS = 8
+
+_HasHunk = TypeVar("_HasHunk", Finding, Culprit)
 
 
 class Detail(NamedTuple):
@@ -123,24 +124,10 @@ def _input(case: CaseResult) -> Iterator[Detail]:
 
 
 def _other_outcomes(case: CaseResult) -> Iterator[Detail]:
-    """One line for each way in which a side ended, where it did not always pass or fail in one way."""
+    """For a side that did not always pass, or fail in one way."""
     for name, side in (("base", case.base), ("head", case.head)):
-        ways = side.outcomes
-        if len(ways) > 1 and side.passed < side.trials:
-            lines = list(map(_outcome_line, ways[:_MOST_OUTCOMES]))
-            if rest := ways[_MOST_OUTCOMES:]:
-                lines.append(f"… and {text.count(sum(way.count for way in rest), 'more trial')}")
-            yield Detail(f"How the trials on {name} ended", "text", "\n".join(lines))
-
-
-def _outcome_line(trial: Outcome) -> str:
-    if trial.error is not None:
-        return f"{trial.count:,} errored: {text.one_line(text.clip(trial.error, diff.WIDTH))}"
-    whole = trial.transcript.load() if trial.transcript else Transcript()
-    tools = ", ".join(call.name for call in whole.seen_calls)
-    said = text.clip(whole.gave_up or whole.answer, diff.WIDTH)
-    after = f" after {text.clip(tools, diff.WIDTH // 2)}" if tools else ""
-    return text.one_line(f"{trial.count:,} {'passed' if trial.passed else 'failed'}{after}: {said}")
+        if len(side.outcomes) > 1 and side.passed < side.trials:
+            yield Detail(f"How the trials on {name} ended", "text", "\n".join(endings.lines(side.outcomes)))
 
 
 def _answers(case: CaseResult) -> Iterator[Detail]:
@@ -150,6 +137,25 @@ def _answers(case: CaseResult) -> Iterator[Detail]:
     elif only := base or head:
         what, shown = ("Conversation", _conversation(only)) if _has_replies(only) else ("Answer", only.answer)
         yield _quoted(f"{what} on {'base' if base else 'head'}", shown)
+
+
+def shown_findings(report: Report) -> list[Finding]:
+    """In order. A hunk that several point at stays only with the first, and the others keep its place."""
+    seen: set[tuple[str | None, int | None, str | None]] = set()
+
+    def unless_seen(holder: _HasHunk) -> _HasHunk:
+        if (hunk := (holder.path, holder.line, holder.diff)) in seen:
+            return holder.model_copy(update={"diff": None})
+        seen.add(hunk)
+        return holder
+
+    def shown(finding: Finding) -> Finding:
+        if not (finding.blame and finding.blame.culprits):
+            return unless_seen(finding)
+        blame = finding.blame.model_copy(update={"culprits": list(map(unless_seen, finding.blame.culprits))})
+        return finding.model_copy(update={"blame": blame})
+
+    return list(map(shown, wording.ordered_findings(report)))
 
 
 def of_finding(finding: Finding) -> Iterator[Detail]:

@@ -30,7 +30,7 @@ def render(report: Report, *, max_bytes: int, run_url: str | None = None) -> str
     """At most `max_bytes` of UTF-8. `run_url` is the workflow run's page."""
     run_url = run_url and quote(run_url, safe=":/?=&%")
     changed, others = evidence.split_cases(report)
-    findings = wording.ordered_findings(report)
+    findings = evidence.shown_findings(report)
     weakened = [finding for finding in findings if finding.gate == "rules"]
     found = [finding for finding in findings if finding.gate != "rules"]
     sections = [

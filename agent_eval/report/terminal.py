@@ -61,7 +61,7 @@ def _details(details: Iterable[Detail]) -> Iterator[Text]:
 
 def _findings(report: Report) -> Iterator[Text]:
     mixed = wording.only_some_acceptable(report)
-    for finding in wording.ordered_findings(report):
+    for finding in evidence.shown_findings(report):
         style = _STYLES[wording.tone(finding)]
         line = Text.assemble((finding.gate, style))
         if finding.path:

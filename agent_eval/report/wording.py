@@ -267,13 +267,19 @@ def _skipped(report: Report) -> Iterator[str]:
         )
 
 
+def error_in_short(error: str) -> str:
+    """Its first line and its last, where a traceback names the cause."""
+    lines = error.strip().splitlines()
+    return " … ".join(text.clip(line.strip(), 160) for line in lines[:1] + lines[1:][-1:])
+
+
 def _redrawn(report: Report) -> Iterator[str]:
     base, head = (sum(getattr(case, side).redrawn for case in report.cases) for side in ("base", "head"))
     causes = (side.redrawn_error for case in report.cases for side in (case.head, case.base))
     if cause := next(filter(None, causes), None):
         yield (
             f"Drew {count(base + head, 'errored trial')} again ({base:,} on base, {head:,} on head). "
-            f"One error: {name(text.clip(text.one_line(cause), 120))}"
+            f"One error: {name(error_in_short(cause))}"
         )
 
 

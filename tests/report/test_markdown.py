@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from agent_eval.core.finding import Finding
+from agent_eval.core.finding import Blame, Culprit, Finding
+from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.core.trial import Grade
 from agent_eval.report import escaping, markdown
 from agent_eval.report.format import Report
 from tests.report import hostile, shapes, team
@@ -130,10 +132,50 @@ def test_a_long_token_is_printed_whole():
 
 def test_the_comment_lists_each_way_in_which_a_changed_case_ended():
     assert (
-        "3 failed after read_policy, find_order: I escalated it.\n"
-        "2 failed after Task, search_orders: ההזמנה 7 אבדה, sorry!\n"
+        "9 failed rubric: It breaks the policy.\n"
+        "  4 after find_order (2 times) → refund\n"
+        '    answer: ```json\\n{"refund": 19.90}\\n```\n'
+        "  3 after read_policy → find_order\n"
+        "    answer: I escalated it.\n"
+        "  2 after Task → search_orders\n"
+        "    answer: ההזמנה 7 אבדה, sorry!\n"
         "1 errored: The agent timed out after 60 s.\n"
     ) in render(team.support())
+
+
+def test_answers_in_other_words_do_not_hide_a_second_kind_of_failure():
+    tools = [ToolCall("find_user_id_by_name_and_zip"), ToolCall("cancel_pending_order_of_user")]
+
+    def failed(answer, check):
+        grades = tuple(Grade(name, name != check, f"No {name}.") for name in ("contains", "rubric"))
+        return shapes.outcome(1, Transcript.of(answer, tool_calls=tools), grades=grades)
+
+    error = f"The agent exited with 1.\nTraceback:\n{'  frame' * 50}\nTypeError: invoke() got no `id`"
+    worded = [failed(f"Done, {number}.", "contains") for number in range(20)]
+    head = shapes.side_of(*worded, failed("No.", "rubric"), shapes.outcome(1, error=error))
+    head.redrawn, head.redrawn_error = 1, error
+    comment = render(Report(evaluated=True, cases=[shapes.case("a", "regressed", head=head)]))
+    assert (
+        "20 failed contains: No contains.\n"
+        "  after find_user_id_by_name_and_zip → cancel_pending_order_of_user\n"
+        "  one of the answers: Done, 0.\n"
+        "1 failed rubric: No rubric.\n"
+    ) in comment
+    assert comment.count("The agent exited with 1. … TypeError: invoke() got no") == 2
+
+
+def test_a_hunk_that_several_findings_point_at_is_shown_once():
+    hunk = {"path": shapes.SKILL, "line": 7, "diff": shapes.EDIT}
+    blame = Blame(culprits=[Culprit(**hunk)], evidence="It alone fails.", calls=4)
+    findings = [
+        Finding(gate="regression", case=name, message="Worse.", blame=blamed, **hunk)
+        for name, blamed in (("a", blame), ("b", None), ("c", blame))
+    ]
+    findings.append(Finding(gate="regression", case="d", message="Worse.", **hunk | {"line": 70}))
+    report = Report(findings=findings)
+    comment = render(report)
+    assert (comment.count("answer `low`"), comment.count("SKILL.md:7`")) == (2, 3)
+    assert report.model_dump_json().count("answer `low`") == 6
 
 
 def test_the_summary_names_every_changed_case_and_shows_the_answers_of_the_first():

@@ -39,7 +39,7 @@ def findings(report: Report) -> Element | None:
     ran = {(case.suite, case.id) for case in report.cases}
     items = [
         _finding(finding, has_case=(finding.suite, finding.case) in ran, mixed=mixed)
-        for finding in wording.ordered_findings(report)
+        for finding in evidence.shown_findings(report)
     ]
     first, rest = items[:_OPEN_FINDINGS], items[_OPEN_FINDINGS:]
     more = fold(text.count(len(rest), "more finding"), rest) if rest else None

@@ -1,0 +1,88 @@
+"""How a side's trials ended, in a few lines of text."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from agent_eval.core import text
+from agent_eval.core.transcript import Transcript
+from agent_eval.report import diff, wording
+from agent_eval.report.format import Outcome
+
+_MOST_KINDS = 6
+_MOST_SEQUENCES = 3
+_MOST_CHECKS = 3
+_FIRST_TOOLS, _LAST_TOOLS = 2, 5
+
+
+class _Ending(NamedTuple):
+    outcome: Outcome
+    kind: Hashable
+    heading: str
+    tools: tuple[str, ...] = ()
+    answer: str | None = None
+
+
+def lines(outcomes: list[Outcome]) -> Iterator[str]:
+    """A model words each answer differently, so trials are grouped by failed checks and then by tools."""
+    kinds = _grouped(map(_ending, outcomes), lambda ending: ending.kind)
+    for alike in kinds[:_MOST_KINDS]:
+        yield text.one_line(f"{_trials(alike):,} {alike[0].heading}")
+        sequences = _grouped(alike, lambda ending: ending.tools) if alike[0].answer is not None else []
+        for same in sequences[:_MOST_SEQUENCES]:
+            yield from (f"  {text.one_line(line)}" for line in _sequence(same, counted=len(sequences) > 1))
+        if rest := sequences[_MOST_SEQUENCES:]:
+            yield f"  {sum(map(_trials, rest)):,} after other tool calls"
+    if rest := kinds[_MOST_KINDS:]:
+        yield f"… and {text.count(sum(map(_trials, rest)), 'more trial')}"
+
+
+def _ending(outcome: Outcome) -> _Ending:
+    if outcome.error is not None:
+        error = wording.error_in_short(outcome.error)
+        return _Ending(outcome, error, f"errored: {error}")
+    whole = outcome.transcript.load() if outcome.transcript else Transcript()
+    failed = [grade for grade in outcome.grades if not grade.passed]
+    if whole.gave_up:
+        heading = f"gave up: {_short(whole.gave_up)}"
+    elif failed:
+        checks = text.listed([_short(grade.check) for grade in failed], _MOST_CHECKS)
+        heading = f"failed {checks}: {_short(failed[0].reason)}"
+    else:
+        heading = "passed" if outcome.passed else "failed"
+    kind = heading if whole.gave_up else (outcome.passed, *(grade.passed for grade in outcome.grades))
+    tools = tuple(call.name for call in whole.seen_calls)
+    return _Ending(outcome, kind, heading, tools, _short(whole.answer))
+
+
+def _grouped(endings: Iterable[_Ending], key: Callable[[_Ending], Hashable]) -> list[list[_Ending]]:
+    groups = defaultdict(list)
+    for ending in endings:
+        groups[key(ending)].append(ending)
+    return sorted(groups.values(), key=_trials, reverse=True)
+
+
+def _trials(endings: list[_Ending]) -> int:
+    return sum(ending.outcome.count for ending in endings)
+
+
+def _sequence(same: list[_Ending], *, counted: bool) -> Iterator[str]:
+    first = max(same, key=lambda ending: ending.outcome.count)
+    if first.tools or counted:
+        yield f"{f'{_trials(same):,} ' if counted else ''}after {_tools(first.tools) or 'no tool call'}"
+    varies = any(ending.answer != first.answer or ending.outcome.distinct_answers > 1 for ending in same)
+    if first.answer:
+        yield f"{'  ' * counted}{'one of the answers' if varies else 'answer'}: {first.answer}"
+
+
+def _tools(tools: tuple[str, ...]) -> str:
+    runs = [(_short(name), len(list(calls))) for name, calls in groupby(tools)]
+    names = [name if times == 1 else f"{name} ({times:,} times)" for name, times in runs]
+    if len(names) > _FIRST_TOOLS + _LAST_TOOLS + 1:
+        names[_FIRST_TOOLS:-_LAST_TOOLS] = ["…"]
+    return " → ".join(names)
+
+
+def _short(content: str) -> str:
+    return text.clip(content.strip(), diff.WIDTH)
