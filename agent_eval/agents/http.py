@@ -1,15 +1,16 @@
 """The `http` agent: a server that is started from each side's files, once for many trials."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from agent_eval.agents.agent import Agent
-from agent_eval.agents.http_request import LocalPath, TurnRequest
+from agent_eval.agents.http_request import LocalPath, NextRequest, TurnRequest
+from agent_eval.agents.http_response import JsonPath
 from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.core import limits
-from agent_eval.core.schema import ShellCommand, Text
+from agent_eval.core.schema import ShellCommand, invalid
 from agent_eval.models.headers import variables_in
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session
@@ -22,10 +23,29 @@ class HttpSettings(OwnCodeSettings):
     ready: LocalPath | None = None
     """A path that answers GET with a 2xx status once it is ready. By default, an open port will do."""
     request: TurnRequest
-    answer: Text | None = None
-    """Where the answer is in the response's JSON, such as `choices[0].text`. By default, the whole body."""
+    next_request: NextRequest | None = None
+    answer: JsonPath | None = None
+    """A JSONPath to the answer in the response, such as `choices[0].text`. By default, the whole body."""
+    conversation_id: JsonPath | None = None
+    """For a server that names its own conversations, a JSONPath to the id in the response."""
     instances: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 1
     """The most servers that a side starts. Each takes one turn at a time."""
+
+    @model_validator(mode="after")
+    def _servers_id_is_sent_back(self) -> Self:
+        first, later = ("conversation_id" in self.request_for(turn).placeholders for turn in (1, 2))
+        if self.conversation_id and (first or not later):
+            cause = "The server's `conversation_id` is known only after the first turn."
+            fix = 'Put "{{conversation_id}}" in `next_request`, and not in `request`.'
+            raise invalid(cause, fix, key="conversation_id")
+        if later and not first and not self.conversation_id:
+            cause = "`next_request` sends an id that the server has not seen."
+            fix = "Say in `conversation_id` where the response has the server's own id."
+            raise invalid(cause, fix, key="next_request")
+        return self
+
+    def request_for(self, turn: int) -> TurnRequest:
+        return self.request.changed_by(self.next_request if turn > 1 else None)
 
     def build(self, tree: Tree, session: Session) -> Agent:
         from agent_eval.agents.http_agent import HttpAgent

@@ -12,11 +12,11 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from http.cookiejar import CookieJar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.http import HttpSettings
-from agent_eval.agents.http_request import answer_in
+from agent_eval.agents.http_response import Body
 from agent_eval.agents.http_server import Response, Server
 from agent_eval.agents.own_code import OwnCodeAgent
 from agent_eval.core.errors import TrialError
@@ -58,7 +58,8 @@ class _Instance:
 
 @dataclass
 class _Conversation:
-    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    id: Any
+    """None until the server has given its own."""
     cookies: CookieJar = field(default_factory=CookieJar)
     instance: _Instance | None = None
     running: _Running | None = None
@@ -85,10 +86,12 @@ class HttpAgent(OwnCodeAgent):
         return self.conversation()(task)
 
     def conversation(self) -> Callable[[Task], Transcript]:
-        return partial(self._turn, _Conversation())
+        return partial(self._turn, _Conversation(None if self._http.conversation_id else str(uuid.uuid4())))
 
     def _turn(self, conversation: _Conversation, task: Task) -> Transcript:
-        path, body, headers = self._http.request.filled(task, conversation.id, self._headers)
+        if task.turn > 1:
+            self._require_continued(conversation)
+        path, body, headers = self._http.request_for(task.turn).filled(task, conversation.id, self._headers)
         with self._instance_for(conversation) as instance:
             running = self._running(instance, conversation, task.timeout_s)
             client, started = running.client, time.monotonic()
@@ -102,12 +105,26 @@ class HttpAgent(OwnCodeAgent):
                         response = running.server.post(path, body, headers, conversation.cookies, deadline)
                     if recording:
                         recording.finish()
-                    answer = self._answer(response, running.server)
+                    answer = self._read(response, running.server, conversation)
                 except TrialError:
                     task.keep_partial(_transcript(task, None, 0, recording))
                     raise
             reads = self._setup.reads(running.watch, self._tree, ())
             return replace(_transcript(task, answer, response.elapsed_ms, recording), reads=reads)
+
+    def _require_continued(self, conversation: _Conversation) -> None:
+        """Otherwise the server would start a new conversation, and the case would test something else."""
+        if conversation.id is None:
+            raise TrialError(
+                f"The response has nothing at `{self._http.conversation_id}` (`conversation_id`)."
+            )
+        sent = self._http.request_for(2).placeholders
+        if sent.isdisjoint(("messages", "conversation_id")) and not len(conversation.cookies):
+            raise TrialError(
+                "The case has a second turn, but the server could not tell which conversation it belongs to. "
+                "Put `{{messages}}` or `{{conversation_id}}` in `request`. "
+                "If the server makes its own id, add `conversation_id` and `next_request`."
+            )
 
     @contextmanager
     def _instance_for(self, conversation: _Conversation) -> Iterator[_Instance]:
@@ -152,14 +169,18 @@ class HttpAgent(OwnCodeAgent):
         self._failed_starts.clear()
         return _Running(server, client, watch)
 
-    def _answer(self, response: Response, server: Server) -> str:
+    def _read(self, response: Response, server: Server, conversation: _Conversation) -> str:
+        """Gives the answer, and keeps the server's id for the conversation."""
         if not 200 <= response.status < 300:
             said = quoted(decode(response.content, lossy=True), self._session.secrets)
             raise server.error(f"The server answered {response.status}: {said}")
         body, place = decode_output(response.content, "The response"), self._http.answer
         if place is None and response.is_stream:
             raise TrialError("The response is a stream of events. Say in `answer` where each has its text.")
-        answer = body if place is None else answer_in(body, place, is_stream=response.is_stream)
+        parsed = Body(body, is_stream=response.is_stream)
+        if self._http.conversation_id and (named := parsed.first(self._http.conversation_id)) is not None:
+            conversation.id = named
+        answer = body if place is None else parsed.answer(place)
         if answer is None:
             raise TrialError(
                 f"The response has nothing at `{place}` (`answer`): {quoted(body, self._session.secrets)}"

@@ -1,9 +1,8 @@
-"""How a turn is sent to an `http` agent, and where its answer is in the response."""
+"""How a turn is sent to an `http` agent."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
@@ -12,7 +11,6 @@ from pydantic import AfterValidator, Field, model_validator
 from agent_eval.agents.agent import Task
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import JsonObject, Strict, did_you_mean, invalid
-from agent_eval.gateway.streams import data_in, split_events
 from agent_eval.models.headers import Headers
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}\s]+)\s*\}\}")
@@ -41,28 +39,23 @@ class TurnRequest(Strict):
 
     @model_validator(mode="after")
     def _placeholders_are_known(self) -> Self:
-        for name in sorted(self._used):
-            if name not in _NAMES and not name.startswith("vars."):
-                fix = f"{did_you_mean(name, _NAMES)} One of the case's `vars` is `{{{{vars.NAME}}}}`."
-                raise invalid(f"Unknown placeholder `{name}`.", fix)
-        if self._used.isdisjoint(("input", "messages")):
-            fix = 'Put "{{input}}" or "{{messages}}" in `body`, with the quotes.'
-            raise invalid("The request does not hold the case's input.", fix)
+        _check(self.placeholders)
         return self
 
     @property
-    def _used(self) -> set[str]:
-        return {
-            name
-            for text in _texts([self.path, self.body, self.headers])
-            for name in _PLACEHOLDER.findall(text)
-        }
+    def placeholders(self) -> set[str]:
+        return _placeholders([self.path, self.body, self.headers])
+
+    def changed_by(self, later: "NextRequest | None") -> Self:
+        return (
+            self.model_copy(update={"path": later.path or self.path, "body": later.body}) if later else self
+        )
 
     def filled(
-        self, task: Task, conversation_id: str, headers: Mapping[str, str]
+        self, task: Task, conversation_id: Any, headers: Mapping[str, str]
     ) -> tuple[str, Any, dict[str, bytes]]:
         """The path, the body and the headers. Text from a case is never searched for placeholders."""
-        if task.turn == 1 and len(task.messages) > 1 and "messages" not in self._used:
+        if task.turn == 1 and len(task.messages) > 1 and "messages" not in self.placeholders:
             raise TrialError(
                 "The case's `input` is a conversation, and `request` has no `{{messages}}` for it."
             )
@@ -72,11 +65,39 @@ class TurnRequest(Strict):
             "conversation_id": conversation_id,
             "vars": dict(task.vars),
         } | {f"vars.{name}": value for name, value in task.vars.items()}
-        for name in sorted(self._used - values.keys()):
+        for name in sorted(self.placeholders - values.keys()):
             raise TrialError(f"`request` has `{{{{{name}}}}}`, which the case's `vars` do not give.")
-        path = _PLACEHOLDER.sub(lambda found: quote(_as_text(values[found[1]]), safe=""), self.path)
-        sent = {name: _as_text(_filled(text, values)).encode() for name, text in headers.items()}
+        path = _PLACEHOLDER.sub(lambda found: quote(as_text(values[found[1]]), safe=""), self.path)
+        sent = {name: as_text(_filled(text, values)).encode() for name, text in headers.items()}
         return path, _filled(self.body, values), sent
+
+
+class NextRequest(Strict):
+    """The POST request for each turn after the first. It has the headers of `request`."""
+
+    path: LocalPath | None = None
+    """By default, that of `request`."""
+    body: JsonObject
+    """Sent as JSON, with the same placeholders."""
+
+    @model_validator(mode="after")
+    def _placeholders_are_known(self) -> Self:
+        _check(_placeholders([self.path, self.body]))
+        return self
+
+
+def _check(placeholders: set[str]) -> None:
+    for name in sorted(placeholders):
+        if name not in _NAMES and not name.startswith("vars."):
+            fix = f"{did_you_mean(name, _NAMES)} One of the case's `vars` is `{{{{vars.NAME}}}}`."
+            raise invalid(f"Unknown placeholder `{name}`.", fix)
+    if placeholders.isdisjoint(("input", "messages")):
+        fix = 'Put "{{input}}" or "{{messages}}" in `body`, with the quotes.'
+        raise invalid("The request does not hold the case's input.", fix)
+
+
+def _placeholders(data: Any) -> set[str]:
+    return {name for text in _texts(data) for name in _PLACEHOLDER.findall(text)}
 
 
 def _texts(data: Any) -> Iterator[str]:
@@ -96,33 +117,8 @@ def _filled(data: Any, values: Mapping[str, Any]) -> Any:
         return data
     if whole := _PLACEHOLDER.fullmatch(data):
         return values[whole[1]]
-    return _PLACEHOLDER.sub(lambda found: _as_text(values[found[1]]), data)
+    return _PLACEHOLDER.sub(lambda found: as_text(values[found[1]]), data)
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def answer_in(body: str, place: str, *, is_stream: bool) -> str | None:
-    """None if nothing is at that place. Of a stream, it is joined from each event that has it."""
-    parts = map(data_in, split_events([body.encode()])) if is_stream else [_parsed(body)]
-    found = [value for part in parts if (value := _at(part, place)) is not None]
-    return "".join(map(_as_text, found)) if found else None
-
-
-def _parsed(body: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(body)
-    return None
-
-
-def _at(data: Any, place: str) -> Any:
-    """`choices[0].text` and `choices.0.text` are the same place."""
-    try:
-        for key in re.findall(r"[^.\[\]]+", place.removeprefix("$")):
-            if not isinstance(data, dict | list):
-                return None
-            data = data[int(key)] if isinstance(data, list) else data[key]
-    except (LookupError, ValueError):
-        return None
-    return data

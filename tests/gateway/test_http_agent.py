@@ -45,6 +45,8 @@ ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forev
 """
 ANSWER = "self.reply(200, json.dumps({{'reply': [{{'text': {}}}]}}))".format
 ECHO = {"id": "echo", "input": "hi", "expected": "hi"}
+WITHOUT_ID = {"body": {"m": "{{input}}"}}
+WITH_ID = {"body": {"m": "{{input}}", "id": "{{conversation_id}}"}}
 
 
 @pytest.fixture
@@ -146,6 +148,47 @@ def test_a_streamed_answer_is_joined(serve):
     assert result.case("echo")["head"]["passed"] == 2
 
 
+ECHOES = """\
+said = [("user_message", sent["message"]), ("assistant_message", "Sorry.")]
+events = [{"item": {"type": kind, "content": [{"text": text}]}} for kind, text in said]
+self.reply(200, "".join(f"data: {json.dumps(event)}\\n\\n" for event in events), "text/event-stream")
+"""
+
+
+@pytest.mark.parametrize(
+    "path", ["$[?@.item.type == 'assistant_message'].item.content[*].text", "$[-1].item.content[0].text"]
+)
+def test_the_answer_is_chosen_among_events(serve, path):
+    result = serve(ECHOES, ECHO | {"expected": "Sorry."}, answer=path).run().ends("pass")
+    assert result.case("echo")["head"]["passed"] == 2
+
+
+def test_a_server_that_names_its_conversation_is_continued(serve):
+    handle = "id = sent['thread'] if self.path == '/more' else len(sessions)\n"
+    handle += "sessions.setdefault(id, []).append(sent['m'])\n"
+    handle += "named = {} if 'thread' in sent else {'id': id}\n"
+    handle += "self.reply(200, json.dumps({'text': ' '.join(sessions[id])} | named))"
+    agent = {"request": {"body": {"m": "{{input}}"}}, "answer": "text", "conversation_id": "id"}
+    later = {"path": "/more", "body": {"m": "{{input}}", "thread": "{{conversation_id}}"}}
+    case = {"id": "c", "input": "one", "replies": ["two", "three"], "expected": "one two three"}
+    assert (
+        serve(handle, case, next_request=later, **agent).run().ends("pass").case("c")["head"]["passed"] == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("agent", "said"),
+    [
+        ({}, "could not tell which conversation"),
+        ({"conversation_id": "id", "next_request": WITH_ID}, "nothing at `id` (`conversation_id`)"),
+    ],
+)
+def test_a_turn_that_would_start_a_new_conversation_is_an_error(serve, agent, said):
+    files = {"server.py": SERVER.replace("set-cookie", "other")}
+    project = serve(ANSWER("'hi'"), ECHO | {"replies": ["two"]}, files=files, request=WITHOUT_ID, **agent)
+    assert said in project.run().ends("error", "error").finding("error")["message"]
+
+
 def test_a_server_that_crashes_once_is_started_again(serve, project):
     crash = (
         f"if not os.path.exists(flag := {str(project.root / 'crashed')!r}): open(flag, 'w'); os._exit(3)\n"
@@ -164,6 +207,10 @@ def test_a_server_that_crashes_once_is_started_again(serve, project):
         (ANSWER("'hi'"), {"request": {"body": {"m": "{{input}} {{vars.x}}"}}}, "`vars` do not give"),
         ("", {"request": {"body": {"m": "{{inptu}}"}}}, "Unknown placeholder `inptu`"),
         ("", {"request": {"body": {"m": "hello"}}}, "does not hold the case's input"),
+        (ECHOES, {"answer": "item.content[0].text"}, "finds the user's own message"),
+        ("", {"answer": "reply[0"}, "This is no JSONPath"),
+        ("", {"conversation_id": "id"}, "known only after the first turn"),
+        ("", {"request": WITHOUT_ID, "next_request": WITH_ID}, "an id that the server has not seen"),
         ("", {"ready": "http://localhost:8000/health"}, "a path on the agent's own server"),
     ],
 )
