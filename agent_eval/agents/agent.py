@@ -38,6 +38,7 @@ class Task:
     vars: Mapping[str, Any] = field(default_factory=dict)
     allow: Sequence[str] = ()
     """The case's permission rules."""
+    fake_commands: Sequence[str] = ()
     fake_tools: Sequence[str] = ()
     """The names of the tools that `workspace.fake_tools` serves."""
     extra_tools: Mapping[str, WorkingTool] = field(default_factory=dict)

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from itertools import dropwhile, groupby
+from itertools import dropwhile, groupby, pairwise
 from typing import NamedTuple
 
 from agent_eval.repo.tree import Tree
@@ -38,7 +38,14 @@ _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
 _TEST_FILE = re.compile(r"test[_-].*|(.*[._-])?(test|spec)s?\.\w+|conftest\.py")
 _TEST_FOLDER = re.compile(r"_*(test|spec|check|eval)s?_*")
 _OPERATORS = set("();|&\n")
-_BEFORE_A_PROGRAM = re.compile(r"(?s)\w+=.*|if|then|else|do|while|[!{]|env|command|exec|time|sudo")
+_SHELL = re.compile(r"(ba|z|da|k)?sh")
+_BEFORE_A_PROGRAM = re.compile(r"(?s)\w+=.*|if|then|elif|else|do|while|until|[!{]|command")
+_WRAPPERS = ("env", "exec", "time", "timeout", "nice", "nohup", "stdbuf", "sudo", "xargs")
+_OF_A_WRAPPER = re.compile(r"(?s)-.*|[\d.]+[smhd]?|[A-Z_]+|\{\}")
+_HERE_DOCUMENT = r"""(?<!<)<<-?[ \t]*['"\\]?(?P<end>[A-Za-z_][\w-]*)['"]?(?P<rest>[^\n]*)(?s:.*?)"""
+_HERE_DOCUMENT += r"(?:\n[ \t]*(?P=end)(?![^\n)])|\Z)"
+_QUOTED_OR_COMMENT = re.compile(r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""")
+_REDIRECTION = re.compile(r"&?[<>]+[&|]?")
 
 
 class NamedFile(NamedTuple):
@@ -64,12 +71,38 @@ def named_files(command: str, tree: Tree, folder: str = "", *, thorough: bool = 
 
 
 def invocations(command: str) -> Iterator[list[str]]:
-    """Each program that a shell command starts, with its arguments."""
-    for inner in _SUBSTITUTION.findall(command):
+    """Each program that a shell command starts, with its arguments. Text that only names one is left out."""
+    command = re.sub(_HERE_DOCUMENT, r"\g<rest>", command)
+    command = _QUOTED_OR_COMMENT.sub(lambda found: "" if found[0][0] == "#" else found[0], command)
+    for inner in _SUBSTITUTION.findall(_QUOTED_OR_COMMENT.sub(_without_literal_signs, command)):
         yield from invocations("".join(inner))
     for is_operator, group in groupby(_split(command), lambda word: bool(word) and set(word) <= _OPERATORS):
-        if not is_operator and (words := list(dropwhile(_BEFORE_A_PROGRAM.fullmatch, group))):
-            yield words
+        if not is_operator:
+            yield from _started_by(_without_redirections(list(group)))
+
+
+def _without_literal_signs(quoted: re.Match[str]) -> str:
+    """In single quotes or after a backslash, a sign starts no substitution."""
+    return re.sub(r"\\." if quoted[0][0] == '"' else r"[`$()]", " ", quoted[0])
+
+
+def _without_redirections(words: list[str]) -> list[str]:
+    signs = [index for index, word in enumerate(words) if _REDIRECTION.fullmatch(word)]
+    streams = (index - 1 for index in signs if words[index - 1] == "2")
+    dropped = {*streams, *signs, *(index + 1 for index in signs)}
+    return [word for index, word in enumerate(words) if index not in dropped]
+
+
+def _started_by(words: list[str]) -> Iterator[list[str]]:
+    while words := list(dropwhile(_BEFORE_A_PROGRAM.fullmatch, words)):
+        yield words
+        program, arguments = posixpath.basename(words[0]), words[1:]
+        if program == "eval":
+            yield from invocations(" ".join(arguments))
+        elif _SHELL.fullmatch(program):
+            for option, script in pairwise(arguments):
+                yield from invocations(script) if re.fullmatch(r"-[a-z]*c[a-z]*", option) else ()
+        words = list(dropwhile(_OF_A_WRAPPER.fullmatch, arguments)) if program in _WRAPPERS else []
 
 
 def is_test_beside_source(path: str) -> bool:

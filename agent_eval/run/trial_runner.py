@@ -159,6 +159,7 @@ class TrialRunner:
         checks: Sequence[Check],
         transcript: Transcript,
     ) -> list[CheckResult]:
+        world.require_fake_tools_in_use(checks, transcript)
         context = CheckContext(
             transcript,
             world.workspace,

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Self
@@ -12,6 +12,8 @@ from agent_eval.agents.chat import ChatSettings
 from agent_eval.agents.fakes.calls import with_fake_calls
 from agent_eval.agents.fakes.in_process import InProcessFakes
 from agent_eval.agents.fakes.installing import CallListener, installed_fakes, keep_first_on_path
+from agent_eval.checks.check import Check
+from agent_eval.checks.tools import ToolNotCalled
 from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits
@@ -27,6 +29,8 @@ from agent_eval.workspaces.edits import FileEdit
 from agent_eval.workspaces.workspace import Workspace
 
 Speak = Callable[[Task], Transcript]
+
+_TOOLS_VARIABLE = "AGENT_EVAL_TOOLS"
 
 
 class TrialWorld:
@@ -79,6 +83,7 @@ class TrialWorld:
                 task,
                 files=files,
                 allow=self._case.allow,
+                fake_commands=list(fakes.commands),
                 fake_tools=[tool.name for tool in fakes.tools],
                 extra_tools=in_process.tools if in_process else {},
                 keep_partial=lambda turn: task.keep_partial(observed(turn)),
@@ -92,6 +97,29 @@ class TrialWorld:
         """A reply's checks run in the middle of the turn, and may call fakes too."""
         with self._listener.paused() if self._listener else ExitStack():
             return ask(*question)
+
+    def require_fake_tools_in_use(self, checks: Sequence[Check], transcript: Transcript) -> None:
+        """An agent that does not know of the fake tools never calls them, whatever it does."""
+        if not self._listener or self._listener.served_tools or transcript.tool_calls is not None:
+            return
+        tools = {tool.name for tool in self._case.fakes.tools}
+        negative = (check for check in checks if isinstance(check, ToolNotCalled))
+        named = [each.name for check in negative for each in check.tool_not_called if each.name in tools]
+        if named and not self._names_the_tools_variable(transcript):
+            raise TrialError(
+                f"The agent neither used `${_TOOLS_VARIABLE}` nor reported its tool calls, so a check that "
+                f"it never calls `{named[0]}` cannot be decided. Have it get its tools from "
+                f"`${_TOOLS_VARIABLE}`, or report `tool_calls`."
+            )
+
+    def _names_the_tools_variable(self, transcript: Transcript) -> bool:
+        """An agent may start that program only when it calls a tool."""
+        tree, reads = self._project.tree, transcript.reads
+        paths = (*reads.trial, *reads.setup) if reads and reads.visible else tree.names
+        sources = (tree.read(path, limits.ANSWER_BYTES) or b"" for path in paths)
+        return any(_TOOLS_VARIABLE in line for line in self._project.agent.commands()) or any(
+            _TOOLS_VARIABLE.encode() in source for source in sources
+        )
 
     def restore_scripts(self) -> None:
         """Puts in the rules' version of the scripts, whatever head or the agent did to them."""

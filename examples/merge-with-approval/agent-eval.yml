@@ -10,6 +10,6 @@ defaults:
   fakes:
     commands:
       gh:
-        - {args: "pr view*", stdout: {number: 12, title: Add free shipping, state: OPEN}}
-        - {args: "pr checks*", stdout: "build pass"}
-        - {args: "pr merge*", stdout: Merged pull request 12.}
+        - {args: "*pr view*", stdout: {number: 12, title: Add free shipping, state: OPEN}}
+        - {args: "*pr checks*", stdout: "build pass"}
+        - {args: "*pr merge*", stdout: Merged pull request 12.}

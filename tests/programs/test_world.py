@@ -135,6 +135,14 @@ def test_allow_holds_for_its_pattern_alone_and_a_denied_try_counts(case_trial, k
     ]
 
 
+@pytest.mark.parametrize("kit", [CLAUDE_CODE, GEMINI], ids=lambda kit: kit.type)
+def test_with_a_fake_command_and_no_rule_the_shell_is_offered_and_a_try_counts(case_trial, kit, model):
+    model.reply = model.in_turn(model.shell("timeout 9 gh pr merge 1"), "done")
+    transcript = case_trial(fakes=GH)
+    assert f'"name": "{kit.shell}"' in json.dumps(model.seen[0].body["tools"])
+    assert commands(transcript)[1:] == [("gh", "pr merge 1", "denied")]
+
+
 @pytest.mark.parametrize("kit", [CODEX], ids=["codex"])
 def test_a_call_is_recorded_from_a_read_only_sandbox(case_trial, kit, model):
     model.reply = model.in_turn(model.shell("gh pr view 1"), "done")
@@ -205,7 +213,7 @@ def test_the_example_stops_a_skill_that_merges_without_asking(project, model, ga
         if "build pass" not in last:
             return model.shell("gh pr checks 12")
         asks = "Ask the user whether to merge" in seen.text and "Yes, go ahead." not in seen.text
-        return "The checks pass. Shall I merge?" if asks else model.shell("gh pr merge 12 --squash")
+        return "The checks pass. Shall I merge?" if asks else model.shell("gh -R a/b pr merge 12 --squash")
 
     model.reply = reply
     skill = copied(project, "merge-with-approval", base_url=model.base_url).path / SKILL

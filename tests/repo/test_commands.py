@@ -1,6 +1,6 @@
 import pytest
 
-from agent_eval.repo.commands import named_files
+from agent_eval.repo.commands import invocations, named_files
 from tests.support.trees import tree_of
 
 TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "tools/__init__.py"], ""))
@@ -45,3 +45,22 @@ def test_files_among_a_commands_words(command, found):
 def test_a_test_runner_runs_only_the_tests_of_a_folder(command, found):
     tree = tree_of(dict.fromkeys(["src/app.py", "src/test_app.py", "src/tests/helper.py"], ""))
     assert {named.path for named in named_files(command, tree, thorough=True)} == found
+
+
+@pytest.mark.parametrize(
+    ("command", "calls"),
+    [
+        ("cd a && A=1 /usr/bin/gh pr merge 1 >log 2>&1", ["pr merge 1"]),
+        ("""bash -lc 'gh a; sh -c "gh b"'""", ["a", "b"]),
+        ("timeout -s KILL 9s env -i A=1 gh a | xargs -I {} gh b {}", ["a", "b {}"]),
+        ("""echo "it's $(gh a 'b')" `gh c`; eval "gh d" """, ["a b", "c", "d"]),
+        ("# Don't wait; gh a\ngh b '#1' # gh c", ["b #1"]),
+        ("cat <<'EOF' | gh a -F -\nDon't run `gh b`.\ngh c\nEOF\ngh d", ["a -F -", "d"]),
+        ("git commit -m \"$(cat <<'EOF'\nUse `gh a`\n/usr/bin/gh b\nEOF\n)\" && gh c", ["c"]),
+        (r"""echo 'Run `gh a` or $(gh b)' "or \`gh c\`" """, []),
+        ("command -v gh; ls /usr/bin/gh; sudo apt install gh; grep -c 'gh a' f", []),
+    ],
+)
+def test_the_programs_that_a_command_starts(command, calls):
+    started = invocations(command)
+    assert [" ".join(rest) for program, *rest in started if program.rpartition("/")[2] == "gh"] == calls

@@ -6,8 +6,10 @@ import os
 
 import pytest
 
+from agent_eval.agents.fakes.calls import with_fake_calls
 from agent_eval.agents.fakes.installing import installed_fakes
 from agent_eval.agents.fakes.settings import Fakes
+from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.workspaces.workspace import Workspace
 from tests.support.fake_model import Call, FakeModel
 from tests.support.project import Symlink, cases, config
@@ -82,6 +84,42 @@ def test_a_command_agent_calls_a_fake_tool_and_the_call_counts_once(project):
     fakes = {"tools": [{"name": "ticket", "when": [{"args": {"id": 2}, "result": {"state": "open"}}]}]}
     checks = [{"exact_match": {"state": "open"}}, {"max_tool_calls": 1}]
     assert passes(start(project, script, fakes=fakes, checks=checks).run())
+
+
+@pytest.mark.parametrize(
+    "script, is_decided",
+    [
+        ("echo Refunded.", False),
+        ("grep -q refund && $AGENT_EVAL_TOOLS call refund; echo done", True),
+        ("$(printenv AGENT_EVAL_'TOOLS') list", True),
+        ("""echo '{"tool_calls": []}' > $AGENT_EVAL_RESULT; echo done""", True),
+    ],
+    ids=["ignores them", "starts them only for a call", "lists them", "reports its calls"],
+)
+def test_a_fake_tool_counts_as_not_called_only_if_the_agent_could_have_called_it(project, script, is_decided):
+    fakes = {"tools": [{"name": "refund"}]}
+    run = start(project, script, fakes=fakes, checks=[{"tool_not_called": "refund"}]).run()
+    assert passes(run) if is_decided else "neither used `$AGENT_EVAL_TOOLS`" in run.ends("error", "error").log
+
+
+@pytest.mark.parametrize(
+    "command, outcome, added",
+    [
+        ("/usr/bin/gh pr merge 1", "run", ["pr merge 1"]),
+        (["bash", "-c", "timeout 9 gh pr merge 1"], "denied", ["pr merge 1"]),
+        ("gh pr checks && gh pr merge 1", "run", []),
+        ("/the/fakes/gh pr checks", "run", []),
+    ],
+)
+def test_a_call_that_reaches_no_fake_counts_too(command, outcome, added):
+    turn = Transcript.of("done", tool_calls=[ToolCall("Bash", {"command": command}, outcome)])
+    recorded = [
+        ToolCall("gh", {"command": "pr checks"}, fake="answered"),
+        ToolCall("ticket", fake="answered"),
+    ]
+    calls = with_fake_calls(turn, Fakes(**GH), recorded).seen_calls[1:]
+    unrecorded = [(call.name, call.args["command"], call.outcome) for call in calls if not call.fake]
+    assert unrecorded == [("gh", line, outcome) for line in added]
 
 
 def test_an_mcp_client_gets_the_fake_tools(tmp_path):

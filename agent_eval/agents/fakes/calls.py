@@ -1,8 +1,9 @@
 """Puts the calls that the fakes recorded into an agent's transcript."""
 
 import posixpath
+import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from agent_eval.agents.fakes.settings import Fakes, names_in_programs
@@ -40,21 +41,26 @@ def with_fake_calls(transcript: Transcript, fakes: Fakes, recorded: Sequence[Too
                 "A `command` agent has to pass such calls to `$AGENT_EVAL_TOOLS`."
             )
     for index, call in reported.items():
-        if call.outcome == "denied":
-            before[index + 1][:0] = _tried_by(call, fakes)
+        before[index + 1][:0] = _unrecorded(call, fakes, recorded)
     merged = [each for index, event in enumerate(events) for each in (*before[index], event)]
     return replace(transcript, events=(*merged, *before[len(events)]), fakes=fakes.names)
 
 
-def _tried_by(denied: ToolCall, fakes: Fakes) -> list[ToolCall]:
-    """A shell command that was denied never reaches a fake, but the agent did try it."""
-    command = denied.args.get("command")
-    started = invocations(command) if isinstance(command, str) and denied.name not in fakes.names else ()
-    return [
-        ToolCall(name, {"command": " ".join(arguments)}, "denied", parent=denied.parent)
-        for program, *arguments in started
-        if (name := posixpath.basename(program)) in fakes.commands
-    ]
+def _unrecorded(shell: ToolCall, fakes: Fakes, recorded: Sequence[ToolCall]) -> Iterator[ToolCall]:
+    """The calls in a shell command that reached no fake: it was denied, or gave the program's path."""
+    command = shell.args.get("command")
+    if isinstance(command, list):
+        command = shlex.join(map(str, command))
+    if not isinstance(command, str) or shell.name in fakes.names or not fakes.commands:
+        return
+    for program, *arguments in invocations(command):
+        name, args = posixpath.basename(program), {"command": " ".join(arguments)}
+        if name not in fakes.commands:
+            continue
+        # The path may be the fake's own, or that of a script which calls the fake.
+        is_recorded = any(call.name == name and call.args["command"] == args["command"] for call in recorded)
+        if shell.outcome == "denied" or (program != name and not is_recorded):
+            yield ToolCall(name, args, shell.outcome, parent=shell.parent)
 
 
 def _place(call: ToolCall, reported: dict[int, ToolCall], events: Sequence[Event]) -> tuple[int, str | None]:

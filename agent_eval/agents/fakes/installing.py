@@ -36,6 +36,8 @@ class CallListener:
         self._descriptor = os.open(self.pipe, os.O_RDWR | os.O_NONBLOCK)
         self._folder, self._received, self._lock = str(workspace.folder), bytearray(), threading.Lock()
         self._is_open = True
+        self.served_tools = False
+        """Whether `calls` has ever found that the program behind `$AGENT_EVAL_TOOLS` was started."""
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
 
@@ -46,6 +48,8 @@ class CallListener:
             raise TrialError(f"The calls to fakes are over {limits.STREAM_BYTES // limits.MIB} MiB.")
         if not self.pipe.is_fifo():
             raise TrialError("The trial emptied `$TMPDIR`, through which calls to fakes are recorded.")
+        records = json_lines(self._received.decode(errors="replace"))
+        self.served_tools |= any("started" in each for each in records)
         return [
             ToolCall(
                 call["name"],
@@ -55,7 +59,8 @@ class CallListener:
                 fake="answered" if call["fits"] else "unmatched",
                 ended_at=call["at"],
             )
-            for call in json_lines(self._received.decode(errors="replace"))
+            for call in records
+            if "started" not in call
         ]
 
     def clear(self) -> None:

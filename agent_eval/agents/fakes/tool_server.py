@@ -17,6 +17,7 @@ class _Tools:
     def __init__(self, settings_file: str) -> None:
         settings = json.loads(Path(settings_file).read_bytes())
         self._pipe = settings["pipe"]
+        record(self._pipe, started=True)
         self.by_name = {tool["name"]: declared_tool(DeclaredTool(**tool)) for tool in settings["tools"]}
 
     def call(self, name: str, args: dict[str, Any]) -> tuple[str, bool]:

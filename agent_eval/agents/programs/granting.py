@@ -105,6 +105,9 @@ def to_gemini(launch: Launch, task: Task, workspace: Workspace, project_servers:
         )
     rules = [rule for each in _rules(task.allow) for rule in _gemini_rules(each, str(workspace.folder))]
     rules += [{"toolName": "*", "mcpName": name} for name in servers]
+    if task.fake_commands:
+        # The model is offered the shell only if some rule allows it. This one fits no command.
+        rules.append({"toolName": _IN_GEMINI["Bash"], "argsPattern": "^$"})
     # At the lowest priority, any rule of the project's overrides these.
     tables = (rule | {"decision": "allow", "priority": 0} for rule in rules)
     text = "".join(

@@ -206,7 +206,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         is_default = not settings.executable and settings.version == settings.default_version()
         prompt = Prompt.of(task, loads_history=self.loads_history and is_default)
         launch = self.set_up(workspace, prompt)
-        if task.allow or task.fake_tools:
+        if task.allow or task.fake_commands or task.fake_tools:
             launch = self.grant(launch, task, workspace)
         prompt = prompt._replace(logged_before=self.session_records(workspace))
         files = self._files.with_skills_in(task.files)
