@@ -28,8 +28,10 @@ class HttpSettings(OwnCodeSettings):
     """A JSONPath to the answer in the response, such as `choices[0].text`. By default, the whole body."""
     conversation_id: JsonPath | None = None
     """For a server that names its own conversations, a JSONPath to the id in the response."""
-    instances: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 1
-    """The most servers that a side starts. Each takes one turn at a time."""
+    instances: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] | None = None
+    """The most servers that a side starts, for one turn at a time each. By default, up to 4."""
+    settle_s: Annotated[float, Field(ge=0, le=60)] = 0.25
+    """With `api`, a turn ends when the server has responded and has made no model call for this long."""
 
     @model_validator(mode="after")
     def _servers_id_is_sent_back(self) -> Self:

@@ -4,7 +4,6 @@ A server has one key for the gateway, and takes one turn at a time. So each mode
 with no help from the server.
 """
 
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.http import HttpSettings
+from agent_eval.agents.http_pool import MOST_BY_DEFAULT, Pool
 from agent_eval.agents.http_response import Body
 from agent_eval.agents.http_server import Response, Server
 from agent_eval.agents.own_code import OwnCodeAgent
@@ -44,6 +44,7 @@ class _Running:
     client: "Client | None"
     watch: ReadWatch
     """From the server's start: what it read once, it may use in every later trial."""
+    start_s: float
 
 
 @dataclass(eq=False)
@@ -76,10 +77,10 @@ class HttpAgent(OwnCodeAgent):
             tree, session, lambda workspace: self._install(workspace, self._setup_s)
         )
         self._setup_s = 0.0
-        self._idle = [_Instance() for _ in range(settings.instances)]
-        self._freed = threading.Condition()
+        instances = [_Instance() for _ in range(settings.instances or MOST_BY_DEFAULT)]
+        self._pool = Pool(instances, grows=settings.instances is None)
         self._failed_starts: list[str] = []
-        for instance in self._idle:
+        for instance in instances:
             session.cleanup.callback(_stop_quietly, instance)
 
     def run(self, task: Task) -> Transcript:
@@ -92,7 +93,9 @@ class HttpAgent(OwnCodeAgent):
         if task.turn > 1:
             self._require_continued(conversation)
         path, body, headers = self._http.request_for(task.turn).filled(task, conversation.id, self._headers)
-        with self._instance_for(conversation) as instance:
+        with self._pool.taken(conversation.instance) as instance:
+            self._session.stop_if_asked()
+            conversation.instance = instance
             running = self._running(instance, conversation, task.timeout_s)
             client, started = running.client, time.monotonic()
             with client.record(task.timeout_s) if client else nullcontext() as recording:
@@ -103,12 +106,13 @@ class HttpAgent(OwnCodeAgent):
                 try:
                     with _stopped_on_error(instance):
                         response = running.server.post(path, body, headers, conversation.cookies, deadline)
-                    if recording:
-                        recording.finish()
+                        if recording:
+                            recording.finish(self._http.settle_s)
                     answer = self._read(response, running.server, conversation)
                 except TrialError:
                     task.keep_partial(_transcript(task, None, 0, recording))
                     raise
+            self._pool.note_turn(response.elapsed_ms / 1000, running.start_s)
             reads = self._setup.reads(running.watch, self._tree, ())
             return replace(_transcript(task, answer, response.elapsed_ms, recording), reads=reads)
 
@@ -125,24 +129,6 @@ class HttpAgent(OwnCodeAgent):
                 "Put `{{messages}}` or `{{conversation_id}}` in `request`. "
                 "If the server makes its own id, add `conversation_id` and `next_request`."
             )
-
-    @contextmanager
-    def _instance_for(self, conversation: _Conversation) -> Iterator[_Instance]:
-        def usable() -> list[_Instance]:
-            return [each for each in self._idle if conversation.instance in (None, each)]
-
-        with self._freed:
-            # Another server is started only when all that run are busy.
-            instance = max(self._freed.wait_for(usable), key=lambda each: each.running is not None)
-            self._idle.remove(instance)
-        try:
-            self._session.stop_if_asked()
-            conversation.instance = instance
-            yield instance
-        finally:
-            with self._freed:
-                self._idle.append(instance)
-                self._freed.notify_all()
 
     def _running(self, instance: _Instance, conversation: _Conversation, timeout_s: float) -> _Running:
         if instance.running and instance.running.server.has_exited:
@@ -161,13 +147,14 @@ class HttpAgent(OwnCodeAgent):
                 workspace = enter(self._workspaces.acquire())
                 env, client = enter(self._access(workspace, timeout_s))
                 watch = self._setup.watch(workspace, self._tree)
+                started = time.monotonic()
                 server = enter(Server.started(self._http.run, workspace, env, self._session))
                 server.wait_until_ready(self._http.ready, timeout_s)
         except TrialError as error:
             self._failed_starts.append(str(error))
             raise
         self._failed_starts.clear()
-        return _Running(server, client, watch)
+        return _Running(server, client, watch, time.monotonic() - started)
 
     def _read(self, response: Response, server: Server, conversation: _Conversation) -> str:
         """Gives the answer, and keeps the server's id for the conversation."""

@@ -48,6 +48,7 @@ class Recording:
             exchange = Exchange(request, [self._results.setdefault(result, result) for result in results])
             self._exchanges.append(exchange)
             self._open += 1
+            self._changed.notify_all()
         try:
             yield exchange
         finally:
@@ -79,15 +80,20 @@ class Recording:
             counted_to = max(counted_to, end)
         return total_s
 
-    def finish(self) -> None:
-        """Waits for the calls that the agent left, which cost money too. Raises if the turn cannot count."""
+    def finish(self, settle_s: float = 0) -> None:
+        """Waits for the calls that the agent left, which cost money too, and then until it has made none
+        for `settle_s`. Raises if the turn cannot count."""
         self._stopped_at = time.monotonic()
+        deadline, seen = self._stopped_at + self.timeout_s, -1
         with self._changed:
-            self._changed.wait_for(lambda: not self._open or self.fatal, self.timeout_s)
+            while seen < len(self._exchanges) and not self.fatal:
+                left_s = deadline - time.monotonic()
+                if left_s <= 0 or not self._changed.wait_for(lambda: not self._open or self.fatal, left_s):
+                    raise TrialError("Timed out: the agent went on calling the model after it had answered.")
+                seen = len(self._exchanges)
+                self._changed.wait(settle_s)
         if self.fatal:
             raise self.fatal
-        if self._open:
-            raise TrialError("Timed out: a model call was still under way after the agent had answered.")
         if problem := self.problem():
             raise TrialError(problem)
 
@@ -95,7 +101,9 @@ class Recording:
         """Many agents catch a model's error and apologise. Such an answer must neither pass nor fail."""
         latest = {exchange.request: exchange for exchange in self._exchanges.copy()}
         failed = next((exchange.failed for exchange in latest.values() if exchange.failed), None)
-        ended = [exchange for exchange in self._exchanges if exchange.events or exchange.rejected]
+        # A call after the answer, as for a title, does not make up for one that was rejected before it.
+        before = (each for each in self._exchanges if each.received_at <= self._stopped_at)
+        ended = [exchange for exchange in before if exchange.events or exchange.rejected]
         return failed or (ended[-1].rejected if ended else None)
 
     def added_to(self, own: Transcript) -> Transcript:
@@ -107,8 +115,10 @@ class Recording:
                 # Only the agent knows whether it ran the tool.
                 result = reported.result if event.result is None else event.result
                 seen[index] = replace(event, outcome=reported.outcome, result=result)
-        if seen and isinstance(last := seen[-1], MessageEvent) and last.text.strip() == own.answer.strip():
-            seen.pop()
+        for index, event in reversed(list(enumerate(seen))):
+            if isinstance(event, MessageEvent) and event.text.strip() == own.answer.strip():
+                del seen[index]
+                break
         usage = self.usage()
         if usage.cost_usd is None:
             usage = replace(usage, cost_usd=own.usage.cost_usd)

@@ -3,15 +3,16 @@
 import json
 import math
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TransientError, TrialError
-from agent_eval.core.transcript import Event, MessageEvent, ModelCall, RequestSizes
+from agent_eval.core.transcript import Event, MessageEvent, ModelCall, RequestSizes, ToolCall
 from agent_eval.gateway.recording import Exchange, Recording
 from agent_eval.gateway.replies import READERS, ReplyReader
 from agent_eval.gateway.requests import read_request
@@ -43,6 +44,8 @@ class AgentRequest(NamedTuple):
     query: str
     headers: Mapping[str, str]
     content: bytes
+    hung_up: threading.Event
+    """Set once the agent has closed the connection."""
 
 
 class Head(NamedTuple):
@@ -72,7 +75,20 @@ class _Call:
     sizes: RequestSizes
     recording: Recording
     exchange: Exchange
-    send: Callable[[Part], None]
+    to_agent: Callable[[Part], None]
+    sent: bytearray = field(default_factory=bytearray)
+    unsent: bytearray = field(default_factory=bytearray)
+
+    def send(self, part: Part) -> None:
+        content = part.content or b"" if isinstance(part, Head) else part
+        (self.unsent if self.request.hung_up.is_set() else self.sent).extend(content)
+        self.to_agent(part)
+
+    def never_arrived(self, event: Event) -> bool:
+        """A tool call that the agent did not wait for, as after a guardrail, cannot have run."""
+        if not isinstance(event, ToolCall) or event.outcome == "run":
+            return False
+        return event.id.encode() in self.unsent and event.id.encode() not in self.sent
 
     @property
     def reader(self) -> ReplyReader | None:
@@ -108,6 +124,7 @@ class Relay:
                     send(error_reply(400, exchange.rejected))
                 else:
                     with_retries(lambda: self._attempt(call), self._session.stopping)
+                    exchange.events = [event for event in exchange.events if not call.never_arrived(event)]
             except TrialError as error:
                 exchange.failed = str(error)
                 send(error_reply(502, self._session.secrets.mask(str(error))))

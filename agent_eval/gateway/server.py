@@ -68,38 +68,53 @@ class Server:
         self._thread.join(_STOP_S)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        incoming = Request(scope, receive)
+        if (handler := self._handler(incoming.headers)) is None:
+            refusal = error_reply(401, "The agent-eval gateway takes only the key that it gave this trial.")
+            await _whole(refusal)(scope, receive, send)
+            return
         with suppress(ClientDisconnect):
-            response = await self._respond(Request(scope, receive))
-            await response(scope, receive, send)
-
-    async def _respond(self, request: Request) -> Response:
-        handler = self._handler(request.headers)
-        if handler is None:
-            return _whole(
-                error_reply(401, "The agent-eval gateway takes only the key that it gave this trial.")
-            )
-        content = bytearray()
-        async for chunk in request.stream():
-            content += chunk
-            if len(content) > limits.STREAM_BYTES:
-                # Enough for the handler to see that it is too large.
-                break
-        path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
-        parts = _in_thread(
-            handler, AgentRequest(request.method, path, query, request.headers, bytes(content))
-        )
-        head = await parts.get()
-        if not isinstance(head, Head):
-            return _whole(error_reply(500, "The agent-eval gateway failed."))
-        if head.content is not None:
-            return _whole(head)
-        return StreamingResponse(_chunks(parts), head.status, head.headers)
+            request = await _read(incoming)
+            watching = asyncio.create_task(_watch(receive, request.hung_up))
+            try:
+                response = await _response(_in_thread(handler, request))
+                await response(scope, receive, send)
+            finally:
+                # Nothing more reaches the agent. A stream ends early when it hangs up.
+                request.hung_up.set()
+                watching.cancel()
 
     def _handler(self, headers: Mapping[str, str]) -> Handler | None:
         keys = (
             headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key", "api-key")
         )
         return next(filter(None, map(self._handlers.get, keys)), None)
+
+
+async def _read(request: Request) -> AgentRequest:
+    content = bytearray()
+    async for chunk in request.stream():
+        content += chunk
+        if len(content) > limits.STREAM_BYTES:
+            # Enough for the handler to see that it is too large.
+            break
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    return AgentRequest(request.method, path, query, request.headers, bytes(content), threading.Event())
+
+
+async def _watch(receive: Receive, hung_up: threading.Event) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    hung_up.set()
+
+
+async def _response(parts: "asyncio.Queue[Part | None]") -> Response:
+    head = await parts.get()
+    if not isinstance(head, Head):
+        return _whole(error_reply(500, "The agent-eval gateway failed."))
+    if head.content is not None:
+        return _whole(head)
+    return StreamingResponse(_chunks(parts), head.status, head.headers)
 
 
 def _in_thread(handler: Handler, request: AgentRequest) -> "asyncio.Queue[Part | None]":

@@ -88,9 +88,17 @@ def test_each_side_starts_once_is_waited_for_and_is_ended(serve):
     assert not os.listdir(project.temp)  # noqa: PTH208
 
 
-@pytest.mark.parametrize("instances", [1, 3])
-def test_the_gateway_tells_trials_apart(serve, instances):
-    names = ["a", "b", "c", "d"]
+ASK = "ask([{'role': 'user', 'content': sent['message']}])"
+ASKS_AFTER_RESPONDING = f"{ANSWER('1')}; self.connection.shutdown(1); time.sleep(0.05); {ASK}"
+
+
+@pytest.mark.parametrize(
+    ("handle", "instances", "settle_s"),
+    [(ANSWER(ASK), 1, 0), (ANSWER(ASK), 3, 0), (ASKS_AFTER_RESPONDING, 1, 0.6)],
+    ids=["one server", "three servers", "a background task"],
+)
+def test_the_gateway_tells_trials_apart(serve, handle, instances, settle_s):
+    names = ["a", "b"] if settle_s else ["a", "b", "c", "d"]
     listed = [
         {"id": name, "input": name, "critical": True}
         | {"checks": [{"tool_called": name}, {"tool_not_called": [each for each in names if each != name]}]}
@@ -98,8 +106,12 @@ def test_the_gateway_tells_trials_apart(serve, instances):
     ]
     with FakeModel(KEY) as model:
         model.reply = lambda seen: "ok" if seen.tool_results else Call(seen.user)
-        handle = ANSWER("ask([{'role': 'user', 'content': sent['message']}])")
-        gateway = {"api": "openai", "base_url": f"{model.url}/v1", "instances": instances}
+        gateway = {
+            "api": "openai",
+            "base_url": f"{model.url}/v1",
+            "instances": instances,
+            "settle_s": settle_s,
+        }
         project = serve(handle, *listed, keys={"concurrency": 8}, **gateway)
         result = project.run().ends("pass")
     for case in result.report["cases"]:

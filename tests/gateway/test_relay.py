@@ -4,7 +4,7 @@ import json
 import socket
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import httpx
 import pytest
@@ -16,6 +16,7 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import ModelCall, RequestSizes, Transcript
 from agent_eval.core.turns import spoken
 from agent_eval.gateway.gateway import Gateway
+from agent_eval.gateway.relay import Relay
 from agent_eval.gateway.replies import READERS
 from agent_eval.gateway.requests import read_request
 from agent_eval.gateway.streams import StreamedReply, split_events
@@ -156,6 +157,30 @@ def test_half_a_stream_is_an_error_for_the_agent_and_the_trial(bench, rest):
     with pytest.raises(TrialError, match=r"ended before the reply did|answered 500"):
         bench.transcript()
     assert len(bench.model.requests) == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_tool_call_counts_only_if_the_agent_got_it(bench, monkeypatch, stream, waits):
+    requests, handle = [], Relay.handle
+    monkeypatch.setattr(Relay, "handle", lambda *args: (requests.append(args[2]), handle(*args)))
+    bench.model.reply = lambda seen: (waits or requests[0].hung_up.wait(20)) and Call("refund")
+    with nullcontext() if waits else pytest.raises(httpx.ReadTimeout):
+        timeout = httpx.Timeout(20, read=20 if waits else 0.3)
+        bench.open().http.post("chat/completions", json=HI | {"stream": stream}, timeout=timeout)
+    bench.recording.finish(0.1)
+    transcript = bench.transcript()
+    assert [call.name for call in transcript.tool_calls] == ["refund"] * waits
+    assert transcript.usage.cost_usd > 0
+
+
+def test_a_call_after_the_answer_does_not_hide_a_rejected_one(bench):
+    bench.model.reply = lambda seen: "A title" if seen.body["model"] == "m" else error(404, "No such model.")
+    bench.open().ask(model="gone")
+    (late := threading.Timer(0.1, bench.ask)).start()
+    with pytest.raises(TrialError, match="No such model"):
+        bench.recording.finish(0.5)
+    late.join()
 
 
 def test_a_rate_limit_is_waited_out_and_is_not_the_agents_time(bench):
