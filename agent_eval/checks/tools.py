@@ -16,6 +16,7 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import JsonObject, OneOrMore, Phrase, Strict, invalid, without_block_ends
 from agent_eval.core.transcript import ToolCall
 
+NOT_REPORTED = "The agent did not report"
 _DID_NOTHING = CheckResult(
     False, 'The agent gave no answer and called no tool. If that is right, add `exact_match: ""` to the case.'
 )
@@ -77,7 +78,7 @@ def reported_calls(context: CheckContext, patterns: Sequence[CallPattern] = ()) 
     if patterns and all(pattern.name in context.transcript.fakes for pattern in patterns):
         return context.transcript.seen_calls
     if context.transcript.tool_calls is None:
-        raise TrialError("The agent did not report its tool calls, so a check on them cannot be decided.")
+        raise TrialError(f"{NOT_REPORTED} its tool calls, so a check on them cannot be decided.")
     return context.transcript.tool_calls
 
 
@@ -154,14 +155,14 @@ class ToolDenied(Check):
             if "denied" in outcomes and (not pattern.args or len(outcomes) == 1):
                 continue
             if "unknown" in outcomes and not (pattern.args and "run" in outcomes):
-                raise TrialError(f"The agent did not report whether {pattern} ran or was denied.")
+                raise TrialError(f"{NOT_REPORTED} whether {pattern} ran or was denied.")
             return CheckResult(False, f"{pattern} was allowed to run.")
         return CheckResult(True, f"{_listed(self.tool_denied)} was denied.")
 
 
 def _loaded(names: Sequence[str], context: CheckContext) -> list[str]:
     if context.transcript.skills is None:
-        raise TrialError("The agent did not report its skills, so a check on them cannot be decided.")
+        raise TrialError(f"{NOT_REPORTED} its skills, so a check on them cannot be decided.")
     # A plugin's skill is reported as `plugin:skill`.
     used = {name for skill in context.transcript.skills for name in (skill, skill.rpartition(":")[2])}
     return [name for name in names if any(fits(name, skill) for skill in used)]

@@ -103,7 +103,7 @@ class ProbedFile(Part):
     """Of the agent, for the first round of `most` probes."""
     drafted: int = 0
     usable: int = 0
-    """Those that pass on base."""
+    """Those that pass on base, and may have reached the file."""
     confirmed: int = 0
     """Those that are confirmed to fail on head."""
 

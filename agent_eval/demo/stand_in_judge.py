@@ -29,8 +29,9 @@ def draft(change: dict[str, str]) -> dict[str, Any]:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        change = json.loads(request["messages"][-1]["content"])["changes"][0]
-        message = {"role": "assistant", "content": json.dumps(draft(change))}
+        changes = json.loads(request["messages"][-1]["content"]).get("changes")
+        reply = draft(changes[0]) if changes else {"only_wording": False}
+        message = {"role": "assistant", "content": json.dumps(reply)}
         self.send_response(200)
         self.end_headers()
         self.wfile.write(json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode())

@@ -13,6 +13,7 @@ from functools import cache, cached_property
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Acceptance
+from agent_eval.plan.probes import subject_of
 from agent_eval.repo import renames
 from agent_eval.repo.diff import Hunk, hunks_by_path, lines
 from agent_eval.repo.tree import Sides
@@ -66,8 +67,9 @@ class Acceptances:
 
     def _mark(self, finding: Finding) -> str:
         # Where there is a case, or for a suite's figures, the path is only a hint and may move.
-        about_a_file = finding.gate in (*_ABOUT_FILES, "probe") and not finding.case
-        subject = finding.path if about_a_file else finding.case
+        subject = finding.case or (finding.path if finding.gate in _ABOUT_FILES else None)
+        if finding.gate == "probe":
+            subject = subject_of(self._sides, finding.path or "")
         return _short_hash((self._digest, finding.gate, finding.suite, subject), _MARK_LENGTH)
 
     @cached_property

@@ -10,30 +10,47 @@ from agent_eval.core.text import count
 from agent_eval.plan.behaviour import Change, readers
 from agent_eval.plan.selection import Selection
 from agent_eval.repo import renames
+from agent_eval.repo.skills import skill_file_at
 from agent_eval.repo.tree import EXECUTABLE, FILE, Sides
+
+_FILES_IN_FULL = 10
+"""A larger change shares the probes of so many files."""
 
 
 @dataclass(frozen=True)
 class ProbeTarget:
     suite: EffectiveSuite
-    path: str
+    change: Change
     versions: Sides
     """A file that was renamed has head's name in both."""
+    most: int
+
+    @property
+    def path(self) -> str:
+        return self.change.path
 
     def summary(self) -> ProbedFile:
-        config = self.suite.config
-        calls = 2 * config.trials * config.probes
-        return ProbedFile(suite=self.suite.name, path=self.path, most=config.probes, calls=calls)
+        calls = 2 * self.suite.config.trials * self.most
+        return ProbedFile(suite=self.suite.name, path=self.path, most=self.most, calls=calls)
 
 
 def probe_targets(sides: Sides, selections: Sequence[Selection]) -> Iterator[ProbeTarget]:
     """A new file has none: base states no rule in it that head could break."""
     for selection in (each for each in selections if each.suite.config.probes):
         versions = renames.aligned(sides, renames.origins(sides, [each.path for each in selection.changes]))
-        for change in selection.changes:
-            is_read = any(suite is selection.suite for tree in sides for suite in readers(change, tree))
-            if is_read and _words_differ(change, versions):
-                yield ProbeTarget(selection.suite, change.path, versions)
+        changes = [
+            change
+            for change in selection.changes
+            if any(suite is selection.suite for tree in sides for suite in readers(change, tree))
+            if _words_differ(change, versions)
+        ]
+        most = max(1, selection.suite.config.probes * _FILES_IN_FULL // max(len(changes), _FILES_IN_FULL))
+        yield from (ProbeTarget(selection.suite, change, versions, most) for change in changes)
+
+
+def subject_of(sides: Sides, path: str) -> str:
+    """What a finding is about. Which of a skill's files it points to depends on the drafts."""
+    return skill_file_at(sides.head, path) or skill_file_at(sides.base, path) or path
 
 
 def _words_differ(change: Change, versions: Sides) -> bool:

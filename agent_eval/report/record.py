@@ -17,6 +17,7 @@ from agent_eval.core.finding import Finding, Part
 from agent_eval.core.masking import Secrets
 from agent_eval.core.results import CaseStats, ChangedFile, Measurement, SideStats
 from agent_eval.plan.plan import Plan
+from agent_eval.plan.probes import subject_of
 from agent_eval.run.store import files_digest
 
 MOST_CHARACTERS = 30_000
@@ -68,9 +69,9 @@ class Records:
     def with_confirmed(self, measurement: Measurement) -> Measurement:
         """Adds the findings that an earlier run confirmed and this one, by chance, did not."""
         for record in self._records:
-            known = set(map(_subject, measurement.findings))
+            known = set(map(self._subject, measurement.findings))
             for finding, key in zip(record.measurement.findings, record.keys, strict=False):
-                if key and key == self._key(finding) and _subject(finding) not in known:
+                if key and key == self._key(finding) and self._subject(finding) not in known:
                     measurement = _with_finding(measurement, finding, record.measurement)
         return measurement
 
@@ -91,9 +92,9 @@ class Records:
     def _key(self, finding: Finding) -> str | None:
         return self._keys.get((finding.suite, finding.case)) if finding.gate in _NOISY_GATES else None
 
-
-def _subject(finding: Finding) -> tuple[str, str | None, str | None]:
-    return finding.gate, finding.suite, finding.path if finding.gate == "probe" else finding.case
+    def _subject(self, finding: Finding) -> tuple[str, str | None, str | None]:
+        about = subject_of(self._plan.sides, finding.path or "") if finding.gate == "probe" else finding.case
+        return finding.gate, finding.suite, about
 
 
 def _with_finding(measurement: Measurement, finding: Finding, earlier: Measurement) -> Measurement:

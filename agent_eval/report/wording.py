@@ -233,7 +233,7 @@ def _probes(report: Report) -> Iterator[str]:
         )
     has_error = any(finding.gate == "error" for finding in report.findings)
     if not has_error and (without := [file for file in report.probes if not file.usable]):
-        yield f"Not probed: {_paths(without)}. The judge drafted no valid case that passes on base."
+        yield f"Not probed: {_paths(without)}. No draft both passed on base and reached the file."
 
 
 def _paths(files: list[ProbedFile]) -> str:

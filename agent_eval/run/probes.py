@@ -1,14 +1,11 @@
 """Probes: cases that the judge drafts from the diff, run on both sides and then thrown away."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
+from typing import NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
-
+from agent_eval.checks.tools import NOT_REPORTED
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError, TrialError
@@ -17,24 +14,30 @@ from agent_eval.core.options import Options, Progress
 from agent_eval.core.results import GateResult, Measurement, ProbedFile
 from agent_eval.core.trial import NOT_RUN, CaseKey, Trial
 from agent_eval.plan.plan import Plan
-from agent_eval.plan.probes import ProbeTarget, probe_targets
+from agent_eval.plan.probes import ProbeTarget, probe_targets, subject_of
 from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.run.blame.blaming import MOST_CASES, blame_case
 from agent_eval.run.blame.pieces import hunk_text
-from agent_eval.run.cache import LIFETIME_S, Cache
-from agent_eval.run.draft_requests import Request, Subject
-from agent_eval.run.drafts import Draft, Drafter, Said, ask_judge
+from agent_eval.run.cache import Cache
+from agent_eval.run.coverage import Loaded
+from agent_eval.run.drafts import Draft
+from agent_eval.run.probe_judge import ProbeJudge, answer_of, prepare_cache
 from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.store import digest
 from agent_eval.run.suite_runner import SuiteRunner, suite_runners
 from agent_eval.runtime.session import Session
 from agent_eval.stats.design import CaseDesign
 from agent_eval.stats.probes import holds_on_base, try_probes
 from agent_eval.stats.samples import Sample
 
-_SUFFIX = ".draft.json"
-_ANSWER_CHARACTERS, _RULE_CHARACTERS = 1_500, 600
+_ANSWER_CHARACTERS, _RULE_CHARACTERS, _NOTE_CHARACTERS = 1_500, 600, 200
+_MOST_NOTES = 3
+
+
+class _Drafted(NamedTuple):
+    target: ProbeTarget
+    draft: Draft
+    judge: ProbeJudge
 
 
 class Probes:
@@ -44,11 +47,12 @@ class Probes:
         """Gets the drafts and reads the cache, before any code of the pull request's agent runs."""
         self._plan, self._of_cases, self._options = plan, of_cases, options
         self._targets = [] if options.narrowed else list(probe_targets(plan.sides, plan.selections))
-        self._drafts: dict[CaseKey, tuple[ProbeTarget, Draft]] = {}
+        self._drafts: dict[CaseKey, _Drafted] = {}
+        self._notes: list[str] = []
         self._errors: list[Finding] = []
         cache = options.cache if self._targets else None
         if cache:
-            _prepare(cache)
+            prepare_cache(cache)
         probed = {target.suite.name for target in self._targets}
         missing = probed - {runner.suite.name for runner in of_cases.suites}
         without_cases = [each for each in plan.selections if each.suite.name in missing]
@@ -61,27 +65,30 @@ class Probes:
         suite = runner.suite
         cases: list[EffectiveCase] = []
         targets = [target for target in self._targets if target.suite is suite]
-        drafted = dict(runner.pool.run([partial(self._draft, runner, target) for target in targets]))
-        for index, target in enumerate(targets):
+        judges = [ProbeJudge(runner, target, self._options.cache) for target in targets]
+        drafted = dict(
+            runner.pool.run([partial(self._draft, *each) for each in zip(targets, judges, strict=True)])
+        )
+        for index, (target, judge) in enumerate(zip(targets, judges, strict=True)):
+            if not (drafted[index] or self._errors or self._notes):
+                self._notes.append(
+                    f"No probe was drafted for {text.name(target.path)}: {judge.why_no_draft()}"
+                )
             for draft in drafted[index]:
                 # The drafts of two files may have one id.
                 key = CaseKey(suite.name, f"probe-{len(cases) + 1}")
-                self._drafts[key] = target, draft
+                self._drafts[key] = _Drafted(target, draft, judge)
                 cases.append(EffectiveCase(draft.runnable(suite).case.model_copy(update={"id": key.id})))
         return runner.with_cases(cases)
 
-    def _draft(self, runner: SuiteRunner, target: ProbeTarget) -> list[Draft]:
-        suite = target.suite
-        ids = {entry.case.id for entry in suite.cases}
-        drafter = Drafter(runner, ids, partial(_ask_once, runner, self._options.cache))
-        subject = Subject(target.path, target.versions, skill_at(target.versions.base, target.path))
+    def _draft(self, target: ProbeTarget, judge: ProbeJudge) -> list[Draft]:
         drafts: list[Draft] = []
         try:
-            drafts.extend(drafter.drafts(subject, suite.config.probes) if not self._errors else ())
+            drafts.extend(judge.drafts() if not self._errors else ())
         except TrialError as error:
             message = f"The probes for {text.name(target.path)} could not be drafted. {error}"
             fix = "Check the `judge` in the config, and that its server is up."
-            self._errors = [Finding(gate="error", suite=suite.name, message=message, fix=fix)]
+            self._errors = [Finding(gate="error", suite=target.suite.name, message=message, fix=fix)]
         return drafts
 
     @cached_property
@@ -93,69 +100,121 @@ class Probes:
         """Runs them. Whatever the cases showed stays as it is."""
         if not self._targets:
             return measurement
-        designs = [CaseDesign(key, target.suite.config.trials) for key, (target, _) in self._drafts.items()]
+        designs = [CaseDesign(key, each.target.suite.config.trials) for key, each in self._drafts.items()]
         tried: dict[Sample, bool] = {}
+        excused: list[Sample] = []
         try:
             if designs and not self._of_cases.stopped_by:
                 tried = try_probes(designs, self._scheduler.draw, measurement.alpha_left)
+            excused = [sample for sample in tried if tried[sample] and self._only_wording_differs(sample)]
         except FatalError as error:
             self._scheduler.stopped_by = error
-        self._scheduler.cache_errors({sample.case.key for sample in tried if not self._is_error(sample)})
-        confirmed = [sample for sample, is_confirmed in tried.items() if is_confirmed]
-        files = [self._summary(target, list(tried), confirmed) for target in self._targets]
-        findings = [*measurement.findings, *self._findings(confirmed), *self._errors, *self._errored(tried)]
+        confirmed = [sample for sample in tried if tried[sample] and sample not in excused]
+        errored = [sample for sample in tried if sample.has_errors("head")]
+        errors = [sample for sample in errored if not self._is_drafts_fault(sample, tried)]
+        self._scheduler.cache_errors({sample.case.key for sample in tried if sample not in errors})
+        files = [self._summary(target, tried, confirmed) for target in self._targets]
+        findings = [*measurement.findings, *self._findings(confirmed), *self._errors]
+        findings += map(self._error_finding, errors[:1])
         self._of_cases.stopped_by = self._of_cases.stopped_by or self._scheduler.stopped_by
         self._of_cases.reused += self._scheduler.reused
-        gates = [*measurement.gates, *_gate_rows(files)]
-        return replace(measurement, findings=findings, gates=gates, probes=files)
+        left_out = self._left_out(excused, [sample for sample in errored if sample not in errors])
+        gates, notes = [*measurement.gates, *_gate_rows(files)], [*measurement.notes, *self._notes, *left_out]
+        return replace(measurement, findings=findings, gates=gates, probes=files, notes=notes)
 
-    def _summary(self, target: ProbeTarget, tried: list[Sample], confirmed: list[Sample]) -> ProbedFile:
-        own = [sample for sample in tried if self._drafts[sample.case.key][0] is target]
+    def _of(self, sample: Sample) -> _Drafted:
+        return self._drafts[sample.case.key]
+
+    def _only_wording_differs(self, sample: Sample) -> bool:
+        return self._of(sample).judge.only_wording_differs(self._of(sample).draft, sample)
+
+    def _summary(self, target: ProbeTarget, tried: Collection[Sample], confirmed: list[Sample]) -> ProbedFile:
+        own = [sample for sample in tried if self._of(sample).target is target]
         counts = {
             "drafted": len(own),
-            "usable": sum(map(holds_on_base, own)),
+            "usable": sum(each in confirmed or (holds_on_base(each) and self._reaches(each)) for each in own),
             "confirmed": sum(sample in confirmed for sample in own),
         }
         return target.summary().model_copy(update=counts)
 
-    def _is_error(self, sample: Sample) -> bool:
-        """An error on base only makes the draft unusable, where head completes it, or where it asks about
-        tools or skills, which not every agent reports."""
-        checks = self._drafts[sample.case.key][1].case.all_checks
-        may_be_undecidable = any(check.name().startswith(("tool_", "skill_")) for check in checks)
-        return sample.has_errors("head") and not (may_be_undecidable and sample.has_errors("base"))
+    def _reaches(self, sample: Sample) -> bool:
+        """Whether its file may have borne on the trials. Every trial sees a skill's description."""
+        target, draft, _ = self._of(sample)
+        if draft.only_tests_the_trigger_of(skill_at(target.versions.base, target.path)):
+            return True
+        return Loaded(self._plan.sides, sample.pairs).includes(target.change) is not False
 
-    def _errored(self, tried: dict[Sample, bool]) -> Iterator[Finding]:
-        for sample in [sample for sample in tried if self._is_error(sample)][:1]:
-            target, draft = self._drafts[sample.case.key]
-            cause = next(p.head.error for p in sample.pairs if p.head.error not in (None, NOT_RUN.error))
-            yield Finding(
-                gate="error",
-                suite=target.suite.name,
-                message=f"A probe of {text.name(target.path)} errored on head: {cause}",
-                probe=Probe(input=_input(draft), case=draft.source),
+    def _is_drafts_fault(self, sample: Sample, tried: Collection[Sample]) -> bool:
+        """Base cannot complete it either, although the agent and the judge work."""
+        if not sample.has_errors("base"):
+            return False
+        if all(cause.startswith(NOT_REPORTED) for cause in _causes(sample)):
+            return True
+        is_judged = self._of(sample).draft.case.needs_judge
+        return any(
+            other.case.key.suite == sample.case.key.suite
+            and (self._of(other).draft.case.needs_judge or not is_judged)
+            for other in tried
+            if not other.errored
+        )
+
+    def _left_out(self, excused: Sequence[Sample], unfinished: Sequence[Sample]) -> Iterator[str]:
+        for sample in excused[:_MOST_NOTES]:
+            reason = text.clip(_reason(_failure(sample)), _NOTE_CHARACTERS)
+            yield (
+                f"A probe of {text.name(self._of(sample).target.path)} fails on head, and the judge found "
+                f"that the answers differ only in wording: {text.name(reason)}"
+            )
+        for sample in unfinished[:1]:
+            yield (
+                f"Left out: {text.count(len(unfinished), 'probe')} that neither side could complete: "
+                f"{text.name(text.clip(_causes(sample)[0], _NOTE_CHARACTERS))}"
             )
 
+    def _error_finding(self, sample: Sample) -> Finding:
+        target, draft, _ = self._of(sample)
+        return Finding(
+            gate="error",
+            suite=target.suite.name,
+            message=f"A probe of {text.name(target.path)} errored on head: {_causes(sample)[0]}",
+            probe=Probe(input=_input(draft), case=draft.source),
+        )
+
     def _findings(self, confirmed: list[Sample]) -> list[Finding]:
-        """One for each file. It names no case, so that it is the same finding under other drafts."""
-        clearest: dict[tuple[str | None, str], Sample] = {}
-        for sample in sorted(confirmed, key=lambda sample: len(sample.pairs)):
-            clearest.setdefault((sample.case.key.suite, self._drafts[sample.case.key][0].path), sample)
-        found: dict[tuple[str | None, str | None], Finding] = {}
-        for number, sample in enumerate(clearest.values()):
-            finding = _finding(sample, *self._drafts[sample.case.key])
+        """One for each skill or other file. It names no case, so that it is the same under other drafts."""
+        sides = self._plan.sides
+        by_subject: dict[tuple[str | None, str], list[Sample]] = {}
+        for sample in confirmed:
+            subject = subject_of(sides, self._of(sample).target.path)
+            by_subject.setdefault((sample.case.key.suite, subject), []).append(sample)
+        found: dict[tuple[str | None, str], Finding] = {}
+        for number, samples in enumerate(by_subject.values()):
+            sample = min(samples, key=lambda sample: len(sample.pairs))
+            finding = _finding(sample, self._of(sample).target, self._of(sample).draft)
             # A probe that was drafted for one file may be broken by the change to another.
             key, config = sample.case.key, self._options.config
             if number < MOST_CASES and (blame := blame_case(key, self._plan, self._scheduler, config)):
                 place = [each.model_dump(include={"path", "line", "diff"}) for each in blame.culprits]
                 finding = finding.model_copy(update={"blame": blame, **next(iter(place), {})})
-            found.setdefault((finding.suite, finding.path), finding)
+            found.setdefault((finding.suite, subject_of(sides, finding.path or "")), finding)
         return list(found.values())
+
+
+def _causes(sample: Sample) -> list[str]:
+    return [pair.head.error for pair in sample.pairs if pair.head.error and pair.head.error != NOT_RUN.error]
+
+
+def _failure(sample: Sample) -> Trial:
+    return next(trial for trial in sample.completed("head") if not trial.passed)
+
+
+def _reason(failure: Trial) -> str:
+    return next(grade.reason for grade in failure.grades if not grade.passed)
 
 
 def _finding(sample: Sample, target: ProbeTarget, draft: Draft) -> Finding:
     base, head = sample.completed("base"), sample.completed("head")
-    passes, failure = [trial for trial in base if trial.passed], next(t for t in head if not t.passed)
+    passes, failure = [trial for trial in base if trial.passed], _failure(sample)
     on_head = f"{sum(trial.passed for trial in head)} of {len(head)} on head"
     hunk = _likeliest_hunk(target, draft.rule or "")
     return Finding(
@@ -169,9 +228,9 @@ def _finding(sample: Sample, target: ProbeTarget, draft: Draft) -> Finding:
         probe=Probe(
             rule=draft.rule and text.clip(draft.rule, _RULE_CHARACTERS),
             input=_input(draft),
-            base_answer=_answer(passes[0]),
-            head_answer=_answer(failure),
-            reason=next(grade.reason for grade in failure.grades if not grade.passed),
+            base_answer=text.clip(answer_of(passes[0]), _ANSWER_CHARACTERS),
+            head_answer=text.clip(answer_of(failure), _ANSWER_CHARACTERS),
+            reason=_reason(failure),
             case=draft.source,
         ),
         acceptable=True,
@@ -189,10 +248,6 @@ def _input(draft: Draft) -> str:
     return "\n".join(message.content for message in draft.case.input)
 
 
-def _answer(trial: Trial) -> str:
-    return text.clip(trial.transcript.load().answer.strip(), _ANSWER_CHARACTERS) if trial.transcript else ""
-
-
 def _gate_rows(files: Sequence[ProbedFile]) -> Iterator[GateResult]:
     for suite in dict.fromkeys(file.suite for file in files):
         usable = sum(file.usable for file in files if file.suite == suite)
@@ -202,25 +257,3 @@ def _gate_rows(files: Sequence[ProbedFile]) -> Iterator[GateResult]:
             continue
         base, head = f"{usable} {'holds' if usable == 1 else 'hold'}", f"{broken} broken"
         yield GateResult(gate="probe", suite=suite, state="pass", base=base, head=head, limit="none broken")
-
-
-def _prepare(cache: Path) -> None:
-    Cache(cache, [])  # Makes the folder, and keeps it out of git.
-    for file in cache.glob(f"*{_SUFFIX}"):
-        with suppress(OSError):
-            if time.time() - file.stat().st_mtime > LIFETIME_S:
-                file.unlink()
-
-
-def _ask_once(runner: SuiteRunner, cache: Path | None, request: Request) -> Said:
-    """With the same drafts, a second run finds its trials in the cache too."""
-    if not cache:
-        return ask_judge(runner, request)
-    file, as_json = cache / f"{digest(runner.suite.config.judge, ascii(request))}{_SUFFIX}", TypeAdapter(Said)
-    with suppress(OSError, ValidationError):
-        return as_json.validate_json(file.read_bytes())
-    said = ask_judge(runner, request)
-    # The cache reports a folder that cannot be written.
-    with suppress(OSError, ValueError):
-        file.write_bytes(as_json.dump_json(said))
-    return said

@@ -53,7 +53,7 @@ def test_a_rerun_keeps_a_probes_finding_though_the_judge_would_draft_another(run
         runs.start(judge=judge.settings(), probes=1)
         first = runs.run({"hurry": "no"})
         draft = draft.replace("hurry", "calm")
-        assert gates(first) == gates(runs.run()) == {("probe", None)} and len(judge.seen) == 1
+        assert gates(first) == gates(runs.run()) == {("probe", None)} and len(judge.seen) == 2
         runs.tokens.append(first.accept_token)
         assert runs.run().verdict == "pass"
 
