@@ -182,7 +182,16 @@ class RulesComparison:
 
         def weakened(key: str, old: Any, new: Any) -> None:
             old, new = as_written(old), as_written(new)
-            if any(key in each.case.model_fields_set - each.inherited for each in (placed, after)):
+            is_own = any(key in each.case.model_fields_set - each.inherited for each in (placed, after))
+            defaults = base.config.defaults.fakes, head.config.defaults.fakes
+            if (
+                key == "fakes"
+                and old.names
+                and new.names
+                and old.without(defaults[0]) == new.without(defaults[1])
+            ):
+                is_own, (old, new) = False, defaults
+            if is_own:
                 what = f"`{key}` of the case `{before.id}`"
                 self.weaken(what, old, new, base.name, after.path, after.line, case=before.id)
             else:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Literal
 
 from agent_eval.checks.tools import SkillNotUsed
+from agent_eval.config.cases import Case
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import MASK
 from agent_eval.core.results import ChangedFile, Coverage
@@ -223,6 +224,12 @@ def _not_reached(sides: Sides, change: Change, runs: list[Loaded]) -> tuple[str,
             "but nothing shows that the agent read it: the temporary folder's file system records no reads.",
             "Set `TMPDIR` to a folder not mounted with `noatime`, or have the agent report `files_read`.",
         )
+    for case in (entry.case for match in change.matches for entry in match.suite.cases):
+        if key := _key_that_replaces(change.path, case):
+            return (
+                f"but reached the agent in no trial. In `{case.id}`, a file from `{key}` takes its place.",
+                f"Add {add_case}",
+            )
     if not any(run.only_saw() for run in runs) or any(skill_at(tree, change.path) for tree in sides):
         return "but reached the agent in no trial.", f"Add {add_case}"
     if any(change.path in run.read_by_setup for run in runs):
@@ -235,6 +242,15 @@ def _not_reached(sides: Sides, change: Change, runs: list[Loaded]) -> tuple[str,
         "If the agent runs a copy from outside its workspace, such as an editable install of the checkout, "
         f"install the project in `agent.setup` instead. Otherwise add {add_case}",
     )
+
+
+def _key_that_replaces(path: str, case: Case) -> str | None:
+    fixture = case.folders.get("workspace")
+    if path in case.files:
+        return "files"
+    if fixture and path in fixture.entries:
+        return "workspace"
+    return "setup" if re.search(rf"(?<!>)> *{re.escape(path)}(?!\S)", case.setup or "") else None
 
 
 def _suggest(sides: Sides, change: Change) -> str:

@@ -20,6 +20,7 @@ from agent_eval.core.schema import as_list
 from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.skills import Skill
 from agent_eval.run.draft_requests import Request, Subject, requests_for
+from agent_eval.run.draft_worlds import as_data, world_for
 from agent_eval.run.suite_runner import SuiteRunner
 
 # Nothing here runs code or touches the workspace. `files` is left out too: it could add a hook.
@@ -60,6 +61,11 @@ class Draft:
     def runnable(self, suite: EffectiveSuite) -> EffectiveCase:
         return EffectiveCase(self.case.with_defaults(suite.config.defaults))
 
+    def within(self, world: dict[str, Any]) -> "Draft":
+        """`world` comes from a case that people wrote, with its folders' files."""
+        source = _as_yaml(yaml.safe_load(self.source)[0] | as_data(world)) if world else self.source
+        return Draft(source, self.case.model_copy(update=world), self.rule)
+
     def only_tests_the_trigger_of(self, skill: Skill | None) -> bool:
         own = [{name: [skill.name]} for name in ("skill_used", "skill_not_used")] if skill else []
         return all(
@@ -76,6 +82,7 @@ class Drafter:
         self._ask = ask or (lambda request: ask_judge(suite_runner, request))
         # What a pull request adds must not steer the drafts that test it.
         self._cases = [each.case for each in suite.cases if not (each.added or each.added_checks)]
+        self._defaults = suite.config.defaults
         self.dropped: list[tuple[str, str]] = []
         """Each draft's id, and why."""
         self.unreadable: list[str] = []
@@ -85,6 +92,7 @@ class Drafter:
         """One call for each draft, and one to spare: a small model loses its way in a list.
         Raises TrialError if the judge cannot be asked."""
         known = {meaning(case): case.id for case in (*self._cases, *(draft.case for draft in earlier))}
+        world = world_for(subject, self._cases, self._defaults)
         inputs: list[str] = []
         seen: list[Any] = []
         for request in requests_for(subject, most, self._examples(subject.skill), inputs):
@@ -103,7 +111,7 @@ class Drafter:
                     self.dropped.append((name, str(why)))
                     continue
                 inputs.append(draft.case.input[-1].content)
-                yield draft
+                yield draft.within(world)
                 if len(inputs) == most:
                     return
 

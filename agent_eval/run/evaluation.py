@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options, Progress, ShardNumber
 from agent_eval.core.results import CaseStats, Measurement
@@ -16,6 +15,7 @@ from agent_eval.repo.tree import Sides
 from agent_eval.run import shards
 from agent_eval.run.blame.pieces import hunk_text
 from agent_eval.run.cache import Cache
+from agent_eval.run.case_notes import case_notes
 from agent_eval.run.changed_answers import changed_answers
 from agent_eval.run.coverage import Loaded
 from agent_eval.run.known_passes import KnownPasses
@@ -60,7 +60,7 @@ def run_cases(plan: Plan, options: Options, session: Session, progress: Progress
     findings += unused_gateways((selection.suite for selection in selections), scheduler.history)
     if options.narrowed:
         findings += _failures_of_chosen_cases(decided)
-    notes = [*decided.notes, *scheduler.notes, *_unmatched_calls(scheduler)]
+    notes = [*decided.notes, *scheduler.notes, *case_notes(scheduler, session.secrets)]
     measurement = replace(
         decided, findings=findings, cases=_with_texts(decided.cases, scheduler), notes=notes
     )
@@ -152,20 +152,6 @@ def _with_texts(cases: Sequence[CaseStats], scheduler: Scheduler) -> list[CaseSt
         )
         for case in cases
     ]
-
-
-def _unmatched_calls(scheduler: Scheduler) -> Iterator[str]:
-    """A case may pass only because a call failed, and the agent went no further."""
-    found = {
-        key: call
-        for key, pairs in scheduler.history.items()
-        for pair in pairs[::-1]
-        for trial in pair
-        if trial.summary and (call := trial.summary.unmatched_call)
-    }
-    if found:
-        calls = [f"{text.name(call)} in {text.name(text.case_name(*key))}" for key, call in found.items()]
-        yield f"No entry of `fakes` matched, so the call failed: {text.listed(calls, 5)}."
 
 
 def _failures_of_chosen_cases(decided: Measurement) -> Iterator[Finding]:

@@ -23,6 +23,7 @@ from agent_eval.repo.commands import named_files
 from agent_eval.repo.readers.file_text import bytes_of, is_executable, text_or_binary
 from agent_eval.repo.tree import EXECUTABLE, Entry
 from agent_eval.run.projects import Project
+from agent_eval.runtime.folders import stamps, written_since
 from agent_eval.runtime.processes import TimedOut, output_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.edits import FileEdit
@@ -40,6 +41,7 @@ class TrialWorld:
         self._case, self._suite, self._project, self.workspace = case, suite, project, workspace
         self._of_the_case = {*case.files, *(project.fixture or ())}
         self._listener: CallListener | None = None
+        self._replaced_by_setup: set[str] = set()
 
     @contextmanager
     def opened(self, session: Session) -> Iterator[Self]:
@@ -70,7 +72,7 @@ class TrialWorld:
         files = self._readable_files() if is_chat else self._case.files
 
         def observed(turn: Transcript) -> Transcript:
-            turn = self._project.in_repository_terms(turn)
+            turn = self._project.in_repository_terms(_without_reads(turn, self._replaced_by_setup))
             if source and fakes.names:
                 turn = with_fake_calls(turn, fakes, source.calls())
             return replace(turn, events=tuple(map(_without_times, turn.events)))
@@ -133,6 +135,7 @@ class TrialWorld:
             # They are no part of the project, and must not get into a commit that `setup` makes.
             lines = b"".join(os.fsencode(f"/{path}\n") for path in visiting)
             workspace.write(".git/info/exclude", lines)
+        before = stamps(workspace.folder)
         env, timeout_s = workspace.environment(), self._suite.config.timeout_s
         try:
             done = session.processes.run(shell(command), cwd=workspace.folder, env=env, timeout_s=timeout_s)
@@ -141,11 +144,26 @@ class TrialWorld:
         if done.code:
             output = output_tail(done.stderr or done.stdout, session.secrets)
             raise TrialError(f"The case's `setup` exited with {done.code}.\n{output}")
+        written = written_since(before, workspace.folder)
+        self._replaced_by_setup = {path for path in written if self._is_replaced(path, workspace)}
         for path in visiting:
             with suppress(OSError):
                 os.removedirs(workspace.clear(path).parent)  # It stops at the first that is not empty.
         if self._listener:
             keep_first_on_path(workspace)
+
+    def _is_replaced(self, path: str, workspace: Workspace) -> bool:
+        """A file that `setup` only edits still brings the side's text to the agent."""
+        tree, file = self._project.tree, workspace.folder / path
+        if path not in tree.entries or not file.is_file() or file.stat().st_size > limits.ANSWER_BYTES:
+            return False
+        old = tree.read(path, limits.ANSWER_BYTES) or b""
+        with suppress(OSError):
+            new = file.read_bytes()
+            keeps_a_line = any(line.strip() for line in {*old.splitlines()} & {*new.splitlines()})
+            words = set(old.split())
+            return not keeps_a_line and 2 * len(words.intersection(new.split())) < len(words)
+        return False
 
     def _scripts_for(self, commands: Collection[str]) -> dict[str, Entry | None]:
         """A fixture gets only those that the commands name, with their folders. Others could be picked up
@@ -175,6 +193,14 @@ class TrialWorld:
             path: text_or_binary(data) for path, data in contents if data is not None and len(data) <= most
         }
         return texts | self._case.files
+
+
+def _without_reads(turn: Transcript, paths: Collection[str]) -> Transcript:
+    def others(read: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(path for path in read if path not in paths)
+
+    reads = turn.reads and replace(turn.reads, trial=others(turn.reads.trial))
+    return replace(turn, reads=reads, files_read=turn.files_read and others(turn.files_read))
 
 
 def _without_times(event: Event) -> Event:

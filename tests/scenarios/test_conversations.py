@@ -233,3 +233,13 @@ def test_a_mistake_is_an_error_with_its_line(project, lines, line, cause):
     project.start().write({"evals/new.yml": f"- id: c\n  input: a\n  expected: b\n  {lines}\n"})
     run = project.plan().ends("error", "error")
     assert cause in run.log and run.finding("error")["line"] == line
+
+
+def test_a_reply_that_no_trial_says_is_a_note(project, model):
+    model.reply = lambda seen: "I refuse, ok?" if "Hello" in seen.user else "ok"
+    replies = [{"when": "refuse", "say": "Please."}, {"when": "refsue", "say": "I insist."}]
+    greeted = {"id": "c", "input": "Hello.", "checks": [{"contains": "ok"}]}
+    chat(project, model, greeted, defaults={"replies": replies})
+    run = project.write(cases(greeted, greeted | {"id": "d", "input": "Hi."})).run().ends("pass")
+    [note] = [note for note in run.report["notes"] if "`when`" in note]
+    assert "`refsue` in `c`" in note and "`refuse`" not in note

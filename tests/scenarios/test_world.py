@@ -206,6 +206,19 @@ def test_a_fixtures_file_does_not_cover_the_repositorys_file_of_that_name(projec
     start(project, "cat prompts/a.md", files, workspace=SHOP, expected="Of the shop.")
     run = project.write({"prompts/a.md": "New."}).run().ends("fail", "coverage")
     assert run.finding("coverage")["path"] == "prompts/a.md"
+    assert "a file from `workspace` takes its place" in run.finding("coverage")["message"]
+
+
+@pytest.mark.parametrize(
+    "setup, reaches",
+    [("echo Other. > prompts/a.md", False), ("echo Other. >> prompts/a.md", True)],
+)
+def test_a_file_that_setup_replaces_is_not_covered_and_one_that_it_edits_is(project, setup, reaches):
+    start(
+        project, "cat prompts/a.md", {"prompts/a.md": "Old.\n"}, setup=setup, checks=[{"contains": "Other"}]
+    )
+    run = project.write({"prompts/a.md": "New rule.\n"}).run()
+    assert passes(run) if reaches else "from `setup` takes its place" in run.finding("coverage")["message"]
 
 
 @pytest.mark.parametrize("folder", ["prompts/tests", ".agents/skills/test", ".claude/rules/tests"])
@@ -227,7 +240,9 @@ def test_a_cases_fakes_go_before_the_default_ones_and_editing_those_is_a_finding
     own, defaults = {"commands": {"gh": {"args": "a", "stdout": "own"}}}, {"commands": {"gh": "usual"}}
     start(project, "gh a; gh b", None, {"defaults": {"fakes": defaults}}, fakes=own, expected="own\nusual")
     edited = config(agent=AGENT, trials=1, defaults={"fakes": {"commands": {"gh": "other"}}})
-    assert project.write(edited).run().ends("fail", "rules").case("c")["head"]["passed"]
+    run = project.write(edited).run().ends("fail", "rules")
+    assert run.case("c")["head"]["passed"]
+    assert [each["message"] for each in run.report["findings"]] == ["This change alters `defaults.fakes`."]
 
 
 @pytest.mark.parametrize(

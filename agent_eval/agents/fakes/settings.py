@@ -80,6 +80,17 @@ class Fakes(Strict):
         tools = [*(tool for tool in defaults.tools if tool.name not in self.names), *self.tools]
         return self.model_copy(update={"commands": commands, "tools": tools})
 
+    def without(self, defaults: "Fakes") -> "Fakes":
+        """What was there before `over`."""
+        commands = {}
+        for name, entries in self.commands.items():
+            inherited = defaults.commands.get(name, [])
+            own = len(entries) - len(inherited)
+            if own or entries != inherited:
+                commands[name] = entries[:own] if entries[own:] == inherited else entries
+        tools = [tool for tool in self.tools if tool not in defaults.tools]
+        return self.model_copy(update={"commands": commands, "tools": tools})
+
 
 def served_as(name: str) -> tuple[str, str]:
     """A tool's MCP server, and its name there. `mcp__jira__get` takes the place of the server `jira`."""
