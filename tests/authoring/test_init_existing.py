@@ -123,6 +123,44 @@ def test_an_own_agent_is_gated_and_no_instructions_are_invented(project, init, m
     assert diagnose(project.path).findings == []
 
 
+ROUTES = '@app.post("/login")\n@app.post("/chatkit")\n@app.get("/health")\n'
+FASTAPI = f"import openai\napp = FastAPI()\n{ROUTES}"
+FLASK = 'import openai\nweb = Flask(__name__)\n@web.route("/")\n@web.route("/ask", methods=["POST"])\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "run", "ready", "path"),
+    [
+        (
+            {"requirements.txt": "", "main.py": FASTAPI},
+            "uvicorn main:app --port $PORT",
+            "/health",
+            "/chatkit",
+        ),
+        (
+            {"requirements.txt": "", "src/main.py": FASTAPI},
+            "uvicorn main:app --app-dir src --port $PORT",
+            "/health",
+            "/chatkit",
+        ),
+        (
+            {"pyproject.toml": PACKAGE, "shop/app.py": FLASK},
+            "flask --app shop.app:web run --port $PORT",
+            None,
+            "/ask",
+        ),
+        ({"package.json": "{}", "bot.mjs": f"{NODE}express().post('/ask')"}, "node bot.mjs", None, "/ask"),
+    ],
+)
+def test_a_server_is_started_as_one(project, init, files, run, ready, path):
+    project.commit(files)
+    assert "`answer`" in init()
+    agent = written(project)["agent"]
+    assert (agent["type"], agent["run"], agent.get("ready")) == ("http", run, ready)
+    assert agent["request"]["path"] == path
+    assert diagnose(project.path).findings == []
+
+
 def test_a_node_agent_runs_where_node_is(project, init):
     project.commit({"package.json": "{}", "bot.mjs": NODE})
     init()

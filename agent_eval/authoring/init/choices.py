@@ -52,7 +52,8 @@ class AgentChoice:
 
     def agent(self, scan: RepositoryScan) -> dict[str, Any]:
         if own := self.own:
-            return {"type": self.type, "setup": own.setup, "run": own.run, "api": own.api, **self._own_server}
+            start = {"type": "http" if own.service else self.type, "setup": own.setup, "run": own.run}
+            return {**start, **(own.service or {}), "api": own.api, **self._own_server}
         model = self._api(self.model_name) if self.type == "chat" else {"model": self.model_name}
         return {"type": self.type, **model, **self._own_server, **scan.own_keys(self.type)}
 

@@ -91,7 +91,13 @@ def _steps(setup: Setup, rules: Rules) -> Iterator[str]:
         )
     elif setup.workflow and not action.is_pinned:
         yield f"In `{setup.workflow}`, pin the action: replace `@{action.ref}` with a full commit SHA."
-    if own := setup.agent and setup.agent.own:
+    own = setup.agent.own if setup.agent else None
+    if own and own.service:
+        yield (
+            f"See that {name(own.run)} serves at the port in `$PORT`. In `{DEFAULT_CONFIG}`, `request` is a "
+            "guess: make it what your server takes, and say in `answer` where its response has the answer."
+        )
+    elif own:
         warning = f" {name(own.entry)} {own.warning}." if own.warning else ""
         yield f"See that {name(own.run)} reads the input on stdin, prints the answer and exits.{warning}"
     own_server = setup.agent and setup.agent.base_url

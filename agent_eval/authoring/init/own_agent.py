@@ -32,7 +32,10 @@ _NODE_INSTALLS = {
 }
 _TOOLING = re.compile(r"(?:^|/)(?:\.[^/]+|scripts|docs|benchmarks)/")
 _USUAL_ENTRIES = ("__main__", "main", "cli", "agent", "index", "app")
-_SERVER = re.compile(r"\b(?:uvicorn|FastAPI\(|Flask\(|express\(|createServer\(|\.listen\()")
+_PYTHON_APP = re.compile(r"^(\w+)(?:: *\w+)? *= *(?:\w+\.)?(FastAPI|Starlette|Flask)\(", re.MULTILINE)
+_SERVER = re.compile(r"\b(?:uvicorn\.run\(|(?:express|createServer|Hono|[Ff]astify)\(|\.listen\()")
+_POST_ROUTE = re.compile(r"""\.(?:post|route(?=\([^)]*POST))\(\s*["'](/[\w/-]*)["']""")
+_READY_ROUTE = re.compile(r"""\.(?:get|route)\(\s*["'](/(?:health|ready)\w*)["']""")
 _INPUT_LOOP = re.compile(r"while True:[^\0]{0,400}?\binput\w*\(")
 
 
@@ -47,6 +50,8 @@ class OwnAgent(NamedTuple):
     is_node: bool
     warning: str | None
     """Why `run` will not answer as it is."""
+    service: dict[str, Any] | None
+    """For a server, the keys that only `type: http` has."""
 
 
 def find_own_agent(tree: Tree) -> OwnAgent | None:
@@ -104,6 +109,7 @@ class _Project:
             sources,
             self._is_node,
             self._warning(entry),
+            self._service(entry),
         )
 
     def _text(self, path: str) -> str:
@@ -143,6 +149,8 @@ class _Project:
         is_module = is_module and not any(self._imports(entry, name) for name in beside if name != "agents")
         own = [name for name, target in scripts.items() if str(target).startswith(module.partition(".")[0])]
         run = shlex.join(own[:1] or (["python", "-m", module] if is_module else ["python", entry]))
+        if app := _PYTHON_APP.search(self._text(entry)):
+            run = _serving(entry, module if is_module else None, app[1], is_flask=app[2] == "Flask")
         if self._has("uv.lock"):
             return "pip install uv && uv sync --locked", f"uv run --no-sync {run}"
         wanted = ["-r requirements.txt"] * self._has("requirements.txt") + ["-e ."] * is_package
@@ -176,13 +184,29 @@ class _Project:
         if "prompts/" not in found and self._tree.walk(f"{self._prefix}prompts"):
             yield "prompts/"
 
+    def _service(self, entry: str) -> dict[str, Any] | None:
+        text = self._text(entry)
+        if not (_PYTHON_APP.search(text) or _SERVER.search(text)):
+            return None
+        routes = (route for path in (entry, *self._code) for route in _POST_ROUTE.findall(self._text(path)))
+        path = min(routes, key=lambda route: "chat" not in route, default="/")
+        ready = {"ready": found[1]} if (found := _READY_ROUTE.search(text)) else {}
+        return ready | {"request": {"path": path, "body": {"message": "{{input}}"}}}
+
     def _warning(self, entry: str) -> str | None:
         text = self._text(entry)
-        if _SERVER.search(text):
-            return "looks like a server, for which there is `type: http`"
         if _INPUT_LOOP.search(text) and "EOFError" not in text:
             return "asks for input in a loop. Make it stop at `EOFError`, and merge that first: base runs too"
         return None
+
+
+def _serving(entry: str, module: str | None, app: str, *, is_flask: bool) -> str:
+    if is_flask:
+        words = ["flask", "--app", f"{module or entry}:{app}", "run"]
+    else:
+        words = ["uvicorn", f"{module or PurePosixPath(entry).stem}:{app}"]
+        words += ["--app-dir", _folder(entry)] if not module and _folder(entry) else []
+    return f"{shlex.join(words)} --port $PORT"
 
 
 def _folder(path: str) -> str:

@@ -21,9 +21,12 @@ _COMMENTS = {
     "untested": "No case evaluates these yet. A change to one is only probed, and the report says so.\n"
     "Remove an entry when it has a case. Adding one needs a maintainer's acceptance.",
 }
-_ABOUT_OWN_AGENT = """\
-Your own agent. `run` reads a case's input on stdin, prints the answer and exits.
-With `api`, the gate relays its model calls, and so sees its tool calls and its cost."""
+_ABOUT_API = "With `api`, the gate relays its model calls, and so sees its tool calls and its cost."
+_ABOUT_OWN_AGENT = {
+    "command": "Your own agent. `run` reads a case's input on stdin, prints the answer and exits.",
+    "http": "Your own agent. `run` starts its server, and each turn is sent as the POST in `request`.\n"
+    "Make `request` what the server takes, and say where its answer is, as in `answer: reply.text`.",
+}
 _ABOUT_STARTER = "This case shows that the set-up works, and protects no rule yet."
 _NEXT_CASE = """\
 Add a case for each rule that must hold, like this:
@@ -48,7 +51,8 @@ class _IndentedDumper(yaml.SafeDumper):
 
 
 def config_text(config: Mapping[str, Any], action: ActionRef) -> str:
-    comments = _COMMENTS | ({"agent": _ABOUT_OWN_AGENT} if "run" in config.get("agent", ()) else {})
+    own = _ABOUT_OWN_AGENT.get(config.get("agent", {}).get("type"))
+    comments = _COMMENTS | ({"agent": f"{own}\n{_ABOUT_API}"} if own else {})
     sections = (_comment(comments[key]) + _dumped({key: config[key]}) for key in _COMMENTS if config.get(key))
     return "\n".join([*_schema_line(action, "config"), *sections])
 
