@@ -159,6 +159,16 @@ def test_a_program_without_its_prompts_has_no_rules():
     assert len(ast.parse(emptied).body) == len(ast.parse(AGENT).body)
 
 
+def test_a_dictionarys_data_is_no_rule():
+    source = """
+TRIPS = {"late": [{"origin": "New York (JFK)", "notes": ["Delayed by the weather"]}]}
+PROMPTS = {"triage": "Be brief and kind"}
+agents = {"faq": "Use the tool. Never guess", "seat": {"role": "system", "content": "Ask for the seat"}}
+"""
+    found = [rule.text for rule in rules_in("a.py", source)]
+    assert found == ["Be brief and kind", "Use the tool.", "Never guess", "Ask for the seat"]
+
+
 def test_broken_python_is_an_error_with_its_place():
     with pytest.raises(FatalError, match="cannot read") as error:
         rules_in("a.py", "x = 1\ny = (\n")

@@ -21,6 +21,8 @@ _NO_PROMPT = re.compile(
 _SQL = re.compile(r"\s*(?:SELECT|INSERT INTO|UPDATE \w+ SET|DELETE FROM|CREATE (?:TABLE|INDEX))\b")
 # Frameworks send the docstrings of tools and of output types to the model.
 _SHOWS_DOCSTRING = re.compile(r"tool|function|BaseModel|Signature", re.IGNORECASE)
+_PROMPT_NAME = re.compile(r"prompt|instruct|system|rule|polic|persona|description|content", re.IGNORECASE)
+_PROSE = re.compile(r"[.!?](?:\s|$)|[。！？\n]")
 _FEWEST_WORDS = 3
 
 
@@ -58,6 +60,7 @@ class _Module:
         first = int(source.startswith("\ufeff"))
         self._starts = [first, *(found.end() for found in re.finditer(r"\r\n?|\n", source))]
         self._tools = {name for node in ast.walk(self._tree) for name in _given_as_tools(node)}
+        self._data = set(_data_in(self._tree))
 
     def sentences(self) -> Iterator[_InString]:
         for parts in self._strings():
@@ -76,7 +79,8 @@ class _Module:
         """Each string that may reach a model, as the operands of its `+`."""
         waiting: list[ast.AST] = [self._tree]
         while waiting:
-            node = waiting.pop()
+            if (node := waiting.pop()) in self._data:
+                continue
             if isinstance(node, ast.expr) and any(map(_is_string, parts := _operands(node))):
                 yield parts
                 waiting += (part for part in parts if not _is_string(part))
@@ -144,6 +148,29 @@ def _holds_no_prompt(node: ast.AST) -> bool:
     return isinstance(node, ast.Raise | ast.Assert | ast.Compare | ast.pattern) or (
         isinstance(node, ast.Subscript) and _last_name(node.value) != "Annotated"
     )
+
+
+def _data_in(tree: ast.AST) -> Iterator[ast.AST]:
+    """A dictionary's values that are no sentences, such as "New York (JFK)", unless a name says otherwise."""
+    waiting = [(tree, False)]
+    while waiting:
+        node, in_dict = waiting.pop()
+        match node:
+            case ast.Constant(value=str(text)) if in_dict and not _PROSE.search(text):
+                yield node
+            case ast.Dict(keys=keys, values=values):
+                pairs = zip(keys, values, strict=True)
+                waiting += ((value, True) for key, value in pairs if not _names_prompt(key))
+            case ast.Assign(targets=[target]) | ast.AnnAssign(target=target) if _names_prompt(target):
+                pass
+            case _:
+                is_item = in_dict and isinstance(node, ast.List | ast.Tuple)
+                waiting += ((child, is_item) for child in ast.iter_child_nodes(node))
+
+
+def _names_prompt(node: ast.AST | None) -> bool:
+    name = str(node.value) if isinstance(node, ast.Constant) else _last_name(node) if node else ""
+    return bool(_PROMPT_NAME.search(name))
 
 
 def _last_name(node: ast.AST) -> str:
