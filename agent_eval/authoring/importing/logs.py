@@ -151,7 +151,11 @@ class _Log:
             self._conversion.note(
                 "The user's later messages are `replies`. Give one a `when` if it answers a question."
             )
-        tools = self._fakes()
+        if tools := self._fakes():
+            self._conversion.note(
+                "The log's tool results are `fakes.tools`. A `command` agent gets them only through "
+                "`$AGENT_EVAL_TOOLS`, and an `http` agent cannot. Remove `fakes` to let it run its own tools."
+            )
         self._conversion.add(
             self.place,
             id=id_from(json.dumps(said), said[0]),
