@@ -51,6 +51,12 @@ def excerpt(content: str) -> list[str]:
     return [*lines[:_RUN_LINES], "…"] if cut or len(lines) > _RUN_LINES else lines
 
 
+def narrowed(hunk: str) -> str:
+    """A diff whose long lines are broken, each part with its line's sign. A prompt's line is a paragraph."""
+    lines = text.clip(hunk, 2 * _WINDOW_CHARACTERS).split("\n")
+    return "\n".join(f"{line[:2]}{part}" for line in lines for part in _wrapped(line[2:]))
+
+
 def _shared_lead(base: str, head: str) -> int:
     """How much of the common start can go, keeping a margin that begins with a whole line if it can."""
     shared = bisect_left(range(len(base)), True, key=lambda last: not head.startswith(base[: last + 1]))

@@ -12,6 +12,7 @@ from agent_eval.report.format import Outcome
 
 _MOST_KINDS = 6
 _MOST_SEQUENCES = 3
+_MOST_ANSWERS = 3
 _MOST_CHECKS = 3
 _FIRST_TOOLS, _LAST_TOOLS = 2, 5
 
@@ -48,7 +49,7 @@ def _ending(outcome: Outcome) -> _Ending:
         heading = f"gave up: {_short(whole.gave_up)}"
     elif failed:
         checks = text.listed([_short(grade.check) for grade in failed], _MOST_CHECKS)
-        heading = f"failed {checks}: {_short(failed[0].reason)}"
+        heading = f"failed {checks}: {''.join(diff.excerpt(failed[0].reason.strip())[:1])}".rstrip(": ")
     else:
         heading = "passed" if outcome.passed else "failed"
     kind = heading if whole.gave_up else (outcome.passed, *(grade.passed for grade in outcome.grades))
@@ -68,12 +69,15 @@ def _trials(endings: list[_Ending]) -> int:
 
 
 def _sequence(same: list[_Ending], *, counted: bool) -> Iterator[str]:
-    first = max(same, key=lambda ending: ending.outcome.count)
-    if first.tools or counted:
-        yield f"{f'{_trials(same):,} ' if counted else ''}after {_tools(first.tools) or 'no tool call'}"
-    varies = any(ending.answer != first.answer or ending.outcome.distinct_answers > 1 for ending in same)
-    if first.answer:
-        yield f"{'  ' * counted}{'one of the answers' if varies else 'answer'}: {first.answer}"
+    if same[0].tools or counted:
+        yield f"{f'{_trials(same):,} ' if counted else ''}after {_tools(same[0].tools) or 'no tool call'}"
+    indent, answers = "  " * counted, _grouped(same, lambda ending: ending.answer)
+    if len(answers) > _MOST_ANSWERS or any(ending.outcome.distinct_answers > 1 for ending in same):
+        yield f"{indent}one of the answers: {answers[0][0].answer}"
+    elif len(answers) > 1:
+        yield from (f"{indent}{_trials(alike):,} answered: {alike[0].answer}" for alike in answers)
+    elif same[0].answer:
+        yield f"{indent}answer: {same[0].answer}"
 
 
 def _tools(tools: tuple[str, ...]) -> str:

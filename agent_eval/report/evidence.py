@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeVar
 
 from agent_eval.core import text
-from agent_eval.core.finding import Culprit, Finding, Probe
+from agent_eval.core.finding import MORE_ERRORS, Culprit, Finding, Probe
 from agent_eval.core.results import Status
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.core.trial import Grade
@@ -33,6 +33,12 @@ class Detail(NamedTuple):
 def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
     """The cases that changed or have a finding, worst first, and the others."""
     named = {(finding.suite, finding.case) for finding in report.findings}
+    erroring = {finding.suite for finding in report.findings if finding.message.startswith(MORE_ERRORS)}
+    named |= {
+        (case.suite, case.id)
+        for case in report.cases
+        if case.suite in erroring and case.head.errors > case.base.errors
+    }
     blocking = {(finding.suite, finding.case) for finding in wording.open_findings(report)}
 
     def rank(case: CaseResult) -> tuple[float, ...]:
@@ -224,7 +230,7 @@ def _failed_checks(case: CaseResult) -> Iterator[Detail]:
 
 
 def _differences(base: Transcript, head: Transcript) -> Iterator[Detail]:
-    if _has_replies(base) or _has_replies(head):
+    if has_turns := _has_replies(base) or _has_replies(head):
         before, after = _conversation(base), _conversation(head)
         if before == after:
             yield _quoted("Conversation on both sides", after)
@@ -234,7 +240,8 @@ def _differences(base: Transcript, head: Transcript) -> Iterator[Detail]:
         yield _quoted("Answer on both sides", head.answer)
     else:
         yield Detail("Answer", "diff", "\n".join(diff.of_answers(base.answer, head.answer)))
-    if (before := _tool_calls(base)) != (after := _tool_calls(head)):
+    before, after = (_tool_calls(side, with_turns=has_turns) for side in (base, head))
+    if before != after:
         yield Detail("Tool calls", "diff", "\n".join(diff.of_texts(before, after)))
     if (before := _skills(base)) != (after := _skills(head)):
         yield Detail("Skills loaded", "sentence", f"{before} on base; {after} on head")
@@ -260,11 +267,12 @@ def _quoted(label: str, content: str) -> Detail:
     return Detail(label, "sentence", text.name(excerpt) if excerpt else "empty")
 
 
-def _tool_calls(trace: Transcript) -> str:
+def _tool_calls(trace: Transcript, *, with_turns: bool) -> str:
     if trace.tool_calls is None and not trace.fakes:
         return "(not reported)"
     return "\n".join(
-        f"{call.name} {arguments(call)}"
+        (f"turn {call.turn}: " if with_turns else "")
+        + f"{call.name} {arguments(call)}"
         + (" (denied)" if call.outcome == "denied" else "")
         + (" (no fake matched)" if call.fake == "unmatched" else "")
         for call in trace.seen_calls

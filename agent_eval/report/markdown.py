@@ -8,7 +8,7 @@ from urllib.parse import quote
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import ChangedFile, GateResult
-from agent_eval.report import escaping, evidence, wording
+from agent_eval.report import diff, escaping, evidence, wording
 from agent_eval.report.evidence import Detail
 from agent_eval.report.fitting import Section, T, extra, fit, section
 from agent_eval.report.format import CaseResult, Report
@@ -115,7 +115,7 @@ def _details(details: Iterable[Detail]) -> str:
             continue
         if label:
             blocks.append(f"**{label}**" + (" (− base, + head)" if kind == "diff" else ""))
-        blocks.append(escaping.fence(content, kind))
+        blocks.append(escaping.fence(diff.narrowed(content) if kind == "diff" else content, kind))
     return "".join(f"{block}\n\n" for block in blocks)
 
 

@@ -4,8 +4,11 @@ import sys
 
 import pytest
 
+from agent_eval.core.results import HistoryPoint, SuiteHistory
+from agent_eval.core.transcript import MessageEvent, ToolCall, Transcript
 from agent_eval.demo import repository
 from agent_eval.report import files, wording
+from agent_eval.report.format import Report
 from tests.report import hostile, shapes, team
 
 pytestmark = pytest.mark.browser
@@ -245,6 +248,49 @@ def test_the_first_difference_and_repeated_and_reordered_calls_are_marked(visit)
         "read_policy first difference answered by a fake",
         'find_order {"id": 7} reordered',
     ]
+
+
+def test_failures_that_differ_only_in_words_share_a_button(visit):
+    worded = [
+        shapes.outcome(1, Transcript.of(f"Done, no{n}.", tool_calls=[ToolCall("go")])) for n in range(9)
+    ]
+    head = shapes.side_of(*worded, shapes.outcome(2, Transcript.of("No.", tool_calls=[])))
+    page = visit(Report(cases=[shapes.case("a", "regressed", head=head)]))
+    assert page.locator(".head .outcomes .badge:visible").all_inner_texts() == ["9 failed", "2 failed"]
+    page.get_by_text("9 variants").click()
+    assert choose(page, "no4").locator(".answer").inner_text() == "Done, no4."
+    page.fill("#search", "no7")
+    assert page.locator(".head [aria-pressed=true] .badge:visible").all_inner_texts() == [
+        "9 failed",
+        "1 failed",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("later", "marked"),
+    [
+        ([ToolCall("refund", turn=2), MessageEvent("assistant", "Done.", turn=2)], "refund"),
+        ([MessageEvent("assistant", "Done.", turn=2)], "Done."),
+    ],
+)
+def test_other_words_in_an_earlier_turn_are_not_the_first_difference(visit, later, marked):
+    def side(first, *events):
+        opening = MessageEvent("assistant", first), MessageEvent("user", "Do it!", "simulated_user", turn=2)
+        return shapes.side_of(shapes.outcome(2, Transcript((*opening, *events))))
+
+    no, more = (
+        MessageEvent("assistant", "No.", turn=2),
+        MessageEvent("user", "Please.", "simulated_user", turn=3),
+    )
+    base, head = side("I cannot.", no, more), side("Sorry, I cannot.", *later)
+    page = visit(Report(cases=[shapes.case("a", "regressed", base, head)]))
+    assert marked in page.inner_text(".head .first")
+
+
+def test_the_history_chart_has_room_for_a_small_cost(visit):
+    point = HistoryPoint(commit="a" * 40, time=0, score=1, cost_usd=0.0000376, cases=1)
+    page = visit(Report(history=[SuiteHistory(points=[point])]))
+    assert min(page.locator("svg text").evaluate_all("all => all.map(text => text.getBBox().x)")) >= 0
 
 
 def test_a_conversation_shows_turns_speakers_and_subagents(visit):

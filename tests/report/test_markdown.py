@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from agent_eval.core.finding import Blame, Culprit, Finding
-from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.core.finding import MORE_ERRORS, Blame, Culprit, Finding
+from agent_eval.core.transcript import MessageEvent, ToolCall, Transcript
 from agent_eval.core.trial import Grade
 from agent_eval.report import escaping, markdown
 from agent_eval.report.format import Report
@@ -176,6 +176,36 @@ def test_a_hunk_that_several_findings_point_at_is_shown_once():
     comment = render(report)
     assert (comment.count("answer `low`"), comment.count("SKILL.md:7`")) == (2, 3)
     assert report.model_dump_json().count("answer `low`") == 6
+
+
+def test_a_few_wrong_answers_keep_their_counts():
+    head = shapes.side_of(shapes.outcome(5, Transcript.of("low")), shapes.outcome(3, Transcript.of("high")))
+    comment = render(Report(cases=[shapes.case("a", "regressed", head=head)]))
+    assert "8 failed\n  5 answered: low\n  3 answered: high\n" in comment
+
+
+def test_the_end_of_a_long_changed_line_shows_without_scrolling():
+    start = "Before any action that updates the database, such as a cancellation, a return or an exchange,"
+    hunk = f"- {start} ask first.\n+ {start} go ahead."
+    comment = render(Report(findings=[Finding(gate="regression", message="Worse.", diff=hunk)]))
+    assert f"  - {start}\n  - ask first.\n  + {start}\n  + go ahead.\n" in comment
+
+
+def test_a_call_that_moved_to_another_turn_shows():
+    def side(turn):
+        reply = MessageEvent("user", "Yes.", "scripted_reply", turn=2)
+        return shapes.side_of(shapes.outcome(2, Transcript((reply, ToolCall("cancel", turn=turn)))))
+
+    comment = render(Report(cases=[shapes.case("a", "regressed", side(2), side(1))]))
+    assert "- turn 2: cancel {}\n+ turn 1: cancel {}" in comment
+
+
+def test_a_case_whose_errors_are_a_finding_is_not_listed_as_unchanged():
+    head = shapes.side_of(shapes.outcome(6, passed=True), shapes.outcome(4, error="It crashed."))
+    cases = [shapes.case("crashes", head=head), shapes.case("steady")]
+    comment = render(Report(findings=[Finding(gate="regression", message=MORE_ERRORS)], cases=cases))
+    assert "4 errored: It crashed." in comment
+    assert "1 unchanged case" in comment
 
 
 def test_the_summary_names_every_changed_case_and_shows_the_answers_of_the_first():

@@ -23,11 +23,15 @@ def found(gate, **more):
         ({"findings": [found("critical", case="a")]}, "Failed: critical case a did not pass"),
         ({"findings": [found("regression", case=name) for name in "ab"]}, "Failed: 2 cases regressed"),
         ({"findings": [found("regression")]}, "Failed: the suite regressed"),
-        ({"findings": [found("coverage", path="a\nb")]}, "Failed: no case evaluated changed file a\\nb"),
+        (
+            {"findings": [found("coverage", path="a\nb")], "files": [behaviour("a\nb", "missing")]},
+            "Failed: no case evaluated changed file a\\nb",
+        ),
         (
             {"findings": [found("error"), found("cost")]},
             "Failed: cost is over its limit, and not everything was evaluated",
         ),
+        ({"findings": [found("coverage", path="a")]}, "Failed: paths leaves out files that the agent uses"),
         ({"findings": [found("rules", accepted=True)]}, "Passed: 1 finding accepted"),
         (
             {"changed": ["a"], "files": [behaviour(name, "untested") for name in "abcde"]},

@@ -11,7 +11,8 @@ from agent_eval.report.format import Report
 from agent_eval.report.html.elements import el, panel
 
 _WIDTH, _HEIGHT = 560, 190
-_LEFT, _RIGHT, _TOP, _BOTTOM = 66, 538, 12, 162
+_RIGHT, _TOP, _BOTTOM = 538, 12, 162
+_DIGIT_WIDTH = 8
 _ABOUT = (
     "One point for each version of the agent on the default branch. The last, ringed point is head. "
     "A dashed line marks an accepted regression, where a new level starts."
@@ -42,9 +43,11 @@ def _chart(
 ) -> Element:
     points = [*history.points, *filter(None, [history.head])]
     low, high = span
+    ticks = low, (low + high) / 2, high
+    left = 12 + _DIGIT_WIDTH * max(len(show(figure)) for figure in ticks)
 
     def x(index: int) -> float:
-        return _LEFT + 12 + (_RIGHT - _LEFT - 24) * index / max(1, len(points) - 1)
+        return left + 12 + (_RIGHT - left - 24) * index / max(1, len(points) - 1)
 
     def y(figure: float) -> float:
         return _BOTTOM - (_BOTTOM - _TOP) * (figure - low) / (high - low)
@@ -53,9 +56,9 @@ def _chart(
         return "head" if point is history.head else f"{point.commit[:7]}, {_day(point)}"
 
     def shapes() -> Iterator[Element]:
-        for figure in (low, (low + high) / 2, high):
-            yield _shape("line.grid", x1=_LEFT, x2=_RIGHT, y1=y(figure), y2=y(figure))
-            yield _shape("text.end", show(figure), x=_LEFT - 8, y=y(figure) + 4)
+        for figure in ticks:
+            yield _shape("line.grid", x1=left, x2=_RIGHT, y1=y(figure), y2=y(figure))
+            yield _shape("text.end", show(figure), x=left - 8, y=y(figure) + 4)
         for index in (index for index, point in enumerate(points) if point.accepted):
             yield _shape("line.accepted", x1=x(index), x2=x(index), y1=_TOP, y2=_BOTTOM)
         yield el("polyline", points=" ".join(f"{x(index):.1f},{y(figure):.1f}" for index, figure in known))
@@ -64,7 +67,7 @@ def _chart(
             tip = el("title", f"{label(point)}: {show(figure)}, over {text.count(point.cases, 'case')}")
             kind, radius = ("circle.head", 5) if point is history.head else ("circle", 3)
             yield _shape(kind, tip, cx=x(index), cy=y(figure), r=radius)
-        yield _shape("text", label(points[0]), x=_LEFT, y=_HEIGHT - 8)
+        yield _shape("text", label(points[0]), x=left, y=_HEIGHT - 8)
         if len(points) > 1:
             yield _shape("text.end", label(points[-1]), x=_RIGHT, y=_HEIGHT - 8)
 

@@ -62,10 +62,24 @@ function compareSteps(trials) {
       mark(side, index, found >= 0 ? "reordered" : "only");
     }
   }
-  const longer = keys[0].length > keys[1].length ? 0 : 1;
-  const first = keys[longer].findIndex((key, index) => key !== keys[1 - longer][index]);
-  if (isWhole || first < keys[1 - longer].length - 1) [0, 1].forEach((side) => mark(side, first, "first"));
+  const first = firstDifference(steps, keys);
+  const shortest = Math.min(...keys.map((list) => list.length));
+  if (isWhole || first < shortest - 1) [0, 1].forEach((side) => mark(side, first, "first"));
   return marks;
+}
+
+function firstUnequal([base, head]) {
+  return (base.length > head.length ? base : head).findIndex((_, index) => base[index] !== head[index]);
+}
+
+// A model words every turn differently, so words count only where both trials take the same steps.
+function firstDifference(steps, keys) {
+  const action = (step) => (["agent", "simulated_user"].includes(step.origin) ? step.origin : stepKey(step));
+  const first = firstUnequal(steps.map((list) => list.map(action)));
+  if (first < 0) return firstUnequal(keys);
+  // A user who replies differently, or not at all, does so because of what the agent just said.
+  const isReply = steps.every((list) => !list[first] || list[first].role === "user");
+  return isReply && keys[0][first - 1] !== keys[1][first - 1] ? first - 1 : first;
 }
 
 function markRepeats(steps, marks) {

@@ -5,6 +5,7 @@ const FIGURES = { score: "Mean score", cost: "Median cost", tokens: "Median toke
 const SPEAKERS = { scripted_reply: "Scripted user", simulated_user: "Simulated user", model: "Model" };
 const UNOBSERVED = { model_calls: "model calls", tool_calls: "tool calls", skills: "skills" };
 const SHORT_RESULT = 300;
+const UNFOLDED_OUTCOMES = 3;
 
 // Each part gets a column: { texts, words, trial, other, marks }. Both columns have the same parts, to line up.
 const PARTS = [
@@ -160,17 +161,37 @@ function checks({ texts, trial }) {
   return trial.checks?.length ? el("ul.checks", trial.checks.map(line)) : absent("None");
 }
 
-function outcomeButton(trial, texts) {
+function toolNames(trial) {
+  return trial.steps?.filter(({ kind }) => kind === "tool_call").map(({ name }) => name) ?? [];
+}
+
+// It stands for all of `trials`, and shows the first.
+function outcomeButton(trials, texts) {
+  const [trial] = trials;
   const [tone, verb] = "error" in trial ? ["error", "errored"] : trial.passed ? ["pass", "passed"] : ["fail", "failed"];
-  const tools = trial.steps?.filter(({ kind }) => kind === "tool_call").map(({ name }) => texts[name]) ?? [];
+  const tools = toolNames(trial).map((name) => texts[name]);
   const said = texts[trial.error ?? trial.gaveUp ?? finalAnswer(trial)?.text] ?? "";
   const preview = [tools.length > 0 && el("span.path", tools.slice(0, 8).join(" → ")), " ", el("bdi", said.slice(0, 200))];
   const source = trial.remembered ? "remembered" : trial.reused && "from the cache";
-  const labels = [trial.answers > 1 && `1 of ${trial.answers} answers`, source];
+  const labels = [trials.length === 1 && trial.answers > 1 && `1 of ${trial.answers} answers`, source];
   const failed = trial.checks.filter(({ passed }) => !passed).map(({ name }) => texts[name]);
   if (trial.checks.length > 1) labels.push(failed.join(", ").slice(0, 30));
   const tags = labels.filter(Boolean).map((label) => el("span.tag", label));
-  return toned(tone, el("button", badge(tone, `${number(trial.count)} ${verb}`), tags, el("span.preview", preview)));
+  const count = trials.reduce((sum, each) => sum + each.count, 0);
+  return toned(tone, el("button", badge(tone, `${number(count)} ${verb}`), tags, el("span.preview", preview)));
+}
+
+// A model words each answer differently, so many outcomes with the same checks and tools share one button.
+function outcomeList(outcomes, button, chosen) {
+  const kind = (trial) =>
+    [trial.passed, trial.error, trial.gaveUp, trial.checks.map(({ passed }) => passed), toolNames(trial)].join(";");
+  return [...Map.groupBy(outcomes, kind).values()].map((alike) => {
+    const each = alike.map((trial) => button([trial]));
+    if (alike.length === 1 || outcomes.length <= UNFOLDED_OUTCOMES) return each;
+    const fold = el("details", el("summary", `${alike.length} variants`), el("div.outcomes", each));
+    fold.open = alike.indexOf(chosen) > 0;
+    return [button(alike), fold];
+  });
 }
 
 function sideHeading(name, side, buttons) {
@@ -196,17 +217,19 @@ function answerDiff(lines) {
 function comparison(item, words) {
   const { texts } = item;
   const chosen = SIDES.map((name) => firstChoice(item[name], texts, words));
-  const buttons = SIDES.map((name, side) =>
-    item[name].outcomes.map((trial) => {
-      const button = outcomeButton(trial, texts);
-      button.addEventListener("click", () => {
-        chosen[side] = trial;
+  const buttons = SIDES.map(() => new Map());
+  const columns = SIDES.map((name, side) => {
+    const button = (trials) => {
+      const element = outcomeButton(trials, texts);
+      element.addEventListener("click", () => {
+        chosen[side] = trials[0];
         show();
       });
-      return button;
-    }),
-  );
-  const columns = SIDES.map((name, side) => el(`div.side.${name}`, sideHeading(name, item[name], buttons[side])));
+      buttons[side].set(element, trials);
+      return element;
+    };
+    return el(`div.side.${name}`, sideHeading(name, item[name], outcomeList(item[name].outcomes, button, chosen[side])));
+  });
   const both = el("div.sides", columns);
   const diff = item.diff && el("div", answerDiff(item.diff));
   const legend = el("p.legend", "Highlighted: what the other side's trial does not have.");
@@ -216,7 +239,7 @@ function comparison(item, words) {
     const marks = compareSteps(chosen);
     SIDES.forEach((name, side) => {
       const column = { texts, words, trial: chosen[side], other: chosen[1 - side], marks: marks[side] };
-      item[name].outcomes.forEach((trial, index) => (buttons[side][index].ariaPressed = trial === chosen[side]));
+      for (const [button, trials] of buttons[side]) button.ariaPressed = trials.includes(chosen[side]);
       [...columns[side].children].slice(1).forEach((part) => part.remove());
       columns[side].append(...parts.map((part) => el("div", el("h4", part.title), part.show(column))));
     });
