@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from agent_eval.core.schema import Strict
 
 Role = Literal["system", "user", "assistant"]
 CallOutcome = Literal["run", "denied", "unknown"]
 Unobserved = Literal["model_calls", "tool_calls", "skills"]
+_Unsaved = Annotated[float | None, Field(exclude=True)]
 
 
 class Message(Strict):
@@ -94,8 +97,8 @@ class ToolCall(_Event):
     id: str = ""
     fake: Literal["answered", "unmatched"] | None = None
     """Whether a fake took the call, and had an answer for it."""
-    started_at: float | None = field(default=None, compare=False, kw_only=True)
-    ended_at: float | None = field(default=None, compare=False, kw_only=True)
+    started_at: _Unsaved = field(default=None, compare=False, kw_only=True)
+    ended_at: _Unsaved = field(default=None, compare=False, kw_only=True)
     """Both in seconds since 1970. They place the calls of fakes among the others, and are then dropped."""
     kind: Literal["tool_call"] = field(default="tool_call", kw_only=True)
 
