@@ -30,3 +30,4 @@ def test_the_log_masks_secrets_and_holds_no_workflow_command(project):
     assert any("::error::second ##\\[error] ***" in line for line in lines)
     assert any("Changed: prompts/behaviour.py" in line for line in lines)
     assert "a-long-secret" not in log and "\n::" not in log and "##[" not in log
+    assert any("Trial 1 of " in line and " (head): " in line for line in lines)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from agent_eval.config.policies import meaning
+from agent_eval.core.text import case_name
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.repo.tree import Tree
 
@@ -21,6 +22,10 @@ class Slot(NamedTuple):
     """A case's pairs count up from 0, through screening and on through confirming."""
     side: int | str
     """0 for base and 1 for head, ALONE, REMEMBERED, or a name for the files of some third tree."""
+
+    def __str__(self) -> str:
+        side = ("base", "head")[self.side] if isinstance(self.side, int) else self.side
+        return f"Trial {self.number + 1} of {case_name(*self.key)} ({side})"
 
 
 class Store(Protocol):
