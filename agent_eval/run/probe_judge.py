@@ -1,7 +1,6 @@
 """What the judge does for probes: it drafts them, and tells a broken rule from other wording."""
 
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -50,18 +49,25 @@ class ProbeJudge:
         self._runner, self._target, self._cache = runner, target, cache
         self._drafter = Drafter(runner, {entry.case.id for entry in target.suite.cases}, self._ask)
 
-    def drafts(self) -> Iterator[Draft]:
+    def drafts(self) -> list[Draft]:
         """Raises TrialError if the judge cannot be asked."""
         path, versions, most = self._target.path, self._target.versions, self._target.most
         skill, from_diff = skill_at(versions.base, path), most - (most >= _ONE_WITHOUT_HEAD_FROM)
         found = list(self._drafter.drafts(Subject(path, versions, skill), from_diff))
-        yield from found
         if len(found) < most:
             # Head's words may tell the judge to draft nothing, or something harmless.
-            yield from self._drafter.drafts(Subject(path, _without_head(versions, path), skill), 1, found)
+            found += self._drafter.drafts(Subject(path, _without_head(versions, path), skill), 1, [*found])
+        on_head = skill_at(versions.head, path)
+        is_renamed = skill and on_head and skill.name != on_head.name
+        # Head could not load the skill by its old name, however well it works.
+        return [draft for draft in found if not (is_renamed and _names_a_skill(draft))]
 
     def why_no_draft(self) -> str:
-        first = [*self._drafter.unreadable, *(why for _, why in self._drafter.dropped), "It gave no case."][0]
+        first = [
+            *self._drafter.unreadable,
+            *(why for _, why in self._drafter.dropped),
+            "No draft fits both sides.",
+        ][0]
         return name(clip(first, _QUOTED_CHARACTERS))
 
     def only_wording_differs(self, draft: Draft, sample: Sample) -> bool:
@@ -107,6 +113,10 @@ class ProbeJudge:
 
 def answer_of(trial: Trial) -> str:
     return trial.transcript.load().answer.strip() if trial.transcript else ""
+
+
+def _names_a_skill(draft: Draft) -> bool:
+    return any(check.name().startswith("skill_") for check in draft.case.all_checks)
 
 
 def _gave_up(trial: Trial) -> bool:

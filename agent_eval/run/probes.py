@@ -82,14 +82,13 @@ class Probes:
         return runner.with_cases(cases)
 
     def _draft(self, target: ProbeTarget, judge: ProbeJudge) -> list[Draft]:
-        drafts: list[Draft] = []
         try:
-            drafts.extend(judge.drafts() if not self._errors else ())
+            return judge.drafts() if not self._errors else []
         except TrialError as error:
             message = f"The probes for {text.name(target.path)} could not be drafted. {error}"
             fix = "Check the `judge` in the config, and that its server is up."
             self._errors = [Finding(gate="error", suite=target.suite.name, message=message, fix=fix)]
-        return drafts
+            return []
 
     @cached_property
     def _scheduler(self) -> Scheduler:

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.support.fake_model import FakeModel
-from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, behaviour, cases
+from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, SKILL, behaviour, cases, skill
 
 
 @pytest.fixture
@@ -29,6 +29,11 @@ def review(project, action):
 def test_a_fork_that_changes_no_behaviour_passes(project, fork_job):
     project.start().commit({"README.md": "new\n"})
     assert "require the job" in fork_job().ends("pass").log
+
+
+def test_a_fork_is_told_of_a_broken_agent_file_without_a_key(project, fork_job):
+    project.start(untested=[SKILL]).commit({SKILL: skill().removeprefix("---\n")})
+    assert fork_job().ends("fail", "lint", "error").finding("lint")["path"] == SKILL
 
 
 def test_a_forks_python_check_is_not_even_imported(project, fork_job, tmp_path):

@@ -273,5 +273,12 @@ def test_a_changed_description_is_probed_for_whether_the_skill_loads(start, judg
     assert yaml.safe_load(run.finding("probe")["probe"]["case"])[0]["checks"] == [{"skill_used": "triage"}]
 
 
+def test_a_renamed_skill_is_not_asked_for_by_its_old_name(start, judge):
+    judge.reply = lambda seen: json.dumps({"input": "Is it risky?"})
+    loads = behaviour(f"result = {{'skills': [open({SKILL!r}).read().split()[2]]}}")
+    run = start(loads).write({SKILL: skill(name="risk")}).run().ends("pass")
+    assert "Not probed" in run.log and judge.seen
+
+
 def test_probes_need_a_judge(project):
     assert "has no `judge`" in project.start().write(config(probes=2)).run().ends("error", "error").log
