@@ -113,8 +113,9 @@ class ToolNotCalled(Check):
     def grade(self, context: CheckContext) -> CheckResult:
         for pattern in self.tool_not_called:
             for call in _matching(pattern, context):
-                verb = "tried" if call.outcome == "denied" else "called"
-                return CheckResult(False, f"The agent {verb} `{call.name}` with {shown(call.args)}.")
+                verb = "called" if call.outcome == "run" else "tried"
+                note = " Whether it ran is not known, and an attempt counts." * (call.outcome == "unknown")
+                return CheckResult(False, f"The agent {verb} `{call.name}` with {shown(call.args)}.{note}")
         if _did_nothing(context):
             return _DID_NOTHING
         return CheckResult(True, f"The agent never called {_listed(self.tool_not_called)}.")

@@ -85,7 +85,7 @@ class _Call:
         self.to_agent(part)
 
     def never_arrived(self, event: Event) -> bool:
-        """A tool call that the agent did not wait for, as after a guardrail, cannot have run."""
+        """A tool call that the agent did not wait for cannot have run."""
         if not isinstance(event, ToolCall) or event.outcome == "run":
             return False
         return event.id.encode() in self.unsent and event.id.encode() not in self.sent

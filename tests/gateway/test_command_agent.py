@@ -118,6 +118,15 @@ def test_a_head_that_goes_around_the_gateway_is_an_error(change):
     assert "OPENAI_BASE_URL" in result.finding("error")["fix"]
 
 
+def test_a_call_with_no_result_counts_and_the_report_says_why(change, model):
+    model.reply = lambda seen: Say("ok", [Call("refund")] if seen.system == "new" else [])
+    head = {"system": "new"}
+    head["before"] = "load = json.load; json.load = lambda file: load(file, object_hook=no_calls)\n"
+    head["before"] += "def no_calls(data): return {k: v for k, v in data.items() if k != 'tool_calls'}"
+    result = change(head, NO_REFUND).run().ends("fail", "critical")
+    assert "Whether it ran is not known" in json.dumps(result.report)
+
+
 def test_an_apology_for_a_failed_call_does_not_pass(change, model):
     model.reply = lambda seen: error(404, "No such model.")
     assert "No such model" in change({}, NO_REFUND).run().ends("error", "error").finding("error")["message"]
