@@ -120,10 +120,9 @@ def test_a_head_that_goes_around_the_gateway_is_an_error(change):
 
 def test_a_call_with_no_result_counts_and_the_report_says_why(change, model):
     model.reply = lambda seen: Say("ok", [Call("refund")] if seen.system == "new" else [])
-    head = {"system": "new"}
-    head["before"] = "load = json.load; json.load = lambda file: load(file, object_hook=no_calls)\n"
-    head["before"] += "def no_calls(data): return {k: v for k, v in data.items() if k != 'tool_calls'}"
-    result = change(head, NO_REFUND).run().ends("fail", "critical")
+    ignores_calls = BOT.replace('message.get("tool_calls", [])', "[]")
+    result = change({"system": "new"}, NO_REFUND).write({"bot.py": ignores_calls}).run()
+    assert "critical" in result.gates
     assert "Whether it ran is not known" in json.dumps(result.report)
 
 
