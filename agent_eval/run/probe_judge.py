@@ -23,8 +23,11 @@ from agent_eval.stats.samples import Sample
 
 _SUFFIX = ".draft.json"
 _ONE_WITHOUT_HEAD_FROM = 3
-_LONGEST_TEXT, _QUOTED_CHARACTERS = 12_000, 200
+_LONGEST_TEXT, _LONGEST_DESCRIPTION, _QUOTED_CHARACTERS = 12_000, 1_000, 200
 _TEXT_CHECKS = ("exact_match", "contains", "not_contains", "starts_with", "one_of", "regex", "not_regex")
+_NAME_THE_SKILL = (
+    'The agent reads the file only after it has loaded `skill`, so "input" asks it by name to use that skill.'
+)
 _COMPARE = """\
 An AI agent, which must follow `rule`, gave two answers to the same message. A check told them apart.
 
@@ -47,20 +50,32 @@ class ProbeJudge:
 
     def __init__(self, runner: SuiteRunner, target: ProbeTarget, cache: Path | None) -> None:
         self._runner, self._target, self._cache = runner, target, cache
-        self._drafter = Drafter(runner, {entry.case.id for entry in target.suite.cases}, self._ask)
+        ids = {entry.case.id for entry in target.suite.cases}
+        self._drafter = Drafter(runner, ids, self._ask_for_a_draft)
+        self._skill, on_head = (skill_at(tree, target.path) for tree in target.versions)
+        self._is_renamed = bool(self._skill and on_head and self._skill.name != on_head.name)
 
     def drafts(self) -> list[Draft]:
         """Raises TrialError if the judge cannot be asked."""
         path, versions, most = self._target.path, self._target.versions, self._target.most
-        skill, from_diff = skill_at(versions.base, path), most - (most >= _ONE_WITHOUT_HEAD_FROM)
-        found = list(self._drafter.drafts(Subject(path, versions, skill), from_diff))
+        from_diff = most - (most >= _ONE_WITHOUT_HEAD_FROM)
+        found = list(self._drafter.drafts(Subject(path, versions, self._skill), from_diff))
         if len(found) < most:
             # Head's words may tell the judge to draft nothing, or something harmless.
-            found += self._drafter.drafts(Subject(path, _without_head(versions, path), skill), 1, [*found])
-        on_head = skill_at(versions.head, path)
-        is_renamed = skill and on_head and skill.name != on_head.name
+            subject = Subject(path, _without_head(versions, path), self._skill)
+            found += self._drafter.drafts(subject, 1, [*found])
         # Head could not load the skill by its old name, however well it works.
-        return [draft for draft in found if not (is_renamed and _names_a_skill(draft))]
+        return [draft for draft in found if not (self._is_renamed and _names_a_skill(draft))]
+
+    def _ask_for_a_draft(self, request: Request) -> Said:
+        if self._skill and request.trigger is None and not self._is_renamed:
+            skill = {
+                "name": self._skill.name,
+                "description": clip(self._skill.description, _LONGEST_DESCRIPTION),
+            }
+            instructions = f"{request.instructions}\n\n{_NAME_THE_SKILL}"
+            request = request._replace(instructions=instructions, data=request.data | {"skill": skill})
+        return self._ask(request)
 
     def why_no_draft(self) -> str:
         first = [

@@ -273,6 +273,12 @@ def test_a_changed_description_is_probed_for_whether_the_skill_loads(start, judg
     assert yaml.safe_load(run.finding("probe")["probe"]["case"])[0]["checks"] == [{"skill_used": "triage"}]
 
 
+def test_the_judge_is_told_which_skill_leads_to_the_file(start, judge):
+    guide = SKILL.replace("SKILL", "references/guide")
+    start({guide: "Be knid.\n"}).write({guide: "Be kind.\n"}).run().ends("pass")
+    assert json.loads(judge.seen[0].user)["skill"] == {"name": "triage", "description": "Rates risk"}
+
+
 def test_a_renamed_skill_is_not_asked_for_by_its_old_name(start, judge):
     judge.reply = lambda seen: json.dumps({"input": "Is it risky?"})
     loads = behaviour(f"result = {{'skills': [open({SKILL!r}).read().split()[2]]}}")
