@@ -214,6 +214,21 @@ def test_only_the_changed_rules_are_weakened(project, model):
     assert rules(project.run("--base", "HEAD", command="mutate")) == ["Never guess."]
 
 
+def test_a_moved_file_has_no_changed_rules_but_its_edits(project):
+    moved = {SKILL: None, SKILL.replace("triage", "rating"): skill() + "Be brief.\n"}
+    project.start().write(moved)
+    assert "1 rule in 1 file" in project.run("--changed", "--dry-run", command="mutate").log
+
+
+def test_a_sample_passes_over_the_rules_that_never_fit(project):
+    many = ({"id": f"c{n}", "paths": "prompts/a.md", "input": "x", "expected": "low"} for n in range(30))
+    one = {"id": "one", "paths": "prompts/b.md", "input": "x", "expected": "low"}
+    rules = "".join(f"Keep rule {n}.\n" for n in range(30))
+    project.start(cases(*many, one) | {"prompts/a.md": rules, "prompts/b.md": "Be brief.\n"})
+    run = project.run("prompts", "--max-calls", "50", "--dry-run", command="mutate")
+    assert "a sample of 1 of 31 rules" in run.log
+
+
 def test_a_sample_is_seeded_and_stays_within_its_budget(project, model):
     project.start({SKILL: skill() + "".join(f"Keep rule {n}.\n" for n in range(30))}, agent=model.agent)
     first, again, other = (project.run("--max-calls", "80", "--seed", n, command="mutate") for n in "112")

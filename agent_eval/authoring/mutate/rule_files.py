@@ -12,12 +12,14 @@ from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.plan.behaviour import Change
 from agent_eval.plan.selection import Selection, select
+from agent_eval.repo import renames
 from agent_eval.repo.commands import is_test_code
+from agent_eval.repo.diff import changed_paths
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.prose.rules import changed_rules, is_prose_file, is_python, rules_in
 from agent_eval.repo.prose.sentences import Sentence
 from agent_eval.repo.skills import skill_at
-from agent_eval.repo.tree import Tree
+from agent_eval.repo.tree import Sides, Tree
 
 _LICENCE = re.compile(r"(?:.*/)?(?:LICEN[CS]E|COPYING|NOTICE)(?:\.md|\.txt)?")
 
@@ -65,7 +67,8 @@ def find_rule_files(project: Project, names: Sequence[str]) -> list[RuleFile]:
 
 def changed_rule_files(project: Project, names: Sequence[str], base: Tree) -> list[RuleFile]:
     """With only the rules that were added or reworded since `base`."""
-    found = []
+    sides = Sides(base, project.tree)
+    base, found = renames.aligned(sides, renames.origins(sides, changed_paths(sides))).base, []
     for file in prose_or_named(project, names):
         if base.entries.get(file.path) != project.tree.entries[file.path]:
             rule_file = RuleFile.of(file, project)
