@@ -10,6 +10,8 @@ from agent_eval.core.transcript import Usage
 _FIX = "Raise `max_spend_usd`, or lower `trials` or the number of cases."
 # A forecast needs so many trials, and takes their mean cost to be so many standard errors lower.
 _TRIALS_TO_FORECAST, _CLEAR_ERRORS = 16, 4
+# After N pairs, up to 3/N of the cases may be of a kind not seen yet, which could cost nothing.
+_UNSEEN_PAIRS = 3
 
 
 class SpendLimitReached(FatalError):
@@ -55,6 +57,7 @@ class Forecast:
     def __init__(self, spend: Spend, trials: int, at_once: int) -> None:
         self._spend, self._left, self._at_once = spend, trials, at_once
         self._count, self._sum, self._squares = 0, 0.0, 0.0
+        self._before = spend.total_usd or 0
 
     def add(self, paid_usd: float | None) -> None:
         self._left, self._count = self._left - 1, self._count + 1
@@ -63,12 +66,17 @@ class Forecast:
             return
         mean = self._sum / self._count
         error = math.sqrt(max(0, self._squares / self._count - mean**2) / (self._count - 1))
-        # The trials that are running may have been charged already.
-        least = max(0, mean - _CLEAR_ERRORS * error) * max(0, self._left - self._at_once)
         spent, cap = self._spend.total_usd or 0, self._spend.cap_usd
-        if least and self._sum + least >= cap:
+        # The rest went to the judge and the simulated user. The running trials may have been charged already.
+        others = max(0, spent - self._before - self._sum) / (self._count + self._at_once)
+        each = min(
+            mean + others - _CLEAR_ERRORS * error, (mean + others) * (1 - 2 * _UNSEEN_PAIRS / self._count)
+        )
+        least = max(0, each) * max(0, self._left - self._at_once)
+        if least and spent + least >= cap:
+            whole = (mean + others) * (self._count + self._left)
             raise SpendLimitReached(
                 f"The run would pass `max_spend_usd` (${cap:g}): one round of its trials costs about "
-                f"{dollars(mean * (self._count + self._left))}. It stopped after {dollars(spent)}.",
+                f"{dollars(whole)}. It stopped after {dollars(spent)}.",
                 fix=_FIX,
             )
