@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from enum import IntEnum
 from functools import cached_property
+from typing import ClassVar
 
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.repo.agent_files import AgentFiles
@@ -53,8 +54,18 @@ def folded(text: str) -> str:
 class SkillLinks:
     """For one side of one suite. A skill is known by its folded names."""
 
+    _last: ClassVar[dict[str | None, "SkillLinks"]] = {}
+
+    @classmethod
+    def of(cls, tree: Tree, suite: EffectiveSuite) -> "SkillLinks":
+        """Reading every skill takes a while, and `mutate` selects cases for each of hundreds of files."""
+        known = cls._last.get(suite.name)
+        if not (known and known._tree is tree and known.suite is suite):
+            known = cls._last[suite.name] = cls(tree, suite)
+        return known
+
     def __init__(self, tree: Tree, suite: EffectiveSuite) -> None:
-        self._tree, self._suite, self._graph = tree, suite, ReferenceGraph(tree)
+        self._tree, self.suite, self._graph = tree, suite, ReferenceGraph(tree)
         self.skills = find_skills(tree, [""])
         self._known: dict[str, dict[str, Link]] = {}
         self._names = {folded(name) for skill in self.skills for name in skill.names}
@@ -70,13 +81,13 @@ class SkillLinks:
     @cached_property
     def instructions(self) -> set[str]:
         """What every trial reads."""
-        given = (path for agent in self._suite.agents for path in agent.prompt_paths())
+        given = (path for agent in self.suite.agents for path in agent.prompt_paths())
         return self.with_references(filter(self._tree.file, (*given, *_ALWAYS_READ)))
 
     @cached_property
     def shared(self) -> list[str]:
         """What any trial may read or run: instructions, hooks, commands and the agent's other files."""
-        watched, known = Patterns(self._suite.config.paths), AgentFiles(self._tree)
+        watched, known = Patterns(self.suite.config.paths), AgentFiles(self._tree)
         folders = tuple(posixpath.join(skill.folder, "") for skill in self.skills)
         outside = (name for name in self._tree.names if not name.startswith(folders))
         others = (name for name in outside if watched.matching(name) or known.reader(name))
@@ -90,7 +101,7 @@ class SkillLinks:
         """These skills, those that name one of these paths, and all that require any of them in turn."""
         found = set(names)
         for skill in self.skills if paths else ():
-            if any(path in self._text(own) for own in self._own[skill] for path in paths):
+            if any(path in self.text(own) for own in self._own[skill] for path in paths):
                 found |= names_of(skill)
         while added := self._linking(found, Link.REQUIRES) - found:
             found |= added
@@ -137,8 +148,8 @@ class SkillLinks:
         own = self._read_by_agents(self.files_of(skill) - {path})
         others = [*self.shared, *(file for files in self._own.values() for file in files if file != path)]
         whole = posixpath.join(posixpath.basename(skill.folder), inner)
-        return not any(sign in self._text(file) for file in own for sign in signs) and not any(
-            whole in self._text(file) for file in others
+        return not any(sign in self.text(file) for file in own for sign in signs) and not any(
+            whole in self.text(file) for file in others
         )
 
     @cached_property
@@ -150,7 +161,7 @@ class SkillLinks:
         return [
             path
             for path in real
-            if path not in self._suite.rule_files
+            if path not in self.suite.rule_files
             and (path in self.instructions or not _NOTES.match(posixpath.basename(path)))
         ]
 
@@ -160,7 +171,7 @@ class SkillLinks:
 
     def _of_file(self, path: str) -> dict[str, Link]:
         if path not in self._known:
-            text = self._text(path)
+            text = self.text(path)
             is_prose = path.lower().endswith(_PROSE) or path in self.instructions
             header, body = split_skill(text) if is_prose else ({}, text)
             found = self.in_text(body, is_prose=is_prose)
@@ -174,7 +185,7 @@ class SkillLinks:
             self._known[path] = found
         return self._known[path]
 
-    def _text(self, path: str) -> str:
+    def text(self, path: str) -> str:
         return "" if b"\0" in (self._tree.read(path, most=1000) or b"") else self._tree.text(path) or ""
 
 

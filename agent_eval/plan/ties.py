@@ -1,10 +1,12 @@
 """Decides for each tied case whether a change reaches it, may reach it, or cannot."""
 
 import fnmatch
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from agent_eval.checks.rubric import Rubric
 from agent_eval.checks.tools import SkillNotUsed, SkillUsed
@@ -22,7 +24,7 @@ SAMPLED_CASES = 10
 
 class Ties:
     def __init__(self, sides: Sides, suite: EffectiveSuite, changes: Sequence[Change]) -> None:
-        self._sides, self._suite, self._links = sides, suite, SkillLinks(sides.head, suite)
+        self._sides, self._suite, self._links = sides, suite, SkillLinks.of(sides.head, suite)
         # An edit of a case file reaches the cases that it changes.
         self._changes = [change for change in changes if change.path not in suite.case_files]
         changed, links, names = {change.path for change in self._changes}, self._links, sides.head.names
@@ -61,7 +63,7 @@ class Ties:
             skills |= {name for skill in own for name in names_of(skill)} - self.changed_skills
         if not skills.isdisjoint(self._requiring):
             return Link.REQUIRES
-        is_near = not skills.isdisjoint(self._mentioning | self._crowded)
+        is_near = not skills.isdisjoint(self._mentioning | self._crowded) or lines in self._naming
         return max(self._link_in_words(case), Link.MENTIONS if is_near else Link.NONE)
 
     def sample(self, skipped: Sequence[EffectiveCase]) -> list[EffectiveCase]:
@@ -89,6 +91,23 @@ class Ties:
         return self._links.leading_to(self._links.mentioning(self._requiring) | self._requiring)
 
     @cached_property
+    def _naming(self) -> set[tuple[str, ...]]:
+        """The `paths` that hold a file which names a changed one, as an import or a link does."""
+        head = self._sides.head
+        outside = (change.path for change in self._changes if not skill_at(head, change.path))
+        stems = {folded(stem) for path in outside if (stem := _stem(path))}
+
+        def names_one(path: str) -> bool:
+            text = folded(self._links.text(path))
+            return any(_has_word(text, stem) for stem in stems)
+
+        return {
+            lines
+            for lines, changed in self._tied.items()
+            if stems and not changed and any(map(names_one, filter(Patterns(lines).matching, head.names)))
+        }
+
+    @cached_property
     def _crowded(self) -> set[str]:
         """The skills whose description fits into Claude Code's list on only one side."""
         if not self.listed or self._suite.config.agent.type != "claude-code":
@@ -104,23 +123,19 @@ class Ties:
 
     def _checks_name_the_change(self, case: Case) -> bool:
         """A rubric is prose, in which a skill's name may be an everyday word."""
+        words = _case_words(self._links)[case.id]
         return any(
-            _mentions(folded(text), name)
-            for check in case.all_checks
-            for text in _texts(check.model_dump(exclude_defaults=True))
-            for name in self._changed_files | (set() if isinstance(check, Rubric) else self._requiring)
+            _mentions(text, name)
+            for texts, names in ((words.rubrics, ()), (words.other_checks, self._requiring))
+            for name in self._changed_files.union(names)
+            for text in texts
         )
 
     def _link_in_words(self, case: Case) -> Link:
-        checks = (
-            text for check in case.all_checks for text in _texts(check.model_dump(exclude_defaults=True))
-        )
-        asked, graded = (self._links.in_text("\n".join(texts)) for texts in (_inputs(case), checks))
-        if any(_mentions(folded(text), name) for text in _inputs(case) for name in self._changed_files):
+        words = _case_words(self._links)[case.id]
+        if any(_mentions(text, name) for text in words.inputs for name in self._changed_files):
             return Link.REQUIRES
-        # The agent does not see a check, so none gives it an order.
-        links = [*asked.items(), *((name, min(link, Link.MENTIONS)) for name, link in graded.items())]
-        return max((link for name, link in links if name in self._requiring), default=Link.NONE)
+        return max((link for name, link in words.links if name in self._requiring), default=Link.NONE)
 
     @cached_property
     def _changed_files(self) -> set[str]:
@@ -147,6 +162,30 @@ class Ties:
         return reach != "everything" and is_same_skill and (is_tied or path not in self._links.instructions)
 
 
+class _CaseWords(NamedTuple):
+    """A case's folded texts, and the skills that they name."""
+
+    inputs: list[str]
+    rubrics: list[str]
+    other_checks: list[str]
+    links: list[tuple[str, Link]]
+
+
+@lru_cache(maxsize=16)
+def _case_words(links: SkillLinks) -> dict[str, _CaseWords]:
+    def of(case: Case) -> _CaseWords:
+        inputs, rubrics, others = list(map(folded, _inputs(case))), list[str](), list[str]()
+        for check in case.all_checks:
+            texts = map(folded, _texts(check.model_dump(exclude_defaults=True)))
+            (rubrics if isinstance(check, Rubric) else others).extend(texts)
+        asked, graded = (links.in_text("\n".join(texts)) for texts in (inputs, rubrics + others))
+        # The agent does not see a check, so none gives it an order.
+        named = [*asked.items(), *((name, min(link, Link.MENTIONS)) for name, link in graded.items())]
+        return _CaseWords(inputs, rubrics, others, named)
+
+    return {entry.case.id: of(entry.case) for entry in links.suite.cases}
+
+
 def _inputs(case: Case) -> Iterator[str]:
     yield from (message.content for message in case.input)
     yield from _texts(case.model_dump(include={"replies", "user", "files", "vars"}, exclude_defaults=True))
@@ -165,9 +204,19 @@ def _words(text: str) -> set[str]:
     return {*re.findall(r"[a-z0-9]{3,}", folded(text)), *re.findall(r"(?=([^\x00-\u3040]{2}))", text)}
 
 
+def _stem(path: str) -> str:
+    """A package's entry file goes by its folder's name."""
+    folder, name = posixpath.split(posixpath.splitext(path)[0])
+    return posixpath.basename(folder) if name in ("__init__", "index") and folder else name
+
+
+def _has_word(text: str, word: str) -> bool:
+    return word in text and bool(re.search(rf"(?<![a-z0-9_-]){re.escape(word)}(?![a-z0-9_-])", text))
+
+
 def _mentions(text: str, name: str) -> bool:
     """As a word, or by a glob, which may have a plugin's name in front. In doubt, the case runs."""
-    if name in text and re.search(rf"(?<![a-z0-9_-]){re.escape(name)}(?![a-z0-9_-])", text):
+    if _has_word(text, name):
         return True
     is_glob = any(sign in text for sign in "*?[")
     return is_glob and any(fnmatch.fnmatchcase(name, glob) for glob in (text, text.rpartition(":")[2]))

@@ -34,7 +34,7 @@ def reach_of_skill(before: str | None, after: str | None) -> Reach:
     """Takes SKILL.md on both sides. A key that is not known here may be in every prompt."""
     if after is None:
         return "everything"
-    old, new = (split_skill(text or "")[0] for text in (before, after))
+    old, new = (_header(text or "") for text in (before, after))
     # All bytes that are not UTF-8 decode to one character, which could hide an edit.
     keys = {key for key in {*old, *new} if old.get(key) != new.get(key) or "\ufffd" in str(new.get(key))}
     keys -= {*NEVER_SEEN, *_ONCE_LOADED}
@@ -46,8 +46,14 @@ def reach_of_skill(before: str | None, after: str | None) -> Reach:
 
 
 def listing(skill_text: str) -> str:
-    header = split_skill(skill_text)[0]
+    header = _header(skill_text)
     return " ".join(str(header.get(key, "")) for key in ("name", "description", "when_to_use"))
+
+
+def _header(skill_text: str) -> dict[str, Any]:
+    """Claude Code lists a skill that has no description by the start of its body."""
+    header, body = split_skill(skill_text)
+    return header | {"description": header.get("description") or re.split(r"\n\s*\n", body.strip())[0]}
 
 
 def _short_description(header: dict[str, Any]) -> object:

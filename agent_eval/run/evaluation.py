@@ -19,7 +19,7 @@ from agent_eval.run.case_notes import case_notes
 from agent_eval.run.changed_answers import changed_answers
 from agent_eval.run.coverage import Loaded
 from agent_eval.run.known_passes import KnownPasses
-from agent_eval.run.memory import SuiteMemory, memories, with_history
+from agent_eval.run.memory import SuiteMemory, memories, widened, with_history
 from agent_eval.run.model_calls import unused_gateways, with_cost_causes
 from agent_eval.run.price import over_the_limit, priced
 from agent_eval.run.probes import Probes
@@ -41,10 +41,11 @@ class Evaluation:
 
 def run_cases(plan: Plan, options: Options, session: Session, progress: Progress | None) -> Evaluation:
     merged = [shards.Merged(options.merge, plan, session)] if options.merge else []
-    selections = [selection for selection in plan.selections if selection.cases or selection.spot_checks]
+    remembered = memories(plan.selections, plan.sides, options)
+    selections = [each for each in widened(plan.selections, remembered) if each.cases or each.spot_checks]
+    remembered = [memory for memory in remembered if memory.selection.cases or memory.selection.spot_checks]
     scheduler = _scheduler(plan, selections, options, session, progress, merged)
     probes = Probes(plan, scheduler, options, session, progress)
-    remembered = memories(selections, plan.sides, options)
     for warning in over_the_limit(plan, priced(plan, remembered)) if remembered and not merged else ():
         options.warn(warning)
     reached = (with_reached_cases(selection, plan.sides, scheduler) for selection in selections)

@@ -20,6 +20,7 @@ from agent_eval.run.history import WHOLE_SUITE, Point, Result
 from agent_eval.run.judging import judge_calls
 from agent_eval.run.memory_files import MemoryFiles, version_of
 from agent_eval.run.scheduler import Scheduler
+from agent_eval.run.spot_checks import with_known_cases
 from agent_eval.stats.design import Draw, Level
 from agent_eval.stats.measures import SCORE
 
@@ -30,9 +31,17 @@ class SuiteMemory:
         self._sides, self._options = sides, options
         self.suite = selection.suite
         self.files = MemoryFiles(options.cache, options.config, self.suite, sides.base)
+        self._selection = selection
         self.failure: str | None = None
         """Why the folder could not be written. The run goes on without it."""
         self._rechecked: tuple[Point, dict[CaseKey, list[Pair]]] | None = None
+
+    @cached_property
+    def selection(self) -> Selection:
+        """With `--case` or `--tag`, no other case runs."""
+        if self._options.narrowed:
+            return self._selection
+        return with_known_cases(self._selection, self._sides, self.files.trials)
 
     def recall(self, selection: Selection) -> dict[CaseKey, list[Trial]]:
         """Base's trials, for each selected case that has enough of them to be screened on head alone."""
@@ -178,6 +187,12 @@ def memories(selections: Collection[Selection], sides: Sides, options: Options) 
     """A suite that base does not have has nothing to remember."""
     wanted = (each for each in selections if options.cache and not each.suite.added)
     return [SuiteMemory(each, sides, options) for each in wanted]
+
+
+def widened(selections: Sequence[Selection], suites: Sequence[SuiteMemory]) -> list[Selection]:
+    """With the skipped cases that memory shows the change to reach."""
+    by_name = {memory.suite.name: memory.selection for memory in suites}
+    return [by_name.get(each.suite.name, each) for each in selections]
 
 
 def with_history(measurement: Measurement, suites: Sequence[SuiteMemory]) -> Measurement:

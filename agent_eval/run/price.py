@@ -10,12 +10,15 @@ from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.run.history import Result
 from agent_eval.run.judging import examples_of, judge_calls
-from agent_eval.run.memory import SuiteMemory
+from agent_eval.run.memory import SuiteMemory, widened
 
 
 def priced(plan: Plan, memories: Sequence[SuiteMemory]) -> list[PlannedSuite]:
     by_name = {memory.suite.name: memory for memory in memories}
-    return [_priced(selection, by_name.get(selection.suite.name)) for selection in plan.selections]
+    return [
+        _priced(selection, by_name.get(selection.suite.name))
+        for selection in widened(plan.selections, memories)
+    ]
 
 
 def over_the_limit(plan: Plan, suites: Sequence[PlannedSuite]) -> Iterator[str]:

@@ -1,7 +1,7 @@
-"""Tries skipped cases once on head, to see whether the change reaches them after all."""
+"""Finds the skipped cases that the change reaches after all: by one trial on head, or by remembered ones."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from agent_eval.config.suites import EffectiveCase
@@ -14,6 +14,32 @@ from agent_eval.run.scheduler import Scheduler
 from agent_eval.run.suite_runner import skipped_in
 
 _log = logging.getLogger(__name__)
+
+
+def with_known_cases(
+    selection: Selection, sides: Sides, trials_of: Callable[[str], list[Trial]]
+) -> Selection:
+    """Adds the cases in whose earlier trials the agent reported that it loaded what has changed.
+    That it opened the file shows nothing here: many agents open every skill in order to list them."""
+    if all(change.is_unseen for change in selection.changes):
+        return selection
+    chosen = {entry.case.id for entry in selection.cases}
+    chosen.update(
+        entry.case.id
+        for entry in skipped_in(selection)
+        if any(
+            _reports_loading(trial) and _loaded(trial, selection, sides) for trial in trials_of(entry.case.id)
+        )
+    )
+    return replace(
+        selection,
+        cases=[entry for entry in selection.suite.cases if entry.case.id in chosen],
+        spot_checks=[entry for entry in selection.spot_checks if entry.case.id not in chosen],
+    )
+
+
+def _reports_loading(trial: Trial) -> bool:
+    return bool(trial.summary and (trial.summary.skills or trial.summary.files_read))
 
 
 def with_reached_cases(selection: Selection, sides: Sides, scheduler: Scheduler) -> Selection:

@@ -194,3 +194,39 @@ def test_a_skill_that_loses_its_place_in_the_list_gets_a_spot_check(project):
     project.start(files | cases(*map(tied, names)), **keys).write(listed("a", 1450))
     checked = project.plan().report["suites"][0]["spot_checks"]
     assert "s15" in checked and "s14" not in checked
+
+
+def test_a_case_that_memory_shows_to_load_the_change_runs(project):
+    cache = "--cache", project.root / "cache"
+    start(project, agent({"video": ["deploy"]})).run("--remember", *cache).ends("pass")
+    project.write(skill("deploy", "Use force."))
+    assert project.plan(*cache).report["suites"][0]["cases"] == ["deploy", "video"]
+    run = project.run(*cache)
+    assert [case["id"] for case in run.report["cases"] if case["status"] == "regressed"] == [
+        "deploy",
+        "video",
+    ]
+
+
+def test_an_agent_that_only_opens_every_skill_keeps_its_ties_with_memory(project):
+    cache = "--cache", project.root / "cache"
+    start(project, behaviour("answer = 'ok'")).run("--remember", *cache).ends("pass")
+    assert project.write(skill("deploy", "New.")).plan(*cache).report["suites"][0]["cases"] == ["deploy"]
+
+
+@pytest.mark.parametrize(("body", "checked"), [("Ships videos.\n\nSteps.", 3), ("Ships.\n\nOther steps.", 0)])
+def test_a_skill_without_a_description_is_listed_by_its_first_paragraph(project, body, checked):
+    path = ".agents/skills/deploy/SKILL.md"
+    assert planned(start(project, {path: "Ships.\n\nSteps."}).write({path: body})) == (["deploy"], checked)
+
+
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [("tone.py", "from tone import RULE"), ("tone/__init__.py", "import tone"), ("tone.md", "See tone.md.")],
+)
+def test_a_case_whose_file_names_the_changed_one_gets_a_spot_check(project, changed, words):
+    files = {f"prompts/{changed}": "a", "prompts/user": words, "prompts/other": "A milestone."}
+    listed = ({"id": f"c{n}", "paths": path, "input": "x", "expected": "ok"} for n, path in enumerate(files))
+    project.start(files | cases(*listed)).write({f"prompts/{changed}": "b"})
+    [suite] = project.plan().report["suites"]
+    assert (suite["cases"], suite["spot_checks"]) == (["c0"], ["c1"])
