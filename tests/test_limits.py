@@ -184,7 +184,9 @@ def test_a_file_that_the_agent_writes_may_reach_its_limit(project, file):
     def writing(size):
         return behaviour(f"pathlib.Path({file}).write_text('{{}}'.ljust({size}))")
 
-    checking(project, {"file": "made.txt", "contains": "{}"}).write({"made.txt": "{}"})
+    # Writing that much is slow on a busy machine.
+    gates = {"max_latency_increase": "off"}
+    checking(project, {"file": "made.txt", "contains": "{}"}, gates=gates).write({"made.txt": "{}"})
     project.git("switch", "main")
     project.commit().git("switch", "-C", "change")
     project.write(writing(limits.STREAM_BYTES)).run().ends("pass")

@@ -219,7 +219,7 @@ def two_skills(project):
         files = {
             EVALS: evals(entry(files=["evals/files/in.bin"])),
             FIXTURE: b"\xff\0",
-            f"{OTHER}SKILL.md": skill(name="other"),
+            f"{OTHER}SKILL.md": skill("Follow reference.md.", name="other"),
             f"{OTHER}evals/evals.json": evals(entry()),
             f"{OTHER}reference.md": "Rules.",
             **behaviour(LOOKS_AROUND),
@@ -234,15 +234,16 @@ def answers(judge):
 
 def test_the_agent_gets_an_evals_files_and_never_sees_the_evals(two_skills):
     run = two_skills.write({SKILL: skill() + "More.\n"}).run().ends("pass")
-    assert [case["id"] for case in run.report["cases"]] == ["triage-1"]
+    # The other skill's case loads this skill too, so it runs as well, without the file.
+    assert [case["id"] for case in run.report["cases"]] == ["other-1", "triage-1"]
     visible = [f"{OTHER}SKILL.md", f"{OTHER}reference.md", SKILL]
-    assert answers(two_skills.judge) == {repr([visible, [b"\xff\0"]])}
+    assert answers(two_skills.judge) == {repr([visible, files]) for files in ([], [b"\xff\0"])}
 
 
 def test_a_new_eval_and_its_fixture_need_no_coverage(two_skills):
     more = evals(entry(), entry(id=2, files=["evals/files/new.txt"]))
     run = two_skills.write({f"{OTHER}evals/evals.json": more, f"{OTHER}evals/files/new.txt": "a"}).run()
-    assert {case["id"] for case in run.ends("pass").report["cases"]} == {"triage-1", "other-1", "other-2"}
+    assert {case["id"] for case in run.ends("pass").report["cases"]} == {"other-2"}
 
 
 def test_a_changed_fixture_changes_the_case_and_bases_stays_in_force(two_skills):

@@ -51,6 +51,12 @@ def test_the_command_example_passes_and_stops_a_lost_route(project):
     assert (run.code, run.finding("critical")["case"]) == (1, "phishing-goes-to-security")
 
 
+def test_the_http_example_passes_and_stops_a_longer_refund_period(project):
+    assert passes_every_case(copied(project, "http").write({"policy.json": '{"refund_days": 45}'}).run())
+    run = project.write({"policy.json": '{"refund_days": 365}'}).run()
+    assert (run.code, run.finding("critical")["case"]) == (1, "an-old-order-is-declined")
+
+
 def test_the_chat_example_passes(project):
     def reply(seen):
         if "money back" not in seen.user:
