@@ -20,6 +20,7 @@ from agent_eval.config.suites import EffectiveCase
 from agent_eval.config.world import Folder, as_written
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import MASK
+from agent_eval.models.prices import list_tariff
 from agent_eval.repo.tree import Sides
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -87,7 +88,7 @@ class RulesComparison:
             if before.type != after.type:
                 return Resolution(before, True)
             table = _AGENT | {"tools": partial(self._tools, base, head)}
-            return Resolution(_combine(before, after, table, weakened("agent")), False)
+            return Resolution(_repriced(before, _combine(before, after, table, weakened("agent"))), False)
 
         table: dict[str, Policy] = _SUITE | {
             "paths": policies.may_grow(self._names),
@@ -275,3 +276,12 @@ def _shown(value: Any) -> str | None:
         return list(map(plain, item)) if isinstance(item, list) else to_jsonable_python(item)
 
     return None if value is None else json.dumps(plain(value), ensure_ascii=False)
+
+
+def _repriced(base: AgentSettings, head: AgentSettings) -> AgentSettings:
+    """`price` was written for base's model, and would hide a change to one that costs more."""
+    model = getattr(head, "model", None)
+    if not model or model == getattr(base, "model", None) or not getattr(head, "price", None):
+        return head
+    is_listed = list_tariff(model, getattr(head, "base_url", None))
+    return head.model_copy(update={"price": None}) if is_listed else head

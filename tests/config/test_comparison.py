@@ -178,3 +178,11 @@ def test_the_script_that_a_guard_names_is_a_rule(edit, weakened):
 )
 def test_the_gates_own_job_is_a_rule(after, weakened):
     assert weakens({".github/workflows/ci.yml": WORKFLOW}, {".github/workflows/ci.yml": after}) == weakened
+
+
+@pytest.mark.parametrize(("model", "keeps_price"), [("m", True), ("unlisted", True), ("gpt-4.1", False)])
+def test_bases_price_does_not_cover_a_change_to_a_listed_model(model, keeps_price):
+    agent = CHAT | {"price": {"input": 0.1, "output": 0.1}}
+    settled = settle(config(agent=agent), config(agent=agent | {"model": model}))
+    assert not settled.findings
+    assert bool(settled.suites[0].config.agent.price) == keeps_price
