@@ -67,6 +67,8 @@ class Options:
     cache: Path | None = None
     remember: bool = False
     """Nothing is judged: head is on the default branch, and is run to fill the cache's memory."""
+    merged_acceptances: Callable[[Sequence[str]], Sequence[Acceptance]] | None = None
+    """With `remember`: those of the pull requests that brought these commits. None for `acceptances`."""
     on_default_branch: Callable[[str], bool] | None = None
     """Fetches a commit if need be, and says whether that branch has it. None for a local checkout."""
     warn: Callable[[str], None] = lambda text: None

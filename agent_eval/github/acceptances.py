@@ -1,5 +1,6 @@
 """Reads who has accepted what from a pull request's comments."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 
 from agent_eval.core.errors import FatalError
@@ -11,10 +12,14 @@ from agent_eval.github.log import Log
 from agent_eval.github.payloads import Comment, PullRequest
 
 
-def read_acceptances(target: Target, api: GitHubApi, log: Log) -> list[Acceptance]:
+def read_acceptances(
+    target: Target, api: GitHubApi, log: Log, commits: Sequence[str] = ()
+) -> list[Acceptance]:
+    """On a push, those of the pull requests that brought these commits, by default the last one."""
     try:
         if target.remembers:
-            merged = map(api.pull_request, api.merged_pulls(target.commit))
+            numbers = {number for commit in commits or [target.commit] for number in api.merged_pulls(commit)}
+            merged = map(api.pull_request, sorted(numbers))
             return [acceptance for pull in merged for acceptance in _on(pull, api, log)]
         pull = api.pull_request(target.queued) if target.queued else target.pull
         return _on(pull, api, log) if pull else []

@@ -119,6 +119,7 @@ class _Step:
             root=job.workspace,
             cache=job.folder("cache-dir"),
             remember=self.target.remembers,
+            merged_acceptances=partial(read_acceptances, self.target, self.api, self.log),
             on_default_branch=self._on_default_branch,
             warn=partial(self.log.annotate, "warning"),
             shard=ShardNumber.parse(job.input("shard")) if job.input("shard") else None,

@@ -47,6 +47,16 @@ class Acceptances:
             if by := next(filter(None, map(self._accepted_marks.get, marks)), None):
                 finding.accepted, finding.accepted_by = True, by
 
+    def apply_merged(self, findings: Sequence[Finding], offered: Iterable[Acceptance]) -> None:
+        """For changes that are merged already. Their edits may no longer be told apart, so each token's own
+        digest is believed."""
+        for acceptance in (each for each in offered if self._self_accept or not each.by_author):
+            digest, _, listed = acceptance.token.strip().lower().partition("-")
+            marks = {listed[start : start + _MARK_LENGTH] for start in range(0, len(listed), _MARK_LENGTH)}
+            for finding in findings:
+                if self._mark(finding, digest) in marks:
+                    finding.accepted, finding.accepted_by = True, acceptance.by
+
     def token(self, findings: Sequence[Finding]) -> str | None:
         if not any(finding.acceptable and not finding.accepted for finding in findings):
             return None
@@ -65,12 +75,12 @@ class Acceptances:
             if len(marks) > _MOST_MARKS
         }
 
-    def _mark(self, finding: Finding) -> str:
+    def _mark(self, finding: Finding, digest: str | None = None) -> str:
         # Where there is a case, or for a suite's figures, the path is only a hint and may move.
         subject = finding.case or (finding.path if finding.gate in _ABOUT_FILES else None)
         if finding.gate == "probe":
             subject = subject_of(self._sides, finding.path or "")
-        return _short_hash((self._digest, finding.gate, finding.suite, subject), _MARK_LENGTH)
+        return _short_hash((digest or self._digest, finding.gate, finding.suite, subject), _MARK_LENGTH)
 
     @cached_property
     def _digest(self) -> str:

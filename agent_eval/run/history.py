@@ -1,4 +1,4 @@
-"""One suite's results along the default branch. Cases are known by a digest of all that grades them."""
+"""One suite's results along the default branch. Cases are known by a digest of what they ask."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
@@ -53,6 +53,8 @@ class History(Part):
     last_passed: dict[str, str] = {}
     """By case: the last commit at which it passed every trial."""
     usd_per_judge_call: float | None = None
+    remembered: str | None = None
+    """The commit of the last run with `--remember`."""
 
     def add(self, commit: str, time: int, version: str, trials: Mapping[str, Sequence[Trial]]) -> Point:
         """A commit that changes no behaviour shares the point before it."""

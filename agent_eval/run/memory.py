@@ -72,7 +72,7 @@ class SuiteMemory:
         fresh = {
             key.id: [pair.base for pair in scheduler.fresh(key) if not pair.base.reused]
             for key in self._keys.values()
-            if key in scheduler.history
+            if key in scheduler.history and key.id in self.files.digests
         }
         self.note_judge_price(scheduler)
         self.keep_trials(fresh, findings)
@@ -82,22 +82,22 @@ class SuiteMemory:
         if self._rechecked and not any(f.message.startswith(DECLINE) for f in self._own(findings)):
             point, pairs = self._rechecked
             new = {key: SCORE.values(p.base for p in own if not p.base.reused) for key, own in pairs.items()}
-            if scores := {files.digests[key.id]: own for key, own in new.items() if own}:
+            if scores := {files.names[key.id]: own for key, own in new.items() if own}:
                 files.history.recheck(point, scores)
         with self._optional():
             for case, trials in fresh.items():
                 if completed := [trial for trial in trials if trial.error is None]:
                     files.add(case, completed)
             if self.is_on_default_branch(base.commit):
-                known = {files.digests[case]: trials for case in fresh if (trials := files.trials(case))}
+                known = {files.names[case]: trials for case in fresh if (trials := files.trials(case))}
                 files.history.add(base.commit, self._time, files.version, known)
             files.save_history()
 
     def keep_acceptances(self, findings: Sequence[Finding]) -> None:
         """If head is merged, an accepted regression sets the new level: of its case, or of the suite."""
-        digests = self.files.digests
+        names = self.files.names
         accepted = {
-            digests.get(each.case, "") if each.case else WHOLE_SUITE
+            names.get(each.case, "") if each.case else WHOLE_SUITE
             for each in self._own(findings)
             if each.gate == "regression" and each.accepted
         }
@@ -110,16 +110,16 @@ class SuiteMemory:
         if case.suite != self.suite.name or case.status != "failing" or case.known_failing:
             return case
         return replace(
-            case, last_passed=self.files.history.last_passed.get(self.files.digests.get(case.id, ""))
+            case, last_passed=self.files.history.last_passed.get(self.files.names.get(case.id, ""))
         )
 
     def chart(self, cases: Sequence[CaseStats]) -> Iterator[SuiteHistory]:
-        digests = self.files.digests
-        weights = {digests[e.case.id]: e.case.weight for e in self.suite.cases if e.case.id in digests}
+        names = self.files.names
+        weights = {names[e.case.id]: e.case.weight for e in self.suite.cases}
         on_head = {
-            digests[case.id]: Result(score=case.head.score, cost_usd=case.head.cost_usd)
+            names[case.id]: Result(score=case.head.score, cost_usd=case.head.cost_usd)
             for case in cases
-            if case.suite == self.suite.name and case.id in digests and case.head.score is not None
+            if case.suite == self.suite.name and case.id in names and case.head.score is not None
         }
         head = Point(commit=self._sides.head.commit, time=int(time.time()), version="", cases=on_head)
         if points := list(history.chart(self._points(), weights)):
@@ -135,7 +135,7 @@ class SuiteMemory:
 
     @cached_property
     def _keys(self) -> dict[str, CaseKey]:
-        return {digest: CaseKey(self.suite.name, case) for case, digest in self.files.digests.items()}
+        return {name: CaseKey(self.suite.name, case) for case, name in self.files.names.items()}
 
     @cached_property
     def _time(self) -> int:

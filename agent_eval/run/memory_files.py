@@ -82,6 +82,16 @@ class MemoryFiles:
         graders = _lasting_digest(scripts)
         return {name: of(case) for name, case in self._cases.items()}
 
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """By id, what the history calls each case. Its graders are no part of that, or a pull request could
+        end the history by adding a check or a guard. An old commit is always graded anew."""
+        left_out = {*NO_EFFECT_ON_A_TRIAL, "checks"}
+        return {
+            each.case.id: _lasting_digest(each.case.model_dump(exclude=left_out, exclude_defaults=True))
+            for each in self.suite.cases
+        }
+
     def trials(self, case: str) -> list[Trial]:
         return [trial for _, trial in self._read(case)]
 

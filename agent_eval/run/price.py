@@ -64,10 +64,8 @@ def _last_result(memory: SuiteMemory, case: str) -> Result | None:
     files = memory.files
     if trials := files.trials(case):
         return Result.of(trials)
-    digest = files.digests.get(case, "")
-    return next(
-        (point.cases[digest] for point in reversed(files.history.points) if digest in point.cases), None
-    )
+    name = files.names[case]
+    return next((point.cases[name] for point in reversed(files.history.points) if name in point.cases), None)
 
 
 def _total(calls: dict[str, int], figures: dict[str, float | None]) -> float | None:

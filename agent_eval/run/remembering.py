@@ -7,23 +7,27 @@ from dataclasses import replace
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
-from agent_eval.core.options import Options, Progress
+from agent_eval.core.options import Acceptance, Options, Progress
 from agent_eval.core.results import Measurement
 from agent_eval.core.text import count
 from agent_eval.core.trial import Pair, Trial
 from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.plan.selection import Selection
-from agent_eval.repo.tree import Sides
+from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.cache import open_folder
 from agent_eval.run.evaluation import design
 from agent_eval.run.memory import SuiteMemory, memories, with_history
 from agent_eval.run.memory_files import MemoryFiles
 from agent_eval.run.scheduler import Scheduler
+from agent_eval.run.spot_checks import with_known_cases
 from agent_eval.run.suite_runner import suite_runners
 from agent_eval.runtime.session import Session
 from agent_eval.stats.betting import Budget
 from agent_eval.stats.decline import decline
 from agent_eval.stats.samples import Sample, SuiteSample
+
+# Each takes a request to GitHub.
+_MOST_COMMITS_READ = 50
 
 
 def remember(
@@ -37,7 +41,7 @@ def remember(
             "Only a commit of the default branch is remembered.",
             fix="Name one with `--head`, or leave out `--remember`.",
         )
-    change = None
+    change, sides = None, _since_last_time(sides, suites)
     # Without a plan of the change, no case is known to be out of its reach.
     with suppress(FatalError):
         if sides.base.commit != sides.head.commit:
@@ -49,9 +53,15 @@ def remember(
         wanted = [_to_run(memory, change, options) for memory in suites]
     except OSError as error:
         raise FatalError(f"The cache cannot be written: {error.strerror}.", path=str(options.cache)) from None
+    try:
+        offered = _offered(sides, options) if suites else ()
+    except FatalError as problem:
+        offered = None
+        notes.append(str(problem))
     for memory, selection in zip(suites, wanted, strict=True):
-        if change:
-            memory.keep_acceptances(_accepted(change, selection))
+        if offered is not None:
+            memory.files.history.remembered = sides.head.commit
+            memory.keep_acceptances(_accepted(own, selection, offered))
         if selection.cases:
             scheduler = Scheduler(suite_runners(own, [selection], session), progress)
             errors, note = _fill(memory, selection, scheduler)
@@ -63,16 +73,36 @@ def remember(
     return replace(with_history(Measurement(findings=findings), suites), notes=notes)
 
 
+def _since_last_time(sides: Sides, suites: Sequence[SuiteMemory]) -> Sides:
+    """GitHub drops a waiting run when a newer one arrives, so earlier merges may not be remembered."""
+    base, git = sides.base.commit, sides.base.git
+    for memory in suites if base != sides.head.commit else ():
+        with suppress(FatalError):
+            last = memory.files.history.remembered or ""
+            if last.isalnum() and last != base and git.text("merge-base", last, base) == last:
+                return Sides(Tree.at(git, last), sides.head)
+    return sides
+
+
+def _offered(sides: Sides, options: Options) -> Sequence[Acceptance]:
+    """One push may hold several pull requests, as from a merge queue."""
+    if not options.merged_acceptances:
+        return options.acceptances()
+    span = f"{sides.base.commit}..{sides.head.commit}"
+    commits = sides.head.git.text("rev-list", "--first-parent", f"--max-count={_MOST_COMMITS_READ}", span)
+    return options.merged_acceptances(commits.split())
+
+
 def _to_run(memory: SuiteMemory, change: Plan | None, options: Options) -> Selection:
     """Takes over what the change cannot reach. A change that does not concern the suite runs nothing."""
     assert options.cache
     suite, files = memory.suite, memory.files
     concerned = [each for each in change.selections if each.suite.name == suite.name] if change else []
-    reached = {entry.case.id for each in concerned for entry in each.cases}
     for before in (each for each in change.suites if each.name == suite.name) if change else ():
         assert change
         earlier = MemoryFiles(options.cache, options.config, before, change.sides.base)
-        for case in files.digests.keys() - reached:
+        known = (with_known_cases(each, change.sides, earlier.trials) for each in concerned)
+        for case in files.digests.keys() - {entry.case.id for each in known for entry in each.cases}:
             files.take_over(case, earlier)
     least = suite.config.trials
     lacking = [e for e in suite.cases if len(files.trials(e.case.id)) < e.case.first_trials(least)]
@@ -80,7 +110,7 @@ def _to_run(memory: SuiteMemory, change: Plan | None, options: Options) -> Selec
     return Selection(suite, lacking if is_due else [], [])
 
 
-def _accepted(change: Plan, selection: Selection) -> list[Finding]:
+def _accepted(plan: Plan, selection: Selection, offered: Sequence[Acceptance]) -> list[Finding]:
     """The regressions that the offered tokens accept. A token names them, so none has to be found again."""
     suite = selection.suite
     subjects = (None, *(each.case.id for each in suite.cases))
@@ -88,7 +118,7 @@ def _accepted(change: Plan, selection: Selection) -> list[Finding]:
         Finding(gate="regression", message="", suite=suite.name, case=case, acceptable=True)
         for case in subjects
     ]
-    change.acceptances.apply(findings)
+    plan.acceptances.apply_merged(findings, offered)
     return findings
 
 

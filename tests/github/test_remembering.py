@@ -43,5 +43,7 @@ def test_a_decline_is_confirmed_against_a_fetched_commit_and_its_acceptance_reac
     assert "under the best level" in saved.report["notes"][0]
     run = start(project.commit(failing_two("next")), github, saved).ends("fail", "regression")
     github.comment("maintainer", f"/agent-eval accept {run.report['accept_token']}")
+    # The same push also holds the next merge.
+    project.commit(failing_two("queued behind it"))
     saved = start(project, github, saved, push=True, pull={"merged_at": "2026-01-01T00:00:00Z"}).ends("pass")
     start(project.commit(failing_two("later")), github, saved).ends("pass")

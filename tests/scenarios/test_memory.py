@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.fake_model import FakeModel
-from tests.support.project import cases
+from tests.support.project import cases, config
 
 PROMPT = "prompts/system.md"
 # Each trial costs a cent.
@@ -186,3 +186,25 @@ def test_a_run_that_would_pass_the_limit_says_so_before_it_spends_it(team):
     assert "Warning: By earlier runs, the first round costs about $2" in run.log
     assert "would pass `max_spend_usd`" in run.finding("error")["message"]
     assert run.report["spend_usd"] < 0.3
+
+
+@pytest.mark.parametrize("added", ["guard", "check"])
+def test_adding_a_grader_does_not_end_the_history(team, added):
+    team.start().remember()
+    agent = {"type": "chat", "instructions": PROMPT, **team.model.settings(), **PRICE}
+    guard = config(agent=agent, guards=[{"run": "sh ci/check.sh"}]) | {"ci/check.sh": "true"}
+    team.project.commit({PROMPT: "1 2"})
+    team.merge()
+    files = guard if added == "guard" else numbered(6, checks=[{"not_contains": "never"}])
+    for prompt in ("1 2 second", "1 2 third"):
+        run = team.push(prompt, files=files)
+        assert "and 1.00 at" in run.finding("regression")["message"]
+        team.merge()
+
+
+def test_remembering_catches_up_on_merges_whose_run_was_dropped(team):
+    team.start().remember()
+    for files in ({PROMPT: "second"}, {"README.md": "Hello"}):
+        team.project.commit(files)
+    team.merge()
+    assert team.remember("--base", "main~").ends("pass").report["agent_calls"] == 12
