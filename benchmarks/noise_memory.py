@@ -118,7 +118,15 @@ OTHERS: dict[str, Callable[[Random], Run]] = {
     "One case is remembered at 99% and now passes 2%": partial(
         one_run, [0.02, *USUAL[1:]], [0.02, *USUAL[1:]], 2, was=USUAL
     ),
+    "10 cases at 70% are remembered as always passing": partial(
+        one_run, [0.7] * 10, [0.7] * 10, 2, was=[1] * 10
+    ),
     f"The history has {EARLIER_VERSIONS} earlier versions, all as good": unchanged_after_many_versions,
+}
+# Base is remembered at the rates that head now has.
+HIDDEN = {
+    name: partial(one_run, *CHANGES[name], 2, was=CHANGES[name][1])
+    for name in ("one case breaks", "one case halves", "all drop 10 points")
 }
 
 
@@ -141,9 +149,9 @@ def remembered_table(runs: int) -> None:
         print_row(str(trials), *cells)
 
 
-def unchanged_table(runs: int) -> None:
-    print_header("No change, with 2 trials remembered", "Blocked, calls")
-    for name, run in OTHERS.items():
+def scenario_table(title: str, scenarios: Mapping[str, Callable[[Random], Run]], runs: int) -> None:
+    print_header(title, "Blocked, calls")
+    for name, run in scenarios.items():
         print_row(name, cell(run, name, runs))
 
 
@@ -158,7 +166,8 @@ def decline_table(runs: int) -> None:
 
 def main(runs: int = 2000) -> None:
     remembered_table(runs)
-    unchanged_table(runs // 4)
+    scenario_table("No change, with 2 trials remembered", OTHERS, runs // 4)
+    scenario_table("Change, with base remembered as no better than head", HIDDEN, runs // 4)
     decline_table(runs // 10)
 
 

@@ -1,10 +1,13 @@
 """Memory that is out of date may cost calls, and never causes a finding."""
 
 from dataclasses import replace
+from functools import partial
+from random import Random
 
 import pytest
 
-from benchmarks.noise import coin
+from benchmarks import noise_memory
+from benchmarks.noise import CHANGES, coin
 from tests.stats.scripted import BAD, CRASH, OK, Judged, case, many, trial
 
 
@@ -72,3 +75,20 @@ def test_a_real_change_is_confirmed_on_fresh_pairs(was, base, head, gate):
 def test_a_miss_of_a_case_that_is_known_to_be_flaky_is_no_news():
     memory = recalling(OK, 5)["remembered"] + recalling(BAD, 5)["remembered"]
     assert Judged(case("flaky", OK, [OK, BAD], remembered=memory), *many(5, **recalling(OK))).calls == 12
+
+
+def test_the_usual_suite_is_cheaper_with_memory_and_still_blocked_when_worse():
+    def measure(change, runs):
+        return noise_memory.measure(partial(noise_memory.one_run, *CHANGES[change], 2), change, runs)
+
+    blocked, calls = measure("none", 30)
+    assert blocked <= 0.05
+    assert calls < 200
+    assert measure("one case breaks", 8)[0] == 1
+    assert measure("one case halves", 30)[0] > 0.55
+    assert measure("all drop 10 points", 6)[0] > 0.8
+
+
+def test_a_history_stops_small_steps():
+    lost = [noise_memory.lost_until_stopped(Random(seed), with_history=True) for seed in range(5)]
+    assert sum(each < noise_memory.STOPPED_BEFORE for each in lost) >= 4
