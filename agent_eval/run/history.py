@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Literal
 
+from pydantic import FiniteFloat
+
 from agent_eval.core.finding import Part
 from agent_eval.core.results import HistoryPoint
 from agent_eval.core.trial import Trial
@@ -17,11 +19,11 @@ WHOLE_SUITE = "*"
 
 
 class Result(Part):
-    score: float
-    cost_usd: float | None = None
-    latency_ms: float | None = None
+    score: FiniteFloat
+    cost_usd: FiniteFloat | None = None
+    latency_ms: FiniteFloat | None = None
     out_of_date: bool = False
-    rechecked_score: float = 0
+    rechecked_score: FiniteFloat = 0
     rechecked_trials: int = 0
     """Those that ran later, when this commit seemed to be better than some head."""
 
@@ -52,7 +54,7 @@ class History(Part):
     """By version: what was accepted for a head that may yet be merged."""
     last_passed: dict[str, str] = {}
     """By case: the last commit at which it passed every trial."""
-    usd_per_judge_call: float | None = None
+    usd_per_judge_call: FiniteFloat | None = None
     remembered: str | None = None
     """The commit of the last run with `--remember`."""
 

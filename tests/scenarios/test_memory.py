@@ -88,6 +88,15 @@ def test_a_damaged_file_or_another_format_is_ignored(team, damage):
     assert team.push("third").ends("pass").report["agent_calls"] == 24
 
 
+def test_a_history_with_a_score_that_is_no_number_is_ignored(team):
+    team.start().remember()
+    team.project.commit({PROMPT: "second"})
+    team.merge()
+    [file] = team.cache.glob("*.history.json")
+    file.write_text(file.read_text().replace('"score":1.0', '"score":NaN'))
+    assert len(team.push("third").ends("pass").report["history"][0]["points"]) == 1
+
+
 def test_a_case_that_broke_on_both_sides_is_named_and_no_finding(team):
     team.start().remember().ends("pass")
     team.broken = {"3"}
