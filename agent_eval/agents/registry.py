@@ -11,7 +11,7 @@ from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.codex import CodexSettings
 from agent_eval.agents.programs.gemini import GeminiSettings
-from agent_eval.agents.programs.program import ProgramSettings
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.schema import did_you_mean, invalid
 from agent_eval.models.settings import ModelSettings
 

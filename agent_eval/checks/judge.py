@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent_eval.agents.programs.judging import ProgramJudge
-from agent_eval.agents.programs.program import ProgramSettings
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.models.conversation import Json, Reply
 from agent_eval.models.settings import ModelSettings

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from agent_eval.agents.programs.program import ProgramSettings
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.agents.registry import AnyAgent, AnyJudge
 from agent_eval.checks.expectations import TextExpectations
 from agent_eval.config.scenario import Scenario

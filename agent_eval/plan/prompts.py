@@ -7,7 +7,7 @@ from pathlib import Path
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat import ChatSettings
 from agent_eval.agents.programs.files import SideFiles
-from agent_eval.agents.programs.program import ProgramSettings
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.skills import find_skills, skill_at
 from agent_eval.repo.stored import require_stored_whole, stored_differently, written_text

@@ -9,7 +9,8 @@ from typing import Any
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.files import SideFiles
-from agent_eval.agents.programs.program import ProgramSettings, relative
+from agent_eval.agents.programs.program import relative
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.config.world import Folder
 from agent_eval.core.transcript import BrokenPlugin, ToolCall, Transcript
 from agent_eval.repo.commands import named_files

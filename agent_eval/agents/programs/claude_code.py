@@ -20,17 +20,9 @@ from agent_eval.agents.programs import (
 )
 from agent_eval.agents.programs.files import SideFiles, defining
 from agent_eval.agents.programs.log import ProgramLog, json_lines, logged
-from agent_eval.agents.programs.program import (
-    ASKING_TIMEOUT_S,
-    Launch,
-    Program,
-    ProgramAgent,
-    ProgramSettings,
-    SignIn,
-    relative,
-    write_file,
-)
+from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, relative, write_file
 from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.settings import Program, ProgramSettings, SignIn
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.models.conversation import Json

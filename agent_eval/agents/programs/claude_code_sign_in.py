@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from agent_eval.agents.programs.program import ProgramSettings, SignIn
+from agent_eval.agents.programs.settings import ProgramSettings, SignIn
 from agent_eval.core.errors import FatalError
 from agent_eval.runtime.environment import without_github_token
 from agent_eval.runtime.session import Session

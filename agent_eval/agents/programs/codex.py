@@ -10,15 +10,9 @@ from typing import ClassVar, Literal
 from agent_eval.agents.programs import codex_log, granting
 from agent_eval.agents.programs.files import files_under
 from agent_eval.agents.programs.log import ProgramLog, json_lines
-from agent_eval.agents.programs.program import (
-    ASKING_TIMEOUT_S,
-    Launch,
-    Program,
-    ProgramAgent,
-    ProgramSettings,
-    write_file,
-)
+from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, write_file
 from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.settings import Program, ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text
 from agent_eval.core.transcript import ToolCall

@@ -15,8 +15,9 @@ from agent_eval.agents.agent import Task
 from agent_eval.agents.programs import gemini_stream, granting
 from agent_eval.agents.programs.files import defining, files_under
 from agent_eval.agents.programs.log import ProgramLog, logged
-from agent_eval.agents.programs.program import Launch, Program, ProgramAgent, ProgramSettings, write_file
+from agent_eval.agents.programs.program import Launch, ProgramAgent, write_file
 from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.settings import Program, ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text
 from agent_eval.models.conversation import Json

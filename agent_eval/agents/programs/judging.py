@@ -1,8 +1,9 @@
 """A vendor's program as the judge: one question at a time, with no tools, in an empty folder."""
 
 from agent_eval.agents.programs.gemini import TITLE_TOOL
-from agent_eval.agents.programs.program import ProgramAgent, ProgramSettings
+from agent_eval.agents.programs.program import ProgramAgent
 from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.models.conversation import Reply
 from agent_eval.models.thoughts import without_thoughts

@@ -1,160 +1,37 @@
-"""What the vendors' agent programs share: their settings, and how one trial runs."""
+"""How one trial of a vendor's agent program runs."""
 
 import json
 import posixpath
-import shlex
 import shutil
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from agent_eval.agents.agent import Agent, AgentSettings, Question, Task
+from agent_eval.agents.agent import Agent, Question, Task
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.programs.log import REFUSED, ProgramLog
 from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.agents.programs.transcripts import ProgramRun, transcript_of, usage_of
 from agent_eval.core.errors import FatalError, TransientError, TrialError
-from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.core.text import decode
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.models.conversation import Json
 from agent_eval.models.faults import ErrorResponse
-from agent_eval.models.settings import BaseUrl, Price, may_send_key
-from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.settings_files import Unparseable, parse_settings
-from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.dialogue import Dialogue
-from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import PLUGINS_FOLDER, Workspace
 
-# The programs will not start without a key, even for a server that wants none.
-_NO_KEY = "no-key"
 ASKING_TIMEOUT_S = 60
 """For a question to the program that calls no model."""
-
-
-class Program(NamedTuple):
-    title: str
-    package: str
-    command: str
-    key_name: str
-    server: str
-    skill_folders: tuple[str, ...]
-
-
-class SignIn(NamedTuple):
-    env: dict[str, str]
-    server: str
-    """The address whose rate limits apply."""
-    source: str
-    """Where the credentials came from, for messages."""
-    fix: str
-    """What to do if they are rejected."""
-
-
-class ProgramSettings(AgentSettings):
-    program: ClassVar[Program]
-
-    version: Text
-    model: Text | None = None
-    """The model to use where the project's own settings name none. Defaults to the program's choice."""
-    base_url: BaseUrl | None = None
-    """A server other than the vendor's. A key is then optional."""
-    executable: Text | None = None
-    """A program to run instead: a path, a name on PATH, or a script in the repository."""
-    api_key_env: VariableName | None = None
-    """The environment variable that holds the key, if it is not the vendor's usual one."""
-    env: OneOrMore[VariableName] = []
-    """Further environment variables to pass on, by name."""
-    price: Price | None = None
-    """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
-
-    @classmethod
-    def default_version(cls) -> str:
-        return str(cls.model_fields["version"].default)
-
-    @property
-    def key_name(self) -> str:
-        return self.api_key_env or self.program.key_name
-
-    @property
-    def key_names(self) -> list[str]:
-        """The variables of which one has to be set. There are none if no key is needed."""
-        return [self.key_name] if self.api_key_env or not self.base_url else []
-
-    @property
-    def server(self) -> str:
-        return self.base_url or self.program.server
-
-    def key(self, session: Session) -> str | None:
-        key = session.key(self.key_name)
-        if key is None and self.base_url is None:
-            others = f", or one of {', '.join(self.key_names[1:])}" if self.key_names[1:] else ""
-            raise FatalError(
-                f"{self.key_name} is not set, so {self.program.title} cannot call its model.",
-                fix=f"Set it{others}. In a workflow, pass the secret in the step's `env`. "
-                "A login is not used.",
-            )
-        return key if may_send_key(self.base_url, self.api_key_env) else None
-
-    def sign_in(self, session: Session) -> SignIn:
-        key, name = self.key(session), self.key_name
-        fix = (
-            f"Check the key in {name}."
-            if key
-            else f"No key was sent. Set {name}, and name it in `api_key_env`."
-        )
-        return SignIn({self.program.key_name: key or _NO_KEY}, self.server, name, fix)
-
-    @abstractmethod
-    def build(self, tree: Tree, session: Session) -> "ProgramAgent[Any]": ...
-
-    def secret_names(self) -> Sequence[str]:
-        return (self.key_name, *self.env)
-
-    def commands(self) -> Sequence[str]:
-        return [shlex.quote(self.executable)] if self.executable and "/" in self.executable else []
-
-    @classmethod
-    @abstractmethod
-    def reads(cls, path: str, tree: Tree) -> bool:
-        """Whether the program looks for a file of this name by itself."""
-
-    def why_not_read(self, path: str, tree: Tree) -> str | None:
-        title, folders = self.program.title, self.program.skill_folders
-        if skill := skill_at(tree, path):
-            place = posixpath.dirname(skill.folder) or "."
-            return f"{title} does not read `{place}`. It finds skills, and links to them, in `{folders[0]}`."
-        return f"{title} does not read `{path}`."
-
-    def never_loads(self, path: str, tree: Tree) -> str | None:
-        if self.reads(path, tree) or not _known_files(tree).reader(path):
-            return None
-        own = _own_files(type(self), tree)
-        skill = skill_at(tree, path)
-        # An instruction may tell the model to open the file.
-        mention = (posixpath.dirname(skill.folder) or skill.folder) if skill else path
-        if path in own or any(mention in (tree.text(name) or "") for name in own if name.endswith(".md")):
-            return None
-        return self.why_not_read(path, tree)
-
-
-_known_files = lru_cache(maxsize=8)(AgentFiles)
-
-
-@lru_cache(maxsize=8)
-def _own_files(kind: type[ProgramSettings], tree: Tree) -> set[str]:
-    """What the program looks for, and all that this leads to."""
-    return SideFiles(tree).led_to(name for name in tree.names if kind.reads(name, tree))
 
 
 class Launch(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
 from agent_eval.agents.own_code import OwnCodeSettings
-from agent_eval.agents.programs.program import ProgramSettings
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.authoring.doctor.gate_steps import (
     GateStep,
     WorkflowPart,

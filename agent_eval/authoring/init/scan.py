@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
-from agent_eval.agents.programs.program import ProgramSettings
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.agents.registry import AGENTS
 from agent_eval.authoring.init.own_agent import OwnAgent, find_own_agent
 from agent_eval.repo.agent_files import AgentFiles, is_sample
