@@ -16,6 +16,7 @@ from agent_eval.core.gates import Gates
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.run import history
 from agent_eval.stats.design import CaseDesign, Level
+from benchmarks import noise
 from benchmarks.noise import CHANGES, FAIL, PASS, USUAL, Imagined, Rates, Run, coin, imagine, simulate
 from benchmarks.noise_whole_run import STRAY, erring
 from benchmarks.tables import print_header, print_row
@@ -23,6 +24,7 @@ from benchmarks.tables import print_header, print_row
 REMEMBERED = {True: replace(PASS, remembered=True), False: replace(FAIL, remembered=True)}
 STEP, STOPPED_BEFORE = 0.02, 0.15
 EARLIER_VERSIONS = 20
+CELL = "{:.1%}, {:,.0f}"
 
 
 def recalled(rates: Rates, trials: int, random: Random) -> list[list[Trial]]:
@@ -139,11 +141,12 @@ def measure(run: Callable[[Random], Run], seed: str, runs: int) -> tuple[float, 
 
 
 def cell(run: Callable[[Random], Run], seed: str, runs: int) -> str:
-    return "{:.1%}, {:,.0f}".format(*measure(run, seed, runs))
+    return CELL.format(*measure(run, seed, runs))
 
 
 def remembered_table(runs: int) -> None:
     print_header("Trials of base remembered", *CHANGES)
+    print_row("0", *(CELL.format(*noise.measure(noise.agent_eval, name, runs)) for name in CHANGES))
     for trials, times in ((2, runs), (10, runs // 4)):
         cells = (cell(partial(one_run, *rates, trials), name, times) for name, rates in CHANGES.items())
         print_row(str(trials), *cells)
