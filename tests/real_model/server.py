@@ -36,8 +36,9 @@ def serve(venv, log):
 
 
 def serve_3b(folder, log):
-    """`folder` is what build_3b.sh made. Each slot remembers one prompt: base's, head's or the judge's."""
-    options = ["--ctx-size", "8192", "--parallel", "3", "--poll", "0"]
+    """`folder` is what build_3b.sh made."""
+    # With similarity off, the server keeps every prompt in its cache, and head's does not replace base's.
+    options = ["--ctx-size", "4096", "--parallel", "1", "--slot-prompt-similarity", "0", "--poll", "0"]
     return _serving([folder / "build/bin/llama-server", "--model", folder / "model.gguf", *options], log)
 
 
