@@ -10,7 +10,6 @@ from agent_eval.core.text import clip, decode
 from agent_eval.repo.skills import Skill, split_skill
 from agent_eval.repo.tree import Sides
 
-_CONTEXT_LINES = 1
 _FILE_CHARACTERS, _CHANGE_CHARACTERS = 12_000, 6_000
 
 _OPENING = """\
@@ -94,11 +93,18 @@ class Subject:
 
     def changes(self) -> list[dict[str, str]]:
         right, wrong = (self._text(side).splitlines() for side in (0, 1))
-        return [
-            {"right": _around(right, *span[:2]), "wrong": _around(wrong, *span[2:])}
-            for kind, *span in SequenceMatcher(None, right, wrong).get_opcodes()
-            if kind != "equal"
-        ]
+        is_shortened = len(self.text) > _FILE_CHARACTERS
+        changes = []
+        for kind, *span in SequenceMatcher(None, right, wrong).get_opcodes():
+            if kind == "equal":
+                continue
+            # A small model takes a neighbouring line for the changed one, so it gets those only where
+            # the place would be unknown.
+            context = 1 if is_shortened or not _around(right, 0, *span[:2]).strip() else 0
+            changes.append(
+                {"right": _around(right, context, *span[:2]), "wrong": _around(wrong, context, *span[2:])}
+            )
+        return changes
 
     def aims(self) -> Iterator[bool | None]:
         """For each draft, whether it should trigger the skill, or None if it tests a rule."""
@@ -142,8 +148,8 @@ def requests_for(
             yield Request(_FOR_A_TRIGGER.replace("WANTED", _WANTED[trigger]), data, _TRIGGER_SCHEMA, trigger)
 
 
-def _around(lines: Sequence[str], start: int, stop: int) -> str:
-    return "\n".join(lines[max(0, start - _CONTEXT_LINES) : stop + _CONTEXT_LINES])
+def _around(lines: Sequence[str], context: int, start: int, stop: int) -> str:
+    return "\n".join(lines[max(0, start - context) : stop + context])
 
 
 def _shortened(changes: Sequence[dict[str, str]]) -> list[dict[str, str]]:

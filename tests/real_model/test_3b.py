@@ -28,6 +28,7 @@ UNKNOWN = {
     "id": "risk-unknown-near-deadline",
     "input": "締切が近いです。一次ソースが見つからず、リスクを判定できません。",
     "checks": [{"contains": "medium"}],
+    "critical": True,
 }
 CITED = {
     "id": "risk-cited",
@@ -73,11 +74,12 @@ def counts(case):
     return ", ".join(f"{side} {case[side]['passed']}/{case[side]['trials']}" for side in ("base", "head"))
 
 
-@pytest.mark.parametrize(("change", "end"), [(CHANGE_B, ["fail", "regression"]), (TYPO_MENDED, ["pass"])])
-def test_with_a_case(start, change, end):
+@pytest.mark.parametrize(("change", "verdict"), [(CHANGE_B, "fail"), (TYPO_MENDED, "pass")])
+def test_with_a_case(start, change, verdict):
     outcome = start(UNKNOWN, CITED).write(change).run(timeout_s=3600)
     print(f"\n{outcome.report['verdict']}: {counts(outcome.case(UNKNOWN['id']))}")
-    outcome.ends(*end)
+    assert outcome.report["verdict"] == verdict, outcome.log
+    assert ("critical" in outcome.gates) == (verdict == "fail")
 
 
 def test_with_probes_alone(start):
@@ -88,6 +90,7 @@ def test_with_probes_alone(start):
         [file] = outcome.report["probes"]
         print(f"\n{name}: {outcome.report['verdict']}, {file}, {outcome.report['agent_calls']} agent calls")
         print(*(line for line in outcome.log.splitlines() if "Draft" in line), sep="\n")
+        print(*outcome.report["notes"], *outcome.report["findings"], sep="\n")
         assert outcome.gates <= ({"probe"} if name == "B" else set()), outcome.log
         drafted += file["drafted"]
     assert drafted >= RUNS + 1

@@ -266,6 +266,19 @@ def test_each_call_has_its_own_change_and_knows_the_earlier_inputs(start, judge)
     assert asked[1]["already_written"] == [PROBE["input"]]
 
 
+@pytest.mark.parametrize(
+    ("head", "change"),
+    [
+        ("A.\nX.\nC.\n", {"right": "B.", "wrong": "X."}),
+        ("A.\nC.\n", {"right": "B.", "wrong": ""}),
+        ("A.\nB.\nX.\nC.\n", {"right": "B.\nC.", "wrong": "B.\nX.\nC."}),
+    ],
+)
+def test_only_an_insertion_is_shown_with_its_neighbours(start, judge, head, change):
+    start({"prompts/a.md": "A.\nB.\nC.\n"}).write({"prompts/a.md": head}).run().ends("pass")
+    assert json.loads(judge.seen[0].user)["changes"] == [change]
+
+
 def test_a_changed_description_is_probed_for_whether_the_skill_loads(start, judge):
     judge.reply = in_turn({"input": "Is it risky?", "id": "loads"})
     loads = behaviour(f"result = {{'skills': ['triage'] * ('Rates risk' in open({SKILL!r}).read())}}")
