@@ -1,4 +1,4 @@
-"""Makes a picture of a comment, in a style close to GitHub's. Needs Chromium.
+"""Makes a picture of a comment, in a style close to GitHub's. Needs Chromium, Noto Sans and an emoji font.
 
 python docs/render_comment.py report.md comment.png
 """
