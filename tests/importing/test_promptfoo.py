@@ -89,7 +89,10 @@ def verdict(case, answer):
 def python_verdict(check, evidence):
     """In this process, as one of its own for each answer would be slow."""
     trial = python._trial(replace(evidence, workspace=SimpleNamespace(folder=".")))
-    with patch.object(sys, "path", [str(Path(check.file).parent), *sys.path]), patch.dict(sys.modules):
+    with (
+        patch.object(sys, "path", [str(Path(check.file).resolve().parent), *sys.path]),
+        patch.dict(sys.modules),
+    ):
         function = runpy.run_path(check.file)[check.function]
         return python_runner._outcome(function, python_runner._trial(trial))[0]
 

@@ -16,7 +16,9 @@ def test_a_plugins_starter_passes_and_covers_its_skill(project, model, gate_env)
     model.reply = lambda seen: "It rates risk."
     project.commit({".claude-plugin/plugin.json": '{"name": "kit"}', skill: described("triage")})
     assert project.cli("init", "--base-url", model.base_url).returncode == 0
-    project.commit().write({skill: described("triage", "A new step.")})
+    # This scripted model only streams, so it cannot also be the judge that drafts probes.
+    config = (project.path / "agent-eval.yml").read_text().replace("probes: 3", "probes: 0")
+    project.commit({"agent-eval.yml": config}).write({skill: described("triage", "A new step.")})
 
     run = project.run(env=env).ends("pass")
 
