@@ -23,6 +23,14 @@ def repository_root(folder: Path) -> Path:
         raise FatalError(error.cause, fix="Run agent-eval inside a git checkout.") from None
 
 
+def checkout_around(place: Path) -> Path | None:
+    """The place need not exist. An empty `.git`, which Codex's sandbox can leave behind, is no checkout."""
+    for folder in (place, *place.parents):
+        if (folder / ".git").is_file() or (folder / ".git/HEAD").exists():
+            return folder
+    return None
+
+
 def open_sides(
     session: Session,
     folder: Path,

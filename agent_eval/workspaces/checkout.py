@@ -8,14 +8,14 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from agent_eval.repo.local import checkout_around
 from agent_eval.workspaces.workspace import Workspace
 
 _STARTUP = Path(__file__).with_name("startup")
 
 
 def grader_environment(workspace: Workspace) -> dict[str, str]:
-    env, here = workspace.environment(), Path.cwd()
-    checkout = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), None)
+    env, checkout = workspace.environment(), checkout_around(Path.cwd())
     if checkout is None:
         return env
     folders: list[str] = []

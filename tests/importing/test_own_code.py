@@ -1,5 +1,6 @@
 """Variables, Python files, simulated users and fixtures: what is more than an input and a check on text."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -138,3 +139,14 @@ def test_an_axis_scenario_keeps_its_weights_and_steps(imported):
 )
 def test_a_skills_eval_that_is_unclear_is_refused(imported, keys, message):
     assert imported(evals(**keys)).is_refused(message)
+
+
+def test_an_empty_git_folder_is_not_the_repositorys_root(tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "work/config.json").write_text(
+        json.dumps(one_test({"type": "python", "value": "'a' in output"})["config.json"])
+    )
+    with contextlib.chdir(tmp_path / "work"):
+        assert main(["import", "config.json", "--out", "cases.yml"]) == 0
+    assert "python: cases_checks/" in (tmp_path / "work/cases.yml").read_text()

@@ -11,6 +11,7 @@ from agent_eval.authoring.importing.sources import TABLES, listed, read_document
 from agent_eval.authoring.importing.writing import code_folder
 from agent_eval.config import skill_evals
 from agent_eval.core.errors import FatalError
+from agent_eval.repo.local import checkout_around
 
 
 class SourceFormat(NamedTuple):
@@ -40,7 +41,7 @@ def convert(path: Path, name: str, choices: ImportOptions, out: Path) -> Convers
             raise FatalError(f"`--{choice.replace('_', '-')}` does not apply to {name}.", fix="Leave it out.")
     folder = code_folder(out).resolve()
     here = Path.cwd() if folder.is_relative_to(Path.cwd()) else folder.parent
-    root = next((each for each in folder.parents if (each / ".git").exists()), here)
+    root = checkout_around(folder.parent) or here
     conversion = Conversion(choices, root, folder.relative_to(root).as_posix())
     FORMATS[name].convert(path, conversion)
     return conversion
