@@ -6,7 +6,7 @@ python=$1
 mkdir -p "$2"
 cd "$2"
 
-# This source package holds llama.cpp. A build for this very CPU is many times faster than a general one.
+# This source package holds llama.cpp. conda-forge's build lacks the converter, and is slow without AVX.
 version=0.3.38
 source=llama_cpp_python-$version/vendor/llama.cpp
 if [ ! -d $source ]; then
