@@ -34,7 +34,7 @@ class Case(Scenario):
     checks: OneOrMore[AnyCheck] = []
     """A trial passes when all of these do."""
     critical: bool = False
-    """Whether a single failed trial on head fails the run."""
+    """Gives the case more trials, and the stricter `critical` gate."""
     description: str | None = None
     tags: OneOrMore[Text] = []
     """For `run --tag`."""
@@ -43,7 +43,7 @@ class Case(Scenario):
     weight: PositiveFloat = 1
     """This case's share in the suite's mean."""
     vars: JsonObject = {}
-    """Values for `{{name}}` in a `chat` agent's instructions, `$AGENT_EVAL_VARS` and `python` checks."""
+    """Values for `chat` instructions, an `http` request, `$AGENT_EVAL_VARS` and `python` checks."""
     skill: OneOrMore[Text] = []
     """The skills that this case tests. It is skipped when only other things changed."""
     paths: OneOrMore[PatternText] = []

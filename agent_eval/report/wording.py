@@ -107,7 +107,7 @@ def price(suites: list[PlannedSuite]) -> str:
 
 def _why_passed(report: Report) -> str:
     if report.mode == "remember":
-        return "pull requests onto this commit can use its results"
+        return "pull requests onto this commit can use any results that were kept"
     if report.shard:
         return f"{count(len(report.shard.cases), 'case')} ran, and there is no verdict until the merge"
     if report.mode == "plan" and any(suite.calls for suite in report.suites):
