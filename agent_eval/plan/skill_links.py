@@ -5,8 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from enum import IntEnum
-from functools import cached_property
-from typing import ClassVar
+from functools import cached_property, lru_cache
 
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.repo.agent_files import AgentFiles
@@ -54,15 +53,13 @@ def folded(text: str) -> str:
 class SkillLinks:
     """For one side of one suite. A skill is known by its folded names."""
 
-    _last: ClassVar[dict[str | None, "SkillLinks"]] = {}
-
     @classmethod
     def of(cls, tree: Tree, suite: EffectiveSuite) -> "SkillLinks":
-        """Reading every skill takes a while, and `mutate` selects cases for each of hundreds of files."""
-        known = cls._last.get(suite.name)
-        if not (known and known._tree is tree and known.suite is suite):
-            known = cls._last[suite.name] = cls(tree, suite)
-        return known
+        """Reading every skill takes a while, and callers ask again for each of thousands of files."""
+        known = _by_suite(tree)
+        if suite.name not in known or known[suite.name].suite is not suite:
+            known[suite.name] = cls(tree, suite)
+        return known[suite.name]
 
     def __init__(self, tree: Tree, suite: EffectiveSuite) -> None:
         self._tree, self.suite, self._graph = tree, suite, ReferenceGraph(tree)
@@ -146,11 +143,15 @@ class SkillLinks:
         signs = [name, f"*{posixpath.splitext(name)[1]}"] if "." in name else [name]
         signs += (f"{folder}/" for folder in inner.split("/")[:-1])
         own = self._read_by_agents(self.files_of(skill) - {path})
-        others = [*self.shared, *(file for files in self._own.values() for file in files if file != path)]
+        if any(sign in self.text(file) for file in own for sign in signs):
+            return False
         whole = posixpath.join(posixpath.basename(skill.folder), inner)
-        return not any(sign in self.text(file) for file in own for sign in signs) and not any(
-            whole in self.text(file) for file in others
-        )
+        return not any(whole in text for file, text in self._texts.items() if file != path)
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        """All that an agent may read."""
+        return {file: self.text(file) for files in (self.shared, *self._own.values()) for file in files}
 
     @cached_property
     def _own(self) -> dict[Skill, list[str]]:
@@ -187,6 +188,11 @@ class SkillLinks:
 
     def text(self, path: str) -> str:
         return "" if b"\0" in (self._tree.read(path, most=1000) or b"") else self._tree.text(path) or ""
+
+
+@lru_cache(maxsize=4)
+def _by_suite(tree: Tree) -> dict[str | None, SkillLinks]:
+    return {}
 
 
 def names_of(skill: Skill) -> set[str]:

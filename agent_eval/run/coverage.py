@@ -159,7 +159,7 @@ def _is_a_note(sides: Sides, change: Change) -> bool:
     if len({posixpath.basename(name) for name in change.names}) > 1:
         return False
     return all(
-        SkillLinks(tree, match.suite).is_a_note(change.path) for tree in trees for match in change.matches
+        SkillLinks.of(tree, match.suite).is_a_note(change.path) for tree in trees for match in change.matches
     )
 
 
