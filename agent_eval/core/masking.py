@@ -61,13 +61,15 @@ class Secrets:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
         # Lone surrogates, from odd file names or a model's JSON, cannot be written anywhere.
-        return text.encode(errors="replace").decode()
+        return text if text.isascii() else text.encode(errors="replace").decode()
 
     def mask_all(self, data: T) -> T:
         """Masks each text in nested data. The names and fixed words of our own types stay as they are."""
         return cast(T, self._masked(data))
 
     def _masked(self, data: Any, fixed: frozenset[object] = frozenset()) -> Any:
+        if data is None or type(data) in (int, float, bool):
+            return data
         if isinstance(data, str):
             return data if data in fixed else self.mask(data)
         if isinstance(data, dict):

@@ -17,6 +17,8 @@ from pydantic_core import CoreSchema, core_schema
 from agent_eval.core.transcript import BrokenPlugin, Reads, Transcript, Usage
 
 SideName = Literal["base", "head"]
+_BLOCK_BYTES = 1 << 20
+_SMALL_BYTES = 4096
 
 
 class CaseKey(NamedTuple):
@@ -97,19 +99,19 @@ class StoredTranscript:
 
     As JSON this is the whole transcript: write and read many trials one at a time."""
 
-    __slots__ = ("_file", "_offset", "_size")
-    _writing = threading.Lock()
+    __slots__ = ("_file", "_is_compressed", "_offset", "_size")
 
     def __init__(self, transcript: Transcript) -> None:
-        data = zlib.compress(pickle.dumps(transcript), 1)
-        with self._writing:
-            self._file = _temporary_file(os.getpid())
-            self._offset, self._size = os.lseek(self._file, 0, os.SEEK_END), len(data)
-            while data:
-                data = data[os.write(self._file, data) :]
+        data = pickle.dumps(transcript)
+        self._is_compressed = len(data) > _SMALL_BYTES
+        if self._is_compressed:
+            data = zlib.compress(data, 1)
+        self._file, self._size = _temporary_file(os.getpid()), len(data)
+        self._offset = self._file.append(data)
 
     def load(self) -> Transcript:
-        transcript: Transcript = pickle.loads(zlib.decompress(os.pread(self._file, self._size, self._offset)))
+        data = self._file.read(self._offset, self._size)
+        transcript: Transcript = pickle.loads(zlib.decompress(data) if self._is_compressed else data)
         return transcript
 
     def __eq__(self, other: object) -> bool:
@@ -128,11 +130,37 @@ class StoredTranscript:
         )
 
 
+class _TemporaryFile:
+    """Writes in large blocks, as a system call for each trial would make the threads wait for each other."""
+
+    def __init__(self) -> None:
+        with tempfile.TemporaryFile(prefix="agent-eval-") as file:
+            self._descriptor = os.dup(file.fileno())
+        self._lock, self._written, self._pending = threading.Lock(), 0, bytearray()
+
+    def append(self, data: bytes) -> int:
+        """Returns the offset."""
+        with self._lock:
+            offset = self._written + len(self._pending)
+            self._pending += data
+            if len(self._pending) > _BLOCK_BYTES:
+                done = 0
+                while done < len(self._pending):
+                    done += os.pwrite(self._descriptor, self._pending[done:], self._written + done)
+                self._written, self._pending = self._written + done, bytearray()
+            return offset
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            if (start := offset - self._written) >= 0:
+                return bytes(self._pending[start : start + size])
+        return os.pread(self._descriptor, size, offset)
+
+
 @cache
-def _temporary_file(process: int) -> int:
+def _temporary_file(process: int) -> _TemporaryFile:
     """A forked process gets its own."""
-    with tempfile.TemporaryFile(prefix="agent-eval-") as file:
-        return os.dup(file.fileno())
+    return _TemporaryFile()
 
 
 @dataclass(frozen=True, slots=True)
