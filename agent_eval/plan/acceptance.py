@@ -51,8 +51,7 @@ class Acceptances:
         """For changes that are merged already. Their edits may no longer be told apart, so each token's own
         digest is believed."""
         for acceptance in (each for each in offered if self._self_accept or not each.by_author):
-            digest, _, listed = acceptance.token.strip().lower().partition("-")
-            marks = {listed[start : start + _MARK_LENGTH] for start in range(0, len(listed), _MARK_LENGTH)}
+            digest, marks = _parsed(acceptance.token)
             for finding in findings:
                 if self._mark(finding, digest) in marks:
                     finding.accepted, finding.accepted_by = True, acceptance.by
@@ -95,19 +94,25 @@ class Acceptances:
             return {}
         marks: dict[str, str] = {}
         for acceptance in offered:
-            digest, _, listed = acceptance.token.strip().lower().partition("-")
-            if digest != self._digest or len(listed) % _MARK_LENGTH:
+            digest, listed = _parsed(acceptance.token)
+            if digest != self._digest or any(len(mark) != _MARK_LENGTH for mark in listed):
                 self._note(f"The token from `{acceptance.by}` is for another version of this change.")
             elif acceptance.by_author and not self._self_accept:
                 self._note(f"`{acceptance.by}` wrote this change, and `self_accept` is off.")
             else:
-                for start in range(0, len(listed), _MARK_LENGTH):
-                    marks.setdefault(listed[start : start + _MARK_LENGTH], acceptance.by)
+                for mark in listed:
+                    marks.setdefault(mark, acceptance.by)
         return marks
 
     def _note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+
+def _parsed(token: str) -> tuple[str, set[str]]:
+    """Its digest and its marks."""
+    digest, _, marks = token.strip().lower().partition("-")
+    return digest, {marks[start : start + _MARK_LENGTH] for start in range(0, len(marks), _MARK_LENGTH)}
 
 
 def _short_hash(value: object, length: int) -> str:

@@ -250,7 +250,7 @@ def _key_that_replaces(path: str, case: Case) -> str | None:
         return "files"
     if fixture and path in fixture.entries:
         return "workspace"
-    return "setup" if re.search(rf"(?<!>)> *{re.escape(path)}(?!\S)", case.setup or "") else None
+    return "setup" if case.setup and re.search(rf"(?<!>)> *{re.escape(path)}(?!\S)", case.setup) else None
 
 
 def _suggest(sides: Sides, change: Change) -> str:

@@ -196,6 +196,9 @@ class TrialWorld:
 
 
 def _without_reads(turn: Transcript, paths: Collection[str]) -> Transcript:
+    if not paths:
+        return turn
+
     def others(read: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(path for path in read if path not in paths)
 
