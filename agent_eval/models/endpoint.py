@@ -7,17 +7,29 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
-from typing import Any, NamedTuple
+from http.client import HTTPException
+from typing import NamedTuple
 
-import httpx
+from urllib3.connection import HTTPConnection
+from urllib3.exceptions import HTTPError
+from urllib3.response import HTTPResponse
+from urllib3.util import parse_url
 
+import agent_eval
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TransientError, TrialError
+from agent_eval.models.connections import Connector
 from agent_eval.runtime.session import Session
 
 CONNECT_S = 5.0
 WATCH_EVERY_S = 0.05
+_CHUNK_BYTES = 65536
+_USUAL_HEADERS = {
+    "accept": "*/*",
+    "accept-encoding": "identity",
+    "content-type": "application/json",
+    "user-agent": f"agent-eval/{agent_eval.__version__}",
+}
 
 
 class Received(NamedTuple):
@@ -35,48 +47,43 @@ class Incoming(NamedTuple):
 
 
 class _Line:
-    """A client that one thread uses at a time: a shared pool spends its time on its own lock."""
+    """A connection that one thread uses at a time. Unlike a library's pool, it can be cut from outside."""
 
-    def __init__(self, headers: Mapping[str, str]) -> None:
-        try:
-            self.client = httpx.Client(headers=headers, verify=_certificates())
-        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
-            fix = "Check HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE."
-            raise FatalError(f"The proxy or certificate settings cannot be used: {error}", fix=fix) from None
+    def __init__(self) -> None:
+        self.connection: HTTPConnection | None = None
+        self.socket: socket.socket | None = None
+        """The connection forgets it while the last response is still being read."""
         self.deadline: Callable[[], float] = _never
-        self.sent_at = 0.0
-        """Latency counts from here, which leaves out connecting and our own work on the request."""
-        self._socket: socket.socket | None = None
-
-    def note(self, event: str, details: dict[str, Any]) -> None:
-        if event.endswith(".send_request_body.started"):
-            self.sent_at = time.perf_counter()
-        elif event.endswith((".connect_tcp.complete", ".start_tls.complete")):
-            self._socket = details["return_value"].get_extra_info("socket")
 
     def cut(self) -> None:
         """Wakes the thread that waits on this line."""
-        if self._socket:
+        if waited_on := self.socket:
             with suppress(OSError):
                 # SSLSocket's own method would take the TLS state away under that thread.
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+                socket.socket.shutdown(waited_on, socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        if connection := self.connection:
+            self.connection = None
+            connection.close()
 
 
 class Endpoint:
     def __init__(self, url: str, headers: Mapping[str, str], stopping: threading.Event) -> None:
         try:
-            self._url = httpx.URL(url)
-        except httpx.InvalidURL as error:
+            self._url = parse_url(url)
+        except ValueError as error:
             raise FatalError(f"`base_url` is not an address: {error}") from None
-        self.host = self._url.netloc.decode()
-        self._headers = {"content-type": "application/json", "accept-encoding": "identity", **headers}
+        self.host = self._url.netloc
+        self._connector = Connector(self._url)
+        self._headers = _USUAL_HEADERS | _in_lower_case(headers) | self._connector.headers
         self._stopping, self._closed = stopping, threading.Event()
-        self._lines = [_Line(self._headers)]
-        self._idle = self._lines.copy()
+        self._lines: list[_Line] = []
+        self._idle: list[_Line] = []
         threading.Thread(target=self._watch, name="model-deadlines", daemon=True).start()
 
     def post(self, content: bytes, deadline: Callable[[], float]) -> Received:
-        with self.request("POST", self._url, {}, content, deadline) as incoming:
+        with self.request("POST", None, {}, content, deadline) as incoming:
             body = b"".join(incoming.chunks)
             return Received(
                 incoming.status, incoming.headers, body, (time.perf_counter() - incoming.sent_at) * 1000
@@ -86,58 +93,82 @@ class Endpoint:
     def request(
         self,
         method: str,
-        url: httpx.URL | str,
+        url: str | None,
         headers: Mapping[str, str],
         content: bytes,
         deadline: Callable[[], float],
     ) -> Iterator[Incoming]:
-        """`deadline` is on the clock of `time.monotonic`, and may move. Raises TrialError after it."""
-        line = self._free_line()
-        line.deadline = deadline
-        try:
-            timeout = httpx.Timeout(None, connect=min(self._seconds_left(line), CONNECT_S))
-            line.sent_at = time.perf_counter()
-            with line.client.stream(
-                method,
-                url,
-                headers=headers,
-                content=content,
-                timeout=timeout,
-                extensions={"trace": line.note},
-            ) as response:
-                yield Incoming(
-                    response.status_code, response.headers, self._chunks(line, response), line.sent_at
-                )
-        except httpx.RequestError as error:
-            self._seconds_left(line)
-            detail = str(error).rstrip(".") or type(error).__name__
-            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
-                raise TransientError(f"{self.host} cannot be reached: {detail}.") from None
-            raise TransientError(f"The connection to {self.host} was lost: {detail}.") from None
-        finally:
-            line.deadline = _never
-            self._idle.append(line)
+        """`url` is another one on this server.
+
+        `deadline` is on the clock of `time.monotonic`, and may move. Raises TrialError after it."""
+        target = self._connector.target(parse_url(url) if url else self._url)
+        with self._free_line(deadline) as line:
+            connection = self._connected(line)
+            # Latency leaves out connecting.
+            sent_at = time.perf_counter()
+            with self._faults_explained(line, f"The connection to {self.host} was lost"):
+                # A server may answer, and close, before it has read the whole request.
+                with suppress(ConnectionError, ssl.SSLEOFError):
+                    sent = self._headers | _in_lower_case(headers)
+                    connection.request(method, target, content or None, sent, preload_content=False)
+                response = connection.getresponse()
+            try:
+                named = _in_lower_case(dict(response.headers.itermerged()))
+                yield Incoming(response.status, named, self._chunks(line, response), sent_at)
+            finally:
+                if not response.isclosed():
+                    line.close()
+                response.close()
 
     def close(self) -> None:
         self._closed.set()
         for line in self._lines:
             line.cut()
-            line.client.close()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
-    def _free_line(self) -> _Line:
+    @contextmanager
+    def _free_line(self, deadline: Callable[[], float]) -> Iterator[_Line]:
         try:
-            return self._idle.pop()
+            line = self._idle.pop()
         except IndexError:
-            line = _Line(self._headers)
-            self._lines.append(line)
-            return line
+            self._lines.append(line := _Line())
+        line.deadline = deadline
+        try:
+            yield line
+        finally:
+            line.deadline = _never
+            self._idle.append(line)
 
-    def _chunks(self, line: _Line, response: httpx.Response) -> Iterator[bytes]:
+    def _connected(self, line: _Line) -> HTTPConnection:
+        timeout_s = min(self._seconds_left(line), CONNECT_S)
+        if not (line.connection and line.connection.is_connected):
+            line.close()
+            with self._faults_explained(line, f"{self.host} cannot be reached"):
+                line.connection = self._connector.connect(timeout_s)
+            # TLS inside a proxy's TLS wraps the socket once more.
+            line.socket = getattr(line.connection.sock, "socket", line.connection.sock)
+        return line.connection
+
+    @contextmanager
+    def _faults_explained(self, line: _Line, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, HTTPException, HTTPError) as error:
+            line.close()
+            self._seconds_left(line)
+            # The library's own words name objects by their address, so no two would read the same.
+            cause = error.__cause__ or error
+            raise TransientError(f"{what}: {str(cause).rstrip('.') or type(cause).__name__}.") from None
+
+    def _chunks(self, line: _Line, response: HTTPResponse) -> Iterator[bytes]:
         size = 0
-        for chunk in response.iter_bytes():
-            if (size := size + len(chunk)) > limits.STREAM_BYTES:
-                raise TrialError(f"{self.host} sent more than {limits.STREAM_BYTES // limits.MIB} MiB.")
-            yield chunk
+        with self._faults_explained(line, f"The connection to {self.host} was lost"):
+            while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
+                if (size := size + len(chunk)) > limits.STREAM_BYTES:
+                    raise TrialError(f"{self.host} sent more than {limits.STREAM_BYTES // limits.MIB} MiB.")
+                yield chunk
         # A body with no stated length looks whole even if it was cut.
         self._seconds_left(line)
 
@@ -150,7 +181,7 @@ class Endpoint:
         return left_s
 
     def _watch(self) -> None:
-        """httpx times each read alone, so a dripping server would never time out, nor a stop be seen."""
+        """A socket times each read alone, so a dripping server would never time out, nor a stop be seen."""
         while not self._closed.wait(WATCH_EVERY_S):
             now = time.monotonic()
             for line in self._lines:
@@ -176,6 +207,5 @@ def _never() -> float:
     return math.inf
 
 
-@cache
-def _certificates() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+def _in_lower_case(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): value for name, value in headers.items()}

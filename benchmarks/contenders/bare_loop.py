@@ -1,4 +1,4 @@
-"""The least that a Python program can do: threads with an httpx client each.
+"""The calls alone: threads with a connection each, of the HTTP library that agent-eval uses.
 
 Usage: bare_loop.py URL MODEL CALLS CONCURRENCY LATENCIES_FILE
 """
@@ -9,20 +9,19 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
+import urllib3
 
 url, model, calls, concurrency, output = sys.argv[1:]
 numbers = iter(range(int(calls)))
-certificates = httpx.create_ssl_context()
 
 
 def work(_: int) -> list[float]:
     latencies = []
-    with httpx.Client(verify=certificates) as client:
+    with urllib3.PoolManager() as client:
         for number in numbers:
             request = {"model": model, "messages": [{"role": "user", "content": f"Question {number}"}]}
             started = time.perf_counter()
-            response = client.post(f"{url}/chat/completions", json=request)
+            response = client.request("POST", f"{url}/chat/completions", json=request)
             latencies.append((time.perf_counter() - started) * 1000)
             assert response.json()["choices"][0]["message"]["content"] == "ok"
     return latencies

@@ -91,9 +91,8 @@ def test_settings_that_cannot_work_are_refused(keys):
 
 
 def test_settings_import_no_heavy_library():
-    code = (
-        "import sys, agent_eval.agents.chat; print({'httpx', 'genai_prices', 'jsonschema'} & {*sys.modules})"
-    )
+    heavy = {"urllib3", "genai_prices", "jsonschema"}
+    code = f"import sys, agent_eval.agents.chat; print({heavy} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -1,0 +1,190 @@
+"""Calls over TLS and through proxies, all on loopback."""
+
+import gzip
+import json
+import os
+import select
+import socket
+import ssl
+import threading
+import time
+from contextlib import ExitStack, suppress
+from socketserver import StreamRequestHandler, ThreadingTCPServer
+
+import pytest
+import trustme
+
+from agent_eval.core.errors import FatalError, TransientError, TrialError
+from agent_eval.models.endpoint import Endpoint
+from tests.support.loopback import Loopback, Response
+
+AUTHORITY = trustme.CA()
+
+
+def with_tls(server, name="127.0.0.1"):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    AUTHORITY.issue_cert(name).configure_cert(context)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.url = server.url.replace("http:", "https:")
+    return server
+
+
+class Echo(Loopback):
+    connections = 0
+
+    def process_request(self, request, address):
+        self.connections += 1
+        self.last = request
+        super().process_request(request, address)
+
+    def respond(self, request):
+        return Response(request.json)
+
+
+class _Tunnel(StreamRequestHandler):
+    def handle(self):
+        head = list(iter(lambda: self.rfile.readline().decode().strip(), ""))
+        self.server.heads.append(head)
+        with socket.create_connection(("127.0.0.1", self.server.to)) as far, suppress(OSError):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {far: self.connection, self.connection: far}
+            while data := (source := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[source].sendall(data)
+
+
+class Proxy(Loopback):
+    """Answers CONNECT with a tunnel to one server, whatever was asked for."""
+
+    server_bind = ThreadingTCPServer.server_bind
+
+    def __init__(self, to):
+        ThreadingTCPServer.__init__(self, ("127.0.0.1", 0), _Tunnel)
+        self.url, self.to, self.heads = f"http://127.0.0.1:{self.server_address[1]}", to.server_port, []
+
+
+@pytest.fixture(autouse=True)
+def settings(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    AUTHORITY.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+
+
+@pytest.fixture
+def poster():
+    with ExitStack() as stack:
+
+        def to(url):
+            endpoint = Endpoint(f"{url}/v1", {"Authorization": "Bearer key"}, threading.Event())
+            stack.callback(endpoint.close)
+
+            def post(body="hello", timeout_s=20):
+                deadline = time.monotonic() + timeout_s
+                return endpoint.post(json.dumps(body).encode(), lambda: deadline)
+
+            return post
+
+        yield to
+
+
+@pytest.mark.parametrize("secured", [lambda server: server, with_tls], ids=["http", "https"])
+def test_a_connection_is_kept_until_the_server_closes_it(secured, poster):
+    with secured(Echo()) as server:
+        post = poster(server.url)
+        assert [post(1).content, post(2).content, server.connections] == [b"1", b"2", 1]
+        socket.socket.shutdown(server.last, socket.SHUT_RDWR)
+        assert [post(3).content, server.connections] == [b"3", 2]
+
+
+@pytest.mark.parametrize(("name", "authority"), [("other.invalid", AUTHORITY), ("127.0.0.1", trustme.CA())])
+def test_nothing_is_sent_to_a_server_with_a_wrong_certificate(name, authority, poster, tmp_path):
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    with (
+        with_tls(Echo(), name) as server,
+        pytest.raises(TransientError, match=r"reached.*certificate verify"),
+    ):
+        poster(server.url)()
+    assert not server.requests
+
+
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "all_proxy"])
+@pytest.mark.parametrize("secured", [lambda server: server, with_tls], ids=["http", "https"])
+def test_a_proxy_gets_its_login_and_the_server_gets_the_key(variable, secured, poster, monkeypatch):
+    with with_tls(Echo(), "model.invalid") as server, secured(Proxy(server)) as proxy:
+        monkeypatch.setenv(variable, proxy.url.replace("://", "://ci:p%40ss@"))
+        post = poster("https://model.invalid")
+        assert [post(1).content, post(2).content] == [b"1", b"2"]
+        server.respond = lambda request: time.sleep(2)
+        with pytest.raises(TrialError, match="Timed out"):
+            post(timeout_s=0.05)
+    [head], headers = proxy.heads, server.requests[0].headers
+    assert head[0].startswith("CONNECT model.invalid:443 ")
+    assert "proxy-authorization: Basic Y2k6cEBzcw==" in head
+    assert (headers["host"], headers["authorization"]) == ("model.invalid", "Bearer key")
+    assert "proxy-authorization" not in headers
+
+
+def test_a_proxy_forwards_plain_http(poster, monkeypatch):
+    with Echo() as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("http://", "ci:p%40ss@"))
+        poster("http://model.invalid:8000")()
+    headers = proxy.requests[0].headers
+    assert (headers["host"], headers["proxy-authorization"]) == ("model.invalid:8000", "Basic Y2k6cEBzcw==")
+
+
+@pytest.mark.parametrize(
+    ("exempt", "direct"),
+    [
+        *(
+            (each, True)
+            for each in ("*", "a.test, *", "a.test, 127.0.0.1", "127.0.0.1:PORT", "http://127.0.0.1")
+        ),
+        *((each, False) for each in ("", "a.test,", "127.0.0.1:1", "27.0.0.1")),
+    ],
+)
+def test_no_proxy(exempt, direct, poster, monkeypatch):
+    with Echo() as server, Echo() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("NO_PROXY", exempt.replace("PORT", str(server.server_port)))
+        poster(server.url)()
+    assert (len(server.requests), len(proxy.requests)) == (direct, not direct)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("HTTPS_PROXY", "socks5://127.0.0.1:1"),
+        ("HTTPS_PROXY", "http://ci:secret/word@127.0.0.1:1"),
+        ("SSL_CERT_FILE", "missing.pem"),
+    ],
+)
+def test_unusable_settings_stop_the_run(name, value, poster, monkeypatch):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(FatalError, match="proxy or certificate settings") as raised:
+        poster("https://127.0.0.1:1")
+    assert "secret" not in str(raised.value)
+
+
+def test_a_reply_that_was_compressed_unasked_is_read(poster):
+    with Echo() as server:
+        server.respond = lambda request: Response(
+            gzip.compress(b"1" * 10**6), 200, {"Content-Encoding": "gzip"}
+        )
+        assert poster(server.url)().content == b"1" * 10**6
+
+
+def test_a_reply_that_is_cut_short_is_a_lost_connection(poster):
+    with Echo() as server, pytest.raises(TransientError, match="was lost"):
+        server.respond = lambda request: Response(b"1", 200, {"Content-Length": 2, "Connection": "close"})
+        poster(server.url)()
+
+
+def test_a_refusal_is_read_although_the_request_was_not(poster):
+    def refuse():
+        with listener.accept()[0] as connection:
+            connection.recv(100)
+            connection.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=refuse).start()
+        assert poster(f"http://127.0.0.1:{listener.getsockname()[1]}")("x" * 20_000_000).status == 413
