@@ -30,11 +30,11 @@ class ChatSettings(AgentSettings, ModelSettings):
     """A built-in loop on a model API."""
 
     type: Literal["chat"]
-    instructions: OneOrMore[Text] = Field(default_factory=list)
+    instructions: OneOrMore[Text] = []
     """Files that are joined into the system prompt. Only the case's `vars` are filled in."""
-    skills: OneOrMore[Text] = Field(default_factory=list)
+    skills: OneOrMore[Text] = []
     """Folders of skills. Each is offered by name and description, and loaded when the model asks."""
-    tools: list[DeclaredTool] = Field(default_factory=list)
+    tools: list[DeclaredTool] = []
     """Tools that the model may call. They run nothing and answer with canned results."""
     max_turns: Annotated[int, Field(ge=1)] = 10
     """The most model calls for one answer. A trial that needs more fails."""

@@ -31,11 +31,11 @@ class DeclaredTool(Strict):
     """What the model and the tool checks call it."""
     description: str = ""
     """Tells the model when to use it."""
-    parameters: JsonObject = Field(default_factory=dict)
+    parameters: JsonObject = {}
     """A JSON Schema of its arguments. A call that breaks it is answered with an error."""
     result: ResultText = "ok"
     """What it answers: text, or a mapping or list that is sent as JSON."""
-    when: list[CannedResult] = Field(default_factory=list)
+    when: list[CannedResult] = []
     """Other results for certain arguments. The first that matches is used."""
 
     @property

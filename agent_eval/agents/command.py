@@ -74,7 +74,7 @@ class _ReportedCall(_Reported):
         return ToolCall(self.name, self.args, "denied" if self.denied else "run", result)
 
 
-class _Cost(BaseModel):
+class _Cost(BaseModel, defer_build=True):
     cost_usd: NonNegativeFloat | None = None
 
 

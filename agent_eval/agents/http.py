@@ -54,5 +54,5 @@ class HttpSettings(OwnCodeSettings):
 
         return HttpAgent(self, tree, session)
 
-    def secret_names(self) -> Sequence[str]:
-        return [*super().secret_names(), *variables_in(self.request.headers)]
+    def request_variables(self) -> Sequence[str]:
+        return variables_in(self.request.headers)

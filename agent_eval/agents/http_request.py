@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 from urllib.parse import quote
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from agent_eval.agents.agent import Task
 from agent_eval.core.errors import TrialError
@@ -34,7 +34,7 @@ class TurnRequest(Strict):
     """Such as `/chat`."""
     body: JsonObject
     """Sent as JSON. A value that is one placeholder keeps its type."""
-    headers: Headers = Field(default_factory=dict)
+    headers: Headers = {}
     """Request headers. `${NAME}` stands for an environment variable, whose value is masked."""
 
     @model_validator(mode="after")

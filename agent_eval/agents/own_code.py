@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from agent_eval.agents.agent import Agent, AgentSettings
 from agent_eval.core.schema import OneOrMore, ShellCommand, Text, invalid
@@ -34,11 +34,11 @@ class OwnCodeSettings(AgentSettings):
     """Where the gateway relays to, if not to the provider. A key is then optional."""
     api_key_env: VariableName | None = None
     """The environment variable that holds the real key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
-    headers: Headers = Field(default_factory=dict)
+    headers: Headers = {}
     """Headers that the gateway adds. `${NAME}` stands for an environment variable, whose value is masked."""
     price: Price | None = None
     """US dollars per million tokens, for a model that has no list price and is not in `prices`."""
-    prices: dict[Text, Price] = Field(default_factory=dict)
+    prices: dict[Text, Price] = {}
     """US dollars per million tokens, by the model's name. Other models keep their list price."""
 
     @model_validator(mode="after")
@@ -58,8 +58,12 @@ class OwnCodeSettings(AgentSettings):
     def commands(self) -> Sequence[str]:
         return [self.run, *filter(None, [self.setup])]
 
+    def request_variables(self) -> Sequence[str]:
+        """The environment variables whose values are sent to the agent with each turn."""
+        return ()
+
     def secret_names(self) -> Sequence[str]:
-        return [*self.env, *(self.gateway.secret_names() if self.gateway else ())]
+        return [*self.env, *(self.gateway.secret_names() if self.gateway else ()), *self.request_variables()]
 
 
 class OwnCodeAgent(Agent):

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
-from agent_eval.agents.registry import AGENTS, PROGRAMS
+from agent_eval.agents.registry import AGENTS, PROGRAMS, settings_class
 from agent_eval.checks.registry import CHECKS
 from agent_eval.config.cases import Case
 from agent_eval.config.settings import SuiteConfig, TopLevel
@@ -52,19 +52,20 @@ class _AsTyped(GenerateJsonSchema):
 
 
 def config_schema() -> Json:
-    parts = _definitions([SuiteConfig, TopLevel, *AGENTS.values()])
+    agents = {name: settings_class(name) for name in AGENTS}
+    parts = _definitions([SuiteConfig, TopLevel, *agents.values()])
     # A suite may inherit any of these keys.
-    partial: list[type[BaseModel]] = [SuiteConfig, ModelSettings, *AGENTS.values()]
+    partial: list[type[BaseModel]] = [SuiteConfig, ModelSettings, *agents.values()]
     required = {kind: parts[kind.__name__].pop("required") for kind in partial}
     whole_agent = [
-        {"properties": {"type": {"const": name}}, "required": required[kind]} for name, kind in AGENTS.items()
+        {"properties": {"type": {"const": name}}, "required": required[kind]} for name, kind in agents.items()
     ]
     parts["AgentSettings"] = {
         "type": "object",
         "properties": {"type": {"enum": list(AGENTS)}},
         "allOf": [
             {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": _link(kind)}
-            for name, kind in AGENTS.items()
+            for name, kind in agents.items()
         ],
     }
     parts.pop("ProgramSettings")

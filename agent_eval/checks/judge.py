@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agent_eval.agents.programs.judging import ProgramJudge
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.models.conversation import Json, Reply
@@ -18,6 +17,7 @@ from agent_eval.repo.tree import Sides
 from agent_eval.runtime.session import Session
 
 if TYPE_CHECKING:
+    from agent_eval.agents.programs.judging import ProgramJudge
     from agent_eval.models.model import Model
 
 _ABOUT_THE_RECORD = """\
@@ -124,9 +124,11 @@ class Judge:
 
 
 def _connect(settings: ModelSettings | ProgramSettings, session: Session) -> "Model | ProgramJudge":
-    return (
-        settings.connect(session) if isinstance(settings, ModelSettings) else ProgramJudge(settings, session)
-    )
+    if isinstance(settings, ModelSettings):
+        return settings.connect(session)
+    from agent_eval.agents.programs.judging import ProgramJudge
+
+    return ProgramJudge(settings, session)
 
 
 def _read(reply: str, record: str = "") -> Judgement | None:

@@ -19,7 +19,7 @@ _TWO_LETTERS = re.compile(r"[^\W_][\W_]*[^\W_]")
 # An escape, a set, a count or a group's opening, or else a run of characters that stand for themselves.
 _REGEX_PART = re.compile(
     r"\\[pPN]\{[^}]*\}|\\(?:x..|u.{4}|U.{8}|.)|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{[\d,]*\}|\(\?[\w<-]*"
-    r"|([A-Za-z0-9\x80-\U0010ffff]+)",
+    r"|((?:[A-Za-z0-9]|[^\x00-\x7f])++)",
     re.DOTALL,
 )
 _CONTROL_ESCAPES = {"\a": r"\a", "\b": r"\b", "\f": r"\f", "\v": r"\v"}

@@ -4,11 +4,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 import agent_eval
 from agent_eval.core.errors import FatalError
 from agent_eval.runtime.signals import interruptible
-from agent_eval.runtime.startup import tolerate_closed_output, without_gc
+from agent_eval.runtime.startup import exit_quickly, tolerate_closed_output, without_gc, without_pydantic_plugins
 
 # Each is a module of this package with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
@@ -30,9 +31,14 @@ Start with `agent-eval init`. `agent-eval COMMAND --help` gives a command's opti
 exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)"""
 
 
+def start() -> NoReturn:
+    exit_quickly(main())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     tolerate_closed_output()
+    without_pydantic_plugins()
     try:
         with interruptible():
             parser = _parser(words[0] if words else None)

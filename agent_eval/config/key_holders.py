@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 
 from agent_eval.agents.agent import AgentSettings
-from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.config.settings import SuiteConfig
-from agent_eval.models.headers import variables_in
 from agent_eval.models.settings import ServerSettings
 
 _Use = tuple[str, object]
@@ -29,7 +27,6 @@ def _uses(settings: AgentSettings | ServerSettings | None) -> set[_Use]:
         names = (name for name in settings.secret_names() if settings.base_url or name != provider)
         return {(name, settings.base_url or provider) for name in names}
     if isinstance(settings, OwnCodeSettings) and settings.gateway:
-        given = {*settings.env} - {*settings.gateway.secret_names()}
-        given.update(variables_in(settings.request.headers) if isinstance(settings, HttpSettings) else ())
+        given = {*settings.env} - {*settings.gateway.secret_names()} | {*settings.request_variables()}
         return _uses(settings.gateway) | {(name, None) for name in given}
     return {(name, None) for name in settings.secret_names()} if settings else set()

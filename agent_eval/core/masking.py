@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
+from operator import is_
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 from urllib.parse import quote, unquote
 
@@ -16,6 +17,8 @@ T = TypeVar("T")
 
 MASK = "***"
 SHORTEST_SECRET = 8
+_COLLECTIONS = (list, tuple, set, frozenset)
+_NUMBERS = (int, float, bool)
 
 # Not `urlsplit`: a proxy may have no scheme, and people leave `/`, `#` and `@` in passwords unescaped.
 _LOGIN = re.compile(r"([^\s:/@]*)(?::(\S*))?@")
@@ -68,29 +71,33 @@ class Secrets:
         return cast(T, self._masked(data))
 
     def _masked(self, data: Any, fixed: frozenset[object] = frozenset()) -> Any:
-        if data is None or type(data) in (int, float, bool):
-            return data
+        """What holds no secret is returned itself, as copying a large report is slow."""
         if isinstance(data, str):
-            return data if data in fixed else self.mask(data)
+            return data if data in fixed or (masked := self.mask(data)) == data else masked
         if isinstance(data, dict):
-            return {self._masked(key, fixed): self._masked(value, fixed) for key, value in data.items()}
-        if isinstance(data, list | tuple | set | frozenset):
-            return getattr(data, "_make", type(data))(self._masked(item, fixed) for item in data)
-        if isinstance(data, BaseModel) or is_dataclass(data):
-            words = _fixed_words(type(data))  # type: ignore[arg-type]
-            update = {name: self._masked(getattr(data, name), words[name]) for name in words}
-            return data.model_copy(update=update) if isinstance(data, BaseModel) else replace(data, **update)  # type: ignore[type-var]
-        return data
+            pairs = list(data.items())
+            return data if (kept := self._masked(pairs, fixed)) is pairs else dict(kept)
+        if isinstance(data, _COLLECTIONS):
+            items = [self._masked(item, fixed) for item in data]
+            return data if all(map(is_, items, data)) else getattr(data, "_make", type(data))(items)
+        update = {}
+        for name, words in _fixed_words(type(data)):  # type: ignore[arg-type]
+            value = getattr(data, name)
+            if value and type(value) not in _NUMBERS and (own := self._masked(value, words)) is not value:
+                update[name] = own
+        if not update:
+            return data
+        return data.model_copy(update=update) if isinstance(data, BaseModel) else replace(data, **update)
 
 
 @cache
-def _fixed_words(kind: Any) -> dict[str, frozenset[object]]:
-    """For each field, the values that its type spells out."""
+def _fixed_words(kind: Any) -> list[tuple[str, frozenset[object]]]:
+    """Each field of a model or a dataclass, with the values that its type spells out."""
     if issubclass(kind, BaseModel):
         types = {name: field.annotation for name, field in kind.model_fields.items()}
     else:
-        types = {field.name: field.type for field in fields(kind)}
-    return {name: frozenset(_literals(annotation)) for name, annotation in types.items()}
+        types = {field.name: field.type for field in fields(kind)} if is_dataclass(kind) else {}
+    return [(name, frozenset(_literals(annotation))) for name, annotation in types.items()]
 
 
 def _literals(annotation: Any) -> Iterator[object]:

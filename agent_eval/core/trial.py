@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from pydantic import GetCoreSchemaHandler
+from pydantic import GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema, core_schema
 
 from agent_eval.core.transcript import BrokenPlugin, Reads, Transcript, Usage
@@ -122,12 +122,19 @@ class StoredTranscript:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
-        whole = handler.generate_schema(Transcript)
-        return core_schema.no_info_wrap_validator_function(
-            lambda value, validate: value if isinstance(value, cls) else cls(validate(value)),
-            whole,
-            serialization=core_schema.plain_serializer_function_ser_schema(cls.load, return_schema=whole),
+        return core_schema.no_info_plain_validator_function(
+            lambda value: value if isinstance(value, cls) else cls(_adapter().validate_python(value)),
+            serialization=core_schema.plain_serializer_function_ser_schema(cls._as_data, info_arg=True),
         )
+
+    def _as_data(self, info: core_schema.SerializationInfo[Any]) -> Any:
+        return _adapter().dump_python(self.load(), exclude_defaults=info.exclude_defaults)
+
+
+@cache
+def _adapter() -> TypeAdapter[Transcript]:
+    """Built when first needed: a run without trials would spend a twentieth of its time on it."""
+    return TypeAdapter(Transcript)
 
 
 class _TemporaryFile:

@@ -68,7 +68,7 @@ class ServerSettings(Strict):
     """A server other than the provider's, such as `http://localhost:11434/v1`. A key is then optional."""
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
-    headers: Headers = Field(default_factory=dict)
+    headers: Headers = {}
     """Further request headers. `${NAME}` stands for an environment variable, whose value is masked."""
     price: Price | None = None
     """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
@@ -112,7 +112,7 @@ class ServerSettings(Strict):
 class ModelSettings(ServerSettings):
     model: Text
     """The model's name, as the API knows it."""
-    params: JsonObject = Field(default_factory=dict)
+    params: JsonObject = {}
     """Further fields of each request, such as `max_tokens`, sent as given."""
 
     @field_validator("params")

@@ -13,8 +13,6 @@ from agent_eval.core.results import PermissionChange
 from agent_eval.plan.acceptance import Acceptances
 from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.missed_cases import missed_case_files
-from agent_eval.plan.negative_checks import name_findings
-from agent_eval.plan.prompts import require_prompts
 from agent_eval.plan.selection import Selection, narrowed, select
 from agent_eval.repo.tree import Sides
 from agent_eval.runtime.session import Session
@@ -59,7 +57,9 @@ def make_plan(sides: Sides, options: Options, session: Session | None = None) ->
     for problem in missed_case_files(sides.head, [suite.config for suite in rules.head_suites], looked_at):
         raise problem
     # With open findings base's checks apply, and this change may be the one that fixes them.
-    if options.narrowed or all(finding.accepted for finding in rules.findings):
+    if selections and (options.narrowed or all(finding.accepted for finding in rules.findings)):
+        from agent_eval.plan.negative_checks import name_findings
+
         findings += name_findings(sides, selections, suites, options.config)
     return Plan(sides, suites, changes, selections, permissions, findings, acceptances, notes)
 
@@ -112,8 +112,11 @@ def _selections(
     selections = list(filter(None, (select(sides, suite, changes, run_all=run_all) for suite in suites)))
     if options.narrowed:
         selections = narrowed(selections, options.only_cases, options.only_tags)
-    for selection in selections:
-        require_prompts(sides, selection.suite.config.agent, options.config)
+    if selections:
+        from agent_eval.plan.prompts import require_prompts
+
+        for selection in selections:
+            require_prompts(sides, selection.suite.config.agent, options.config)
     return selections
 
 

@@ -9,8 +9,6 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.results import PlannedSuite
 from agent_eval.core.schema import did_you_mean
 from agent_eval.plan.behaviour import Change
-from agent_eval.plan.skill_links import Link
-from agent_eval.plan.ties import Ties
 from agent_eval.repo.tree import Sides
 
 
@@ -54,6 +52,9 @@ def select(
 
 
 def _by_ties(sides: Sides, suite: EffectiveSuite, changes: list[Change]) -> Selection:
+    from agent_eval.plan.skill_links import Link
+    from agent_eval.plan.ties import Ties
+
     ties = Ties(sides, suite, changes)
     if ties.reaches_every_case:
         return Selection(suite, suite.cases, changes)

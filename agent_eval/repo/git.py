@@ -3,7 +3,7 @@
 import os
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -60,6 +60,12 @@ class Git:
             return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
         except GitFailed:
             return None
+
+    def first_commit(self, refs: Sequence[str]) -> tuple[str, str] | None:
+        """The first of these plain names that stands for a commit, and that commit."""
+        asked = "".join(f"{ref}^{{commit}}\n" for ref in refs).encode()
+        answers = self.output("cat-file", "--batch-check=%(objectname)", stdin=asked).decode().splitlines()
+        return next(((ref, oid) for ref, oid in zip(refs, answers, strict=True) if oid.isalnum()), None)
 
     def blob(self, oid: str, most: int | None = None) -> bytes:
         """With `most`, only so many bytes of its start."""

@@ -4,8 +4,9 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.git import Git, GitFailed
@@ -16,11 +17,25 @@ _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "main", "origin/master", "mas
 _STAGING = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false", "-c", f"core.hooksPath={os.devnull}")
 
 
+class _Places(NamedTuple):
+    root: Path
+    objects: Path
+    modules: Path
+    index_file: Path
+
+
 def repository_root(folder: Path) -> Path:
+    return _places(folder).root
+
+
+@cache
+def _places(folder: Path) -> _Places:
+    asked = (word for name in ("objects", "modules", "index") for word in ("--git-path", name))
     try:
-        return Path(Git(folder).text("rev-parse", "--show-toplevel"))
+        root, *inner = Git(folder).text("rev-parse", "--show-toplevel", *asked).rsplit("\n", 3)
     except GitFailed as error:
         raise FatalError(error.cause, fix="Run agent-eval inside a git checkout.") from None
+    return _Places(Path(root), *(folder / path for path in inner))
 
 
 def checkout_around(place: Path) -> Path | None:
@@ -46,13 +61,14 @@ def open_sides(
     head_tree = (
         Tree.at(git, head_commit) if head else _working_tree(git, git, head_commit, session.scratch, outputs)
     )
-    base = base or next(filter(git.commit, _DEFAULT_BRANCHES), None)
-    if base is None:
+    found = (base, _commit(git, base)) if base else git.first_commit(_DEFAULT_BRANCHES)
+    if found is None:
         if base_optional:
             return Sides(head_tree, head_tree)
         raise FatalError("No default branch was found to compare with.", fix="Name one with `--base`.")
+    base, base_commit = found
     try:
-        start = git.text("merge-base", _commit(git, base), head_commit)
+        start = git.text("merge-base", base_commit, head_commit)
     except GitFailed:
         fix = "In a shallow clone, run `git fetch --unshallow`."
         raise FatalError(f"`{base}` and `{head or 'HEAD'}` have no commit in common.", fix=fix) from None
@@ -68,8 +84,8 @@ def working_tree(session: Session, folder: Path) -> Tree:
 def tip(session: Session, folder: Path, ref: str | None) -> Tree | None:
     """The files at `ref`, or on the default branch if there is one."""
     git = _private_git(session, repository_root(folder))
-    ref = ref or next(filter(git.commit, _DEFAULT_BRANCHES), None)
-    return Tree.at(git, _commit(git, ref)) if ref else None
+    found = (ref, _commit(git, ref)) if ref else git.first_commit(_DEFAULT_BRANCHES)
+    return Tree.at(git, found[1]) if found else None
 
 
 def default_branches(git: Git) -> list[str]:
@@ -81,8 +97,8 @@ def default_branches(git: Git) -> list[str]:
 
 
 def on_default_branch(git: Git, commit: str) -> bool:
-    branch = next(filter(None, map(git.commit, _DEFAULT_BRANCHES)), None)
-    return bool(branch and git.commit(commit) and git.text("merge-base", branch, commit) == commit)
+    branch = git.first_commit(_DEFAULT_BRANCHES)
+    return bool(branch and git.commit(commit) and git.text("merge-base", branch[1], commit) == commit)
 
 
 def _commit(git: Git, ref: str) -> str:
@@ -94,8 +110,7 @@ def _commit(git: Git, ref: str) -> str:
 
 def _private_git(session: Session, root: Path) -> Git:
     """Reads the checkout's objects and its submodules', and writes new ones to the scratch folder."""
-    paths = Git(root).text("rev-parse", "--git-path", "objects", "--git-path", "modules")
-    objects, modules = (root / path for path in paths.split("\n"))
+    _, objects, modules, _ = _places(root)
     private = session.scratch / "objects"
     (private / "info").mkdir(parents=True, exist_ok=True)
     stores = [objects, *(head.parent / "objects" for head in modules.rglob("HEAD"))]
@@ -117,7 +132,7 @@ def _working_tree(git: Git, checkout: Git, commit: str, scratch: Path, outputs: 
 def _staged(git: Git, index: Path, outputs: Iterable[Path]) -> str:
     """Stages everything in a copy of the index, and gives the tree."""
     index.unlink(missing_ok=True)
-    if (real_index := _git_path(git, "index")).exists():
+    if (real_index := _places(git.folder).index_file).exists():
         shutil.copy2(real_index, index)
     private = Git(git.folder, git.env | {"GIT_INDEX_FILE": str(index)})
     staging = partial(private.output, *_STAGING)
@@ -156,7 +171,3 @@ def _without_commit(git: Git) -> list[str]:
     """The untracked repositories that git cannot add, and so no pull request could hold."""
     untracked = git.text("ls-files", "--others", "--exclude-standard", "-z").split("\0")
     return [name for name in untracked if name.endswith("/") and not Git(git.folder / name).commit("HEAD")]
-
-
-def _git_path(git: Git, name: str) -> Path:
-    return git.folder / git.text("rev-parse", "--git-path", name)

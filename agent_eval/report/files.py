@@ -12,7 +12,6 @@ from pydantic import BaseModel
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.limits import MIB
-from agent_eval.report import markdown
 from agent_eval.report.format import Report, json_chunks
 
 # `/dev/stdout` may lead to an ordinary file, which must stay the same one. `/dev/shm` holds ordinary files.
@@ -31,6 +30,8 @@ def as_json(result: BaseModel) -> str:
 
 
 def _markdown(report: Report) -> str:
+    from agent_eval.report import markdown
+
     return markdown.render(report, max_bytes=MIB)
 
 

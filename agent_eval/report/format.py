@@ -4,9 +4,10 @@ A report holds no transcript in memory: each is loaded when it is shown or writt
 """
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field, field_serializer
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, computed_field, field_serializer
+from pydantic_core.core_schema import no_info_plain_validator_function
 
 from agent_eval.core.finding import Finding, Part
 from agent_eval.core.results import (
@@ -26,6 +27,8 @@ from agent_eval.run.shards import Shard
 Verdict = Literal["pass", "fail", "error"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "error": 2}
 _INDENT = "  "
+# The model's schema is then built only for a report that has such a part.
+_OWN_SCHEMA = GetPydanticSchema(lambda model, _: no_info_plain_validator_function(model.model_validate))
 
 
 class _Copied(Part):
@@ -81,7 +84,8 @@ class Outcome(TrialResult):
     transcript: StoredTranscript | None = None
     """An errored trial has what it got."""
 
-    @field_serializer("transcript")
+    # With its real type here, that schema would be built for a report without cases too.
+    @field_serializer("transcript", return_type=Any)
     def _whole(self, stored: StoredTranscript | None) -> WholeTranscript | None:
         return WholeTranscript.model_validate(stored.load()) if stored else None
 
@@ -171,8 +175,8 @@ class Report(Part):
     reused_trials: int = 0
     spend_usd: float | None = None
     duration_s: float = 0
-    cases: list[CaseResult] = []
-    shard: Shard | None = None
+    cases: list[Annotated[CaseResult, _OWN_SCHEMA]] = []
+    shard: Annotated[Shard, _OWN_SCHEMA] | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -11,12 +11,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.text import decode
-from agent_eval.runtime.dialogue import Dialogue
+
+if TYPE_CHECKING:
+    from agent_eval.runtime.dialogue import Dialogue
 
 _STDERR_KEPT_BYTES = 256 * 1024
 _SHOWN_CHARACTERS = 1500
@@ -68,7 +71,7 @@ class Processes:
         stdin: str = "",
         max_stdout_bytes: int = limits.STREAM_BYTES,
         extra_s: Callable[[], float] = lambda: 0,
-        dialogue: Dialogue | None = None,
+        dialogue: "Dialogue | None" = None,
     ) -> ProcessResult:
         """`extra_s` is polled for time to add to the timeout. It may raise, to end the process."""
         with (
@@ -180,7 +183,7 @@ def _collect(
     process: subprocess.Popen[bytes],
     deadline: Callable[[], float],
     max_stdout_bytes: int,
-    dialogue: Dialogue | None,
+    dialogue: "Dialogue | None",
 ) -> tuple[int | None, bytes, bytes]:
     """Like `communicate`, but bounded in memory, and not held up by a background child's open pipe.
 

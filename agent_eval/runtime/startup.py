@@ -1,4 +1,4 @@
-"""Sets the process up: its output streams, and the garbage collector while the program loads."""
+"""The start and the end of the process, which take most of the time of a run that evaluates nothing."""
 
 import gc
 import io
@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from agent_eval.core.errors import FatalError
 
@@ -34,6 +34,18 @@ def tolerate_closed_output() -> None:
             raw = _Output(stream.fileno(), "w", closefd=False) if stream else _Output(os.devnull, "w")
             encoding = stream.encoding if stream else "utf-8"
             setattr(sys, name, io.TextIOWrapper(io.BufferedWriter(raw), encoding, "replace", None, True))
+
+
+def without_pydantic_plugins() -> None:
+    """Searching for them is slow, and one that exports traces would see every case and answer."""
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+
+
+def exit_quickly(code: int) -> NoReturn:
+    """The interpreter's own exit frees every object in turn. By now all files and processes are closed."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)
 
 
 @contextmanager

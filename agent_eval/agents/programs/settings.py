@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from agent_eval.agents.agent import AgentSettings
-from agent_eval.agents.programs.files import SideFiles
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.models.settings import BaseUrl, Price, may_send_key
@@ -137,4 +136,6 @@ _known_files = lru_cache(maxsize=8)(AgentFiles)
 @lru_cache(maxsize=8)
 def _own_files(kind: type[ProgramSettings], tree: Tree) -> set[str]:
     """What the program looks for, and all that this leads to."""
+    from agent_eval.agents.programs.files import SideFiles
+
     return SideFiles(tree).led_to(name for name in tree.names if kind.reads(name, tree))

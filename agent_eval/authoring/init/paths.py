@@ -9,7 +9,8 @@ from pathlib import PurePosixPath
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin
 from agent_eval.agents.programs.files import SideFiles, files_under
-from agent_eval.authoring.init.scan import RepositoryScan, program
+from agent_eval.agents.registry import program_class
+from agent_eval.authoring.init.scan import RepositoryScan
 from agent_eval.config.effective import effective_rules
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.plan.behaviour import Change, ChangeClassifier
@@ -131,7 +132,8 @@ def _loaded_at_start(
         yield from filter(tree.file, agent.prompt_paths())
         return
     usual = Patterns(_LOADED_AT_START[kind])
-    names = [n for n in tree.names if ("/" not in n or usual.matching(n)) and program(kind).reads(n, tree)]
+    reads = program_class(kind).reads
+    names = [name for name in tree.names if ("/" not in name or usual.matching(name)) and reads(name, tree)]
     if kind == "claude-code":
         rules = files_under(tree, ".claude/rules", ".md")
         names += (name for name in rules if "paths" not in split_skill(tree.text(name) or "")[0])

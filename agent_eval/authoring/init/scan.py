@@ -6,8 +6,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
-from agent_eval.agents.programs.settings import ProgramSettings
-from agent_eval.agents.registry import AGENTS
+from agent_eval.agents.registry import program_class
 from agent_eval.authoring.init.own_agent import OwnAgent, find_own_agent
 from agent_eval.repo.agent_files import AgentFiles, is_sample
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills
@@ -31,12 +30,6 @@ _INSTRUCTIONS = (
 )
 _RULE_FOLDERS = (".cursor/rules", ".github/instructions", ".windsurf/rules", ".clinerules", ".kiro/steering")
 _PLUGIN_MARK = re.compile(r"(?:(.+)/)?\.claude-plugin/(?:plugin|marketplace)\.json")
-
-
-def program(kind: str) -> type[ProgramSettings]:
-    settings = AGENTS[kind]
-    assert issubclass(settings, ProgramSettings)
-    return settings
 
 
 class RepositoryScan:
@@ -80,7 +73,7 @@ class RepositoryScan:
 
     def read_by(self, kind: str) -> list[str]:
         """The names that a vendor's program looks for by itself."""
-        return [name for name in self._known if program(kind).reads(name, self.tree)]
+        return [name for name in self._known if program_class(kind).reads(name, self.tree)]
 
     def skills(self, kind: str) -> list[Skill]:
         """Those that this type offers to the model, each by the name under which it is found."""
@@ -88,7 +81,7 @@ class RepositoryScan:
             return self._own_skills
         if kind == "command":
             return []
-        folders = program(kind).program.skill_folders
+        folders = program_class(kind).program.skill_folders
         names = (name for name in self._known if posixpath.dirname(posixpath.dirname(name)) in folders)
         files = [name for name in names if posixpath.basename(name) == SKILL_FILE]
         files += (name for plugin in self.plugins(kind) for name in plugin.skill_files(self.tree))
@@ -98,7 +91,7 @@ class RepositoryScan:
         """Those that a vendor's program is not offered, and that no instruction points it to."""
         if kind in ("chat", "command"):
             return []
-        agent = program(kind).model_validate({"type": kind, **self.own_keys(kind)})
+        agent = program_class(kind).model_validate({"type": kind, **self.own_keys(kind)})
         offered = self._real_paths(kind)
         others = (skill for skill in self._own_skills if skill.path not in offered)
         return [skill for skill in others if agent.never_loads(skill.path, self.tree)]
@@ -149,7 +142,7 @@ class RepositoryScan:
         return own or ([] if self.instructions else skills)
 
     def _fit(self, kind: str) -> tuple[int, bool, int]:
-        read, folders = self.read_by(kind), tuple(program(kind).program.skill_folders)
+        read, folders = self.read_by(kind), tuple(program_class(kind).program.skill_folders)
         at_root = [
             name for name in read if ("/" not in name or name[0] == ".") and not name.startswith(folders)
         ]

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agent_eval.agents.registry import program_class
 from agent_eval.authoring.doctor.access_checks import usual_keys
 from agent_eval.authoring.doctor.gate_steps import Workflows
 from agent_eval.authoring.init import templates
@@ -19,7 +20,7 @@ from agent_eval.authoring.init.cases import (
 )
 from agent_eval.authoring.init.choices import AgentChoice
 from agent_eval.authoring.init.paths import untested_paths, watched_paths
-from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan, program
+from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan
 from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import DEFAULT_CONFIG
@@ -136,7 +137,7 @@ def add_config_and_cases(
 def _require_nothing_else(scan: RepositoryScan, kind: str) -> None:
     best = scan.best_type()
     if scan.has_files_for(best):
-        title = "The chat agent" if kind == "chat" else program(kind).program.title
+        title = "The chat agent" if kind == "chat" else program_class(kind).program.title
         raise FatalError(
             f"{title} loads none of this repository's agent files. Nothing was written.",
             fix=f"Use `--agent {best}`, or add `{OWN_INSTRUCTIONS[kind]}` first.",
