@@ -5,7 +5,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from agent_eval.runtime.startup import exit_quickly, tolerate_closed_output, without_gc, without_pydantic_plugins
+from agent_eval.runtime.startup import (
+    exit_quickly,
+    tolerate_closed_output,
+    without_gc,
+    without_pydantic_plugins,
+)
 
 tolerate_closed_output()
 without_pydantic_plugins()

@@ -9,7 +9,12 @@ from typing import NoReturn
 import agent_eval
 from agent_eval.core.errors import FatalError
 from agent_eval.runtime.signals import interruptible
-from agent_eval.runtime.startup import exit_quickly, tolerate_closed_output, without_gc, without_pydantic_plugins
+from agent_eval.runtime.startup import (
+    exit_quickly,
+    tolerate_closed_output,
+    without_gc,
+    without_pydantic_plugins,
+)
 
 # Each is a module of this package with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {

@@ -1,4 +1,7 @@
-"""What an agent was asked and what it did, as ordered events, in one shape for every agent type."""
+"""What an agent was asked and what it did, as ordered events, in one shape for every agent type.
+
+Only the parts that stay in memory have slots, which make a class slower to store and to load.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -47,7 +50,7 @@ class Usage:
         return Usage(*(None if None in column else sum(column) for column in zip(*rows, strict=True)))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class _Event:
     turn: int = 1
     """Counts the times that the agent was asked, from 1. All of a case's `input` is the first."""
@@ -55,7 +58,7 @@ class _Event:
     """For what a subagent did, the id of the tool call that started it. Empty if that is not known."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class MessageEvent(_Event):
     role: Role
     text: str
@@ -64,7 +67,7 @@ class MessageEvent(_Event):
     kind: Literal["message"] = field(default="message", kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RequestSizes:
     """The characters in each part of a request."""
 
@@ -74,7 +77,7 @@ class RequestSizes:
     tool_results: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ModelCall(_Event):
     """It comes before the text and the tool calls that it produced."""
 
@@ -86,7 +89,7 @@ class ModelCall(_Event):
     kind: Literal["model_call"] = field(default="model_call", kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ToolCall(_Event):
     name: str
     args: dict[str, Any] = field(default_factory=dict)
@@ -107,7 +110,7 @@ class ToolCall(_Event):
         return self.result is not None and not self.is_error
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SkillLoad(_Event):
     """It follows the tool call that loaded the skill, or the input where no such call is known."""
 
@@ -131,7 +134,7 @@ class Reads:
     """False where the file system does not record reads."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class BrokenPlugin:
     folder: str
     reason: str
@@ -139,7 +142,7 @@ class BrokenPlugin:
     """Those that did not load because of it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class WrittenFile:
     path: str
     change: Literal["added", "edited", "deleted"]
@@ -147,7 +150,7 @@ class WrittenFile:
     """None if the file is deleted, is not text or is too large."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Transcript:
     """Of what an agent did, None means that it was not observed, and an empty tuple that there was none."""
 

@@ -19,6 +19,7 @@ from agent_eval.core.transcript import BrokenPlugin, Reads, Transcript, Usage
 SideName = Literal["base", "head"]
 _BLOCK_BYTES = 1 << 20
 _SMALL_BYTES = 4096
+_as_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
 class CaseKey(NamedTuple):
@@ -91,7 +92,7 @@ def _shared(value: object) -> object:
 
 
 def _digest(data: object) -> str:
-    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return hashlib.sha256(_as_json(data).encode()).hexdigest()[:16]
 
 
 class StoredTranscript:

@@ -8,9 +8,8 @@ from itertools import count
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from github import Auth, Github, GithubException
-from github.Requester import Requester
 from pydantic import ValidationError
+from requests import PreparedRequest, Response, Session
 
 from agent_eval.core.errors import FatalError
 from agent_eval.github.job import Job
@@ -90,6 +89,9 @@ class GitHubApi:
         self._job = job
         self.repo_path = f"/repos/{job.repository}"
         self._budget = _Budget()
+        self._http = Session()
+        self._http.auth = self._signed
+        self._http.headers.update({"Accept": "application/vnd.github+json", "User-Agent": "agent-eval"})
 
     def pull_request(self, number: int, *, retry: bool = True) -> PullRequest:
         path = f"{self.repo_path}/pulls/{number}"
@@ -191,7 +193,8 @@ class GitHubApi:
     def _graphql(self, query: str, **variables: str) -> Any:
         def attempt() -> Any:
             body = {"query": query, "variables": variables}
-            match self._send("POST", self._requester.graphql_url, body):
+            # Enterprise Server has it beside `/api/v3`.
+            match self._send("POST", f"{self._job.api_url.removesuffix('/v3')}/graphql", body):
                 # GraphQL reports a rate limit with the status 200.
                 case {"errors": [{"type": "RATE_LIMITED" | "RATE_LIMIT"}, *_]}:
                     raise RateLimited("GitHub's GraphQL rate limit was exceeded.")
@@ -204,51 +207,51 @@ class GitHubApi:
     def _send(
         self, method: str, path: str, body: Any = None, query: dict[str, str | int] | None = None
     ) -> Any:
-        try:
-            headers, reply = self._requester.requestJsonAndCheck(method, path, parameters=query, input=body)
-        except GithubException as error:
-            raise _classified(error) from None
-        # Lost connections, broken JSON, and redirects to another host.
-        except (OSError, ValueError, RuntimeError) as error:
-            raise Unavailable(f"GitHub's API could not be reached ({type(error).__name__}).") from None
-        if method != "GET" and "location" in headers and not (isinstance(reply, dict) and "id" in reply):
-            raise FatalError(
-                "GitHub redirected the request.", fix="Push again if the repository was renamed."
-            )
-        return reply
-
-    @cached_property
-    def _requester(self) -> Requester:
-        if not self._job.api_url.startswith(("https://", "http://")):
+        """`path` may also be a whole address."""
+        root = self._job.api_url
+        if not root.startswith(("https://", "http://")):
             raise FatalError(
                 "GITHUB_API_URL is not a URL.", fix="Outside GitHub Actions, use `agent-eval run`."
             )
-        return Github(
-            auth=Auth.Token(self._job.token) if self._job.token else None,
-            base_url=self._job.api_url,
-            user_agent="agent-eval",
-            timeout=_TIMEOUT_S,
-            retry=0,
-            seconds_between_requests=None,
-            seconds_between_writes=None,
-        ).requester
+        send = partial(self._http.request, method, json=body, timeout=_TIMEOUT_S, allow_redirects=False)
+        try:
+            response = send(root + path if path.startswith("/") else path, params=query)
+            # A renamed repository has moved. The token follows it to no other server.
+            moved_to = response.headers.get("location", "") if response.status_code == 301 else ""
+            if moved_to.startswith(f"{root}/"):
+                response = send(moved_to)
+            if response.status_code < 300:
+                return response.json() if response.content else None
+        # Lost connections, and broken JSON.
+        except (OSError, ValueError) as error:
+            raise Unavailable(f"GitHub's API could not be reached ({type(error).__name__}).") from None
+        raise _classified(response)
+
+    def _signed(self, request: PreparedRequest) -> PreparedRequest:
+        """As a plain header, the token would be replaced by a login from `.netrc`."""
+        if self._job.token:
+            request.headers["Authorization"] = f"token {self._job.token}"
+        return request
 
 
-def _classified(error: GithubException) -> FatalError:
-    headers = error.headers or {}
-    said = str(error.data.get("message", ""))[:200] if isinstance(error.data, dict) else ""
-    cause = f"GitHub answered {error.status} {said}".strip().removesuffix(".") + "."
+def _classified(response: Response) -> FatalError:
+    status, headers, said = response.status_code, response.headers, ""
+    if status < 400:
+        return FatalError("GitHub redirected the request.", fix="Push again if the repository was renamed.")
+    with suppress(ValueError, LookupError, TypeError):
+        said = str(response.json()["message"])[:200]
+    cause = f"GitHub answered {status} {said}".strip().removesuffix(".") + "."
     asked = headers.get("retry-after", "")
     wait_s = float(asked) if asked.isdecimal() else None
     reset = headers.get("x-ratelimit-reset", "")
     used_up = headers.get("x-ratelimit-remaining") == "0"
-    if error.status == 429 or (error.status == 403 and (asked or used_up or "rate limit" in said.lower())):
+    if status == 429 or (status == 403 and (asked or used_up or "rate limit" in said.lower())):
         if wait_s is None and used_up and reset.isdecimal():
             wait_s = max(float(reset) - time.time(), 0) + 1
         return RateLimited(cause, wait_s)
-    if error.status >= 500:
+    if status >= 500:
         return Unavailable(cause, wait_s)
-    return Refused(cause, error.status) if error.status in (401, 403, 404) else FatalError(cause)
+    return Refused(cause, status) if status in (401, 403, 404) else FatalError(cause)
 
 
 def _parsed(kind: type[P], reply: Any) -> P:

@@ -14,6 +14,7 @@ from agent_eval.core.text import decode
 # Without these, a commit starts a background process.
 NO_MAINTENANCE = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
 
+_SMALL_BYTES, _KEPT_BYTES = 64 * 1024, 4 * 1024 * 1024
 _NO_USER_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -33,6 +34,8 @@ class Git:
         self.env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(env or {})}
         self._reader: subprocess.Popen[bytes] | None = None
         self._reading = threading.Lock()
+        self._small_blobs: dict[str, bytes] = {}
+        self._kept_bytes = 0
 
     @classmethod
     def private(cls, folder: Path) -> Self:
@@ -70,6 +73,8 @@ class Git:
     def blob(self, oid: str, most: int | None = None) -> bytes:
         """With `most`, only so many bytes of its start."""
         with self._reading:
+            if oid in self._small_blobs:
+                return self._small_blobs[oid][:most]
             if self._reader is None:
                 self._reader = subprocess.Popen(
                     ["git", "cat-file", "--batch"],
@@ -91,8 +96,15 @@ class Git:
                 case [_, b"blob", size]:
                     content = replies.read(int(size))
                     replies.read(1)
+                    self._keep(oid, content)
                     return content
             raise GitFailed(f"git has no object {oid}.", fix="Fetch the repository again.")
+
+    def _keep(self, oid: str, content: bytes) -> None:
+        """Each stage reads the changed files again, and asking git takes far longer than a look-up."""
+        if len(content) <= _SMALL_BYTES and self._kept_bytes < _KEPT_BYTES:
+            self._small_blobs[oid] = content
+            self._kept_bytes += len(content) + len(oid)
 
     def __enter__(self) -> Self:
         return self

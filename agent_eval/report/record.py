@@ -6,6 +6,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from itertools import chain
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -87,7 +89,8 @@ class Records:
             measurement=replace(measurement, findings=findings, files=files, notes=[]),
             keys=list(map(self._key, findings)),
         )
-        return next(filter(None, (_encoded(each, secrets) for each in _smaller_and_smaller(record))), None)
+        texts = (_encoded(rest, cases, secrets) for rest, cases in _smaller_and_smaller(record))
+        return next(filter(None, texts), None)
 
     def _key(self, finding: Finding) -> str | None:
         return self._keys.get((finding.suite, finding.case)) if finding.gate in _NOISY_GATES else None
@@ -112,19 +115,22 @@ def _with_finding(measurement: Measurement, finding: Finding, earlier: Measureme
     )
 
 
-def _encoded(record: Record, secrets: Secrets) -> str | None:
+def _encoded(rest: Record, cases: Iterable[CaseStats], secrets: Secrets) -> str | None:
     """One line without the cases, and a line for each case. None as soon as it is too long."""
     compressor, data, size = zlib.compressobj(9), b"", 0
-    cases = record.measurement.cases
-    rest = record.model_copy(update={"measurement": replace(record.measurement, cases=[])})
-    adapters: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in (Record, CaseStats)}
-    for part in (rest, *cases):
-        line = adapters[type(part)].dump_json(secrets.mask_all(part), exclude_defaults=True) + b"\n"
+    for part in chain([rest], cases):
+        adapter = _adapter(Record if part is rest else CaseStats)
+        line = adapter.dump_json(secrets.mask_all(part), exclude_defaults=True) + b"\n"
         data, size = data + compressor.compress(line), size + len(line)
         if size > limits.STREAM_BYTES or len(data) > MOST_CHARACTERS:
             return None
     text = base64.b64encode(data + compressor.flush()).decode()
     return text if len(text) <= MOST_CHARACTERS else None
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def _decoded(text: str) -> Record | None:
@@ -133,33 +139,33 @@ def _decoded(text: str) -> Record | None:
         decompressor = zlib.decompressobj()
         first, *lines = decompressor.decompress(base64.b64decode(text), limits.STREAM_BYTES).splitlines()
         record = Record.model_validate_json(first)
-        record.measurement.cases.extend(map(TypeAdapter(CaseStats).validate_json, lines))
+        record.measurement.cases.extend(map(_adapter(CaseStats).validate_json, lines))
         for finding in record.measurement.findings:
             finding.accepted, finding.accepted_by = False, None
         return record if decompressor.eof else None
     return None
 
 
-def _smaller_and_smaller(record: Record) -> Iterator[Record]:
+def _smaller_and_smaller(record: Record) -> Iterator[tuple[Record, Iterable[CaseStats]]]:
+    """The record without its cases, and the cases. They are shortened only until one is too many."""
     measurement = record.measurement
+    rest = record.model_copy(update={"measurement": replace(measurement, cases=[])})
     named = {(finding.suite, finding.case) for finding in measurement.findings}
 
-    def shortened(*, outcomes_where_named: int, medians: bool = True) -> Record:
-        cases = [
-            _shortened(case, outcomes_where_named if (case.suite, case.id) in named else 0, medians=medians)
-            for case in measurement.cases
-        ]
-        return record.model_copy(update={"measurement": replace(measurement, cases=cases)})
+    def shortened(*, outcomes_where_named: int, medians: bool = True) -> Iterator[CaseStats]:
+        for case in measurement.cases:
+            outcomes = outcomes_where_named if (case.suite, case.id) in named else 0
+            yield _shortened(case, outcomes, medians=medians)
 
-    yield record
-    yield from (shortened(outcomes_where_named=most) for most in (10, 1, 0))
-    yield shortened(outcomes_where_named=0, medians=False)
+    yield rest, measurement.cases
+    yield from ((rest, shortened(outcomes_where_named=most)) for most in (10, 1, 0))
+    yield rest, shortened(outcomes_where_named=0, medians=False)
     confirmed = [
         (finding, key) for finding, key in zip(measurement.findings, record.keys, strict=True) if key
     ]
     while confirmed:
         only_findings = Measurement(findings=[finding for finding, _ in confirmed], gates=measurement.gates)
-        yield Record(format=2, run=None, measurement=only_findings, keys=[key for _, key in confirmed])
+        yield Record(format=2, run=None, measurement=only_findings, keys=[key for _, key in confirmed]), ()
         # Findings that cannot be accepted stay longest.
         confirmed = sorted(confirmed, key=lambda item: item[0].acceptable)[: len(confirmed) // 2]
 

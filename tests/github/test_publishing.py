@@ -13,7 +13,7 @@ from agent_eval.github.log import Log
 from agent_eval.github.payloads import PullRequest
 from agent_eval.github.publishing import Publisher
 from agent_eval.report.format import Report
-from tests.support.fake_github import NOT_ALLOWED, SECONDARY_LIMIT, error
+from tests.support.fake_github import NOT_ALLOWED, REPOSITORY, SECONDARY_LIMIT, FakeGitHub, error
 from tests.support.loopback import Response
 
 RED = Report(changed=["AGENTS.md"], findings=[Finding(gate="guard", message="It is gone.", path="AGENTS.md")])
@@ -159,6 +159,25 @@ def test_a_redirected_write_is_not_taken_for_done(github, post_check):
     )
     with pytest.raises(FatalError, match="redirected"):
         post_check(RED)
+
+
+def test_a_move_is_followed_only_on_the_same_server(github, post_check, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login someone password something")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    path = f"/repos/{REPOSITORY}/check-runs"
+    github.fail("POST", "/check-runs", error(301, "Moved", location=github.api_url + path))
+    post_check(RED)
+    assert len(github.checks) == 1
+    with FakeGitHub() as other, pytest.raises(FatalError, match="redirected"):
+        github.fail("POST", "/check-runs", error(301, "Moved", location=other.api_url + path))
+        post_check(RED)
+    assert not other.requests
+
+
+def test_a_page_from_a_proxy_is_not_taken_for_done(github, post_check):
+    github.fail("POST", "/check-runs", Response(b"<html>Sign in</html>"))
+    post_check(RED)
+    assert len(github.checks) == 1
 
 
 def test_a_huge_report_fits_every_limit(github, post_comment, post_check):

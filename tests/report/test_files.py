@@ -6,7 +6,7 @@ import pytest
 
 from agent_eval.core.errors import FatalError
 from agent_eval.report import files
-from agent_eval.report.format import Report
+from agent_eval.report.format import CaseResult, Report, WholeTranscript
 from tests.report import shapes
 
 
@@ -30,10 +30,12 @@ def test_a_place_that_cannot_be_written_is_named(tmp_path):
 
 
 def test_the_manual_names_every_json_field():
-    class WithoutShard(Report):
+    class WithEveryPart(Report):
+        cases: list[CaseResult]
+        transcript: WholeTranscript
         shard: None = None  # Only the merge reads it.
 
-    schema = WithoutShard.model_json_schema(mode="serialization")
+    schema = WithEveryPart.model_json_schema(mode="serialization")
     fields = {field for part in (schema, *schema["$defs"].values()) for field in part.get("properties", ())}
     manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
     assert fields - set(re.findall(r"`(\w+)`", manual)) == set()
