@@ -20,7 +20,7 @@ from benchmarks.tables import print_header, print_row
 
 CALLS, WAIT_MS = 1000, 50
 CONTENDERS = Path(__file__).with_name("contenders")
-BARE, PROMPTFOO = "A bare urllib3 loop", f"promptfoo {rivals.PROMPTFOO}"
+BARE, PROMPTFOO = "A bare loop", f"promptfoo {rivals.PROMPTFOO}"
 Run = Callable[[], Timing]
 
 

@@ -1,8 +1,10 @@
-"""Opens connections to a server, by the environment's proxy and certificate settings."""
+"""Opens sockets to a server, by the environment's proxy and certificate settings."""
 
 import os
+import socket
 import ssl
 from functools import cache
+from typing import cast
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -28,14 +30,15 @@ class Connector:
         self._login = _login(self._proxy) if self._proxy else {}
         self._forwards = bool(self._proxy) and url.scheme == "http"
         """The proxy is then sent each request. For HTTPS it only gives a tunnel, and sees none."""
-        self.headers = self._login if self._forwards else {}
+        host = url.host if url.port == _PORTS.get(url.scheme or "") else url.netloc
+        self.headers = {"host": host or "", **(self._login if self._forwards else {})}
         """To add to each request."""
 
     def target(self, url: Url) -> str:
         """What the first line of a request names."""
         return url._replace(fragment=None).url if self._forwards else url.request_uri
 
-    def connect(self, timeout_s: float) -> HTTPConnection:
+    def connect(self, timeout_s: float) -> socket.socket:
         """The timeout is only for connecting."""
         url, proxy = self._url, self._proxy
         host, port = _host_and_port(proxy or url)
@@ -55,8 +58,9 @@ class Connector:
         except BaseException:
             connection.close()
             raise
-        connection.timeout = None
-        return connection
+        opened, connection.sock = connection.sock, None
+        opened.settimeout(None)
+        return cast(socket.socket, opened)
 
 
 def _host_and_port(url: Url) -> tuple[str, int]:

@@ -7,13 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from http.client import HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import NamedTuple
 
-from urllib3.connection import HTTPConnection
+import urllib3
 from urllib3.exceptions import HTTPError
-from urllib3.response import HTTPResponse
-from urllib3.util import parse_url
+from urllib3.util import parse_url, wait_for_read
 
 import agent_eval
 from agent_eval.core import limits
@@ -47,25 +46,37 @@ class Incoming(NamedTuple):
 
 
 class _Line:
-    """A connection that one thread uses at a time. Unlike a library's pool, it can be cut from outside."""
+    """A connection that one thread uses at a time. Unlike a library's pool, it can be cut from outside.
+
+    It is the standard library's, which takes a quarter of httpx's time for a call."""
 
     def __init__(self) -> None:
-        self.connection: HTTPConnection | None = None
-        self.socket: socket.socket | None = None
+        self.connection = HTTPConnection("")
+        self._socket: socket.socket | None = None
         """The connection forgets it while the last response is still being read."""
         self.deadline: Callable[[], float] = _never
 
+    @property
+    def is_open(self) -> bool:
+        # An idle socket has something to read only if the server has closed it.
+        return bool(self.connection.sock) and not wait_for_read(self.connection.sock, 0)
+
+    def open(self, opened: socket.socket) -> None:
+        self.connection = HTTPConnection("")
+        # It would otherwise open a plain socket by itself, with no TLS and no proxy.
+        self.connection.sock, self.connection.auto_open = opened, 0
+        # TLS inside a proxy's TLS wraps the socket once more.
+        self._socket = getattr(opened, "socket", opened)
+
     def cut(self) -> None:
         """Wakes the thread that waits on this line."""
-        if waited_on := self.socket:
+        if waited_on := self._socket:
             with suppress(OSError):
                 # SSLSocket's own method would take the TLS state away under that thread.
                 socket.socket.shutdown(waited_on, socket.SHUT_RDWR)
 
     def close(self) -> None:
-        if connection := self.connection:
-            self.connection = None
-            connection.close()
+        self.connection.close()
 
 
 class Endpoint:
@@ -76,7 +87,7 @@ class Endpoint:
             raise FatalError(f"`base_url` is not an address: {error}") from None
         self.host = self._url.netloc
         self._connector = Connector(self._url)
-        self._headers = _USUAL_HEADERS | _in_lower_case(headers) | self._connector.headers
+        self._headers = _USUAL_HEADERS | self._connector.headers | _in_lower_case(headers)
         self._stopping, self._closed = stopping, threading.Event()
         self._lines: list[_Line] = []
         self._idle: list[_Line] = []
@@ -110,12 +121,13 @@ class Endpoint:
                 # A server may answer, and close, before it has read the whole request.
                 with suppress(ConnectionError, ssl.SSLEOFError):
                     sent = self._headers | _in_lower_case(headers)
-                    connection.request(method, target, content or None, sent, preload_content=False)
+                    connection.request(method, target, content or None, sent)
                 response = connection.getresponse()
             try:
-                named = _in_lower_case(dict(response.headers.itermerged()))
-                yield Incoming(response.status, named, self._chunks(line, response), sent_at)
+                named = _in_lower_case(dict(response.getheaders()))
+                yield Incoming(response.status, named, self._chunks(line, response, named), sent_at)
             finally:
+                # What was left unread would pass for the next response.
                 if not response.isclosed():
                     line.close()
                 response.close()
@@ -143,12 +155,10 @@ class Endpoint:
 
     def _connected(self, line: _Line) -> HTTPConnection:
         timeout_s = min(self._seconds_left(line), CONNECT_S)
-        if not (line.connection and line.connection.is_connected):
+        if not line.is_open:
             line.close()
             with self._faults_explained(line, f"{self.host} cannot be reached"):
-                line.connection = self._connector.connect(timeout_s)
-            # TLS inside a proxy's TLS wraps the socket once more.
-            line.socket = getattr(line.connection.sock, "socket", line.connection.sock)
+                line.open(self._connector.connect(timeout_s))
         return line.connection
 
     @contextmanager
@@ -162,13 +172,19 @@ class Endpoint:
             cause = error.__cause__ or error
             raise TransientError(f"{what}: {str(cause).rstrip('.') or type(cause).__name__}.") from None
 
-    def _chunks(self, line: _Line, response: HTTPResponse) -> Iterator[bytes]:
+    def _chunks(self, line: _Line, response: HTTPResponse, headers: dict[str, str]) -> Iterator[bytes]:
         size = 0
+        read: Callable[[int], bytes] = response.read1
+        if "content-encoding" in headers:
+            read = urllib3.HTTPResponse(response, headers, response.status, preload_content=False).read1
         with self._faults_explained(line, f"The connection to {self.host} was lost"):
-            while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
+            while chunk := read(_CHUNK_BYTES):
                 if (size := size + len(chunk)) > limits.STREAM_BYTES:
                     raise TrialError(f"{self.host} sent more than {limits.STREAM_BYTES // limits.MIB} MiB.")
                 yield chunk
+            if response.length:
+                raise ConnectionError("The reply ended before its stated length")
+            response.close()
         # A body with no stated length looks whole even if it was cut.
         self._seconds_left(line)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from agent_eval.core.errors import FatalError, TransientError, TrialError
-from agent_eval.core.transcript import Message
+from agent_eval.core.transcript import Message, Usage
 from agent_eval.models import anthropic, openai, prices, responses
 from agent_eval.models.conversation import Json, Malformed, ModelApi, NoOutput, Reply, Tool, Turn
 from agent_eval.models.endpoint import Endpoint, Received, shared_endpoint
@@ -94,11 +94,11 @@ class Model:
         content = json.dumps(request | params).encode()
         with self._rate_limiter.call(content, timeout_s) as call:
             received = route.endpoint.post(content, lambda: call.deadline)
-            reply = self._read(route, received, with_schema=params != route.params)
+            reply, usage = self._read(route, received, with_schema=params != route.params)
         latency_ms = max(0, received.latency_ms - call.queued_s * 1000)
-        return replace(reply, text=without_thoughts(reply.text), latency_ms=latency_ms)
+        return replace(reply, text=without_thoughts(reply.text), usage=usage, latency_ms=latency_ms)
 
-    def _read(self, route: _Route, received: Received, *, with_schema: bool) -> Reply:
+    def _read(self, route: _Route, received: Received, *, with_schema: bool) -> tuple[Reply, Usage]:
         text = received.content.decode("utf-8-sig", errors="replace")
         body = json_or_text(text)
         usage = prices.priced(route.api.tokens(body) if isinstance(body, dict) else None, self._tariff)
@@ -123,7 +123,7 @@ class Model:
                 f"The reply from {self._rate_limiter.host} does not fit `api: {self._settings.api}`, as {why}"
             )
             raise TrialError(f"{cause}: {self._quote(text)}") from None
-        return replace(reply, usage=usage)
+        return reply, usage
 
     def _error_for(self, fault: ErrorResponse, route: _Route) -> Exception:
         cause = f"{self._rate_limiter.host} answered {fault.status}: {self._quote(fault.message)}"

@@ -45,7 +45,7 @@ class Conversation:
         """`speak` runs one turn of the agent."""
         task = replace(self._task, keep_partial=self._keep_partial)
         if not self._replies and not self._user:
-            self._task.keep_partial(whole := self._so_far(speak(task)))
+            self._task.keep_partial(whole := self._observed(speak(task)))
             return whole
         task = replace(task, ask_user=self._answer)
         while True:

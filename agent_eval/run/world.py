@@ -75,7 +75,7 @@ class TrialWorld:
             turn = self._project.in_repository_terms(_without_reads(turn, self._replaced_by_setup))
             if source and fakes.names:
                 turn = with_fake_calls(turn, fakes, source.calls())
-            return replace(turn, events=tuple(map(_without_times, turn.events)))
+            return replace(turn, events=tuple(map(_without_times, turn.events))) if turn.seen_calls else turn
 
         def one_turn(task: Task) -> Transcript:
             if source:

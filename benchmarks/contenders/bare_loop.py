@@ -1,4 +1,4 @@
-"""The calls alone: threads with a connection each, of the HTTP library that agent-eval uses.
+"""The calls alone: threads with a connection each, of the HTTP client that agent-eval uses.
 
 Usage: bare_loop.py URL MODEL CALLS CONCURRENCY LATENCIES_FILE
 """
@@ -7,23 +7,26 @@ import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
-
-import urllib3
+from urllib.parse import urlsplit
 
 url, model, calls, concurrency, output = sys.argv[1:]
+address = urlsplit(url)
 numbers = iter(range(int(calls)))
 
 
 def work(_: int) -> list[float]:
     latencies = []
-    with urllib3.PoolManager() as client:
+    with closing(HTTPConnection(address.netloc)) as client:
         for number in numbers:
             request = {"model": model, "messages": [{"role": "user", "content": f"Question {number}"}]}
             started = time.perf_counter()
-            response = client.request("POST", f"{url}/chat/completions", json=request)
+            client.request("POST", f"{address.path}/chat/completions", json.dumps(request).encode())
+            reply = json.load(client.getresponse())
             latencies.append((time.perf_counter() - started) * 1000)
-            assert response.json()["choices"][0]["message"]["content"] == "ok"
+            assert reply["choices"][0]["message"]["content"] == "ok"
     return latencies
 
 

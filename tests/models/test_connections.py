@@ -2,13 +2,14 @@
 
 import gzip
 import json
+import math
 import os
 import select
 import socket
 import ssl
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import pytest
@@ -171,6 +172,13 @@ def test_a_reply_that_was_compressed_unasked_is_read(poster):
             gzip.compress(b"1" * 10**6), 200, {"Content-Encoding": "gzip"}
         )
         assert poster(server.url)().content == b"1" * 10**6
+
+
+def test_a_reply_that_was_left_unread_is_not_taken_for_the_next():
+    with Echo() as server, closing(Endpoint(server.url, {}, threading.Event())) as endpoint:
+        with endpoint.request("POST", None, {}, b"1", lambda: math.inf):
+            pass
+        assert endpoint.post(b"2", lambda: math.inf).content == b"2"
 
 
 def test_a_reply_that_is_cut_short_is_a_lost_connection(poster):
