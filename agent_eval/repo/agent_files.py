@@ -2,7 +2,9 @@
 
 import re
 import tomllib
-from importlib.resources import files
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 from agent_eval.repo.tree import Tree
 
@@ -22,9 +24,14 @@ def is_sample(path: str) -> bool:
     )
 
 
+@cache
+def _catalogue() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+
+
 class AgentFiles:
     def __init__(self, tree: Tree) -> None:
-        catalogue = tomllib.loads(files(__package__).joinpath("agent_files.toml").read_text("utf-8"))
+        catalogue = _catalogue()
         self._files = {name: agent for agent, known in catalogue.items() for name in known["files"]}
         self._folders = {
             name: agent for agent, known in catalogue.items() for name in known.get("folders", [])

@@ -3,10 +3,10 @@
 import os
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import IO, Self
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import decode
@@ -15,6 +15,8 @@ from agent_eval.core.text import decode
 NO_MAINTENANCE = ("-c", "gc.auto=0", "-c", "maintenance.auto=false")
 
 _SMALL_BYTES, _KEPT_BYTES = 64 * 1024, 4 * 1024 * 1024
+# So many names fit into the smallest pipe, so asking never waits for git, which may be waiting for us.
+_ASKED_AT_ONCE = 60
 _NO_USER_SETTINGS = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -75,30 +77,50 @@ class Git:
         with self._reading:
             if oid in self._small_blobs:
                 return self._small_blobs[oid][:most]
-            if self._reader is None:
-                self._reader = subprocess.Popen(
-                    ["git", "cat-file", "--batch"],
-                    cwd=self.folder,
-                    env=self.env,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    start_new_session=True,
-                )
-            requests, replies = self._reader.stdin, self._reader.stdout
-            assert requests and replies
-            requests.write(f"{oid}\n".encode())
-            requests.flush()
-            match replies.readline().split():
-                case [_, b"blob", size] if most is not None and int(size) > most:
-                    content = replies.read(most)
-                    self._end_reader()
-                    return content
-                case [_, b"blob", size]:
-                    content = replies.read(int(size))
-                    replies.read(1)
-                    self._keep(oid, content)
-                    return content
-            raise GitFailed(f"git has no object {oid}.", fix="Fetch the repository again.")
+            return self._read(self._ask([oid]), oid, most)
+
+    def blobs(self, oids: Sequence[str]) -> Generator[bytes, None, None]:
+        """git unpacks the next ones while the caller works. Close this before asking for another blob."""
+        for start in range(0, len(oids), _ASKED_AT_ONCE):
+            with self._reading:
+                replies = self._ask(batch := oids[start : start + _ASKED_AT_ONCE])
+                unread = len(batch)
+                try:
+                    for oid in batch:
+                        content, unread = self._read(replies, oid), unread - 1
+                        yield content
+                finally:
+                    if unread:
+                        self._end_reader()
+
+    def _ask(self, oids: Sequence[str]) -> IO[bytes]:
+        if self._reader is None:
+            self._reader = subprocess.Popen(
+                ["git", "cat-file", "--batch"],
+                cwd=self.folder,
+                env=self.env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+        requests, replies = self._reader.stdin, self._reader.stdout
+        assert requests and replies
+        requests.write("".join(f"{oid}\n" for oid in oids).encode())
+        requests.flush()
+        return replies
+
+    def _read(self, replies: IO[bytes], oid: str, most: int | None = None) -> bytes:
+        match replies.readline().split():
+            case [_, b"blob", size] if most is not None and int(size) > most:
+                content = replies.read(most)
+                self._end_reader()
+                return content
+            case [_, b"blob", size]:
+                content = replies.read(int(size))
+                replies.read(1)
+                self._keep(oid, content)
+                return content
+        raise GitFailed(f"git has no object {oid}.", fix="Fetch the repository again.")
 
     def _keep(self, oid: str, content: bytes) -> None:
         """Each stage reads the changed files again, and asking git takes far longer than a look-up."""

@@ -3,30 +3,70 @@
 Lines are never wrapped here, so that a path or a message can be searched for; the terminal wraps them.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import IO
-
-from rich.console import Console
-from rich.text import Text
 
 from agent_eval.core import text
 
 _WIDEST_COLUMN = 60
+_FORCING_COLOUR = ("FORCE_COLOR", "TTY_COMPATIBLE")
+
+
+class Text:
+    """Words in rich's styles. rich itself is slow to load and to print, so it is used only for colour."""
+
+    def __init__(self, content: str = "", style: str = "") -> None:
+        self.parts = [(content, style)]
+
+    @staticmethod
+    def assemble(*parts: "Text | str | tuple[str, str]") -> "Text":
+        whole = Text()
+        for part in parts:
+            whole.parts += (
+                part.parts if isinstance(part, Text) else [(part, "") if isinstance(part, str) else part]
+            )
+        return whole
+
+    def __add__(self, other: "Text | str") -> "Text":
+        return Text.assemble(self, other)
+
+    def __str__(self) -> str:
+        return "".join(content for content, _ in self.parts)
 
 
 def print_lines(lines: Iterable[Text], file: IO[str] | None = None) -> None:
-    console = Console(file=file, soft_wrap=True, markup=False, highlight=False, emoji=False)
+    file = file or sys.stdout
+    encoding = getattr(file, "encoding", None) or "utf-8"
+    may_have_colour = file.isatty() or any(map(os.environ.get, _FORCING_COLOUR))
+    show = _in_colour(file) if may_have_colour else partial(print, file=file)
     for line in lines:
-        console.print(_escaped(line, console.encoding))
+        show(_escaped(line, encoding))
+    file.flush()
+
+
+def _in_colour(file: IO[str]) -> Callable[[Text], None]:
+    import rich.console
+    import rich.text
+
+    console = rich.console.Console(file=file, soft_wrap=True, markup=False, highlight=False, emoji=False)
+    return lambda line: console.print(rich.text.Text.assemble(*line.parts))
 
 
 def _escaped(line: Text, encoding: str) -> Text:
     """GitHub's runner obeys `::command::` at the start of a line and `##[command]` anywhere in one."""
-    line.plain = line.plain.encode(encoding, "replace").decode(encoding)
-    line.rstrip()
-    if "##[" in line.plain:
-        line = Text("##\\[").join(line.split("##[", allow_blank=True))
-    return Text("\\") + line if line.plain.lstrip().startswith("::") else line
+    given = str(line)
+    safe = text.visible(given).encode(encoding, "replace").decode(encoding).replace("##[", "##\\[")
+    if safe.lstrip().startswith("::"):
+        safe = f"\\{safe}"
+    if safe != given:
+        return Text(safe.rstrip())
+    parts = line.parts.copy()
+    while parts and not parts[-1][0].strip():
+        parts.pop()
+    return Text.assemble(*parts[:-1], *((content.rstrip(), style) for content, style in parts[-1:]))
 
 
 def titled(title: str, lines: Iterable[Text]) -> list[Text]:
@@ -53,9 +93,17 @@ def columns(rows: Sequence[Sequence[Text]], titles: Sequence[str] = ()) -> Itera
     if rows and titles:
         rows = [[Text(title, "dim") for title in titles], *rows]
     widths = [
-        max((cell.cell_len for cell in column if cell.cell_len <= _WIDEST_COLUMN), default=0)
+        max((width for width in map(_width, column) if width <= _WIDEST_COLUMN), default=0)
         for column in zip(*rows, strict=True)
     ]
     for row in rows:
         cells = zip(row, widths, strict=True)
-        yield Text("  ").join(cell + " " * (width - cell.cell_len) for cell, width in cells)
+        yield Text.assemble(*(cell + " " * (2 + max(0, width - _width(cell))) for cell, width in cells))
+
+
+def _width(cell: Text) -> int:
+    if (content := str(cell)).isascii():
+        return len(content)
+    from rich.cells import cell_len
+
+    return cell_len(content)

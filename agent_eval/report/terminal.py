@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO
 
-from rich.text import Text
-
 from agent_eval.core import text
 from agent_eval.core.results import GateResult
 from agent_eval.report import evidence, wording
-from agent_eval.report.console import columns, indented, plain, print_lines, sentence, titled
+from agent_eval.report.console import Text, columns, indented, plain, print_lines, sentence, titled
 from agent_eval.report.evidence import Detail
 from agent_eval.report.format import CaseResult, Report
 from agent_eval.report.next_steps import next_steps

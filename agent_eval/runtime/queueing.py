@@ -1,7 +1,6 @@
 """Notices a server that accepts many calls but works on one at a time, as local servers do."""
 
 import math
-from statistics import fmean
 
 SHORTEST_GAP_S = 0.1
 GAPS_TO_SUSPECT = 6
@@ -53,4 +52,4 @@ class QueueDetector:
         self._time_alone_s += latency_s
         if self._calls_alone >= CALLS_TO_CHECK:
             mean_s = self._time_alone_s / self._calls_alone
-            self.one_at_a_time = mean_s <= SLOWER_AT_MOST * fmean(self._gaps_s)
+            self.one_at_a_time = mean_s <= SLOWER_AT_MOST * sum(self._gaps_s) / len(self._gaps_s)

@@ -2,12 +2,13 @@
 
 import mmap
 import os
+import posixpath
 import shutil
 import stat
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,8 @@ _GIT_IDENTITY = "[user]\n\tname = Agent\n\temail = agent@example.invalid\n"
 # Each file has its own second, long ago, so that any write or swap shows in its mtime.
 _LONG_AGO = 946684800
 _COPY_TIMEOUT_S = 3600
+# Threads that scan at once hand the interpreter over at every file, and take three times as long in all.
+_SCANNING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -75,18 +78,7 @@ class Workspace:
         for folder in (workspace.folder, workspace.home, workspace.temp):
             folder.mkdir()
         (workspace.home / ".gitconfig").write_text(_GIT_IDENTITY, encoding="ascii")
-        # Links come last, so that nothing is written through one.
-        entries = sorted(tree.entries.items(), key=lambda item: item[1].mode == SYMLINK)
-        for second, (name, entry) in enumerate(entries, _LONG_AGO):
-            session.stop_if_asked()
-            path = workspace.folder / name
-            if entry.mode == SUBMODULE:
-                path.mkdir(parents=True, exist_ok=True)
-            elif entry.mode == SYMLINK or path.exists():
-                workspace.write(name, tree.content(entry), entry.mode)
-            else:
-                _create(path, tree.content(entry), entry.mode)
-                os.utime(path, (second, second))
+        workspace._lay_out(tree, session)
         if tree.under(PLUGINS_FOLDER):
             (workspace.folder / PLUGINS_FOLDER).rename(workspace.root / PLUGINS_FOLDER)
         git = Git.private(workspace.folder)
@@ -98,6 +90,23 @@ class Workspace:
         git.output("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force")
         git.output(*NO_MAINTENANCE, "commit", "--quiet", "--allow-empty", "--message=Start")
         return workspace
+
+    def _lay_out(self, tree: Tree, session: Session) -> None:
+        root, entries = str(self.folder), tree.entries.items()
+        files = {name: entry for name, entry in entries if entry.mode not in (SUBMODULE, SYMLINK)}
+        submodules = (name for name, entry in entries if entry.mode == SUBMODULE)
+        for inner in {*submodules, *map(posixpath.dirname, files)}:
+            (self.folder / inner).mkdir(parents=True, exist_ok=True)
+        with closing(tree.git.blobs([each.oid for each in files.values() if each.content is None])) as blobs:
+            for second, (name, entry) in enumerate(files.items(), _LONG_AGO):
+                session.stop_if_asked()
+                content = next(blobs) if entry.content is None else entry.content
+                if not _created(f"{root}/{name}", content, entry.mode, second):
+                    self.write(name, content, entry.mode)
+        # Links come last, so that nothing is written through one.
+        for name, entry in entries:
+            if entry.mode == SYMLINK:
+                self.write(name, tree.content(entry), SYMLINK)
 
     def path_of(self, name: str) -> Path:
         """Where a file or folder of the tree is."""
@@ -121,7 +130,12 @@ class Workspace:
         return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp)}
 
     def write(self, name: str, content: bytes, mode: str | None = None) -> None:
-        _create(self.clear(name), content, mode)
+        path = self.clear(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if mode == SYMLINK:
+            path.symlink_to(os.fsdecode(content))
+        else:
+            _created(path, content, mode)
 
     def clear(self, name: str) -> Path:
         path = self.folder / name
@@ -134,14 +148,19 @@ class Workspace:
             raise TrialError(f"{os.path.relpath(path, self.folder)} leads out of the workspace.")
 
 
-def _create(path: Path, content: bytes, mode: str | None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if mode == SYMLINK:
-        path.symlink_to(os.fsdecode(content))
-        return
-    path.write_bytes(content)
-    if mode == EXECUTABLE:
-        path.chmod(0o755)
+def _created(path: str | Path, content: bytes, mode: str | None, second: int | None = None) -> bool:
+    """False if something has that name, as another spelling can where letter case is ignored."""
+    try:
+        with open(path, "xb") as file:  # noqa: PTH123
+            file.write(content)
+            file.flush()
+            if mode == EXECUTABLE:
+                os.fchmod(file.fileno(), 0o755)
+            if second:
+                os.utime(file.fileno(), (second, second))
+    except FileExistsError:
+        return False
+    return True
 
 
 class WorkspacePool:
@@ -231,12 +250,14 @@ class _Copy:
 
     def restore(self) -> None:
         self.workspace.root.mkdir(exist_ok=True)
-        if not self._clean and self._copied():
-            for path in self._template.with_old_path:
-                self._template.relocate(path, self.workspace.root)
-            self._note(str(self.workspace.root))
-        else:
-            self._restore(str(self._template.root), str(self.workspace.root))
+        is_new = not self._clean and self._copied()
+        with _SCANNING:
+            if is_new:
+                for path in self._template.with_old_path:
+                    self._template.relocate(path, self.workspace.root)
+                self._note(str(self.workspace.root))
+            else:
+                self._restore(str(self._template.root), str(self.workspace.root))
 
     def _copied(self) -> bool:
         """`cp` is several times quicker than Python, and uses another core. `_restore` does the rest."""
@@ -246,6 +267,7 @@ class _Copy:
         return not self._session.processes.run(command, cwd=root, env=env, timeout_s=_COPY_TIMEOUT_S).code
 
     def _note(self, folder: str) -> None:
+        self._session.stop_if_asked()
         clean = self._clean[folder] = _signatures(folder)
         for name, (mode, *_) in clean.items():
             if stat.S_ISDIR(mode):

@@ -1,6 +1,10 @@
+from contextlib import closing
+
 import pytest
 
 from agent_eval.core.errors import FatalError
+from agent_eval.repo.git import Git
+from agent_eval.repo.tree import Tree
 from tests.support.project import Symlink
 from tests.support.trees import tree_of
 
@@ -31,3 +35,14 @@ def test_links_that_multiply_are_refused(monkeypatch):
     links = {f"d{level}/{name}": Symlink(f"../d{level + 1}") for level in range(30) for name in "xy"}
     with pytest.raises(FatalError, match="Symlinked folders"):
         len(tree_of(links).names)
+
+
+def test_each_file_gets_its_own_content_however_the_last_reading_ended(project):
+    files = {f"{number:03}": b"%d\n" % number * (1 + number % 2 * 20_000) for number in range(130)}
+    with Git(project.commit(files).path) as git:
+        tree = Tree.at(git, "HEAD")
+        oids = [entry.oid for entry in tree.entries.values()]
+        with closing(git.blobs(oids)) as left_early:
+            assert next(left_early) == files["000"]
+        assert [tree.read("101"), tree.read("103", 2), tree.read("000", 1)] == [files["101"], b"10", b"0"]
+        assert list(git.blobs(oids)) == list(files.values())

@@ -1,6 +1,5 @@
 import io
-import subprocess
-import sys
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -50,10 +49,10 @@ def test_an_ascii_stream_still_gets_the_report():
     assert b"--accept 3fa9c1d27b40" in stream.buffer.getvalue()
 
 
-def test_files_and_an_unused_progress_bar_import_no_rich():
-    program = (
-        "import sys; from agent_eval.report import files, progress\n"
-        "with progress.progress_bar(): print('rich' in sys.modules)"
-    )
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert (done.stdout, done.stderr) == ("False\n", "")
+def test_colour_changes_no_word(monkeypatch):
+    without = shown(shapes.mixed())
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    coloured = shown(shapes.mixed())
+    assert "\x1b[1;31m" in coloured and "\x1b" not in without
+    assert re.sub(r"\x1b\[[\d;]*m", "", coloured) == without

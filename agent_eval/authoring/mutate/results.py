@@ -6,12 +6,11 @@ from itertools import groupby
 from typing import Literal
 
 from pydantic import BaseModel
-from rich.text import Text
 
 from agent_eval.authoring.mutate.mutants import Kind, Mutant
 from agent_eval.core import text
 from agent_eval.report import wording
-from agent_eval.report.console import columns, indented, plain, print_lines, sentence, titled
+from agent_eval.report.console import Text, columns, indented, plain, print_lines, sentence, titled
 
 Status = Literal["case", "guard", "unprotected", "unknown"]
 
@@ -99,7 +98,7 @@ def _file(mutants: Sequence[MutantResult]) -> Iterator[Text]:
     for (line, rule), group in groupby(mutants, key=lambda mutant: (mutant.line, mutant.rule)):
         own = list(group)
         _, colour = _LABELS[min((mutant.status for mutant in own), key=list(_LABELS).index)]
-        yield Text(f"{line:>{width}}  ", f"bold {colour}") + plain(" ".join(rule.split()))
+        yield plain(f"{line:>{width}}  {' '.join(rule.split())}", f"bold {colour}")
         rows = [[plain(m.kind + " (judge)" * m.by_judge), _outcome(m) + "  " + _survivor(m)] for m in own]
         yield from (Text(" " * (width + 2)) + indented(row) for row in columns(rows))
 
