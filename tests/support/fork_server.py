@@ -35,6 +35,19 @@ def preload():
         with suppress(Exception):
             import_module(name)
     build_validators(import_module("pydantic").BaseModel)
+    fill_caches()
+
+
+def fill_caches():
+    """Of functions whose results depend on the source alone, and that most commands call."""
+    from agent_eval.core.trial import _adapter
+    from agent_eval.repo.agent_files import _catalogue
+    from agent_eval.run.store import _own_code
+    from agent_eval.stats.sensitivity import STEPS, _case_drop
+
+    _adapter(), _catalogue(), _own_code()
+    for trials in (1, 2, 5):
+        _case_drop(STEPS, trials, 2**-6), _case_drop(STEPS, trials, 2**-7)
 
 
 def build_validators(model):

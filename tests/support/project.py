@@ -1,11 +1,14 @@
 """A real git repository that uses the gate, and the real command line run on it."""
 
+import atexit
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -109,19 +112,28 @@ class CliResult:
         return self
 
 
+@cache
+def _empty_repository():
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    subprocess.run([*GIT, "init", "--quiet", "--template=", "-b", "main", folder], env={}, check=True)
+    return Path(folder, ".git")
+
+
 class Project:
     def __init__(self, root):
         self.root, self.path, self.temp = root, root / "project", root / "temp"
         for folder in (self.path, self.temp, root / "home"):
             folder.mkdir(parents=True)
         self.env = {
-            "PATH": os.environ["PATH"],
+            # `python3` may otherwise be a version manager's script, which takes ten times as long to start.
+            "PATH": f"{CLI.parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(root / "home"),
             "TMPDIR": str(self.temp),
             "COLUMNS": "200",
             **LOCALE,
         }
-        self.git("init", "--template=", "--initial-branch=main")
+        shutil.copytree(_empty_repository(), self.path / ".git")
 
     def git(self, *args, cwd=None):
         command = [*GIT, *map(str, args)]

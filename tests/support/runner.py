@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -91,7 +92,7 @@ def prepare(
     tree = project.git("merge-tree", "--write-tree", onto, head)
     merge = project.git("commit-tree", tree, "-p", onto, "-p", head, "-m", "Merge")
     job = Job(Path(tempfile.mkdtemp(prefix="job", dir=project.root)), {}, project.env, base, head, merge)
-    project.git("init", "--bare", "--initial-branch=main", job.origin)
+    project.git("init", "--bare", "--template=", "--initial-branch=main", job.origin)
     pull_refs = (f"{head}:refs/pull/{NUMBER}/head", f"{merge}:refs/pull/{NUMBER}/merge")
     project.git("push", job.origin, "main", "change", *pull_refs)
     github.pull = {
@@ -104,7 +105,7 @@ def prepare(
     sha, ref, usual = _event(event, job, github.pull, project.git("rev-parse", onto))
     job.workspace.mkdir()
     if checkout:
-        project.git("init", job.workspace)
+        project.git("init", "--template=", job.workspace)
         project.git("fetch", "--depth=1", job.origin.as_uri(), f"{sha}:refs/remotes/job", cwd=job.workspace)
         project.git("checkout", "--detach", sha, cwd=job.workspace)
     (job.folder / "event.json").write_text(
@@ -161,8 +162,13 @@ def _event(name, job, pull, parent):
     return job.base, "refs/heads/main", {}
 
 
+@cache
+def _declared_inputs():
+    return yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+
+
 def _input_variables(given):
-    declared = yaml.safe_load((ROOT / "action.yml").read_text())["inputs"]
+    declared = _declared_inputs()
     assert given.keys() <= declared.keys()
     values = {name: spec["default"] for name, spec in declared.items()} | {"github-token": TOKEN} | given
     return {f"INPUT_{name.upper()}": value for name, value in values.items()}

@@ -88,6 +88,9 @@ class _Reader:
             return self._alias(event, len(location))
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             raise self._problem(event, f"`{event.tag}` reads as a YAML tag.", "Put the value in quotes.")
+        if isinstance(event, yaml.ScalarEvent) and not event.anchor:
+            self._count(event, 1, len(event.value), len(location))
+            return self._scalar(event, location)
         values, characters, deepest = self._values, self._characters, self._deepest
         self._deepest = 0
         weight = limits.MAPPING_VALUES if isinstance(event, yaml.MappingStartEvent) else 1
