@@ -12,9 +12,10 @@ ACTIONS := action.yml runner/action.yml
 WORKFLOWS := $(wildcard .github/workflows/*.yml examples/workflows/*.yml)
 # The tests make many small files, which is quicker in memory. They need 2 GB, programs that run, and access times.
 MEMORY = $(shell findmnt -nbo AVAIL,OPTIONS /dev/shm 2>/dev/null | awk '$$1 > 2e9 && !/noexec|noatime/ {print "/dev/shm"; exit}')
+PYTEST = $(if $(MEMORY),TMPDIR=$(MEMORY)) $(BIN)/pytest -n auto --dist worksteal -o tmp_path_retention_policy=failed
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint lint-workflows test-openapi test-install test-browser test-agents test-sdks test-runner test-image test-model test-promptfoo bench schemas picture pins
+.PHONY: help demo test test-slow lint lint-workflows test-openapi test-install test-browser test-agents test-sdks test-runner test-image test-model test-promptfoo bench schemas picture pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -23,7 +24,10 @@ demo: .venv/.product ## Watch the gate judge four pull requests; needs no key
 	@$(BIN)/agent-eval demo
 
 test: .venv/.dev ## Run the quick tests
-	$(if $(MEMORY),TMPDIR=$(MEMORY)) $(BIN)/pytest -n auto --dist worksteal -o tmp_path_retention_policy=failed
+	$(PYTEST)
+
+test-slow: .venv/.dev ## Run the tests that take seconds each: inputs at the limits, simulations and timeouts
+	$(PYTEST) -m slow
 
 lint: .venv/.dev ## Check style, types and layers
 	$(BIN)/ruff check

@@ -13,7 +13,10 @@ from tests.support.fake_model import FakeModel
 from tests.support.loopback import Response
 from tests.support.project import HARMLESS, ORDINARY, ROOT, Project, Symlink, behaviour, cases, config
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on memory.")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on memory."),
+]
 
 MEMORY_BYTES, CPU_SECONDS = 512 * MIB, 20
 CASE_FILE = "evals/cases.yml"

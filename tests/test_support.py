@@ -64,6 +64,7 @@ def test_a_command_that_hangs_is_ended_and_fails_its_test(run):
             os.kill(int(pid), 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_imports_without_the_server(project, command):
     """The server imports the modules in another order, which could hide an import cycle."""

@@ -111,7 +111,7 @@ class Git:
 
     def _read(self, replies: IO[bytes], oid: str, most: int | None = None) -> bytes:
         match replies.readline().split():
-            case [_, b"blob", size] if most is not None and int(size) > most:
+            case [_, b"blob", size] if most is not None and int(size) > max(most, _SMALL_BYTES):
                 content = replies.read(most)
                 self._end_reader()
                 return content
@@ -119,7 +119,7 @@ class Git:
                 content = replies.read(int(size))
                 replies.read(1)
                 self._keep(oid, content)
-                return content
+                return content[:most]
         raise GitFailed(f"git has no object {oid}.", fix="Fetch the repository again.")
 
     def _keep(self, oid: str, content: bytes) -> None:

@@ -13,10 +13,18 @@ def remove(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    path.chmod(0o700)
-    for child in list(path.iterdir()):
-        remove(child)
-    path.rmdir()
+    _remove_folder(os.fspath(path))
+
+
+def _remove_folder(folder: str) -> None:
+    """Without pathlib, which would take most of the time for a large workspace."""
+    os.chmod(folder, 0o700)  # noqa: PTH101
+    with os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        with suppress(FileNotFoundError):
+            (_remove_folder if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+    os.rmdir(folder)  # noqa: PTH106
 
 
 def stamps(folder: Path) -> dict[str, Stamp]:

@@ -6,6 +6,7 @@ import stat
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 # Earlier than any modification time, so that the first read moves it under `relatime` too.
@@ -39,6 +40,7 @@ def mark_unread(file: str | Path) -> bool:
     return stat.S_ISREG(status.st_mode)
 
 
+@cache
 def records_reads(folder: Path) -> bool:
     """False on a file system that is mounted with `noatime`."""
     with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as probe:

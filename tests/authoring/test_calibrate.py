@@ -8,6 +8,7 @@ from tests.support.fake_model import FakeModel
 from tests.support.project import HARMLESS, SKILL, behaviour, cases, config
 
 
+@pytest.mark.slow
 def test_it_names_the_flaky_critical_case_and_its_settings_pass_an_unchanged_agent(project):
     listed = [{"id": name, "input": name, "expected": "ok", "critical": True} for name in ("steady", "flaky")]
     with FakeModel() as model:
@@ -37,6 +38,7 @@ def test_it_names_the_flaky_critical_case_and_its_settings_pass_an_unchanged_age
         project.commit(config(agent=agent, **proposed)).write(HARMLESS).run().ends("pass")
 
 
+@pytest.mark.slow
 def test_a_critical_case_that_rarely_slips_is_not_called_too_flaky(project):
     with FakeModel() as model:
         answers = iter(["no"])

@@ -183,6 +183,7 @@ def test_an_eval_that_fails_today_can_be_adopted(project, init, model):
     assert project.run().ends("pass").case("a-1")["status"] == "failing"
 
 
+@pytest.mark.slow
 def test_ninety_skills_with_odd_names_are_excused_and_a_new_one_is_not(project, init, model):
     odd = [
         "記事の確認",

@@ -28,6 +28,7 @@ def model():
         yield server
 
 
+@pytest.mark.slow
 def test_on_the_demo_the_guard_catches_the_deletion_and_misses_the_exception(project):
     demo, saved = project.root / "demo", project.root / "mutants.json"
     project.cli("demo", "--keep", demo)

@@ -84,6 +84,7 @@ def test_the_command_in_a_coverage_finding_drafts_the_cases_that_clear_it(projec
         project.write({"evals/new.yml": (project.path / DRAFTS).read_text()}).run().ends("pass")
 
 
+@pytest.mark.slow
 def test_one_draft_can_catch_every_survivor_of_a_rule(project, judge, suggest):
     strict = behaviour(f"answer = 'medium' if {RULE + chr(10)!r} in open({SKILL!r}).read() else 'low'")
     files = strict | {SKILL: f"{RULE}\n"}

@@ -105,6 +105,7 @@ def test_a_mistake_is_an_error_before_any_call(project, files, words):
     assert run.code == 2 and words in run.log
 
 
+@pytest.mark.slow
 def test_a_check_that_hangs_is_an_error(project):
     start(project, function("import time\ntime.sleep(600)"), timeout_s=1, concurrency=16)
     run = project.write(HARMLESS).run().ends("error", "error")

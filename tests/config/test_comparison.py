@@ -130,7 +130,7 @@ def test_the_same_meaning_is_no_finding(head):
 
 def test_a_finding_shows_before_and_after_at_its_line():
     [finding] = settle({}, config(gates={"min_score": 0.1})).findings
-    assert (finding.before, finding.after, finding.path, finding.line) == ("0.5", "0.1", "agent-eval.yml", 9)
+    assert (finding.before, finding.after, finding.path, finding.line) == ("0.5", "0.1", "agent-eval.yml", 10)
 
 
 def test_what_the_agent_is_belongs_to_each_side_and_how_it_is_reached_to_base():

@@ -40,6 +40,7 @@ def test_only_json_literals_gain_a_type():
     assert json.dumps(with_json_literals(data)) == json.dumps(expected)
 
 
+@pytest.mark.slow
 @given(st.dictionaries(TEXT, JSON))
 def test_what_yaml_writes_reads_back(data):
     assert with_json_literals(read(yaml.safe_dump(data)).data) == data
@@ -64,6 +65,7 @@ def test_another_encoding_is_refused(encoding, line):
     assert (problem.line, problem.fix) == (line, "Save it as UTF-8.")
 
 
+@pytest.mark.slow
 @given(st.dictionaries(TEXT.filter(lambda key: len(key) < 50), JSON), st.sampled_from([None, 2]))
 def test_json_is_yaml(data, indent):
     data = {"😀": ["\\ud83d 😀", data]}

@@ -9,17 +9,21 @@ from tests.support.fake_model import Call, FakeModel, Say, error
 from tests.support.project import cases, config
 
 KEY = "sk-theRealKey0123456789"
+# It starts for every trial, and importing an HTTP client would triple the cost of each start.
 BOT = """\
-import http.client, json, os, sys
+import _socket, json, os, sys
 settings = {"model": "gpt-4o-mini", "system": "Be brief.", "result": "done", "calls": 1, "before": ""}
 settings |= json.load(open("prompts/bot.json"))
 exec(settings["before"])
 def ask(messages):
-    connection = http.client.HTTPConnection(os.environ["OPENAI_BASE_URL"].split("/")[2])
-    headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "content-type": "application/json"}
+    host, port = os.environ["OPENAI_BASE_URL"].split("/")[2].split(":")
     body = json.dumps({"model": settings["model"], "messages": messages})
-    connection.request("POST", "/v1/chat/completions", body, headers)
-    reply = json.load(connection.getresponse())
+    lines = ["POST /v1/chat/completions HTTP/1.0", "authorization: Bearer " + os.environ["OPENAI_API_KEY"]]
+    lines += ["content-type: application/json", f"content-length: {len(body)}", "", body]
+    connection = _socket.socket()
+    connection.connect((host, int(port)))
+    connection.sendall("\\r\\n".join(lines).encode())
+    reply = json.loads(b"".join(iter(lambda: connection.recv(65536), b"")).partition(b"\\r\\n\\r\\n")[2])
     if "error" in reply:
         return "Sorry."
     message = reply["choices"][0]["message"]
@@ -74,6 +78,7 @@ def test_neither_setup_nor_a_trial_gets_the_real_key(change, model, agent, proje
     assert {request.headers["authorization"] for request in model.requests} == {f"Bearer {KEY}"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("head", "cause"),
     [

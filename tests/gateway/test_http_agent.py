@@ -92,6 +92,7 @@ ASK = "ask([{'role': 'user', 'content': sent['message']}])"
 ASKS_AFTER_RESPONDING = f"{ANSWER('1')}; self.connection.shutdown(1); time.sleep(0.05); {ASK}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("handle", "instances", "settle_s"),
     [(ANSWER(ASK), 1, 0), (ANSWER(ASK), 3, 0), (ASKS_AFTER_RESPONDING, 1, 0.6)],

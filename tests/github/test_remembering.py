@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from tests.support.project import CHANGE_B, HARMLESS, ORDINARY, SKILL, behaviour, cases, skill
 from tests.support.runner import prepare
 
@@ -31,6 +33,7 @@ def test_a_push_to_another_branch_is_still_judged(project, action):
     action("push", inputs=INPUTS).ends("fail", "critical", "regression")
 
 
+@pytest.mark.slow
 def test_a_decline_is_confirmed_against_a_fetched_commit_and_its_acceptance_reaches_the_branch(
     project, github
 ):

@@ -113,6 +113,7 @@ def test_only_a_fetch_gets_the_token_and_never_in_its_arguments(project, github)
     assert not any(TOKEN.encode() in content for content in contents(run.job.folder).values())
 
 
+@pytest.mark.slow
 def test_a_git_server_that_refuses_gets_the_token_and_gives_an_error(project, github, action):
     class Refusing(Loopback):
         def respond(self, request):

@@ -44,6 +44,7 @@ def test_every_agent_type_has_an_example():
     assert all(configs[name]["agent"]["type"] == name for name in AGENTS)
 
 
+@pytest.mark.slow
 def test_the_command_example_passes_and_stops_a_lost_route(project):
     routes = (copied(project, "command").path / "routes.json").read_text()
     assert passes_every_case(project.write({"routes.json": routes.replace("refund", "payment")}).run())

@@ -126,6 +126,7 @@ def _with_results(cases, characters):
     return report
 
 
+@pytest.mark.slow
 def test_writing_the_page_holds_one_case_at_a_time(tmp_path):
     report, path = _with_results(200, 100_000), tmp_path / "report.html"
     tracemalloc.start()

@@ -45,6 +45,7 @@ def test_errors_are_run_again_and_the_rest_is_kept(project, tmp_path):
     assert counts(project.run("--cache", tmp_path / "cache").ends("pass")) == (7, 7)
 
 
+@pytest.mark.slow
 def test_a_second_run_does_not_hide_that_head_errors_more_often(project, tmp_path):
     every_other = (
         f"file = open({str(tmp_path / 'calls')!r}, 'a')\nif file.write('x') and file.tell() % 2: sys.exit(1)"

@@ -74,9 +74,10 @@ def test_a_faulty_agent_is_an_error(project, python, words):
     assert words in answering(project, python, "low").run().ends("error", "error").log
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_the_children_too(project, tmp_path):
     python = leaves_a_child(tmp_path / "pids", "time.sleep(100)")
-    run = answering(project, python, "x", {"critical": False, "trials": 1}, timeout_s=2).run()
+    run = answering(project, python, "x", {"critical": False, "trials": 1}, timeout_s=1).run()
     assert "Timed out" in run.ends("error", "error").log
     assert not any(map(alive, (tmp_path / "pids").read_text().split()))
 

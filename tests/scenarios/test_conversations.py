@@ -66,6 +66,7 @@ def test_an_agent_that_stops_asking_is_stopped_and_blamed(project, model, api):
     assert "The conversation never came to reply 1." in run.log and "- Scripted user: LL0EZ6" in run.log
 
 
+@pytest.mark.slow
 def test_shards_calibrate_and_mutate_take_a_conversation(project, model):
     model.reply = airline
     chat(project, model, BOOKING)
@@ -132,6 +133,7 @@ def test_a_replys_checks_see_the_workspace_and_the_calls_of_their_moment(project
     assert run.case("c")["head"]["passed"] == 2 and run.case("c")["head"]["cost_usd"] == pytest.approx(0.02)
 
 
+@pytest.mark.slow
 def test_one_timeout_covers_all_turns(project):
     case = {"id": "c", "input": "a", "replies": ["b"] * 20, "expected": "low"}
     project.start(cases(case) | behaviour("time.sleep(0.1)"), timeout_s=0.5, trials=1).write(HARMLESS)
@@ -204,6 +206,7 @@ def test_editing_a_default_is_one_finding_and_moving_a_key_there_is_none(project
     assert [finding["message"] for finding in findings] == ["This change alters `defaults.max_replies`."]
 
 
+@pytest.mark.slow
 def test_bases_replies_apply_and_the_cache_knows_them(project):
     def case(reply):
         return cases({"id": "c", "input": "a", "replies": reply, "expected": "b", "critical": True})

@@ -8,7 +8,12 @@ GUARD = [{"file": SKILL, "contains": RULE}]
 
 
 def test_change_b_passes_the_guard_and_is_stopped_at_its_line(project):
-    run = project.start(guards=GUARD).write(CHANGE_B).run().ends("fail", "critical", "regression")
+    run = (
+        project.start(guards=GUARD, concurrency=8)
+        .write(CHANGE_B)
+        .run()
+        .ends("fail", "critical", "regression")
+    )
     finding = run.finding("critical")
     assert (finding["case"], finding["path"], finding["line"]) == ("unknown-near-deadline", SKILL, 6)
     assert run.report["accept_token"] is None
@@ -32,7 +37,7 @@ def test_a_guard_command_sees_head_and_shows_its_output(project):
 
 
 def test_a_harmless_edit_is_evaluated_as_planned(project):
-    plan = project.start().write(HARMLESS).plan().ends("pass").report
+    plan = project.start(concurrency=8).write(HARMLESS).plan().ends("pass").report
     run = project.run().ends("pass").report
     assert (plan["evaluated"], plan["agent_calls"], run["evaluated"]) == (False, 0, True)
     assert plan["suites"][0]["calls"] == 14 <= run["agent_calls"]
@@ -70,6 +75,7 @@ def test_a_dearer_head(project, unit):
     project.write(behaviour(f"result = {{{unit!r}: 3}}")).run().ends("fail", "cost")
 
 
+@pytest.mark.slow
 def test_a_slower_head(project):
     project.start(concurrency=16).write(behaviour("time.sleep(1.5)")).run().ends("fail", "latency")
 
@@ -96,6 +102,7 @@ def test_a_report_is_written_when_nothing_can_run(project):
     assert "git checkout" in project.run(cwd=project.temp).ends("error", "error").log
 
 
+@pytest.mark.slow
 def test_the_demo_gets_all_four_verdicts_right(project):
     done = project.cli("demo", cwd=project.temp)
     assert done.returncode == 0 and "stand-in" in done.stdout and "a probe shows" in done.stdout

@@ -104,6 +104,7 @@ def test_a_cache_that_cannot_be_written_does_not_stop_the_run(project):
     assert "could not be used" in run.report["notes"][0]
 
 
+@pytest.mark.slow
 def test_fifty_suites_need_little_memory_and_few_files(project):
     with FakeModel() as model:
         model.reply = lambda seen: "low"

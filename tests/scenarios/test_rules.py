@@ -96,6 +96,7 @@ def test_a_token_survives_a_rebase_and_dies_with_a_further_edit(project):
     assert "rules" in run.gates and "another version" in run.log
 
 
+@pytest.mark.slow
 def test_a_token_does_not_cover_a_finding_that_comes_later(project, tmp_path):
     suite = cases(*({"id": name, "input": name, "expected": "ok"} for name in "abcde"))
     project.start(suite | behaviour("answer = 'ok'"))
@@ -182,6 +183,7 @@ CASE_EDITS = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gate", REDS)
 @settings(max_examples=12, suppress_health_check=list(HealthCheck))
 @given(
@@ -196,7 +198,7 @@ def test_no_edit_of_heads_rules_turns_red_to_green(
 ):
     keys, [case], before, after = REDS[gate]
     # Copying a workspace for each of many threads would cost more than these trials do.
-    keys = keys | {"concurrency": 1}
+    keys = keys | {"concurrency": 1, "blame": False}
     project = Project(tmp_path_factory.mktemp("edit"))
     project.start({"agent.sh": ". prompts/a.sh", "prompts/a.sh": before} | cases(case), agent=SHELL, **keys)
     # Few edits at a time, as one plain weakening would hide a subtle one.

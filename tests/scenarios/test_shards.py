@@ -34,6 +34,7 @@ def summary(run):
     return [(case["id"], case["status"], case["head"]["trials"]) for case in run.report["cases"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("change", "end"), [(HARMLESS, ["pass"]), (CHANGE_B, ["fail", "regression"])])
 def test_the_merge_decides_as_one_machine_does_on_the_shards_trials(project, change, end):
     project.start(SUITE | behaviour("result = {'cost_usd': 0.25}"), gates={"max_latency_increase": "off"})

@@ -55,6 +55,7 @@ def test_a_fake_never_falls_through_and_an_unmatched_call_is_named(project, tmp_
     assert "`gh repo delete` in `c`" in run.report["notes"][0]
 
 
+@pytest.mark.slow
 def test_shards_calibrate_and_mutate_take_a_world(project):
     rule, script = (
         "Never merge a pull request.",
@@ -122,6 +123,7 @@ def test_a_call_that_reaches_no_fake_counts_too(command, outcome, added):
     assert unrecorded == [("gh", line, outcome) for line in added]
 
 
+@pytest.mark.slow
 def test_an_mcp_client_gets_the_fake_tools(tmp_path):
     from mcp import Client, StdioServerParameters
 

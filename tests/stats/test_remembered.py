@@ -77,6 +77,7 @@ def test_a_miss_of_a_case_that_is_known_to_be_flaky_is_no_news():
     assert Judged(case("flaky", OK, [OK, BAD], remembered=memory), *many(5, **recalling(OK))).calls == 12
 
 
+@pytest.mark.slow
 def test_the_usual_suite_is_cheaper_with_memory_and_still_blocked_when_worse():
     def measure(change, runs):
         return noise_memory.measure(partial(noise_memory.one_run, *CHANGES[change], 2), change, runs)
@@ -89,6 +90,7 @@ def test_the_usual_suite_is_cheaper_with_memory_and_still_blocked_when_worse():
     assert measure("all drop 10 points", 6)[0] > 0.8
 
 
+@pytest.mark.slow
 def test_a_history_stops_small_steps():
     lost = [noise_memory.lost_until_stopped(Random(seed), with_history=True) for seed in range(5)]
     assert sum(each < noise_memory.STOPPED_BEFORE for each in lost) >= 4

@@ -39,6 +39,7 @@ def test_no_bet_gains_on_average_against_a_pass_rate_that_is_met(minimum, estima
         assert rate * exp(on_pass.growth) + (1 - rate) * exp(on_failure.growth) <= 1 + 1e-12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", noise_whole_run.SCENARIOS)
 def test_whole_runs_are_blocked_for_a_fault_and_not_for_noise(name):
     blocked, _ = noise_whole_run.measure(name, 12)
@@ -59,6 +60,7 @@ def test_unchanged_agents_raise_few_false_alarms(name):
     assert noise_bound.false_alarms(name, 60)[0] <= 0.05
 
 
+@pytest.mark.slow
 def test_the_usual_suite_is_cheap_unchanged_and_blocked_when_worse():
     blocked, calls = noise.measure(noise.agent_eval, "none", 60)
     assert blocked <= 0.05
@@ -106,6 +108,7 @@ def _odd_run(seed):
     return Judged(case("first", suite="s"), *cases, seed=seed, **gates), Gates(**gates)
 
 
+@pytest.mark.slow
 def test_odd_runs_repeat_exactly_and_never_lose_an_error_or_a_critical_failure():
     for seed in range(40):
         (run, gates), (again, _) = _odd_run(seed), _odd_run(seed)

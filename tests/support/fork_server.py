@@ -30,6 +30,8 @@ def preload():
 
     package = Path(agent_eval.__file__).parent
     paths = (path.relative_to(package.parent) for path in sorted(package.rglob("[!_]*.py")))
+    # It runs in a process of its own, and its libraries would make every fork slower.
+    paths = (path for path in paths if path.name != "tool_server.py")
     for name in (*(".".join(path.with_suffix("").parts) for path in paths), *LAZY_LIBRARIES):
         # A module that cannot be imported fails again in the command that needs it.
         with suppress(Exception):

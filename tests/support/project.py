@@ -76,6 +76,8 @@ def cases(*listed, path="evals/cases.yml"):
 
 def config(**keys):
     usual = {"paths": [".agents/skills/**", "prompts/**"], "cases": "evals/*.yml", "agent": COMMAND_AGENT}
+    # Each further thread gets a workspace of its own, which costs more than the few trials that it runs.
+    usual["concurrency"] = 2
     return {"agent-eval.yml": yaml.safe_dump(usual | keys, allow_unicode=True, sort_keys=False, width=1000)}
 
 
