@@ -22,9 +22,9 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", targets: demo lint test test-openapi test-browser }
+          - { python: "3.11", targets: demo lint test test-slow test-openapi test-browser }
           - { python: "3.11", targets: test-install test-agents test-sdks test-image }
-          - { python: "3.13", targets: demo test }
+          - { python: "3.13", targets: demo test test-slow }
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

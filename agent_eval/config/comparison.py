@@ -20,7 +20,7 @@ from agent_eval.config.suites import EffectiveCase
 from agent_eval.config.world import Folder, as_written
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import MASK
-from agent_eval.models.prices import list_tariff
+from agent_eval.models.prices import carried_over
 from agent_eval.repo.tree import Sides
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -280,8 +280,7 @@ def _shown(value: Any) -> str | None:
 
 def _repriced(base: AgentSettings, head: AgentSettings) -> AgentSettings:
     """`price` was written for base's model, and would hide a change to one that costs more."""
-    model = getattr(head, "model", None)
-    if not model or model == getattr(base, "model", None) or not getattr(head, "price", None):
+    old, new, price = getattr(base, "model", None), getattr(head, "model", None), getattr(head, "price", None)
+    if not new or new == old or not price:
         return head
-    is_listed = list_tariff(model, getattr(head, "base_url", None))
-    return head.model_copy(update={"price": None}) if is_listed else head
+    return head.model_copy(update={"price": carried_over(price, old, new, getattr(head, "base_url", None))})

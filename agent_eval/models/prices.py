@@ -58,6 +58,19 @@ def list_tariff(model: str, url: str | None = None) -> Tariff | None:
     return tariff
 
 
+def carried_over(price: Price, old: str | None, new: str, url: str | None) -> Price | None:
+    """A team's own price for one model, moved to another as the list price moves. None is the list price."""
+    before, after = list_tariff(old, url) if old else None, list_tariff(new, url)
+    if after is None:
+        return price
+    samples = Tokens(1000, 0), Tokens(0, 1000)
+    if before is None or not all(map(before, samples)):
+        return None
+    for_input, for_output = (after(tokens) / before(tokens) for tokens in samples)
+    rates = price.model_dump(exclude_none=True).items()
+    return Price(**{name: rate * (for_output if name == "output" else for_input) for name, rate in rates})
+
+
 def _at_price(price: Price, tokens: Tokens) -> float:
     inputs = (
         (tokens.input - tokens.cache_read - tokens.cache_write, price.input),

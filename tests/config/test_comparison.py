@@ -186,3 +186,11 @@ def test_bases_price_does_not_cover_a_change_to_a_listed_model(model, keeps_pric
     settled = settle(config(agent=agent), config(agent=agent | {"model": model}))
     assert not settled.findings
     assert bool(settled.suites[0].config.agent.price) == keeps_price
+
+
+def test_a_discount_is_kept_when_one_listed_model_replaces_another():
+    agent = CHAT | {"model": "gpt-4.1-mini", "price": {"input": 0.04, "output": 0.1}}
+    price = (
+        settle(config(agent=agent), config(agent=agent | {"model": "gpt-4.1"})).suites[0].config.agent.price
+    )
+    assert (price.input, price.output, price.cache_read) == (pytest.approx(0.2), pytest.approx(0.5), None)

@@ -131,3 +131,12 @@ def test_a_tag_that_was_just_added_is_found(project):
 def test_the_working_tree_is_not_shown_as_a_commit(project):
     assert "working tree on" in project.start().plan().log
     assert "working tree on" not in project.plan("--head", "change").log
+
+
+def test_a_run_with_no_behaviour_change_imports_only_what_it_needs(project):
+    project.start().write({"README.md": "new"})
+    log = project.run(env={"PYTHONPROFILEIMPORTTIME": "1"}).ends("pass").log
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "agent_eval.pipeline" in imported
+    libraries = {"genai_prices", "httpx", "jinja2", "jsonschema", "rich", "tenacity", "urllib3"}
+    assert not imported & {*libraries, "agent_eval.run.evaluation", "agent_eval.agents.programs.program"}
