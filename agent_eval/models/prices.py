@@ -64,7 +64,8 @@ def carried_over(price: Price, old: str | None, new: str, url: str | None) -> Pr
     if after is None:
         return price
     samples = Tokens(1000, 0), Tokens(0, 1000)
-    if before is None or not all(map(before, samples)):
+    # A price of zero says nothing of what another model costs.
+    if before is None or not all(map(before, samples)) or not (price.input or price.output):
         return None
     for_input, for_output = (after(tokens) / before(tokens) for tokens in samples)
     rates = price.model_dump(exclude_none=True).items()

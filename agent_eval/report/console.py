@@ -57,16 +57,18 @@ def _in_colour(file: IO[str]) -> Callable[[Text], None]:
 
 def _escaped(line: Text, encoding: str) -> Text:
     """GitHub's runner obeys `::command::` at the start of a line and `##[command]` anywhere in one."""
-    given = str(line)
-    safe = text.visible(given).encode(encoding, "replace").decode(encoding).replace("##[", "##\\[")
-    if safe.lstrip().startswith("::"):
-        safe = f"\\{safe}"
-    if safe != given:
-        return Text(safe.rstrip())
-    parts = line.parts.copy()
+    parts = [
+        (text.visible(part).encode(encoding, "replace").decode(encoding), style) for part, style in line.parts
+    ]
     while parts and not parts[-1][0].strip():
         parts.pop()
-    return Text.assemble(*parts[:-1], *((content.rstrip(), style) for content, style in parts[-1:]))
+    safe, before = Text(), ""
+    for number, (part, style) in enumerate(parts, 1):
+        # The three characters may lie in different parts.
+        part = (before + part).replace("##[", "##\\[")[len(before) :]
+        before = (before + part)[-2:]
+        safe.parts.append((part.rstrip() if number == len(parts) else part, style))
+    return Text("\\") + safe if str(safe).lstrip().startswith("::") else safe
 
 
 def titled(title: str, lines: Iterable[Text]) -> list[Text]:

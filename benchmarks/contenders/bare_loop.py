@@ -1,4 +1,4 @@
-"""The calls alone: threads with a connection each, of the HTTP client that agent-eval uses.
+"""The calls alone: threads with a connection each, of the standard library's client.
 
 Usage: bare_loop.py URL MODEL CALLS CONCURRENCY LATENCIES_FILE
 """

@@ -188,6 +188,15 @@ def test_bases_price_does_not_cover_a_change_to_a_listed_model(model, keeps_pric
     assert bool(settled.suites[0].config.agent.price) == keeps_price
 
 
+def test_a_price_of_zero_does_not_hide_a_dearer_model():
+    agent = CHAT | {"model": "gpt-4.1-mini", "price": {"input": 0, "output": 0}}
+    assert (
+        not settle(config(agent=agent), config(agent=agent | {"model": "gpt-4.1"}))
+        .suites[0]
+        .config.agent.price
+    )
+
+
 def test_a_discount_is_kept_when_one_listed_model_replaces_another():
     agent = CHAT | {"model": "gpt-4.1-mini", "price": {"input": 0.04, "output": 0.1}}
     price = (

@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 import pytest
@@ -138,9 +138,16 @@ def test_a_proxy_forwards_plain_http(poster, monkeypatch):
     [
         *(
             (each, True)
-            for each in ("*", "a.test, *", "a.test, 127.0.0.1", "127.0.0.1:PORT", "http://127.0.0.1")
+            for each in (
+                "*",
+                "a.test, *",
+                "a.test, 127.0.0.1",
+                "127.0.0.1:PORT",
+                "127.0.0.0/8",
+                "http://127.0.0.1",
+            )
         ),
-        *((each, False) for each in ("", "a.test,", "127.0.0.1:1", "27.0.0.1")),
+        *((each, False) for each in ("", "a.test,", "127.0.0.1:1", "27.0.0.1", "10.0.0.0/8")),
     ],
 )
 def test_no_proxy(exempt, direct, poster, monkeypatch):
@@ -181,10 +188,55 @@ def test_a_reply_that_was_left_unread_is_not_taken_for_the_next():
         assert endpoint.post(b"2", lambda: math.inf).content == b"2"
 
 
-def test_a_reply_that_is_cut_short_is_a_lost_connection(poster):
-    with Echo() as server, pytest.raises(TransientError, match="was lost"):
-        server.respond = lambda request: Response(b"1", 200, {"Content-Length": 2, "Connection": "close"})
-        poster(server.url)()
+@contextmanager
+def scripted(*replies):
+    """Answers the requests of one connection. Each reply is a list of what to send, with pauses between."""
+
+    def serve():
+        with listener.accept()[0] as connection:
+            for pieces in replies:
+                connection.recv(65536)
+                for piece in pieces:
+                    connection.sendall(piece)
+                    time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+OK = b"HTTP/1.1 200 OK\r\n"
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n", OK + b"Content-Length: 1\r\n\r\n1"],
+        [b"HTTP/1.1 102 Processing\r\n\r\n"] * 2 + [OK + b"Content-Length: 1\r\n\r\n", b"1"],
+        [OK + b"Transfer-Encoding: chunked \r\n\r\n1\r\n1\r\n", b"0\r\n\r\n"],
+        [OK + b"Content-Length: 1, 1\r\n" + b"X: y\r\n" * 200 + b"\r\n1"],
+    ],
+    ids=["early hints", "processing", "chunked", "odd headers"],
+)
+def test_each_call_gets_its_own_reply(pieces, poster):
+    with scripted(pieces, [OK + b"Content-Length: 1\r\n\r\n2"]) as url:
+        post = poster(url)
+        assert [post().content, post().content] == [b"1", b"2"]
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"",
+        OK + b"Content-Ty",
+        OK + b"Content-Length: 2\r\n\r\n1",
+        OK + b"Transfer-Encoding: chunked\r\n\r\n1\r\n1\r\n",
+        OK + b"Content-Encoding: gzip\r\nContent-Length: 5\r\n\r\nplain",
+    ],
+)
+def test_a_broken_reply_is_a_lost_connection(sent, poster):
+    with scripted([sent]) as url, pytest.raises(TransientError, match="was lost"):
+        poster(url)()
 
 
 def test_a_refusal_is_read_although_the_request_was_not(poster):

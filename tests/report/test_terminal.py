@@ -7,6 +7,7 @@ from rich.cells import cell_len
 
 from agent_eval.core.finding import Finding
 from agent_eval.report import terminal
+from agent_eval.report.console import Text, print_lines
 from agent_eval.report.format import Report
 from tests.report import hostile, shapes
 
@@ -47,6 +48,12 @@ def test_an_ascii_stream_still_gets_the_report():
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
     terminal.show(shapes.mixed(), stream)
     assert b"--accept 3fa9c1d27b40" in stream.buffer.getvalue()
+
+
+@pytest.mark.parametrize("parts", [("##[x]",), ("#", "#[x]"), ("#", "#", "[x]"), ("##", "", "[x]")])
+def test_a_command_is_escaped_across_styles(parts):
+    print_lines([Text.assemble(*parts)], output := io.StringIO())
+    assert output.getvalue() == "##\\[x]\n"
 
 
 def test_colour_changes_no_word(monkeypatch):
