@@ -179,16 +179,17 @@ class Scheduler:
         self._count(done=len(held), total=len(jobs))
         yield from held.items()
         missing = [slot for slot in jobs if slot not in held]
-        forecast = Forecast(suite.session.spend, len(missing), suite.suite.config.concurrency)
-        for index, trial in suite.pool.run([jobs[slot] for slot in missing]):
+        to_run = [jobs[slot] for slot in missing]
+        if foresee:
+            forecast = Forecast(suite.session.spend, len(missing), suite.suite.config.concurrency)
+            to_run = [partial(_within_forecast, forecast, job) for job in to_run]
+        for index, trial in suite.pool.run(to_run):
             _log.debug("%s: %s", missing[index], trial.error or ("passed" if trial.passed else "failed"))
             for store in stores:
                 store.put(missing[index], trial)
             self._count(done=1)
             self.ran.append((missing[index].key, trial))
             yield missing[index], trial
-            if foresee:
-                forecast.add(trial.summary.usage.paid_usd if trial.summary else None)
 
     def _trial(
         self,
@@ -220,3 +221,10 @@ class Scheduler:
             self._total += total
             if self._progress:
                 self._progress(self._done, self._total)
+
+
+def _within_forecast(forecast: Forecast, job: Callable[[], Trial]) -> Trial:
+    forecast.require_rest_fits()
+    trial = job()
+    forecast.add(trial.summary.usage.paid_usd if trial.summary else None)
+    return trial

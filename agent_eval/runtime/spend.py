@@ -52,18 +52,28 @@ class Spend:
 
 
 class Forecast:
-    """Stops a round of trials as soon as it is clear that the rest of it would pass the limit."""
+    """Stops a round of trials as soon as it is clear that the rest of it would pass the limit.
+
+    The threads that run the trials must call it. One that only collects results can fall behind:
+    trials would go on, and what they cost would count as the judge's."""
 
     def __init__(self, spend: Spend, trials: int, at_once: int) -> None:
         self._spend, self._left, self._at_once = spend, trials, at_once
         self._count, self._sum, self._squares = 0, 0.0, 0.0
         self._before = spend.total_usd or 0
+        self._lock = threading.Lock()
 
     def add(self, paid_usd: float | None) -> None:
-        self._left, self._count = self._left - 1, self._count + 1
-        self._sum, self._squares = self._sum + (paid_usd or 0), self._squares + (paid_usd or 0) ** 2
-        if self._count < _TRIALS_TO_FORECAST:
-            return
+        with self._lock:
+            self._left, self._count = self._left - 1, self._count + 1
+            self._sum, self._squares = self._sum + (paid_usd or 0), self._squares + (paid_usd or 0) ** 2
+
+    def require_rest_fits(self) -> None:
+        with self._lock:
+            if self._count >= _TRIALS_TO_FORECAST:
+                self._check()
+
+    def _check(self) -> None:
         mean = self._sum / self._count
         error = math.sqrt(max(0, self._squares / self._count - mean**2) / (self._count - 1))
         spent, cap = self._spend.total_usd or 0, self._spend.cap_usd

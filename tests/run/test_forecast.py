@@ -7,6 +7,7 @@ from agent_eval.runtime.spend import Forecast, Spend, SpendLimitReached
 def run_round(spend, costs, judge_usd=0.0):
     forecast = Forecast(spend, len(costs), at_once=4)
     for cost in costs:
+        forecast.require_rest_fits()
         spend.charge(Usage(cost_usd=cost + judge_usd))
         forecast.add(cost)
 

@@ -1,4 +1,4 @@
-"""Single trials through the scheduler, as blame, `mutate` and `suggest` run them."""
+"""The scheduler by itself: single trials and their redraws, and when a round of pairs stops."""
 
 from contextlib import contextmanager
 
@@ -11,19 +11,24 @@ from agent_eval.repo.local import open_sides
 from agent_eval.run.scheduler import REDRAWS, Scheduler
 from agent_eval.run.suite_runner import suite_runners
 from agent_eval.runtime.session import open_session
+from tests.support.fake_model import FakeModel
 from tests.support.project import ORDINARY, behaviour, cases
 
 
 @contextmanager
-def suite_that_crashes(project, times):
-    count = str(project.root / "count")
-    crash = f"open({count!r}, 'a').write('.')\nif os.path.getsize({count!r}) <= {times}: sys.exit('crashed')"
-    project.start(cases(ORDINARY)).write(behaviour(crash))
+def first_suite(project):
     with open_session(Secrets()) as session:
         plan = plan_and_bind(
             open_sides(session, folder=project.path, base="main", head=None), Options(), session
         )
         yield suite_runners(plan, plan.selections, session)[0]
+
+
+def suite_that_crashes(project, times):
+    count = str(project.root / "count")
+    crash = f"open({count!r}, 'a').write('.')\nif os.path.getsize({count!r}) <= {times}: sys.exit('crashed')"
+    project.start(cases(ORDINARY)).write(behaviour(crash))
+    return first_suite(project)
 
 
 @pytest.mark.parametrize(("crashes", "passed"), [(REDRAWS, True), (REDRAWS + 1, False)])
@@ -32,3 +37,38 @@ def test_an_errored_trial_is_drawn_again_a_few_times(project, crashes, passed):
         [(_, trial)] = Scheduler().run(suite, suite.runners[1], list(suite.cases.values()))
         assert (trial.passed, trial.error is None) == (passed, passed)
         assert len(suite.session.agent_calls) == REDRAWS + 1
+
+
+class StalledDisk:
+    """A store whose first write ends only when no more trials start, so all results wait to be collected."""
+
+    def __init__(self, session, trials):
+        self.session, self.trials, self.written = session, trials, 0
+
+    def get(self, slot):
+        return None
+
+    def put(self, slot, trial):
+        while len(self.session.agent_calls) < self.trials and not self.session.stopping.wait(0.01):
+            pass
+        self.written += 1
+
+
+@pytest.mark.parametrize(("cap", "fits"), [(1.5, False), (2.1, True)])
+def test_whether_a_round_fits_the_limit_does_not_depend_on_how_fast_results_are_collected(project, cap, fits):
+    with FakeModel() as model:
+        # Each trial costs a cent.
+        agent = {"type": "chat", "instructions": "prompts/a.md", "price": {"input": 0, "output": 1000}}
+        project.start(
+            cases(ORDINARY) | {"prompts/a.md": "A"}, agent=agent | model.settings(), max_spend_usd=cap
+        )
+        with first_suite(project.write({"prompts/a.md": "B"})) as suite:
+            disk = StalledDisk(suite.session, trials=200)
+            scheduler = Scheduler([suite], stores=[disk])
+            scheduler.draw(dict.fromkeys(suite.cases, 100))
+    if fits:
+        assert (scheduler.stopped_by, disk.written) == (None, 200)
+    else:
+        assert "would pass `max_spend_usd`" in str(scheduler.stopped_by)
+        # It is clear after 22 trials. The other thread may be in its last one.
+        assert 20 <= disk.written <= len(model.seen) <= 24
