@@ -43,7 +43,8 @@ class Cache:
         self.failure: str | None = None
         """Why the folder could not be used. The run goes on without it."""
         with self._optional():
-            self._remove_expired()
+            open_folder(folder)
+            remove_expired(folder, _SUFFIX)
         with self._optional():
             for key, file in self._files.items():
                 for line in _read(file):
@@ -83,12 +84,6 @@ class Cache:
             # The line break comes first, in case a crash cut the last line short.
             file.write(f"\n{line.model_dump_json()}")
 
-    def _remove_expired(self) -> None:
-        open_folder(self._folder)
-        for file in self._folder.glob(f"*{_SUFFIX}"):
-            if time.time() - file.stat().st_mtime > LIFETIME_S:
-                file.unlink(missing_ok=True)
-
     @contextmanager
     def _optional(self) -> Iterator[None]:
         try:
@@ -101,6 +96,18 @@ def open_folder(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if not any(folder.iterdir()):
         (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+
+
+def remove_expired(folder: Path, suffix: str, lifetime_s: float = LIFETIME_S) -> list[Path]:
+    """Returns the files that are still valid. Another run may be removing the same ones."""
+    valid = []
+    for file in folder.glob(f"*{suffix}"):
+        with suppress(OSError):
+            if time.time() - file.stat().st_mtime > lifetime_s:
+                file.unlink()
+            else:
+                valid.append(file)
+    return valid
 
 
 def _read(file: Path) -> Iterator[_Line]:

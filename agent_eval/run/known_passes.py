@@ -3,7 +3,6 @@
 A failure is never reused: one slip of the judge would count as many failed trials."""
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -15,7 +14,7 @@ from agent_eval.checks.judge import Judgement
 from agent_eval.checks.questions import Reuse
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.masking import Secrets
-from agent_eval.run.cache import LIFETIME_S
+from agent_eval.run.cache import remove_expired
 from agent_eval.run.store import digest
 
 _SUFFIX = ".judge-pass.json"
@@ -29,11 +28,9 @@ class KnownPasses:
         """For each criterion of a question. None if the first answer was anything but a pass."""
         self._locks: dict[str, threading.Lock] = {}
         self._as_json = TypeAdapter(list[str])
-        for file in self._folder.glob(f"*{_SUFFIX}") if self._folder else ():
+        for file in remove_expired(folder, _SUFFIX) if folder else ():
             with suppress(OSError, ValidationError):
-                if time.time() - file.stat().st_mtime > LIFETIME_S:
-                    file.unlink()
-                elif reasons := self._as_json.validate_json(file.read_bytes()):
+                if reasons := self._as_json.validate_json(file.read_bytes()):
                     self._reasons[file.name.removesuffix(_SUFFIX)] = reasons
 
     def reuse(self, suite: EffectiveSuite, *, on_base: bool) -> Reuse:

@@ -18,7 +18,7 @@ from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.trial import Trial
 from agent_eval.plan.behaviour import ChangeClassifier
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.run.cache import NO_EFFECT_ON_A_TRIAL
+from agent_eval.run.cache import NO_EFFECT_ON_A_TRIAL, remove_expired
 from agent_eval.run.history import History
 from agent_eval.run.store import digest, files_digest
 
@@ -107,9 +107,7 @@ class MemoryFiles:
 
     def save_history(self) -> None:
         self._replace(self._history_file, self.history.model_dump_json())
-        for file in self._folder.glob(f"*{_TRIALS}"):
-            if time.time() - file.stat().st_mtime > LIFETIME_S:
-                file.unlink(missing_ok=True)
+        remove_expired(self._folder, _TRIALS, LIFETIME_S)
 
     @cached_property
     def _launch(self) -> str:

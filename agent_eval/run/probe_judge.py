@@ -1,6 +1,5 @@
 """What the judge does for probes: it drafts them, and tells a broken rule from other wording."""
 
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from agent_eval.plan.probes import ProbeTarget
 from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Entry, Sides
-from agent_eval.run.cache import LIFETIME_S, Cache
+from agent_eval.run.cache import open_folder, remove_expired
 from agent_eval.run.draft_requests import Request, Subject
 from agent_eval.run.drafts import Draft, Drafter, Said, ask_judge
 from agent_eval.run.store import digest
@@ -150,8 +149,7 @@ def _without_head(versions: Sides, path: str) -> Sides:
 
 
 def prepare_cache(cache: Path) -> None:
-    Cache(cache, [])  # Makes the folder, and keeps it out of git.
-    for file in cache.glob(f"*{_SUFFIX}"):
-        with suppress(OSError):
-            if time.time() - file.stat().st_mtime > LIFETIME_S:
-                file.unlink()
+    # The cache reports a folder that cannot be used.
+    with suppress(OSError):
+        open_folder(cache)
+        remove_expired(cache, _SUFFIX)

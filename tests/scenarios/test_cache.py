@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from agent_eval.run.cache import remove_expired
 from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, COMMAND_AGENT, HARMLESS, ORDINARY, SKILL, behaviour, cases
 
@@ -71,6 +72,17 @@ def test_nothing_is_reused_after(change, project, tmp_path):
     calls = 14 if env else 7
     assert counts(project.run("--cache", cache, env=env).ends("pass")) == (calls, 0)
     assert counts(project.run("--cache", cache, env=env)) == (0, calls)
+
+
+def test_an_expired_file_is_removed_and_one_that_cannot_be_is_not_used(tmp_path):
+    for name in ("new.pass", "old.pass", "old.other"):
+        (tmp_path / name).touch()
+    (tmp_path / "old-folder.pass").mkdir()
+    (tmp_path / "gone.pass").symlink_to("nothing")
+    for path in tmp_path.glob("old*"):
+        os.utime(path, (0, time.time() - 8 * 86_400))
+    assert remove_expired(tmp_path, ".pass") == [tmp_path / "new.pass"]
+    assert not (tmp_path / "old.pass").exists() and (tmp_path / "old.other").exists()
 
 
 def test_a_chat_agents_trials_outlive_files_that_it_cannot_read(project, tmp_path):
