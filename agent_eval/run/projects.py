@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -12,6 +12,7 @@ from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.program import relative
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.config.world import Folder
+from agent_eval.core import limits
 from agent_eval.core.transcript import BrokenPlugin, ToolCall, Transcript
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.manifests import manifests
@@ -29,6 +30,13 @@ class Project:
     agent: AgentSettings
     fixture: frozenset[str] | None = None
     """The files that come from the case's `workspace`. None in the repository."""
+    _searched: dict[tuple[str, str], bool] = field(default_factory=dict, init=False, compare=False)
+
+    def file_contains(self, path: str, word: str) -> bool:
+        """Each file is searched once, however many trials ask."""
+        if (path, word) not in self._searched:
+            self._searched[path, word] = word.encode() in (self.tree.read(path, limits.ANSWER_BYTES) or b"")
+        return self._searched[path, word]
 
     def in_repository_terms(self, transcript: Transcript) -> Transcript:
         """A fixture's file is no evidence for the repository's file of that name."""

@@ -116,11 +116,10 @@ class TrialWorld:
 
     def _names_the_tools_variable(self, transcript: Transcript) -> bool:
         """An agent may start that program only when it calls a tool."""
-        tree, reads = self._project.tree, transcript.reads
-        paths = (*reads.trial, *reads.setup) if reads and reads.visible else tree.names
-        sources = (tree.read(path, limits.ANSWER_BYTES) or b"" for path in paths)
-        return any(_TOOLS_VARIABLE in line for line in self._project.agent.commands()) or any(
-            _TOOLS_VARIABLE.encode() in source for source in sources
+        project, reads = self._project, transcript.reads
+        paths = (*reads.trial, *reads.setup) if reads and reads.visible else project.tree.names
+        return any(_TOOLS_VARIABLE in line for line in project.agent.commands()) or any(
+            project.file_contains(path, _TOOLS_VARIABLE) for path in paths
         )
 
     def restore_scripts(self) -> None:

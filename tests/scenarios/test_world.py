@@ -103,6 +103,14 @@ def test_a_fake_tool_counts_as_not_called_only_if_the_agent_could_have_called_it
     assert passes(run) if is_decided else "neither used `$AGENT_EVAL_TOOLS`" in run.ends("error", "error").log
 
 
+def test_each_side_is_searched_for_the_fake_tools_variable_in_its_own_files(project):
+    keys = {"fakes": {"tools": [{"name": "refund"}]}, "checks": [{"tool_not_called": "refund"}]}
+    start(project, "grep -q refund && $AGENT_EVAL_TOOLS call refund; echo done", **keys)
+    run = project.write({SCRIPT: "echo done"}).run()
+    assert run.code != 0 and "neither used `$AGENT_EVAL_TOOLS`" in run.log
+    assert run.case("c")["base"]["passed"] > 0 == run.case("c")["head"]["passed"]
+
+
 @pytest.mark.parametrize(
     "command, outcome, added",
     [
