@@ -58,14 +58,14 @@ class Forecast:
     trials would go on, and what they cost would count as the judge's."""
 
     def __init__(self, spend: Spend, trials: int, at_once: int) -> None:
-        self._spend, self._left, self._at_once = spend, trials, at_once
+        self._spend, self._trials, self._at_once = spend, trials, at_once
         self._count, self._sum, self._squares = 0, 0.0, 0.0
         self._before = spend.total_usd or 0
         self._lock = threading.Lock()
 
     def add(self, paid_usd: float | None) -> None:
         with self._lock:
-            self._left, self._count = self._left - 1, self._count + 1
+            self._count += 1
             self._sum, self._squares = self._sum + (paid_usd or 0), self._squares + (paid_usd or 0) ** 2
 
     def require_rest_fits(self) -> None:
@@ -82,9 +82,9 @@ class Forecast:
         each = min(
             mean + others - _CLEAR_ERRORS * error, (mean + others) * (1 - 2 * _UNSEEN_PAIRS / self._count)
         )
-        least = max(0, each) * max(0, self._left - self._at_once)
+        least = max(0, each) * max(0, self._trials - self._count - self._at_once)
         if least and spent + least >= cap:
-            whole = (mean + others) * (self._count + self._left)
+            whole = (mean + others) * self._trials
             raise SpendLimitReached(
                 f"The run would pass `max_spend_usd` (${cap:g}): one round of its trials costs about "
                 f"{dollars(whole)}. It stopped after {dollars(spent)}.",
