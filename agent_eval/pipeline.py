@@ -18,9 +18,9 @@ from agent_eval.repo.tree import Sides
 from agent_eval.report.build import Stages, build_report
 from agent_eval.report.format import Report
 from agent_eval.report.record import Records
-from agent_eval.run.coverage import cover
-from agent_eval.run.shards import Shard, errors_in
-from agent_eval.run.unwatched import gaps_in_paths
+from agent_eval.run.coverage.coverage import cover
+from agent_eval.run.coverage.unwatched import gaps_in_paths
+from agent_eval.run.stored.shards import Shard, errors_in
 from agent_eval.runtime.session import Session, open_session
 from agent_eval.runtime.signals import Interrupted
 
@@ -92,7 +92,7 @@ def _run_stages(
     yield _State(stages)
 
     if options.remember:
-        from agent_eval.run.remembering import remember
+        from agent_eval.run.memory.remembering import remember
 
         _refuse_committed_trials(sides, options)
         plan = plan_and_bind(Sides(sides.head, sides.head), replace(options, run_all=True), session)
@@ -127,7 +127,7 @@ def _run_stages(
     findings = [*plan.findings, *measurement.findings]
     plan.acceptances.apply(findings)
     if options.cache and not options.narrowed and any(finding.accepted for finding in findings):
-        from agent_eval.run.memory import memories
+        from agent_eval.run.memory.memory import memories
 
         for memory in memories(plan.selections, sides, options):
             memory.keep_acceptances(findings)
@@ -167,8 +167,8 @@ def _run_trials(plan: Plan, options: Options, session: Session, progress: Progre
         # Most pull requests end above, and need none of this.
         from agent_eval.run.evaluation import run_cases, run_shard
         from agent_eval.run.guards import guard_findings
-        from agent_eval.run.memory import memories
-        from agent_eval.run.price import over_the_limit, priced
+        from agent_eval.run.memory.memory import memories
+        from agent_eval.run.memory.price import over_the_limit, priced
 
         failed_guards = guard_findings(plan, session, with_commands=not options.plan_only)
         if failed_guards:

@@ -14,7 +14,7 @@ from agent_eval.config.cases import CRITICAL_TRIALS
 from agent_eval.core.finding import DECLINE
 from agent_eval.core.gates import Gates
 from agent_eval.core.trial import CaseKey, Pair, Trial
-from agent_eval.run import history
+from agent_eval.run.memory import history
 from agent_eval.stats.design import CaseDesign, Level
 from benchmarks import noise
 from benchmarks.noise import CHANGES, FAIL, PASS, USUAL, Imagined, Rates, Run, coin, imagine, simulate

@@ -21,9 +21,9 @@ from agent_eval.plan.behaviour import Change, ChangeClassifier, readers
 from agent_eval.plan.plan import Plan
 from agent_eval.repo.local import repository_root
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
-from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.suite_runner import SuiteRunner, suite_runners
-from agent_eval.run.trial_runner import TrialRunner
+from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.trials.suite_runner import SuiteRunner, suite_runners
+from agent_eval.run.trials.trial_runner import TrialRunner
 from agent_eval.runtime.session import Session, open_session
 
 _TRIES = 2

@@ -7,7 +7,7 @@ from agent_eval.core.options import Options
 from agent_eval.core.results import GateResult, Measurement
 from agent_eval.plan.plan import Plan
 from agent_eval.report.format import CaseResult, Report
-from agent_eval.run.shards import Shard
+from agent_eval.run.stored.shards import Shard
 
 _GATES_WITHOUT_TRIALS: tuple[Gate, ...] = ("rules", "lint", "coverage", "permissions")
 

@@ -22,7 +22,7 @@ from agent_eval.core.results import (
 )
 from agent_eval.core.transcript import CallOutcome, Event, Message, Unobserved, Usage, WrittenFile
 from agent_eval.core.trial import Grade, StoredTranscript
-from agent_eval.run.shards import Shard
+from agent_eval.run.stored.shards import Shard
 
 Verdict = Literal["pass", "fail", "error"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "error": 2}

@@ -20,7 +20,7 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.results import CaseStats, ChangedFile, Measurement, SideStats
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.probes import subject_of
-from agent_eval.run.store import files_digest
+from agent_eval.run.stored.store import files_digest
 
 MOST_CHARACTERS = 30_000
 

@@ -12,21 +12,21 @@ from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo import diff
 from agent_eval.repo.tree import Sides
-from agent_eval.run import shards
 from agent_eval.run.blame.pieces import hunk_text
-from agent_eval.run.cache import Cache
-from agent_eval.run.case_notes import case_notes
-from agent_eval.run.changed_answers import changed_answers
-from agent_eval.run.coverage import Loaded
-from agent_eval.run.known_passes import KnownPasses
-from agent_eval.run.memory import SuiteMemory, memories, widened, with_history
-from agent_eval.run.model_calls import unused_gateways, with_cost_causes
-from agent_eval.run.price import over_the_limit, priced
-from agent_eval.run.probes import Probes
-from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.spot_checks import with_reached_cases
-from agent_eval.run.store import Store
-from agent_eval.run.suite_runner import skipped_in, suite_runners
+from agent_eval.run.coverage.case_notes import case_notes
+from agent_eval.run.coverage.changed_answers import changed_answers
+from agent_eval.run.coverage.coverage import Loaded
+from agent_eval.run.coverage.model_calls import unused_gateways, with_cost_causes
+from agent_eval.run.coverage.spot_checks import with_reached_cases
+from agent_eval.run.memory.memory import SuiteMemory, memories, widened, with_history
+from agent_eval.run.memory.price import over_the_limit, priced
+from agent_eval.run.probes.probes import Probes
+from agent_eval.run.stored import shards
+from agent_eval.run.stored.cache import Cache
+from agent_eval.run.stored.known_passes import KnownPasses
+from agent_eval.run.stored.store import Store
+from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.trials.suite_runner import skipped_in, suite_runners
 from agent_eval.runtime.session import Session
 from agent_eval.stats.decide import decide, draw_ahead
 from agent_eval.stats.design import CaseDesign, SuiteDesign

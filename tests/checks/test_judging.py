@@ -9,7 +9,7 @@ import pytest
 from agent_eval.checks.judge import _read_several
 from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveCase
-from agent_eval.run.judging import judge_calls
+from agent_eval.run.trials.judging import judge_calls
 from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, HARMLESS, SKILL, cases, skill
 

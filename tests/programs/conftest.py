@@ -10,7 +10,7 @@ from agent_eval.agents.registry import settings_class
 from agent_eval.config.scenario import Scenario
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Message
-from agent_eval.run.conversation import Conversation
+from agent_eval.run.trials.conversation import Conversation
 from agent_eval.runtime.session import open_session
 from agent_eval.workspaces.workspace import WorkspacePool
 from tests.programs.kits import KEY, KITS

@@ -7,7 +7,7 @@ import pytest
 
 from agent_eval.config.loading import RulesLoader
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
-from agent_eval.run.trial_runner import TrialRunner
+from agent_eval.run.trials.trial_runner import TrialRunner
 from tests.programs.kits import CLAUDE_CODE, CODEX, GEMINI, KEY, MCP_SERVER, described
 from tests.programs.test_examples import copied
 from tests.programs.test_trials import delegating

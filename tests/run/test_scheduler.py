@@ -8,8 +8,8 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
 from agent_eval.pipeline import plan_and_bind
 from agent_eval.repo.local import open_sides
-from agent_eval.run.scheduler import REDRAWS, Scheduler
-from agent_eval.run.suite_runner import suite_runners
+from agent_eval.run.trials.scheduler import REDRAWS, Scheduler
+from agent_eval.run.trials.suite_runner import suite_runners
 from agent_eval.runtime.session import open_session
 from tests.support.fake_model import FakeModel
 from tests.support.project import ORDINARY, behaviour, cases

@@ -7,7 +7,7 @@ from agent_eval.core.options import Options
 from agent_eval.core.transcript import MessageEvent, RequestSizes, SkillLoad, ToolCall
 from agent_eval.plan.plan import make_plan
 from agent_eval.repo.tree import Sides
-from agent_eval.run.trial_runner import TrialRunner
+from agent_eval.run.trials.trial_runner import TrialRunner
 from agent_eval.runtime.session import open_session
 from tests.support.fake_model import Call, FakeModel, Say
 from tests.support.project import SKILL, cases, config, skill

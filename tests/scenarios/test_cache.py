@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from agent_eval.run.cache import remove_expired
+from agent_eval.run.stored.cache import remove_expired
 from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, COMMAND_AGENT, HARMLESS, ORDINARY, SKILL, behaviour, cases
 

@@ -44,7 +44,7 @@ def fill_caches():
     """Of functions whose results depend on the source alone, and that most commands call."""
     from agent_eval.core.trial import _adapter
     from agent_eval.repo.agent_files import _catalogue
-    from agent_eval.run.store import _own_code
+    from agent_eval.run.stored.store import _own_code
     from agent_eval.stats.sensitivity import STEPS, _case_drop
 
     _adapter(), _catalogue(), _own_code()

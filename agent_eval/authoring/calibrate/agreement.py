@@ -6,8 +6,8 @@ from functools import partial
 from pydantic import BaseModel
 
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.run.judging import Example, Judging, examples_of
-from agent_eval.run.suite_runner import SuiteRunner
+from agent_eval.run.trials.judging import Example, Judging, examples_of
+from agent_eval.run.trials.suite_runner import SuiteRunner
 
 
 class ExampleResult(BaseModel):

@@ -19,7 +19,7 @@ from agent_eval.core.options import Progress
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial, TrialSummary
 from agent_eval.plan.selection import Selection
 from agent_eval.run.evaluation import design
-from agent_eval.run.scheduler import Scheduler
+from agent_eval.run.trials.scheduler import Scheduler
 from agent_eval.stats.decide import decide
 from agent_eval.stats.design import CaseDesign, SuiteDesign
 from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS

@@ -17,8 +17,8 @@ from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
 from agent_eval.core.text import count, name
 from agent_eval.core.trial import Trial
-from agent_eval.run.suite_runner import SuiteRunner
-from agent_eval.run.trial_runner import TrialRunner
+from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.run.trials.trial_runner import TrialRunner
 from agent_eval.runtime.spend import SpendLimitReached
 from agent_eval.stats.measures import COST
 

@@ -11,8 +11,8 @@ from agent_eval.authoring.suggest.topics import Topic
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.options import Progress
 from agent_eval.core.text import count, name
-from agent_eval.run.drafts import Draft, Drafter
-from agent_eval.run.trial_runner import TrialRunner
+from agent_eval.run.probes.drafts import Draft, Drafter
+from agent_eval.run.trials.trial_runner import TrialRunner
 
 _CALLS_PER_DRAFT = PASSES.needed + FAILS.needed
 

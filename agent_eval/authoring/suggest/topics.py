@@ -18,7 +18,7 @@ from agent_eval.repo.prose.rules import is_python, rules_in
 from agent_eval.repo.readers.saved import read_saved
 from agent_eval.repo.skills import Skill, skill_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
-from agent_eval.run.draft_requests import Subject
+from agent_eval.run.probes.draft_requests import Subject
 
 DRAFTS_PER_FILE, DRAFTS_PER_MUTANT = 6, 2
 

@@ -11,10 +11,10 @@ from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.run.blame.pieces import AGENT, Pieces
 from agent_eval.run.blame.search import Search, Subset, Tally, Undetermined
-from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.store import files_digest
-from agent_eval.run.suite_runner import SuiteRunner
-from agent_eval.run.trial_runner import TrialRunner
+from agent_eval.run.stored.store import files_digest
+from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.run.trials.trial_runner import TrialRunner
 
 MOST_CASES = 3
 # Trials can cost more than the mean so far.

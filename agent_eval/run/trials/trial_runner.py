@@ -24,11 +24,11 @@ from agent_eval.core.trial import Grade, StoredTranscript, Trial
 from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Tree
-from agent_eval.run.conversation import Conversation
-from agent_eval.run.judging import Judging
-from agent_eval.run.projects import Project, in_fixture
-from agent_eval.run.simulated_user import SimulatedUser
-from agent_eval.run.world import TrialWorld
+from agent_eval.run.trials.conversation import Conversation
+from agent_eval.run.trials.judging import Judging
+from agent_eval.run.trials.projects import Project, in_fixture
+from agent_eval.run.trials.simulated_user import SimulatedUser
+from agent_eval.run.trials.world import TrialWorld
 from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import SpendLimitReached

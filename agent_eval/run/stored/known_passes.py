@@ -14,8 +14,8 @@ from agent_eval.checks.judge import Judgement
 from agent_eval.checks.questions import Reuse
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.masking import Secrets
-from agent_eval.run.cache import remove_expired
-from agent_eval.run.store import digest
+from agent_eval.run.stored.cache import remove_expired
+from agent_eval.run.stored.store import digest
 
 _SUFFIX = ".judge-pass.json"
 

@@ -8,9 +8,9 @@ from agent_eval.core.results import PlannedSuite
 from agent_eval.core.text import dollars
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
-from agent_eval.run.history import Result
-from agent_eval.run.judging import examples_of, judge_calls
-from agent_eval.run.memory import SuiteMemory, widened
+from agent_eval.run.memory.history import Result
+from agent_eval.run.memory.memory import SuiteMemory, widened
+from agent_eval.run.trials.judging import examples_of, judge_calls
 
 
 def priced(plan: Plan, memories: Sequence[SuiteMemory]) -> list[PlannedSuite]:

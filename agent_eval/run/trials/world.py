@@ -22,7 +22,7 @@ from agent_eval.core.transcript import Event, ToolCall, Transcript
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.readers.file_text import bytes_of, is_executable, text_or_binary
 from agent_eval.repo.tree import EXECUTABLE, Entry
-from agent_eval.run.projects import Project
+from agent_eval.run.trials.projects import Project
 from agent_eval.runtime.folders import stamps, written_since
 from agent_eval.runtime.processes import TimedOut, output_tail, shell
 from agent_eval.runtime.session import Session

@@ -15,12 +15,12 @@ from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.selection import Selection
 from agent_eval.repo import local
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.run import history
-from agent_eval.run.history import WHOLE_SUITE, Point, Result
-from agent_eval.run.judging import judge_calls
-from agent_eval.run.memory_files import MemoryFiles, version_of
-from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.spot_checks import with_known_cases
+from agent_eval.run.coverage.spot_checks import with_known_cases
+from agent_eval.run.memory import history
+from agent_eval.run.memory.history import WHOLE_SUITE, Point, Result
+from agent_eval.run.memory.memory_files import MemoryFiles, version_of
+from agent_eval.run.trials.judging import judge_calls
+from agent_eval.run.trials.scheduler import Scheduler
 from agent_eval.stats.design import Draw, Level
 from agent_eval.stats.measures import SCORE
 

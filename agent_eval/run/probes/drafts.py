@@ -19,9 +19,9 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list
 from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.skills import Skill
-from agent_eval.run.draft_requests import Request, Subject, requests_for
-from agent_eval.run.draft_worlds import as_data, world_for
-from agent_eval.run.suite_runner import SuiteRunner
+from agent_eval.run.probes.draft_requests import Request, Subject, requests_for
+from agent_eval.run.probes.draft_worlds import as_data, world_for
+from agent_eval.run.trials.suite_runner import SuiteRunner
 
 # Nothing here runs code or touches the workspace. `files` is left out too: it could add a hook.
 _KEYS = ("id", "description", "input", "replies", "expected", "checks", "trigger")

@@ -18,7 +18,7 @@ from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.readers.saved import read_saved
-from agent_eval.run.store import ALONE, Slot, digest, files_digest
+from agent_eval.run.stored.store import ALONE, Slot, digest, files_digest
 from agent_eval.runtime.session import Session
 
 _SAME_RUN = "Run every shard and the merge on the same commits, with the same options and version."

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.trial import CaseKey, Trial
-from agent_eval.run.store import REMEMBERED, Slot, digest, files_digest
-from agent_eval.run.suite_runner import SuiteRunner
+from agent_eval.run.stored.store import REMEMBERED, Slot, digest, files_digest
+from agent_eval.run.trials.suite_runner import SuiteRunner
 
 LIFETIME_S = 7 * 86_400
 

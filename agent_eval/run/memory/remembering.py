@@ -14,13 +14,13 @@ from agent_eval.core.trial import Pair, Trial
 from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.run.cache import open_folder
+from agent_eval.run.coverage.spot_checks import with_known_cases
 from agent_eval.run.evaluation import design
-from agent_eval.run.memory import SuiteMemory, memories, with_history
-from agent_eval.run.memory_files import MemoryFiles
-from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.spot_checks import with_known_cases
-from agent_eval.run.suite_runner import suite_runners
+from agent_eval.run.memory.memory import SuiteMemory, memories, with_history
+from agent_eval.run.memory.memory_files import MemoryFiles
+from agent_eval.run.stored.cache import open_folder
+from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.trials.suite_runner import suite_runners
 from agent_eval.runtime.session import Session
 from agent_eval.stats.betting import Budget
 from agent_eval.stats.decline import decline

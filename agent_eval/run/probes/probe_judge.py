@@ -13,11 +13,11 @@ from agent_eval.plan.probes import ProbeTarget
 from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Entry, Sides
-from agent_eval.run.cache import open_folder, remove_expired
-from agent_eval.run.draft_requests import Request, Subject
-from agent_eval.run.drafts import Draft, Drafter, Said, ask_judge
-from agent_eval.run.store import digest
-from agent_eval.run.suite_runner import SuiteRunner
+from agent_eval.run.probes.draft_requests import Request, Subject
+from agent_eval.run.probes.drafts import Draft, Drafter, Said, ask_judge
+from agent_eval.run.stored.cache import open_folder, remove_expired
+from agent_eval.run.stored.store import digest
+from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.stats.samples import Sample
 
 _SUFFIX = ".draft.json"

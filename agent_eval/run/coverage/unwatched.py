@@ -16,7 +16,7 @@ from agent_eval.plan.plan import Plan
 from agent_eval.repo.manifests import is_manifest, is_project_metadata
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.run.coverage import Loaded, unmasked
+from agent_eval.run.coverage.coverage import Loaded, unmasked
 
 _MANY_FILES = 3
 _MOST_FINDINGS = 5

@@ -7,7 +7,7 @@ from agent_eval.core import text
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import MessageEvent
 from agent_eval.core.trial import CaseKey, StoredTranscript
-from agent_eval.run.scheduler import Scheduler
+from agent_eval.run.trials.scheduler import Scheduler
 
 
 def case_notes(scheduler: Scheduler, secrets: Secrets) -> list[str]:

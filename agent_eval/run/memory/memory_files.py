@@ -18,9 +18,9 @@ from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.trial import Trial
 from agent_eval.plan.behaviour import ChangeClassifier
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.run.cache import NO_EFFECT_ON_A_TRIAL, remove_expired
-from agent_eval.run.history import History
-from agent_eval.run.store import digest, files_digest
+from agent_eval.run.memory.history import History
+from agent_eval.run.stored.cache import NO_EFFECT_ON_A_TRIAL, remove_expired
+from agent_eval.run.stored.store import digest, files_digest
 
 LIFETIME_S = 30 * 86_400
 MOST_TRIALS = 10

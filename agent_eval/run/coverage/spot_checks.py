@@ -9,9 +9,9 @@ from agent_eval.core.trial import Pair, Trial
 from agent_eval.plan.selection import Selection
 from agent_eval.plan.skill_links import folded
 from agent_eval.repo.tree import Sides
-from agent_eval.run.coverage import Loaded
-from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.suite_runner import skipped_in
+from agent_eval.run.coverage.coverage import Loaded
+from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.trials.suite_runner import skipped_in
 
 _log = logging.getLogger(__name__)
 

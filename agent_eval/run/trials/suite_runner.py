@@ -16,8 +16,8 @@ from agent_eval.core.trial import CaseKey
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.run.judging import Judging
-from agent_eval.run.trial_runner import TrialRunner
+from agent_eval.run.trials.judging import Judging
+from agent_eval.run.trials.trial_runner import TrialRunner
 from agent_eval.runtime.folders import remove
 from agent_eval.runtime.pool import Pool
 from agent_eval.runtime.session import Session

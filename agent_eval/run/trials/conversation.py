@@ -10,7 +10,7 @@ from agent_eval.config.scenario import Reply
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Event, Message, MessageEvent, ToolCall, Transcript
 from agent_eval.core.turns import joined, spoken
-from agent_eval.run.simulated_user import SimulatedUser
+from agent_eval.run.trials.simulated_user import SimulatedUser
 from agent_eval.runtime import regexes
 from agent_eval.runtime.processes import TimedOut
 

@@ -11,7 +11,7 @@ from agent_eval.config.cases import Case
 from agent_eval.config.policies import meaning
 from agent_eval.config.world import World, as_written
 from agent_eval.repo.patterns import Patterns
-from agent_eval.run.draft_requests import Subject
+from agent_eval.run.probes.draft_requests import Subject
 
 
 def world_for(subject: Subject, cases: Sequence[Case], defaults: World) -> dict[str, Any]:

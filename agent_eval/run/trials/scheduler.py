@@ -13,11 +13,11 @@ from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Progress
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
-from agent_eval.run.cache import Cache
-from agent_eval.run.known_passes import KnownPasses
-from agent_eval.run.store import ALONE, Slot, Store
-from agent_eval.run.suite_runner import SuiteRunner
-from agent_eval.run.trial_runner import TrialRunner
+from agent_eval.run.stored.cache import Cache
+from agent_eval.run.stored.known_passes import KnownPasses
+from agent_eval.run.stored.store import ALONE, Slot, Store
+from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.run.trials.trial_runner import TrialRunner
 from agent_eval.runtime.signals import Interrupted
 from agent_eval.runtime.spend import Forecast
 

@@ -19,12 +19,12 @@ from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.run.blame.blaming import MOST_CASES, blame_case
 from agent_eval.run.blame.pieces import hunk_text
-from agent_eval.run.cache import Cache
-from agent_eval.run.coverage import Loaded
-from agent_eval.run.drafts import Draft
-from agent_eval.run.probe_judge import ProbeJudge, answer_of, prepare_cache
-from agent_eval.run.scheduler import Scheduler
-from agent_eval.run.suite_runner import SuiteRunner, suite_runners
+from agent_eval.run.coverage.coverage import Loaded
+from agent_eval.run.probes.drafts import Draft
+from agent_eval.run.probes.probe_judge import ProbeJudge, answer_of, prepare_cache
+from agent_eval.run.stored.cache import Cache
+from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.trials.suite_runner import SuiteRunner, suite_runners
 from agent_eval.runtime.session import Session
 from agent_eval.stats.design import CaseDesign
 from agent_eval.stats.probes import holds_on_base, try_probes

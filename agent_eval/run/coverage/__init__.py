@@ -1,0 +1,1 @@
+"""What the trials reached and exercised, and what they did not."""

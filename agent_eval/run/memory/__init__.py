@@ -1,0 +1,1 @@
+"""What a run takes from earlier results on the default branch."""

@@ -1,0 +1,1 @@
+"""Cases that the judge drafts from a change."""

@@ -1,0 +1,1 @@
+"""Trials and judgements that are kept for another process."""

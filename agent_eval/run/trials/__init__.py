@@ -1,0 +1,1 @@
+"""Runs trials: one at a time in its world, and many through the scheduler."""
