@@ -149,6 +149,7 @@ class RulesComparison:
         self.findings.append(
             Finding(
                 gate="rules",
+                kind="rule-changed",
                 message=f"This change {'removes' if after is None else 'alters'} {what}.",
                 suite=suite,
                 case=case,

@@ -58,7 +58,9 @@ def effective_rules(
     seen = observe(_as_written(sides, base, None, all_added=False)) if observe else {}
     if head is None:
         message = "This change deletes the config."
-        deleted = Finding(gate="rules", message=message, path=config_path, acceptable=True)
+        deleted = Finding(
+            gate="rules", kind="config-deleted", message=message, path=config_path, acceptable=True
+        )
         rules = replace(_compared(sides, base, base, edited, seen), head_suites=[])
         return replace(rules, findings=[deleted, *rules.findings])
     return _compared(sides, base, head, edited, seen)
@@ -69,7 +71,7 @@ def _with_broken_base(
 ) -> EffectiveRules:
     """Nothing runs until someone agrees that head's rules are used instead."""
     finding = Finding.from_error(problem)
-    finding.message = f"Base's rules are not valid: {problem.cause}"
+    finding.kind, finding.message = "base-rules-invalid", f"Base's rules are not valid: {problem.cause}"
     finding.fix = "Head's are. Accept this to use them." if head else "Accept this to remove the gate."
     finding.acceptable = True
     head_suites = _as_written(sides, head, None, all_added=False) if head else []

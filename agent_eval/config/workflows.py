@@ -139,6 +139,7 @@ def edited_jobs(sides: Sides, running: RunningJob | None) -> list[Finding]:
             findings.append(
                 Finding(
                     gate="rules",
+                    kind="job-changed",
                     message=f"This change {verb} `{job.name}`, the gate's own job.",
                     path=(after or job).workflow.path,
                     line=after.workflow.line(("jobs", job.name)) if after else None,

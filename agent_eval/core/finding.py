@@ -1,8 +1,8 @@
 """A reason why a pull request may not merge."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from agent_eval.core.errors import FatalError
 
@@ -49,6 +49,8 @@ class Probe(Part):
 
 class Finding(Part):
     gate: Gate
+    kind: str
+    """A stable name, such as `more-errors`. Tokens, code and the manual go by it, never by the message."""
     message: str
     suite: str | None = None
     case: str | None = None
@@ -66,6 +68,19 @@ class Finding(Part):
     accepted: bool = False
     accepted_by: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_a_kind(cls, data: Any) -> Any:
+        """A stored report may have none."""
+        return {"kind": data.get("gate"), **data} if isinstance(data, dict) else data
+
     @classmethod
     def from_error(cls, error: FatalError) -> "Finding":
-        return cls(gate="error", message=error.cause, fix=error.fix, path=error.path, line=error.line)
+        return cls(
+            gate="error",
+            kind="run-error",
+            message=error.cause,
+            fix=error.fix,
+            path=error.path,
+            line=error.line,
+        )

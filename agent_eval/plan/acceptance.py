@@ -79,7 +79,7 @@ class Acceptances:
         subject = finding.case or (finding.path if finding.gate in _ABOUT_FILES else None)
         if finding.gate == "probe":
             subject = subject_of(self._sides, finding.path or "")
-        return _short_hash((digest or self._digest, finding.gate, finding.suite, subject), _MARK_LENGTH)
+        return _short_hash((digest or self._digest, finding.kind, finding.suite, subject), _MARK_LENGTH)
 
     @cached_property
     def _digest(self) -> str:

@@ -57,7 +57,9 @@ def name_findings(
             for bad in checker.faults(
                 case, others, len(case.all_checks) if entry.added else entry.added_checks
             ):
-                finding = Finding(gate="rules", message=bad.cause, fix=bad.fix, acceptable=True)
+                finding = Finding(
+                    gate="rules", kind="check-cannot-fail", message=bad.cause, fix=bad.fix, acceptable=True
+                )
                 finding.suite, finding.case = suite.name, case.id
                 if bad.is_certain:
                     _place([finding], sides.head, config_path)

@@ -144,4 +144,11 @@ def _permission_changes(sides: Sides, changes: list[Change]) -> list[PermissionC
 
 def _widening(change: PermissionChange) -> Finding:
     message = change.words[0].upper() + change.words[1:]
-    return Finding(gate="permissions", message=message, path=change.path, line=change.line, acceptable=True)
+    return Finding(
+        gate="permissions",
+        kind="more-permissions",
+        message=message,
+        path=change.path,
+        line=change.line,
+        acceptable=True,
+    )

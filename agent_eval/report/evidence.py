@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeVar
 
 from agent_eval.core import text
-from agent_eval.core.finding import MORE_ERRORS, Culprit, Finding, Probe
+from agent_eval.core.finding import Culprit, Finding, Probe
 from agent_eval.core.results import Status
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.core.trial import Grade
@@ -33,7 +33,7 @@ class Detail(NamedTuple):
 def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
     """The cases that changed or have a finding, worst first, and the others."""
     named = {(finding.suite, finding.case) for finding in report.findings}
-    erroring = {finding.suite for finding in report.findings if finding.message.startswith(MORE_ERRORS)}
+    erroring = {finding.suite for finding in report.findings if finding.kind == "more-errors"}
     named |= {
         (case.suite, case.id)
         for case in report.cases

@@ -97,7 +97,7 @@ class Records:
 
     def _subject(self, finding: Finding) -> tuple[str, str | None, str | None]:
         about = subject_of(self._plan.sides, finding.path or "") if finding.gate == "probe" else finding.case
-        return finding.gate, finding.suite, about
+        return finding.kind, finding.suite, about
 
 
 def _with_finding(measurement: Measurement, finding: Finding, earlier: Measurement) -> Measurement:

@@ -162,9 +162,9 @@ def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
         return f"a probe shows a broken rule in {_subject([each.path or '' for each in findings], 'file')}"
     if cases and gate in ("regression", "score"):
         return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'did not pass'}"
-    if all(finding.message.startswith(MORE_ERRORS) for finding in findings):
+    if all(finding.kind == "more-errors" for finding in findings):
         return MORE_ERRORS.lower()
-    if all(finding.message.startswith(DECLINE) for finding in findings):
+    if all(finding.kind == "slow-decline" for finding in findings):
         return DECLINE.lower()
     if gate == "score" and report.cases and not any(case.head.passed for case in report.cases):
         return "no trial passed on head"

@@ -162,7 +162,9 @@ def _failures_of_chosen_cases(decided: Measurement) -> Iterator[Finding]:
         completed = case.head.trials - case.head.errors
         if (failed := completed - case.head.passed) and (case.suite, case.id) not in named:
             message = f"`{case.id}` failed {failed} of {completed} trials on head."
-            yield Finding(gate="score", message=message, suite=case.suite, case=case.id)
+            yield Finding(
+                gate="score", kind="chosen-case-fails", message=message, suite=case.suite, case=case.id
+            )
 
 
 def _with_places(findings: Sequence[Finding], plan: Plan, scheduler: Scheduler) -> Iterator[Finding]:

@@ -31,12 +31,24 @@ class Guards:
             try:
                 failure = self.failure(guard) if guard.file or with_commands else None
             except (TrialError, FatalError) as error:
-                yield Finding(gate="error", message=f"A guard could not be decided: {error}", path=guard.file)
+                yield Finding(
+                    gate="error",
+                    kind="guard-error",
+                    message=f"A guard could not be decided: {error}",
+                    path=guard.file,
+                )
                 continue
             if failure:
                 path = guard.file and (self._sides.head.file(guard.file) or guard.file)
                 line = first_changed_line(self._sides, path) if path else None
-                yield Finding(gate="guard", message=failure, suite=self._suite.name, path=path, line=line)
+                yield Finding(
+                    gate="guard",
+                    kind="guard-fails",
+                    message=failure,
+                    suite=self._suite.name,
+                    path=path,
+                    line=line,
+                )
 
     def failure(self, guard: Guard) -> str | None:
         if guard.run:

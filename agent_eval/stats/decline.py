@@ -84,6 +84,7 @@ def _finding(suite: SuiteSample, cases: Sequence[Sample], commit: str) -> Findin
     before, after = apart(best, head)
     return Finding(
         gate="regression",
+        kind="slow-decline",
         suite=suite.name,
         message=f"{DECLINE}: the mean score of {count(len(cases), 'case')} is {after} on head, "
         f"and {before} at {commit}. Both were run now.",

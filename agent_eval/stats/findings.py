@@ -80,6 +80,7 @@ def _critical(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Findin
         acceptable = not sample.errored and not worse
         yield Finding(
             gate="critical",
+            kind="critical-fails",
             suite=suite.name,
             case=sample.case.key.id,
             message=_pass_counts(sample),
@@ -93,6 +94,7 @@ def _regression(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Find
         if sequential.confirmed(sample, "regression"):
             yield Finding(
                 gate="regression",
+                kind="case-worse",
                 suite=suite.name,
                 case=sample.case.key.id,
                 message=_pass_counts(sample),
@@ -109,14 +111,17 @@ def _regression(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Find
         f", more than the {suite.gates.max_score_drop:g} that `max_score_drop` allows" if tolerance else ""
     )
     message = f"The mean score of {count(len(suite.existing), 'case')} fell from {before} to {after}{beyond}."
-    yield Finding(gate="regression", suite=suite.name, message=message, acceptable=True)
+    yield Finding(gate="regression", kind="score-drop", suite=suite.name, message=message, acceptable=True)
 
 
 def _score(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Finding]:
     floor, no_gain = _under_floor(suite, worse=sequential.worse(suite)), list(_no_gain(suite))
     if no_gain:
         yield Finding(
-            gate="score", suite=suite.name, message=" ".join([floor.message, *no_gain] if floor else no_gain)
+            gate="score",
+            kind="no-gain",
+            suite=suite.name,
+            message=" ".join([floor.message, *no_gain] if floor else no_gain),
         )
     elif floor:
         yield floor
@@ -134,6 +139,7 @@ def _nothing_passed(suite: SuiteSample) -> Iterator[Finding]:
     on_base = any(trial.passed for sample in samples for trial in sample.trials("base"))
     yield Finding(
         gate="score",
+        kind="nothing-passed",
         suite=suite.name,
         message=f"Head passed none of its {trials}{'' if on_base else ', and neither did base'}.",
         fix="Read the answers: the agent may not work here at all. "
@@ -155,10 +161,12 @@ def _under_floor(suite: SuiteSample, *, worse: bool) -> Finding | None:
     if len(suite.sampled) < len(suite.skipped):
         message += f" It is estimated with {len(suite.sampled):,} of {len(suite.skipped):,} skipped cases."
     if base is None or not on_base or (on_head.clear and on_base.clear and not on_base.missed):
-        return Finding(gate="score", suite=suite.name, message=message)
+        return Finding(gate="score", kind="under-min-score", suite=suite.name, message=message)
     message += f" Base is {'under it too, ' if on_base.missed else ''}at {apart(base, least)[0]}."
     fix = "Fix the failing cases, mark them `known_failing: REASON`, or lower `min_score`."
-    return Finding(gate="score", suite=suite.name, message=message, fix=fix, acceptable=True)
+    return Finding(
+        gate="score", kind="under-min-score", suite=suite.name, message=message, fix=fix, acceptable=True
+    )
 
 
 def _no_gain(suite: SuiteSample) -> Iterator[str]:
@@ -183,7 +191,9 @@ def _added_finding(sample: Sample, failures: int) -> Finding:
     else:
         message = f"The checks added to `{key.id}` {record}, and must pass most."
         fix = "Make the agent pass them, or move them to a new case with `known_failing: REASON`."
-    return Finding(gate="score", suite=key.suite, case=key.id, message=message, fix=fix)
+    return Finding(
+        gate="score", kind="added-case-fails", suite=key.suite, case=key.id, message=message, fix=fix
+    )
 
 
 def error_causes(suite: SuiteSample, side: SideName) -> dict[str, Counter[Sample]]:
@@ -219,6 +229,7 @@ def _more_errors_on_head(suite: SuiteSample, samples: Sequence[Sample]) -> Itera
     commonest = Counter(cause for _, cause in head).most_common(1)[0][0]
     yield Finding(
         gate="regression",
+        kind="more-errors",
         suite=suite.name,
         message=f"{MORE_ERRORS}: {len(head):,} of {trials}, against {len(base):,} on base, "
         f"in {_named(affected)}. The most common error:\n{commonest}",
@@ -232,10 +243,16 @@ def _errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Finding]:
         s for s in suite.samples + suite.sampled if s.errored and any(NOT_RUN in pair for pair in s.pairs)
     ]:
         message = f"The run stopped before it finished {_named(unfinished)}."
-        yield Finding(gate="error", suite=suite.name, message=message)
+        yield Finding(gate="error", kind="unfinished", suite=suite.name, message=message)
     for cause, trials in error_causes(suite, "head").items():
         case = next(iter(trials)).case.key.id if len(trials) == 1 else None
-        yield Finding(gate="error", suite=suite.name, case=case, message=_describe("head", cause, trials))
+        yield Finding(
+            gate="error",
+            kind="trial-errors",
+            suite=suite.name,
+            case=case,
+            message=_describe("head", cause, trials),
+        )
     # One finding without a case, so that its acceptance holds whichever trials break on the next run.
     on_base = [_describe("base", cause, trials) for cause, trials in error_causes(suite, "base").items()]
     if len(on_base) > MOST_NAMED:
@@ -243,6 +260,7 @@ def _errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Finding]:
     if on_base:
         yield Finding(
             gate="error",
+            kind="base-errors",
             suite=suite.name,
             message="\n".join(on_base),
             fix=BASE_ALONE if head_completed else None,
@@ -288,10 +306,15 @@ def _usage(suite: SuiteSample, sequential: SequentialTest, gate: UsageGate) -> I
     for sample in suite.samples:
         if message := " ".join(_case_messages(sample, suite, sequential, gate)):
             yield Finding(
-                gate=gate, suite=suite.name, case=sample.case.key.id, message=message, acceptable=True
+                gate=gate,
+                kind=f"more-{gate}",
+                suite=suite.name,
+                case=sample.case.key.id,
+                message=message,
+                acceptable=True,
             )
     if message := " ".join(_suite_messages(suite, sequential, gate)):
-        yield Finding(gate=gate, suite=suite.name, message=message, acceptable=True)
+        yield Finding(gate=gate, kind=f"more-{gate}", suite=suite.name, message=message, acceptable=True)
 
 
 def _lost(samples: Sequence[Sample], measure: Measure) -> list[Sample]:
@@ -314,7 +337,13 @@ def unknown_cost(suite: SuiteSample, *, head_completed: bool) -> Finding | None:
     gates = suite.gates
 
     def error(cause: str, samples: Sequence[Sample], fix: str) -> Finding:
-        return Finding(gate="error", suite=suite.name, message=f"{cause} {_named(samples)}.", fix=fix)
+        return Finding(
+            gate="error",
+            kind="cost-unknown",
+            suite=suite.name,
+            message=f"{cause} {_named(samples)}.",
+            fix=fix,
+        )
 
     if gates.max_cost_usd is not None:
         heads = {sample: sample.completed("head") for sample in suite.samples}

@@ -53,7 +53,13 @@ def lint_findings(sides: Sides, configs: Sequence[SuiteConfig], changed: Collect
             new.append(problem)
     return [
         Finding(
-            gate="lint", message=each.cause, fix=each.fix, path=each.path, line=each.line, acceptable=True
+            gate="lint",
+            kind="lint",
+            message=each.cause,
+            fix=each.fix,
+            path=each.path,
+            line=each.line,
+            acceptable=True,
         )
         for each in sorted(new, key=_place)
     ]

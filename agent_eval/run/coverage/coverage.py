@@ -143,6 +143,7 @@ def cover(
     message, fix = gap
     return row, Finding(
         gate="coverage",
+        kind="not-evaluated",
         message=f"`{change.path}` changed, {message}",
         fix=fix,
         path=change.path,

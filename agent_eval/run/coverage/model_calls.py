@@ -36,6 +36,7 @@ def unused_gateways(suites: Iterable[EffectiveSuite], history: History) -> Itera
             prefix = "ANTHROPIC" if agent.api == "anthropic" else "OPENAI"
             yield Finding(
                 gate="error",
+                kind="gateway-unused",
                 suite=suite.name,
                 message="`agent.api` is set, but no trial on head called a model through the gateway.",
                 fix=f"Have it take its address from `{prefix}_BASE_URL` and its key from `{prefix}_API_KEY`, "

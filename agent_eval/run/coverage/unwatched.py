@@ -40,6 +40,7 @@ def _unmatched(plan: Plan, suite: EffectiveSuite, config: str) -> Iterator[Findi
     if not has_match and not _matches(lines, base):
         yield Finding(
             gate="error",
+            kind="paths-match-nothing",
             message=f"`paths` ({names(lines)}) matches no file on either side, so it watches nothing.",
             fix="Write the patterns from the repository's root, for the files that shape the agent.",
             suite=suite.name,
@@ -56,6 +57,7 @@ def _unmatched(plan: Plan, suite: EffectiveSuite, config: str) -> Iterator[Findi
     if moved or not has_match:
         yield Finding(
             gate="coverage",
+            kind="paths-emptied",
             message=f"After this change, {names(emptied or lines)} in `paths` matches no file.",
             fix=f"Add {_lines(moved)} to `paths`."
             if moved
@@ -160,6 +162,7 @@ def _finding(files: list[str], watched: Collection[str], suite: EffectiveSuite) 
     other = "" if to_ignore == to_watch else f" {to_ignore}"
     return Finding(
         gate="coverage",
+        kind="unwatched-file",
         message=f"The agent used {subject}, which nothing watches. A change there would run no case.",
         fix=f"Add {to_watch} to `paths`, or{other} to `ignore` if it has no effect on the agent.",
         suite=suite.name,

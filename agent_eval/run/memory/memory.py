@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from agent_eval.config.loading import RulesLoader
 from agent_eval.core.errors import FatalError
-from agent_eval.core.finding import DECLINE, Finding
+from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options
 from agent_eval.core.results import CaseStats, Measurement, SuiteHistory
 from agent_eval.core.trial import CaseKey, Pair, Trial
@@ -79,7 +79,7 @@ class SuiteMemory:
 
     def keep_trials(self, fresh: Mapping[str, Sequence[Trial]], findings: Sequence[Finding]) -> None:
         files, base = self.files, self._sides.base
-        if self._rechecked and not any(f.message.startswith(DECLINE) for f in self._own(findings)):
+        if self._rechecked and not any(f.kind == "slow-decline" for f in self._own(findings)):
             point, pairs = self._rechecked
             new = {key: SCORE.values(p.base for p in own if not p.base.reused) for key, own in pairs.items()}
             if scores := {files.names[key.id]: own for key, own in new.items() if own}:
@@ -99,7 +99,7 @@ class SuiteMemory:
         accepted = {
             names.get(each.case, "") if each.case else WHOLE_SUITE
             for each in self._own(findings)
-            if each.gate == "regression" and each.accepted
+            if each.gate == "regression" and each.kind != "more-errors" and each.accepted
         }
         if accepted:
             with self._optional():

@@ -69,7 +69,11 @@ def remember(
             notes += filter(None, [note])
         else:
             memory.keep_trials({each.case.id: [] for each in memory.suite.cases}, [])
-    findings += [Finding(gate="error", message=memory.failure) for memory in suites if memory.failure]
+    findings += [
+        Finding(gate="error", kind="memory-error", message=memory.failure)
+        for memory in suites
+        if memory.failure
+    ]
     return replace(with_history(Measurement(findings=findings), suites), notes=notes)
 
 
@@ -113,10 +117,18 @@ def _to_run(memory: SuiteMemory, change: Plan | None, options: Options) -> Selec
 def _accepted(plan: Plan, selection: Selection, offered: Sequence[Acceptance]) -> list[Finding]:
     """The regressions that the offered tokens accept. A token names them, so none has to be found again."""
     suite = selection.suite
-    subjects = (None, *(each.case.id for each in suite.cases))
+    subjects = [("score-drop", None), ("slow-decline", None)]
+    subjects += (("case-worse", each.case.id) for each in suite.cases)
     findings = [
-        Finding(gate="regression", message="", suite=suite.name, case=case, acceptable=True)
-        for case in subjects
+        Finding(
+            gate="regression",
+            kind=kind,
+            message="",
+            suite=suite.name,
+            case=case,
+            acceptable=True,
+        )
+        for kind, case in subjects
     ]
     plan.acceptances.apply_merged(findings, offered)
     return findings
@@ -138,7 +150,10 @@ def _fill(
         memory.keep_trials(trials, [])
     causes = [trial.error for own in trials.values() for trial in own if trial.error is not None]
     lead = f"{len(causes):,} of {count(len(wanted), 'trial')} errored"
-    errors = [Finding(gate="error", suite=suite.name, message=f"{lead}: {cause}") for cause in causes[:1]]
+    errors = [
+        Finding(gate="error", kind="trial-errors", suite=suite.name, message=f"{lead}: {cause}")
+        for cause in causes[:1]
+    ]
     return errors, found.message if isinstance(found, Finding) else found
 
 

@@ -87,7 +87,9 @@ class Probes:
         except TrialError as error:
             message = f"The probes for {text.name(target.path)} could not be drafted. {error}"
             fix = "Check the `judge` in the config, and that its server is up."
-            self._errors = [Finding(gate="error", suite=target.suite.name, message=message, fix=fix)]
+            self._errors = [
+                Finding(gate="error", kind="probe-error", suite=target.suite.name, message=message, fix=fix)
+            ]
             return []
 
     @cached_property
@@ -174,6 +176,7 @@ class Probes:
         target, draft, _ = self._of(sample)
         return Finding(
             gate="error",
+            kind="probe-error",
             suite=target.suite.name,
             message=f"A probe of {text.name(target.path)} errored on head: {_causes(sample)[0]}",
             probe=Probe(input=_input(draft), case=draft.source),
@@ -218,6 +221,7 @@ def _finding(sample: Sample, target: ProbeTarget, draft: Draft) -> Finding:
     hunk = _likeliest_hunk(target, draft.rule or "")
     return Finding(
         gate="probe",
+        kind="probe-fails",
         suite=target.suite.name,
         message=f"A case that the judge drafted from this change passed {len(passes)} of "
         f"{text.count(len(base), 'trial')} on base and {on_head}.",

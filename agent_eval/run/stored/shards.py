@@ -102,7 +102,7 @@ def errors_in(shard: Shard) -> list[Finding]:
     trials = [trial for case in shard.cases if not case.complete for trial in _by_slot(case).values()]
     causes = [trial.error for trial in trials if trial.error is not None]
     lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored, in cases that could not be completed"
-    return [Finding(gate="error", message=f"{lead}: {cause}") for cause in causes[:1]]
+    return [Finding(gate="error", kind="trial-errors", message=f"{lead}: {cause}") for cause in causes[:1]]
 
 
 def _by_slot(case: ShardCase) -> dict[Slot, Trial]:
