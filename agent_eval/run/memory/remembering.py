@@ -117,7 +117,7 @@ def _to_run(memory: SuiteMemory, change: Plan | None, options: Options) -> Selec
 def _accepted(plan: Plan, selection: Selection, offered: Sequence[Acceptance]) -> list[Finding]:
     """The regressions that the offered tokens accept. A token names them, so none has to be found again."""
     suite = selection.suite
-    subjects = [("score-drop", None), ("slow-decline", None)]
+    subjects: list[tuple[str, str | None]] = [("score-drop", None), ("slow-decline", None)]
     subjects += (("case-worse", each.case.id) for each in suite.cases)
     findings = [
         Finding(
