@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from agent_eval.core.finding import MORE_ERRORS, Blame, Culprit, Finding
+from agent_eval.core.finding import Blame, Culprit, Finding
 from agent_eval.core.transcript import MessageEvent, ToolCall, Transcript
 from agent_eval.core.trial import Grade
 from agent_eval.report import escaping, markdown
@@ -203,7 +203,8 @@ def test_a_call_that_moved_to_another_turn_shows():
 def test_a_case_whose_errors_are_a_finding_is_not_listed_as_unchanged():
     head = shapes.side_of(shapes.outcome(6, passed=True), shapes.outcome(4, error="It crashed."))
     cases = [shapes.case("crashes", head=head), shapes.case("steady")]
-    comment = render(Report(findings=[Finding(gate="regression", message=MORE_ERRORS)], cases=cases))
+    finding = Finding(gate="regression", kind="more-errors", message="Worse.")
+    comment = render(Report(findings=[finding], cases=cases))
     assert "4 errored: It crashed." in comment
     assert "1 unchanged case" in comment
 
