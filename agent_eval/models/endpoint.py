@@ -1,23 +1,22 @@
 """Calls one server from many threads, each within a deadline and a size."""
 
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from http.client import HTTPException
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import NamedTuple
 
-import h11
-from urllib3.exceptions import HTTPError
-from urllib3.util import parse_url
+import httpx
 
 import agent_eval
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TransientError, TrialError
-from agent_eval.models.connections import Connector, Line, never
+from agent_eval.models.connections import Call, current_call, open_client
 from agent_eval.runtime.session import Session
 
-WATCH_EVERY_S = 0.05
+MOST_REDIRECTS = 5
 _USUAL_HEADERS = {
     "accept": "*/*",
     "accept-encoding": "identity",
@@ -43,16 +42,13 @@ class Incoming(NamedTuple):
 class Endpoint:
     def __init__(self, url: str, headers: Mapping[str, str], stopping: threading.Event) -> None:
         try:
-            self._url = parse_url(url)
-        except ValueError as error:
+            self._url = httpx.URL(url)
+        except httpx.InvalidURL as error:
             raise FatalError(f"`base_url` is not an address: {error}") from None
-        self.host = self._url.netloc
-        self._connector = Connector(self._url)
-        self._headers = _USUAL_HEADERS | self._connector.headers | _in_lower_case(headers)
-        self._stopping, self._closed = stopping, threading.Event()
-        self._lines: list[Line] = []
-        self._idle: list[Line] = []
-        threading.Thread(target=self._watch, name="model-deadlines", daemon=True).start()
+        self.host = self._url.netloc.decode()
+        self._client = open_client(self._url)
+        self._headers = _USUAL_HEADERS | _in_lower_case(headers)
+        self._stopping = stopping
 
     def post(self, content: bytes, deadline: Callable[[], float]) -> Received:
         with self.request("POST", None, {}, content, deadline) as incoming:
@@ -73,83 +69,72 @@ class Endpoint:
         """`url` is another one on this server.
 
         `deadline` is on the clock of `time.monotonic`, and may move. Raises TrialError after it."""
-        target = self._connector.target(parse_url(url) if url else self._url)
-        with self._free_line(deadline) as line:
-            self._connect(line)
-            # Latency leaves out connecting.
-            sent_at = time.perf_counter()
-            with self._faults_explained(line, f"The connection to {self.host} was lost"):
-                head = line.send(method, target, self._headers | _in_lower_case(headers), content)
-            named = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-            chunks = self._chunks(line, named.get("content-encoding"))
-            yield Incoming(head.status_code, named, chunks, sent_at)
+        call = Call(partial(self._seconds_left, deadline))
+        current_call.set(call)
+        try:
+            with self._faults_explained(call):
+                all_headers = self._headers | _in_lower_case(headers)
+                request = httpx.Request(method, url or self._url, headers=all_headers, content=content)
+                response = self._send(request, call)
+            with closing(response):
+                named = {name.decode().lower(): text.decode("latin-1") for name, text in response.headers.raw}
+                yield Incoming(response.status_code, named, self._chunks(response, call), call.sent_at)
+        finally:
+            call.is_over = True
 
     def close(self) -> None:
-        self._closed.set()
-        for line in self._lines:
-            line.cut()
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        self._client.close()
 
-    @contextmanager
-    def _free_line(self, deadline: Callable[[], float]) -> Iterator[Line]:
-        try:
-            line = self._idle.pop()
-        except IndexError:
-            self._lines.append(line := Line())
-        line.deadline = deadline
-        try:
-            yield line
-        finally:
-            line.deadline = never
-            if not line.is_done:
-                line.close()
-            self._idle.append(line)
+    def _send(self, request: httpx.Request, call: Call) -> httpx.Response:
+        """Follows a redirect only within this server, as no other may get the key or the prompt."""
+        for _ in range(MOST_REDIRECTS + 1):
+            call.seconds_left()
+            response = self._client.send(request, stream=True)
+            if response.next_request is None:
+                return response
+            moved = response.next_request
+            response.close()
+            if _origin(moved.url) != _origin(self._url) or moved.method != request.method:
+                break
+            request = httpx.Request(
+                request.method, moved.url, headers=request.headers, content=request.content
+            )
+        place = moved.url.copy_with(userinfo=b"", query=None, fragment=None)
+        # In the form of an API's error, the callers quote it like any other.
+        message = f"a redirect to {place}, which was not followed"
+        return httpx.Response(response.status_code, json={"error": {"message": message}})
 
-    def _connect(self, line: Line) -> None:
-        left_s = self._seconds_left(line)
-        if not line.is_open:
-            line.close()
-            with self._faults_explained(line, f"{self.host} cannot be reached"):
-                line.open(self._connector.connect(left_s))
-
-    @contextmanager
-    def _faults_explained(self, line: Line, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError, HTTPException, HTTPError, h11.ProtocolError) as error:
-            line.close()
-            self._seconds_left(line)
-            # The library's own words name objects by their address, so no two would read the same.
-            cause = error.__cause__ or error
-            raise TransientError(f"{what}: {str(cause).rstrip('.') or type(cause).__name__}.") from None
-
-    def _chunks(self, line: Line, encoding: str | None) -> Iterator[bytes]:
+    def _chunks(self, response: httpx.Response, call: Call) -> Iterator[bytes]:
         size = 0
-        with self._faults_explained(line, f"The connection to {self.host} was lost"):
-            for chunk in _decoded(line.body(), encoding) if encoding else line.body():
+        with self._faults_explained(call):
+            for chunk in response.iter_bytes():
                 if (size := size + len(chunk)) > limits.STREAM_BYTES:
                     raise TrialError(f"{self.host} sent more than {limits.STREAM_BYTES // limits.MIB} MiB.")
                 yield chunk
-        # A body with no stated length looks whole even if it was cut.
-        self._seconds_left(line)
 
-    def _seconds_left(self, line: Line) -> float:
-        if self._stopping.is_set() or self._closed.is_set():
+    @contextmanager
+    def _faults_explained(self, call: Call) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+            call.seconds_left()
+            cause = str(error).rstrip(".") or type(error).__name__
+            if _is_about_a_certificate(error):
+                fix = "If a private authority signed it, name that authority's file in SSL_CERT_FILE."
+                raise FatalError(
+                    f"The certificate of {self.host} is not trusted: {cause}.", fix=fix
+                ) from None
+            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+                raise TransientError(f"{self.host} cannot be reached: {cause}.") from None
+            raise TransientError(f"The connection to {self.host} was lost: {cause}.") from None
+
+    def _seconds_left(self, deadline: Callable[[], float]) -> float:
+        if self._stopping.is_set() or self._client.is_closed:
             raise TrialError("The run was stopped.")
-        left_s = line.deadline() - time.monotonic()
+        left_s = deadline() - time.monotonic()
         if left_s <= 0:
             raise TrialError(f"Timed out: {self.host} did not answer within `timeout_s`.")
         return left_s
-
-    def _watch(self) -> None:
-        """A socket times each read alone, so a dripping server would never time out, nor a stop be seen."""
-        while not self._closed.wait(WATCH_EVERY_S):
-            now = time.monotonic()
-            for line in self._lines:
-                if line.deadline() <= now or self._stopping.is_set():
-                    line.cut()
 
 
 _open: dict[object, Endpoint] = {}
@@ -166,14 +151,14 @@ def shared_endpoint(url: str, headers: Mapping[str, str], session: Session) -> E
         return _open[key]
 
 
-def _decoded(chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    """For a server that compresses although it was asked not to."""
-    import httpx
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
 
-    try:
-        yield from httpx.Response(200, headers={"content-encoding": encoding}, content=chunks).iter_bytes()
-    except httpx.DecodingError as error:
-        raise ValueError(str(error)) from None
+
+def _is_about_a_certificate(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__context__
+    return error is not None
 
 
 def _in_lower_case(headers: Mapping[str, str]) -> dict[str, str]:

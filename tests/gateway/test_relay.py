@@ -289,7 +289,7 @@ def test_the_configs_headers_are_sent_and_no_other_of_the_agents(bench, monkeypa
 
 
 def test_a_redirect_is_not_followed(bench):
-    bench.model.reply = lambda seen: Response({}, 307, {"location": f"{bench.model.url}/elsewhere"})
+    bench.model.reply = lambda seen: Response({}, 307, {"location": "https://elsewhere.invalid"})
     assert "location" not in bench.open().ask().headers
     assert len(bench.model.requests) == 1
 

@@ -4,6 +4,7 @@ import gzip
 import json
 import math
 import os
+import re
 import select
 import socket
 import ssl
@@ -12,10 +13,12 @@ import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
+import httpx
 import pytest
 import trustme
 
 from agent_eval.core.errors import FatalError, TransientError, TrialError
+from agent_eval.models import connections
 from agent_eval.models.endpoint import Endpoint
 from tests.support.loopback import Loopback, Response
 
@@ -102,7 +105,7 @@ def test_nothing_is_sent_to_a_server_with_a_wrong_certificate(name, authority, p
     authority.cert_pem.write_to_path(tmp_path / "authority.pem")
     with (
         with_tls(Echo(), name) as server,
-        pytest.raises(TransientError, match=r"reached.*certificate verify"),
+        pytest.raises(FatalError, match=r"not trusted.*certificate verify.*SSL_CERT_FILE"),
     ):
         poster(server.url)()
     assert not server.requests
@@ -120,7 +123,7 @@ def test_a_proxy_gets_its_login_and_the_server_gets_the_key(variable, secured, p
             post(timeout_s=0.05)
     [head], headers = proxy.heads, server.requests[0].headers
     assert head[0].startswith("CONNECT model.invalid:443 ")
-    assert "proxy-authorization: Basic Y2k6cEBzcw==" in head
+    assert "Proxy-Authorization: Basic Y2k6cEBzcw==" in head
     assert (headers["host"], headers["authorization"]) == ("model.invalid", "Bearer key")
     assert "proxy-authorization" not in headers
 
@@ -136,26 +139,79 @@ def test_a_proxy_forwards_plain_http(poster, monkeypatch):
 @pytest.mark.parametrize(
     ("exempt", "direct"),
     [
-        *(
-            (each, True)
-            for each in (
-                "*",
-                "a.test, *",
-                "a.test, 127.0.0.1",
-                "127.0.0.1:PORT",
-                "127.0.0.0/8",
-                "http://127.0.0.1",
-            )
-        ),
-        *((each, False) for each in ("", "a.test,", "127.0.0.1:1", "27.0.0.1", "10.0.0.0/8")),
+        *((each, True) for each in ("*", "a.test, *", "a.test, 192.0.2.1", "192.0.2.1:8000")),
+        *((each, True) for each in ("192.0.2.0/24", "http://192.0.2.1")),
+        *((each, False) for each in ("", "a.test,", "192.0.2.1:1", "92.0.2.1", "10.0.0.0/8")),
     ],
 )
-def test_no_proxy(exempt, direct, poster, monkeypatch):
+def test_no_proxy(exempt, direct, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://proxy.invalid")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    assert (connections.proxy_for(httpx.URL("http://192.0.2.1:8000")) is None) == direct
+
+
+@pytest.mark.parametrize("host", ["localhost", "LOCALHOST", "a.localhost", "127.0.0.2", "[::1]", "0.0.0.0"])
+def test_this_machine_has_no_proxy(host, monkeypatch):
+    monkeypatch.setenv("all_proxy", "http://proxy.invalid")
+    assert connections.proxy_for(httpx.URL(f"http://{host}:8000")) is None
+
+
+def test_the_key_for_this_machine_does_not_reach_the_proxy(poster, monkeypatch):
     with Echo() as server, Echo() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
-        monkeypatch.setenv("NO_PROXY", exempt.replace("PORT", str(server.server_port)))
         poster(server.url)()
-    assert (len(server.requests), len(proxy.requests)) == (direct, not direct)
+    assert (len(server.requests), len(proxy.requests)) == (1, 0)
+
+
+def test_the_bundle_for_github_is_trusted_for_models_too(poster, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", os.environ["SSL_CERT_FILE"])
+    monkeypatch.delenv("SSL_CERT_FILE")
+    with with_tls(Echo()) as server:
+        assert poster(server.url)(1).content == b"1"
+
+
+def test_a_connection_that_was_idle_for_long_is_not_used_again(poster, monkeypatch):
+    monkeypatch.setattr(connections, "IDLE_S", 0)
+    with Echo() as server:
+        post = poster(server.url)
+        assert [post(1).content, post(2).content, server.connections] == [b"1", b"2", 2]
+
+
+def test_a_connection_sends_keep_alive_probes(poster, monkeypatch):
+    opened, connect = [], socket.create_connection
+    monkeypatch.setattr(
+        socket, "create_connection", lambda *a, **k: opened.append(connect(*a, **k)) or opened[0]
+    )
+    with Echo() as server:
+        poster(server.url)()
+        assert opened[0].getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+
+
+@pytest.mark.parametrize("status", [307, 308])
+def test_a_redirect_within_the_server_is_followed(status, poster):
+    with Echo() as server:
+        replies = iter([Response({}, status, {"Location": "/v2"}), Response(2)])
+        server.respond = lambda request: next(replies)
+        assert poster(server.url)(1).content == b"2"
+    moved = server.requests[1]
+    assert (moved.path, moved.json, moved.headers["authorization"]) == ("/v2", 1, "Bearer key")
+
+
+@pytest.mark.parametrize(("status", "to"), [(308, "OTHER/v2"), (301, "/v2"), (307, "/v2")])
+def test_a_redirect_elsewhere_or_without_the_body_or_without_end_is_named(status, to, poster):
+    with Echo() as server, Echo() as other:
+        server.respond = lambda request: Response(
+            {}, status, {"Location": to.replace("OTHER", other.url) + "?k=1"}
+        )
+        received = poster(server.url)()
+    assert received.status == status
+    assert re.search(rb"a redirect to http://\S+/v2, ", received.content)
+    assert not other.requests
+
+
+def test_a_server_that_does_not_read_a_large_request_times_out(poster):
+    with socket.create_server(("127.0.0.1", 0)) as listener, pytest.raises(TrialError, match="Timed out"):
+        poster(f"http://127.0.0.1:{listener.getsockname()[1]}")("x" * 20_000_000, timeout_s=0.2)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +225,7 @@ def test_no_proxy(exempt, direct, poster, monkeypatch):
 def test_unusable_settings_stop_the_run(name, value, poster, monkeypatch):
     monkeypatch.setenv(name, value)
     with pytest.raises(FatalError, match="proxy or certificate settings") as raised:
-        poster("https://127.0.0.1:1")
+        poster("https://model.invalid")
     assert "secret" not in str(raised.value)
 
 

@@ -131,7 +131,7 @@ def test_what_no_trial_can_survive_stops_the_run(response, server, connect):
         (error(403, code="model_not_found"), 1),
         (error(400, "Unsupported value.", param="temperature"), 1),
         (error(400, "`temperature` is deprecated for this model."), 1),
-        (Response(b"", 308, {"location": "/elsewhere"}), 1),
+        (Response(b"", 308, {"location": "https://elsewhere.invalid"}), 1),
         (error(400, "input length and `max_tokens` exceed context limit"), 3),
         (error(400, "messages.0: text must not be empty"), 3),
         (error(500, headers={"x-should-retry": "false"}), 3),
