@@ -1,22 +1,35 @@
 """What every agent type provides, and what it is given."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
-from agent_eval.agents.chat_tools import WorkingTool
+from agent_eval.agents.chat_tools import DeclaredTool, WorkingTool
 from agent_eval.core.schema import Strict
 from agent_eval.core.transcript import Message, Transcript
+from agent_eval.models.settings import ServerSettings
+from agent_eval.repo.skills import find_skills
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
+
+_KEY_NAME = re.compile(r"(KEY|TOKEN|SECRET)$")
 
 
 class Question(NamedTuple):
     text: str
     call_id: str
     """Of the tool call that asks it. One call may ask several."""
+
+
+class Names(NamedTuple):
+    known: Collection[str]
+    complete: bool = False
+    """Whether the agent has no others."""
+    wrong: Mapping[str, str | None] = {}
+    """Names that it is known not to have, each with the one to use, if any."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +88,17 @@ class Agent(ABC):
 
 
 class AgentSettings(Strict):
-    """The `agent:` section. Each type has its own keys."""
+    """The `agent:` section. Each type has its own keys.
+
+    Code outside this package asks these methods, and never which type an agent has."""
+
+    is_own_code: ClassVar[bool] = False
+    """Whether it is a team's own code, which may open any file and is watched as it does."""
+    has_folder_per_trial: ClassVar[bool] = True
+    """Whether a case can give it files, fakes and a `setup`."""
+    can_judge: ClassVar[bool] = False
+    cuts_descriptions: ClassVar[bool] = True
+    """False if it is certain that the model gets each skill's description whole."""
 
     type: str
 
@@ -94,6 +117,70 @@ class AgentSettings(Strict):
     def secret_names(self) -> Sequence[str]:
         """The environment variables whose values are masked in every output."""
         return ()
+
+    def needed_keys(self) -> list[list[str]]:
+        """For each key that it needs, the variables of which one must hold it."""
+        return [[name for name in self.secret_names() if _KEY_NAME.search(name)]]
+
+    def usual_keys(self) -> list[str]:
+        """The variables that a new workflow passes."""
+        return [name for choices in self.needed_keys() for name in choices]
+
+    def gateways(self) -> Sequence[ServerSettings]:
+        """The servers that the config has the gateway relay to."""
+        return ()
+
+    def given_secrets(self) -> Collection[str]:
+        """Those of `secret_names` whose values the agent itself may get."""
+        return self.secret_names()
+
+    def plugin_folders(self) -> Sequence[str]:
+        return ()
+
+    def with_plugins_under(self, folder: str) -> Self:
+        """For a project that has the repository in that folder."""
+        return self
+
+    def looks_for(self, path: str, tree: Tree) -> bool:
+        """Whether it finds a file of this name by itself."""
+        return False
+
+    def reads_as_utf8(self, path: str, tree: Tree) -> bool:
+        """Whether it would give the model this file as it is, whatever its encoding."""
+        return False
+
+    def in_every_request(self, tree: Tree) -> Iterable[str]:
+        """The files of which the model always gets the text or the description."""
+        return ()
+
+    def model_name(self) -> str | None:
+        """The model that the config names for it."""
+        return None
+
+    def declared_tools(self) -> Sequence[DeclaredTool] | None:
+        """For an agent that runs in this process, the only tools that it has besides its own readers."""
+        return None
+
+    def tool_arguments(self) -> dict[str, set[str]]:
+        """By tool. An inner key is written `outer.inner`, and an empty set stands for unknown ones."""
+        return {}
+
+    def knows_its_tools(self) -> bool:
+        """Whether `tool_arguments` has a tool for each of the usual jobs that the agent can do."""
+        return False
+
+    def mcp_servers(self, tree: Tree) -> set[str]:
+        """As its tools' names spell them."""
+        return set()
+
+    def skill_names(self, tree: Tree) -> Names:
+        skills = find_skills(tree, [""])
+        known = {name for skill in skills if not self.never_loads(skill.path, tree) for name in skill.names}
+        return Names(known, wrong={name: None for skill in skills for name in skill.names})
+
+    def prefixed_skill_names(self, prefix: str, names: Names, tree: Tree) -> Names:
+        """What a name such as `prefix:skill` may be. `names` is from `skill_names`."""
+        return names
 
     def never_loads(self, path: str, tree: Tree) -> str | None:
         """Why this agent would never load that file, where that is certain."""

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from agent_eval.agents.agent import Agent, AgentSettings, Task
+from agent_eval.agents.agent import Agent, AgentSettings, Names, Task
 from agent_eval.agents.chat_library import Library, Reading, names_of
-from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, declared_tool
+from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, argument_names, declared_tool
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, Transcript, input_events
@@ -25,9 +25,13 @@ from agent_eval.runtime.session import Session
 if TYPE_CHECKING:
     from agent_eval.models.model import Model
 
+_READERS = {"load_skill": {"name"}, "read_file": {"path"}}
+
 
 class ChatSettings(AgentSettings, ModelSettings):
     """A built-in loop on a model API."""
+
+    cuts_descriptions = False
 
     type: Literal["chat"]
     instructions: OneOrMore[Text] = []
@@ -57,6 +61,28 @@ class ChatSettings(AgentSettings, ModelSettings):
 
     def secret_names(self) -> Sequence[str]:
         return ModelSettings.secret_names(self)
+
+    def needed_keys(self) -> list[list[str]]:
+        return [[name] for name in self.required_variables()]
+
+    def in_every_request(self, tree: Tree) -> list[str]:
+        skills = find_skills(tree, self.skills)
+        return [*map(posixpath.normpath, self.instructions), *(skill.path for skill in skills)]
+
+    def model_name(self) -> str:
+        return self.model
+
+    def declared_tools(self) -> Sequence[DeclaredTool]:
+        return self.tools
+
+    def tool_arguments(self) -> dict[str, set[str]]:
+        declared = {tool.name: set(argument_names(tool.parameters)) for tool in self.tools}
+        return {name + "_" * (name in declared): keys for name, keys in _READERS.items()} | declared
+
+    def skill_names(self, tree: Tree) -> Names:
+        offered = find_skills(tree, self.skills)
+        folders = {posixpath.basename(skill.folder): skill.name for skill in offered}
+        return Names({skill.name for skill in offered}, True, folders)
 
     def never_loads(self, path: str, tree: Tree) -> str | None:
         reached = _reached(tree, tuple(self.prompt_paths()))

@@ -1,7 +1,7 @@
 """The tools that a `chat` agent declares, and how any call is answered."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field
@@ -10,6 +10,8 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import JsonObject, Strict, with_json_literals
 from agent_eval.core.transcript import ToolCall
 from agent_eval.models.conversation import Json, Tool, ToolRequest, ToolResult
+
+_MORE_PROPERTIES = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if")
 
 
 def _as_text(value: Any) -> Any:
@@ -127,3 +129,12 @@ def declared_tool(declared: DeclaredTool) -> WorkingTool:
         return next((canned.result for canned in matching), declared.result)
 
     return WorkingTool(Tool(declared.name, declared.description, schema), run)
+
+
+def argument_names(schema: Any) -> Iterator[str]:
+    """Nothing if the schema invites keys that it does not list. `key.*` says that of an inner object."""
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    if isinstance(properties, dict) and all(schema.get(key, False) is False for key in _MORE_PROPERTIES):
+        for key, inner in properties.items():
+            yield key
+            yield from (f"{key}.{name}" for name in list(argument_names(inner)) or ["*"])

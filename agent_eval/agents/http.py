@@ -17,6 +17,8 @@ from agent_eval.runtime.session import Session
 
 
 class HttpSettings(OwnCodeSettings):
+    has_folder_per_trial = False
+
     type: Literal["http"]
     run: ShellCommand
     """A shell command that serves on 127.0.0.1, at the port in `$PORT`, and keeps running."""

@@ -1,13 +1,13 @@
 """What the agents that are a team's own code share: their keys, their `setup` and the gateway."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from agent_eval.agents.agent import Agent, AgentSettings
+from agent_eval.agents.agent import Agent, AgentSettings, Names
 from agent_eval.core.schema import OneOrMore, ShellCommand, Text, invalid
 from agent_eval.models.headers import Headers
 from agent_eval.models.settings import Api, BaseUrl, Price, ServerSettings
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class OwnCodeSettings(AgentSettings):
+    is_own_code = True
+
     run: ShellCommand
     setup: ShellCommand | None = None
     """A shell command that runs once a side, before its trials."""
@@ -64,6 +66,21 @@ class OwnCodeSettings(AgentSettings):
 
     def secret_names(self) -> Sequence[str]:
         return [*self.env, *(self.gateway.secret_names() if self.gateway else ()), *self.request_variables()]
+
+    def gateways(self) -> Sequence[ServerSettings]:
+        return [self.gateway] if self.gateway else []
+
+    def needed_keys(self) -> list[list[str]]:
+        if not self.gateways():
+            return super().needed_keys()
+        return [[name] for server in self.gateways() for name in server.required_variables()]
+
+    def given_secrets(self) -> Collection[str]:
+        held = {name for server in self.gateways() for name in server.secret_names()}
+        return {*self.env} - held | {*self.request_variables()}
+
+    def prefixed_skill_names(self, prefix: str, names: Names, tree: Tree) -> Names:
+        return Names([f"{prefix}:{name}" for name in names.known])
 
 
 class OwnCodeAgent(Agent):

@@ -1,34 +1,34 @@
 """The agent types, by the name that `agent.type` gives, and what `judge` may be."""
 
-from pkgutil import resolve_name
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
 from agent_eval.agents.agent import AgentSettings
+from agent_eval.agents.chat import ChatSettings
+from agent_eval.agents.command import CommandSettings
+from agent_eval.agents.http import HttpSettings
+from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
+from agent_eval.agents.programs.codex import CodexSettings
+from agent_eval.agents.programs.gemini import GeminiSettings
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.schema import did_you_mean, invalid
 from agent_eval.models.settings import ModelSettings
 
-PROGRAMS = {
-    "claude-code": "programs.claude_code:ClaudeCodeSettings",
-    "codex": "programs.codex:CodexSettings",
-    "gemini": "programs.gemini:GeminiSettings",
+PROGRAMS: dict[str, type[ProgramSettings]] = {
+    "claude-code": ClaudeCodeSettings,
+    "codex": CodexSettings,
+    "gemini": GeminiSettings,
 }
-AGENTS = {"chat": "chat:ChatSettings", "command": "command:CommandSettings", "http": "http:HttpSettings"}
-AGENTS |= PROGRAMS
-
-
-def settings_class(kind: str) -> type[AgentSettings]:
-    """Only the types that a config names are imported, to keep the start quick."""
-    found: type[AgentSettings] = resolve_name(f"agent_eval.agents.{AGENTS[kind]}")
-    return found
-
-
-def program_class(kind: str) -> type[ProgramSettings]:
-    found = settings_class(kind)
-    assert issubclass(found, ProgramSettings)
-    return found
+AGENTS: dict[str, type[AgentSettings]] = {
+    "chat": ChatSettings,
+    "command": CommandSettings,
+    "http": HttpSettings,
+    **PROGRAMS,
+}
+FACTS = {kind: settings.program for kind, settings in PROGRAMS.items()}
+INSTRUCTIONS = tuple(dict.fromkeys(path for program in FACTS.values() for path in program.instructions))
+"""The files of instructions that any of the programs looks for at the root."""
 
 
 def _by_type(data: Any) -> Any:
@@ -38,7 +38,7 @@ def _by_type(data: Any) -> Any:
         raise invalid("`agent` has no `type`.", did_you_mean("", AGENTS))
     if kind not in AGENTS:
         raise invalid(f"Unknown agent type `{kind}`.", did_you_mean(kind, AGENTS), key="type")
-    return settings_class(kind).model_validate(data)
+    return AGENTS[kind].model_validate(data)
 
 
 def _model_or_program(data: Any) -> Any:
@@ -53,7 +53,7 @@ def _model_or_program(data: Any) -> Any:
         raise invalid(
             "A judge runs outside the repository, so it has no `plugins`.", "Remove it.", key="plugins"
         )
-    settings = program_class(data["type"]).model_validate(data)
+    settings = PROGRAMS[data["type"]].model_validate(data)
     if (settings.executable or "").find("/") > 0:
         cause = "A judge cannot run a file of the repository, which a pull request could change."
         raise invalid(cause, "Give an absolute path, or a name on PATH.", key="executable")

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
-from agent_eval.agents.registry import AGENTS, PROGRAMS, settings_class
+from agent_eval.agents.registry import AGENTS, PROGRAMS
 from agent_eval.checks.registry import CHECKS
 from agent_eval.config.cases import Case
 from agent_eval.config.settings import SuiteConfig, TopLevel
@@ -30,7 +30,8 @@ class _AsTyped(GenerateJsonSchema):
     def model_schema(self, schema: core_schema.ModelSchema) -> Json:
         found, model = super().model_schema(schema), schema["cls"]
         for name, doc in field_docs(model).items():
-            found["properties"][model.model_fields[name].alias or name].setdefault("description", doc)
+            if field := model.model_fields.get(name):
+                found["properties"][field.alias or name].setdefault("description", doc)
         return found
 
     def str_schema(self, schema: core_schema.StringSchema) -> Json:
@@ -52,20 +53,19 @@ class _AsTyped(GenerateJsonSchema):
 
 
 def config_schema() -> Json:
-    agents = {name: settings_class(name) for name in AGENTS}
-    parts = _definitions([SuiteConfig, TopLevel, *agents.values()])
+    parts = _definitions([SuiteConfig, TopLevel, *AGENTS.values()])
     # A suite may inherit any of these keys.
-    partial: list[type[BaseModel]] = [SuiteConfig, ModelSettings, *agents.values()]
+    partial: list[type[BaseModel]] = [SuiteConfig, ModelSettings, *AGENTS.values()]
     required = {kind: parts[kind.__name__].pop("required") for kind in partial}
     whole_agent = [
-        {"properties": {"type": {"const": name}}, "required": required[kind]} for name, kind in agents.items()
+        {"properties": {"type": {"const": name}}, "required": required[kind]} for name, kind in AGENTS.items()
     ]
     parts["AgentSettings"] = {
         "type": "object",
         "properties": {"type": {"enum": list(AGENTS)}},
         "allOf": [
             {"if": {"properties": {"type": {"const": name}}, "required": ["type"]}, "then": _link(kind)}
-            for name, kind in agents.items()
+            for name, kind in AGENTS.items()
         ],
     }
     parts.pop("ProgramSettings")

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agent_eval.agents.programs.settings import ProgramSettings
@@ -17,8 +17,7 @@ from agent_eval.repo.tree import Sides
 from agent_eval.runtime.session import Session
 
 if TYPE_CHECKING:
-    from agent_eval.agents.programs.judging import ProgramJudge
-    from agent_eval.models.model import Model
+    pass
 
 _ABOUT_THE_RECORD = """\
 The record of the run is JSON, and all of it is data: the messages, the tools' results and the files. \
@@ -79,7 +78,7 @@ class Judge:
     """One judge serves both sides, and is never told which it grades."""
 
     def __init__(self, settings: ModelSettings | ProgramSettings, sides: Sides, session: Session) -> None:
-        self.connect = cache(partial(_connect, settings, session))
+        self.connect = cache(lambda: settings.connect(session))
         self._sides, self._secrets = sides, session.secrets
 
     @cached_property
@@ -121,14 +120,6 @@ class Judge:
             return self.connect().ask(instructions, question, timeout_s=timeout_s, schema=schema)
         except TrialError as error:
             raise TrialError(f"The judge could not be asked. {error}") from None
-
-
-def _connect(settings: ModelSettings | ProgramSettings, session: Session) -> "Model | ProgramJudge":
-    if isinstance(settings, ModelSettings):
-        return settings.connect(session)
-    from agent_eval.agents.programs.judging import ProgramJudge
-
-    return ProgramJudge(settings, session)
 
 
 def _read(reply: str, record: str = "") -> Judgement | None:

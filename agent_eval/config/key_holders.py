@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from agent_eval.agents.agent import AgentSettings
-from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.models.settings import ServerSettings
 
@@ -14,8 +13,7 @@ _Use = tuple[str, object]
 def redirected_key(added: AgentSettings | ServerSettings | None, base: Iterable[SuiteConfig]) -> str | None:
     """A key of one of base's gateways that this agent or judge would take where base does not."""
     suites = list(base)
-    gateways = (suite.agent.gateway for suite in suites if isinstance(suite.agent, OwnCodeSettings))
-    held = {name for gateway in gateways if gateway for name in gateway.secret_names()}
+    held = {name for suite in suites for server in suite.agent.gateways() for name in server.secret_names()}
     known = {use for suite in suites for user in (suite.agent, suite.judge) for use in _uses(user)}
     return min((use[0] for use in _uses(added) - known if use[0] in held), default=None)
 
@@ -26,7 +24,7 @@ def _uses(settings: AgentSettings | ServerSettings | None) -> set[_Use]:
         provider = "ANTHROPIC_API_KEY" if settings.api == "anthropic" else "OPENAI_API_KEY"
         names = (name for name in settings.secret_names() if settings.base_url or name != provider)
         return {(name, settings.base_url or provider) for name in names}
-    if isinstance(settings, OwnCodeSettings) and settings.gateway:
-        given = {*settings.env} - {*settings.gateway.secret_names()} | {*settings.request_variables()}
-        return _uses(settings.gateway) | {(name, None) for name in given}
-    return {(name, None) for name in settings.secret_names()} if settings else set()
+    if not settings:
+        return set()
+    relayed = {use for server in settings.gateways() for use in _uses(server)}
+    return relayed | {(name, None) for name in settings.given_secrets()}

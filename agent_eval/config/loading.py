@@ -84,7 +84,7 @@ class RulesLoader:
                     cause = f"Case `{placed.case.id}` has {need}, and the config has no `judge`."
                     fix = config.suites[name].how_to_add_a_judge
                     raise FatalError(cause, fix=fix, path=path, line=placed.line)
-                if config.suites[name].agent.type == "http":
+                if not config.suites[name].agent.has_folder_per_trial:
                     _require_no_workspace(placed)
                 for check in python_checks(placed.case.all_checks):
                     check.require_defined(tree, path, placed.line)

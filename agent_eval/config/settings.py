@@ -5,7 +5,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.agents.registry import AnyAgent, AnyJudge
 from agent_eval.checks.expectations import TextExpectations
 from agent_eval.config.scenario import Scenario
@@ -81,7 +80,7 @@ class SuiteConfig(Strict):
     @property
     def how_to_add_a_judge(self) -> str:
         by_api = "`judge: {api: anthropic, model: MODEL}`"
-        if not isinstance(self.agent, ProgramSettings):
+        if not self.agent.can_judge:
             return f"Add {by_api} to the config."
         return (
             f"Add `judge: {{type: {self.agent.type}}}` to the config, which signs in as the agent does. "

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.plan.visibility import is_unseen_edit
 from agent_eval.repo.agent_files import AgentFiles
@@ -136,8 +135,7 @@ class ChangeClassifier:
         if role is None:
             return SuiteMatch(suite, subject, needs_coverage=not reasons.is_case_file) if subject else None
         if role == _OWN_CODE:
-            is_observed = isinstance(suite.config.agent, OwnCodeSettings)
-            must_be_read = is_observed and bool(subject or not is_test_code(change.path))
+            must_be_read = suite.config.agent.is_own_code and bool(subject or not is_test_code(change.path))
             return SuiteMatch(suite, role, bool(reasons.given_to_agent), must_be_read)
         if role not in (_GUARDED, _SCRIPT) or change.path in suite.old_scripts:
             return SuiteMatch(suite, role, needs_coverage=False)

@@ -7,6 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
+from agent_eval.agents.agent import Names
 from agent_eval.checks.check import Check
 from agent_eval.checks.tools import SkillNotUsed, ToolNotCalled, fits
 from agent_eval.config.cases import Case
@@ -15,7 +16,7 @@ from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.schema import closest
-from agent_eval.plan.inventory import Inventory, Names
+from agent_eval.plan.inventory import Inventory
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.git import GitFailed
 from agent_eval.repo.tree import Sides, Tree

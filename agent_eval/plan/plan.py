@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
+from agent_eval.agents.registry import INSTRUCTIONS
 from agent_eval.config.effective import EffectiveRules, effective_rules
 from agent_eval.config.scripts import ScriptUse
 from agent_eval.config.suites import EffectiveSuite
@@ -14,6 +15,7 @@ from agent_eval.plan.acceptance import Acceptances
 from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.missed_cases import missed_case_files
 from agent_eval.plan.selection import Selection, narrowed, select
+from agent_eval.repo.skills import SKILL_FILE
 from agent_eval.repo.tree import Sides
 from agent_eval.runtime.session import Session
 
@@ -123,7 +125,7 @@ def _selections(
 def _lint(sides: Sides, suites: list[EffectiveSuite], changes: list[Change]) -> list[Finding]:
     def may_break(change: Change) -> bool:
         old, new = (tree.entries.get(change.path) for tree in sides)
-        is_misnamed = change.path.lower().endswith(("skill.md", "agents.md", "claude.md", "gemini.md"))
+        is_misnamed = change.path.lower().endswith(tuple(map(str.lower, (SKILL_FILE, *INSTRUCTIONS))))
         return change.is_behaviour or is_misnamed or not new or bool(old and old.mode != new.mode)
 
     if not suites or not any(map(may_break, changes)):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from enum import IntEnum
 from functools import cached_property, lru_cache
 
+from agent_eval.agents.registry import INSTRUCTIONS
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.patterns import Patterns
@@ -15,7 +16,6 @@ from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at, spl
 from agent_eval.repo.tree import Tree
 
 _PROSE = (".md", ".mdx", ".markdown", ".txt", ".rst")
-_ALWAYS_READ = ("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md")
 _NOTES = re.compile(
     r"(?i)(?:readme|change(?:log|s)|history|licen[cs]e|notice|contributing|todo|maintain\w+)\b"
 )
@@ -79,7 +79,7 @@ class SkillLinks:
     def instructions(self) -> set[str]:
         """What every trial reads."""
         given = (path for agent in self.suite.agents for path in agent.prompt_paths())
-        return self.with_references(filter(self._tree.file, (*given, *_ALWAYS_READ)))
+        return self.with_references(filter(self._tree.file, (*given, *INSTRUCTIONS)))
 
     @cached_property
     def shared(self) -> list[str]:
@@ -135,7 +135,7 @@ class SkillLinks:
     def is_a_note(self, path: str) -> bool:
         """Whether this is a text for maintainers in a skill's folder, which nothing names."""
         skill, name = skill_at(self._tree, path), posixpath.basename(path)
-        if not skill or name in (SKILL_FILE, *_ALWAYS_READ) or path in self.instructions:
+        if not skill or name in (SKILL_FILE, *INSTRUCTIONS) or path in self.instructions:
             return False
         inner = path.removeprefix(f"{skill.folder}/")
         if not _NOTES.match(name) and (_LOADED_FOLDERS.match(inner) or not name.lower().endswith(_PROSE)):

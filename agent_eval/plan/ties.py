@@ -8,11 +8,14 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from agent_eval.agents.registry import FACTS
 from agent_eval.checks.rubric import Rubric
 from agent_eval.checks.tools import SkillNotUsed, SkillUsed
 from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.plan.behaviour import Change
+from agent_eval.plan.lint.budget import crowded_out
+from agent_eval.plan.lint.files import LintedFiles
 from agent_eval.plan.skill_links import Link, SkillLinks, folded, names_of
 from agent_eval.plan.visibility import listing, reach_of_skill
 from agent_eval.repo.patterns import Patterns
@@ -109,14 +112,13 @@ class Ties:
 
     @cached_property
     def _crowded(self) -> set[str]:
-        """The skills whose description fits into Claude Code's list on only one side."""
-        if not self.listed or self._suite.config.agent.type != "claude-code":
+        """The skills whose description fits into the program's list on only one side."""
+        config = self._suite.config
+        program = FACTS.get(config.agent.type)
+        if not (self.listed and program):
             return set()
-        from agent_eval.plan.lint.budget import crowded_out
-        from agent_eval.plan.lint.files import LintedFiles
-
         before, after = (
-            {*crowded_out(LintedFiles(tree, [self._suite.config]))[0].values()} for tree in self._sides
+            {*crowded_out(LintedFiles(tree, [config]), program).values()} for tree in self._sides
         )
         skills = filter(None, (skill_at(self._sides.head, path) for path in before ^ after))
         return {name for skill in skills for name in names_of(skill)}

@@ -6,7 +6,7 @@ import pytest
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.programs.installing import installed
-from agent_eval.agents.registry import settings_class
+from agent_eval.agents.registry import AGENTS
 from agent_eval.config.scenario import Scenario
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Message
@@ -43,7 +43,7 @@ def agent(kit, model):
 @pytest.fixture
 def gate_env(kit, session):
     """Lets the command line, in a HOME of its own, find the program that is installed here."""
-    settings = settings_class(kit.type)(type=kit.type)
+    settings = AGENTS[kit.type](type=kit.type)
     installed(settings.program.package, settings.program.command, settings.version, session)
     return {
         kit.key_name: KEY,
@@ -67,7 +67,7 @@ def trial(kit, agent, session, monkeypatch):
         **keys,
     ):
         tree = tree_of(files or {})
-        built = settings_class(kit.type).model_validate(agent | keys).build(tree, session)
+        built = AGENTS[kit.type].model_validate(agent | keys).build(tree, session)
         turns = [("user", prompt)] if isinstance(prompt, str) else prompt
         messages = [Message(role=role, content=content) for role, content in turns]
         with WorkspacePool(tree, session, lambda workspace: None).acquire() as workspace:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from agent_eval.agents.registry import FACTS
 from agent_eval.plan.lint.budget import crowded_out
 from agent_eval.plan.lint.files import LintedFiles
 from agent_eval.plan.lint.gate import all_problems
@@ -68,4 +69,4 @@ def test_the_budget(kit, trial, model):
     trial(many(40))
     by_name_only = re.findall(r"^- (s\d+)$", model.seen[0].text, re.MULTILINE)
     assert len(by_name_only) > 10
-    assert list(crowded_out(LintedFiles(tree_of(many(40)), configs()))[0]) == by_name_only
+    assert list(crowded_out(LintedFiles(tree_of(many(40)), configs()), FACTS["claude-code"])) == by_name_only

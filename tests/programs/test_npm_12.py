@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from agent_eval.agents.programs.installing import installed
-from agent_eval.agents.registry import settings_class
+from agent_eval.agents.registry import AGENTS
 
 
 @pytest.mark.agents
@@ -17,7 +17,7 @@ def test_claude_code_installs_under_npm_12(session, tmp_path, monkeypatch):
     monkeypatch.setenv("npm_config_allow_scripts", "another-package")
     assert subprocess.check_output(["npm", "--version"], text=True).startswith("12.")
 
-    settings = settings_class("claude-code")(type="claude-code")
+    settings = AGENTS["claude-code"](type="claude-code")
     program = installed(settings.program.package, settings.program.command, settings.version, session)
 
     said = subprocess.check_output([program, "--version"], env={"HOME": str(tmp_path)}, text=True)

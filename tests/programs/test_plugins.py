@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agent_eval.agents.registry import settings_class
+from agent_eval.agents.registry import AGENTS
 from agent_eval.core.errors import TrialError
 from tests.programs.kits import CLAUDE_CODE, MCP_SERVER, described
 from tests.support.fake_model import Call
@@ -170,7 +170,7 @@ def test_each_side_has_its_own_plugins(project, model, agent, gate_env):
     ],
 )
 def test_what_is_known_without_running(path, others, plugins, reason, shown):
-    settings = settings_class("claude-code")(type="claude-code", plugins=plugins)
+    settings = AGENTS["claude-code"](type="claude-code", plugins=plugins)
     tree = tree_of(others | {path: described("a")})
     said = settings.never_loads(path, tree)
     assert reason in said if reason else said is None

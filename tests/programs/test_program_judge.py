@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from agent_eval.agents.programs.judging import ProgramJudge
-from agent_eval.agents.registry import settings_class
+from agent_eval.agents.registry import AGENTS
 from agent_eval.authoring.editor_schemas import config_schema
 from tests.programs.kits import CLAUDE_CODE, KEY
 from tests.support.project import CHANGE_B, COMMAND_AGENT, SKILL, cases, config
@@ -25,7 +25,7 @@ def tools_in(data):
 @pytest.fixture
 def judge(kit, agent, session, monkeypatch):
     monkeypatch.setenv(kit.key_name, KEY)
-    return ProgramJudge(settings_class(kit.type).model_validate(agent), session)
+    return ProgramJudge(AGENTS[kit.type].model_validate(agent), session)
 
 
 @pytest.mark.agents

@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from agent_eval.agents.registry import settings_class
+from agent_eval.agents.registry import AGENTS
 from agent_eval.core.errors import FatalError, TrialError
 from tests.programs.kits import CLAUDE_CODE, GEMINI, described
 from tests.support.project import Symlink
@@ -16,7 +16,7 @@ GEMINI_SETTINGS = ".gemini/settings.json"
 
 
 def settings(kind, **keys):
-    return settings_class(kind).model_validate({"type": kind, **keys})
+    return AGENTS[kind].model_validate({"type": kind, **keys})
 
 
 def test_no_key_stops_the_run_before_anything_is_installed(kit, session, monkeypatch):

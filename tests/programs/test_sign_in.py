@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from agent_eval.agents.registry import settings_class
+from agent_eval.agents.registry import AGENTS
 from agent_eval.core.errors import FatalError
 from agent_eval.models.settings import ModelSettings
 from tests.programs.kits import CLAUDE_CODE
@@ -164,7 +164,7 @@ SWITCH = {"CLAUDE_CODE_USE_BEDROCK": "1"}
 def test_it_gets_the_credentials_of_one_route(session, monkeypatch, env, keys, passed):
     for name, value in env.items():
         monkeypatch.setenv(name, value)
-    assert settings_class("claude-code")(type="claude-code", **keys).sign_in(session).env == passed
+    assert AGENTS["claude-code"](type="claude-code", **keys).sign_in(session).env == passed
 
 
 @pytest.mark.parametrize(
@@ -179,13 +179,13 @@ def test_a_route_that_cannot_work_is_explained(session, monkeypatch, env, words)
     for name, value in env.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(FatalError, match=words):
-        settings_class("claude-code")(type="claude-code").sign_in(session)
+        AGENTS["claude-code"](type="claude-code").sign_in(session)
 
 
 @pytest.mark.parametrize("name", [TOKEN_NAME, "MINE"])
 def test_a_subscription_token_goes_to_no_other_client(session, monkeypatch, name):
     monkeypatch.setenv(name, TOKEN)
-    users = [settings_class(kind)(type=kind, api_key_env=name).sign_in for kind in ("codex", "gemini")]
+    users = [AGENTS[kind](type=kind, api_key_env=name).sign_in for kind in ("codex", "gemini")]
     for keys in ({"api_key_env": name}, {"headers": {"Authorization": f"Bearer ${{{name}}}"}}):
         users.append(ModelSettings(api="anthropic", model="m", **keys).connect)
     for use in users:

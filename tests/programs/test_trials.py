@@ -2,8 +2,8 @@
 
 import pytest
 
+from agent_eval.agents.registry import FACTS
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.plan.inventory import BUILT_IN_TOOLS
 from agent_eval.runtime.retries import TryAgain
 from tests.programs.kits import described
 from tests.support.fake_model import Call, Say
@@ -163,7 +163,7 @@ def test_the_table_of_tools_has_every_argument(kit, model, trial):
     groups = (group for seen in model.seen for group in seen.body.get("tools") or ())
     tools = {t.get("name"): t for g in groups for t in g.get("functionDeclarations") or g.get("tools") or [g]}
     assert kit.shell in tools
-    for name, known in BUILT_IN_TOOLS[kit.type].items():
+    for name, known in FACTS[kit.type].tools.items():
         if known and (tool := tools.get(name)):
             schema = (
                 tool.get("input_schema") or tool.get("parameters") or tool.get("parametersJsonSchema") or {}

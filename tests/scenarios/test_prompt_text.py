@@ -4,7 +4,7 @@ import pytest
 
 from agent_eval.agents.chat_library import Library, Reading
 from agent_eval.agents.chat_tools import ToolFailed
-from agent_eval.agents.registry import settings_class
+from agent_eval.agents.registry import AGENTS
 from agent_eval.config.loading import RulesLoader
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.plan.prompts import require_prompts
@@ -37,7 +37,7 @@ SPOILED = {
     ],
 )
 def test_a_prompt_is_refused_before_any_call(agent, path, words):
-    settings = settings_class(agent["type"]).model_validate(agent)
+    settings = AGENTS[agent["type"]].model_validate(agent)
     files = {"a.md": "a", SKILL: skill(), "CLAUDE.md": "@docs/rules.md", "docs/rules.md": "a"}
     good, bad = tree_of(files), tree_of(files | SPOILED[words](path))
     require_prompts(Sides(bad, good), settings, "agent-eval.yml")

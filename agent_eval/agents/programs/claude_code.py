@@ -4,12 +4,13 @@ import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from agent_eval.agents.agent import Question
+from agent_eval.agents.agent import Names, Question
 from agent_eval.agents.programs import (
     claude_code_listing,
     claude_code_plugins,
@@ -18,14 +19,16 @@ from agent_eval.agents.programs import (
     claude_code_turns,
     granting,
 )
-from agent_eval.agents.programs.files import SideFiles, defining
+from agent_eval.agents.programs.facts import Loading, Program
+from agent_eval.agents.programs.files import SideFiles, defining, files_under
 from agent_eval.agents.programs.log import ProgramLog, json_lines, logged
 from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, relative, write_file
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.programs.settings import Program, ProgramSettings, SignIn
+from agent_eval.agents.programs.settings import ProgramSettings, SignIn
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.models.conversation import Json
+from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.skills import find_skills, split_skill
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.dialogue import Dialogue
@@ -51,18 +54,49 @@ _ASK_FOR_SETTINGS = {
     "request": {"subtype": "get_settings"},
 }
 
+PROGRAM = Program(
+    title="Claude Code",
+    package="@anthropic-ai/claude-code",
+    command="claude",
+    api="anthropic",
+    key_name="ANTHROPIC_API_KEY",
+    server="https://api.anthropic.com",
+    instructions=_INSTRUCTIONS,
+    folder=".claude",
+    skill_folders=(".claude/skills",),
+    at_start=(".claude/CLAUDE.md", *_SETTINGS),
+    tools={
+        "Agent": "description prompt subagent_type model effort isolation name run_in_background",
+        "Bash": "command timeout description dangerouslyDisableSandbox run_in_background",
+        "Edit": "file_path old_string new_string replace_all",
+        "Read": "file_path offset limit pages allow_large",
+        "Skill": "skill args",
+        "Write": "file_path content",
+        **dict.fromkeys(("Glob", "Grep", "NotebookEdit", "WebFetch", "WebSearch"), ""),
+    },
+    jobs={job: (job,) for job in ("Bash", "Write", "Edit", "Read", "WebSearch", "WebFetch")}
+    | {"Agent": ("Agent", "Task")},
+    loading=Loading(
+        needs_yaml=True,
+        repairs_tabs_and_blocks=True,
+        description_keys=("description", "when_to_use"),
+        hiding_key="disable-model-invocation",
+        describes_by_first_line=True,
+        calls_by_folder=True,
+        finds_nested_skills=False,
+        listing=claude_code_listing.limits,
+    ),
+    part_folders={"command": ".claude/commands", "subagent": ".claude/agents"},
+    load_skill="/{name}",
+    has_plugins=True,
+    has_subscription=True,
+)
+
 
 class ClaudeCodeSettings(ProgramSettings):
     """Claude Code, on each side's own files."""
 
-    program: ClassVar[Program] = Program(
-        "Claude Code",
-        "@anthropic-ai/claude-code",
-        "claude",
-        "ANTHROPIC_API_KEY",
-        "https://api.anthropic.com",
-        (".claude/skills",),
-    )
+    program: ClassVar[Program] = PROGRAM
 
     type: Literal["claude-code"]
     version: Text = "2.1.358"
@@ -103,6 +137,39 @@ class ClaudeCodeSettings(ProgramSettings):
         if name == "AGENTS.md":
             return not any(map(tree.file, _INSTRUCTIONS))
         return name in _INSTRUCTIONS or path == _MCP or ".claude" in path.split("/")
+
+    @classmethod
+    def loaded_at_start(cls, tree: Tree) -> list[str]:
+        rules = files_under(tree, ".claude/rules", ".md")
+        always = (name for name in rules if "paths" not in split_skill(tree.text(name) or "")[0])
+        return [*super().loaded_at_start(tree), *always]
+
+    def plugin_folders(self) -> Sequence[str]:
+        return self.plugins
+
+    def with_plugins_under(self, folder: str) -> Self:
+        return self.model_copy(
+            update={"plugins": [posixpath.normpath(f"{folder}/{p}") for p in self.plugins]}
+        )
+
+    def mcp_servers(self, tree: Tree) -> set[str]:
+        with suppress(Unparseable):
+            if isinstance(listed := parse_settings(_MCP, tree.text(_MCP) or "{}").get("mcpServers"), dict):
+                return {re.sub(r"[^\w-]", "_", name) for name in listed}
+        return set()
+
+    def skill_names(self, tree: Tree) -> Names:
+        names = super().skill_names(tree)
+        more = claude_code_listing.command_and_plugin_names(tree, self.plugins)
+        return names._replace(
+            known={*names.known, *(name for full in more for name in (full, full.split(":")[-1]))}
+        )
+
+    def prefixed_skill_names(self, prefix: str, names: Names, tree: Tree) -> Names:
+        """It has skills of its own, but none with a plugin's prefix."""
+        if "enabledPlugins" in (tree.text(_SETTINGS[0]) or ""):
+            return Names([name for name in names.known if ":" in name])
+        return Names(names.known, complete=True)
 
     def why_not_read(self, path: str, tree: Tree) -> str | None:
         folders = tuple(self.plugins)

@@ -3,16 +3,58 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
 
-from agent_eval.agents.programs.claude_code_plugins import Plugin
+from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
+from agent_eval.agents.programs.facts import Listing
+from agent_eval.agents.programs.files import files_under
 from agent_eval.models.conversation import Json
-from agent_eval.repo.skills import split_skill
+from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.skills import skill_at, split_skill
 from agent_eval.repo.tree import Tree
 
 _OWN = re.compile(r"\.claude/(?:skills/([^/]+)/SKILL|(?:agents|commands)/(.+))\.md")
 # Such as "- folder (name): description", or "- folder" alone.
 _ENTRY = re.compile(r"^- (.+?)(?: \(.+?\))?: (.+)$", re.MULTILINE)
 _CUT = "…"
+_SETTINGS = ".claude/settings.json"
+_FRACTION_KEY = "skillListingBudgetFraction"
+# In characters, at the default version.
+_LONGEST, _BUILT_IN = 1536, 6_370
+_FRACTION = 0.01
+_WINDOW, _SMALL_WINDOW = 3_000_000, 800_000
+_SMALL_MODEL = "haiku-4"
+
+
+@lru_cache(maxsize=8)
+def limits(tree: Tree, model: str) -> Listing:
+    settings: Json = {}
+    with suppress(Unparseable):
+        settings = parse_settings(_SETTINGS, tree.text(_SETTINGS) or "{}")
+    window = _SMALL_WINDOW if _SMALL_MODEL in str(settings.get("model") or model) else _WINDOW
+    budget = window * _number(settings, _FRACTION_KEY, _FRACTION)
+    budget = _number(settings.get("env"), "SLASH_COMMAND_TOOL_CHAR_BUDGET", budget)
+    longest = _number(settings, "skillListingMaxDescChars", _LONGEST)
+    return Listing(int(longest), int(budget), _BUILT_IN, _SETTINGS, _FRACTION_KEY)
+
+
+def _number(settings: Any, key: str, default: float) -> float:
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
+        if 0 < (value := float(settings[key])) < 1e9:
+            return value
+    return default
+
+
+def command_and_plugin_names(tree: Tree, folders: Sequence[str]) -> Iterator[str]:
+    """The project's commands, and the skills and commands of its plugins."""
+    for path in files_under(tree, ".claude/commands", ".md"):
+        yield path.removeprefix(".claude/commands/").removesuffix(".md").replace("/", ":")
+    for plugin in usable_plugins(tree, tuple(folders)) or ():
+        skills = filter(None, (skill_at(tree, path) for path in plugin.skill_files(tree)))
+        yield from (f"{plugin.name}:{name}" for skill in skills for name in skill.names)
+        yield from (f"{plugin.name}:{name}" for _, name in plugin.markdown(tree, "commands"))
 
 
 def described(tree: Tree, plugins: Sequence[Plugin]) -> dict[str, set[str]]:

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
 from agent_eval.agents.programs import codex_log, granting
+from agent_eval.agents.programs.facts import Loading, Program
 from agent_eval.agents.programs.files import files_under
 from agent_eval.agents.programs.log import ProgramLog, json_lines
 from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, write_file
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.programs.settings import Program, ProgramSettings
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text
 from agent_eval.core.transcript import ToolCall
@@ -25,7 +26,6 @@ from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
 _CONFIG = ".codex/config.toml"
-_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md")
 _TRACE_FOLDER = "codex-trace"
 _DROPPED = re.compile(r"failed to parse|Ignoring malformed|unrecognized configuration")
 
@@ -74,18 +74,40 @@ _MODEL_WITHOUT_TOOLS: Json = {
     "supports_search_tool": False,
 }
 
+PROGRAM = Program(
+    title="Codex",
+    package="@openai/codex",
+    command="codex",
+    api="openai-responses",
+    key_name="OPENAI_API_KEY",
+    server="https://api.openai.com/v1",
+    instructions=("AGENTS.md", "AGENTS.override.md"),
+    folder=".codex",
+    skill_folders=(".agents/skills", ".codex/skills"),
+    at_start=(_CONFIG, ".codex/hooks.json", ".codex/rules/*.rules"),
+    tools={
+        "apply_patch": "input paths",
+        "exec_command": "cmd command justification login max_output_tokens prefix_rule sandbox_permissions "
+        "additional_permissions shell tty workdir yield_time_ms",
+        **dict.fromkeys(("spawn_agent", "view_image", "web_search", "write_stdin"), ""),
+    },
+    jobs={
+        **dict.fromkeys(("Bash", "Read"), ("exec_command",)),
+        **dict.fromkeys(("Write", "Edit"), ("apply_patch",)),
+        **dict.fromkeys(("WebSearch", "WebFetch"), ("web_search",)),
+        "Agent": ("spawn_agent",),
+    },
+    loading=Loading(needs_plain_utf8=True, needs_yaml=True, longest_name=64),
+    load_skill="${name}",
+    follows_imports=False,
+    needs_user_namespaces=True,
+)
+
 
 class CodexSettings(ProgramSettings):
     """Codex, on each side's own files."""
 
-    program: ClassVar[Program] = Program(
-        "Codex",
-        "@openai/codex",
-        "codex",
-        "OPENAI_API_KEY",
-        "https://api.openai.com/v1",
-        (".agents/skills", ".codex/skills"),
-    )
+    program: ClassVar[Program] = PROGRAM
 
     type: Literal["codex"]
     version: Text = "0.177.4"
@@ -97,9 +119,11 @@ class CodexSettings(ProgramSettings):
     @classmethod
     def reads(cls, path: str, tree: Tree) -> bool:
         if path == "AGENTS.md":
-            return _instructions(tree) != [_INSTRUCTIONS[0]]
+            return _instructions(tree) != ["AGENTS.override.md"]
         # Its system prompt tells the model to look for those in subfolders.
-        return posixpath.basename(path) in _INSTRUCTIONS or path.startswith((".codex/", ".agents/skills/"))
+        return posixpath.basename(path) in PROGRAM.instructions or path.startswith(
+            (".codex/", ".agents/skills/")
+        )
 
     def why_not_read(self, path: str, tree: Tree) -> str | None:
         if path == "AGENTS.md":
@@ -197,7 +221,7 @@ def _use_stream_only(events: Sequence[Json], log: ProgramLog) -> None:
 
 
 def _instructions(tree: Tree) -> list[str]:
-    return [path for path in _INSTRUCTIONS if tree.file(path)][:1]
+    return [path for path in PROGRAM.instructions if tree.file(path)][-1:]
 
 
 def _defining(tree: Tree, roles: set[str]) -> Iterator[str]:

@@ -13,11 +13,12 @@ from pydantic import Field
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.programs import gemini_stream, granting
+from agent_eval.agents.programs.facts import Loading, Program
 from agent_eval.agents.programs.files import defining, files_under
 from agent_eval.agents.programs.log import ProgramLog, logged
 from agent_eval.agents.programs.program import Launch, ProgramAgent, write_file
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.programs.settings import Program, ProgramSettings
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text
 from agent_eval.models.conversation import Json
@@ -28,7 +29,7 @@ from agent_eval.runtime.processes import ProcessResult
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
-TITLE_TOOL = "update_topic"
+_TITLE_TOOL = "update_topic"
 _CHATS = ".gemini/tmp/*/chats/**/*.jsonl"
 _SETTINGS = ".gemini/settings.json"
 _HISTORY = "earlier-turns.jsonl"
@@ -40,7 +41,7 @@ _ALLOW_SKILLS = '[[rule]]\ntoolName = "activate_skill"\ndecision = "allow"\nprio
 # Google's API has refused the empty list of tools that Gemini CLI would send. This one only sets a title.
 _DENY_TOOLS = (
     '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 998\n'
-    f'[[rule]]\ntoolName = "{TITLE_TOOL}"\ndecision = "allow"\npriority = 999\n'
+    f'[[rule]]\ntoolName = "{_TITLE_TOOL}"\ndecision = "allow"\npriority = 999\n'
 )
 # A project's .env cannot set a variable that exists, even if it is empty.
 _ROUTES = (
@@ -49,18 +50,37 @@ _ROUTES = (
     "NODE_TLS_REJECT_UNAUTHORIZED",
 )
 
+PROGRAM = Program(
+    title="Gemini CLI",
+    package="@google/gemini-cli",
+    command="gemini",
+    api="gemini",
+    key_name="GEMINI_API_KEY",
+    server="https://generativelanguage.googleapis.com",
+    instructions=("GEMINI.md",),
+    folder=".gemini",
+    skill_folders=(".gemini/skills", ".agents/skills"),
+    at_start=(_SETTINGS, ".gemini/.env"),
+    tools={
+        "activate_skill": "name",
+        "invoke_agent": "agent_name prompt wait_for_previous",
+        "read_file": "file_path start_line end_line wait_for_previous",
+        "replace": "file_path instruction old_string new_string allow_multiple wait_for_previous",
+        "run_shell_command": "command description dir_path is_background delay_ms additional_permissions "
+        "wait_for_previous",
+        "write_file": "file_path content wait_for_previous",
+        **dict.fromkeys(("glob", "google_web_search", "grep_search", "list_directory", "web_fetch"), ""),
+    },
+    jobs=granting.IN_GEMINI,
+    loading=Loading(reads_utf16=True, needs_name=True, longest_description=None, finds_nested_skills=False),
+    harmless_tools=(_TITLE_TOOL,),
+)
+
 
 class GeminiSettings(ProgramSettings):
     """Gemini CLI, on each side's own files."""
 
-    program: ClassVar[Program] = Program(
-        "Gemini CLI",
-        "@google/gemini-cli",
-        "gemini",
-        "GEMINI_API_KEY",
-        "https://generativelanguage.googleapis.com",
-        (".gemini/skills", ".agents/skills"),
-    )
+    program: ClassVar[Program] = PROGRAM
 
     type: Literal["gemini"]
     version: Text = "0.72.0"

@@ -16,14 +16,14 @@ from agent_eval.models.conversation import Json
 from agent_eval.workspaces.workspace import Workspace
 
 # Rules are written as for Claude Code. Gemini CLI's names for the same tools:
-_IN_GEMINI = {
-    "Bash": ["run_shell_command"],
-    "Write": ["write_file"],
-    "Edit": ["replace", "write_file"],
-    "Read": ["read_file"],
-    "WebFetch": ["web_fetch"],
-    "WebSearch": ["google_web_search"],
-    "Agent": ["invoke_agent"],
+IN_GEMINI = {
+    "Bash": ("run_shell_command",),
+    "Write": ("write_file",),
+    "Edit": ("replace", "write_file"),
+    "Read": ("read_file",),
+    "WebFetch": ("web_fetch",),
+    "WebSearch": ("google_web_search",),
+    "Agent": ("invoke_agent",),
 }
 _SHELLS = ("Bash", "exec_command", "run_shell_command")
 _SERVER_START_S = 120
@@ -107,7 +107,7 @@ def to_gemini(launch: Launch, task: Task, workspace: Workspace, project_servers:
     rules += [{"toolName": "*", "mcpName": name} for name in servers]
     if task.fake_commands:
         # The model is offered the shell only if some rule allows it. This one fits no command.
-        rules.append({"toolName": _IN_GEMINI["Bash"], "argsPattern": "^$"})
+        rules.append({"toolName": IN_GEMINI["Bash"], "argsPattern": "^$"})
     # At the lowest priority, any rule of the project's overrides these.
     tables = (rule | {"decision": "allow", "priority": 0} for rule in rules)
     text = "".join(
@@ -123,7 +123,7 @@ def to_gemini(launch: Launch, task: Task, workspace: Workspace, project_servers:
 
 def _gemini_rules(rule: _Rule, folder: str) -> Iterator[Json]:
     tool, pattern = rule
-    found: Json = {"toolName": _IN_GEMINI.get(tool, [tool])}
+    found: Json = {"toolName": IN_GEMINI.get(tool, [tool])}
     if tool.startswith("mcp__"):
         server, _, name = tool.removeprefix("mcp__").partition("__")
         found = {"mcpName": server, "toolName": name or "*"}

@@ -1,9 +1,8 @@
 """A vendor's program as the judge: one question at a time, with no tools, in an empty folder."""
 
-from agent_eval.agents.programs.gemini import TITLE_TOOL
-from agent_eval.agents.programs.program import ProgramAgent
+from typing import TYPE_CHECKING
+
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.models.conversation import Reply
 from agent_eval.models.thoughts import without_thoughts
@@ -13,16 +12,19 @@ from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import WorkspacePool
 
+if TYPE_CHECKING:
+    from agent_eval.agents.programs.settings import ProgramSettings
+
 
 class ProgramJudge:
     """Many threads may ask at once."""
 
-    def __init__(self, settings: ProgramSettings, session: Session) -> None:
+    def __init__(self, settings: "ProgramSettings", session: Session) -> None:
         """Installs the program, and makes no call."""
         nothing = Tree(Git(session.scratch), "", {})
-        self._program: ProgramAgent[ProgramSettings] = settings.build(nothing, session)
+        self._program = settings.build(nothing, session)
         self._workspaces = WorkspacePool(nothing, session, lambda workspace: None)
-        self._session = session
+        self._session, self._harmless = session, set(settings.program.harmless_tools)
 
     def ask(self, system: str, user: str, *, timeout_s: float, schema: object = None) -> Reply:
         """Only the words of the question hold a program to the `schema`."""
@@ -34,7 +36,7 @@ class ProgramJudge:
             log, usage, latency_ms = self._program.measure(launch, workspace, prompt, timeout_s)
         # Another version may offer a tool that none of our settings turns off.
         ran = {call.name for call in log.calls if call.succeeded}
-        if used := min(ran - {TITLE_TOOL}, default=None):
+        if used := min(ran - self._harmless, default=None):
             raise TrialError(
                 f"It used the tool `{used}`, and a judge may use none. Try the default `version`."
             )

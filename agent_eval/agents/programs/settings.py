@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from agent_eval.agents.agent import AgentSettings
+from agent_eval.agents.agent import AgentSettings, Names
+from agent_eval.agents.programs.facts import Program
+from agent_eval.agents.programs.files import SideFiles
+from agent_eval.agents.programs.judging import ProgramJudge
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.models.settings import BaseUrl, Price, may_send_key
 from agent_eval.repo.agent_files import AgentFiles
-from agent_eval.repo.skills import skill_at
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.skills import find_skills, skill_at
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.session import Session
@@ -22,15 +26,6 @@ if TYPE_CHECKING:
 
 # The programs will not start without a key, even for a server that wants none.
 _NO_KEY = "no-key"
-
-
-class Program(NamedTuple):
-    title: str
-    package: str
-    command: str
-    key_name: str
-    server: str
-    skill_folders: tuple[str, ...]
 
 
 class SignIn(NamedTuple):
@@ -45,6 +40,7 @@ class SignIn(NamedTuple):
 
 class ProgramSettings(AgentSettings):
     program: ClassVar[Program]
+    can_judge = True
 
     version: Text
     model: Text | None = None
@@ -100,6 +96,16 @@ class ProgramSettings(AgentSettings):
     @abstractmethod
     def build(self, tree: Tree, session: Session) -> "ProgramAgent[Any]": ...
 
+    def connect(self, session: Session) -> ProgramJudge:
+        """As a judge. Installs the program, and makes no call."""
+        return ProgramJudge(self, session)
+
+    def needed_keys(self) -> list[list[str]]:
+        return [self.key_names]
+
+    def usual_keys(self) -> list[str]:
+        return self.key_names[:1]
+
     def secret_names(self) -> Sequence[str]:
         return (self.key_name, *self.env)
 
@@ -110,6 +116,47 @@ class ProgramSettings(AgentSettings):
     @abstractmethod
     def reads(cls, path: str, tree: Tree) -> bool:
         """Whether the program looks for a file of this name by itself."""
+
+    @classmethod
+    def loaded_at_start(cls, tree: Tree) -> list[str]:
+        """Without what these files bring in. Commands, subagents and the like wait until they are needed."""
+        usual = Patterns(list(cls.program.at_start))
+        return [
+            name for name in tree.names if ("/" not in name or usual.matching(name)) and cls.reads(name, tree)
+        ]
+
+    def looks_for(self, path: str, tree: Tree) -> bool:
+        return self.reads(path, tree)
+
+    def reads_as_utf8(self, path: str, tree: Tree) -> bool:
+        return path.endswith(".md") and bool(self.reads(path, tree) or skill_at(tree, path))
+
+    def in_every_request(self, tree: Tree) -> list[str]:
+        own = (path for path in ("AGENTS.md", *self.program.instructions) if self.reads(path, tree))
+        texts = (path for path in SideFiles(tree).followed(own) if path.endswith(".md"))
+        return [*texts, *(skill.path for skill in find_skills(tree, self.program.skill_folders))]
+
+    def model_name(self) -> str | None:
+        return self.model
+
+    def knows_its_tools(self) -> bool:
+        return self.version == self.default_version()
+
+    def tool_arguments(self) -> dict[str, set[str]]:
+        if not self.knows_its_tools():
+            return {name: set() for name in self.program.tools}
+        return {
+            name: {f"{key}{inner}" for key in keys.split() for inner in ("", ".*")}
+            for name, keys in self.program.tools.items()
+        }
+
+    def skill_names(self, tree: Tree) -> Names:
+        names = super().skill_names(tree)
+        if self.program.loading.calls_by_folder:
+            return names
+        offered = [skill for skill in find_skills(tree, [""]) if not self.never_loads(skill.path, tree)]
+        folders = {posixpath.basename(skill.folder): skill.name for skill in offered}
+        return Names({skill.name for skill in offered}, wrong={**names.wrong, **folders})
 
     def why_not_read(self, path: str, tree: Tree) -> str | None:
         title, folders = self.program.title, self.program.skill_folders
@@ -136,6 +183,4 @@ _known_files = lru_cache(maxsize=8)(AgentFiles)
 @lru_cache(maxsize=8)
 def _own_files(kind: type[ProgramSettings], tree: Tree) -> set[str]:
     """What the program looks for, and all that this leads to."""
-    from agent_eval.agents.programs.files import SideFiles
-
     return SideFiles(tree).led_to(name for name in tree.names if kind.reads(name, tree))

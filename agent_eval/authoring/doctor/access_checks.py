@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
-from agent_eval.agents.own_code import OwnCodeSettings
-from agent_eval.agents.programs.settings import ProgramSettings
+from agent_eval.agents.agent import AgentSettings
 from agent_eval.authoring.doctor.gate_steps import (
     GateStep,
     WorkflowPart,
@@ -33,7 +32,6 @@ from agent_eval.repo.git import Git, GitFailed
 
 _LEVELS = {"read": 1, "write": 2}
 _JOB_TOKEN = re.compile(r"^$|github\.token|secrets\.github_token", re.IGNORECASE)
-_KEY_NAME = re.compile(r"(KEY|TOKEN|SECRET)$")
 _EXPORTS_SECRETS = re.compile(r"secret|vault|credential|auth|login|env", re.IGNORECASE)
 
 _REMOTE = re.compile(r"(?:[\w+]+://)?(?:[^/]*@)?([^/:@]+)(?::\d+(?=/))?[:/]+([\w.-]+/[\w.-]+?)(?:\.git)?/?")
@@ -104,28 +102,26 @@ def key_findings(gate: GateStep, rules: Rules) -> Iterator[SetupFinding]:
 def _agent_can_judge(gate: GateStep, config: SuiteConfig) -> bool:
     """A program can sign in with a subscription or a cloud account, which a judge with `api` cannot."""
     agent = config.agent
-    if not isinstance(agent, ProgramSettings) or not isinstance(config.judge, ModelSettings):
+    if not agent.can_judge or not isinstance(config.judge, ModelSettings):
         return False
-    return any(_may_be_set(gate, name) for name in agent.key_names)
+    return any(_may_be_set(gate, name) for choices in agent.needed_keys() for name in choices)
 
 
 def needed_keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:
     """Who needs a key, and the variables of which one must hold it."""
     for user, settings in (("agent", config.agent), ("judge", config.judge)):
-        if isinstance(settings, ModelSettings):
-            yield from ((user, [name]) for name in settings.required_variables())
-        elif isinstance(settings, OwnCodeSettings) and settings.gateway:
-            yield from ((user, [name]) for name in settings.gateway.required_variables())
-        elif isinstance(settings, ProgramSettings):
-            yield user, settings.key_names
+        if isinstance(settings, AgentSettings):
+            yield from ((user, choices) for choices in settings.needed_keys())
         elif settings:
-            yield user, [name for name in settings.secret_names() if _KEY_NAME.search(name)]
+            yield from ((user, [name]) for name in settings.required_variables())
 
 
 def usual_keys(config: SuiteConfig) -> Iterator[str]:
-    """What a new workflow passes. Of a program's ways to sign in, that is the first."""
-    for user, choices in needed_keys(config):
-        yield from choices[:1] if isinstance(getattr(config, user), ProgramSettings) else choices
+    """What a new workflow passes."""
+    for settings in filter(None, (config.agent, config.judge)):
+        yield from (
+            settings.usual_keys() if isinstance(settings, AgentSettings) else settings.required_variables()
+        )
 
 
 def _may_be_set(gate: GateStep, name: str) -> bool:

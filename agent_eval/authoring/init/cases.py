@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent_eval.agents.programs.facts import Program
+from agent_eval.agents.registry import FACTS
 from agent_eval.authoring.init.paths import for_file, shortened
 from agent_eval.authoring.init.scan import RepositoryScan
 from agent_eval.config import skill_evals as evals_format
@@ -40,8 +42,6 @@ _UNUSUAL_KEYS = (
 _ONLY_READ = (
     "Do not carry out the skill, and run nothing. Only say in one sentence what it tells you to do first."
 )
-# Where a program loads a skill by itself, the case does not depend on a model's choice.
-_LOADING = {"claude-code": "/{name}", "codex": "${name}"}
 
 
 @dataclass
@@ -142,7 +142,7 @@ def starter_case(scan: RepositoryScan, kind: str, skill: Skill | None) -> dict[s
         return {"id": STARTER_ID, "input": question, "checks": [{"contains": "42"}]}
     owners = (plugin for plugin in scan.plugins(kind) if skill.path in plugin.skill_files(scan.tree))
     called = next((f"{plugin.name}:{skill.name}" for plugin in owners), skill.name)
-    loading = _LOADING.get(kind, 'Load the skill "{name}".').format(name=called)
+    loading = FACTS.get(kind, Program).load_skill.format(name=called)
     return {
         "id": STARTER_ID,
         "skill": skill.name,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 from rich.prompt import Confirm, Prompt
 
+from agent_eval.agents.registry import FACTS
 from agent_eval.authoring.init.action_ref import ActionRef, parse_action_ref
 from agent_eval.authoring.init.cases import skill_evals
 from agent_eval.authoring.init.own_agent import OwnAgent
@@ -25,8 +26,8 @@ class Provider(NamedTuple):
 
 
 _PROVIDERS = {
-    "claude-code": Provider("anthropic", defaults.ANTHROPIC, {}),
-    "codex": Provider("openai-responses", defaults.OPENAI, {}),
+    "anthropic": Provider("anthropic", defaults.ANTHROPIC, {}),
+    "openai-responses": Provider("openai-responses", defaults.OPENAI, {}),
     "gemini": Provider(
         "openai",
         defaults.GEMINI,
@@ -54,19 +55,18 @@ class AgentChoice:
         if own := self.own:
             start = {"type": "http" if own.service else self.type, "setup": own.setup, "run": own.run}
             return {**start, **(own.service or {}), "api": own.api, **self._own_server}
-        model = self._api(self.model_name) if self.type == "chat" else {"model": self.model_name}
+        model = {"model": self.model_name} if self.type in FACTS else self._api(self.model_name)
         return {"type": self.type, **model, **self._own_server, **scan.own_keys(self.type)}
 
     def judge(self, *, grades: bool) -> dict[str, Any]:
         """One that `grades` is called in each trial, so it gets the quicker way: the API."""
-        if self.type == "claude-code" and not (grades or self.base_url):
+        program = FACTS.get(self.type)
+        if program and program.has_subscription and not (grades or self.base_url):
             # It signs in as the agent does, so a subscription needs no API key.
             return {"type": self.type, "model": self._provider.model}
         # A program takes aliases such as `opus`, which the API does not know.
-        judge = self._api(
-            self.model_name if self.type in ("chat", "command") or self.base_url else self._provider.model
-        )
-        if self.type == "gemini" and self.base_url:
+        judge = self._api(self._provider.model if program and not self.base_url else self.model_name)
+        if program and program.api == "gemini" and self.base_url:
             judge["base_url"] = f"{self.base_url.rstrip('/')}/v1beta/openai"
         return judge
 
@@ -85,13 +85,13 @@ class AgentChoice:
     @property
     def _provider(self) -> Provider:
         if self.own:
-            return _PROVIDERS["claude-code" if self.own.api == "anthropic" else "codex"]
-        if self.type != "chat":
-            return _PROVIDERS[self.type]
+            return _PROVIDERS["anthropic" if self.own.api == "anthropic" else "openai-responses"]
+        if self.type in FACTS:
+            return _PROVIDERS[FACTS[self.type].api]
         model = (self.model or "claude").lower()
         if model.startswith("claude"):
-            return _PROVIDERS["claude-code"]
-        return _PROVIDERS["gemini" if model.startswith("gemini") else "codex"]
+            return _PROVIDERS["anthropic"]
+        return _PROVIDERS["gemini" if model.startswith("gemini") else "openai-responses"]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from agent_eval.agents.registry import FACTS
 from agent_eval.authoring.init.cases import STARTER_ID
 from agent_eval.authoring.init.setup import Setup, key_names
 from agent_eval.config.loading import Rules
@@ -38,10 +39,11 @@ def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
         yield f"{start} Files that git ignores do not count."
     if kind == "chat":
         yield "`chat` gives a model the instructions and skills. It runs no commands, hooks or MCP servers."
-    if plugins := getattr(config.agent, "plugins", None):
+    if plugins := config.agent.plugin_folders():
         yield f"It loads the plugins in {names(plugins, _EXAMPLES)}, and runs their hooks and MCP servers."
-    if kind == "codex" and setup.workflow:
-        yield "For Codex's sandbox, the workflow runs on the runner itself and allows user namespaces there."
+    if kind in FACTS and FACTS[kind].needs_user_namespaces and setup.workflow:
+        where = "on the runner itself and allows user namespaces there"
+        yield f"For {FACTS[kind].title}'s sandbox, the workflow runs {where}."
     if unloaded := [skill.name for skill in setup.unloaded_skills]:
         yield f"This agent never loads {count(len(unloaded), 'skill')}: {names(unloaded, _EXAMPLES)}."
     if setup.starter:

@@ -8,25 +8,20 @@ from pathlib import PurePosixPath
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin
-from agent_eval.agents.programs.files import SideFiles, files_under
-from agent_eval.agents.registry import program_class
+from agent_eval.agents.programs.files import SideFiles
+from agent_eval.agents.registry import FACTS, PROGRAMS
 from agent_eval.authoring.init.scan import RepositoryScan
 from agent_eval.config.effective import effective_rules
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.patterns import Pattern, Patterns
-from agent_eval.repo.skills import SKILL_FILE, Skill, split_skill
+from agent_eval.repo.skills import SKILL_FILE, Skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 
-_OWN_FOLDERS = (".claude/", ".codex/", ".gemini/", ".agents/skills/")
-# Besides the files at the root. Commands, subagents and the like wait until a case needs them.
-_LOADED_AT_START = {
-    "claude-code": [".claude/CLAUDE.md", ".claude/settings.json", ".claude/settings.local.json"],
-    "codex": [".codex/config.toml", ".codex/hooks.json", ".codex/rules/*.rules"],
-    "gemini": [".gemini/settings.json", ".gemini/.env"],
-}
-
+_OWN_FOLDERS = tuple(
+    f"{each}/" for program in FACTS.values() for each in (program.folder, *program.skill_folders)
+)
 _SPECIAL = re.compile(r"[][*?{}]|^[!#]")
 # These cannot be typed, or would be read as something else. `?` stands for each.
 _UNSPELLABLE = re.compile(r"[\\\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|^\s|\s\Z")
@@ -66,7 +61,9 @@ def _plugin_patterns(tree: Tree, plugin: Plugin) -> Iterator[str]:
 def _pattern_for(name: str) -> str:
     if folder := next(filter(name.startswith, _OWN_FOLDERS), None):
         return f"{folder}**"
-    return "**/.claude/**" if "/.claude/" in name else for_file(posixpath.basename(name)).removeprefix("/")
+    if folder := next((program.folder for program in FACTS.values() if f"/{program.folder}/" in name), None):
+        return f"**/{folder}/**"
+    return for_file(posixpath.basename(name)).removeprefix("/")
 
 
 def _link_target(tree: Tree, name: str, real: str) -> str:
@@ -87,7 +84,7 @@ def untested_paths(
     reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent, plugins)}
     reached |= {tree.file(skill.path) for skill in (*tested, starter) if skill}
     reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}
-    reached |= {change.path for change in changes if kind == "command" and change.matches}
+    reached |= {change.path for change in changes if agent.is_own_code and change.matches}
     needing = [change for change in changes if change.path not in reached and _needs_a_case(tree, change)]
     listed_files = {change.path for change in needing}
     listed_files |= {path for path in tree.links if _is_in_skill(tree, path)}
@@ -128,20 +125,16 @@ def _folders(path: str) -> list[str]:
 def _loaded_at_start(
     tree: Tree, kind: str, agent: AgentSettings, plugins: Collection[Plugin]
 ) -> Iterator[str]:
-    if kind in ("chat", "command"):
+    if kind not in PROGRAMS:
         yield from filter(tree.file, agent.prompt_paths())
         return
-    usual = Patterns(_LOADED_AT_START[kind])
-    reads = program_class(kind).reads
-    names = [name for name in tree.names if ("/" not in name or usual.matching(name)) and reads(name, tree)]
-    if kind == "claude-code":
-        rules = files_under(tree, ".claude/rules", ".md")
-        names += (name for name in rules if "paths" not in split_skill(tree.text(name) or "")[0])
+    names = PROGRAMS[kind].loaded_at_start(tree)
     of_plugins = (name for plugin in plugins for name in (*plugin.at_start(), plugin.at(".mcp.json")))
     names += filter(tree.file, of_plugins)
     yield from names
-    # Codex follows no `@imports`.
-    yield from SideFiles(tree).followed(n for n in names if kind != "codex" or not n.endswith(".md"))
+    yield from SideFiles(tree).followed(
+        n for n in names if FACTS[kind].follows_imports or not n.endswith(".md")
+    )
 
 
 def for_file(path: str) -> str:

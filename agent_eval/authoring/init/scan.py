@@ -6,18 +6,13 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
-from agent_eval.agents.registry import program_class
+from agent_eval.agents.registry import FACTS, INSTRUCTIONS, PROGRAMS
 from agent_eval.authoring.init.own_agent import OwnAgent, find_own_agent
 from agent_eval.repo.agent_files import AgentFiles, is_sample
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills
 from agent_eval.repo.tree import Tree
 
-OWN_INSTRUCTIONS = {
-    "claude-code": "CLAUDE.md",
-    "codex": "AGENTS.md",
-    "gemini": "GEMINI.md",
-    "chat": "AGENTS.md",
-}
+OWN_INSTRUCTIONS = {kind: program.instructions[0] for kind, program in FACTS.items()} | {"chat": "AGENTS.md"}
 """By agent type. Of two types that load as much, the earlier is chosen."""
 TYPES = (*OWN_INSTRUCTIONS, "command")
 
@@ -25,8 +20,8 @@ TYPES = (*OWN_INSTRUCTIONS, "command")
 _MOST_SKILLS_BESIDE_CODE = 5
 
 _INSTRUCTIONS = (
-    *("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md"),
-    *(".cursorrules", ".windsurfrules", ".clinerules"),
+    *("AGENTS.md", *(path for path in INSTRUCTIONS if not re.search(r"\.(local|override)\.", path))),
+    *(".github/copilot-instructions.md", ".cursorrules", ".windsurfrules", ".clinerules"),
 )
 _RULE_FOLDERS = (".cursor/rules", ".github/instructions", ".windsurf/rules", ".clinerules", ".kiro/steering")
 _PLUGIN_MARK = re.compile(r"(?:(.+)/)?\.claude-plugin/(?:plugin|marketplace)\.json")
@@ -48,7 +43,7 @@ class RepositoryScan:
     def best_type(self) -> str:
         if not self._plugin_folders and len(self._own_skills) <= _MOST_SKILLS_BESIDE_CODE and self.own_agent:
             return "command"
-        kind = max((kind for kind in OWN_INSTRUCTIONS if kind != "chat"), key=self._fit)
+        kind = max(PROGRAMS, key=self._fit)
         loaded = self._real_paths(kind)
         missed = [skill for skill in self.skills("chat") if skill.path not in loaded]
         return kind if self.has_files_for(kind) and len(missed) <= len(loaded) else "chat"
@@ -65,7 +60,7 @@ class RepositoryScan:
         if kind == "chat":
             keys = {"instructions": self.instructions, "skills": self.skill_folders}
         else:
-            keys = {"plugins": self._plugin_folders if kind == "claude-code" else []}
+            keys = {"plugins": self._plugin_folders if kind in FACTS and FACTS[kind].has_plugins else []}
         return {key: value for key, value in keys.items() if value}
 
     def plugins(self, kind: str) -> list[Plugin]:
@@ -73,7 +68,7 @@ class RepositoryScan:
 
     def read_by(self, kind: str) -> list[str]:
         """The names that a vendor's program looks for by itself."""
-        return [name for name in self._known if program_class(kind).reads(name, self.tree)]
+        return [name for name in self._known if PROGRAMS[kind].reads(name, self.tree)]
 
     def skills(self, kind: str) -> list[Skill]:
         """Those that this type offers to the model, each by the name under which it is found."""
@@ -81,7 +76,7 @@ class RepositoryScan:
             return self._own_skills
         if kind == "command":
             return []
-        folders = program_class(kind).program.skill_folders
+        folders = FACTS[kind].skill_folders
         names = (name for name in self._known if posixpath.dirname(posixpath.dirname(name)) in folders)
         files = [name for name in names if posixpath.basename(name) == SKILL_FILE]
         files += (name for plugin in self.plugins(kind) for name in plugin.skill_files(self.tree))
@@ -89,9 +84,9 @@ class RepositoryScan:
 
     def unloaded_skills(self, kind: str) -> list[Skill]:
         """Those that a vendor's program is not offered, and that no instruction points it to."""
-        if kind in ("chat", "command"):
+        if kind not in PROGRAMS:
             return []
-        agent = program_class(kind).model_validate({"type": kind, **self.own_keys(kind)})
+        agent = PROGRAMS[kind].model_validate({"type": kind, **self.own_keys(kind)})
         offered = self._real_paths(kind)
         others = (skill for skill in self._own_skills if skill.path not in offered)
         return [skill for skill in others if agent.never_loads(skill.path, self.tree)]
@@ -142,7 +137,7 @@ class RepositoryScan:
         return own or ([] if self.instructions else skills)
 
     def _fit(self, kind: str) -> tuple[int, bool, int]:
-        read, folders = self.read_by(kind), tuple(program_class(kind).program.skill_folders)
+        read, folders = self.read_by(kind), tuple(FACTS[kind].skill_folders)
         at_root = [
             name for name in read if ("/" not in name or name[0] == ".") and not name.startswith(folders)
         ]

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_eval.agents.registry import program_class
+from agent_eval.agents.registry import FACTS
 from agent_eval.authoring.doctor.access_checks import usual_keys
 from agent_eval.authoring.doctor.gate_steps import Workflows
 from agent_eval.authoring.init import templates
@@ -86,12 +86,12 @@ def add_workflow(setup: Setup) -> None:
     if has_gate(setup.original):
         return
     rules = setup.rules()
-    for_codex = any(suite.config.agent.type == "codex" for suite in rules.suites.values())
+    programs = filter(None, (FACTS.get(suite.config.agent.type) for suite in rules.suites.values()))
     needs_node = bool(setup.agent and setup.agent.own and setup.agent.own.is_node)
     text = templates.workflow_text(
         setup.action,
         key_names(rules),
-        for_codex=for_codex,
+        needs_namespaces=any(program.needs_user_namespaces for program in programs),
         on_runner=needs_node,
         branches=default_branches(setup.original.git),
     )
@@ -137,7 +137,7 @@ def add_config_and_cases(
 def _require_nothing_else(scan: RepositoryScan, kind: str) -> None:
     best = scan.best_type()
     if scan.has_files_for(best):
-        title = "The chat agent" if kind == "chat" else program_class(kind).program.title
+        title = "The chat agent" if kind == "chat" else FACTS[kind].title
         raise FatalError(
             f"{title} loads none of this repository's agent files. Nothing was written.",
             fix=f"Use `--agent {best}`, or add `{OWN_INSTRUCTIONS[kind]}` first.",

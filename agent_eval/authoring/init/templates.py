@@ -80,7 +80,7 @@ def workflow_text(
     action: ActionRef,
     key_names: Sequence[str],
     *,
-    for_codex: bool,
+    needs_namespaces: bool,
     on_runner: bool = False,
     branches: Sequence[str] = (),
 ) -> str:
@@ -93,9 +93,9 @@ def workflow_text(
         text = text.replace("branches: [main]\n", f"branches: {listed}")
     if not key_names:
         text = text.replace("        env:\n", "")
-    if for_codex:
+    if needs_namespaces:
         text = text.replace(_PIN_IT, _ALLOW_SANDBOX + _PIN_IT)
-    if for_codex or on_runner:
+    if needs_namespaces or on_runner:
         action = action._replace(repository=f"{action.repository}/runner")
     if action.is_pinned:
         text = text.replace(_PIN_IT, "").replace(_UNPINNED, "")

@@ -1,38 +1,22 @@
 """Descriptions that a program cuts or leaves out, so that the model cannot choose the skill by them."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from typing import Any
 
+from agent_eval.agents.programs.facts import Listing, Program
+from agent_eval.agents.registry import FACTS
 from agent_eval.core.text import count, names
-from agent_eval.plan.lint.files import CLAUDE, GEMINI, Definition, LintedFiles, Problem, line_with
-from agent_eval.repo.settings_files import Unparseable, parse_settings
-
-_SETTINGS = ".claude/settings.json"
-_LONGEST_BY_FORMAT = 1024
-# Claude Code's figures, in characters, at the version that the gate installs.
-_LONGEST = 1536
-_FRACTION = 0.01
-_WINDOW, _SMALL_WINDOW = 3_000_000, 800_000
-_SMALL_MODEL = "haiku-4"
-_BUILT_IN = 6_370
-"""What its own skills take of the list."""
+from agent_eval.plan.lint.files import Definition, LintedFiles, Problem, line_with
 
 
 def long_descriptions(files: LintedFiles) -> Iterator[Problem]:
-    by_claude = {files.real(each.path) for each in files.definitions if each.program == CLAUDE}
-    is_chat = all(config.agent.type == "chat" for config in files.configs)
-    longest = _number(_settings(files), "skillListingMaxDescChars", _LONGEST)
+    listed = {files.real(each.path) for each in files.definitions if each.loading.listing}
+    may_be_cut = any(config.agent.cuts_descriptions for config in files.configs)
     for each in files.definitions:
-        path = files.real(each.path)
-        if each.program == CLAUDE and each.kind != "subagent":
-            limit, effect = int(longest), f"{CLAUDE} shows the model only the first"
-        elif (
-            each.kind == "skill"
-            and each.program != GEMINI
-            and (each.program or not (is_chat or path in by_claude))
-        ):
-            limit, effect = _LONGEST_BY_FORMAT, "the Agent Skills format allows"
+        path, by_format = files.real(each.path), each.loading.longest_description
+        if each.program and each.kind != "subagent" and (listing := _listing(files, each.program)):
+            limit, effect = listing.longest, f"{each.program.title} shows the model only the first"
+        elif each.kind == "skill" and by_format and (each.program or (may_be_cut and path not in listed)):
+            limit, effect = by_format, "the Agent Skills format allows"
         else:
             continue
         if (length := len(_description(files, each) or "")) > limit:
@@ -41,29 +25,31 @@ def long_descriptions(files: LintedFiles) -> Iterator[Problem]:
             yield Problem("description", path, line, cause, "Shorten it, and move the details to the body.")
 
 
-def crowded_out(files: LintedFiles) -> tuple[dict[str, str], int]:
-    """The names that Claude Code lists without their description, each with its file, and the budget."""
-    settings = _settings(files)
-    agents = [config.agent for config in files.configs if config.agent.type == "claude-code"]
-    model = str(settings.get("model") or next((getattr(agent, "model", "") for agent in agents), ""))
-    window = _SMALL_WINDOW if _SMALL_MODEL in model else _WINDOW
-    budget = window * _number(settings, "skillListingBudgetFraction", _FRACTION)
-    budget = int(_number(settings.get("env"), "SLASH_COMMAND_TOOL_CHAR_BUDGET", budget))
-    longest = int(_number(settings, "skillListingMaxDescChars", _LONGEST))
+def _listing(files: LintedFiles, program: Program) -> Listing | None:
+    model = next((agent.model_name() for agent in files.agents_of(program)), None)
+    return program.loading.listing(files.tree, model or "") if program.loading.listing else None
+
+
+def crowded_out(files: LintedFiles, program: Program) -> dict[str, str]:
+    """The names that the program lists without their description, each with its file."""
+    if not (listing := _listing(files, program)):
+        return {}
+    own = [each for each in files.definitions if each.program is program and each.kind != "subagent"]
+    own.sort(key=lambda each: (each.in_plugin, each.kind != "skill"))
     worst: dict[str, str] = {}
     # Users install plugins one by one, so each has to fit only beside the project's own skills.
-    for scope, prefix in {
-        ".claude": "",
-        **{f"{p.folder}:{p.name}": f"{p.name}:" for p in files.plugins},
-    }.items():
+    prefixes = {program.folder: "", **{f"{p.folder}:{p.name}": f"{p.name}:" for p in files.plugins}}
+    for scope, prefix in prefixes.items():
         listed = {
-            (prefix if each.in_plugin else "") + each.default_name: (files.real(each.path), text[:longest])
-            for each in sorted(files.definitions, key=lambda each: (each.in_plugin, each.kind != "skill"))
-            if each.scope in (".claude", scope) and each.kind != "subagent"
-            if (text := _description(files, each)) is not None
+            (prefix if each.in_plugin else "") + each.default_name: (
+                files.real(each.path),
+                text[: listing.longest],
+            )
+            for each in own
+            if each.scope in (program.folder, scope) and (text := _description(files, each)) is not None
         }
-        worst |= _left_out(listed, budget - _BUILT_IN)
-    return worst, budget
+        worst |= _left_out(listed, listing.budget - listing.built_in)
+    return worst
 
 
 def _left_out(listed: Mapping[str, tuple[str, str]], room: int) -> dict[str, str]:
@@ -80,41 +66,27 @@ def _left_out(listed: Mapping[str, tuple[str, str]], room: int) -> dict[str, str
 
 def over_budget(files: LintedFiles, base: LintedFiles | None, changed: Collection[str]) -> Iterator[Problem]:
     """Which ones are left out varies with each user's habits, so only a rise in their number is new."""
-    left, budget = crowded_out(files)
-    before = crowded_out(base)[0] if left and base else {}
-    if len(left) <= len(before):
-        return
-    new = [name for name in left if name not in before]
-    listed = (files.real(each.path) for each in files.definitions if each.program == CLAUDE)
-    suspects = [*(left[name] for name in new), *listed, _SETTINGS]
-    cause = (
-        f"The descriptions overflow {CLAUDE}'s budget of {budget:,} characters. It lists "
-        f"{count(len(left), 'skill')} by name only{f', up from {len(before):,}' if before else ''}, "
-        f"such as {names(new[:3])}."
-    )
-    fix = f"Shorten descriptions, or raise `skillListingBudgetFraction` in `{_SETTINGS}`."
-    yield Problem(
-        "budget", next((path for path in suspects if path in changed), suspects[0]), None, cause, fix
-    )
+    for program in FACTS.values():
+        listing, left = _listing(files, program), crowded_out(files, program)
+        before = crowded_out(base, program) if left and base else {}
+        if not listing or len(left) <= len(before):
+            continue
+        new = [name for name in left if name not in before]
+        listed = (files.real(each.path) for each in files.definitions if each.program is program)
+        suspects = [*(left[name] for name in new), *listed, listing.settings_file]
+        cause = (
+            f"The descriptions overflow {program.title}'s budget of {listing.budget:,} characters. It lists "
+            f"{count(len(left), 'skill')} by name only{f', up from {len(before):,}' if before else ''}, "
+            f"such as {names(new[:3])}."
+        )
+        fix = f"Shorten descriptions, or raise `{listing.budget_key}` in `{listing.settings_file}`."
+        path = next((path for path in suspects if path in changed), suspects[0])
+        yield Problem("budget", path, None, cause, fix)
 
 
 def _description(files: LintedFiles, each: Definition) -> str | None:
     """None for one that is not listed at all."""
-    header = files.header(each.path)
-    if each.program == CLAUDE and (header.get("disable-model-invocation") == "true"):
+    header, rules = files.header(each.path), each.loading
+    if rules.hiding_key and header.get(rules.hiding_key) == "true":
         return None
-    keys = ("description", "when_to_use") if each.program == CLAUDE else ("description",)
-    return " - ".join(str(header[key]).strip() for key in keys if header.get(key))
-
-
-def _settings(files: LintedFiles) -> dict[str, Any]:
-    with suppress(Unparseable):
-        return parse_settings(_SETTINGS, files.tree.text(_SETTINGS) or "{}")
-    return {}
-
-
-def _number(settings: Any, key: str, default: float) -> float:
-    with suppress(KeyError, TypeError, ValueError, OverflowError):
-        if 0 < (value := float(settings[key])) < 1e9:
-            return value
-    return default
+    return " - ".join(str(header[key]).strip() for key in rules.description_keys if header.get(key))

@@ -5,23 +5,25 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
+from agent_eval.agents.programs.facts import Kind, Loading, Program
+from agent_eval.agents.registry import FACTS
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.repo.agent_files import AgentFiles, is_sample
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import SKILL_FILE, split_skill
 from agent_eval.repo.tree import SUBMODULE, Tree
 
-CLAUDE, CODEX, GEMINI = "Claude Code", "Codex", "Gemini CLI"
+PLUGIN_READER = next(program for program in FACTS.values() if program.has_plugins)
 PLUGIN_FILE = re.compile(r"(?:(.+)/)?\.claude-plugin/(plugin|marketplace)\.json")
 
-_OWN_SKILLS = re.compile(r"(?:^|/)\.(claude|codex|gemini|agents)/skills/")
-_BY_FOLDER = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI}
-_CLAUDE_PART = re.compile(r"((?:.*/)?\.claude)/(commands|agents)/(.+)\.md")
+_SKILL_FOLDERS = sorted({re.escape(each) for program in FACTS.values() for each in program.skill_folders})
+_SKILL_FOLDER = re.compile(f"(?:^|/)({'|'.join(_SKILL_FOLDERS)})/")
 
 Earlier = Callable[[str], tuple[Tree, str] | None]
 """Gives base, if there is one, and a file's path there."""
@@ -42,15 +44,19 @@ class Problem(NamedTuple):
 class Definition(NamedTuple):
     """A skill, a command or a subagent."""
 
-    kind: Literal["skill", "command", "subagent"]
+    kind: Kind
     path: str
     """As it is reached: there may be symlinks on the way."""
     default_name: str
     scope: str
     """Names must differ within it."""
-    program: str | None
+    program: Program | None
     """None where the place does not say which program loads it."""
     in_plugin: bool = False
+
+    @property
+    def loading(self) -> Loading:
+        return self.program.loading if self.program else Loading()
 
 
 class LintedFiles:
@@ -77,7 +83,7 @@ class LintedFiles:
     @cached_property
     def plugins(self) -> list[Plugin]:
         folders = dict.fromkeys(found[1] or "." for found in map(PLUGIN_FILE.fullmatch, self.names) if found)
-        folders |= dict.fromkeys(path for c in self.configs for path in getattr(c.agent, "plugins", ()))
+        folders |= dict.fromkeys(path for c in self.configs for path in c.agent.plugin_folders())
         found = (plugin for folder in folders for plugin in usable_plugins(self.tree, (folder,)) or ())
         unique: dict[tuple[str, str], Plugin] = {}
         for plugin in found:
@@ -93,26 +99,36 @@ class LintedFiles:
         for plugin in self.plugins:
             scope = f"{plugin.folder}:{plugin.name}"
             for path in plugin.skill_files(self.tree):
-                yield Definition("skill", path, PurePosixPath(path).parent.name, scope, CLAUDE, True)
+                yield Definition("skill", path, PurePosixPath(path).parent.name, scope, PLUGIN_READER, True)
             for path, name in plugin.markdown(self.tree, "commands"):
-                yield Definition("command", path, name, scope, CLAUDE, True)
+                yield Definition("command", path, name, scope, PLUGIN_READER, True)
             for path, name in plugin.markdown(self.tree, "agents"):
-                yield Definition("subagent", path, name, f"{scope}:{name.rpartition(':')[0]}", CLAUDE, True)
+                yield Definition(
+                    "subagent", path, name, f"{scope}:{name.rpartition(':')[0]}", PLUGIN_READER, True
+                )
 
     def _of_projects(self) -> Iterator[Definition]:
-        types = {config.agent.type for config in self.configs}
         for name in self.names:
-            folder = PurePosixPath(name).parent
-            if part := _CLAUDE_PART.fullmatch(name):
-                kind: Literal["command", "subagent"] = "command" if part[2] == "commands" else "subagent"
-                yield Definition(kind, name, part[3].replace("/", ":"), part[1], CLAUDE)
+            if parts := list(_commands_and_subagents(name)):
+                yield from parts
             elif posixpath.basename(name) == SKILL_FILE:
-                owner = own[1] if (own := _OWN_SKILLS.search(name)) else None
-                # `.agents` is shared, so a program's own rules apply there only if the config names it.
-                readers = sorted(types & {"codex", "gemini"}) if owner == "agents" else [owner or ""]
+                folder = PurePosixPath(name).parent
                 scope = str(folder.parent).removesuffix("/skills")
-                for reader in readers or [""]:
-                    yield Definition("skill", name, folder.name, scope, _BY_FOLDER.get(reader))
+                for program in self._skill_readers(name) or [None]:
+                    yield Definition("skill", name, folder.name, scope, program)
+
+    def _skill_readers(self, name: str) -> Sequence[Program | None]:
+        """In a folder that programs share, one's own rules apply only if the config names it."""
+        found = _SKILL_FOLDER.search(name)
+        return [
+            program
+            for program in FACTS.values()
+            if found and found[1] in program.skill_folders
+            if found[1].startswith(f"{program.folder}/") or self.agents_of(program)
+        ]
+
+    def agents_of(self, program: Program) -> list[AgentSettings]:
+        return [config.agent for config in self.configs if FACTS.get(config.agent.type) is program]
 
     def header(self, path: str) -> dict[str, Any]:
         if path not in self._headers:
@@ -148,6 +164,13 @@ class LintedFiles:
             except (ValueError, re.error):
                 self._gitignores[folder] = GitIgnoreSpec.from_lines([])
         return self._gitignores[folder]
+
+
+def _commands_and_subagents(name: str) -> Iterator[Definition]:
+    for program in FACTS.values():
+        for kind, folder in program.part_folders.items():
+            if part := re.fullmatch(rf"((?:.*/)?{re.escape(folder)})/(.+)\.md", name):
+                yield Definition(kind, name, part[2].replace("/", ":"), posixpath.dirname(part[1]), program)
 
 
 def line_with(text: str, part: str) -> int | None:

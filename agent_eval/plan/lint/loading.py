@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
+from agent_eval.agents.registry import FACTS, INSTRUCTIONS
 from agent_eval.core.text import name as quoted
-from agent_eval.plan.lint.files import CLAUDE, CODEX, GEMINI, Definition, LintedFiles, Problem
+from agent_eval.plan.lint.files import Definition, LintedFiles, Problem
 from agent_eval.repo.skills import SKILL_FILE, skill_file_at, yaml_mapping
 
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
@@ -16,10 +17,13 @@ _KEY = r"(?:name|description|allowed-tools|tools|argument-hint|model|globs|alway
 _MEANT_AS_FRONTMATTER = re.compile(rf"\s*(?:<!--.*?-->\s*)?(?:-+\s*\n\s*[\w-]+:|{_KEY})", re.DOTALL)
 # Claude Code and Codex put such a value in quotes, and try again.
 _LOOSE_VALUE = re.compile(r"^([\w-]+:)[ \t]+(?=.*(?:[][{}*&#!|>%@`]|: ))(.+)$", re.MULTILINE)
-_ONE_LEVEL = re.compile(r"((?:.*/)?\.(?:claude|gemini)/skills)/[^/]+/.+/SKILL\.md")
+_FLAT_FOLDERS = [
+    re.escape(f"{program.folder}/skills")
+    for program in FACTS.values()
+    if not program.loading.finds_nested_skills
+]
+_ONE_LEVEL = re.compile(rf"((?:.*/)?(?:{'|'.join(_FLAT_FOLDERS)}))/[^/]+/.+/SKILL\.md")
 _PUT_ASIDE = re.compile(r"/skills/(?:[._]|archive|deprecated|disabled|draft)", re.IGNORECASE)
-_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
-_LONGEST_CODEX_NAME = 64
 
 
 def load_problems(files: LintedFiles, described_before: Collection[str]) -> Iterator[Problem]:
@@ -47,25 +51,25 @@ def _effect(each: Definition) -> str:
     if each.program is None:
         return "agents cannot offer this skill by its description"
     is_dropped = {"skill": each.in_plugin, "subagent": not each.in_plugin, "command": False}[each.kind]
-    if each.program != CLAUDE or is_dropped:
-        return f"{each.program} does not offer this {each.kind} to the model"
-    return f"{CLAUDE} lists this {each.kind} without its description"
+    if is_dropped or not each.loading.describes_by_first_line:
+        return f"{each.program.title} does not offer this {each.kind} to the model"
+    return f"{each.program.title} lists this {each.kind} without its description"
 
 
 def _why_unusable(files: LintedFiles, each: Definition, was_described: bool) -> tuple[str, str] | None:
     """The cause and the fix."""
     content, text = files.tree.read(each.path) or b"", _text(files, each.path)
+    rules = each.loading
     if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return None if each.program == GEMINI else ("The file is saved as UTF-16", "Save it as UTF-8.")
-    if each.program == CODEX and text.encode() != re.sub(rb"\r\n?", b"\n", content):
+        return None if rules.reads_utf16 else ("The file is saved as UTF-16", "Save it as UTF-8.")
+    if rules.needs_plain_utf8 and text.encode() != re.sub(rb"\r\n?", b"\n", content):
         return "The file has a byte order mark, or is not UTF-8", "Save it as UTF-8, without that mark."
-    # Without frontmatter, Claude Code describes its own skills and commands by their first line.
-    needs_description = each.kind == "skill" and (each.program != CLAUDE or each.in_plugin)
+    needs_description = each.kind == "skill" and (each.in_plugin or not rules.describes_by_first_line)
     if not (needs_description or was_described or _MEANT_AS_FRONTMATTER.match(text)):
         return None
     if fault := _fence_fault(text):
         return fault
-    if each.program in (CLAUDE, CODEX) and not _parses(text, by_claude=each.program == CLAUDE):
+    if rules.needs_yaml and not _parses(text, repairs_more=rules.repairs_tabs_and_blocks):
         fix = "Put each value that has a colon or a quote in quotes, and indent its further lines."
         return "The frontmatter is not valid YAML", fix
     header = files.header(each.path)
@@ -76,13 +80,13 @@ def _why_unusable(files: LintedFiles, each: Definition, was_described: bool) -> 
         or is_mistyped
         or is_own_subagent
         or (was_described and each.kind != "command"),
-        "name": is_own_subagent or each.program == GEMINI,
+        "name": is_own_subagent or rules.needs_name,
     }
     for key in filter(needed.get, needed):
-        if not header.get(key) or (each.program in (CLAUDE, CODEX) and not isinstance(header[key], str)):
+        if not header.get(key) or (rules.needs_yaml and not isinstance(header[key], str)):
             return f"The frontmatter has no text under `{key}`", f"Add `{key}:`, with its text in quotes."
-    if each.program == CODEX and len(header.get("name", "")) > _LONGEST_CODEX_NAME:
-        return f"The name has more than {_LONGEST_CODEX_NAME} characters", "Shorten it."
+    if rules.longest_name and len(header.get("name", "")) > rules.longest_name:
+        return f"The name has more than {rules.longest_name} characters", "Shorten it."
     return None
 
 
@@ -94,10 +98,10 @@ def _fence_fault(text: str) -> tuple[str, str] | None:
     return "The file does not start with `---`", "Put the frontmatter first, between two lines of `---`."
 
 
-def _parses(text: str, *, by_claude: bool) -> bool:
+def _parses(text: str, *, repairs_more: bool) -> bool:
     def in_quotes(line: re.Match[str]) -> str:
         value = line[2].strip()
-        if not by_claude and re.fullmatch(r"[|>][-+\d]*", value):
+        if not repairs_more and re.fullmatch(r"[|>][-+\d]*", value):
             return line[0]
         return (
             line[0]
@@ -106,7 +110,7 @@ def _parses(text: str, *, by_claude: bool) -> bool:
         )
 
     header = (found[1] or "") if (found := _FRONTMATTER.match(text)) else ""
-    repaired = _LOOSE_VALUE.sub(in_quotes, header.replace("\t", "  ") if by_claude else header)
+    repaired = _LOOSE_VALUE.sub(in_quotes, header.replace("\t", "  ") if repairs_more else header)
     return not header.strip() or any(yaml_mapping(source) is not None for source in (header, repaired))
 
 
@@ -144,7 +148,7 @@ def _right_case(files: LintedFiles, path: PurePosixPath) -> str | None:
     if usual == SKILL_FILE:
         in_skills = path.parent.parent.name.lower().endswith("skills")
         return usual if in_skills and not skill_file_at(files.tree, str(path)) else None
-    return usual if usual in _INSTRUCTIONS and len(path.parts) == 1 else None
+    return usual if usual in INSTRUCTIONS and len(path.parts) == 1 else None
 
 
 def _is_stray_skill(files: LintedFiles, path: PurePosixPath) -> bool:
@@ -160,8 +164,8 @@ def name_clashes(files: LintedFiles, changed: Collection[str]) -> Iterator[Probl
     for each in files.definitions:
         own = files.header(each.path).get("name") if each.kind != "command" else None
         if own or each.kind != "subagent" or each.in_plugin:
-            # Claude Code also calls a skill by its folder, and that hides a command of the same name.
-            by_folder = [each.default_name] if each.kind == "skill" and each.program == CLAUDE else []
+            # A skill that is also called by its folder hides a command of the same name.
+            by_folder = [each.default_name] if each.kind == "skill" and each.loading.calls_by_folder else []
             for name in (str(own or each.default_name), *by_folder):
                 holders[each.scope, each.kind == "subagent", name][files.real(each.path)] = each
     reported: set[str] = set()

@@ -11,7 +11,7 @@ from typing import Any
 
 from agent_eval.core.schema import as_list
 from agent_eval.core.text import name as quoted
-from agent_eval.plan.lint.files import CLAUDE, PLUGIN_FILE, Earlier, LintedFiles, Problem, line_with
+from agent_eval.plan.lint.files import PLUGIN_FILE, PLUGIN_READER, Earlier, LintedFiles, Problem, line_with
 from agent_eval.repo.references import references
 from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
 from agent_eval.repo.skills import split_skill
@@ -117,7 +117,7 @@ def _commands(data: Any) -> Iterator[list[str]]:
 
 def _plugin_faults(files: LintedFiles, folder: str, manifest: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if not manifest.get("name"):
-        yield "name", f"The manifest has no `name`, so {CLAUDE} does not load the plugin."
+        yield "name", f"The manifest has no `name`, so {PLUGIN_READER.title} does not load the plugin."
     yield from _missing_parts(files, folder, manifest)
 
 
@@ -128,7 +128,8 @@ def _missing_parts(files: LintedFiles, folder: str, entry: dict[str, Any]) -> It
                 yield path, f"`{key}` names {quoted(path)}, which does not exist."
         # One finding for the whole list, since a script often writes it.
         if bare := [path for path in strings_in(entry.get(key)) if not re.match(r"\./|\.$|\w+://", path)]:
-            cause = f"{CLAUDE} does not load the plugin: {quoted(bare[0])} in `{key}` must start with `./`."
+            why = f"{quoted(bare[0])} in `{key}` must start with `./`"
+            cause = f"{PLUGIN_READER.title} does not load the plugin: {why}."
             yield key, cause
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple
 from statistics import fmean
 
-from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
@@ -28,12 +27,12 @@ def unused_gateways(suites: Iterable[EffectiveSuite], history: History) -> Itera
     Base may go around the gateway: that must not stop the change that fixes it."""
     for suite in suites:
         agent = suite.config.agent
-        if not isinstance(agent, OwnCodeSettings) or not agent.gateway:
+        if not agent.gateways():
             continue
         heads = [pair.head for key, pairs in history.items() if key.suite == suite.name for pair in pairs]
         stored = [trial.transcript for trial in heads if trial.summary and trial.transcript]
         if stored and not any(call.request for each in stored for call in _model_calls(each.load())):
-            prefix = "ANTHROPIC" if agent.api == "anthropic" else "OPENAI"
+            prefix = "ANTHROPIC" if agent.gateways()[0].api == "anthropic" else "OPENAI"
             yield Finding(
                 gate="error",
                 kind="gateway-unused",

@@ -7,10 +7,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from agent_eval.agents.agent import AgentSettings
-from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.program import relative
-from agent_eval.agents.programs.settings import ProgramSettings
+from agent_eval.agents.registry import INSTRUCTIONS
 from agent_eval.config.world import Folder
 from agent_eval.core import limits
 from agent_eval.core.transcript import BrokenPlugin, ToolCall, Transcript
@@ -20,8 +19,6 @@ from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Entry, Tree
 from agent_eval.workspaces.workspace import PLUGINS_FOLDER
-
-_INSTRUCTIONS = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md")
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ def _unmoved(value: Any) -> Any:
 
 def in_fixture(folder: Folder, side: Tree, agent: AgentSettings, paths: list[str]) -> Project:
     """`paths` is the suite's. Where both have a file, the fixture's is used, unless it defines the agent."""
-    plugins = agent.plugins if isinstance(agent, ClaudeCodeSettings) else []
+    plugins = agent.plugin_folders()
     # A plugin's repository is not the project that the plugin is used in.
     watched = Patterns([] if plugins else paths, side.names)
     listed = [*filter(watched.matching, side.names), *manifests(agent.commands(), side)]
@@ -79,10 +76,8 @@ def in_fixture(folder: Folder, side: Tree, agent: AgentSettings, paths: list[str
     if plugins:
         inside = _stored(side, (name for name in side.names if not _is_instruction(side, name)))
         own |= {f"{PLUGINS_FOLDER}/{path}": entry for path, entry in inside.items()}
-        moved = [posixpath.normpath(f"{PLUGINS_FOLDER}/{plugin}") for plugin in plugins]
-        agent = agent.model_copy(update={"plugins": moved})
-    if isinstance(agent, ProgramSettings):
-        listed += SideFiles(side).followed(path for path in listed if agent.reads(path, side))
+        agent = agent.with_plugins_under(PLUGINS_FOLDER)
+    listed += SideFiles(side).followed(path for path in listed if agent.looks_for(path, side))
     fixture = _fitting(folder.entries, own)
     entries = own | fixture
     return Project(
@@ -96,16 +91,14 @@ def _defining(agent: AgentSettings, side: Tree) -> list[str]:
     """What the config names, and a program's skills, subagents and settings with all that they bring."""
     found = [name for path in agent.prompt_paths() for name in (path, *side.walk(path))]
     found += [file.path for line in agent.commands() for file in named_files(line, side) if file.is_program]
-    if isinstance(agent, ProgramSettings):
-        at_root = (name for name in side.names if name.startswith(".") and agent.reads(name, side))
-        found += SideFiles(side).followed(name for name in at_root if not _is_instruction(side, name))
-    return found
+    at_root = (name for name in side.names if name.startswith(".") and agent.looks_for(name, side))
+    return found + SideFiles(side).followed(name for name in at_root if not _is_instruction(side, name))
 
 
 def _is_instruction(tree: Tree, path: str) -> bool:
     if ".claude/rules/" in path:
         return True
-    skill = posixpath.basename(path) in _INSTRUCTIONS and skill_at(tree, path)
+    skill = posixpath.basename(path) in INSTRUCTIONS and skill_at(tree, path)
     return skill is None or bool(skill and not skill.folder)
 
 

@@ -10,7 +10,6 @@ from functools import partial
 from typing import NamedTuple
 
 from agent_eval.agents.agent import Agent, AgentSettings, Task
-from agent_eval.agents.own_code import OwnCodeAgent
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.questions import Reuse, TrialJudge
 from agent_eval.checks.record import WriteWatch, shortened
@@ -80,7 +79,8 @@ class TrialRunner:
 
     def within_reach(self, whole_tree: bool) -> Collection[str]:
         """The files that could bear on a trial."""
-        if whole_tree or isinstance(self._agent, TrialError | OwnCodeAgent) or self._agent.needs_workspace:
+        is_broken = isinstance(self._agent, TrialError)
+        if whole_tree or is_broken or self._settings.declared_tools() is None:
             return self.tree.entries
         named = self._settings.prompt_paths()
         names = (name for path in named for name in (path, *self.tree.walk(path)))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Self
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.chat import ChatSettings
 from agent_eval.agents.fakes.calls import with_fake_calls
 from agent_eval.agents.fakes.in_process import InProcessFakes
 from agent_eval.agents.fakes.installing import CallListener, installed_fakes, keep_first_on_path
@@ -66,10 +65,10 @@ class TrialWorld:
     def around(self, speak: Speak) -> Speak:
         """`speak` runs one turn. It gets the case's permissions and fakes, and their calls are added."""
         fakes, agent = self._case.fakes, self._project.agent
-        is_chat = isinstance(agent, ChatSettings)
-        in_process = InProcessFakes(fakes, agent.tools) if isinstance(agent, ChatSettings) else None
+        declared = agent.declared_tools()
+        in_process = None if declared is None else InProcessFakes(fakes, declared)
         source = in_process or self._listener
-        files = self._readable_files() if is_chat else self._case.files
+        files = self._readable_files() if in_process else self._case.files
 
         def observed(turn: Transcript) -> Transcript:
             turn = self._project.in_repository_terms(_without_reads(turn, self._replaced_by_setup))

@@ -1,0 +1,80 @@
+"""What a vendor's program reads, offers and limits. It holds whether or not a config names the program."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from agent_eval.repo.tree import Tree
+
+Kind = Literal["skill", "command", "subagent"]
+
+
+class Listing(NamedTuple):
+    """The limits, in characters, of the list of skills that the model is shown."""
+
+    longest: int
+    """Of one description."""
+    budget: int
+    built_in: int
+    """What the program's own skills take of the budget."""
+    settings_file: str
+    budget_key: str
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How a skill, a command or a subagent is loaded. The defaults are the Agent Skills format's."""
+
+    reads_utf16: bool = False
+    needs_plain_utf8: bool = False
+    """A byte order mark is refused too."""
+    needs_yaml: bool = False
+    """The frontmatter has to parse once loose values are put in quotes, and its values have to be text."""
+    repairs_tabs_and_blocks: bool = False
+    needs_name: bool = False
+    longest_name: int | None = None
+    longest_description: int | None = 1024
+    description_keys: tuple[str, ...] = ("description",)
+    hiding_key: str | None = None
+    """With this set to `true`, the model is not shown the description."""
+    describes_by_first_line: bool = False
+    """So the project's own skills load without frontmatter."""
+    calls_by_folder: bool = False
+    """A skill also answers to the name of its folder."""
+    finds_nested_skills: bool = True
+    listing: Callable[[Tree, str], Listing] | None = None
+    """Takes the model that the config names, if any."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    title: str
+    package: str
+    command: str
+    api: str
+    key_name: str
+    server: str
+    instructions: tuple[str, ...]
+    """The files of instructions that it looks for at the root. The first is the usual one."""
+    folder: str
+    """Where a project keeps what is only for this program."""
+    skill_folders: tuple[str, ...]
+    at_start: tuple[str, ...]
+    """Patterns for what it loads in every trial, besides the files at the root."""
+    tools: Mapping[str, str]
+    """The main tools of the default version, with their arguments where those are known."""
+    jobs: Mapping[str, tuple[str, ...]]
+    """Its tools by their job, which is named as in a case's `allow`."""
+    loading: Loading = field(default_factory=Loading)
+    part_folders: Mapping[Kind, str] = field(default_factory=dict)
+    """Where its commands and subagents are, as Markdown files."""
+    load_skill: str = 'Load the skill "{name}".'
+    """The words that most surely load a skill."""
+    follows_imports: bool = True
+    """Whether `@path` in its instructions brings in that file."""
+    has_plugins: bool = False
+    has_subscription: bool = False
+    """Whether it can sign in without an API key."""
+    needs_user_namespaces: bool = False
+    harmless_tools: tuple[str, ...] = ()
+    """Those that it may use even as a judge."""
