@@ -10,6 +10,9 @@ _log = logging.getLogger(__name__)
 class FatalError(Exception):
     """The run cannot go on. Says where, why and what to do."""
 
+    kind = "run-error"
+    """Of the finding that reports it."""
+
     def __init__(
         self, cause: str, *, fix: str | None = None, path: str | None = None, line: int | None = None
     ) -> None:

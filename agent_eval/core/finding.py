@@ -78,7 +78,7 @@ class Finding(Part):
     def from_error(cls, error: FatalError) -> "Finding":
         return cls(
             gate="error",
-            kind="run-error",
+            kind=error.kind,
             message=error.cause,
             fix=error.fix,
             path=error.path,

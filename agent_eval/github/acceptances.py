@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
+from github.IssueComment import IssueComment
+
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Acceptance
 from agent_eval.github.accept_command import tokens_in
-from agent_eval.github.api import GitHubApi, Refused
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
-from agent_eval.github.payloads import Comment, PullRequest
+from agent_eval.github.payloads import PullRequest
+from agent_eval.github.requester import Refused
 
 
 def read_acceptances(
@@ -32,11 +35,7 @@ def _on(pull: PullRequest, api: GitHubApi, log: Log) -> list[Acceptance]:
     lacks_access = cache(partial(_lacks_access, api))
     found = []
     for comment in api.comments(pull.number):
-        if (
-            comment.user is None
-            or comment.user.is_bot
-            or "/agent-eval accept" not in " ".join((comment.body or "").split())
-        ):
+        if "/agent-eval accept" not in " ".join((comment.body or "").split()) or not _by_a_person(comment):
             continue
         login, tokens = comment.user.login, tokens_in(comment.body or "")
         objection = _doubt(comment, tokens) or lacks_access(login) or _edited(comment, api)
@@ -48,6 +47,11 @@ def _on(pull: PullRequest, api: GitHubApi, log: Log) -> list[Acceptance]:
     return found
 
 
+def _by_a_person(comment: IssueComment) -> bool:
+    user = comment.user
+    return user is not None and user.type == "User" and not user.login.endswith("[bot]")
+
+
 def _lacks_access(api: GitHubApi, login: str) -> str | None:
     try:
         return None if api.may_write(login) else "they have no write access"
@@ -57,7 +61,7 @@ def _lacks_access(api: GitHubApi, login: str) -> str | None:
         return f"their access could not be looked up ({problem.cause.rstrip('.')})"
 
 
-def _doubt(comment: Comment, tokens: list[str]) -> str | None:
+def _doubt(comment: IssueComment, tokens: list[str]) -> str | None:
     """Why the words may not be those of the person whose name they carry."""
     if not tokens:
         return "it has to start a paragraph as plain text, outside quotes, lists and code"
@@ -66,7 +70,7 @@ def _doubt(comment: Comment, tokens: list[str]) -> str | None:
     return None
 
 
-def _edited(comment: Comment, api: GitHubApi) -> str | None:
+def _edited(comment: IssueComment, api: GitHubApi) -> str | None:
     """Anyone with write access, a workflow too, can edit another person's comment."""
     try:
         return "the comment was edited, so it has to be posted anew" if api.was_edited(comment) else None

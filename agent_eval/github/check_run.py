@@ -8,15 +8,17 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from github.CheckRun import CheckRun
+
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Culprit, Finding
-from agent_eval.github.api import GitHubApi, RateLimited
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.comment import BODY_BYTES
 from agent_eval.github.events import Target
 from agent_eval.github.forks import review_mark
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
-from agent_eval.github.payloads import CheckRun
+from agent_eval.github.requester import RateLimited
 from agent_eval.report import markdown
 from agent_eval.report.format import Report
 from agent_eval.report.wording import headline, open_findings
@@ -84,7 +86,7 @@ def post(report: Report, target: Target, *, record: str | None, job: Job, api: G
     pull = f":pull-{target.pull.number}" if target.pull else ""
     external_id = f"{mark}{_MARK}{job.run_id}:{uuid.uuid4().hex}{pull}"
     hidden = {"text": f"<!-- agent-eval record: {record} -->"} if record else {}
-    fields = {
+    fields: dict[str, Any] = {
         "name": target.check_name,
         "head_sha": target.commit,
         "external_id": external_id,
@@ -103,7 +105,7 @@ def post(report: Report, target: Target, *, record: str | None, job: Job, api: G
             return
         may_exist = True
         try:
-            api.create_check_run(fields)
+            api.repo.create_check_run(**fields)
         except RateLimited:
             may_exist = False
             raise

@@ -2,9 +2,11 @@
 
 from urllib.parse import quote
 
+from github.IssueComment import IssueComment
+
 from agent_eval.core.errors import FatalError
 from agent_eval.github.api import GitHubApi
-from agent_eval.github.payloads import Comment, PullRequest
+from agent_eval.github.payloads import PullRequest
 from agent_eval.report import markdown
 from agent_eval.report.format import Report
 
@@ -26,9 +28,9 @@ def post(report: Report, pull: PullRequest, *, check_name: str, run_url: str, ap
             print("The pull request has a newer commit, so the comment is left to that commit's run.")
             return
         for comment in own:
-            api.update_comment(comment, body)
+            comment.edit(body)
         if not own:
-            api.create_comment(pull.number, body)
+            api.repo.get_issue(pull.number).create_comment(body)
 
     api.patiently(attempt)
 
@@ -42,6 +44,6 @@ def _is_stale(pull: PullRequest, api: GitHubApi, *, would_overwrite: bool) -> bo
         return False
 
 
-def _is_own(comment: Comment, marker: str, api: GitHubApi) -> bool:
+def _is_own(comment: IssueComment, marker: str, api: GitHubApi) -> bool:
     marked = (comment.body or "").startswith(marker)
     return marked and comment.user is not None and comment.user.login == api.own_login

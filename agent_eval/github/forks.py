@@ -3,17 +3,23 @@
 import hashlib
 from dataclasses import dataclass
 
+from github.CheckRun import CheckRun
+
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
-from agent_eval.github.payloads import CheckRun, PullRequest
+from agent_eval.github.payloads import PullRequest
 from agent_eval.report.format import Report
 
 _WORKFLOW = "agent-eval-reviewed.yml"
 _FORK_CODE = "This change comes from a fork, and a fork's code does not run until a maintainer asks for it."
+
+
+class _NeedsMaintainer(FatalError):
+    kind = "needs-maintainer"
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Standing:
         return report
 
     def _settled(self, finding: Finding) -> Finding:
-        if not (self.refusal and finding.gate == "error" and finding.message == self.refusal.cause):
+        if finding.kind != _NeedsMaintainer.kind:
             return finding
         return finding.model_copy(update={"accepted": True, "accepted_by": "a maintainer's run"})
 
@@ -45,17 +51,19 @@ def standing(job: Job, target: Target, api: GitHubApi, log: Log) -> Standing:
     if target.reviewed or not (target.from_fork or by_dependabot):
         return Standing()
     if pull is None:
-        return Standing(FatalError(_FORK_CODE, fix=f"Run the gate on `pull_request`, and add `{_WORKFLOW}`."))
+        return Standing(
+            _NeedsMaintainer(_FORK_CODE, fix=f"Run the gate on `pull_request`, and add `{_WORKFLOW}`.")
+        )
     if passed := _passed_review(pull, target.check_name, api, log):
         cause = f"No case ran in this job. A maintainer's run passed {pull.head.sha}: {passed.html_url}"
-        return Standing(FatalError(cause), passed)
+        return Standing(_NeedsMaintainer(cause), passed)
     steps = (
         f"A maintainer reads commit {pull.head.sha}, runs `gh workflow run {_WORKFLOW} --repo "
         f"{job.repository} -f pull-request={pull.number} -f reviewed-commit={pull.head.sha}`, "
         "and re-runs this job once that has passed."
     )
     if target.from_fork:
-        return Standing(FatalError(_FORK_CODE, fix=steps))
+        return Standing(_NeedsMaintainer(_FORK_CODE, fix=steps))
     return Standing(advice=f"Dependabot's runs get only Dependabot secrets. Add the key there. Or: {steps}")
 
 

@@ -1,4 +1,4 @@
-"""The parts of GitHub's event payloads and API replies that the action reads."""
+"""The parts of GitHub's event payloads that the action reads."""
 
 from typing import Annotated
 
@@ -14,21 +14,11 @@ class Payload(BaseModel):
 
 class User(Payload):
     login: str
-    type: str = "User"
-
-    @property
-    def is_bot(self) -> bool:
-        return self.type != "User" or self.login.endswith("[bot]")
 
 
 class Repository(Payload):
     full_name: str = ""
     default_branch: str | None = None
-
-
-class Numbered(Payload):
-    number: int
-    merged_at: str | None = None
 
 
 class Branch(Payload):
@@ -79,36 +69,3 @@ class Event(Payload):
     issue: Issue | None = None
     before: Sha | None = None
     deleted: bool = False
-
-
-class Comment(Payload):
-    id: int
-    node_id: str = ""
-    body: str | None = None
-    user: User | None = None
-    created_at: str | None = None
-    updated_at: str | None = None
-    performed_via_github_app: Payload | None = None
-
-
-class App(Payload):
-    slug: str = ""
-
-
-class CheckOutput(Payload):
-    text: str | None = None
-
-
-class CheckRun(Payload):
-    id: int
-    name: str = ""
-    app: App | None = None
-    status: str = "completed"
-    output: CheckOutput | None = None
-    external_id: str | None = None
-    conclusion: str | None = None
-    html_url: str | None = None
-
-
-class Access(Payload):
-    permission: str

@@ -7,10 +7,11 @@ from functools import partial
 
 from agent_eval.core.errors import FatalError
 from agent_eval.github import check_run, comment
-from agent_eval.github.api import GitHubApi, Refused
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
+from agent_eval.github.requester import Refused
 from agent_eval.report.format import Report
 from agent_eval.report.wording import headline
 

@@ -14,7 +14,7 @@ from agent_eval.github.payloads import PullRequest
 from agent_eval.github.publishing import Publisher
 from agent_eval.report.format import Report
 from tests.support.fake_github import NOT_ALLOWED, REPOSITORY, SECONDARY_LIMIT, FakeGitHub, error
-from tests.support.loopback import Response
+from tests.support.loopback import Request, Response
 
 RED = Report(changed=["AGENTS.md"], findings=[Finding(gate="guard", message="It is gone.", path="AGENTS.md")])
 UNTOUCHED = Report()
@@ -153,23 +153,69 @@ def test_a_result_against_the_old_base_branch_is_not_posted(github, publish):
     assert (github.checks, github.statuses, github.comments) == ([], [], [])
 
 
-def test_a_redirected_write_is_not_taken_for_done(github, post_check):
-    github.fail(
-        "POST", "/check-runs", error(307, "Moved", location=f"{github.url}/repositories/1/check-runs")
-    )
+def test_a_renamed_repository_gets_each_write_once(github, publish):
+    github.renamed = True
+    publish(RED)
+    publish(UNTOUCHED)
+    assert [check["conclusion"] for check in github.checks] == ["failure", "success"]
+    assert [status["state"] for status in github.statuses] == ["failure", "success"]
+    [posted] = github.posted
+    assert "Passed" in posted
+
+
+@pytest.mark.parametrize("status", [301, 302, 307, 308])
+def test_a_write_that_is_redirected_in_a_circle_is_not_taken_for_done(github, post_check, status):
+    moved = error(status, "Moved", location=f"{github.url}/repositories/1/check-runs")
+    github.fail("POST", "/check-runs", moved, times=100)
     with pytest.raises(FatalError, match="redirected"):
         post_check(RED)
+    assert len(github.requests) <= 2
 
 
-def test_a_move_is_followed_only_on_the_same_server(github, post_check, tmp_path, monkeypatch):
+def test_a_listing_takes_one_request_a_page_and_resumes_after_a_failure(github, api):
+    for number in range(200):
+        github.comment("visitor", f"Remark {number}")
+    first_page = github._page(
+        github.comments,
+        Request("GET", f"/repos/{REPOSITORY}/issues/7/comments", {"per_page": 100}, None, None),
+    )
+    github.fail("GET", "/comments", first_page)
+    github.fail("GET", "/comments", error(502))
+    assert [each.body for each in api.comments(7)] == [each["body"] for each in github.comments]
+    assert [request.query.get("page") for request in github.requests] == [None, "2", "2"]
+
+
+def test_publishing_makes_no_needless_request(github, publish):
+    publish(RED)
+    assert [(request.method, request.path.split("/")[4]) for request in github.requests] == [
+        ("GET", "pulls"),
+        ("POST", "check-runs"),
+        ("POST", "statuses"),
+        ("GET", "issues"),
+        ("GET", "pulls"),
+        ("POST", "issues"),
+    ]
+
+
+@pytest.mark.parametrize("body", [b"", b"<html>Sign in</html>", {"message": "Hello"}, [1], 1])
+def test_an_answer_that_is_no_list_of_comments_starts_no_second_comment(github, post_comment, body):
+    post_comment(RED)
+    github.fail("GET", "/comments", Response(body), times=3)
+    with pytest.raises(FatalError):
+        post_comment(RED)
+    assert len(github.posted) == 1
+
+
+@pytest.mark.parametrize("status", [301, 307])
+def test_a_move_is_followed_only_on_the_same_server(github, post_check, tmp_path, monkeypatch, status):
     (tmp_path / "netrc").write_text("default login someone password something")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     path = f"/repos/{REPOSITORY}/check-runs"
-    github.fail("POST", "/check-runs", error(301, "Moved", location=github.api_url + path))
+    github.fail("POST", "/check-runs", error(status, "Moved", location=github.api_url + path + "?moved=1"))
     post_check(RED)
     assert len(github.checks) == 1
     with FakeGitHub() as other, pytest.raises(FatalError, match="redirected"):
-        github.fail("POST", "/check-runs", error(301, "Moved", location=other.api_url + path))
+        github.fail("POST", "/check-runs", error(status, "Moved", location=other.api_url + path))
         post_check(RED)
     assert not other.requests
 

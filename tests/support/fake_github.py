@@ -1,7 +1,7 @@
 """The part of GitHub's API that the action calls, with its paging, limits and permissions."""
 
 from dataclasses import dataclass
-from urllib.parse import unquote
+from urllib.parse import unquote, urlencode
 
 from tests.support.loopback import Loopback, Response
 
@@ -44,12 +44,15 @@ class FakeGitHub(Loopback):
         self.other_pulls = {}
         self.writable = {"checks", "pull-requests", "statuses"}
         self.roles = {"maintainer": "write"}
+        self.renamed = False
+        """The repository then answers under its id, and its old name redirects there."""
         self._faults = []
 
     def comment(self, login, body, **fields):
         user = {"login": login, "type": "Bot" if login.endswith("[bot]") else "User"}
         usual = {"created_at": MOMENT, "updated_at": MOMENT, "performed_via_github_app": None}
         number = len(self.comments) + 1
+        usual["url"] = f"{self.api_url}/repos/{REPOSITORY}/issues/comments/{number}"
         self.comments.append(
             {"id": number, "node_id": f"IC_{number}", "user": user, "body": body} | usual | fields
         )
@@ -117,6 +120,11 @@ class FakeGitHub(Loopback):
         if request.path == f"{self.prefix}/user":
             return NOT_ALLOWED if self.login.endswith("[bot]") else Response({"login": self.login})
         home = f"{self.prefix}/repos/{REPOSITORY}/"
+        if self.renamed:
+            old, home = home, f"{self.prefix}/repositories/1/"
+            if request.path.startswith(old):
+                moved = f"{self.url}{request.path.replace(old, home)}?{urlencode(request.query)}"
+                return error(301 if request.method == "GET" else 307, "Moved", location=moved.rstrip("?"))
         match request.method, request.path.startswith(home) and request.path.removeprefix(home).split("/"):
             case "GET", ["pulls", number] if number == str(NUMBER):
                 return Response(self.pull)
@@ -125,7 +133,7 @@ class FakeGitHub(Loopback):
             case "GET", ["commits", _, "pulls"]:
                 return Response([self.pull] if self.pull.get("merged_at") else [])
             case "GET", ["issues", number, "comments"] if number == str(NUMBER):
-                return Response(_page(self.comments, request))
+                return self._page(self.comments, request)
             case "POST", ["issues", number, "comments"] if number == str(NUMBER):
                 return self._write_comment(request.json["body"])
             case "PATCH", ["issues", "comments", number]:
@@ -137,7 +145,7 @@ class FakeGitHub(Loopback):
             case "GET", ["commits", sha, "check-runs"]:
                 runs = self._check_runs(sha, request.query.get("check_name"))
                 runs = runs if request.query.get("filter") == "all" else runs[:1]
-                return Response({"total_count": len(runs), "check_runs": _page(runs, request)})
+                return self._page(runs, request, "check_runs")
             case "GET", ["collaborators", login, "permission"]:
                 role = self.roles.get(unquote(login), "read")
                 level = {"maintain": "write", "triage": "read"}.get(role, role)
@@ -194,9 +202,16 @@ class FakeGitHub(Loopback):
     def _add_check(self, fields, login):
         number = len(self.checks) + 1
         added = {"id": number, "html_url": f"{self.url}/{REPOSITORY}/runs/{number}"}
-        self.checks.append(fields | added | {"app": {"slug": login.removesuffix("[bot]")}})
+        self.checks.append(
+            {"external_id": "", "conclusion": None}
+            | fields
+            | added
+            | {"app": {"slug": login.removesuffix("[bot]")}}
+        )
 
-
-def _page(items, request):
-    size, page = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("page", 1))
-    return items[size * (page - 1) : size * page]
+    def _page(self, items, request, key=None):
+        size, page = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("page", 1))
+        shown = items[size * (page - 1) : size * page]
+        following = f"{self.url}{request.path}?{urlencode(request.query | {'page': page + 1})}"
+        headers = {"Link": f'<{following}>; rel="next"'} if len(items) > size * page else {}
+        return Response({"total_count": len(items), key: shown} if key else shown, headers=headers)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from urllib.parse import quote
+from functools import partial
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.authoring.doctor.gate_steps import (
@@ -24,9 +24,10 @@ from agent_eval.config.workflows import steps
 from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.text import names
-from agent_eval.github.api import GitHubApi, Refused
+from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import DEFAULT_CHECK_NAME
 from agent_eval.github.job import Job
+from agent_eval.github.requester import Refused
 from agent_eval.models.settings import ModelSettings
 from agent_eval.repo.git import Git, GitFailed
 
@@ -166,22 +167,22 @@ def connection(git: Git, secrets: Secrets) -> Job:
 
 def read_protection(job: Job) -> Protection:
     api = GitHubApi(job)
-    match api.get(api.repo_path):
+    match api.patiently(api.repo.complete).raw_data:
         case {"default_branch": str(default_branch)}:
             found = Protection(default_branch)
         case _:
             raise FatalError(f"The answer from `{job.api_url}` names no default branch.")
-    branch = quote(found.branch, safe="")
     # The branch shows its classic protection to any reader. `/protection` is for admins only.
-    match api.get(f"{api.repo_path}/branches/{branch}"):
+    match api.patiently(partial(api.repo.get_branch, found.branch)).raw_data:
         case {"protection": {"required_status_checks": {"contexts": list(contexts)} as required}}:
-            found.checks.update(contexts if required.get("enforcement_level") != "off" else ())
+            if required.get("enforcement_level") != "off":
+                found.checks.update(contexts)
     try:
-        for rule in api.pages(f"{api.repo_path}/rules/branches/{branch}"):
-            match rule:
-                case {"parameters": {"required_status_checks": list(checks)}}:
+        for rule in api.branch_rules(found.branch):
+            match rule.parameters:
+                case {"required_status_checks": list(checks)}:
                     found.checks.update(check["context"] for check in checks)
-                case {"parameters": {"workflows": list(workflows)}}:
+                case {"workflows": list(workflows)}:
                     found.workflows.update(workflow["path"] for workflow in workflows)
     except Refused as refusal:
         # An older server has no rulesets, and neither has a private repository on the free plan.
