@@ -11,7 +11,6 @@ from random import Random
 from statistics import fmean, median
 
 from agent_eval.config.cases import CRITICAL_TRIALS
-from agent_eval.core.finding import DECLINE
 from agent_eval.core.gates import Gates
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.run.memory import history
@@ -76,7 +75,7 @@ class Branch:
             for point, scores in history.levels(self._history.points[:-1])
         ]
         run = simulate(with_memory(self._rates[-1], head, self._memory), Gates(), self._random, levels)
-        if drawn and not any(finding.message.startswith(DECLINE) for finding in run.decision.findings):
+        if drawn and not any(finding.kind == "slow-decline" for finding in run.decision.findings):
             scores: dict[str, list[float]] = {}
             for _, key, pair in drawn:
                 scores.setdefault(key.id, []).append(pair.base.score)

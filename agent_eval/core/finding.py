@@ -10,8 +10,6 @@ Gate = Literal[
     "guard", "critical", "score", "regression", "cost", "latency", "probe",
     "rules", "lint", "coverage", "permissions", "error",
 ]  # fmt: skip
-MORE_ERRORS = "Head errors more often than base"
-DECLINE = "Head is under the best level of the default branch"
 
 
 class Part(BaseModel):

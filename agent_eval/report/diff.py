@@ -5,8 +5,9 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from functools import lru_cache
 from itertools import accumulate, islice
+
+from rich.cells import cell_len
 
 from agent_eval.core import text
 
@@ -90,15 +91,8 @@ def _fitting(line: str) -> str:
     """As much of its start as fits in WIDTH columns."""
     if len(line) <= WIDTH // 2 or line.isascii():
         return line[:WIDTH]
-    columns = list(accumulate(map(_columns, line[: 2 * WIDTH])))
+    columns = list(accumulate(map(cell_len, line[: 2 * WIDTH])))
     return line[: bisect_right(columns, WIDTH)]
-
-
-@lru_cache(maxsize=8192)
-def _columns(character: str) -> int:
-    from rich.cells import cell_len
-
-    return cell_len(character)
 
 
 def _compare(before: list[str], after: list[str], *, cut: bool) -> list[str]:

@@ -30,7 +30,9 @@ def lines(outcomes: list[Outcome]) -> Iterator[str]:
     kinds = _grouped(map(_ending, outcomes), lambda ending: ending.kind)
     for alike in kinds[:_MOST_KINDS]:
         yield text.one_line(f"{_trials(alike):,} {alike[0].heading}")
-        sequences = _grouped(alike, lambda ending: ending.tools) if alike[0].answer is not None else []
+        if alike[0].answer is None:
+            continue
+        sequences = _grouped(alike, lambda ending: ending.tools)
         for same in sequences[:_MOST_SEQUENCES]:
             yield from (f"  {text.one_line(line)}" for line in _sequence(same, counted=len(sequences) > 1))
         if rest := sequences[_MOST_SEQUENCES:]:

@@ -15,6 +15,8 @@ RIGHT_TO_LEFT = re.compile(r"[\u05d0-\u05f4\u0620-\u08ff\ufb1d-\ufdff\ufe70-\ufe
 
 _INLINE_CHARACTERS = 1_000
 _BLOCK_CHARACTERS = 4_500
+# GitHub's documented way to keep a dollar sign from starting math.
+_DOLLAR = "<span>$</span>"
 _WORD = re.compile(r"([!-~]+)")
 _LIVE = re.compile(r"[@`|]|#\w|://|www\.|gh-\d|:[\w+-]+:|mailto:|xmpp:|[0-9a-f]{7}", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[\\*\[\]<>~&#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
@@ -48,6 +50,13 @@ def html_code(identifier: str) -> str:
     return f"<code{direction}>{html.escape(text.one_line(text.clip(identifier, _INLINE_CHARACTERS)))}</code>"
 
 
+def html_prose(sentence: str) -> str:
+    return "".join(
+        html_code(piece) if is_code else html.escape(piece).replace("$", _DOLLAR)
+        for piece, is_code in _pieces(text.one_line(text.clip(sentence, _INLINE_CHARACTERS)))
+    )
+
+
 def fence(content: str, language: str) -> str:
     content, ticks = _delimited(text.visible(text.clip(content, _BLOCK_CHARACTERS)), shortest=3)
     # Copied from the rendered page, a line loses its fence and must still be no command.
@@ -55,7 +64,7 @@ def fence(content: str, language: str) -> str:
 
 
 def row(*cells: str) -> str:
-    """A table row of cells that are already escaping. A pipe ends a cell even inside code."""
+    """A table row of cells that are already escaped. A pipe ends a cell even inside code."""
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
@@ -75,8 +84,7 @@ def _split_word(word: str) -> list[tuple[str, bool]]:
 
 
 def _escaped(words: str) -> str:
-    # The span is GitHub's documented way to keep a dollar sign from starting math.
-    return _PUNCTUATION.sub(r"\\\g<0>", words).replace("$", "<span>$</span>")
+    return _PUNCTUATION.sub(r"\\\g<0>", words).replace("$", _DOLLAR)
 
 
 def _span(content: str) -> str:

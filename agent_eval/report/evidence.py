@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeVar
+from typing import TypeVar
 
 from agent_eval.core import text
 from agent_eval.core.finding import Culprit, Finding, Probe
@@ -12,22 +12,16 @@ from agent_eval.core.trial import Grade
 from agent_eval.core.turns import spoken
 from agent_eval.report import diff, endings, wording
 from agent_eval.report.format import CaseResult, Report, SideResult
+from agent_eval.report.model import Detail
+
+UNFOLDED_FINDINGS = 8
 
 _WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
 _SPEAKERS = {"agent": "Agent", "scripted_reply": "Scripted user", "simulated_user": "Simulated user"}
 _MOST_CHECKS = 5
 _REASON_CHARACTERS = 300
-_OPEN_FINDINGS = 8
 
 _HasHunk = TypeVar("_HasHunk", Finding, Culprit)
-
-
-class Detail(NamedTuple):
-    """A `sentence` follows its label on the same line and has identifiers in backticks."""
-
-    label: str
-    kind: Literal["sentence", "text", "diff"]
-    content: str
 
 
 def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
@@ -69,9 +63,12 @@ def arguments(call: ToolCall) -> str:
 
 
 def status(case: CaseResult) -> str:
-    words = {"failing": "failing on both sides"}.get(case.status, case.status)
-    marks = {"critical": case.critical, "new": case.added, "known failing": case.known_failing is not None}
-    return ", ".join([words, *(mark for mark, applies in marks.items() if applies)])
+    return ", ".join([{"failing": "failing on both sides"}.get(case.status, case.status), *marks(case)])
+
+
+def marks(case: CaseResult) -> list[str]:
+    applies = {"critical": case.critical, "new": case.added, "known failing": case.known_failing is not None}
+    return [mark for mark in applies if applies[mark]]
 
 
 def passes(side: SideResult) -> str:
@@ -97,6 +94,7 @@ def of_case(case: CaseResult, report: Report) -> Iterator[Detail]:
     yield from _errors(case, report)
     yield from _failed_checks(case)
     yield from _answers(case)
+    yield from _denied_calls(case)
     yield from _other_outcomes(case)
 
 
@@ -127,6 +125,13 @@ def _input(case: CaseResult) -> Iterator[Detail]:
     turns = [f"{turn.role}: {turn.content}" if len(case.input) > 1 else turn.content for turn in case.input]
     if turns:
         yield _quoted("Input", "\n".join(turns))
+
+
+def _denied_calls(case: CaseResult) -> Iterator[Detail]:
+    if transcript := finished_transcript(case.head):
+        denied = [call for call in transcript.seen_calls if call.outcome == "denied"]
+        if calls := list(dict.fromkeys(f"{call.name} {arguments(call)}" for call in denied)):
+            yield Detail("Denied on head", "sentence", text.names(calls))
 
 
 def _other_outcomes(case: CaseResult) -> Iterator[Detail]:
@@ -215,7 +220,7 @@ def _errors(case: CaseResult, report: Report) -> Iterator[Detail]:
 
 
 def _has_finding(error: str, report: Report) -> bool:
-    return any(error in finding.message for finding in report.findings[:_OPEN_FINDINGS])
+    return any(error in finding.message for finding in report.findings[:UNFOLDED_FINDINGS])
 
 
 def _failed_checks(case: CaseResult) -> Iterator[Detail]:

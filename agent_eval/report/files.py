@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from pydantic import BaseModel
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.limits import MIB
+from agent_eval.report import junit, markdown
 from agent_eval.report.format import Report, json_chunks
+from agent_eval.report.html import page
 
 # `/dev/stdout` may lead to an ordinary file, which must stay the same one. `/dev/shm` holds ordinary files.
 _DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"))
@@ -29,29 +32,15 @@ def as_json(result: BaseModel) -> str:
     return result.model_dump_json(indent=2) + "\n"
 
 
-def _markdown(report: Report) -> str:
-    from agent_eval.report import markdown
-
-    return markdown.render(report, max_bytes=MIB)
-
-
-def _html(report: Report) -> Iterable[str]:
-    from agent_eval.report.html import page
-
-    return page.render(report)
-
-
-def _junit(report: Report) -> str:
-    from agent_eval.report import junit
-
-    return junit.render(report)
-
-
 FORMATS: dict[str, Format] = {
     "json": Format("report.json", "write the whole report as JSON", json_chunks),
-    "markdown": Format("report.md", "write the pull-request comment as Markdown", _markdown),
-    "html": Format("report.html", "write a self-contained web page, with a chart and transcripts", _html),
-    "junit": Format("junit.xml", "write JUnit XML, for the test view of a CI system", _junit),
+    "markdown": Format(
+        "report.md", "write the pull-request comment as Markdown", partial(markdown.render, max_bytes=MIB)
+    ),
+    "html": Format(
+        "report.html", "write a self-contained web page, with a chart and transcripts", page.render
+    ),
+    "junit": Format("junit.xml", "write JUnit XML, for the test view of a CI system", junit.render),
 }
 
 

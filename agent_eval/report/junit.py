@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.report import evidence, wording
-from agent_eval.report.evidence import Detail
 from agent_eval.report.format import CaseResult, Report
+from agent_eval.report.model import Detail
 from agent_eval.report.next_steps import next_steps_for_file
 
 _CASES_WITH_ANSWERS = 200

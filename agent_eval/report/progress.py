@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from rich.console import Console
+
 from agent_eval.core.options import Progress
 
 SECONDS_BETWEEN_LINES = 15
@@ -29,7 +31,7 @@ def progress_bar() -> Iterator[Progress]:
 
 @contextmanager
 def _bar() -> Iterator[Progress]:
-    from rich.console import Console
+    # Slow to load, and a run in CI has no terminal.
     from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
     from rich.progress import Progress as Bar
 

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from typing import get_args
 
 from agent_eval.core import text
-from agent_eval.core.finding import DECLINE, MORE_ERRORS, Finding, Gate
-from agent_eval.core.results import ChangedFile, GateResult, PlannedSuite, ProbedFile, Sensitivity
+from agent_eval.core.finding import Finding, Gate
+from agent_eval.core.results import GateResult, PlannedSuite, ProbedFile, Sensitivity
 from agent_eval.core.text import case_name, count, dollars, listed, name, names
 from agent_eval.report.format import Report
 
 GATE_ORDER: tuple[Gate, ...] = get_args(Gate)
-GATE_FIGURES = "Figures are for the whole suite. Cost and latency are the mean of the cases' medians."
 
 _REASONS: dict[Gate, str] = {
     "guard": "a guard does not hold",
@@ -23,11 +22,11 @@ _REASONS: dict[Gate, str] = {
     "permissions": "the agent is allowed more",
     "error": "not everything was evaluated",
 }
-_COVERAGE = {
-    "evaluated": "evaluated",
-    "unknown": "coverage unknown",
-    "untested": "not evaluated (listed in `untested`)",
-    "missing": "not evaluated",
+# A stored report without kinds has the gate's name in their place.
+_CASE_WORSE = ("case-worse", "regression")
+_REASONS_BY_KIND = {
+    "more-errors": "head errors more often than base",
+    "slow-decline": "head is under the best level of the default branch",
 }
 
 
@@ -39,10 +38,10 @@ def ordered_findings(report: Report) -> list[Finding]:
     """Open ones first. A regression that only repeats its case's critical finding is left out."""
 
     def key(finding: Finding) -> tuple[object, ...]:
-        return finding.suite, finding.case, finding.message, finding.acceptable, finding.accepted
+        return finding.suite, finding.case, finding.acceptable, finding.accepted
 
     critical = {key(finding) for finding in report.findings if finding.gate == "critical"}
-    distinct = [item for item in report.findings if item.gate != "regression" or key(item) not in critical]
+    distinct = [item for item in report.findings if item.kind not in _CASE_WORSE or key(item) not in critical]
     return sorted(distinct, key=lambda finding: (finding.accepted, GATE_ORDER.index(finding.gate)))
 
 
@@ -162,10 +161,8 @@ def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
         return f"a probe shows a broken rule in {_subject([each.path or '' for each in findings], 'file')}"
     if cases and gate in ("regression", "score"):
         return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'did not pass'}"
-    if all(finding.kind == "more-errors" for finding in findings):
-        return MORE_ERRORS.lower()
-    if all(finding.kind == "slow-decline" for finding in findings):
-        return DECLINE.lower()
+    if len(kinds := {finding.kind for finding in findings}) == 1 and kinds <= _REASONS_BY_KIND.keys():
+        return _REASONS_BY_KIND[findings[0].kind]
     if gate == "score" and report.cases and not any(case.head.passed for case in report.cases):
         return "no trial passed on head"
     return _REASONS[gate]
@@ -195,8 +192,8 @@ def tone(finding: Finding) -> str:
 def pointer(finding: Finding) -> str:
     """What stands before a finding's place."""
     if finding.blame and finding.blame.culprits:
-        return "caused by "
-    return "look first at " if finding.case and finding.path and finding.gate != "rules" else ""
+        return "caused by"
+    return "look first at" if finding.case and finding.path and finding.gate != "rules" else ""
 
 
 def remarks(finding: Finding, *, mixed: bool) -> str:
@@ -303,16 +300,6 @@ def _detectable_drop(sensitivity: Sensitivity) -> str:
     if not seen:
         return f"{subject} had too few trials to be likely to see a drop of any size."
     return f"{subject} could have seen a drop of {', or of '.join(seen)}. A smaller one may go unnoticed."
-
-
-def behaviour_files(report: Report) -> list[ChangedFile]:
-    """Those that were not evaluated come first."""
-    files = [file for file in report.files if file.behaviour]
-    return sorted(files, key=lambda file: file.coverage not in ("missing", "untested"))
-
-
-def coverage(file: ChangedFile) -> str:
-    return _COVERAGE[file.coverage] if file.coverage else ""
 
 
 def totals(report: Report) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import log, sqrt
 
-from agent_eval.core.finding import DECLINE, Finding
+from agent_eval.core.finding import Finding
 from agent_eval.core.text import count
 from agent_eval.core.trial import Pair, SideName, Trial
 from agent_eval.stats import thresholds
@@ -86,7 +86,8 @@ def _finding(suite: SuiteSample, cases: Sequence[Sample], commit: str) -> Findin
         gate="regression",
         kind="slow-decline",
         suite=suite.name,
-        message=f"{DECLINE}: the mean score of {count(len(cases), 'case')} is {after} on head, "
+        message="Head is under the best level of the default branch: "
+        f"the mean score of {count(len(cases), 'case')} is {after} on head, "
         f"and {before} at {commit}. Both were run now.",
         fix=f"The loss may come from earlier changes: see what changed since {commit}. "
         "Accepting this makes head's level the new one.",

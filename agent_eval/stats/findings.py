@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from agent_eval.core.finding import MORE_ERRORS, Finding
+from agent_eval.core.finding import Finding
 from agent_eval.core.text import count
 from agent_eval.core.trial import NOT_RUN, SideName
 from agent_eval.stats import thresholds
@@ -231,8 +231,8 @@ def _more_errors_on_head(suite: SuiteSample, samples: Sequence[Sample]) -> Itera
         gate="regression",
         kind="more-errors",
         suite=suite.name,
-        message=f"{MORE_ERRORS}: {len(head):,} of {trials}, against {len(base):,} on base, "
-        f"in {_named(affected)}. The most common error:\n{commonest}",
+        message=f"Head errors more often than base: {len(head):,} of {trials}, "
+        f"against {len(base):,} on base, in {_named(affected)}. The most common error:\n{commonest}",
         fix="Find what in this change makes the agent crash or time out.",
         acceptable=not any(sample.critical for sample in affected),
     )

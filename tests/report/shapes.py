@@ -64,8 +64,8 @@ def critical():
     return Report(
         **RAN,
         findings=[
-            Finding(gate=failed, case=name, path=SKILL, line=7, diff=EDIT, message=message)
-            for failed in ("critical", "regression")
+            Finding(gate=failed, kind=kind, case=name, path=SKILL, line=7, diff=EDIT, message=message)
+            for failed, kind in (("critical", "critical-fails"), ("regression", "case-worse"))
         ],
         gates=[
             gate("critical", "fail", "10/10", "0/10", "every trial", cases=[name]),
@@ -97,6 +97,7 @@ def mixed():
         findings=[
             Finding(
                 gate="regression",
+                kind="case-worse",
                 case="asks-first",
                 suite="git",
                 message="`asks-first` passed 1 of 8 trials on head and 8 of 8 on base.",
@@ -105,6 +106,7 @@ def mixed():
             Finding(gate="guard", path="AGENTS.md", message="`ask first` is gone.", fix="Put it back."),
             Finding(
                 gate="rules",
+                kind="rule-changed",
                 path="agent-eval.yml",
                 line=9,
                 message="`gates.min_score` is lower.",

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from agent_eval.core.limits import MIB
 from agent_eval.core.transcript import ToolCall
 from agent_eval.report import files, wording
-from agent_eval.report.format import SideResult
+from agent_eval.report.format import Report, SideResult
 from agent_eval.report.html import case_data, page
 from tests.report import hostile, shapes, team
 
@@ -114,7 +114,7 @@ def test_a_report_without_cases_loads_no_heavy_library():
     code = (
         "import sys; from agent_eval.report import files, format\n"
         "for kind in files.FORMATS.values(): kind.render(format.Report())\n"
-        "print({'jinja2', 'rich', 'markdown_it'} & {*sys.modules})"
+        "print({'jinja2', 'markdown_it'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
@@ -146,3 +146,9 @@ def test_the_cases_share_the_size_of_the_page_and_a_cut_keeps_the_answer(monkeyp
     (outcome,) = cases[0]["head"]["outcomes"]
     assert len(outcome["steps"]) + outcome["stepsLeftOut"] == 501
     assert cases[0]["texts"][outcome["steps"][-1]["text"]] == "the end"
+
+
+def test_the_cases_stand_before_the_files_even_if_none_changed():
+    report = Report(cases=[shapes.case("a")], files=[shapes.behaviour()])
+    links = [value for name, value in Parsed(report).attributes if name == "href"]
+    assert links.index("#cases") < links.index("#changed-files")

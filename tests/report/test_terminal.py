@@ -4,10 +4,11 @@ import re
 import pytest
 from hypothesis import given, settings
 from rich.cells import cell_len
+from rich.text import Text
 
 from agent_eval.core.finding import Finding
 from agent_eval.report import terminal
-from agent_eval.report.console import Text, print_lines
+from agent_eval.report.console import print_lines
 from agent_eval.report.format import Report
 from tests.report import hostile, shapes
 
@@ -60,6 +61,7 @@ def test_colour_changes_no_word(monkeypatch):
     without = shown(shapes.mixed())
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "0")
     coloured = shown(shapes.mixed())
     assert "\x1b[1;31m" in coloured and "\x1b" not in without
     assert re.sub(r"\x1b\[[\d;]*m", "", coloured) == without

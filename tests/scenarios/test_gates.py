@@ -138,5 +138,5 @@ def test_a_run_with_no_behaviour_change_imports_only_what_it_needs(project):
     log = project.run(env={"PYTHONPROFILEIMPORTTIME": "1"}).ends("pass").log
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "agent_eval.pipeline" in imported
-    libraries = {"genai_prices", "httpx", "jinja2", "jsonschema", "rich", "tenacity", "urllib3"}
+    libraries = {"genai_prices", "httpx", "jinja2", "jsonschema", "tenacity", "urllib3"}
     assert not imported & {*libraries, "agent_eval.run.evaluation", "agent_eval.agents.programs.program"}

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import yaml
+from rich.text import Text
 
 from agent_eval.authoring.calibrate.agreement import ExampleResult
 from agent_eval.authoring.calibrate.calibration import Calibration, CaseNoise, SuiteCalibration, chosen
 from agent_eval.core.text import clip, one_line
 from agent_eval.report import wording
-from agent_eval.report.console import Text, columns, plain, print_lines, sentence, titled
+from agent_eval.report.console import columns, plain, print_lines, sentence, titled
 from agent_eval.stats.measures import COST, LATENCY, TOKENS
 
 _UNKNOWN = "unknown"

@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, field
 from itertools import repeat
 from pathlib import Path
 
+from rich.text import Text
+
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError
 from agent_eval.report import files
-from agent_eval.report.console import Text, print_lines, sentence
+from agent_eval.report.console import print_lines, sentence
 
 
 @dataclass(frozen=True)

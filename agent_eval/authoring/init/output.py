@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from rich.text import Text
+
 from agent_eval.agents.registry import FACTS
 from agent_eval.authoring.init.cases import STARTER_ID
 from agent_eval.authoring.init.setup import Setup, key_names
@@ -11,7 +13,7 @@ from agent_eval.core.text import count, name, names
 from agent_eval.github.events import DEFAULT_CHECK_NAME
 from agent_eval.plan import probes
 from agent_eval.repo.patterns import Patterns
-from agent_eval.report.console import Text, plain, print_lines, sentence, titled
+from agent_eval.report.console import plain, print_lines, sentence, titled
 
 _EXAMPLES = 3
 

@@ -6,11 +6,12 @@ from itertools import groupby
 from typing import Literal
 
 from pydantic import BaseModel
+from rich.text import Text
 
 from agent_eval.authoring.mutate.mutants import Kind, Mutant
 from agent_eval.core import text
 from agent_eval.report import wording
-from agent_eval.report.console import Text, columns, indented, plain, print_lines, sentence, titled
+from agent_eval.report.console import columns, indented, plain, print_lines, sentence, titled
 
 Status = Literal["case", "guard", "unprotected", "unknown"]
 

@@ -5,6 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from rich.text import Text
+
 from agent_eval.authoring.project import Project
 from agent_eval.authoring.suggest.run import Suggestion, SuggestResult
 from agent_eval.core import text
@@ -13,7 +15,7 @@ from agent_eval.repo.local import repository_root
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Entry
 from agent_eval.report import wording
-from agent_eval.report.console import Text, plain, print_lines, sentence, titled
+from agent_eval.report.console import plain, print_lines, sentence, titled
 from agent_eval.runtime.session import Session
 
 _STEM = "agent-eval-drafts"

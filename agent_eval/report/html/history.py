@@ -19,10 +19,8 @@ _ABOUT = (
 )
 
 
-def section(report: Report) -> Element | None:
-    if not report.history:
-        return None
-    return panel("history", "History", map(_suite, report.history), el("p.table-note", _ABOUT))
+def section(report: Report) -> Element:
+    return panel("History", map(_suite, report.history), el("p.table-note", _ABOUT))
 
 
 def _suite(history: SuiteHistory) -> Element:

@@ -1,4 +1,4 @@
-"""Puts the page together. It is written on every run, so it loads no template engine."""
+"""Puts the page together."""
 
 from base64 import b64encode
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from pathlib import Path
 from string import Template
 from xml.etree.ElementTree import Element, tostring
 
-from agent_eval.report import evidence, wording
+from agent_eval.report import evidence, sections, wording
 from agent_eval.report.format import Report
-from agent_eval.report.html import case_data, history, sections
+from agent_eval.report.html import case_data, history, panels
 from agent_eval.report.html.elements import el
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -20,16 +20,12 @@ def render(report: Report) -> Iterator[str]:
     """The page in parts, since the transcripts may be too large to hold."""
     changed, others = evidence.split_cases(report)
     ranked = changed + others
-    overview = _present(sections.findings(report), sections.gates(report))
-    details = _present(
-        sections.plan(report),
-        history.section(report),
-        sections.cases(report, ranked, len(changed)),
-        sections.files(report),
-        sections.permissions(report),
-    )
+    by_title = panels.by_title(report)
+    overview = [by_title.pop(title) for title in (sections.FINDINGS, sections.GATES) if title in by_title]
+    details = [history.section(report)] if report.history else []
+    details += [by_title[title] for title in sorted(by_title, key=lambda title: title != sections.CASES)]
     links = (el("a", part.get("aria-label"), href=f"#{part.get('id')}") for part in overview + details)
-    main = el("main", sections.verdict(report), el("div.overview", overview) if overview else None, details)
+    main = el("main", panels.verdict(report), el("div.overview", overview) if overview else None, details)
     style = _read(
         "page.css", *(["cases.css"] if ranked else []), *(["history.css"] if report.history else [])
     )
@@ -47,10 +43,6 @@ def render(report: Report) -> Iterator[str]:
         # Without a `<`, no text can end the script element that holds it.
         yield '<script type="application/json">' + case.replace("<", "\\u003c") + "</script>\n"
     yield after.substitute(script=script)
-
-
-def _present(*parts: Element | None) -> list[Element]:
-    return [part for part in parts if part is not None]
 
 
 def _markup(element: Element) -> str:
