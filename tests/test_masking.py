@@ -70,3 +70,71 @@ def test_only_the_fixed_words_of_a_field_are_left_alone():
 
     masked = masking(KEY, "finished").mask_all([Event(KEY, [("finished", KEY)]), Event("finished", [])])
     assert masked == [Event("***", [("finished", "***")]), Event("finished", [])]
+
+
+PART = "made-up/p4ss"
+ACCOUNT = json.dumps({"type": "service_account", "client_email": "deployer@acme.test", "private_key": PART})
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ACCOUNT,
+        encoded(ACCOUNT),
+        json.dumps({"inner": ACCOUNT}),
+        json.dumps({"apiKeys": ["other", PART]}),
+        json.dumps({"headers": {"Authorization": f"Bearer {PART}"}}),
+        json.dumps({"url": f"postgres://app:{PART}@db.test/x"}),
+        json.dumps({"auths": {"registry.test": {"auth": encoded(f"app:{PART}")}}}),
+        f"host=db.test password={PART} user=app",
+        f"host=db.test password = '{PART}' user=app",
+        f"Server=db.test;Pwd={{{PART}}};User Id=app",
+        f"Server=db.test;Password={PART};User Id=app",
+        f"AccountName=acme;AccountKey={PART};EndpointSuffix=acme.test",
+        f"cache.test:6380,password={PART},ssl=True",
+        f"https://acme.test/?sig={quote(PART, safe='')}&v=1",
+        f"Bearer {PART}",
+        f"Authorization: token {PART}",
+        f"Basic {encoded(f'app:{PART}')}",
+        f"app:{PART}",
+        f"theme=dark; session={PART}; lang=en",
+        f"user: app\r\nclient_secret: {PART}\r\n",
+        f"--user app --password {PART}",
+    ],
+)
+def test_the_secret_part_of_a_value_is_masked(value):
+    assert masking(value).mask(f"Invalid: {PART}.") == "Invalid: ***."
+
+
+def test_a_password_may_hold_spaces_and_separators():
+    secrets = masking(r"user=app password='it\'s a; secret'", "user=app password=ab;cd&ef,gh host=db")
+    assert secrets.mask("it's a; secret ab;cd&ef,gh") == "*** ***"
+
+
+def test_a_piece_that_looks_random_needs_no_name():
+    secrets = masking("sk-a1b2c3d4e5f6g7h8,sk-z9y8x7w6v5u4t3s2", "https://hooks.test/T1/q1w2e3r4t5y6u7i8")
+    assert secrets.mask("sk-z9y8x7w6v5u4t3s2 q1w2e3r4t5y6u7i8 hooks.test") == "*** *** hooks.test"
+
+
+def test_the_other_parts_of_a_value_stay():
+    secrets = masking(
+        ACCOUNT,
+        f"host=database.test dbname=customers sslmode=verify-full password={PART}",
+        json.dumps({"token_uri": "https://acme.test/token", "sort_key": "customer_id", "max_tokens": 100}),
+        "Use basic authentication with claude-haiku-5-5-20260101",
+    )
+    words = (
+        "service_account deployer@acme.test database.test customers verify-full https://acme.test/token "
+        "customer_id authentication claude-haiku-5-5-20260101"
+    )
+    assert secrets.mask(words) == words
+
+
+@given(st.lists(st.sampled_from([*"{}[]\"':=@;&\\ \n", "key", "Bearer ", "://", "a1b2c3d4", "\udc80"])))
+def test_any_value_is_masked_whole(pieces):
+    value = f"start{''.join(pieces)}end"
+    assert masking(value).mask(value) == "***"

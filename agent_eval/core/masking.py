@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from operator import is_
@@ -22,7 +23,19 @@ _NUMBERS = (int, float, bool)
 
 # Not `urlsplit`: a proxy may have no scheme, and people leave `/`, `#` and `@` in passwords unescaped.
 _LOGIN = re.compile(r"([^\s:/@]*)(?::(\S*))?@")
-_QUERY_SECRET = re.compile(r"[?&;][\w-]*(?:password|pwd|key|token|secret|sig)=([^\s&;#]+)", re.IGNORECASE)
+# How the name of a secret ends. A name of the second kind may also hold a word, as `sort_key` does.
+_PASSWORD_NAME = r"pass(?:word|wd|phrase)?|pwd|secret"
+_KEY_NAME = r"key|token|sig(?:nature)?|auth(?:orization)?|credential|cookie|session|sid"
+_SECRET_NAME = rf"(?P<is_password>{_PASSWORD_NAME})|{_KEY_NAME}"
+_ENDS_IN_SECRET_NAME = re.compile(rf"(?:{_SECRET_NAME})s?\Z", re.IGNORECASE)
+_NAMED_SECRET = re.compile(
+    rf"""(?: (?:{_SECRET_NAME}) s? ["']? [ \t]*+ [=:] | (?: --password|bearer|basic|token|key ) [ \t] )
+    # Only looks ahead, as the value may be the next name: `Authorization: Bearer ...`.
+    (?= [ \t]*+ (?P<value> "(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' | \{{[^}}]*+\}} | \S+ ) )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_WORDS = re.compile(r"[A-Z]?[a-z]{1,14}(?:_[a-z]{1,14})?")
+_RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+[0-9])(?=[0-9]*+[A-Za-z])[A-Za-z0-9]{16}")
 
 
 class Secrets:
@@ -32,29 +45,21 @@ class Secrets:
         self._spellings: list[str] = []
         for name, value in os.environ.items():
             if name.lower().endswith("_proxy"):
-                self.add_passwords_in(value)
+                self._keep(_login_spellings(value).union(*map(_spellings, _named_secrets(value))))
 
     def add(self, value: str | None) -> None:
-        secret = (value or "").strip()
-        if secret not in self._values:
-            self._values.add(secret)
-            self._keep(_spellings(secret))
-            self.add_passwords_in(secret)
-
-    def add_passwords_in(self, addresses: str) -> None:
-        """A program may print a password apart from its address, decoded, or in a Basic header."""
-        secrets = _QUERY_SECRET.findall(addresses)
-        for login in filter(None, map(_LOGIN.match, addresses.split("://"))):
-            user, password = login[1], login[2] or ""
-            # A user without a password is a token.
-            secrets += [password or user, f"{user}:{password}"]
-            if password:
-                # A password too short to mask everywhere is still masked where it is plainly one.
-                pair = f"{user}:{password}"
-                basic = base64.b64encode(os.fsencode(unquote(pair))).decode()
-                self._keep({f"{pair}@", f"{unquote(pair)}@", f"Basic {basic}"})
-        for secret in secrets:
-            self._keep(_spellings(secret) | _spellings(unquote(secret)))
+        """Also masks the value's secret parts, which a program may print alone."""
+        waiting, spellings = [value or ""], set[str]()
+        while waiting:
+            secret = waiting.pop().strip()
+            if len(secret) >= SHORTEST_SECRET and secret not in self._values:
+                self._values.add(secret)
+                spellings |= _spellings(secret)
+                for name, text in _fields(secret):
+                    spellings |= _login_spellings(text)
+                    waiting += _secret_parts(name, text)
+        if spellings:
+            self._keep(spellings)
 
     def _keep(self, spellings: set[str]) -> None:
         self._spellings = sorted({*self._spellings, *spellings}, key=len, reverse=True)
@@ -103,6 +108,85 @@ def _fixed_words(kind: Any) -> list[tuple[str, frozenset[object]]]:
 def _literals(annotation: Any) -> Iterator[object]:
     for argument in get_args(annotation):
         yield from [argument] if get_origin(annotation) is Literal else _literals(argument)
+
+
+def _fields(value: str) -> Iterator[tuple[str, str]]:
+    """Each text of a JSON value, with its key. Any other value is one text. Both may be in base64."""
+    waiting: list[tuple[str, Any]] = [("", value)]
+    while waiting:
+        name, item = waiting.pop()
+        if isinstance(item, dict):
+            waiting += item.items()
+        elif isinstance(item, list):
+            waiting += [(name, each) for each in item]
+        elif isinstance(item, str):
+            if inner := _json_in(item):
+                waiting.append((name, inner))
+                continue
+            yield name, item
+            with suppress(ValueError):
+                decoded = base64.b64decode(item, validate=True).decode()
+                if decoded and "".join(decoded.split()).isprintable():
+                    waiting.append((name, decoded))
+
+
+def _json_in(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith(("{", "[")):
+            data = json.loads(text, strict=False, parse_int=str)
+            json.dumps(data, ensure_ascii=False).encode()  # Refuses a lone surrogate.
+            return data
+    return None
+
+
+def _secret_parts(name: str, text: str) -> Iterator[str]:
+    """What has the name of a secret, follows the user in `user:password`, or looks random."""
+    if (found := _ENDS_IN_SECRET_NAME.search(name)) and _is_secret(found, text):
+        yield text
+    yield from _named_secrets(text)
+    if (pair := re.fullmatch(r"[\w.@-]*:(?![0-9]*/)([^\s:]+)", text)) and not _WORDS.fullmatch(pair[1]):
+        yield pair[1]
+    # Each line of a PEM key is masked already, and more pieces would only make masking slow.
+    if "-----BEGIN" not in text:
+        yield from filter(_RANDOM.search, re.findall(r"[\w-]+", text))
+
+
+def _named_secrets(text: str) -> Iterator[str]:
+    """As in a query, a connection string, a header, a command line, or a file of settings."""
+    for found in _NAMED_SECRET.finditer(text):
+        written = found["value"]
+        if written[0] + written[-1] in ('""', "''", "{}"):
+            values = [written[1:-1], re.sub(r"\\(.)", r"\1", written[1:-1])]
+        else:
+            # Which sign ends the value depends on the format, and a password may hold the others.
+            values = [re.split(end, written, maxsplit=1)[0] for end in (r"[;&,#]", r"[;&,]\w+=")]
+        for value in values:
+            if _is_secret(found, value):
+                yield from (value, unquote(value))
+
+
+def _is_secret(name: re.Match[str], value: str) -> bool:
+    return bool(name["is_password"]) or not _WORDS.fullmatch(value)
+
+
+def _login_spellings(addresses: str) -> set[str]:
+    """A program may print a password apart from its address, decoded, or in a Basic header."""
+    spellings: set[str] = set()
+    for index, address in enumerate(addresses.split("://")):
+        login = _LOGIN.match(address)
+        # With no scheme and no password, it is an email address.
+        if not login or not (index or login[2]):
+            continue
+        user, password = login[1], login[2] or ""
+        pair = f"{user}:{password}"
+        # A user without a password is a token.
+        for secret in (password or user, pair):
+            spellings |= _spellings(secret) | _spellings(unquote(secret))
+        if password:
+            # A password too short to mask everywhere is still masked where it is plainly one.
+            basic = base64.b64encode(os.fsencode(unquote(pair))).decode()
+            spellings |= {f"{pair}@", f"{unquote(pair)}@", f"Basic {basic}"}
+    return spellings
 
 
 def _spellings(secret: str) -> set[str]:
