@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
@@ -18,14 +18,19 @@ from agent_eval.repo.tree import Sides
 from agent_eval.report.build import Stages, build_report
 from agent_eval.report.format import Report
 from agent_eval.report.record import Records
+from agent_eval.run.blame.blaming import with_blame
 from agent_eval.run.coverage.coverage import cover
 from agent_eval.run.coverage.unwatched import gaps_in_paths
+from agent_eval.run.evaluation import Evaluation, run_cases, run_shard
+from agent_eval.run.guards import guard_findings
+from agent_eval.run.memory.memory import memories
+from agent_eval.run.memory.price import over_the_limit, priced
+from agent_eval.run.memory.remembering import remember
+from agent_eval.run.sampling.status import RunStatus
 from agent_eval.run.stored.shards import Shard, errors_in
 from agent_eval.runtime.session import Session, open_session
 from agent_eval.runtime.signals import Interrupted
-
-if TYPE_CHECKING:
-    from agent_eval.run.evaluation import Evaluation
+from agent_eval.runtime.store import Store
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +54,7 @@ class _State(NamedTuple):
 class _Trials(NamedTuple):
     measurement: Measurement
     stopped_by: FatalError | None = None
-    evaluation: "Evaluation | None" = None
+    evaluation: Evaluation | None = None
     shard: Shard | None = None
 
 
@@ -65,7 +70,8 @@ def evaluate(
     errors: list[BaseException] = []
     try:
         with open_session(secrets) as session:
-            for state in _run_stages(open_sides(session), options, session, progress):
+            session = replace(session, store=Store(options.cache))
+            for state in _run_stages(open_sides(session), options, session, RunStatus(session, progress)):
                 last = state
     except (Exception, KeyboardInterrupt) as error:
         errors.append(error)
@@ -84,21 +90,15 @@ def evaluate(
     return RunResult(secrets.mask_all(report), record, interrupted)
 
 
-def _run_stages(
-    sides: Sides, options: Options, session: Session, progress: Progress | None
-) -> Iterator[_State]:
+def _run_stages(sides: Sides, options: Options, session: Session, status: RunStatus) -> Iterator[_State]:
     """Yields after each stage, so that a run that stops still reports what it has."""
     stages = Stages(sides.base.commit, sides.head.commit)
     yield _State(stages)
 
     if options.remember:
-        from agent_eval.run.memory.remembering import remember
-
         _refuse_committed_trials(sides, options)
         plan = plan_and_bind(Sides(sides.head, sides.head), replace(options, run_all=True), session)
-        yield _State(
-            replace(stages, plan=plan, measurement=remember(sides, plan, options, session, progress))
-        )
+        yield _State(replace(stages, plan=plan, measurement=remember(sides, plan, options, session, status)))
         return
 
     plan = plan_and_bind(sides, options, session)
@@ -117,7 +117,7 @@ def _run_stages(
     if records and (reused := records.reusable(files)):
         trials = _Trials(reused)
     else:
-        trials = _run_trials(plan, options, session, progress)
+        trials = _run_trials(plan, options, session, status)
         yield _State(replace(stages, measurement=trials.measurement), trials.stopped_by)
         trials = trials._replace(measurement=_with_coverage(trials, plan, options))
     measurement = records.with_confirmed(trials.measurement) if records else trials.measurement
@@ -126,21 +126,20 @@ def _run_stages(
 
     findings = [*plan.findings, *measurement.findings]
     plan.acceptances.apply(findings)
-    if options.cache and not options.narrowed and any(finding.accepted for finding in findings):
-        from agent_eval.run.memory.memory import memories
-
-        for memory in memories(plan.selections, sides, options):
+    if not options.narrowed and any(finding.accepted for finding in findings):
+        for memory in memories(plan.selections, sides, options, session.store):
             memory.keep_acceptances(findings)
     stages = replace(stages, accept_token=plan.acceptances.token(findings))
     yield _State(stages, trials.stopped_by, records)
 
     if trials.evaluation:
-        from agent_eval.run.blame.blaming import with_blame
-
-        scheduler = trials.evaluation.scheduler
-        measurement = replace(measurement, findings=with_blame(measurement, plan, scheduler, options.config))
-        stages = replace(stages, measurement=measurement, reused_trials=scheduler.reused)
-        yield _State(stages, trials.stopped_by, records)
+        blamed = with_blame(measurement, plan, trials.evaluation.comparison, options.config)
+        measurement = replace(measurement, findings=blamed)
+    if session.store.failure:
+        measurement = replace(measurement, notes=[*measurement.notes, session.store.failure])
+    yield _State(
+        replace(stages, measurement=measurement, reused_trials=status.reused), trials.stopped_by, records
+    )
 
 
 def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
@@ -158,33 +157,27 @@ def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
     return plan
 
 
-def _run_trials(plan: Plan, options: Options, session: Session, progress: Progress | None) -> _Trials:
+def _run_trials(plan: Plan, options: Options, session: Session, status: RunStatus) -> _Trials:
     """The guards, and then the cases unless a guard fails."""
     try:
         _refuse_committed_trials(plan.sides, options)
         if not plan.selections and not options.shard and not options.merge:
             return _Trials(Measurement())
-        # Most pull requests end above, and need none of this.
-        from agent_eval.run.evaluation import run_cases, run_shard
-        from agent_eval.run.guards import guard_findings
-        from agent_eval.run.memory.memory import memories
-        from agent_eval.run.memory.price import over_the_limit, priced
-
         failed_guards = guard_findings(plan, session, with_commands=not options.plan_only)
         if failed_guards:
             return _Trials(Measurement(findings=failed_guards))
         if options.plan_only:
             targets = () if options.narrowed else probe_targets(plan.sides, plan.selections)
             probes = [target.summary() for target in targets]
-            suites = priced(plan, memories(plan.selections, plan.sides, options))
+            suites = priced(plan, memories(plan.selections, plan.sides, options, session.store))
             return _Trials(
                 Measurement(probes=probes, priced=suites, notes=list(over_the_limit(plan, suites)))
             )
         if options.shard:
-            shard = run_shard(plan, options.shard, options, session, progress)
+            shard = run_shard(plan, options.shard, options, session, status)
             return _Trials(Measurement(findings=errors_in(shard)), shard=shard)
-        evaluation = run_cases(plan, options, session, progress)
-        return _Trials(evaluation.measurement, evaluation.scheduler.stopped_by, evaluation)
+        evaluation = run_cases(plan, options, session, status)
+        return _Trials(evaluation.measurement, status.stopped_by, evaluation)
     except FatalError as error:
         return _Trials(Measurement(), error)
 

@@ -21,7 +21,7 @@ from agent_eval.plan.behaviour import Change, ChangeClassifier, readers
 from agent_eval.plan.plan import Plan
 from agent_eval.repo.local import repository_root
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
-from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.trials.scheduler import REDRAWS, Job, Scheduler
 from agent_eval.run.trials.suite_runner import SuiteRunner, suite_runners
 from agent_eval.run.trials.trial_runner import TrialRunner
 from agent_eval.runtime.session import Session, open_session
@@ -66,7 +66,7 @@ class Project:
     def trial(self, suite: EffectiveSuite, runner: TrialRunner, case: EffectiveCase) -> Trial:
         """It has an error only if the scheduler's redraws had one too."""
         self.session.stop_if_asked()
-        [(_, trial)] = self._scheduler.run(self.suite_runner(suite), runner, [case])
+        [(_, trial)] = self._scheduler.run(self.suite_runner(suite), [Job(case, runner, REDRAWS)])
         return trial
 
     def files(self, names: Sequence[str] = ()) -> list[Change]:

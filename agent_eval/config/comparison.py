@@ -14,11 +14,12 @@ from agent_eval.config import policies
 from agent_eval.config.case_files import LocatedCase
 from agent_eval.config.key_holders import redirected_key
 from agent_eval.config.loading import LoadedSuite, Rules
-from agent_eval.config.policies import Policy, Resolution, meaning
+from agent_eval.config.policies import Policy, Resolution
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.config.world import Folder, as_written
 from agent_eval.core.finding import Finding
+from agent_eval.core.keys import meaning
 from agent_eval.core.masking import MASK
 from agent_eval.models.prices import carried_over
 from agent_eval.repo.tree import Sides

@@ -1,11 +1,9 @@
 """For one key that base and head both set: which value applies, and whether head weakens it."""
 
-import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from pydantic_core import to_json
-
+from agent_eval.core.keys import meaning
 from agent_eval.repo.patterns import Patterns
 
 
@@ -15,16 +13,6 @@ class Resolution(NamedTuple):
 
 
 Policy = Callable[[Any, Any], Resolution]
-
-
-def meaning(value: Any) -> str:
-    """Equal for values that say the same: 1 and 1.0 do, and 1 and true do not."""
-    data = json.loads(to_json(value, serialize_as_any=True), parse_float=_number)
-    return json.dumps(data, sort_keys=True)
-
-
-def _number(text: str) -> float:
-    return int(number) if (number := float(text)).is_integer() else number
 
 
 def fixed(base: Any, head: Any) -> Resolution:

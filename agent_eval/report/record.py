@@ -1,7 +1,6 @@
 """What a run leaves for a re-run of the same comparison, which then gives the same verdict for free."""
 
 import base64
-import hashlib
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +11,6 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
-from agent_eval.config.policies import meaning
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding, Part
@@ -20,7 +18,7 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.results import CaseStats, ChangedFile, Measurement, SideStats
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.probes import subject_of
-from agent_eval.run.stored.store import files_digest
+from agent_eval.run.stored.identity import RunKeys
 
 MOST_CHARACTERS = 30_000
 
@@ -44,18 +42,8 @@ class Records:
     def __init__(self, plan: Plan, texts: Iterable[str]) -> None:
         self._plan = plan
         self._records = list(filter(None, map(_decoded, texts)))
-        files = [files_digest(tree, tree.entries) for tree in plan.sides]
-        self._keys: dict[tuple[str | None, str | None], str] = {}
-        for selection in plan.selections:
-            suite = selection.suite
-            shared = _digest(files, suite.name, suite.agents, suite.config.judge, suite.config.gates)
-            cases = {(suite.name, each.case.id): _digest(shared, each) for each in suite.cases}
-            self._keys |= cases | {(suite.name, None): _digest(shared, list(cases.values()))}
-        planned = [
-            (self._keys[each.suite.name, None], each.suite.config, [entry.case.id for entry in each.cases])
-            for each in plan.selections
-        ]
-        self._run = _digest(planned)
+        keys = RunKeys(plan)
+        self._run, self._keys = keys.run, keys.verdicts
 
     def reusable(self, files: Sequence[ChangedFile]) -> Measurement | None:
         """That of an earlier run that had the same rules and left no error open."""
@@ -177,7 +165,3 @@ def _shortened(case: CaseStats, outcomes: int, *, medians: bool) -> CaseStats:
 
     short = replace(case, base=side(case.base), head=side(case.head))
     return short if outcomes else replace(short, input=(), answer_change=None)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(meaning(parts).encode()).hexdigest()[:24]

@@ -16,6 +16,7 @@ from agent_eval.runtime.pacing import RateLimiter, RateLimiters
 from agent_eval.runtime.processes import Processes
 from agent_eval.runtime.signals import interruptible, uninterrupted
 from agent_eval.runtime.spend import Spend
+from agent_eval.runtime.store import Store
 
 _REMOVAL_TRIES = 20
 
@@ -27,6 +28,7 @@ class Session:
     secrets: Secrets = field(default_factory=Secrets)
     spend: Spend = field(default_factory=Spend)
     processes: Processes = field(default_factory=Processes)
+    store: Store = field(default_factory=Store)
     stopping: threading.Event = field(default_factory=threading.Event)
     """Set when the run ends, so that waits and loops end too."""
     cleanup: ExitStack = field(default_factory=ExitStack)

@@ -1,4 +1,4 @@
-"""The scheduler by itself: single trials and their redraws, and when a round of pairs stops."""
+"""Single trials and their redraws, and when a round of pairs stops."""
 
 from contextlib import contextmanager
 
@@ -8,7 +8,10 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
 from agent_eval.pipeline import plan_and_bind
 from agent_eval.repo.local import open_sides
-from agent_eval.run.trials.scheduler import REDRAWS, Scheduler
+from agent_eval.run.sampling.comparison import Comparison
+from agent_eval.run.sampling.sampler import Sampler
+from agent_eval.run.sampling.status import RunStatus
+from agent_eval.run.trials.scheduler import REDRAWS, Job, Scheduler
 from agent_eval.run.trials.suite_runner import suite_runners
 from agent_eval.runtime.session import open_session
 from tests.support.fake_model import FakeModel
@@ -34,13 +37,14 @@ def suite_that_crashes(project, times):
 @pytest.mark.parametrize(("crashes", "passed"), [(REDRAWS, True), (REDRAWS + 1, False)])
 def test_an_errored_trial_is_drawn_again_a_few_times(project, crashes, passed):
     with suite_that_crashes(project, crashes) as suite:
-        [(_, trial)] = Scheduler().run(suite, suite.runners[1], list(suite.cases.values()))
+        [entry] = suite.cases.values()
+        [(_, trial)] = Scheduler().run(suite, [Job(entry, suite.runners[1], REDRAWS)])
         assert (trial.passed, trial.error is None) == (passed, passed)
         assert len(suite.session.agent_calls) == REDRAWS + 1
 
 
 class StalledDisk:
-    """A store whose first write ends only when no more trials start, so all results wait to be collected."""
+    """A cache whose first write ends only when no more trials start, so all results wait to be collected."""
 
     def __init__(self, session, trials):
         self.session, self.trials, self.written = session, trials, 0
@@ -64,11 +68,11 @@ def test_whether_a_round_fits_the_limit_does_not_depend_on_how_fast_results_are_
         )
         with first_suite(project.write({"prompts/a.md": "B"})) as suite:
             disk = StalledDisk(suite.session, trials=200)
-            scheduler = Scheduler([suite], stores=[disk])
-            scheduler.draw(dict.fromkeys(suite.cases, 100))
+            status = RunStatus(suite.session)
+            Comparison([suite], Sampler(status, disk)).draw(dict.fromkeys(suite.cases, 100))
     if fits:
-        assert (scheduler.stopped_by, disk.written) == (None, 200)
+        assert (status.stopped_by, disk.written) == (None, 200)
     else:
-        assert "would pass `max_spend_usd`" in str(scheduler.stopped_by)
+        assert "would pass `max_spend_usd`" in str(status.stopped_by)
         # It is clear after 22 trials. The other thread may be in its last one.
         assert 20 <= disk.written <= len(model.seen) <= 24

@@ -1,11 +1,11 @@
 """`--cache`: the same comparison is paid for once."""
 
 import os
+import re
 import time
 
 import pytest
 
-from agent_eval.run.stored.cache import remove_expired
 from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, COMMAND_AGENT, HARMLESS, ORDINARY, SKILL, behaviour, cases
 
@@ -62,9 +62,9 @@ def test_nothing_is_reused_after(change, project, tmp_path):
     cache = tmp_path / "cache"
     project.start(agent=COMMAND_AGENT | {"env": "MODE"}).write(HARMLESS).run("--cache", cache).ends("pass")
     project.write({"data.txt": "new"} if change == "a file" else {})
-    for file in cache.glob("*.jsonl"):
+    for file in cache.glob("*/trials/*"):
         if change == "time":
-            os.utime(file, (0, time.time() - 8 * 86_400))
+            file.write_text(re.sub(r"(?m)^\[[\d.]+", f"[{time.time() - 31 * 86_400}", file.read_text()))
         if change == "a torn file":
             file.write_bytes(file.read_bytes()[:40])
     env = {"MODE": "fast"} if change == "a variable" else {}
@@ -74,15 +74,33 @@ def test_nothing_is_reused_after(change, project, tmp_path):
     assert counts(project.run("--cache", cache, env=env)) == (0, calls)
 
 
-def test_an_expired_file_is_removed_and_one_that_cannot_be_is_not_used(tmp_path):
-    for name in ("new.pass", "old.pass", "old.other"):
-        (tmp_path / name).touch()
-    (tmp_path / "old-folder.pass").mkdir()
-    (tmp_path / "gone.pass").symlink_to("nothing")
-    for path in tmp_path.glob("old*"):
-        os.utime(path, (0, time.time() - 8 * 86_400))
-    assert remove_expired(tmp_path, ".pass") == [tmp_path / "new.pass"]
-    assert not (tmp_path / "old.pass").exists() and (tmp_path / "old.other").exists()
+def test_a_users_own_files_in_the_cache_folder_stay(project, tmp_path):
+    mine = [tmp_path / "cache" / name for name in ("tsconfig.base.json", "my.trials.jsonl", "a.draft.json")]
+    mine[0].parent.mkdir()
+    for file in mine:
+        file.write_text("{}")
+        os.utime(file, (0, 0))
+    project.start().write(HARMLESS).run("--cache", tmp_path / "cache").ends("pass")
+    added = {path.name for path in (tmp_path / "cache").iterdir()} ^ {file.name for file in mine}
+    assert added == {"agent-eval-store", "agent-eval-store.json"}
+
+
+def test_a_cache_that_cannot_be_written_gives_one_note_and_cannot_remember(project, tmp_path):
+    (cache := tmp_path / "cache").touch()
+    notes = (
+        project.start()
+        .write(CHANGE_B)
+        .run("--cache", cache)
+        .ends("fail", "critical", "regression")
+        .report["notes"]
+    )
+    assert sum("could not be used in full" in note for note in notes) == 1
+    assert (
+        project.run("--remember", "--cache", cache, "--head", "main")
+        .ends("error", "error")
+        .report["agent_calls"]
+        == 0
+    )
 
 
 def test_a_chat_agents_trials_outlive_files_that_it_cannot_read(project, tmp_path):

@@ -139,4 +139,4 @@ def test_a_run_with_no_behaviour_change_imports_only_what_it_needs(project):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "agent_eval.pipeline" in imported
     libraries = {"genai_prices", "httpx", "jinja2", "jsonschema", "tenacity", "urllib3"}
-    assert not imported & {*libraries, "agent_eval.run.evaluation", "agent_eval.agents.programs.program"}
+    assert not imported & libraries

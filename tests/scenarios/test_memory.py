@@ -1,10 +1,11 @@
 """`--cache`: base is remembered, the default branch has a history, and the price is said first."""
 
+import itertools
 import json
 
 import pytest
 
-from tests.support.fake_model import FakeModel
+from tests.support.fake_model import FakeModel, error
 from tests.support.project import cases, config
 
 PROMPT = "prompts/system.md"
@@ -41,8 +42,8 @@ class Team:
 
     @property
     def history(self):
-        [file] = self.cache.glob("*.history.json")
-        return [point["commit"] for point in json.loads(file.read_text())["points"]]
+        [file] = self.cache.glob("*/history/*")
+        return [point["commit"] for point in json.loads(file.read_text())[1]["points"]]
 
 
 @pytest.fixture
@@ -80,10 +81,10 @@ def test_memory_is_keyed_on_the_behaviour_files_and_the_whole_case(team, on_main
     assert team.push("third").ends("pass").report["agent_calls"] == calls
 
 
-@pytest.mark.parametrize("damage", [lambda text: text[:30], lambda text: text.replace(':1,"', ':0,"', 1)])
+@pytest.mark.parametrize("damage", [lambda text: text[:30], lambda text: text.replace("\n[", "\n[2,")])
 def test_a_damaged_file_or_another_format_is_ignored(team, damage):
     team.start().push("second")
-    for file in team.cache.glob("*.json"):
+    for file in team.cache.rglob("*.jsonl"):
         file.write_text(damage(file.read_text()))
     assert team.push("third").ends("pass").report["agent_calls"] == 24
 
@@ -92,7 +93,7 @@ def test_a_history_with_a_score_that_is_no_number_is_ignored(team):
     team.start().remember()
     team.project.commit({PROMPT: "second"})
     team.merge()
-    [file] = team.cache.glob("*.history.json")
+    [file] = team.cache.glob("*/history/*")
     file.write_text(file.read_text().replace('"score":1.0', '"score":NaN'))
     assert len(team.push("third").ends("pass").report["history"][0]["points"]) == 1
 
@@ -143,6 +144,52 @@ def test_head_is_held_to_the_best_level_until_the_loss_is_accepted(team, accepte
     if accepted_in == "remembering":
         team.remember("--base", "main~", *accept).ends("pass")
     assert team.push("1 2 third").ends("pass").report["history"][0]["points"][-1]["accepted"]
+
+
+def refuse_some_calls(team):
+    """Under the prompt `errors`, every third call is refused."""
+    usual, calls = team.model.reply, itertools.count()
+    team.model.reply = lambda seen: (
+        error(400) if "errors" in seen.system and next(calls) % 3 == 0 else usual(seen)
+    )
+
+
+def kinds(run):
+    return {finding["kind"]: finding["accepted"] for finding in run.report["findings"]}
+
+
+def test_accepting_more_errors_does_not_accept_a_lower_score(team):
+    refuse_some_calls(team)
+    first = team.start(numbered(40), concurrency=1).push("errors").ends("fail", "regression")
+    assert kinds(first) == {"more-errors": False}
+    calls = itertools.count()
+    team.model.reply = lambda seen: "no" if "errors" in seen.system and next(calls) % 3 == 0 else "ok"
+    second = team.project.run("--accept", first.report["accept_token"]).ends("fail", "regression")
+    assert kinds(second)["score-drop"] is False
+
+
+@pytest.mark.parametrize(
+    ("prompt", "kind", "new_level"),
+    [("errors", "more-errors", False), ("3", "case-worse", True), ("sometimes", "score-drop", True)],
+)
+def test_remembering_takes_only_an_accepted_loss_as_the_new_level(team, prompt, kind, new_level):
+    refuse_some_calls(team)
+    usual, calls = team.model.reply, itertools.count()
+    team.model.reply = lambda seen: (
+        "no" if "sometimes" in seen.system and next(calls) % 3 == 0 else usual(seen)
+    )
+    team.start(numbered(40), concurrency=1).project.commit({PROMPT: prompt})
+    run = team.project.run().ends("fail", "regression")
+    assert kind in kinds(run)
+    team.merge()
+    remembered = team.remember("--base", "main~", "--accept", run.report["accept_token"]).ends("pass")
+    assert remembered.report["history"][0]["points"][-1]["accepted"] is new_level
+
+
+def test_a_note_says_when_there_is_no_history(team):
+    assert "no history of the default branch" in team.start().push("second").ends("pass").log
+    assert "no history" not in team.push("third").ends("pass").log
+    assert "no history" not in team.project.run().ends("pass").log
 
 
 def test_a_level_that_is_out_of_date_is_checked_once(team):

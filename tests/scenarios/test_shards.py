@@ -104,5 +104,5 @@ def test_a_secret_in_a_skills_name_is_stored_masked_and_still_covers_it(project)
         "run", "--shard", "1/1", "--json", project.root / "shards/1.json", "--cache", project.root / "cache"
     )
     merge(project).ends("pass")
-    stored = "".join(file.read_text() for file in (project.root / "cache").glob("*.jsonl"))
+    stored = "".join(file.read_text() for file in (project.root / "cache").rglob("*.jsonl"))
     assert "***" in stored and name not in stored

@@ -44,10 +44,10 @@ def fill_caches():
     """Of functions whose results depend on the source alone, and that most commands call."""
     from agent_eval.core.trial import _adapter
     from agent_eval.repo.agent_files import _catalogue
-    from agent_eval.run.stored.store import _own_code
+    from agent_eval.runtime.store import own_code
     from agent_eval.stats.sensitivity import STEPS, _case_drop
 
-    _adapter(), _catalogue(), _own_code()
+    _adapter(), _catalogue(), own_code()
     for trials in (1, 2, 5):
         _case_drop(STEPS, trials, 2**-6), _case_drop(STEPS, trials, 2**-7)
 

@@ -18,8 +18,10 @@ from agent_eval.core.gates import Gates
 from agent_eval.core.options import Progress
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial, TrialSummary
 from agent_eval.plan.selection import Selection
-from agent_eval.run.evaluation import design
-from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.sampling.comparison import Comparison
+from agent_eval.run.sampling.design import design
+from agent_eval.run.sampling.sampler import Sampler
+from agent_eval.run.sampling.status import RunStatus
 from agent_eval.stats.decide import decide
 from agent_eval.stats.design import CaseDesign, SuiteDesign
 from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS
@@ -217,15 +219,15 @@ def calibrate(project: Project, pairs: int, progress: Progress) -> Calibration:
     for suite_runner in project.suite_runners:
         if suite_runner.judging:
             suite_runner.judging.requires_examples = False  # A poor judge is measured, not refused.
-    scheduler = Scheduler(project.suite_runners, progress)
-    drawn = scheduler.draw(
+    status = RunStatus(project.session, progress)
+    drawn = Comparison(project.suite_runners, Sampler(status)).draw(
         {key: pairs for suite_runner in project.suite_runners for key in suite_runner.cases}
     )
     observed: dict[CaseKey, list[Trial]] = {}
     errors = []
-    if scheduler.stopped_by:
+    if status.stopped_by:
         errors.append(
-            f"{scheduler.stopped_by.cause} The figures come from fewer trials. Try a lower `--trials`."
+            f"{status.stopped_by.cause} The figures come from fewer trials. Try a lower `--trials`."
         )
     for key, each in drawn.items():
         trials = [trial for pair in each for trial in pair if trial is not NOT_RUN]
@@ -243,9 +245,10 @@ def calibrate(project: Project, pairs: int, progress: Progress) -> Calibration:
         if (measured := [entry for key, entry in suite_runner.cases.items() if key in observed])
     ]
     by_name = {suite_runner.suite.name: suite_runner for suite_runner in project.suite_runners}
-    for suite in suites if not scheduler.stopped_by else ():
-        suite.examples, failures = judge_examples(by_name[suite.name], pairs)
-        errors += failures
+    if not status.stopped_by:
+        for suite in suites:
+            suite.examples, failures = judge_examples(by_name[suite.name], pairs)
+            errors += failures
     session = project.session
     return Calibration(
         suites=suites, errors=errors, agent_calls=len(session.agent_calls), spend_usd=session.spend.total_usd

@@ -11,8 +11,9 @@ from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.run.blame.pieces import AGENT, Pieces
 from agent_eval.run.blame.search import Search, Subset, Tally, Undetermined
-from agent_eval.run.stored.store import files_digest
-from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.sampling.comparison import Comparison
+from agent_eval.run.stored.identity import files_key
+from agent_eval.run.trials.scheduler import Job
 from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.run.trials.trial_runner import TrialRunner
 
@@ -21,7 +22,9 @@ MOST_CASES = 3
 SPEND_MARGIN = 2
 
 
-def with_blame(measurement: Measurement, plan: Plan, scheduler: Scheduler, config_path: str) -> list[Finding]:
+def with_blame(
+    measurement: Measurement, plan: Plan, comparison: Comparison, config_path: str
+) -> list[Finding]:
     """The same findings in other places, so the verdict stands whatever happens here."""
     regressed = {CaseKey(case.suite, case.id) for case in measurement.cases if case.status == "regressed"}
 
@@ -35,7 +38,7 @@ def with_blame(measurement: Measurement, plan: Plan, scheduler: Scheduler, confi
     updates: dict[CaseKey | None, dict[str, object]] = {}
     first_places: dict[str | None, dict[str, object]] = {}
     for key in keys[:MOST_CASES]:
-        if blame := blame_case(key, plan, scheduler, config_path):
+        if blame := blame_case(key, plan, comparison, config_path):
             updates[key] = {"blame": blame}
             for culprit in blame.culprits[:1]:
                 place = culprit.model_dump(include={"path", "line", "diff"})
@@ -46,20 +49,20 @@ def with_blame(measurement: Measurement, plan: Plan, scheduler: Scheduler, confi
     return [finding.model_copy(update=updates.get(case_of(finding))) for finding in measurement.findings]
 
 
-def blame_case(key: CaseKey, plan: Plan, scheduler: Scheduler, config_path: str) -> Blame | None:
-    suite = next(suite for suite in scheduler.suites if key in suite.cases)
+def blame_case(key: CaseKey, plan: Plan, comparison: Comparison, config_path: str) -> Blame | None:
+    suite = next(suite for suite in comparison.suites if key in suite.cases)
     if not suite.suite.config.blame or suite.session.stopping.is_set():
         return None
     selection = next(each for each in plan.selections if each.suite is suite.suite)
     pieces = Pieces(plan.sides, selection, config_path)
-    return _CaseSearch(key, pieces, suite, scheduler).blame() if pieces.several else None
+    return _CaseSearch(key, pieces, suite, comparison).blame() if pieces.several else None
 
 
 class _CaseSearch:
-    def __init__(self, key: CaseKey, pieces: Pieces, suite: SuiteRunner, scheduler: Scheduler) -> None:
-        self._key, self._pieces, self._suite, self._scheduler = key, pieces, suite, scheduler
-        self._is_good, self._verb = _like_base(scheduler.fresh(key))
-        base, head = map(self._tally, zip(*scheduler.fresh(key), strict=True))
+    def __init__(self, key: CaseKey, pieces: Pieces, suite: SuiteRunner, comparison: Comparison) -> None:
+        self._key, self._pieces, self._suite, self._comparison = key, pieces, suite, comparison
+        self._is_good, self._verb = _like_base(comparison.fresh(key))
+        base, head = map(self._tally, zip(*comparison.fresh(key), strict=True))
         self._search = Search(len(pieces.all), base, head, self._draw)
         self._runners: dict[Subset, TrialRunner] = {}
         self._open = ExitStack()
@@ -92,13 +95,9 @@ class _CaseSearch:
                 suite.variant(tree, suite.suite.agents[heads_agent])
             )
         # The search draws again by itself, within its own limit of calls.
-        trials = self._scheduler.run(
-            suite,
-            self._runners[subset],
-            [suite.cases[self._key]] * count,
-            redraws=0,
-            stored_as=f"{files_digest(tree, tree.entries)}:{heads_agent}",
-        )
+        job = Job(suite.cases[self._key], self._runners[subset])
+        sampler, side = self._comparison.sampler, f"{files_key(tree)}:{heads_agent}"
+        trials = sampler.fill(suite, {sampler.next_slot(self._key, side): job for _ in range(count)})
         return [None if trial.error is not None else self._is_good(trial) for _, trial in trials]
 
     def _evidence(self, causes: list[Subset]) -> str:

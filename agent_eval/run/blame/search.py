@@ -55,10 +55,11 @@ class Search:
             found.append(self._cause_among(sorted(rest)))
             rest -= found[-1]
         # Half of a moved rule breaks the case alone, but not beside its other half.
-        for cause in found if len(found) > 1 else ():
-            others = self.everything - cause
-            if not self._breaks(others) and not self._breaks(others, EVIDENCE_TRIALS):
-                return [cause]
+        if len(found) > 1:
+            for cause in found:
+                others = self.everything - cause
+                if not self._breaks(others) and not self._breaks(others, EVIDENCE_TRIALS):
+                    return [cause]
         return found
 
     def _cause_among(self, hunks: list[int]) -> Subset:

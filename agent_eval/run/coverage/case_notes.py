@@ -7,17 +7,17 @@ from agent_eval.core import text
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import MessageEvent
 from agent_eval.core.trial import CaseKey, StoredTranscript
-from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.sampling.comparison import Comparison
 
 
-def case_notes(scheduler: Scheduler, secrets: Secrets) -> list[str]:
-    return [*_unmatched_calls(scheduler), *_unsaid_replies(scheduler, secrets)]
+def case_notes(comparison: Comparison, secrets: Secrets) -> list[str]:
+    return [*_unmatched_calls(comparison), *_unsaid_replies(comparison, secrets)]
 
 
-def _unmatched_calls(scheduler: Scheduler) -> Iterator[str]:
+def _unmatched_calls(comparison: Comparison) -> Iterator[str]:
     found = {
         key: call
-        for key, pairs in scheduler.history.items()
+        for key, pairs in comparison.pairs.items()
         for pair in pairs[::-1]
         for trial in pair
         if trial.summary and (call := trial.summary.unmatched_call)
@@ -27,11 +27,11 @@ def _unmatched_calls(scheduler: Scheduler) -> Iterator[str]:
         yield f"No entry of `fakes` matched, so the call failed: {text.listed(calls, 5)}."
 
 
-def _unsaid_replies(scheduler: Scheduler, secrets: Secrets) -> Iterator[str]:
+def _unsaid_replies(comparison: Comparison, secrets: Secrets) -> Iterator[str]:
     """A reply with checks fails them instead. One that several cases share need only be said in one."""
-    cases = {key: entry.case for suite in scheduler.suites for key, entry in suite.cases.items()}
+    cases = {key: entry.case for suite in comparison.suites for key, entry in suite.cases.items()}
     chances: dict[tuple[str, str], list[tuple[CaseKey, StoredTranscript]]] = defaultdict(list)
-    for key, pairs in scheduler.history.items():
+    for key, pairs in comparison.pairs.items():
         for reply in cases[key].replies:
             if reply.when and not reply.checks:
                 stored = (trial.transcript for pair in pairs for trial in pair if trial.summary)

@@ -14,6 +14,7 @@ from agent_eval.core.results import ChangedFile, Coverage
 from agent_eval.core.transcript import BrokenPlugin
 from agent_eval.core.trial import Pair, TrialSummary
 from agent_eval.plan.behaviour import Change, SuiteMatch
+from agent_eval.plan.skill_links import SkillLinks
 from agent_eval.plan.visibility import NEVER_SEEN
 from agent_eval.repo.diff import first_changed_line, is_unfetched_submodule
 from agent_eval.repo.manifests import is_manifest
@@ -158,8 +159,6 @@ def _is_a_note(sides: Sides, change: Change) -> bool:
         return False
     if len({posixpath.basename(name) for name in change.names}) > 1:
         return False
-    from agent_eval.plan.skill_links import SkillLinks
-
     return all(
         SkillLinks.of(tree, match.suite).is_a_note(change.path) for tree in trees for match in change.matches
     )

@@ -10,7 +10,8 @@ from agent_eval.plan.selection import Selection
 from agent_eval.plan.skill_links import folded
 from agent_eval.repo.tree import Sides
 from agent_eval.run.coverage.coverage import Loaded
-from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.sampling.comparison import Comparison
+from agent_eval.run.trials.scheduler import Job
 from agent_eval.run.trials.suite_runner import skipped_in
 
 _log = logging.getLogger(__name__)
@@ -42,18 +43,18 @@ def _reports_loading(trial: Trial) -> bool:
     return bool(trial.summary and (trial.summary.skills or trial.summary.files_read))
 
 
-def with_reached_cases(selection: Selection, sides: Sides, scheduler: Scheduler) -> Selection:
+def with_reached_cases(selection: Selection, sides: Sides, comparison: Comparison) -> Selection:
     """These trials only choose cases. The gates judge those by trials of their own."""
     if not selection.spot_checks:
         return selection
-    suite = next(each for each in scheduler.suites if each.suite is selection.suite)
+    suite = comparison.runner_of(selection.suite)
     chosen = {entry.case.id for entry in selection.cases}
 
     def check(entries: Sequence[EffectiveCase]) -> bool:
         """Whether any trial was seen to load the change."""
         was_seen = False
-        for entry, trial in scheduler.run(suite, suite.runners[1], entries, redraws=0):
-            loaded = _loaded(trial, selection, sides)
+        for index, trial in comparison.sampler.run(suite, [Job(each, suite.runners[1]) for each in entries]):
+            entry, loaded = entries[index], _loaded(trial, selection, sides)
             _log.debug("Spot check of %s: loaded the change: %s", entry.case.id, loaded)
             was_seen |= loaded is True
             # A description can do harm without its skill being loaded.

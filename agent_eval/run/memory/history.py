@@ -87,9 +87,10 @@ class History(Part):
     def recheck(self, point: Point, scores: Mapping[str, Sequence[float]]) -> None:
         """Takes new scores of an old commit, so that a lucky or stale record is not suspected again."""
         fall = fmean(point.cases[case].level - fmean(own) for case, own in scores.items())
-        for other in self.points if fall > OUT_OF_DATE else ():
-            for case in scores.keys() & other.cases.keys():
-                other.cases[case].out_of_date, other.cases[case].rechecked_trials = other is not point, 0
+        if fall > OUT_OF_DATE:
+            for other in self.points:
+                for case in scores.keys() & other.cases.keys():
+                    other.cases[case].out_of_date, other.cases[case].rechecked_trials = other is not point, 0
         for case, own in scores.items():
             result = point.cases[case]
             earlier = min(result.rechecked_trials, MOST_TRIALS_POOLED)

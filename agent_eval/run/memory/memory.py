@@ -2,46 +2,51 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
 from agent_eval.config.loading import RulesLoader
+from agent_eval.core import text
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options
 from agent_eval.core.results import CaseStats, Measurement, SuiteHistory
-from agent_eval.core.trial import CaseKey, Pair, Trial
+from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.plan.selection import Selection
 from agent_eval.repo import local
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.spot_checks import with_known_cases
 from agent_eval.run.memory import history
 from agent_eval.run.memory.history import WHOLE_SUITE, Point, Result
-from agent_eval.run.memory.memory_files import MemoryFiles, version_of
+from agent_eval.run.memory.stored_results import StoredResults, version_of
+from agent_eval.run.sampling.comparison import Comparison
+from agent_eval.run.sampling.sampler import Sampler
 from agent_eval.run.trials.judging import judge_calls
-from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.runtime.store import Store
 from agent_eval.stats.design import Draw, Level
 from agent_eval.stats.measures import SCORE
 
+LOWERS_THE_LEVEL = ("case-worse", "score-drop", "slow-decline")
+"""The kinds of finding that set a new level once they are accepted and merged."""
+
 
 class SuiteMemory:
-    def __init__(self, selection: Selection, sides: Sides, options: Options) -> None:
-        assert options.cache
+    def __init__(self, selection: Selection, sides: Sides, options: Options, store: Store) -> None:
         self._sides, self._options = sides, options
         self.suite = selection.suite
-        self.files = MemoryFiles(options.cache, options.config, self.suite, sides.base)
+        self.stored = StoredResults(store, options.config, self.suite, sides.base)
         self._selection = selection
-        self.failure: str | None = None
-        """Why the folder could not be written. The run goes on without it."""
-        self._rechecked: tuple[Point, dict[CaseKey, list[Pair]]] | None = None
+        self.had_history = bool(self.stored.history.points)
+        self._rechecked: tuple[Point, Comparison] | None = None
 
     @cached_property
     def selection(self) -> Selection:
         """With `--case` or `--tag`, no other case runs."""
         if self._options.narrowed:
             return self._selection
-        return with_known_cases(self._selection, self._sides, self.files.trials)
+        return with_known_cases(self._selection, self._sides, self.stored.trials)
 
     def recall(self, selection: Selection) -> dict[CaseKey, list[Trial]]:
         """Base's trials, for each selected case that has enough of them to be screened on head alone."""
@@ -54,67 +59,65 @@ class SuiteMemory:
             CaseKey(suite.name, each.case.id): trials
             for each in selection.cases
             if not each.added
-            and len(trials := self.files.trials(each.case.id)) >= each.case.first_trials(suite.config.trials)
+            and len(trials := self.stored.trials(each.case.id)) >= each.case.first_trials(suite.config.trials)
         }
 
-    def levels(self, scheduler: Scheduler) -> list[Level]:
-        files, keys = self.files, self._keys
-        pending = files.history.accepted.get(files.version, ())
+    def levels(self, comparison: Comparison) -> list[Level]:
+        stored, keys = self.stored, self._keys
+        pending = stored.history.accepted.get(stored.version, ())
         return [
-            Level(point.commit, known, partial(self._open, point, scheduler))
+            Level(point.commit, known, partial(self._open, point, comparison))
             for point, scores in history.levels(self._points(), pending)
-            if point.version != files.version and point.commit != self._sides.base.commit
+            if point.version != stored.version and point.commit != self._sides.base.commit
             if (known := {keys[case]: score for case, score in scores.items() if case in keys})
         ]
 
-    def keep(self, scheduler: Scheduler, findings: Sequence[Finding]) -> None:
+    def keep(self, comparison: Comparison, findings: Sequence[Finding]) -> None:
         """Only base's trials are kept, and they become history only if base is on the default branch."""
         fresh = {
-            key.id: [pair.base for pair in scheduler.fresh(key) if not pair.base.reused]
+            key.id: [pair.base for pair in comparison.fresh(key) if not pair.base.reused]
             for key in self._keys.values()
-            if key in scheduler.history and key.id in self.files.digests
+            if key in comparison.pairs and key.id in self.stored.case_keys
         }
-        self.note_judge_price(scheduler)
+        self.note_judge_price(comparison.runner_of(self.suite), comparison.sampler)
         self.keep_trials(fresh, findings)
 
     def keep_trials(self, fresh: Mapping[str, Sequence[Trial]], findings: Sequence[Finding]) -> None:
-        files, base = self.files, self._sides.base
+        stored, base = self.stored, self._sides.base
         if self._rechecked and not any(f.kind == "slow-decline" for f in self._own(findings)):
-            point, pairs = self._rechecked
+            point, pairs = self._rechecked[0], self._rechecked[1].pairs
             new = {key: SCORE.values(p.base for p in own if not p.base.reused) for key, own in pairs.items()}
-            if scores := {files.names[key.id]: own for key, own in new.items() if own}:
-                files.history.recheck(point, scores)
-        with self._optional():
-            for case, trials in fresh.items():
-                if completed := [trial for trial in trials if trial.error is None]:
-                    files.add(case, completed)
-            if self.is_on_default_branch(base.commit):
-                known = {files.names[case]: trials for case in fresh if (trials := files.trials(case))}
-                files.history.add(base.commit, self._time, files.version, known)
-            files.save_history()
+            if scores := {stored.names[key.id]: own for key, own in new.items() if own}:
+                stored.history.recheck(point, scores)
+        for case, trials in fresh.items():
+            if completed := [trial for trial in trials if trial.error is None]:
+                stored.add(case, completed)
+        if self.is_on_default_branch(base.commit):
+            known = {stored.names[case]: trials for case in fresh if (trials := stored.trials(case))}
+            stored.history.add(base.commit, self._time, stored.version, known)
+        stored.save_history()
 
     def keep_acceptances(self, findings: Sequence[Finding]) -> None:
         """If head is merged, an accepted regression sets the new level: of its case, or of the suite."""
-        names = self.files.names
+        names = self.stored.names
         accepted = {
             names.get(each.case, "") if each.case else WHOLE_SUITE
             for each in self._own(findings)
-            if each.gate == "regression" and each.kind != "more-errors" and each.accepted
+            if each.kind in LOWERS_THE_LEVEL and each.accepted
         }
         if accepted:
-            with self._optional():
-                self.files.history.accept(version_of(self.suite, self._sides.head, 1), accepted)
-                self.files.save_history()
+            self.stored.history.accept(version_of(self.suite, self._sides.head, 1), accepted)
+            self.stored.save_history()
 
     def with_last_pass(self, case: CaseStats) -> CaseStats:
         if case.suite != self.suite.name or case.status != "failing" or case.known_failing:
             return case
         return replace(
-            case, last_passed=self.files.history.last_passed.get(self.files.names.get(case.id, ""))
+            case, last_passed=self.stored.history.last_passed.get(self.stored.names.get(case.id, ""))
         )
 
     def chart(self, cases: Sequence[CaseStats]) -> Iterator[SuiteHistory]:
-        names = self.files.names
+        names = self.stored.names
         weights = {names[e.case.id]: e.case.weight for e in self.suite.cases}
         on_head = {
             names[case.id]: Result(score=case.head.score, cost_usd=case.head.cost_usd)
@@ -135,7 +138,7 @@ class SuiteMemory:
 
     @cached_property
     def _keys(self) -> dict[str, CaseKey]:
-        return {name: CaseKey(self.suite.name, case) for case, name in self.files.names.items()}
+        return {name: CaseKey(self.suite.name, case) for case, name in self.stored.names.items()}
 
     @cached_property
     def _time(self) -> int:
@@ -143,14 +146,14 @@ class SuiteMemory:
         return int(next(line for line in header.split("\n") if line.startswith("committer ")).split()[-2])
 
     def _points(self) -> list[Point]:
-        return self.files.history.up_to(self._sides.base.commit, self._time)
+        return self.stored.history.up_to(self._sides.base.commit, self._time)
 
     def _own(self, findings: Sequence[Finding]) -> list[Finding]:
         return [finding for finding in findings if finding.suite == self.suite.name]
 
-    def _open(self, point: Point, scheduler: Scheduler) -> Draw | None:
+    def _open(self, point: Point, comparison: Comparison) -> Draw | None:
         """The commit's own files and agent, with today's cases. Nothing but an ancestor of base is run."""
-        base, runners = self._sides.base, next(each for each in scheduler.suites if each.suite is self.suite)
+        base = self._sides.base
         try:
             if not (point.commit.isalnum() and self.is_on_default_branch(point.commit)):
                 return None
@@ -160,33 +163,32 @@ class SuiteMemory:
             rules = RulesLoader(self._options.config).load(tree)
             if not rules or self.suite.name not in rules.suites:
                 return None
-            runner = runners.earlier(tree, rules.suites[self.suite.name].config.agent)
+            runner = comparison.runner_of(self.suite).with_base(
+                tree, rules.suites[self.suite.name].config.agent
+            )
         except FatalError:
             return None
-        self._rechecked = point, {}
-        return partial(scheduler.draw_against, runner, point.commit, self._rechecked[1])
+        earlier = Comparison(
+            [runner], comparison.sampler, sides=(point.commit, f"head against {point.commit}")
+        )
+        self._rechecked = point, earlier
+        return earlier.draw
 
-    def note_judge_price(self, scheduler: Scheduler) -> None:
+    def note_judge_price(self, runners: SuiteRunner, sampler: Sampler) -> None:
         """A trial does not hold what its grading cost, so it is taken from the rest of the spend."""
-        runners = next(each for each in scheduler.suites if each.suite is self.suite)
-        paid = [(key, trial) for key, trial in scheduler.ran if key in runners.cases]
+        paid = [(key, trial) for key, trial in sampler.paid if key in runners.cases]
         calls = sum(judge_calls(runners.cases[key]) for key, trial in paid if trial.summary)
         if calls and (total := runners.session.spend.total_usd) is not None:
             agent = sum(trial.summary.usage.paid_usd or 0 for _, trial in paid if trial.summary)
-            self.files.history.usd_per_judge_call = max(0, total - agent) / calls
-
-    @contextmanager
-    def _optional(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self.failure = f"The cache `{self._options.cache}` could not be used in full: {error.strerror}."
+            self.stored.history.usd_per_judge_call = max(0, total - agent) / calls
 
 
-def memories(selections: Collection[Selection], sides: Sides, options: Options) -> list[SuiteMemory]:
+def memories(
+    selections: Collection[Selection], sides: Sides, options: Options, store: Store
+) -> list[SuiteMemory]:
     """A suite that base does not have has nothing to remember."""
-    wanted = (each for each in selections if options.cache and not each.suite.added)
-    return [SuiteMemory(each, sides, options) for each in wanted]
+    wanted = (each for each in selections if store.cache and not each.suite.added)
+    return [SuiteMemory(each, sides, options, store) for each in wanted]
 
 
 def widened(selections: Sequence[Selection], suites: Sequence[SuiteMemory]) -> list[Selection]:
@@ -199,10 +201,19 @@ def with_history(measurement: Measurement, suites: Sequence[SuiteMemory]) -> Mea
     cases = measurement.cases
     for suite in suites:
         cases = list(map(suite.with_last_pass, cases))
-    failures = (suite.failure for suite in suites if suite.failure)
+    new = [suite.suite.name for suite in suites if not suite.had_history]
     return replace(
         measurement,
         cases=cases,
         history=[chart for suite in suites for chart in suite.chart(cases)],
-        notes=list(dict.fromkeys([*measurement.notes, *failures])),
+        notes=[*measurement.notes, _no_history(new)] if new else measurement.notes,
+    )
+
+
+def _no_history(suites: Sequence[str | None]) -> str:
+    named = [suite for suite in suites if suite]
+    of = f" for {text.names(named, 3)}" if named else ""
+    return (
+        f"The cache had no history of the default branch{of}, so a slow decline before today cannot be seen. "
+        "That is normal on a first run. GitHub also removes a cache that no run has restored for 7 days."
     )

@@ -54,18 +54,18 @@ def _priced(selection: Selection, memory: SuiteMemory | None) -> PlannedSuite:
         total = sum(calls.values())
         update |= {
             "remembered": len(remembered),
-            "usd": None if usd is None else usd + judged * (memory.files.history.usd_per_judge_call or 0),
+            "usd": None if usd is None else usd + judged * (memory.stored.history.usd_per_judge_call or 0),
             "minutes": None if ms is None else ms / total * ceil(total / config.concurrency) / 60_000,
         }
     return summary.model_copy(update=update)
 
 
 def _last_result(memory: SuiteMemory, case: str) -> Result | None:
-    files = memory.files
-    if trials := files.trials(case):
+    stored = memory.stored
+    if trials := stored.trials(case):
         return Result.of(trials)
-    name = files.names[case]
-    return next((point.cases[name] for point in reversed(files.history.points) if name in point.cases), None)
+    name = stored.names[case]
+    return next((point.cases[name] for point in reversed(stored.history.points) if name in point.cases), None)
 
 
 def _total(calls: dict[str, int], figures: dict[str, float | None]) -> float | None:

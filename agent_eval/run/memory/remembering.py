@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
-from agent_eval.core.options import Acceptance, Options, Progress
+from agent_eval.core.options import Acceptance, Options
 from agent_eval.core.results import Measurement
 from agent_eval.core.text import count
 from agent_eval.core.trial import Pair, Trial
@@ -15,13 +15,16 @@ from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.spot_checks import with_known_cases
-from agent_eval.run.evaluation import design
-from agent_eval.run.memory.memory import SuiteMemory, memories, with_history
-from agent_eval.run.memory.memory_files import MemoryFiles
-from agent_eval.run.stored.cache import open_folder
-from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.memory.memory import LOWERS_THE_LEVEL, SuiteMemory, memories, with_history
+from agent_eval.run.memory.stored_results import StoredResults
+from agent_eval.run.sampling.comparison import Comparison
+from agent_eval.run.sampling.design import design
+from agent_eval.run.sampling.sampler import Sampler
+from agent_eval.run.sampling.status import RunStatus
+from agent_eval.run.trials.scheduler import REDRAWS, Job
 from agent_eval.run.trials.suite_runner import suite_runners
 from agent_eval.runtime.session import Session
+from agent_eval.runtime.store import Store
 from agent_eval.stats.betting import Budget
 from agent_eval.stats.decline import decline
 from agent_eval.stats.samples import Sample, SuiteSample
@@ -30,12 +33,10 @@ from agent_eval.stats.samples import Sample, SuiteSample
 _MOST_COMMITS_READ = 50
 
 
-def remember(
-    sides: Sides, own: Plan, options: Options, session: Session, progress: Progress | None
-) -> Measurement:
+def remember(sides: Sides, own: Plan, options: Options, session: Session, status: RunStatus) -> Measurement:
     """`own` is the plan for head against itself, and `sides` the push that led to head."""
-    assert options.cache
-    suites = memories(own.selections, own.sides, options)
+    store = session.store
+    suites = memories(own.selections, own.sides, options, store)
     if suites and not suites[0].is_on_default_branch(sides.head.commit):
         raise FatalError(
             "Only a commit of the default branch is remembered.",
@@ -48,11 +49,10 @@ def remember(
             change = make_plan(sides, replace(options, run_all=False), session)
     findings: list[Finding] = []
     notes: list[str] = []
-    try:
-        open_folder(options.cache)
-        wanted = [_to_run(memory, change, options) for memory in suites]
-    except OSError as error:
-        raise FatalError(f"The cache cannot be written: {error.strerror}.", path=str(options.cache)) from None
+    store.open()
+    wanted = [_to_run(memory, change, options, store) for memory in suites]
+    if store.failure:
+        raise FatalError(store.failure, fix="Name a folder that can be written.")
     try:
         offered = _offered(sides, options) if suites else ()
     except FatalError as problem:
@@ -60,29 +60,28 @@ def remember(
         notes.append(str(problem))
     for memory, selection in zip(suites, wanted, strict=True):
         if offered is not None:
-            memory.files.history.remembered = sides.head.commit
+            memory.stored.history.remembered = sides.head.commit
             memory.keep_acceptances(_accepted(own, selection, offered))
         if selection.cases:
-            scheduler = Scheduler(suite_runners(own, [selection], session), progress)
-            errors, note = _fill(memory, selection, scheduler)
+            comparison = Comparison(suite_runners(own, [selection], session), Sampler(status))
+            errors, note = _fill(memory, selection, comparison)
             findings += errors
             notes += filter(None, [note])
         else:
             memory.keep_trials({each.case.id: [] for each in memory.suite.cases}, [])
-    findings += [
-        Finding(gate="error", kind="memory-error", message=memory.failure)
-        for memory in suites
-        if memory.failure
-    ]
-    return replace(with_history(Measurement(findings=findings), suites), notes=notes)
+    if store.failure:
+        findings.append(Finding(gate="error", kind="memory-error", message=store.failure))
+    return with_history(Measurement(findings=findings, notes=notes), suites)
 
 
 def _since_last_time(sides: Sides, suites: Sequence[SuiteMemory]) -> Sides:
     """GitHub drops a waiting run when a newer one arrives, so earlier merges may not be remembered."""
     base, git = sides.base.commit, sides.base.git
-    for memory in suites if base != sides.head.commit else ():
+    if base == sides.head.commit:
+        return sides
+    for memory in suites:
         with suppress(FatalError):
-            last = memory.files.history.remembered or ""
+            last = memory.stored.history.remembered or ""
             if last.isalnum() and last != base and git.text("merge-base", last, base) == last:
                 return Sides(Tree.at(git, last), sides.head)
     return sides
@@ -97,19 +96,17 @@ def _offered(sides: Sides, options: Options) -> Sequence[Acceptance]:
     return options.merged_acceptances(commits.split())
 
 
-def _to_run(memory: SuiteMemory, change: Plan | None, options: Options) -> Selection:
+def _to_run(memory: SuiteMemory, change: Plan | None, options: Options, store: Store) -> Selection:
     """Takes over what the change cannot reach. A change that does not concern the suite runs nothing."""
-    assert options.cache
-    suite, files = memory.suite, memory.files
+    suite, stored = memory.suite, memory.stored
     concerned = [each for each in change.selections if each.suite.name == suite.name] if change else []
-    for before in (each for each in change.suites if each.name == suite.name) if change else ():
-        assert change
-        earlier = MemoryFiles(options.cache, options.config, before, change.sides.base)
+    if change and (before := next((each for each in change.suites if each.name == suite.name), None)):
+        earlier = StoredResults(store, options.config, before, change.sides.base)
         known = (with_known_cases(each, change.sides, earlier.trials) for each in concerned)
-        for case in files.digests.keys() - {entry.case.id for each in known for entry in each.cases}:
-            files.take_over(case, earlier)
+        for case in stored.case_keys.keys() - {entry.case.id for each in known for entry in each.cases}:
+            stored.take_over(case, earlier)
     least = suite.config.trials
-    lacking = [e for e in suite.cases if len(files.trials(e.case.id)) < e.case.first_trials(least)]
+    lacking = [e for e in suite.cases if len(stored.trials(e.case.id)) < e.case.first_trials(least)]
     is_due = concerned or not change or options.run_all
     return Selection(suite, lacking if is_due else [], [])
 
@@ -117,35 +114,29 @@ def _to_run(memory: SuiteMemory, change: Plan | None, options: Options) -> Selec
 def _accepted(plan: Plan, selection: Selection, offered: Sequence[Acceptance]) -> list[Finding]:
     """The regressions that the offered tokens accept. A token names them, so none has to be found again."""
     suite = selection.suite
-    subjects: list[tuple[str, str | None]] = [("score-drop", None), ("slow-decline", None)]
-    subjects += (("case-worse", each.case.id) for each in suite.cases)
+    ids = [each.case.id for each in suite.cases]
     findings = [
-        Finding(
-            gate="regression",
-            kind=kind,
-            message="",
-            suite=suite.name,
-            case=case,
-            acceptable=True,
-        )
-        for kind, case in subjects
+        Finding(gate="regression", kind=kind, message="", suite=suite.name, case=case, acceptable=True)
+        for kind in LOWERS_THE_LEVEL
+        for case in (ids if kind == "case-worse" else [None])
     ]
     plan.acceptances.apply_merged(findings, offered)
     return findings
 
 
 def _fill(
-    memory: SuiteMemory, selection: Selection, scheduler: Scheduler
+    memory: SuiteMemory, selection: Selection, comparison: Comparison
 ) -> tuple[list[Finding], str | None]:
     """The errors, and a note if the branch is under its best level."""
-    suite, [runners] = selection.suite, scheduler.suites
+    suite, [runners] = selection.suite, comparison.suites
     wanted = [each for each in selection.cases for _ in range(each.case.first_trials(suite.config.trials))]
     trials: dict[str, list[Trial]] = defaultdict(list, {each.case.id: [] for each in suite.cases})
     try:
-        for entry, trial in scheduler.run(runners, runners.runners[0], wanted):
-            trials[entry.case.id].append(trial)
-        memory.note_judge_price(scheduler)
-        found = _declined(memory, selection, scheduler, trials)
+        jobs = [Job(each, runners.runners[0], REDRAWS) for each in wanted]
+        for index, trial in comparison.sampler.run(runners, jobs):
+            trials[wanted[index].case.id].append(trial)
+        memory.note_judge_price(runners, comparison.sampler)
+        found = _declined(memory, selection, comparison, trials)
     finally:
         memory.keep_trials(trials, [])
     causes = [trial.error for own in trials.values() for trial in own if trial.error is not None]
@@ -158,7 +149,7 @@ def _fill(
 
 
 def _declined(
-    memory: SuiteMemory, selection: Selection, scheduler: Scheduler, trials: Mapping[str, Sequence[Trial]]
+    memory: SuiteMemory, selection: Selection, comparison: Comparison, trials: Mapping[str, Sequence[Trial]]
 ) -> Finding | str | None:
     """Checks a level that seems higher once, here, or every pull request would pay for checking it."""
     suite = design(selection)
@@ -167,5 +158,5 @@ def _declined(
         if pairs := [Pair(trial, trial) for trial in trials[case.key.id] if trial.error is None]:
             samples.append(Sample(case, pairs, list(pairs)))
     return decline(
-        SuiteSample(suite.name, suite.gates, samples, levels=memory.levels(scheduler)), samples, Budget()
+        SuiteSample(suite.name, suite.gates, samples, levels=memory.levels(comparison)), samples, Budget()
     )

@@ -8,8 +8,8 @@ from pydantic_core import to_jsonable_python
 
 from agent_eval.checks.tools import SkillUsed
 from agent_eval.config.cases import Case
-from agent_eval.config.policies import meaning
 from agent_eval.config.world import World, as_written
+from agent_eval.core.keys import meaning
 from agent_eval.repo.patterns import Patterns
 from agent_eval.run.probes.draft_requests import Subject
 

@@ -1,12 +1,8 @@
 """What the judge does for probes: it drafts them, and tells a broken rule from other wording."""
 
-from contextlib import suppress
-from pathlib import Path
-
-from pydantic import TypeAdapter, ValidationError
-
 from agent_eval.checks.judge import json_in
 from agent_eval.core.errors import TrialError
+from agent_eval.core.keys import key_of
 from agent_eval.core.text import clip, name
 from agent_eval.core.trial import Trial
 from agent_eval.plan.probes import ProbeTarget
@@ -15,12 +11,9 @@ from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Entry, Sides
 from agent_eval.run.probes.draft_requests import Request, Subject
 from agent_eval.run.probes.drafts import Draft, Drafter, Said, ask_judge
-from agent_eval.run.stored.cache import open_folder, remove_expired
-from agent_eval.run.stored.store import digest
 from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.stats.samples import Sample
 
-_SUFFIX = ".draft.json"
 _ONE_WITHOUT_HEAD_FROM = 3
 _LONGEST_TEXT, _LONGEST_DESCRIPTION, _QUOTED_CHARACTERS = 12_000, 1_000, 200
 _TEXT_CHECKS = ("exact_match", "contains", "not_contains", "starts_with", "one_of", "regex", "not_regex")
@@ -47,8 +40,9 @@ _COMPARISON_SCHEMA = {
 class ProbeJudge:
     """For one changed file."""
 
-    def __init__(self, runner: SuiteRunner, target: ProbeTarget, cache: Path | None) -> None:
-        self._runner, self._target, self._cache = runner, target, cache
+    def __init__(self, runner: SuiteRunner, target: ProbeTarget) -> None:
+        self._runner, self._target = runner, target
+        self._replies = runner.session.store.table("drafts", Said)
         ids = {entry.case.id for entry in target.suite.cases}
         self._drafter = Drafter(runner, ids, self._ask_for_a_draft)
         self._skill, on_head = (skill_at(tree, target.path) for tree in target.versions)
@@ -112,16 +106,10 @@ class ProbeJudge:
 
     def _ask(self, request: Request) -> Said:
         """With the same drafts, a second run finds its trials in the cache too."""
-        if not self._cache:
-            return ask_judge(self._runner, request)
-        file = self._cache / f"{digest(self._target.suite.config.judge, ascii(request))}{_SUFFIX}"
-        as_json = TypeAdapter(Said)
-        with suppress(OSError, ValidationError):
-            return as_json.validate_json(file.read_bytes())
-        said = ask_judge(self._runner, request)
-        # The cache reports a folder that cannot be written.
-        with suppress(OSError, ValueError):
-            file.write_bytes(as_json.dump_json(said))
+        key = key_of(self._target.suite.config.judge, ascii(request))
+        if not (said := self._replies.get(key)):
+            said = ask_judge(self._runner, request)
+            self._replies.put(key, said)
         return said
 
 
@@ -146,10 +134,3 @@ def _without_head(versions: Sides, path: str) -> Sides:
         touched.update(hunk.removed or [next(above, 0)])
     rest = b"".join(line for number, line in enumerate(lines) if number not in touched)
     return Sides(versions.base, versions.base.changed({path: Entry.of(rest)}))
-
-
-def prepare_cache(cache: Path) -> None:
-    # The cache reports a folder that cannot be used.
-    with suppress(OSError):
-        open_folder(cache)
-        remove_expired(cache, _SUFFIX)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from agent_eval.checks.tools import NOT_REPORTED
@@ -10,7 +10,7 @@ from agent_eval.config.suites import EffectiveCase
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.finding import Finding, Probe
-from agent_eval.core.options import Options, Progress
+from agent_eval.core.options import Options
 from agent_eval.core.results import GateResult, Measurement, ProbedFile
 from agent_eval.core.trial import NOT_RUN, CaseKey, Trial
 from agent_eval.plan.plan import Plan
@@ -21,9 +21,10 @@ from agent_eval.run.blame.blaming import MOST_CASES, blame_case
 from agent_eval.run.blame.pieces import hunk_text
 from agent_eval.run.coverage.coverage import Loaded
 from agent_eval.run.probes.drafts import Draft
-from agent_eval.run.probes.probe_judge import ProbeJudge, answer_of, prepare_cache
-from agent_eval.run.stored.cache import Cache
-from agent_eval.run.trials.scheduler import Scheduler
+from agent_eval.run.probes.probe_judge import ProbeJudge, answer_of
+from agent_eval.run.sampling.comparison import Comparison
+from agent_eval.run.sampling.sampler import Sampler
+from agent_eval.run.stored.trial_cache import TrialCache
 from agent_eval.run.trials.suite_runner import SuiteRunner, suite_runners
 from agent_eval.runtime.session import Session
 from agent_eval.stats.design import CaseDesign
@@ -41,31 +42,26 @@ class _Drafted(NamedTuple):
 
 
 class Probes:
-    def __init__(
-        self, plan: Plan, of_cases: Scheduler, options: Options, session: Session, progress: Progress | None
-    ) -> None:
+    def __init__(self, plan: Plan, of_cases: Comparison, options: Options, session: Session) -> None:
         """Gets the drafts and reads the cache, before any code of the pull request's agent runs."""
-        self._plan, self._of_cases, self._options = plan, of_cases, options
+        self._plan, self._status, self._options = plan, of_cases.sampler.status, options
         self._targets = [] if options.narrowed else list(probe_targets(plan.sides, plan.selections))
         self._drafts: dict[CaseKey, _Drafted] = {}
         self._notes: list[str] = []
         self._errors: list[Finding] = []
-        cache = options.cache if self._targets else None
-        if cache:
-            prepare_cache(cache)
         probed = {target.suite.name for target in self._targets}
         missing = probed - {runner.suite.name for runner in of_cases.suites}
         without_cases = [each for each in plan.selections if each.suite.name in missing]
         runners = [*of_cases.suites, *suite_runners(plan, without_cases, session)]
         suites = [self._with_drafts(runner) for runner in runners if runner.suite.name in probed]
         # Their trials stay apart from those of the cases, so that they never count as coverage.
-        self._new_scheduler = partial(Scheduler, suites, progress, [Cache(cache, suites)] if cache else [])
+        self._comparison = Comparison(suites, Sampler(self._status, TrialCache(session.store, suites)))
 
     def _with_drafts(self, runner: SuiteRunner) -> SuiteRunner:
         suite = runner.suite
         cases: list[EffectiveCase] = []
         targets = [target for target in self._targets if target.suite is suite]
-        judges = [ProbeJudge(runner, target, self._options.cache) for target in targets]
+        judges = [ProbeJudge(runner, target) for target in targets]
         drafted = dict(
             runner.pool.run([partial(self._draft, *each) for each in zip(targets, judges, strict=True)])
         )
@@ -92,11 +88,6 @@ class Probes:
             ]
             return []
 
-    @cached_property
-    def _scheduler(self) -> Scheduler:
-        """Made after the cases have run, as it takes over the progress bar."""
-        return self._new_scheduler()
-
     def added_to(self, measurement: Measurement) -> Measurement:
         """Runs them. Whatever the cases showed stays as it is."""
         if not self._targets:
@@ -105,20 +96,18 @@ class Probes:
         tried: dict[Sample, bool] = {}
         excused: list[Sample] = []
         try:
-            if designs and not self._of_cases.stopped_by:
-                tried = try_probes(designs, self._scheduler.draw, measurement.alpha_left)
+            if designs and not self._status.stopped_by:
+                tried = try_probes(designs, self._comparison.draw, measurement.alpha_left)
             excused = [sample for sample in tried if tried[sample] and self._only_wording_differs(sample)]
         except FatalError as error:
-            self._scheduler.stopped_by = error
+            self._status.stop(error)
         confirmed = [sample for sample in tried if tried[sample] and sample not in excused]
         errored = [sample for sample in tried if sample.has_errors("head")]
         errors = [sample for sample in errored if not self._is_drafts_fault(sample, tried)]
-        self._scheduler.cache_errors({sample.case.key for sample in tried if sample not in errors})
+        self._comparison.sampler.keep_errors({sample.case.key for sample in tried if sample not in errors})
         files = [self._summary(target, tried, confirmed) for target in self._targets]
         findings = [*measurement.findings, *self._findings(confirmed), *self._errors]
         findings += map(self._error_finding, errors[:1])
-        self._of_cases.stopped_by = self._of_cases.stopped_by or self._scheduler.stopped_by
-        self._of_cases.reused += self._scheduler.reused
         left_out = self._left_out(excused, [sample for sample in errored if sample not in errors])
         gates, notes = [*measurement.gates, *_gate_rows(files)], [*measurement.notes, *self._notes, *left_out]
         return replace(measurement, findings=findings, gates=gates, probes=files, notes=notes)
@@ -195,7 +184,7 @@ class Probes:
             finding = _finding(sample, self._of(sample).target, self._of(sample).draft)
             # A probe that was drafted for one file may be broken by the change to another.
             key, config = sample.case.key, self._options.config
-            if number < MOST_CASES and (blame := blame_case(key, self._plan, self._scheduler, config)):
+            if number < MOST_CASES and (blame := blame_case(key, self._plan, self._comparison, config)):
                 place = [each.model_dump(include={"path", "line", "diff"}) for each in blame.culprits]
                 finding = finding.model_copy(update={"blame": blame, **next(iter(place), {})})
             found.setdefault((finding.suite, subject_of(sides, finding.path or "")), finding)

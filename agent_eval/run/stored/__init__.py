@@ -1,1 +1,1 @@
-"""Trials and judgements that are kept for another process."""
+"""Trials and judgements that are kept for another process, and when they count there."""

@@ -11,6 +11,7 @@ from pydantic import Field
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding, Part
+from agent_eval.core.keys import key_of
 from agent_eval.core.options import ShardNumber
 from agent_eval.core.text import count, listed
 from agent_eval.core.transcript import Usage
@@ -18,8 +19,10 @@ from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.readers.saved import read_saved
-from agent_eval.run.stored.store import ALONE, Slot, digest, files_digest
+from agent_eval.run.stored.identity import RunKeys
+from agent_eval.run.stored.slots import ALONE, BASE, HEAD, Slot
 from agent_eval.runtime.session import Session
+from agent_eval.runtime.store import own_code
 
 _SAME_RUN = "Run every shard and the merge on the same commits, with the same options and version."
 
@@ -79,7 +82,7 @@ def cases_of(selections: Sequence[Selection], shard: ShardNumber) -> Iterator[Se
 def make_shard(
     plan: Plan,
     shard: ShardNumber,
-    history: Mapping[CaseKey, list[Pair]],
+    drawn: Mapping[CaseKey, list[Pair]],
     remembered: Mapping[CaseKey, Sequence[Trial]],
     incomplete: Collection[CaseKey],
 ) -> Shard:
@@ -92,7 +95,7 @@ def make_shard(
             alone=[ShardTrial(head=pair.head) for pair in pairs if pair.base.remembered],
             complete=key not in incomplete,
         )
-        for key, pairs in history.items()
+        for key, pairs in drawn.items()
     ]
     return Shard(number=shard.number, of=shard.of, run=_identity(plan), cases=cases)
 
@@ -110,7 +113,7 @@ def _by_slot(case: ShardCase) -> dict[Slot, Trial]:
     return {
         Slot(key, number, side): trial
         for number, pair in enumerate(case.pairs)
-        for side, trial in enumerate((pair.base, pair.head))
+        for side, trial in ((BASE, pair.base), (HEAD, pair.head))
     } | {Slot(key, number, ALONE): each.head for number, each in enumerate(case.alone)}
 
 
@@ -128,30 +131,16 @@ class Merged:
         shards = {file: _shard_in(report, file, identity) for file, report in reports.items()}
         _require_each_once(shards)
         cases = [case for shard in shards.values() for case in shard.cases]
-        self._remembered = {CaseKey(case.suite, case.id): case.remembered for case in cases}
-        self._trials = {slot: trial for case in cases for slot, trial in _by_slot(case).items()}
-        session.agent_calls.extend(slot.key.id for slot, trial in self._trials.items() if not trial.reused)
+        self.remembered = {CaseKey(case.suite, case.id): case.remembered for case in cases}
+        self.trials = {slot: trial for case in cases for slot, trial in _by_slot(case).items()}
+        session.agent_calls.extend(slot.key.id for slot, trial in self.trials.items() if not trial.reused)
         for report in reports.values():
             session.spend.charge(Usage(cost_usd=report.spend_usd))
 
-    def get(self, slot: Slot) -> Trial | None:
-        return self._trials.get(slot)
-
-    def pin(self, key: CaseKey, remembered: Sequence[Trial]) -> Sequence[Trial]:
-        return self._remembered.get(key, remembered)
-
-    def put(self, slot: Slot, trial: Trial) -> None:
-        """Nothing comes after the merge."""
-
 
 def _identity(plan: Plan) -> str:
-    planned = [
-        (each.suite.name, each.suite.config, each.suite.base_agent, each.cases) for each in plan.selections
-    ]
-    base, head = plan.sides
     # A working tree may have gained other files, such as another shard's report.
-    on_head = {*base.entries, *(change.path for change in plan.changes if change.is_behaviour)}
-    return digest(files_digest(base, base.entries), files_digest(head, on_head), planned)
+    return key_of(RunKeys(plan, any_new_file=False).run, own_code())
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:

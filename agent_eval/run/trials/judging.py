@@ -77,9 +77,10 @@ class Judging:
 
     def for_trial(self, entry: EffectiveCase, reuse: Reuse | None = None) -> TrialJudge:
         """Raises TrialError if the judge gets one of the case's examples wrong."""
-        for example in examples_of(entry.case) if self.requires_examples else ():
-            if mistake := self._mistake_on(example):
-                raise TrialError(mistake)
+        if self.requires_examples:
+            for example in examples_of(entry.case):
+                if mistake := self._mistake_on(example):
+                    raise TrialError(mistake)
         return TrialJudge(self._judge, self._timeout_s, _group_size(entry.case), _groups(entry), reuse)
 
     def grade(self, example: Example) -> tuple[bool, str]:

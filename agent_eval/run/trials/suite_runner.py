@@ -66,11 +66,13 @@ class SuiteRunner:
         cleanup.close()
         remove(scratch)
 
-    def earlier(self, tree: Tree, agent: AgentSettings) -> TrialRunner:
-        """A runner on an earlier commit, which may name other keys than base and head do."""
+    def with_base(self, tree: Tree, agent: AgentSettings) -> "SuiteRunner":
+        """Head against an earlier commit, which may name other keys than base and head do."""
         for name in agent.secret_names():
             self.session.secrets.add(os.environ.get(name))
-        return self._runner(tree, agent, self.session)
+        other = copy(self)
+        other.runners = [self._runner(tree, agent, self.session), self.runners[1]]
+        return other
 
     def _runner(self, tree: Tree, agent: AgentSettings, session: Session) -> TrialRunner:
         return TrialRunner(self.suite, agent, tree.changed(self._hidden), self.judging, session)

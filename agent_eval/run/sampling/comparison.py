@@ -1,0 +1,103 @@
+"""Two sides of some suites, and the pairs of trials that the statistics draw from them."""
+
+import logging
+import random
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import cycle, starmap
+
+from agent_eval.config.suites import EffectiveSuite
+from agent_eval.core.errors import FatalError
+from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
+from agent_eval.run.sampling.sampler import Sampler
+from agent_eval.run.stored.known_passes import KnownPasses
+from agent_eval.run.stored.slots import ALONE, BASE, HEAD, Slot
+from agent_eval.run.trials.scheduler import Job
+from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.runtime.signals import Interrupted
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Comparison:
+    suites: Sequence[SuiteRunner]
+    """The sides are their `runners`."""
+    sampler: Sampler
+    passes: KnownPasses | None = None
+    sides: tuple[str, str] = (BASE, HEAD)
+    """What the two sides' trials are stored as."""
+    pairs: dict[CaseKey, list[Pair]] = field(init=False, default_factory=lambda: defaultdict(list))
+    """Every pair that `draw` returned, and each trial of `draw_head` beside a remembered one."""
+    remembered: dict[CaseKey, Sequence[Trial]] = field(init=False, default_factory=dict)
+    """Base's earlier trials. They only screen."""
+
+    def runner_of(self, suite: EffectiveSuite) -> SuiteRunner:
+        return next(each for each in self.suites if each.suite is suite)
+
+    def fresh(self, key: CaseKey) -> list[Pair]:
+        """The only pairs that a finding may rest on."""
+        return [pair for pair in self.pairs[key] if not pair.base.remembered]
+
+    def screen_against(self, key: CaseKey, trials: Sequence[Trial], least: int) -> Sequence[Trial]:
+        """Settles what the case is screened against: `trials`, unless stored ones were drawn with others."""
+        trials = self.sampler.cache.pin(key, trials)
+        self.remembered[key] = trials if len(trials) >= least else ()
+        return self.remembered[key]
+
+    def draw(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
+        """So many new pairs of each case, in random order. The statistics redraw those that errored."""
+        drawn = {key: list(starmap(Pair, rows)) for key, rows in self._round(counts, self.sides).items()}
+        for key, pairs in drawn.items():
+            self.pairs[key] += pairs
+        return drawn
+
+    def draw_head(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Trial]]:
+        drawn = {key: [head for (head,) in rows] for key, rows in self._round(counts, (ALONE,)).items()}
+        for key, heads in drawn.items():
+            self.pairs[key] += map(Pair, cycle(self.remembered.get(key, ())), heads)
+        return drawn
+
+    def _round(self, counts: Mapping[CaseKey, int], sides: Sequence[str]) -> dict[CaseKey, list[list[Trial]]]:
+        rows = {
+            key: [[self.sampler.next_slot(key, side) for side in sides] for _ in range(count)]
+            for key, count in counts.items()
+        }
+        wanted = [row for own in rows.values() for row in own]
+        _log.debug("Drawing %d %s of %d cases", len(wanted), "pairs" if sides[1:] else "trials", len(counts))
+        random.shuffle(wanted)
+        # A pair's two trials start together, so that a slow minute at the provider hits both.
+        trials = self._until_stopped([slot for row in wanted for slot in random.sample(row, len(row))])
+        return {
+            key: [[trials.get(slot, NOT_RUN) for slot in row] for row in own] for key, own in rows.items()
+        }
+
+    def _until_stopped(self, slots: Sequence[Slot]) -> dict[Slot, Trial]:
+        """An error before the first trial is raised, as there is then nothing to report."""
+        status = self.sampler.status
+        trials: dict[Slot, Trial] = {}
+        if status.stopped_by:
+            return trials
+        try:
+            for suite in self.suites:
+                jobs = {slot: self._job(suite, slot) for slot in slots if slot.key in suite.cases}
+                for slot, trial in self.sampler.fill(suite, jobs, forecast=True):
+                    trials[slot] = trial
+        except KeyboardInterrupt:
+            status.stop(Interrupted())
+        except FatalError as error:
+            if not self.sampler.has_given_any:
+                raise
+            status.stop(error)
+        return trials
+
+    def _job(self, suite: SuiteRunner, slot: Slot) -> Job:
+        entry, on_base = suite.cases[slot.key], slot.side == self.sides[0]
+        job = Job(entry, suite.runners[not on_base])
+        screening = (ALONE,) if self.remembered.get(slot.key) else self.sides
+        is_first = slot.side in screening and slot.number < entry.case.first_trials(suite.suite.config.trials)
+        # Later trials may be bet on, so each must get a verdict of its own.
+        if self.passes and is_first:
+            return job._replace(reuse=self.passes.reuse(suite.suite, on_base=on_base))
+        return job

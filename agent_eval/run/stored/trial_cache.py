@@ -1,0 +1,82 @@
+"""Keeps finished trials, so that running the same comparison again costs nothing."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import count, takewhile
+from typing import NamedTuple
+
+from agent_eval.core.keys import key_of
+from agent_eval.core.trial import CaseKey, Trial
+from agent_eval.run.stored.identity import TrialKeys, files_key
+from agent_eval.run.stored.shards import Merged
+from agent_eval.run.stored.slots import BASE, HEAD, REMEMBERED, Slot
+from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.runtime.store import Store
+
+
+class _Line(NamedTuple):
+    number: int
+    side: str
+    trial: Trial
+
+
+class TrialCache:
+    """One entry for each case and pair of sides. Its trials count as fresh, so they serve no other head.
+    What base's trials may do for other heads is in `run/memory`."""
+
+    def __init__(self, store: Store, suites: Sequence[SuiteRunner], shards: Merged | None = None) -> None:
+        """The store is read now, before any code of the pull request's agent runs."""
+        self._table, self._shards = store.table("trials", _Line), shards
+        self._keys = {case: key for suite in suites for case, key in _keys(suite)} if store.cache else {}
+        self._trials: dict[Slot, Trial] = dict(shards.trials) if shards else {}
+        self._errored: dict[Slot, Trial] = {}
+        for case, key in self._keys.items():
+            for _, (number, side, trial) in self._table.read(key):
+                if trial.summary or trial.error is not None:
+                    # Of two runs at once the first one counts, so that neither can replace a failure.
+                    self._trials.setdefault(Slot(case, number, side), replace(trial, reused=True))
+
+    def get(self, slot: Slot) -> Trial | None:
+        return self._trials.get(slot)
+
+    def put(self, slot: Slot, trial: Trial) -> None:
+        if trial.error is None:
+            self._write(slot, trial)
+        else:
+            self._errored[slot] = trial
+
+    def keep_errors(self, completed: Collection[CaseKey]) -> None:
+        """Errors that were redrawn are results too: without them, a second run would not see that head
+        errors more often. Those of a case that could not be completed are tried again."""
+        for slot, trial in self._errored.items():
+            if slot.key in completed:
+                self._write(slot, trial)
+
+    def pin(self, key: CaseKey, remembered: Sequence[Trial]) -> Sequence[Trial]:
+        """What the first run of this comparison remembered of the case, so that each takes the same path."""
+        if self._shards:
+            return self._shards.remembered.get(key, remembered)
+        if not any(Slot(key, 0, side) in self._trials for side in (REMEMBERED, BASE, HEAD)):
+            for number, trial in enumerate(remembered):
+                self._write(Slot(key, number, REMEMBERED), trial)
+            return remembered
+        held = takewhile(bool, (self.get(Slot(key, number, REMEMBERED)) for number in count()))
+        return [replace(trial, reused=False) for trial in held if trial]
+
+    def _write(self, slot: Slot, trial: Trial) -> None:
+        if key := self._keys.get(slot.key):
+            self._table.append(key, _Line(slot.number, slot.side, trial))
+
+
+def _keys(suite: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:
+    keys = TrialKeys(suite.suite)
+
+    @cache
+    def sides(whole_tree: bool) -> list[str]:
+        files = (files_key(runner.tree, runner.within_reach(whole_tree)) for runner in suite.runners)
+        return [keys.side(side, each) for side, each in enumerate(files)]
+
+    for case, entry in suite.cases.items():
+        whole_tree = any(check.needs_workspace or check.needs_judge for check in entry.case.all_checks)
+        yield case, key_of(sides(whole_tree), keys.case(entry))
