@@ -70,7 +70,8 @@ runs:
       name: Run the gate
       shell: bash
       # `exec` lets a cancelled job's signal through. -I keeps the pull request's files off sys.path.
-      run: exec "$AGENT_EVAL_PYTHON" -I "$GITHUB_ACTION_PATH/../entrypoint.py"
+      # On Ubuntu 26.04, /tmp is in memory and has a quota, and each trial under way has a copy of the project.
+      run: TMPDIR="${TMPDIR:-$RUNNER_TEMP}" exec "$AGENT_EVAL_PYTHON" -I "$GITHUB_ACTION_PATH/../entrypoint.py"
       env:
         AGENT_EVAL_PYTHON: ${{ steps.install.outputs.python }}
         INPUT_CONFIG: ${{ inputs.config }}

@@ -15,7 +15,8 @@ permissions: {}
 
 concurrency:
   group: agent-eval-${{ github.event.pull_request.number || github.ref }}
-  cancel-in-progress: ${{ github.event_name != 'push' }}
+  # An edit of the description must not cancel the run on the same commit. Its own run waits, and reuses the result.
+  cancel-in-progress: ${{ github.event.action == 'synchronize' || github.event.changes.base != null }}
 
 jobs:
   gate:
@@ -46,7 +47,7 @@ jobs:
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
       # Plain actions/cache saves only after a green job, and it is the red ones that are run again.
-      - if: ${{ always() && hashFiles('.agent-eval-cache/*.json*') }}
+      - if: ${{ always() && hashFiles('.agent-eval-cache/**') }}
         uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: .agent-eval-cache

@@ -16,6 +16,7 @@ jobs:
     name: agent-eval drift
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    cache-mode: none # remove on Enterprise Server, which lacks this key
     permissions:
       contents: read
       checks: write # the check run

@@ -22,6 +22,8 @@ jobs:
     name: agent-eval reviewed commit
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    # Otherwise the fork's code could write the default branch's cache, which other workflows restore.
+    cache-mode: none # remove on Enterprise Server, which lacks this key
     permissions:
       contents: read
       statuses: write # the commit status, which is what a branch requires

@@ -12,13 +12,15 @@ permissions: {}
 
 concurrency:
   group: agent-eval-${{ github.event.pull_request.number || github.ref }}
-  cancel-in-progress: true
+  # An edit of the description must not cancel the run on the same commit.
+  cancel-in-progress: ${{ github.event.action == 'synchronize' || github.event.changes.base != null }}
 
 jobs:
   shard:
     name: agent-eval shard ${{ matrix.shard }}
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    cache-mode: none # remove on Enterprise Server, which lacks this key
     strategy:
       fail-fast: false
       matrix:
@@ -50,6 +52,7 @@ jobs:
     if: always()
     runs-on: ubuntu-latest
     timeout-minutes: 60
+    cache-mode: none # remove on Enterprise Server, which lacks this key
     permissions:
       contents: read
       statuses: write # the commit status, which is what a branch requires

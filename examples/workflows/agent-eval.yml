@@ -15,7 +15,8 @@ permissions: {}
 
 concurrency:
   group: agent-eval-${{ github.event.pull_request.number || github.ref }}
-  cancel-in-progress: ${{ github.event_name != 'push' }}
+  # An edit of the description must not cancel the run on the same commit. Its own run waits, and reuses the result.
+  cancel-in-progress: ${{ github.event.action == 'synchronize' || github.event.changes.base != null }}
 
 jobs:
   gate:
@@ -45,7 +46,7 @@ jobs:
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
       # Only the default branch saves, so nothing that a pull request's code writes there is kept.
-      - if: ${{ !cancelled() && github.event_name == 'push' && hashFiles('.agent-eval-cache/*.json') }}
+      - if: ${{ !cancelled() && github.event_name == 'push' && hashFiles('.agent-eval-cache/**') }}
         uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: .agent-eval-cache

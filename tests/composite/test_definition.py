@@ -1,5 +1,9 @@
 """The composite action and the Docker action are one action to their users."""
 
+import os
+import subprocess
+
+import pytest
 import yaml
 
 from tests.support.project import ROOT
@@ -24,6 +28,16 @@ def test_the_outputs_are_the_same_and_come_from_the_gate():
         name: output | {"value": f"${{{{ steps.gate.outputs.{name} }}}}"}
         for name, output in DOCKER["outputs"].items()
     }
+
+
+@pytest.mark.parametrize(("given", "used"), [({}, "/runner/temp"), ({"TMPDIR": "/own"}, "/own")])
+def test_workspaces_are_on_the_runners_disk_unless_the_job_names_a_folder(tmp_path, given, used):
+    python = tmp_path / "python"
+    python.write_text('#!/bin/sh\necho "$TMPDIR"\n')
+    python.chmod(0o755)
+    env = {"PATH": os.environ["PATH"], "AGENT_EVAL_PYTHON": str(python), "RUNNER_TEMP": "/runner/temp"}
+    said = subprocess.check_output(["bash", "-c", STEPS["gate"]["run"]], env=env | given, text=True)
+    assert said == f"{used}\n"
 
 
 def test_nothing_is_interpolated_into_shell_text():

@@ -52,6 +52,19 @@ def test_a_harmless_edit_is_green_and_its_modules_are_not_imported(image, projec
     assert contents(job.workspace) == found
 
 
+def test_a_script_sees_the_end_of_a_daemon_that_it_started(image, project, github):
+    daemon = "pid=$(sleep 0.2 >/dev/null 2>&1 & echo $!); while kill -0 $pid 2>/dev/null; do sleep 0.1; done"
+    agent = AGENT | {"run": f"{daemon}; python agent.py"}
+    job = prepare(project.start(agent=agent, timeout_s=20).commit(HARMLESS), github)
+
+    assert image.start(job).ends("pass").outputs["evaluated"] == "true"
+
+
+def test_what_every_run_imports_is_compiled(image):
+    compiled = image.shell("find /usr /opt -name 'Requester.*.pyc' -o -name 'publishing.*.pyc'")
+    assert "/github/__pycache__/Requester." in compiled and "/github/__pycache__/publishing." in compiled
+
+
 def test_the_pins_leave_no_dependency_out(image):
     assert "No broken requirements" in image.shell("pip check")
 

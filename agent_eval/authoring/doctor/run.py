@@ -13,7 +13,7 @@ from agent_eval.authoring.doctor.access_checks import (
 from agent_eval.authoring.doctor.config_checks import Coverage, name_findings
 from agent_eval.authoring.doctor.gate_steps import GateStep, Workflows
 from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
-from agent_eval.authoring.doctor.workflow_checks import no_gate, placeholder_notes, workflow_findings
+from agent_eval.authoring.doctor.workflow_checks import no_gate, workflow_findings, workflow_notes
 from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
@@ -41,7 +41,7 @@ def diagnose(
         protection = _protection(tree.git, session.secrets, result) if ask_github else None
         branches = [protection.branch] if protection else default_branches(tree.git)
         result.findings += [*workflows.unreadable, *workflow_findings(gates, workflows.jobs, rules, branches)]
-        result.notes += placeholder_notes(gates)
+        result.notes += workflow_notes(gates)
         deciding = [gate for gate in gates if gate.decides]
         if protection:
             check_required(deciding, protection, result)

@@ -46,12 +46,31 @@ def no_gate(gates: Sequence[GateStep]) -> SetupFinding:
     return workflow_part(gates[0].jobs[0].workflow).finding("no-gate", cause, fix, "on")
 
 
-def placeholder_notes(gates: Sequence[GateStep]) -> list[str]:
-    steps = (gate.step for gate in gates if str(gate.step.keys.get("uses")).startswith("OWNER/"))
-    paths = dict.fromkeys(step.workflow.path for step in steps)
-    return [
-        f"`{path}` cannot run until the placeholder `OWNER` is the action's real owner." for path in paths
-    ]
+def workflow_notes(gates: Sequence[GateStep]) -> list[str]:
+    return list(dict.fromkeys(note for gate in gates for note in _notes(gate)))
+
+
+def _notes(gate: GateStep) -> Iterator[str]:
+    if str(gate.step.keys.get("uses")).startswith("OWNER/"):
+        own = gate.step.workflow.path
+        yield f"`{own}` cannot run until the placeholder `OWNER` is the action's real owner."
+    path = gate.jobs[0].workflow.path
+    # From the outermost to the innermost, whose keys win.
+    owners = [keys for job in gate.jobs for keys in (job.workflow.data, job.keys)]
+    modes = [keys["cache-mode"] for keys in owners if "cache-mode" in keys]
+    # Not a finding, as Enterprise Server lacks the key.
+    if gate.input("reviewed-commit") and modes[-1:] not in (["none"], ["read"]):
+        yield (
+            f"In `{path}`, a reviewed fork's code can write the default branch's cache. "
+            "Add `cache-mode: none` to the job, except on Enterprise Server."
+        )
+    cancels = (str(mapping(keys.get("concurrency")).get("cancel-in-progress", False)) for keys in owners)
+    on_edits = "edited" in words(mapping(gate.events.get("pull_request")).get("types"))
+    if on_edits and any(when.lower() != "false" and "github.event." not in when for when in cancels):
+        yield (
+            f"In `{path}`, an edit of the description cancels the evaluation under way. "
+            "Set `cancel-in-progress` as in the workflow that `init` writes."
+        )
 
 
 def workflow_findings(

@@ -33,6 +33,7 @@ from agent_eval.runtime.signals import uninterrupted
 
 PROBES = 3
 _WORKFLOWS = (".github/workflows/agent-eval.yml", ".github/workflows/agent-eval-gate.yml")
+_KEEP_CACHE = ".github/workflows/agent-eval-keep-cache.yml"
 _CASE_FOLDERS = ("evals", "agent-evals")
 
 
@@ -96,6 +97,8 @@ def add_workflow(setup: Setup) -> None:
         branches=default_branches(setup.original.git),
     )
     setup.workflow = setup.add(text, *_WORKFLOWS)
+    if not cannot_add(setup.original.git.folder, _KEEP_CACHE):
+        setup.files[_KEEP_CACHE] = templates.keep_cache_text()
 
 
 def add_config_and_cases(

@@ -76,6 +76,10 @@ def _dumped(value: Any) -> str:
     return yaml.dump(value, Dumper=_IndentedDumper, allow_unicode=True, sort_keys=False, width=sys.maxsize)
 
 
+def keep_cache_text() -> str:
+    return files(__package__).joinpath("keep_cache.yml").read_text("utf-8")
+
+
 def workflow_text(
     action: ActionRef,
     key_names: Sequence[str],
