@@ -1,7 +1,6 @@
 """JUnit XML, for the test views of CI systems. Only what counts in the verdict is a failure or an error."""
 
 import re
-import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -9,9 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
-from agent_eval.report import evidence, wording
+from agent_eval.report import evidence, sections, terminal, wording
 from agent_eval.report.format import CaseResult, Report
-from agent_eval.report.model import Detail
 from agent_eval.report.next_steps import next_steps_for_file
 
 _CASES_WITH_ANSWERS = 200
@@ -97,7 +95,7 @@ def _case_tests(
             result = _Result("error", "error", text.lead_and_rest(cause)[0])
             parts.insert(0, result.message)
         if rank < min(len(changed), _CASES_WITH_ANSWERS):
-            parts.append(_details(evidence.of_case(case, report)))
+            parts.append("\n".join(map(str, terminal.detail_lines(evidence.of_case(case, report)))))
         elif case.status == "failing" and (reason := evidence.why_failed(case)):
             parts.append(f"Failed on head: {reason}")
         elif evidence.answer_changed(case):
@@ -129,25 +127,7 @@ def _group(kind: str, suite: str | None) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    place = text.place(finding.path, finding.line) if finding.path else ""
-    lines = (
-        f"{finding.gate.capitalize()}: {text.lead_and_rest(finding.message)[0]}",
-        ", ".join(filter(None, (text.one_line(place), wording.remarks(finding, mixed=False)))),
-        _details(evidence.of_finding(finding)),
-    )
-    return "\n".join(filter(None, lines))
-
-
-def _details(details: Iterable[Detail]) -> str:
-    lines = []
-    for label, kind, content in details:
-        if kind == "sentence":
-            lines.append(f"{label}: {content}" if label else content)
-            continue
-        if label:
-            lines.append(f"{label} (- base, + head):" if kind == "diff" else f"{label}:")
-        lines.append(textwrap.indent(content, "    "))
-    return "\n".join(lines)
+    return "\n".join(map(str, terminal.item_lines(sections.finding_item(finding))))
 
 
 def _summary(report: Report) -> str:

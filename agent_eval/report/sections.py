@@ -65,29 +65,29 @@ def of(
     return [section for section in sections if section.things]
 
 
+def finding_item(finding: Finding, *, mixed: bool = False, url: str | None = None) -> Item:
+    """`mixed` says that only some findings can be accepted. `url` is that of the finding's file on head."""
+    facts: list[Line] = []
+    if finding.path:
+        # The line of an error or a weakened rule may be base's.
+        url = None if finding.gate in ("error", "rules") else url
+        url = f"{url}#L{finding.line}" if url and finding.line else url
+        facts.append([wording.pointer(finding), Code(text.place(finding.path, finding.line), url)])
+    if remarks := wording.remarks(finding, mixed=mixed):
+        facts.append([remarks])
+    if finding.kind != finding.gate:
+        facts.append(["kind", Code(finding.kind)])
+    label = Badge(finding.gate, wording.tone(finding))
+    return Item(label, [text.lead_and_rest(finding.message)[0]], facts, evidence.of_finding(finding))
+
+
 def _findings(report: Report, urls: dict[str, str]) -> Sections:
     mixed = wording.only_some_acceptable(report)
-    ran = {(case.suite, case.id) for case in report.cases}
+    ran = {(case.suite, case.id): _name(case).text for case in report.cases}
 
     def item(finding: Finding) -> Item:
-        facts: list[Line] = []
-        if finding.path:
-            # The line of an error or a weakened rule may be base's.
-            url = None if finding.gate in ("error", "rules") else urls.get(finding.path)
-            url = f"{url}#L{finding.line}" if url and finding.line else url
-            facts.append([wording.pointer(finding), Code(text.place(finding.path, finding.line), url)])
-        if remarks := wording.remarks(finding, mixed=mixed):
-            facts.append([remarks])
-        if finding.kind != finding.gate:
-            facts.append(["kind", Code(finding.kind)])
-        has_case = (finding.suite, finding.case) in ran
-        return Item(
-            Badge(finding.gate, wording.tone(finding)),
-            [text.lead_and_rest(finding.message)[0]],
-            facts,
-            evidence.of_finding(finding),
-            text.case_name(finding.suite, finding.case or "") if has_case else None,
-        )
+        whole = finding_item(finding, mixed=mixed, url=urls.get(finding.path or ""))
+        return whole._replace(case=ran.get((finding.suite, finding.case or "")))
 
     shown = evidence.shown_findings(report)
     by_title = {

@@ -51,22 +51,24 @@ def _body(section: Section[T], *, all_open: bool) -> Iterator[Text]:
             continue
         if after_details:
             yield Text()
-        label = plain(f"{entry.label.text}: ", _STYLES.get(entry.label.tone, ""))
-        yield Text.assemble(label, _line(entry.line))
-        if entry.facts:
-            yield indented(Text(", ").join(map(_line, entry.facts)))
         is_open = (
             not section.long_items or all_open or (index < _OPEN_ITEMS and entry.label.tone != "improved")
         )
-        if is_open:
-            yield from map(indented, _details(entry.details))
+        yield from item_lines(entry if is_open else entry._replace(details=()))
         after_details = is_open and section.long_items
     yield from columns(rows, [title.lower() for title in section.columns])
     if section.note:
         yield sentence(section.note, "dim")
 
 
-def _details(details: Iterable[Detail]) -> Iterator[Text]:
+def item_lines(item: Item) -> Iterator[Text]:
+    yield Text.assemble(plain(f"{item.label.text}: ", _STYLES.get(item.label.tone, "")), _line(item.line))
+    if item.facts:
+        yield indented(Text(", ").join(map(_line, item.facts)))
+    yield from map(indented, detail_lines(item.details))
+
+
+def detail_lines(details: Iterable[Detail]) -> Iterator[Text]:
     for label, kind, content in details:
         if kind == "sentence":
             yield Text.assemble(plain(f"{label}: ", "dim"), sentence(content))
