@@ -5,17 +5,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from agent_eval.runtime.startup import (
-    exit_quickly,
-    tolerate_closed_output,
-    without_gc,
-    without_pydantic_plugins,
-)
+from agent_eval.runtime import own_process
 
-tolerate_closed_output()
-without_pydantic_plugins()
+# Before pydantic builds any model.
+own_process.set_up()
 
-with without_gc():
-    from agent_eval.github.action import main
+from agent_eval.github.action import main  # noqa: E402
 
-exit_quickly(main())
+sys.exit(main())

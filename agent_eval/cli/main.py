@@ -7,14 +7,10 @@ from importlib import import_module
 from typing import NoReturn
 
 import agent_eval
+from agent_eval.cli.common import local_secrets
 from agent_eval.core.errors import FatalError
+from agent_eval.runtime import debug_log, own_process
 from agent_eval.runtime.signals import interruptible
-from agent_eval.runtime.startup import (
-    exit_quickly,
-    tolerate_closed_output,
-    without_gc,
-    without_pydantic_plugins,
-)
 
 # Each is a module of this package with `add_arguments(parser)` and `main(args)`.
 COMMANDS = {
@@ -37,13 +33,12 @@ exit codes: 0 pass, 1 fail, 2 error (something could not be evaluated)"""
 
 
 def start() -> NoReturn:
-    exit_quickly(main())
+    sys.exit(main())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    tolerate_closed_output()
-    without_pydantic_plugins()
+    own_process.set_up()
     try:
         with interruptible():
             parser = _parser(words[0] if words else None)
@@ -58,10 +53,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    # `--help` and `--version` need none of these.
-    from agent_eval.cli.common import local_secrets
-    from agent_eval.runtime import debug_log
-
     secrets = local_secrets()
     debug_log.start(secrets, asked=args.debug)
     try:
@@ -82,15 +73,12 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"agent-eval {agent_eval.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        if chosen in COMMANDS and name != chosen:
-            continue
         command = commands.add_parser(
             name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
         )
-        # Only the chosen command is imported, to keep the start quick.
+        # Only the chosen command is imported, as all of them together take twice as long.
         if name == chosen:
-            with without_gc():
-                module = import_module(f"agent_eval.cli.{name}_command")
+            module = import_module(f"agent_eval.cli.{name}_command")
             command.description = module.__doc__
             module.add_arguments(command)
             command.add_argument(

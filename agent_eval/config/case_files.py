@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from agent_eval.config import skill_evals
 from agent_eval.config.cases import Case
+from agent_eval.config.spreadsheet_cases import read_spreadsheet
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list
@@ -46,8 +47,6 @@ def read_rules_file(tree: Tree, path: str) -> bytes:
 def read_cases(tree: Tree, path: str) -> list[LocatedCase]:
     content, suffix = read_rules_file(tree, path), _suffix(path)
     if suffix in (".csv", ".tsv"):
-        from agent_eval.config.spreadsheet_cases import read_spreadsheet
-
         return parse_cases(read_spreadsheet(path, decoded(path, content)))
     if suffix in (".jsonl", ".ndjson"):
         return parse_cases(_without_nulls(read_jsonl(path, decoded(path, content))))
@@ -71,9 +70,12 @@ def _suffix(path: str) -> str:
 
 def _without_nulls(document: Document) -> Document:
     """An export from a table gives every case every key."""
-    for case in document.data if isinstance(document.data, list) else ():
-        for key in [key for key in case if case[key] is None] if isinstance(case, dict) else ():
-            del case[key]
+    if not isinstance(document.data, list):
+        return document
+    for case in document.data:
+        if isinstance(case, dict):
+            for key in [key for key in case if case[key] is None]:
+                del case[key]
     return document
 
 

@@ -81,9 +81,10 @@ def skill_cases(document: Document, skill: SkillPlace, refuse: Callable[[FatalEr
     found = entries(document.data)
     assert found
     at, listed = found
-    for key in document.data if at else ():
-        if (key,) != at and document.data[key] and (_NO_NOTE.search(key) or "trigger" in key):
-            refuse(_not_read(document, (key,)))
+    if at:
+        for key in document.data:
+            if (key,) != at and document.data[key] and (_NO_NOTE.search(key) or "trigger" in key):
+                refuse(_not_read(document, (key,)))
     cases: list[dict[str, Any]] = []
     lines: dict[Location, int] = {}
     for index, entry in enumerate(listed):

@@ -29,6 +29,9 @@ class FatalError(Exception):
             return FatalError("The run was interrupted before it had a verdict.", fix="Run it again.")
         if isinstance(error, OSError | TrialError):
             return FatalError(str(error))
+        if isinstance(error, MemoryError) or "can't start new thread" in str(error):
+            fix = "Lower `concurrency`, or raise the limit on memory or processes (`ulimit -a`)."
+            return FatalError("The system gave the run no more memory or threads.", fix=fix)
         place = traceback.extract_tb(error.__traceback__)[-1]
         cause = (
             f"Internal error in {Path(place.filename).name}:{place.lineno}: {type(error).__name__}: {error}"

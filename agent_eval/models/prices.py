@@ -6,7 +6,6 @@ from functools import cache, lru_cache, partial
 from agent_eval.core.transcript import Usage
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
-from agent_eval.runtime.startup import without_gc
 
 Tariff = Callable[[Tokens], float]
 NOTHING = Usage(0, 0, 0, 0)
@@ -30,8 +29,7 @@ def list_tariff(model: str, url: str | None = None) -> Tariff | None:
 
     Looked up once, so that a price that follows the time of day is the same for both sides.
     """
-    with without_gc():
-        import genai_prices
+    import genai_prices
 
     nothing = genai_prices.Usage(input_tokens=0, output_tokens=0)
     # "litellm" makes the library read names such as `anthropic/claude-...`, as gateways write them.

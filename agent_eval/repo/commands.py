@@ -101,7 +101,8 @@ def _started_by(words: list[str]) -> Iterator[list[str]]:
             yield from invocations(" ".join(arguments))
         elif _SHELL.fullmatch(program):
             for option, script in pairwise(arguments):
-                yield from invocations(script) if re.fullmatch(r"-[a-z]*c[a-z]*", option) else ()
+                if re.fullmatch(r"-[a-z]*c[a-z]*", option):
+                    yield from invocations(script)
         words = list(dropwhile(_OF_A_WRAPPER.fullmatch, arguments)) if program in _WRAPPERS else []
 
 

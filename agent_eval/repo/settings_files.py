@@ -5,6 +5,7 @@ import tomllib
 from contextlib import suppress
 from typing import Any
 
+import rapidjson
 from pydantic_core import from_json
 
 from agent_eval.core import limits
@@ -49,8 +50,6 @@ def strings_in(value: Any) -> list[str]:
 def _json_with_comments(text: str) -> Any:
     with suppress(ValueError):
         return from_json(text)
-    import rapidjson
-
     try:
         data = rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
     except rapidjson.JSONDecodeError as error:

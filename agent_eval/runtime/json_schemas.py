@@ -69,7 +69,9 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterat
 
 def _refuse_misspellings(schema: Resource[Any], known: list[str]) -> None:
     """An unknown keyword is legal, and checks nothing."""
-    for key in schema.contents.keys() - known if isinstance(schema.contents, dict) else ():
+    if not isinstance(schema.contents, dict):
+        return
+    for key in schema.contents.keys() - known:
         close = closest(key, known, cutoff=0.75)
         if close and not key.startswith(("$", "x-")) and not close.startswith("$") and close not in _NOTES:
             raise ValueError(f"`{key}` is no keyword. Did you mean `{close}`?")

@@ -1,12 +1,13 @@
 """Runs jobs on threads that never hold up the end of the program."""
 
 import queue
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
+from agent_eval.runtime import threads
 from agent_eval.runtime.session import Session
 
 T = TypeVar("T")
@@ -19,13 +20,18 @@ class Pool:
         self._size, self._stopping = size, session.stopping
 
     def run(self, jobs: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T]]:
-        """Each job's index and result, as it ends. A job that raises stops the whole session."""
+        """Each job's index and result, as it ends. A job that raises stops the whole session.
+
+        Where no thread can start, the caller's own runs the jobs in turn."""
         waiting = deque(enumerate(jobs))
         results: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
         # The threads end with the jobs, so that many suites need no more of them than one.
-        for _ in range(min(self._size, len(jobs))):
-            threading.Thread(target=self._work, args=(waiting, results), daemon=True).start()
+        wanted, started = min(self._size, len(jobs), threads.most_jobs()), 0
+        while started < wanted and threads.try_to_start(partial(self._work, waiting, results)):
+            started += 1
         for _ in jobs:
+            if not started:
+                self._do(*waiting.popleft(), results)
             index, result = _next(results)
             if isinstance(result, BaseException):
                 raise result
@@ -36,12 +42,14 @@ class Pool:
     ) -> None:
         with suppress(IndexError):
             while not self._stopping.is_set():
-                index, job = waiting.popleft()
-                try:
-                    results.put((index, job()))
-                except BaseException as error:
-                    results.put((index, error))
-                    self._stopping.set()
+                self._do(*waiting.popleft(), results)
+
+    def _do(self, index: int, job: Callable[[], T], results: queue.SimpleQueue[tuple[int, Any]]) -> None:
+        try:
+            results.put((index, job()))
+        except BaseException as error:
+            results.put((index, error))
+            self._stopping.set()
 
 
 def _next(results: queue.SimpleQueue[T]) -> T:

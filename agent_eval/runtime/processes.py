@@ -11,19 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.text import decode
-
-if TYPE_CHECKING:
-    from agent_eval.runtime.dialogue import Dialogue
+from agent_eval.runtime.dialogue import Dialogue
 
 _STDERR_KEPT_BYTES = 256 * 1024
 _SHOWN_CHARACTERS = 1500
-_POLL_S = 0.05
+_POLL_S, _WRITE_POLL_S = 0.05, 0.002
 # Each line lists the process groups that are running. The input ends when this program does.
 _WATCHDOG = 'while read -r line; do groups=$line; done; for group in $groups; do kill -9 "-$group"; done'
 
@@ -71,7 +68,7 @@ class Processes:
         stdin: str = "",
         max_stdout_bytes: int = limits.STREAM_BYTES,
         extra_s: Callable[[], float] = lambda: 0,
-        dialogue: "Dialogue | None" = None,
+        dialogue: Dialogue | None = None,
     ) -> ProcessResult:
         """`extra_s` is polled for time to add to the timeout. It may raise, to end the process."""
         with (
@@ -183,7 +180,7 @@ def _collect(
     process: subprocess.Popen[bytes],
     deadline: Callable[[], float],
     max_stdout_bytes: int,
-    dialogue: "Dialogue | None",
+    dialogue: Dialogue | None,
 ) -> tuple[int | None, bytes, bytes]:
     """Like `communicate`, but bounded in memory, and not held up by a background child's open pipe.
 
@@ -197,7 +194,8 @@ def _collect(
             if time.monotonic() > deadline():
                 return None, bytes(stdout), bytes(stderr)
             exited = process.poll() is not None
-            ready = pipes.select(_POLL_S)
+            is_writing = not exited and dialogue is not None and dialogue.write_more()
+            ready = pipes.select(_WRITE_POLL_S if is_writing else _POLL_S)
             if exited and not ready:
                 break
             for pipe, _ in ready:

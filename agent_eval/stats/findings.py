@@ -201,7 +201,9 @@ def error_causes(suite: SuiteSample, side: SideName) -> dict[str, Counter[Sample
     where the case was completed in the end."""
     found: dict[str, Counter[Sample]] = defaultdict(Counter)
     for sample in thresholds.must_complete(suite):
-        for trial in sample.trials(side) if sample.has_errors(side) else ():
+        if not sample.has_errors(side):
+            continue
+        for trial in sample.trials(side):
             if trial.error is not None:
                 found[trial.error][sample] += 1
     return found

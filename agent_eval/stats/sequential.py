@@ -165,7 +165,9 @@ class SequentialTest:
 
     def _open_tests(self, sample: Sample) -> Iterator[tuple[CaseTest, bool]]:
         """The tests that could bring a finding now, and whether a critical failure depends on each."""
-        for measure, test in self.case_tests[sample].items() if not sample.keeps_erroring else ():
+        if sample.keeps_erroring:
+            return
+        for measure, test in self.case_tests[sample].items():
             if (self._suite_of[sample], measure) not in self._rising and not self.confirmed(
                 sample, measure.gate
             ):

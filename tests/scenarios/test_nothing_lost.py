@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -102,6 +103,41 @@ def test_a_full_disk_behind_stdout_is_a_plain_error_and_the_report_is_kept(proje
 def test_a_cache_that_cannot_be_written_does_not_stop_the_run(project):
     run = project.start(cases(ORDINARY)).write(HARMLESS).run("--cache", f"{os.devnull}/cache").ends("pass")
     assert "could not be used" in run.report["notes"][0]
+
+
+ASKS_THE_MODEL = """
+import json, os, sys, urllib.request
+body = json.dumps({"model": "m", "messages": [{"role": "user", "content": sys.stdin.read()}]}).encode()
+headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
+"""
+# No system has room for such a stack.
+NO_THREADS = "import threading; threading.stack_size(2**60); from agent_eval.cli.main import start; start()"
+
+
+@pytest.mark.parametrize(
+    ("kind", "script"),
+    [
+        *((kind, 'ulimit -v 524288 && "$0" run') for kind in ("chat", "command", "gateway")),
+        *((kind, f'"{sys.executable}" -c "{NO_THREADS}" run') for kind in ("chat", "command")),
+    ],
+    ids=["chat", "command", "gateway", "chat without threads", "command without threads"],
+)
+def test_a_run_where_threads_are_short(kind, script, project):
+    with FakeModel() as model:
+        model.reply = lambda seen: time.sleep(0.02) or "low"
+        own = {"type": "command", "run": f"{sys.executable} -S bot.py < {SKILL}"}
+        agent = {
+            "chat": {"type": "chat", "instructions": SKILL, **model.settings()},
+            "command": {"type": "command", "run": f"cat {SKILL} >/dev/null; echo low"},
+            "gateway": own | {"api": "openai", "base_url": model.settings()["base_url"]},
+        }[kind]
+        listed = [ORDINARY | {"id": f"case-{number}"} for number in range(4)]
+        project.start(cases(*listed) | {"bot.py": ASKS_THE_MODEL}, agent=agent, concurrency=32)
+        done = in_shell(project.write(HARMLESS), f"{script} --json ../report.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(json.loads((project.path.parent / "report.json").read_text())["cases"]) == 4
 
 
 @pytest.mark.slow

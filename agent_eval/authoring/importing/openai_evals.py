@@ -83,7 +83,9 @@ def _registry_entry(path: Path) -> Placed | None:
         for file in sorted(data.with_name("evals").glob("*.y*ml")):
             with suppress(FatalError):
                 entries = typed(read_document(file)) if name in read_text(file) else None
-                for entry in entries.values() if isinstance(entries, dict) else ():
+                if not isinstance(entries, dict):
+                    continue
+                for entry in entries.values():
                     if isinstance(entry, Placed) and entry.mapping("args").get("samples_jsonl") == name:
                         return entry
     return None

@@ -94,7 +94,7 @@ class Grading:
             kind, assertion = self._for_a_judge(kind, assertion)
         require_known(kind, negated)
         _require_only(_KEYS, assertion)
-        for key in filter(self.options.get, _JUDGE_OPTIONS if kind in JUDGED else ()):
+        if kind in JUDGED and (key := next(filter(self.options.get, _JUDGE_OPTIONS), None)):
             raise Unsupported(f"`{kind}` is graded with the option `{key}`, which has no equivalent.")
         if not isinstance(assertion.get("threshold"), int | float | None):
             raise Unsupported("`threshold` is not a number.")

@@ -69,10 +69,11 @@ def _config_of(tests: Path, conversion: Conversion) -> tuple[Placed, Files] | No
             if path.suffix.endswith(("js", "ts")) and tests.name in read_text(path):
                 cause = f"This config of `{tests.name}` is code, so its prompts and `defaultTest` are unread."
                 conversion.lose(Place(str(path), 1).problem(cause, "Write it as YAML."))
-            for item in listed(config.get("tests")) if isinstance(config, Placed) else ():
+            if not isinstance(config, Placed):
+                continue
+            for item in listed(config.get("tests")):
                 with suppress(Unsupported):
                     if isinstance(item, str) and any(map(tests.samefile, files.find(item))):
-                        assert isinstance(config, Placed)
                         return config, files
     return None
 

@@ -1,14 +1,19 @@
-"""The start and the end of the process, which take most of the time of a run that evaluates nothing."""
+"""Sets up this process, for the command and for the action."""
 
-import gc
 import io
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
 from agent_eval.core.errors import FatalError
+from agent_eval.runtime import threads
+
+
+def set_up() -> None:
+    _tolerate_closed_output()
+    threads.fit_into_address_space()
+    # A plugin that exports traces would see every case and answer.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 class _Output(io.FileIO):
@@ -26,7 +31,7 @@ class _Output(io.FileIO):
             raise FatalError(cause, fix="Redirect it to a place that has room.") from None
 
 
-def tolerate_closed_output() -> None:
+def _tolerate_closed_output() -> None:
     """A reader that leaves early, as `head` does, must not change the exit code."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
@@ -34,28 +39,3 @@ def tolerate_closed_output() -> None:
             raw = _Output(stream.fileno(), "w", closefd=False) if stream else _Output(os.devnull, "w")
             encoding = stream.encoding if stream else "utf-8"
             setattr(sys, name, io.TextIOWrapper(io.BufferedWriter(raw), encoding, "replace", None, True))
-
-
-def without_pydantic_plugins() -> None:
-    """Searching for them is slow, and one that exports traces would see every case and answer."""
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-
-
-def exit_quickly(code: int) -> NoReturn:
-    """The interpreter's own exit frees every object in turn. By now all files and processes are closed."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code)
-
-
-@contextmanager
-def without_gc() -> Iterator[None]:
-    """For imports. What they make stays to the end, so no collection need search it, not even at exit."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if was_enabled:
-            gc.enable()
