@@ -45,7 +45,7 @@ class Call:
     seconds_left: Callable[[], float]
     """Raises once the call must end."""
     sent_at: float = field(default_factory=time.perf_counter)
-    """Set again after connecting, which latency leaves out."""
+    """Set again once it has a connection: latency leaves out connecting, and waiting for the pool."""
     is_over: bool = False
 
 
@@ -139,7 +139,9 @@ class _Stream(httpcore.NetworkStream):
                 return self._stream.read(max_bytes, min(self._call.seconds_left(), CHECK_EVERY_S))
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        self._call = current_call.get()
+        if self._call is not current_call.get():
+            self._call = current_call.get()
+            self._call.sent_at = time.perf_counter()
         for start in range(0, len(buffer), _WRITE_BYTES):
             if start:
                 self._wait_for_room()

@@ -10,6 +10,7 @@ import socket
 import ssl
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
@@ -207,6 +208,13 @@ def test_a_redirect_elsewhere_or_without_the_body_or_without_end_is_named(status
     assert received.status == status
     assert re.search(rb"a redirect to http://\S+/v2, ", received.content)
     assert not other.requests
+
+
+def test_many_threads_each_get_their_own_reply(poster):
+    with Echo() as server, ThreadPoolExecutor(16) as pool:
+        post = poster(server.url)
+        assert [int(each.content) for each in pool.map(post, range(300))] == list(range(300))
+    assert len(server.requests) == 300
 
 
 def test_a_server_that_does_not_read_a_large_request_times_out(poster):
