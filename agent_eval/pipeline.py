@@ -84,6 +84,8 @@ def evaluate(
         spend_usd=session.spend.total_usd if session else None,
         duration_s=time.monotonic() - started,
     )
+    if session and (note := session.spend.note()):
+        report.notes.append(note)
     _log.debug("Verdict: %s", report.verdict)
     record = last.records.new(last.stages.measurement, last.stopped_by, secrets) if last.records else None
     interrupted = any(isinstance(error, KeyboardInterrupt | Interrupted) for error in errors)
@@ -146,6 +148,7 @@ def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
     """Makes the plan, and binds the session to the plan's spend cap and secrets."""
     plan = make_plan(sides, options, session)
     session.spend.cap_usd = max((suite.config.max_spend_usd for suite in plan.suites), default=0)
+    session.spend.shards = options.shard.of if options.shard else 1
     for suite in plan.suites:
         for name in suite.secret_names:
             session.secrets.add(os.environ.get(name))

@@ -100,7 +100,7 @@ def main() -> None:
         try:
             url = f"http://127.0.0.1:{int(model.stdout.readline())}/v1"
             settings = ServerSettings(api="openai", base_url=url, headers={"authorization": "Bearer none"})
-            with Gateway(settings, {}, session).client({}, 60) as client, client.record(60) as recording:
+            with Gateway([settings], {}, session).client({}, 60) as client, client.record(60) as recording:
                 env = client.environment
                 subprocess.run(
                     [*command, "agent", env["OPENAI_API_KEY"], url, env["OPENAI_BASE_URL"]], check=True

@@ -16,7 +16,7 @@ from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, argument_names, 
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, Transcript, input_events
-from agent_eval.models.conversation import ToolRequest, ToolResult, Turn, request_sizes
+from agent_eval.models.conversation import ToolRequest, ToolResult, Turn
 from agent_eval.models.settings import ModelSettings
 from agent_eval.repo.skills import Skill, find_skills
 from agent_eval.repo.tree import Tree
@@ -99,7 +99,6 @@ class ChatAgent(Agent):
 
     def __init__(self, settings: ChatSettings, model: "Model", library: Library) -> None:
         self._model, self._library, self._max_turns = model, library, settings.max_turns
-        self._model_name = settings.model
         self._tools = {tool.name: declared_tool(tool) for tool in settings.tools}
 
     def run(self, task: Task) -> Transcript:
@@ -131,8 +130,7 @@ class ChatAgent(Agent):
         while True:
             reply = self._model.complete(system, turns, tools=toolbox.offered, timeout_s=left_s)
             left_s, calls_left = left_s - reply.latency_ms / 1000, calls_left - 1
-            sizes = request_sizes(system, turns, toolbox.offered)
-            events.append(ModelCall(self._model_name, reply.usage, reply.latency_ms, sizes))
+            events.append(reply.call)
             is_last = reply.gave_up or not reply.tool_calls or not calls_left
             if reply.text or is_last:
                 events.append(MessageEvent("assistant", reply.text))

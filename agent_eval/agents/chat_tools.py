@@ -95,6 +95,7 @@ class Toolbox:
             result.text if result else None,
             bool(result and result.is_error),
             call.id,
+            unreadable=call.unreadable,
         )
 
     def answer(self, call: ToolRequest) -> ToolResult:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 from agent_eval.agents.http_request import as_text
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text, invalid
-from agent_eval.gateway.streams import data_in, split_events
+from agent_eval.models.streams import data_in, split_events
 
 if TYPE_CHECKING:
     from jsonpath import JSONPathMatch

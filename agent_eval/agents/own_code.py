@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from agent_eval.agents.agent import Agent, AgentSettings, Names
 from agent_eval.core.schema import OneOrMore, ShellCommand, Text, invalid
@@ -30,12 +30,14 @@ class OwnCodeSettings(AgentSettings):
     """A shell command that runs once a side, before its trials."""
     env: OneOrMore[VariableName] = []
     """Environment variables to pass on, by name."""
-    api: Api | None = None
-    """Sends the agent's model calls through the gateway, which sees its tool calls and its cost."""
+    api: Api | Annotated[list[Api | ServerSettings], Field(min_length=1)] | None = None
+    """Sends the agent's model calls through the gateway, which sees its tool calls and its cost.
+
+    A list names several providers. An entry is a name, or a mapping of `api` and the server's other keys."""
     base_url: BaseUrl | None = None
     """Where the gateway relays to, if not to the provider. A key is then optional."""
     api_key_env: VariableName | None = None
-    """The environment variable that holds the real key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
+    """The variable that holds the real key. Defaults to the provider's, such as OPENAI_API_KEY."""
     headers: Headers = {}
     """Headers that the gateway adds. `${NAME}` stands for an environment variable, whose value is masked."""
     price: Price | None = None
@@ -49,13 +51,23 @@ class OwnCodeSettings(AgentSettings):
             if getattr(self, key):
                 fix = "Add `api: openai` or `api: anthropic`, or remove it."
                 raise invalid(f"`{key}` is for the gateway, which only `api` turns on.", fix, key=key)
+        for key in ("base_url", "api_key_env", "headers"):
+            if isinstance(self.api, list) and getattr(self, key):
+                fix = f"Move it into its entry, as in `api: [{{api: openai, {key}: ...}}]`."
+                raise invalid(
+                    f"With a list in `api`, `{key}` does not say which server it is for.", fix, key=key
+                )
+        if len({server.provider for server in self.gateways()}) < len(self.gateways()):
+            fix = "Keep one. `openai` and `openai-responses` each relay both of OpenAI's APIs."
+            raise invalid("`api` lists a provider twice.", fix, key="api")
         return self
 
-    @property
-    def gateway(self) -> ServerSettings | None:
-        """The server that the gateway relays to."""
-        keys = {key: getattr(self, key) for key in ServerSettings.model_fields}
-        return ServerSettings.model_construct(**keys) if self.api else None
+    def gateways(self) -> Sequence[ServerSettings]:
+        if not isinstance(self.api, list):
+            keys = {key: getattr(self, key) for key in ServerSettings.model_fields}
+            return [ServerSettings.model_construct(**keys)] if self.api else []
+        servers = (ServerSettings(api=each) if isinstance(each, str) else each for each in self.api)
+        return [server.model_copy(update={"price": server.price or self.price}) for server in servers]
 
     def commands(self) -> Sequence[str]:
         return [self.run, *filter(None, [self.setup])]
@@ -65,10 +77,8 @@ class OwnCodeSettings(AgentSettings):
         return ()
 
     def secret_names(self) -> Sequence[str]:
-        return [*self.env, *(self.gateway.secret_names() if self.gateway else ()), *self.request_variables()]
-
-    def gateways(self) -> Sequence[ServerSettings]:
-        return [self.gateway] if self.gateway else []
+        held = (name for server in self.gateways() for name in server.secret_names())
+        return [*self.env, *held, *self.request_variables()]
 
     def needed_keys(self) -> list[list[str]]:
         if not self.gateways():
@@ -88,10 +98,10 @@ class OwnCodeAgent(Agent):
         self._settings, self._tree, self._session = settings, tree, session
         self._setup = SetupResult()
         self._gateway: Gateway | None = None
-        if settings.gateway:
+        if settings.gateways():
             from agent_eval.gateway import gateway
 
-            self._gateway = gateway.Gateway(settings.gateway, settings.prices, session)
+            self._gateway = gateway.Gateway(settings.gateways(), settings.prices, session)
 
     def _install(self, workspace: Workspace, timeout_s: float) -> None:
         command = self._settings.setup

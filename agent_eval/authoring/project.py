@@ -49,7 +49,7 @@ class Project:
 
     @property
     def spend_note(self) -> str:
-        return f"Where the cost is known, the run stops at `max_spend_usd` (${self.session.spend.cap_usd:g})."
+        return f"The run stops at `max_spend_usd` (${self.session.spend.cap_usd:g})."
 
     @cached_property
     def suite_runners(self) -> list[SuiteRunner]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.config.settings import SuiteConfig
-from agent_eval.models.settings import ServerSettings
+from agent_eval.models.settings import KEY_NAMES, ServerSettings
 
 _Use = tuple[str, object]
 """A variable, and the server that its value is sent to. None if a program gets it."""
@@ -21,7 +21,7 @@ def redirected_key(added: AgentSettings | ServerSettings | None, base: Iterable[
 def _uses(settings: AgentSettings | ServerSettings | None) -> set[_Use]:
     if isinstance(settings, ServerSettings):
         # Whoever sends a key to its own provider does not redirect it.
-        provider = "ANTHROPIC_API_KEY" if settings.api == "anthropic" else "OPENAI_API_KEY"
+        provider = KEY_NAMES[settings.provider]
         names = (name for name in settings.secret_names() if settings.base_url or name != provider)
         return {(name, settings.base_url or provider) for name in names}
     if not settings:

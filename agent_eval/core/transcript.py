@@ -86,6 +86,8 @@ class ModelCall(_Event):
     latency_ms: float | None = None
     request: RequestSizes | None = None
     seen_by: Literal["agent", "gateway"] = "agent"
+    tools: tuple[str, ...] | None = None
+    """The names of the tools that the request offered. None if it was not seen."""
     kind: Literal["model_call"] = field(default="model_call", kw_only=True)
 
 
@@ -100,6 +102,8 @@ class ToolCall(_Event):
     id: str = ""
     fake: Literal["answered", "unmatched"] | None = None
     """Whether a fake took the call, and had an answer for it."""
+    unreadable: str | None = None
+    """The arguments as the model wrote them, if they are no JSON object. `args` then does not show them."""
     started_at: _Unsaved = field(default=None, compare=False, kw_only=True)
     ended_at: _Unsaved = field(default=None, compare=False, kw_only=True)
     """Both in seconds since 1970. They place the calls of fakes among the others, and are then dropped."""

@@ -8,8 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.core.transcript import Event, MessageEvent, ModelCall, ToolCall, Transcript, Usage
-from agent_eval.models.conversation import ToolResult
+from agent_eval.core.transcript import (
+    CallOutcome,
+    Event,
+    MessageEvent,
+    ModelCall,
+    ToolCall,
+    Transcript,
+    Usage,
+)
+from agent_eval.models.calls import StandIn
+from agent_eval.models.conversation import Item, Text, ToolRequest, ToolResult
 from agent_eval.models.prices import NOTHING
 
 
@@ -17,13 +26,14 @@ from agent_eval.models.prices import NOTHING
 class Exchange:
     """One request of the agent. Times are on the clock of `time.monotonic`."""
 
-    request: int
+    request: int | None = None
     """Equal for requests that ask the same."""
     results: Sequence[ToolResult] = ()
     received_at: float = field(default_factory=time.monotonic)
     sent_at: float = math.inf
     """When the attempt that counts was sent. The time before it is waiting."""
-    events: Sequence[Event] = ()
+    call: ModelCall | None = None
+    output: Sequence[Item] = ()
     rejected: str | None = None
     """Why the request was not accepted. The agent may go on with another."""
     failed: str | None = None
@@ -31,8 +41,8 @@ class Exchange:
 
 
 class Recording:
-    def __init__(self, timeout_s: float) -> None:
-        self.timeout_s = timeout_s
+    def __init__(self, timeout_s: float, stand_in: StandIn | None = None) -> None:
+        self.timeout_s, self.stand_in = timeout_s, stand_in
         self.closed = False
         """Once set, calls that are under way are cut off."""
         self.fatal: FatalError | None = None
@@ -42,11 +52,9 @@ class Recording:
         self._changed = threading.Condition()
 
     @contextmanager
-    def exchange(self, request: int, results: Sequence[ToolResult]) -> Iterator[Exchange]:
+    def exchange(self) -> Iterator[Exchange]:
         with self._changed:
-            # Each request repeats the earlier results, so they share one copy.
-            exchange = Exchange(request, [self._results.setdefault(result, result) for result in results])
-            self._exchanges.append(exchange)
+            self._exchanges.append(exchange := Exchange())
             self._open += 1
             self._changed.notify_all()
         try:
@@ -56,6 +64,11 @@ class Recording:
                 exchange.sent_at = min(exchange.sent_at, time.monotonic())
                 self._open -= 1
                 self._changed.notify_all()
+
+    def asked(self, exchange: Exchange, request: int, results: Sequence[ToolResult]) -> None:
+        # Each request repeats the earlier results, so they share one copy.
+        exchange.results = [self._results.setdefault(result, result) for result in results]
+        exchange.request = request
 
     def since_first_call_ms(self) -> float:
         """Latency without a program's start-up, which cannot be told from its work before the first call."""
@@ -99,17 +112,17 @@ class Recording:
 
     def problem(self) -> str | None:
         """Many agents catch a model's error and apologise. Such an answer must neither pass nor fail."""
-        latest = {exchange.request: exchange for exchange in self._exchanges.copy()}
+        latest = {exchange.request or exchange: exchange for exchange in self._exchanges.copy()}
         failed = next((exchange.failed for exchange in latest.values() if exchange.failed), None)
         # A call after the answer, as for a title, does not make up for one that was rejected before it.
         before = (each for each in self._exchanges if each.received_at <= self._stopped_at)
-        ended = [exchange for exchange in before if exchange.events or exchange.rejected]
+        ended = [exchange for exchange in before if exchange.call or exchange.rejected]
         return failed or (ended[-1].rejected if ended else None)
 
     def added_to(self, own: Transcript) -> Transcript:
         """`own` is what the agent itself gave: its answer, and whatever it reported."""
         asked = [event for event in own.events if isinstance(event, MessageEvent) and event.origin == "case"]
-        seen, rest = self._events(), list(own.events[len(asked) :])
+        seen, rest = self.events(), list(own.events[len(asked) :])
         for index, event in enumerate(seen):
             if isinstance(event, ToolCall) and (reported := _take_call(rest, event.name)):
                 # Only the agent knows whether it ran the tool.
@@ -125,25 +138,62 @@ class Recording:
         unobserved = tuple(kind for kind in own.unobserved if kind == "skills")
         return replace(own, events=(*asked, *seen, *rest), unobserved=unobserved, reported_usage=usage)
 
-    def _events(self) -> list[Event]:
-        """Each tool call gets the result that a later request returned for it."""
+    def events(self) -> list[Event]:
+        """The model calls and what each gave. A tool call has the result that was later returned for it."""
         events: list[Event] = []
-        waiting: dict[str, tuple[int, ToolCall]] = {}
+        waiting: dict[int, ToolCall] = {}
         for exchange in self._exchanges.copy():
-            # Where a server repeats its ids, the last result is the new one.
-            for result in reversed(exchange.results):
-                if result.id in waiting:
-                    index, call = waiting.pop(result.id)
-                    events[index] = replace(call, outcome="run", result=result.text, is_error=result.is_error)
-            for event in exchange.events:
-                if isinstance(event, ToolCall) and event.result is None:
-                    waiting[event.id] = len(events), event
-                events.append(event)
+            _fill_in(exchange.results, waiting, events)
+            events += [exchange.call] if exchange.call else []
+            earlier = {call.id: index for index, call in waiting.items()}
+            for item in exchange.output:
+                if isinstance(item, ToolResult):
+                    _fill_in([item], waiting, events)
+                elif isinstance(item, Text):
+                    _add_text(item.text, events)
+                # A call that was approved is already there.
+                elif isinstance(item, ToolRequest) and not (item.is_built_in and item.id in earlier):
+                    # Where a server repeats its ids, a later result is not the earlier call's.
+                    waiting.pop(earlier.get(item.id, -1), None)
+                    waiting[len(events)] = call = _asked_for(item)
+                    events.append(call)
         return events
 
+    def model_calls(self) -> list[ModelCall]:
+        return [exchange.call for exchange in self._exchanges.copy() if exchange.call]
+
     def usage(self) -> Usage:
-        calls = (event for each in self._exchanges for event in each.events if isinstance(event, ModelCall))
-        return Usage.total([NOTHING, *(call.usage for call in calls)])
+        return Usage.total([NOTHING, *(call.usage for call in self.model_calls())])
+
+
+def _asked_for(call: ToolRequest) -> ToolCall:
+    """Until its result is seen, it is only known that the model asked for it."""
+    args = {"arguments": call.unreadable} if call.args is None else call.args
+    return ToolCall(call.name, args, "unknown", id=call.id, unreadable=call.unreadable)
+
+
+def _add_text(text: str, events: list[Event]) -> None:
+    """One text may come in several blocks."""
+    if isinstance(last := events[-1], MessageEvent):
+        events[-1] = replace(last, text=last.text + text)
+    else:
+        events.append(MessageEvent("assistant", text, "model"))
+
+
+def _fill_in(results: Sequence[ToolResult], waiting: dict[int, ToolCall], events: list[Event]) -> None:
+    """`waiting` is by the place in `events`. Calls may share an id or have none, so the last results go to
+    the last calls."""
+    left = list(reversed(results))
+    for index, call in reversed(list(waiting.items())):
+        matching = [each for each in left if each.id == call.id] or [
+            each for each in left if each.name == call.name
+        ]
+        if matching:
+            left.remove(result := matching[0])
+            outcome: CallOutcome = "denied" if result.is_denied else "run"
+            events[index] = replace(
+                waiting.pop(index), outcome=outcome, result=result.text, is_error=result.is_error
+            )
 
 
 def _take_call(events: list[Event], name: str) -> ToolCall | None:

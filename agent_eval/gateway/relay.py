@@ -1,41 +1,33 @@
-"""Sends an agent's request to the model server with the real key, at the shared pace, and records it."""
+"""Takes an agent's HTTP request to the provider that it is for, sends the answer back, and records both."""
 
 import json
-import math
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode
 
 from agent_eval.core import limits
-from agent_eval.core.errors import FatalError, TransientError, TrialError
-from agent_eval.core.transcript import Event, MessageEvent, ModelCall, RequestSizes, ToolCall
+from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.gateway.recording import Exchange, Recording
-from agent_eval.gateway.replies import READERS, ReplyReader
-from agent_eval.gateway.requests import read_request
-from agent_eval.gateway.streams import StreamedReply, data_in, split_events
-from agent_eval.models import prices
-from agent_eval.models.conversation import Json, Malformed
-from agent_eval.models.endpoint import Incoming, shared_endpoint
-from agent_eval.models.faults import ErrorResponse, fault_in, json_or_text, quoted
-from agent_eval.models.model import APIS
-from agent_eval.models.settings import Price, ServerSettings
-from agent_eval.runtime.retries import TryAgain, with_retries
+from agent_eval.models.calls import Abandoned, Answer, Call, Rejected
+from agent_eval.models.conversation import Item, Json, Malformed, ToolRequest
+from agent_eval.models.faults import json_or_text
+from agent_eval.models.provider import Provider
+from agent_eval.models.reading import read_output, read_request
+from agent_eval.models.routes import Route, find_route
 from agent_eval.runtime.session import Session
 
-# The real key can do more than this, such as start batch jobs, whose cost no reply would show.
-_FREE_CALLS = re.compile(
-    r"POST (moderations|messages/count_tokens|responses/input_tokens|vector_stores/\w+/search)"
-    r"|GET (models(/\w[\w.:-]*)*|responses/\w+/input_items)"
-    r"|(GET|POST) conversations(/\w+){0,3}",
-    re.ASCII,
-)
 # A proxy may take its target from a header, so no other header of the agent's is sent beside the real key.
-_REQUEST_HEADERS = re.compile(r"accept|user-agent|anthropic-(version|beta)|openai-beta|x-stainless-[\w-]+")
+_REQUEST_HEADERS = re.compile(
+    r"accept|user-agent|anthropic-(version|beta)|openai-beta|x-goog-api-client|x-stainless-[\w-]+"
+)
 _REPLY_HEADERS = re.compile(r"content-type|(x-)?request-id|(x|anthropic)-ratelimit-[\w-]+")
+# An agent that hangs up sooner has cancelled the call, and was not kept waiting.
+_NOTICEABLE_WAIT_S = 0.2
 
 
 class AgentRequest(NamedTuple):
@@ -60,226 +52,195 @@ Part = Head | bytes
 
 
 def error_reply(status: int, message: str) -> Head:
-    """In a shape that both providers' SDKs read. They do not try again, as the gateway already has."""
-    body = {"type": "error", "error": {"type": "gateway_error", "message": message}}
+    """In a shape that all providers' SDKs read. They do not try again, as the gateway already has."""
+    body = {"type": "error", "error": {"type": "gateway_error", "code": status, "message": message}}
     headers = {"content-type": "application/json", "x-should-retry": "false"}
     return Head(status, headers, json.dumps(body).encode())
 
 
+class _NotRelayed(Exception):
+    pass
+
+
 @dataclass
-class _Call:
-    request: AgentRequest
-    route: str
-    """The path after `/v1/`."""
-    body: Json
-    sizes: RequestSizes
+class _Agent:
+    """The agent's end of one call."""
+
+    hung_up: threading.Event
     recording: Recording
     exchange: Exchange
     to_agent: Callable[[Part], None]
+    hides_usage: bool = False
+    has_stream: bool = False
     sent: bytearray = field(default_factory=bytearray)
     unsent: bytearray = field(default_factory=bytearray)
 
-    def send(self, part: Part) -> None:
-        content = part.content or b"" if isinstance(part, Head) else part
-        (self.unsent if self.request.hung_up.is_set() else self.sent).extend(content)
+    def is_waiting(self) -> bool:
+        return not self.hung_up.is_set() and not self.is_over()
+
+    def is_over(self) -> bool:
+        return self.recording.closed
+
+    def on_attempt(self, sent_at: float) -> None:
+        self.exchange.sent_at = sent_at
+
+    def on_stream(self, headers: Mapping[str, str]) -> None:
+        self.has_stream = True
+        self.to_agent(Head(200, _matching(_REPLY_HEADERS, headers), None))
+
+    def on_event(self, event: bytes, data: Any) -> None:
+        # An agent that did not ask for this chunk may read `choices[0]` of each.
+        if not (
+            self.hides_usage and isinstance(data, dict) and data.get("usage") and not data.get("choices")
+        ):
+            self._send(event, event)
+
+    def give(self, answer: Answer, content: bytes) -> None:
+        if not self.has_stream:
+            self._send(Head(answer.status, _matching(_REPLY_HEADERS, answer.headers), content), content)
+
+    def _send(self, part: Part, content: bytes) -> None:
+        (self.unsent if self.hung_up.is_set() else self.sent).extend(content)
         self.to_agent(part)
 
-    def never_arrived(self, event: Event) -> bool:
+    def never_got(self, item: Item) -> bool:
         """A tool call that the agent did not wait for cannot have run."""
-        if not isinstance(event, ToolCall) or event.outcome == "run":
+        if not isinstance(item, ToolRequest) or item.is_built_in:
             return False
-        return event.id.encode() in self.unsent and event.id.encode() not in self.sent
-
-    @property
-    def reader(self) -> ReplyReader | None:
-        return READERS.get(self.route) if self.request.method == "POST" else None
+        return not self.sent or (item.id.encode() in self.unsent and item.id.encode() not in self.sent)
 
 
 class Relay:
     """Many threads call `handle` at once."""
 
-    def __init__(self, settings: ServerSettings, by_model: Mapping[str, Price], session: Session) -> None:
-        self._settings, self._prices, self._session = settings, by_model, session
-        api = APIS[settings.api]
-        self._key, self._own_headers = settings.credentials("the agent's model", session)
-        self._default_headers = api.headers(self._key)
-        base = urlsplit(settings.base_url or api.BASE_URL)
-        root = re.sub(r"/(chat/completions|responses|messages)$", "", api.path(base.path))
-        self._base = base._replace(path=root, fragment="")
-        self._endpoint = shared_endpoint(self._base.geturl(), {}, session)
-        self._rate_limiter = session.rate_limiter(self._base.geturl())
-        self._has_answered, self._asks_for_usage = False, True
-        # Loaded now, the price list is in no trial's latency.
-        prices.list_tariff("", self._base.geturl())
+    def __init__(self, providers: Sequence[Provider], session: Session) -> None:
+        self._providers = {provider.settings.provider: provider for provider in providers}
+        self._mask = session.secrets.mask
+        self._asks_for_usage = True
 
     def handle(self, recording: Recording, request: AgentRequest, send: Callable[[Part], None]) -> None:
-        body = json_or_text(request.content.decode(errors="replace"))
-        body = body if isinstance(body, dict) else {}
-        route, (sizes, results) = re.sub(r"^(/+v1)*/+|/+$", "", request.path), read_request(body)
-        with recording.exchange(hash((route, request.content)), results) as exchange:
-            call = _Call(request, route, body, sizes, recording, exchange, send)
+        with recording.exchange() as exchange:
+            agent = _Agent(request.hung_up, recording, exchange, send)
             try:
-                exchange.rejected = _why_not_relayed(call)
-                if exchange.rejected:
-                    send(error_reply(400, exchange.rejected))
-                else:
-                    with_retries(lambda: self._attempt(call), self._session.stopping)
-                    exchange.events = [event for event in exchange.events if not call.never_arrived(event)]
+                self._relay(request, agent)
+            except _NotRelayed as why:
+                exchange.rejected = str(why)
+                send(error_reply(400, exchange.rejected))
+            except Abandoned as error:
+                if time.monotonic() - exchange.received_at > _NOTICEABLE_WAIT_S:
+                    exchange.failed = str(error)
             except TrialError as error:
                 exchange.failed = str(error)
-                send(error_reply(502, self._session.secrets.mask(str(error))))
+                send(error_reply(502, self._mask(str(error))))
             except Exception as error:
                 recording.fatal = FatalError.of(error)
-                send(error_reply(403, self._session.secrets.mask(recording.fatal.cause)))
+                send(error_reply(403, self._mask(recording.fatal.cause)))
 
-    def _attempt(self, call: _Call) -> None:
-        recording, exchange = call.recording, call.exchange
-        adds_usage = self._asks_for_usage and _streams_without_usage(call)
-        content = _with_usage(call.body) if adds_usage else call.request.content
-        query = "&".join(filter(None, (self._base.query, call.request.query)))
-        url = self._base._replace(path=f"{self._base.path}/{call.route}", query=query).geturl()
-        passed = _matching(_REQUEST_HEADERS, call.request.headers)
-        headers = self._default_headers | passed | self._own_headers
-        exchange.sent_at = math.inf
-        with self._rate_limiter.call(exchange.request, recording.timeout_s) as paced:
-            self._session.spend.require_left()
-            exchange.sent_at = paced.sent_at
-
-            def deadline() -> float:
-                return -math.inf if recording.closed else paced.deadline
-
-            with self._endpoint.request(call.request.method, url, headers, content, deadline) as incoming:
-                if incoming.status == 200 and "event-stream" in incoming.headers.get("content-type", ""):
-                    self._relay_stream(call, incoming, hides_usage=adds_usage)
-                else:
-                    self._relay_whole(call, incoming, adds_usage)
-        exchange.sent_at += paced.queued_s
-
-    def _relay_whole(self, call: _Call, incoming: Incoming, adds_usage: bool) -> None:
-        content = b"".join(incoming.chunks)
-        text = content.decode("utf-8-sig", errors="replace")
-        body = json_or_text(text)
-        if fault := fault_in(200 if incoming.status < 300 else incoming.status, incoming.headers, body):
-            if adds_usage and fault.status in (400, 422) and "stream_options" in text:
-                self._asks_for_usage = False
-                raise TryAgain(self._cause(fault))
-            self._note_fault(call, fault)
-            # A server may quote the key that it was sent.
-            content = self._session.secrets.mask(text).encode()
-        else:
-            self._record(call, body)
-        call.send(Head(incoming.status, _matching(_REPLY_HEADERS, incoming.headers), content))
-
-    def _relay_stream(self, call: _Call, incoming: Incoming, *, hides_usage: bool) -> None:
-        call.send(Head(200, _matching(_REPLY_HEADERS, incoming.headers), None))
-        reply = StreamedReply()
-        try:
-            for event in self._recorded_events(call, incoming, reply, hides_usage):
-                call.send(event)
-        except TransientError as error:
-            # The agent has part of the reply, so only the agent can ask again.
-            if not call.exchange.events:
-                raise TrialError(str(error)) from None
-
-    def _recorded_events(
-        self, call: _Call, incoming: Incoming, reply: StreamedReply, hides_usage: bool
-    ) -> Iterator[bytes]:
-        """The call is charged before its last event is given, so the spend cap holds for the next one."""
-        for event in split_events(incoming.chunks):
-            if reply.ended:
-                continue
-            reply.add(data := data_in(event))
-            if reply.ended and (fault := fault_in(200, {}, reply.body())):
-                self._note_fault(call, fault)
-                event = self._session.secrets.mask(event.decode(errors="replace")).encode()
-            elif reply.ended:
-                self._record(call, reply.body())
-            if not (hides_usage and _is_only_usage(data)):
-                yield event
-        if not reply.is_whole:
-            raise TrialError(f"The stream from {self._endpoint.host} ended before the reply did.")
-        if not reply.ended:
-            self._record(call, reply.body())
-
-    def _note_fault(self, call: _Call, fault: ErrorResponse) -> None:
-        """Returns if the fault is about this one request, and so is the agent's to handle."""
-        cause = self._cause(fault)
-        if fault.is_refusal:
-            self._record(call, {}, refused=True)
-            return
-        if fault.is_out_of_credit:
-            raise FatalError(cause, fix="Add credit to the account, or raise its limit.")
-        # A key may be allowed to call models and nothing else.
-        if fault.is_wrong_key and call.reader and not (fault.status == 403 and self._has_answered):
-            raise FatalError(cause, fix=self._settings.key_fix(was_sent=self._key is not None))
-        if fault.is_passing:
-            raise TransientError(cause, status=fault.status, retry_after_s=fault.retry_after_s)
-        call.exchange.rejected = cause
-
-    def _cause(self, fault: ErrorResponse) -> str:
-        return (
-            f"{self._endpoint.host} answered {fault.status}: {quoted(fault.message, self._session.secrets)}"
+    def _relay(self, request: AgentRequest, agent: _Agent) -> None:
+        path, route = _route(request)
+        provider, content = self._provider(route, request, agent.exchange), _content(request)
+        body = json_or_text(content.decode("utf-8-sig", errors="replace"))
+        body = body if isinstance(body, dict) else {}
+        if body.get("background"):
+            raise _NotRelayed(
+                "The gateway does not relay a response with `background`: it would not see the reply."
+            )
+        call = Call(
+            route,
+            path,
+            content,
+            read_request(body if route.api else {"model": body.get("model")}, route.model),
+            agent.recording.timeout_s,
+            request.method,
+            # Gemini's clients may put the trial's key here.
+            urlencode(
+                [pair for pair in parse_qsl(request.query, keep_blank_values=True) if pair[0] != "key"]
+            ),
+            _matching(_REQUEST_HEADERS, request.headers),
+            # Many servers lack the free calls, and agents do without them.
+            not_retried=() if route.tokens else (500, 501),
+            caller=agent,
+            listener=agent,
         )
-
-    def _record(self, call: _Call, body: Any, *, refused: bool = False) -> None:
-        if (reader := call.reader) is None:
-            return
-        reply = body if isinstance(body, dict) else {}
-        # The reply names the model that an alias, a deployment or a router led to.
-        names = [name for each in (reply, call.body) if isinstance(name := each.get("model"), str) and name]
-        usage = prices.NOTHING if refused else prices.priced(reader.tokens(reply), self._tariff(names))
-        latency_ms = (time.monotonic() - call.exchange.sent_at) * 1000
-        sizes = call.sizes if reader.output else None
-        events: list[Event] = [ModelCall(next(iter(names), ""), usage, latency_ms, sizes, "gateway")]
-        call.exchange.events = events
-        self._session.spend.charge(usage)
+        agent.recording.asked(agent.exchange, hash((path, content)), call.request.results)
         try:
-            for output in filter(None, reader.output(reply)) if reader.output and not refused else ():
-                events.append(
-                    MessageEvent("assistant", output, "model") if isinstance(output, str) else output
-                )
+            answer = self._send(provider, call, body, agent)
+        except Rejected as error:
+            agent.exchange.rejected = str(error) if route.tokens else None
+            # A server may quote the key that it was sent.
+            agent.give(error.answer, self._mask(error.answer.text).encode())
+            return
+        if route.tokens:
+            agent.exchange.call = replace(answer.event(call.request), seen_by="gateway")
+        try:
+            output = read_output(route.api.output(answer.fields)) if route.api and not answer.fault else []
         except Malformed as why:
-            shown = quoted(body if isinstance(body, str) else json.dumps(body), self._session.secrets)
-            raise TrialError(
-                f"The reply from {self._endpoint.host} cannot be read, as {why}: {shown}"
-            ) from None
-        self._has_answered = True
+            shown = provider.quote(answer.text)
+            raise TrialError(f"The reply from {provider.host} cannot be read, as {why}: {shown}") from None
+        agent.give(answer, self._mask(answer.text).encode() if answer.fault else answer.content)
+        agent.exchange.output = [item for item in output if not agent.never_got(item)]
 
-    def _tariff(self, names: list[str]) -> prices.Tariff | None:
-        """`price` comes last: one price for all models would hide a change to one that costs more."""
-        if price := next(filter(None, map(self._prices.get, names)), None):
-            return prices.own_tariff(price)
-        listed = filter(None, (prices.list_tariff(name, self._base.geturl()) for name in names))
-        return next(listed, prices.own_tariff(self._settings.price) if self._settings.price else None)
+    def _send(self, provider: Provider, call: Call, body: Json, agent: _Agent) -> Answer:
+        """Chat Completions gives a stream's token counts only if it is asked to."""
+        options = body["stream_options"] if isinstance(body.get("stream_options"), dict) else {}
+        lacks_usage = (
+            call.path == "chat/completions" and body.get("stream") and not options.get("include_usage")
+        )
+        if lacks_usage and self._asks_for_usage:
+            agent.hides_usage = True
+            content = json.dumps(body | {"stream_options": options | {"include_usage": True}}).encode()
+            try:
+                return provider.send(replace(call, content=content), agent.recording.stand_in)
+            except Rejected as error:
+                if agent.has_stream or "stream_options" not in error.answer.text:
+                    raise
+                self._asks_for_usage = agent.hides_usage = False
+        return provider.send(call, agent.recording.stand_in)
+
+    def _provider(self, route: Route, request: AgentRequest, exchange: Exchange) -> Provider:
+        if route.provider is None:
+            hinted = "anthropic" if "anthropic-version" in request.headers else "openai"
+            hinted = "gemini" if "x-goog-api-key" in request.headers else hinted
+            return self._providers.get(hinted) or next(iter(self._providers.values()))
+        if provider := self._providers.get(route.provider):
+            return provider
+        listed = ", ".join(each.settings.api for each in self._providers.values())
+        cause = (
+            f"The agent called the {route.provider} API, which `api` does not list. "
+            f"Write `api: [{listed}, {route.provider}]`."
+        )
+        # An agent that does without this call is not the agent that runs in production.
+        exchange.failed = cause if route.tokens else None
+        raise _NotRelayed(cause)
 
 
-def _why_not_relayed(call: _Call) -> str | None:
-    request = call.request
-    if not call.reader and not _FREE_CALLS.fullmatch(f"{request.method} {call.route}"):
-        return f"The gateway does not relay {request.method} {request.path[:200]}."
-    if len(request.content) > limits.STREAM_BYTES:
-        return f"The request to the model is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB."
-    if call.body.get("background"):
-        return "The gateway does not relay a response with `background`, as it would not see the reply."
-    return None
+def _route(request: AgentRequest) -> tuple[str, Route]:
+    """The path after the API's root, and what it is."""
+    if request.headers.get("upgrade", "").lower() == "websocket":
+        raise _NotRelayed("The gateway does not relay a WebSocket. Have the agent call the model over HTTP.")
+    path = re.sub(r"^(/+v1)*/+|/+$", "", request.path)
+    if not (route := find_route(request.method, path)):
+        raise _NotRelayed(f"The gateway does not relay {request.method} {request.path[:200]}.")
+    if route.provider == "gemini" and path.startswith("models/"):
+        path = f"{'v1' if request.path.startswith('/v1/') else 'v1beta'}/{path}"
+    return path, route
 
 
-def _streams_without_usage(call: _Call) -> bool:
-    """Chat Completions gives a stream's token counts only if it is asked to."""
-    match call.body:
-        case {"stream_options": {"include_usage": True}}:
-            return False
-    return call.route == "chat/completions" and call.body.get("stream") is True
-
-
-def _with_usage(body: Json) -> bytes:
-    options = body["stream_options"] if isinstance(body.get("stream_options"), dict) else {}
-    return json.dumps(body | {"stream_options": options | {"include_usage": True}}).encode()
-
-
-def _is_only_usage(data: Any) -> bool:
-    """An agent that did not ask for this chunk may read `choices[0]` of each."""
-    return isinstance(data, dict) and bool(data.get("usage")) and not data.get("choices")
+def _content(request: AgentRequest) -> bytes:
+    content, encoding = request.content, request.headers.get("content-encoding", "").strip().lower()
+    if encoding in ("gzip", "deflate"):
+        try:
+            # These bits accept the header of either format.
+            content = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(content, limits.STREAM_BYTES + 1)
+        except zlib.error:
+            raise _NotRelayed(f"The request is not in its `content-encoding`, {encoding}.") from None
+    elif encoding not in ("", "identity"):
+        raise _NotRelayed(f"The gateway cannot read `content-encoding: {encoding[:40]}`. Use gzip, or none.")
+    if max(len(content), len(request.content)) > limits.STREAM_BYTES:
+        raise _NotRelayed(
+            f"The request to the model is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB."
+        )
+    return content
 
 
 def _matching(names: re.Pattern[str], headers: Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import logging
 import secrets
 import socket
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import uvicorn
@@ -15,6 +15,8 @@ from starlette.types import Receive, Scope, Send
 
 from agent_eval.core import limits
 from agent_eval.gateway.relay import AgentRequest, Head, Part, error_reply
+from agent_eval.models.headers import KEY_HEADERS
+from agent_eval.runtime import threads
 from agent_eval.runtime.session import Session
 
 Handler = Callable[[AgentRequest, Callable[[Part], None]], None]
@@ -69,7 +71,7 @@ class Server:
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         incoming = Request(scope, receive)
-        if (handler := self._handler(incoming.headers)) is None:
+        if (handler := self._handler(incoming)) is None:
             refusal = error_reply(401, "The agent-eval gateway takes only the key that it gave this trial.")
             await _whole(refusal)(scope, receive, send)
             return
@@ -84,11 +86,9 @@ class Server:
                 request.hung_up.set()
                 watching.cancel()
 
-    def _handler(self, headers: Mapping[str, str]) -> Handler | None:
-        keys = (
-            headers.get(name, "").rpartition(" ")[2] for name in ("authorization", "x-api-key", "api-key")
-        )
-        return next(filter(None, map(self._handlers.get, keys)), None)
+    def _handler(self, request: Request) -> Handler | None:
+        keys = [request.headers.get(name, "").rpartition(" ")[2] for name in KEY_HEADERS]
+        return next(filter(None, map(self._handlers.get, [*keys, request.query_params.get("key", "")])), None)
 
 
 async def _read(request: Request) -> AgentRequest:
@@ -132,7 +132,8 @@ def _in_thread(handler: Handler, request: AgentRequest) -> "asyncio.Queue[Part |
         finally:
             put(None)
 
-    threading.Thread(target=run, name="gateway-call", daemon=True).start()
+    if not threads.try_to_start(run, "gateway-call"):
+        run()
     return parts
 
 

@@ -8,17 +8,21 @@ from agent_eval.models.conversation import (
     Malformed,
     Reply,
     Stop,
+    Text,
     Tokens,
     Tool,
-    ToolRequest,
     Turn,
+    objects,
     token_count,
     with_default,
 )
+from agent_eval.models.reading import own_calls, read_output
 
 BASE_URL = "https://api.anthropic.com"
-# The API demands a cap. `params` can set another.
-MAX_TOKENS = 8192
+# The API demands a cap, and thinking counts toward it. `params` can set another.
+MAX_TOKENS, MAX_TOKENS_OF_OLD_MODELS = 32_000, 8192
+CACHING = {"cache_control": {"type": "ephemeral"}}
+"""The API caches nothing unless it is asked to."""
 
 _STOPS: dict[str, Stop] = {
     "max_tokens": "truncated",
@@ -27,16 +31,20 @@ _STOPS: dict[str, Stop] = {
 }
 
 
-def path(base_path: str) -> str:
-    return base_path.removesuffix("/v1/messages").removesuffix("/v1") + "/v1/messages"
+def root(base_path: str) -> str:
+    return base_path.removesuffix("/v1/messages").removesuffix("/v1") + "/v1"
+
+
+def route(model: str) -> str:
+    return "messages"
 
 
 def headers(key: str | None) -> dict[str, str]:
     return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
 
-def request(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
-    body: Json = {"max_tokens": MAX_TOKENS, "messages": [_message(turn) for turn in turns]}
+def request(model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
+    body: Json = {"model": model, "max_tokens": MAX_TOKENS, "messages": [_message(turn) for turn in turns]}
     if system:
         body["system"] = system
     if tools:
@@ -51,12 +59,21 @@ def with_schema(params: Json, schema: Json) -> Json:
     return with_default(params, "output_config", {"format": {"type": "json_schema", "schema": schema}})
 
 
+def output(body: Json) -> list[Any]:
+    if not isinstance(blocks := body.get("content"), list):
+        raise Malformed("it has no message")
+    return blocks
+
+
 def reply(body: Any) -> Reply:
     match body:
         case {"content": list(blocks), "stop_reason": str(reason)} if reason != "pause_turn":
-            texts, calls = _read(blocks)
+            found = read_output(blocks)
         case _:
             raise Malformed("it has no finished message")
+    if not all(map(_is_whole, blocks)):
+        raise Malformed("a content block is incomplete")
+    text, calls = "".join(item.text for item in found if isinstance(item, Text)), own_calls(found)
     if reason == "schema_enforcement_failed":
         # The API says to discard it, and not to run its tool calls.
         return Reply("", "invalid", reason=reason)
@@ -65,19 +82,24 @@ def reply(body: Any) -> Reply:
     # The API can send an empty text block, but does not take one back.
     kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
     message = {"role": "assistant", "content": kept}
-    return Reply("".join(texts), _STOPS.get(reason, "finished"), tuple(calls), message=message, reason=reason)
+    return Reply(text, _STOPS.get(reason, "finished"), calls, message, reason)
 
 
 def tokens(body: Json) -> Tokens | None:
-    match body.get("usage"):
-        case {"input_tokens": int(), "output_tokens": int()} as usage:
-            read, written = (
-                token_count(usage, "cache_read_input_tokens"),
-                token_count(usage, "cache_creation_input_tokens"),
-            )
-            if total := token_count(usage, "input_tokens") + read + written:
-                return Tokens(total, token_count(usage, "output_tokens"), read, written)
-    return None
+    usage = body.get("usage")
+    if not isinstance(usage, dict) or not isinstance(usage.get("output_tokens"), int):
+        return None
+    # The totals leave out what compaction used.
+    parts = [usage, *(each for each in objects(usage.get("iterations")) if each.get("type") == "compaction")]
+    fresh, written, cache_read, cache_write = (
+        sum(token_count(part, f"{kind}_tokens") for part in parts)
+        for kind in ("input", "output", "cache_read_input", "cache_creation_input")
+    )
+    if not (total := fresh + cache_read + cache_write):
+        return None
+    for_an_hour = min(cache_write, token_count(usage.get("cache_creation"), "ephemeral_1h_input_tokens"))
+    searches = token_count(usage.get("server_tool_use"), "web_search_requests")
+    return Tokens(total, written, cache_read, cache_write, for_an_hour, searches)
 
 
 def _message(turn: Turn) -> Json:
@@ -97,16 +119,10 @@ def _message(turn: Turn) -> Json:
     return {"role": turn.role, "content": turn.content}
 
 
-def _read(blocks: list[Any]) -> tuple[list[str], list[ToolRequest]]:
-    texts, calls = [], []
-    for block in blocks:
-        match block:
-            case {"type": "text", "text": str(text)}:
-                texts.append(text)
-            case {"type": "tool_use", "id": str(call_id), "name": str(name), "input": args}:
-                calls.append(ToolRequest(call_id, name, args if isinstance(args, dict) else None))
-            case {"type": str(kind)} if kind not in ("text", "tool_use"):
-                pass
-            case _:
-                raise Malformed("a content block is incomplete")
-    return texts, calls
+def _is_whole(block: Any) -> bool:
+    match block:
+        case {"type": "text", "text": str()} | {"type": "tool_use", "id": str(), "input": _}:
+            return True
+        case {"type": str(kind)}:
+            return kind not in ("text", "tool_use")
+    return False

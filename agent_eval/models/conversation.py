@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from agent_eval.core.transcript import Message, RequestSizes, Usage
+from agent_eval.core.transcript import Message, ModelCall, RequestSizes, Usage
 
 Json = dict[str, Any]
 Stop = Literal["finished", "truncated", "refused", "invalid"]
@@ -17,25 +17,88 @@ class Tool(NamedTuple):
     parameters: Json
 
 
+class Text(NamedTuple):
+    role: str
+    """`system`, `user` or `assistant`."""
+    text: str
+
+
 class ToolRequest(NamedTuple):
     id: str
     name: str
     args: Json | None
     """None if the model wrote something other than a JSON object."""
+    unreadable: str | None = None
+    """What it wrote in that case."""
+    is_built_in: bool = False
+    """Whether the provider defines the tool, as it does its web search."""
 
 
 class ToolResult(NamedTuple):
     id: str
     text: str
     is_error: bool = False
+    name: str = ""
+    """Of the tool, where an API matches a result to its call by that."""
+    is_denied: bool = False
+
+
+class Other(NamedTuple):
+    """A part of a conversation such as an image or the model's reasoning."""
+
+    kind: str
+    data: Any
+
+
+Item = Text | ToolRequest | ToolResult | Other
+
+
+class Request(NamedTuple):
+    model: str
+    instructions: str
+    """The system text that comes before the first message."""
+    tools: tuple[Tool, ...]
+    messages: tuple[Item, ...]
+    settings: Json
+    """Every other field, under the API's own name."""
+
+    @property
+    def results(self) -> list[ToolResult]:
+        return [item for item in self.messages if isinstance(item, ToolResult)]
+
+    @property
+    def sizes(self) -> RequestSizes:
+        """The characters of content, without the API's own syntax. Tool calls count as messages."""
+        system, messages, results = len(self.instructions), 0, 0
+        for item in self.messages:
+            if isinstance(item, Text) and item.role == "system":
+                system += len(item.text)
+            elif isinstance(item, Text):
+                messages += len(item.text)
+            elif isinstance(item, ToolRequest):
+                messages += len(item.name) + _size(item.args)
+            elif isinstance(item, ToolResult):
+                results += len(item.text)
+        tools = sum(len(tool.name) + len(tool.description) + _size(tool.parameters) for tool in self.tools)
+        return RequestSizes(system, tools, messages, results)
+
+
+def _size(data: Json | None) -> int:
+    return len(json.dumps(data, ensure_ascii=False))
 
 
 class Tokens(NamedTuple):
+    """All that a call is billed for."""
+
     input: int
     """Cached ones included."""
     output: int
     cache_read: int = 0
     cache_write: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that is kept for an hour."""
+    web_searches: int = 0
+    file_searches: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +106,20 @@ class Reply:
     text: str
     stop: Stop = "finished"
     tool_calls: tuple[ToolRequest, ...] = ()
-    usage: Usage = field(default_factory=Usage)
-    latency_ms: float = 0
-    """Of the attempt that succeeded."""
     message: Json = field(default_factory=dict, repr=False)
     """The turn as the API wants it back, with the model's thinking intact."""
     reason: str = ""
     """Why it stopped, in the server's words."""
+    call: ModelCall = field(default_factory=lambda: ModelCall(""))
+
+    @property
+    def usage(self) -> Usage:
+        return self.call.usage
+
+    @property
+    def latency_ms(self) -> float:
+        """Of the attempt that succeeded."""
+        return self.call.latency_ms or 0
 
     @property
     def gave_up(self) -> str | None:
@@ -67,24 +137,6 @@ class Reply:
 Turn = Message | Reply | list[ToolResult]
 
 
-def request_sizes(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> RequestSizes:
-    """The characters of content, without the API's own syntax. Tool calls count as messages."""
-    messages = results = 0
-    for turn in turns:
-        if isinstance(turn, Message):
-            messages += len(turn.content)
-        elif isinstance(turn, Reply):
-            messages += len(turn.text) + sum(len(call.name) + _size(call.args) for call in turn.tool_calls)
-        else:
-            results += sum(len(result.text) for result in turn)
-    offered = sum(len(tool.name) + len(tool.description) + _size(tool.parameters) for tool in tools)
-    return RequestSizes(len(system), offered, messages, results)
-
-
-def _size(data: Json | None) -> int:
-    return len(json.dumps(data, ensure_ascii=False))
-
-
 class Malformed(Exception):
     """A reply that is not what the API describes."""
 
@@ -98,16 +150,23 @@ class ModelApi(Protocol):
 
     BASE_URL: str
 
-    def path(self, base_path: str) -> str: ...
+    def root(self, base_path: str) -> str:
+        """The path that every route follows."""
+
+    def route(self, model: str) -> str: ...
 
     def headers(self, key: str | None) -> dict[str, str]: ...
 
-    def request(self, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json: ...
+    def request(self, model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json: ...
 
     def with_schema(self, params: Json, schema: Json) -> Json:
         """The parameters that hold the reply to a JSON schema. A format that `params` names is kept."""
 
-    def reply(self, body: Any) -> Reply: ...
+    def output(self, body: Json) -> list[Any]:
+        """The messages of a reply, finished or not, in the shape that they have in a request."""
+
+    def reply(self, body: Any) -> Reply:
+        """For a conversation that we hold ourselves, which needs a finished reply."""
 
     def tokens(self, body: Json) -> Tokens | None: ...
 
@@ -122,3 +181,7 @@ def token_count(usage: object, key: str) -> int:
     """A token count that may be absent or null."""
     value = usage.get(key) if isinstance(usage, dict) else None
     return value if isinstance(value, int) and 0 < value < 2**53 else 0
+
+
+def objects(items: Any) -> list[Json]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -11,7 +11,7 @@ from agent_eval.core.schema import invalid
 from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.session import Session
 
-KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key"})
+KEY_HEADERS = frozenset({"authorization", "api-key", "x-api-key", "x-goog-api-key"})
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _MISWRITTEN_VARIABLE = re.compile(r"\$[{(]|(^| )\$[A-Za-z_]")

@@ -2,7 +2,6 @@
 
 import json
 import re
-import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,8 +15,10 @@ from agent_eval.models.conversation import (
     Tool,
     ToolRequest,
     Turn,
+    objects,
     token_count,
 )
+from agent_eval.models.reading import own_calls, read_output
 
 BASE_URL = "https://api.openai.com/v1"
 
@@ -30,17 +31,21 @@ _STOPS: dict[Stop, str] = {
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "extra_content")
 
 
-def path(base_path: str) -> str:
-    return base_path.removesuffix("/chat/completions") + "/chat/completions"
+def root(base_path: str) -> str:
+    return base_path.removesuffix("/chat/completions").removesuffix("/responses")
+
+
+def route(model: str) -> str:
+    return "chat/completions"
 
 
 def headers(key: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
-def request(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
+def request(model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
     opening = [{"role": "system", "content": system}] if system else []
-    body: Json = {"messages": [*opening, *_messages(turns)]}
+    body: Json = {"model": model, "messages": [*opening, *_messages(turns)]}
     if tools:
         body["tools"] = [{"type": "function", "function": tool._asdict()} for tool in tools]
     return body
@@ -49,6 +54,12 @@ def request(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
 def with_schema(params: Json, schema: Json) -> Json:
     named = {"name": "reply", "strict": True, "schema": schema}
     return {"response_format": {"type": "json_schema", "json_schema": named}} | params
+
+
+def output(body: Json) -> list[Any]:
+    if not (choices := objects(body.get("choices"))):
+        raise Malformed("it has no message")
+    return [message | {"role": "assistant"} for message in objects([each.get("message") for each in choices])]
 
 
 def reply(body: Any) -> Reply:
@@ -76,7 +87,7 @@ def reply(body: Any) -> Reply:
         raise Malformed("its tool calls are missing")
     if reason == "abort" or (content is None and not sent and stop == "finished" and reason != "stop"):
         raise Malformed("it has no finished answer")
-    calls = tuple(map(_tool_request, sent))
+    calls = own_calls(read_output([{"role": "assistant", "tool_calls": sent}]))
     echo = {key: message[key] for key in _REASONING if message.get(key)}
     echo |= {"role": "assistant", "content": content, "tool_calls": list(map(_echo, sent, calls))}
     return Reply(_text(content), stop, calls, message=echo, reason=reason)
@@ -90,24 +101,17 @@ def tokens(body: Json) -> Tokens | None:
     match body.get("usage"):
         case dict({"completion_tokens": int()}) as usage if prompt := token_count(usage, "prompt_tokens"):
             # Some servers count reasoning in the total alone.
-            output = max(token_count(usage, "completion_tokens"), token_count(usage, "total_tokens") - prompt)
-            return with_cache(prompt, output, usage.get("prompt_tokens_details"))
+            written = max(
+                token_count(usage, "completion_tokens"), token_count(usage, "total_tokens") - prompt
+            )
+            return with_details(prompt, written, usage.get("prompt_tokens_details"))
     return None
 
 
-def with_cache(prompt: int, output: int, details: object) -> Tokens:
+def with_details(prompt: int, written: int, details: object) -> Tokens:
     read = min(token_count(details, "cached_tokens"), prompt)
-    return Tokens(prompt, output, read, min(token_count(details, "cache_write_tokens"), prompt - read))
-
-
-def tool_request(call_id: object, function: object) -> ToolRequest:
-    match function:
-        case dict({"name": str(written)}):
-            # Open models leak control tokens, as in "search<|channel|>commentary".
-            name = written.partition("<|")[0].strip().removeprefix("functions.")
-            args = _arguments(function.get("arguments"))
-            return ToolRequest(str(call_id or f"call_{uuid.uuid4().hex}"), name, args)
-    raise Malformed("a tool call has no name")
+    cache_write = min(token_count(details, "cache_write_tokens"), prompt - read)
+    return Tokens(prompt, written, read, cache_write)
 
 
 def as_function(call: ToolRequest) -> Json:
@@ -134,24 +138,6 @@ def _text(content: Any) -> str:
         case list(parts) if all(isinstance(part, dict) and "type" in part for part in parts):
             return "".join(_text(part.get("text")) for part in parts if part["type"] == "text")
     raise Malformed("its content is not text")
-
-
-def _tool_request(call: Any) -> ToolRequest:
-    if not isinstance(call, dict):
-        raise Malformed("a tool call has no name")
-    return tool_request(call.get("id"), call.get("function"))
-
-
-def _arguments(written: object) -> Json | None:
-    try:
-        args = (
-            json.loads(written.strip() or "{}", parse_constant=str) if isinstance(written, str) else written
-        )
-    except (ValueError, RecursionError):
-        return None
-    if args is None:
-        return {}
-    return args if isinstance(args, dict) else None
 
 
 def _echo(sent: Json, call: ToolRequest) -> Json:

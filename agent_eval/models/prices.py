@@ -1,6 +1,7 @@
 """Turns tokens into dollars, without a network."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import cache, lru_cache, partial
 
 from agent_eval.core.transcript import Usage
@@ -8,7 +9,11 @@ from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
 
 Tariff = Callable[[Tokens], float]
+Service = tuple[tuple[str, str], ...]
+"""What changes a list price, such as `("service_tier", "priority")`."""
 NOTHING = Usage(0, 0, 0, 0)
+# `price` has no key for these, so a search counts at the usual list price.
+_WEB_SEARCH_USD, _FILE_SEARCH_USD = 0.01, 0.0025
 
 
 def priced(tokens: Tokens | None, tariff: Tariff | None) -> Usage:
@@ -16,7 +21,8 @@ def priced(tokens: Tokens | None, tariff: Tariff | None) -> Usage:
         return Usage()
     if tariff is None:
         return Usage(tokens.input, tokens.output)
-    return Usage(tokens.input, tokens.output, tariff(Tokens(tokens.input, tokens.output)), tariff(tokens))
+    uncached = tokens._replace(cache_read=0, cache_write=0, cache_write_1h=0)
+    return Usage(tokens.input, tokens.output, tariff(uncached), tariff(tokens))
 
 
 def own_tariff(price: Price) -> Tariff:
@@ -24,21 +30,21 @@ def own_tariff(price: Price) -> Tariff:
 
 
 @cache
-def list_tariff(model: str, url: str | None = None) -> Tariff | None:
+def list_tariff(model: str, url: str | None = None, service: Service = ()) -> Tariff | None:
     """The price at the provider with this address, or else at the model's vendor.
 
     Looked up once, so that a price that follows the time of day is the same for both sides.
     """
     import genai_prices
 
-    nothing = genai_prices.Usage(input_tokens=0, output_tokens=0)
+    nothing, now = genai_prices.Usage(input_tokens=0, output_tokens=0), datetime.now(UTC)
     # "litellm" makes the library read names such as `anthropic/claude-...`, as gateways write them.
     for provider in ({"provider_api_url": url}, {"provider_id": "litellm"}):
         try:
-            rates = genai_prices.calc_price(nothing, model, **provider).model_price
+            found = genai_prices.calc_price(nothing, model, genai_request_timestamp=now, **provider)
         except LookupError:
             continue
-        if rates.input_mtok is not None:
+        if found.model_price.input_mtok is not None:
             break
     else:
         return None
@@ -50,7 +56,11 @@ def list_tariff(model: str, url: str | None = None) -> Tariff | None:
             output_tokens=tokens.output,
             cache_read_tokens=tokens.cache_read,
             cache_write_tokens=tokens.cache_write,
+            cache_write_1h_tokens=tokens.cache_write_1h or None,
+            web_searches=tokens.web_searches or None,
+            storage_searches=tokens.file_searches or None,
         )
+        rates = found.model.get_prices(now, dict(service))
         return float(rates.calc_price(usage)["total_price"])
 
     return tariff
@@ -77,4 +87,5 @@ def _at_price(price: Price, tokens: Tokens) -> float:
         (tokens.cache_write, price.cache_write),
     )
     paid = sum(number * (price.input if rate is None else rate) for number, rate in inputs)
-    return (paid + tokens.output * price.output) / 1_000_000
+    searches = tokens.web_searches * _WEB_SEARCH_USD + tokens.file_searches * _FILE_SEARCH_USD
+    return (paid + tokens.output * price.output) / 1_000_000 + searches

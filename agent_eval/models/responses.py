@@ -11,22 +11,23 @@ from agent_eval.models.conversation import (
     Stop,
     Tokens,
     Tool,
-    ToolRequest,
     Turn,
+    objects,
     token_count,
     with_default,
 )
+from agent_eval.models.reading import own_calls, read_output
 
 BASE_URL = openai.BASE_URL
-headers = openai.headers
+headers, root = openai.headers, openai.root
 
 
-def path(base_path: str) -> str:
-    return base_path.removesuffix("/chat/completions").removesuffix("/responses") + "/responses"
+def route(model: str) -> str:
+    return "responses"
 
 
-def request(system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
-    body: Json = {"input": list(_items(turns)), "store": False}
+def request(model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
+    body: Json = {"model": model, "input": list(_items(turns)), "store": False}
     if system:
         body["instructions"] = system
     if tools:
@@ -60,6 +61,14 @@ def with_schema(params: Json, schema: Json) -> Json:
     return with_default(params, "text", {"format": wanted})
 
 
+def output(body: Json) -> list[Any]:
+    if not isinstance(items := body.get("output"), list):
+        raise Malformed("it has no output")
+    return [
+        item | {"role": "assistant"} if item.get("type") == "message" else item for item in objects(items)
+    ]
+
+
 def reply(body: Any) -> Reply:
     stop: Stop
     match body:
@@ -75,14 +84,12 @@ def reply(body: Any) -> Reply:
     if refusal := _text(messages, "refusal", "refusal"):
         return Reply(refusal, "refused")
     answers = [message for message in messages if message.get("phase") != "commentary"]
-    calls: list[ToolRequest] = []
-    echo = []
+    calls, echo = [], []
     for item in items:
         if item.get("type") == "function_call":
-            calls.append(call := openai.tool_request(item.get("call_id"), item))
-            echo.append(item | {"call_id": call.id, **openai.as_function(call)})
-        else:
-            echo.append(item)
+            calls.append(call := own_calls(read_output([item]))[0])
+            item = item | {"call_id": call.id, **openai.as_function(call)}
+        echo.append(item)
     text = _text(answers, "output_text", "text")
     return Reply(text, stop, tuple(calls), message={"output": echo}, reason=reason)
 
@@ -90,9 +97,19 @@ def reply(body: Any) -> Reply:
 def tokens(body: Json) -> Tokens | None:
     match body.get("usage"):
         case dict({"output_tokens": int()}) as usage if prompt := token_count(usage, "input_tokens"):
-            output = token_count(usage, "output_tokens")
-            return openai.with_cache(prompt, output, usage.get("input_tokens_details"))
+            written, items = token_count(usage, "output_tokens"), objects(body.get("output"))
+            counted = openai.with_details(prompt, written, usage.get("input_tokens_details"))
+            files = sum(item.get("type") == "file_search_call" for item in items)
+            return counted._replace(web_searches=sum(map(_is_search, items)), file_searches=files)
     return None
+
+
+def _is_search(item: Json) -> bool:
+    """Opening a page that was found, or looking within it, costs nothing."""
+    match item:
+        case {"action": {"type": "open_page" | "find_in_page" | "find"}}:
+            return False
+    return item.get("type") == "web_search_call"
 
 
 def _items(turns: Sequence[Turn]) -> Iterator[Json]:

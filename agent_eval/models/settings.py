@@ -21,6 +21,8 @@ _OWN_KEYS = {
     "model": "model",
     "messages": "input",
     "input": "input",
+    "contents": "input",
+    "systemInstruction": "instructions",
     "system": "instructions",
     "instructions": "instructions",
     "tools": "tools",
@@ -58,7 +60,9 @@ class Price(Strict):
     """Per million tokens written to the provider's cache. Defaults to `input`."""
 
 
-Api = Literal["anthropic", "openai", "openai-responses"]
+Api = Literal["anthropic", "openai", "openai-responses", "gemini"]
+KEY_NAMES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY", "gemini": "GEMINI_API_KEY"}
+"""By provider."""
 
 
 class ServerSettings(Strict):
@@ -67,15 +71,19 @@ class ServerSettings(Strict):
     base_url: BaseUrl | None = None
     """A server other than the provider's, such as `http://localhost:11434/v1`. A key is then optional."""
     api_key_env: VariableName | None = None
-    """The environment variable that holds the key. Defaults to ANTHROPIC_API_KEY or OPENAI_API_KEY."""
+    """The environment variable that holds the key. Defaults to the provider's, such as OPENAI_API_KEY."""
     headers: Headers = {}
     """Further request headers. `${NAME}` stands for an environment variable, whose value is masked."""
     price: Price | None = None
     """US dollars per million tokens, for a model whose price is unknown or differs from the list."""
 
     @property
+    def provider(self) -> str:
+        return self.api.removesuffix("-responses")
+
+    @property
     def key_name(self) -> str:
-        return self.api_key_env or ("ANTHROPIC_API_KEY" if self.api == "anthropic" else "OPENAI_API_KEY")
+        return self.api_key_env or KEY_NAMES[self.provider]
 
     @property
     def key_is_in_headers(self) -> bool:
@@ -127,7 +135,6 @@ class ModelSettings(ServerSettings):
 
     def connect(self, session: Session) -> "Model":
         """Makes no call."""
-        key, headers = self.credentials(self.model, session)
         from agent_eval.models.model import Model
 
-        return Model(self, key, headers, session)
+        return Model(self, session)

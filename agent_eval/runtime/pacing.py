@@ -106,12 +106,18 @@ class RateLimiter:
         self._stopped_by: str | None = None
 
     @contextmanager
-    def call(self, request: Hashable, timeout_s: float = math.inf) -> Iterator[Call]:
+    def call(
+        self,
+        request: Hashable,
+        timeout_s: float = math.inf,
+        require_wanted: Callable[[], None] = lambda: None,
+    ) -> Iterator[Call]:
         """Waits for this call's turn. `request` is equal for calls that ask the same.
 
         A TransientError leaves the block as TryAgain, or as a TrialError if another try is of no use.
+        `require_wanted` raises to end the waiting.
         """
-        call = self._start(hash(request), timeout_s)
+        call = self._start(hash(request), timeout_s, require_wanted)
         try:
             yield call
         except TransientError as error:
@@ -145,12 +151,13 @@ class RateLimiter:
                 call.timed_from += self._clock.now() - started
                 self._in_flight.append(call)
 
-    def _start(self, request: int, timeout_s: float) -> Call:
+    def _start(self, request: int, timeout_s: float, require_wanted: Callable[[], None]) -> Call:
         with self._changed:
             self._waiting.append(place := object())
             try:
                 while wait_s := self._wait_s(place):
                     self._clock.wait(self._changed, wait_s)
+                    require_wanted()
             finally:
                 self._waiting.remove(place)
                 self._changed.notify_all()

@@ -1,7 +1,10 @@
-"""What the run has spent, and its limit."""
+"""The ledger: what the run has spent, what its calls under way may cost, and its limit."""
 
 import math
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import dollars
@@ -12,6 +15,8 @@ _FIX = "Raise `max_spend_usd`, or lower `trials` or the number of cases."
 _TRIALS_TO_FORECAST, _CLEAR_ERRORS = 16, 4
 # After N pairs, up to 3/N of the cases may be of a kind not seen yet, which could cost nothing.
 _UNSEEN_PAIRS = 3
+_MOST_REASONS = 5
+_CHECK_EVERY_S = 0.1
 
 
 class SpendLimitReached(FatalError):
@@ -21,34 +26,103 @@ class SpendLimitReached(FatalError):
 class Spend:
     def __init__(self, cap_usd: float = math.inf, *, part_of: "Spend | None" = None) -> None:
         self.cap_usd = cap_usd
+        self.shards = 1
+        """How many jobs divide the cap. It is read from the whole run's ledger."""
         self.total_usd: float | None = None
-        self._whole = part_of
-        self._lock = threading.Lock()
+        """What replies are known to have cost."""
+        self._assumed_usd = 0.0
+        """What else counts toward the cap, for these reasons."""
+        self._reasons: dict[str, None] = {}
+        self._reserved: list[float] = []
+        self._ledgers: tuple[Spend, ...] = (self, *part_of._ledgers) if part_of else (self,)
+        self._changed: threading.Condition = part_of._changed if part_of else threading.Condition()
+
+    @property
+    def limit_usd(self) -> float:
+        """This job's share of the cap."""
+        return self.cap_usd / self._ledgers[-1].shards
+
+    @property
+    def limit_named(self) -> str:
+        shards, cap = self._ledgers[-1].shards, f"`max_spend_usd` (${self.cap_usd:g})"
+        return cap if shards == 1 else f"this shard's 1/{shards} of {cap}"
+
+    @property
+    def _counted_usd(self) -> float:
+        return (self.total_usd or 0) + self._assumed_usd
+
+    def note(self) -> str | None:
+        """For the report, where the cap counts more than the known cost."""
+        with self._changed:
+            reasons = " ".join(sorted(self._reasons)[:_MOST_REASONS])
+        if not reasons:
+            return None
+        return f"An estimated {dollars(self._assumed_usd)} counts toward `max_spend_usd`. {reasons}"
 
     def allows(self, share: float) -> bool:
         """Whether the whole run could spend this share of its total again, and stay under each limit."""
-        more = share * ((self._whole or self).total_usd or 0)
-        return all((each.total_usd or 0) + more < each.cap_usd for each in (self, self._whole) if each)
+        more = share * self._ledgers[-1]._counted_usd
+        return all(each._counted_usd + more < each.limit_usd for each in self._ledgers)
+
+    @contextmanager
+    def reserve(
+        self, estimate: Callable[[], float], require_wanted: Callable[[], None]
+    ) -> Iterator["Reservation"]:
+        """Holds a call's estimated cost for the block, in which the caller charges what it really cost.
+
+        A call that may not fit waits for those under way, so an estimate alone never stops a run."""
+        while True:
+            require_wanted()
+            usd = estimate()
+            with self._changed:
+                self.require_left()
+                if all(each._has_room(usd) for each in self._ledgers):
+                    for each in self._ledgers:
+                        each._reserved.append(usd)
+                    break
+                self._changed.wait(_CHECK_EVERY_S)
+        try:
+            yield Reservation(self, estimate)
+        finally:
+            with self._changed:
+                for each in self._ledgers:
+                    each._reserved.remove(usd)
+                self._changed.notify_all()
+
+    def _has_room(self, usd: float) -> bool:
+        held = sum(self._reserved)
+        return not held or not usd or self._counted_usd + held + usd <= self.limit_usd
 
     def charge(self, usage: Usage) -> None:
         """Called by whoever makes a paid call, as soon as its cost is known."""
-        paid = usage.paid_usd
-        if paid is None:
-            return
-        with self._lock:
-            self.total_usd = (self.total_usd or 0) + paid
-        if self._whole:
-            self._whole.charge(usage)
-        self.require_left()
+        if (paid := usage.paid_usd) is not None:
+            with self._changed:
+                for each in self._ledgers:
+                    each.total_usd = (each.total_usd or 0) + paid
+            self.require_left()
+
+    def assume(self, usd: float, reason: str) -> None:
+        """Counts a call whose cost is not known."""
+        if usd:
+            with self._changed:
+                for each in self._ledgers:
+                    each._assumed_usd += usd
+                    each._reasons[reason] = None
+            self.require_left()
 
     def require_left(self) -> None:
-        if self._whole:
-            self._whole.require_left()
-        if (total := self.total_usd) is not None and total >= self.cap_usd:
-            raise SpendLimitReached(
-                f"The run has spent {dollars(total)} and reached `max_spend_usd` (${self.cap_usd:g}).",
-                fix=_FIX,
-            )
+        for each in reversed(self._ledgers):
+            if (each.total_usd is not None or each._assumed_usd) and each._counted_usd >= each.limit_usd:
+                cause = f"The run has spent {dollars(each._counted_usd)} and reached {each.limit_named}."
+                raise SpendLimitReached(" ".join(filter(None, (cause, each.note()))), fix=_FIX)
+
+
+class Reservation(NamedTuple):
+    spend: Spend
+    estimate: Callable[[], float]
+
+    def keep(self) -> None:
+        self.spend.assume(self.estimate(), "A call that got no whole reply counts at its estimate.")
 
 
 class Forecast:
@@ -76,7 +150,7 @@ class Forecast:
     def _check(self) -> None:
         mean = self._sum / self._count
         error = math.sqrt(max(0, self._squares / self._count - mean**2) / (self._count - 1))
-        spent, cap = self._spend.total_usd or 0, self._spend.cap_usd
+        spent, cap = self._spend.total_usd or 0, self._spend.limit_usd
         # The rest went to the judge and the simulated user. The running trials may have been charged already.
         others = max(0, spent - self._before - self._sum) / (self._count + self._at_once)
         each = min(
@@ -86,7 +160,7 @@ class Forecast:
         if least and spent + least >= cap:
             whole = (mean + others) * self._trials
             raise SpendLimitReached(
-                f"The run would pass `max_spend_usd` (${cap:g}): one round of its trials costs about "
+                f"The run would pass {self._spend.limit_named}: one round of its trials costs about "
                 f"{dollars(whole)}. It stopped after {dollars(spent)}.",
                 fix=_FIX,
             )

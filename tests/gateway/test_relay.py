@@ -8,19 +8,13 @@ from contextlib import ExitStack, nullcontext
 
 import httpx
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
-from agent_eval.core.transcript import ModelCall, RequestSizes, Transcript
+from agent_eval.core.transcript import ModelCall, Transcript
 from agent_eval.core.turns import spoken
 from agent_eval.gateway.gateway import Gateway
 from agent_eval.gateway.relay import Relay
-from agent_eval.gateway.replies import READERS
-from agent_eval.gateway.requests import read_request
-from agent_eval.gateway.streams import StreamedReply, split_events
-from agent_eval.models.conversation import Malformed
 from agent_eval.models.settings import Price, ServerSettings
 from agent_eval.runtime.session import open_session
 from agent_eval.runtime.spend import SpendLimitReached
@@ -60,7 +54,7 @@ class Bench:
 
     def open(self, api="openai", prices=None, environment=None, **keys):
         usual = {"base_url": self.model.settings(api)["base_url"], "price": PRICE}
-        self.gateway = Gateway(ServerSettings(api=api, **usual | keys), prices or {}, self.session)
+        self.gateway = Gateway([ServerSettings(api=api, **usual | keys)], prices or {}, self.session)
         self.client = self.stack.enter_context(self.gateway.client(environment or {}, 20))
         self.recording = self.stack.enter_context(self.client.record(20))
         env, name = self.client.environment, api.partition("-")[0].upper()
@@ -292,67 +286,3 @@ def test_a_redirect_is_not_followed(bench):
     bench.model.reply = lambda seen: Response({}, 307, {"location": "https://elsewhere.invalid"})
     assert "location" not in bench.open().ask().headers
     assert len(bench.model.requests) == 1
-
-
-@pytest.mark.parametrize(("route", "body", "call"), [
-    ("responses", {"output": [{"type": "web_search_call", "id": "w", "action": {"query": "q"}}]},
-     ("web_search", {"query": "q"}, "run")),
-    ("responses", {"output": [{"type": "mcp_call", "id": "m", "name": "pay", "output": "ok"}]},
-     ("pay", {}, "run")),
-    ("responses", {"output": [{"type": "custom_tool_call", "call_id": "c", "name": "sql", "input": "drop"}]},
-     ("sql", {"input": "drop"}, "unknown")),
-    ("messages", {"content": [{"type": "server_tool_use", "id": "s", "name": "web_fetch", "input": {}},
-                              {"type": "web_fetch_tool_result", "tool_use_id": "s", "content": {"a": 1}}]},
-     ("web_fetch", {}, "run")),
-    ("chat/completions", {"choices": [{"message": {"function_call": {"name": "pay", "arguments": "{"}}}]},
-     ("pay", {"arguments": "{"}, "unknown")),
-])  # fmt: skip
-def test_every_kind_of_tool_call_is_seen(route, body, call):
-    assert [(each.name, each.args, each.outcome) for each in READERS[route].output(body) if each] == [call]
-
-
-def test_streamed_calls_with_one_index_stay_apart():
-    reply = StreamedReply()
-    for name in "ab":
-        call = {"index": 0, "id": name, "function": {"name": name, "arguments": "{}"}}
-        reply.add({"choices": [{"delta": {"tool_calls": [call]}}]})
-    assert [call.name for call in READERS["chat/completions"].output(reply.body()) if call] == ["a", "b"]
-
-
-def test_the_parts_of_a_request_are_measured():
-    blocks = [{"type": "text", "text": "abc"}]
-    assert read_request({"system": blocks, "messages": [{"role": "user", "content": blocks * 2}]})[
-        0
-    ] == RequestSizes(3, 0, 6, 0)
-    assert read_request({"instructions": "ab", "input": "a", "tools": [{}]})[0] == RequestSizes(2, 4, 1, 0)
-
-
-@given(st.lists(st.sampled_from([b"data: a\n\n", b"event: b\r\ndata: c\r\n\r\n"])), st.integers(1, 30))
-def test_events_are_the_same_however_the_stream_is_cut(events, size):
-    whole = b"".join(events)
-    assert list(split_events(whole[start : start + size] for start in range(0, len(whole), size))) == events
-
-
-WORDS = st.sampled_from(
-    "type role content messages input output choices message delta tool_calls function name index usage item "  # noqa: SIM905
-    "user tool tool_use function_call message_start message_delta content_block_start content_block".split()
-)
-ODD_JSON = st.recursive(
-    st.none() | st.just(0) | WORDS,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=4),
-)
-
-
-@settings(max_examples=40)
-@given(st.lists(st.dictionaries(WORDS, ODD_JSON), max_size=3))
-def test_odd_json_is_read_or_called_malformed(bodies):
-    reply = StreamedReply()
-    for body in bodies:
-        assert read_request(body)[0].system >= 0
-        reply.add(body)
-    for body in (*bodies, reply.body()):
-        for route in ("chat/completions", "responses", "messages"):
-            try:
-                list(READERS[route].output(body))
-            except Malformed as why:
-                assert str(why)

@@ -107,7 +107,7 @@ def test_a_greeting_stays_in_the_input_and_an_unused_tool_is_faked(imported):
     ("log", "message"),
     [
         ([{"role": "user", "content": ["See", {"type": "image_url"}]}], "`image_url` is not text"),
-        (RESPONSES | {"output": [{"type": "web_search_call"}]}, "`web_search_call` is not text"),
+        (RESPONSES | {"output": [{"type": "web_search_call"}]}, "`web_search` is not text"),
         (RESPONSES | {"previous_response_id": "r"}, "earlier turns"),
         ([*TALK, MESSAGES[-1]], "has no call before it"),
         ([*MESSAGES, MESSAGES[4], MESSAGES[-1] | {"content": "found"}], "two results"),

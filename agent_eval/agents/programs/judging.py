@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.core.errors import TrialError
+from agent_eval.core.transcript import ModelCall
 from agent_eval.models.conversation import Reply
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.git import Git
@@ -40,6 +41,7 @@ class ProgramJudge:
             raise TrialError(
                 f"It used the tool `{used}`, and a judge may use none. Try the default `version`."
             )
+        call = ModelCall("", usage, latency_ms)
         if log.gave_up:
-            return Reply(log.gave_up, "refused", usage=usage, latency_ms=latency_ms)
-        return Reply(without_thoughts(log.answer or ""), usage=usage, latency_ms=latency_ms)
+            return Reply(log.gave_up, "refused", call=call)
+        return Reply(without_thoughts(log.answer or ""), call=call)

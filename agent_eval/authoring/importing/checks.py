@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
-from agent_eval.authoring.importing.sources import listed
+from agent_eval.models.reading import tools_in
 
 TRIMMED = "Answers are trimmed here before any check, so white space around an answer never fails one."
 
@@ -58,16 +58,7 @@ def message(given: Any) -> dict[str, str]:
 
 def declared_tools(request: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The `description` and `parameters` of each function that a request offers, in any API's shape."""
-    found = {}
-    waiting = [*listed(request.get("tools")), *listed(request.get("functions"))]
-    for tool in waiting:
-        if isinstance(tool, list):
-            waiting += tool
-        if not isinstance(tool, dict):
-            continue
-        waiting += [tool.get(key) for key in ("function", "functionDeclarations", "function_declarations")]
-        if isinstance(tool.get("name"), str) and tool.get("type") in (None, "function", "custom"):
-            schema = tool.get("parameters") or tool.get("input_schema")
-            parts = {"description": tool.get("description"), "parameters": schema}
-            found[tool["name"]] = {key: value for key, value in parts.items() if value}
-    return found
+    return {
+        tool.name: {key: value for key, value in tool._asdict().items() if value and key != "name"}
+        for tool in tools_in([request.get("tools"), request.get("functions")], built_in=False)
+    }

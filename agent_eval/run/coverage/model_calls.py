@@ -32,13 +32,14 @@ def unused_gateways(suites: Iterable[EffectiveSuite], history: History) -> Itera
         heads = [pair.head for key, pairs in history.items() if key.suite == suite.name for pair in pairs]
         stored = [trial.transcript for trial in heads if trial.summary and trial.transcript]
         if stored and not any(call.request for each in stored for call in _model_calls(each.load())):
-            prefix = "ANTHROPIC" if agent.gateways()[0].api == "anthropic" else "OPENAI"
+            prefix = agent.gateways()[0].provider.upper()
+            host = "GOOGLE_GEMINI" if prefix == "GEMINI" else prefix
             yield Finding(
                 gate="error",
                 kind="gateway-unused",
                 suite=suite.name,
                 message="`agent.api` is set, but no trial on head called a model through the gateway.",
-                fix=f"Have it take its address from `{prefix}_BASE_URL` and its key from `{prefix}_API_KEY`, "
+                fix=f"Have it take its address from `{host}_BASE_URL` and its key from `{prefix}_API_KEY`, "
                 "as the provider's SDK does by default. Or remove `api`.",
             )
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from agent_eval.gateway.requests import objects
-from agent_eval.models.conversation import Json
+from agent_eval.models import gemini
+from agent_eval.models.conversation import Json, objects
 from agent_eval.models.faults import json_or_text
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
@@ -32,20 +32,29 @@ def data_in(event: bytes) -> Any:
 
 
 class StreamedReply:
-    """For all three APIs, whose events do not clash."""
+    """For all four APIs, whose events do not clash."""
 
-    def __init__(self) -> None:
+    def __init__(self, events: Iterable[Any] = ()) -> None:
         self.ended = False
         """Whether the last event has come."""
         self._body: Json = {}
         self._choices: dict[str, _Choice] = defaultdict(_Choice)
         self._items: list[Json] = []
         self._blocks: dict[int, Json] = {}
+        self._candidates: dict[str, Json] = {}
+        for data in events:
+            self.add(data)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self._body.get("error"))
 
     @property
     def is_whole(self) -> bool:
-        """Some servers close a Chat Completions stream without `[DONE]`."""
-        return self.ended or any(choice.finished for choice in self._choices.values())
+        """Gemini has no last event, and some servers close a Chat Completions stream without `[DONE]`."""
+        reasons = [choice.finish_reason for choice in self._choices.values()]
+        reasons += [candidate.get("finishReason") for candidate in self._candidates.values()]
+        return self.ended or any(reasons) or bool(gemini.block_reason(self._body))
 
     def add(self, data: Any) -> None:
         match data:
@@ -66,16 +75,28 @@ class StreamedReply:
             case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
                 self._blocks[index] = block
             case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
-                _append(self._blocks.get(index, {}), delta, "text", "partial_json")
+                _append(self._blocks.get(index, {}), delta, "text", "partial_json", "thinking", "signature")
             case {"type": "message_delta", "usage": dict(usage)}:
                 known = {key: value for key, value in usage.items() if value is not None}
                 self._body["usage"] = (self._body.get("usage") or {}) | known
+            case {"candidates": _} | {"usageMetadata": _} | {"promptFeedback": _}:
+                self._body |= data
+                for piece in objects(data.get("candidates")):
+                    self._add_candidate(piece)
             case {"choices": _} | {"usage": dict()}:
-                self._body |= {key: data[key] for key in ("model", "usage") if data.get(key)}
+                self._body |= {key: data[key] for key in ("model", "usage", "service_tier") if data.get(key)}
                 for choice in objects(data.get("choices")):
                     self._choices[str(choice.get("index") or 0)].add(choice)
 
+    def _add_candidate(self, piece: Json) -> None:
+        candidate = self._candidates.setdefault(str(piece.get("index") or 0), {"content": {"parts": []}})
+        candidate |= {key: value for key, value in piece.items() if key != "content" and value}
+        for content in objects([piece.get("content")]):
+            candidate["content"]["parts"] += objects(content.get("parts"))
+
     def body(self) -> Json:
+        if self._candidates:
+            return self._body | {"candidates": list(self._candidates.values())}
         if self._choices:
             return self._body | {"choices": [choice.whole() for choice in self._choices.values()]}
         if self._blocks:
@@ -87,13 +108,13 @@ class StreamedReply:
 
 class _Choice:
     def __init__(self) -> None:
-        self.finished = False
+        self.finish_reason: object = None
         self._message: Json = {}
         self._calls: list[Json] = []
         self._at_index: dict[str, Json] = {}
 
     def add(self, choice: Json) -> None:
-        self.finished |= bool(choice.get("finish_reason"))
+        self.finish_reason = choice.get("finish_reason") or self.finish_reason
         for delta in objects([choice.get("delta")]):
             _append(self._message, delta, "content", "refusal")
             _append_function(self._message, delta, "function_call")
@@ -103,22 +124,48 @@ class _Choice:
                 _append_function(call, part, "custom")
 
     def _call_for(self, part: Json) -> Json:
-        """Some servers give each call the same index, or none, so a new id also starts a new call."""
-        index = str(part.get("index"))
-        call = self._at_index.get(index)
-        if call is None or (part.get("id") and call["id"] not in (None, part["id"])):
-            call = self._at_index[index] = {"id": None}
+        """Some servers give all calls one index or one id, or none at all."""
+        index, call_id = str(part.get("index")), part.get("id")
+        known = (
+            each
+            for each in reversed(self._calls)
+            if call_id and (each["id"], each["index"]) == (call_id, index)
+        )
+        call = next(known, self._at_index.get(index))
+        if call is None or _starts_another(call, part):
+            call = {"id": None, "index": index}
             self._calls.append(call)
-        call["id"] = part.get("id") or call["id"]
+        call["id"] = call["id"] or call_id
+        self._at_index[index] = call
         return call
 
     def whole(self) -> Json:
-        return {"message": self._message | {"tool_calls": self._calls}}
+        return {"message": self._message | {"tool_calls": self._calls}, "finish_reason": self.finish_reason}
+
+
+def _starts_another(call: Json, part: Json) -> bool:
+    so_far, piece = (
+        next(iter(objects([each.get("function"), each.get("custom")])), {}) for each in (call, part)
+    )
+    name, written = piece.get("name"), so_far.get("arguments") or so_far.get("input")
+    if not name or not so_far.get("name"):
+        return False
+    if part.get("id") and call["id"] not in (None, part["id"]):
+        return True
+    if name != so_far["name"]:
+        # A name can also come in pieces, before any argument.
+        return bool(written or part.get("id") or part.get("type"))
+    # The name may be repeated in every piece, so only arguments after whole ones show a new call.
+    more = piece.get("arguments")
+    is_whole = isinstance(json_or_text(written) if isinstance(written, str) else written, dict)
+    return is_whole and bool(more.strip() if isinstance(more, str) else more)
 
 
 def _append_function(target: Json, part: Json, key: str) -> None:
     for piece in objects([part.get(key)]):
         function = target.setdefault(key, {})
+        if isinstance(piece.get("arguments"), dict):
+            function["arguments"] = piece["arguments"]
         # Some servers repeat the name in every piece.
         _append(
             function, piece, "arguments", "input", *["name"] * (piece.get("name") != function.get("name"))

@@ -1,0 +1,101 @@
+"""What one server's calls may cost before they are sent, and what they did cost."""
+
+import ipaddress
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
+
+from agent_eval.core.transcript import Usage
+from agent_eval.models import prices
+from agent_eval.models.calls import Answer, Call
+from agent_eval.models.conversation import Request, Tokens, objects, token_count
+from agent_eval.models.settings import Price
+from agent_eval.runtime.spend import Spend
+
+ANY_MODEL = "*"
+"""In a mapping of prices, it stands for each model that is not named."""
+HIGH_PRICE = Price(input=10, output=50, cache_read=1)
+"""What a model with no price counts toward the cap."""
+LOCAL_PRICE = Price(input=0.5, output=5, cache_read=0.05)
+"""The same on a private address. Most such models are free, but some are a proxy for one that is not."""
+
+_BYTES_PER_TOKEN = 4
+# An image or a file is many bytes and few tokens.
+_MOST_INPUT = 200_000
+_FIRST_OUTPUT, _LEAST_OUTPUT = 64_000, 1000
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+
+
+class Billing:
+    def __init__(self, url: str, by_model: Mapping[str, Price], other: Price | None, spend: Spend) -> None:
+        self._url, self._by_model, self._other, self._spend = url, by_model, other, spend
+        self._assumed = LOCAL_PRICE if _is_private(urlsplit(url).hostname or "") else HIGH_PRICE
+        self._seen: dict[str, tuple[prices.Tariff, int]] = {}
+        """By the name that requests use: the price that applied, and the longest output so far."""
+
+    def estimate(self, call: Call) -> float:
+        """High until the model has answered once, and then as its longest reply so far."""
+        if not call.route.tokens:
+            return 0
+        name = call.request.model
+        tariff, output = self._seen.get(name) or (self._tariff([name]), _FIRST_OUTPUT)
+        output = min(output, _output_limit(call.request) or output) if call.route.api else 0
+        return (tariff or prices.own_tariff(self._assumed))(Tokens(_input_guess(call), output))
+
+    def settle(self, call: Call, answer: Answer) -> Usage:
+        """Charges the call. What the reply does not show counts toward the cap, but is no reported cost."""
+        tokens = call.route.tokens(answer.fields) if call.route.tokens else None
+        if not call.route.tokens or (answer.fault and not tokens):
+            return prices.NOTHING
+        names = answer.model_names(call.request)
+        known = self._tariff(names, _service(answer))
+        usage, tariff = prices.priced(tokens, known), known or prices.own_tariff(self._assumed)
+        if tokens is None:
+            written = len(str(answer.body)) // _BYTES_PER_TOKEN if call.route.api else 0
+            tokens = Tokens(_input_guess(call), written)
+        _, longest = self._seen.get(call.request.model, (tariff, _LEAST_OUTPUT))
+        self._seen[call.request.model] = tariff, max(longest, tokens.output)
+        model, assumed = f"The model {names[-1][:100]}" if names else "A model", self._assumed
+        if usage.paid_usd is not None:
+            self._spend.charge(usage)
+        elif known:
+            self._spend.assume(tariff(tokens), f"{model} sent no token counts.")
+        else:
+            self._spend.assume(
+                tariff(tokens),
+                f"{model} has no known price, so it counts at ${assumed.input:g} and ${assumed.output:g} "
+                "a million input and output tokens. Set `price`, to 0 if it is free.",
+            )
+        return usage
+
+    def _tariff(self, names: Sequence[str], service: prices.Service = ()) -> prices.Tariff | None:
+        """`price` comes last: one price for all models would hide a change to one that costs more."""
+        if price := next(filter(None, map(self._by_model.get, (*names, ANY_MODEL))), None):
+            return prices.own_tariff(price)
+        listed = filter(None, (prices.list_tariff(name, self._url, service) for name in names))
+        return next(listed, prices.own_tariff(self._other) if self._other else None)
+
+
+def _service(answer: Answer) -> prices.Service:
+    places = objects([answer.fields, answer.fields.get("usage")])
+    return tuple(
+        (key, each[key])
+        for each in places
+        for key in ("service_tier", "speed")
+        if isinstance(each.get(key), str)
+    )
+
+
+def _input_guess(call: Call) -> int:
+    return min(len(call.content) // _BYTES_PER_TOKEN, _MOST_INPUT)
+
+
+def _output_limit(request: Request) -> int:
+    groups = objects([request.settings, request.settings.get("generationConfig")])
+    return max(token_count(group, key) for group in groups for key in _OUTPUT_LIMITS)
+
+
+def _is_private(host: str) -> bool:
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".local", ".localhost", ".internal"))
