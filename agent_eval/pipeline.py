@@ -46,14 +46,11 @@ class _State(NamedTuple):
     """What is known after a stage."""
 
     stages: Stages
-    stopped_by: FatalError | None = None
-    """What ended the trials early. The later stages still run."""
     records: Records | None = None
 
 
 class _Trials(NamedTuple):
     measurement: Measurement
-    stopped_by: FatalError | None = None
     evaluation: Evaluation | None = None
     shard: Shard | None = None
 
@@ -67,15 +64,18 @@ def evaluate(
     """Never raises: whatever goes wrong is an `error` finding in the report, which comes back masked."""
     started, last = time.monotonic(), _State(Stages())
     session: Session | None = None
+    status: RunStatus | None = None
     errors: list[BaseException] = []
     try:
         with open_session(secrets) as session:
             session = replace(session, store=Store(options.cache))
-            for state in _run_stages(open_sides(session), options, session, RunStatus(session, progress)):
+            status = RunStatus(session, progress)
+            for state in _run_stages(open_sides(session), options, session, status):
                 last = state
     except (Exception, KeyboardInterrupt) as error:
         errors.append(error)
-    errors += filter(None, [last.stopped_by])
+    stopped_by = status.stopped_by if status else None
+    errors += filter(None, [stopped_by])
     report = build_report(
         options,
         last.stages,
@@ -87,7 +87,7 @@ def evaluate(
     if session and (note := session.spend.note()):
         report.notes.append(note)
     _log.debug("Verdict: %s", report.verdict)
-    record = last.records.new(last.stages.measurement, last.stopped_by, secrets) if last.records else None
+    record = last.records.new(last.stages.measurement, stopped_by, secrets) if last.records else None
     interrupted = any(isinstance(error, KeyboardInterrupt | Interrupted) for error in errors)
     return RunResult(secrets.mask_all(report), record, interrupted)
 
@@ -120,28 +120,26 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
         trials = _Trials(reused)
     else:
         trials = _run_trials(plan, options, session, status)
-        yield _State(replace(stages, measurement=trials.measurement), trials.stopped_by)
+        yield _State(replace(stages, measurement=trials.measurement))
         trials = trials._replace(measurement=_with_coverage(trials, plan, options))
     measurement = records.with_confirmed(trials.measurement) if records else trials.measurement
     stages = replace(stages, measurement=measurement, shard=trials.shard)
-    yield _State(stages, trials.stopped_by, records)
+    yield _State(stages, records)
 
     findings = [*plan.findings, *measurement.findings]
     plan.acceptances.apply(findings)
     if not options.narrowed and any(finding.accepted for finding in findings):
-        for memory in memories(plan.selections, sides, options, session.store):
+        for memory in memories(plan.selections, sides, options, session.store).values():
             memory.keep_acceptances(findings)
     stages = replace(stages, accept_token=plan.acceptances.token(findings))
-    yield _State(stages, trials.stopped_by, records)
+    yield _State(stages, records)
 
     if trials.evaluation:
         blamed = with_blame(measurement, plan, trials.evaluation.comparison, options.config)
         measurement = replace(measurement, findings=blamed)
     if session.store.failure:
-        measurement = replace(measurement, notes=[*measurement.notes, session.store.failure])
-    yield _State(
-        replace(stages, measurement=measurement, reused_trials=status.reused), trials.stopped_by, records
-    )
+        measurement = replace(measurement, notes=[session.store.failure, *measurement.notes])
+    yield _State(replace(stages, measurement=measurement, reused_trials=status.reused), records)
 
 
 def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
@@ -161,7 +159,7 @@ def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
 
 
 def _run_trials(plan: Plan, options: Options, session: Session, status: RunStatus) -> _Trials:
-    """The guards, and then the cases unless a guard fails."""
+    """The guards, and then the cases unless a guard fails. After an error, the later stages still run."""
     try:
         _refuse_committed_trials(plan.sides, options)
         if not plan.selections and not options.shard and not options.merge:
@@ -180,9 +178,10 @@ def _run_trials(plan: Plan, options: Options, session: Session, status: RunStatu
             shard = run_shard(plan, options.shard, options, session, status)
             return _Trials(Measurement(findings=errors_in(shard)), shard=shard)
         evaluation = run_cases(plan, options, session, status)
-        return _Trials(evaluation.measurement, status.stopped_by, evaluation)
+        return _Trials(evaluation.measurement, evaluation)
     except FatalError as error:
-        return _Trials(Measurement(), error)
+        status.stop(error)
+        return _Trials(Measurement())
 
 
 def _with_coverage(trials: _Trials, plan: Plan, options: Options) -> Measurement:

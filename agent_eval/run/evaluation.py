@@ -1,24 +1,21 @@
 """Runs a plan's cases, and has the gates decide on them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
 
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options, ShardNumber
 from agent_eval.core.results import CaseStats, Measurement
-from agent_eval.core.trial import CaseKey, Pair
+from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
-from agent_eval.repo import diff
-from agent_eval.repo.tree import Sides
-from agent_eval.run.blame.pieces import hunk_text
-from agent_eval.run.coverage.case_notes import case_notes
-from agent_eval.run.coverage.changed_answers import changed_answers
 from agent_eval.run.coverage.coverage import Loaded
 from agent_eval.run.coverage.model_calls import unused_gateways, with_cost_causes
 from agent_eval.run.coverage.spot_checks import with_reached_cases
-from agent_eval.run.memory.memory import SuiteMemory, memories, widened, with_history
+from agent_eval.run.explaining.case_notes import case_notes
+from agent_eval.run.explaining.changed_answers import changed_answers
+from agent_eval.run.explaining.places import with_places
+from agent_eval.run.memory.memory import Memories, memories, widened, with_history
 from agent_eval.run.memory.price import over_the_limit, priced
 from agent_eval.run.probes.probes import Probes
 from agent_eval.run.sampling.comparison import Comparison
@@ -27,6 +24,7 @@ from agent_eval.run.sampling.sampler import Sampler
 from agent_eval.run.sampling.status import RunStatus
 from agent_eval.run.stored import shards
 from agent_eval.run.stored.known_passes import KnownPasses
+from agent_eval.run.stored.slots import Slot
 from agent_eval.run.stored.trial_cache import TrialCache
 from agent_eval.run.trials.suite_runner import suite_runners
 from agent_eval.runtime.session import Session
@@ -42,13 +40,15 @@ class Evaluation:
 
 
 def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus) -> Evaluation:
-    merged = shards.Merged(options.merge, plan, session) if options.merge else None
+    merged = shards.merged_trials(options.merge, plan, session) if options.merge else None
     remembered = memories(plan.selections, plan.sides, options, session.store)
     selections = [each for each in widened(plan.selections, remembered) if each.cases or each.spot_checks]
-    remembered = [memory for memory in remembered if memory.selection.cases or memory.selection.spot_checks]
+    remembered = {
+        name: each for name, each in remembered.items() if each.selection.cases or each.selection.spot_checks
+    }
     comparison = _comparison(plan, selections, session, status, merged)
     probes = Probes(plan, comparison, options, session)
-    if remembered and not merged:
+    if remembered and not options.merge:
         for warning in over_the_limit(plan, priced(plan, remembered)):
             options.warn(warning)
     reached = (with_reached_cases(selection, plan.sides, comparison) for selection in selections)
@@ -57,10 +57,10 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     decided = decide(designs, comparison.draw, comparison.draw_head) if designs else Measurement()
     completed = (c for c in decided.cases if all(side.errors == side.redrawn for side in (c.base, c.head)))
     comparison.sampler.keep_errors({CaseKey(case.suite, case.id) for case in completed})
-    for memory in remembered:
+    for memory in remembered.values():
         memory.keep(comparison, decided.findings)
     explained = [with_cost_causes(finding, comparison.pairs) for finding in decided.findings]
-    findings = list(_with_places(explained, plan, comparison))
+    findings = list(with_places(explained, plan, comparison))
     findings += unused_gateways((selection.suite for selection in selections), comparison.pairs)
     if options.narrowed:
         findings += _failures_of_chosen_cases(decided)
@@ -68,7 +68,7 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     measurement = replace(
         decided, findings=findings, cases=_with_texts(decided.cases, comparison), notes=notes
     )
-    measurement = with_history(measurement, remembered)
+    measurement = with_history(measurement, remembered.values())
     pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
     for key, drawn in comparison.pairs.items():
         pairs[key.suite] += drawn
@@ -86,7 +86,8 @@ def run_shard(
     if status.stopped_by:
         raise status.stopped_by
     comparison.sampler.keep_errors(comparison.pairs.keys() - incomplete)
-    return shards.make_shard(plan, shard, comparison.pairs, comparison.remembered, incomplete)
+    complete = {case.key: case.key not in incomplete for suite in designs for case in suite.cases}
+    return shards.make_shard(plan, shard, complete, comparison.by_slot())
 
 
 def _comparison(
@@ -94,7 +95,7 @@ def _comparison(
     selections: Sequence[Selection],
     session: Session,
     status: RunStatus,
-    merged: shards.Merged | None = None,
+    merged: dict[Slot, Trial] | None = None,
 ) -> Comparison:
     suites = suite_runners(plan, selections, session)
     passes = KnownPasses(session) if any(suite.judge for suite in suites) else None
@@ -103,17 +104,16 @@ def _comparison(
 
 def _designs(
     selections: Sequence[Selection],
-    remembered: Sequence[SuiteMemory],
+    remembered: Memories,
     comparison: Comparison,
     *,
     whole_suite: bool = False,
 ) -> list[SuiteDesign]:
-    by_name = {memory.suite.name: memory for memory in remembered}
     designs = []
     for selection in selections:
         plain = design(selection, whole_suite=whole_suite)
         # Also without a cache, since the shards of a merge may have had one.
-        memory = by_name.get(plain.name)
+        memory = remembered.get(plain.name)
         recalled = memory.recall(selection) if memory else {}
         cases = [
             replace(
@@ -149,30 +149,3 @@ def _failures_of_chosen_cases(decided: Measurement) -> Iterator[Finding]:
             yield Finding(
                 gate="score", kind="chosen-case-fails", message=message, suite=case.suite, case=case.id
             )
-
-
-def _with_places(findings: Sequence[Finding], plan: Plan, comparison: Comparison) -> Iterator[Finding]:
-    """Points a case's finding at the first change in a file that the agent loaded, or else may have."""
-    selections = {selection.suite.name: selection for selection in plan.selections}
-    first_change: Callable[[str], dict[str, object]] = cache(partial(_first_change, plan.sides))
-    for finding in findings:
-        path = None
-        if finding.case and finding.gate != "error":
-            loaded = Loaded(plan.sides, comparison.pairs[CaseKey(finding.suite, finding.case)])
-            path = _likeliest_file(selections[finding.suite], loaded)
-        yield finding.model_copy(update=first_change(path)) if path else finding
-
-
-def _likeliest_file(selection: Selection, loaded: Loaded) -> str | None:
-    rules = {*selection.suite.rule_files, *selection.suite.scripts}
-    likeliest = min(
-        (change for change in selection.changes if change.path not in rules),
-        key=lambda change: ((True, None, False).index(loaded.includes(change)), not change.known),
-        default=None,
-    )
-    return likeliest.path if likeliest else None
-
-
-def _first_change(sides: Sides, path: str) -> dict[str, object]:
-    shown = next((hunk_text(sides, hunk) for hunk in diff.hunks(sides, path)), None)
-    return {"path": path, "line": diff.first_changed_line(sides, path), "diff": shown or None}

@@ -6,7 +6,7 @@ import pytest
 
 from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import CaseKey, Pair, Trial
-from agent_eval.run.coverage.changed_answers import changed_answers
+from agent_eval.run.explaining.changed_answers import changed_answers
 
 KEY = CaseKey(None, "case")
 SORRY = ["I am sorry, there is no refund.", "I am very sorry, there is no refund."]

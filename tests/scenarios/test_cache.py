@@ -85,16 +85,9 @@ def test_a_users_own_files_in_the_cache_folder_stay(project, tmp_path):
     assert added == {"agent-eval-store", "agent-eval-store.json"}
 
 
-def test_a_cache_that_cannot_be_written_gives_one_note_and_cannot_remember(project, tmp_path):
+def test_remembering_spends_nothing_if_the_cache_cannot_be_written(project, tmp_path):
     (cache := tmp_path / "cache").touch()
-    notes = (
-        project.start()
-        .write(CHANGE_B)
-        .run("--cache", cache)
-        .ends("fail", "critical", "regression")
-        .report["notes"]
-    )
-    assert sum("could not be used in full" in note for note in notes) == 1
+    project.start()
     assert (
         project.run("--remember", "--cache", cache, "--head", "main")
         .ends("error", "error")

@@ -98,7 +98,7 @@ class _CaseSearch:
         job = Job(suite.cases[self._key], self._runners[subset])
         sampler, side = self._comparison.sampler, f"{files_key(tree)}:{heads_agent}"
         trials = sampler.fill(suite, {sampler.next_slot(self._key, side): job for _ in range(count)})
-        return [None if trial.error is not None else self._is_good(trial) for _, trial in trials]
+        return [None if trial.error is not None else self._is_good(trial) for trial in trials]
 
     def _evidence(self, causes: list[Subset]) -> str:
         tallies, hunks = self._search.tallies, frozenset().union(*causes)

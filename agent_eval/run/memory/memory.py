@@ -183,21 +183,21 @@ class SuiteMemory:
             self.stored.history.usd_per_judge_call = max(0, total - agent) / calls
 
 
-def memories(
-    selections: Collection[Selection], sides: Sides, options: Options, store: Store
-) -> list[SuiteMemory]:
-    """A suite that base does not have has nothing to remember."""
+Memories = Mapping[str | None, SuiteMemory]
+
+
+def memories(selections: Collection[Selection], sides: Sides, options: Options, store: Store) -> Memories:
+    """By suite. One that base does not have has nothing to remember."""
     wanted = (each for each in selections if store.cache and not each.suite.added)
-    return [SuiteMemory(each, sides, options, store) for each in wanted]
+    return {each.suite.name: SuiteMemory(each, sides, options, store) for each in wanted}
 
 
-def widened(selections: Sequence[Selection], suites: Sequence[SuiteMemory]) -> list[Selection]:
+def widened(selections: Sequence[Selection], known: Memories) -> list[Selection]:
     """With the skipped cases that memory shows the change to reach."""
-    by_name = {memory.suite.name: memory.selection for memory in suites}
-    return [by_name.get(each.suite.name, each) for each in selections]
+    return [known[each.suite.name].selection if each.suite.name in known else each for each in selections]
 
 
-def with_history(measurement: Measurement, suites: Sequence[SuiteMemory]) -> Measurement:
+def with_history(measurement: Measurement, suites: Collection[SuiteMemory]) -> Measurement:
     cases = measurement.cases
     for suite in suites:
         cases = list(map(suite.with_last_pass, cases))

@@ -9,16 +9,12 @@ from agent_eval.core.text import dollars
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.run.memory.history import Result
-from agent_eval.run.memory.memory import SuiteMemory, widened
+from agent_eval.run.memory.memory import Memories, SuiteMemory, widened
 from agent_eval.run.trials.judging import examples_of, judge_calls
 
 
-def priced(plan: Plan, memories: Sequence[SuiteMemory]) -> list[PlannedSuite]:
-    by_name = {memory.suite.name: memory for memory in memories}
-    return [
-        _priced(selection, by_name.get(selection.suite.name))
-        for selection in widened(plan.selections, memories)
-    ]
+def priced(plan: Plan, memories: Memories) -> list[PlannedSuite]:
+    return [_priced(each, memories.get(each.suite.name)) for each in widened(plan.selections, memories)]
 
 
 def over_the_limit(plan: Plan, suites: Sequence[PlannedSuite]) -> Iterator[str]:

@@ -36,7 +36,7 @@ _MOST_COMMITS_READ = 50
 def remember(sides: Sides, own: Plan, options: Options, session: Session, status: RunStatus) -> Measurement:
     """`own` is the plan for head against itself, and `sides` the push that led to head."""
     store = session.store
-    suites = memories(own.selections, own.sides, options, store)
+    suites = list(memories(own.selections, own.sides, options, store).values())
     if suites and not suites[0].is_on_default_branch(sides.head.commit):
         raise FatalError(
             "Only a commit of the default branch is remembered.",

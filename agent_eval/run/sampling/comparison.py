@@ -12,7 +12,7 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
 from agent_eval.run.sampling.sampler import Sampler
 from agent_eval.run.stored.known_passes import KnownPasses
-from agent_eval.run.stored.slots import ALONE, BASE, HEAD, Slot
+from agent_eval.run.stored.slots import ALONE, BASE, HEAD, REMEMBERED, Slot
 from agent_eval.run.trials.scheduler import Job
 from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.runtime.signals import Interrupted
@@ -46,6 +46,14 @@ class Comparison:
         self.remembered[key] = trials if len(trials) >= least else ()
         return self.remembered[key]
 
+    def by_slot(self) -> dict[Slot, Trial]:
+        """All that another process needs in order to come to the same point."""
+        return self.sampler.filled | {
+            Slot(key, number, REMEMBERED): trial
+            for key, trials in self.remembered.items()
+            for number, trial in enumerate(trials)
+        }
+
     def draw(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
         """So many new pairs of each case, in random order. The statistics redraw those that errored."""
         drawn = {key: list(starmap(Pair, rows)) for key, rows in self._round(counts, self.sides).items()}
@@ -68,29 +76,25 @@ class Comparison:
         _log.debug("Drawing %d %s of %d cases", len(wanted), "pairs" if sides[1:] else "trials", len(counts))
         random.shuffle(wanted)
         # A pair's two trials start together, so that a slow minute at the provider hits both.
-        trials = self._until_stopped([slot for row in wanted for slot in random.sample(row, len(row))])
+        if not self.sampler.status.stopped_by:
+            self._fill([slot for row in wanted for slot in random.sample(row, len(row))])
+        trials = self.sampler.filled
         return {
             key: [[trials.get(slot, NOT_RUN) for slot in row] for row in own] for key, own in rows.items()
         }
 
-    def _until_stopped(self, slots: Sequence[Slot]) -> dict[Slot, Trial]:
+    def _fill(self, slots: Sequence[Slot]) -> None:
         """An error before the first trial is raised, as there is then nothing to report."""
-        status = self.sampler.status
-        trials: dict[Slot, Trial] = {}
-        if status.stopped_by:
-            return trials
         try:
             for suite in self.suites:
                 jobs = {slot: self._job(suite, slot) for slot in slots if slot.key in suite.cases}
-                for slot, trial in self.sampler.fill(suite, jobs, forecast=True):
-                    trials[slot] = trial
+                self.sampler.fill(suite, jobs, forecast=True)
         except KeyboardInterrupt:
-            status.stop(Interrupted())
+            self.sampler.status.stop(Interrupted())
         except FatalError as error:
-            if not self.sampler.has_given_any:
+            if not (self.sampler.filled or self.sampler.paid):
                 raise
-            status.stop(error)
-        return trials
+            self.sampler.status.stop(error)
 
     def _job(self, suite: SuiteRunner, slot: Slot) -> Job:
         entry, on_base = suite.cases[slot.key], slot.side == self.sides[0]

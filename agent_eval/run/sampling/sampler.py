@@ -22,7 +22,8 @@ class Sampler:
         self.status, self.cache = status, cache or TrialCache(Store(), [])
         self.paid: list[tuple[CaseKey, Trial]] = []
         """The trials that ran in this process."""
-        self.has_given_any = False
+        self.filled: dict[Slot, Trial] = {}
+        """Also holds the trials of a `fill` that was stopped."""
         self._scheduler = Scheduler()
         self._numbers: Counter[tuple[CaseKey, str]] = Counter()
 
@@ -30,21 +31,19 @@ class Sampler:
         self._numbers[key, side] += 1
         return Slot(key, self._numbers[key, side] - 1, side)
 
-    def fill(
-        self, suite: SuiteRunner, jobs: Mapping[Slot, Job], *, forecast: bool = False
-    ) -> Iterator[tuple[Slot, Trial]]:
+    def fill(self, suite: SuiteRunner, jobs: Mapping[Slot, Job], *, forecast: bool = False) -> list[Trial]:
         """With `forecast`, it raises as soon as it is clear that the jobs would pass the spend cap."""
         held = {slot: trial for slot in jobs if (trial := self.cache.get(slot))}
         self.status.count(done=len(held), total=len(jobs), reused=sum(each.reused for each in held.values()))
-        self.has_given_any |= bool(held)
-        yield from held.items()
+        self.filled |= held
         missing = [slot for slot in jobs if slot not in held]
         ahead = Forecast(suite.session.spend, len(missing), suite.suite.config.concurrency)
         around = partial(_within, ahead) if forecast else None
         for index, trial in self._run(suite, [jobs[slot] for slot in missing], around):
             _log.debug("%s: %s", missing[index], trial.error or ("passed" if trial.passed else "failed"))
+            self.filled[missing[index]] = trial
             self.cache.put(missing[index], trial)
-            yield missing[index], trial
+        return [self.filled[slot] for slot in jobs]
 
     def run(self, suite: SuiteRunner, jobs: Sequence[Job]) -> Iterator[tuple[int, Trial]]:
         """New trials, which are not stored. Each comes with the index of its job, as it ends."""
@@ -56,7 +55,6 @@ class Sampler:
     ) -> Iterator[tuple[int, Trial]]:
         for index, trial in self._scheduler.run(suite, jobs, around):
             self.status.count(done=1)
-            self.has_given_any = True
             self.paid.append((CaseKey(suite.suite.name, jobs[index].entry.case.id), trial))
             yield index, trial
 

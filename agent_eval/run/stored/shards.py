@@ -1,7 +1,7 @@
 """Spreads a run's trials over machines. Shards only run trials: the merge decides on all of them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -15,38 +15,26 @@ from agent_eval.core.keys import key_of
 from agent_eval.core.options import ShardNumber
 from agent_eval.core.text import count, listed
 from agent_eval.core.transcript import Usage
-from agent_eval.core.trial import CaseKey, Pair, Trial
+from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.readers.saved import read_saved
 from agent_eval.run.stored.identity import RunKeys
-from agent_eval.run.stored.slots import ALONE, BASE, HEAD, Slot
+from agent_eval.run.stored.slots import REMEMBERED, Slot, StoredTrial
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.store import own_code
 
 _SAME_RUN = "Run every shard and the merge on the same commits, with the same options and version."
 
 
-class ShardPair(Part):
-    base: Trial
-    head: Trial
-
-
-class ShardTrial(Part):
-    head: Trial
-
-
 class ShardCase(Part):
-    large_fields: ClassVar = ("pairs", "alone")
+    large_fields: ClassVar = ("trials",)
 
     suite: str | None
     id: str
     complete: bool = True
     """False if it has errors that no redraw could replace."""
-    pairs: list[ShardPair]
-    remembered: list[Trial] = []
-    alone: list[ShardTrial] = []
-    """Head's trials against `remembered`."""
+    trials: list[StoredTrial] = []
 
 
 class Shard(Part):
@@ -80,62 +68,41 @@ def cases_of(selections: Sequence[Selection], shard: ShardNumber) -> Iterator[Se
 
 
 def make_shard(
-    plan: Plan,
-    shard: ShardNumber,
-    drawn: Mapping[CaseKey, list[Pair]],
-    remembered: Mapping[CaseKey, Sequence[Trial]],
-    incomplete: Collection[CaseKey],
+    plan: Plan, shard: ShardNumber, complete: Mapping[CaseKey, bool], trials: Mapping[Slot, Trial]
 ) -> Shard:
-    cases = [
-        ShardCase(
-            suite=key.suite,
-            id=key.id,
-            pairs=[ShardPair(**pair._asdict()) for pair in pairs if not pair.base.remembered],
-            remembered=list(remembered.get(key, ())),
-            alone=[ShardTrial(head=pair.head) for pair in pairs if pair.base.remembered],
-            complete=key not in incomplete,
-        )
-        for key, pairs in drawn.items()
-    ]
-    return Shard(number=shard.number, of=shard.of, run=_identity(plan), cases=cases)
+    cases = {key: ShardCase(suite=key.suite, id=key.id, complete=complete[key]) for key in complete}
+    for slot, trial in trials.items():
+        cases[slot.key].trials.append(StoredTrial(number=slot.number, side=slot.side, trial=trial))
+    return Shard(number=shard.number, of=shard.of, run=_identity(plan), cases=list(cases.values()))
 
 
 def errors_in(shard: Shard) -> list[Finding]:
     """The merge would only repeat these, so it is the shard's job that has to fail and be run again."""
-    trials = [trial for case in shard.cases if not case.complete for trial in _by_slot(case).values()]
+    stored = (each for case in shard.cases if not case.complete for each in case.trials)
+    trials = [each.trial for each in stored if each.side != REMEMBERED]
     causes = [trial.error for trial in trials if trial.error is not None]
     lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored, in cases that could not be completed"
     return [Finding(gate="error", kind="trial-errors", message=f"{lead}: {cause}") for cause in causes[:1]]
 
 
-def _by_slot(case: ShardCase) -> dict[Slot, Trial]:
-    key = CaseKey(case.suite, case.id)
-    return {
-        Slot(key, number, side): trial
-        for number, pair in enumerate(case.pairs)
-        for side, trial in ((BASE, pair.base), (HEAD, pair.head))
-    } | {Slot(key, number, ALONE): each.head for number, each in enumerate(case.alone)}
-
-
-class Merged:
-    """The trials of all the shards of one run."""
-
-    def __init__(self, paths: Sequence[Path], plan: Plan, session: Session) -> None:
-        """Adds the shards' calls and spend to the session's."""
-        identity = _identity(plan)
-        reports = {file: _read(file) for file in _files(paths)}
-        # A folder may also hold an earlier merge's report.
-        reports = {
-            file: each for file, each in reports.items() if each.mode == "shard" or file in paths
-        } or reports
-        shards = {file: _shard_in(report, file, identity) for file, report in reports.items()}
-        _require_each_once(shards)
-        cases = [case for shard in shards.values() for case in shard.cases]
-        self.remembered = {CaseKey(case.suite, case.id): case.remembered for case in cases}
-        self.trials = {slot: trial for case in cases for slot, trial in _by_slot(case).items()}
-        session.agent_calls.extend(slot.key.id for slot, trial in self.trials.items() if not trial.reused)
-        for report in reports.values():
-            session.spend.charge(Usage(cost_usd=report.spend_usd))
+def merged_trials(paths: Sequence[Path], plan: Plan, session: Session) -> dict[Slot, Trial]:
+    """Of all the shards of one run. Adds their calls and spend to the session's."""
+    identity = _identity(plan)
+    reports = {file: _read(file) for file in _files(paths)}
+    # A folder may also hold an earlier merge's report.
+    reports = {
+        file: each for file, each in reports.items() if each.mode == "shard" or file in paths
+    } or reports
+    shards = {file: _shard_in(report, file, identity) for file, report in reports.items()}
+    _require_each_once(shards)
+    cases = (case for shard in shards.values() for case in shard.cases)
+    trials = {each.slot(CaseKey(case.suite, case.id)): each.trial for case in cases for each in case.trials}
+    session.agent_calls.extend(
+        slot.key.id for slot, each in trials.items() if not (each.reused or each.remembered)
+    )
+    for report in reports.values():
+        session.spend.charge(Usage(cost_usd=report.spend_usd))
+    return trials
 
 
 def _identity(plan: Plan) -> str:

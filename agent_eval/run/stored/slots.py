@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from agent_eval.core.finding import Part
 from agent_eval.core.text import case_name
-from agent_eval.core.trial import CaseKey
+from agent_eval.core.trial import CaseKey, Trial
 
 BASE, HEAD, ALONE, REMEMBERED = "base", "head", "head alone", "remembered"
 
@@ -19,3 +20,14 @@ class Slot(NamedTuple):
 
     def __str__(self) -> str:
         return f"Trial {self.number + 1} of {case_name(*self.key)} ({self.side})"
+
+
+class StoredTrial(Part):
+    """One of a case's trials, in the cache or in a shard's report."""
+
+    number: int
+    side: str
+    trial: Trial
+
+    def slot(self, key: CaseKey) -> Slot:
+        return Slot(key, self.number, self.side)

@@ -1,41 +1,37 @@
 """Keeps finished trials, so that running the same comparison again costs nothing."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import count, takewhile
-from typing import NamedTuple
 
 from agent_eval.core.keys import key_of
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.run.stored.identity import TrialKeys, files_key
-from agent_eval.run.stored.shards import Merged
-from agent_eval.run.stored.slots import BASE, HEAD, REMEMBERED, Slot
+from agent_eval.run.stored.slots import BASE, HEAD, REMEMBERED, Slot, StoredTrial
 from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.runtime.store import Store
-
-
-class _Line(NamedTuple):
-    number: int
-    side: str
-    trial: Trial
 
 
 class TrialCache:
     """One entry for each case and pair of sides. Its trials count as fresh, so they serve no other head.
     What base's trials may do for other heads is in `run/memory`."""
 
-    def __init__(self, store: Store, suites: Sequence[SuiteRunner], shards: Merged | None = None) -> None:
+    def __init__(
+        self, store: Store, suites: Sequence[SuiteRunner], shards: Mapping[Slot, Trial] | None = None
+    ) -> None:
         """The store is read now, before any code of the pull request's agent runs."""
-        self._table, self._shards = store.table("trials", _Line), shards
+        self._table = store.table("trials", StoredTrial)
         self._keys = {case: key for suite in suites for case, key in _keys(suite)} if store.cache else {}
-        self._trials: dict[Slot, Trial] = dict(shards.trials) if shards else {}
+        self._trials = dict(shards or {})
         self._errored: dict[Slot, Trial] = {}
         for case, key in self._keys.items():
-            for _, (number, side, trial) in self._table.read(key):
-                if trial.summary or trial.error is not None:
+            for _, each in self._table.read(key):
+                is_whole = each.trial.summary or each.trial.error is not None
+                # A merge screens against what its shards remembered.
+                if is_whole and not (shards and each.side == REMEMBERED):
                     # Of two runs at once the first one counts, so that neither can replace a failure.
-                    self._trials.setdefault(Slot(case, number, side), replace(trial, reused=True))
+                    self._trials.setdefault(each.slot(case), replace(each.trial, reused=True))
 
     def get(self, slot: Slot) -> Trial | None:
         return self._trials.get(slot)
@@ -55,8 +51,6 @@ class TrialCache:
 
     def pin(self, key: CaseKey, remembered: Sequence[Trial]) -> Sequence[Trial]:
         """What the first run of this comparison remembered of the case, so that each takes the same path."""
-        if self._shards:
-            return self._shards.remembered.get(key, remembered)
         if not any(Slot(key, 0, side) in self._trials for side in (REMEMBERED, BASE, HEAD)):
             for number, trial in enumerate(remembered):
                 self._write(Slot(key, number, REMEMBERED), trial)
@@ -66,7 +60,7 @@ class TrialCache:
 
     def _write(self, slot: Slot, trial: Trial) -> None:
         if key := self._keys.get(slot.key):
-            self._table.append(key, _Line(slot.number, slot.side, trial))
+            self._table.append(key, StoredTrial(number=slot.number, side=slot.side, trial=trial))
 
 
 def _keys(suite: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:
