@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
-from agent_eval.agents.chat_tools import DeclaredTool, WorkingTool
+from agent_eval.agents.chat_tools import DeclaredTool
+from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.core.schema import Strict
 from agent_eval.core.transcript import Message, Transcript
 from agent_eval.models.settings import ServerSettings
@@ -51,11 +52,8 @@ class Task:
     vars: Mapping[str, Any] = field(default_factory=dict)
     allow: Sequence[str] = ()
     """The case's permission rules."""
-    fake_commands: Sequence[str] = ()
-    fake_tools: Sequence[str] = ()
-    """The names of the tools that `workspace.fake_tools` serves."""
-    extra_tools: Mapping[str, WorkingTool] = field(default_factory=dict)
-    """The case's fakes, for an agent that runs in this process."""
+    fakes: Fakes = field(default_factory=Fakes)
+    """The case's. A workspace already holds them as programs."""
     turn: int = 1
     ask_user: Callable[[Question, Transcript], str | None] | None = None
     """Set in a case with `replies` or `user`. It takes a question that the agent asks through a tool, and
@@ -97,6 +95,8 @@ class AgentSettings(Strict):
     has_folder_per_trial: ClassVar[bool] = True
     """Whether a case can give it files, fakes and a `setup`."""
     can_judge: ClassVar[bool] = False
+    uses_gateway_by_itself: ClassVar[bool] = False
+    """Whether its model calls go through the gateway wherever the way that it signs in allows."""
     cuts_descriptions: ClassVar[bool] = True
     """False if it is certain that the model gets each skill's description whole."""
 

@@ -13,6 +13,7 @@ from pydantic import Field, field_validator
 from agent_eval.agents.agent import Agent, AgentSettings, Names, Task
 from agent_eval.agents.chat_library import Library, Reading, names_of
 from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, argument_names, declared_tool
+from agent_eval.agents.fakes.in_process import fake_tools
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, Transcript, input_events
@@ -99,6 +100,7 @@ class ChatAgent(Agent):
 
     def __init__(self, settings: ChatSettings, model: "Model", library: Library) -> None:
         self._model, self._library, self._max_turns = model, library, settings.max_turns
+        self._declared = settings.tools
         self._tools = {tool.name: declared_tool(tool) for tool in settings.tools}
 
     def run(self, task: Task) -> Transcript:
@@ -122,10 +124,8 @@ class ChatAgent(Agent):
 
     def _converse(self, task: Task, turns: list[Turn], reading: Reading, events: list[Event]) -> str | None:
         """Adds to `turns` and `events` as it goes. Returns why there is no answer, if there is none."""
-        toolbox, system = (
-            Toolbox({**self._tools, **task.extra_tools}, reading.tools()),
-            self._system_prompt(task),
-        )
+        toolbox = Toolbox(self._tools | fake_tools(task.fakes, self._declared), reading.tools())
+        system = self._system_prompt(task)
         left_s, calls_left = task.timeout_s, self._max_turns
         while True:
             reply = self._model.complete(system, turns, tools=toolbox.offered, timeout_s=left_s)
@@ -161,11 +161,13 @@ def _filled(text: str, values: Mapping[str, Any]) -> str:
 
 
 def _answer(call: ToolRequest, toolbox: Toolbox, reading: Reading, events: list[Event]) -> ToolResult:
-    already_loaded, result = len(reading.skills), None
+    already_loaded = len(reading.skills)
     try:
-        result = toolbox.answer(call)
-    finally:
-        events.append(toolbox.event(call, result))
+        result, event = toolbox.answer(call)
+    except TrialError:
+        events.append(toolbox.event(call))
+        raise
+    events.append(event)
     events.extend(SkillLoad(name) for name in list(reading.skills)[already_loaded:])
     return result
 

@@ -71,9 +71,17 @@ class ToolFailed(Exception):
     """A mistake of the model's, which it is told about."""
 
 
+class FakeAnswer(NamedTuple):
+    args: Json
+    """As the fake read them."""
+    result: str
+    exit_code: int = 0
+    fits: bool = True
+
+
 class WorkingTool(NamedTuple):
     tool: Tool
-    run: Callable[[Json], str]
+    run: Callable[[Json], str | FakeAnswer]
 
 
 class Toolbox:
@@ -98,15 +106,31 @@ class Toolbox:
             unreadable=call.unreadable,
         )
 
-    def answer(self, call: ToolRequest) -> ToolResult:
+    def answer(self, call: ToolRequest) -> tuple[ToolResult, ToolCall]:
+        """What the model is told, and the event for the transcript."""
         try:
             if call.name not in self._tools:
                 raise ToolFailed(f"There is no tool called {call.name}.")
             if call.args is None:
                 raise ToolFailed("The arguments are not a JSON object.")
-            return ToolResult(call.id, self._tools[call.name].run(call.args))
+            done = self._tools[call.name].run(call.args)
         except ToolFailed as error:
-            return ToolResult(call.id, f"Error: {error}", is_error=True)
+            result = ToolResult(call.id, f"Error: {error}", is_error=True)
+            return result, self.event(call, result)
+        if isinstance(done, str):
+            return (result := ToolResult(call.id, done)), self.event(call, result)
+        failed = bool(done.exit_code)
+        told = f"Error: Exit code {done.exit_code}.\n{done.result}" if failed else done.result
+        event = ToolCall(
+            call.name,
+            done.args,
+            "run",
+            done.result,
+            failed,
+            call.id,
+            "answered" if done.fits else "unmatched",
+        )
+        return ToolResult(call.id, told, is_error=failed), event
 
 
 def declared_tool(declared: DeclaredTool) -> WorkingTool:

@@ -10,7 +10,7 @@ from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.run.coverage.coverage import Loaded
-from agent_eval.run.coverage.model_calls import unused_gateways, with_cost_causes
+from agent_eval.run.coverage.model_calls import direct_call_notes, unused_gateways, with_cost_causes
 from agent_eval.run.coverage.spot_checks import with_reached_cases
 from agent_eval.run.explaining.case_notes import case_notes
 from agent_eval.run.explaining.changed_answers import changed_answers
@@ -65,6 +65,7 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     if options.narrowed:
         findings += _failures_of_chosen_cases(decided)
     notes = [*decided.notes, *case_notes(comparison, session.secrets)]
+    notes += direct_call_notes((selection.suite for selection in selections), comparison.pairs)
     measurement = replace(
         decided, findings=findings, cases=_with_texts(decided.cases, comparison), notes=notes
     )

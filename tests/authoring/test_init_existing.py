@@ -167,3 +167,18 @@ def test_a_node_agent_runs_where_node_is(project, init):
     assert written(project)["agent"]["api"] == "anthropic"
     assert "/runner@" in (project.path / WORKFLOW).read_text()
     assert diagnose(project.path).findings == []
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "", "main.py": "from google import genai\n"},
+        {"requirements.txt": "", "main.py": "from google.genai import types\n"},
+        {"package.json": "{}", "index.js": 'import { GoogleGenAI } from "@google/genai";\n'},
+    ],
+)
+def test_an_agent_on_googles_sdk_gets_geminis_api(project, init, files):
+    project.write(files)
+    init()
+    config = written(project)
+    assert (config["agent"]["api"], config["judge"]["api"]) == ("gemini", "gemini")

@@ -33,7 +33,7 @@ def test_edited_instructions_and_skills_reach_the_model_on_head_alone(project, k
     texts = [f"The {age} {kind}." for age in ("old", "new") for kind in ("rule", "step")]
     got = {tuple(text for text in texts if text in seen.text) for seen in model.seen if seen.tool_results}
     assert got == {("The old rule.", "The old step."), ("The new rule.", "The new step.")}
-    assert passed(run) == (1, 1)
+    assert passed(run) == (1, 1) and "were not seen" not in str(run.report["notes"])
 
 
 def test_removing_a_deny_rule_lets_the_command_run(project, kit, model, agent, gate_env):

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.programs import claude_code_stream, codex, codex_log, gemini_stream
+from agent_eval.agents.programs import claude_code_stream, codex_log, gemini_stream
 from agent_eval.agents.programs.files import SideFiles
-from agent_eval.agents.programs.log import Bill, ProgramLog, json_lines
+from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog, json_lines
 from agent_eval.agents.programs.prompt import Prompt
-from agent_eval.agents.programs.transcripts import usage_of
+from agent_eval.agents.programs.transcripts import _placed, usage_of
 from agent_eval.core.errors import FatalError
-from agent_eval.core.transcript import Message, ToolCall
+from agent_eval.core.transcript import Message, ModelCall, ToolCall, Usage
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
 from agent_eval.runtime.processes import ProcessResult
@@ -56,7 +56,7 @@ def test_a_programs_own_figure_is_the_cost_unless_it_holds_a_cache_discount():
 
 def reached(files, command, output, outcome="run"):
     call = ToolCall("Bash", {"command": command}, outcome, output)
-    skills, read = SideFiles(tree_of(files)).reached(ProgramLog(events=[call]))
+    skills, read = SideFiles(tree_of(files)).reached(ProgramLog(), [call])
     return tuple(skills), set(read)
 
 
@@ -97,18 +97,20 @@ def test_claude_codes_api_errors_call_themselves_a_success(fields, kind):
     assert log.answer is None and getattr(log.fault, kind)
 
 
-@pytest.mark.parametrize(
-    ("message", "passing"),
-    [
-        ("exceeded retry limit, last status: 429 Too Many Requests", True),
-        ("stream disconnected before completion: error sending request", True),
-        ('{"error": {"message": "Unknown parameter: connection"}}', False),
-        ("unexpected status 404 Not Found: no such model", False),
-    ],
-)
-def test_codexs_failures_are_sorted(message, passing):
-    codex.read_events([{"type": "turn.failed", "error": {"message": message}}], log := ProgramLog(), "")
-    assert log.fault.is_passing is passing
+def test_the_gateways_calls_take_the_places_that_the_program_logged():
+    seen = [
+        ModelCall(name, Usage(tokens, 1))
+        for name, tokens in (("router", 5), ("a", 9), ("b", 7), ("title", 3))
+    ]
+    marks = [
+        LoggedRequest("m", Tokens(tokens, 1), parent) for tokens, parent in ((7, "x"), (8, None), (9, None))
+    ]
+    assert [[(call.model, call.parent) for call in calls] for calls in _placed(seen, marks)] == [
+        [("router", None), ("b", "x")],
+        [],
+        [("a", None)],
+        [("title", None)],
+    ]
 
 
 def codex_trace(root, result, status="completed", *, tool="exec_command", started=False, version=3):

@@ -106,6 +106,7 @@ def test_the_agent_and_the_judge_need_no_api_key(project, gate_env, tmp_path, ki
     assert all(seen.model.endswith("claude-haiku-5-5") for seen in server.seen)
     assert not any(request.headers["x-api-key"] or "other" in request.path for request in server.requests)
     assert run.case("a")["head"]["cost_usd"] > 0
+    assert any("its requests were not seen" in note for note in run.report["notes"])
     shown = run.log + json.dumps(run.report)
     assert "Found" in shown and SECRET not in shown and TOKEN not in shown
 
@@ -165,6 +166,15 @@ def test_it_gets_the_credentials_of_one_route(session, monkeypatch, env, keys, p
     for name, value in env.items():
         monkeypatch.setenv(name, value)
     assert AGENTS["claude-code"](type="claude-code", **keys).sign_in(session).env == passed
+
+
+@pytest.mark.parametrize(("listed", "is_direct"), [([], False), (["ANTHROPIC_AUTH_TOKEN"], True)])
+def test_a_key_goes_to_the_gateway_unless_the_program_adds_credentials(
+    session, monkeypatch, listed, is_direct
+):
+    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, SECRET)
+    assert AGENTS["claude-code"](type="claude-code", env=listed).sign_in(session).is_direct is is_direct
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 
 from agent_eval.agents.registry import FACTS
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.runtime.retries import TryAgain
-from tests.programs.kits import described
+from agent_eval.runtime.spend import SpendLimitReached
+from tests.programs.kits import KEY, described
 from tests.support.fake_model import Call, Say
 
 pytestmark = pytest.mark.agents
@@ -70,11 +70,44 @@ def test_a_wrong_key_stops_the_run(trial, kit, model):
         trial()
 
 
-def test_an_outage_is_worth_another_try_and_is_paid_for(trial, model, session):
-    model.reply = model.in_turn(model.shell("ls"), 500)
-    with pytest.raises(TryAgain):
-        trial()
-    assert session.spend.total_usd > 0
+def test_the_gateway_repeats_only_the_call_that_failed_and_charges_each_once(trial, model, session):
+    replies = iter([model.shell("ls"), 500, "done"])
+    model.reply = lambda seen: next(replies)
+    transcript = trial()
+    calls = [event for event in transcript.events if event.kind == "model_call"]
+    assert (transcript.answer, len(model.seen), [call.seen_by for call in calls]) == (
+        "done",
+        3,
+        ["gateway"] * 2,
+    )
+    assert all(call.request.system + call.request.messages for call in calls)
+    assert session.spend.total_usd == pytest.approx(transcript.usage.paid_usd)
+
+
+def test_the_program_never_holds_the_real_key(trial, kit, model, monkeypatch):
+    monkeypatch.setenv("A_COPY", f"copy {KEY}")
+    monkeypatch.setenv("OTHER", "passed-on")
+    model.reply = model.in_turn(model.shell("env"), "done")
+    trial(kit.allowing, env=[kit.key_name, "A_COPY", "OTHER"])
+    assert "passed-on" in model.seen[-1].tool_results[0] and KEY not in model.seen[-1].text
+
+
+def test_the_way_to_the_gateway_leads_past_a_proxy(trial, kit, monkeypatch):
+    with kit.server() as proxy:
+        for name in ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, proxy.url)
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        assert trial().answer == "ok"
+    assert not proxy.requests
+
+
+def test_the_spend_cap_stops_a_trial_between_its_calls(trial, model, session):
+    session.spend.cap_usd = 1
+    model.reply = lambda seen: Say("", [model.shell("ls")], input_tokens=1000)
+    with pytest.raises(SpendLimitReached):
+        trial(price={"input": 400, "output": 0})
+    assert len(model.seen) <= 3
 
 
 def delegating(kit):
@@ -110,7 +143,7 @@ def test_events_are_in_their_order_with_a_subagents_under_its_call(trial, kit, m
 
 def test_a_trial_that_ends_in_an_api_error_keeps_its_events(trial, kit, model):
     model.reply, kept = model.in_turn(Say("Let me look.", [model.shell("cat notes.txt")]), 400), []
-    with pytest.raises(TrialError, match="got no answer"):
+    with pytest.raises(TrialError, match="answered 400"):
         trial(kit.allowing | {"notes.txt": "A note."}, keep_partial=kept.append)
     assert [event.kind for event in kept[0].events] == ["message", "model_call", "message", "tool_call"]
     assert "A note." in kept[0].tool_calls[0].result

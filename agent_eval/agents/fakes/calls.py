@@ -17,32 +17,38 @@ def with_fake_calls(transcript: Transcript, fakes: Fakes, recorded: Sequence[Too
     """For one turn. A call that the agent reports too counts once, and keeps its place."""
     if any(f"{NOT_RECORDED}: " in (call.result or "") for call in transcript.seen_calls):
         raise TrialError("A call to a fake could not be recorded. The agent's sandbox must allow `$TMPDIR`.")
-    names = names_in_programs(fakes)
-    events: list[Event] = [
-        replace(event, name=names.get(event.name, event.name)) if isinstance(event, ToolCall) else event
-        for event in transcript.events
-    ]
+    names, events = names_in_programs(fakes), transcript.events
     reported = {index: event for index, event in enumerate(events) if isinstance(event, ToolCall)}
-    waiting = {index: call for index, call in reported.items() if call.outcome != "denied"}
+    waiting = {index: call for index, call in reported.items() if call.outcome != "denied" and not call.fake}
+    answered: dict[int, ToolCall] = {}
     before: dict[int, list[ToolCall]] = defaultdict(list)
     for call in recorded:
-        alike = [index for index, other in waiting.items() if other.name == call.name]
-        if alike:
+        if alike := [index for index, own in waiting.items() if names.get(own.name, own.name) == call.name]:
             index = next((index for index in alike if waiting[index].args == call.args), alike[0])
             own = waiting.pop(index)
-            events[index] = replace(call, args=own.args | call.args, id=own.id, parent=own.parent)
+            answered[index] = replace(
+                call, args=own.args | call.args, id=own.id, parent=own.parent, ended_at=None
+            )
         else:
             index, parent = _place(call, reported, events)
-            before[index].append(replace(call, parent=parent))
+            before[index].append(replace(call, parent=parent, ended_at=None))
     for call in waiting.values():
-        if call.succeeded and any(call.name == tool.name for tool in fakes.tools):
+        if call.succeeded and (name := names.get(call.name, call.name)) in (
+            tool.name for tool in fakes.tools
+        ):
             raise TrialError(
-                f"Something other than the case's fake answered a call to `{call.name}`. "
+                f"Something other than the case's fake answered a call to `{name}`. "
                 "A `command` agent has to pass such calls to `$AGENT_EVAL_TOOLS`."
             )
-    for index, call in reported.items():
-        before[index + 1][:0] = _unrecorded(call, fakes, recorded)
-    merged = [each for index, event in enumerate(events) for each in (*before[index], event)]
+    merged: list[Event] = []
+    for index, event in enumerate(events):
+        merged += before[index]
+        if isinstance(event, ToolCall):
+            name = names.get(event.name, event.name)
+            call = answered.get(index) or replace(event, name=name, started_at=None, ended_at=None)
+            merged += [call, *_unrecorded(call, fakes, recorded)]
+        else:
+            merged.append(event)
     return replace(transcript, events=(*merged, *before[len(events)]), fakes=fakes.names)
 
 

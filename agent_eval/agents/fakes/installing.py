@@ -12,8 +12,7 @@ from pathlib import Path
 
 from agent_eval.agents.fakes import stub
 from agent_eval.agents.fakes.settings import Fakes
-from agent_eval.agents.programs.log import json_lines
-from agent_eval.agents.programs.program import relative
+from agent_eval.agents.programs.log import json_lines, relative
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import ToolCall

@@ -25,7 +25,7 @@ class _Tools:
         try:
             if name not in self.by_name:
                 raise ToolFailed(f"There is no tool called {name}.")
-            result, failed = self.by_name[name].run(args), False
+            result, failed = str(self.by_name[name].run(args)), False
         except (ToolFailed, TrialError) as error:
             result, failed = f"Error: {error}", True
         record(self._pipe, name=name, args=args, result=result, failed=failed, fits=name in self.by_name)

@@ -21,8 +21,8 @@ from agent_eval.agents.programs import (
 )
 from agent_eval.agents.programs.facts import Loading, Program
 from agent_eval.agents.programs.files import SideFiles, defining, files_under
-from agent_eval.agents.programs.log import ProgramLog, json_lines, logged
-from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, relative, write_file
+from agent_eval.agents.programs.log import ProgramLog, json_lines, logged, relative
+from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, write_file
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.settings import ProgramSettings, SignIn
 from agent_eval.core.errors import FatalError
@@ -90,6 +90,7 @@ PROGRAM = Program(
     load_skill="/{name}",
     has_plugins=True,
     has_subscription=True,
+    header_variables=("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"),
 )
 
 
@@ -231,6 +232,9 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         # Without this, an `@path` in the text that is judged would attach that file.
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
         return Launch([*arguments, f"--system-prompt-file={system}"], env, stdin)
+
+    def to_gateway(self, launch: Launch, url: str) -> Launch:
+        return launch._replace(env=launch.env | {"ANTHROPIC_BASE_URL": url})
 
     def session_records(self, workspace: Workspace) -> list[Json]:
         return logged(workspace.home.glob(".claude/projects/**/*.jsonl"))

@@ -3,9 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from agent_eval.agents.programs.settings import ProgramSettings, SignIn
@@ -17,7 +16,6 @@ TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _TOKEN_PREFIX = "sk-ant-oat"
 _TOKEN_HOSTS = (None, "api.anthropic.com", "localhost", "127.0.0.1", "::1")
 _GOOGLE_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
-_GOOGLE_SECRET_KEYS = ("private_key", "client_secret", "refresh_token", "Authorization")
 # They map aliases to models. ANTHROPIC_MODEL is left out, as it would override the project's model.
 _ALIASES = r"ANTHROPIC_(DEFAULT_[A-Z]+|SMALL_FAST)_MODEL\w*"
 
@@ -109,11 +107,5 @@ def _google_file(path: Path, session: Session) -> Path:
             f"{_GOOGLE_FILE} does not name a JSON file that can be read here.",
             fix="Set it to the path of the credentials file. In a container, keep that in the workspace.",
         ) from None
-    for secret in _secrets_in(credentials):
-        session.secrets.add(secret.removeprefix("Bearer "))
+    session.secrets.add(json.dumps(credentials))
     return path
-
-
-def _secrets_in(data: Any) -> Iterator[str]:
-    for key, value in data.items() if isinstance(data, dict) else ():
-        yield from [str(value)] if key in _GOOGLE_SECRET_KEYS else _secrets_in(value)

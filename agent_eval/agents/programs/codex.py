@@ -42,10 +42,9 @@ unbounded_connection_retries = false
 
 [model_providers.agent-eval]
 name = "agent-eval"
-base_url = {base_url}
 env_key = "OPENAI_API_KEY"
 wire_api = "responses"
-request_max_retries = 2
+request_max_retries = 0
 stream_max_retries = 1
 
 [projects.{folder}]
@@ -138,7 +137,6 @@ class Codex(ProgramAgent[CodexSettings]):
         settings = self.settings
         config = _OWN_CONFIG.format(
             model=f"model = {_quoted(settings.model)}" if settings.model else "",
-            base_url=_quoted(settings.server),
             folder=_quoted(str(workspace.folder)),
         )
         write_file(workspace.home / _CONFIG, config)
@@ -147,6 +145,10 @@ class Codex(ProgramAgent[CodexSettings]):
         # Without that flag the project's hooks are skipped, as nobody is there to approve them.
         arguments = ["exec", "--json", "--dangerously-bypass-hook-trust", *_session(prompt), "-"]
         return Launch(arguments, {"CODEX_ROLLOUT_TRACE_ROOT": str(trace)}, prompt.whole)
+
+    def to_gateway(self, launch: Launch, url: str) -> Launch:
+        address = f"--config=model_providers.agent-eval.base_url={_quoted(f'{url}/v1')}"
+        return launch._replace(arguments=[address, *launch.arguments])
 
     def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
         instructions, catalog = workspace.root / "system-prompt.txt", workspace.root / "models.json"

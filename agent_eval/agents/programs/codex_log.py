@@ -10,8 +10,8 @@ from typing import Any
 
 from agent_eval.agents.programs.log import (
     CUT_OFF,
-    NO_REPLY,
     REFUSED,
+    REJECTED,
     ProgramLog,
     api_fault,
     logged,
@@ -34,9 +34,7 @@ _REJECTED = re.compile(
     r"|^(MCP tool call (requires approval|cancelled)|user (cancelled|rejected) MCP tool call)",
     re.MULTILINE,
 )
-_STATUS = re.compile(r"status:? (\d{3})\b")
 _REFUSAL = re.compile(r"reason: content_filter|was flagged|usage polic")
-_LOST = re.compile(r"high demand|at capacity|disconnected|connection|timed out|rate limit", re.IGNORECASE)
 _STOPPED_BY_SANDBOX = re.compile(r"Read-only file system|Operation not permitted")
 _NO_SANDBOX = re.compile(r"^bwrap: .*(namespace|Permission denied|not permitted).*\s*\Z", re.MULTILINE)
 _NO_LANDLOCK = re.compile(r"panicked at linux-sandbox/.*\n.*requires bubblewrap")
@@ -107,14 +105,8 @@ def read_failure(message: str, log: ProgramLog) -> None:
         log.gave_up = REFUSED
     elif "reason: max_output_tokens" in message:
         log.gave_up = CUT_OFF
-    elif message.startswith("Quota exceeded"):
-        log.fault = api_fault(429, message, "insufficient_quota")
-    elif status := _STATUS.search(message):
-        log.fault = api_fault(int(status[1]), message)
     else:
-        # The body of a 400 is passed on as it came.
-        is_lost = _LOST.search(message) and not message.startswith("{")
-        log.fault = api_fault(NO_REPLY if is_lost else 400, message)
+        log.fault = api_fault(REJECTED, message)
 
 
 def require_sandbox(output: str) -> None:

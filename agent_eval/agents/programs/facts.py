@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from agent_eval.models.settings import Api
 from agent_eval.repo.tree import Tree
 
 Kind = Literal["skill", "command", "subagent"]
@@ -51,7 +52,7 @@ class Program:
     title: str
     package: str
     command: str
-    api: str
+    api: Api
     key_name: str
     server: str
     instructions: tuple[str, ...]
@@ -75,6 +76,8 @@ class Program:
     has_plugins: bool = False
     has_subscription: bool = False
     """Whether it can sign in without an API key."""
+    header_variables: tuple[str, ...] = ()
+    """With one of these it adds credentials of its own, which the gateway would not pass on."""
     needs_user_namespaces: bool = False
     harmless_tools: tuple[str, ...] = ()
     """Those that it may use even as a judge."""

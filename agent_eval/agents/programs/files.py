@@ -39,13 +39,15 @@ class SideFiles:
         added = {path: Entry.of(bytes_of(text)) for path, text in files.items() if path.endswith(SKILL_FILE)}
         return SideFiles(self._tree.changed(added)) if added else self
 
-    def reached(self, log: ProgramLog) -> tuple[dict[str, ToolCall | None], tuple[str, ...]]:
+    def reached(
+        self, log: ProgramLog, calls: Iterable[ToolCall]
+    ) -> tuple[dict[str, ToolCall | None], tuple[str, ...]]:
         """The skills, each with the call that first loaded it if one did, and the files."""
         read, applied, skill_files = list(log.files), list(log.applied), list(log.skill_files)
         if added := _without_spacing(" ".join(log.hook_outputs)):
             read += [path for path, body in self._bodies.items() if body in added]
         loaded_by: dict[str, ToolCall] = {}
-        for call in log.calls:
+        for call in calls:
             named = list(self._named_by(call))
             read += [file.path for file in named]
             applied += [file.path for file in named if file.is_program]

@@ -73,6 +73,7 @@ PROGRAM = Program(
     },
     jobs=granting.IN_GEMINI,
     loading=Loading(reads_utf16=True, needs_name=True, longest_description=None, finds_nested_skills=False),
+    header_variables=("GEMINI_CLI_CUSTOM_HEADERS",),
     harmless_tools=(_TITLE_TOOL,),
 )
 
@@ -137,6 +138,9 @@ class Gemini(ProgramAgent[GeminiSettings]):
             "NO_COLOR": "1",
         }
         return Launch(["--output-format=stream-json", *_session(workspace, prompt)], env, prompt.whole)
+
+    def to_gateway(self, launch: Launch, url: str) -> Launch:
+        return launch._replace(env=launch.env | {"GOOGLE_GEMINI_BASE_URL": url})
 
     def grant(self, launch: Launch, task: Task, workspace: Workspace) -> Launch:
         own = self.project_settings(workspace, _SETTINGS, comments=True)

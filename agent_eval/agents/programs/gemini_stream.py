@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from agent_eval.agents.programs.log import (
     CUT_OFF,
-    NO_REPLY,
     OUT_OF_TURNS,
     REFUSED,
+    REJECTED,
     ProgramLog,
     api_fault,
     json_lines,
@@ -31,11 +31,7 @@ _DROPPED = re.compile(
     r"^Invalid configuration in .*\s+.*\n.*|^.*Policy file error in .*(?:\n.*){1,3}|^Agent loading error: .*",
     re.MULTILINE,
 )
-_SUBAGENT_FAULT = re.compile(
-    r"""Subagent '.*' failed\. Error: .*?(?:"code\\?": ?(\d{3})|fetch failed)""", re.S
-)
-_STATUS = re.compile(r"^\s*status: (\d{3})\b", re.MULTILINE)
-_LOST = re.compile(r"fetch failed|ECONN|ETIMEDOUT|terminated|socket", re.IGNORECASE)
+_SUBAGENT_FAULT = re.compile(r"""Subagent '.*' failed\. Error: .*?(?:"code\\?": ?\d{3}|fetch failed)""", re.S)
 _EMPTY = re.compile(r"model returned (an empty|reasoning thoughts but no)")
 _BLOCKED = re.compile(r"blocked due to|safety|recitation", re.IGNORECASE)
 
@@ -48,8 +44,8 @@ def read(done: ProcessResult, chats: Sequence[Json]) -> ProgramLog:
     log.hides_calls = not chats and any(call.name == "invoke_agent" for call in log.calls)
     for call in log.calls:
         output = call.result or ""
-        if call.name == "invoke_agent" and (fault := _SUBAGENT_FAULT.match(output)):
-            log.fault = api_fault(int(fault[1] or NO_REPLY), output)
+        if call.name == "invoke_agent" and _SUBAGENT_FAULT.match(output):
+            log.fault = api_fault(REJECTED, output)
         if call.succeeded:
             log.applied += _CONTEXT.findall(output)
     log.skills += filter(None, map(skill_asked_for, log.calls))
@@ -142,9 +138,7 @@ def _read_failure(error: Json, stderr: str, log: ProgramLog) -> None:
     if error.get("type") == "FatalTurnLimitedError":
         log.gave_up = OUT_OF_TURNS
     elif "API Error" in message:
-        # The status is only in the error that it prints.
-        statuses = _STATUS.findall(stderr) or [0]
-        log.fault = api_fault(NO_REPLY if _LOST.search(message) else int(statuses[-1]), message)
+        log.fault = api_fault(REJECTED, message)
     elif _BLOCKED.search(message):
         log.gave_up = REFUSED
     elif "token limit" in message:

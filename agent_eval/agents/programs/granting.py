@@ -42,7 +42,7 @@ def _rules(allow: Sequence[str]) -> Iterator[_Rule]:
 
 
 def _servers(task: Task, workspace: Workspace) -> dict[str, Json]:
-    names = dict.fromkeys(served_as(name)[0] for name in task.fake_tools)
+    names = dict.fromkeys(served_as(tool.name)[0] for tool in task.fakes.tools)
     return {name: {"command": str(workspace.fake_tools), "args": ["mcp", name]} for name in names}
 
 
@@ -105,7 +105,7 @@ def to_gemini(launch: Launch, task: Task, workspace: Workspace, project_servers:
         )
     rules = [rule for each in _rules(task.allow) for rule in _gemini_rules(each, str(workspace.folder))]
     rules += [{"toolName": "*", "mcpName": name} for name in servers]
-    if task.fake_commands:
+    if task.fakes.commands:
         # The model is offered the shell only if some rule allows it. This one fits no command.
         rules.append({"toolName": IN_GEMINI["Bash"], "argsPattern": "^$"})
     # At the lowest priority, any rule of the project's overrides these.

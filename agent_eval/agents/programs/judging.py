@@ -34,7 +34,7 @@ class ProgramJudge:
     def _attempt(self, prompt: Prompt, timeout_s: float) -> Reply:
         with self._workspaces.acquire() as workspace:
             launch = self._program.set_up_without_tools(workspace, prompt)
-            log, usage, latency_ms = self._program.measure(launch, workspace, prompt, timeout_s)
+            log, usage, latency_ms, *_ = self._program.measure(launch, workspace, prompt, timeout_s)
         # Another version may offer a tool that none of our settings turns off.
         ran = {call.name for call in log.calls if call.succeeded}
         if used := min(ran - self._harmless, default=None):

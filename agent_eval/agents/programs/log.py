@@ -1,6 +1,7 @@
 """What a vendor's program says that it did in one trial, in terms that all of them share."""
 
 import json
+import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -12,9 +13,12 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import BrokenPlugin, MessageEvent, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.models.faults import ErrorResponse
+from agent_eval.workspaces.workspace import PLUGINS_FOLDER
 
 NO_REPLY = 503
 """The status that is used for a lost connection."""
+REJECTED = 400
+"""The status that is used where the gateway has already dealt with each fault that may pass."""
 REFUSED = "The model refused to answer."
 CUT_OFF = "The model's answer was cut off at its token limit."
 OUT_OF_TURNS = "The agent ran out of turns before it answered."
@@ -23,7 +27,7 @@ _MEDIA_BLOCKS = ("image", "input_image", "audio", "document")
 
 
 class LoggedRequest(NamedTuple):
-    """A model call that has no price yet."""
+    """Marks the place of a model call among the events. Its tokens tell which of the gateway's it is."""
 
     model: str
     tokens: Tokens
@@ -140,3 +144,15 @@ def _texts(value: Any) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
+
+
+def relative(value: Any, folder: str) -> Any:
+    """Each trial has a folder of another name, which no pattern could know."""
+    if isinstance(value, dict):
+        return {key: relative(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [relative(item, folder) for item in value]
+    if isinstance(value, str):
+        value = value.replace(f"{posixpath.dirname(folder)}/{PLUGINS_FOLDER}", PLUGINS_FOLDER)
+        return value.replace(f"{folder}/", "").replace(folder, ".")
+    return value

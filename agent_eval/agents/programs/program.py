@@ -1,26 +1,26 @@
 """How one trial of a vendor's agent program runs."""
 
 import json
-import posixpath
 import shutil
 import time
 from abc import abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from agent_eval.agents.agent import Agent, Question, Task
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.installing import installed
-from agent_eval.agents.programs.log import REFUSED, ProgramLog
+from agent_eval.agents.programs.log import REFUSED, ProgramLog, relative
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.settings import ProgramSettings
-from agent_eval.agents.programs.transcripts import ProgramRun, transcript_of, usage_of
+from agent_eval.agents.programs.transcripts import ProgramRun, run_of, transcript_of
 from agent_eval.core.errors import FatalError, TransientError, TrialError
 from agent_eval.core.text import decode
-from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.core.transcript import Transcript
+from agent_eval.gateway.recording import Recording
 from agent_eval.models.conversation import Json
 from agent_eval.models.faults import ErrorResponse
 from agent_eval.repo.settings_files import Unparseable, parse_settings
@@ -28,7 +28,7 @@ from agent_eval.repo.tree import Tree
 from agent_eval.runtime.dialogue import Dialogue
 from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail
 from agent_eval.runtime.session import Session
-from agent_eval.workspaces.workspace import PLUGINS_FOLDER, Workspace
+from agent_eval.workspaces.workspace import Workspace
 
 ASKING_TIMEOUT_S = 60
 """For a question to the program that calls no model."""
@@ -38,6 +38,15 @@ class Launch(NamedTuple):
     arguments: list[str]
     env: dict[str, str]
     stdin: str
+
+
+class _Route(NamedTuple):
+    """One run's way to the model."""
+
+    launch: Launch
+    recording: Recording | None
+    paused: Callable[[], AbstractContextManager[object]]
+    """For the wait for a simulated user, who may need this run's place at the server."""
 
 
 Settings = TypeVar("Settings", bound=ProgramSettings)
@@ -50,6 +59,7 @@ class ProgramAgent(Agent, Generic[Settings]):
     def __init__(self, settings: Settings, tree: Tree, session: Session) -> None:
         self.settings, self.tree, self._session = settings, tree, session
         self._sign_in = settings.sign_in(session)
+        self._gateway = None if self._sign_in.is_direct else settings.gateway(session)
         self._executable = self._find_executable()
         self._files, self._title = SideFiles(tree), settings.program.title
 
@@ -60,6 +70,10 @@ class ProgramAgent(Agent, Generic[Settings]):
     @abstractmethod
     def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
         """For a judge. `prompt.system` replaces the program's own, and `prompt.user` is sent as it is."""
+
+    @abstractmethod
+    def to_gateway(self, launch: Launch, url: str) -> Launch:
+        """Makes it call the model at this address, in a way that no project's settings override."""
 
     @abstractmethod
     def grant(self, launch: Launch, task: Task, workspace: Workspace) -> Launch:
@@ -83,13 +97,13 @@ class ProgramAgent(Agent, Generic[Settings]):
         is_default = not settings.executable and settings.version == settings.default_version()
         prompt = Prompt.of(task, loads_history=self.loads_history and is_default)
         launch = self.set_up(workspace, prompt)
-        if task.allow or task.fake_commands or task.fake_tools:
+        if task.allow or task.fakes.names:
             launch = self.grant(launch, task, workspace)
         prompt = prompt._replace(logged_before=self.session_records(workspace))
         files = self._files.with_skills_in(task.files)
 
         def transcript(run: ProgramRun) -> Transcript:
-            return transcript_of(run, task, files, self.settings.price, self.settings.base_url)
+            return transcript_of(run, task, files)
 
         def ask(question: Question, so_far: ProgramRun) -> str | None:
             return task.ask_user(question, transcript(so_far)) if task.ask_user else None
@@ -109,40 +123,64 @@ class ProgramAgent(Agent, Generic[Settings]):
         on_error: Callable[[ProgramRun], None] = lambda run: None,
         ask: Callable[[Question, ProgramRun], str | None] = lambda question, run: None,
     ) -> ProgramRun:
-        """Runs the program once and charges for it, also if it ends in an error."""
-        launch, run = launch._replace(env=self._sign_in.env | launch.env), None
-        rate_limiter = self._session.rate_limiter(self._sign_in.server)
+        """Runs the program once. It is charged for, also if it ends in an error."""
+        with self._route(launch, workspace, timeout_s) as (launch, recording, paused):
+            started_at, run = time.monotonic(), None
 
-        def pass_on(question: Question, output: str) -> str | None:
-            elapsed_ms = (time.monotonic() - call.sent_at) * 1000
-            # A simulated user may need this very place at the server.
-            with rate_limiter.paused(call):
-                so_far = self._read_run(workspace, prompt, ProcessResult(0, output, "", elapsed_ms))
-                return ask(question, so_far)
+            def pass_on(question: Question, output: str) -> str | None:
+                so_far = ProcessResult(0, output, "", (time.monotonic() - started_at) * 1000)
+                with paused():
+                    return ask(question, self._read_run(workspace, prompt, so_far, recording))
 
-        dialogue = self.dialogue(pass_on) if prompt.has_user else None
-        with rate_limiter.call((id(self), launch.stdin), timeout_s) as call:
+            dialogue = self.dialogue(pass_on) if prompt.has_user else None
+            done = ProcessResult(1, "", "", 0)
             try:
-                done = self.start(launch, workspace, timeout_s, dialogue)
-                run = self._charged_run(workspace, prompt, done)
+                done = self.start(launch, workspace, timeout_s, dialogue, recording)
+                if recording:
+                    recording.finish()
+                run = self._charged_run(workspace, prompt, done, recording)
                 self._require_measured(run.log, done)
             except TrialError as error:
-                output = error.output if isinstance(error, TimedOut) else ProcessResult(1, "", "", 0)
+                output = error.output if isinstance(error, TimedOut) else done
                 # If the log cannot be read either, the first error says more.
                 with suppress(TrialError):
-                    on_error(run or self._charged_run(workspace, prompt, output))
+                    on_error(run or self._charged_run(workspace, prompt, output, recording))
                 raise
         return run
 
+    @contextmanager
+    def _route(self, launch: Launch, workspace: Workspace, timeout_s: float) -> Iterator[_Route]:
+        if self._gateway:
+            env = workspace.environment()
+            with self._gateway.client(env, timeout_s) as client, client.record(timeout_s) as recording:
+                # It gets no other provider's variables: a server of the project may have a key of its own.
+                names = (self.settings.program.key_name, "NO_PROXY", "no_proxy")
+                own = {name: client.environment[name] for name in names}
+                launch = self.to_gateway(launch._replace(env=launch.env | own), client.url)
+                yield _Route(launch, recording, nullcontext)
+        else:
+            # Its single calls are not seen, so the whole run takes one place at the server.
+            rate_limiter = self._session.rate_limiter(self._sign_in.server)
+            with rate_limiter.call((id(self), launch.stdin), timeout_s) as call:
+                launch = launch._replace(env=self._sign_in.env | launch.env)
+                yield _Route(launch, None, partial(rate_limiter.paused, call))
+
     def start(
-        self, launch: Launch, workspace: Workspace, timeout_s: float, dialogue: Dialogue | None = None
+        self,
+        launch: Launch,
+        workspace: Workspace,
+        timeout_s: float,
+        dialogue: Dialogue | None = None,
+        recording: Recording | None = None,
     ) -> ProcessResult:
+        env = workspace.environment(self.settings.env)
         return self._session.processes.run(
             [str(workspace.folder / self._executable), *launch.arguments],
             cwd=workspace.folder,
-            env=workspace.environment(self.settings.env) | launch.env,
+            env=(self._gateway.without_keys(env) if self._gateway else env) | launch.env,
             timeout_s=timeout_s,
             stdin=launch.stdin,
+            extra_s=recording.extra_s if recording else lambda: 0,
             dialogue=dialogue,
         )
 
@@ -170,12 +208,18 @@ class ProgramAgent(Agent, Generic[Settings]):
             fix=f"Correct it, or leave it out to have {program.title} installed.",
         )
 
-    def _charged_run(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramRun:
-        run = self._read_run(workspace, prompt, done)
-        self._session.spend.charge(run.usage)
+    def _charged_run(
+        self, workspace: Workspace, prompt: Prompt, done: ProcessResult, recording: Recording | None
+    ) -> ProgramRun:
+        """The gateway has charged for what it saw. An `executable` may go around it."""
+        run = self._read_run(workspace, prompt, done, recording)
+        if not run.is_recorded and (run.usage.tokens or run.usage.cost_usd):
+            self._session.spend.charge(run.usage)
         return run
 
-    def _read_run(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramRun:
+    def _read_run(
+        self, workspace: Workspace, prompt: Prompt, done: ProcessResult, recording: Recording | None
+    ) -> ProgramRun:
         try:
             log = self.read_log(workspace, prompt, done)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -186,14 +230,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         folder = str(workspace.folder)
         for paths in (log.files, log.applied, log.skill_files, log.dropped):
             paths[:] = relative(paths, folder)
-        log.events = [
-            replace(event, args=relative(event.args, folder), result=relative(event.result, folder))
-            if isinstance(event, ToolCall)
-            else event
-            for event in log.events
-        ]
-        usage = usage_of(log.bill, self.settings.price, self.settings.base_url)
-        return ProgramRun(log, usage, done.elapsed_ms)
+        return run_of(log, done.elapsed_ms, recording, self.settings)
 
     def _require_measured(self, log: ProgramLog, done: ProcessResult) -> None:
         if log.dropped:
@@ -228,15 +265,3 @@ class ProgramAgent(Agent, Generic[Settings]):
 def write_file(path: Path, content: str | Json) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
-
-
-def relative(value: Any, folder: str) -> Any:
-    """Each trial has a folder of another name, which no pattern could know."""
-    if isinstance(value, dict):
-        return {key: relative(item, folder) for key, item in value.items()}
-    if isinstance(value, list):
-        return [relative(item, folder) for item in value]
-    if isinstance(value, str):
-        value = value.replace(f"{posixpath.dirname(folder)}/{PLUGINS_FOLDER}", PLUGINS_FOLDER)
-        return value.replace(f"{folder}/", "").replace(folder, ".")
-    return value

@@ -1,5 +1,6 @@
 """The settings that the vendors' agent programs share."""
 
+import os
 import posixpath
 import shlex
 from abc import abstractmethod
@@ -13,7 +14,8 @@ from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.judging import ProgramJudge
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import OneOrMore, Text
-from agent_eval.models.settings import BaseUrl, Price, may_send_key
+from agent_eval.models.billing import ANY_MODEL
+from agent_eval.models.settings import BaseUrl, Price, ServerSettings, may_send_key
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import find_skills, skill_at
@@ -23,6 +25,7 @@ from agent_eval.runtime.session import Session
 
 if TYPE_CHECKING:
     from agent_eval.agents.programs.program import ProgramAgent
+    from agent_eval.gateway.gateway import Gateway
 
 # The programs will not start without a key, even for a server that wants none.
 _NO_KEY = "no-key"
@@ -36,11 +39,14 @@ class SignIn(NamedTuple):
     """Where the credentials came from, for messages."""
     fix: str
     """What to do if they are rejected."""
+    is_direct: bool = True
+    """False for a plain API key, which the gateway holds in the program's place."""
 
 
 class ProgramSettings(AgentSettings):
     program: ClassVar[Program]
     can_judge = True
+    uses_gateway_by_itself = True
 
     version: Text
     model: Text | None = None
@@ -91,7 +97,16 @@ class ProgramSettings(AgentSettings):
             if key
             else f"No key was sent. Set {name}, and name it in `api_key_env`."
         )
-        return SignIn({self.program.key_name: key or _NO_KEY}, self.server, name, fix)
+        has_headers = any(os.environ.get(each) for each in self.program.header_variables if each in self.env)
+        return SignIn({self.program.key_name: key or _NO_KEY}, self.server, name, fix, has_headers)
+
+    def gateway(self, session: Session) -> "Gateway":
+        # It brings httpx, which a run with no trial never needs.
+        from agent_eval.gateway.gateway import Gateway
+
+        keys = {"base_url": self.base_url, "api_key_env": self.api_key_env}
+        server = ServerSettings.model_validate({"api": self.program.api, **keys})
+        return Gateway([server], {ANY_MODEL: self.price} if self.price else {}, session)
 
     @abstractmethod
     def build(self, tree: Tree, session: Session) -> "ProgramAgent[Any]": ...

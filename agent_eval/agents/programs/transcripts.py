@@ -1,11 +1,14 @@
-"""Turns what a program logged into a transcript, with prices."""
+"""Makes one transcript of what a program logged and of the model calls that the gateway saw."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from agent_eval.agents.agent import Task
+from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.agents.programs.files import SideFiles
-from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog
+from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog, relative
 from agent_eval.core.transcript import (
     Event,
     MessageEvent,
@@ -17,9 +20,13 @@ from agent_eval.core.transcript import (
     Usage,
     input_events,
 )
+from agent_eval.gateway.recording import Recording
 from agent_eval.models import prices
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
+
+if TYPE_CHECKING:
+    from agent_eval.agents.programs.settings import ProgramSettings
 
 _BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com"
 
@@ -28,25 +35,69 @@ class ProgramRun(NamedTuple):
     log: ProgramLog
     usage: Usage
     latency_ms: float
+    events: list[Event]
+    """The log's, with model calls in place of its marks."""
+    is_recorded: bool
+    """Whether the model calls and their cost are the gateway's."""
 
 
-def transcript_of(
-    run: ProgramRun, task: Task, files: SideFiles, price: Price | None, base_url: str | None
-) -> Transcript:
-    log = run.log
-    skills, read = files.reached(log)
-    events: list[Event] = [*input_events(task.messages), *_loaded_by(None, skills)]
+def run_of(
+    log: ProgramLog, elapsed_ms: float, recording: Recording | None, settings: "ProgramSettings"
+) -> ProgramRun:
+    price, base_url = settings.price, settings.base_url
+    seen = recording.model_calls() if recording else []
+    placed = _placed(seen, [event for event in log.events if isinstance(event, LoggedRequest)])
+    events: list[Event] = []
     for event in log.events:
-        if isinstance(event, LoggedRequest):
+        if not isinstance(event, LoggedRequest):
+            events.append(event)
+        elif seen:
+            events += next(placed)
+        else:
             usage = _request_usage(event.model, event.tokens, price, base_url)
             events.append(ModelCall(event.model, usage, parent=event.parent))
-        else:
-            events += [event, *(_loaded_by(event, skills) if isinstance(event, ToolCall) else ())]
+    events += next(placed) if seen else []
+    if not (recording and seen):
+        return ProgramRun(log, usage_of(log.bill, price, base_url), elapsed_ms, events, False)
+    usage = recording.usage()
+    if usage.cost_usd is None:
+        # The program may know a price that the list lacks.
+        usage = replace(usage, cost_usd=usage_of(log.bill, price, base_url).cost_usd)
+    return ProgramRun(log, usage, max(0, elapsed_ms - recording.waited_s() * 1000), events, True)
+
+
+def _placed(seen: Sequence[ModelCall], marks: Sequence[LoggedRequest]) -> Iterator[list[ModelCall]]:
+    """The calls for each mark, and then the rest. One that the program did not log, as for a title or a
+    summary, goes before the next that it did."""
+    left: dict[tuple[int, int], deque[int]] = defaultdict(deque)
+    for index, call in enumerate(seen):
+        left[call.usage.input_tokens or 0, call.usage.output_tokens or 0].append(index)
+    alike = (left[mark.tokens.input, mark.tokens.output] for mark in marks)
+    found = [indices.popleft() if indices else None for indices in alike]
+    unlogged = deque(sorted(index for indices in left.values() for index in indices))
+    for mark, own in zip(marks, found, strict=True):
+        calls = []
+        while unlogged and own is not None and unlogged[0] < own:
+            calls.append(seen[unlogged.popleft()])
+        yield calls if own is None else [*calls, replace(seen[own], parent=mark.parent)]
+    yield [seen[index] for index in unlogged]
+
+
+def transcript_of(run: ProgramRun, task: Task, files: SideFiles) -> Transcript:
+    assert task.workspace
+    log, folder = run.log, str(task.workspace.folder)
+    own = [
+        _as_recorded(each, folder, task.fakes) if isinstance(each, ToolCall) else each for each in run.events
+    ]
+    skills, read = files.reached(log, [event for event in own if isinstance(event, ToolCall)])
+    events: list[Event] = [*input_events(task.messages), *_loaded_by(None, skills)]
+    for event in own:
+        events += [event, *(_loaded_by(event, skills) if isinstance(event, ToolCall) else ())]
     if log.answer is not None and log.answer.strip() != Transcript(tuple(events)).answer.strip():
         events.append(MessageEvent("assistant", log.answer))
     logged_tokens = sum(event.usage.tokens or 0 for event in events if isinstance(event, ModelCall))
     missing: dict[Unobserved, bool] = {
-        "model_calls": not log.has_log or logged_tokens < (run.usage.tokens or 0),
+        "model_calls": not run.is_recorded and (not log.has_log or logged_tokens < (run.usage.tokens or 0)),
         "tool_calls": log.hides_calls or log.hides_denials,
         "skills": log.hides_calls,
     }
@@ -63,13 +114,25 @@ def transcript_of(
     )
 
 
+def _as_recorded(call: ToolCall, folder: str, fakes: Fakes) -> ToolCall:
+    """With the paths that a check knows. Its times serve only to place the calls of fakes."""
+    return replace(
+        call,
+        args=relative(call.args, folder),
+        result=relative(call.result, folder),
+        started_at=call.started_at if fakes.names else None,
+        ended_at=call.ended_at if fakes.names else None,
+    )
+
+
 def _loaded_by(call: ToolCall | None, skills: Mapping[str, ToolCall | None]) -> list[SkillLoad]:
     parent = call.parent if call else None
     return [SkillLoad(name, parent=parent) for name, loader in skills.items() if loader is call]
 
 
 def usage_of(bill: Bill, price: Price | None, base_url: str | None) -> Usage:
-    """One model without a price makes the cost unknown."""
+    """By the program's own count, for calls that went around the gateway. One model without a price makes the
+    cost unknown."""
     used = [(model, tokens) for model, tokens in (*bill.requests, *_not_logged(bill)) if any(tokens)]
     parts = [_request_usage(model, tokens, price, base_url) for model, tokens in used]
     stated = None if price else bill.stated_usd

@@ -1,7 +1,7 @@
 """Chooses the agent, the model and the judge: by a flag, by asking, or by the default."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ValidationError
 from rich.prompt import Confirm, Prompt
@@ -17,25 +17,10 @@ from agent_eval.models import defaults
 from agent_eval.models.settings import ModelSettings
 from agent_eval.report.console import print_lines, sentence
 
-
-class Provider(NamedTuple):
-    api: str
-    model: str
-    chat_keys: dict[str, str]
-    """What else it takes to reach its API without its program."""
-
-
-_PROVIDERS = {
-    "anthropic": Provider("anthropic", defaults.ANTHROPIC, {}),
-    "openai-responses": Provider("openai-responses", defaults.OPENAI, {}),
-    "gemini": Provider(
-        "openai",
-        defaults.GEMINI,
-        {
-            "base_url": "https://generativelanguage.googleapis.com/v1beta/openai",
-            "api_key_env": "GEMINI_API_KEY",
-        },
-    ),
+_MODELS = {
+    "anthropic": defaults.ANTHROPIC,
+    "openai-responses": defaults.OPENAI,
+    "gemini": defaults.GEMINI,
 }
 
 
@@ -49,7 +34,7 @@ class AgentChoice:
 
     @property
     def model_name(self) -> str:
-        return self.model or self._provider.model
+        return self.model or _MODELS[self._usual_api]
 
     def agent(self, scan: RepositoryScan) -> dict[str, Any]:
         if own := self.own:
@@ -63,19 +48,16 @@ class AgentChoice:
         program = FACTS.get(self.type)
         if program and program.has_subscription and not (grades or self.base_url):
             # It signs in as the agent does, so a subscription needs no API key.
-            return {"type": self.type, "model": self._provider.model}
+            return {"type": self.type, "model": _MODELS[self._usual_api]}
         # A program takes aliases such as `opus`, which the API does not know.
-        judge = self._api(self._provider.model if program and not self.base_url else self.model_name)
-        if program and program.api == "gemini" and self.base_url:
-            judge["base_url"] = f"{self.base_url.rstrip('/')}/v1beta/openai"
-        return judge
+        return self._api(_MODELS[self._usual_api] if program and not self.base_url else self.model_name)
 
     def _api(self, model: str) -> dict[str, Any]:
-        api = self._provider.api
+        api = self._usual_api
         if self.base_url and api == "openai-responses":
             # More servers speak Chat Completions, and one that wants the other API says so.
             api = "openai"
-        return {"api": api, "model": model, **(self._own_server or self._provider.chat_keys)}
+        return {"api": api, "model": model, **self._own_server}
 
     @property
     def _own_server(self) -> dict[str, str]:
@@ -83,15 +65,15 @@ class AgentChoice:
         return {"base_url": self.base_url, "api_key_env": "MODEL_API_KEY"} if self.base_url else {}
 
     @property
-    def _provider(self) -> Provider:
+    def _usual_api(self) -> str:
         if self.own:
-            return _PROVIDERS["anthropic" if self.own.api == "anthropic" else "openai-responses"]
+            return self.own.api if self.own.api in _MODELS else "openai-responses"
         if self.type in FACTS:
-            return _PROVIDERS[FACTS[self.type].api]
+            return FACTS[self.type].api
         model = (self.model or "claude").lower()
         if model.startswith("claude"):
-            return _PROVIDERS["anthropic"]
-        return _PROVIDERS["gemini" if model.startswith("gemini") else "openai-responses"]
+            return "anthropic"
+        return "gemini" if model.startswith("gemini") else "openai-responses"
 
 
 @dataclass(frozen=True)

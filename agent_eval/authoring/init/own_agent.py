@@ -15,13 +15,16 @@ from agent_eval.repo.tree import Tree
 
 _PYTHON_SDK = re.compile(
     r"^\s*(?:from|import) (openai|anthropic|litellm|crewai|pydantic_ai|llama_index|smolagents|dspy"
+    r"|google\.(?:genai|adk)|google(?= import genai\b)"
     r"|claude_agent_sdk|lang(?:chain|graph)\w*|agents(?= import[^.]*?\b(?:Agent|Runner)\b))\b",
     re.MULTILINE,
 )
 _NODE_SDK = re.compile(
     r"(?:from |require\(|import\()"
-    r"[\"'](openai|ai|@(?:openai|anthropic-ai|ai-sdk|langchain|mastra)/[\w-]+)[\"'/]"
+    r"[\"'](openai|ai|@google/genai|@(?:openai|anthropic-ai|ai-sdk|langchain|mastra)/[\w-]+)[\"'/]"
 )
+# Of two APIs with as many imports, the earlier is chosen.
+_SDKS_OF = {"openai": r"openai|^agents$", "anthropic": r"anthropic|claude", "gemini": r"google(?!.*vertex)"}
 _NODE_SOURCE = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt")
 _NODE_INSTALLS = {
@@ -91,12 +94,7 @@ class _Project:
     def agent(self, sdks: dict[str, list[str]]) -> OwnAgent:
         callers = [path.removeprefix(self._prefix) for path in sdks]
         used = [sdk for found in sdks.values() for sdk in found]
-        by_anthropic = sum("anthropic" in sdk or "claude" in sdk for sdk in used)
-        api = (
-            "anthropic"
-            if by_anthropic > sum("openai" in sdk or sdk == "agents" for sdk in used)
-            else "openai"
-        )
+        api = max(_SDKS_OF, key=lambda api: sum(bool(re.search(_SDKS_OF[api], sdk)) for sdk in used))
         entry = self._entry(callers)
         setup, run = self._node_commands(entry) if self._is_node else self._python_commands(entry)
         enter = f"cd {shlex.quote(self._prefix[:-1])} && " if self._prefix else ""

@@ -44,6 +44,20 @@ def unused_gateways(suites: Iterable[EffectiveSuite], history: History) -> Itera
             )
 
 
+def direct_call_notes(suites: Iterable[EffectiveSuite], history: History) -> Iterator[str]:
+    for suite in suites:
+        if not suite.config.agent.uses_gateway_by_itself:
+            continue
+        heads = (pair.head for key, pairs in history.items() if key.suite == suite.name for pair in pairs)
+        first = next((trial.transcript for trial in heads if trial.summary and trial.transcript), None)
+        if first and not any(call.seen_by == "gateway" for call in _model_calls(first.load())):
+            yield (
+                f"The agent{f' of {text.name(suite.name)}' if suite.name else ''} did not call its model "
+                "through the gateway, as with a subscription or a cloud. So its requests were not seen, its "
+                "cost is its own count, and the spend cap and rate limits applied only between trials."
+            )
+
+
 def with_cost_causes(finding: Finding, history: History) -> Finding:
     if finding.gate != "cost":
         return finding

@@ -9,7 +9,6 @@ from typing import Self
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.fakes.calls import with_fake_calls
-from agent_eval.agents.fakes.in_process import InProcessFakes
 from agent_eval.agents.fakes.installing import CallListener, installed_fakes, keep_first_on_path
 from agent_eval.checks.check import Check
 from agent_eval.checks.tools import ToolNotCalled
@@ -17,7 +16,7 @@ from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import Event, ToolCall, Transcript
+from agent_eval.core.transcript import Transcript
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.readers.file_text import bytes_of, is_executable, text_or_binary
 from agent_eval.repo.tree import EXECUTABLE, Entry
@@ -64,29 +63,25 @@ class TrialWorld:
 
     def around(self, speak: Speak) -> Speak:
         """`speak` runs one turn. It gets the case's permissions and fakes, and their calls are added."""
-        fakes, agent = self._case.fakes, self._project.agent
-        declared = agent.declared_tools()
-        in_process = None if declared is None else InProcessFakes(fakes, declared)
-        source = in_process or self._listener
+        fakes, listener = self._case.fakes, self._listener
+        in_process = self._project.agent.declared_tools() is not None
         files = self._readable_files() if in_process else self._case.files
 
         def observed(turn: Transcript) -> Transcript:
             turn = self._project.in_repository_terms(_without_reads(turn, self._replaced_by_setup))
-            if source and fakes.names:
-                turn = with_fake_calls(turn, fakes, source.calls())
-            return replace(turn, events=tuple(map(_without_times, turn.events))) if turn.seen_calls else turn
+            if not fakes.names:
+                return turn
+            return with_fake_calls(turn, fakes, listener.calls() if listener and not in_process else ())
 
         def one_turn(task: Task) -> Transcript:
-            if source:
-                source.clear()  # Calls by `setup` and by checks are not the agent's.
+            if listener:
+                listener.clear()  # Calls by `setup` and by checks are not the agent's.
             ask = task.ask_user
             given = replace(
                 task,
                 files=files,
                 allow=self._case.allow,
-                fake_commands=list(fakes.commands),
-                fake_tools=[tool.name for tool in fakes.tools],
-                extra_tools=in_process.tools if in_process else {},
+                fakes=fakes,
                 keep_partial=lambda turn: task.keep_partial(observed(turn)),
                 ask_user=ask and (lambda question, turn: self._unrecorded(ask, question, observed(turn))),
             )
@@ -202,10 +197,6 @@ def _without_reads(turn: Transcript, paths: Collection[str]) -> Transcript:
 
     reads = turn.reads and replace(turn.reads, trial=others(turn.reads.trial))
     return replace(turn, reads=reads, files_read=turn.files_read and others(turn.files_read))
-
-
-def _without_times(event: Event) -> Event:
-    return replace(event, started_at=None, ended_at=None) if isinstance(event, ToolCall) else event
 
 
 def _write_files(files: Mapping[str, str], workspace: Workspace) -> None:
