@@ -28,6 +28,7 @@ from agent_eval.run.stored.slots import Slot
 from agent_eval.run.stored.trial_cache import TrialCache
 from agent_eval.run.trials.suite_runner import suite_runners
 from agent_eval.runtime.session import Session
+from agent_eval.runtime.spend import SpendLimitReached
 from agent_eval.stats.decide import decide, draw_ahead
 from agent_eval.stats.design import SuiteDesign
 
@@ -83,12 +84,21 @@ def run_shard(
     selections = [selection for selection in shards.cases_of(plan.selections, shard) if selection.cases]
     comparison = _comparison(plan, selections, session, status)
     designs = _designs(selections, memories(selections, plan.sides, options, session.store), comparison)
-    incomplete = draw_ahead(designs, comparison.draw, comparison.draw_head)
-    if status.stopped_by:
+    try:
+        incomplete = draw_ahead(designs, comparison.draw, comparison.draw_head)
+    except SpendLimitReached as error:
+        status.stop(error)
+    trials = comparison.by_slot()
+    if isinstance(status.stopped_by, SpendLimitReached):
+        # One suspect case can use up a shard's share. The merge runs the rest, under the whole cap.
+        status.stopped_by, incomplete = None, set()
+        trials = {slot: trial for slot, trial in trials.items() if trial.error is None}
+    elif status.stopped_by:
         raise status.stopped_by
-    comparison.sampler.keep_errors(comparison.pairs.keys() - incomplete)
+    else:
+        comparison.sampler.keep_errors(comparison.pairs.keys() - incomplete)
     complete = {case.key: case.key not in incomplete for suite in designs for case in suite.cases}
-    return shards.make_shard(plan, shard, complete, comparison.by_slot())
+    return shards.make_shard(plan, shard, complete, trials, session.spend.assumed_usd)
 
 
 def _comparison(

@@ -30,7 +30,7 @@ class Spend:
         """How many jobs divide the cap. It is read from the whole run's ledger."""
         self.total_usd: float | None = None
         """What replies are known to have cost."""
-        self._assumed_usd = 0.0
+        self.assumed_usd = 0.0
         """What else counts toward the cap, for these reasons."""
         self._reasons: dict[str, None] = {}
         self._reserved: list[float] = []
@@ -49,7 +49,7 @@ class Spend:
 
     @property
     def _counted_usd(self) -> float:
-        return (self.total_usd or 0) + self._assumed_usd
+        return (self.total_usd or 0) + self.assumed_usd
 
     def note(self) -> str | None:
         """For the report, where the cap counts more than the known cost."""
@@ -57,7 +57,7 @@ class Spend:
             reasons = " ".join(sorted(self._reasons)[:_MOST_REASONS])
         if not reasons:
             return None
-        return f"An estimated {dollars(self._assumed_usd)} counts toward `max_spend_usd`. {reasons}"
+        return f"An estimated {dollars(self.assumed_usd)} counts toward `max_spend_usd`. {reasons}"
 
     def allows(self, share: float) -> bool:
         """Whether the whole run could spend this share of its total again, and stay under each limit."""
@@ -106,13 +106,13 @@ class Spend:
         if usd:
             with self._changed:
                 for each in self._ledgers:
-                    each._assumed_usd += usd
+                    each.assumed_usd += usd
                     each._reasons[reason] = None
             self.require_left()
 
     def require_left(self) -> None:
         for each in reversed(self._ledgers):
-            if (each.total_usd is not None or each._assumed_usd) and each._counted_usd >= each.limit_usd:
+            if (each.total_usd is not None or each.assumed_usd) and each._counted_usd >= each.limit_usd:
                 cause = f"The run has spent {dollars(each._counted_usd)} and reached {each.limit_named}."
                 raise SpendLimitReached(" ".join(filter(None, (cause, each.note()))), fix=_FIX)
 

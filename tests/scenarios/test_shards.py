@@ -37,7 +37,8 @@ def summary(run):
 @pytest.mark.slow
 @pytest.mark.parametrize(("change", "end"), [(HARMLESS, ["pass"]), (CHANGE_B, ["fail", "regression"])])
 def test_the_merge_decides_as_one_machine_does_on_the_shards_trials(project, change, end):
-    project.start(SUITE | behaviour("result = {'cost_usd': 0.25}"), gates={"max_latency_increase": "off"})
+    costly = behaviour("result = {'cost_usd': 0.25}")
+    project.start(SUITE | costly, gates={"max_latency_increase": "off"}, max_spend_usd=140)
     whole = project.write(change).run().ends(*end)
     parts = [json.loads(shard(project, f"{number}/7").read_text()) for number in range(1, 8)]
     merged = merge(project).ends(*end)
@@ -80,6 +81,15 @@ def test_the_shards_together_are_held_to_the_cap(project):
     project.start(SUITE | behaviour("result = {'cost_usd': 1}"), max_spend_usd=15).write(HARMLESS)
     shard(project, "1/2"), shard(project, "2/2")
     assert "max_spend_usd" in merge(project).ends("error", "error").log
+
+
+def test_the_merge_finishes_for_a_shard_that_reached_its_share_of_the_cap(project):
+    project.start(cases(ORDINARY) | behaviour("result = {'cost_usd': 1}"), max_spend_usd=8, concurrency=1)
+    parts = [json.loads(shard(project.write(HARMLESS), f"{number}/4").read_text()) for number in range(1, 5)]
+    assert [part["spend_usd"] for part in parts] == [2, None, None, None]
+    merged = merge(project).ends("pass")
+    # The call that reached the share gave no trial, and is made again.
+    assert (summary(merged)[0][2], merged.report["spend_usd"]) == (2, 5)
 
 
 def test_shards_inside_the_working_tree_are_no_part_of_it(project):

@@ -46,6 +46,8 @@ class Shard(Part):
     of: int = Field(ge=1, le=limits.SHARDS)
     run: str
     """A digest of both sides' files and the planned cases."""
+    assumed_usd: float = 0
+    """What counted toward the cap beside the known cost."""
     cases: list[ShardCase]
 
 
@@ -68,12 +70,22 @@ def cases_of(selections: Sequence[Selection], shard: ShardNumber) -> Iterator[Se
 
 
 def make_shard(
-    plan: Plan, shard: ShardNumber, complete: Mapping[CaseKey, bool], trials: Mapping[Slot, Trial]
+    plan: Plan,
+    shard: ShardNumber,
+    complete: Mapping[CaseKey, bool],
+    trials: Mapping[Slot, Trial],
+    assumed_usd: float,
 ) -> Shard:
     cases = {key: ShardCase(suite=key.suite, id=key.id, complete=complete[key]) for key in complete}
     for slot, trial in trials.items():
         cases[slot.key].trials.append(StoredTrial(number=slot.number, side=slot.side, trial=trial))
-    return Shard(number=shard.number, of=shard.of, run=_identity(plan), cases=list(cases.values()))
+    return Shard(
+        number=shard.number,
+        of=shard.of,
+        run=_identity(plan),
+        assumed_usd=assumed_usd,
+        cases=list(cases.values()),
+    )
 
 
 def errors_in(shard: Shard) -> list[Finding]:
@@ -102,6 +114,8 @@ def merged_trials(paths: Sequence[Path], plan: Plan, session: Session) -> dict[S
     )
     for report in reports.values():
         session.spend.charge(Usage(cost_usd=report.spend_usd))
+    assumed_usd = sum(shard.assumed_usd for shard in shards.values())
+    session.spend.assume(assumed_usd, "The shards made calls whose cost is not known.")
     return trials
 
 
