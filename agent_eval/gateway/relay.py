@@ -13,12 +13,13 @@ from urllib.parse import parse_qsl, urlencode
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.gateway.recording import Exchange, Recording
-from agent_eval.models.calls import Abandoned, Answer, Call, Rejected
+from agent_eval.models.calls import Abandoned, Answer, Call, Rejected, is_stream
 from agent_eval.models.conversation import Item, Json, Malformed, ToolRequest
 from agent_eval.models.faults import json_or_text
 from agent_eval.models.provider import Provider
 from agent_eval.models.reading import read_output, read_request
 from agent_eval.models.routes import Route, find_route
+from agent_eval.models.streams import data_in, split_events
 from agent_eval.runtime.session import Session
 
 # A proxy may take its target from a header, so no other header of the agent's is sent beside the real key.
@@ -96,7 +97,13 @@ class _Agent:
             self._send(event, event)
 
     def give(self, answer: Answer, content: bytes) -> None:
-        if not self.has_stream:
+        if self.has_stream:
+            return
+        if is_stream(answer.status, answer.headers):
+            self.on_stream(answer.headers)
+            for event in split_events([content]):
+                self.on_event(event, data_in(event))
+        else:
             self._send(Head(answer.status, _matching(_REPLY_HEADERS, answer.headers), content), content)
 
     def _send(self, part: Part, content: bytes) -> None:

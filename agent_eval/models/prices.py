@@ -12,7 +12,7 @@ Tariff = Callable[[Tokens], float]
 Service = tuple[tuple[str, str], ...]
 """What changes a list price, such as `("service_tier", "priority")`."""
 NOTHING = Usage(0, 0, 0, 0)
-# `price` has no key for these, so a search counts at the usual list price.
+# What a search usually costs, for a price that does not say.
 _WEB_SEARCH_USD, _FILE_SEARCH_USD = 0.01, 0.0025
 
 
@@ -49,6 +49,8 @@ def list_tariff(model: str, url: str | None = None, service: Service = ()) -> Ta
     else:
         return None
 
+    rates = found.model.get_prices(now, dict(service))
+
     @lru_cache(maxsize=4096)
     def tariff(tokens: Tokens) -> float:
         usage = genai_prices.Usage(
@@ -60,8 +62,11 @@ def list_tariff(model: str, url: str | None = None, service: Service = ()) -> Ta
             web_searches=tokens.web_searches or None,
             storage_searches=tokens.file_searches or None,
         )
-        rates = found.model.get_prices(now, dict(service))
-        return float(rates.calc_price(usage)["total_price"])
+        unpriced = tokens._replace(
+            web_searches=0 if rates.web_searches_kcount else tokens.web_searches,
+            file_searches=0 if rates.storage_searches_kcount else tokens.file_searches,
+        )
+        return float(rates.calc_price(usage)["total_price"]) + _searches(unpriced)
 
     return tariff
 
@@ -87,5 +92,8 @@ def _at_price(price: Price, tokens: Tokens) -> float:
         (tokens.cache_write, price.cache_write),
     )
     paid = sum(number * (price.input if rate is None else rate) for number, rate in inputs)
-    searches = tokens.web_searches * _WEB_SEARCH_USD + tokens.file_searches * _FILE_SEARCH_USD
-    return (paid + tokens.output * price.output) / 1_000_000 + searches
+    return (paid + tokens.output * price.output) / 1_000_000 + _searches(tokens)
+
+
+def _searches(tokens: Tokens) -> float:
+    return tokens.web_searches * _WEB_SEARCH_USD + tokens.file_searches * _FILE_SEARCH_USD

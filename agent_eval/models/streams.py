@@ -133,7 +133,10 @@ class _Choice:
         )
         call = next(known, self._at_index.get(index))
         if call is None or _starts_another(call, part):
-            call = {"id": None, "index": index}
+            # A second call of one tool may have given its name in a piece with no arguments.
+            named = call and "function" in call and not _function(part).get("name")
+            same = {"function": {"name": _function(call).get("name")}} if call and named else {}
+            call = {"id": None, "index": index, **same}
             self._calls.append(call)
         call["id"] = call["id"] or call_id
         self._at_index[index] = call
@@ -143,22 +146,24 @@ class _Choice:
         return {"message": self._message | {"tool_calls": self._calls}, "finish_reason": self.finish_reason}
 
 
+def _function(call: Json) -> Json:
+    return next(iter(objects([call.get("function"), call.get("custom")])), {})
+
+
 def _starts_another(call: Json, part: Json) -> bool:
-    so_far, piece = (
-        next(iter(objects([each.get("function"), each.get("custom")])), {}) for each in (call, part)
-    )
+    so_far, piece = _function(call), _function(part)
     name, written = piece.get("name"), so_far.get("arguments") or so_far.get("input")
-    if not name or not so_far.get("name"):
+    if not so_far.get("name"):
         return False
-    if part.get("id") and call["id"] not in (None, part["id"]):
+    if name and part.get("id") and call["id"] not in (None, part["id"]):
         return True
-    if name != so_far["name"]:
+    if name and name != so_far["name"]:
         # A name can also come in pieces, before any argument.
         return bool(written or part.get("id") or part.get("type"))
     # The name may be repeated in every piece, so only arguments after whole ones show a new call.
     more = piece.get("arguments")
-    is_whole = isinstance(json_or_text(written) if isinstance(written, str) else written, dict)
-    return is_whole and bool(more.strip() if isinstance(more, str) else more)
+    opens = more.lstrip().startswith("{") if isinstance(more, str) else bool(more)
+    return opens and isinstance(json_or_text(written) if isinstance(written, str) else written, dict)
 
 
 def _append_function(target: Json, part: Json, key: str) -> None:

@@ -401,7 +401,7 @@ def test_in_a_terminal_it_asks(typed, code, project, tmp_path):
     if code:
         assert everything(project) == {}
     else:
-        assert written(project)["agent"] == {"type": "codex", "model": "gpt-6.3-astra"}
+        assert written(project)["agent"] == {"type": "codex", "model": "gpt-6.1-terra"}
         assert "acme/agent-eval/runner@main" in (project.path / WORKFLOW).read_text()
 
 

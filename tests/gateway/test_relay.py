@@ -1,9 +1,11 @@
 """The gateway between a real HTTP client and a scripted model."""
 
+import gzip
 import json
 import socket
 import threading
 import time
+import zlib
 from contextlib import ExitStack, nullcontext
 
 import httpx
@@ -15,10 +17,12 @@ from agent_eval.core.transcript import ModelCall, Transcript
 from agent_eval.core.turns import spoken
 from agent_eval.gateway.gateway import Gateway
 from agent_eval.gateway.relay import Relay
+from agent_eval.models.calls import Answer
 from agent_eval.models.settings import Price, ServerSettings
 from agent_eval.runtime.session import open_session
 from agent_eval.runtime.spend import SpendLimitReached
 from tests.support.fake_model import REASONING, THINKING, Call, Say, error
+from tests.support.gemini_model import GeminiModel
 from tests.support.loopback import Response
 from tests.support.streaming_model import StreamingModel
 
@@ -52,9 +56,9 @@ class Bench:
         self.stack, self.model = stack, stack.enter_context(StreamingModel(KEY))
         self.session = stack.enter_context(open_session(Secrets()))
 
-    def open(self, api="openai", prices=None, environment=None, **keys):
+    def open(self, api="openai", prices=None, environment=None, others=(), **keys):
         usual = {"base_url": self.model.settings(api)["base_url"], "price": PRICE}
-        self.gateway = Gateway([ServerSettings(api=api, **usual | keys)], prices or {}, self.session)
+        self.gateway = Gateway([ServerSettings(api=api, **usual | keys), *others], prices or {}, self.session)
         self.client = self.stack.enter_context(self.gateway.client(environment or {}, 20))
         self.recording = self.stack.enter_context(self.client.record(20))
         env, name = self.client.environment, api.partition("-")[0].upper()
@@ -285,4 +289,130 @@ def test_the_configs_headers_are_sent_and_no_other_of_the_agents(bench, monkeypa
 def test_a_redirect_is_not_followed(bench):
     bench.model.reply = lambda seen: Response({}, 307, {"location": "https://elsewhere.invalid"})
     assert "location" not in bench.open().ask().headers
+    assert len(bench.model.requests) == 1
+
+
+def calls_in(bench, path, *exchanges):
+    """Each exchange is the messages of a request, and the reply to it."""
+    bench.model.respond = lambda request: Response(exchanges[len(bench.model.requests) - 1][1])
+    bench.open("anthropic" if path == "v1/messages" else "openai")
+    for messages, _ in exchanges:
+        assert bench.http.post(path, json={"model": "m", "input": messages}).status_code == 200
+    return [(c.name, c.args, c.outcome, c.result, c.is_error) for c in bench.transcript().tool_calls]
+
+
+@pytest.mark.parametrize(("path", "body", "call"), [
+    ("responses", {"output": [{"type": "web_search_call", "id": "w", "action": {"query": "q"}}]},
+     ("web_search", {"query": "q"}, "run", "", False)),
+    ("responses", {"output": [{"type": "mcp_call", "id": "m", "name": "pay", "output": "ok"}]},
+     ("pay", {}, "run", "ok", False)),
+    ("responses", {"output": [{"type": "custom_tool_call", "call_id": "c", "name": "sql", "input": "drop"}]},
+     ("sql", {"input": "drop"}, "unknown", None, False)),
+    ("responses", {"output": [{"type": "shell_call", "call_id": "s", "action": {"commands": ["ls"]}},
+                              {"type": "shell_call_output", "call_id": "s", "output": [{"stdout": "a"}]}]},
+     ("shell", {"commands": ["ls"]}, "run", '[{"stdout": "a"}]', False)),
+    ("responses", {"output": [{"type": "tool_search_call", "call_id": "t", "arguments": {"q": "pay"}}]},
+     ("tool_search", {"q": "pay"}, "unknown", None, False)),
+    ("v1/messages", {"content": [{"type": "server_tool_use", "id": "s", "name": "web_fetch", "input": {}},
+                                 {"tool_use_id": "s", "content": {"type": "web_fetch_tool_result_error"}}]},
+     ("web_fetch", {}, "run", '{"type": "web_fetch_tool_result_error"}', True)),
+    ("chat/completions", {"choices": [{"message": {"function_call": {"name": "pay", "arguments": "{"}}}]},
+     ("pay", {"arguments": "{"}, "unknown", None, False)),
+])  # fmt: skip
+def test_every_kind_of_tool_call_is_seen(bench, path, body, call):
+    assert calls_in(bench, path, ([], body)) == [call]
+    assert bench.transcript().tool_calls[0].unreadable == call[1].get("arguments")
+
+
+@pytest.mark.parametrize(("approve", "end"), [(True, ("run", "paid", False)), (False, ("denied", "", True))])
+def test_a_call_that_needs_approval_counts_once(bench, approve, end):
+    asked = {"type": "mcp_approval_request", "id": "a", "name": "pay", "arguments": "{}"}
+    decided = {"type": "mcp_approval_response", "approval_request_id": "a", "approve": approve}
+    made = asked | {"type": "mcp_call", "id": "m", "approval_request_id": "a", "output": "paid"}
+    exchanges = ([], {"output": [asked]}), ([decided], {"output": [made] * approve})
+    assert calls_in(bench, "responses", *exchanges) == [("pay", {}, *end)]
+
+
+def test_calls_with_one_id_keep_their_own_results(bench):
+    def asking(*names):
+        return {"output": [{"type": "function_call", "call_id": "x", "name": name} for name in names]}
+
+    results = [{"type": "function_call_output", "call_id": "x", "output": name.upper()} for name in "abc"]
+    exchanges = ([], asking("a")), (results[:1], asking("b", "c")), (results, asking())
+    assert [(call[0], call[3]) for call in calls_in(bench, "responses", *exchanges)] == list(
+        zip("abc", "ABC", strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pack", "status"),
+    [("gzip", gzip.compress, 200), ("deflate", zlib.compress, 200), ("gzip", bytes, 400), ("br", bytes, 400)],
+)
+def test_a_compressed_request_is_read_or_its_encoding_is_named(bench, encoding, pack, status):
+    content, headers = pack(json.dumps(HI).encode()), {"content-encoding": encoding}
+    response = bench.open().http.post("chat/completions", content=content, headers=headers)
+    assert (response.status_code, "content-encoding" in response.text) == (status, status == 400)
+
+
+def test_a_free_call_is_relayed_and_its_rejection_is_no_error(bench):
+    bench.model.respond = lambda request: error(404)
+    assert bench.open().http.get("responses/resp_1").status_code == 404
+    assert [request.path for request in bench.model.requests] == ["/v1/responses/resp_1"]
+    assert bench.transcript().usage.cost_usd == 0
+
+
+def test_a_call_that_the_agent_gave_up_on_is_not_sent(bench):
+    bench.model.reply = lambda seen: error(429, headers={"retry-after": "60"})
+    with pytest.raises(httpx.ReadTimeout):
+        bench.open().http.post("chat/completions", json=HI, timeout=httpx.Timeout(20, read=0.5))
+    with pytest.raises(TrialError, match="gave up on a call"):
+        bench.transcript()
+    assert len(bench.model.requests) == 1
+
+
+def test_a_provider_that_is_not_listed_is_an_error_even_if_the_agent_goes_on(bench):
+    env = bench.open(environment={"ANTHROPIC_API_KEY": "its-own-key"}).client.environment
+    url, headers = f"{env['ANTHROPIC_BASE_URL']}/v1/messages", {"x-api-key": env["ANTHROPIC_API_KEY"]}
+    assert httpx.post(url, json=HI, headers=headers, trust_env=False).status_code == 400
+    bench.ask()
+    with pytest.raises(TrialError, match=r"Write `api: \[openai, anthropic\]`"):
+        bench.transcript()
+
+
+@pytest.mark.parametrize("action", ["generateContent", "streamGenerateContent"])
+def test_each_provider_gets_its_own_calls(bench, monkeypatch, action):
+    monkeypatch.setenv("GEMINI_API_KEY", "the-gemini-key-0123")
+    other = bench.stack.enter_context(GeminiModel("the-gemini-key-0123"))
+    other.reply = lambda seen: "On its way." if seen.tool_results else Call("find", ARGS)
+    bench.open(others=[ServerSettings(api="gemini", base_url=other.url)]).ask()
+    url = f"{bench.client.url}/v1beta/models/gemini-3.5-flash-lite:{action}?alt=sse&key={bench.client.key}"
+    # Some clients give a result an id that the call did not have.
+    result = {"functionResponse": {"id": "own", "name": "find", "response": {"output": "shipped"}}}
+    for parts in ([], [result]):
+        body = {
+            "contents": [{"parts": [{"text": "hi"}, *parts]}],
+            "tools": [{"functionDeclarations": [{"name": "find"}]}],
+        }
+        assert httpx.post(url, json=body, trust_env=False).status_code == 200
+    transcript = bench.transcript()
+    assert [(call.name, call.args, call.result) for call in transcript.tool_calls] == [
+        ("find", ARGS, "shipped")
+    ]
+    assert [call.tools for call in bench.recording.model_calls()] == [(), ("find",), ("find",)]
+    assert (transcript.events[-2].text, transcript.usage.tokens) == ("On its way.", 330)
+    assert other.requests[0].query == {"alt": "sse"}
+
+
+def test_a_stream_can_be_given_again_in_the_models_place(bench):
+    kept = []
+
+    def stand_in(call, send):
+        kept.append(kept[0] if kept else send(call))
+        return Answer(call.route, 200, kept[0].headers, kept[0].content)
+
+    bench.model.reply = lambda seen: Call("find", ARGS)
+    bench.open().recording.stand_in = stand_in
+    first, second = (bench.ask(stream=True).content for _ in range(2))
+    assert first == second
+    assert [call.args for call in bench.transcript().tool_calls] == [ARGS, ARGS]
     assert len(bench.model.requests) == 1

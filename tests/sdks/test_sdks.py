@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.fake_model import Call
+from tests.support.gemini_model import GeminiModel
 from tests.support.project import cases
-from tests.support.streaming_model import StreamingModel
 
 pytestmark = pytest.mark.sdks
 
@@ -36,15 +36,16 @@ def run(project):
 
     def start(command, reply, case=CASE, **keys):
         script = command.split()[0]
-        api = "anthropic" if "anthropic" in script else "openai"
+        provider = next((name for name in ("anthropic", "gemini") if name in command), "openai")
         program = f"NODE_PATH={folder}/node/node_modules node" if "node" in script else folder / "bin/python"
         # Any request for a host on the internet, such as an upload of traces, would stop at this proxy.
-        with StreamingModel(KEY) as model, socket.create_server(("127.0.0.1", 0)) as proxy:
+        with GeminiModel(KEY) as model, socket.create_server(("127.0.0.1", 0)) as proxy:
             model.reply = reply
             agent = {
                 "type": "command",
-                "run": f"{program} {command}",
-                "api": api,
+                # LiteLLM would fetch its list of models.
+                "run": f"LITELLM_LOCAL_MODEL_COST_MAP=True {program} {command}",
+                "api": "openai-responses" if "gpt-6" in command else provider,
                 "base_url": f"{model.url}/v1",
             }
             files = {
@@ -57,7 +58,10 @@ def run(project):
             project.start(files | cases(case), agent=agent | keys, **rules).write(
                 {"prompts/system.md": "new"}
             )
-            env = {f"{api.upper()}_API_KEY": KEY, "HTTPS_PROXY": f"http://127.0.0.1:{proxy.getsockname()[1]}"}
+            env = {
+                f"{provider.upper()}_API_KEY": KEY,
+                "HTTPS_PROXY": f"http://127.0.0.1:{proxy.getsockname()[1]}",
+            }
             result = project.run(env=env)
             assert not select.select([proxy], [], [], 0)[0]
         return result
@@ -74,6 +78,10 @@ def run(project):
         "with_anthropic.py",
         "with_agents_sdk.py",
         "with_node.cjs",
+        "with_gemini.py",
+        "with_litellm.py openai/gpt-6.3-astra",
+        "with_litellm.py anthropic/claude-haiku-5-5",
+        "with_litellm.py gemini/gemini-3.5-flash-lite",
     ],
 )
 def test_the_tool_call_its_result_and_the_cost_are_seen(run, command, how):
