@@ -3,14 +3,14 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from agent_eval.agents.agent import Agent, AgentSettings, Names
 from agent_eval.core.schema import OneOrMore, ShellCommand, Text, invalid
 from agent_eval.models.headers import Headers
-from agent_eval.models.settings import Api, BaseUrl, Price, ServerSettings
+from agent_eval.models.settings import BaseUrl, Price, ServerOrApi, ServerSettings
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.session import Session
@@ -30,7 +30,7 @@ class OwnCodeSettings(AgentSettings):
     """A shell command that runs once a side, before its trials."""
     env: OneOrMore[VariableName] = []
     """Environment variables to pass on, by name."""
-    api: Api | Annotated[list[Api | ServerSettings], Field(min_length=1)] | None = None
+    api: OneOrMore[ServerOrApi] | None = None
     """Sends the agent's model calls through the gateway, which sees its tool calls and its cost.
 
     A list names several providers. An entry is a name, or a mapping of `api` and the server's other keys."""
@@ -51,23 +51,23 @@ class OwnCodeSettings(AgentSettings):
             if getattr(self, key):
                 fix = "Add `api: openai` or `api: anthropic`, or remove it."
                 raise invalid(f"`{key}` is for the gateway, which only `api` turns on.", fix, key=key)
+
         for key in ("base_url", "api_key_env", "headers"):
-            if isinstance(self.api, list) and getattr(self, key):
-                fix = f"Move it into its entry, as in `api: [{{api: openai, {key}: ...}}]`."
-                raise invalid(
-                    f"With a list in `api`, `{key}` does not say which server it is for.", fix, key=key
-                )
+            if len(self.api or ()) > 1 and getattr(self, key):
+                cause = f"With several providers, `{key}` does not say which one it is for."
+                raise invalid(cause, "Move it into that provider's entry in `api`.", key=key)
         if len({server.provider for server in self.gateways()}) < len(self.gateways()):
             fix = "Keep one. `openai` and `openai-responses` each relay both of OpenAI's APIs."
             raise invalid("`api` lists a provider twice.", fix, key="api")
         return self
 
     def gateways(self) -> Sequence[ServerSettings]:
-        if not isinstance(self.api, list):
-            keys = {key: getattr(self, key) for key in ServerSettings.model_fields}
-            return [ServerSettings.model_construct(**keys)] if self.api else []
-        servers = (ServerSettings(api=each) if isinstance(each, str) else each for each in self.api)
-        return [server.model_copy(update={"price": server.price or self.price}) for server in servers]
+        """An entry's own keys come before those beside `api`."""
+        beside = {key: getattr(self, key) for key in ServerSettings.model_fields}
+        return [
+            server.model_copy(update={key: getattr(server, key) or value for key, value in beside.items()})
+            for server in self.api or ()
+        ]
 
     def commands(self) -> Sequence[str]:
         return [self.run, *filter(None, [self.setup])]

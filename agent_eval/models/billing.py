@@ -46,12 +46,14 @@ class Billing:
         tokens = call.route.tokens(answer.fields) if call.route.tokens else None
         if not call.route.tokens or (answer.fault and not tokens):
             return prices.NOTHING
+        if not tokens and not call.route.api:
+            # Gemini's embeddings have no count, which should not make a whole trial's cost unknown.
+            tokens = Tokens(_input_guess(call), 0)
         names = answer.model_names(call.request)
         known = self._tariff(names, _service(answer))
         usage, tariff = prices.priced(tokens, known), known or prices.own_tariff(self._assumed)
         if tokens is None:
-            written = len(str(answer.body)) // _BYTES_PER_TOKEN if call.route.api else 0
-            tokens = Tokens(_input_guess(call), written)
+            tokens = Tokens(_input_guess(call), len(str(answer.body)) // _BYTES_PER_TOKEN)
         _, longest = self._seen.get(call.request.model, (tariff, _LEAST_OUTPUT))
         self._seen[call.request.model] = tariff, max(longest, tokens.output)
         model, assumed = f"The model {names[-1][:100]}" if names else "A model", self._assumed

@@ -25,6 +25,7 @@ _NAMELESS_CALL = "tool call with no name"
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGES = ("messages", "input", "contents")
 _READ_KEYS = {"model", "tools", "functions", *_INSTRUCTIONS, *_MESSAGES}
+_WITH_TOOLS = ("additional_tools", "tool_search_output")
 _ROLES = {
     "user": "user",
     "assistant": "assistant",
@@ -44,10 +45,11 @@ def read_request(body: Json, model: str = "") -> Request:
         *items([body.get(key) for key in _MESSAGES], "user"),
     ]
     opening = list(takewhile(lambda item: isinstance(item, Text) and item.role == "system", found))
+    added = [each.get("tools") for each in objects(body.get("input")) if each.get("type") in _WITH_TOOLS]
     return Request(
         model or str(body.get("model") or ""),
         "\n\n".join(item.text for item in opening if isinstance(item, Text)),
-        tuple(tools_in([body.get("tools"), body.get("functions")])),
+        tuple(tools_in([body.get("tools"), body.get("functions"), added])),
         tuple(found[len(opening) :]),
         {key: value for key, value in body.items() if key not in _READ_KEYS},
     )
@@ -168,7 +170,7 @@ def _tool_request(call_id: object, function: Any, *, is_built_in: bool = False) 
 
 def _result(part: Json) -> Iterator[Item]:
     match part:
-        case {"role": "tool"}:
+        case {"role": "tool"} if "parts" not in part:
             name = "" if part.get("tool_call_id") else part.get("name") or part.get("tool_name")
             yield from _tool_result(part.get("tool_call_id"), part.get("content"), name=name)
         case {"role": "function", "name": name}:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import JsonObject, Strict, Text
@@ -115,6 +115,15 @@ class ServerSettings(Strict):
         if sent or self.key_is_in_headers:
             return f"Check the key in {' and '.join(sent) or '`headers`'}."
         return f"No key was sent. Set {self.key_name}, and name it in `api_key_env`."
+
+
+def _as_mapping(entry: Any) -> Any:
+    return {"api": entry} if isinstance(entry, str) else entry
+
+
+ServerOrApi = Annotated[
+    ServerSettings, BeforeValidator(_as_mapping, json_schema_input_type=Api | ServerSettings)
+]
 
 
 class ModelSettings(ServerSettings):

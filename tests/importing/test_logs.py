@@ -128,3 +128,20 @@ def test_an_agent_is_taken_through_the_logged_conversation(project, imported):
         project.start({"evals/cases.yml": text, "prompt.md": "Help."}, agent=agent, trials=1)
         project.run("--case", "where-*").ends("pass")
     assert [*RESULTS.values()] in [list(seen.tool_results) for seen in model.seen]
+
+
+def test_a_gemini_log_gives_its_tool_results_as_fakes(imported):
+    contents = [
+        {"role": "user", "parts": [{"text": ASKED}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "get_order", "args": {"id": "8"}}}]},
+        {
+            "role": "user",
+            "parts": [{"functionResponse": {"name": "get_order", "response": {"result": "no"}}}],
+        },
+    ]
+    request = {"contents": contents, "tools": [{"functionDeclarations": [TOOL]}]}
+    response = {"candidates": [{"content": {"role": "model", "parts": [{"text": ANSWER}]}}]}
+    [case] = imported({"log.json": {"request": request, "response": response}}).cases
+    assert [(tool.name, tool.description, tool.result) for tool in case.fakes.tools] == [
+        (*TOOL.values(), "no")
+    ]

@@ -44,6 +44,13 @@ def test_a_request_reads_the_same_in_every_api(name):
     assert request.sizes == RequestSizes(9, 28, 8, 5)
 
 
+@pytest.mark.parametrize("role", ["user", "tool", "function"])
+def test_gemini_takes_a_result_from_any_role(role):
+    part = {"function_response": {"name": "find", "response": {"error": "No."}}}
+    request = read_request({"contents": [{"role": role, "parts": [part]}]})
+    assert request.results == [ToolResult("", "No.", is_error=True, name="find")]
+
+
 def test_every_kind_of_tool_on_offer_has_a_name():
     tools = [
         {"type": "web_search"},
@@ -52,8 +59,9 @@ def test_every_kind_of_tool_on_offer_has_a_name():
         {"type": "custom", "custom": {"name": "sql"}},
         {"googleSearch": {}, "function_declarations": [{"name": "find"}]},
     ]
-    names = [tool.name for tool in read_request({"tools": tools}).tools]
-    assert names == ["web_search", "web_fetch", "pay", "sql", "googleSearch", "find"]
+    added = {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "late"}]}
+    names = [tool.name for tool in read_request({"tools": tools, "input": [added]}).tools]
+    assert names == ["web_search", "web_fetch", "pay", "sql", "googleSearch", "find", "late"]
 
 
 @pytest.mark.parametrize(("written", "args", "unreadable"), [
