@@ -25,6 +25,7 @@ _NAMELESS_CALL = "tool call with no name"
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _MESSAGES = ("messages", "input", "contents")
 _READ_KEYS = {"model", "tools", "functions", *_INSTRUCTIONS, *_MESSAGES}
+_RESULT_KEYS = ("output", "result", "content", "error")
 _WITH_TOOLS = ("additional_tools", "tool_search_output")
 _ROLES = {
     "user": "user",
@@ -188,9 +189,7 @@ def _result(part: Json) -> Iterator[Item]:
             failed = isinstance(content, dict) and bool(content.get("error"))
             # The API takes only an object, so clients put a result under one of these keys.
             if isinstance(content, dict) and len(content) == 1:
-                content = next(
-                    (content[key] for key in ("output", "result", "error") if key in content), content
-                )
+                content = next((content[key] for key in _RESULT_KEYS if key in content), content)
             yield from _tool_result(result.get("id"), content, name=result.get("name"), is_error=failed)
 
 

@@ -14,6 +14,8 @@ from tests.support.project import cases
 pytestmark = pytest.mark.sdks
 
 KEY = "sk-theRealKey0123456789"
+# LiteLLM would fetch these two lists.
+OFFLINE = "LITELLM_LOCAL_MODEL_COST_MAP=True LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True"
 AGENTS = Path(__file__).with_name("agents")
 SERVER = {"type": "http", "request": {"path": "/chat", "body": {"message": "{{input}}"}}, "answer": "reply"}
 CHECK = """\
@@ -43,8 +45,7 @@ def run(project):
             model.reply = reply
             agent = {
                 "type": "command",
-                # LiteLLM would fetch its list of models.
-                "run": f"LITELLM_LOCAL_MODEL_COST_MAP=True {program} {command}",
+                "run": f"{OFFLINE} {program} {command}",
                 "api": "openai-responses" if "gpt-6" in command else provider,
                 "base_url": f"{model.url}/v1",
             }

@@ -142,6 +142,10 @@ def _read_openai(request):
     return Seen("openai", body, "\n".join(texts["system"]), "\n".join(texts["user"]), tools, texts["tool"])
 
 
+def _text(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 def _read_responses(request):
     body, waiting, user, results, reasoned = request.json, set(), [], [], False
     unknown = {"messages", "max_tokens", "max_completion_tokens", "reasoning_effort", "response_format"}
@@ -157,10 +161,10 @@ def _read_responses(request):
             waiting.add(item["call_id"])
         elif kind == "function_call_output":
             waiting.remove(item["call_id"])
-            results.append(item["output"])
+            results.append(_text(item["output"]))
             reasoned = False
         elif item["role"] == "user":
-            user.append(item["content"])
+            user.append(_text(item["content"]))
     require(not waiting, "input: a function call has no output")
     require(
         all(tool["parameters"]["type"] == "object" for tool in body.get("tools", [])), "tools: bad schema"

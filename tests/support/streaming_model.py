@@ -50,6 +50,15 @@ def _responses_events(body, request):
     }
     for index, item in enumerate(body["output"]):
         yield {"type": "response.output_item.added", "output_index": index, "item": item}
+        for number, part in enumerate(item.get("content", [])):
+            place = {
+                "item_id": item.get("id"),
+                "output_index": index,
+                "content_index": number,
+                "logprobs": [],
+            }
+            for text in pieces(part.get("text", "")):
+                yield {"type": "response.output_text.delta", **place, "delta": text}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     yield {"type": f"response.{body['status']}", "response": body}
 
