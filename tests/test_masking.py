@@ -134,6 +134,21 @@ def test_the_other_parts_of_a_value_stay():
     assert secrets.mask(words) == words
 
 
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("openai:gpt-6-luna", "gpt-6-luna"),
+        ("google_genai:gemini-3.5-flash-lite", "gemini-3.5-flash-lite"),
+        ("openrouter:anthropic/claude-haiku-5-5", "anthropic/claude-haiku-5-5"),
+        ("openai:sk-made-up-0123", "***"),
+        ("azure:Made-Up-0123", "***"),
+        ("admin:made-up-0123", "***"),
+    ],
+)
+def test_a_model_after_its_provider_is_no_password(value, shown):
+    assert masking(value).mask(value.partition(":")[2]) == shown
+
+
 @given(st.lists(st.sampled_from([*"{}[]\"':=@;&\\ \n", "key", "Bearer ", "://", "a1b2c3d4", "\udc80"])))
 def test_any_value_is_masked_whole(pieces):
     value = f"start{''.join(pieces)}end"

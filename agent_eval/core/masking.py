@@ -35,6 +35,11 @@ _NAMED_SECRET = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _WORDS = re.compile(r"[A-Z]?[a-z]{1,14}(?:_[a-z]{1,14})?")
+# LangChain and Pydantic AI name a model in the form of `user:password`.
+_MODEL = re.compile(
+    r"(openai|azure|anthropic|google|gemini|bedrock|ollama|groq|mistral|deepseek|openrouter|xai)[a-z_-]*"
+    r":(?!sk-)[a-z][a-z0-9./-]*"
+)
 _RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+[0-9])(?=[0-9]*+[A-Za-z])[A-Za-z0-9]{16}")
 
 
@@ -144,7 +149,8 @@ def _secret_parts(name: str, text: str) -> Iterator[str]:
     if (found := _ENDS_IN_SECRET_NAME.search(name)) and _is_secret(found, text):
         yield text
     yield from _named_secrets(text)
-    if (pair := re.fullmatch(r"[\w.@-]*:(?![0-9]*/)([^\s:]+)", text)) and not _WORDS.fullmatch(pair[1]):
+    pair = re.fullmatch(r"[\w.@-]*:(?![0-9]*/)([^\s:]+)", text)
+    if pair and not _WORDS.fullmatch(pair[1]) and not _MODEL.fullmatch(text):
         yield pair[1]
     # Each line of a PEM key is masked already, and more pieces would only make masking slow.
     if "-----BEGIN" not in text:

@@ -93,6 +93,9 @@ class Gateway:
             own = {name: client.url + path for name, path in _ADDRESSES.items()}
             own |= dict.fromkeys(key_names, client.key) | _NO_TRACES | past_the_proxy(environment)
             defaults = _TO_RESPONSES if any(map(_has_responses, self._servers)) else {}
+            if any(server.provider == "gemini" for server in self._servers):
+                # Google's clients read this name first. Its other APIs use it too, so `env` may replace it.
+                defaults = defaults | {"GOOGLE_API_KEY": client.key}
             client.environment = defaults | self.without_keys(environment) | own
             yield client
 

@@ -14,6 +14,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
 from agent_eval.gateway.relay import AgentRequest, Head, Part, error_reply
 from agent_eval.models.headers import KEY_HEADERS
 from agent_eval.runtime import threads
@@ -53,7 +54,14 @@ class Server:
         config.load()
         self._uvicorn = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._uvicorn.run, args=([listener],), daemon=True)
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError:
+            listener.close()
+            raise FatalError(
+                "The gateway needs a thread, and the system does not let one start.",
+                fix="Raise the limit on memory (`ulimit -v`) or on processes (`ulimit -u`).",
+            ) from None
 
     @contextmanager
     def key_for(self, handler: Handler) -> Iterator[str]:

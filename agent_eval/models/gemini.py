@@ -61,7 +61,22 @@ def with_schema(params: Json, schema: Json) -> Json:
 def output(body: Json) -> list[Any]:
     if not (candidates := objects(body.get("candidates"))) and not block_reason(body):
         raise Malformed("it has no candidate")
-    return [content.get("parts") for content in objects([each.get("content") for each in candidates])]
+    return [part for each in candidates for part in (*_lookups(each), *_parts(each))]
+
+
+def _parts(candidate: Json) -> list[Json]:
+    return [part for content in objects([candidate.get("content")]) for part in objects(content.get("parts"))]
+
+
+def _lookups(candidate: Json) -> Iterator[Json]:
+    """Only the metadata shows that these tools ran. Each is given as the Responses API would write it."""
+    match candidate.get("groundingMetadata"):
+        case {"webSearchQueries": [_, *_] as queries}:
+            yield {"type": "googleSearch_call", "queries": queries}
+    match candidate.get("urlContextMetadata"):
+        case {"urlMetadata": list(pages)}:
+            for page in objects(pages):
+                yield {"type": "urlContext_call", "action": {"url": page.get("retrievedUrl")}}
 
 
 def reply(body: Any) -> Reply:
@@ -74,11 +89,10 @@ def reply(body: Any) -> Reply:
             raise NoOutput
         case _:
             raise Malformed("it has no finished candidate")
-    parts = output({"candidates": [candidate]})
-    found = read_output(parts)
+    found = read_output(_parts(candidate))
     text = "".join(item.text for item in found if isinstance(item, Text))
     # The parts go back whole, with their thought signatures.
-    message = {"role": "model", "parts": objects(next(iter(parts), None))}
+    message = {"role": "model", "parts": _parts(candidate)}
     return Reply(text, stop, own_calls(found), message, reason)
 
 

@@ -134,6 +134,9 @@ def _call(part: Json) -> Iterator[Item]:
     kind, call_id = str(part.get("type")), part.get("call_id") or part.get("id")
     if "role" not in part and isinstance(call := part.get("functionCall") or part.get("function_call"), dict):
         yield _tool_request(call.get("id"), {"name": call.get("name"), "arguments": call.get("args")})
+    elif isinstance(code := part.get("executableCode"), dict):
+        function = {"name": "codeExecution", "arguments": {"code": code.get("code")}}
+        yield _tool_request(code.get("id"), function, is_built_in=True)
     elif kind in ("function_call", "custom_tool_call"):
         yield _tool_request(call_id, part)
     elif kind.endswith("tool_use"):
@@ -184,6 +187,11 @@ def _result(part: Json) -> Iterator[Item]:
             yield from _tool_result(call_id, part.get("output", part.get("tools")))
         case {"type": "mcp_approval_response", "approval_request_id": call_id, "approve": False}:
             yield ToolResult(str(call_id), str(part.get("reason") or ""), is_error=True, is_denied=True)
+        case {"codeExecutionResult": dict(result)}:
+            failed = result.get("outcome") != "OUTCOME_OK"
+            yield from _tool_result(
+                result.get("id"), result.get("output"), name="codeExecution", is_error=failed
+            )
         case {"functionResponse": dict(result)} | {"function_response": dict(result)}:
             content = result.get("response")
             failed = isinstance(content, dict) and bool(content.get("error"))

@@ -416,3 +416,39 @@ def test_a_stream_can_be_given_again_in_the_models_place(bench):
     assert first == second
     assert [call.args for call in bench.transcript().tool_calls] == [ARGS, ARGS]
     assert len(bench.model.requests) == 1
+
+
+@pytest.mark.parametrize(("passed", "kept"), [(None, False), (KEY, False), ("key-for-google-maps", True)])
+def test_googles_other_variable_has_the_gateways_key(bench, monkeypatch, passed, kept):
+    monkeypatch.setenv("GEMINI_API_KEY", KEY)
+    gemini = ServerSettings(api="gemini", base_url=bench.model.url)
+    bench.open(others=[gemini], environment={"GOOGLE_API_KEY": passed} if passed else {})
+    assert bench.client.environment["GOOGLE_API_KEY"] == (passed if kept else bench.client.key)
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_tools_that_gemini_runs_itself_are_calls(bench, streams):
+    parts = [
+        {"executableCode": {"language": "PYTHON", "code": "print(7)"}},
+        {"codeExecutionResult": {"outcome": "OUTCOME_OK", "output": "7"}},
+        {"text": "It is 7."},
+    ]
+    candidate = {
+        "content": {"role": "model", "parts": parts},
+        "finishReason": "STOP",
+        "groundingMetadata": {"webSearchQueries": ["seven"]},
+        "urlContextMetadata": {"urlMetadata": [{"retrievedUrl": "https://seven.test"}]},
+    }
+    body = {"candidates": [candidate]}
+    model = bench.stack.enter_context(GeminiModel())
+    model.reply = lambda seen: (
+        Response(f"data: {json.dumps(body)}\n\n".encode(), headers=SSE) if streams else Response(body)
+    )
+    bench.open(others=[ServerSettings(api="gemini", base_url=model.url)])
+    url = f"{bench.client.url}/v1beta/models/m:{'streamGenerate' if streams else 'generate'}Content"
+    bench.http.post(url, json={"contents": [{"parts": [{"text": "hi"}]}]}).raise_for_status()
+    assert [(call.name, call.args, call.outcome, call.result) for call in bench.transcript().tool_calls] == [
+        ("googleSearch", {"queries": ["seven"]}, "run", ""),
+        ("urlContext", {"url": "https://seven.test"}, "run", ""),
+        ("codeExecution", {"code": "print(7)"}, "run", "7"),
+    ]

@@ -140,6 +140,15 @@ def test_a_run_where_threads_are_short(kind, script, project):
     assert len(json.loads((project.path.parent / "report.json").read_text())["cases"]) == 4
 
 
+def test_the_gateway_says_that_it_needs_a_thread(project):
+    with FakeModel() as model:
+        agent = {"type": "command", "run": "true", "api": "openai", "base_url": model.settings()["base_url"]}
+        project.start(cases(ORDINARY), agent=agent).write(HARMLESS)
+        done = in_shell(project, f'"{sys.executable}" -c "{NO_THREADS}" run')
+    assert done.returncode == 2
+    assert "The gateway needs a thread" in done.stdout + done.stderr
+
+
 @pytest.mark.slow
 def test_fifty_suites_need_little_memory_and_few_files(project):
     with FakeModel() as model:
