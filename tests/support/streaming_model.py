@@ -73,6 +73,9 @@ def _messages_events(body, request):
                 block | {"text": ""},
                 [{"type": "text_delta", "text": t} for t in pieces(block["text"])],
             )
+        elif block["type"] == "thinking":
+            start = block | {"thinking": "", "signature": ""}
+            deltas = [{"type": f"{key}_delta", key: block[key]} for key in ("thinking", "signature")]
         elif block["type"] == "tool_use":
             start, texts = block | {"input": {}}, pieces(json.dumps(block["input"]))
             deltas = [{"type": "input_json_delta", "partial_json": text} for text in texts]
