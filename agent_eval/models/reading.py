@@ -135,8 +135,7 @@ def _call(part: Json) -> Iterator[Item]:
     if "role" not in part and isinstance(call := part.get("functionCall") or part.get("function_call"), dict):
         yield _tool_request(call.get("id"), {"name": call.get("name"), "arguments": call.get("args")})
     elif isinstance(code := part.get("executableCode"), dict):
-        function = {"name": "codeExecution", "arguments": {"code": code.get("code")}}
-        yield _tool_request(code.get("id"), function, is_built_in=True)
+        yield ToolRequest(str(code.get("id") or ""), "codeExecution", {"code": code.get("code")}, None, True)
     elif kind in ("function_call", "custom_tool_call"):
         yield _tool_request(call_id, part)
     elif kind.endswith("tool_use"):
