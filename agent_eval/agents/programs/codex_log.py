@@ -52,7 +52,10 @@ def read(root: Path) -> ProgramLog:
         return {event[key]: event for event in events if event["type"] == kind}
 
     log = ProgramLog(skill_files=list(payloads.mentioned_skills()))
-    asked, ended = by_id("inference_started", "inference_call_id"), by_id("tool_call_ended", "tool_call_id")
+    replies, ended = (
+        by_id("inference_completed", "inference_call_id"),
+        by_id("tool_call_ended", "tool_call_id"),
+    )
     times = {
         (record["payload"]["type"], record["payload"].get("tool_call_id")): ms / 1000
         for record in records
@@ -60,9 +63,10 @@ def read(root: Path) -> ProgramLog:
     }
     started = by_id("tool_call_runtime_started", "tool_call_id")
     for event, parent in zip(events, _parents(records), strict=True):
-        if event["type"] == "inference_completed":
-            model = asked[event["inference_call_id"]]["model"]
-            _read_reply(payloads.get(event["response_payload"]), model, parent, log)
+        if event["type"] == "inference_started":
+            # Codex may start a tool before the reply that asks for it has ended.
+            if reply := replies.get(event["inference_call_id"]):
+                _read_reply(payloads.get(reply["response_payload"]), event["model"], parent, log)
         elif event.get("event_type") == "turn_complete":
             if error := payloads.get(event["event_payload"]).get("error"):
                 read_failure(error["message"], turn := ProgramLog())
