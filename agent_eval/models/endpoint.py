@@ -25,13 +25,6 @@ _USUAL_HEADERS = {
 }
 
 
-class Received(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    content: bytes
-    latency_ms: float
-
-
 class Incoming(NamedTuple):
     status: int
     headers: Mapping[str, str]
@@ -40,41 +33,33 @@ class Incoming(NamedTuple):
 
 
 class Endpoint:
-    def __init__(self, url: str, headers: Mapping[str, str], stopping: threading.Event) -> None:
+    def __init__(self, url: str, stopping: threading.Event) -> None:
         try:
             self._url = httpx.URL(url)
         except httpx.InvalidURL as error:
             raise FatalError(f"`base_url` is not an address: {error}") from None
         self.host = self._url.netloc.decode()
         self._client = open_client(self._url)
-        self._headers = _USUAL_HEADERS | _in_lower_case(headers)
         self._stopping = stopping
-
-    def post(self, content: bytes, deadline: Callable[[], float]) -> Received:
-        with self.request("POST", None, {}, content, deadline) as incoming:
-            body = b"".join(incoming.chunks)
-            return Received(
-                incoming.status, incoming.headers, body, (time.perf_counter() - incoming.sent_at) * 1000
-            )
 
     @contextmanager
     def request(
         self,
         method: str,
-        url: str | None,
+        url: str,
         headers: Mapping[str, str],
         content: bytes,
         deadline: Callable[[], float],
     ) -> Iterator[Incoming]:
-        """`url` is another one on this server.
+        """`url` is on this server.
 
         `deadline` is on the clock of `time.monotonic`, and may move. Raises TrialError after it."""
         call = Call(partial(self._seconds_left, deadline))
         current_call.set(call)
         try:
             with self._faults_explained(call):
-                all_headers = self._headers | _in_lower_case(headers)
-                request = httpx.Request(method, url or self._url, headers=all_headers, content=content)
+                all_headers = _USUAL_HEADERS | _in_lower_case(headers)
+                request = httpx.Request(method, url, headers=all_headers, content=content)
                 response = self._send(request, call)
             with closing(response):
                 named = {name.decode().lower(): text.decode("latin-1") for name, text in response.headers.raw}
@@ -141,12 +126,12 @@ _open: dict[object, Endpoint] = {}
 _opening = threading.Lock()
 
 
-def shared_endpoint(url: str, headers: Mapping[str, str], session: Session) -> Endpoint:
+def shared_endpoint(url: str, session: Session) -> Endpoint:
     """One for all suites and sides of a session: with connections of their own, they run out of files."""
-    key = (url, frozenset(headers.items()), session.stopping)
+    key = (url, session.stopping)
     with _opening:
         if key not in _open:
-            _open[key] = Endpoint(url, headers, session.stopping)
+            _open[key] = Endpoint(url, session.stopping)
             session.cleanup.callback(lambda: _open.pop(key).close())
         return _open[key]
 

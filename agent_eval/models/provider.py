@@ -34,7 +34,7 @@ class Provider:
         self._usual_headers = api.headers(self._key)
         base = urlsplit(settings.base_url or api.BASE_URL)
         self._base = base._replace(path=api.root(base.path.rstrip("/")), fragment="")
-        self._endpoint = shared_endpoint(self._base.geturl(), {}, session)
+        self._endpoint = shared_endpoint(self._base.geturl(), session)
         self._rate_limiter = session.rate_limiter(self._base.geturl())
         self._billing = Billing(self._base.geturl(), prices, settings.price, session.spend)
         self.host, self.has_answered = self._rate_limiter.host, False

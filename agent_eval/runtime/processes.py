@@ -1,6 +1,7 @@
 """Runs child processes so that none outlives its trial."""
 
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -20,6 +21,7 @@ from agent_eval.runtime.dialogue import Dialogue
 
 _STDERR_KEPT_BYTES = 256 * 1024
 _SHOWN_CHARACTERS = 1500
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _POLL_S, _WRITE_POLL_S = 0.05, 0.002
 # Each line lists the process groups that are running. The input ends when this program does.
 _WATCHDOG = 'while read -r line; do groups=$line; done; for group in $groups; do kill -9 "-$group"; done'
@@ -43,8 +45,10 @@ class TimedOut(TrialError):
 
 
 def output_tail(output: str, secrets: Secrets) -> str:
-    """The end of a program's output, which usually says why it failed."""
-    return secrets.mask(output).strip()[-_SHOWN_CHARACTERS:]
+    """The end of a program's output, which usually says why it failed.
+
+    Without its random ids, one cause reads the same in every trial, and is reported once."""
+    return _UUID.sub("<id>", secrets.mask(output)).strip()[-_SHOWN_CHARACTERS:]
 
 
 def shell(command: str) -> list[str]:

@@ -12,7 +12,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from socketserver import StreamRequestHandler, ThreadingTCPServer
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -75,19 +77,22 @@ def settings(monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
 
 
+def post_to(endpoint, url, body="hello", timeout_s=20):
+    deadline, content = time.monotonic() + timeout_s, json.dumps(body).encode()
+    with endpoint.request(
+        "POST", url, {"Authorization": "Bearer key"}, content, lambda: deadline
+    ) as incoming:
+        return SimpleNamespace(status=incoming.status, content=b"".join(incoming.chunks))
+
+
 @pytest.fixture
 def poster():
     with ExitStack() as stack:
 
         def to(url):
-            endpoint = Endpoint(f"{url}/v1", {"Authorization": "Bearer key"}, threading.Event())
+            endpoint = Endpoint(f"{url}/v1", threading.Event())
             stack.callback(endpoint.close)
-
-            def post(body="hello", timeout_s=20):
-                deadline = time.monotonic() + timeout_s
-                return endpoint.post(json.dumps(body).encode(), lambda: deadline)
-
-            return post
+            return partial(post_to, endpoint, f"{url}/v1")
 
         yield to
 
@@ -246,10 +251,10 @@ def test_a_reply_that_was_compressed_unasked_is_read(poster):
 
 
 def test_a_reply_that_was_left_unread_is_not_taken_for_the_next():
-    with Echo() as server, closing(Endpoint(server.url, {}, threading.Event())) as endpoint:
-        with endpoint.request("POST", None, {}, b"1", lambda: math.inf):
+    with Echo() as server, closing(Endpoint(server.url, threading.Event())) as endpoint:
+        with endpoint.request("POST", server.url, {}, b"1", lambda: math.inf):
             pass
-        assert endpoint.post(b"2", lambda: math.inf).content == b"2"
+        assert post_to(endpoint, server.url, 2).content == b"2"
 
 
 @contextmanager

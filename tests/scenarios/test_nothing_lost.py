@@ -159,3 +159,11 @@ def test_fifty_suites_need_little_memory_and_few_files(project):
         project.start(cases(*listed), agent=agent, suites=suites).write(HARMLESS)
         done = in_shell(project, 'ulimit -v 2000000 && ulimit -n 256 && "$0" run')
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_errors_that_differ_only_in_an_id_are_one_finding(project):
+    crashes = f"{sys.executable} -S -c 'import uuid; raise SystemExit(f\"Task {{uuid.uuid4()}} failed\")'"
+    project.start(cases(ORDINARY), agent={"type": "command", "run": crashes}).write(HARMLESS)
+    findings = project.run().ends("error", "error").report["findings"]
+    [error] = [each for each in findings if each["kind"] == "trial-errors"]
+    assert "Task <id> failed" in error["message"]
