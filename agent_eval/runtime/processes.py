@@ -45,10 +45,13 @@ class TimedOut(TrialError):
 
 
 def output_tail(output: str, secrets: Secrets) -> str:
-    """The end of a program's output, which usually says why it failed.
+    """The end of a program's output, which usually says why it failed."""
+    return secrets.mask(output).strip()[-_SHOWN_CHARACTERS:]
 
-    Without its random ids, one cause reads the same in every trial, and is reported once."""
-    return _UUID.sub("<id>", secrets.mask(output)).strip()[-_SHOWN_CHARACTERS:]
+
+def crash_tail(output: str, secrets: Secrets) -> str:
+    """Without its random ids, an agent's error reads the same in every trial, and is reported once."""
+    return _UUID.sub("<id>", output_tail(output, secrets))
 
 
 def shell(command: str) -> list[str]:
