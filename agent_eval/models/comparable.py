@@ -1,0 +1,140 @@
+"""Makes requests comparable between trials, by leaving out only the values that the gate knows to vary.
+
+Two requests that wrongly compare equal would let a change pass unseen. So a value is left out only where
+the gate itself knows it, or at the one place where an API or a program puts it."""
+
+import json
+import platform
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any
+
+_OPEN, _CLOSE = "⟦", "⟧"
+_MARK = re.compile(f"{_OPEN}(?:{_OPEN}|([^{_CLOSE}]*){_CLOSE})")
+_SHORTEST_VALUE = 7
+
+# Ids of a user or a session, which no model is shown.
+_CALLER_IDS = ("client_metadata", "prompt_cache_key", "safety_identifier", "user")
+_CONVERSATION = ("messages", "input", "contents")
+_PARTS = ("content", "parts", "tool_calls", "functionCall", "functionResponse")
+_IDS = ("id", "call_id", "tool_call_id", "tool_use_id")
+# Codex starts a command's output with these lines, and Gemini CLI ends it with one.
+_TIMING = re.compile(
+    r"\A(?:Chunk ID: \w+\n|(Exit code: -?\d+\n))?Wall time: [\d.]+ seconds(?=\n)"
+    r"|(?<=\n)Process Group PGID: \d+(?=(?:\n</\w+>)?\s*\Z)"
+)
+
+
+class Varying:
+    """The values that differ between two trials of the same files."""
+
+    def __init__(
+        self,
+        scratch: Path,
+        root: Path | None = None,
+        others: Mapping[str, str] = {},
+        written: Collection[str] = (),
+    ) -> None:
+        """`root` is the trial's workspace, in the session's `scratch`. `others` are further values, by name.
+
+        A value in `written` stands in a changed file, so it is compared like any other text."""
+        self._any_root = re.compile(rf"{re.escape(str(scratch))}/\w+")
+        self._written, self._values = written, dict[str, str]()
+        self._has_root = False
+        self._add({**dates(), "kernel": platform.release(), "scratch folder": str(scratch), **others})
+        if root:
+            self._add_root(root)
+
+    def steady(self, text: str) -> str:
+        """With a mark, such as ⟦folder⟧, in the place of each value."""
+        # A server has a workspace of its own, which shows only in what it sends.
+        if not self._has_root and (found := self._any_root.search(text)):
+            self._add_root(Path(found[0]))
+        return self.pattern.sub(lambda found: self._marks[found[0]], text)
+
+    def restored(self, text: str) -> str:
+        """The reverse of `steady`, with this trial's values. Raises KeyError if it lacks one."""
+        return _MARK.sub(lambda found: _OPEN if found[1] is None else self._values[found[1]], text)
+
+    def request(self, content: bytes) -> Any:
+        """A request's JSON in the form in which it is compared. Any other body is compared as it is."""
+        try:
+            body = json.loads(content)
+        except (ValueError, RecursionError):
+            body = None
+        if not isinstance(body, dict):
+            return content.decode("latin-1")
+        self.steady(content.decode(errors="replace") if not self._has_root else "")
+        if isinstance(body.get("metadata"), dict):
+            body["metadata"].pop("user_id", None)
+        ids: dict[str, str] = {}
+        for part in _parts([body.get(key) for key in _CONVERSATION]):
+            _without_ids_and_timing(part, ids)
+        # Further in, the order of keys can matter: a model reads a tool's schema as text.
+        return self.in_data({key: body[key] for key in sorted(body) if key not in _CALLER_IDS})
+
+    def in_data(self, data: Any) -> Any:
+        """`steady` for each text in JSON. Signed thoughts cannot be rewritten, so they stay."""
+        if isinstance(data, dict):
+            kept = "thinking" if "signature" in data else None
+            return {key: each if key == kept else self.in_data(each) for key, each in data.items()}
+        if isinstance(data, list | tuple):
+            return list(map(self.in_data, data))
+        return self.steady(data) if isinstance(data, str) else data
+
+    def _add_root(self, root: Path) -> None:
+        # Claude Code names a folder in HOME after the project's path.
+        values = {"folder": str(root), "folder as a name": re.sub(r"[^A-Za-z0-9]", "-", str(root))}
+        with suppress(OSError, ValueError):
+            commit = (root / "work/.git/refs/heads/main").read_text("ascii").strip()
+            if re.fullmatch("[0-9a-f]{40,64}", commit):
+                values |= {"commit": commit} | {f"commit, {size}": commit[:size] for size in range(7, 13)}
+        self._add(values)
+        self._has_root = True
+
+    def _add(self, values: Mapping[str, str]) -> None:
+        self._values = self._values | dict(values)
+        self._marks = {
+            value: f"{_OPEN}{name}{_CLOSE}"
+            for name, value in reversed(self._values.items())
+            if len(value) >= _SHORTEST_VALUE and value not in self._written
+        } | {_OPEN: _OPEN * 2}
+        self.pattern = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
+        """Finds the values in a text."""
+
+
+def dates() -> dict[str, str]:
+    """Today, in the ways that programs write it."""
+    local, utc = datetime.now().astimezone().date(), datetime.now(UTC).date()
+    return _spelled("today", local) | _spelled("today in UTC", utc)
+
+
+def _spelled(name: str, day: date) -> dict[str, str]:
+    long = f"{day:%B} {day.day}, {day.year}"
+    return {name: day.isoformat(), f"{name}, long": long, f"{name}, with weekday": f"{day:%A}, {long}"}
+
+
+def _parts(value: Any) -> Iterator[dict[str, Any]]:
+    """The messages and their blocks, but nothing inside a tool's arguments or its result."""
+    if isinstance(value, list):
+        for each in value:
+            yield from _parts(each)
+    elif isinstance(value, dict):
+        yield value
+        if value.get("type") != "tool_result" and value.get("role") != "tool":
+            yield from _parts([value.get(key) for key in _PARTS])
+
+
+def _without_ids_and_timing(part: dict[str, Any], ids: dict[str, str]) -> None:
+    """Ids are numbered, so that it still counts which result answers which call."""
+    # Of an item that the server holds, the id is all that the request says.
+    is_reference = part.keys() <= {"id", "type"}
+    for key in _IDS:
+        if isinstance(part.get(key), str) and not is_reference:
+            part[key] = ids.setdefault(part[key], f"id {len(ids)}")
+    result = part["response"] if isinstance(part.get("response"), dict) else part
+    if isinstance(result.get("output"), str):
+        result["output"] = _TIMING.sub(r"\1(timing)", result["output"])
