@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Self
 
-from pydantic import model_validator
+from pydantic import field_serializer, model_validator
 
 from agent_eval.agents.agent import Agent, AgentSettings, Names
 from agent_eval.core.schema import OneOrMore, ShellCommand, Text, invalid
@@ -60,6 +60,15 @@ class OwnCodeSettings(AgentSettings):
             fix = "Keep one. `openai` and `openai-responses` each relay both of OpenAI's APIs."
             raise invalid("`api` lists a provider twice.", fix, key="api")
         return self
+
+    @field_serializer("api")
+    def _as_written(self, servers: list[ServerSettings] | None) -> object:
+        """One name stays a name: the history knows a version by it, and the comment shows it."""
+        match [server.model_dump(exclude_defaults=True) for server in servers or ()]:
+            case [{"api": name, **rest}] if not rest:
+                return name
+            case written:
+                return written or None
 
     def gateways(self) -> Sequence[ServerSettings]:
         """An entry's own keys come before those beside `api`."""
