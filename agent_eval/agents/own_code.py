@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import field_serializer, model_validator
+from pydantic import PlainSerializer, model_validator
 
 from agent_eval.agents.agent import Agent, AgentSettings, Names
 from agent_eval.core.schema import OneOrMore, ShellCommand, Text, invalid
@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     from agent_eval.gateway.gateway import Client, Gateway
 
 
+def _as_written(servers: list[ServerSettings]) -> object:
+    """One name stays a name: the history knows a version by it, and the comment shows it."""
+    written = [server.model_dump(exclude_defaults=True) for server in servers]
+    return servers[0].api if written == [{"api": servers[0].api}] else written
+
+
 class OwnCodeSettings(AgentSettings):
     is_own_code = True
 
@@ -30,7 +36,7 @@ class OwnCodeSettings(AgentSettings):
     """A shell command that runs once a side, before its trials."""
     env: OneOrMore[VariableName] = []
     """Environment variables to pass on, by name."""
-    api: OneOrMore[ServerOrApi] | None = None
+    api: Annotated[OneOrMore[ServerOrApi], PlainSerializer(_as_written)] | None = None
     """Sends the agent's model calls through the gateway, which sees its tool calls and its cost.
 
     A list names several providers. An entry is a name, or a mapping of `api` and the server's other keys."""
@@ -60,15 +66,6 @@ class OwnCodeSettings(AgentSettings):
             fix = "Keep one. `openai` and `openai-responses` each relay both of OpenAI's APIs."
             raise invalid("`api` lists a provider twice.", fix, key="api")
         return self
-
-    @field_serializer("api")
-    def _as_written(self, servers: list[ServerSettings] | None) -> object:
-        """One name stays a name: the history knows a version by it, and the comment shows it."""
-        match [server.model_dump(exclude_defaults=True) for server in servers or ()]:
-            case [{"api": name, **rest}] if not rest:
-                return name
-            case written:
-                return written or None
 
     def gateways(self) -> Sequence[ServerSettings]:
         """An entry's own keys come before those beside `api`."""
