@@ -1,7 +1,6 @@
 """One running server of an `http` agent."""
 
 import socket
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +15,7 @@ import httpx
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.text import decode
-from agent_eval.runtime.processes import crash_tail, shell
+from agent_eval.runtime.processes import Process, crash_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
@@ -37,7 +36,7 @@ class Response(NamedTuple):
 
 
 class Server:
-    def __init__(self, process: subprocess.Popen[bytes], port: int, log: Path, session: Session) -> None:
+    def __init__(self, process: Process, port: int, log: Path, session: Session) -> None:
         self._process, self._port, self._log, self._session = process, port, log, session
 
     @classmethod
@@ -55,14 +54,14 @@ class Server:
 
     @property
     def has_exited(self) -> bool:
-        return self._process.poll() is not None
+        return self._process.wait() is not None
 
     def wait_until_ready(self, path: str | None, timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
         while why_not := self._why_not_ready(path, max(deadline - time.monotonic(), _POLL_S)):
             self._session.stop_if_asked()
             if self.has_exited:
-                raise self.error(f"The server exited with {self._process.returncode} before it was ready.")
+                raise self.error(f"The server exited with {self._process.wait()} before it was ready.")
             if time.monotonic() > deadline:
                 raise self.error(f"The server was not ready after {timeout_s:g} s (`timeout_s`). {why_not}")
             time.sleep(_POLL_S)
@@ -92,8 +91,8 @@ class Server:
         try:
             return response.result()
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            with suppress(subprocess.TimeoutExpired):
-                raise self.error(f"The server exited with {self._process.wait(_EXIT_S)}.") from None
+            if (code := self._process.wait(_EXIT_S)) is not None:
+                raise self.error(f"The server exited with {code}.") from None
             raise self.error(f"The request to the server failed: {error}") from None
 
     def error(self, cause: str) -> TrialError:

@@ -59,6 +59,8 @@ def run_setup(
 ) -> SetupResult:
     watch = ReadWatch(workspace.folder, tree.entries)
     before, shared = stamps(workspace.root), _SharedFolders(command, env, session)
+    # A database that it starts serves all of the side's trials.
+    session.processes.keep_daemons(workspace.folder)
     done = session.processes.run(shell(command), cwd=workspace.folder, env=env, timeout_s=timeout_s)
     read = sorted(watch.files_read() or ())
     if done.code:

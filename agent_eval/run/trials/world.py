@@ -49,6 +49,8 @@ class TrialWorld:
                 _write_files(case.files, workspace)
                 if case.fakes.names:
                     self._listener = stack.enter_context(installed_fakes(case.fakes, workspace))
+                fakes = workspace.fake_commands if case.fakes.commands else None
+                stack.enter_context(session.processes.scope(workspace.folder, fakes))
                 if case.setup:
                     self._set_up(case.setup, workspace, session)
             yield self
