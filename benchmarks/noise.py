@@ -53,11 +53,11 @@ class Imagined:
 class Run:
     decision: Measurement
     draws: list[dict[CaseKey, int]]
-    head_alone: int = 0
+    alone: int = 0
 
     @property
     def calls(self) -> int:
-        return 2 * sum(sum(draw.values()) for draw in self.draws) + self.head_alone
+        return 2 * sum(sum(draw.values()) for draw in self.draws) + self.alone
 
 
 def imagine(
@@ -80,15 +80,19 @@ def simulate(cases: Sequence[Imagined], gates: Gates, random: Random, levels: Se
             for key, count in wanted.items()
         }
 
-    def draw_head(wanted: Mapping[CaseKey, int]) -> dict[CaseKey, list[Trial]]:
+    def draw_alone(side: str, wanted: Mapping[CaseKey, int]) -> dict[CaseKey, list[Trial]]:
         alone.extend(wanted.values())
-        return {key: [by_key[key].head(random) for _ in range(count)] for key, count in wanted.items()}
+        return {
+            key: [getattr(by_key[key], side)(random) for _ in range(count)] for key, count in wanted.items()
+        }
 
     suites = [
         SuiteDesign(name, gates, [case.design for case in cases if case.design.key.suite == name], levels)
         for name in dict.fromkeys(key.suite for key in by_key)
     ]
-    return Run(decide(suites, draw, draw_head), draws, sum(alone))
+    return Run(
+        decide(suites, draw, partial(draw_alone, "head"), partial(draw_alone, "base")), draws, sum(alone)
+    )
 
 
 def agent_eval(base: Rates, head: Rates, random: Random) -> tuple[bool, int]:

@@ -131,6 +131,29 @@ HIDDEN = {
 }
 
 
+def replayed(reached: int, random: Random, *, halved: bool = False) -> Run:
+    """The change reaches so many cases, drawn at random. Each of their trials counts as paid in full."""
+    chosen = random.sample(range(len(USUAL)), reached)
+    head = list(USUAL)
+    if halved:
+        head[min(chosen)] /= 2
+    cases = with_memory(USUAL, head, recalled(USUAL, 2, random))
+    for index, case in enumerate(cases):
+        if index not in chosen:
+            pairs = [
+                Pair(each, replace(each, remembered=False, replayed=True)) for each in case.design.remembered
+            ]
+            cases[index] = replace(case, design=replace(case.design, unchanged=pairs))
+    return simulate(cases, Gates(), random)
+
+
+REPLAYED: dict[str, Callable[[Random], Run]] = {
+    "It reaches no case": partial(replayed, 0),
+    "It reaches 5 of 50 cases, and is harmless": partial(replayed, 5),
+    "It halves the steadiest of those 5": partial(replayed, 5, halved=True),
+}
+
+
 def measure(run: Callable[[Random], Run], seed: str, runs: int) -> tuple[float, float]:
     """The share of runs blocked, and the mean number of calls."""
     random = Random(seed)
@@ -170,6 +193,7 @@ def main(runs: int = 2000) -> None:
     remembered_table(runs)
     scenario_table("No change, with 2 trials remembered", OTHERS, runs // 4)
     scenario_table("Change, with base remembered as no better than head", HIDDEN, runs // 4)
+    scenario_table("Change, with base recorded", REPLAYED, runs)
     decline_table(runs // 10)
 
 

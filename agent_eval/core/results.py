@@ -6,7 +6,7 @@ from typing import Literal
 
 from agent_eval.core.finding import Finding, Gate, Part
 from agent_eval.core.transcript import Message
-from agent_eval.core.trial import Grade, StoredTranscript
+from agent_eval.core.trial import CaseKey, Grade, StoredTranscript
 
 Status = Literal["same", "improved", "regressed", "unstable", "failing", "error"]
 Coverage = Literal["evaluated", "unknown", "untested", "missing"]
@@ -171,5 +171,7 @@ class Measurement:
     priced: list[PlannedSuite] = field(default_factory=list)
     """For a plan."""
     probes: list[ProbedFile] = field(default_factory=list)
+    stale: set[CaseKey] = field(default_factory=set)
+    """The cases whose remembered trials disagreed with new ones of base."""
     alpha_left: float = 0.05
     """The part of the false-alarm budget that the cases did not use."""

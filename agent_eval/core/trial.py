@@ -186,6 +186,8 @@ class Trial:
     reused: bool = False
     remembered: bool = False
     """Of base, from an earlier run. It may steer, and no finding may rest on it."""
+    replayed: bool = False
+    """Some of its replies came from a recording. It only screens, and its time is not compared."""
 
     @staticmethod
     def of(

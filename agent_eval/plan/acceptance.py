@@ -138,7 +138,8 @@ def _edits(sides: Sides, paths: Collection[str]) -> list[object]:
 
 
 def _placed(hunks: Sequence[Hunk], before: list[bytes], after: list[bytes]) -> list[object]:
-    """Each hunk, with as few of base's lines as tell its place from every other."""
+    """Each hunk, with as few of base's lines as tell its place from every other. The lines next to it
+    always count: a change that merges without a conflict leaves them alone, and may well repeat one."""
 
     def around(start: int, context: int) -> tuple[tuple[bytes, ...], ...]:
         return tuple(before[max(start - context, 0) : start]), tuple(before[start : start + max(context, 1)])
@@ -148,9 +149,13 @@ def _placed(hunks: Sequence[Hunk], before: list[bytes], after: list[bytes]) -> l
         return Counter(around(start, context) for start in range(len(before) + 1))
 
     def place(hunk: Hunk) -> object:
-        start, sizes = hunk.removed.start, (0, *_CONTEXT_LINES) if hunk.removed else _CONTEXT_LINES
+        start = hunk.removed.start
         return next(
-            (around(start, context) for context in sizes if places(context)[around(start, context)] == 1),
+            (
+                around(start, context)
+                for context in _CONTEXT_LINES
+                if places(context)[around(start, context)] == 1
+            ),
             start,
         )
 

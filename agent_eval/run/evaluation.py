@@ -55,11 +55,15 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     reached = (with_reached_cases(selection, plan.sides, comparison) for selection in selections)
     selections = [selection for selection in reached if selection.cases]
     designs = _designs(selections, remembered, comparison, whole_suite=not options.narrowed)
-    decided = decide(designs, comparison.draw, comparison.draw_head) if designs else Measurement()
+    decided = (
+        decide(designs, comparison.draw, comparison.draw_head, comparison.draw_base)
+        if designs
+        else Measurement()
+    )
     completed = (c for c in decided.cases if all(side.errors == side.redrawn for side in (c.base, c.head)))
     comparison.sampler.keep_errors({CaseKey(case.suite, case.id) for case in completed})
     for memory in remembered.values():
-        memory.keep(comparison, decided.findings)
+        memory.keep(comparison, decided)
     explained = [with_cost_causes(finding, comparison.pairs) for finding in decided.findings]
     findings = list(with_places(explained, plan, comparison))
     findings += unused_gateways((selection.suite for selection in selections), comparison.pairs)
@@ -85,7 +89,7 @@ def run_shard(
     comparison = _comparison(plan, selections, session, status)
     designs = _designs(selections, memories(selections, plan.sides, options, session.store), comparison)
     try:
-        incomplete = draw_ahead(designs, comparison.draw, comparison.draw_head)
+        incomplete = draw_ahead(designs, comparison.draw, comparison.draw_head, comparison.draw_base)
     except SpendLimitReached as error:
         status.stop(error)
     trials = comparison.by_slot()

@@ -21,6 +21,7 @@ from agent_eval.stats.samples import SIDES, Redraws, Sample, SuiteSample
 Z_SCORE, Z_SCORE_GROWTH = 1.4, 0.4
 # Base must seem lower too. A drop from base to head is for the suite's own test.
 BASE_ALLOWANCE = 0.5
+STALE_Z_SCORE = 2
 
 
 def suspected_levels(
@@ -70,15 +71,26 @@ def decline(suite: SuiteSample, samples: Sequence[Sample], budget: Budget) -> Fi
                 test.observe({case: batch.pairs for case, batch in batches.items()})
                 for case, batch in batches.items():
                     case.add(batch.pairs, batch.replaced, in_rounds=True)
+                if _under_its_record(level, cases):
+                    cases = list(map(_fresh, cases))
             if test.confirmed:
                 return _finding(suite, cases, commit)
             return None if live else unchecked
     return unchecked
 
 
+def _under_its_record(level: Level, cases: Sequence[Sample]) -> bool:
+    """The record then keeps no suspicion alive. Only the trials that ran now do."""
+    scores = ((case, score) for case in cases for score in SCORE.values(pair.base for pair in case.fresh))
+    return z_score([level.scores[case.case.key] - score for case, score in scores]) >= STALE_Z_SCORE
+
+
+def _fresh(case: Sample) -> Sample:
+    return replace(case, pairs=case.fresh, rounds=case.fresh)
+
+
 def _finding(suite: SuiteSample, cases: Sequence[Sample], commit: str) -> Finding | None:
-    fresh = [Sample(case.case, case.fresh, case.fresh) for case in cases]
-    best, head = thresholds.means(fresh)
+    best, head = thresholds.means(list(map(_fresh, cases)))
     if best is None or head is None or best - head <= suite.gates.max_score_drop:
         return None
     before, after = apart(best, head)

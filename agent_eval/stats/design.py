@@ -8,8 +8,8 @@ from agent_eval.core.trial import CaseKey, Pair, Trial
 
 Draw = Callable[[Mapping[CaseKey, int]], Mapping[CaseKey, Sequence[Pair]]]
 """Runs so many fresh pairs of trials of each case, all interleaved, and returns exactly that many."""
-DrawHead = Callable[[Mapping[CaseKey, int]], Mapping[CaseKey, Sequence[Trial]]]
-"""The same for trials of head alone."""
+DrawAlone = Callable[[Mapping[CaseKey, int]], Mapping[CaseKey, Sequence[Trial]]]
+"""The same for trials of one side alone."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,10 @@ class CaseDesign:
     skipped: bool = False
     """The change does not concern this case. It may be drawn to estimate the whole suite's mean."""
     remembered: Sequence[Trial] = ()
-    """Completed trials of base from earlier runs: none, or at least `trials`. With them, head is screened
-    alone."""
+    """Completed trials of base from earlier runs: with them, head is screened alone."""
+    unchanged: Sequence[Pair] = ()
+    """Replays in which both sides sent the same requests and ended alike. They are no evidence against
+    head, so the case only counts for the whole suite's mean."""
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def _score(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Finding]:
 def _nothing_passed(suite: SuiteSample) -> Iterator[Finding]:
     if not thresholds.nothing_passed(suite):
         return
-    samples = suite.samples + suite.sampled
+    samples = suite.with_results
     trials = count(sum(len(sample.completed("head")) for sample in samples), "trial")
     on_base = any(trial.passed for sample in samples for trial in sample.trials("base"))
     yield Finding(
@@ -242,7 +242,7 @@ def _more_errors_on_head(suite: SuiteSample, samples: Sequence[Sample]) -> Itera
 
 def _errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Finding]:
     if unfinished := [
-        s for s in suite.samples + suite.sampled if s.errored and any(NOT_RUN in pair for pair in s.pairs)
+        s for s in suite.with_results if s.errored and any(NOT_RUN in pair for pair in s.pairs)
     ]:
         message = f"The run stopped before it finished {_named(unfinished)}."
         yield Finding(gate="error", kind="unfinished", suite=suite.name, message=message)

@@ -66,7 +66,7 @@ class CaseTest:
     def observe(self, pairs: Sequence[Pair]) -> None:
         fresh = self.comparison.read(pairs)
         if self.bet and not self.bet.won:
-            assert not any(pair.base.remembered for pair in pairs)
+            assert not any(trial.remembered or trial.replayed for pair in pairs for trial in pair)
             self.drawn += len(pairs)
             span = self.comparison.span(self.readings)
             self.bet.on_case(self._scaled(self.readings, *span), self._scaled(fresh, *span))

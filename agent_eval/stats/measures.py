@@ -48,7 +48,7 @@ TOKENS = Measure(
 LATENCY = Measure(
     "latency",
     "ms",
-    lambda trial: trial.summary.latency_ms if trial.summary else None,
+    lambda trial: trial.summary.latency_ms if trial.summary and not trial.replayed else None,
     "{:,.0f} ms".format,
     LATENCY_SLACK_MS,
 )

@@ -118,12 +118,12 @@ def _log_chance(passed: float, missed: float, head_passed: float, head_missed: f
 
 
 def needs_fresh_base(sample: Sample) -> bool:
-    """Memory may be out of date. So it does not excuse a case that never passes, and it is not the
-    reason for an error about costs that one side does not report."""
+    """Memory that could not be checked is not believed. Nor is it the reason for an error about costs
+    that one side does not report."""
     if not sample.rests_on_memory:
         return False
     base, head = sample.completed("base"), sample.completed("head")
-    if not any(trial.passed for trial in head):
+    if sample.check_failed:
         return True
     reported = (
         (len(each.values(base)) / len(base), len(each.values(head)) / len(head)) for each in (COST, TOKENS)

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from agent_eval.core.gates import Gates
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, SideName, Trial
-from agent_eval.stats.design import CaseDesign, Draw, DrawHead, Level
+from agent_eval.stats.design import CaseDesign, Draw, DrawAlone, Level
 
 # Differences below this are rounding, as between 0.1 + 0.2 and 0.3.
 ROUNDING = 1e-9
@@ -38,6 +38,10 @@ class Sample:
     """How many of `pairs` could not be completed."""
     stands_for: float = 1
     """Above 1 for a skipped case that represents others, which were not drawn."""
+    check_failed: bool = False
+    """Base had an error when it ran to check memory."""
+    drift: float | None = None
+    """If memory was dropped: how much higher base scores now."""
 
     @property
     def weight(self) -> float:
@@ -63,7 +67,8 @@ class Sample:
 
     def stand_in(self, number: int) -> Trial:
         """Each pair of the first round gets its own part of the remembered trials, and their mean score."""
-        part = self.case.remembered[number % self.case.trials :: self.case.trials]
+        parts = min(self.case.trials, len(self.case.remembered))
+        part = self.case.remembered[number % parts :: parts]
         return replace(part[0], score=fmean([trial.score for trial in part]))
 
     def in_rounds(self, side: SideName) -> list[Trial]:
@@ -121,6 +126,8 @@ class SuiteSample:
     """The cases that the change concerns."""
     skipped: list[Sample] = field(default_factory=list)
     """The others that count for the floor, in random order. No other gate judges them."""
+    unchanged: list[Sample] = field(default_factory=list)
+    """Those that a replay shows the change not to reach. They too only count for the floor."""
     levels: Sequence[Level] = ()
 
     @property
@@ -132,6 +139,10 @@ class SuiteSample:
     def sampled(self) -> list[Sample]:
         """The skipped cases that were drawn."""
         return [sample for sample in self.skipped if sample.pairs]
+
+    @property
+    def with_results(self) -> list[Sample]:
+        return self.samples + self.unchanged + self.sampled
 
     def reweigh_sampled(self) -> None:
         if sampled := self.sampled:
@@ -191,7 +202,7 @@ def _errors(pair: Pair) -> tuple[bool, bool]:
 class Redraws:
     """Draws a whole pair again, so that the sides stay interleaved and have equal numbers of trials."""
 
-    def __init__(self, draw: Draw, draw_head: DrawHead | None = None) -> None:
+    def __init__(self, draw: Draw, draw_head: DrawAlone | None = None) -> None:
         self._draw, self._draw_head = draw, draw_head
         self._drawn = self._completed = 0
         self._stopped = False
@@ -214,7 +225,7 @@ class Redraws:
     def _pairs(self, wanted: Mapping[Sample, int], *, from_memory: bool) -> dict[CaseKey, Sequence[Pair]]:
         alone = {s.case.key: s for s in wanted if from_memory and s.case.remembered}
         paired = {s.case.key: count for s, count in wanted.items() if s.case.key not in alone}
-        drawn = dict(self._draw(paired)) if paired or not alone else {}
+        drawn = dict(self._draw(paired)) if paired else {}
         if alone:
             assert self._draw_head
             for key, heads in self._draw_head({key: wanted[s] for key, s in alone.items()}).items():

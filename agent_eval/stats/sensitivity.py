@@ -25,7 +25,11 @@ OUTCOMES = Trial(passed=False, score=0), Trial(passed=True, score=1)
 
 
 def sensitivity(suite: SuiteSample, sequential: SequentialTest) -> Sensitivity:
-    compared = [sample for sample in suite.existing or suite.samples if not sample.keeps_erroring]
+    compared = [
+        sample
+        for sample in suite.existing or suite.samples
+        if not sample.keeps_erroring and sample.completed("base")
+    ]
     rates = [rate for sample in compared if (rate := fmean(SCORE.values(sample.trials("base")))) > 0]
     if not rates:
         return Sensitivity(suite=suite.name, case_drop=None, suite_drop=None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from agent_eval.stats import thresholds
 from agent_eval.stats.betting import AlphaPool, Budget
-from agent_eval.stats.design import Draw, DrawHead
+from agent_eval.stats.design import Draw, DrawAlone
 from agent_eval.stats.hypothesis_tests import (
     CASE_ERROR_PACE,
     CRITICAL_ERROR_PACE,
@@ -14,6 +14,7 @@ from agent_eval.stats.hypothesis_tests import (
     SuiteTest,
 )
 from agent_eval.stats.measures import SCORE, Comparison, Measure, comparisons
+from agent_eval.stats.memory_check import check_memory
 from agent_eval.stats.remembered import RememberedCaseTest, RememberedSuiteTest, needs_fresh_base
 from agent_eval.stats.samples import ROUNDING, Batch, Redraws, Sample, SuiteSample
 
@@ -25,14 +26,20 @@ class SequentialTest:
     """For scores, cases come first: each broken one is named, and the suite's test then covers the rest.
     For cost and latency, the suite comes first: a costlier model is one finding, not one for each case."""
 
-    def __init__(self, suites: Sequence[SuiteSample], draw: Draw, draw_head: DrawHead | None = None) -> None:
+    def __init__(
+        self,
+        suites: Sequence[SuiteSample],
+        draw: Draw,
+        draw_head: DrawAlone | None,
+        draw_base: DrawAlone | None,
+    ) -> None:
         self._suites = suites
-        self._redraws = Redraws(draw, draw_head)
+        self._redraws, self._draw_base = Redraws(draw, draw_head), draw_base
         self._suite_of = {sample: suite for suite in suites for sample in suite.samples}
         self._rising: dict[tuple[SuiteSample, Measure], SuiteTest] = {}
         self.budget = Budget()
         self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {
-            sample: {} for suite in suites for sample in suite.samples + suite.skipped
+            sample: {} for suite in suites for sample in suite.samples + suite.unchanged + suite.skipped
         }
         self.suite_tests: dict[SuiteSample, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
         self.error_tests = {suite: ErrorRateTest() for suite in suites}
@@ -85,7 +92,11 @@ class SequentialTest:
 
     def _screen(self) -> list[Sample]:
         first = {sample: sample.case.trials for sample in self._suite_of}
-        samples = self._step(first, whole_round=True, from_memory=True)
+        batches = self._redraws.draw(first, from_memory=True)
+        if self._draw_base:
+            for suite in self._suites:
+                check_memory({s: batches[s] for s in suite.samples}, suite.gates, self._draw_base)
+        samples = self._observe(batches, whole_round=True)
         self._follow_up_alone(samples)
         self._suspect_rises()
         return samples
@@ -123,6 +134,9 @@ class SequentialTest:
         batches = self._redraws.draw(wanted, from_memory=from_memory)
         for test, members in bets:
             test.observe({sample: batches[sample].pairs[:count] for sample, count in members.items()})
+        return self._observe(batches, whole_round=whole_round)
+
+    def _observe(self, batches: Mapping[Sample, Batch], *, whole_round: bool) -> list[Sample]:
         concerned = {sample: batch for sample, batch in batches.items() if not sample.case.skipped}
         self._observe_errors(concerned)
         for sample, batch in batches.items():
@@ -135,7 +149,7 @@ class SequentialTest:
             for comparison in comparisons(sample, self._suite_of[sample].gates):
                 if comparison.measure not in self.case_tests[sample]:
                     self._compare(sample, comparison)
-        return list(wanted)
+        return list(batches)
 
     def _observe_errors(self, batches: Mapping[Sample, Batch]) -> None:
         for suite, test in self.error_tests.items():

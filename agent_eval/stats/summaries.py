@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from math import sqrt
 from statistics import fmean
 from typing import Literal
@@ -88,7 +89,10 @@ def _group(alike: list[Trial], shown: Trial) -> TrialGroup:
 
 
 def _side(sample: Sample, side: SideName) -> SideStats:
-    trials, completed = sample.trials(side), sample.completed(side)
+    trials = sample.trials(side)
+    if sample.drift is not None:  # All that is left of memory ran now.
+        trials = [replace(trial, remembered=False) for trial in trials]
+    completed = [trial for trial in trials if trial.error is None]
     redrawn = [] if sample.has_errors(side) else [trial.error for trial in trials if trial.error is not None]
     shown = completed if redrawn and completed else trials
     return SideStats(
@@ -185,7 +189,7 @@ def _any_head_errored(samples: Iterable[Sample]) -> bool:
 
 
 def _critical_row(suite: SuiteSample) -> GateResult:
-    samples = [sample for sample in suite.samples if sample.critical]
+    samples = [sample for sample in suite.samples + suite.unchanged if sample.critical]
     sides = [[trial.passed for sample in samples for trial in sample.completed(side)] for side in SIDES]
     minimum = suite.gates.min_critical_pass_rate
     row = _row(
@@ -211,7 +215,7 @@ def _score_row(suite: SuiteSample) -> GateResult:
         limit += f", gain of {gates.min_score_gain:g}"
         errored = any(sample.errored for sample in must_complete)
     limits = {"min_score": gates.min_score, "min_score_gain": gates.min_score_gain}
-    idle: Idle | None = None if samples else "not measured"
+    idle: Idle | None = None if samples and suite.samples else "not measured"
     return _row("score", SCORE, thresholds.means(samples), limit, limits, errored=errored, idle=idle)
 
 
@@ -219,7 +223,7 @@ def _regression_row(suite: SuiteSample) -> GateResult:
     drop = suite.gates.max_score_drop
     limit = f"no case worse, mean down at most {drop:g}" if drop else "no confirmed drop"
     errored = any(sample.errored for sample in suite.samples)
-    means = thresholds.means(suite.existing or suite.samples)
+    means = thresholds.means(suite.existing + suite.unchanged or suite.samples)
     return _row("regression", SCORE, means, limit, {"max_score_drop": drop}, errored=errored, idle=None)
 
 

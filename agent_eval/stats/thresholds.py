@@ -46,7 +46,7 @@ def _counted(samples: Sequence[Sample]) -> list[Sample]:
 
 def scored(suite: SuiteSample) -> list[Sample]:
     """The cases that the floor is judged on."""
-    return _counted(suite.samples + suite.sampled)
+    return _counted(suite.with_results)
 
 
 def gaining(suite: SuiteSample) -> list[Sample]:
@@ -110,7 +110,7 @@ def _best_gain(pair: Pair) -> float | None:
 
 def floor(suite: SuiteSample, value: Callable[[Pair], float | None] = _best_head) -> ThresholdResult | None:
     least = suite.gates.min_score
-    return _against_threshold(scored(suite), value, least) if least else None
+    return _against_threshold(scored(suite), value, least) if least and suite.samples else None
 
 
 def base_floor(suite: SuiteSample) -> ThresholdResult | None:
@@ -119,7 +119,7 @@ def base_floor(suite: SuiteSample) -> ThresholdResult | None:
 
 def must_complete(suite: SuiteSample) -> list[Sample]:
     """The cases whose errors are findings. A skipped case's are only if the floor depends on them."""
-    errored = [sample for sample in suite.sampled if sample.head_errored]
+    errored = [sample for sample in suite.unchanged + suite.sampled if sample.head_errored]
     worst = floor(suite, lambda pair: pair.head.score) if errored else None
     return suite.samples + (errored if worst and worst.missed and worst.clear else [])
 
@@ -183,9 +183,9 @@ def _shows_work(trial: Trial) -> bool:
 def nothing_passed(suite: SuiteSample) -> bool:
     """Whether no trial shows that head works. Its score may still be high, from negative checks."""
     return (
-        bool(scored(suite))
+        bool(suite.samples and scored(suite))
         and not any(sample.head_errored for sample in suite.samples)
-        and not any(_shows_work(trial) for s in suite.samples + suite.sampled for trial in s.trials("head"))
+        and not any(_shows_work(trial) for s in suite.with_results for trial in s.trials("head"))
     )
 
 

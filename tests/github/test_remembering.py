@@ -24,7 +24,7 @@ def start(project, github, saved=None, *, push=False, **how):
 def test_a_push_to_the_default_branch_fills_the_memory_and_posts_nothing(project, github):
     filled = start(project.start().commit(HARMLESS), github, push=True).ends("pass")
     assert (filled.report["mode"], filled.report["agent_calls"], github.conclusions) == ("remember", 7, [])
-    assert start(project.commit({SKILL: skill()}), github, filled).ends("pass").report["agent_calls"] == 7
+    assert start(project.commit({SKILL: skill()}), github, filled).ends("pass").report["agent_calls"] == 9
     start(project.commit(CHANGE_B), github, filled).ends("fail", "critical", "regression")
 
 

@@ -69,7 +69,7 @@ def test_nothing_is_reused_after(change, project, tmp_path):
             file.write_bytes(file.read_bytes()[:40])
     env = {"MODE": "fast"} if change == "a variable" else {}
     # Base is still remembered, unless the agent's settings differ.
-    calls = 14 if env else 7
+    calls = 14 if env else 9
     assert counts(project.run("--cache", cache, env=env).ends("pass")) == (calls, 0)
     assert counts(project.run("--cache", cache, env=env)) == (0, calls)
 
@@ -102,7 +102,7 @@ def test_a_chat_agents_trials_outlive_files_that_it_cannot_read(project, tmp_pat
         agent = {"type": "chat", "instructions": SKILL, **model.settings()}
         project.start(cases(ORDINARY), agent=agent).write(HARMLESS).run("--cache", tmp_path / "cache")
         assert counts(project.write({"README.md": "Hello"}).run("--cache", tmp_path / "cache")) == (0, 4)
-        assert counts(project.write(CHANGE_B).run("--cache", tmp_path / "cache")) == (2, 0)
+        assert counts(project.write(CHANGE_B).run("--cache", tmp_path / "cache")) == (3, 0)
 
 
 def test_a_change_cannot_bring_its_own_cache(project):

@@ -11,6 +11,8 @@ from tests.support.project import cases, config
 PROMPT = "prompts/system.md"
 # Each trial costs a cent.
 PRICE = {"price": {"input": 0, "output": 1000}}
+# The trials of base that check memory, where head misses nothing.
+CHECKS = 3
 
 
 def numbered(count, **keys):
@@ -55,8 +57,12 @@ def team(project):
 def test_a_second_push_runs_head_alone_and_a_finding_rests_on_fresh_pairs(team):
     assert team.start().push("second").ends("pass").report["agent_calls"] == 24
     run = team.push("third").ends("pass")
-    base = run.case("c0")["base"]
-    assert (run.report["agent_calls"], base["remembered"], base["example"]["remembered"]) == (12, 2, True)
+    bases = [run.case(f"c{n}")["base"] for n in range(6)]
+    assert (run.report["agent_calls"], sum(base["remembered"] for base in bases)) == (
+        12 + CHECKS,
+        12 + CHECKS,
+    )
+    assert all(base["example"]["remembered"] for base in bases)
     assert "For 6 cases, base's results are remembered" in run.log
     broken = team.push("3").ends("fail", "regression")
     assert broken.case("c3")["base"]["remembered"] == 0 < broken.case("c3")["base"]["passed"]
@@ -67,11 +73,11 @@ def test_a_second_push_runs_head_alone_and_a_finding_rests_on_fresh_pairs(team):
 @pytest.mark.parametrize(
     ("on_main", "calls"),
     [
-        ({"README.md": "Hello"}, 12),
+        ({"README.md": "Hello"}, 12 + CHECKS),
         ({"prompts/other.md": "New"}, 24),
-        (numbered(7), 16),
+        (numbered(7), 16 + CHECKS),
         (numbered(6, vars={"tone": "dry"}), 24),
-        (numbered(6, description="Only for people"), 12),
+        (numbered(6, description="Only for people"), 12 + CHECKS),
     ],
 )
 def test_memory_is_keyed_on_the_behaviour_files_and_the_whole_case(team, on_main, calls):
@@ -124,7 +130,7 @@ def test_remembering_runs_only_what_a_merge_can_reach(team):
         team.project.commit(files)
         team.merge()
         assert team.remember("--base", "main~").ends("pass").report["agent_calls"] == calls
-    assert team.push("second").ends("pass").report["agent_calls"] == 6
+    assert team.push("second").ends("pass").report["agent_calls"] == 6 + CHECKS
 
 
 @pytest.mark.parametrize("accepted_in", ["the run", "remembering"])
@@ -144,6 +150,39 @@ def test_head_is_held_to_the_best_level_until_the_loss_is_accepted(team, accepte
     if accepted_in == "remembering":
         team.remember("--base", "main~", *accept).ends("pass")
     assert team.push("1 2 third").ends("pass").report["history"][0]["points"][-1]["accepted"]
+
+
+@pytest.mark.parametrize("merged", [True, False])
+def test_an_acceptance_sets_the_level_though_another_change_is_merged_first(team, merged):
+    team.start().remember()
+    token = team.push("1 2").ends("fail", "regression").report["accept_token"]
+    team.project.run("--cache", team.cache, "--accept", token).ends("pass")
+    team.project.git("switch", "--force-create", "change", "main")
+    team.project.commit({"prompts/other.md": "Merged first"})
+    team.project.commit({PROMPT: "1 2" if merged else "2 1 unreviewed"})
+    team.merge()
+    assert kinds(team.push("1 2 third")) == ({} if merged else {"slow-decline": False})
+
+
+def test_memory_that_disagrees_is_replaced(team):
+    team.start().remember()
+    team.broken = {"0", "1"}
+    run = team.push("second").ends("pass")
+    assert "new trials of base disagreed" in run.log
+    assert (run.case("c0")["base"]["remembered"], run.case("c0")["base"]["passed"]) == (0, 0)
+    assert run.report["agent_calls"] <= 24
+    assert "disagreed" not in team.push("third").ends("pass").log
+
+
+def test_a_drift_does_not_make_the_history_expensive(team):
+    team.start(numbered(12)).remember()
+    team.project.commit({PROMPT: "second"})
+    team.merge()
+    team.remember("--base", "main~")
+    team.broken = {"0", "1", "2", "3"}
+    assert team.push("third").ends("pass").report["agent_calls"] <= 48
+    team.merge()
+    assert team.remember("--base", "main~").ends("pass").report["agent_calls"] <= 48
 
 
 def refuse_some_calls(team):
@@ -198,7 +237,7 @@ def test_a_level_that_is_out_of_date_is_checked_once(team):
     team.merge()
     team.broken = {"1", "2"}
     assert team.push("third").ends("pass").report["agent_calls"] > 24
-    assert team.push("fourth").ends("pass").report["agent_calls"] == 12 + 2 * 4
+    assert team.push("fourth").ends("pass").report["agent_calls"] <= 12 + 2 * 2 + CHECKS
 
 
 def test_shards_use_memory_and_the_merge_needs_no_cache(team):
@@ -211,7 +250,7 @@ def test_shards_use_memory_and_the_merge_needs_no_cache(team):
         )
     before = len(team.model.seen)
     run = team.project.run(folder / "1", folder / "2", command="merge").ends("pass")
-    assert (run.report["agent_calls"], len(team.model.seen)) == (12, before)
+    assert (run.report["agent_calls"], len(team.model.seen)) == (12 + 2 * CHECKS, before)
 
 
 def test_plan_gives_calls_and_from_memory_the_price(team):

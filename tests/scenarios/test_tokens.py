@@ -34,6 +34,14 @@ def test_a_rebase_over_an_edit_of_a_renamed_file_keeps_it(project):
     project.write({"prompts/b.md": f"{LONG}More\n"}).plan("--accept", old).ends("fail", "rules")
 
 
+def test_a_change_that_is_merged_first_and_repeats_the_line_keeps_it(project):
+    edited = {"prompts/a.md": LONG.replace("line 2\n", "changed\n")}
+    old = token(project.start({"prompts/a.md": LONG}).commit(WEAKENED | edited))
+    project.git("switch", "main")
+    project.commit({"prompts/a.md": f"{LONG}line 2\n"}).git("rebase", "main", "change")
+    project.plan("--accept", old).ends("pass")
+
+
 def test_hundreds_of_findings_have_a_short_token(project):
     project.start(cases(*(ORDINARY | {"id": f"c{number}"} for number in range(300)))).write(
         cases(ORDINARY | {"id": "c0"})

@@ -1,4 +1,4 @@
-"""Memory that is out of date may cost calls, and never causes a finding."""
+"""Memory and replays may steer trials. They cause no finding, and stale memory hides none."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from agent_eval.core.trial import Pair
 from benchmarks import noise_memory
 from benchmarks.noise import CHANGES, coin
 from tests.stats.scripted import BAD, CRASH, OK, Judged, case, many, trial
@@ -69,12 +70,86 @@ def test_memory_does_not_make_a_tolerated_drop_a_finding():
 def test_a_real_change_is_confirmed_on_fresh_pairs(was, base, head, gate):
     judged = Judged(case("changed", base, head, **recalling(was)), *many(5, base, base, **recalling(base)))
     assert judged.found == [(gate, "changed", True)]
-    assert [judged.cases[name].base.remembered for name in ("changed", "c0")] == [0, 2]
+    assert judged.cases["changed"].base.remembered == 0 < judged.cases["c0"].base.remembered
 
 
 def test_a_miss_of_a_case_that_is_known_to_be_flaky_is_no_news():
     memory = recalling(OK, 5)["remembered"] + recalling(BAD, 5)["remembered"]
-    assert Judged(case("flaky", OK, [OK, BAD], remembered=memory), *many(5, **recalling(OK))).calls == 12
+    judged = Judged(case("flaky", [OK, BAD], [OK, BAD], remembered=memory), *many(5, **recalling(OK)))
+    assert judged.draws == []
+    assert judged.calls == 12 + 3 + 2
+
+
+@pytest.mark.parametrize("stale", [1, 20])
+@pytest.mark.parametrize(
+    ("was", "head"), [([OK, BAD], [OK, BAD]), ([trial(0.8)] * 2, trial(0.8)), ([BAD] * 10, [OK, BAD, BAD])]
+)
+def test_a_bad_day_in_memory_excuses_no_miss(was, head, stale):
+    memory = [replace(each, remembered=True) for each in was]
+    judged = Judged(*many(stale, OK, head, remembered=memory), *many(30, prefix="ok", **recalling(OK)))
+    assert ("regression", "c0", True) in judged.found
+    assert len(judged.decision.stale) >= stale
+
+
+@pytest.mark.parametrize(
+    ("was", "base", "head", "gate"),
+    [
+        (trial(ms=9000), trial(ms=600), trial(ms=9000), "latency"),
+        (trial(ms=1400), trial(ms=1000), trial(ms=2000), "latency"),
+        (trial(usd=2), trial(usd=1), trial(usd=2), "cost"),
+        (trial(tokens=200), trial(tokens=100), trial(tokens=200), "cost"),
+    ],
+)
+def test_a_slow_or_costly_day_in_memory_hides_no_rise(was, base, head, gate):
+    assert Judged(*many(30, base, head, **recalling(was))).found == [(gate, None, True)]
+
+
+@pytest.mark.parametrize("now", [BAD, trial(0.9), trial(ms=9000)])
+@pytest.mark.parametrize("drifted", [1, 2, 4, 9])
+def test_after_a_drift_a_harmless_change_costs_no_more_than_without_memory(now, drifted):
+    cases = [*many(drifted, now, now, **recalling(OK)), *many(20 - drifted, prefix="ok", **recalling(OK))]
+    judged = Judged(*cases, min_score=0)
+    assert judged.found == []
+    assert judged.calls <= 80
+
+
+def test_memory_that_cannot_be_checked_is_not_believed():
+    assert Judged(*many(5, CRASH, OK, **recalling(OK))).found == [("error", None, True)]
+
+
+def replays(count, result=OK, **design):
+    pair = Pair(result, replace(result, replayed=True))
+    return many(count, result, result, prefix="same", unchanged=[pair] * 2, **design)
+
+
+@pytest.mark.parametrize("result", [OK, BAD])
+@pytest.mark.parametrize("critical", [False, True])
+def test_unchanged_replays_are_free_and_no_evidence(result, critical):
+    judged = Judged(*replays(5, result, critical=critical))
+    assert (judged.found, judged.calls, len(judged.cases)) == ([], 0, 5)
+    assert judged.decision.evaluated
+
+
+def test_unchanged_replays_count_for_the_floor_and_are_not_run():
+    judged = Judged(case("reached", OK, BAD, **recalling(OK)), *replays(5))
+    assert judged.found == [("regression", "reached", True)]
+    assert {key.id for draw in judged.draws for key in draw} == {"reached"}
+
+
+def test_a_missed_floor_does_not_rest_on_replays():
+    judged = Judged(case("reached"), *replays(5, BAD))
+    assert judged.found == [("score", None, True)]
+    assert len({key.id for draw in judged.draws for key in draw}) == 6
+
+
+@pytest.mark.parametrize(("unchanged", "trials"), [(0, 2), (2, 3), (40, 5)])
+def test_the_reached_cases_get_the_trials_that_replay_saved(unchanged, trials):
+    assert Judged(*many(4, **recalling(OK)), *replays(unchanged)).cases["c0"].head.trials == trials
+
+
+def test_the_time_of_a_replayed_trial_is_not_compared():
+    slow = replace(trial(ms=9000), replayed=True)
+    assert Judged(*many(5, OK, slow, **recalling(OK))).draws == []
 
 
 @pytest.mark.slow

@@ -9,6 +9,8 @@ from pydantic import FiniteFloat
 from agent_eval.core.finding import Part
 from agent_eval.core.results import HistoryPoint
 from agent_eval.core.trial import Trial
+from agent_eval.repo.tree import Tree
+from agent_eval.run.memory.edits import Edit
 from agent_eval.stats.measures import COST, LATENCY, SCORE
 
 MOST_POINTS = 100
@@ -52,6 +54,8 @@ class History(Part):
     points: list[Point] = []
     accepted: dict[str, set[str]] = {}
     """By version: what was accepted for a head that may yet be merged."""
+    edits: dict[str, Edit] = {}
+    """By the same versions. If another change is merged first, the branch never has that version."""
     last_passed: dict[str, str] = {}
     """By case: the last commit at which it passed every trial."""
     usd_per_judge_call: FiniteFloat | None = None
@@ -75,8 +79,20 @@ class History(Part):
                 self.last_passed[case] = point.commit
         return point
 
-    def accept(self, version: str, cases: Collection[str]) -> None:
-        self.accepted = dict([*self.accepted.items(), (version, set(cases))][-MOST_POINTS:])
+    def accept(self, version: str, cases: Collection[str], edit: Edit) -> None:
+        self.accepted = dict(
+            [*self.accepted.items(), (version, {*cases, *self.accepted.get(version, ())})][-MOST_POINTS:]
+        )
+        self.edits = {
+            key: each for key, each in (self.edits | {version: edit}).items() if key in self.accepted
+        }
+
+    def note_merges(self, tree: Tree, time: int, version: str) -> None:
+        """Moves the acceptances of the changes that a commit of the default branch holds to its version."""
+        for head in [head for head, edit in self.edits.items() if edit.is_in(tree, time)]:
+            del self.edits[head]
+            cases = self.accepted.pop(head, set())
+            self.accepted.setdefault(version, set()).update(cases)
 
     def up_to(self, commit: str, time: int) -> list[Point]:
         for index, point in enumerate(self.points):

@@ -18,6 +18,7 @@ from agent_eval.repo import local
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.spot_checks import with_known_cases
 from agent_eval.run.memory import history
+from agent_eval.run.memory.edits import Edit
 from agent_eval.run.memory.history import WHOLE_SUITE, Point, Result
 from agent_eval.run.memory.stored_results import StoredResults, version_of
 from agent_eval.run.sampling.comparison import Comparison
@@ -40,6 +41,8 @@ class SuiteMemory:
         self._selection = selection
         self.had_history = bool(self.stored.history.points)
         self._rechecked: tuple[Point, Comparison] | None = None
+        if self.stored.history.edits and self.is_on_default_branch(sides.base.commit):
+            self.stored.history.note_merges(sides.base, self._time, self.stored.version)
 
     @cached_property
     def selection(self) -> Selection:
@@ -72,15 +75,17 @@ class SuiteMemory:
             if (known := {keys[case]: score for case, score in scores.items() if case in keys})
         ]
 
-    def keep(self, comparison: Comparison, findings: Sequence[Finding]) -> None:
+    def keep(self, comparison: Comparison, decided: Measurement) -> None:
         """Only base's trials are kept, and they become history only if base is on the default branch."""
-        fresh = {
-            key.id: [pair.base for pair in comparison.fresh(key) if not pair.base.reused]
-            for key in self._keys.values()
-            if key in comparison.pairs and key.id in self.stored.case_keys
-        }
+        fresh = {}
+        for key in self._keys.values():
+            if key in comparison.pairs and key.id in self.stored.case_keys:
+                trials = [*comparison.checks[key], *(pair.base for pair in comparison.fresh(key))]
+                fresh[key.id] = [trial for trial in trials if not trial.reused]
+                if fresh[key.id] and key in decided.stale:
+                    self.stored.forget(key.id)
         self.note_judge_price(comparison.runner_of(self.suite), comparison.sampler)
-        self.keep_trials(fresh, findings)
+        self.keep_trials(fresh, decided.findings)
 
     def keep_trials(self, fresh: Mapping[str, Sequence[Trial]], findings: Sequence[Finding]) -> None:
         stored, base = self.stored, self._sides.base
@@ -106,7 +111,9 @@ class SuiteMemory:
             if each.kind in LOWERS_THE_LEVEL and each.accepted
         }
         if accepted:
-            self.stored.history.accept(version_of(self.suite, self._sides.head, 1), accepted)
+            paths = {*(change.path for change in self._selection.changes), *self.suite.rule_files}
+            edit = Edit.of(self._sides, paths, self._time)
+            self.stored.history.accept(version_of(self.suite, self._sides.head, 1), accepted, edit)
             self.stored.save_history()
 
     def with_last_pass(self, case: CaseStats) -> CaseStats:

@@ -73,6 +73,9 @@ class StoredResults:
         marked = [(time.time(), replace(trial, remembered=True, reused=False)) for trial in trials]
         self._write(case, [*self._read(case), *marked])
 
+    def forget(self, case: str) -> None:
+        self._write(case, [])
+
     def take_over(self, case: str, earlier: "StoredResults") -> None:
         """For a case that the change between the two trees cannot reach."""
         is_same = earlier.case_keys.get(case) == self.case_keys[case]

@@ -12,7 +12,7 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
 from agent_eval.run.sampling.sampler import Sampler
 from agent_eval.run.stored.known_passes import KnownPasses
-from agent_eval.run.stored.slots import ALONE, BASE, HEAD, REMEMBERED, Slot
+from agent_eval.run.stored.slots import ALONE, BASE, BASE_ALONE, HEAD, REMEMBERED, Slot
 from agent_eval.run.trials.scheduler import Job
 from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.runtime.signals import Interrupted
@@ -32,6 +32,8 @@ class Comparison:
     """Every pair that `draw` returned, and each trial of `draw_head` beside a remembered one."""
     remembered: dict[CaseKey, Sequence[Trial]] = field(init=False, default_factory=dict)
     """Base's earlier trials. They only screen."""
+    checks: dict[CaseKey, list[Trial]] = field(init=False, default_factory=lambda: defaultdict(list))
+    """Every trial that `draw_base` returned."""
 
     def runner_of(self, suite: EffectiveSuite) -> SuiteRunner:
         return next(each for each in self.suites if each.suite is suite)
@@ -67,6 +69,13 @@ class Comparison:
             self.pairs[key] += map(Pair, cycle(self.remembered.get(key, ())), heads)
         return drawn
 
+    def draw_base(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Trial]]:
+        """To check memory with, so no reply may come from a recording."""
+        drawn = {key: [base for (base,) in rows] for key, rows in self._round(counts, (BASE_ALONE,)).items()}
+        for key, bases in drawn.items():
+            self.checks[key] += bases
+        return drawn
+
     def _round(self, counts: Mapping[CaseKey, int], sides: Sequence[str]) -> dict[CaseKey, list[list[Trial]]]:
         rows = {
             key: [[self.sampler.next_slot(key, side) for side in sides] for _ in range(count)]
@@ -97,7 +106,7 @@ class Comparison:
             self.sampler.status.stop(error)
 
     def _job(self, suite: SuiteRunner, slot: Slot) -> Job:
-        entry, on_base = suite.cases[slot.key], slot.side == self.sides[0]
+        entry, on_base = suite.cases[slot.key], slot.side in (self.sides[0], BASE_ALONE)
         job = Job(entry, suite.runners[not on_base])
         screening = (ALONE,) if self.remembered.get(slot.key) else self.sides
         is_first = slot.side in screening and slot.number < entry.case.first_trials(suite.suite.config.trials)

@@ -7,6 +7,7 @@ from agent_eval.core.text import case_name
 from agent_eval.core.trial import CaseKey, Trial
 
 BASE, HEAD, ALONE, REMEMBERED = "base", "head", "head alone", "remembered"
+BASE_ALONE = "base alone"
 
 
 class Slot(NamedTuple):
