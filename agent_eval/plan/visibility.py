@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any, Literal
 
+from agent_eval.repo.plugins import MANIFEST
 from agent_eval.repo.skills import split_skill
 from agent_eval.repo.tree import Sides
 
@@ -21,12 +22,11 @@ _LISTED = (
     "paths",
 )
 
-_MANIFEST = re.compile(r"(?:.*/)?(?:\.(?:claude|codex)-plugin/(?:plugin|marketplace)|gemini-extension)\.json")
 _URL = re.compile(r"https?://[\w.-]+(?:/\S*)?")
 _ANY = re.compile(r".+", re.DOTALL)
 # Only a valid value is passed over, as an invalid one can stop the plugin from loading.
 _FOR_PEOPLE = {"version": re.compile(r"\w[\w.+-]*"), "homepage": _URL, "repository": _URL}
-_FOR_PEOPLE |= dict.fromkeys(("description", "license", "category"), _ANY)
+_FOR_PEOPLE |= dict.fromkeys(("description", "license", "category", "displayName", "logo"), _ANY)
 _PERSON = {"name": _ANY, "email": re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+"), "url": _URL}
 
 
@@ -65,7 +65,8 @@ def _short_description(header: dict[str, Any]) -> object:
 def is_unseen_edit(sides: Sides, path: str) -> bool:
     """Whether this is a plugin's manifest in which only fields for people changed."""
     old, new = (tree.entries.get(path) for tree in sides)
-    if not _MANIFEST.fullmatch(path) or not old or not new or old == new or old.mode != new.mode:
+    is_manifest = MANIFEST.fullmatch(path) or path.endswith("/package.json")
+    if not is_manifest or not old or not new or old == new or old.mode != new.mode:
         return False
     try:
         before, after = (_effective(json.loads((tree.read(path) or b"").decode())) for tree in sides)

@@ -6,9 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from agent_eval.repo.plugins import manifest_at, plugins_holding
 from agent_eval.repo.tree import Tree
 
 _LONGEST_NAME = 3
+_OF_A_PLUGIN = "the agents that install its plugin"
 _SAMPLES = re.compile(
     r"_*(tests?|test[-_]?data|([\w-]+[-_])?fixtures?|evals?|examples?|templates?|vendor|node_modules)_*",
     re.IGNORECASE,
@@ -31,7 +33,7 @@ def _catalogue() -> dict[str, Any]:
 
 class AgentFiles:
     def __init__(self, tree: Tree) -> None:
-        catalogue = _catalogue()
+        self._tree, catalogue = tree, _catalogue()
         self._files = {name: agent for agent, known in catalogue.items() for name in known["files"]}
         self._folders = {
             name: agent for agent, known in catalogue.items() for name in known.get("folders", [])
@@ -55,4 +57,7 @@ class AgentFiles:
                     return agent
             if agent := self._prefixes.get("".join(f"{part}/" for part in parts[:end])):
                 return agent
-        return None
+        for plugin in plugins_holding(self._tree, path)[:1]:
+            if plugin.is_part(path) or (not is_sample(f"{plugin.root}/") and plugin.ships(path)):
+                return _OF_A_PLUGIN
+        return _OF_A_PLUGIN if manifest_at(self._tree, path) else None

@@ -17,6 +17,7 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import as_list
 from agent_eval.core.transcript import BrokenPlugin
 from agent_eval.models.conversation import Json
+from agent_eval.repo.plugins import plugin_folders
 from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
 from agent_eval.repo.skills import SKILL_FILE, skill_at
 from agent_eval.repo.tree import Tree
@@ -84,7 +85,9 @@ class Plugin(NamedTuple):
         folders = [*map(posixpath.dirname, self.skill_files(tree)), self.at("bin"), self.at("workflows")]
         folders += [self.at("hooks"), *self.places("outputStyles")]
         inside = (path for folder in folders for path in (folder, *tree.walk(folder)))
-        return [*self.at_start(), self.at(_MCP), *self.described(tree), *inside]
+        shipped = plugin_folders(tree).get("" if self.folder == "." else self.folder)
+        others = shipped.supporting_files() if shipped else []
+        return [*self.at_start(), self.at(_MCP), *self.described(tree), *inside, *others]
 
 
 @lru_cache(maxsize=8)

@@ -2,15 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Callable
-from contextlib import suppress
-from itertools import product
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from agent_eval.plan.permissions import claude, codex, editors, frontmatter, gemini, hooks, mcp
 from agent_eval.plan.permissions.grants import Permissions
-from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
-from agent_eval.repo.tree import Sides
+from agent_eval.repo.plugins import manifest_at, plugins_holding
+from agent_eval.repo.tree import Sides, Tree
 
 
 class Family(NamedTuple):
@@ -32,7 +30,7 @@ _FAMILIES = (
     Family(rf"{_AGENT}/commands?/.+\.md", frontmatter.skill_file, frontmatter.holder_name),
     Family(rf"{_AGENT}/(agents?|chatmodes)/.+\.md", frontmatter.subagent_file, frontmatter.holder_name),
     Family(r"\.claude/settings[^/]*\.json", claude.settings_file),
-    Family(r"\.(claude|codex)-plugin/plugin\.json", claude.plugin_manifest),
+    Family(r"\.claude-plugin/plugin\.json", claude.plugin_manifest),
     Family(r"\.codex/(agents/[^/]+|([^/]+\.)?config)\.toml", codex.config_file),
     Family(r"\.codex/rules/.+\.rules", codex.rules_file, _folder),
     Family(r"\.gemini/settings\.json|gemini-extension\.json", gemini.settings_file),
@@ -44,35 +42,32 @@ _FAMILIES = (
     Family(r"\.vscode/settings\.json", editors.vscode_file),
     Family(r"\.(gemini|cursor|windsurf|codeium|devin|cline|kiro|aider)ignore", editors.ignore_file),
 )
-_MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "gemini-extension.json")
-_IN_PLUGIN = re.compile(r"(?<![^/])(?=(commands|agents|hooks)/|settings\.json$)")
+_DECLARED = {
+    "hooks": "hooks.json",
+    "mcpServers": "mcp.json",
+    "agents": "agents/_.md",
+    "commands": "commands/_.md",
+}
 
 
 def family_of(name: str, sides: Sides) -> Family | None:
-    # A plugin's folder is laid out like `.claude`.
-    as_in_claude = [
-        f".claude/{name[start.start() :]}"
-        for start in _IN_PLUGIN.finditer(name)
-        if any(tree.file(name[: start.start()] + manifest) for tree in sides for manifest in _MANIFESTS)
-    ]
     fitting = (
         family
-        for path in (name, *as_in_claude)
+        for path in (name, *(other for tree in sides for other in _as_in_claude(name, tree)))
         for family in _FAMILIES
         if re.search(rf"(?<![^/])({family.ending})\Z", path, re.DOTALL)
     )
-    return next(fitting, None) or _named_by_manifest(name, sides)
+    return next(fitting, None)
 
 
-def _named_by_manifest(name: str, sides: Sides) -> Family | None:
-    roots = (
-        [name[: start.start()] for start in re.finditer(r"(?<![^/])", name)] if name.endswith(".json") else []
-    )
-    for root, manifest, tree in product(roots, _MANIFESTS, sides):
-        with suppress(Unparseable):
-            settings = parse_settings(manifest, tree.text(root + manifest) or "{}")
-            for key, read in (("hooks", hooks.hooks_file), ("mcpServers", mcp.mcp_file)):
-                files = strings_in(settings.get(key))
-                if any(posixpath.normpath(root + file) == name for file in files):
-                    return Family(re.escape(name), read)
-    return None
+def _as_in_claude(name: str, tree: Tree) -> Iterator[str]:
+    """Every maker's plugin is laid out like `.claude`, unless its manifest gives other places."""
+    if (mark := manifest_at(tree, name)) and mark["role"] == "plugin":
+        yield ".claude-plugin/plugin.json"
+    for plugin in plugins_holding(tree, name):
+        if plugin.is_part(name):
+            yield f".claude/{plugin.inside(name)}"
+        for key, usual in _DECLARED.items():
+            is_declared = any(f"{name}/".startswith(f"{place}/") for place in plugin.declared(key))
+            if is_declared and posixpath.splitext(name)[1] == posixpath.splitext(usual)[1]:
+                yield f".claude/{usual}"

@@ -1,0 +1,173 @@
+"""Finds the plugins of any maker's layout in a tree, and what each of them ships."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import Any
+
+from agent_eval.core.schema import as_list
+from agent_eval.repo.commands import is_test_code
+from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
+from agent_eval.repo.skills import SKILL_FILE, skill_file_at
+from agent_eval.repo.tree import Tree
+
+MANIFEST = re.compile(
+    r"(?:(?P<root>.+?)/)??(?P<maker>\.(?:[\w-]+-)?plugin/|\.github/plugin/|\.agents/plugins/|)"
+    r"(?P<role>plugin|marketplace|gemini-extension)\.json"
+)
+PART_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "outputStyles", "lspServers", "rules")
+"""The keys of a manifest that may give paths."""
+FROM_ROOT = r"(?:\$\{?\w*PLUGIN_ROOT\}?|\$\{extensionPath\})\"?/"
+
+_PARTS = {"skills", "commands", "agents", "hooks", "hooks.json", "mcp.json", ".mcp.json"}
+_MORE_PARTS = {"workflows", "output-styles", "monitors", "bin", "rules", "policies"}
+_MORE_PARTS |= {".lsp.json", "lsp.json", "settings.json"}
+_PROSE = (".md", ".mdc", ".txt", ".prompt")
+_NOTE = re.compile(
+    r"(?i:(.*/)?(readme|changelog|licen[cs]e)([._-][\w.-]*)?|.*\.(png|jpe?g|gif|svg|ico|webp))"
+    r"|(NOTICE|AUTHORS|CO(DE|NTRIBUT|PYING)|SECURITY|PRIVACY|RELEASE|CHANGES|HISTORY|TODO|ROADMAP)[^/]*"
+    r"|(docs?|website|\.github|\.changeset)/.*|(.*/)?\.(git\w+|editorconfig)"
+)
+_TESTS = re.compile(r"_*(tests?|test[-_]?data|([\w-]+[-_])?fixtures?|evals?(-\w+)?|e2e)_*", re.IGNORECASE)
+_PATH = re.compile(rf"(?<![\w./-])({FROM_ROOT})?([\w.-]+(?:/[\w.-]*)*)", re.ASCII)
+_NEAR_A_PATH = re.compile(r"(?m)^.*(?:PLUGIN_ROOT|extensionPath|\.\./|/[\w-]+\.(?:md|txt)).*", re.ASCII)
+_MOST_SEARCHED_BYTES = 200_000
+
+
+class PluginFolder:
+    def __init__(self, tree: Tree, root: str) -> None:
+        self._tree, self.root = tree, root
+        """Empty at the root of the repository."""
+        self.manifests: list[dict[str, Any]] = []
+        """Each maker's, and its entries in marketplaces."""
+
+    def at(self, path: str) -> str:
+        return posixpath.normpath(posixpath.join(self.root, path))
+
+    def declared(self, *keys: str) -> list[str]:
+        """The files and folders that its manifests give under these keys."""
+        paths = (path for each in self.manifests for key in keys for path in strings_in(each.get(key)))
+        return [self.at(re.sub(FROM_ROOT, "", path)) for path in paths]
+
+    def inside(self, path: str) -> str:
+        return path[len(self.root) + 1 :] if self.root else path
+
+    def is_part(self, path: str) -> bool:
+        """Whether it lies where programs look by themselves."""
+        return self.inside(path).partition("/")[0] in _PARTS | _MORE_PARTS
+
+    def ships(self, path: str) -> bool:
+        """All but notes and tests, and those too if the plugin refers to them."""
+        return self._plainly_ships(path) or any(f"{path}/".startswith(f"{each}/") for each in self._named)
+
+    def supporting_files(self) -> list[str]:
+        """What no program looks for, and its parts may read or run: prompts, scripts and data."""
+        return [
+            path
+            for path in self._tree.walk(self.root)
+            if not self.is_part(path) and self.ships(path) and not self.inside(path).startswith(".")
+            if not MANIFEST.fullmatch(path) and not skill_file_at(self._tree, path)
+            if plugins_holding(self._tree, path)[0].root == self.root
+        ]
+
+    def _plainly_ships(self, path: str) -> bool:
+        inside = self.inside(path)
+        if self.is_part(path):
+            return True
+        # At the root, a plugin shares its folder with the project's own code and tools.
+        is_its_own = self.root or ("/" in inside and inside[0] != "." and inside.endswith(_PROSE))
+        return bool(is_its_own) and not _is_note_or_test(inside)
+
+    @cached_property
+    def _named(self) -> set[str]:
+        """The other files and folders that what it ships refers to."""
+        found = {path for path in self.declared(*PART_KEYS) if path != self.at(".")}
+        waiting = list(filter(self._plainly_ships, self._tree.under(self.root)))
+        waiting += (path for place in found for path in (place, *self._tree.under(place)))
+        while waiting:
+            for place in set(self._places_in(waiting.pop())) - found:
+                found.add(place)
+                waiting += (place, *self._tree.under(place))
+        return found
+
+    def _places_in(self, path: str) -> Iterator[str]:
+        if _is_note_or_test(self.inside(path)) and not path.endswith(SKILL_FILE):
+            return
+        text = (self._tree.read(path, _MOST_SEARCHED_BYTES) or b"").decode(errors="replace")
+        for from_root, name in _PATH.findall("\n".join(_NEAR_A_PATH.findall(text))):
+            is_relative = name.startswith("../")
+            # A bare path more often means a file of the user's project.
+            if not (from_root or is_relative or ("/" in name and name.rstrip(".").endswith(_PROSE))):
+                continue
+            start = posixpath.dirname(self.inside(path)) if is_relative and not from_root else ""
+            inside = posixpath.normpath(posixpath.join(start, name.rstrip(".")))
+            place, top = self.at(inside), inside.partition("/")[0]
+            if top in (".", "..") or self._plainly_ships(place):
+                continue
+            if from_root and not _is_note_or_test(f"{top}/_"):
+                # A script brings its neighbours, and a name may be put together when it runs.
+                yield self.at(top)
+            elif self._tree.file(place) or from_root:
+                yield place
+
+
+def _is_note_or_test(inside: str) -> bool:
+    *folders, name = inside.split("/")
+    # `prompts/tests/review.md` is a prompt about tests.
+    among_tests = any(map(_TESTS.fullmatch, folders[:1] if name.endswith(_PROSE) else folders))
+    return bool(among_tests or is_test_code(name) or _NOTE.fullmatch(inside))
+
+
+@lru_cache(maxsize=8)
+def plugin_folders(tree: Tree) -> dict[str, PluginFolder]:
+    """By their roots."""
+    found: dict[str, PluginFolder] = {}
+    for name in tree.names:
+        if name.endswith(".json") and (mark := manifest_at(tree, name)):
+            for root, manifest in _described(mark["root"] or "", mark["role"], _parsed(tree, name)):
+                found.setdefault(root, PluginFolder(tree, root)).manifests.append(manifest)
+    return found
+
+
+def plugins_holding(tree: Tree, path: str) -> list[PluginFolder]:
+    """From the innermost."""
+    plugins, parts = plugin_folders(tree), path.split("/")
+    folders = ("/".join(parts[:end]) for end in reversed(range(len(parts)))) if plugins else ()
+    return [plugins[folder] for folder in folders if folder in plugins]
+
+
+def manifest_at(tree: Tree, name: str) -> re.Match[str] | None:
+    """Much other software has a `plugin.json`, so one outside a maker's folder needs a part beside it."""
+    mark = MANIFEST.fullmatch(name)
+    if not mark or not tree.file(name):
+        return None
+    if mark["maker"] or mark["role"] == "gemini-extension":
+        return mark
+    beside = (
+        path for part in _PARTS for path in _at_or_below(tree, posixpath.join(mark["root"] or "", part))
+    )
+    has_part = any(path.endswith((".md", "hooks.json", "mcp.json")) for path in beside)
+    return mark if mark["role"] == "plugin" and has_part else None
+
+
+def _at_or_below(tree: Tree, path: str) -> list[str]:
+    return [path] if tree.file(path) else tree.walk(path)
+
+
+def _described(root: str, role: str, data: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    if role != "marketplace":
+        yield root, data
+        return
+    for entry in as_list(data.get("plugins")):
+        match entry:
+            case {"source": str(source) | {"source": "local", "path": str(source)}}:
+                folder = posixpath.normpath(posixpath.join(root, source))
+                yield ("" if folder == "." else folder), entry
+
+
+def _parsed(tree: Tree, name: str) -> dict[str, Any]:
+    try:
+        return parse_settings(name, tree.text(name) or "{}")
+    except Unparseable:
+        return {}
