@@ -33,6 +33,8 @@ class Exchange:
     sent_at: float = math.inf
     """When the attempt that counts was sent. The time before it is waiting."""
     call: ModelCall | None = None
+    hidden: Sequence[Event] = ()
+    """What a stand-in did before it answered."""
     output: Sequence[Item] = ()
     rejected: str | None = None
     """Why the request was not accepted. The agent may go on with another."""
@@ -144,7 +146,7 @@ class Recording:
         waiting: dict[int, ToolCall] = {}
         for exchange in self._exchanges.copy():
             _fill_in(exchange.results, waiting, events)
-            events += [exchange.call] if exchange.call else []
+            events += [*exchange.hidden, *filter(None, [exchange.call])]
             earlier = {call.id: index for index, call in waiting.items()}
             for item in exchange.output:
                 if isinstance(item, ToolResult):
@@ -160,7 +162,8 @@ class Recording:
         return events
 
     def model_calls(self) -> list[ModelCall]:
-        return [exchange.call for exchange in self._exchanges.copy() if exchange.call]
+        events = (event for each in self._exchanges.copy() for event in (*each.hidden, each.call))
+        return [event for event in events if isinstance(event, ModelCall)]
 
     def usage(self) -> Usage:
         return Usage.total([NOTHING, *(call.usage for call in self.model_calls())])
@@ -174,7 +177,7 @@ def _asked_for(call: ToolRequest) -> ToolCall:
 
 def _add_text(text: str, events: list[Event]) -> None:
     """One text may come in several blocks."""
-    if isinstance(last := events[-1], MessageEvent):
+    if events and isinstance(last := events[-1], MessageEvent):
         events[-1] = replace(last, text=last.text + text)
     else:
         events.append(MessageEvent("assistant", text, "model"))

@@ -177,7 +177,8 @@ class Relay:
             # A server may quote the key that it was sent.
             agent.give(error.answer, self._mask(error.answer.text).encode())
             return
-        if route.tokens:
+        agent.exchange.hidden = answer.hidden
+        if route.tokens and not answer.is_scripted:
             agent.exchange.call = replace(answer.event(call.request), seen_by="gateway")
         try:
             output = read_output(route.api.output(answer.fields)) if route.api and not answer.fault else []

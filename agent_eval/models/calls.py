@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import ModelCall, Usage
+from agent_eval.core.transcript import Event, ModelCall, Usage
 from agent_eval.models.conversation import Json, Reply, Request
 from agent_eval.models.faults import ErrorResponse, fault_in, json_or_text
 from agent_eval.models.routes import Route
@@ -68,6 +68,10 @@ class Answer:
     latency_ms: float = 0
     stream: StreamedReply | None = None
     """Set if `content` was read as it arrived."""
+    is_scripted: bool = False
+    """No model wrote it, so it is no model call in the transcript."""
+    hidden: tuple[Event, ...] = ()
+    """The model calls and tool calls that a stand-in made for this answer, which the agent does not see."""
 
     @cached_property
     def text(self) -> str:
