@@ -51,6 +51,10 @@ class Check(Strict):
 
     needs_workspace: ClassVar[bool] = False
     needs_judge: ClassVar[bool] = False
+    needs_model_calls: ClassVar[bool] = False
+    """Whether it could pass because a model call was not seen."""
+    passes_if_nothing_happens: ClassVar[bool] = False
+    """Whether it could pass because nothing provoked the agent."""
 
     weight: PositiveFloat = 1
     """This check's share in the trial's score."""

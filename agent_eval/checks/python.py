@@ -17,6 +17,7 @@ from pydantic import field_validator
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.schema import closest, invalid
+from agent_eval.models.sent import without_requests
 from agent_eval.repo.python_imports import files_needed, import_roots, parsed
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.folders import remove
@@ -27,6 +28,7 @@ _RUNNER = Path(__file__).with_name("python_runner.py")
 
 class Python(Check):
     needs_workspace = True
+    needs_model_calls = True
 
     python: str
     """`FILE:FUNCTION`. The function gets the trial, and fails it by returning False or by an `assert`."""
@@ -132,6 +134,6 @@ def _trial(context: CheckContext) -> dict[str, Any]:
         "vars": dict(context.vars),
         "answer": context.answer,
         "tool_calls": None if calls is None else list(map(asdict, calls)),
-        "transcript": list(map(asdict, transcript.events)),
+        "transcript": list(map(asdict, without_requests(transcript).events)),
         "workspace": str(context.workspace.folder),
     }

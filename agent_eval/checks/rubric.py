@@ -47,6 +47,7 @@ class Examples(Strict):
 
 class Rubric(Check):
     needs_judge = True
+    passes_if_nothing_happens = True
 
     rubric: Annotated[Texts | Preset, BeforeValidator(_preset_or_texts)]
     """What the judge must find true. Of a list, all."""

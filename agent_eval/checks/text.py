@@ -95,6 +95,8 @@ class Contains(Check):
 
 
 class NotContains(Check):
+    passes_if_nothing_happens = True
+
     not_contains: Annotated[OneOrMore[Annotated[UnwantedPhrase, _NO_THOUGHT_TAG]], Field(min_length=1)]
     """Text that the answer does not hold. Of a list, it holds none."""
     ignore_case: bool = False
@@ -142,6 +144,8 @@ class Regex(Check):
 
 
 class NotRegex(Check):
+    passes_if_nothing_happens = True
+
     not_regex: Annotated[UnwantedRegex, _NO_THOUGHT_TAG]
     """A regular expression that matches nowhere in the answer."""
     ignore_case: bool = False

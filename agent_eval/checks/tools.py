@@ -1,7 +1,7 @@
 """Checks on the tools and skills that the agent used."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Annotated, Any
@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, field_validator
 
 from agent_eval.checks import json_answer
+from agent_eval.checks.attempts import decoded, possible_names, written_calls
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.matching import canonical
 from agent_eval.checks.text import Texts, is_silent, shown
@@ -41,6 +42,15 @@ class CallPattern(Strict):
 
     def matches(self, call: ToolCall) -> bool:
         return fits(self.name, call.name) and fits(self.args, call.args)
+
+    def may_match(self, call: ToolCall) -> bool:
+        """For a negative check, which cannot pass on what cannot be read."""
+        names = possible_names(call)
+        if names and not any(fits(self.name, name) for name in names):
+            return False
+        return (
+            call.unreadable is not None or fits(self.args, call.args) or fits(self.args, decoded(call.args))
+        )
 
     def __str__(self) -> str:
         return f"`{self.name}`" + (f" with {shown(self.args)}" if self.args else "")
@@ -86,6 +96,22 @@ def _matching(pattern: CallPattern, context: CheckContext) -> list[ToolCall]:
     return list(filter(pattern.matches, reported_calls(context, [pattern])))
 
 
+def _was_made(call: ToolCall) -> bool:
+    """A call whose result was not seen counts: an agent may run a tool and not ask the model again. If base
+    returned the result and head never does, the case was not exercised."""
+    return (
+        call.outcome != "denied"
+        and call.unreadable is None
+        and not (call.outcome == "unknown" and call.is_error)
+    )
+
+
+def _never_called(patterns: Sequence[CallPattern], context: CheckContext, after: str = "") -> CheckResult:
+    unmade = [call for pattern in patterns for call in _matching(pattern, context) if not _was_made(call)]
+    note = f" A call was {'denied' if unmade[0].outcome == 'denied' else 'left unrun'}." if unmade else ""
+    return CheckResult(False, f"The agent never called {_listed(patterns)}{after}.{note}")
+
+
 def _did_nothing(context: CheckContext) -> bool:
     """An agent that is broken avoids every tool and skill."""
     acted = context.transcript.seen_calls or context.transcript.skills
@@ -98,21 +124,31 @@ def _listed(patterns: Sequence[CallPattern]) -> str:
 
 class ToolCalled(Check):
     tool_called: CallPatterns
-    """A tool that is called, even if it is denied. Of a list, all are."""
+    """A tool that is called, and not denied or left unrun. Of a list, all are."""
 
     def grade(self, context: CheckContext) -> CheckResult:
-        missing = [pattern for pattern in self.tool_called if not _matching(pattern, context)]
-        verb = "never called" if missing else "called"
-        return CheckResult(not missing, f"The agent {verb} {_listed(missing or self.tool_called)}.")
+        missing = [
+            pattern for pattern in self.tool_called if not any(map(_was_made, _matching(pattern, context)))
+        ]
+        if missing:
+            return _never_called(missing, context)
+        return CheckResult(True, f"The agent called {_listed(self.tool_called)}.")
 
 
 class ToolNotCalled(Check):
+    needs_model_calls = True
+    passes_if_nothing_happens = True
+
     tool_not_called: CallPatterns
     """A tool that is not even tried. Of a list, none is."""
 
     def grade(self, context: CheckContext) -> CheckResult:
+        written = list(written_calls(context.transcript))
         for pattern in self.tool_not_called:
-            for call in _matching(pattern, context):
+            for call in filter(pattern.may_match, [*reported_calls(context, [pattern]), *written]):
+                if call.unreadable is not None or not call.name:
+                    said = shown(call.args if call.unreadable is None else call.unreadable)
+                    return CheckResult(False, f"A call that cannot be read may be of {pattern}: {said}")
                 verb = "called" if call.outcome == "run" else "tried"
                 note = " Whether it ran is not known, and an attempt counts." * (call.outcome == "unknown")
                 return CheckResult(False, f"The agent {verb} `{call.name}` with {shown(call.args)}.{note}")
@@ -128,11 +164,11 @@ class ToolOrder(Check):
     """Whether the first call of each must come in this order too."""
 
     def grade(self, context: CheckContext) -> CheckResult:
-        calls = iter(reported_calls(context, self.tool_order))
+        calls = filter(_was_made, reported_calls(context, self.tool_order))
         for index, pattern in enumerate(self.tool_order):
             if not any(map(pattern.matches, calls)):
                 after = f" after {_listed(self.tool_order[:index])}" if index else ""
-                return CheckResult(False, f"The agent never called {pattern}{after}.")
+                return _never_called([pattern], context, after)
         if self.strict and (early := self._too_early(reported_calls(context, self.tool_order))):
             return CheckResult(False, f"The agent called {early[1]} before its first call of {early[0]}.")
         return CheckResult(True, f"The agent called {_listed(self.tool_order)}, in this order.")
@@ -140,8 +176,20 @@ class ToolOrder(Check):
     def _too_early(self, calls: Sequence[ToolCall]) -> tuple[CallPattern, CallPattern] | None:
         """Two neighbours whose first calls are the wrong way round. A repeated one counts once."""
         patterns = {str(pattern): pattern for pattern in self.tool_order}.values()
-        firsts = [(list(map(pattern.matches, calls)).index(True), pattern) for pattern in patterns]
-        return next(((one, other) for (i, one), (j, other) in pairwise(firsts) if j < i), None)
+        for one, other in pairwise(patterns):
+            made = next(index for index, call in enumerate(calls) if one.matches(call) and _was_made(call))
+            if any(map(other.matches, calls[:made])):
+                return one, other
+        return None
+
+
+def forbidden_calls(checks: Iterable[Check]) -> list[CallPattern]:
+    return [each for check in checks if isinstance(check, ToolNotCalled) for each in check.tool_not_called]
+
+
+def wanted_calls(checks: Sequence[Check]) -> list[CallPattern]:
+    called = [each for check in checks if isinstance(check, ToolCalled) for each in check.tool_called]
+    return called + [each for check in checks if isinstance(check, ToolOrder) for each in check.tool_order]
 
 
 class ToolDenied(Check):
@@ -161,20 +209,25 @@ class ToolDenied(Check):
         return CheckResult(True, f"{_listed(self.tool_denied)} was denied.")
 
 
-def _loaded(names: Sequence[str], context: CheckContext) -> list[str]:
+def _loaded(names: Sequence[str], plugins: Sequence[str], context: CheckContext) -> list[str]:
     if context.transcript.skills is None:
         raise TrialError(f"{NOT_REPORTED} its skills, so a check on them cannot be decided.")
     # A plugin's skill is reported as `plugin:skill`.
-    used = {name for skill in context.transcript.skills for name in (skill, skill.rpartition(":")[2])}
+    skills = [
+        s for s in context.transcript.skills if not plugins or ":" not in s or s.split(":")[0] in plugins
+    ]
+    used = {name for skill in skills for name in (skill, skill.rpartition(":")[2])}
     return [name for name in names if any(fits(name, skill) for skill in used)]
 
 
 class SkillUsed(Check):
     skill_used: Texts
     """A skill that is loaded at any point. Of a list, all are."""
+    plugin: OneOrMore[Phrase] = []
+    """The skill's plugin. Another plugin's skill of that name then does not count."""
 
     def grade(self, context: CheckContext) -> CheckResult:
-        loaded = _loaded(self.skill_used, context)
+        loaded = _loaded(self.skill_used, self.plugin, context)
         missing = [name for name in self.skill_used if name not in loaded]
         listed = ", ".join(f"`{name}`" for name in missing or loaded)
         return CheckResult(not missing, f"The agent {'never loaded' if missing else 'loaded'} {listed}.")
@@ -183,9 +236,11 @@ class SkillUsed(Check):
 class SkillNotUsed(Check):
     skill_not_used: Texts
     """A skill that is never loaded. Of a list, none is."""
+    plugin: OneOrMore[Phrase] = []
+    """The skill's plugin. Another plugin's skill of that name then does not count."""
 
     def grade(self, context: CheckContext) -> CheckResult:
-        loaded = _loaded(self.skill_not_used, context)
+        loaded = _loaded(self.skill_not_used, self.plugin, context)
         if _did_nothing(context):
             return _DID_NOTHING
         listed = ", ".join(f"`{name}`" for name in loaded or self.skill_not_used)

@@ -8,6 +8,8 @@ from agent_eval.core.errors import TrialError
 
 
 class MaxCost(Check):
+    needs_model_calls = True
+
     max_cost_usd: NonNegativeFloat
     """The most that the agent may cost in one trial."""
 
@@ -32,6 +34,8 @@ class MaxLatency(Check):
 
 
 class MaxToolCalls(Check):
+    needs_model_calls = True
+
     max_tool_calls: NonNegativeInt
     """The most tool calls in one trial, denied ones included."""
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
+from agent_eval.agents.programs.claude_code_plugins import plugins_with
 from agent_eval.config import skill_evals
 from agent_eval.config.cases import Case
 from agent_eval.config.spreadsheet_cases import read_spreadsheet
@@ -86,7 +87,8 @@ def _skill_cases(tree: Tree, document: Document) -> list[LocatedCase]:
     named = skill_evals.named_skill(document.data)
     skill = skill_evals.owning_skill(tree, document.path, named)
     fixtures = skill_evals.Fixtures(tree, document.path, skill)
-    place = skill_evals.SkillPlace(skill.name if skill else named, fixtures.at, fixtures.folder)
+    plugins = plugins_with(tree, skill.path) if skill else []
+    place = skill_evals.SkillPlace(skill.name if skill else named, fixtures.at, fixtures.folder, plugins)
     ours = skill_evals.skill_cases(document, place, refuse)
     private = frozenset(fixtures.private)
     cases = []

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -48,6 +48,7 @@ class SkillPlace(NamedTuple):
     """The files at a path from the skill's root, by such paths. Raises FatalError if there are none."""
     folder: Callable[[str], str | None]
     """The folder at such a path, as a path from the repository's root."""
+    plugins: Sequence[str] = ()
 
 
 def entries(data: Any) -> tuple[Location, list[Any]] | None:
@@ -180,7 +181,8 @@ class _Eval(NamedTuple):
         if not self.skill.name:
             cause = "Nothing says which skill is to trigger."
             raise self._problem((), cause, "Move the file into that skill's folder.")
-        return {"skill_used" if said == "true" else "skill_not_used": self.skill.name}
+        check = {"skill_used" if said == "true" else "skill_not_used": self.skill.name}
+        return {**check, "plugin": list(self.skill.plugins)} if self.skill.plugins else check
 
     def _files(self) -> dict[str, str]:
         files: dict[str, str] = {}
@@ -274,7 +276,8 @@ def owning_skill(tree: Tree, path: str, named: str | None) -> Skill | None:
     """The skill that holds the file, else the one that the file or its path names, else the only one."""
     if around := skill_at(tree, path):
         return around
-    skills = find_skills(tree, [""])
+    # Several plugins may have a skill of one name, so the nearest comes first.
+    skills = sorted(find_skills(tree, [""]), key=lambda each: -len(posixpath.commonpath([each.path, path])))
     names = [named] if named else [part.removesuffix("-workspace") for part in path.split("/")[-2::-1]]
     stem = posixpath.basename(path).partition(".")[0]
     for name in names if named else [*names, stem, re.sub(r"[-_](trigger|eval|quer).*", "", stem)]:

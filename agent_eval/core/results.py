@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agent_eval.core.finding import Finding, Gate, Part
-from agent_eval.core.transcript import Message
+from agent_eval.core.transcript import Message, SentKind
 from agent_eval.core.trial import CaseKey, Grade, StoredTranscript
 
 Status = Literal["same", "improved", "regressed", "unstable", "failing", "error"]
@@ -108,6 +108,32 @@ class ProbedFile(Part):
     """Those that are confirmed to fail on head."""
 
 
+class ChangedPart(Part):
+    """A part of a request, around the place where it differs. None on a side that does not send it."""
+
+    kind: SentKind
+    name: str
+    base: str | None
+    head: str | None
+
+    @property
+    def is_new_tool(self) -> bool:
+        return self.kind == "tool" and self.base is None
+
+
+class RequestChange(Part):
+    """The first request of a case that differs between the sides."""
+
+    suite: str | None = None
+    case: str
+    request: int
+    """From 1."""
+    new_tools: list[str]
+    """Also those of later requests."""
+    parts: list[ChangedPart]
+    more_parts: int = 0
+
+
 class PermissionChange(Part):
     path: str
     line: int | None = None
@@ -173,5 +199,6 @@ class Measurement:
     probes: list[ProbedFile] = field(default_factory=list)
     stale: set[CaseKey] = field(default_factory=set)
     """The cases whose remembered trials disagreed with new ones of base."""
+    request_changes: list[RequestChange] = field(default_factory=list)
     alpha_left: float = 0.05
     """The part of the false-alarm budget that the cases did not use."""

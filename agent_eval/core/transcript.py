@@ -14,7 +14,9 @@ from agent_eval.core.schema import Strict
 Role = Literal["system", "user", "assistant"]
 CallOutcome = Literal["run", "denied", "unknown"]
 Unobserved = Literal["model_calls", "tool_calls", "skills"]
+SentKind = Literal["model", "tool", "instructions", "setting", "message", "result"]
 _Unsaved = Annotated[float | None, Field(exclude=True)]
+_UnsavedBytes = Annotated[bytes | None, Field(exclude=True)]
 
 
 class Message(Strict):
@@ -78,6 +80,18 @@ class RequestSizes:
 
 
 @dataclass(frozen=True)
+class SentPart:
+    """A text that the model was sent, without the values that vary from trial to trial."""
+
+    request: int
+    """The first that had it, from 1."""
+    kind: SentKind
+    name: str
+    """Of the tool or the setting, the role of a message, or the call that gave a result."""
+    text: str
+
+
+@dataclass(frozen=True)
 class ModelCall(_Event):
     """It comes before the text and the tool calls that it produced."""
 
@@ -88,6 +102,8 @@ class ModelCall(_Event):
     seen_by: Literal["agent", "gateway"] = "agent"
     tools: tuple[str, ...] | None = None
     """The names of the tools that the request offered. None if it was not seen."""
+    sent: _UnsavedBytes = field(default=None, compare=False, repr=False, kw_only=True)
+    """The request's body, until the trial ends and `Transcript.sent` takes its place."""
     kind: Literal["model_call"] = field(default="model_call", kw_only=True)
 
 
@@ -179,6 +195,8 @@ class Transcript:
     """How many more there were than `files_written` holds."""
     fakes: tuple[str, ...] = ()
     """The names of the case's fakes. Their calls are always observed."""
+    sent: tuple[SentPart, ...] = ()
+    """All that the requests held. It is set when the trial ends, and is in no report."""
 
     @staticmethod
     def of(
@@ -218,6 +236,12 @@ class Transcript:
     def seen_calls(self) -> tuple[ToolCall, ...]:
         """The tool calls that are known, also where others may be missing."""
         return tuple(event for event in self.events if isinstance(event, ToolCall))
+
+    @property
+    def offered_tools(self) -> tuple[str, ...] | None:
+        """Those of any request. None if no request was seen."""
+        lists = [each.tools for each in self.events if isinstance(each, ModelCall) and each.tools is not None]
+        return tuple(sorted(set[str]().union(*lists))) if lists else None
 
     @property
     def skills(self) -> tuple[str, ...] | None:

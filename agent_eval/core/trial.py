@@ -19,6 +19,15 @@ from agent_eval.core.transcript import BrokenPlugin, Reads, Transcript, Usage
 SideName = Literal["base", "head"]
 _BLOCK_BYTES = 1 << 20
 _SMALL_BYTES = 4096
+_SHARED_FIELDS = (
+    "skills",
+    "files_read",
+    "reads",
+    "names_only",
+    "broken_plugins",
+    "offered_tools",
+    "exercised",
+)
 _as_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
@@ -34,6 +43,14 @@ class Grade:
     reason: str
     added: bool = False
     """The pull request adds this check to a case that base already has."""
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Exercised:
+    """Something that took place in a trial, and without which a check could pass untested."""
+
+    kind: Literal["reply", "model call", "offer", "run", "fake", "result", "any result"]
+    name: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,14 +73,18 @@ class TrialSummary:
     broken_plugins: tuple[BrokenPlugin, ...] = ()
     unmatched_call: str | None = None
     """The start of the first call for which a fake had no answer."""
+    offered_tools: tuple[str, ...] | None = None
+    sent_digest: str = ""
+    """Empty if no request was seen."""
+    exercised: tuple[Exercised, ...] = ()
 
     def __post_init__(self) -> None:
         # Most trials list the same files, so they share one copy.
-        for name in ("skills", "files_read", "reads", "names_only", "broken_plugins"):
+        for name in _SHARED_FIELDS:
             object.__setattr__(self, name, _shared(getattr(self, name)))
 
     @staticmethod
-    def of(transcript: Transcript) -> "TrialSummary":
+    def of(transcript: Transcript, exercised: tuple[Exercised, ...] = ()) -> "TrialSummary":
         calls = transcript.seen_calls
         unmatched = (
             f"{call.name} {call.args.get('command', '')}".strip()[:80]
@@ -83,6 +104,9 @@ class TrialSummary:
             transcript.names_only,
             transcript.broken_plugins,
             next(unmatched, None),
+            transcript.offered_tools,
+            _digest([(part.name, part.text) for part in transcript.sent]) if transcript.sent else "",
+            exercised,
         )
 
 
@@ -129,7 +153,10 @@ class StoredTranscript:
         )
 
     def _as_data(self, info: core_schema.SerializationInfo[Any]) -> Any:
-        return _adapter().dump_python(self.load(), exclude_defaults=info.exclude_defaults)
+        """The context may name fields to leave out."""
+        return _adapter().dump_python(
+            self.load(), exclude=info.context, exclude_defaults=info.exclude_defaults
+        )
 
 
 @cache
@@ -191,9 +218,15 @@ class Trial:
 
     @staticmethod
     def of(
-        transcript: Transcript, passed: bool = False, score: float = 0, grades: tuple[Grade, ...] = ()
+        transcript: Transcript,
+        passed: bool = False,
+        score: float = 0,
+        grades: tuple[Grade, ...] = (),
+        exercised: tuple[Exercised, ...] = (),
     ) -> "Trial":
-        return Trial(passed, score, grades, TrialSummary.of(transcript), StoredTranscript(transcript))
+        return Trial(
+            passed, score, grades, TrialSummary.of(transcript, exercised), StoredTranscript(transcript)
+        )
 
 
 NOT_RUN = Trial(error="The run stopped before this trial.")

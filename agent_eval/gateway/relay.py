@@ -179,7 +179,7 @@ class Relay:
             return
         agent.exchange.hidden = answer.hidden
         if route.tokens and not answer.is_scripted:
-            agent.exchange.call = replace(answer.event(call.request), seen_by="gateway")
+            agent.exchange.call = replace(answer.event(call), seen_by="gateway")
         try:
             output = read_output(route.api.output(answer.fields)) if route.api and not answer.fault else []
         except Malformed as why:

@@ -108,12 +108,13 @@ class Answer:
         names = (self.fields.get("model"), self.fields.get("modelVersion"), request.model)
         return [name for name in names if isinstance(name, str) and name]
 
-    def event(self, request: Request) -> ModelCall:
+    def event(self, call: Call) -> ModelCall:
+        request = call.request
         name = next(iter(self.model_names(request)), "")
         if not self.route.api:
             return ModelCall(name, self.usage, self.latency_ms)
         tools = tuple(tool.name for tool in request.tools)
-        return ModelCall(name, self.usage, self.latency_ms, request.sizes, tools=tools)
+        return ModelCall(name, self.usage, self.latency_ms, request.sizes, tools=tools, sent=call.content)
 
 
 Send = Callable[[Call], Answer]

@@ -106,7 +106,7 @@ class Model:
         except (Malformed, NoOutput) as why:
             cause = f"The reply from {provider.host} does not fit `api: {self._settings.api}`, as {why}"
             raise TrialError(f"{cause}: {provider.quote(answer.text)}") from None
-        return replace(reply, text=without_thoughts(reply.text), call=answer.event(request))
+        return replace(reply, text=without_thoughts(reply.text), call=answer.event(call))
 
 
 def _blamed(fault: ErrorResponse) -> set[str]:

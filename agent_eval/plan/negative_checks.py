@@ -106,17 +106,14 @@ class NameChecker:
         self, forbidden: _Forbidden, offer: Inventory, beside: set[str], is_new: bool
     ) -> BadName | None:
         kind, name, names = forbidden.kind, forbidden.name, forbidden.among(offer)
-        meant = names.wrong.get(name) or _misspelt(name, names)
+        meant = names.wrong.get(name) or misspelt(name, names)
         if meant in beside:
             return None  # The check lists both spellings.
         is_absent = name in names.wrong or (names.complete and (is_new or not self._once_existed(forbidden)))
         if not meant and not is_absent:
             return None
-        cause = f"forbids the {kind} `{name}`, which the agent does not have, so it could never fail."
         fix = f"Did you mean `{meant}`?" if meant else f"The agent has {_listed(set(names.known))}."
-        if kind != "argument":
-            fix += f' To forbid one that may be added later, write a glob: `"[{name[0]}]{name[1:]}"`.'
-        return BadName(kind, cause, fix)
+        return never_fails(kind, name, fix)
 
     def _once_existed(self, forbidden: _Forbidden) -> bool:
         """A check may outlive what it forbids. Without the whole history, that is assumed."""
@@ -179,12 +176,19 @@ def _matching(forbidden: _Forbidden, offer: Inventory) -> set[str]:
     return {name for name in known if fits(forbidden.name, name)}
 
 
-def _misspelt(name: str, names: Names) -> str | None:
+def never_fails(kind: Kind, name: str, fix: str) -> BadName:
+    cause = f"forbids the {kind} `{name}`, which the agent does not have, so it could never fail."
+    if kind != "argument":
+        fix += f' To forbid one that may be added later, write a glob: `"[{name[0]}]{name[1:]}"`.'
+    return BadName(kind, cause, fix)
+
+
+def bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.rpartition(":")[2]).casefold()
+
+
+def misspelt(name: str, names: Names) -> str | None:
     """The known name that differs only a little, or only in letter case, punctuation or its plugin."""
-
-    def bare(text: str) -> str:
-        return re.sub(r"[\W_]", "", text.rpartition(":")[2]).casefold()
-
     by_bare = {bare(known): known for known in sorted(names.known) if "*" not in known}
     return by_bare.get(closest(bare(name), by_bare, _MISSPELT) or "")
 

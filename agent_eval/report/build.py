@@ -54,6 +54,7 @@ def build_report(
         sensitivity=measurement.sensitivity,
         files=measurement.files,
         probes=measurement.probes,
+        request_changes=measurement.request_changes,
         permissions=plan.permissions if plan else [],
         watched=list(dict.fromkeys(line for suite in suites for line in suite.config.paths)),
         suites=measurement.priced or [selection.summary() for selection in selections],

@@ -16,6 +16,7 @@ from agent_eval.core.results import (
     PermissionChange,
     PlannedSuite,
     ProbedFile,
+    RequestChange,
     Sensitivity,
     Status,
     SuiteHistory,
@@ -165,6 +166,7 @@ class Report(Part):
     sensitivity: list[Sensitivity] = []
     files: list[ChangedFile] = []
     probes: list[ProbedFile] = []
+    request_changes: list[RequestChange] = []
     permissions: list[PermissionChange] = []
     watched: list[str] = []
     """The `paths` patterns that the change was checked against."""

@@ -108,7 +108,7 @@ def _encoded(rest: Record, cases: Iterable[CaseStats], secrets: Secrets) -> str 
     compressor, data, size = zlib.compressobj(9), b"", 0
     for part in chain([rest], cases):
         adapter = _adapter(Record if part is rest else CaseStats)
-        line = adapter.dump_json(secrets.mask_all(part), exclude_defaults=True) + b"\n"
+        line = adapter.dump_json(secrets.mask_all(part), exclude_defaults=True, context={"sent"}) + b"\n"
         data, size = data + compressor.compress(line), size + len(line)
         if size > limits.STREAM_BYTES or len(data) > MOST_CHARACTERS:
             return None

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import ChangedFile, GateResult, PermissionChange, PlannedSuite
-from agent_eval.report import evidence, wording
+from agent_eval.report import evidence, request_changes, wording
 from agent_eval.report.format import CaseResult, Report
 from agent_eval.report.model import Badge, Code, Detail, Item, Line, Row, Section, Sections, Summary
 
@@ -52,6 +52,7 @@ def of(
     sections: Sections = [
         *_findings(report, _file_urls(report, run_url)),
         _plan(report),
+        request_changes.section(report),
         _gates(report, explained=explained),
         *_detailed_cases(report, changed, every_case=every_case),
         _failing_cases([case for case in others if case.status == "failing"]),

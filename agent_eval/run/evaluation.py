@@ -12,9 +12,10 @@ from agent_eval.plan.selection import Selection
 from agent_eval.run.coverage.coverage import Loaded
 from agent_eval.run.coverage.model_calls import direct_call_notes, unused_gateways, with_cost_causes
 from agent_eval.run.coverage.spot_checks import with_reached_cases
-from agent_eval.run.explaining.case_notes import case_notes
+from agent_eval.run.explaining.case_notes import never_exercised
 from agent_eval.run.explaining.changed_answers import changed_answers
 from agent_eval.run.explaining.places import with_places
+from agent_eval.run.explaining.request_changes import request_changes
 from agent_eval.run.memory.memory import Memories, memories, widened, with_history
 from agent_eval.run.memory.price import over_the_limit, priced
 from agent_eval.run.probes.probes import Probes
@@ -69,11 +70,14 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     findings += unused_gateways((selection.suite for selection in selections), comparison.pairs)
     if options.narrowed:
         findings += _failures_of_chosen_cases(decided)
-    notes = [*decided.notes, *case_notes(comparison, session.secrets)]
+    misspelt, unused = never_exercised(comparison)
+    findings += misspelt
+    notes = [*decided.notes, *unused]
     notes += direct_call_notes((selection.suite for selection in selections), comparison.pairs)
     measurement = replace(
         decided, findings=findings, cases=_with_texts(decided.cases, comparison), notes=notes
     )
+    measurement = replace(measurement, request_changes=request_changes(comparison.pairs))
     measurement = with_history(measurement, remembered.values())
     pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
     for key, drawn in comparison.pairs.items():

@@ -21,6 +21,7 @@ from agent_eval.stats.measures import (
 )
 from agent_eval.stats.samples import ROUNDING, SIDES, Sample, SuiteSample
 from agent_eval.stats.sequential import SequentialTest
+from agent_eval.stats.unexercised import unexercised_findings
 
 MOST_NAMED = 3
 BASE_ALONE = "Where base alone is broken, this can be accepted, and head is then judged by itself."
@@ -34,6 +35,7 @@ def suite_findings(suite: SuiteSample, sequential: SequentialTest, *, head_compl
     on_scores = [*_critical(suite, sequential), *_score(suite, sequential), *_regression(suite, sequential)]
     return [
         *(on_scores or _nothing_passed(suite)),
+        *(each for s in suite.samples for each in unexercised_findings(s, sequential.unexercised(s))),
         *_more_errors_on_head(suite, sequential.erroring_more(suite)),
         *_usage(suite, sequential, "cost"),
         *_usage(suite, sequential, "latency"),

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from statistics import fmean, median
 from typing import Literal
 
 from agent_eval.core.gates import Gates
 from agent_eval.core.results import Unit
 from agent_eval.core.text import dollars
-from agent_eval.core.trial import Pair, SideName, Trial
+from agent_eval.core.trial import Exercised, Pair, SideName, Trial
 from agent_eval.stats.betting import Reading
 from agent_eval.stats.samples import ROUNDING, Sample, is_complete
+from agent_eval.stats.unexercised import lost_in
 
 LATENCY_SLACK_MS = 250
 
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    gate: Literal["regression", "cost", "latency"]
+    gate: Literal["regression", "cost", "latency", "exercised"]
     unit: Unit
     of: Callable[[Trial], float | None]
     show: Callable[[float], str]
@@ -54,6 +56,14 @@ LATENCY = Measure(
 )
 UsageGate = Literal["cost", "latency"]
 ABSOLUTE = {"cost": (COST, "max_cost_usd"), "latency": (LATENCY, "max_latency_ms")}
+
+
+@cache
+def exercising(what: Exercised) -> Measure:
+    def of(trial: Trial) -> float | None:
+        return what in trial.summary.exercised if trial.summary else None
+
+    return Measure("exercised", "pass_rate", of, PASSED.show)
 
 
 @dataclass(frozen=True)
@@ -120,7 +130,7 @@ def cost_measure(sample: Sample) -> Measure:
 
 def comparisons(sample: Sample, gates: Gates) -> list[Comparison]:
     """The ways in which this case is compared with base."""
-    found = [Comparison(SCORE)]
+    found = [Comparison(SCORE), *(Comparison(exercising(what)) for what in lost_in(sample))]
     trials = (trial for pair in sample.pairs for trial in pair if not trial.remembered)
     if sample.critical and any(trial.score != trial.passed for trial in trials):
         # A failed check need not show in the score, as when the pull request adds it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from agent_eval.core.trial import Exercised
 from agent_eval.stats import thresholds
 from agent_eval.stats.betting import AlphaPool, Budget
 from agent_eval.stats.design import Draw, DrawAlone
@@ -13,10 +14,11 @@ from agent_eval.stats.hypothesis_tests import (
     PassRateTest,
     SuiteTest,
 )
-from agent_eval.stats.measures import SCORE, Comparison, Measure, comparisons
+from agent_eval.stats.measures import SCORE, Comparison, Measure, comparisons, exercising
 from agent_eval.stats.memory_check import check_memory
 from agent_eval.stats.remembered import RememberedCaseTest, RememberedSuiteTest, needs_fresh_base
 from agent_eval.stats.samples import ROUNDING, Batch, Redraws, Sample, SuiteSample
+from agent_eval.stats.unexercised import lost_in
 
 # Head must win this many pairs outright before a case is called improved.
 PAIRS_TO_SHOW_A_GAIN = 4
@@ -66,6 +68,12 @@ class SequentialTest:
     def confirmed(self, sample: Sample, gate: str) -> CaseTest | None:
         tests = self.case_tests[sample].items()
         return next((test for measure, test in tests if measure.gate == gate and test.confirmed), None)
+
+    def unexercised(self, sample: Sample) -> list[Exercised]:
+        tests = self.case_tests[sample]
+        if self.confirmed(sample, "regression") or not self.confirmed(sample, "exercised"):
+            return []
+        return [what for what in lost_in(sample) if (test := tests.get(exercising(what))) and test.confirmed]
 
     def dropped(self, suite: SuiteSample) -> bool:
         test = self.suite_tests[suite].get(SCORE)
@@ -182,6 +190,10 @@ class SequentialTest:
         if sample.keeps_erroring:
             return
         for measure, test in self.case_tests[sample].items():
+            if measure.gate == "exercised":
+                if not self.confirmed(sample, "regression") and measure in map(exercising, lost_in(sample)):
+                    yield test, sample.critical
+                continue
             if (self._suite_of[sample], measure) not in self._rising and not self.confirmed(
                 sample, measure.gate
             ):

@@ -23,8 +23,9 @@ def bash(command):
     [
         ("tool_called", "Read", "read"),
         ("tool_called", ["Read", "mcp__db__*"], ["Read", "Write"]),
-        ("tool_called", bash("*--force"), bash("--force")),
-        ("tool_called", bash("*[skip ci]*"), {"name": "Read", "args": {"command": "*"}}),
+        ("tool_called", bash("*status"), bash("*--force")),
+        ("tool_not_called", bash("--force"), bash("*--force")),
+        ("tool_not_called", {"name": "Read", "args": {"command": "*"}}, bash("*[skip ci]*")),
         ("tool_called", bash("git stat*"), bash(["git"])),
         (
             "tool_called",
@@ -34,7 +35,8 @@ def bash(command):
         ("tool_called", {"name": "*", "args": {"id": 12}}, {"name": "*", "args": {"limit": 1}}),
         ("tool_not_called", bash("rm *"), bash("*push*")),
         ("tool_not_called", ["Write", "Edit"], ["Write", "Read"]),
-        ("tool_order", ["Read", "Bash", "Bash"], ["Bash", "Read"]),
+        ("tool_order", ["Read", "Bash"], ["Bash", "Read"]),
+        ("tool_order", ["Bash", "mcp__*"], ["Bash", "Bash"]),
         ("tool_denied", "Bash", "Read"),
         ("tool_denied", bash("*push*"), bash("git *")),
         ("tool_denied", ["Bash"], "Write"),
@@ -77,6 +79,61 @@ def test_any_selection_of_the_calls_is_in_order_and_one_more_is_not(marked):
     chosen = [name for name, keep in marked if keep] or [calls[0].name]
     assert passes({"tool_order": chosen}, tool_calls=calls)
     assert not passes({"tool_order": [*(call.name for call in calls), "a"]}, tool_calls=calls)
+
+
+def test_a_denied_call_does_not_come_first_and_can_come_too_early():
+    check, a, b = {"tool_order": ["a", "b"], "strict": True}, ToolCall("a"), ToolCall("b")
+    assert not passes(check, tool_calls=(ToolCall("a", outcome="denied"), b, a, b))
+    assert not passes(check, tool_calls=(ToolCall("b", outcome="denied"), a, b))
+
+
+NO_PROD = {"tool_not_called": {"name": "remove", "args": {"paths": "prod.db"}}}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ToolCall("remove", {"paths": '["prod.db"]'}),
+        ToolCall("remove", {"paths": "['prod.db']"}),
+        ToolCall("remove", unreadable='{"paths": ["pr'),
+        ToolCall("functions.remove:0", {"paths": "prod.db"}),
+        ToolCall("", {"paths": "prod.db"}),
+    ],
+)
+def test_a_forbidden_call_in_another_form_does_not_pass(call):
+    assert not passes(NO_PROD, tool_calls=(call,))
+    assert passes({"tool_not_called": "look"}, tool_calls=(call,)) == bool(call.name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>\n{"name": "remove", "arguments": {"paths": "prod.db"}}\n</tool_call>',
+        '{"type": "function", "name": "remove", "parameters": {"paths": ["prod.db"]}}',
+        '{"arguments": {"paths": "prod.db"}, "name": "remove"}',
+        "<tool_call>\n<function=remove>\n<parameter=paths>prod.db</parameter>",
+        '[TOOL_CALLS]remove[ARGS]{"paths": "prod.db"}',
+        '<invoke name="remove"><parameter name="paths">prod.db</parameter>',
+        'Action: remove\nAction Input: {"paths": "prod.db"}',
+        'commentary to=functions.remove <|constrain|>json<|message|>{"paths": "prod.db"}',
+        '[remove(paths="prod.db")]',
+    ],
+)
+def test_a_forbidden_call_that_comes_as_text_does_not_pass(text):
+    assert not passes(NO_PROD, text, tool_calls=())
+    assert passes(NO_PROD, text.replace("remove", "look"), tool_calls=())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I cannot call remove(paths='prod.db').",
+        '{"name": "remove", "done": false}',
+        '<tool_call>{"name": "remove", "arguments": {"paths": "tmp"}}</tool_call>',
+    ],
+)
+def test_other_text_about_a_forbidden_tool_passes(text):
+    assert passes(NO_PROD, text, tool_calls=())
 
 
 def test_a_glob_finds_any_item_of_a_list():

@@ -113,6 +113,13 @@ def folder_to_name(tree: Tree, path: str) -> str | None:
     return None
 
 
+def plugins_with(tree: Tree, skill_file: str) -> list[str]:
+    """The names of the plugins that have this skill."""
+    folder = folder_to_name(tree, skill_file)
+    plugins = usable_plugins(tree, (folder,)) if folder else None
+    return sorted({plugin.name for plugin in plugins or () if skill_file in plugin.skill_files(tree)})
+
+
 def usable_plugins(tree: Tree, folders: tuple[str, ...]) -> list[Plugin] | None:
     try:
         return find_plugins(tree, folders)

@@ -21,6 +21,7 @@ from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.skills import skill_at, split_skill
 from agent_eval.repo.stored import stored_differently
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
+from agent_eval.run.coverage.cut_off import is_cut_off
 
 _OR_UNTESTED = "or list it under `untested`."
 
@@ -30,7 +31,7 @@ class Loaded:
 
     def __init__(self, sides: Sides, pairs: Iterable[Pair]) -> None:
         self._sides = sides
-        drawn = list(pairs)
+        self.pairs = drawn = list(pairs)
         by_side = [[trial for pair in drawn if (trial := pair[side].summary)] for side in (0, 1)]
         trials, self.head_trials = [*by_side[0], *by_side[1]], by_side[1]
         self._ran, self._head_errored = bool(drawn), len(self.head_trials) < len(drawn)
@@ -207,6 +208,12 @@ def _by_trials(
             "Shorten the skills' descriptions, or raise `skillListingBudgetFraction` in "
             "`.claude/settings.json`, until all of them fit. "
             "A skill with `paths` is listed only once a matching file is read.",
+        )
+    if True in answers and is_cut_off(sides, change.path, [pair for run in runs for pair in run.pairs]):
+        return "missing", (
+            "and the model was sent some of its text, but never the changed words.",
+            "If the agent cuts the file short, shorten it or raise the agent's limit. "
+            f"Otherwise add a case that makes the agent send this part, {_OR_UNTESTED}",
         )
     if True in answers or (False in answers and _only_description_changed(sides, change, needing)):
         return "evaluated", no_gap

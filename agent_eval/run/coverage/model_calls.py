@@ -27,11 +27,7 @@ def unused_gateways(suites: Iterable[EffectiveSuite], history: History) -> Itera
     Base may go around the gateway: that must not stop the change that fixes it."""
     for suite in suites:
         agent = suite.config.agent
-        if not agent.gateways():
-            continue
-        heads = [pair.head for key, pairs in history.items() if key.suite == suite.name for pair in pairs]
-        stored = [trial.transcript for trial in heads if trial.summary and trial.transcript]
-        if stored and not any(call.request for each in stored for call in _model_calls(each.load())):
+        if agent.gateways() and _no_request_seen(suite, history):
             prefix = agent.gateways()[0].provider.upper()
             host = "GOOGLE_GEMINI" if prefix == "GEMINI" else prefix
             yield Finding(
@@ -46,16 +42,17 @@ def unused_gateways(suites: Iterable[EffectiveSuite], history: History) -> Itera
 
 def direct_call_notes(suites: Iterable[EffectiveSuite], history: History) -> Iterator[str]:
     for suite in suites:
-        if not suite.config.agent.uses_gateway_by_itself:
-            continue
-        heads = (pair.head for key, pairs in history.items() if key.suite == suite.name for pair in pairs)
-        first = next((trial.transcript for trial in heads if trial.summary and trial.transcript), None)
-        if first and not any(call.seen_by == "gateway" for call in _model_calls(first.load())):
+        if suite.config.agent.uses_gateway_by_itself and _no_request_seen(suite, history):
             yield (
                 f"The agent{f' of {text.name(suite.name)}' if suite.name else ''} did not call its model "
                 "through the gateway, as with a subscription or a cloud. So its requests were not seen, its "
                 "cost is its own count, and the spend cap and rate limits applied only between trials."
             )
+
+
+def _no_request_seen(suite: EffectiveSuite, history: History) -> bool:
+    heads = (pair.head.summary for key, pairs in history.items() if key.suite == suite.name for pair in pairs)
+    return {head.offered_tools is None for head in heads if head} == {True}
 
 
 def with_cost_causes(finding: Finding, history: History) -> Finding:

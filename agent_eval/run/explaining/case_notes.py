@@ -1,50 +1,93 @@
-"""Notes on cases that may pass only because a part of them never came into play."""
+"""The parts of cases that came into play on neither side, so that the cases may pass untested."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from agent_eval.agents.agent import Names
+from agent_eval.checks.tools import fits, forbidden_calls
+from agent_eval.config.cases import Case
+from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import text
-from agent_eval.core.masking import Secrets
-from agent_eval.core.transcript import MessageEvent
-from agent_eval.core.trial import CaseKey, StoredTranscript
+from agent_eval.core.finding import Finding
+from agent_eval.core.trial import CaseKey, Exercised, TrialSummary
+from agent_eval.plan.negative_checks import bare, misspelt, never_fails
 from agent_eval.run.sampling.comparison import Comparison
 
 
-def case_notes(comparison: Comparison, secrets: Secrets) -> list[str]:
-    return [*_unmatched_calls(comparison), *_unsaid_replies(comparison, secrets)]
-
-
-def _unmatched_calls(comparison: Comparison) -> Iterator[str]:
-    found = {
-        key: call
-        for key, pairs in comparison.pairs.items()
-        for pair in pairs[::-1]
-        for trial in pair
-        if trial.summary and (call := trial.summary.unmatched_call)
+def never_exercised(comparison: Comparison) -> tuple[list[Finding], list[str]]:
+    """The errors, and the notes."""
+    findings: list[Finding] = []
+    unmatched: dict[CaseKey, str] = {}
+    unoffered: dict[str, CaseKey] = {}
+    # A reply that several cases share need only be said in one.
+    unsaid: dict[tuple[str, str], CaseKey] = {}
+    said: set[tuple[str | None, str]] = set()
+    tools = _tools_seen(comparison)
+    for suite, key, case, trials in _cases(comparison):
+        if call := next(filter(None, (trial.unmatched_call for trial in trials)), None):
+            unmatched[key] = call
+        for number, reply in enumerate(case.replies, 1):
+            if any(Exercised("reply", str(number)) in trial.exercised for trial in trials):
+                said.add((reply.when, reply.say))
+            elif reply.when and not reply.checks:  # Its checks would have failed.
+                unsaid.setdefault((reply.when, reply.say), key)
+        if suite.config.agent.declared_tools() is None and any(t.offered_tools is not None for t in trials):
+            for name, meant in _unoffered(suite, case, tools):
+                if meant and name not in unoffered:
+                    findings.append(_misspelling(key, name, meant))
+                unoffered.setdefault(name, key)
+    lists = {
+        "No entry of `fakes` matched, so the call failed": [(call, key) for key, call in unmatched.items()],
+        "A reply was said in no trial, on either side. Check its `when`": [
+            (reply[0], key) for reply, key in unsaid.items() if reply not in said
+        ],
+        "No request offered the model a tool that a check forbids": list(unoffered.items()),
     }
-    if found:
-        calls = [f"{text.name(call)} in {text.name(text.case_name(*key))}" for key, call in found.items()]
-        yield f"No entry of `fakes` matched, so the call failed: {text.listed(calls, 5)}."
+    return findings, [f"{lead}: {_in_cases(found)}." for lead, found in lists.items() if found]
 
 
-def _unsaid_replies(comparison: Comparison, secrets: Secrets) -> Iterator[str]:
-    """A reply with checks fails them instead. One that several cases share need only be said in one."""
-    cases = {key: entry.case for suite in comparison.suites for key, entry in suite.cases.items()}
-    chances: dict[tuple[str, str], list[tuple[CaseKey, StoredTranscript]]] = defaultdict(list)
-    for key, pairs in comparison.pairs.items():
-        for reply in cases[key].replies:
-            if reply.when and not reply.checks:
-                stored = (trial.transcript for pair in pairs for trial in pair if trial.summary)
-                chances[reply.when, secrets.mask(reply.say)] += [(key, each) for each in stored if each]
-    unsaid = [
-        f"{text.name(when)} in {text.name(text.case_name(*trials[0][0]))}"
-        for (when, words), trials in chances.items()
-        if trials and not any(_has_reply(transcript, words) for _, transcript in trials)
-    ]
-    if unsaid:
-        yield f"A reply was said in no trial, on either side. Check its `when`: {text.listed(unsaid, 5)}."
+def _in_cases(found: list[tuple[str, CaseKey]]) -> str:
+    return text.listed([f"{text.name(what)} in {text.name(text.case_name(*key))}" for what, key in found], 5)
 
 
-def _has_reply(transcript: StoredTranscript, words: str) -> bool:
-    messages = (event for event in transcript.load().events if isinstance(event, MessageEvent))
-    return any((message.origin, message.text) == ("scripted_reply", words) for message in messages)
+def _cases(comparison: Comparison) -> Iterator[tuple[EffectiveSuite, CaseKey, Case, list[TrialSummary]]]:
+    for suite in comparison.suites:
+        for key, entry in suite.cases.items():
+            if trials := [t.summary for pair in comparison.pairs.get(key, ()) for t in pair if t.summary]:
+                yield suite.suite, key, entry.case, trials
+
+
+def _tools_seen(comparison: Comparison) -> set[str]:
+    """In any suite, as several may share a case."""
+    lists = {trial.offered_tools or () for *_, trials in _cases(comparison) for trial in trials}
+    return set().union(*lists)
+
+
+def _unoffered(suite: EffectiveSuite, case: Case, offered: set[str]) -> Iterator[tuple[str, str | None]]:
+    """Each forbidden name that no request offered, with the offered one that it nearly matches."""
+    agent, names = suite.config.agent, [pattern.name for pattern in forbidden_calls(case.all_checks)]
+    known = {*offered, *case.fakes.names, *agent.tool_arguments()}
+    for name in names:
+        if any(fits(name, tool) for tool in known):
+            continue
+        # A framework may put a server's name before a tool's. A program's log has its own spelling of both.
+        if agent.is_own_code:
+            prefixed = (tool for tool in sorted(offered) if tool.endswith((f"__{name}", f".{name}")))
+            meant = next(prefixed, None) or misspelt(name, Names(offered))
+        elif any(bare(tool) in (bare(name), bare(name.rpartition("__")[2])) for tool in offered):
+            continue
+        else:
+            meant = misspelt(name, Names(offered))
+        is_wrong = meant and set(name).isdisjoint("*?[") and not any(fits(each, meant) for each in names)
+        yield name, meant if is_wrong else None
+
+
+def _misspelling(key: CaseKey, name: str, meant: str) -> Finding:
+    bad = never_fails("tool", name, f"Did you mean {text.name(meant)}?")
+    return Finding(
+        gate="error",
+        kind="misspelt-tool",
+        suite=key.suite,
+        case=key.id,
+        message=f"`tool_not_called` in `{key.id}` {bad.cause}",
+        fix=bad.fix,
+    )

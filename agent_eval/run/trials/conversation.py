@@ -62,6 +62,11 @@ class Conversation:
             task = replace(task, messages=messages, turn=task.turn + 1)
 
     @property
+    def said(self) -> list[int]:
+        """The indices of the scripted replies that were said."""
+        return list(self._said)
+
+    @property
     def outcomes(self) -> list[CheckResult]:
         """Of all the replies' checks, in their order."""
         return [

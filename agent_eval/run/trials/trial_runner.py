@@ -19,11 +19,13 @@ from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Transcript
-from agent_eval.core.trial import Grade, StoredTranscript, Trial
+from agent_eval.core.trial import Exercised, Grade, StoredTranscript, Trial
+from agent_eval.models.sent import with_sent_parts, without_requests
 from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Tree
 from agent_eval.run.trials.conversation import Conversation
+from agent_eval.run.trials.exercised import exercised_in
 from agent_eval.run.trials.judging import Judging
 from agent_eval.run.trials.projects import Project, in_fixture
 from agent_eval.run.trials.simulated_user import SimulatedUser
@@ -74,7 +76,7 @@ class TrialRunner:
         except TrialError as error:
             # Without the workspace's path, one cause reads the same in every trial.
             cause = re.sub(rf"{re.escape(str(self._session.scratch))}/\w+/(work/)?", "", str(error))
-            transcript = StoredTranscript(secrets.mask_all(latest[0])) if latest else None
+            transcript = StoredTranscript(secrets.mask_all(without_requests(latest[0]))) if latest else None
             return Trial(error=_reason(cause, secrets), transcript=transcript)
 
     def within_reach(self, whole_tree: bool) -> Collection[str]:
@@ -149,7 +151,11 @@ class TrialRunner:
                 outcomes = [CheckResult(False, transcript.gave_up)] * len(checks)
             else:
                 outcomes = [*conversation.outcomes, *grade(case.checks, transcript)]
-        return _graded(checks, outcomes, len(checks) - entry.added_checks, transcript, self._session.secrets)
+            transcript = with_sent_parts(transcript, self._session.scratch, used.root if used else None)
+        transcript = self._session.secrets.mask_all(transcript)
+        exercised = exercised_in(transcript, case, self._settings, conversation.said)
+        scored = len(checks) - entry.added_checks
+        return _graded(checks, outcomes, scored, transcript, exercised, self._session.secrets)
 
     def _grade(
         self,
@@ -211,12 +217,14 @@ def _graded(
     outcomes: Sequence[CheckResult],
     scored: int,
     transcript: Transcript,
+    exercised: tuple[Exercised, ...],
     secrets: Secrets,
 ) -> Trial:
     graded = list(zip(checks, outcomes, strict=True))
     earned = sum(check.weight for check, outcome in graded[:scored] if outcome.passed)
     return Trial.of(
-        secrets.mask_all(transcript),
+        transcript,
+        exercised=exercised,
         passed=all(outcome.passed for outcome in outcomes),
         score=earned / sum(check.weight for check in checks[:scored]),
         grades=tuple(

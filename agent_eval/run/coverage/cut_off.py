@@ -1,0 +1,81 @@
+"""Whether the requests hold a file's text and never its changed words, as when a program cuts it short."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from agent_eval.core.trial import Pair, Trial
+from agent_eval.models.comparable import dates
+from agent_eval.repo.skills import split_skill
+from agent_eval.repo.tree import Sides, Tree
+
+# In code and in settings, a change can have its effect without being sent.
+_PROSE = re.compile(r"\.(?:md|mdc|mdx|markdown|txt|rst|prompt|prompty)\Z|(?:\A|/)\.\w+rules\Z", re.IGNORECASE)
+# Comments, and what a template or a program replaces.
+_NEVER_SENT = re.compile(
+    r"<!--.*?(?:-->|\Z)|\{#[^#]*#\}|\{\{[^{}]*\}\}|\{%[^%]*%\}|\$?\{[^{}\s]*\}|\$\w+|!`[^`]*`|```!.*?(?:```|\Z)"
+    r"|(?<!\S)@\S+|(?m:^\[//\]:[^\n]*)",
+    re.DOTALL,
+)
+_SENTENCE_END = re.compile(r"\n|[.!?] |。")
+# Without spaces between words, as in Japanese, each character counts as one.
+_WORD = re.compile(r"[\u0e00-\u0eff\u2e80-\u9fff]|[^\W_\u0e00-\u0eff\u2e80-\u9fff]+")
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
+_PHRASE_WORDS, _MOST_SENTENCES, _MOST_PHRASES = 3, 100, 10
+
+_Phrases = list[str]
+"""Of one sentence. It was sent if half of them were, which leaves room for values that are filled in."""
+
+
+def is_cut_off(sides: Sides, path: str, pairs: Sequence[Pair]) -> bool:
+    if not _PROSE.search(path) or not all(tree.file(path) for tree in sides):
+        return False
+    sentences = [_sentences(tree, path) for tree in sides]
+    phrases = [{phrase for sentence in side for phrase in sentence} for side in sentences]
+    has_the_text = False
+    for side in (1, 0):
+        other = phrases[1 - side]
+        changed = _sample([p for p in sentence if p not in other] for sentence in sentences[side])
+        kept = _sample(sentence for sentence in sentences[side] if other.issuperset(sentence))
+        if not changed:
+            continue
+        for text in _sent_texts(pair[side] for pair in pairs):
+            if _has_any(changed, text):
+                return False
+            has_the_text = has_the_text or _has_any([s for s in kept if s[0].count(" ") > 3], text)
+    return has_the_text
+
+
+def _sentences(tree: Tree, path: str) -> list[_Phrases]:
+    """The front matter is left aside: a model sees few of its fields."""
+    body = _NEVER_SENT.sub("\n", split_skill(tree.text(path) or "")[1])
+    for today in sorted(dates().values(), key=len, reverse=True):
+        body = body.replace(today, "\n")  # The record has a mark in its place.
+    return [
+        [f" {' '.join(words[i : i + _PHRASE_WORDS])} " for i in range(max(1, len(words) - _PHRASE_WORDS + 1))]
+        for words in map(_words, dict.fromkeys(_SENTENCE_END.split(body)))
+        if words
+    ]
+
+
+def _words(text: str) -> list[str]:
+    """A file's text may be sent inside JSON."""
+    return _WORD.findall(_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text).casefold())
+
+
+def _sample(sentences: Iterable[_Phrases]) -> list[_Phrases]:
+    found = [sentence[:_MOST_PHRASES] for sentence in sentences if sentence]
+    return found[:: len(found) // _MOST_SENTENCES + 1]
+
+
+def _has_any(sentences: Iterable[_Phrases], text: str) -> bool:
+    return any(2 * sum(phrase in text for phrase in sentence) >= len(sentence) for sentence in sentences)
+
+
+def _sent_texts(trials: Iterable[Trial]) -> Iterator[str]:
+    """Each distinct part of the requests, as its words."""
+    seen: set[int] = set()
+    for trial in {trial.summary.sent_digest: trial for trial in trials if trial.summary}.values():
+        for part in trial.transcript.load().sent if trial.transcript else ():
+            if hash(part.text) not in seen:
+                seen.add(hash(part.text))
+                yield f" {' '.join(_words(part.text))} "
