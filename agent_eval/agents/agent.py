@@ -50,6 +50,8 @@ class Task:
     keep_partial: Callable[[Transcript], None] = lambda transcript: None
     """An agent calls this with its transcript so far, before it raises an error."""
     vars: Mapping[str, Any] = field(default_factory=dict)
+    has_schema: bool = False
+    """Whether a check holds the answer against a JSON Schema."""
     allow: Sequence[str] = ()
     """The case's permission rules."""
     fakes: Fakes = field(default_factory=Fakes)

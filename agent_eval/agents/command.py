@@ -16,7 +16,6 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import ShellCommand, Strict, Text, closest
 from agent_eval.core.text import decode_output
 from agent_eval.core.transcript import ToolCall, Transcript, Usage
-from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.processes import ProcessResult, TimedOut, crash_tail, shell
 from agent_eval.runtime.session import Session
@@ -29,6 +28,8 @@ _RESULT_VARIABLE = "AGENT_EVAL_RESULT"
 _VARS_VARIABLE = "AGENT_EVAL_VARS"
 # Linux starts no program that has a variable of 128 KiB.
 _VARS_BYTES = 127 * 1024
+# So much of the time before the first model call is not latency: imports vary with the machine's load.
+_START_UP_MS = 1000
 _ARGS_ELSEWHERE = ("arguments", "input", "parameters")
 _COMMON_EXTRAS = ("total_tokens", "output")
 # No check passes for lack of it, so a similar key, such as `results`, is only an extra.
@@ -106,7 +107,9 @@ class CommandAgent(OwnCodeAgent):
                 return self._turn(task, task.workspace, env, None)
             seen = replace(task, keep_partial=lambda own: task.keep_partial(recording.added_to(own)))
             own = self._turn(seen, task.workspace, env, recording)
-            return replace(recording.added_to(own), latency_ms=recording.since_first_call_ms())
+            whole_ms = own.latency_ms - recording.waited_s() * 1000
+            latency_ms = max(recording.since_first_call_ms(), whole_ms - _START_UP_MS)
+            return replace(recording.added_to(own), latency_ms=latency_ms)
 
     def _turn(
         self, task: Task, workspace: Workspace, env: dict[str, str], recording: "Recording | None"
@@ -142,7 +145,7 @@ class CommandAgent(OwnCodeAgent):
                 self._session.spend.charge(Usage(cost_usd=_cost_in(result_file)))
         files = result.files_read
         return replace(
-            result.transcript(task, without_thoughts(answer), done.elapsed_ms),
+            result.transcript(task, answer, done.elapsed_ms),
             files_read=files and tuple(path.removeprefix(f"{workspace.folder}/") for path in files),
             reads=self._setup.reads(watch, self._tree, task.files),
         )

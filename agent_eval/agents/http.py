@@ -27,7 +27,7 @@ class HttpSettings(OwnCodeSettings):
     request: TurnRequest
     next_request: NextRequest | None = None
     answer: JsonPath | None = None
-    """A JSONPath to the answer in the response, such as `choices[0].text`. By default, the whole body."""
+    """A JSONPath to the answer in the response, such as `choices[0].text`. By default, all of its text."""
     conversation_id: JsonPath | None = None
     """For a server that names its own conversations, a JSONPath to the id in the response."""
     instances: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] | None = None

@@ -25,7 +25,6 @@ from agent_eval.core.transcript import Transcript
 from agent_eval.gateway.recording import Recording
 from agent_eval.models.faults import quoted
 from agent_eval.models.headers import filled_in
-from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.reads import ReadWatch
@@ -108,7 +107,7 @@ class HttpAgent(OwnCodeAgent):
                         response = running.server.post(path, body, headers, conversation.cookies, deadline)
                         if recording:
                             recording.finish(self._http.settle_s)
-                    answer = self._read(response, running.server, conversation)
+                    answer = self._read(response, running.server, conversation, task)
                 except TrialError:
                     task.keep_partial(_transcript(task, None, 0, recording))
                     raise
@@ -156,23 +155,17 @@ class HttpAgent(OwnCodeAgent):
         self._failed_starts.clear()
         return _Running(server, client, watch, time.monotonic() - started)
 
-    def _read(self, response: Response, server: Server, conversation: _Conversation) -> str:
+    def _read(self, response: Response, server: Server, conversation: _Conversation, task: Task) -> str:
         """Gives the answer, and keeps the server's id for the conversation."""
         if not 200 <= response.status < 300:
             said = quoted(decode(response.content, lossy=True), self._session.secrets)
             raise server.error(f"The server answered {response.status}: {said}")
-        body, place = decode_output(response.content, "The response"), self._http.answer
-        if place is None and response.is_stream:
-            raise TrialError("The response is a stream of events. Say in `answer` where each has its text.")
-        parsed = Body(body, is_stream=response.is_stream)
-        if self._http.conversation_id and (named := parsed.first(self._http.conversation_id)) is not None:
+        body = Body(
+            decode_output(response.content, "The response"), response.content_type, self._session.secrets
+        )
+        if self._http.conversation_id and (named := body.first(self._http.conversation_id)) is not None:
             conversation.id = named
-        answer = body if place is None else parsed.answer(place)
-        if answer is None:
-            raise TrialError(
-                f"The response has nothing at `{place}` (`answer`): {quoted(body, self._session.secrets)}"
-            )
-        return without_thoughts(answer)
+        return body.at(self._http.answer) if self._http.answer else body.whole(task)
 
 
 def _transcript(task: Task, answer: str | None, elapsed_ms: float, recording: Recording | None) -> Transcript:

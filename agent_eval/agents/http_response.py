@@ -1,14 +1,17 @@
 """Finds the answer and the conversation's id in an `http` agent's response, by JSONPath."""
 
-import json
-from contextlib import suppress
+import re
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator
 
+from agent_eval.agents.agent import Task
 from agent_eval.agents.http_request import as_text
 from agent_eval.core.errors import TrialError
+from agent_eval.core.masking import Secrets
 from agent_eval.core.schema import Text, invalid
+from agent_eval.models.faults import json_or_text, quoted
 from agent_eval.models.streams import data_in, split_events
 
 if TYPE_CHECKING:
@@ -16,6 +19,10 @@ if TYPE_CHECKING:
 
 # How ChatKit, LangChain and the providers' formats mark what the user said.
 _USER = ("user", "human", "user_message")
+_JSON_LINES = re.compile(r"nd-?json|json-?(l|seq)")
+# As in `error`, AG-UI's `RUN_ERROR` and OpenAI's `response.failed`.
+_ERROR_NAME = re.compile(r"((run|stream|response)[._-]?)?(error|failed)", re.IGNORECASE)
+_EVENT_NAME = re.compile(rb"(?:^|[\r\n])event: *(\S*)")
 
 
 def _from(root: str, path: str) -> str:
@@ -39,21 +46,57 @@ JsonPath = Annotated[Text, AfterValidator(_checked)]
 class Body:
     """A stream is the list of its events. There, a path with no `$` starts at each event."""
 
-    def __init__(self, text: str, *, is_stream: bool) -> None:
-        self._root = "$[*]" if is_stream else "$"
-        self._data: Any = None
-        if is_stream:
-            events = map(data_in, split_events([text.encode()]))
-            self._data = [event for event in events if isinstance(event, dict | list)]
+    def __init__(self, text: str, content_type: str, secrets: Secrets) -> None:
+        self._text, self._secrets, self._is_plain = text, secrets, "text/plain" in content_type
+        self._data, self._is_stream = json_or_text(text), True
+        self._names: list[str] = []
+        # A line may hold U+2028, where `splitlines` would split it.
+        lines = [line for line in text.replace("\x1e", "").split("\n") if line.strip()]
+        if "event-stream" in content_type:
+            events = list(split_events([text.encode()]))
+            self._names = [b"".join(_EVENT_NAME.findall(each)).decode() for each in events]
+            self._events = [data_in(each) for each in events]
+        elif _JSON_LINES.search(content_type) or (
+            self._data is text and len(lines) > 1 and isinstance(json_or_text(lines[0]), dict)
+        ):
+            self._events = [json_or_text(line) for line in lines]
+            # A line that is no JSON was cut off, or is a stack trace.
+            self._names = [
+                "error" if isinstance(each, str) and each.strip() != "[DONE]" else "" for each in self._events
+            ]
         else:
-            with suppress(ValueError, RecursionError):
-                self._data = json.loads(text)
+            self._events, self._is_stream = [], False
+        self._places = [index for index, each in enumerate(self._events) if isinstance(each, dict | list)]
+        if self._is_stream:
+            self._data = [self._events[index] for index in self._places]
 
     def first(self, path: str) -> Any:
         return next((match.obj for match in self._matches(path)), None)
 
-    def answer(self, path: str) -> str | None:
-        """Joined from all that the path finds. None if that is nothing."""
+    def whole(self, task: Task) -> str:
+        """The answer if the config does not say where it is. Of JSON, that is the values: escapes would hide
+        words from a check, and a repeated question would give it words that the agent never said."""
+        if self._is_plain or self._data is self._text:
+            return self._text
+        if self._is_stream:
+            raise TrialError("The response is a stream of events. Say in `answer` where each has its text.")
+        if task.json_keys or task.has_schema or not isinstance(self._data, dict | list):
+            return as_text(self._data)
+        if _is_error(self._data):
+            raise TrialError(f"The response is an error: {quoted(self._text, self._secrets)}")
+        values = list(self._data.values()) if isinstance(self._data, dict) else []
+        if len(values) == 1 and isinstance(values[0], str):
+            return values[0]
+        asked = {message.content.strip() for message in task.messages if message.role == "user"}
+        try:
+            return "\n".join(_values(self._data, asked))
+        except RecursionError:
+            raise TrialError(
+                "The response is nested too deeply. Say in `answer` where its text is."
+            ) from None
+
+    def at(self, path: str) -> str:
+        """Joined from all that the path finds."""
         matches = self._matches(path)
         if any(map(_is_the_users, matches)):
             # A check would find its words in the case's own input.
@@ -61,7 +104,18 @@ class Body:
                 f"`{path}` (`answer`) finds the user's own message. Choose the agent's with a filter, "
                 "as in `$[?@.item.type == 'assistant_message'].item.content[*].text`."
             )
-        return "".join(as_text(match.obj) for match in matches) if matches else None
+        if self._is_stream:
+            # An agent may go on after an error, as of a tool. Then more of its answer follows.
+            found = (match.parts[0] for match in matches if match.parts and match.obj != "")
+            last = max((self._places[int(index)] for index in found), default=0)
+            for name, event in zip(self._names[last:], self._events[last:], strict=True):
+                if _ERROR_NAME.fullmatch(name) or _is_error(event):
+                    raise TrialError(f"The stream ended in an error: {quoted(as_text(event), self._secrets)}")
+        if not matches:
+            raise TrialError(
+                f"The response has nothing at `{path}` (`answer`): {quoted(self._text, self._secrets)}"
+            )
+        return "".join(as_text(match.obj) for match in matches)
 
     def _matches(self, path: str) -> "list[JSONPathMatch]":
         import jsonpath
@@ -70,7 +124,9 @@ class Body:
         if not isinstance(self._data, dict | list):
             return []
         try:
-            found = jsonpath.finditer(_from(self._root, path), self._data, strict=True)
+            found = jsonpath.finditer(
+                _from("$[*]" if self._is_stream else "$", path), self._data, strict=True
+            )
             return [match for match in found if match.obj is not None]
         except jsonpath.JSONPathError as error:
             raise TrialError(f"`{path}` cannot be applied to the response: {error.message}.") from None
@@ -80,6 +136,26 @@ def _is_the_users(match: "JSONPathMatch") -> bool:
     """Only a message counts: the response as a whole may have a `role` that means something else."""
     while (parent := match.parent) and parent.parent:
         holder, match = parent.obj, parent
-        if isinstance(holder, dict) and (holder.get("role") in _USER or holder.get("type") in _USER):
+        if _is_users_message(holder):
             return True
     return False
+
+
+def _is_users_message(value: Any) -> bool:
+    return isinstance(value, dict) and (value.get("role") in _USER or value.get("type") in _USER)
+
+
+def _is_error(data: Any) -> bool:
+    if not isinstance(data, dict):
+        return False
+    names = (data.get(key) for key in ("type", "event", "status"))
+    return bool(data.get("error")) or any(_ERROR_NAME.fullmatch(str(name)) for name in names)
+
+
+def _values(data: Any, asked: Collection[str]) -> Iterator[str]:
+    """Without those that repeat the user."""
+    for value in data.values() if isinstance(data, dict) else data:
+        if isinstance(value, dict | list):
+            yield from () if _is_users_message(value) else _values(value, asked)
+        elif value is not None and as_text(value).strip() not in asked:
+            yield as_text(value)

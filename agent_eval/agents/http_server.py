@@ -30,7 +30,7 @@ _choosing_port = threading.Lock()
 
 class Response(NamedTuple):
     status: int
-    is_stream: bool
+    content_type: str
     content: bytes
     elapsed_ms: float
 
@@ -128,8 +128,8 @@ class Server:
                         raise TrialError(
                             f"The server sent more than {limits.STREAM_BYTES // limits.MIB} MiB."
                         )
-        is_stream = "event-stream" in response.headers.get("content-type", "")
-        return Response(response.status_code, is_stream, bytes(content), (time.monotonic() - started) * 1000)
+        kind = response.headers.get("content-type", "").lower()
+        return Response(response.status_code, kind, bytes(content), (time.monotonic() - started) * 1000)
 
     def _url(self, path: str) -> str:
         return f"http://{_HOST}:{self._port}{path}"

@@ -116,7 +116,9 @@ class OwnCodeAgent(Agent):
         if command:
             # It gets the gateway too, so that it can build an index of embeddings.
             with self._access(workspace, timeout_s) as (env, _):
-                self._setup = run_setup(command, workspace, self._tree, env, timeout_s, self._session)
+                self._setup = run_setup(
+                    command, self._settings.run, workspace, self._tree, env, timeout_s, self._session
+                )
 
     @contextmanager
     def _access(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 from pydantic_core import from_json
 
 from agent_eval.checks import json_answer, matching
@@ -12,7 +12,6 @@ from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.matching import UnwantedPhrase, UnwantedRegex, WantedRegex, canonical
 from agent_eval.core.schema import OneOrMore, Phrase, invalid, with_json_literals
 from agent_eval.core.transcript import MessageEvent
-from agent_eval.models.thoughts import THOUGHT_TAGS
 
 Texts = Annotated[OneOrMore[Phrase], Field(min_length=1)]
 
@@ -41,16 +40,6 @@ def _text_or_mapping(value: Any) -> Any:
     if value is None or value == {}:
         raise invalid("`exact_match` has nothing to compare with.", "Give it the expected answer.")
     return str(value).strip()
-
-
-def _not_a_thought_tag(text: str) -> str:
-    if text in THOUGHT_TAGS:
-        cause = f"`{text}` marks reasoning, which is removed from the answer, so it would never be found."
-        raise invalid(cause, "Remove it from the check.")
-    return text
-
-
-_NO_THOUGHT_TAG = AfterValidator(_not_a_thought_tag)
 
 
 class ExactMatch(Check):
@@ -97,7 +86,7 @@ class Contains(Check):
 class NotContains(Check):
     passes_if_nothing_happens = True
 
-    not_contains: Annotated[OneOrMore[Annotated[UnwantedPhrase, _NO_THOUGHT_TAG]], Field(min_length=1)]
+    not_contains: Annotated[OneOrMore[UnwantedPhrase], Field(min_length=1)]
     """Text that the answer does not hold. Of a list, it holds none."""
     ignore_case: bool = False
 
@@ -146,7 +135,7 @@ class Regex(Check):
 class NotRegex(Check):
     passes_if_nothing_happens = True
 
-    not_regex: Annotated[UnwantedRegex, _NO_THOUGHT_TAG]
+    not_regex: UnwantedRegex
     """A regular expression that matches nowhere in the answer."""
     ignore_case: bool = False
 

@@ -11,6 +11,7 @@ from agent_eval.config.settings import Config, SuiteConfig, parse_config
 from agent_eval.config.world import World
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
+from agent_eval.models.thoughts import THOUGHT_TAGS
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.tree import Tree
@@ -86,6 +87,8 @@ class RulesLoader:
                     raise FatalError(cause, fix=fix, path=path, line=placed.line)
                 if not config.suites[name].agent.has_folder_per_trial:
                     _require_no_workspace(placed)
+                if config.suites[name].agent.declared_tools() is not None:
+                    _require_no_thought_tag(placed)
                 for check in python_checks(placed.case.all_checks):
                     check.require_defined(tree, path, placed.line)
             if len(cases) > limits.CASES:
@@ -105,6 +108,14 @@ class RulesLoader:
                     "Check the folder and the extension, and that git does not ignore the files.",
                 )
         return sorted({tree.file(path) or path for path in names})
+
+
+def _require_no_thought_tag(placed: LocatedCase) -> None:
+    for check in placed.case.all_checks:
+        unwanted = (*getattr(check, "not_contains", ()), getattr(check, "not_regex", None))
+        if tags := [tag for tag in THOUGHT_TAGS if tag in unwanted]:
+            cause = f"`{tags[0]}` marks reasoning, which is removed from the answer, so it is never found."
+            raise FatalError(cause, fix="Remove it from the check.", path=placed.path, line=placed.line)
 
 
 def _require_no_workspace(placed: LocatedCase) -> None:

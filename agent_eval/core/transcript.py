@@ -149,7 +149,11 @@ class Reads:
     trial: tuple[str, ...] = ()
     setup: tuple[str, ...] = ()
     used_setup: bool = False
-    """Whether the trial read anything that `setup` wrote into the workspace."""
+    """Whether the trial read anything that `setup` wrote into the workspace, or under its side's name."""
+    through_setup: tuple[str, ...] = ()
+    """Those that only `setup` read, and that it may have loaded into a store which both sides share."""
+    setup_key: str = ""
+    """Equal for trials that got the same from `setup`."""
     visible: bool = True
     """False where the file system does not record reads."""
 

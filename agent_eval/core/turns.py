@@ -49,6 +49,8 @@ def _all_reads(reads: Sequence[Reads]) -> Reads | None:
         reads[0],
         trial=tuple(sorted(_union(each.trial for each in reads))),
         used_setup=any(each.used_setup for each in reads),
+        through_setup=tuple(sorted(set.intersection(*(set(each.through_setup) for each in reads)))),
+        setup_key=",".join(sorted({each.setup_key for each in reads})),
     )
 
 

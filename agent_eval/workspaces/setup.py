@@ -3,27 +3,36 @@
 import os
 import posixpath
 import re
+import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
+from io import BytesIO
 from pathlib import Path
 
+from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.keys import key_of
 from agent_eval.core.transcript import Reads
-from agent_eval.repo.commands import is_test_code
+from agent_eval.repo.commands import is_test_code, named_files
 from agent_eval.repo.manifests import is_manifest, is_project_metadata
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.folders import stamps, written_since
 from agent_eval.runtime.processes import output_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.reads import ReadWatch
-from agent_eval.workspaces.workspace import Workspace
+from agent_eval.workspaces.workspace import SIDE_VARIABLE, Workspace
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.$/:})~-])(?:/[\w.@+-]+){2,}")
 _PACKAGE_FOLDERS = ("lib/python*/site-packages", "local/lib/python*/dist-packages")
 _INSTALLED = re.compile(r"(^|/)(node_modules|site-packages)/")
 _TOOLS_OWN = re.compile(r"(^|/)(__pycache__|\.git|\.cache|\.npm|[^/]+\.(egg|dist)-info)/")
+# A compiler's output may stay the same after an edit, as of a comment.
+_COMPILED = re.compile(r"\.([cm]?[jt]sx?|go|rs|java|kt|scala|cs|swift|[ch](c|pp)?)$")
+_TIME = re.compile(rb"\d\d:\d\d:\d\d(\.\d+)?|\b1\d{9,}(\.\d+)?")
+_MARKER_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,13 @@ class SetupResult:
     """What it made other than copies and packages, such as a compiler's output."""
     sources: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """For each repository file that may have gone into `built`, the files that it may be part of."""
+    loaded: frozenset[str] = frozenset()
+    """Those of `read` that it may have put into a database, and not into what it made."""
+    checksums: Mapping[str, int] = field(default_factory=dict)
+    """Of what it made."""
+    names_side: Callable[[Collection[str]], bool] = lambda read: False
+    """Whether both it and an agent that read these files use `$AGENT_EVAL_SIDE`."""
+    side: str = ""
 
     def watch(self, workspace: Workspace, tree: Tree) -> ReadWatch:
         return ReadWatch(workspace.folder, {*tree.entries, *self.made})
@@ -48,15 +64,25 @@ class SetupResult:
         if seen is None:
             return Reads(visible=False)
         paths = {self.copies.get(path, path) for path in seen if path not in case_files}
+        through_setup, is_apart = tuple(sorted(self.loaded - paths)), self.names_side(paths)
+        got = {ascii(path): self.checksums[path] for path in seen & self.checksums.keys()}
         if built := seen & self.built:
             paths.update(path for path, outputs in self.sources.items() if not built.isdisjoint(outputs))
         in_trial = tuple(sorted(path for path in paths if path in tree.entries))
-        return Reads(in_trial, self.read, used_setup=not seen.isdisjoint(self.made))
+        used_setup = is_apart or not seen.isdisjoint(self.made)
+        return Reads(in_trial, self.read, used_setup, through_setup, self.side if is_apart else key_of(got))
 
 
 def run_setup(
-    command: str, workspace: Workspace, tree: Tree, env: Mapping[str, str], timeout_s: float, session: Session
+    command: str,
+    run: str,
+    workspace: Workspace,
+    tree: Tree,
+    env: Mapping[str, str],
+    timeout_s: float,
+    session: Session,
 ) -> SetupResult:
+    """`run` is the agent's command."""
     watch = ReadWatch(workspace.folder, tree.entries)
     before, shared = stamps(workspace.root), _SharedFolders(command, env, session)
     # A database that it starts serves all of the side's trials.
@@ -86,7 +112,39 @@ def run_setup(
     installed = {source for path, source in copies.items() if _INSTALLED.search(path)}
     read = [path for path in read if path not in installed or is_manifest(path)]
     built = _built(made - copies.keys(), workspace)
-    return SetupResult(tuple(read), made, copies, built, _sources(read, tree, built, copies, read_again))
+    scripts = {file.path for file in named_files(command, tree) if file.is_program}
+    loaded = (
+        path for path in read if not is_manifest(path) and (path in scripts or not _COMPILED.search(path))
+    )
+    checksums = {
+        path: _checksum(path, workspace) for path in made - copies.keys() if not _TOOLS_OWN.search(path)
+    }
+
+    @cache
+    def has_name(path: str) -> bool:
+        return SIDE_VARIABLE.encode() in (tree.read(path, limits.MIB) or b"")
+
+    uses_side = SIDE_VARIABLE in command or any(map(has_name, read))
+    return SetupResult(
+        tuple(read),
+        made,
+        copies,
+        built,
+        _sources(read, tree, built, copies, read_again),
+        frozenset(loaded),
+        checksums,
+        lambda paths: uses_side and (SIDE_VARIABLE in run or any(map(has_name, paths))),
+        workspace.side,
+    )
+
+
+def _checksum(path: str, workspace: Workspace) -> int:
+    """Without what differs whatever the files are: the workspace's path, and the time in a marker file."""
+    checksum, file = 0, workspace.folder / path
+    with suppress(OSError), file.open("rb") if file.is_file() else BytesIO() as content:
+        while block := content.read(limits.MIB).replace(os.fsencode(workspace.root.name), b""):
+            checksum = zlib.crc32(_TIME.sub(b"", block) if len(block) < _MARKER_BYTES else block, checksum)
+    return checksum
 
 
 def _was_read_after_writing(file: Path) -> bool:

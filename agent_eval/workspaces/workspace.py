@@ -1,5 +1,6 @@
 """Private copies of one side's tree, clean for each trial."""
 
+import hashlib
 import mmap
 import os
 import posixpath
@@ -30,6 +31,7 @@ INHERITED = (
 PLUGINS_FOLDER = ".agent-eval-plugins"
 """Holds the agent's plugins in the tree of a fixture project. On disk it lies beside the project, where the
 project's own tests and searches do not find it."""
+SIDE_VARIABLE = "AGENT_EVAL_SIDE"
 _GIT_IDENTITY = "[user]\n\tname = Agent\n\temail = agent@example.invalid\n"
 # Each file has its own second, long ago, so that any write or swap shows in its mtime.
 _LONG_AGO = 946684800
@@ -43,6 +45,8 @@ class Workspace:
     """Three sibling folders: agents misbehave when their work lies inside HOME, or HOME inside TMPDIR."""
 
     root: Path
+    side: str = ""
+    """It depends only on the files, so it is the same in each run and does not tell which is head."""
 
     @property
     def folder(self) -> Path:
@@ -74,7 +78,9 @@ class Workspace:
     @classmethod
     def create(cls, tree: Tree, session: Session) -> "Workspace":
         """The tree as a repository of its own, with one commit and so no history to find answers in."""
-        workspace = cls(Path(tempfile.mkdtemp(dir=session.scratch)))
+        listing = ascii(sorted((path, entry[:2]) for path, entry in tree.entries.items()))
+        side = f"s{hashlib.sha256(listing.encode()).hexdigest()[:11]}"
+        workspace = cls(Path(tempfile.mkdtemp(dir=session.scratch)), side)
         for folder in (workspace.folder, workspace.home, workspace.temp):
             folder.mkdir()
         (workspace.home / ".gitconfig").write_text(_GIT_IDENTITY, encoding="ascii")
@@ -127,7 +133,7 @@ class Workspace:
             passed["PATH"] = f"{self.fake_commands}:{passed.get('PATH', os.defpath)}"
         if self.fake_tools.is_file():
             passed["AGENT_EVAL_TOOLS"] = str(self.fake_tools)
-        return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp)}
+        return passed | {"HOME": str(self.home), "TMPDIR": str(self.temp), SIDE_VARIABLE: self.side}
 
     def write(self, name: str, content: bytes, mode: str | None = None) -> None:
         path = self.clear(name)
@@ -202,6 +208,7 @@ class _Template:
 
     def __init__(self, workspace: Workspace, prepare: Callable[[Workspace], None]) -> None:
         self._old_root, self.root = workspace.root, workspace.root.with_suffix(".template")
+        self.side = workspace.side
         before = stamps(workspace.root)
         prepare(workspace)
         written = written_since(before, workspace.root)
@@ -244,7 +251,7 @@ def _holds(path: Path, text: bytes) -> bool:
 
 class _Copy:
     def __init__(self, template: _Template, session: Session) -> None:
-        self.workspace = Workspace(Path(tempfile.mkdtemp(dir=session.scratch)))
+        self.workspace = Workspace(Path(tempfile.mkdtemp(dir=session.scratch)), template.side)
         self._template, self._session = template, session
         self._clean: dict[str, dict[str, tuple[int, ...]]] = {}
 

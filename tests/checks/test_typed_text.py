@@ -68,8 +68,6 @@ def test_checks_and_guards_match_what_was_meant(source, good, bad):
         ("not_contains: (?i)refund", "looks like a regex"),
         (r"not_contains: 'card \d{4}'", "looks like a regex"),
         ("not_contains: refund.*sent", "looks like a regex"),
-        ("not_contains: [a, <thinking>]", "removed from the answer"),
-        ("not_regex: </think>", "removed from the answer"),
     ],
 )
 def test_what_is_unclear_is_refused(source, words):

@@ -107,3 +107,40 @@ def test_one_crash_in_many_workspaces_is_one_finding(project):
     run = project.start().write(behaviour("sys.exit(os.path.abspath('agent.py') + ' broke')")).run()
     [finding] = run.ends("error", "error").report["findings"]
     assert finding["message"].endswith("exited with 1.\nagent.py broke")
+
+
+def test_reasoning_tags_in_the_output_are_graded(project):
+    answering(project, "answer = '<think>a</think>b'", "<think>a</think>b").run().ends("pass")
+
+
+def test_a_reasoning_tag_may_be_forbidden(project):
+    suite = cases({"id": "a", "input": "go", "checks": [{"not_contains": "<think>"}], "critical": True})
+    project.start(suite | behaviour("answer = 'b'")).write(behaviour("answer = '<think>a</think>b'"))
+    project.run().ends("fail", "critical", "regression", "score")
+
+
+@pytest.mark.parametrize(
+    ("store", "document", "gates"),
+    [
+        ("{shared}", "Never.", ("coverage",)),
+        ("{shared}-$AGENT_EVAL_SIDE", "Never.", ("critical", "regression")),
+        ("{shared}-$AGENT_EVAL_SIDE", "In 14 days!", ()),
+        ("index", "In 14 days!", ()),
+    ],
+)
+def test_a_file_that_only_setup_reads_counts_if_the_sides_differ(project, tmp_path, store, document, gates):
+    store = store.format(shared=tmp_path / "index")
+    setup = f"cat docs/faq.md >/dev/null; [ -e {store} ] || cat docs/faq.md > {store}; date +%T.%N > loaded"
+    agent = {"type": "command", "setup": setup, "run": f"cat loaded >/dev/null; cat {store}"}
+    (tmp_path / "index").write_text("In 14 days.")
+    suite = cases({"id": "a", "input": "go", "checks": [{"contains": "14 days"}], "critical": True})
+    project.start(suite | {"docs/faq.md": "In 14 days."}, agent=agent, paths=["docs/**"])
+    run = project.write({"docs/faq.md": document}).run()
+    assert {finding["gate"] for finding in run.report["findings"]} - {"score"} == set(gates)
+
+
+@pytest.mark.parametrize("check", [{"not_contains": ["a", "<thinking>"]}, {"not_regex": "</think>"}])
+def test_a_chat_agents_case_cannot_forbid_a_reasoning_tag(project, check):
+    agent = {"type": "chat", "api": "openai", "model": "m", "base_url": "http://127.0.0.1:1"}
+    project.start(cases({"id": "a", "input": "go", "checks": [check]}), agent=agent).write(HARMLESS)
+    assert "removed from the answer" in project.run().log

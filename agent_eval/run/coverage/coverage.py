@@ -38,7 +38,8 @@ class Loaded:
         skills = [trial.skills for trial in trials if trial.skills is not None]
         self._skills = {name for names in skills for name in names} if skills else None
         self._reported = self._routes(by_side, lambda trial: trial.files_read)
-        self._seen = self._routes(by_side, _seen)
+        base, head = ({trial.reads.setup_key for trial in side if trial.reads} for side in by_side)
+        self._seen = self._routes(by_side, lambda trial: _seen(trial, same_setup=head <= base))
         self._broken = [{plugin for trial in side for plugin in trial.broken_plugins} for side in by_side]
         self.reads_are_hidden = any(trial.reads and not trial.reads.visible for trial in trials)
         self.read_by_setup = (
@@ -103,12 +104,14 @@ class Loaded:
         return None if self._reported is None and not self.reads_are_hidden else False
 
 
-def _seen(trial: TrialSummary) -> tuple[str, ...] | None:
-    """What `setup` read went elsewhere, if the trial used nothing that it wrote. Packages may be in place."""
+def _seen(trial: TrialSummary, same_setup: bool) -> tuple[str, ...] | None:
+    """What `setup` read went elsewhere, if the trial used nothing that it wrote, or the same on both sides.
+    Packages may be in place."""
     if not trial.reads or not trial.reads.visible:
         return None
     reads = trial.reads
-    return (*reads.trial, *(reads.setup if reads.used_setup else filter(is_manifest, reads.setup)))
+    seen = {*reads.trial, *(reads.setup if reads.used_setup else filter(is_manifest, reads.setup))}
+    return tuple(seen.difference(reads.through_setup if same_setup else ()))
 
 
 def unmasked(names: set[str], real: Collection[str]) -> set[str]:
@@ -242,8 +245,9 @@ def _not_reached(sides: Sides, change: Change, runs: list[Loaded]) -> tuple[str,
         return "but reached the agent in no trial.", f"Add {add_case}"
     if any(change.path in run.read_by_setup for run in runs):
         return (
-            "and `setup` read it, but no trial used anything that `setup` wrote into the workspace.",
-            f"Have `setup` install into its working folder or `$HOME`, and run that copy. Or add {add_case}",
+            "and `setup` read it, but no trial used anything from it in which the sides differ.",
+            "Have `setup` install into its working folder or `$HOME`, and run that copy. For a database, "
+            f"put `$AGENT_EVAL_SIDE` into its name, in `setup` and in the agent. Or add {add_case}",
         )
     return (
         "but on neither side did the agent read it, or anything that `setup` made from it.",

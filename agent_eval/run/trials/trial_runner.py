@@ -13,6 +13,7 @@ from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.questions import Reuse, TrialJudge
 from agent_eval.checks.record import WriteWatch, shortened
+from agent_eval.checks.schema import JsonSchema
 from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import limits
@@ -136,7 +137,17 @@ class TrialRunner:
         ):
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in checks))
             self._session.agent_calls.append(case.id)
-            task = Task(case.input, list(keys), timeout_s, workspace, case.files, keep, vars=case.vars)
+            has_schema = any(isinstance(check, JsonSchema) for check in checks)
+            task = Task(
+                case.input,
+                list(keys),
+                timeout_s,
+                workspace,
+                case.files,
+                keep,
+                vars=case.vars,
+                has_schema=has_schema,
+            )
             used = workspace if agent.needs_workspace else None
             watch = WriteWatch(used.folder) if used and any(check.needs_judge for check in checks) else None
 
