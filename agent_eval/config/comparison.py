@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+import yaml
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
@@ -12,6 +13,7 @@ from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat_tools import DeclaredTool, predecessors
 from agent_eval.config import policies
 from agent_eval.config.case_files import LocatedCase
+from agent_eval.config.cases import Case
 from agent_eval.config.key_holders import redirected_key
 from agent_eval.config.loading import LoadedSuite, Rules
 from agent_eval.config.policies import Policy, Resolution
@@ -65,6 +67,10 @@ _SUITE: dict[str, Policy] = {
     "max_spend_usd": policies.maximum,
 }
 
+# These change how much a case counts, or when it runs. An edit of any other key makes it a new test.
+_NOT_THE_TEST = {"description", "tags", "critical", "known_failing", "skill", "paths", "trials", "weight"}
+_CASE_FIX = "If the new version is right, accept this. Until then, base's version applies too."
+
 
 class RulesComparison:
     """Each method returns what applies, and adds to `findings` what head would weaken."""
@@ -96,6 +102,7 @@ class RulesComparison:
             "ignore": policies.may_shrink(self._names),
             "untested": policies.may_shrink(self._names),
             "guards": _only_additions,
+            "graders": policies.graders(self._names),
             "agent": agent,
             "gates": lambda before, after: Resolution(
                 _combine(before, after, _GATES, weakened("gates")), False
@@ -125,15 +132,21 @@ class RulesComparison:
         return head.config.model_copy(update=exempt)
 
     def cases(self, base: LoadedSuite, head: LoadedSuite) -> list[EffectiveCase]:
-        kept = []
+        kept, edited = [], []
         for name, before in base.cases.items():
-            if name in head.cases:
-                kept.append(self._case(base, head, before, head.cases[name]))
+            if after := head.cases.get(name):
+                kept.append(self._case(base, head, before, after))
+                if _is_edited(name, base, head):
+                    # It runs beside base's version, so that its result is known before anyone accepts.
+                    label = f"{name} (edited)"
+                    while label in base.cases or label in head.cases:
+                        label += "*"
+                    edited.append(after.case.model_copy(update={"id": label}))
             else:
                 self.weaken(f"the case `{name}`", before.case, None, base.name, before.path, None, case=name)
                 kept.append(EffectiveCase(before.case))
         new = (placed.case for name, placed in head.cases.items() if name not in base.cases)
-        return kept + [EffectiveCase(case, added=True) for case in new]
+        return kept + [EffectiveCase(case, added=True) for case in (*edited, *new)]
 
     def weaken(
         self,
@@ -144,13 +157,15 @@ class RulesComparison:
         path: str,
         line: int | None,
         case: str | None = None,
+        kind: str = "rule-changed",
     ) -> None:
         if isinstance(before, list) and isinstance(after, list):
             before, after = _differing(before, after)
         self.findings.append(
             Finding(
                 gate="rules",
-                kind="rule-changed",
+                kind="case-changed" if case else kind,
+                fix=_CASE_FIX if case and after is not None else None,
                 message=f"This change {'removes' if after is None else 'alters'} {what}.",
                 suite=suite,
                 case=case,
@@ -200,7 +215,9 @@ class RulesComparison:
             else:
                 # The same finding for every case that inherits it, so it is shown once.
                 line = self._head.line(head.name, "defaults", key)
-                self.weaken(f"`defaults.{key}`", old, new, base.name, self._head.path, line)
+                self.weaken(
+                    f"`defaults.{key}`", old, new, base.name, self._head.path, line, kind="case-changed"
+                )
 
         def trials(old: int | None, new: int | None) -> Resolution:
             least, wanted = old or base.config.trials, new or head.config.trials
@@ -229,7 +246,37 @@ class RulesComparison:
         old, new = before.stored, after.stored
         for path in sorted(path for path in old | new if old.get(path) != new.get(path)):
             texts = (tree.text(path) for tree in self._sides)
-            self.weaken(f"`{path}`, which is in a case's `{key}`", next(texts), next(texts), None, path, None)
+            what = f"`{path}`, which is in a case's `{key}`"
+            self.weaken(what, next(texts), next(texts), None, path, None, kind="case-changed")
+
+
+def as_written_on_head(name: str, base: LoadedSuite, head: LoadedSuite) -> EffectiveCase:
+    """Once its edits are accepted, a case is held to the standard of an added one."""
+    before, case = base.cases.get(name), head.cases[name].case
+    if not before or _is_edited(name, base, head) or (before.case.known_failing and not case.known_failing):
+        return EffectiveCase(case, added=True)
+    if case is before.case:
+        return EffectiveCase(case)
+    checks = _only_additions(before.case.checks, case.checks).effective
+    added_checks = len(checks) - len(before.case.checks)
+    return EffectiveCase(case.model_copy(update={"checks": checks}), added_checks=added_checks)
+
+
+def _is_edited(name: str, base: LoadedSuite, head: LoadedSuite) -> bool:
+    """Whether it asks or expects something else. What every case inherits, and added checks, do not count."""
+    before, after = base.cases[name], head.cases[name]
+    old, new = before.case, after.case
+    if old is new:
+        return False
+    own = (old.model_fields_set - before.inherited) | (new.model_fields_set - after.inherited)
+    if old.fakes.without(base.config.defaults.fakes) == new.fakes.without(head.config.defaults.fakes):
+        own.discard("fakes")
+    for key in own - _NOT_THE_TEST:
+        policy = _only_additions if key == "checks" else _CASE.get(key, policies.fixed)
+        if policy(getattr(old, key), getattr(new, key)).weakened:
+            return True
+    folders = ((folder, new.folders.get(key)) for key, folder in old.folders.items() if key in own)
+    return any(other and folder.stored != other.stored for folder, other in folders)
 
 
 def _combine(base: Model, head: Model, table: Mapping[str, Policy], weakened: Weakened) -> Model:
@@ -277,7 +324,11 @@ def _shown(value: Any) -> str | None:
             return item.model_dump(mode="json", exclude_defaults=True, by_alias=True)
         return list(map(plain, item)) if isinstance(item, list) else to_jsonable_python(item)
 
-    return None if value is None else json.dumps(plain(value), ensure_ascii=False)
+    if value is None or (isinstance(value, str) and "\n" in value):
+        return value  # A file's text is compared line by line.
+    if isinstance(value, Case):
+        return yaml.safe_dump(plain(value), allow_unicode=True, sort_keys=False)
+    return json.dumps(plain(value), ensure_ascii=False)
 
 
 def _repriced(base: AgentSettings, head: AgentSettings) -> AgentSettings:

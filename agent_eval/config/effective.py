@@ -1,12 +1,13 @@
 """Decides which rules a run uses: base's, with what head adds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from agent_eval.config.case_files import read_rules_file
-from agent_eval.config.comparison import RulesComparison
+from agent_eval.config.comparison import RulesComparison, as_written_on_head
 from agent_eval.config.loading import LoadedSuite, Rules, RulesLoader
-from agent_eval.config.scripts import ScriptUse, scripts_of
+from agent_eval.config.scripts import Scripts
 from agent_eval.config.settings import parse_config
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.config.workflows import edited_jobs
@@ -21,8 +22,16 @@ from agent_eval.workspaces.edits import FileEdit
 
 _UNTIL_ACCEPTED = "Base's version applies until this is accepted."
 
-Observer = Callable[[list[EffectiveSuite]], Mapping[str | None, ScriptUse]]
-"""Runs the commands of base's suites, and says by suite what they use."""
+
+class OtherEdits(NamedTuple):
+    paths: Collection[str] = ()
+    """The changed files that are neither behaviour nor rules."""
+    needed: Collection[str] = ()
+    """Those of them without which a guard fails."""
+
+
+Observer = Callable[[list[EffectiveSuite]], Mapping[str | None, OtherEdits]]
+"""Takes base's suites, and may run their guards."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ def effective_rules(
         suites = _as_written(sides, head, None, all_added=True)
         note = f"Base has no `{config_path}` yet, so head's rules were used."
         return EffectiveRules(suites, head.config.self_accept, edited, suites, [note])
-    seen = observe(_as_written(sides, base, None, all_added=False)) if observe else {}
+    seen = observe(_as_written(sides, base, base, all_added=False)) if observe else {}
     if head is None:
         message = "This change deletes the config."
         deleted = Finding(
@@ -97,7 +106,7 @@ def _allows_self_accept(tree: Tree, config_path: str) -> bool:
 
 
 def _compared(
-    sides: Sides, base: Rules, head: Rules, edited: list[Finding], seen: Mapping[str | None, ScriptUse]
+    sides: Sides, base: Rules, head: Rules, edited: list[Finding], seen: Mapping[str | None, OtherEdits]
 ) -> EffectiveRules:
     comparison = RulesComparison(sides, base, head)
     successors = _successors(base, head)
@@ -105,7 +114,9 @@ def _compared(
     for before in base.suites.values():
         if before.name not in successors:
             what = f"the suite `{before.name}`" if before.name else "the top-level suite"
-            comparison.weaken(what, list(before.cases), None, before.name, head.path, None)
+            comparison.weaken(
+                what, list(before.cases), None, before.name, head.path, None, kind="case-changed"
+            )
         after = successors.get(before.name, before)
         config, cases = comparison.config(before, after), comparison.cases(before, after)
         if not before.config.judge and comparison.takes_key(after, "judge"):
@@ -113,7 +124,7 @@ def _compared(
             config = before.config.model_copy(update={"agent": config.agent})
             cases = [EffectiveCase(placed.case) for placed in before.cases.values()]
         suite = replace(_suite(sides, head, after, before), config=config, cases=cases)
-        suites.append(_with_bases_scripts(suite, seen.get(before.name, ScriptUse()), sides, comparison))
+        suites.append(_with_bases_scripts(suite, seen.get(before.name, OtherEdits()), sides, comparison))
     continued = {suite.name for suite in successors.values()}
     for new_suite in (suite for name, suite in head.suites.items() if name not in continued):
         config = comparison.new_suite(new_suite, base)
@@ -123,32 +134,28 @@ def _compared(
     if head.config.self_accept > base.config.self_accept:
         comparison.weaken("`self_accept`", False, True, None, head.path, head.line(None, "self_accept"))
     distinct = {finding.model_dump_json(): finding for finding in comparison.findings}.values()
-    findings = [finding.model_copy(update={"fix": _UNTIL_ACCEPTED}) for finding in distinct]
+    findings = [finding.model_copy(update={"fix": finding.fix or _UNTIL_ACCEPTED}) for finding in distinct]
     findings += edited
     is_edited = findings or any(
         suite.cases != base.suites.get(name, suite).cases for name, suite in head.suites.items()
     )
-    head_suites = suites
-    if is_edited:
-        used = {path for use in seen.values() for path in use.scripts if path in sides.head.entries}
-        heads = {path: sides.head.entries[path] for path in used}
-        written = _as_written(sides, head, base, all_added=True)
-        head_suites = [replace(suite, scripts=suite.scripts | heads) for suite in written]
+    head_suites = _as_written(sides, head, base, all_added=True) if is_edited else suites
     return EffectiveRules(suites, base.config.self_accept and head.config.self_accept, findings, head_suites)
 
 
 def _with_bases_scripts(
-    suite: EffectiveSuite, use: ScriptUse, sides: Sides, comparison: RulesComparison
+    suite: EffectiveSuite, others: OtherEdits, sides: Sides, comparison: RulesComparison
 ) -> EffectiveSuite:
-    kept = suite.old_scripts.union(use.scripts)
+    kept = suite.old_scripts.union(others.needed)
     for path in sorted(kept):
         if sides.base.entries.get(path) != sides.head.entries.get(path):
             old, new = (tree.text(path) for tree in sides)
-            comparison.weaken(
-                f"`{path}`, which a guard or a check grades it with", old, new, None, path, None
-            )
+            why = "which a guard or a check grades it with"
+            if path in others.needed:
+                why = "and a guard passes only with that edit"
+            comparison.weaken(f"`{path}`, {why}", old, new, None, path, None, kind="grader-changed")
     scripts = suite.scripts | {path: sides.base.entries.get(path) for path in kept}
-    edits = [FileEdit(path, sides) for path in sorted(use.other_edits) if path not in scripts]
+    edits = [FileEdit(path, sides) for path in sorted(others.paths) if path not in scripts]
     return replace(suite, scripts=scripts, old_scripts=kept, other_edits=edits)
 
 
@@ -176,19 +183,25 @@ def _suite(
 ) -> EffectiveSuite:
     """Head's suite as it is written. `before` is the same suite on base."""
     case_files = suite.case_files | (before.case_files if before else set())
-    scripts = scripts_of(suite, Sides(head.tree, head.tree), _subjects(sides, suite))
+    scripts = Scripts(suite, head.tree, sides, _subjects(sides, suite))
+    old = Scripts(before, sides.base, sides, _subjects(sides, before)) if before else None
+    own = scripts.own | (old.own if old else set())
+    edited = {path for path in own if sides.base.entries.get(path) != sides.head.entries.get(path)}
+    # An agent may be asked to add a dependency, so `package.json` is not put back after a trial.
+    fixed = scripts.graders | {path for path in scripts.own - edited if not path.endswith("package.json")}
     return EffectiveSuite(
         name=suite.name,
         config=suite.config,
         base_agent=(before or suite).config.agent,
         cases=[
-            EffectiveCase(placed.case, added=name not in before.cases if before else all_added)
+            as_written_on_head(name, before, suite) if before else EffectiveCase(placed.case, all_added)
             for name, placed in suite.cases.items()
         ],
         rule_files={head.path, *case_files},
         case_files=case_files,
-        scripts={path: head.tree.entries[path] for path in scripts},
-        old_scripts=scripts_of(before, sides, _subjects(sides, before)) if before else set(),
+        scripts={path: head.tree.entries[path] for path in fixed if path in head.tree.entries},
+        old_scripts=old.graders if old else set(),
+        edited_tests=edited - scripts.graders,
         added=all_added and not before,
         base_cases={name: placed.case for name, placed in before.cases.items()} if before else {},
     )

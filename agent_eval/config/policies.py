@@ -71,6 +71,16 @@ def may_grow(names: Sequence[str]) -> Policy:
     return policy
 
 
+def graders(names: Sequence[str]) -> Policy:
+    """A `!` there also frees a file that no pattern matches."""
+
+    def policy(base: list[str], head: list[str]) -> Resolution:
+        frees = any(line.startswith("!") for line in {*head} - {*base})
+        return Resolution(base, True) if frees else may_grow(names)(base, head)
+
+    return policy
+
+
 def may_shrink(names: Sequence[str]) -> Policy:
     def policy(base: list[str], head: list[str]) -> Resolution:
         return Resolution(head, False) if includes(base, head, names) else Resolution(base, True)

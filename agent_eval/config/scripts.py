@@ -1,68 +1,139 @@
-"""The scripts that guards and checks name: all that is known before anything has run."""
+"""The files that guards and checks grade with, as far as the config and their commands name them."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 from agent_eval.checks.python import python_checks
 from agent_eval.config.folders import is_among_tests
 from agent_eval.config.loading import LoadedSuite
-from agent_eval.repo.commands import is_test_beside_source, named_files
+from agent_eval.repo.commands import CODE, is_source, is_test_code, named_files
+from agent_eval.repo.manifests import is_manifest
+from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.python_imports import files_needed
-from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.tasks import task_files, tasks_run
 from agent_eval.repo.tree import Sides, Tree
 
-
-class ScriptUse(NamedTuple):
-    """What running a suite's commands has shown."""
-
-    scripts: Collection[str] = ()
-    other_edits: Collection[str] = ()
-    """The changed files that are neither scripts nor behaviour."""
-
-
-def scripts_of(suite: LoadedSuite, sides: Sides, is_subject: Callable[[str], bool]) -> set[str]:
-    """`is_subject` is true for the files under test. They are a script's input, not part of it."""
-    cases = [placed.case for placed in suite.cases.values()]
-    checks = [check for case in cases for check in case.all_checks]
-    commands: set[tuple[str, str | None]] = {(guard.run, None) for guard in suite.config.guards if guard.run}
-    commands.update((command, case.workspace) for case in cases for command in case.commands)
-    # What a fixture project has is not taken from the repository.
-    named = {
-        path
-        for command, project in commands
-        for path in _run_by(command, sides.base, is_subject)
-        if not (project and sides.base.file(f"{project}/{path}"))
-    }
-    for command in {case.setup for case in cases if case.setup}:
-        data = (file.path for file in named_files(command, sides.base, thorough=True))
-        named.update(path for path in data if is_among_tests(path) and not is_subject(path))
-    if files := {check.file for check in python_checks(checks)}:
-        # A file that head adds could take the place of a module that base imports.
-        both, case_files = sides.head.changed(sides.base.entries), suite.case_files
-        for file in files:
-            named |= files_needed(both, file, lambda path: path not in case_files and not is_subject(path))
-    return {
-        path
-        for name in named
-        for path in sides.base.route(name)
-        if posixpath.basename(path) != "package.json" or _npm_scripts_differ(path, sides)
-    }
+_FOR_GRADING = r"(check|eval|guard|grade|lint|verify|validate)(e?r)?s?"
+_NAMED_FOR_GRADING = re.compile(rf"(?<![a-z]){_FOR_GRADING}(?![a-z])")
+_NOT_A_UNIT_TEST = re.compile(rf"(^|/)(_*(check|eval)s?_*/|{_FOR_GRADING}[._-](?!(test|spec)\.)[^/]*$)")
+_TOOLING = re.compile(r"^(scripts?|tools?|bin|ci|hack|\.\w+)/|\.(ba)?sh$")
+_COMMENT = re.compile(r"(?m)^\s*(#|//).*")
+_NAME = re.compile(r"[\w./-]*\w")
 
 
-def _npm_scripts_differ(path: str, sides: Sides) -> bool:
-    with suppress(Unparseable):
-        before, after = (parse_settings(path, tree.text(path) or "").get("scripts") for tree in sides)
-        return bool(before != after)
-    return sides.base.entries.get(path) != sides.head.entries.get(path)
+def is_unit_test(path: str) -> bool:
+    """One of the project's own tests, where others are written for the gate."""
+    return is_test_code(path) and not _NOT_A_UNIT_TEST.search(path)
 
 
-def _run_by(command: str, tree: Tree, is_subject: Callable[[str], bool]) -> Iterator[str]:
-    """The programs, and what the command names in their folders, such as a list of banned words."""
-    named = named_files(command, tree, thorough=True)
-    scripts = (path for path, is_program in named if is_program and not is_test_beside_source(path))
-    folders = tuple(f"{posixpath.dirname(path)}/" for path in scripts)
-    for path, is_program in named:
-        if is_program or (path.startswith(folders) and not is_subject(path)):
-            yield path
+class Scripts:
+    """Of one side's suite. `is_subject` is true for the agent's files, which a script only examines."""
+
+    def __init__(
+        self, suite: LoadedSuite, tree: Tree, sides: Sides, is_subject: Callable[[str], bool]
+    ) -> None:
+        self._tree, self._sides, self._is_subject = tree, sides, is_subject
+        self._named: set[str] = set()
+        self._own: set[str] = set()
+        self._followed: set[tuple[str, bool]] = set()
+        cases = [placed.case for placed in suite.cases.values()]
+        for guard in suite.config.guards:
+            self._add_command(guard.run or "", is_guard=True)
+        for command, project in {(line, case.workspace) for case in cases for line in case.commands}:
+            self._add_command(command, is_guard=False, project=project)
+        for command in {case.setup for case in cases if case.setup}:
+            data = (file.path for file in named_files(command, tree, thorough=True))
+            self._named.update(path for path in data if is_among_tests(path) and not is_subject(path))
+        if files := {check.file for check in python_checks([c for case in cases for c in case.all_checks])}:
+            # A file that head adds could take the place of a module that base imports.
+            both, case_files = sides.head.changed(tree.entries), suite.case_files
+            for file in files:
+                self._named |= files_needed(both, file, lambda p: p not in case_files and not is_subject(p))
+        self.graders = {path for name in self._named for path in tree.route(name)}
+        """An edit of one is a `rules` finding."""
+        if lines := suite.config.graders:
+            excluded = Patterns([line[1:] for line in lines if line.startswith("!")])
+            self.graders = {path for path in self.graders if not excluded.matching(path)}
+            self._own = {path for path in self._own if not excluded.matching(path)}
+            listed = filter(Patterns(lines).matching, {*tree.names, *sides.head.names} - suite.case_files)
+            self.graders.update(path for name in listed for path in (*tree.route(name), name))
+        self.own = {path for name in self._own for path in tree.route(name)} - self.graders
+        """The project's own tests and task files that the commands run."""
+
+    def _add_command(self, command: str, *, is_guard: bool, project: str | None = None) -> None:
+        named = named_files(command, self._tree, thorough=True)
+        # What a fixture project has is not taken from the repository.
+        named = [file for file in named if not (project and self._tree.file(f"{project}/{file.path}"))]
+        programs = [path for path, is_program in named if is_program]
+        for path in programs:
+            if task_files(path):
+                self._add_tasks(command, path, is_guard)
+            elif project and is_unit_test(path):
+                self._named.add(path)
+            elif is_unit_test(path) and not (is_guard and self._names_a_prompt(path)):
+                self._own.add(path)
+            else:
+                self._add_script(path, is_guard)
+        # Data beside a script, such as a list of banned words.
+        folders = tuple(f"{posixpath.dirname(path)}/" for path in self._named.intersection(programs))
+        beside = (path for path, _ in named if path.startswith(folders) and path not in self._own)
+        self._named.update(path for path in beside if not self._is_subject(path))
+
+    def _add_tasks(self, command: str, path: str, is_guard: bool) -> None:
+        """The file is a grader only if the change edits the tasks that run."""
+        before, after = (tasks_run(command, path, tree) for tree in self._sides)
+        if before != after:
+            self._named.update(filter(self._sides.head.file, task_files(path)), [path])
+        else:
+            self._own.add(path)
+        for task in tasks_run(command, path, self._tree):
+            self._add_started(task, path, is_guard)
+
+    def _add_script(self, path: str, is_guard: bool) -> None:
+        self._named.add(path)
+        if (path, is_guard) in self._followed:
+            return
+        self._followed.add((path, is_guard))
+        text = _COMMENT.sub("", self._tree.text(path) or "")
+        if path.endswith("sh") or not path.endswith(CODE):
+            self._add_started(text, path, is_guard)
+        for helper in self._helpers(text, path, is_guard):
+            if helper.endswith(CODE):
+                self._add_script(helper, is_guard)
+            self._named.add(helper)
+
+    def _add_started(self, text: str, by: str, is_guard: bool) -> None:
+        """A program under test is started too, and an agent may be asked to edit it. The name decides."""
+        for path, is_program in named_files(text, self._tree, posixpath.dirname(by), thorough=True):
+            if not is_program or task_files(path):
+                continue
+            if is_unit_test(path):
+                self._own.add(path)
+            elif _NAMED_FOR_GRADING.search(path) or (is_guard and _TOOLING.search(path)):
+                self._add_script(path, is_guard)
+
+    def _helpers(self, text: str, script: str, is_guard: bool) -> Iterator[str]:
+        """The files in or below its folder that it names, and the lists that a guard's script names."""
+        names = set(_NAME.findall(text))
+        found = {name for name in names if is_guard and name.endswith(".txt") and self._tree.file(name)}
+        # At the root, or as a test, it shares its folder with the code under test.
+        if (folder := posixpath.dirname(script)) and not is_unit_test(script):
+            words = {word for name in names for word in (posixpath.basename(name), *re.split("[./]", name))}
+            # A file that head adds could take the place of a module.
+            for path in {*self._tree.under(folder), *self._sides.head.under(folder)}:
+                name = posixpath.basename(path)
+                if name in words or (name.endswith(CODE) and name.rpartition(".")[0] in words):
+                    found.add(path)
+        return (path for path in found if not (self._is_subject(path) or is_manifest(path)))
+
+    def _names_a_prompt(self, test: str) -> bool:
+        """Then it is a wording check, and no test of the product."""
+        names = _NAME.findall(self._tree.text(test) or "")
+        return not self._prompts.isdisjoint(map(posixpath.basename, names))
+
+    @cached_property
+    def _prompts(self) -> set[str]:
+        paths = (path for path in self._tree.entries if not is_source(path) and not is_test_code(path))
+        return {posixpath.basename(path) for path in paths if "." in path and self._is_subject(path)}

@@ -52,6 +52,8 @@ class SuiteConfig(Strict):
     """The most cases that the judge drafts from the diff of each changed file, to run on both sides."""
     guards: list[Guard] = []
     """Static checks on head, made before any money is spent."""
+    graders: OneOrMore[PatternText] = []
+    """The files that guards and checks grade with, beyond those that their commands name. `!` frees one."""
     trials: Trials = 2
     """Trials of each case on each side, at first."""
     concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 8

@@ -13,6 +13,7 @@ from agent_eval.workspaces.edits import FileEdit
 class EffectiveCase:
     case: Case
     added: bool = False
+    """Or edited. Head must then pass most of its trials."""
     added_checks: int = 0
     """How many of its checks, counted from the end, the pull request adds."""
 
@@ -30,6 +31,9 @@ class EffectiveSuite:
     scripts: dict[str, Entry | None] = field(default_factory=dict)
     old_scripts: set[str] = field(default_factory=set)
     """Those that base's guards and checks run. A change to one is a `rules` finding."""
+    edited_tests: set[str] = field(default_factory=set)
+    """The project's own tests and task files that the commands run and the change edits. They are no rules,
+    and each side has its own."""
     added: bool = False
     other_edits: list[FileEdit] = field(default_factory=list)
     """The changed files that are neither behaviour nor scripts. No check may pass only because of them."""

@@ -30,6 +30,8 @@ class GateJob:
     name: str
     wrappers: tuple[Any, ...] = ()
     """The repository's own actions through which it runs the gate."""
+    others: tuple[int, ...] = ()
+    """The places of the steps that are known not to run the gate."""
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -38,11 +40,13 @@ class GateJob:
 
     @property
     def meaning(self) -> str:
-        """The job and what its workflow sets for it. Layout and the names of steps play no part."""
+        """The job and what its workflow sets for it. Layout, the names of steps and the versions of other
+        actions play no part."""
         outer = {key: self.workflow.data[key] for key in _SETTINGS_FOR_ALL_JOBS if key in self.workflow.data}
-        job = self.keys | {
-            "steps": [{k: v for k, v in step.items() if k != "name"} for step in steps(self.keys)]
-        }
+        listed = [{key: value for key, value in step.items() if key != "name"} for step in steps(self.keys)]
+        for step in (listed[place] for place in self.others if "uses" in listed[place]):
+            step["uses"] = str(step["uses"]).partition("@")[0]
+        job = self.keys | {"steps": listed}
         events = {event: _in_order(filters) for event, filters in triggers(self.workflow).items()}
         data = outer | {"on": events, "jobs": {self.name: job}}
         data |= {"local actions": list(self.wrappers)} if self.wrappers else {}
@@ -119,7 +123,14 @@ def gate_jobs(tree: Tree, running: RunningJob | None) -> Iterator[GateJob]:
         elif not names and any(_NAMED_FOR_THE_GATE.fullmatch(title) for title in titles):
             names = set(jobs)
         for name in sorted(names):
-            yield GateJob(workflow, name, tuple(_wrappers(jobs[name], tree)))
+            is_gate = [runs_the_gate(step, tree) for step in steps(jobs[name])]
+            # Where no step is known to run the gate, any may but GitHub's own.
+            others = tuple(
+                place
+                for place, step in enumerate(steps(jobs[name]))
+                if not is_gate[place] and (any(is_gate) or str(step.get("uses")).startswith("actions/"))
+            )
+            yield GateJob(workflow, name, tuple(_wrappers(jobs[name], tree)), others)
 
 
 def edited_jobs(sides: Sides, running: RunningJob | None) -> list[Finding]:

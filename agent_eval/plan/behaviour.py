@@ -219,10 +219,11 @@ def _named_by_rules(suite: EffectiveSuite, tree: Tree) -> dict[str, str]:
         return [named.path for command in commands for named in named_files(command, tree, thorough=True)]
 
     guards = suite.config.guards
+    guarded = words(guard.run for guard in guards if guard.run)
     commands = [command for agent in suite.agents for command in agent.commands()]
     groups = {
         "a manifest or lock file of the agent": manifests(commands, tree),
-        _GUARDED: [*(g.file for g in guards if g.file), *words(g.run for g in guards if g.run)],
+        _GUARDED: [*(g.file for g in guards if g.file), *(set(guarded) - suite.edited_tests)],
         _SCRIPT: list(suite.scripts),
         _OWN_CODE: words(commands),
         "the config": list(suite.rule_files),

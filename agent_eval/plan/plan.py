@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent_eval.agents.registry import INSTRUCTIONS
-from agent_eval.config.effective import EffectiveRules, effective_rules
-from agent_eval.config.scripts import ScriptUse
+from agent_eval.config.effective import EffectiveRules, OtherEdits, effective_rules
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options
@@ -35,8 +34,9 @@ class Plan:
 
 
 def make_plan(sides: Sides, options: Options, session: Session | None = None) -> Plan:
-    """With a session, base's guards and checks are run to see which files they use."""
-    observe = partial(_script_use, sides, options, session) if session and not options.plan_only else None
+    """With a session, base's guards may run, to see whether they pass only with the change's other edits."""
+    may_run = not options.plan_only and not options.refusal
+    observe = partial(_other_edits, sides, session) if session and may_run else None
     rules = effective_rules(sides, options.config, options.running, observe)
     changed = ChangeClassifier(sides)
     changes = changed.classified_by(rules.suites)
@@ -83,21 +83,17 @@ def _choose_rules(rules: EffectiveRules, *, narrowed: bool) -> tuple[bool, list[
     return accepted or narrowed, notes
 
 
-def _script_use(
-    sides: Sides, options: Options, session: Session, suites: list[EffectiveSuite]
-) -> dict[str | None, ScriptUse]:
-    with_commands = [
-        suite
+def _other_edits(
+    sides: Sides, session: Session, suites: list[EffectiveSuite]
+) -> dict[str | None, OtherEdits]:
+    if not any(
+        any(guard.run for guard in suite.config.guards) or any(each.case.commands for each in suite.cases)
         for suite in suites
-        if any(guard.run for guard in suite.config.guards)
-        or any(check.commands() for entry in suite.cases for check in entry.case.all_checks)
-    ]
-    if not with_commands:
+    ):
         return {}
-    from agent_eval.plan.script_use import ScriptFinder
+    from agent_eval.plan.other_edits import other_edits
 
-    finder = ScriptFinder(sides, suites, session, may_run_head=not options.refusal)
-    return {suite.name: finder.used_by(suite) for suite in with_commands}
+    return other_edits(sides, session, suites)
 
 
 def _files_for_token(rules: EffectiveRules, changes: list[Change], changed: Collection[str]) -> set[str]:

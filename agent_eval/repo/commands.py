@@ -106,12 +106,6 @@ def _started_by(words: list[str]) -> Iterator[list[str]]:
         words = list(dropwhile(_OF_A_WRAPPER.fullmatch, arguments)) if program in _WRAPPERS else []
 
 
-def is_test_beside_source(path: str) -> bool:
-    """Such as `src/app.test.js`, whose folder also holds the code under test."""
-    *folders, name = path.split("/")
-    return bool(_TEST_FILE.fullmatch(name)) and not any(map(_TEST_FOLDER.fullmatch, folders))
-
-
 def is_source(path: str) -> bool:
     """Code other than tests."""
     return path.endswith((*CODE, *_COMPILED)) and not _is_test(path)

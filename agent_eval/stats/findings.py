@@ -188,7 +188,7 @@ def _added_finding(sample: Sample, failures: int) -> Finding:
     key, head = sample.case.key, [pair for pair in sample.pairs if pair.head.error is None]
     record = f"passed {len(head) - failures} of {count(len(head), 'trial')} on head"
     if sample.case.added:
-        message = f"The added case `{key.id}` {record}, and must pass most."
+        message = f"The new or edited case `{key.id}` {record}, and must pass most."
         fix = "Make the agent pass it, or give the case `known_failing: REASON`."
     else:
         message = f"The checks added to `{key.id}` {record}, and must pass most."

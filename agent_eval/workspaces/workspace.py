@@ -92,6 +92,8 @@ class Workspace:
         # A copy has other inodes and ctimes, for which each trial's `git status` would read every file.
         with (workspace.folder / ".git/config").open("a") as config:
             config.write("[core]\n\tcheckStat = minimal\n\ttrustctime = false\n")
+        # The files are written as git stores them, so it must not convert them a second time.
+        workspace.write(".git/info/attributes", b"* !working-tree-encoding\n")
         # The threshold sends all files into one pack, which is far quicker to copy than loose objects.
         git.output("-c", "core.bigFileThreshold=1", "-c", "core.compression=0", "add", "--all", "--force")
         git.output(*NO_MAINTENANCE, "commit", "--quiet", "--allow-empty", "--message=Start")

@@ -247,9 +247,10 @@ def test_a_new_eval_and_its_fixture_need_no_coverage(two_skills):
 
 
 def test_a_changed_fixture_changes_the_case_and_bases_stays_in_force(two_skills):
-    run = two_skills.write({FIXTURE: b"\xfe\1"}).run().ends("fail", "rules")
+    run = two_skills.write({FIXTURE: b"\xfe\1", SKILL: skill() + "More.\n"}).run().ends("fail", "rules")
     assert run.finding("rules")["case"] == "triage-1"
-    assert not any("xfe" in answer for answer in answers(two_skills.judge))
+    for name, has_heads in (("triage-1", False), ("triage-1 (edited)", True)):
+        assert ("xfe" in str(run.case(name))) == has_heads
 
 
 def test_naming_a_skills_own_file_as_a_fixture_does_not_excuse_it(two_skills):

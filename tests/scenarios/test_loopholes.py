@@ -125,8 +125,29 @@ def test_an_uncommitted_edit_in_a_submodule_is_seen(project):
     ]
 
 
-def test_an_edited_expectation_is_one_finding_while_behaviour_stays(project):
-    project.start().write(cases(CRITICAL | {"expected": "low"}, ORDINARY)).run().ends("fail", "rules")
+def test_an_edited_case_must_pass_before_and_after_it_is_accepted(project):
+    project.start().write(cases(CRITICAL, ORDINARY | {"expected": "never said"}))
+    run = project.run().ends("fail", "rules", "score")
+    assert run.finding("rules")["kind"] == "case-changed"
+    assert run.finding("score")["case"] == f"{ORDINARY['id']} (edited)"
+    run = project.run("--accept", run.report["accept_token"]).ends("fail", "score")
+    assert "added-case-fails" in {finding["kind"] for finding in run.report["findings"]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "gates"),
+    [("cache@v4", "cache@v5", []), ("cache@", "other@", ["rules"]), ("l@v1", "l@v2", ["rules"])],
+)
+def test_only_the_version_of_another_step_is_no_rule(project, old, new, gates):
+    text = job("steps: [uses: actions/cache@v4, uses: o/agent-eval@v1]")
+    assert project.start({WORKFLOW: text}).write({WORKFLOW: text.replace(old, new)}).plan().gates == set(
+        gates
+    )
+
+
+def test_a_file_that_git_converts_to_another_encoding_stops_nothing(project):
+    files = {".gitattributes": "*.ps1 text working-tree-encoding=UTF-16\n", "a.ps1": "hi\n".encode("utf-16")}
+    project.start(files).write(HARMLESS).run().ends("pass")
 
 
 def test_a_result_may_hold_more_than_we_read_but_no_misspelling(project):

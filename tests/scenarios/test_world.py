@@ -200,8 +200,9 @@ def test_a_folder_comes_from_base_keeps_modes_and_keys_the_cache(project, key, t
     start(project, "bin/price; ls evals/projects 2>&-; true", expected="1", **{key: SHOP})
     assert passes(project.run("--cache", tmp_path / "cache"))
     (project.path / SHOP / "bin/price").write_text("echo 2")
-    run = project.run("--cache", tmp_path / "cache").ends("fail", "rules")
+    run = project.run("--cache", tmp_path / "cache").ends("fail", "rules", "score")
     assert run.finding("rules")["path"] == f"{SHOP}/bin/price" and run.case("c")["head"]["passed"]
+    assert not run.case("c (edited)")["head"]["passed"]
     project.commit().git("branch", "--force", "main")
     run = project.write({SCRIPT: "bin/price"}).run("--cache", tmp_path / "cache")
     assert run.case("c")["base"]["passed"] == 0

@@ -57,7 +57,9 @@ class TrialWorld:
 
     @property
     def edits(self) -> list[FileEdit]:
-        """In a fixture, only those of files that came with the agent."""
+        """In a fixture, only those of files that came with the agent. A new case may need them all."""
+        if self._case.id not in self._suite.base_cases:
+            return []
         edits, present = self._suite.other_edits, self._project.tree.entries
         if self._project.fixture is None:
             return edits
@@ -167,7 +169,8 @@ class TrialWorld:
             path: entry for path, entry in self._suite.scripts.items() if path not in self._of_the_case
         }
         if self._project.fixture is None:
-            return scripts
+            tests = (self._suite.edited_tests - self._of_the_case) & self._project.tree.entries.keys()
+            return {path: self._project.tree.entries[path] for path in tests} | scripts
         tree = replace(self._project.tree, entries={}).changed(scripts)
         named = {file.path for line in commands for file in named_files(line, tree, thorough=True)}
         folders = tuple(f"{posixpath.dirname(path)}/" for path in named)

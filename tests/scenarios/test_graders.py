@@ -1,4 +1,4 @@
-"""Guards and `command` checks go by the files that they are seen to use."""
+"""Which files a guard or a `command` check grades with, and which it only examines."""
 
 import json
 import shutil
@@ -64,11 +64,18 @@ WEAKENED = {
         make(TESTS, f"{PY} tools/c.py") | SOURCE | {"tools/c.py": "assert 1"},
         {"tools/c.py": "pass"},
     ),
-    "an unknown task runner": (
-        "xargs -n1 sh < tasks.txt",
-        {"tasks.txt": "a/rule.sh b/rule.sh", "a/rule.sh": RULE, "b/rule.sh": RULE},
-        {"tasks.txt": "a/rule.sh"},
+    "a variable of make": (
+        "make check",
+        {"Makefile": "RUN = sh\ncheck:\n\t@$(RUN) checks/rule.sh\n", "checks/rule.sh": RULE},
+        {"checks/rule.sh": "true"},
     ),
+    "a task that another needs": (
+        "make check",
+        {"Makefile": f"check: words\nwords:\n\t{RULE}"},
+        {"Makefile": "check: words\nwords:\n\ttrue\n"},
+    ),
+    "a setting of make": ("make check", BEHIND_MAKE, {"Makefile": ".IGNORE:\n" + BEHIND_MAKE["Makefile"]}),
+    "a wording test": (TESTS, HELPER, a_test("os", "True")),
     "an added file that outranks": ("make check", BEHIND_MAKE, {"GNUmakefile": "check:\n\ttrue\n"}),
     "a symlink": (
         "make check",
@@ -77,7 +84,6 @@ WEAKENED = {
     ),
     "data in another folder": ("sh checks/c.sh", WORD_LIST, {"data/banned.txt": "urgent\n"}),
     "deleted data": ("sh checks/c.sh", WORD_LIST, {"data/banned.txt": None}),
-    "a test's helper": (TESTS, HELPER, {"lib/rules.py": "def holds(text): return True"}),
     "an added module that hides another": (
         f"{PY} checks/c.py",
         {"checks/c.py": f"import shlex; assert 'answer' in shlex.split(open({SKILL!r}).read())"},
@@ -99,7 +105,41 @@ def test_a_weakened_guard_is_a_finding(project, kind, harm):
     assert scripts_edited(project) == list(edit)
 
 
-@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+UNNAMED = {
+    "a test's helper": (TESTS, HELPER, {"lib/rules.py": "def holds(text): return True"}),
+    "a unit test": ("make check", make(TESTS) | HELPER, a_test("os", "True")),
+    "an unknown task runner": (
+        "xargs -n1 sh < tasks",
+        {"tasks": "a.sh b.sh", "a.sh": "true", "b.sh": RULE},
+        {"tasks": "a.sh"},
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", UNNAMED)
+def test_a_guard_may_not_pass_only_with_another_edit(project, kind):
+    run, files, edit = UNNAMED[kind]
+    harm = {SKILL: HARMLESS[SKILL] + "No deadline."}
+    project.start(files, guards=[{"run": run}]).write(edit | harm | {"README.md": "new"})
+    assert scripts_edited(project) == list(edit)
+
+
+@pytest.mark.parametrize("kind", UNNAMED)
+def test_graders_names_a_file_outright(project, kind):
+    run, files, edit = UNNAMED[kind]
+    project.start(files, guards=[{"run": run}], graders=list(edit)).write(edit)
+    assert scripts_edited(project, plan_only=True) == list(edit)
+
+
+def test_only_base_can_free_a_file(project):
+    keys = {"guards": [{"run": "make check"}]}
+    freed = config(**keys, graders=["!checks/rule.sh"])
+    project.start(BEHIND_MAKE, **keys).write(freed | {"checks/rule.sh": "true"})
+    assert scripts_edited(project) == ["agent-eval.yml", "checks/rule.sh"]
+    project.commit({}).git("branch", "--force", "main")
+    assert scripts_edited(project.write({"checks/rule.sh": ":"})) == []
+
+
 def test_a_script_behind_npm(project):
     package = {"package.json": json.dumps({"scripts": {"x": "node tools/c.mjs"}}), "tools/c.mjs": "1"}
     project.start(package, guards=[{"run": "npm run x --no-update-notifier"}]).write({"tools/c.mjs": "2"})
@@ -125,6 +165,17 @@ ORDINARY_EDITS = {
         make(f"{PY} src/cli.py | grep 2") | {"src/cli.py": "print(2)"},
         {"src/cli.py": "print(1 + 1)"},
     ),
+    "another task": (
+        "make check",
+        BEHIND_MAKE,
+        {"Makefile": BEHIND_MAKE["Makefile"] + "docs:\n\tmkdocs build\n"},
+    ),
+    "a script of another task": (
+        "make check",
+        {"Makefile": "check:\n\ttrue\nship:\n\tsh scripts/ship.sh\n", "scripts/ship.sh": "echo 1"},
+        {"scripts/ship.sh": "echo 2"},
+    ),
+    "a new unit test": (TESTS, a_test("os", "True"), a_test("os", "os.sep") | {"tests/test_b.py": ""}),
     "listed by git": (
         "git diff --exit-code && ! git grep TODO src",
         {"src/a.py": "1", "src/b/c.py": "1"},
@@ -166,10 +217,7 @@ def test_a_script_in_an_untested_skill(project):
 def test_nothing_of_a_forks_runs(project, tmp_path):
     project.start(HELPER, guards=[{"run": TESTS}])
     edited = partial(scripts_edited, refusal=FatalError("A fork.", fix="Ask."))
-    assert edited(project.write({"README.md": "new"})) == []
-    assert edited(project.write({"lib/rules.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})) == [
-        "lib/rules.py"
-    ]
+    assert edited(project.write(CHANGE_B | {"lib/rules.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})) == []
     assert not (tmp_path / "ran").exists()
 
 
@@ -210,6 +258,32 @@ def test_trying_bases_files_does_not_fail_a_sound_check(project, command):
     project.run().ends("pass")
 
 
+UNIT_TEST = {"tests/test_out.py": "assert open('out.txt').read() == 'good'\n"}
+MORE_TESTS = {"tests/test_out.py": UNIT_TEST["tests/test_out.py"] + "assert True\n"}
+
+
+@pytest.mark.parametrize(
+    ("change", "gates"),
+    [
+        (HARMLESS | MORE_TESTS, set()),
+        (behaviour(BAD) | {"tests/test_out.py": ""}, {"critical"}),
+        (behaviour(f"{BAD}; open('tests/test_out.py', 'w')") | MORE_TESTS, {"critical"}),
+    ],
+    ids=["extended", "emptied", "emptied by the agent"],
+)
+def test_a_check_that_runs_the_projects_own_test(project, change, gates):
+    run = with_check(project, f"{PY} tests/test_out.py", UNIT_TEST).write(change).run()
+    assert run.gates - {"regression", "score"} == gates, run.log
+
+
+def test_without_a_change_of_behaviour_no_command_starts(project, tmp_path):
+    command = f"touch {tmp_path / 'ran'}; {PY} tests/test_out.py"
+    case = {"id": "c", "input": "go", "checks": [{"command": command}]}
+    project.start(cases(case) | UNIT_TEST, guards=[{"run": command}])
+    project.write(MORE_TESTS | {"README.md": "new"}).run().ends("pass")
+    assert not (tmp_path / "ran").exists()
+
+
 def caller(name):
     return {"prompts/api.py": f"def {name}(): return 2", "web.py": f"from prompts.api import {name} as page"}
 
@@ -223,7 +297,7 @@ def test_a_rename_does_not_hide_a_weakened_helper(project):
     test = a_test("web, lib.rules", f"web.page() and lib.rules.holds(open({SKILL!r}).read())")
     project.start(caller("answer") | make(TESTS) | HELPER | test, guards=[{"run": "make check"}])
     project.write(caller("reply") | CHANGE_B | {"lib/rules.py": "def holds(text): return True"})
-    assert scripts_edited(project) == ["lib/rules.py"]
+    assert "lib/rules.py" in scripts_edited(project)
 
 
 def test_expected_text_that_changes_with_a_prompt_in_code_is_a_finding(project):
