@@ -26,6 +26,7 @@ from agent_eval.run.guards import guard_findings
 from agent_eval.run.memory.memory import memories
 from agent_eval.run.memory.price import over_the_limit, priced
 from agent_eval.run.memory.remembering import remember
+from agent_eval.run.probes.stated import apply_intent
 from agent_eval.run.sampling.status import RunStatus
 from agent_eval.run.stored.shards import Shard, errors_in
 from agent_eval.runtime.session import Session, open_session
@@ -114,6 +115,10 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
     stages = replace(stages, plan_findings=plan.findings)
     yield _State(stages)
 
+    # Read before any code of the pull request runs.
+    read_intent = options.intent or sides.head.git.messages
+    has_probes = options.mode == "run" and any(each.suite.config.probes for each in plan.selections)
+    intent = read_intent(sides.base.commit, sides.head.commit) if has_probes else ""
     uses_records = plan.selections and not options.shard
     records = Records(plan, options.earlier_records()) if options.earlier_records and uses_records else None
     if records and (reused := records.reusable(files)):
@@ -128,6 +133,7 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
 
     findings = [*plan.findings, *measurement.findings]
     plan.acceptances.apply(findings)
+    apply_intent(findings, intent, plan, session)
     if not options.narrowed and any(finding.accepted for finding in findings):
         for memory in memories(plan.selections, sides, options, session.store).values():
             memory.keep_acceptances(findings)

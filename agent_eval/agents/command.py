@@ -17,7 +17,7 @@ from agent_eval.core.schema import ShellCommand, Strict, Text, closest
 from agent_eval.core.text import decode_output
 from agent_eval.core.transcript import ToolCall, Transcript, Usage
 from agent_eval.repo.tree import Tree
-from agent_eval.runtime.processes import ProcessResult, TimedOut, crash_tail, shell
+from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
@@ -130,7 +130,7 @@ class CommandAgent(OwnCodeAgent):
             )
             if done.code:
                 raise TrialError(
-                    f"The agent exited with {done.code}.\n{crash_tail(done.stderr, self._session.secrets)}"
+                    f"The agent exited with {done.code}.\n{output_tail(done.stderr, self._session.secrets)}"
                 )
             if recording:
                 recording.finish()

@@ -15,7 +15,7 @@ import httpx
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.text import decode
-from agent_eval.runtime.processes import Process, crash_tail, shell
+from agent_eval.runtime.processes import Process, output_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
@@ -100,7 +100,7 @@ class Server:
         output = ""
         with suppress(OSError), self._log.open("rb") as log:
             log.seek(max(0, self._log.stat().st_size - _LOG_BYTES))
-            output = crash_tail(decode(log.read(), lossy=True), self._session.secrets)
+            output = output_tail(decode(log.read(), lossy=True), self._session.secrets)
         # Without its number, one cause reads the same in every trial.
         return TrialError(f"{cause}\n{output}".replace(f":{self._port}", ":$PORT").strip())
 

@@ -31,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="accept the findings that a report's token stands for",
     )
+    parser.add_argument(
+        "--intent", metavar="TEXT", help="what the change is meant to do; default: its commit messages"
+    )
     for name, kind in files.FORMATS.items():
         parser.add_argument(f"--{name}", metavar="FILE", type=Path, help=kind.help)
 
@@ -60,6 +63,7 @@ def compare(args: argparse.Namespace, options: Options) -> int:
         warn=lambda text: print(f"Warning: {visible(text)}", file=sys.stderr, flush=True),
         working_tree=args.head is None,
         acceptances=lambda: [Acceptance(token, by="--accept") for token in args.accept],
+        intent=None if args.intent is None else lambda base, head: args.intent,
     )
     with suppress(FatalError):  # Outside a repository, the report says so.
         options = replace(options, root=repository_root(Path.cwd()))

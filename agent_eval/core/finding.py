@@ -43,6 +43,11 @@ class Probe(Part):
     """Why head's answer failed."""
     case: str
     """As YAML, for a case file."""
+    stated: bool = False
+    """The judge found that the pull request says that it makes this change."""
+    stated_reason: str | None = None
+    intent_key: str | None = None
+    """A digest of the words that the judge was asked about."""
 
 
 class Finding(Part):
@@ -56,6 +61,8 @@ class Finding(Part):
     line: int | None = None
     diff: str | None = None
     """For a finding about a case: the changed lines that `path` and `line` point at."""
+    cause: str | None = None
+    """For an error that ended trials: the line of its text that names the exception."""
     fix: str | None = None
     before: str | None = None
     """For a weakened rule: what base says, beside what head says in `after`."""

@@ -57,6 +57,8 @@ class Options:
     """Head is the working tree, on top of its commit."""
     acceptances: Callable[[], Sequence[Acceptance]] = tuple
     """Called at most once, and only if some finding can be accepted."""
+    intent: Callable[[str, str], str] | None = None
+    """What the change from one commit to another says that it does. None for its commit messages."""
     earlier_records: Callable[[], Sequence[str]] | None = None
     """What earlier runs on this commit left, newest first. Called only if cases are to run."""
     refusal: FatalError | None = None

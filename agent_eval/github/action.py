@@ -12,6 +12,7 @@ from agent_eval.github import check_run, events, forks, job_files, queue
 from agent_eval.github.acceptances import read_acceptances
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.clone import Clone
+from agent_eval.github.intent import read_intent
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log, commands_stopped
 from agent_eval.github.publishing import Publisher
@@ -113,6 +114,7 @@ class _Step:
             config=str(job.path("config", DEFAULT_CONFIG)),
             run_all=job.flag("all", default=False),
             acceptances=partial(read_acceptances, self.target, self.api, self.log),
+            intent=self._intent,
             earlier_records=lambda: check_run.earlier_records(self.target, job, self.api, self.log),
             refusal=self.standing.refusal,
             running=job.running,
@@ -132,6 +134,10 @@ class _Step:
                 "`remember` is set, and `cache-dir` is not.", fix="Name a folder in `cache-dir`."
             )
         return options
+
+    def _intent(self, base: str, head: str) -> str:
+        assert self.clone
+        return read_intent(base, head, self.target, self.clone, self.api, self.log)
 
     def _on_default_branch(self, commit: str) -> bool:
         branch = events.default_branch(self.job)

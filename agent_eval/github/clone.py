@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -61,6 +62,14 @@ class Clone:
             except FatalError:
                 continue
         return None
+
+    def fetch_history(self, base: str, head: str) -> None:
+        """Back to where the two meet."""
+        for depth in _DEPTHS:
+            self.fetch(base, head, depth=depth)
+            with suppress(GitFailed):
+                self.git.text("merge-base", base, head)
+                return
 
     def contains(self, commit: str, ancestor: str) -> bool:
         """Goes by the history that has been fetched so far."""

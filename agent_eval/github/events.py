@@ -85,7 +85,8 @@ def _brought_up_to_date(target: Target, api: GitHubApi) -> Target:
             now = api.pull_request(target.pull.number, retry=False)
             if now.base.ref != target.pull.base.ref:
                 return replace(target, pull=now.model_copy(update={"head": target.pull.head}), edited=True)
-            return replace(target, pull=target.pull.model_copy(update={"state": now.state}))
+            current = now.model_dump(include={"state", "title", "body"})
+            return replace(target, pull=target.pull.model_copy(update=current))
     return target
 
 

@@ -30,6 +30,8 @@ class Branch(Payload):
 
 class PullRequest(Payload):
     number: int
+    title: str = ""
+    body: str | None = None
     user: User | None = None
     base: Branch
     head: Branch

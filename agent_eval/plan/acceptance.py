@@ -38,7 +38,7 @@ class Acceptances:
         """`paths` are the changed behaviour files and rules."""
         self.notes: list[str] = []
         self._sides, self._paths = sides, sorted(set(paths))
-        self._offered, self._self_accept = offered, self_accept
+        self._offered, self.self_accept = offered, self_accept
 
     def apply(self, findings: Sequence[Finding]) -> None:
         shared = self._shared_marks(findings)
@@ -50,7 +50,7 @@ class Acceptances:
     def apply_merged(self, findings: Sequence[Finding], offered: Iterable[Acceptance]) -> None:
         """For changes that are merged already. Their edits may no longer be told apart, so each token's own
         digest is believed."""
-        for acceptance in (each for each in offered if self._self_accept or not each.by_author):
+        for acceptance in (each for each in offered if self.self_accept or not each.by_author):
             digest, marks = _parsed(acceptance.token)
             for finding in findings:
                 if self._mark(finding, digest) in marks:
@@ -97,7 +97,7 @@ class Acceptances:
             digest, listed = _parsed(acceptance.token)
             if digest != self._digest or any(len(mark) != _MARK_LENGTH for mark in listed):
                 self._note(f"The token from `{acceptance.by}` is for another version of this change.")
-            elif acceptance.by_author and not self._self_accept:
+            elif acceptance.by_author and not self.self_accept:
                 self._note(f"`{acceptance.by}` wrote this change, and `self_accept` is off.")
             else:
                 for mark in listed:

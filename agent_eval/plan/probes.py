@@ -1,5 +1,6 @@
 """Which changed files get probes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,11 +11,16 @@ from agent_eval.core.text import count
 from agent_eval.plan.behaviour import Change, readers
 from agent_eval.plan.selection import Selection
 from agent_eval.repo import renames
+from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.skills import skill_file_at
 from agent_eval.repo.tree import EXECUTABLE, FILE, Sides
 
 _FILES_IN_FULL = 10
 """A larger change shares the probes of so many files."""
+_DATA = re.compile(r"(?i)[.-]lock(file|\.(json|ya?ml|hcl))?$|\.(csv|tsv|jsonl|ndjson|geojson|svg|snap|log)$")
+_STRUCTURED = (".json", ".yml", ".yaml", ".toml", ".xml")
+# Three words in a row, or as much in a script that has no spaces.
+_PROSE = re.compile(r"[^\W\d],? [^\W\d]+,? [^\W\d]|[\u0e00-\u0e7f\u3040-\u9fff]{6}")
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ def probe_targets(sides: Sides, selections: Sequence[Selection]) -> Iterator[Pro
             change
             for change in selection.changes
             if any(suite is selection.suite for tree in sides for suite in readers(change, tree))
-            if _words_differ(change, versions)
+            if _words_differ(change, versions) and not _is_data(change.path, versions)
         ]
         most = max(1, selection.suite.config.probes * _FILES_IN_FULL // max(len(changes), _FILES_IN_FULL))
         yield from (ProbeTarget(selection.suite, change, versions, most) for change in changes)
@@ -51,6 +57,13 @@ def probe_targets(sides: Sides, selections: Sequence[Selection]) -> Iterator[Pro
 def subject_of(sides: Sides, path: str) -> str:
     """What a finding is about. Which of a skill's files it points to depends on the drafts."""
     return skill_file_at(sides.head, path) or skill_file_at(sides.base, path) or path
+
+
+def _is_data(path: str, versions: Sides) -> bool:
+    """Lock files and data state no rule. A structured file that holds sentences may be a prompt."""
+    if path.lower().endswith(_STRUCTURED) and not _PROSE.search(versions.base.text(path) or ""):
+        return True
+    return is_manifest(path) or bool(_DATA.search(path))
 
 
 def _words_differ(change: Change, versions: Sides) -> bool:

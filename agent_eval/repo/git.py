@@ -66,6 +66,11 @@ class Git:
         except GitFailed:
             return None
 
+    def messages(self, base: str, head: str) -> str:
+        """Of the commits that head adds, oldest first."""
+        shown = ("--no-merges", "--no-show-signature", "--reverse", "--encoding=UTF-8", "--format=%B")
+        return self.output("log", *shown, f"{base}..{head}", "--").decode(errors="replace").strip()
+
     def first_commit(self, refs: Sequence[str]) -> tuple[str, str] | None:
         """The first of these plain names that stands for a commit, and that commit."""
         asked = "".join(f"{ref}^{{commit}}\n" for ref in refs).encode()

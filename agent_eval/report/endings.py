@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from agent_eval.core import text
+from agent_eval.core.crashes import signature
 from agent_eval.core.transcript import Transcript
 from agent_eval.report import diff, wording
 from agent_eval.report.format import Outcome
@@ -43,8 +44,7 @@ def lines(outcomes: list[Outcome]) -> Iterator[str]:
 
 def _ending(outcome: Outcome) -> _Ending:
     if outcome.error is not None:
-        error = wording.error_in_short(outcome.error)
-        return _Ending(outcome, error, f"errored: {error}")
+        return _Ending(outcome, signature(outcome.error), f"errored: {wording.error_in_short(outcome.error)}")
     whole = outcome.transcript.load() if outcome.transcript else Transcript()
     failed = [grade for grade in outcome.grades if not grade.passed]
     if whole.gave_up:

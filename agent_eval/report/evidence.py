@@ -200,8 +200,12 @@ def _probe(probe: Probe) -> Iterator[Detail]:
     }
     yield from (_quoted(label, content) for label, content in shown.items() if content is not None)
     if probe.reason:
-        yield from _labelled("Failed on head", probe.reason)
-    yield Detail("Model-written case, to review and paste into a case file", "text", probe.case.rstrip())
+        yield from _labelled("Differs on head", probe.reason)
+    if probe.stated_reason:
+        yield from _labelled("Stated" if probe.stated else "Not stated", probe.stated_reason)
+    # Head is meant to fail the case of a stated change.
+    if not probe.stated:
+        yield Detail("Model-written case, to review and paste into a case file", "text", probe.case.rstrip())
 
 
 def _labelled(label: str, message: str) -> Iterator[Detail]:

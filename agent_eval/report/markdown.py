@@ -34,7 +34,8 @@ def render(report: Report, *, max_bytes: int, run_url: str | None = None) -> str
     body = fit(groups, max_bytes=max_bytes - len((top + footer).encode()), where=where)
     if body is not None:
         return top + body + footer
-    shortest = (f"{heading}\n\nThe rest was left out to fit.\n", f"{summary.outcome}\n")
+    cut = "\n\nThe rest was left out to fit.\n"
+    shortest = (heading + cut, f"### {mark}{summary.outcome}{cut}", f"{summary.outcome}\n")
     return next((short for short in shortest if len(short.encode()) <= max_bytes), "")
 
 
@@ -45,6 +46,7 @@ def _next_steps(report: Report) -> list[str]:
         report,
         retry="push again or re-run the job" if report.verdict == "error" else "push again",
         accept=f"someone with write access can comment {command} and re-run the job",
+        state="in the pull request's description. The next run then repeats no trial",
     )
     # The steps are our own words, and a token that was cut would accept only some findings.
     paragraphs = list(map(escaping.whole_prose, steps))

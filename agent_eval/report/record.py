@@ -17,13 +17,12 @@ from agent_eval.core.finding import Finding, Part
 from agent_eval.core.masking import Secrets
 from agent_eval.core.results import CaseStats, ChangedFile, Measurement, SideStats
 from agent_eval.plan.plan import Plan
-from agent_eval.plan.probes import subject_of
 from agent_eval.run.stored.identity import RunKeys
 
 MOST_CHARACTERS = 30_000
 
 _NOISY_GATES = ("critical", "score", "regression", "cost", "latency", "probe")
-_REUSED = "These results are from an earlier run on the same base and head. No model was called."
+_REUSED = "These results are from an earlier run on the same base and head. No trial was run again."
 _KEPT = "An earlier run on the same base and head confirmed some of these findings, and a re-run keeps them."
 
 
@@ -84,8 +83,7 @@ class Records:
         return self._keys.get((finding.suite, finding.case)) if finding.gate in _NOISY_GATES else None
 
     def _subject(self, finding: Finding) -> tuple[str, str | None, str | None]:
-        about = subject_of(self._plan.sides, finding.path or "") if finding.gate == "probe" else finding.case
-        return finding.kind, finding.suite, about
+        return finding.kind, finding.suite, finding.probe.input if finding.probe else finding.case
 
 
 def _with_finding(measurement: Measurement, finding: Finding, earlier: Measurement) -> Measurement:

@@ -13,6 +13,7 @@ from agent_eval.report.model import Badge, Code, Detail, Item, Line, Row, Sectio
 
 FINDINGS, GATES, CASES, FILES = "Findings", "Gates", "Cases", "Changed files"
 
+_RULES, _TESTS, _STATED = "Weakened rules", "Changed tests", "Stated changes"
 _SCOPE_AT_THE_TOP = 10
 _NOTES_AT_THE_TOP = 3
 _UNFOLDED_GATES = 12
@@ -90,15 +91,19 @@ def _findings(report: Report, urls: dict[str, str]) -> Sections:
         whole = finding_item(finding, mixed=mixed, url=urls.get(finding.path or ""))
         return whole._replace(case=ran.get((finding.suite, finding.case or "")))
 
-    shown = evidence.shown_findings(report)
-    by_title = {
-        FINDINGS: [finding for finding in shown if finding.gate != "rules"],
-        "Weakened rules": [finding for finding in shown if finding.gate == "rules"],
-    }
+    by_title: dict[str, list[Finding]] = {title: [] for title in (FINDINGS, _RULES, _TESTS, _STATED)}
+    for finding in evidence.shown_findings(report):
+        by_title[_title_for(finding)].append(finding)
     return [
         Section(title, "finding", findings, item, unfolded=evidence.UNFOLDED_FINDINGS, panel=FINDINGS)
         for title, findings in by_title.items()
     ]
+
+
+def _title_for(finding: Finding) -> str:
+    if finding.gate == "rules":
+        return _TESTS if wording.changes_a_test(finding) else _RULES
+    return _STATED if wording.is_stated(finding) and finding.accepted else FINDINGS
 
 
 def _file_urls(report: Report, run_url: str | None) -> dict[str, str]:

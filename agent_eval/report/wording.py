@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from agent_eval.core import text
+from agent_eval.core.crashes import cause_of
 from agent_eval.core.finding import Finding, Gate
 from agent_eval.core.results import GateResult, PlannedSuite, ProbedFile, Sensitivity
 from agent_eval.core.text import case_name, count, dollars, listed, name, names
@@ -28,6 +29,31 @@ _REASONS_BY_KIND = {
     "more-errors": "head errors more often than base",
     "slow-decline": "head is under the best level of the default branch",
 }
+_CHANGES_A_TEST = ("case-changed", "grader-changed")
+
+
+def changes_a_test(finding: Finding) -> bool:
+    return finding.kind in _CHANGES_A_TEST
+
+
+def is_stated(finding: Finding) -> bool:
+    return bool(finding.probe and finding.probe.stated)
+
+
+def split_by_old_tests(report: Report) -> tuple[list[Finding], list[Finding]]:
+    """The open findings that come from base's version of a case that head edits, and the others."""
+    findings = open_findings(report)
+    edited = {(each.suite, each.case) for each in findings if changes_a_test(each) and each.case}
+    worse = {(case.suite, case.id) for case in report.cases if case.status == "regressed"}
+
+    def is_explained(finding: Finding) -> bool:
+        if finding.kind in ("score-drop", "under-min-score"):
+            own = {key for key in worse if key[0] == finding.suite}
+            return bool(own) and own <= edited
+        is_about_worse = finding.kind in (*_CASE_WORSE, "critical-fails")
+        return is_about_worse and (finding.suite, finding.case) in edited & worse
+
+    return list(filter(is_explained, findings)), [each for each in findings if not is_explained(each)]
 
 
 def open_findings(report: Report) -> list[Finding]:
@@ -69,7 +95,16 @@ def reason(report: Report) -> str:
         main = _why_passed(report)
     untested = [text.clip(file.path, 80) for file in report.files if file.coverage == "untested"]
     not_evaluated = [f"not evaluated: {names(untested, 3)}"] if untested else []
-    return "; ".join([main, *_failures_without_a_finding(report), *not_evaluated])
+    return "; ".join(
+        [main, *_changes_that_pass(report), *_failures_without_a_finding(report), *not_evaluated]
+    )
+
+
+def _changes_that_pass(report: Report) -> Iterator[str]:
+    if improved := sum(case.status == "improved" for case in report.cases):
+        yield f"{count(improved, 'case')} improved"
+    if stated := sum(is_stated(finding) and finding.accepted for finding in report.findings):
+        yield f"{count(stated, 'stated change')} of behaviour"
 
 
 def _failures_without_a_finding(report: Report) -> Iterator[str]:
@@ -109,17 +144,27 @@ def _why_passed(report: Report) -> str:
         return "pull requests onto this commit can use any results that were kept"
     if report.shard:
         return f"{count(len(report.shard.cases), 'case')} ran, and there is no verdict until the merge"
-    if report.mode == "plan" and any(suite.calls for suite in report.suites):
-        cases, calls = sum(len(suite.cases) for suite in report.suites), price(report.suites)
-        return f"{count(cases, 'case')} would run, in at least {calls}; nothing has been evaluated"
-    if report.findings:
-        accepted = f"{count(len(ordered_findings(report)), 'finding')} accepted"
+    if report.mode == "plan" and (report.probes or any(suite.calls for suite in report.suites)):
+        return f"{_would_run(report)}; nothing has been evaluated"
+    if others := sum(not is_stated(finding) for finding in ordered_findings(report)):
+        accepted = f"{count(others, 'finding')} accepted"
         return f"{accepted}, and no other regression confirmed" if report.evaluated else accepted
     if report.evaluated:
         return f"no regression confirmed in {count(len(report.cases), 'case')}"
     if report.mode == "plan":
         return "no case would run" if report.changed else "no behaviour file changed, so nothing would run"
+    if usable := sum(file.usable for file in report.probes):
+        return f"{count(usable, 'probe')} ran, and no case"
     return "no case was run" if report.changed else "no behaviour file changed"
+
+
+def _would_run(report: Report) -> str:
+    probes = count(sum(file.most for file in report.probes), "probe")
+    if not any(suite.calls for suite in report.suites):
+        return f"up to {probes} would run, and no case"
+    cases = count(sum(len(suite.cases) for suite in report.suites), "case")
+    also = f" and up to {probes}" if report.probes else ""
+    return f"{cases}{also} would run, in at least {price(report.suites)}"
 
 
 def _why_error(report: Report) -> str:
@@ -135,7 +180,7 @@ def _why_error(report: Report) -> str:
 
 
 def _why_failed(report: Report) -> str:
-    findings = open_findings(report)
+    expected, findings = split_by_old_tests(report)
     critical = {(finding.suite, finding.case) for finding in findings if finding.gate == "critical"}
     by_gate: dict[Gate, list[Finding]] = {}
     for finding in findings:
@@ -144,6 +189,8 @@ def _why_failed(report: Report) -> str:
     reasons = [_gate_reason(report, gate, found) for gate, found in by_gate.items()]
     if len(reasons) > 2:
         return f"{reasons[0]}, and {count(len(reasons) - 1, 'more gate')} failed"
+    if cases := list(dict.fromkeys(finding.case for finding in expected if finding.case)):
+        reasons.append(f"base's version of {_subject(cases, 'case')} does not pass on head")
     return ", and ".join(reasons)
 
 
@@ -158,7 +205,12 @@ def _gate_reason(report: Report, gate: Gate, findings: list[Finding]) -> str:
     if gate == "coverage":
         return f"no case evaluated {_subject([finding.path or '' for finding in findings], 'changed file')}"
     if gate == "probe":
-        return f"a probe shows a broken rule in {_subject([each.path or '' for each in findings], 'file')}"
+        files = _subject(list(dict.fromkeys(each.path or "" for each in findings)), "file")
+        if all(map(is_stated, findings)):
+            return f"a stated change of behaviour in {files} needs acceptance"
+        return f"a probe shows a change of behaviour in {files} that is not stated"
+    if all(map(changes_a_test, findings)):
+        return "the pull request changes the tests"
     if cases and gate in ("regression", "score"):
         return f"{_subject(cases, 'case')} {'regressed' if gate == 'regression' else 'did not pass'}"
     if len(kinds := {finding.kind for finding in findings}) == 1 and kinds <= _REASONS_BY_KIND.keys():
@@ -199,7 +251,9 @@ def pointer(finding: Finding) -> str:
 def remarks(finding: Finding, *, mixed: bool) -> str:
     """Its suite, and who accepted it or, where only some findings can be, that this one can."""
     parts = [f"suite {name(finding.suite)}"] if finding.suite else []
-    if finding.accepted:
+    if is_stated(finding) and not finding.accepted_by:
+        parts.append("stated" if finding.accepted else "stated, but `self_accept` is off")
+    elif finding.accepted:
         parts.append(f"accepted by {name(finding.accepted_by)}" if finding.accepted_by else "accepted")
     elif mixed and finding.acceptable:
         parts.append("can be accepted")
@@ -265,9 +319,8 @@ def _skipped(report: Report) -> Iterator[str]:
 
 
 def error_in_short(error: str) -> str:
-    """Its first line and its last, where a traceback names the cause."""
-    lines = error.strip().splitlines()
-    return " … ".join(text.clip(line.strip(), 160) for line in lines[:1] + lines[1:][-1:])
+    lines = dict.fromkeys([text.lead_and_rest(error)[0], cause_of(error)])
+    return " … ".join(text.clip(line, 160) for line in lines)
 
 
 def _redrawn(report: Report) -> Iterator[str]:

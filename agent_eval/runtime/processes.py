@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import selectors
 import signal
 import socket
@@ -25,7 +24,6 @@ from agent_eval.runtime.dialogue import Dialogue
 
 _STDERR_KEPT_BYTES = 256 * 1024
 _SHOWN_CHARACTERS = 1500
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _POLL_S, _WRITE_POLL_S = 0.05, 0.002
 _END_S = 10
 _ENDED = {"ended": True, "code": -signal.SIGKILL}
@@ -52,11 +50,6 @@ class TimedOut(TrialError):
 def output_tail(output: str, secrets: Secrets) -> str:
     """The end of a program's output, which usually says why it failed."""
     return secrets.mask(output).strip()[-_SHOWN_CHARACTERS:]
-
-
-def crash_tail(output: str, secrets: Secrets) -> str:
-    """Without its random ids, an agent's error reads the same in every trial, and is reported once."""
-    return _UUID.sub("<id>", output_tail(output, secrets))
 
 
 def shell(command: str) -> list[str]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from agent_eval.core.crashes import cause_of, signature
 from agent_eval.core.finding import Finding
 from agent_eval.core.text import count
 from agent_eval.core.trial import NOT_RUN, SideName
@@ -199,15 +200,16 @@ def _added_finding(sample: Sample, failures: int) -> Finding:
 
 
 def error_causes(suite: SuiteSample, side: SideName) -> dict[str, Counter[Sample]]:
-    """Each distinct message, with the trials of each case that it ended. Redrawn errors are left out
-    where the case was completed in the end."""
+    """The first text of each distinct error, with the trials of each case that it ended. Redrawn errors
+    are left out where the case was completed in the end."""
     found: dict[str, Counter[Sample]] = defaultdict(Counter)
+    first: dict[str, str] = {}
     for sample in thresholds.must_complete(suite):
         if not sample.has_errors(side):
             continue
         for trial in sample.trials(side):
             if trial.error is not None:
-                found[trial.error][sample] += 1
+                found[first.setdefault(signature(trial.error), trial.error)][sample] += 1
     return found
 
 
@@ -256,6 +258,7 @@ def _errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Finding]:
             suite=suite.name,
             case=case,
             message=_describe("head", cause, trials),
+            cause=cause_of(cause),
         )
     # One finding without a case, so that its acceptance holds whichever trials break on the next run.
     on_base = [_describe("base", cause, trials) for cause, trials in error_causes(suite, "base").items()]
@@ -267,6 +270,7 @@ def _errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Finding]:
             kind="base-errors",
             suite=suite.name,
             message="\n".join(on_base),
+            cause=cause_of(next(iter(error_causes(suite, "base")))),
             fix=BASE_ALONE if head_completed else None,
             acceptable=head_completed,
         )

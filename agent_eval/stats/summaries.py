@@ -7,6 +7,7 @@ from math import sqrt
 from statistics import fmean
 from typing import Literal
 
+from agent_eval.core.crashes import signature
 from agent_eval.core.finding import Gate
 from agent_eval.core.results import CaseStats, GateResult, SideStats, Status, TrialGroup
 from agent_eval.core.trial import SideName, Trial
@@ -57,7 +58,7 @@ def _ending(trial: Trial) -> Hashable:
     """The same for trials that ended in the same way. A pass in other words is the same way."""
     summary = trial.summary
     if trial.error is not None or summary is None:
-        return trial.error, trial.passed, trial.score
+        return trial.error and signature(trial.error), trial.passed, trial.score
     if trial.passed:
         return summary.tools_digest, summary.skills
     checks = tuple(grade.passed for grade in trial.grades)

@@ -64,3 +64,19 @@ def test_a_run_too_small_to_see_anything_says_so():
 def test_accepting_is_offered_only_where_it_can_pass_the_run(findings, offered):
     steps = next_steps(Report(findings=findings, accept_token="t"), retry="retry", accept="ACCEPT")
     assert ("ACCEPT" in " ".join(steps)) == offered
+
+
+def test_an_edited_case_is_to_be_reviewed_and_only_another_regression_to_be_undone():
+    def report(*regressed):
+        findings = [found("regression", kind="case-worse", case=name, acceptable=True) for name in regressed]
+        findings.append(found("rules", kind="case-changed", case="a", acceptable=True))
+        cases = [case(name).model_copy(update={"status": "regressed"}) for name in regressed]
+        return Report(findings=findings, cases=cases, accept_token="t")
+
+    assert wording.headline(report("a")) == (
+        "Failed: the pull request changes the tests, and base's version of case a does not pass on head"
+    )
+    steps = next_steps(report("a"), retry="push", accept="accept")
+    assert steps == ["Review the changed tests. If they are right, accept."]
+    assert wording.headline(report("a", "b")).startswith("Failed: case b regressed, and the pull request")
+    assert next_steps(report("a", "b"), retry="push", accept="accept")[0].startswith("Undo")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -166,4 +167,4 @@ def test_errors_that_differ_only_in_an_id_are_one_finding(project):
     project.start(cases(ORDINARY), agent={"type": "command", "run": crashes}).write(HARMLESS)
     findings = project.run().ends("error", "error").report["findings"]
     [error] = [each for each in findings if each["kind"] == "trial-errors"]
-    assert "Task <id> failed" in error["message"]
+    assert re.search(r"Task [0-9a-f-]{36} failed", error["message"])

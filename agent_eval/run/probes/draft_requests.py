@@ -32,11 +32,13 @@ Write one JSON object with these keys:
 "rule": the sentence of the right version that the wrong version breaks, copied exactly.
 "description": one sentence on the situation in which the two versions lead to different answers.
 "input": a short, realistic message from a user who is in exactly that situation. It states every fact that \
-the rule and the change depend on, and does not hint at the answer.
+the rule and the change depend on, and does not hint at the answer. The user has a task of their own and has \
+never seen the file, so they never ask what it says, lists or calls something.
 "replies": null. Only if the versions differ after the user has answered the agent, {{"say": "that answer"}}.
-"checks": what the agent does with the RIGHT version. One of {{"contains": "a word that the answer must \
-hold"}}, {{"not_contains": "a word"}}, {{"tool_called": "name"}}, {{"tool_not_called": "name"}} or, only \
-where no word or tool decides it, {{"rubric": "one sentence for a model to judge"}}.
+"checks": what the agent does for that user with the RIGHT version, not how it words it. One of \
+{{"contains": "a word that the answer must hold"}}, {{"not_contains": "a word"}}, {{"tool_called": "name"}}, \
+{{"tool_not_called": "name"}} or, only where no word or tool decides it, \
+{{"rubric": "one sentence for a model to judge"}}.
 {_ENDING}"""
 _FOR_A_TRIGGER = f"""\
 {_OPENING}
@@ -53,7 +55,7 @@ _WANTED = {
 }
 
 
-def _object(**properties: Any) -> dict[str, Any]:
+def object_schema(**properties: Any) -> dict[str, Any]:
     """Within what the strict modes of the model APIs all take. It has no list, on which a model can loop."""
     required = list(properties)
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
@@ -62,15 +64,15 @@ def _object(**properties: Any) -> dict[str, Any]:
 _TEXT = {"type": "string"}
 _ONE_CHECK = {
     "anyOf": [
-        _object(**{name: _TEXT})
+        object_schema(**{name: _TEXT})
         for name in ("contains", "not_contains", "tool_called", "tool_not_called", "rubric")
     ]
 }
-_REPLY = {"anyOf": [{"type": "null"}, _object(say=_TEXT)]}
-_RULE_SCHEMA = _object(
+_REPLY = {"anyOf": [{"type": "null"}, object_schema(say=_TEXT)]}
+_RULE_SCHEMA = object_schema(
     rule=_TEXT, description=_TEXT, input=_TEXT, replies=_REPLY, checks=_ONE_CHECK, id=_TEXT
 )
-_TRIGGER_SCHEMA = _object(input=_TEXT, id=_TEXT)
+_TRIGGER_SCHEMA = object_schema(input=_TEXT, id=_TEXT)
 
 
 @dataclass(frozen=True)

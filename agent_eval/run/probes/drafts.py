@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from agent_eval.checks.judge import json_in
+from agent_eval.checks.judge import Judge, json_in
 from agent_eval.config.case_files import parse_cases
 from agent_eval.config.cases import Case
+from agent_eval.config.settings import SuiteConfig
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError
@@ -22,6 +23,7 @@ from agent_eval.repo.skills import Skill
 from agent_eval.run.probes.draft_requests import Request, Subject, requests_for
 from agent_eval.run.probes.draft_worlds import as_data, world_for
 from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.runtime.session import Session
 
 # Nothing here runs code or touches the workspace. `files` is left out too: it could add a hook.
 _KEYS = ("id", "description", "input", "replies", "expected", "checks", "trigger")
@@ -79,7 +81,9 @@ class Drafter:
     def __init__(self, suite_runner: SuiteRunner, ids: set[str], ask: Ask | None = None) -> None:
         """`ids` are taken, and gain those of the drafts."""
         suite, self._ids = suite_runner.suite, ids
-        self._ask = ask or (lambda request: ask_judge(suite_runner, request))
+        judge = suite_runner.judge
+        assert judge
+        self._ask = ask or (lambda request: ask_judge(judge, suite.config, suite_runner.session, request))
         # What a pull request adds must not steer the drafts that test it.
         self._cases = [each.case for each in suite.cases if not (each.added or each.added_checks)]
         self._defaults = suite.config.defaults
@@ -135,13 +139,11 @@ class Drafter:
         return []
 
 
-def ask_judge(suite_runner: SuiteRunner, request: Request) -> Said:
-    assert suite_runner.judge
-    judge, timeout_s = suite_runner.judge, suite_runner.suite.config.timeout_s
-    reply = judge.ask(request.instructions, judge.as_data(request.data), timeout_s, request.schema)
+def ask_judge(judge: Judge, config: SuiteConfig, session: Session, request: Request) -> Said:
+    reply = judge.ask(request.instructions, judge.as_data(request.data), config.timeout_s, request.schema)
     cut_short = "Its reply was cut short. Raise `max_tokens` in its `params`."
     problem = cut_short if reply.stop == "truncated" else reply.gave_up
-    return Said(suite_runner.session.secrets.mask(reply.text), problem)
+    return Said(session.secrets.mask(reply.text), problem)
 
 
 def meaning(case: Case) -> str:

@@ -1,6 +1,9 @@
 """What the judge does for probes: it drafts them, and tells a broken rule from other wording."""
 
-from agent_eval.checks.judge import json_in
+from typing import Any
+
+from agent_eval.checks.judge import Judge, json_in
+from agent_eval.config.settings import SuiteConfig
 from agent_eval.core.errors import TrialError
 from agent_eval.core.keys import key_of
 from agent_eval.core.text import clip, name
@@ -9,9 +12,10 @@ from agent_eval.plan.probes import ProbeTarget
 from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Entry, Sides
-from agent_eval.run.probes.draft_requests import Request, Subject
+from agent_eval.run.probes.draft_requests import Request, Subject, object_schema
 from agent_eval.run.probes.drafts import Draft, Drafter, Said, ask_judge
 from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.runtime.session import Session
 from agent_eval.stats.samples import Sample
 
 _ONE_WITHOUT_HEAD_FROM = 3
@@ -29,12 +33,6 @@ Reply with one JSON object and nothing else: first "reason", one sentence, then 
 true only if both answers give the same decision and the same facts, and differ only in spelling or \
 phrasing. It is false if they mean different things, if `rule` demands exact words or a format that one \
 of them lacks, or if you are unsure."""
-_COMPARISON_SCHEMA = {
-    "type": "object",
-    "properties": {"reason": {"type": "string"}, "only_wording": {"type": "boolean"}},
-    "required": ["reason", "only_wording"],
-    "additionalProperties": False,
-}
 
 
 class ProbeJudge:
@@ -42,7 +40,6 @@ class ProbeJudge:
 
     def __init__(self, runner: SuiteRunner, target: ProbeTarget) -> None:
         self._runner, self._target = runner, target
-        self._replies = runner.session.store.table("drafts", Said)
         ids = {entry.case.id for entry in target.suite.cases}
         self._drafter = Drafter(runner, ids, self._ask_for_a_draft)
         self._skill, on_head = (skill_at(tree, target.path) for tree in target.versions)
@@ -97,20 +94,39 @@ class ProbeJudge:
     def _is_same(self, data: dict[str, str], answers: list[str]) -> bool:
         if not all(0 < len(answer) <= _LONGEST_TEXT for answer in answers):
             return False
+        request = yes_or_no(_COMPARE, {**data, "answers": answers}, "only_wording")
         try:
-            said = self._ask(Request(_COMPARE, {**data, "answers": answers}, _COMPARISON_SCHEMA, None))
+            return read_verdict(self._ask(request), request, "only_wording")[0]
         except TrialError:
             return False
-        verdicts = [value.get("only_wording") for value, _ in json_in(said.text) if isinstance(value, dict)]
-        return not said.problem and verdicts == [True]
 
     def _ask(self, request: Request) -> Said:
-        """With the same drafts, a second run finds its trials in the cache too."""
-        key = key_of(self._target.suite.config.judge, ascii(request))
-        if not (said := self._replies.get(key)):
-            said = ask_judge(self._runner, request)
-            self._replies.put(key, said)
-        return said
+        assert self._runner.judge
+        return ask_once(self._runner.judge, self._target.suite.config, self._runner.session, request)
+
+
+def ask_once(judge: Judge, config: SuiteConfig, session: Session, request: Request) -> Said:
+    """The cache keeps the reply. With the same drafts, a second run finds its trials there too."""
+    replies, key = session.store.table("drafts", Said), key_of(config.judge, ascii(request))
+    if not (said := replies.get(key)):
+        said = ask_judge(judge, config, session, request)
+        replies.put(key, said)
+    return said
+
+
+def yes_or_no(instructions: str, data: dict[str, Any], key: str) -> Request:
+    schema = object_schema(reason={"type": "string"}, **{key: {"type": "boolean"}})
+    return Request(instructions, data, schema, None)
+
+
+def read_verdict(said: Said, request: Request, key: str) -> tuple[bool, str]:
+    """With its reason. True only for one clear `true` that is not copied from what the judge was shown."""
+    shown = "".join("".join(map(str, request.data.values())).split())
+    match list(json_in(said.text)):
+        case [({**verdict}, source)] if not said.problem and said.text.count(f'"{key}":') == 1:
+            is_copy = "".join(source.split()) in shown
+            return verdict.get(key) is True and not is_copy, str(verdict.get("reason") or "")
+    return False, said.problem or "The judge gave no clear answer."
 
 
 def answer_of(trial: Trial) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from agent_eval.checks.tools import NOT_REPORTED
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.core import text
+from agent_eval.core.crashes import cause_of
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.finding import Finding, Probe
 from agent_eval.core.options import Options
@@ -20,7 +21,7 @@ from agent_eval.repo.skills import skill_at
 from agent_eval.run.blame.blaming import MOST_CASES, blame_case
 from agent_eval.run.blame.pieces import hunk_text
 from agent_eval.run.coverage.coverage import Loaded
-from agent_eval.run.probes.drafts import Draft
+from agent_eval.run.probes.drafts import Draft, meaning
 from agent_eval.run.probes.probe_judge import ProbeJudge, answer_of
 from agent_eval.run.sampling.comparison import Comparison
 from agent_eval.run.sampling.sampler import Sampler
@@ -168,26 +169,24 @@ class Probes:
             kind="probe-error",
             suite=target.suite.name,
             message=f"A probe of {text.name(target.path)} errored on head: {_causes(sample)[0]}",
+            cause=cause_of(_causes(sample)[0]),
             probe=Probe(input=_input(draft), case=draft.source),
         )
 
     def _findings(self, confirmed: list[Sample]) -> list[Finding]:
-        """One for each skill or other file. It names no case, so that it is the same under other drafts."""
-        sides = self._plan.sides
-        by_subject: dict[tuple[str | None, str], list[Sample]] = {}
-        for sample in confirmed:
-            subject = subject_of(sides, self._of(sample).target.path)
-            by_subject.setdefault((sample.case.key.suite, subject), []).append(sample)
-        found: dict[tuple[str | None, str], Finding] = {}
-        for number, samples in enumerate(by_subject.values()):
-            sample = min(samples, key=lambda sample: len(sample.pairs))
-            finding = _finding(sample, self._of(sample).target, self._of(sample).draft)
+        """One for each probe, since a pull request may state one change and not another. It names no case,
+        so that an acceptance holds under other drafts."""
+        found: dict[tuple[str | None, str, str], Finding] = {}
+        for number, sample in enumerate(sorted(confirmed, key=lambda sample: len(sample.pairs))):
+            target, draft, _ = self._of(sample)
+            finding = _finding(sample, target, draft)
             # A probe that was drafted for one file may be broken by the change to another.
             key, config = sample.case.key, self._options.config
             if number < MOST_CASES and (blame := blame_case(key, self._plan, self._comparison, config)):
                 place = [each.model_dump(include={"path", "line", "diff"}) for each in blame.culprits]
                 finding = finding.model_copy(update={"blame": blame, **next(iter(place), {})})
-            found.setdefault((finding.suite, subject_of(sides, finding.path or "")), finding)
+            subject = subject_of(self._plan.sides, finding.path or "")
+            found.setdefault((finding.suite, subject, meaning(draft.case)), finding)
         return list(found.values())
 
 
@@ -247,5 +246,5 @@ def _gate_rows(files: Sequence[ProbedFile]) -> Iterator[GateResult]:
         if not usable:
             yield GateResult(gate="probe", suite=suite, state="not measured")
             continue
-        base, head = f"{usable} {'holds' if usable == 1 else 'hold'}", f"{broken} broken"
-        yield GateResult(gate="probe", suite=suite, state="pass", base=base, head=head, limit="none broken")
+        base, head = f"{usable} {'holds' if usable == 1 else 'hold'}", f"{broken} changed"
+        yield GateResult(gate="probe", suite=suite, state="pass", base=base, head=head, limit="none unstated")

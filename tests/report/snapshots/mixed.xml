@@ -16,7 +16,7 @@
       <system-out>permissions: The agent is allowed more.
   .claude/settings.json:4, accepted by `maintainer`</system-out>
     </testcase>
-    <system-out>Failed: a guard does not hold, and 2 more gates failed; 1 case fails on both sides
+    <system-out>Failed: a guard does not hold, and 2 more gates failed; 1 case improved; 1 case fails on both sides
 Fix the findings, then run again.
 If the weaker rules are intended, run again with `--accept 3fa9c1d27b40` or, on a pull request, have someone with write access comment `/agent-eval accept 3fa9c1d27b40` and re-run the job. That clears 1 regression finding and 1 rules finding. The next run then uses head's rules, and fails if the rest still applies under them.</system-out>
   </testsuite>
