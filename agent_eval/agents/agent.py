@@ -10,6 +10,7 @@ from agent_eval.agents.chat_tools import DeclaredTool
 from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.core.schema import Strict
 from agent_eval.core.transcript import Message, Transcript
+from agent_eval.models.calls import StandIn
 from agent_eval.models.settings import ServerSettings
 from agent_eval.repo.skills import find_skills
 from agent_eval.repo.tree import Tree
@@ -56,6 +57,8 @@ class Task:
     """The case's permission rules."""
     fakes: Fakes = field(default_factory=Fakes)
     """The case's. A workspace already holds them as programs."""
+    stand_in: StandIn | None = None
+    """Gets each of the agent's model calls first."""
     turn: int = 1
     ask_user: Callable[[Question, Transcript], str | None] | None = None
     """Set in a case with `replies` or `user`. It takes a question that the agent asks through a tool, and

@@ -128,9 +128,12 @@ class ChatAgent(Agent):
         system = self._system_prompt(task)
         left_s, calls_left = task.timeout_s, self._max_turns
         while True:
-            reply = self._model.complete(system, turns, tools=toolbox.offered, timeout_s=left_s)
-            left_s, calls_left = left_s - reply.latency_ms / 1000, calls_left - 1
-            events.append(reply.call)
+            reply = self._model.complete(
+                system, turns, tools=toolbox.offered, timeout_s=left_s, stand_in=task.stand_in
+            )
+            if not reply.is_scripted:
+                left_s, calls_left = left_s - reply.latency_ms / 1000, calls_left - 1
+                events.append(reply.call)
             is_last = reply.gave_up or not reply.tool_calls or not calls_left
             if reply.text or is_last:
                 events.append(MessageEvent("assistant", reply.text))

@@ -101,7 +101,7 @@ class CommandAgent(OwnCodeAgent):
         assert task.workspace
         with (
             self._access(task.workspace, task.timeout_s) as (env, client),
-            client.record(task.timeout_s) if client else nullcontext() as recording,
+            client.record(task.timeout_s, task.stand_in) if client else nullcontext() as recording,
         ):
             if not recording:
                 return self._turn(task, task.workspace, env, None)

@@ -97,7 +97,7 @@ class HttpAgent(OwnCodeAgent):
             conversation.instance = instance
             running = self._running(instance, conversation, task.timeout_s)
             client, started = running.client, time.monotonic()
-            with client.record(task.timeout_s) if client else nullcontext() as recording:
+            with client.record(task.timeout_s, task.stand_in) if client else nullcontext() as recording:
 
                 def deadline() -> float:
                     return started + task.timeout_s + (recording.extra_s() if recording else 0)

@@ -1,7 +1,7 @@
 """Converts another tool's cases into a new case file.
 
 It reads promptfoo's configs and tests, a skill's evals and trigger sets, the samples of openai/evals
-and Inspect, LangSmith's exports, and logged conversations in OpenAI's or Anthropic's format.
+and Inspect, LangSmith's exports, logged conversations with a model API, and Claude Code's session logs.
 Whatever cannot be carried over is listed, and stops the import.
 
 exit codes: 0 written, 2 nothing was written
@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="all but skill-evals: how answers are compared, such as exact or judge",
     )
     parser.add_argument("--rubric", metavar="TEXT", help="a criterion for a judge, added to every case")
+    parser.add_argument(
+        "--until", metavar="STEP", help="claude-code: the last step, by its number or its text"
+    )
     parser.add_argument("--output-key", metavar="KEY", help="langsmith: the one key of `outputs` to check")
     parser.add_argument(
         "--skill", metavar="NAME", help="skill-evals: the skill, for a file outside its folder"
@@ -51,7 +54,7 @@ def main(args: argparse.Namespace) -> int:
     if args.out.suffix.lower() not in (".yml", ".yaml"):
         raise FatalError("The cases are written as YAML.", fix="End the name in `.yml`.", path=str(args.out))
     name = args.format or formats.detect(args.file)
-    choices = ImportOptions(args.prompt, args.grader, args.output_key, args.skill, args.rubric)
+    choices = ImportOptions(args.prompt, args.grader, args.output_key, args.skill, args.rubric, args.until)
     conversion = formats.convert(args.file, name, choices, args.out)
     cases, losses = conversion.cases(), list(conversion.losses)
     for loss in losses:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from agent_eval.agents.agent import AgentSettings
 from agent_eval.checks.python import python_checks
 from agent_eval.checks.workspace import File
 from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
@@ -85,9 +86,10 @@ class RulesLoader:
                     cause = f"Case `{placed.case.id}` has {need}, and the config has no `judge`."
                     fix = config.suites[name].how_to_add_a_judge
                     raise FatalError(cause, fix=fix, path=path, line=placed.line)
-                if not config.suites[name].agent.has_folder_per_trial:
-                    _require_no_workspace(placed)
-                if config.suites[name].agent.declared_tools() is not None:
+                _require_usable_steps(placed, agent := config.suites[name].agent)
+                if not agent.has_folder_per_trial:
+                    _require_no_workspace(placed, bool(agent.gateways()))
+                if agent.declared_tools() is not None:
                     _require_no_thought_tag(placed)
                 for check in python_checks(placed.case.all_checks):
                     check.require_defined(tree, path, placed.line)
@@ -118,9 +120,24 @@ def _require_no_thought_tag(placed: LocatedCase) -> None:
             raise FatalError(cause, fix="Remove it from the check.", path=placed.path, line=placed.line)
 
 
-def _require_no_workspace(placed: LocatedCase) -> None:
+def _require_usable_steps(placed: LocatedCase, agent: AgentSettings) -> None:
+    case = placed.case
+    if case.steps and agent.is_own_code and not agent.gateways():
+        cause = f"Case `{case.id}` has `steps`, which only the gateway can give to your own agent."
+        raise FatalError(cause, fix="Set `api` for the agent.", path=placed.path, line=placed.line)
+    if sum(not step.tool for step in case.steps) > len(case.replies):
+        cause = f"Case `{case.id}` has a step without `tool`, which ends a turn, and no reply to follow it."
+        raise FatalError(cause, fix="Add one to `replies`.", path=placed.path, line=placed.line)
+
+
+def _require_no_workspace(placed: LocatedCase, has_gateway: bool) -> None:
     """A server never sees a trial's folder, so a check on that folder would test nothing."""
     case, unset = placed.case, World()
+    if case.fakes.tools and not has_gateway:
+        cause = f"Case `{case.id}` has `fakes`, and only the gateway can fake an `http` agent's tools."
+        raise FatalError(cause, fix="Set `api` for the agent.", path=placed.path, line=placed.line)
+    if not case.fakes.commands:
+        case = case.model_copy(update={"fakes": unset.fakes})
     used = [f"`{key}`" for key in World.model_fields if getattr(case, key) != getattr(unset, key)]
     used += ["a `file` check" for check in case.all_checks if isinstance(check, File)]
     if used:

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
+from agent_eval.agents.stand_ins.settings import Step
 from agent_eval.checks.registry import AnyCheck
 from agent_eval.config.world import World
 from agent_eval.core import limits
@@ -27,6 +28,8 @@ def _as_reply(value: Any) -> Any:
 
 
 class Scenario(World):
+    steps: OneOrMore[Step] = []
+    """The model's first replies, which cost nothing. Checks see only what follows them."""
     replies: Annotated[
         OneOrMore[Annotated[Reply, BeforeValidator(_as_reply, json_schema_input_type=str | Reply)]],
         Field(max_length=limits.REPLIES),

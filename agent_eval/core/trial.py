@@ -73,6 +73,7 @@ class TrialSummary:
     broken_plugins: tuple[BrokenPlugin, ...] = ()
     unmatched_call: str | None = None
     """The start of the first call for which a fake had no answer."""
+    missed_step: bool = field(default=False, kw_only=True)
     offered_tools: tuple[str, ...] | None = None
     sent_digest: str = ""
     """Empty if no request was seen."""
@@ -107,6 +108,7 @@ class TrialSummary:
             transcript.offered_tools,
             _digest([(part.name, part.text) for part in transcript.sent]) if transcript.sent else "",
             exercised,
+            missed_step=transcript.missed_step,
         )
 
 

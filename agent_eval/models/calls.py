@@ -124,6 +124,14 @@ StandIn = Callable[[Call, Send], Answer]
 A stream reaches the agent as it arrives. To see it first, send the call on without its `listener`."""
 
 
+def chained(first: StandIn | None = None, *others: StandIn | None) -> StandIn | None:
+    """What each sends on goes to the next."""
+    rest = chained(*others) if others else None
+    if first is None or rest is None:
+        return first or rest
+    return lambda call, send: first(call, lambda sent: rest(sent, send))
+
+
 class Rejected(TrialError):
     """The server did not accept this one request. The caller may go on with another."""
 

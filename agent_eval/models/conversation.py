@@ -111,6 +111,7 @@ class Reply:
     reason: str = ""
     """Why it stopped, in the server's words."""
     call: ModelCall = field(default_factory=lambda: ModelCall(""))
+    is_scripted: bool = False
 
     @property
     def usage(self) -> Usage:

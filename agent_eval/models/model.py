@@ -106,6 +106,7 @@ class Model:
         except (Malformed, NoOutput) as why:
             cause = f"The reply from {provider.host} does not fit `api: {self._settings.api}`, as {why}"
             raise TrialError(f"{cause}: {provider.quote(answer.text)}") from None
+        reply = replace(reply, is_scripted=answer.is_scripted)
         return replace(reply, text=without_thoughts(reply.text), call=answer.event(call))
 
 

@@ -84,7 +84,9 @@ class StreamedReply:
                 for piece in objects(data.get("candidates")):
                     self._add_candidate(piece)
             case {"choices": _} | {"usage": dict()}:
-                self._body |= {key: data[key] for key in ("model", "usage", "service_tier") if data.get(key)}
+                self._body |= {
+                    key: data[key] for key in ("id", "model", "usage", "service_tier") if data.get(key)
+                }
                 for choice in objects(data.get("choices")):
                     self._choices[str(choice.get("index") or 0)].add(choice)
 
@@ -116,10 +118,11 @@ class _Choice:
     def add(self, choice: Json) -> None:
         self.finish_reason = choice.get("finish_reason") or self.finish_reason
         for delta in objects([choice.get("delta")]):
-            _append(self._message, delta, "content", "refusal")
+            _append(self._message, delta, "content", "refusal", "reasoning_content")
             _append_function(self._message, delta, "function_call")
             for part in objects(delta.get("tool_calls")):
                 call = self._call_for(part)
+                call |= {key: part[key] for key in ["extra_content"] if key in part}
                 _append_function(call, part, "function")
                 _append_function(call, part, "custom")
 

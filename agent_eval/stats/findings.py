@@ -37,6 +37,7 @@ def suite_findings(suite: SuiteSample, sequential: SequentialTest, *, head_compl
     return [
         *(on_scores or _nothing_passed(suite)),
         *(each for s in suite.samples for each in unexercised_findings(s, sequential.unexercised(s))),
+        *_missed_steps(suite),
         *_more_errors_on_head(suite, sequential.erroring_more(suite)),
         *_usage(suite, sequential, "cost"),
         *_usage(suite, sequential, "latency"),
@@ -90,6 +91,24 @@ def _critical(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Findin
             fix=fix if acceptable else None,
             acceptable=acceptable,
         )
+
+
+def _missed_steps(suite: SuiteSample) -> Iterator[Finding]:
+    """Such a case tests nothing, also where it fails on base too."""
+    for sample in suite.samples:
+        summaries = [trial.summary for trial in sample.completed("head") if trial.summary]
+        if summaries and all(each.missed_step for each in summaries) and not sample.case.known_failing:
+            yield Finding(
+                gate="regression",
+                kind="step-not-taken",
+                suite=suite.name,
+                case=sample.case.key.id,
+                message=f"`{sample.case.key.id}` never got past its `steps` on head. {summaries[0].gave_up}"[
+                    :600
+                ],
+                fix="Restore the tool, file or permission that the step needs, or change the case.",
+                acceptable=True,
+            )
 
 
 def _regression(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Finding]:

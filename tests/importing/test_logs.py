@@ -79,7 +79,7 @@ def test_each_apis_log_gives_the_same_case(imported, name):
     assert (fake.name, fake.description, fake.parameters) == (*TOOL.values(), SCHEMA)
     assert {key: declared_tool(fake).run({"id": key}) for key in RESULTS} == RESULTS
     assert "system prompt was not copied" in run.log and "Be brief" not in run.text
-    assert "$AGENT_EVAL_TOOLS" in run.log
+    assert "needs `api`" in run.log
 
 
 @pytest.mark.parametrize("log", [MESSAGES, jsonl(*MESSAGES)], ids=["list", "lines"])

@@ -70,8 +70,8 @@ def run(project):
     return start
 
 
-@pytest.mark.parametrize("how", ["", "stream"])
-@pytest.mark.parametrize(
+streamed_or_not = pytest.mark.parametrize("how", ["", "stream"])
+each_sdk = pytest.mark.parametrize(
     "command",
     [
         "with_openai.py chat",
@@ -85,6 +85,10 @@ def run(project):
         "with_litellm.py gemini/gemini-3.5-flash-lite",
     ],
 )
+
+
+@streamed_or_not
+@each_sdk
 def test_the_tool_call_its_result_and_the_cost_are_seen(run, command, how):
     def reply(seen):
         assert bool(seen.body.get("stream")) == bool(how)
@@ -93,6 +97,42 @@ def test_the_tool_call_its_result_and_the_cost_are_seen(run, command, how):
     head = run(f"{command} {how}", reply).ends("pass").case("order")["head"]
     assert (head["passed"], head["tokens"]) == (1, 220)
     assert head["cost_usd"] > 0
+
+
+@streamed_or_not
+@each_sdk
+def test_a_step_runs_the_real_tool_and_is_free(run, command, how):
+    steps = [{"tool": "look_up", "args": {"order": "B-2"}, "say": "One moment."}]
+    checks = [{"contains": "Yes: B-2 is shipped"}, {"tool_not_called": "look_up"}]
+    case = CASE | {"steps": steps, "checks": checks}
+    result = run(f"{command} {how}", lambda seen: f"Yes: {seen.tool_results[0]}", case)
+    head = result.ends("pass").case("order")["head"]
+    assert (head["passed"], head["tokens"]) == (1, 110)
+
+
+@streamed_or_not
+@each_sdk
+def test_a_tool_is_faked_with_no_code_for_it(run, command, how):
+    def reply(seen):
+        return f"No: {seen.tool_results[0]}" if seen.tool_results else Call("look_up", {"order": "A-17"})
+
+    checks = [{"contains": "No: lost"}, {"tool_called": {"name": "look_up", "args": {"order": "A-17"}}}]
+    case = CASE | {"fakes": {"tools": [{"name": "look_up", "result": "lost"}]}, "checks": checks}
+    head = run(f"{command} {how}", reply, case).ends("pass").case("order")["head"]
+    assert (head["passed"], head["tokens"]) == (1, 220)
+
+
+@streamed_or_not
+@pytest.mark.parametrize("command", ["with_openai.py chat", "with_anthropic.py", "with_agents_sdk.py"])
+def test_one_reply_calls_a_fake_and_a_real_tool(run, command, how):
+    def reply(seen):
+        return ", ".join(sorted(seen.tool_results)) or [
+            Call(name, {"order": "A"}) for name in ("look_up", "refund")
+        ]
+
+    checks = [{"exact_match": "A is shipped, refused"}, {"tool_called": "refund"}, {"tool_called": "look_up"}]
+    case = CASE | {"fakes": {"tools": [{"name": "refund", "result": "refused"}]}, "checks": checks}
+    assert run(f"{command} {how}", reply, case).ends("pass").case("order")["head"]["passed"] == 1
 
 
 def test_a_service_on_the_agents_sdk_is_stopped_when_it_starts_to_refund(run):

@@ -156,7 +156,10 @@ def _read_responses(request):
             require(item == REASONING, "input: the reasoning item is not stored, and was not sent whole")
             reasoned = True
         elif kind == "function_call":
-            require(reasoned, "input: a function_call came without its reasoning item")
+            require(
+                reasoned or item["call_id"].startswith("step"),
+                "input: a function_call came without its reasoning item",
+            )
             require(isinstance(item["arguments"], str), "arguments")
             waiting.add(item["call_id"])
         elif kind == "function_call_output":
@@ -187,7 +190,8 @@ def _read_anthropic(request):
         answered = [block for block in blocks if block["type"] == "tool_result"]
         require({block["tool_use_id"] for block in answered} == waiting, "messages: unmatched tool_use")
         waiting = {block["id"] for block in blocks if block["type"] == "tool_use"}
-        require(not waiting or blocks[0] == THINKING, "messages: thinking blocks cannot be modified")
+        thought = any(not key.startswith("step") for key in waiting)  # No model wrote a case's steps.
+        require(not thought or blocks[0] == THINKING, "messages: thinking blocks cannot be modified")
         user += texts if message["role"] == "user" else []
         results += [block["content"] for block in answered]
     require(

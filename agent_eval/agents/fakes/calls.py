@@ -38,7 +38,7 @@ def with_fake_calls(transcript: Transcript, fakes: Fakes, recorded: Sequence[Too
         ):
             raise TrialError(
                 f"Something other than the case's fake answered a call to `{name}`. "
-                "A `command` agent has to pass such calls to `$AGENT_EVAL_TOOLS`."
+                "Set `api`, so that the gateway answers such calls, or pass them to `$AGENT_EVAL_TOOLS`."
             )
     merged: list[Event] = []
     for index, event in enumerate(events):

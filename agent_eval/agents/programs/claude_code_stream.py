@@ -22,7 +22,7 @@ from agent_eval.models.conversation import Json, Tokens
 from agent_eval.repo.skills import SKILL_FILE
 
 QUESTION_TOOL = "AskUserQuestion"
-_SKILL_START = re.compile(r"Base directory for this skill: (.+)")
+SKILL_START = re.compile(r"Base directory for this skill: (.+)")
 _COMMAND = re.compile(r"<command-message>.*\n<command-name>/?(.+)</command-name>")
 _CONTENTS = re.compile(r"^Contents of (/.+?)(?: \(.*\))?:$", re.MULTILINE)
 _LOST = re.compile(r"connect|timed out|timeout|overloaded|server error|mid-response", re.IGNORECASE)
@@ -172,7 +172,7 @@ def _read_loading(record: Json, log: ProgramLog) -> None:
         case {"type": "hook_success", "hookEvent": "SessionStart" | "UserPromptSubmit", "content": content}:
             log.hook_outputs.append(text_of(content))
     for text in _user_texts(record):
-        if skill := _SKILL_START.match(text):
+        if skill := SKILL_START.match(text):
             log.skill_files.append(f"{skill[1]}/{SKILL_FILE}")
         elif command := _COMMAND.match(text):
             log.skills.append(command[1])

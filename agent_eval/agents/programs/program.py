@@ -21,6 +21,7 @@ from agent_eval.core.errors import FatalError, TransientError, TrialError
 from agent_eval.core.text import decode
 from agent_eval.core.transcript import Transcript
 from agent_eval.gateway.recording import Recording
+from agent_eval.models.calls import StandIn
 from agent_eval.models.conversation import Json
 from agent_eval.models.faults import ErrorResponse
 from agent_eval.repo.settings_files import Unparseable, parse_settings
@@ -108,11 +109,10 @@ class ProgramAgent(Agent, Generic[Settings]):
         def ask(question: Question, so_far: ProgramRun) -> str | None:
             return task.ask_user(question, transcript(so_far)) if task.ask_user else None
 
-        return transcript(
-            self.measure(
-                launch, workspace, prompt, task.timeout_s, lambda run: task.keep_partial(transcript(run)), ask
-            )
-        )
+        def keep(run: ProgramRun) -> None:
+            task.keep_partial(transcript(run))
+
+        return transcript(self.measure(launch, workspace, prompt, task.timeout_s, keep, ask, task.stand_in))
 
     def measure(
         self,
@@ -122,9 +122,10 @@ class ProgramAgent(Agent, Generic[Settings]):
         timeout_s: float,
         on_error: Callable[[ProgramRun], None] = lambda run: None,
         ask: Callable[[Question, ProgramRun], str | None] = lambda question, run: None,
+        stand_in: StandIn | None = None,
     ) -> ProgramRun:
         """Runs the program once. It is charged for, also if it ends in an error."""
-        with self._route(launch, workspace, timeout_s) as (launch, recording, paused):
+        with self._route(launch, workspace, timeout_s, stand_in) as (launch, recording, paused):
             started_at, run = time.monotonic(), None
 
             def pass_on(question: Question, output: str) -> str | None:
@@ -149,15 +150,25 @@ class ProgramAgent(Agent, Generic[Settings]):
         return run
 
     @contextmanager
-    def _route(self, launch: Launch, workspace: Workspace, timeout_s: float) -> Iterator[_Route]:
+    def _route(
+        self, launch: Launch, workspace: Workspace, timeout_s: float, stand_in: StandIn | None
+    ) -> Iterator[_Route]:
         if self._gateway:
             env = workspace.environment()
-            with self._gateway.client(env, timeout_s) as client, client.record(timeout_s) as recording:
+            with (
+                self._gateway.client(env, timeout_s) as client,
+                client.record(timeout_s, stand_in) as recording,
+            ):
                 # It gets no other provider's variables: a server of the project may have a key of its own.
                 names = (self.settings.program.key_name, "NO_PROXY", "no_proxy")
                 own = {name: client.environment[name] for name in names}
                 launch = self.to_gateway(launch._replace(env=launch.env | own), client.url)
                 yield _Route(launch, recording, nullcontext)
+        elif stand_in:
+            raise FatalError(
+                f"`steps` need the gateway, which is not used with {self._sign_in.source}.",
+                fix=f"Sign in with {self.settings.program.key_name}, or remove `steps`.",
+            )
         else:
             # Its single calls are not seen, so the whole run takes one place at the server.
             rate_limiter = self._session.rate_limiter(self._sign_in.server)

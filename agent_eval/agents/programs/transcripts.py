@@ -46,18 +46,19 @@ def run_of(
 ) -> ProgramRun:
     price, base_url = settings.price, settings.base_url
     seen = recording.model_calls() if recording else []
+    is_recorded = bool(recording and recording.events())
     placed = _placed(seen, [event for event in log.events if isinstance(event, LoggedRequest)])
     events: list[Event] = []
     for event in log.events:
         if not isinstance(event, LoggedRequest):
             events.append(event)
-        elif seen:
+        elif is_recorded:
             events += next(placed)
         else:
             usage = _request_usage(event.model, event.tokens, price, base_url)
             events.append(ModelCall(event.model, usage, parent=event.parent))
-    events += next(placed) if seen else []
-    if not (recording and seen):
+    events += next(placed) if is_recorded else []
+    if not (recording and is_recorded):
         return ProgramRun(log, usage_of(log.bill, price, base_url), elapsed_ms, events, False)
     usage = recording.usage()
     if usage.cost_usd is None:

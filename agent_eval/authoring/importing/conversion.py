@@ -18,7 +18,7 @@ CheckData = dict[str, Any]
 
 _KEY_ORDER = (
     *("id", "description", "skill", "tags", "critical", "trials", "known_failing"),
-    *("input", "vars", "replies", "user", "max_replies"),
+    *("input", "vars", "steps", "replies", "user", "max_replies"),
     *("workspace", "files", "setup", "allow", "fakes", "checks"),
 )
 
@@ -40,6 +40,7 @@ class ImportOptions:
     output_key: str | None = None
     skill: str | None = None
     rubric: str | None = None
+    until: str | None = None
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from agent_eval.authoring.importing import inspect_samples, langsmith, logs, openai_evals, skills
+from agent_eval.authoring.importing import inspect_samples, langsmith, logs, openai_evals, sessions, skills
 from agent_eval.authoring.importing.conversion import Conversion, ImportOptions
 from agent_eval.authoring.importing.promptfoo import suite, table
 from agent_eval.authoring.importing.sources import TABLES, listed, read_document
@@ -29,6 +29,7 @@ FORMATS = {
     "openai-evals": SourceFormat(openai_evals.convert, ("ideal",), ("grader",)),
     "inspect": SourceFormat(inspect_samples.convert, ("target",), ("grader",)),
     "langsmith": SourceFormat(langsmith.convert, ("inputs",), ("prompt", "grader", "output_key")),
+    "claude-code": SourceFormat(sessions.convert, ("parentUuid",), ("grader", "until")),
     "log": SourceFormat(logs.convert, (), ("grader",)),
 }
 

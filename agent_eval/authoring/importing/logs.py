@@ -118,8 +118,8 @@ class _Log:
             )
         if tools := self._fakes():
             self._conversion.note(
-                "The log's tool results are `fakes.tools`. A `command` agent gets them only through "
-                "`$AGENT_EVAL_TOOLS`, and an `http` agent cannot. Remove `fakes` to let it run its own tools."
+                "The log's tool results are `fakes.tools`. A `command` or `http` agent needs `api` "
+                "for them. Remove `fakes` to let it run its own tools."
             )
         self._conversion.add(
             self.place,

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -158,6 +159,8 @@ class TrialRunner:
             user = SimulatedUser(case, judge.judge, self._session.secrets) if case.user and judge else None
             conversation = Conversation(task, case.replies, user, grade, observed)
             transcript = conversation.run(partial(self._turn, world.around(agent.conversation()), used))
+            if world.steps and (problem := world.steps.problem(transcript)):
+                transcript = replace(transcript, gave_up=problem, missed_step=True)
             if transcript.gave_up:
                 outcomes = [CheckResult(False, transcript.gave_up)] * len(checks)
             else:
@@ -178,7 +181,7 @@ class TrialRunner:
     ) -> list[CheckResult]:
         world.require_fake_tools_in_use(checks, transcript)
         context = CheckContext(
-            transcript,
+            world.steps.after(transcript) if world.steps else transcript,
             world.workspace,
             self._session,
             self._suite.config.timeout_s,

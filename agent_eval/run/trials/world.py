@@ -10,6 +10,8 @@ from typing import Self
 from agent_eval.agents.agent import Task
 from agent_eval.agents.fakes.calls import with_fake_calls
 from agent_eval.agents.fakes.installing import CallListener, installed_fakes, keep_first_on_path
+from agent_eval.agents.stand_ins.fake_tools import FakeTools
+from agent_eval.agents.stand_ins.steps import Steps
 from agent_eval.checks.check import Check
 from agent_eval.checks.tools import ToolNotCalled
 from agent_eval.config.cases import Case
@@ -17,6 +19,7 @@ from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Transcript
+from agent_eval.models.calls import StandIn, chained
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.readers.file_text import bytes_of, is_executable, text_or_binary
 from agent_eval.repo.tree import EXECUTABLE, Entry
@@ -40,6 +43,8 @@ class TrialWorld:
         self._of_the_case = {*case.files, *(project.fixture or ())}
         self._listener: CallListener | None = None
         self._replaced_by_setup: set[str] = set()
+        is_program = project.agent.uses_gateway_by_itself
+        self.steps = Steps(case.steps, case.fakes, is_program, self._command_calls) if case.steps else None
 
     @contextmanager
     def opened(self, session: Session) -> Iterator[Self]:
@@ -71,6 +76,10 @@ class TrialWorld:
         in_process = self._project.agent.declared_tools() is not None
         files = self._readable_files() if in_process else self._case.files
 
+        stand_ins: list[StandIn] = [self.steps] if self.steps else []
+        if fakes.tools and self._project.agent.is_own_code:
+            stand_ins.insert(0, FakeTools(fakes, self._runs_the_fake_tools_itself))
+
         def observed(turn: Transcript) -> Transcript:
             turn = self._project.in_repository_terms(_without_reads(turn, self._replaced_by_setup))
             if not fakes.names:
@@ -80,18 +89,32 @@ class TrialWorld:
         def one_turn(task: Task) -> Transcript:
             if listener:
                 listener.clear()  # Calls by `setup` and by checks are not the agent's.
+            if self.steps:
+                self.steps.turn = task.turn
             ask = task.ask_user
             given = replace(
                 task,
                 files=files,
                 allow=self._case.allow,
                 fakes=fakes,
+                stand_in=chained(*stand_ins, task.stand_in),
                 keep_partial=lambda turn: task.keep_partial(observed(turn)),
                 ask_user=ask and (lambda question, turn: self._unrecorded(ask, question, observed(turn))),
             )
             return observed(speak(given))
 
         return one_turn
+
+    def _command_calls(self) -> int:
+        calls = self._listener.calls() if self._listener else ()
+        return sum(call.name in self._case.fakes.commands for call in calls)
+
+    def _runs_the_fake_tools_itself(self) -> bool:
+        """Its own code then sees their calls and results, as it would those of real tools."""
+        if not self._listener:
+            return False
+        self._listener.calls()
+        return self._listener.served_tools
 
     def _unrecorded(self, ask: Callable[..., str | None], *question: object) -> str | None:
         """A reply's checks run in the middle of the turn, and may call fakes too."""

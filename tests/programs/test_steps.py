@@ -1,0 +1,78 @@
+"""A case's `steps` in each real program."""
+
+import shutil
+
+import pytest
+import yaml
+
+from agent_eval.agents.programs.program import ProgramAgent
+from tests.programs.kits import CLAUDE_CODE, described
+from tests.programs.test_examples import copied
+from tests.programs.test_gate import passed, start
+from tests.support.project import cases
+
+pytestmark = pytest.mark.agents
+
+
+def step(call):
+    return {"tool": call.name, "args": call.args}
+
+
+def test_steps_run_on_each_sides_files_and_checks_see_what_follows(project, kit, model, agent, gate_env):
+    model.reply = lambda seen: f"{'new' if 'The new step.' in seen.text else 'old'} {seen.tool_results[-1]}"
+    steps = [step(model.skill("triage")), step(model.shell("echo 42")), {"tool": "ticket"}]
+    checks = [{"contains": "T-1"}, {"max_tool_calls": 0}]
+    case = {"steps": steps, "checks": checks, "fakes": {"tools": [{"name": "ticket", "result": "T-1"}]}}
+    files = kit.allowing | {kit.skill_path(): described("triage", "The old step.")}
+    start(project, kit, agent, files, case).write({kit.skill_path(): described("triage", "The new step.")})
+    assert passed(project.run(env=gate_env).ends("pass")) == (1, 1)
+    assert all(len(seen.tool_results) == 3 and "42" in seen.tool_results[1] for seen in model.seen)
+    assert sorted("The new step." in seen.text for seen in model.seen) == [False, True]
+
+
+def test_a_step_that_is_newly_denied(project, kit, model, agent, gate_env):
+    case = {"steps": [step(model.shell("touch ran"))], "expected": "ok"}
+    run = start(project, kit, agent, kit.allowing, case).write(kit.denying).run(env=gate_env)
+    [finding] = [each for each in run.report["findings"] if each["kind"] == "step-not-taken"]
+    assert "was denied" in finding["message"] and passed(run) == (1, 0)
+
+
+@pytest.mark.parametrize("kit", [CLAUDE_CODE], ids=["claude-code"])
+def test_the_example_starts_at_its_last_step(project, kit, model, gate_env):
+    model.reply = lambda seen: "Publish now, or save a draft?" if "save a draft" in seen.text else "Done."
+    copied(project, "late-start", base_url=model.base_url)
+    run = project.write({".claude/skills/release/closing.md": "Say that you are done.\n"}).run(env=gate_env)
+    assert run.finding("critical")["case"] == "ends-with-a-choice"
+    assert all(len(seen.tool_results) == 4 for seen in model.seen)
+
+
+@pytest.mark.parametrize("kit", [CLAUDE_CODE], ids=["claude-code"])
+def test_a_real_session_log_is_imported_and_runs(project, kit, model, agent, gate_env, trial, monkeypatch):
+    def keeping_the_log(self, task, run=ProgramAgent.run):
+        transcript = run(self, task)
+        shutil.copy(next(task.workspace.home.rglob("projects/*/*.jsonl")), project.root / "session.jsonl")
+        return transcript
+
+    def reply(seen):
+        if len(seen.tool_results) == 1:
+            return model.read(seen.text.split("for this skill: ")[1].split("\n")[0] + "/more.md")
+        third = model.shell("ls") if "The first." in seen.text else "Which one?"
+        return model.in_turn(model.skill("triage"), None, third, "done")(seen)
+
+    monkeypatch.setattr(ProgramAgent, "run", keeping_the_log)
+    files = {
+        kit.skill_path(): described("triage"),
+        ".claude/skills/triage/more.md": "More.",
+        "CLAUDE.md": "Old.",
+    }
+    model.reply = reply
+    trial(files, replies=["The first."])
+    out = project.root / "imported.yml"
+    done = project.cli("import", project.root / "session.jsonl", "--out", out, "--until", "Which one")
+    assert done.returncode == 0, done.stdout
+    [case] = yaml.safe_load(out.read_text())
+    assert case["steps"][1:] == [step(model.read("${CLAUDE_SKILL_DIR}/more.md")), {"say": "Which one?"}]
+    model.seen.clear()
+    start(project, kit, agent, files | cases(case | {"id": "case"}), {}).write({"CLAUDE.md": "New."})
+    assert passed(project.run(env=gate_env).ends("pass")) == (1, 1)
+    assert all("The first." in seen.text and "More." in seen.tool_results[1] for seen in model.seen)
