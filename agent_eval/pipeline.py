@@ -69,7 +69,7 @@ def evaluate(
     errors: list[BaseException] = []
     try:
         with open_session(secrets) as session:
-            session = replace(session, store=Store(options.cache))
+            session = replace(session, store=Store(options.cache), defers_keys=options.cache is not None)
             status = RunStatus(session, progress)
             for state in _run_stages(open_sides(session), options, session, status):
                 last = state
@@ -85,6 +85,8 @@ def evaluate(
         spend_usd=session.spend.total_usd if session else None,
         duration_s=time.monotonic() - started,
     )
+    if session:
+        report.model_calls, report.replayed_calls = map(session.model_calls.count, ("paid", "replayed"))
     if session and (note := session.spend.note()):
         report.notes.append(note)
     _log.debug("Verdict: %s", report.verdict)

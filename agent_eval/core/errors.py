@@ -45,6 +45,12 @@ class FatalError(Exception):
         return " ".join(part for part in (place and f"{place}:", self.cause, self.fix) if part)
 
 
+class KeyNeeded(FatalError):
+    """A call has to go to the model, and there is no key for it."""
+
+    kind = "key-needed"
+
+
 class TrialError(Exception):
     """One trial could not be measured: it is neither a pass nor a failure."""
 

@@ -151,11 +151,13 @@ class PlannedSuite(Part):
     because: list[str]
     """The changed files that make it run."""
     spot_checks: list[str] = []
-    """Skipped cases that get one trial on head, and run if that loads the change."""
+    """Skipped cases that get a replay or one trial on head, and run if that loads the change."""
     judge_calls: int = 0
     """For the first round, at most."""
     remembered: int = 0
     """The cases whose base is remembered, so that head runs alone."""
+    likely_free: list[str] = []
+    """The cases that base's recordings will probably answer. `calls` and `usd` still count them."""
     usd: float | None = None
     """This and `minutes` are for the first round, by what remembered trials took."""
     minutes: float | None = None

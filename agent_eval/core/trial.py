@@ -217,6 +217,12 @@ class Trial:
     """Of base, from an earlier run. It may steer, and no finding may rest on it."""
     replayed: bool = False
     """Some of its replies came from a recording. It only screens, and its time is not compared."""
+    went_live: bool = False
+    """It ran on a recording, and sent a request that the recording does not hold."""
+    unchanged: bool = False
+    """It ran on a recording from start to end, and ended as the recorded trial did."""
+    recording: str | None = None
+    """The key of its own recording. Only base's trials have one."""
 
     @staticmethod
     def of(

@@ -46,6 +46,8 @@ class Client:
     def record(self, timeout_s: float, stand_in: StandIn | None = None) -> Iterator[Recording]:
         """One at a time. Every call with this client's key belongs to it."""
         recording = self._recording = Recording(timeout_s, stand_in)
+        if recording.replay:
+            recording.replay.varying.add_process(self.environment, self.url)
         try:
             yield recording
         except TrialError as error:

@@ -17,6 +17,7 @@ from agent_eval.core.transcript import (
     Transcript,
     Usage,
 )
+from agent_eval.models import replay
 from agent_eval.models.calls import StandIn
 from agent_eval.models.conversation import Item, Text, ToolRequest, ToolResult
 from agent_eval.models.prices import NOTHING
@@ -45,6 +46,7 @@ class Exchange:
 class Recording:
     def __init__(self, timeout_s: float, stand_in: StandIn | None = None) -> None:
         self.timeout_s, self.stand_in = timeout_s, stand_in
+        self.replay = replay.current.get()
         self.closed = False
         """Once set, calls that are under way are cut off."""
         self.fatal: FatalError | None = None

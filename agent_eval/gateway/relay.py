@@ -198,12 +198,14 @@ class Relay:
             agent.hides_usage = True
             content = json.dumps(body | {"stream_options": options | {"include_usage": True}}).encode()
             try:
-                return provider.send(replace(call, content=content), agent.recording.stand_in)
+                return provider.send(
+                    replace(call, content=content), agent.recording.stand_in, agent.recording.replay
+                )
             except Rejected as error:
                 if agent.has_stream or "stream_options" not in error.answer.text:
                     raise
                 self._asks_for_usage = agent.hides_usage = False
-        return provider.send(call, agent.recording.stand_in)
+        return provider.send(call, agent.recording.stand_in, agent.recording.replay)
 
     def _provider(self, route: Route, request: AgentRequest, exchange: Exchange) -> Provider:
         if route.provider is None:

@@ -72,6 +72,7 @@ class Answer:
     """No model wrote it, so it is no model call in the transcript."""
     hidden: tuple[Event, ...] = ()
     """The model calls and tool calls that a stand-in made for this answer, which the agent does not see."""
+    is_replayed: bool = False
 
     @cached_property
     def text(self) -> str:

@@ -6,7 +6,7 @@ the gate itself knows it, or at the one place where an API or a program puts it.
 import json
 import platform
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -50,7 +50,6 @@ class Varying:
 
     def steady(self, text: str) -> str:
         """With a mark, such as ⟦folder⟧, in the place of each value."""
-        # A server has a workspace of its own, which shows only in what it sends.
         if not self._has_root and (found := self._any_root.search(text)):
             self._add_root(Path(found[0]))
         return self.pattern.sub(lambda found: self._marks[found[0]], text)
@@ -67,7 +66,6 @@ class Varying:
             body = None
         if not isinstance(body, dict):
             return content.decode("latin-1")
-        self.steady(content.decode(errors="replace") if not self._has_root else "")
         if isinstance(body.get("metadata"), dict):
             body["metadata"].pop("user_id", None)
         ids: dict[str, str] = {}
@@ -77,22 +75,25 @@ class Varying:
         return self.in_data({key: body[key] for key in sorted(body) if key not in _CALLER_IDS})
 
     def in_data(self, data: Any) -> Any:
-        """`steady` for each text in JSON. Signed thoughts cannot be rewritten, so they stay."""
-        if isinstance(data, dict):
-            kept = "thinking" if "signature" in data else None
-            return {key: each if key == kept else self.in_data(each) for key, each in data.items()}
-        if isinstance(data, list | tuple):
-            return list(map(self.in_data, data))
-        return self.steady(data) if isinstance(data, str) else data
+        return each_text(data, self.steady)
 
-    def _add_root(self, root: Path) -> None:
+    def add_process(self, environment: Mapping[str, str], gateway: str) -> None:
+        """A process of the trial starts. One in another workspace than the first is a program as judge."""
+        if home := environment.get("HOME"):
+            root = Path(home).parent
+            whose = "" if self._values.get("folder", str(root)) == str(root) else "judge's "
+            self._add_root(root, whose)
+            self._add({f"{whose}side": environment.get("AGENT_EVAL_SIDE", ""), "gateway": gateway})
+
+    def _add_root(self, root: Path, whose: str = "") -> None:
         # Claude Code names a folder in HOME after the project's path.
         values = {"folder": str(root), "folder as a name": re.sub(r"[^A-Za-z0-9]", "-", str(root))}
-        with suppress(OSError, ValueError):
-            commit = (root / "work/.git/refs/heads/main").read_text("ascii").strip()
+        with suppress(OSError, ValueError, IndexError):
+            # The agent may commit, and the log's first line still has the commit that the gate made.
+            commit = (root / "work/.git/logs/HEAD").read_bytes().split()[1].decode("ascii")
             if re.fullmatch("[0-9a-f]{40,64}", commit):
                 values |= {"commit": commit} | {f"commit, {size}": commit[:size] for size in range(7, 13)}
-        self._add(values)
+        self._add({whose + name: value for name, value in values.items()})
         self._has_root = True
 
     def _add(self, values: Mapping[str, str]) -> None:
@@ -104,6 +105,16 @@ class Varying:
         } | {_OPEN: _OPEN * 2}
         self.pattern = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
         """Finds the values in a text."""
+
+
+def each_text(data: Any, change: Callable[[str], str]) -> Any:
+    """JSON with each text changed. A model's thoughts are signed, so they stay."""
+    if isinstance(data, dict):
+        kept = "thinking" if data.get("type") in ("thinking", "thinking_delta") else None
+        return {key: each if key == kept else each_text(each, change) for key, each in data.items()}
+    if isinstance(data, list | tuple):
+        return [each_text(each, change) for each in data]
+    return change(data) if isinstance(data, str) else data
 
 
 def dates() -> dict[str, str]:

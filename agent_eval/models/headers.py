@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, TypeAdapter, ValidationError
 
-from agent_eval.core.errors import FatalError
+from agent_eval.core.errors import KeyNeeded
 from agent_eval.core.schema import invalid
 from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.session import Session
@@ -58,7 +58,7 @@ def filled_in(headers: Mapping[str, str], session: Session) -> dict[str, str]:
         if value := session.key(found[1]):
             return value
         fix = "Set it. In a workflow, pass the secret in the step's `env`."
-        raise FatalError(f"{found[1]} is not set, and `headers` needs it.", fix=fix)
+        raise KeyNeeded(f"{found[1]} is not set, and `headers` needs it.", fix=fix)
 
     for name in KEY_HEADERS & headers.keys():
         if "${" not in headers[name]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Message
-from agent_eval.models import anthropic, openai, responses
+from agent_eval.models import anthropic, openai, replay, responses
 from agent_eval.models.calls import Call, Rejected, StandIn
 from agent_eval.models.conversation import Json, Malformed, ModelApi, NoOutput, Reply, Tool, Turn
 from agent_eval.models.faults import ErrorResponse
@@ -57,6 +57,7 @@ class Model:
         if timeout_s <= 0:
             raise TrialError("Timed out: the earlier turns used up `timeout_s`.")
         while True:
+            self._share_with_recording()
             api, refused, given = self._api, self._refused, self._settings.params
             own = api.request(self._settings.model, system, turns, tools)
             own |= anthropic.CACHING if repeats and api is anthropic else {}
@@ -82,6 +83,15 @@ class Model:
                 else:
                     raise
 
+    def _share_with_recording(self) -> None:
+        """Only a run's first calls find out what the server takes, and any trial may be replayed first."""
+        if (own := replay.current.get()) and own.recorded:
+            name = f"{self._settings.base_url} {self._settings.api} {self._settings.model}"
+            known = own.recorded.learned.get(name, [])
+            self._api = responses if "responses" in known else self._api
+            self._refused |= _FALLBACKS.keys() & known
+            own.recorded.learned[name] = [*self._refused, *["responses"] * (self._api is responses)]
+
     def _reply(
         self,
         api: ModelApi,
@@ -96,7 +106,7 @@ class Model:
         call = Call(
             route, api.route(model), content, request, timeout_s, not_retried=not_retried, needs_output=True
         )
-        answer = provider.send(call, stand_in)
+        answer = provider.send(call, stand_in, replay.current.get())
         try:
             reply = (
                 Reply("", "refused", reason=provider.quote(answer.fault.message))

@@ -4,14 +4,17 @@ import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
-from agent_eval.core.errors import FatalError, TransientError, TrialError
+from agent_eval.core.errors import FatalError, KeyNeeded, TransientError, TrialError
+from agent_eval.core.keys import key_of
 from agent_eval.models.billing import Billing
 from agent_eval.models.calls import Abandoned, Answer, Call, Rejected, StandIn, is_stream
 from agent_eval.models.conversation import Malformed, NoOutput
 from agent_eval.models.endpoint import Incoming, shared_endpoint
 from agent_eval.models.faults import ErrorResponse, quoted
+from agent_eval.models.replay import Replay
 from agent_eval.models.routes import APIS
 from agent_eval.models.settings import Price, ServerSettings
 from agent_eval.models.streams import StreamedReply, data_in, split_events
@@ -30,7 +33,18 @@ class Provider:
         """Raises FatalError if a key is missing, and names `user` as what cannot be called."""
         self.settings, self._session = settings, session
         api = APIS[settings.api]
-        self._key, self._own_headers = settings.credentials(user, session)
+        self._missing_key, self._needs_key = None, not settings.base_url
+        try:
+            self._key, self._own_headers = settings.credentials(session)
+        except KeyNeeded as error:
+            self._key, self._own_headers, self._missing_key, self._needs_key = None, {}, error, True
+        if not (self._missing_key or settings.key_is_in_headers or session.key(settings.key_name)):
+            self._missing_key = KeyNeeded(
+                f"{settings.key_name} is not set, so {user} cannot be called.",
+                fix="Set it. In a workflow, pass the secret in the step's `env`.",
+            )
+        if not session.defers_keys:
+            self._require_key()
         self._usual_headers = api.headers(self._key)
         base = urlsplit(settings.base_url or api.BASE_URL)
         self._base = base._replace(path=api.root(base.path.rstrip("/")), fragment="")
@@ -39,15 +53,32 @@ class Provider:
         self._billing = Billing(self._base.geturl(), prices, settings.price, session.spend)
         self.host, self.has_answered = self._rate_limiter.host, False
 
-    def send(self, call: Call, stand_in: StandIn | None = None) -> Answer:
+    def send(self, call: Call, stand_in: StandIn | None = None, replay: Replay | None = None) -> Answer:
         """Gives a reply, or a filter's refusal. Raises Rejected for a fault of this one request."""
-        return stand_in(call, self._send) if stand_in else self._send(call)
+        send = partial(self._replayed, replay) if replay else self._send
+        return stand_in(call, send) if stand_in else send(call)
 
     def quote(self, text: str) -> str:
         return quoted(text, self._session.secrets)
 
+    def _require_key(self) -> None:
+        if self._missing_key and self._needs_key:
+            raise self._missing_key
+
+    def _replayed(self, replay: Replay, call: Call) -> Answer:
+        # A header of the config may choose the model, or how it works.
+        server = self._base.geturl() + (f" {key_of(self.settings.headers)}" if self.settings.headers else "")
+        answer = replay.answer(server, self._missing_key, call, self._send)
+        if answer.is_replayed and call.route.tokens:
+            self._session.model_calls.append("replayed")
+        return answer
+
     def _send(self, call: Call) -> Answer:
-        return with_retries(lambda: self._attempt(call), self._session.stopping)
+        self._require_key()
+        answer = with_retries(lambda: self._attempt(call), self._session.stopping)
+        if call.route.tokens:
+            self._session.model_calls.append("paid")
+        return answer
 
     def _attempt(self, call: Call) -> Answer:
         caller, spend = call.caller, self._session.spend

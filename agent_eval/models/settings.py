@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import JsonObject, Strict, Text
 from agent_eval.models.headers import KEY_HEADERS, Headers, filled_in, variables_in
 from agent_eval.runtime.environment import VariableName
@@ -98,14 +97,9 @@ class ServerSettings(Strict):
         uses_key = self.api_key_env or not (self.base_url or self.key_is_in_headers)
         return [*([self.key_name] if uses_key else []), *variables_in(self.headers)]
 
-    def credentials(self, model: str, session: Session) -> tuple[str | None, dict[str, str]]:
+    def credentials(self, session: Session) -> tuple[str | None, dict[str, str]]:
         """The key and the further headers to send."""
         key = None if self.key_is_in_headers else session.key(self.key_name)
-        if key is None and self.base_url is None and not self.key_is_in_headers:
-            raise FatalError(
-                f"{self.key_name} is not set, so {model} cannot be called.",
-                fix="Set it. In a workflow, pass the secret in the step's `env`.",
-            )
         return key if may_send_key(self.base_url, self.api_key_env) else None, filled_in(
             self.headers, session
         )

@@ -1,5 +1,6 @@
 """Builds, from a streamed reply's events, the body that the API would have sent without streaming."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,8 @@ from agent_eval.models.conversation import Json, objects
 from agent_eval.models.faults import json_or_text
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
+_PIECES = ("text", "partial_json", "content", "arguments", "input", "delta")
+_HOLDERS = ("delta", "choices", "tool_calls", "function", "custom", "candidates", "content", "parts")
 
 
 def split_events(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -184,3 +187,44 @@ def _append(target: Json, piece: Json, *keys: str) -> None:
     for key in keys:
         if isinstance(text := piece.get(key), str):
             target[key] = f"{target.get(key) or ''}{text}"
+
+
+def with_data(event: bytes, data: Any) -> str:
+    """The event with other data."""
+    others = (line.decode() for line in event.splitlines() if line and not line.startswith(b"data:"))
+    return "\n".join([*others, f"data: {json.dumps(data)}", "", ""])
+
+
+def unsplit(content: bytes, wanted: re.Pattern[str]) -> str:
+    """The same stream, but with each match whole in one event. A text may arrive in pieces of any size."""
+    events = [event.decode(errors="replace").encode() for event in split_events([content])]
+    data, changed = list(map(data_in, events)), set[int]()
+    texts: dict[tuple[str, ...], list[tuple[int, Json]]] = defaultdict(list)
+    for number, each in enumerate(data):
+        for place, holder in _pieces(each, ()):
+            texts[place].append((number, holder))
+    for (*_, key), pieces in texts.items():
+        whole = "".join(holder[key] for _, holder in pieces)
+        inside = {
+            at: found.end()
+            for found in wanted.finditer(whole)
+            for at in range(found.start() + 1, found.end())
+        }
+        start = end = 0
+        for number, holder in pieces:
+            end += len(holder[key])
+            if (text := whole[start : (start := inside.get(end, end))]) != holder[key]:
+                holder[key] = text
+                changed.add(number)
+    return "".join(with_data(e, data[n]) if n in changed else e.decode() for n, e in enumerate(events))
+
+
+def _pieces(data: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Json]]:
+    """Each object that holds a piece of a text, and a name for that text which ends in its key."""
+    for each in objects(data if isinstance(data, list) else [data]):
+        own = (*place, *(str(each.get(key)) for key in ("index", "output_index", "content_index", "thought")))
+        for key, value in each.items():
+            if key in _PIECES and isinstance(value, str):
+                yield (*own, key), each
+            elif key in _HOLDERS:
+                yield from _pieces(value, (*own, key))

@@ -1,4 +1,4 @@
-"""Chooses the cases that a change affects. The others are skipped."""
+"""Chooses the cases that a change is known to affect. Observation decides on the others."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.results import PlannedSuite
 from agent_eval.core.schema import did_you_mean
 from agent_eval.plan.behaviour import Change
+from agent_eval.plan.ties import Ties
 from agent_eval.repo.tree import Sides
 
 
@@ -18,7 +19,7 @@ class Selection:
     cases: list[EffectiveCase]
     changes: list[Change]
     spot_checks: Sequence[EffectiveCase] = ()
-    """Skipped cases that the change may reach. Each gets one trial on head, to find out."""
+    """Cases that are tied to something else. A replay or a trial has to show that each can be skipped."""
     changed_skills: frozenset[str] = frozenset()
     changes_listing: bool = False
     """Whether the list of skills changed, which every trial sees."""
@@ -52,19 +53,16 @@ def select(
 
 
 def _by_ties(sides: Sides, suite: EffectiveSuite, changes: list[Change]) -> Selection:
-    from agent_eval.plan.skill_links import Link
-    from agent_eval.plan.ties import Ties
-
     ties = Ties(sides, suite, changes)
     if ties.reaches_every_case:
         return Selection(suite, suite.cases, changes)
-    by_link: dict[Link, list[EffectiveCase]] = {link: [] for link in Link}
-    for entry in suite.cases:
-        if (link := ties.link(entry)) is Link.REQUIRES or entry.case.known_failing is None:
-            by_link[link].append(entry)
-    spot_checks = [*by_link[Link.MENTIONS], *ties.sample(by_link[Link.NONE])]
+    tied = {entry.case.id for entry in suite.cases if ties.is_tied(entry.case)}
+    cases = [entry for entry in suite.cases if entry.case.id in tied]
+    others = [
+        entry for entry in suite.cases if entry.case.id not in tied and entry.case.known_failing is None
+    ]
     skills = frozenset(ties.changed_skills)
-    return Selection(suite, by_link[Link.REQUIRES], changes, spot_checks, skills, bool(ties.listed))
+    return Selection(suite, cases, changes, others if ties.changes else (), skills, ties.changes_listing)
 
 
 def narrowed(selections: Sequence[Selection], ids: Sequence[str], tags: Sequence[str]) -> list[Selection]:

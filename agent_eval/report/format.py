@@ -174,6 +174,8 @@ class Report(Part):
     history: list[SuiteHistory] = []
     notes: list[str] = []
     agent_calls: int = 0
+    model_calls: int = 0
+    replayed_calls: int = 0
     reused_trials: int = 0
     spend_usd: float | None = None
     duration_s: float = 0

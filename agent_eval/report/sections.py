@@ -124,7 +124,8 @@ def _plan(report: Report) -> Section[PlannedSuite]:
         lists = {
             "Because of": suite.because,
             "Cases": suite.cases,
-            "One trial, to see if they load the change": suite.spot_checks,
+            "Likely to be free, as base's recordings do not hold the changed text": suite.likely_free,
+            "A replay or one trial, to see if they load the change": suite.spot_checks,
             "Skipped": [case for case in suite.resting if case not in suite.spot_checks],
         }
         details = [

@@ -367,6 +367,9 @@ def totals(report: Report) -> list[str]:
     ]
     if report.agent_calls:
         parts += bill(report.agent_calls, report.spend_usd)
+    if report.model_calls or report.replayed_calls:
+        replayed = f" and {report.replayed_calls:,} replayed" if report.replayed_calls else ""
+        parts.append(count(report.model_calls, "paid model call") + replayed)
     if report.reused_trials:
         parts.append(f"{count(report.reused_trials, 'trial')} reused")
     minutes, seconds = divmod(round(report.duration_s), 60)

@@ -53,8 +53,7 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     if remembered and not options.merge:
         for warning in over_the_limit(plan, priced(plan, remembered)):
             options.warn(warning)
-    reached = (with_reached_cases(selection, plan.sides, comparison) for selection in selections)
-    selections = [selection for selection in reached if selection.cases]
+    selections = _observed(selections, remembered, plan, comparison)
     designs = _designs(selections, remembered, comparison, whole_suite=not options.narrowed)
     decided = (
         decide(designs, comparison.draw, comparison.draw_head, comparison.draw_base)
@@ -74,6 +73,9 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     findings += misspelt
     notes = [*decided.notes, *unused]
     notes += direct_call_notes((selection.suite for selection in selections), comparison.pairs)
+    for suite in comparison.suites:
+        missed = (key for key in suite.cases if key not in comparison.unchanged)
+        notes += suite.recordings.notes({key.id: comparison.recorded.get(key, ()) for key in missed})
     measurement = replace(
         decided, findings=findings, cases=_with_texts(decided.cases, comparison), notes=notes
     )
@@ -91,7 +93,9 @@ def run_shard(
 ) -> shards.Shard:
     selections = [selection for selection in shards.cases_of(plan.selections, shard) if selection.cases]
     comparison = _comparison(plan, selections, session, status)
-    designs = _designs(selections, memories(selections, plan.sides, options, session.store), comparison)
+    remembered = memories(selections, plan.sides, options, session.store)
+    _observed([replace(each, spot_checks=()) for each in selections], remembered, plan, comparison)
+    designs = _designs(selections, remembered, comparison)
     try:
         incomplete = draw_ahead(designs, comparison.draw, comparison.draw_head, comparison.draw_base)
     except SpendLimitReached as error:
@@ -121,6 +125,27 @@ def _comparison(
     return Comparison(suites, Sampler(status, TrialCache(session.store, suites, merged)), passes)
 
 
+def _observed(
+    selections: Sequence[Selection], remembered: Memories, plan: Plan, comparison: Comparison
+) -> list[Selection]:
+    """Replays head on base's recordings, and settles the spot checks."""
+    # What is stored is read first, before any code of the pull request's agent runs.
+    for selection in selections:
+        suite, memory = selection.suite, remembered.get(selection.suite.name)
+        for entry in (*selection.cases, *selection.spot_checks):
+            key = CaseKey(suite.name, entry.case.id)
+            known = memory.stored.trials(key.id) if memory and not entry.added else []
+            trials = [each for each in comparison.sampler.cache.pinned(key) or known if each.recording]
+            if len(trials) >= entry.case.first_trials(suite.config.trials):
+                comparison.recorded[key] = trials
+    reached = [with_reached_cases(selection, plan.sides, comparison) for selection in selections]
+    for selection in reached:
+        for entry in selection.cases:
+            if pairs := comparison.unchanged.get(key := CaseKey(selection.suite.name, entry.case.id)):
+                comparison.pairs[key] += pairs
+    return [selection for selection in reached if selection.cases]
+
+
 def _designs(
     selections: Sequence[Selection],
     remembered: Memories,
@@ -136,7 +161,9 @@ def _designs(
         recalled = memory.recall(selection) if memory else {}
         cases = [
             replace(
-                case, remembered=comparison.screen_against(case.key, recalled.get(case.key, ()), case.trials)
+                case,
+                remembered=comparison.screen_against(case.key, recalled.get(case.key, ()), case.trials),
+                unchanged=comparison.unchanged.get(case.key, ()),
             )
             for case in plain.cases
         ]

@@ -34,6 +34,10 @@ class Session:
     cleanup: ExitStack = field(default_factory=ExitStack)
     agent_calls: list[str] = field(default_factory=list)
     """The case of each call so far."""
+    model_calls: list[str] = field(default_factory=list)
+    """Of each call so far, "paid" or "replayed"."""
+    defers_keys: bool = False
+    """A missing key is an error only once a call has to be sent, as something else may answer."""
     rate_limiters: RateLimiters = field(default_factory=RateLimiters)
 
     def rate_limiter(self, url: str) -> RateLimiter:

@@ -107,6 +107,15 @@ class Table(Generic[T]):
                 partial.write_bytes(self._lines(values))
                 partial.replace(path)
 
+    def trim(self, most_bytes: int) -> None:
+        """Removes the oldest entries, until the rest fit."""
+        with suppress(OSError):
+            files = [(file.stat(), file) for file in self._folder.iterdir()] if self._folder else []
+            for status, file in sorted(files, key=lambda each: -each[0].st_mtime):
+                most_bytes -= status.st_size
+                if most_bytes < 0:
+                    file.unlink()
+
     @cached_property
     def _line(self) -> TypeAdapter[tuple[float, T]]:
         return TypeAdapter(tuple[float, self._of])  # type: ignore[name-defined]

@@ -43,7 +43,7 @@ def agent(loads):
     "header", ["metadata: {version: 1.0.1}\n", "version: 2\nlicense: MIT\n", "model: other\n"]
 )
 def test_a_field_that_no_other_trial_sees_counts_as_the_body(project, header):
-    assert planned(start(project).write(skill("deploy", header=header))) == (["deploy"], 0)
+    assert planned(start(project).write(skill("deploy", header=header))) == (["deploy"], 3)
 
 
 @pytest.mark.parametrize(
@@ -66,50 +66,9 @@ def test_a_description_runs_its_skill_the_critical_cases_and_the_trigger_checks(
     assert (suite["cases"], suite["calls"]) == (["deploy", "c", "t"], 4 + 10 + 4 + 3)
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        "**REQUIRED SUB-SKILL:** Use tools:finishing-work",
-        "When the tests pass, use the finishing-work skill.",
-        "End with /finishing-work.",
-        "## Related skills\n- [How to end](../finishing-work/notes.md)",
-        "## Related skills\n- **video**: For clips\n\n## Steps\nThen run `finishing-work`.",
-        "最後に finishing-work スキルを使う。",
-    ],
-)
-def test_a_skill_that_requires_the_changed_one_runs_and_so_on(project, words):
-    start(project, skill("plans", words) | skill("deploy", "You must use plans first."))
-    assert planned(project.write(skill("finishing-work", "New."))) == (list(NAMES[:3]), 0)
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "## Related skills\n- **deploy**: Use `deploy` to ship",
-        "For releases, see deploy.",
-        "Last comes deploy.",
-    ],
-)
-def test_a_mention_costs_one_trial(project, words):
-    start(project, skill("plans", words)).write(skill("deploy", "New."))
-    assert planned(project) == (["deploy"], 1)
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"AGENTS.md": "Always use the deploy skill."},
-        {".claude/hooks/start": "cat .agents/skills/deploy/SKILL.md"},
-        {"AGENTS.md": "Start with /plans."} | skill("plans", "Use the deploy skill."),
-    ],
-)
-def test_a_skill_that_every_trial_may_be_sent_to_runs_everything(project, files):
-    assert planned(start(project, files).write(skill("deploy", "New."))) == (list(NAMES), 0)
-
-
-def test_a_case_that_calls_the_skill_in_its_input_runs(project):
-    start(project, more=[tied("video", id="both", input="/deploy the clip")])
-    assert planned(project.write(skill("deploy", "New."))) == (["deploy", "both"], 0)
+def test_a_skill_that_a_hook_names_runs_everything(project):
+    start(project, {".claude/hooks/start": "cat .agents/skills/deploy/SKILL.md"})
+    assert planned(project.write(skill("deploy", "New."))) == (list(NAMES), 0)
 
 
 def test_an_edited_case_file_runs_only_what_it_adds(project):
@@ -123,18 +82,18 @@ def test_an_accepted_edit_of_a_case_runs_that_case(project):
     assert project.plan("--accept", token).report["suites"][0]["cases"] == ["video"]
 
 
-def test_a_spot_check_that_loads_the_change_finds_the_other_cases_too(project):
+def test_cases_that_load_the_change_are_found_though_no_text_says_so(project):
     loads = {"plans": ["deploy"], "video": ["deploy"]}
-    start(project, agent(loads) | skill("plans", "See also: deploy")).write(skill("deploy", "Use force."))
+    start(project, agent(loads)).write(skill("deploy", "Use force."))
     run = project.run().ends("fail", "regression", "score")
     regressed = {finding["case"] for finding in run.report["findings"] if finding["gate"] == "regression"}
     assert regressed >= {"plans", "deploy", "video"}
 
 
 def test_a_spot_check_that_does_not_load_the_change_ends_there(project):
-    start(project, agent({}) | skill("plans", "See also: deploy")).write(skill("deploy", "New."))
+    start(project, agent({})).write(skill("deploy", "New."))
     report = project.run().ends("pass").report
-    assert ([case["id"] for case in report["cases"]], report["agent_calls"]) == (["deploy"], 5)
+    assert ([case["id"] for case in report["cases"]], report["agent_calls"]) == (["deploy"], 4 + 3)
 
 
 def test_a_new_skill_that_takes_over_another_case_is_caught(project):
@@ -183,19 +142,6 @@ def test_notes_that_nothing_loads_or_names_need_no_case(project, name, body, is_
     assert project.run().gates == (set() if is_a_note else {"coverage"})
 
 
-def test_a_skill_that_loses_its_place_in_the_list_gets_a_spot_check(project):
-    def listed(name, length):
-        [text] = skill(name, description="x" * length).values()
-        return {f".claude/skills/{name}/SKILL.md": text}
-
-    names = [f"s{number:02}" for number in range(16)]
-    files = {path: text for name in names for path, text in listed(name, 1450).items()}
-    keys = {"agent": {"type": "claude-code", "model": "claude-haiku-5-5"}, "paths": [".claude/**"]}
-    project.start(files | cases(*map(tied, names)), **keys).write(listed("a", 1450))
-    checked = project.plan().report["suites"][0]["spot_checks"]
-    assert "s15" in checked and "s14" not in checked
-
-
 def test_a_case_that_memory_shows_to_load_the_change_runs(project):
     cache = "--cache", project.root / "cache"
     start(project, agent({"video": ["deploy"]})).run("--remember", *cache).ends("pass")
@@ -208,25 +154,37 @@ def test_a_case_that_memory_shows_to_load_the_change_runs(project):
     ]
 
 
-def test_an_agent_that_only_opens_every_skill_keeps_its_ties_with_memory(project):
+def test_memory_skips_a_case_without_a_trial_unless_the_list_of_skills_changed(project):
     cache = "--cache", project.root / "cache"
-    start(project, behaviour("answer = 'ok'")).run("--remember", *cache).ends("pass")
-    assert project.write(skill("deploy", "New.")).plan(*cache).report["suites"][0]["cases"] == ["deploy"]
+    start(project, agent({})).run("--remember", *cache).ends("pass")
+    assert project.write(skill("deploy", "New.")).plan(*cache).report["suites"][0]["spot_checks"] == []
+    [suite] = project.write(skill("deploy", description="Ships.")).plan(*cache).report["suites"]
+    assert len(suite["spot_checks"]) == 3
 
 
-@pytest.mark.parametrize(("body", "checked"), [("Ships videos.\n\nSteps.", 3), ("Ships.\n\nOther steps.", 0)])
-def test_a_skill_without_a_description_is_listed_by_its_first_paragraph(project, body, checked):
-    path = ".agents/skills/deploy/SKILL.md"
-    assert planned(start(project, {path: "Ships.\n\nSteps."}).write({path: body})) == (["deploy"], checked)
+def test_an_agent_that_opens_every_skill_and_reports_nothing_cannot_skip_a_case(project):
+    run = start(project, behaviour("answer = 'ok'")).write(skill("deploy", "New.")).run().ends("pass")
+    assert {case["id"] for case in run.report["cases"]} == set(NAMES)
 
 
-@pytest.mark.parametrize(
-    ("changed", "words"),
-    [("tone.py", "from tone import RULE"), ("tone/__init__.py", "import tone"), ("tone.md", "See tone.md.")],
-)
-def test_a_case_whose_file_names_the_changed_one_gets_a_spot_check(project, changed, words):
-    files = {f"prompts/{changed}": "a", "prompts/user": words, "prompts/other": "A milestone."}
-    listed = ({"id": f"c{n}", "paths": path, "input": "x", "expected": "ok"} for n, path in enumerate(files))
-    project.start(files | cases(*listed)).write({f"prompts/{changed}": "b"})
-    [suite] = project.plan().report["suites"]
-    assert (suite["cases"], suite["spot_checks"]) == (["c0"], ["c1"])
+def test_a_case_that_uses_a_file_of_another_skill_runs(project):
+    table = ".agents/skills/deploy/references/table.md"
+    source = (
+        "import json, os\ntext = input()\n"
+        "json.dump({'skills': [text]}, open(os.environ['AGENT_EVAL_RESULT'], 'w'))\n"
+        f"print(open({table!r}).read() if text in ('video', 'deploy') else 'ok')"
+    )
+    run = start(project, {"agent.py": source, table: "ok"}).write({table: "no"}).run()
+    assert {case["id"] for case in run.report["cases"] if case["status"] == "regressed"} == {
+        "deploy",
+        "video",
+    }
+
+
+@pytest.mark.parametrize(("change", "cases_run"), [({"body": "New."}, 1), ({"description": "Ships."}, 4)])
+def test_trials_are_not_carried_over_a_merge_that_could_have_reached_them(project, change, cases_run):
+    remember = "--remember", "--cache", project.root / "cache"
+    start(project, agent({})).run(*remember).ends("pass")
+    project.git("switch", "main")
+    run = project.commit(skill("deploy", **change)).run(*remember, "--base", "main~", "--head", "main")
+    assert run.ends("pass").report["agent_calls"] == 2 * cases_run

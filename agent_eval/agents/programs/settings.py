@@ -81,7 +81,7 @@ class ProgramSettings(AgentSettings):
 
     def key(self, session: Session) -> str | None:
         key = session.key(self.key_name)
-        if key is None and self.base_url is None:
+        if key is None and self.base_url is None and not session.defers_keys:
             others = f", or one of {', '.join(self.key_names[1:])}" if self.key_names[1:] else ""
             raise FatalError(
                 f"{self.key_name} is not set, so {self.program.title} cannot call its model.",

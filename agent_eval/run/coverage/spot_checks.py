@@ -1,18 +1,18 @@
-"""Finds the skipped cases that the change reaches after all: by one trial on head, or by remembered ones."""
+"""Decides by observation on the cases that are tied to something else than the change.
+
+One is skipped only if a replay, its trials on this base, or one trial on head show no sign of the change."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from agent_eval.config.suites import EffectiveCase
-from agent_eval.core.trial import Pair, Trial
+from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.selection import Selection
 from agent_eval.plan.skill_links import folded
-from agent_eval.repo.tree import Sides
+from agent_eval.repo.skills import SKILL_FILE, skill_at
+from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.coverage import Loaded
 from agent_eval.run.sampling.comparison import Comparison
-from agent_eval.run.trials.scheduler import Job
-from agent_eval.run.trials.suite_runner import skipped_in
 
 _log = logging.getLogger(__name__)
 
@@ -20,66 +20,71 @@ _log = logging.getLogger(__name__)
 def with_known_cases(
     selection: Selection, sides: Sides, trials_of: Callable[[str], list[Trial]]
 ) -> Selection:
-    """Adds the cases in whose earlier trials the agent reported that it loaded what has changed.
-    That it opened the file shows nothing here: many agents open every skill in order to list them."""
-    if all(change.is_unseen for change in selection.changes):
-        return selection
-    chosen = {entry.case.id for entry in selection.cases}
-    chosen.update(
-        entry.case.id
-        for entry in skipped_in(selection)
-        if any(
-            _reports_loading(trial) and _loaded(trial, selection, sides) for trial in trials_of(entry.case.id)
-        )
-    )
-    return replace(
-        selection,
-        cases=[entry for entry in selection.suite.cases if entry.case.id in chosen],
-        spot_checks=[entry for entry in selection.spot_checks if entry.case.id not in chosen],
-    )
-
-
-def _reports_loading(trial: Trial) -> bool:
-    return bool(trial.summary and (trial.summary.skills or trial.summary.files_read))
+    """Settles what base's trials can. A replay shows more than they do, so a recorded case is left to it."""
+    reached, unreached = set(), set()
+    for case in (entry.case.id for entry in selection.spot_checks):
+        trials = trials_of(case)
+        loaded = {_loaded(trial, selection, sides.base) for trial in trials}
+        if any(trial.recording for trial in trials):
+            continue
+        if True in loaded:
+            reached.add(case)
+        # Every trial sees the list of skills.
+        elif loaded == {False} and not selection.changes_listing:
+            unreached.add(case)
+    return _settled(selection, reached, unreached)
 
 
 def with_reached_cases(selection: Selection, sides: Sides, comparison: Comparison) -> Selection:
-    """These trials only choose cases. The gates judge those by trials of their own."""
-    if not selection.spot_checks:
-        return selection
-    suite = comparison.runner_of(selection.suite)
-    chosen = {entry.case.id for entry in selection.cases}
-
-    def check(entries: Sequence[EffectiveCase]) -> bool:
-        """Whether any trial was seen to load the change."""
-        was_seen = False
-        for index, trial in comparison.sampler.run(suite, [Job(each, suite.runners[1]) for each in entries]):
-            entry, loaded = entries[index], _loaded(trial, selection, sides)
-            _log.debug("Spot check of %s: loaded the change: %s", entry.case.id, loaded)
-            was_seen |= loaded is True
-            # A description can do harm without its skill being loaded.
-            if loaded is not False or (selection.changes_listing and not trial.passed):
-                chosen.add(entry.case.id)
-        return was_seen
-
-    if check(selection.spot_checks):
-        # The ties missed one case, so they may miss others.
-        tried = {entry.case.id for entry in selection.spot_checks}
-        check([entry for entry in skipped_in(selection) if entry.case.id not in tried])
-    cases = [entry for entry in selection.suite.cases if entry.case.id in chosen]
-    return replace(selection, cases=cases, spot_checks=[])
+    """Replays each case that has recordings, and gives each other spot check one trial on head."""
+    name, recordings = selection.suite.name, comparison.runner_of(selection.suite).recordings
+    unknown = [CaseKey(name, entry.case.id) for entry in selection.spot_checks]
+    recorded = [
+        key for entry in selection.cases if comparison.recorded.get(key := CaseKey(name, entry.case.id))
+    ]
+    heads, reached = comparison.look_ahead([*recorded, *unknown]), set()
+    for key in unknown:
+        last, earlier = heads[key][-1], comparison.recorded.get(key, ())
+        if key in comparison.unchanged:
+            continue
+        differs = (last.went_live or last.replayed) and recordings.never_repeating(earlier) is None
+        sees_more = differs and not selection.changes_listing
+        loaded = {_loaded(last, selection, sides.head)}
+        loaded |= {True} & {_loaded(trial, selection, sides.base) for trial in earlier}
+        _log.debug("Spot check of %s: loaded the change: %s", key.id, loaded)
+        # A description can do harm without its skill being loaded.
+        if sees_more or loaded != {False} or not last.passed:
+            reached.add(key.id)
+    return _settled(selection, reached, {key.id for key in unknown})
 
 
-def _loaded(trial: Trial, selection: Selection, sides: Sides) -> bool | None:
-    """None if the trial cannot say."""
-    if trial.error or not trial.summary:
+def _settled(selection: Selection, reached: Collection[str], others: Collection[str]) -> Selection:
+    chosen = {*reached, *(entry.case.id for entry in selection.cases)}
+    return replace(
+        selection,
+        cases=[entry for entry in selection.suite.cases if entry.case.id in chosen],
+        spot_checks=[e for e in selection.spot_checks if e.case.id not in chosen and e.case.id not in others],
+    )
+
+
+def _loaded(trial: Trial, selection: Selection, tree: Tree) -> bool | None:
+    """None if the trial, which ran on `tree`, cannot say."""
+    if trial.error or not trial.summary or not trial.transcript:
         return None
     skills = (name for skill in trial.summary.skills or () for name in (skill, skill.rpartition(":")[2]))
     if not selection.changed_skills.isdisjoint(map(folded, skills)):
         return True
-    loaded = Loaded(Sides(sides.head, sides.head), [Pair(trial, trial)])
-    changes = (change for change in selection.changes if change.path not in selection.suite.case_files)
-    answers = {loaded.includes(change) for change in changes if change.path in sides.head.entries}
-    if True in answers:
-        return True
-    return None if None in answers or (trial.summary.skills is None and not answers) else False
+    changes = [change for change in selection.changes if change.path not in selection.suite.case_files]
+    # An agent may open every skill to list them. Any other file it can use without loading the skill.
+    opened = trial.summary.reads.trial if trial.summary.reads else ()
+    arguments = str([call.args for call in trial.transcript.load().seen_calls])
+    for path in (change.path for change in changes):
+        if "/".join(path.split("/")[-2:]) in arguments or (path in opened and not path.endswith(SKILL_FILE)):
+            return True
+    loaded, answers = Loaded(Sides(tree, tree), [Pair(trial, trial)]), set[bool | None]()
+    for change in changes:
+        if change.path in tree.entries:
+            answers.add(loaded.includes(change))
+        elif trial.summary.skills is None or not (skill_at(tree, change.path) or selection.changes_listing):
+            answers.add(None)
+    return True if True in answers else None if None in answers else False

@@ -36,10 +36,12 @@ LOWERS_THE_LEVEL = ("case-worse", "score-drop", "slow-decline")
 class SuiteMemory:
     def __init__(self, selection: Selection, sides: Sides, options: Options, store: Store) -> None:
         self._sides, self._options = sides, options
-        self.suite = selection.suite
+        self.suite, self.store = selection.suite, store
         self.stored = StoredResults(store, options.config, self.suite, sides.base)
         self._selection = selection
         self.had_history = bool(self.stored.history.points)
+        self.before_the_merge: dict[str, list[Trial]] = {}
+        """For `remember`: the earlier trials of the cases that the merge may have reached."""
         self._rechecked: tuple[Point, Comparison] | None = None
         if self.stored.history.edits and self.is_on_default_branch(sides.base.commit):
             self.stored.history.note_merges(sides.base, self._time, self.stored.version)

@@ -8,13 +8,18 @@ from agent_eval.core.results import PlannedSuite
 from agent_eval.core.text import dollars
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
+from agent_eval.repo.tree import Sides
 from agent_eval.run.memory.history import Result
 from agent_eval.run.memory.memory import Memories, SuiteMemory, widened
 from agent_eval.run.trials.judging import examples_of, judge_calls
+from agent_eval.run.trials.recordings import likely_free
 
 
 def priced(plan: Plan, memories: Memories) -> list[PlannedSuite]:
-    return [_priced(each, memories.get(each.suite.name)) for each in widened(plan.selections, memories)]
+    return [
+        _priced(each, plan.sides, memories.get(each.suite.name))
+        for each in widened(plan.selections, memories)
+    ]
 
 
 def over_the_limit(plan: Plan, suites: Sequence[PlannedSuite]) -> Iterator[str]:
@@ -32,7 +37,7 @@ def over_the_limit(plan: Plan, suites: Sequence[PlannedSuite]) -> Iterator[str]:
         )
 
 
-def _priced(selection: Selection, memory: SuiteMemory | None) -> PlannedSuite:
+def _priced(selection: Selection, sides: Sides, memory: SuiteMemory | None) -> PlannedSuite:
     summary, config = selection.summary(), selection.suite.config
     remembered = {key.id for key in memory.recall(selection)} if memory else set()
     entries = {each.case.id: each for each in selection.suite.cases}
@@ -50,6 +55,9 @@ def _priced(selection: Selection, memory: SuiteMemory | None) -> PlannedSuite:
         total = sum(calls.values())
         update |= {
             "remembered": len(remembered),
+            "likely_free": likely_free(
+                selection, sides, memory.store, {n: memory.stored.trials(n) for n in calls}
+            ),
             "usd": None if usd is None else usd + judged * (memory.stored.history.usd_per_judge_call or 0),
             "minutes": None if ms is None else ms / total * ceil(total / config.concurrency) / 60_000,
         }

@@ -67,6 +67,8 @@ def remember(sides: Sides, own: Plan, options: Options, session: Session, status
             errors, note = _fill(memory, selection, comparison)
             findings += errors
             notes += filter(None, [note])
+            recorded = {each.case.id: memory.stored.trials(each.case.id) for each in selection.cases}
+            notes += comparison.suites[0].recordings.notes(recorded)
         else:
             memory.keep_trials({each.case.id: [] for each in memory.suite.cases}, [])
     if store.failure:
@@ -103,8 +105,10 @@ def _to_run(memory: SuiteMemory, change: Plan | None, options: Options, store: S
     if change and (before := next((each for each in change.suites if each.name == suite.name), None)):
         earlier = StoredResults(store, options.config, before, change.sides.base)
         known = (with_known_cases(each, change.sides, earlier.trials) for each in concerned)
-        for case in stored.case_keys.keys() - {entry.case.id for each in known for entry in each.cases}:
+        reached = {entry.case.id for each in known for entry in (*each.cases, *each.spot_checks)}
+        for case in stored.case_keys.keys() - reached:
             stored.take_over(case, earlier)
+        memory.before_the_merge = {case: earlier.trials(case) for case in reached}
     least = suite.config.trials
     lacking = [e for e in suite.cases if len(stored.trials(e.case.id)) < e.case.first_trials(least)]
     is_due = concerned or not change or options.run_all
@@ -132,7 +136,14 @@ def _fill(
     wanted = [each for each in selection.cases for _ in range(each.case.first_trials(suite.config.trials))]
     trials: dict[str, list[Trial]] = defaultdict(list, {each.case.id: [] for each in suite.cases})
     try:
-        jobs = [Job(each, runners.runners[0], REDRAWS) for each in wanted]
+        # Where the model sees nothing new, the replies from before the merge are as good as new ones.
+        earlier = {e.case.id: reversed(memory.before_the_merge.get(e.case.id, [])) for e in selection.cases}
+        jobs = [
+            Job(
+                each, runners.runners[0], REDRAWS, replays=next(earlier[each.case.id], None), is_recorded=True
+            )
+            for each in wanted
+        ]
         for index, trial in comparison.sampler.run(runners, jobs):
             trials[wanted[index].case.id].append(trial)
         memory.note_judge_price(runners, comparison.sampler)

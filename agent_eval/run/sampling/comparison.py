@@ -34,6 +34,10 @@ class Comparison:
     """Base's earlier trials. They only screen."""
     checks: dict[CaseKey, list[Trial]] = field(init=False, default_factory=lambda: defaultdict(list))
     """Every trial that `draw_base` returned."""
+    recorded: dict[CaseKey, Sequence[Trial]] = field(init=False, default_factory=dict)
+    """Base's earlier trials that have a recording. Head's first trials replay one each."""
+    unchanged: dict[CaseKey, list[Pair]] = field(init=False, default_factory=dict)
+    """The cases in which head did the same as base on every recording."""
 
     def runner_of(self, suite: EffectiveSuite) -> SuiteRunner:
         return next(each for each in self.suites if each.suite is suite)
@@ -55,6 +59,23 @@ class Comparison:
             for key, trials in self.remembered.items()
             for number, trial in enumerate(trials)
         }
+
+    def look_ahead(self, keys: Sequence[CaseKey]) -> dict[CaseKey, list[Trial]]:
+        """One trial of head for each case, and one more on each recording while they all end unchanged.
+        `draw_head` then starts with these, so that none is paid for twice."""
+        heads: dict[CaseKey, list[Trial]] = {key: [] for key in keys}
+        while slots := [Slot(key, len(heads[key]), ALONE) for key in keys]:
+            if not self.sampler.status.stopped_by:
+                self._fill(slots)
+            for slot in slots:
+                heads[slot.key].append(self.sampler.filled.get(slot, NOT_RUN))
+            keys = [
+                k for k in keys if heads[k][-1].unchanged and len(heads[k]) < len(self.recorded.get(k, ()))
+            ]
+        for key, own in heads.items():
+            if own[-1].unchanged and len(own) == len(self.recorded.get(key, ())):
+                self.unchanged[key] = list(map(Pair, self.recorded[key], own))
+        return heads
 
     def draw(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
         """So many new pairs of each case, in random order. The statistics redraw those that errored."""
@@ -107,10 +128,12 @@ class Comparison:
 
     def _job(self, suite: SuiteRunner, slot: Slot) -> Job:
         entry, on_base = suite.cases[slot.key], slot.side in (self.sides[0], BASE_ALONE)
-        job = Job(entry, suite.runners[not on_base])
+        job = Job(entry, suite.runners[not on_base], is_recorded=slot.side in (BASE, BASE_ALONE))
+        if slot.side == ALONE and slot.number < len(recorded := self.recorded.get(slot.key, ())):
+            job = job._replace(replays=recorded[slot.number])
         screening = (ALONE,) if self.remembered.get(slot.key) else self.sides
         is_first = slot.side in screening and slot.number < entry.case.first_trials(suite.suite.config.trials)
         # Later trials may be bet on, so each must get a verdict of its own.
-        if self.passes and is_first:
+        if self.passes and (is_first or job.replays):
             return job._replace(reuse=self.passes.reuse(suite.suite, on_base=on_base))
         return job

@@ -33,8 +33,11 @@ class Sampler:
 
     def fill(self, suite: SuiteRunner, jobs: Mapping[Slot, Job], *, forecast: bool = False) -> list[Trial]:
         """With `forecast`, it raises as soon as it is clear that the jobs would pass the spend cap."""
-        held = {slot: trial for slot in jobs if (trial := self.cache.get(slot))}
-        self.status.count(done=len(held), total=len(jobs), reused=sum(each.reused for each in held.values()))
+        held = {slot: trial for slot in jobs if (trial := self.filled.get(slot) or self.cache.get(slot))}
+        new = [trial for slot, trial in held.items() if slot not in self.filled]
+        self.status.count(
+            done=len(new), total=len(jobs) - len(held) + len(new), reused=sum(each.reused for each in new)
+        )
         self.filled |= held
         missing = [slot for slot in jobs if slot not in held]
         ahead = Forecast(suite.session.spend, len(missing), suite.suite.config.concurrency)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import ClassVar
 
@@ -56,6 +57,8 @@ class _ShardFile(Part):
 
     mode: str = "run"
     findings: list[Finding] = []
+    model_calls: int = 0
+    replayed_calls: int = 0
     spend_usd: float | None = None
     shard: Shard | None = None
 
@@ -114,6 +117,8 @@ def merged_trials(paths: Sequence[Path], plan: Plan, session: Session) -> dict[S
     )
     for report in reports.values():
         session.spend.charge(Usage(cost_usd=report.spend_usd))
+        session.model_calls.extend(repeat("paid", report.model_calls))
+        session.model_calls.extend(repeat("replayed", report.replayed_calls))
     assumed_usd = sum(shard.assumed_usd for shard in shards.values())
     session.spend.assume(assumed_usd, "The shards made calls whose cost is not known.")
     return trials

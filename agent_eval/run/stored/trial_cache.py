@@ -55,6 +55,9 @@ class TrialCache:
             for number, trial in enumerate(remembered):
                 self._write(Slot(key, number, REMEMBERED), trial)
             return remembered
+        return self.pinned(key)
+
+    def pinned(self, key: CaseKey) -> list[Trial]:
         held = takewhile(bool, (self.get(Slot(key, number, REMEMBERED)) for number in count()))
         return [replace(trial, reused=False) for trial in held if trial]
 

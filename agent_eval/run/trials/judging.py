@@ -13,6 +13,7 @@ from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Transcript
+from agent_eval.models import replay
 from agent_eval.runtime.session import Session
 
 # With one try, a good judge's rare slip would stop most runs of a suite that has many examples.
@@ -77,11 +78,20 @@ class Judging:
 
     def for_trial(self, entry: EffectiveCase, reuse: Reuse | None = None) -> TrialJudge:
         """Raises TrialError if the judge gets one of the case's examples wrong."""
-        if self.requires_examples:
-            for example in examples_of(entry.case):
-                if mistake := self._mistake_on(example):
-                    raise TrialError(mistake)
+        own = replay.current.get()
+        # It got them right when the recording was made. They are asked again if the trial goes live.
+        if not (own and own.earlier) and (mistake := self.mistake_in(entry)):
+            raise TrialError(mistake)
         return TrialJudge(self._judge, self._timeout_s, _group_size(entry.case), _groups(entry), reuse)
+
+    def mistake_in(self, entry: EffectiveCase) -> str | None:
+        """On the first example of the case that the judge gets wrong."""
+        if not self.requires_examples:
+            return None
+        try:
+            return next(filter(None, map(self._mistake_on, examples_of(entry.case))), None)
+        except TrialError as error:
+            return str(error)
 
     def grade(self, example: Example) -> tuple[bool, str]:
         """Always by a new call. The judge is not told that it is an example."""

@@ -28,6 +28,9 @@ class Job(NamedTuple):
     redraws: int = 0
     """Its trial has an error only if so many more had one too."""
     reuse: Reuse | None = None
+    replays: Trial | None = None
+    """An earlier trial, whose recording answers for as long as the requests are the same."""
+    is_recorded: bool = False
 
 
 class Scheduler:
@@ -46,11 +49,14 @@ class Scheduler:
         redraws = job.redraws
         while True:
             with suite.free_places:
-                trial = job.runner.trial(job.entry, job.reuse)
+                run = partial(job.runner.trial, job.entry, job.reuse)
+                trial = suite.recordings.run(job.replays, job.is_recorded, run)
+                if trial.went_live and suite.judging and (mistake := suite.judging.mistake_in(job.entry)):
+                    trial = Trial(error=suite.session.secrets.mask(mistake))
             with self._lock:
                 self._errors_in_a_row = 0 if trial.error is None else self._errors_in_a_row + 1
             is_hopeless = self._errors_in_a_row >= ERRORS_IN_A_ROW or suite.session.stopping.is_set()
             if trial.error is None or not redraws or is_hopeless:
                 return trial
             _log.debug("Redrawing %s after: %s", job.entry.case.id, trial.error)
-            redraws -= 1
+            redraws, job = redraws - 1, job._replace(replays=None)

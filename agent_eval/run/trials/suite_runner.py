@@ -17,6 +17,7 @@ from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.trials.judging import Judging
+from agent_eval.run.trials.recordings import Recordings, dates_in_the_change
 from agent_eval.run.trials.trial_runner import TrialRunner
 from agent_eval.runtime.folders import remove
 from agent_eval.runtime.pool import Pool
@@ -33,11 +34,13 @@ class SuiteRunner:
         session: Session,
         hidden: Collection[str],
         skipped: Sequence[EffectiveCase] = (),
+        written: Collection[str] = (),
     ) -> None:
         """No agent sees the `hidden` files. Raises FatalError if no trial could run, as without a key."""
         self.suite, self._hidden = suite, dict.fromkeys(hidden)
         self.session = replace(session, spend=Spend(suite.config.max_spend_usd, part_of=session.spend))
         self.cases = {CaseKey(suite.name, entry.case.id): entry for entry in (*cases, *skipped)}
+        self.recordings = Recordings(self.session, written)
         self.pool = Pool(suite.config.concurrency, self.session)
         self.free_places = threading.Semaphore(suite.config.concurrency)
         """Holds the limit even where a job of the pool starts trials of its own."""
@@ -80,8 +83,9 @@ class SuiteRunner:
 
 def suite_runners(plan: Plan, selections: Sequence[Selection], session: Session) -> list[SuiteRunner]:
     hidden = {path for suite in plan.suites for path in suite.case_files}
+    written = dates_in_the_change(plan) if session.store.cache else ()
     return [
-        SuiteRunner(each.suite, each.cases, plan.sides, session, hidden, skipped_in(each))
+        SuiteRunner(each.suite, each.cases, plan.sides, session, hidden, skipped_in(each), written)
         for each in selections
     ]
 
