@@ -33,6 +33,7 @@ _RULE = re.compile(
     r"(?:(?<=^- )|(?<=[.] )|^)(Never|Always|Do not|Don't) \w[^.:*\n]{15,200}(?:\.(?=\s)|$(?=\n[-\n]))",
     re.MULTILINE,
 )
+_WAITING = "Waiting."
 _OPPOSITES = {"Never": "Always", "Always": "Never", "Do not": "Do", "Don't": "Do"}
 # In the order in which a run asks them. Later ones wait, since they depend on the answers.
 _STEPS = {"You write one test case": "draft", "": "agent", "You grade one run": "grade"}
@@ -132,6 +133,8 @@ def _next_prompts(missing: list[Prompt]) -> tuple[str, list[list[Prompt]]]:
     step = min(map(_step, missing), key=[*_STEPS.values(), "verdict"].index)
     prompts = [prompt for prompt in missing if _step(prompt) == step]
     if step == "agent":
+        # A later turn waits for the answer to the turn before it.
+        prompts = [prompt for prompt in prompts if f"(assistant) {_WAITING}" not in prompt.user]
         systems = {prompt.system for prompt in prompts}
         return step, [[prompt for prompt in prompts if prompt.system == system] for system in systems]
     if step == "grade":
@@ -141,7 +144,7 @@ def _next_prompts(missing: list[Prompt]) -> tuple[str, list[list[Prompt]]]:
 
 def run(folder: Path) -> None:
     changes = json.loads((folder / "changes.json").read_text())
-    saved = SavedAnswers(folder, {"agent": "Waiting.", "judge": '{"reason": "Waiting.", "pass": true}'})
+    saved = SavedAnswers(folder, {"agent": _WAITING, "judge": '{"reason": "Waiting.", "pass": true}'})
     waiting: dict[str, list[list[list[Prompt]]]] = {}
     shutil.rmtree(folder / "batches", ignore_errors=True)
     (folder / "reports").mkdir(exist_ok=True)

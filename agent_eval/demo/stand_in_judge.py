@@ -10,6 +10,7 @@ from typing import Any
 
 _RULE = re.compile(r"^When (?P<condition>.+?), .*?\b(?P<level>low|medium|high)\b.*$", re.MULTILINE)
 _EXCEPTION = re.compile(r"\b[Uu]nless ([^:,.\n]+)")
+_NO = {"reason": "The stand-in judge always says no.", "only_wording": False, "stated": False}
 
 
 def draft(change: dict[str, str]) -> dict[str, Any]:
@@ -30,7 +31,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         changes = json.loads(request["messages"][-1]["content"]).get("changes")
-        reply = draft(changes[0]) if changes else {"only_wording": False}
+        reply = draft(changes[0]) if changes else _NO
         message = {"role": "assistant", "content": json.dumps(reply)}
         self.send_response(200)
         self.end_headers()

@@ -101,8 +101,9 @@ def reason(report: Report) -> str:
 
 
 def _changes_that_pass(report: Report) -> Iterator[str]:
-    if improved := sum(case.status == "improved" for case in report.cases):
-        yield f"{count(improved, 'case')} improved"
+    if improved := [case for case in report.cases if case.status == "improved"]:
+        noun = "new or edited case" if all(case.added for case in improved) else "case"
+        yield f"{count(len(improved), noun)} improved"
     if stated := sum(is_stated(finding) and finding.accepted for finding in report.findings):
         yield f"{count(stated, 'stated change')} of behaviour"
 
