@@ -17,7 +17,7 @@ _NAME_KEY = rf"""["'](?:name|tool|tool_name|action)["']\s*:\s*["']({_NAME})["']"
 # A server with the wrong template or parser passes these on as text. Each has the name as its one group.
 _WRITTEN_CALL = re.compile(
     rf"""{_NAME_KEY} (?=\s*,\s*{_ARGS_KEY})
-    | {_ARGS_KEY} \s*\{{[^\n]{{0,2000}}?\}} \s*,\s* {_NAME_KEY}
+    | {_ARGS_KEY} \s*\{{(?:(?!{_ARGS_KEY}).){{0,2000}}?\}} \s*,\s* {_NAME_KEY}
     | <(?:function|invoke)(?:=|\s+name=)"?({_NAME})
     | (?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call_begin\|>|tool.sep.>|\bto=(?=functions\.))
       \s*+ (?: \[?\s*\{{\s*{_NAME_KEY} | \[?({_NAME}) )
@@ -25,9 +25,9 @@ _WRITTEN_CALL = re.compile(
     | (?:\A\s*\[|```tool_code\s+(?:print\()?) ({_NAME}) (?=\((?:\w+=|\)))""",
     re.VERBOSE | re.MULTILINE,
 )
-_STARTS_A_CALL = re.compile(r"^\s*(?:<tool_call>|\[TOOL_CALLS\])", re.MULTILINE)
+_STARTS_A_CALL = re.compile(r"^[ \t]*+(?:<tool_call>|\[TOOL_CALLS\])", re.MULTILINE)
 _BEFORE_ARGS = re.compile(
-    rf"\s*(?:,\s*{_ARGS_KEY}|\[ARGS\]|>|Action Input:|[^{{\n]*<\|message\|>)?\s*(?=\{{)"
+    rf"\s*+(?:,\s*{_ARGS_KEY}|\[ARGS\]|>|Action Input:|[^{{\n]*<\|message\|>)?\s*+(?=\{{)"
 )
 _MOST_WRITTEN_CALLS = 100
 _LONGEST_ARGS = 100_000

@@ -201,7 +201,7 @@ class Transcript:
     """How many more there were than `files_written` holds."""
     fakes: tuple[str, ...] = ()
     """The names of the case's fakes. Their calls are always observed."""
-    sent: tuple[SentPart, ...] = ()
+    sent: tuple[SentPart, ...] = field(default=(), compare=False)
     """All that the requests held. It is set when the trial ends, and is in no report."""
 
     @staticmethod

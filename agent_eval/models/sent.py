@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from agent_eval.core.transcript import ModelCall, SentKind, SentPart, Transcript
+from agent_eval.core.transcript import MessageEvent, ModelCall, SentKind, SentPart, Transcript
 from agent_eval.models.comparable import Varying
 from agent_eval.models.conversation import Request, Text, ToolRequest, ToolResult
 from agent_eval.models.reading import read_request
@@ -20,9 +20,13 @@ def with_sent_parts(transcript: Transcript, scratch: Path, root: Path | None) ->
     if not sent:
         return transcript
     varying, first = Varying(scratch, root), dict[tuple[SentKind, str, str], int]()
+    messages = (each for each in transcript.events if isinstance(each, MessageEvent))
+    written = "\n".join(each.text for each in messages if each.role == "assistant")
     for number, (content, model) in enumerate(sent, 1):
         if isinstance(body := varying.request(content), dict):
-            for part in _parts(read_request(body, "" if body.get("model") else model)):
+            for part in _parts(
+                read_request(body, "" if body.get("model") else model), varying.steady(written)
+            ):
                 first.setdefault(part, number)
     parts = tuple(SentPart(number, *part) for part, number in first.items())
     return replace(without_requests(transcript), sent=parts)
@@ -33,8 +37,8 @@ def without_requests(transcript: Transcript) -> Transcript:
     return replace(transcript, events=tuple(events))
 
 
-def _parts(request: Request) -> Iterator[tuple[SentKind, str, str]]:
-    """Without what the model itself wrote."""
+def _parts(request: Request, written: str) -> Iterator[tuple[SentKind, str, str]]:
+    """Without what the model has `written` itself. Other words of the assistant are examples."""
     yield "model", "", request.model
     yield "instructions", "", request.instructions
     for name, value in sorted(request.settings.items()):
@@ -47,7 +51,7 @@ def _parts(request: Request) -> Iterator[tuple[SentKind, str, str]]:
             called[item.id] = f"{item.name} {_as_json(item.args)}"
         elif isinstance(item, ToolResult):
             yield "result", called.get(item.id, item.name), item.text
-        elif isinstance(item, Text) and item.role != "assistant":
+        elif isinstance(item, Text) and (item.role != "assistant" or item.text.strip() not in written):
             yield "message", item.role, item.text
 
 

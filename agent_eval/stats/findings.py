@@ -36,8 +36,8 @@ def suite_findings(suite: SuiteSample, sequential: SequentialTest, *, head_compl
     on_scores = [*_critical(suite, sequential), *_score(suite, sequential), *_regression(suite, sequential)]
     return [
         *(on_scores or _nothing_passed(suite)),
-        *(each for s in suite.samples for each in unexercised_findings(s, sequential.unexercised(s))),
         *_missed_steps(suite),
+        *unexercised_findings(suite.samples, sequential.unexercised),
         *_more_errors_on_head(suite, sequential.erroring_more(suite)),
         *_usage(suite, sequential, "cost"),
         *_usage(suite, sequential, "latency"),

@@ -1,6 +1,6 @@
 """What base's trials of a case exercised and head's never do. It is confirmed as a drop in score is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
@@ -42,9 +42,17 @@ def _new_tools(sample: Sample) -> list[str]:
     return sorted({tool for summary in head for tool in summary.offered_tools or ()} - known)
 
 
-def unexercised_findings(sample: Sample, confirmed: Sequence[Exercised]) -> Iterator[Finding]:
-    if not confirmed:
-        return
+def unexercised_findings(
+    samples: Sequence[Sample], confirmed: Callable[[Sample], list[Exercised]]
+) -> Iterator[Finding]:
+    """A head that never uses the gateway at all has an error of its own."""
+    uses_gateway = any(each.offered_tools is not None for s in samples for each in _summaries(s, "head"))
+    for sample in samples:
+        if (lost := confirmed(sample)) and (uses_gateway or Exercised("model call") not in lost):
+            yield from _findings(sample, lost)
+
+
+def _findings(sample: Sample, confirmed: Sequence[Exercised]) -> Iterator[Finding]:
     key, base = sample.case.key, _summaries(sample, "base")
     if renamed := [each.name for each in confirmed if each.kind == "offer"]:
         yield Finding(

@@ -157,6 +157,12 @@ def test_an_edit_is_evaluated_only_if_its_words_are_sent(project, model, old, ne
     assert run.gates == (set() if is_evaluated else {"coverage"})
 
 
+def test_an_edited_example_of_an_answer_is_evaluated(project, model):
+    code = "ask(system.split('#')[0], user, later=[dict(role='assistant', content=system.split('#')[1])])"
+    prompts = (f"{LONG}#We {word} refund that." for word in ("never", "always"))
+    own(project, model, one({"contains": "ok"}), code, prompts=prompts).run().ends("pass")
+
+
 def test_the_comment_shows_the_first_request_that_differs(project, model):
     varying = "f'In {os.getcwd()}. At {time.time()}. Key {os.environ[\"SHOP_KEY\"]} {system}'"
     before, after = f"ask({varying}, user, ['look'])", f"ask({varying}, user, ['look', 'wipe'], top_p=0.5)"
