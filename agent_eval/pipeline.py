@@ -19,7 +19,7 @@ from agent_eval.report.build import Stages, build_report
 from agent_eval.report.format import Report
 from agent_eval.report.record import Records
 from agent_eval.run.blame.blaming import with_blame
-from agent_eval.run.coverage.coverage import cover
+from agent_eval.run.coverage.coverage import covered
 from agent_eval.run.coverage.unwatched import gaps_in_paths
 from agent_eval.run.evaluation import Evaluation, run_cases, run_shard
 from agent_eval.run.guards import guard_findings
@@ -107,7 +107,7 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
         return
 
     plan = plan_and_bind(sides, options, session)
-    files = [cover(sides, change, None)[0] for change in plan.changes]
+    files = covered(sides, plan.changes, None)[0]
     stages = replace(stages, plan=plan, measurement=Measurement(files=files))
     yield _State(stages)
     if options.refusal and (plan.selections or plan.findings or any(file.behaviour for file in files)):
@@ -195,13 +195,13 @@ def _run_trials(plan: Plan, options: Options, session: Session, status: RunStatu
 def _with_coverage(trials: _Trials, plan: Plan, options: Options) -> Measurement:
     """Adds whether each changed file reached the agent in some trial."""
     loaded = trials.evaluation.loaded if trials.evaluation and not options.narrowed else None
-    covered = [cover(plan.sides, change, loaded) for change in plan.changes]
+    files, gaps = covered(plan.sides, plan.changes, loaded)
     findings = [
         *trials.measurement.findings,
-        *(finding for _, finding in covered if finding and plan.suites),
+        *(gaps if plan.suites else ()),
         *gaps_in_paths(plan, loaded, options.config),
     ]
-    return replace(trials.measurement, files=[file for file, _ in covered], findings=findings)
+    return replace(trials.measurement, files=files, findings=findings)
 
 
 def _refuse_committed_trials(sides: Sides, options: Options) -> None:

@@ -12,7 +12,9 @@ from agent_eval.repo.commands import is_test_code, named_files
 from agent_eval.repo.diff import changed_paths
 from agent_eval.repo.manifests import manifests
 from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.plugins import plugins_holding
 from agent_eval.repo.references import BehaviourRule, ReferenceGraph
+from agent_eval.repo.skills import SKILL_FILE, skill_file_at
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 
 _GUARDED = "named by a guard"
@@ -129,6 +131,22 @@ class ChangeClassifier:
                 is_named = reasons.role not in (None, _GUARDED) or any(map(given, change.names))
                 change.matches.append(match._replace(takes_whole_file=is_named))
             change.untested |= bool(self._exempting(untested, change, watched_as))
+            if suite.config.untested and not change.untested:
+                change.untested = self._is_in_something_untested(untested, path)
+
+    def _is_in_something_untested(self, untested: Patterns, path: str) -> bool:
+        """Any file of an untested skill, and a new one in a plugin that has nothing but untested parts."""
+        base = self.sides.base
+        if skill := skill_file_at(base, path):
+            return bool(untested.matching(skill))
+        for plugin in plugins_holding(base, path)[:1]:
+            if path in base.entries or not (plugin.root or plugin.is_part(path)):
+                return False
+            skills = [file for file in base.under(plugin.root) if file.endswith(SKILL_FILE)]
+            others = (file for part in ("agents", "commands") for file in base.under(plugin.at(part)))
+            parts = [*skills, *(file for file in others if file.endswith(".md"))]
+            return bool(parts) and all(map(untested.matching, parts))
+        return False
 
     def _suite_match(self, change: Change, suite: EffectiveSuite, reasons: _Reasons) -> SuiteMatch | None:
         role, subject = reasons.role, reasons.under_paths or reasons.given_to_agent

@@ -24,7 +24,7 @@ _GATE_FIGURES = "Figures are for the whole suite. Cost and latency are the mean 
 _COVERAGE = {
     "evaluated": Badge("evaluated", "pass"),
     "unknown": Badge("coverage unknown"),
-    "untested": Badge("not evaluated (listed in `untested`)", "warning"),
+    "untested": Badge("not evaluated", "warning"),
     "missing": Badge("not evaluated", "fail"),
 }
 

@@ -214,6 +214,44 @@ def test_a_profile_inherits_what_it_does_not_say():
     ]
 
 
+LOCAL, MANIFEST, BASH = ".claude/settings.local.json", "p/.claude-plugin/plugin.json", "allowed-tools: Bash"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "content", "is_new"),
+    [
+        (LOCAL, CLAUDE, rules(allow=["Bash"], deny=["WebFetch"]), False),
+        (".claude/commands/ship.md", SKILL, front(BASH), False),
+        (".claude/skills/send/SKILL.md", SKILL, front(BASH), False),
+        ("p/commands/ship.md", "p/skills/ship/SKILL.md", front(BASH), False),
+        ("p/.mcp.json", "p/mcp.json", server(), False),
+        ("web/.claude/settings.json", CLAUDE, rules(allow=["Bash"]), True),
+        (".claude/settings.ci.json", CLAUDE, rules(allow=["Bash"]), True),
+        ("p/hooks/hooks.json", CLAUDE, hook("Stop"), True),
+    ],
+)
+def test_a_permission_that_moves_is_new_only_where_it_reaches_further(old, new, content, is_new):
+    found = changes({MANIFEST: {}, old: content}, {old: None, new: content})
+    assert any(change.widens for change in found) == is_new
+
+
+def test_a_hook_may_leave_the_manifest_but_not_change_on_the_way():
+    base, file = {MANIFEST: hook("Stop")}, "p/hooks/hooks.json"
+    assert said(base, {MANIFEST: {}, file: hook("Stop")}) == []
+    assert any(change.widens for change in changes(base, {MANIFEST: {}, file: hook("Stop", "./other.sh")}))
+
+
+def test_a_renamed_plugin_keeps_its_permissions():
+    old = {MANIFEST: {}, "p/.mcp.json": server(), "p/hooks/hooks.json": hook("Stop")}
+    assert said(old, dict.fromkeys(old) | {f"q{path[1:]}": value for path, value in old.items()}) == []
+
+
+def test_a_tool_that_goes_from_one_skill_to_another_is_new_there():
+    other, plain = ".claude/skills/notes/SKILL.md", front("description: A.")
+    found = said({SKILL: front(BASH), other: plain}, {SKILL: plain, other: front(BASH)})
+    assert "+ now allowed: `Bash` (skill `notes`)" in found
+
+
 def test_a_moved_skill_is_compared_with_itself():
     text, moved = front("allowed-tools: Read"), ".agents/skills/ship/SKILL.md"
     assert said({SKILL: text}, {SKILL: None, moved: text}) == []

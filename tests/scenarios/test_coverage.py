@@ -29,7 +29,7 @@ def test_known_agent_files_count_wherever_they_are(project):
         "p/bin/t",
     ]
     project.start({"kit/a/SKILL.md": skill(), "p/.claude-plugin/plugin.json": "{}"})
-    run = project.write(dict.fromkeys([*names, "kit/b.py", "p/src/t", "docs/claude.md"], "new")).plan()
+    run = project.write(dict.fromkeys([*names, "kit/b.py", "p/README.md", "docs/claude.md"], "new")).plan()
     assert {finding["path"] for finding in run.ends("fail", "coverage").report["findings"]} == set(names)
 
 

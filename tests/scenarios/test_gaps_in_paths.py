@@ -8,7 +8,7 @@ from agent_eval.core.transcript import Reads, Transcript
 from agent_eval.core.trial import Pair, Trial
 from agent_eval.plan.plan import make_plan
 from agent_eval.repo.tree import Sides
-from agent_eval.run.coverage.coverage import Loaded, cover
+from agent_eval.run.coverage.coverage import Loaded, covered
 from agent_eval.run.coverage.unwatched import gaps_in_paths
 from agent_eval.runtime.session import open_session
 from tests.support.project import CRITICAL, SKILL, cases, config, skill
@@ -20,10 +20,9 @@ def findings(files, change=None, keys=None, **seen):
     sides = Sides(base, base.changed(tree_of(change or {}).entries))
     with open_session(Secrets()) as session:
         plan = make_plan(sides, Options(run_all=True), session)
-    trial = Trial.of(Transcript(**seen))
+    trial = Trial.of(Transcript.of("", **seen))
     loaded = {None: Loaded(sides, [Pair(trial, trial)])}
-    covered = filter(None, (cover(sides, each, loaded)[1] for each in plan.changes))
-    return [*covered, *gaps_in_paths(plan, loaded, "agent-eval.yml")]
+    return [*covered(sides, plan.changes, loaded)[1], *gaps_in_paths(plan, loaded, "agent-eval.yml")]
 
 
 @pytest.mark.parametrize(
@@ -41,6 +40,45 @@ def test_a_coding_agents_reads_count_where_its_instructions_name_them(text, name
     files = {SKILL: skill(text), "docs/policy.md": "See src/app.py", "src/app.py": ""}
     found = findings(files, files_read=tuple(files))
     assert [finding.path for finding in found] == ["docs/policy.md"] * named
+
+
+def test_source_that_the_instructions_name_is_the_agents_work():
+    files = {SKILL: skill("See src/app.py and package.json."), "src/app.py": "", "package.json": "{}"}
+    assert findings(files, files_read=tuple(files)) == []
+
+
+@pytest.mark.parametrize(
+    ("changed", "ran", "blocks"),
+    [
+        ("src/invoices.py", "src/bot.py", False),
+        ("src/billing/tax.py", "main.py", False),
+        ("src/shop/tools.py", "main.py", True),
+        ("src/invoices.py", SKILL, True),
+        ("src/prompts.py", "src/bot.py", True),
+        ("src/tone.md", "src/bot.py", True),
+    ],
+)
+def test_source_that_no_trial_loads_blocks_only_if_it_may_have_run_from_elsewhere(changed, ran, blocks):
+    files, keys = {"src/bot.py": "", "main.py": "import shop"}, {"paths": ["src/**", "main.py", SKILL]}
+    found = findings(files, {changed: "new"}, keys, reads=Reads(trial=(ran,)))
+    assert [finding.path for finding in found] == [changed] * blocks
+
+
+def test_a_new_skill_is_one_finding_and_a_test_is_none():
+    new = ".agents/skills/ship"
+    files = {f"{new}/a.py": "", f"{new}/SKILL.md": skill(name="ship"), f"{new}/test_a.py": ""}
+    [finding] = findings({}, files, skills=())
+    assert finding.path == f"{new}/SKILL.md" and "1 related file" in finding.message
+    assert findings(files, {f"{new}/test_a.py": "new"}, skills=()) == []
+
+
+@pytest.mark.parametrize(("listed", "blocks"), [("p/skills/*/SKILL.md", False), ("p/skills/a/**", True)])
+def test_a_new_file_in_an_untested_plugin(listed, blocks):
+    files = {"p/.claude-plugin/plugin.json": "{}"} | {f"p/skills/{n}/SKILL.md": skill(name=n) for n in "ab"}
+    found = findings(
+        files, {"p/commands/c.md": "", "p/skills/a/more.py": ""}, {"untested": listed}, skills=()
+    )
+    assert [finding.path for finding in found] == ["p/commands/c.md"] * blocks
 
 
 def test_an_agent_that_reads_the_whole_tree_gets_one_finding_whose_lines_work():

@@ -81,7 +81,7 @@ def untested_paths(
     suites = effective_rules(sides, DEFAULT_CONFIG).suites
     agent = suites[0].config.agent
     changes = ChangeClassifier(sides, tree.entries).classified_by(suites)
-    reached = {tree.file(name) for name in _loaded_at_start(tree, kind, agent, plugins)}
+    reached = {tree.file(name) for name in loaded_at_start(tree, kind, agent, plugins)}
     reached |= {tree.file(skill.path) for skill in (*tested, starter) if skill}
     reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}
     reached |= {change.path for change in changes if agent.is_own_code and change.matches}
@@ -96,7 +96,13 @@ def untested_paths(
     catalogue = AgentFiles(tree)
     one_by_one: set[str] = set()
     foreign: set[str] = set()
+    # A plugin that no case tests is listed whole, so that what it gains later is untested too.
+    with_cases = {folder for skill in (*tested, starter) if skill for folder in _folders(skill.path)}
+    bare = {plugin.folder for plugin in plugins} - with_cases
     for change in needing:
+        if plugin := next((folder for folder in _folders(change.path) if folder in bare), None):
+            one_by_one.add(for_folder(plugin))
+            continue
         in_skill = _is_in_skill(tree, change.path)
         whole_folders = (f for f in _folders(change.path) if f not in mixed and catalogue.reader(f"{f}/_"))
         folder = next(whole_folders, None) if in_skill or not change.matches else None
@@ -122,7 +128,7 @@ def _folders(path: str) -> list[str]:
     return ["/".join(parts[:end]) for end in range(1, len(parts))]
 
 
-def _loaded_at_start(
+def loaded_at_start(
     tree: Tree, kind: str, agent: AgentSettings, plugins: Collection[Plugin]
 ) -> Iterator[str]:
     if kind not in PROGRAMS:

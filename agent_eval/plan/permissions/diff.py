@@ -8,6 +8,8 @@ from agent_eval.core.text import decode
 from agent_eval.plan.permissions.comparison import Difference, differences
 from agent_eval.plan.permissions.families import Family, family_of
 from agent_eval.plan.permissions.grants import Permissions
+from agent_eval.plan.permissions.moves import Held, scope_of, without_moves
+from agent_eval.repo import renames
 from agent_eval.repo.settings_files import Unparseable
 from agent_eval.repo.tree import Sides, Tree
 
@@ -26,11 +28,22 @@ def permission_changes(sides: Sides, changed: Mapping[str, Sequence[str]]) -> li
     leads_to = {name: path for path, names in changed.items() for name in (path, *names)}
     families = {name: family for name in leads_to if (family := family_of(name, sides))}
     found: dict[tuple[str, str, bool], PermissionChange] = {}
-    for pair in _pairs(sides, families):
+    pairs = list(_pairs(sides, families))
+    in_a_tree = [name for name in families if any(name in tree.entries for tree in sides)]
+    moved = renames.origins(sides, in_a_tree)
+    read = [_read(sides, pair) for pair in pairs]
+    held = [
+        (
+            Held(scope_of(pair.base_name, sides.base, {}), before),
+            Held(scope_of(pair.head_name, sides.head, moved), after),
+        )
+        for pair, (before, after, _) in zip(pairs, read, strict=True)
+    ]
+    for pair, (*_, problems), (before, after) in zip(pairs, read, without_moves(held), strict=True):
         on_head = sides.head.file(pair.head_name)
         path = on_head if on_head in changed and on_head else leads_to[pair.head_name]
         text = (sides.head.text(path) or "") if path == on_head else ""
-        for count, (words, widens, subject) in enumerate(_compared(sides, pair)):
+        for count, (words, widens, subject) in enumerate((*problems, *differences(before, after))):
             line = _line(text, subject) if count < _MOST_LINES_FOUND else None
             found[path, words, widens] = PermissionChange(path=path, line=line, words=words, widens=widens)
     return sorted(found.values(), key=lambda change: (change.path, not change.widens))
@@ -58,12 +71,14 @@ def _pairs(sides: Sides, families: Mapping[str, Family]) -> Iterator[_Pair]:
             yield _Pair(family, origins.get(name, name), name)
 
 
-def _compared(sides: Sides, pair: _Pair) -> Iterator[Difference]:
+def _read(sides: Sides, pair: _Pair) -> tuple[Permissions, Permissions, list[Difference]]:
+    """Before, after, and what keeps them from being compared."""
     old, new = sides.base.text(pair.base_name) or "", sides.head.text(pair.head_name) or ""
+    problems = []
     if sides.head.resolve(pair.head_name) is None:
-        yield Difference("now a symlink that leads out of the repository", True, "")
+        problems.append(Difference("now a symlink that leads out of the repository", True, ""))
     if sides.base.read(pair.base_name) == sides.head.read(pair.head_name):
-        return
+        return {}, {}, problems
     try:
         before, was_read = pair.family.read(pair.base_name, old), True
     except Unparseable:
@@ -73,9 +88,8 @@ def _compared(sides: Sides, pair: _Pair) -> Iterator[Difference]:
         _require_decoded(after, sides.head.read(pair.head_name) or b"")
     except Unparseable as cause:
         state = "no longer parses" if was_read and old else "does not parse"
-        yield Difference(f"{state}, so its limits may not apply: {cause}", True, "")
-    else:
-        yield from differences(_renamed(before, after), after)
+        return {}, {}, [*problems, Difference(f"{state}, so its limits may not apply: {cause}", True, "")]
+    return _renamed(before, after), after, problems
 
 
 def _require_decoded(permissions: Permissions, content: bytes) -> None:

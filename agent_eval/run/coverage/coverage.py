@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal
 
 from agent_eval.checks.tools import SkillNotUsed
@@ -11,14 +11,17 @@ from agent_eval.config.cases import Case
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import MASK
 from agent_eval.core.results import ChangedFile, Coverage
+from agent_eval.core.text import count
 from agent_eval.core.transcript import BrokenPlugin
 from agent_eval.core.trial import Pair, TrialSummary
 from agent_eval.plan.behaviour import Change, SuiteMatch
 from agent_eval.plan.skill_links import SkillLinks
 from agent_eval.plan.visibility import NEVER_SEEN
+from agent_eval.repo.commands import is_source, is_test_code
 from agent_eval.repo.diff import first_changed_line, is_unfetched_submodule
 from agent_eval.repo.manifests import is_manifest
-from agent_eval.repo.skills import skill_at, split_skill
+from agent_eval.repo.plugins import plugins_holding
+from agent_eval.repo.skills import SKILL_FILE, skill_at, skill_file_at, split_skill
 from agent_eval.repo.stored import stored_differently
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.run.coverage.cut_off import is_cut_off
@@ -63,6 +66,18 @@ class Loaded:
     def only_saw(self) -> bool:
         """Whether the files are known by observation alone."""
         return self._seen is not None and self._reported is None
+
+    def ran_code_beside(self, path: str) -> bool:
+        """Whether the trials ran the workspace's code, and so would have loaded this file from there too.
+        Code that imports its package and loads none of it has that package from elsewhere."""
+        ran = {each for each in self._seen or () if is_source(each)}
+        if not ran or path in self.read_by_setup:
+            return False
+        if posixpath.dirname(path).partition("/")[0] in {posixpath.dirname(p).partition("/")[0] for p in ran}:
+            return True
+        names = "|".join(map(re.escape, posixpath.splitext(path)[0].split("/")))
+        imports = re.compile(rf"\b(import|from|require)\b.*\b({names})\b")
+        return not any(imports.search(tree.text(each) or "") for each in ran for tree in self._sides)
 
     def hid_description(self, path: str) -> bool:
         return bool(self.head_trials) and all(path in trial.names_only for trial in self.head_trials)
@@ -128,6 +143,32 @@ def _led_to(tree: Tree, change: Change) -> set[str]:
     return set(filter(None, map(tree.file, change.names)))
 
 
+def covered(
+    sides: Sides, changes: Sequence[Change], loaded: Mapping[str | None, Loaded] | None
+) -> tuple[list[ChangedFile], list[Finding]]:
+    """The files of one skill, or of one new plugin, are one finding."""
+    rows = [cover(sides, change, loaded) for change in changes]
+    groups: dict[str, list[Finding]] = {}
+    for row, finding in rows:
+        if finding:
+            groups.setdefault(_part_of(sides, row.path), []).append(finding)
+    findings = []
+    for group in groups.values():
+        first = min(group, key=lambda finding: not (finding.path or "").endswith(SKILL_FILE))
+        if len(group) > 1:
+            first.message += f" Also not evaluated: {count(len(group) - 1, 'related file')}."
+        findings.append(first)
+    return [row for row, _ in rows], findings
+
+
+def _part_of(sides: Sides, path: str) -> str:
+    tree, other = (sides.head, sides.base) if path in sides.head.entries else sides
+    for plugin in plugins_holding(tree, path)[:1]:
+        if not other.under(plugin.root):
+            return plugin.root
+    return skill_file_at(tree, path) or path
+
+
 def cover(
     sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None
 ) -> tuple[ChangedFile, Finding | None]:
@@ -141,6 +182,10 @@ def cover(
     row.coverage, gap = _coverage(sides, change, loaded)
     if row.coverage == "missing" and _is_a_note(sides, change):
         row.coverage, row.why = None, "notes in a skill's folder, which nothing loads or names"
+    if row.coverage == "missing" and _is_a_skills_test(sides, change):
+        row.coverage, row.why = None, "a test in a skill's folder"
+    if row.coverage == "missing" and _is_unused_source(sides, change, loaded):
+        row.coverage, row.why = "untested", "source that no trial loaded"
     if change.untested and row.coverage in ("missing", "unknown"):
         row.coverage = "untested"
     if row.coverage != "missing":
@@ -155,6 +200,25 @@ def cover(
         line=first_changed_line(sides, change.path),
         acceptable=True,
     )
+
+
+def _is_a_skills_test(sides: Sides, change: Change) -> bool:
+    """A test that the skill's text names is one of its scripts."""
+    skills = [(tree, skill) for tree in sides if (skill := skill_file_at(tree, change.path))]
+    name = posixpath.basename(change.path)
+    is_named = any(name in (tree.text(skill) or "") for tree, skill in skills)
+    return bool(skills) and is_test_code(change.path) and not is_named
+
+
+def _is_unused_source(sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None) -> bool:
+    """An application has code that no case needs. Prompts and skills always need a case."""
+    path = change.path
+    if not loaded or not change.matches or change.known or "prompt" in path.lower():
+        return False
+    if not (is_source(path) or is_test_code(path)) or any(stored_differently(tree, path) for tree in sides):
+        return False
+    runs = [loaded.get(match.suite.name) for match in change.matches]
+    return all(run and run.includes(change) is False and run.ran_code_beside(path) for run in runs)
 
 
 def _is_a_note(sides: Sides, change: Change) -> bool:

@@ -13,6 +13,7 @@ from agent_eval.core.text import count, names
 from agent_eval.core.trial import TrialSummary
 from agent_eval.plan.behaviour import ChangeClassifier, under_paths
 from agent_eval.plan.plan import Plan
+from agent_eval.repo.commands import is_source, is_test_code
 from agent_eval.repo.manifests import is_manifest, is_project_metadata
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Sides, Tree
@@ -115,7 +116,7 @@ def _used(trial: TrialSummary) -> set[str]:
 
 
 def _named_by_instructions(trials: Collection[Sequence[str]], plan: Plan) -> Iterator[str]:
-    """A coding agent reads source as its work. Only what its instructions send it to is behaviour."""
+    """A coding agent reads source as its work. Only other files that its instructions name are behaviour."""
     tree = plan.sides.head
     real = {path: file for read in trials for path in read if (file := tree.file(path))}
     watched = _watched(plan, real.values())
@@ -124,6 +125,7 @@ def _named_by_instructions(trials: Collection[Sequence[str]], plan: Plan) -> Ite
         for read in trials
         for path in read
         if path in real and real[path] not in watched
+        if not (is_source(path) or is_test_code(path) or is_manifest(path))
         for source in read
         if real.get(source) in watched and source.endswith(_INSTRUCTIONS)
     }:
