@@ -19,6 +19,8 @@ MANIFEST = re.compile(
 PART_KEYS = ("skills", "commands", "agents", "hooks", "mcpServers", "outputStyles", "lspServers", "rules")
 """The keys of a manifest that may give paths."""
 FROM_ROOT = r"(?:\$\{?\w*PLUGIN_ROOT\}?|\$\{extensionPath\})\"?/"
+PORTABLE = "agent-plugins.org"
+"""The format of a `plugin.json` whose `$schema` is that of Agent Plugins."""
 
 _PARTS = {"skills", "commands", "agents", "hooks", "hooks.json", "mcp.json", ".mcp.json"}
 _MORE_PARTS = {"workflows", "output-styles", "monitors", "bin", "rules", "policies"}
@@ -41,6 +43,7 @@ class PluginFolder:
         """Empty at the root of the repository."""
         self.manifests: list[dict[str, Any]] = []
         """Each maker's, and its entries in marketplaces."""
+        self.formats: set[str] = set()
 
     def at(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.root, path))
@@ -125,8 +128,11 @@ def plugin_folders(tree: Tree) -> dict[str, PluginFolder]:
     found: dict[str, PluginFolder] = {}
     for name in tree.names:
         if name.endswith(".json") and (mark := manifest_at(tree, name)):
-            for root, manifest in _described(mark["root"] or "", mark["role"], _parsed(tree, name)):
-                found.setdefault(root, PluginFolder(tree, root)).manifests.append(manifest)
+            data = _parsed(tree, name)
+            for root, manifest in _described(mark["root"] or "", mark["role"], data):
+                plugin = found.setdefault(root, PluginFolder(tree, root))
+                plugin.manifests.append(manifest)
+                plugin.formats.add(format_of(mark, data))
     return found
 
 
@@ -160,10 +166,25 @@ def _described(root: str, role: str, data: dict[str, Any]) -> Iterator[tuple[str
         yield root, data
         return
     for entry in as_list(data.get("plugins")):
-        match entry:
-            case {"source": str(source) | {"source": "local", "path": str(source)}}:
-                folder = posixpath.normpath(posixpath.join(root, source))
-                yield ("" if folder == "." else folder), entry
+        if (source := local_source(data, entry)) is not None:
+            folder = posixpath.normpath(posixpath.join(root, source))
+            yield ("" if folder == "." else folder), entry
+
+
+def local_source(marketplace: dict[str, Any], entry: Any) -> str | None:
+    """The folder of a plugin that a marketplace lists, unless it is in another repository."""
+    match entry, marketplace:
+        case {"source": str(source)}, {"metadata": {"pluginRoot": str(root)}} if source[:1] != ".":
+            return f"./{posixpath.normpath(posixpath.join(root, source))}"
+        case {"source": str(source) | {"source": "local", "path": str(source)}}, _ if "://" not in source:
+            return source
+    return None
+
+
+def format_of(mark: re.Match[str], data: dict[str, Any]) -> str:
+    """The maker's folder, or else the host of its `$schema`, or else the file's name."""
+    schema = re.match(r"https://([^/]+)/", str(data.get("$schema"))) if mark["role"] == "plugin" else None
+    return mark["maker"].rstrip("/") or (schema[1] if schema else mark["role"])
 
 
 def _parsed(tree: Tree, name: str) -> dict[str, Any]:

@@ -45,7 +45,9 @@ WORKING = {
     "tools/check.py": "",
     SETTINGS: hook('sh "$CLAUDE_PROJECT_DIR"/tools/hook.sh'),
     HOOK: "exit 0\n",
-    MARKET: json.dumps({"plugins": [{"name": "kit", "source": "./kit"}]}),
+    MARKET: json.dumps(
+        {"name": "ours", "owner": {"name": "A"}, "plugins": [{"name": "kit", "source": "./kit"}]}
+    ),
     MANIFEST: json.dumps({"name": "kit", "commands": "./more"}),
     "kit/more/a.md": "A.\n",
     "kit/skills/pack/SKILL.md": described("pack"),

@@ -1,15 +1,24 @@
 """What `lint` says of a file is what the real program does with it."""
 
+import json
+import os
 import re
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent_eval.agents.registry import FACTS
+from agent_eval.agents.programs.facts import COPILOT
+from agent_eval.agents.programs.installing import installed
+from agent_eval.agents.registry import FACTS, PROGRAMS
+from agent_eval.core.errors import TrialError
 from agent_eval.plan.lint.budget import crowded_out
 from agent_eval.plan.lint.files import LintedFiles
 from agent_eval.plan.lint.gate import all_problems
-from tests.plan.test_lint import configs, many
-from tests.programs.kits import CLAUDE_CODE
+from tests.plan.test_lint import configs, described, many
+from tests.plan.test_lint_programs import PORTABLE, copilot_skills
+from tests.programs.kits import CLAUDE_CODE, CODEX, GEMINI
 from tests.support.trees import tree_of
 
 pytestmark = pytest.mark.agents
@@ -70,3 +79,189 @@ def test_the_budget(kit, trial, model):
     by_name_only = re.findall(r"^- (s\d+)$", model.seen[0].text, re.MULTILINE)
     assert len(by_name_only) > 10
     assert list(crowded_out(LintedFiles(tree_of(many(40)), configs()), FACTS["claude-code"])) == by_name_only
+
+
+def problems_of(files, kind):
+    return [each for each in all_problems(tree_of(files), configs()) if each.kind == kind]
+
+
+def test_a_hash_cuts_a_description(kit, trial, model):
+    if kit is CODEX:
+        pytest.skip("Codex sends the names alone.")
+    files = {kit.skill_path("a"): described("a", description="Posts to #releases-channel")}
+    trial(files)
+    assert "Posts to" in model.seen[0].text and "releases-channel" not in model.seen[0].text
+    assert problems_of(files, "description-comment")
+
+
+@pytest.fixture
+def program(tmp_path, session):
+    """Runs a program's own command line. Its model and its proxy are one server, which refuses everything."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(self.rfile.read(int(self.headers["content-length"])).decode())
+            self.send_error(400)
+
+    def run(kind, files, *arguments):
+        for path, text in files.items():
+            (tmp_path / "r" / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "r" / path).write_text(text)
+        subprocess.run(["git", "init", "-q", tmp_path / "r"], check=True)
+        if kind == "copilot":
+            executable = installed("@github/copilot", "copilot", "1.0.102", session)
+        else:
+            version = PROGRAMS[kind](type=kind).version
+            executable = installed(FACTS[kind].package, FACTS[kind].command, version, session)
+        done = subprocess.run(
+            [executable, *arguments],
+            env=env,
+            cwd=tmp_path / "r",
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )
+        return done, requests
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        env = {"HOME": str(tmp_path), "PATH": os.environ["PATH"], "HTTPS_PROXY": url, "KEY": "dummy"}
+        env |= {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDER_BASE_URL": url, "COPILOT_MODEL": "gpt-4.1"}
+        env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "GEMINI_API_KEY": "dummy"}
+        (tmp_path / ".codex").mkdir()
+        (tmp_path / ".codex/config.toml").write_text(
+            f'model_provider = "m"\n[model_providers.m]\nname = "m"\nbase_url = "{url}"\nenv_key = "KEY"\n'
+            f'[projects."{tmp_path}/r"]\ntrust_level = "trusted"\n'
+        )
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield run
+        server.shutdown()
+
+
+def test_what_copilot_lists(program):
+    files = {
+        f".github/skills/is-{n}/SKILL.md": t.replace("NAME", f"is-{n}")
+        for n, t in TEXTS.items()
+        if n not in ("lower", "deep")
+    }
+    files |= {
+        ".github/skills/is-long/SKILL.md": described("is-long", description="About is-long" + "w" * 1024)
+    }
+    _, (request, *_) = program("copilot", files, "-p", "Go.")
+    lost = {path for path in files if f"About {path.split('/')[2]}" not in request}
+    assert {each.path for each in all_problems(tree_of(files), configs())} == lost
+
+
+def test_copilots_budget(program):
+    _, (request, *_) = program("copilot", copilot_skills(20), "-p", "Go.")
+    by_name_only = re.findall(r"s\d\d", request.partition("(invoke by name)")[2][:100])
+    assert (
+        list(crowded_out(LintedFiles(tree_of(copilot_skills(20)), configs()), COPILOT)) == by_name_only != []
+    )
+
+
+@pytest.mark.parametrize("settings", ["", "project_doc_max_bytes = 1000"])
+def test_where_codex_cuts(program, settings):
+    def lines(mark):
+        return "".join(f"{mark}{n:06}.\n" for n in range(4000))
+
+    listed = [{"name": "kit", "source": {"source": "local", "path": "./kit"}}]
+    files = {
+        ".agents/plugins/marketplace.json": json.dumps({"name": "m", "plugins": listed}),
+        ".codex/config.toml": settings,
+        "kit/plugin.json": PORTABLE,
+        "kit/skills/a/SKILL.md": described("a", lines("ss")),
+        "AGENTS.md": lines("ii"),
+    }
+    program("codex", files, "plugin", "marketplace", "add", "./")
+    program("codex", {}, "plugin", "add", "kit@m")
+    _, (request, *_) = program("codex", {}, "exec", "$kit:a")
+    for kind in ("long-instructions", "long-skill"):
+        (cut,) = problems_of(files, kind)
+        last, first_cut = files[cut.path].splitlines()[cut.line - 2 : cut.line]
+        assert last in request and first_cut not in request
+
+
+MANIFESTS = [
+    {}, {"author": "A", "keywords": "a", "other": 1}, {"commands": {"a": {"source": "./a.md"}}},
+    {"skills": "."},
+    {"name": "a b"}, {"version": 1}, {"agents": "./skills"}, {"agents": ["a.md"]}, {"hooks": "./skills"},
+    {"skills": ["./skills/s/SKILL.md"]}, {"skills": [{"name": "s"}]}, {"skills": "./../kit/skills"},
+    {"dependencies": {}},
+]  # fmt: skip
+MARKETPLACES = [{"owner": "A"}, {"name": "m m"}]
+MARKETPLACES += (
+    {"plugins": [{"name": "kit", **entry}]}
+    for entry in ({}, {"source": "kit"}, {"source": "./kit", "author": "A"})
+)
+
+
+@pytest.mark.parametrize(
+    ("own", "shop"), [*((m, {}) for m in MANIFESTS), *(({}, m) for m in MARKETPLACES)], ids=str
+)
+def test_manifests_that_claude_code_refuses(program, own, shop):
+    usual = {"name": "m", "owner": {"name": "A"}, "plugins": [{"name": "kit", "source": "./kit"}]}
+    files = {
+        ".claude-plugin/marketplace.json": json.dumps(usual | shop),
+        "kit/.claude-plugin/plugin.json": json.dumps({"name": "kit"} | own),
+        "kit/a.md": described("a"),
+        "kit/skills/s/SKILL.md": described("s"),
+    }
+    program("claude-code", files, "plugin", "marketplace", "add", "./")
+    program("claude-code", {}, "plugin", "install", "kit@m")
+    rows = json.loads(program("claude-code", {}, "plugin", "list", "--json")[0].stdout)
+    loads = any(row["id"] == "kit@m" and not row.get("errors") for row in rows)
+    assert loads != bool(problems_of(files, "manifest"))
+
+
+@pytest.mark.parametrize(
+    "manifest", [{"name": "Kit", "version": "1"}, {"name": "a_b", "version": "1"}, {"name": "a"}], ids=str
+)
+def test_manifests_that_gemini_refuses(program, manifest):
+    files = {"gemini-extension.json": json.dumps(manifest)}
+    done, _ = program(GEMINI.type, files, "extensions", "validate", ".")
+    assert bool(done.returncode) == bool(problems_of(files, "manifest")), done.stderr
+
+
+def _blocking(event="PreToolUse", command='sh "${CLAUDE_PLUGIN_ROOT}/no.sh"', kind="command", **group):
+    return {"hooks": {event: [{"hooks": [{"type": kind, "command": command}], **group}]}}
+
+
+GUARDS = {
+    "hook": _blocking(matcher="Bash"),
+    "event": _blocking("preToolUse"),
+    "type": _blocking(kind="shell"),
+    "matcher": _blocking(matcher="bash"),
+    "arguments": _blocking(matcher="Bash(touch:*)"),
+    "unwrapped": _blocking()["hooks"],
+    "flat": {"hooks": {"PreToolUse": _blocking()["hooks"]["PreToolUse"][0]["hooks"]}},
+    "quotes": _blocking(command="bash '${CLAUDE_PLUGIN_ROOT}/no.sh'"),
+    "relative": _blocking(command="bash ./no.sh"),
+    "line ends": _blocking(command='bash "${CLAUDE_PLUGIN_ROOT}/crlf.sh"'),
+    "rule": "Bash(touch:*)",
+    "rule's case": "bash(touch:*)",
+    "rule's bracket": "Bash(touch:*",
+}
+
+
+@only_claude_code
+@pytest.mark.parametrize("guard", GUARDS.values(), ids=GUARDS)
+def test_a_hook_or_a_rule_is_broken_if_it_lets_the_call_through(kit, trial, model, guard):
+    is_rule = isinstance(guard, str)
+    files = {
+        kit.settings: json.dumps(
+            {"permissions": {"allow": ["Bash(touch ran)"], "deny": [guard] if is_rule else []}}
+        ),
+        "kit/.claude-plugin/plugin.json": '{"name": "kit"}',
+        "kit/hooks/hooks.json": json.dumps({"hooks": {}} if is_rule else guard),
+        "kit/no.sh": "exit 2\n",
+        "kit/crlf.sh": "true\r\n[ $? = 0 ] && exit 2\r\n",
+    }
+    model.reply = lambda seen: "done" if seen.tool_results else model.shell("touch ran")
+    try:
+        is_stopped = trial(files, plugins=["kit"]).tool_calls[0].denied
+    except TrialError:  # The program says that the plugin or the settings do not load.
+        is_stopped = False
+    assert is_stopped != bool(all_problems(tree_of(files), configs()))

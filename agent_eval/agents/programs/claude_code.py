@@ -18,8 +18,9 @@ from agent_eval.agents.programs import (
     claude_code_stream,
     claude_code_turns,
     granting,
+    plugin_formats,
 )
-from agent_eval.agents.programs.facts import Loading, Program
+from agent_eval.agents.programs.facts import Hooks, Loading, Program
 from agent_eval.agents.programs.files import SideFiles, defining, files_under
 from agent_eval.agents.programs.log import ProgramLog, json_lines, logged, relative
 from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, write_file
@@ -87,6 +88,15 @@ PROGRAM = Program(
         listing=claude_code_listing.limits,
     ),
     part_folders={"command": ".claude/commands", "subagent": ".claude/agents"},
+    plugins=plugin_formats.CLAUDE_CODE,
+    hooks=Hooks(
+        events=(
+            *("PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionRequest", "UserPromptSubmit"),
+            *("SessionStart", "SessionEnd", "Stop", "SubagentStart", "SubagentStop", "PreCompact"),
+            *("PostCompact", "Notification"),
+        ),
+        types=("command", "prompt", "agent", "http", "mcp_tool"),
+    ),
     load_skill="/{name}",
     has_plugins=True,
     has_subscription=True,

@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
-from agent_eval.agents.programs import codex_log, granting
-from agent_eval.agents.programs.facts import Loading, Program
+from agent_eval.agents.programs import codex_log, granting, plugin_formats
+from agent_eval.agents.programs.facts import InstructionLimit, Loading, Program
 from agent_eval.agents.programs.files import files_under
 from agent_eval.agents.programs.log import ProgramLog, json_lines
 from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, write_file
@@ -97,6 +97,8 @@ PROGRAM = Program(
         "Agent": ("spawn_agent",),
     },
     loading=Loading(needs_plain_utf8=True, needs_yaml=True, longest_name=64),
+    plugins=plugin_formats.CODEX,
+    instruction_limit=InstructionLimit(32_768, _CONFIG, "project_doc_max_bytes"),
     load_skill="${name}",
     follows_imports=False,
     needs_user_namespaces=True,

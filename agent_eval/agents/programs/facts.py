@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agent_eval.models.settings import Api
 from agent_eval.repo.tree import Tree
@@ -18,8 +18,42 @@ class Listing(NamedTuple):
     budget: int
     built_in: int
     """What the program's own skills take of the budget."""
+    settings_file: str = ""
+    budget_key: str = ""
+    markup: int | None = None
+    """What each entry adds, for a program that lists them by name until one does not fit."""
+
+
+class Field(NamedTuple):
+    """What a key of a manifest has to hold."""
+
+    key: str
+    fits: Callable[[Any], bool]
+    demand: str
+    required: bool = False
+
+
+class PluginFormat(NamedTuple):
+    formats: tuple[str, ...] = ()
+    """Those that say a plugin is meant for this program, as `repo.plugins.format_of` names them."""
+    manifest: tuple[Field, ...] = ()
+    marketplace: tuple[Field, ...] = ()
+    entry: tuple[Field, ...] = ()
+    portable_skill_bytes: int | None = None
+    """How much of a SKILL.md it reads, in a plugin of the Agent Plugins format."""
+
+
+class Hooks(NamedTuple):
+    events: tuple[str, ...]
+    types: tuple[str, ...]
+
+
+class InstructionLimit(NamedTuple):
+    """How much it reads of the instructions, from the root down to the working folder together."""
+
+    size: int
     settings_file: str
-    budget_key: str
+    key: str
 
 
 @dataclass(frozen=True)
@@ -32,7 +66,10 @@ class Loading:
     needs_yaml: bool = False
     """The frontmatter has to parse once loose values are put in quotes, and its values have to be text."""
     repairs_tabs_and_blocks: bool = False
+    repairs_values: bool = True
     needs_name: bool = False
+    names_by_format: bool = False
+    """Its skills are also loaded where the format's rules for `name` are enforced."""
     longest_name: int | None = None
     longest_description: int | None = 1024
     description_keys: tuple[str, ...] = ("description",)
@@ -47,28 +84,37 @@ class Loading:
     """Takes the model that the config names, if any."""
 
 
-@dataclass(frozen=True, eq=False)
-class Program:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reader:
+    """What lint has to know of a program, which the gate need not be able to run."""
+
     title: str
-    package: str
-    command: str
-    api: Api
-    key_name: str
-    server: str
     instructions: tuple[str, ...]
     """The files of instructions that it looks for at the root. The first is the usual one."""
     folder: str
     """Where a project keeps what is only for this program."""
     skill_folders: tuple[str, ...]
+    loading: Loading = field(default_factory=Loading)
+    part_folders: Mapping[Kind, str] = field(default_factory=dict)
+    """Where its commands and subagents are, as Markdown files."""
+    plugins: PluginFormat = field(default_factory=PluginFormat)
+    instruction_limit: InstructionLimit | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Program(Reader):
+    package: str
+    command: str
+    api: Api
+    key_name: str
+    server: str
     at_start: tuple[str, ...]
     """Patterns for what it loads in every trial, besides the files at the root."""
     tools: Mapping[str, str]
     """The main tools of the default version, with their arguments where those are known."""
     jobs: Mapping[str, tuple[str, ...]]
     """Its tools by their job, which is named as in a case's `allow`."""
-    loading: Loading = field(default_factory=Loading)
-    part_folders: Mapping[Kind, str] = field(default_factory=dict)
-    """Where its commands and subagents are, as Markdown files."""
+    hooks: Hooks | None = None
     load_skill: str = 'Load the skill "{name}".'
     """The words that most surely load a skill."""
     follows_imports: bool = True
@@ -81,3 +127,19 @@ class Program:
     needs_user_namespaces: bool = False
     harmless_tools: tuple[str, ...] = ()
     """Those that it may use even as a judge."""
+
+
+COPILOT = Reader(
+    title="Copilot CLI",
+    instructions=(".github/copilot-instructions.md",),
+    folder=".github",
+    skill_folders=(".github/skills", ".agents/skills", ".claude/skills"),
+    loading=Loading(
+        needs_yaml=True,
+        repairs_values=False,
+        names_by_format=True,
+        hiding_key="disable-model-invocation",
+        listing=lambda tree, model: Listing(longest=1024, budget=15_000, built_in=0, markup=95),
+    ),
+    plugins=PluginFormat((".github/plugin", ".plugin", "plugin")),
+)

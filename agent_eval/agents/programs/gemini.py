@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.programs import gemini_stream, granting
+from agent_eval.agents.programs import gemini_stream, granting, plugin_formats
 from agent_eval.agents.programs.facts import Loading, Program
 from agent_eval.agents.programs.files import defining, files_under
 from agent_eval.agents.programs.log import ProgramLog, logged
@@ -73,6 +73,7 @@ PROGRAM = Program(
     },
     jobs=granting.IN_GEMINI,
     loading=Loading(reads_utf16=True, needs_name=True, longest_description=None, finds_nested_skills=False),
+    plugins=plugin_formats.GEMINI,
     header_variables=("GEMINI_CLI_CUSTOM_HEADERS",),
     harmless_tools=(_TITLE_TOOL,),
 )

@@ -1,11 +1,16 @@
-"""Descriptions that a program cuts or leaves out, so that the model cannot choose the skill by them."""
+"""Descriptions, instructions and skills that a program cuts or leaves out because of their size."""
 
+import html
+import posixpath
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import PurePosixPath
 
-from agent_eval.agents.programs.facts import Listing, Program
-from agent_eval.agents.registry import FACTS
+from agent_eval.agents.programs.facts import Listing, Reader
 from agent_eval.core.text import count, names
-from agent_eval.plan.lint.files import Definition, LintedFiles, Problem, line_with
+from agent_eval.plan.lint.files import READERS, Definition, LintedFiles, Problem, line_with
+from agent_eval.repo.plugins import PORTABLE, plugins_holding
+from agent_eval.repo.settings_files import Unparseable, parse_settings
 
 
 def long_descriptions(files: LintedFiles) -> Iterator[Problem]:
@@ -15,6 +20,7 @@ def long_descriptions(files: LintedFiles) -> Iterator[Problem]:
         path, by_format = files.real(each.path), each.loading.longest_description
         if each.program and each.kind != "subagent" and (listing := _listing(files, each.program)):
             limit, effect = listing.longest, f"{each.program.title} shows the model only the first"
+            effect = f"{each.program.title} leaves out a skill that has over" if listing.markup else effect
         elif each.kind == "skill" and by_format and (each.program or (may_be_cut and path not in listed)):
             limit, effect = by_format, "the Agent Skills format allows"
         else:
@@ -25,12 +31,12 @@ def long_descriptions(files: LintedFiles) -> Iterator[Problem]:
             yield Problem("description", path, line, cause, "Shorten it, and move the details to the body.")
 
 
-def _listing(files: LintedFiles, program: Program) -> Listing | None:
+def _listing(files: LintedFiles, program: Reader) -> Listing | None:
     model = next((agent.model_name() for agent in files.agents_of(program)), None)
     return program.loading.listing(files.tree, model or "") if program.loading.listing else None
 
 
-def crowded_out(files: LintedFiles, program: Program) -> dict[str, str]:
+def crowded_out(files: LintedFiles, program: Reader) -> dict[str, str]:
     """The names that the program lists without their description, each with its file."""
     if not (listing := _listing(files, program)):
         return {}
@@ -38,18 +44,26 @@ def crowded_out(files: LintedFiles, program: Program) -> dict[str, str]:
     own.sort(key=lambda each: (each.in_plugin, each.kind != "skill"))
     worst: dict[str, str] = {}
     # Users install plugins one by one, so each has to fit only beside the project's own skills.
-    prefixes = {program.folder: "", **{f"{p.folder}:{p.name}": f"{p.name}:" for p in files.plugins}}
-    for scope, prefix in prefixes.items():
+    roots = (f"{program.folder}/", *program.skill_folders)
+    for scope in dict.fromkeys([None, *(each.scope for each in own if each.in_plugin)]):
         listed = {
-            (prefix if each.in_plugin else "") + each.default_name: (
-                files.real(each.path),
-                text[: listing.longest],
-            )
+            each.prefix + each.default_name: (files.real(each.path), text[: listing.longest])
             for each in own
-            if each.scope in (program.folder, scope) and (text := _description(files, each)) is not None
+            if (each.scope == scope if each.in_plugin else each.path.startswith(roots))
+            if (text := _description(files, each)) is not None
         }
-        worst |= _left_out(listed, listing.budget - listing.built_in)
+        room = listing.budget - listing.built_in
+        worst |= _past_the_end(listed, room, listing.markup) if listing.markup else _left_out(listed, room)
     return worst
+
+
+def _past_the_end(listed: Mapping[str, tuple[str, str]], room: int, markup: int) -> dict[str, str]:
+    left = {}
+    for name, (path, description) in sorted(listed.items()):
+        room -= markup + len(name) + len(html.escape(description))
+        if room < 0:
+            left[name] = path
+    return left
 
 
 def _left_out(listed: Mapping[str, tuple[str, str]], room: int) -> dict[str, str]:
@@ -66,7 +80,7 @@ def _left_out(listed: Mapping[str, tuple[str, str]], room: int) -> dict[str, str
 
 def over_budget(files: LintedFiles, base: LintedFiles | None, changed: Collection[str]) -> Iterator[Problem]:
     """Which ones are left out varies with each user's habits, so only a rise in their number is new."""
-    for program in FACTS.values():
+    for program in READERS:
         listing, left = _listing(files, program), crowded_out(files, program)
         before = crowded_out(base, program) if left and base else {}
         if not listing or len(left) <= len(before):
@@ -80,6 +94,7 @@ def over_budget(files: LintedFiles, base: LintedFiles | None, changed: Collectio
             f"such as {names(new[:3])}."
         )
         fix = f"Shorten descriptions, or raise `{listing.budget_key}` in `{listing.settings_file}`."
+        fix = fix if listing.budget_key else "Shorten descriptions, or split the skills among plugins."
         path = next((path for path in suspects if path in changed), suspects[0])
         yield Problem("budget", path, None, cause, fix)
 
@@ -90,3 +105,45 @@ def _description(files: LintedFiles, each: Definition) -> str | None:
     if rules.hiding_key and header.get(rules.hiding_key) == "true":
         return None
     return " - ".join(str(header[key]).strip() for key in rules.description_keys if header.get(key))
+
+
+def long_instructions(files: LintedFiles) -> Iterator[Problem]:
+    for program in READERS:
+        if not (limit := program.instruction_limit) or not files.ships_to(program):
+            continue
+        most = limit.size
+        with suppress(Unparseable, KeyError, TypeError, ValueError, OverflowError):
+            most = int(
+                parse_settings(limit.settings_file, files.tree.text(limit.settings_file) or "")[limit.key]
+            )
+        # In each folder, a later one of its names replaces the usual file.
+        by_folder = {
+            PurePosixPath(name).parent: name
+            for usual in program.instructions
+            for name in files.names
+            if posixpath.basename(name) == usual
+        }
+        sizes = {folder: len(files.tree.read(name) or b"") for folder, name in by_folder.items()}
+        for folder, name in by_folder.items():
+            room = most - sum(sizes.get(above, 0) for above in folder.parents)
+            if 0 <= room < sizes[folder] and most:
+                why = f"{program.title} reads only {most:,} bytes of instructions"
+                why += "" if room == most else ", with those in the folders above"
+                fix = f"Shorten it, or raise `{limit.key}` in `{limit.settings_file}`."
+                yield from _cut("long-instructions", files, name, room, why, fix)
+
+
+def long_skills(files: LintedFiles) -> Iterator[Problem]:
+    for each in files.definitions:
+        most = each.program and each.in_plugin and each.program.plugins.portable_skill_bytes
+        if each.program and most and PORTABLE in plugins_holding(files.tree, each.path)[0].formats:
+            why = f"With the `$schema` in this plugin's `plugin.json`, {each.program.title} reads only"
+            fix = "Move details to reference files, or remove `$schema`."
+            yield from _cut("long-skill", files, each.path, most, f"{why} {most:,} bytes of a skill", fix)
+
+
+def _cut(kind: str, files: LintedFiles, path: str, room: int, why: str, fix: str) -> Iterator[Problem]:
+    content = (files.tree.read(path) or b"").rstrip()
+    if len(content) > room:
+        cause = f"{why}, so the last {len(content) - room:,} of this file never reach the model."
+        yield Problem(kind, files.real(path), content.count(b"\n", 0, room) + 1, cause, fix)

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -11,21 +11,26 @@ from pathspec import GitIgnoreSpec
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
-from agent_eval.agents.programs.facts import Kind, Loading, Program
+from agent_eval.agents.programs.facts import COPILOT, Kind, Loading, Reader
 from agent_eval.agents.registry import FACTS
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.repo.agent_files import AgentFiles, is_sample
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.skills import SKILL_FILE, split_skill
+from agent_eval.repo.plugins import plugins_holding
+from agent_eval.repo.references import imports
+from agent_eval.repo.skills import SKILL_FILE, skill_file_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, Tree
 
+READERS: list[Reader] = list({each.title: each for each in (COPILOT, *FACTS.values())}.values())
 PLUGIN_READER = next(program for program in FACTS.values() if program.has_plugins)
-PLUGIN_FILE = re.compile(r"(?:(.+)/)?\.claude-plugin/(plugin|marketplace)\.json")
+_PLUGIN_FILE = re.compile(r"(?:(.+)/)?\.claude-plugin/(plugin|marketplace)\.json")
 
-_SKILL_FOLDERS = sorted({re.escape(each) for program in FACTS.values() for each in program.skill_folders})
+_SKILL_FOLDERS = sorted({re.escape(each) for program in READERS for each in program.skill_folders})
 _SKILL_FOLDER = re.compile(f"(?:^|/)({'|'.join(_SKILL_FOLDERS)})/")
+_SHARED_FOLDER = ".agents/skills"
+_MARKDOWN = (".md", ".mdc")
 
-Earlier = Callable[[str], tuple[Tree, str] | None]
+Earlier = Callable[[str], "tuple[LintedFiles, str] | None"]
 """Gives base, if there is one, and a file's path there."""
 
 
@@ -50,9 +55,11 @@ class Definition(NamedTuple):
     default_name: str
     scope: str
     """Names must differ within it."""
-    program: Program | None
+    program: Reader | None
     """None where the place does not say which program loads it."""
     in_plugin: bool = False
+    prefix: str = ""
+    """What the program puts before its name."""
 
     @property
     def loading(self) -> Loading:
@@ -82,7 +89,7 @@ class LintedFiles:
 
     @cached_property
     def plugins(self) -> list[Plugin]:
-        folders = dict.fromkeys(found[1] or "." for found in map(PLUGIN_FILE.fullmatch, self.names) if found)
+        folders = dict.fromkeys(found[1] or "." for found in map(_PLUGIN_FILE.fullmatch, self.names) if found)
         folders |= dict.fromkeys(path for c in self.configs for path in c.agent.plugin_folders())
         found = (plugin for folder in folders for plugin in usable_plugins(self.tree, (folder,)) or ())
         unique: dict[tuple[str, str], Plugin] = {}
@@ -98,14 +105,13 @@ class LintedFiles:
     def _of_plugins(self) -> Iterator[Definition]:
         for plugin in self.plugins:
             scope = f"{plugin.folder}:{plugin.name}"
+            part = partial(Definition, program=PLUGIN_READER, in_plugin=True, prefix=f"{plugin.name}:")
             for path in plugin.skill_files(self.tree):
-                yield Definition("skill", path, PurePosixPath(path).parent.name, scope, PLUGIN_READER, True)
+                yield part("skill", path, PurePosixPath(path).parent.name, scope)
             for path, name in plugin.markdown(self.tree, "commands"):
-                yield Definition("command", path, name, scope, PLUGIN_READER, True)
+                yield part("command", path, name, scope)
             for path, name in plugin.markdown(self.tree, "agents"):
-                yield Definition(
-                    "subagent", path, name, f"{scope}:{name.rpartition(':')[0]}", PLUGIN_READER, True
-                )
+                yield part("subagent", path, name, f"{scope}:{name.rpartition(':')[0]}")
 
     def _of_projects(self) -> Iterator[Definition]:
         for name in self.names:
@@ -114,21 +120,69 @@ class LintedFiles:
             elif posixpath.basename(name) == SKILL_FILE:
                 folder = PurePosixPath(name).parent
                 scope = str(folder.parent).removesuffix("/skills")
+                yield from self._of_other_plugins(name)
                 for program in self._skill_readers(name) or [None]:
                     yield Definition("skill", name, folder.name, scope, program)
 
-    def _skill_readers(self, name: str) -> Sequence[Program | None]:
-        """In a folder that programs share, one's own rules apply only if the config names it."""
+    def _of_other_plugins(self, path: str) -> Iterator[Definition]:
+        folder = PurePosixPath(path).parent
+        for plugin in plugins_holding(self.tree, path)[:1]:
+            if {str(folder), str(folder.parent)} & {*(plugin.declared("skills") or [plugin.at("skills")])}:
+                for program in READERS:
+                    if program is not PLUGIN_READER and plugin.formats & {*program.plugins.formats}:
+                        yield Definition("skill", path, folder.name, f"{plugin.root}:", program, True)
+
+    def _skill_readers(self, name: str) -> Sequence[Reader | None]:
+        """A program may also read another's folder. Its rules apply there only if the config names it."""
         found = _SKILL_FOLDER.search(name)
         return [
             program
-            for program in FACTS.values()
+            for program in READERS
             if found and found[1] in program.skill_folders
-            if found[1].startswith(f"{program.folder}/") or self.agents_of(program)
+            if found[1].startswith(f"{program.folder}/")
+            or self.agents_of(program)
+            or (found[1] == _SHARED_FOLDER and self.ships_to(program))
         ]
 
-    def agents_of(self, program: Program) -> list[AgentSettings]:
+    def ships_to(self, program: Reader) -> bool:
+        """Whether the config names it, or the repository has its instructions or its folder."""
+        usual = program.instructions[0]
+        # Nearly every repository has `.github`.
+        has_folder = program.folder != ".github" and self.has(program.folder)
+        return bool(self.agents_of(program)) or has_folder or (self.has(usual) and not self.is_given(usual))
+
+    def agents_of(self, program: Reader) -> list[AgentSettings]:
         return [config.agent for config in self.configs if FACTS.get(config.agent.type) is program]
+
+    def is_given(self, path: str) -> bool:
+        """Whether the config hands it to an agent that has no limits of its own."""
+        given = (each for config in self.configs for each in config.agent.prompt_paths())
+        return any(each == "." or f"{path}/".startswith(f"{each}/") for each in given)
+
+    @cached_property
+    def documents(self) -> list[str]:
+        """By their real paths, with all that the instructions import."""
+        tree = self.tree
+        named = (
+            name for name in (*self.names, *(d.path for d in self.definitions)) if name.endswith(_MARKDOWN)
+        )
+        found = dict.fromkeys(filter(None, map(tree.file, named)))
+        waiting = [path for path in found if not skill_file_at(tree, path)]
+        while waiting:
+            imported = {self.real(name) for name in imports(tree, waiting.pop()) if name.endswith(_MARKDOWN)}
+            new = sorted(imported - found.keys())
+            found |= dict.fromkeys(new)
+            waiting += new
+        return list(found)
+
+    def is_pointed_to(self, path: str) -> bool:
+        """No agent reads a skill's README or notes, unless the skill leads to them."""
+        skill, name = skill_file_at(self.tree, path), posixpath.basename(path)
+        if not skill or name == SKILL_FILE:
+            return name.upper() not in ("README.MD", "CHANGELOG.MD") or not plugins_holding(self.tree, path)
+        folder = posixpath.relpath(posixpath.dirname(path) or ".", posixpath.dirname(skill) or ".")
+        text = self.tree.text(skill) or ""
+        return name in text or (folder != "." and f"{folder}/" in text and "assets" not in folder)
 
     def header(self, path: str) -> dict[str, Any]:
         if path not in self._headers:
@@ -167,7 +221,7 @@ class LintedFiles:
 
 
 def _commands_and_subagents(name: str) -> Iterator[Definition]:
-    for program in FACTS.values():
+    for program in READERS:
         for kind, folder in program.part_folders.items():
             if part := re.fullmatch(rf"((?:.*/)?{re.escape(folder)})/(.+)\.md", name):
                 yield Definition(kind, name, part[2].replace("/", ":"), posixpath.dirname(part[1]), program)

@@ -1,21 +1,24 @@
 """All that is broken on one side, and the part of it that a change causes."""
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.core.finding import Finding
-from agent_eval.plan.lint import budget, links, loading, settings
+from agent_eval.plan.lint import budget, links, loading, names, settings
 from agent_eval.plan.lint.files import Earlier, LintedFiles, Problem
 from agent_eval.repo import renames
 from agent_eval.repo.skills import split_skill
 from agent_eval.repo.tree import Sides, Tree
 
+_MAY_BE_A_SCRIPT = re.compile(r"(^|/)[^./]+$|\.(sh|bash|zsh|py|[cm]?js|ts|rb|pl)$")
+
 
 def all_problems(tree: Tree, configs: Sequence[SuiteConfig]) -> list[Problem]:
     files = LintedFiles(tree, configs)
-    found = [*_problems(files, (), lambda path: True), *budget.over_budget(files, None, ())]
+    found = [*_problems(files, tree.entries, lambda path: True), *budget.over_budget(files, None, ())]
     return sorted(found, key=_place)
 
 
@@ -29,8 +32,8 @@ def lint_findings(sides: Sides, configs: Sequence[SuiteConfig], changed: Collect
         text = sides.head.text(path) or ""
         return links_changed or path in changed or "%20" in text or any(name in text for name in gone)
 
-    def before(path: str) -> tuple[Tree, str] | None:
-        return sides.base, origins.get(path, path)
+    def before(path: str) -> tuple[LintedFiles, str] | None:
+        return base, origins.get(path, path)
 
     described = [
         path
@@ -43,9 +46,10 @@ def lint_findings(sides: Sides, configs: Sequence[SuiteConfig], changed: Collect
     found = [problem for problem in found if problem.kind != "settings"]
     paths = {origins.get(problem.path, problem.path) for problem in found}
     old = Counter(
-        _key(problem, problem.path) for problem in (_problems(base, (), paths.__contains__) if found else ())
+        _key(problem, problem.path)
+        for problem in (_problems(base, paths, paths.__contains__) if found else ())
     )
-    new = list(budget.over_budget(head, base, changed))
+    new = [*budget.over_budget(head, base, changed), *names.removed_names(head, base)]
     for problem in sorted(found, key=lambda problem: problem.path in changed):
         key = _key(problem, origins.get(problem.path, problem.path))
         old[key] -= 1
@@ -54,7 +58,7 @@ def lint_findings(sides: Sides, configs: Sequence[SuiteConfig], changed: Collect
     return [
         Finding(
             gate="lint",
-            kind="lint",
+            kind=each.kind,
             message=each.cause,
             fix=each.fix,
             path=each.path,
@@ -75,9 +79,14 @@ def _problems(
     found: tuple[Iterator[Problem], ...] = (
         loading.load_problems(files, described_before),
         loading.misplaced(files),
-        loading.name_clashes(files, changed),
+        loading.commented_descriptions(files),
+        names.name_clashes(files, changed),
+        names.forbidden_names(files, before),
         loading.dead_symlinks(files),
         budget.long_descriptions(files),
+        budget.long_instructions(files),
+        budget.long_skills(files),
+        settings.windows_line_ends(files, filter(_MAY_BE_A_SCRIPT.search, changed)),
         links.broken_links(files, concerns, before),
         settings.settings_problems(files, before),
     )

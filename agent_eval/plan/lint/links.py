@@ -12,16 +12,22 @@ from urllib.parse import unquote
 
 from agent_eval.core.text import name as quoted
 from agent_eval.plan.lint.files import Earlier, LintedFiles, Problem, line_with
-from agent_eval.repo.references import imports, prose_blocks
-from agent_eval.repo.skills import SKILL_FILE, skill_file_at, split_skill
+from agent_eval.repo.plugins import FROM_ROOT, plugins_holding
+from agent_eval.repo.references import prose_blocks
+from agent_eval.repo.skills import skill_file_at, split_skill
 from agent_eval.repo.tree import EXECUTABLE, Tree
 
-_MARKDOWN = (".md", ".mdc")
 _FOLDER_VARIABLE = r"(?:\$\{?[A-Z_]+\}?|\{baseDir\}|<[\w-]+>)\"?/"
 # Japanese has no spaces, so a path is also tried without the letters of other scripts around it.
 _PATHS = [
     re.compile(rf"(?<![\w./~$*}}>-])({_FOLDER_VARIABLE})?([\w./-]*\w)", flags) for flags in (0, re.ASCII)
 ]
+_ROOTED = re.compile(
+    rf"(?:({FROM_ROOT})|(?:\$\{{?CLAUDE_SKILL_DIR\}}?|\{{baseDir\}})\"?/)([\w./-]+\.[A-Za-z]\w*)(?![\w$<{{*/-])",
+    re.ASCII,
+)
+# A text that explains plugins or skills gives such paths as examples.
+_EXPLAINS = re.compile(r"plugin\.json|hooks\.json|`\$?\{?(\w+_PLUGIN_ROOT|CLAUDE_SKILL_DIR|baseDir)\}?/?`")
 _LINK = re.compile(r"\]\(\s*(?:<([^<>\n]+)>|([^\s()<>]+))(?:\s+\"[^\"\n]*\")?\s*\)")
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]+\.md)\b", re.ASCII)
 _CODE_SPAN = re.compile(r"(`+)([^`]+)\1")
@@ -40,47 +46,28 @@ _RUN = re.compile(r"\b(?:python3?|node|bash|sh|run|ruby|tsx?|source) +[\"']?$")
 
 
 def broken_links(files: LintedFiles, concerns: Callable[[str], bool], before: Earlier) -> Iterator[Problem]:
-    for path in filter(concerns, _documents(files)):
-        document = _Document(files, path)
-        earlier = before(path)
-        missing = dict.fromkeys([*document.dead_links(), *(document.lost(*earlier) if earlier else ())])
-        for target in missing if missing and _is_pointed_to(files.tree, path) else ():
+    for path in filter(files.is_pointed_to, filter(concerns, files.documents)):
+        document, earlier = _Document(files, path), before(path)
+        lost = document.lost(earlier[0].tree, earlier[1]) if earlier else ()
+        for target in dict.fromkeys([*document.dead_links(), *document.dead_from_root(), *lost]):
             cause = f"This refers to {quoted(target)}, which does not exist."
             fix = "Restore that file, or correct the path here."
             line = line_with(document.text, target)
             yield Problem("missing-file", path, line, cause, fix, posixpath.basename(target))
-
-
-def _documents(files: LintedFiles) -> list[str]:
-    """By their real paths, with all that the instructions import."""
-    tree = files.tree
-    named = [*files.names, *(each.path for each in files.definitions)]
-    found = list(dict.fromkeys(filter(None, (tree.file(name) for name in named if name.endswith(_MARKDOWN)))))
-    waiting = [path for path in found if not skill_file_at(tree, path)]
-    while waiting:
-        new = {files.real(name) for name in imports(tree, waiting.pop()) if name.endswith(_MARKDOWN)} - {
-            *found
-        }
-        found += sorted(new)
-        waiting += new
-    return found
-
-
-def _is_pointed_to(tree: Tree, path: str) -> bool:
-    """No agent reads a skill's README or notes, unless the skill leads to them."""
-    skill = skill_file_at(tree, path)
-    if not skill or posixpath.basename(path) == SKILL_FILE:
-        return True
-    folder = posixpath.relpath(posixpath.dirname(path) or ".", posixpath.dirname(skill) or ".")
-    text = tree.text(skill) or ""
-    return posixpath.basename(path) in text or (
-        folder != "." and f"{folder}/" in text and "assets" not in folder
-    )
+        for target in document.outside_its_plugin():
+            cause = f"{quoted(target)} is outside the plugin, and only the plugin's own folder is installed."
+            line = line_with(document.text, target)
+            yield Problem("outside-plugin", path, line, cause, "Move that file into the plugin.", target)
 
 
 def _folders(path: str) -> list[str]:
     """Where a path in this file may start: at the file, at its skill, or at any folder above."""
     return [posixpath.normpath(folder) for folder in PurePosixPath(path).parents]
+
+
+def _in_its_skill(tree: Tree, path: str) -> list[str]:
+    skill = skill_file_at(tree, path)
+    return _folders(path)[: path.count("/") - skill.count("/") + 1] if skill else []
 
 
 def _is_example(line: str, body: str) -> bool:
@@ -96,9 +83,10 @@ class _Document:
         self.text = files.tree.text(path) or ""
         self._skill = skill_file_at(files.tree, path)
         self._folders = _folders(path)
+        self._plugin = next(iter(plugins_holding(files.tree, path)), None)
 
-    def _is_missing(self, target: str) -> bool:
-        places = [posixpath.normpath(posixpath.join(folder, target)) for folder in self._folders]
+    def _is_missing(self, target: str, folders: list[str] | None = None) -> bool:
+        places = [posixpath.normpath(posixpath.join(folder, target)) for folder in folders or self._folders]
         inside = [place for place in places if self._files.tree.resolve(place)]
         return bool(inside) and all(map(self._files.lacks, inside))
 
@@ -121,35 +109,68 @@ class _Document:
                 ):
                     yield target
 
+    def dead_from_root(self) -> Iterator[str]:
+        """A variable says exactly where such a path starts."""
+        if _EXPLAINS.search(self.text):
+            return
+        for line in self.text.splitlines():
+            for from_plugin, target in _ROOTED.findall(line):
+                start = self._start(from_plugin=bool(from_plugin))
+                is_dead = start and not _NOT_A_FILE.search(target) and self._is_missing(target, start)
+                if is_dead and not _is_example(line, self.text):
+                    yield target
+
+    def _start(self, *, from_plugin: bool) -> list[str]:
+        if from_plugin:
+            return [self._plugin.root] if self._plugin else []
+        return [posixpath.dirname(self._skill)] if self._skill else []
+
+    def outside_its_plugin(self) -> Iterator[str]:
+        if not self._plugin or not self._plugin.root or "../" not in self.text:
+            return
+        root = self._plugin.root
+        links = (
+            (self._folders[0], (link[1] or link[2]).partition("#")[0]) for link in _LINK.finditer(self.text)
+        )
+        rooted = ((root, target) for from_plugin, target in _ROOTED.findall(self.text) if from_plugin)
+        for start, target in (*links, *rooted):
+            place = posixpath.normpath(posixpath.join(start, target))
+            is_note = posixpath.basename(place).upper().startswith(("README", "LICENSE", "CONTRIBUTING"))
+            if not place.startswith(f"{root}/") and self._files.tree.file(place) and not is_note:
+                yield target
+
     def _own_files(self, code: str) -> Iterator[str]:
         """The paths that SKILL.md gives into one of the skill's own folders."""
         if self._skill != self._path:
             return
         for word in code.split():
-            path, marked = re.subn(r"^\"?\$\{?CLAUDE_SKILL_DIR\}?\"?/", "", word.rstrip('"'))
+            path = word.rstrip('"')
             first, below, _ = path.removeprefix("./").partition("/")
             # In a skill that is installed elsewhere, `scripts/` may be the user's.
             is_usual = first == "references" or (first == "scripts" and self._path.startswith("."))
             is_own = first != ".." and (is_usual or self._files.has(f"{self._folders[0]}/{first}"))
-            if marked or (below and is_own):
+            if below and is_own:
                 yield path
 
     def lost(self, base: Tree, old_path: str) -> Iterator[str]:
         """What the text still names, and base had."""
         old_folders = _folders(old_path)
         links = (
-            (False, unquote((link[1] or link[2]).partition("#")[0]), 0) for link in _LINK.finditer(self.text)
+            ("", unquote((link[1] or link[2]).partition("#")[0]), 0) for link in _LINK.finditer(self.text)
         )
-        words = ((bool(m[1]), m[2], m.start()) for pattern in _PATHS for m in pattern.finditer(self.text))
-        for is_rooted, target, place in (*links, *words):
+        words = ((m[1] or "", m[2], m.start()) for pattern in _PATHS for m in pattern.finditer(self.text))
+        for variable, target, place in (*links, *words):
             if "/" not in target and "." not in target:
                 continue
             was = next(filter(None, (base.file(posixpath.join(f, target)) for f in old_folders)), None)
-            if (
-                was
-                and self._is_missing(target)
-                and (is_rooted or self._relies_on(base, was, old_path, place))
-            ):
+            if not was:
+                continue
+            # A file with the same path in a folder above does not replace the plugin's or the skill's own.
+            starts = self._start(from_plugin=True) if re.match(FROM_ROOT, variable) else []
+            is_own = any(base.file(posixpath.join(f, target)) for f in _in_its_skill(base, old_path))
+            if not starts and is_own and "/" in target and "PROJECT" not in variable:
+                starts = _in_its_skill(self._files.tree, self._path)
+            if self._is_missing(target, starts) and (variable or self._relies_on(base, was, old_path, place)):
                 yield target
 
     def _relies_on(self, base: Tree, target: str, old_path: str, place: int) -> bool:

@@ -3,10 +3,12 @@
 import json
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
+import yaml
+
+from agent_eval.agents.programs.facts import Loading
 from agent_eval.agents.registry import FACTS, INSTRUCTIONS
 from agent_eval.core.text import name as quoted
 from agent_eval.plan.lint.files import Definition, LintedFiles, Problem
@@ -17,6 +19,8 @@ _KEY = r"(?:name|description|allowed-tools|tools|argument-hint|model|globs|alway
 _MEANT_AS_FRONTMATTER = re.compile(rf"\s*(?:<!--.*?-->\s*)?(?:-+\s*\n\s*[\w-]+:|{_KEY})", re.DOTALL)
 # Claude Code and Codex put such a value in quotes, and try again.
 _LOOSE_VALUE = re.compile(r"^([\w-]+:)[ \t]+(?=.*(?:[][{}*&#!|>%@`]|: ))(.+)$", re.MULTILINE)
+# `# Note` and `# linter: off` are meant as comments, and so is one after two spaces.
+_NO_COMMENT = re.compile(r" (#(?! [A-Z]| [\w-]+:| yamllint).+)")
 _FLAT_FOLDERS = [
     re.escape(f"{program.folder}/skills")
     for program in FACTS.values()
@@ -69,7 +73,7 @@ def _why_unusable(files: LintedFiles, each: Definition, was_described: bool) -> 
         return None
     if fault := _fence_fault(text):
         return fault
-    if rules.needs_yaml and not _parses(text, repairs_more=rules.repairs_tabs_and_blocks):
+    if rules.needs_yaml and not _parses(text, rules):
         fix = "Put each value that has a colon or a quote in quotes, and indent its further lines."
         return "The frontmatter is not valid YAML", fix
     header = files.header(each.path)
@@ -98,7 +102,9 @@ def _fence_fault(text: str) -> tuple[str, str] | None:
     return "The file does not start with `---`", "Put the frontmatter first, between two lines of `---`."
 
 
-def _parses(text: str, *, repairs_more: bool) -> bool:
+def _parses(text: str, rules: Loading) -> bool:
+    repairs_more = rules.repairs_tabs_and_blocks
+
     def in_quotes(line: re.Match[str]) -> str:
         value = line[2].strip()
         if not repairs_more and re.fullmatch(r"[|>][-+\d]*", value):
@@ -111,7 +117,27 @@ def _parses(text: str, *, repairs_more: bool) -> bool:
 
     header = (found[1] or "") if (found := _FRONTMATTER.match(text)) else ""
     repaired = _LOOSE_VALUE.sub(in_quotes, header.replace("\t", "  ") if repairs_more else header)
-    return not header.strip() or any(yaml_mapping(source) is not None for source in (header, repaired))
+    tried = (header, repaired) if rules.repairs_values else (header,)
+    return not header.strip() or any(yaml_mapping(source) is not None for source in tried)
+
+
+def commented_descriptions(files: LintedFiles) -> Iterator[Problem]:
+    for path in dict.fromkeys(files.real(each.path) for each in files.definitions):
+        header = (found[1] or "") if (found := _FRONTMATTER.match(_text(files, path))) else ""
+        # Where it is not valid YAML, programs take the whole line or nothing.
+        if " #" not in header or yaml_mapping(header) is None:
+            continue
+        root = yaml.compose(header, yaml.CBaseLoader)
+        for key, value in root.value if root else ():
+            is_plain = (
+                key.value in ("description", "when_to_use")
+                and isinstance(value.value, str)
+                and not value.style
+            )
+            if is_plain and (lost := _NO_COMMENT.match(header, value.end_mark.index)):
+                cause = f"In YAML, ` #` starts a comment, so `{key.value}` loses {quoted(lost[1])}."
+                line = value.end_mark.line + 2
+                yield Problem("description-comment", path, line, cause, "Put the whole text in quotes.")
 
 
 def misplaced(files: LintedFiles) -> Iterator[Problem]:
@@ -157,27 +183,6 @@ def _is_stray_skill(files: LintedFiles, path: PurePosixPath) -> bool:
         return False
     header = files.header(str(path))
     return {"name", "description"} <= header.keys() and not _PUT_ASIDE.search(f"/{path}")
-
-
-def name_clashes(files: LintedFiles, changed: Collection[str]) -> Iterator[Problem]:
-    holders: dict[tuple[str, bool, str], dict[str, Definition]] = defaultdict(dict)
-    for each in files.definitions:
-        own = files.header(each.path).get("name") if each.kind != "command" else None
-        if own or each.kind != "subagent" or each.in_plugin:
-            # A skill that is also called by its folder hides a command of the same name.
-            by_folder = [each.default_name] if each.kind == "skill" and each.loading.calls_by_folder else []
-            for name in (str(own or each.default_name), *by_folder):
-                holders[each.scope, each.kind == "subagent", name][files.real(each.path)] = each
-    reported: set[str] = set()
-    for (_, _, name), found in holders.items():
-        first, *others = sorted(found, key=lambda path: (path in changed, path))
-        for path in (path for path in others if path not in reported):
-            reported.add(path)
-            cause = (
-                f"The {found[first].kind} in {quoted(first)} is also called {quoted(name)}, "
-                "so that name reaches only one of them."
-            )
-            yield Problem("name-clash", path, None, cause, "Rename one of them.", name, of_file=False)
 
 
 def dead_symlinks(files: LintedFiles) -> Iterator[Problem]:

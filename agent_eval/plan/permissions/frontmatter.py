@@ -15,7 +15,7 @@ from agent_eval.plan.permissions.tables import ABSENT, Reader, listed, only, sec
 from agent_eval.repo.settings_files import Unparseable
 from agent_eval.repo.skills import SKILL_FILE, split_skill
 
-_TOOL = re.compile(r"""(?:[^\s,()\[\]"']|\((?:[^()]|\([^()]*+\)?)*+\)?)++""")
+TOOL = re.compile(r"""(?:[^\s,()\[\]"']|\((?:[^()]|\([^()]*+\)?)*+\)?)++""")
 
 
 def _tools(reader: Reader) -> Reader:
@@ -28,7 +28,7 @@ def _tools(reader: Reader) -> Reader:
             yield from reader(key, ABSENT)
         else:
             entries = [value] if isinstance(value, str) else texts(key, value)
-            yield from reader(key, [tool for entry in entries for tool in _TOOL.findall(entry)])
+            yield from reader(key, [tool for entry in entries for tool in TOOL.findall(entry)])
 
     return read
 
