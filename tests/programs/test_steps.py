@@ -1,15 +1,25 @@
 """A case's `steps` in each real program."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 import yaml
 
+from agent_eval.agents.agent import Task
+from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.agents.programs.program import ProgramAgent
+from agent_eval.agents.registry import AGENTS
+from agent_eval.agents.stand_ins.settings import Step
+from agent_eval.agents.stand_ins.steps import Steps
+from agent_eval.core.transcript import Message
+from agent_eval.models.scripted import without_a_model
+from agent_eval.workspaces.workspace import WorkspacePool
 from tests.programs.kits import CLAUDE_CODE, described
 from tests.programs.test_examples import copied
 from tests.programs.test_gate import passed, start
 from tests.support.project import cases
+from tests.support.trees import tree_of
 
 pytestmark = pytest.mark.agents
 
@@ -76,3 +86,28 @@ def test_a_real_session_log_is_imported_and_runs(project, kit, model, agent, gat
     start(project, kit, agent, files | cases(case | {"id": "case"}), {}).write({"CLAUDE.md": "New."})
     assert passed(project.run(env=gate_env).ends("pass")) == (1, 1)
     assert all("The first." in seen.text and "More." in seen.tool_results[1] for seen in model.seen)
+
+
+def test_checks_do_not_see_the_fake_commands_of_a_step(project, kit, model, agent, gate_env):
+    model.reply = model.in_turn(None, model.shell("gh pr create"), "done")
+    checks = [
+        {"tool_not_called": {"name": "gh", "args": {"command": "pr view"}}},
+        {"tool_called": {"name": "gh", "args": {"command": "pr create"}}},
+    ]
+    case = {"steps": [step(model.shell("gh pr view"))], "fakes": {"commands": {"gh": "ok"}}, "checks": checks}
+    start(project, kit, agent, kit.allowing | {kit.instructions: "Old."}, case).write(
+        {kit.instructions: "New."}
+    )
+    assert passed(project.run(env=gate_env).ends("pass")) == (1, 1)
+
+
+def test_a_scripted_model_needs_no_key_and_no_server(kit, model, session, monkeypatch):
+    monkeypatch.delenv(kit.key_name, raising=False)
+    session, tree = replace(session, defers_keys=True), tree_of({kit.skill_path(): described("triage")})
+    settings = AGENTS[kit.type](type=kit.type, model=kit.models[0], base_url=model.base_url)
+    steps = Steps([Step(**step(model.skill("triage")))], Fakes(), True, int)
+    with WorkspacePool(tree, session, lambda workspace: None).acquire() as workspace:
+        messages, stand_in = [Message(role="user", content="Go.")], without_a_model(steps, "Loaded.")
+        whole = settings.build(tree, session).run(Task(messages, (), 90, workspace, stand_in=stand_in))
+    assert (whole.answer, whole.skills, whole.usage.cost_usd) == ("Loaded.", ("triage",), 0)
+    assert not steps.problem(whole) and not model.seen

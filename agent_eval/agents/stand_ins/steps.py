@@ -143,7 +143,7 @@ class Steps:
         events, start = whole.events, 0
         if (last := self._places(events).get(len(self._steps) - 1)) is not None:
             start = last + 1
-            while start < len(events) and _is_part_of_a_call(events[start]):
+            while start < len(events) and self._is_part_of_a_call(events[start]):
                 start += 1
         kept, commands = [], self._command_calls_in_steps or 0
         for index, event in enumerate(events):
@@ -154,6 +154,11 @@ class Steps:
             elif (index >= start and not is_earlier) or _is_input(event):
                 kept.append(event)
         return replace(whole, events=tuple(kept))
+
+    def _is_part_of_a_call(self, event: Event) -> bool:
+        """A skill that it loaded, what its subagent did, or a fake command that it ran."""
+        is_command = isinstance(event, ToolCall) and not event.id and event.name in self._fakes.commands
+        return isinstance(event, SkillLoad) or event.parent is not None or is_command
 
     def _is_command(self, event: Event) -> bool:
         return isinstance(event, ToolCall) and bool(event.fake) and event.name in self._fakes.commands
@@ -184,12 +189,6 @@ def _with_skill_folder(args: Json, request: Request) -> Json:
     if not folders:
         return args
     return dict(json.loads(json.dumps(args).replace(SKILL_FOLDER, json.dumps(folders[-1])[1:-1])))
-
-
-def _is_part_of_a_call(event: Event) -> bool:
-    """A skill that it loaded, what its subagent did, or a fake command that it ran."""
-    is_command = isinstance(event, ToolCall) and not event.id
-    return isinstance(event, SkillLoad) or event.parent is not None or is_command
 
 
 def _is_input(event: Event) -> bool:

@@ -44,7 +44,7 @@ def convert(path: Path, conversion: Conversion) -> None:
         end += 1
     with conversion.case(records[0].place):
         replies = [entry for entry in entries[1:end] if isinstance(entry, str)]
-        if sum("tool" not in step for step in steps) > len(replies):
+        if "say" in steps[-1] and entries[end - 1] is steps[-1]:
             raise Unsupported("The session ends with that step.", "Give `--until` an earlier one.")
         tools = {step.get("tool") for step in steps}
         conversion.add(
@@ -151,7 +151,7 @@ def _end(entries: Sequence[Entry], until: str | None, path: Path) -> int:
         f"\n{number:4} {text[:100]}" for number, (_, text) in (fitting or numbered)[-_MOST_LISTED:]
     )
     raise FatalError(
-        f"{cause if until else 'A session needs `--until`, which names the last step.'}{listed}",
+        f"{cause if until else 'A session needs `--until`, which names the last step.'}{listed}\n",
         fix="Give `--until` a step's number, or text that only that step has.",
         path=str(path),
     )
