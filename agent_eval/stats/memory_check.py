@@ -6,6 +6,8 @@ run that drops its memory costs about as much as one that had none.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from math import sqrt
 from statistics import fmean, median
 from zlib import crc32
 
@@ -13,24 +15,51 @@ from agent_eval.core.gates import Gates
 from agent_eval.core.trial import Pair, Trial
 from agent_eval.stats.betting import z_score
 from agent_eval.stats.design import DrawAlone
-from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS, Comparison
+from agent_eval.stats.measures import COST, LATENCY, SCORE, TOKENS, Comparison, Measure
 from agent_eval.stats.samples import ROUNDING, Batch, Sample
 
-# So many cases are checked in every run, and so many before cost or latency can drop a suite's memory.
+# At least so many cases are checked in every run, and so many if cost or latency seem to have moved.
 FIRST_CASES, MOST_CASES = 3, 9
 # Base must beat head and its own record so many times in a row, since a flaky case often does so twice.
 TRIALS_TO_BE_BETTER = 4
-# Head is this far from memory as a whole, or this many cases and this share of those checked disagree.
-Z_SCORE, STALE_CASES, STALE_SHARE = 2.5, 3, 0.25
+# A difference from memory counts from so many standard errors.
+Z_SCORE = 2.5
+# A suite's memory is dropped if so many cases disagree, and this share of those checked.
+STALE_CASES, STALE_SHARE = 4, 0.25
 # Memory may be off by this share of a limit on cost or latency, or by the least difference.
 SHARE_OF_LIMIT, LEAST_DIFFERENCE = 0.5, 0.1
+DEVIATIONS_PER_MEDIAN = 1.5
+
+
+@dataclass(frozen=True)
+class _Usage:
+    """Cost, tokens or latency, with its limit."""
+
+    measure: Measure
+    limit: float
+    noise: float
+    """The usual gap between two remembered trials of one case."""
+
+    def shift(self, case: "_Case", share: float) -> float:
+        """The gap from memory to the new trials, or 0 if it is within this share of the limit."""
+        old, new = self.measure.median(case.old), self.measure.median(case.fresh)
+        if old is None or new is None:
+            return 0
+        allowed = Comparison(self.measure, max(LEAST_DIFFERENCE, share * self.limit)).allowed(min(old, new))
+        return _gap(old, new) if max(old, new) > allowed else 0
+
+    def moved(self, cases: Sequence["_Case"], share: float, z: float) -> bool:
+        """Whether most of the cases moved the same way, and by so many standard errors."""
+        shifts = [self.shift(case, share) for case in cases if case.fresh]
+        typical = abs(median(shifts or [0]))
+        return typical > 0 and typical * sqrt(len(shifts)) >= z * self.noise
 
 
 @dataclass(eq=False)
 class _Case:
     sample: Sample
     head: list[float]
-    limits: Sequence[Comparison]
+    usages: Sequence[_Usage]
     fresh: list[Trial] = field(default_factory=list)
     errored: bool = False
 
@@ -47,13 +76,6 @@ class _Case:
         usual = fmean(SCORE.values(self.old))
         return [score - usual if abs(score - usual) > ROUNDING else 0 for score in scores]
 
-    def usage_shift(self, limit: Comparison) -> int:
-        """1 if base now takes more than is remembered, and -1 if less."""
-        old, new = limit.measure.values(self.old), limit.measure.values(self.fresh)
-        if not old or not new:
-            return 0
-        return (median(new) > limit.allowed(median(old))) - (median(old) > limit.allowed(median(new)))
-
     def to_disagree(self) -> int:
         """If the new trials contradict memory so far: how many of them it takes to drop it. Otherwise 0."""
         old, new = SCORE.values(self.old), SCORE.values(self.fresh)
@@ -61,7 +83,7 @@ class _Case:
             return 0
         if min(new) > max(fmean(old), fmean(self.head)) + ROUNDING:
             return max(TRIALS_TO_BE_BETTER, self.enough)
-        if max(new) < min(old) - ROUNDING or any(map(self.usage_shift, self.limits)):
+        if max(new) < min(old) - ROUNDING or any(each.moved([self], 1, Z_SCORE) for each in self.usages):
             return self.enough
         return 0
 
@@ -73,18 +95,16 @@ class _Case:
         if self.errored:
             return 0
         # Memory alone does not excuse a case that never passes.
-        least = max(least, self.enough if max(self.head) < 1 and self._never_better else 0)
+        if max(SCORE.values(self.old)) <= max(self.head) < 1:
+            least = max(least, self.enough)
         return max(least - len(self.fresh), len(self.fresh) < self.to_disagree())
-
-    @property
-    def _never_better(self) -> bool:
-        return max(SCORE.values(self.old)) <= max(self.head) + ROUNDING
 
 
 def check_memory(batches: Mapping[Sample, Batch], gates: Gates, draw_base: DrawAlone) -> None:
     """Takes one suite's first round, and updates what its samples remember and its pairs' stand-ins."""
+    usages = _usages([sample.case.remembered for sample in batches], gates)
     cases = [
-        _Case(sample, head, _limits(gates, 1))
+        _Case(sample, head, usages)
         for sample, batch in batches.items()
         if (head := SCORE.values(pair.head for pair in batch.pairs if pair.base.remembered))
     ]
@@ -92,10 +112,11 @@ def check_memory(batches: Mapping[Sample, Batch], gates: Gates, draw_base: DrawA
     # the other cases, so a merge asks for those that its shards ran.
     order = sorted(cases, key=lambda case: (len(case.old), crc32(ascii(case.sample.case.key.id).encode())))
     missed = [case for case in cases if min(case.head) < 1 - ROUNDING]
-    _draw(dict.fromkeys(missed + order[:FIRST_CASES], 1), draw_base)
-    if _usage_moved(cases, gates):
+    first = list(dict.fromkeys(missed + order))[: max(FIRST_CASES, len(missed))]
+    _draw(dict.fromkeys(first, 1), draw_base)
+    if any(each.moved(cases, SHARE_OF_LIMIT, 1) for each in usages):
         _draw(dict.fromkeys(order[:MOST_CASES], 1), draw_base)
-    if moved := _usage_moved(cases, gates) or _scores_moved(cases):
+    if moved := any(each.moved(cases, SHARE_OF_LIMIT, Z_SCORE) for each in usages) or _scores_moved(cases):
         _draw({case: case.enough for case in cases}, draw_base)
     for case in cases:
         sample, batch = case.sample, batches[case.sample]
@@ -120,20 +141,19 @@ def _draw(least: Mapping[_Case, int], draw_base: DrawAlone) -> None:
             case.errored = any(trial.error is not None for trial in trials)
 
 
-def _limits(gates: Gates, share: float) -> list[Comparison]:
+def _gap(old: float, new: float) -> float:
+    """Between -1 and 1, so that an outlier counts once."""
+    return (new - old) / (new + old) if new + old else 0
+
+
+def _usages(memories: Sequence[Sequence[Trial]], gates: Gates) -> list[_Usage]:
     cost, latency = gates.max_cost_increase, gates.max_latency_increase
-    return [
-        Comparison(measure, max(LEAST_DIFFERENCE, share * limit))
-        for measure, limit in ((COST, cost), (TOKENS, cost), (LATENCY, latency))
-        if limit is not None
-    ]
-
-
-def _usage_moved(cases: Sequence[_Case], gates: Gates) -> bool:
-    """Whether most of the checked cases moved the same way."""
-    checked = [case for case in cases if case.fresh]
-    shifts = ([case.usage_shift(limit) for case in checked] for limit in _limits(gates, SHARE_OF_LIMIT))
-    return any(2 * max(each.count(1), each.count(-1)) > len(checked) for each in shifts)
+    usages = []
+    for measure, limit in ((COST, cost), (TOKENS, cost), (LATENCY, latency)):
+        if limit is not None:
+            gaps = [abs(_gap(*two)) for trials in memories for two in pairwise(measure.values(trials))]
+            usages.append(_Usage(measure, limit, DEVIATIONS_PER_MEDIAN * median(gaps or [0])))
+    return usages
 
 
 def _scores_moved(cases: Sequence[_Case]) -> bool:

@@ -19,9 +19,9 @@ RATES = {0.99: 0.6, 0.9: 0.18, 0.75: 0.03, 0.6: 0.13, 0.45: 0.02, 0.25: 0.02, 0.
 # Two changes are looked for: a fall to this pass rate, and a drop that gets smaller with more `trials`.
 BROKEN, DROP_AT_ONE_TRIAL = 0.02, 0.7
 # Odds of a drop against no change: to follow a case at all, to give it pairs, and to give it up.
-NEWS, WORTH_PAIRS, GIVE_UP = 0.8, 6, 0.1
+NEWS, WORTH_PAIRS, GIVE_UP = 1.2, 6, 0.1
 # Pairs go on while the odds stay above a bar that rises with each.
-FIRST_BAR, RISE_AT_ONE_TRIAL = 0.35, 0.15
+FIRST_BAR, RISE_AT_ONE_TRIAL = 0.6, 0.15
 # Head runs alone for at most so many times `trials`.
 MOST_ALONE = 6
 # Logarithms of odds are cut off here, so that nothing overflows.

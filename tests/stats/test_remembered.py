@@ -77,7 +77,7 @@ def test_a_miss_of_a_case_that_is_known_to_be_flaky_is_no_news():
     memory = recalling(OK, 5)["remembered"] + recalling(BAD, 5)["remembered"]
     judged = Judged(case("flaky", [OK, BAD], [OK, BAD], remembered=memory), *many(5, **recalling(OK)))
     assert judged.draws == []
-    assert judged.calls == 12 + 3 + 2
+    assert judged.calls == 12 + 3 + 1
 
 
 @pytest.mark.parametrize("stale", [1, 20])
@@ -111,6 +111,21 @@ def test_after_a_drift_a_harmless_change_costs_no_more_than_without_memory(now, 
     judged = Judged(*cases, min_score=0)
     assert judged.found == []
     assert judged.calls <= 80
+
+
+def noisy(random, ms):
+    return trial(ms=ms * random.lognormvariate(0, 0.5))
+
+
+@pytest.mark.parametrize(("was", "dropped"), [(3000, False), (12_000, True), (750, True)])
+def test_noisy_latency_drops_memory_only_if_it_moved(was, dropped):
+    def drops(seed):
+        random, now = Random(f"memory {seed}"), partial(noisy, ms=3000)
+        memories = ([replace(noisy(random, was), remembered=True) for _ in range(2)] for _ in range(30))
+        cases = (case(f"c{n}", now, now, remembered=each) for n, each in enumerate(memories))
+        return len(Judged(*cases, seed=seed).decision.stale) == 30
+
+    assert sum(drops(seed) is dropped for seed in range(10)) >= 9
 
 
 def test_memory_that_cannot_be_checked_is_not_believed():
