@@ -131,7 +131,7 @@ class Comparison:
         job = Job(entry, suite.runners[not on_base], is_recorded=slot.side in (BASE, BASE_ALONE))
         if slot.side == ALONE and slot.number < len(recorded := self.recorded.get(slot.key, ())):
             job = job._replace(replays=recorded[slot.number])
-        screening = (ALONE,) if self.remembered.get(slot.key) else self.sides
+        screening = (ALONE, BASE_ALONE) if self.remembered.get(slot.key) else self.sides
         is_first = slot.side in screening and slot.number < entry.case.first_trials(suite.suite.config.trials)
         # Later trials may be bet on, so each must get a verdict of its own.
         if self.passes and (is_first or job.replays):
