@@ -241,6 +241,14 @@ def test_a_hook_may_leave_the_manifest_but_not_change_on_the_way():
     assert any(change.widens for change in changes(base, {MANIFEST: {}, file: hook("Stop", "./other.sh")}))
 
 
+@pytest.mark.parametrize(
+    ("quoted", "widens"), [('"{}/a.sh"', set()), ('"{}"/a.sh', set()), ("'{}/a.sh'", {True})]
+)
+def test_double_quotes_around_a_hooks_path_change_nothing(quoted, widens):
+    root = "${CLAUDE_PLUGIN_ROOT}"
+    assert directions(CLAUDE, hook("Stop", f"{root}/a.sh"), hook("Stop", quoted.format(root))) == widens
+
+
 def test_a_renamed_plugin_keeps_its_permissions():
     old = {MANIFEST: {}, "p/.mcp.json": server(), "p/hooks/hooks.json": hook("Stop")}
     assert said(old, dict.fromkeys(old) | {f"q{path[1:]}": value for path, value in old.items()}) == []

@@ -11,7 +11,7 @@ from agent_eval.repo.tree import Sides
 from agent_eval.run.coverage.coverage import Loaded, covered
 from agent_eval.run.coverage.unwatched import gaps_in_paths
 from agent_eval.runtime.session import open_session
-from tests.support.project import CRITICAL, SKILL, cases, config, skill
+from tests.support.project import CRITICAL, SKILL, Symlink, cases, config, skill
 from tests.support.trees import tree_of
 
 
@@ -79,6 +79,21 @@ def test_a_new_file_in_an_untested_plugin(listed, blocks):
         files, {"p/commands/c.md": "", "p/skills/a/more.py": ""}, {"untested": listed}, skills=()
     )
     assert [finding.path for finding in found] == ["p/commands/c.md"] * blocks
+
+
+@pytest.mark.parametrize(
+    ("more", "blocks"), [("", False), ("policy: {allow_implicit_invocation: false}", True)]
+)
+def test_a_skills_icon_needs_no_case(more, blocks):
+    folder = SKILL.removesuffix("SKILL.md")
+    settings = f"interface: {{icon_small: ./assets/a.svg}}\n{more}"
+    found = findings({}, {f"{folder}agents/openai.yaml": settings, f"{folder}assets/a.svg": ""}, skills=())
+    assert [finding.path for finding in found] == [f"{folder}agents/openai.yaml"] * blocks
+
+
+def test_showing_a_skill_to_another_program_needs_no_case():
+    shown = {".codex/skills/a": Symlink(f"../../{SKILL}".removesuffix("/SKILL.md"))}
+    assert findings({}, shown | {".agents/plugins/marketplace.json": "{}"}, skills=()) == []
 
 
 def test_an_agent_that_reads_the_whole_tree_gets_one_finding_whose_lines_work():

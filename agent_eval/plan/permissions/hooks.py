@@ -15,6 +15,8 @@ _CANNOT_BLOCK = {
     "notification", "sessionstart", "sessionend", "subagentstart", "posttooluse", "posttoolusefailure",
     "postcompact", "precompress", "afterfileedit", "erroroccurred",
 }  # fmt: skip
+# Such quotes only guard against spaces in a folder's name, so the same program runs.
+_QUOTED_PATH = re.compile(r'(?<!\S)"(\$\{?[A-Z_]+(?:_ROOT|_DIR)\}?[\w./-]*)"')
 _LABELS = ("description", "statusMessage", "comment")
 
 
@@ -38,6 +40,8 @@ def hooks_file(path: str, text: str) -> Permissions:
 def _hook(event: str, hook: dict[str, Any]) -> Iterator[Grant]:
     kind = _WATCHING if event.lower() in _CANNOT_BLOCK else _BLOCKING
     matcher = str(hook.pop("matcher", "")) or "*"
+    if isinstance(command := hook.get("command"), str):
+        hook["command"] = _QUOTED_PATH.sub(r"\1", command)
     action = str(hook.get("command") or hook.get("bash") or f"type: {hook.get('type')}")
     detail = canonical({name: inner for name, inner in hook.items() if name not in _LABELS})
     for tool in matcher.split("|") if re.fullmatch(r"[\w|]+", matcher) else [matcher]:

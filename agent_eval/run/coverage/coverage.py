@@ -15,7 +15,6 @@ from agent_eval.core.text import count
 from agent_eval.core.transcript import BrokenPlugin
 from agent_eval.core.trial import Pair, TrialSummary
 from agent_eval.plan.behaviour import Change, SuiteMatch
-from agent_eval.plan.skill_links import SkillLinks
 from agent_eval.plan.visibility import NEVER_SEEN
 from agent_eval.repo.commands import is_source, is_test_code
 from agent_eval.repo.diff import first_changed_line, is_unfetched_submodule
@@ -25,6 +24,7 @@ from agent_eval.repo.skills import SKILL_FILE, skill_at, skill_file_at, split_sk
 from agent_eval.repo.stored import stored_differently
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.run.coverage.cut_off import is_cut_off
+from agent_eval.run.coverage.exemptions import needs_no_case, only_lists_others
 
 _OR_UNTESTED = "or list it under `untested`."
 
@@ -146,7 +146,7 @@ def _led_to(tree: Tree, change: Change) -> set[str]:
 def covered(
     sides: Sides, changes: Sequence[Change], loaded: Mapping[str | None, Loaded] | None
 ) -> tuple[list[ChangedFile], list[Finding]]:
-    """The files of one skill, or of one new plugin, are one finding."""
+    """The files of one skill are one finding, as are a plugin's other files, and all of a new plugin."""
     rows = [cover(sides, change, loaded) for change in changes]
     groups: dict[str, list[Finding]] = {}
     for row, finding in rows:
@@ -163,10 +163,8 @@ def covered(
 
 def _part_of(sides: Sides, path: str) -> str:
     tree, other = (sides.head, sides.base) if path in sides.head.entries else sides
-    for plugin in plugins_holding(tree, path)[:1]:
-        if not other.under(plugin.root):
-            return plugin.root
-    return skill_file_at(tree, path) or path
+    plugin = next((plugin.root for plugin in plugins_holding(tree, path)), "")
+    return (other.under(plugin) and skill_file_at(tree, path)) or plugin or path
 
 
 def cover(
@@ -180,12 +178,12 @@ def cover(
     if not change.is_behaviour:
         return row, None
     row.coverage, gap = _coverage(sides, change, loaded)
-    if row.coverage == "missing" and _is_a_note(sides, change):
-        row.coverage, row.why = None, "notes in a skill's folder, which nothing loads or names"
-    if row.coverage == "missing" and _is_a_skills_test(sides, change):
-        row.coverage, row.why = None, "a test in a skill's folder"
+    if row.coverage == "missing" and (why := needs_no_case(sides, change)):
+        row.coverage, row.why = None, why
     if row.coverage == "missing" and _is_unused_source(sides, change, loaded):
         row.coverage, row.why = "untested", "source that no trial loaded"
+    if row.coverage == "missing" and only_lists_others(sides, change):
+        row.coverage, row.why = "untested", "it only shows skills or plugins to another program"
     if change.untested and row.coverage in ("missing", "unknown"):
         row.coverage = "untested"
     if row.coverage != "missing":
@@ -202,14 +200,6 @@ def cover(
     )
 
 
-def _is_a_skills_test(sides: Sides, change: Change) -> bool:
-    """A test that the skill's text names is one of its scripts."""
-    skills = [(tree, skill) for tree in sides if (skill := skill_file_at(tree, change.path))]
-    name = posixpath.basename(change.path)
-    is_named = any(name in (tree.text(skill) or "") for tree, skill in skills)
-    return bool(skills) and is_test_code(change.path) and not is_named
-
-
 def _is_unused_source(sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None) -> bool:
     """An application has code that no case needs. Prompts and skills always need a case."""
     path = change.path
@@ -219,17 +209,6 @@ def _is_unused_source(sides: Sides, change: Change, loaded: Mapping[str | None, 
         return False
     runs = [loaded.get(match.suite.name) for match in change.matches]
     return all(run and run.includes(change) is False and run.ran_code_beside(path) for run in runs)
-
-
-def _is_a_note(sides: Sides, change: Change) -> bool:
-    trees = [tree for tree in sides if change.path in tree.entries]
-    if not change.matches or any(tree.entries[change.path].mode in (SYMLINK, SUBMODULE) for tree in trees):
-        return False
-    if len({posixpath.basename(name) for name in change.names}) > 1:
-        return False
-    return all(
-        SkillLinks.of(tree, match.suite).is_a_note(change.path) for tree in trees for match in change.matches
-    )
 
 
 def _coverage(

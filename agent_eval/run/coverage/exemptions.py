@@ -1,0 +1,62 @@
+"""Behaviour files that no trial loaded, and for which nobody would write a case."""
+
+import posixpath
+
+from agent_eval.plan.behaviour import Change
+from agent_eval.plan.skill_links import SkillLinks
+from agent_eval.repo.commands import is_test_code
+from agent_eval.repo.plugins import manifest_at
+from agent_eval.repo.skills import SKILL_FILE, skill_file_at, yaml_mapping
+from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
+
+_CODEX_FILE = "agents/openai.yaml"
+_ICONS = ("icon_small", "icon_large")
+_FOR_THE_MENU = {*_ICONS, "brand_color", "display_name"}
+
+
+def needs_no_case(sides: Sides, change: Change) -> str | None:
+    """Why not, for the report."""
+    if _is_a_note(sides, change):
+        return "notes in a skill's folder, which nothing loads or names"
+    path = change.path
+    skills = [(tree, skill_file_at(tree, path) or "") for tree in sides if path in tree.entries]
+    # A file that the skill's text names is a part of it.
+    if any(not skill or posixpath.basename(path) in (tree.text(skill) or "") for tree, skill in skills):
+        return None
+    if is_test_code(path):
+        return "a test in a skill's folder"
+    if all(path in _for_the_menu(tree, posixpath.dirname(skill)) for tree, skill in skills):
+        return "a skill's icon or title in a menu"
+    return None
+
+
+def only_lists_others(sides: Sides, change: Change) -> bool:
+    """A marketplace or a link to a skill that comes or goes, for a program that no suite runs."""
+    trees = [tree for tree in sides if change.path in tree.entries]
+    if change.matches or len(trees) > 1:
+        return False
+    if change.path in trees[0].links:
+        return bool(trees[0].file(f"{change.path}/{SKILL_FILE}"))
+    mark = manifest_at(trees[0], change.path)
+    return bool(mark and mark["role"] == "marketplace")
+
+
+def _for_the_menu(tree: Tree, folder: str) -> list[str]:
+    file = posixpath.join(folder, _CODEX_FILE)
+    settings = yaml_mapping(tree.text(file) or "") or {}
+    if not isinstance(shown := settings.get("interface"), dict):
+        return []
+    icons = [posixpath.normpath(posixpath.join(folder, str(shown[key]))) for key in _ICONS if key in shown]
+    icons = [icon for icon in icons if icon.endswith((".svg", ".png"))]
+    return [*icons, file] if len(settings) == 1 and shown.keys() <= _FOR_THE_MENU else icons
+
+
+def _is_a_note(sides: Sides, change: Change) -> bool:
+    trees = [tree for tree in sides if change.path in tree.entries]
+    if not change.matches or any(tree.entries[change.path].mode in (SYMLINK, SUBMODULE) for tree in trees):
+        return False
+    if len({posixpath.basename(name) for name in change.names}) > 1:
+        return False
+    return all(
+        SkillLinks.of(tree, match.suite).is_a_note(change.path) for tree in trees for match in change.matches
+    )
