@@ -249,6 +249,14 @@ def test_double_quotes_around_a_hooks_path_change_nothing(quoted, widens):
     assert directions(CLAUDE, hook("Stop", f"{root}/a.sh"), hook("Stop", quoted.format(root))) == widens
 
 
+def test_a_command_may_be_merged_into_a_skill_of_its_plugin():
+    command, file = "p/commands/go.md", "p/skills/ship/SKILL.md"
+    base = {MANIFEST: {}, command: front(BASH), file: front("description: A.")}
+    assert said(base, {command: None, file: front(f"{BASH} Edit")}) == [
+        "+ now allowed: `Edit` (skill `ship`)"
+    ]
+
+
 def test_a_renamed_plugin_keeps_its_permissions():
     old = {MANIFEST: {}, "p/.mcp.json": server(), "p/hooks/hooks.json": hook("Stop")}
     assert said(old, dict.fromkeys(old) | {f"q{path[1:]}": value for path, value in old.items()}) == []

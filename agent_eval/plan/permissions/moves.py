@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from agent_eval.plan.permissions.grants import Grant, Permissions
+from agent_eval.plan.permissions.grants import Grant, Item, Permissions
 from agent_eval.repo.plugins import plugins_holding
 from agent_eval.repo.tree import Tree
 
@@ -39,27 +39,30 @@ def without_moves(files: Sequence[tuple[Held, Held]]) -> Iterator[tuple[Permissi
     )
     staying = before & after
 
-    def place(scope: str, holder: str) -> tuple[str, str]:
-        # A skill or a command that goes may come back under another name, or as the other of the two.
-        is_renamed = (scope, holder) not in staying and holder.startswith(("skill ", "command "))
-        return scope, "skill" if is_renamed else holder
+    def place(scope: str, holder: str, side: int) -> tuple[str, str]:
+        # A skill or a command that goes may come back renamed, or be merged into another of its plugin.
+        is_free = (scope, holder) not in staying or (side == 1 and scope.startswith("plugin "))
+        return scope, "skill" if is_free and holder.startswith(("skill ", "command ")) else holder
 
-    def grants(held: Held) -> set[tuple[tuple[str, str], Grant]]:
+    def only_on(side: int, file: tuple[Held, Held]) -> dict[tuple[str, Item], object]:
+        """The grants that one side has, each with what it shares with the same grant in another file."""
+        held, other = file[side], file[1 - side].permissions
         return {
-            (place(held.scope, holder), item)
+            (holder, item): (place(held.scope, holder, side), item)
             for holder, items in held.permissions.items()
-            for item in items
+            for item in set(items).difference(other.get(holder, ()))
             if isinstance(item, Grant) and not item.kind.only_selects
         }
 
-    lost, gained = ([grants(file[side]) - grants(file[1 - side]) for file in files] for side in (0, 1))
-    moved = set().union(*lost) & set().union(*gained)
+    lost, gained = ([only_on(side, file) for file in files] for side in (0, 1))
+    left, came = ({key for grants in side for key in grants.values()} for side in (lost, gained))
+    moved = left & came
 
-    def without(held: Held, gone: set[tuple[tuple[str, str], Grant]]) -> Permissions:
+    def without(held: Held, changed: Mapping[tuple[str, Item], object]) -> Permissions:
         return {
-            holder: [item for item in items if (place(held.scope, holder), item) not in gone]
+            holder: [item for item in items if changed.get((holder, item)) not in moved]
             for holder, items in held.permissions.items()
         }
 
-    for (old, new), left, came in zip(files, lost, gained, strict=True):
-        yield without(old, left & moved), without(new, came & moved)
+    for (old, new), of_old, of_new in zip(files, lost, gained, strict=True):
+        yield without(old, of_old), without(new, of_new)
