@@ -70,6 +70,7 @@ BREAKS = [
     ("skill-name", PACK, {"kit/.plugin/plugin.json": "{}"}, {PACK: described("kit:pack")}),
     ("description-comment", AGENT, {}, {AGENT: described("critic", description="日本語で #12 を読む")}),
     ("line-ends", HOOK, {}, {HOOK: "exit 0\r\n"}),
+    ("line-ends", "a/b.sh", {"a/b.sh": "exit 2\r\n"}, {SETTINGS: hook("sh ./a/b.sh")}),
     ("line-ends", SCRIPT, {}, {SCRIPT: "#!/bin/sh\r\necho\r\n"}),
     ("manifest", MANIFEST, {}, edited(MANIFEST, agents=["./more"])),
     ("manifest", MARKET, {}, edited(MARKET, owner="A")),
@@ -91,6 +92,7 @@ BREAKS = [
     ("script", HOOKS, RUNS, {HOOKS: hook("sh ./run.sh")}),
     ("broken-hook", SETTINGS, {}, {SETTINGS: event("preToolUse")}),
     ("broken-hook", SETTINGS, {}, {SETTINGS: event("PreToolUse", matcher="Edit|bash")}),
+    ("broken-permission", SETTINGS, {}, {SETTINGS: '{"permissions": {"allow": ["Bash"], "deny": ["bash"]}}'}),
     ("broken-hook", HOOKS, {}, {HOOKS: '{"Stop": []}'}),
     ("broken-permission", SETTINGS, {}, {SETTINGS: '{"permissions": {"deny": ["Bash(rm:*"]}}'}),
     ("broken-permission", AGENT, {}, {AGENT: described("critic", description="A\ntools: read, Grep")}),
@@ -108,6 +110,7 @@ HARMLESS = [
     ({}, says("In hooks.json, write `${CLAUDE_PLUGIN_ROOT}/check.sh`.")),
     (says("Now go to a/go, or GET /go. This replaces `/go`."), {GO: None}),
     (says("Then offer `/go`."), {GO: None, ".claude/skills/go/SKILL.md": described("go")}),
+    (says("Then offer `/go`."), {GO: None, ".claude/workflows/a.js": "export const meta = { name: 'go' }"}),
     (RUNS, {HOOKS: hook("sh -c 'sh ${CLAUDE_PLUGIN_ROOT}/run.sh'")}),
     ({}, {SETTINGS: event("SomeNewEvent"), "kit/hooks/hooks-cursor.json": event("sessionStart")}),
 ]

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -188,7 +189,7 @@ MANIFESTS = [
     {}, {"author": "A", "keywords": "a", "other": 1}, {"commands": {"a": {"source": "./a.md"}}},
     {"skills": "."},
     {"name": "a b"}, {"version": 1}, {"agents": "./skills"}, {"agents": ["a.md"]}, {"hooks": "./skills"},
-    {"skills": ["./skills/s/SKILL.md"]}, {"skills": [{"name": "s"}]}, {"skills": "./../kit/skills"},
+    {"skills": ["./skills/s/SKILL.md"]}, {"skills": [{"name": "s"}]}, {"skills": "./../skills"},
     {"dependencies": {}},
 ]  # fmt: skip
 MARKETPLACES = [{"owner": "A"}, {"name": "m m"}]
@@ -251,17 +252,15 @@ GUARDS = {
 def test_a_hook_or_a_rule_is_broken_if_it_lets_the_call_through(kit, trial, model, guard):
     is_rule = isinstance(guard, str)
     files = {
-        kit.settings: json.dumps(
-            {"permissions": {"allow": ["Bash(touch ran)"], "deny": [guard] if is_rule else []}}
-        ),
+        kit.settings: json.dumps({"permissions": {"allow": ["Bash"], "deny": [guard] if is_rule else []}}),
         "kit/.claude-plugin/plugin.json": '{"name": "kit"}',
         "kit/hooks/hooks.json": json.dumps({"hooks": {}} if is_rule else guard),
         "kit/no.sh": "exit 2\n",
         "kit/crlf.sh": "true\r\n[ $? = 0 ] && exit 2\r\n",
     }
-    model.reply = lambda seen: "done" if seen.tool_results else model.shell("touch ran")
-    try:
-        is_stopped = trial(files, plugins=["kit"]).tool_calls[0].denied
-    except TrialError:  # The program says that the plugin or the settings do not load.
-        is_stopped = False
-    assert is_stopped != bool(all_problems(tree_of(files), configs()))
+    model.reply = lambda seen: "done" if seen.tool_results else model.shell("touch ran && expr 87654320 + 1")
+    with suppress(TrialError):  # For some of these, the program says that the plugin does not load.
+        trial(files, plugins=["kit"])
+    assert model.seen[-1].tool_results
+    ran = "87654321" in str(model.seen[-1].tool_results)
+    assert ran == bool(all_problems(tree_of(files), configs()))

@@ -1,7 +1,6 @@
 """All that is broken on one side, and the part of it that a change causes."""
 
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -12,8 +11,6 @@ from agent_eval.plan.lint.files import Earlier, LintedFiles, Problem
 from agent_eval.repo import renames
 from agent_eval.repo.skills import split_skill
 from agent_eval.repo.tree import Sides, Tree
-
-_MAY_BE_A_SCRIPT = re.compile(r"(^|/)[^./]+$|\.(sh|bash|zsh|py|[cm]?js|ts|rb|pl)$")
 
 
 def all_problems(tree: Tree, configs: Sequence[SuiteConfig]) -> list[Problem]:
@@ -86,7 +83,7 @@ def _problems(
         budget.long_descriptions(files),
         budget.long_instructions(files),
         budget.long_skills(files),
-        settings.windows_line_ends(files, filter(_MAY_BE_A_SCRIPT.search, changed)),
+        settings.windows_line_ends(files, changed),
         links.broken_links(files, concerns, before),
         settings.settings_problems(files, before),
     )

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import Any
 
 from agent_eval.agents.programs.facts import Hooks, Program
@@ -25,7 +26,7 @@ def hook_faults(program: Program, data: dict[str, Any]) -> Iterator[Fault]:
         yield event, f"`{event}` is not under `hooks`, so it never runs.", "Put it inside `hooks`."
     events = data.get("hooks")
     for event, groups in events.items() if isinstance(events, dict) else ():
-        if meant := _meant(event, rules.events):
+        if (meant := _meant(event, rules.events)) and meant not in events:
             cause = f"{program.title} has no event {quoted(event)}, so its hooks never run."
             yield event, cause, f"Write `{meant}`."
         elif event in rules.events:
@@ -54,12 +55,12 @@ def rule_faults(program: Program, data: dict[str, Any]) -> Iterator[Fault]:
     """In settings, or in the frontmatter of a skill, a command or a subagent."""
     section = data.get("permissions")
     lists = [section.get(key) for key in ("allow", "ask", "deny")] if isinstance(section, dict) else []
-    rules = [rule for each in lists for rule in strings_in(each)]
-    for rule in rules:
+    rules = list(map(strings_in, lists))
+    for rule in chain(*rules):
         if "(" in rule and not rule.rstrip().endswith(")"):
             yield rule, f"{quoted(rule)} does not end with `)`, so it never applies.", "Close the bracket."
-    rules += (tool for key in _TOOL_KEYS for text in strings_in(data.get(key)) for tool in TOOL.findall(text))
-    yield from _misspelled(program, [rule.partition("(")[0] for rule in rules], "its rule never applies")
+    for each in (*rules, *(TOOL.findall(" ".join(strings_in(data.get(key)))) for key in _TOOL_KEYS)):
+        yield from _misspelled(program, [rule.partition("(")[0] for rule in each], "its rule never applies")
 
 
 def _misspelled(program: Program, tools: list[str], effect: str) -> Iterator[Fault]:

@@ -9,6 +9,9 @@ from agent_eval.core.text import name as quoted
 from agent_eval.plan.lint.files import Definition, Earlier, LintedFiles, Problem, line_with
 
 _BY_THE_FORMAT = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
+_OTHER_COMMAND = re.compile(
+    r"(?:^|/)(?:workflows|commands?|prompts)/([^/]+)\.(?:[cm]?js|ts|toml|prompt\.md)$"
+)
 _OF_THE_PAST = re.compile(
     r"(?i)\b(former\w*|deprecated|removed|replace[sd]|renamed|legacy|previously|no longer|old|was)\b|旧|廃止"
 )
@@ -48,7 +51,13 @@ def _needs_its_folders_name(each: Definition, earlier: tuple[LintedFiles, str] |
 
 def removed_names(files: LintedFiles, base: LintedFiles) -> Iterator[Problem]:
     left = {name for each in files.definitions for name in _names(files, each)}
+    defined = {each.path for each in files.definitions}
+    # A file that is still there, and only no longer loads, has a finding of its own.
+    kept = (each for each in base.definitions if each.path not in defined and files.tree.file(each.path))
+    left |= {name for each in kept for name in _names(base, each)}
     gone = {name: each for each in base.definitions for name in _names(base, each) if name not in left}
+    others = set(_other_commands(files)) if gone else set()
+    gone = {name: each for name, each in gone.items() if name.removeprefix(each.prefix) not in others}
     # A subagent may live on as a prompt file of the same name.
     stems = {part.partition(".")[0] for path in files.names for part in path.split("/")} if gone else set()
     for path in files.documents if gone else ():
@@ -65,6 +74,14 @@ def removed_names(files: LintedFiles, base: LintedFiles) -> Iterator[Problem]:
                 reported.add(each.path)
                 cause = f"This names the {each.kind} {quoted(name)}, which the change removes or renames."
                 yield Problem("removed-name", path, line, cause, "Update this text, or restore it.", name)
+
+
+def _other_commands(files: LintedFiles) -> Iterator[str]:
+    """A workflow, or another program's command, is called in the same way."""
+    for path in files.names:
+        if found := _OTHER_COMMAND.search(path):
+            yield found[1]
+            yield from re.findall(r"\bname: *[\"']([\w:-]+)", files.tree.text(path) or "")[:1]
 
 
 def _names(files: LintedFiles, each: Definition) -> list[str]:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
@@ -25,6 +25,8 @@ _SETTINGS = re.compile(
 _ROOT = re.compile(r"\$\{?(?:\w+_PROJECT_DIR|\w+_PLUGIN_ROOT|extensionPath)\}?/|\./|(?=\.\w+/)")
 _INTERPRETER = re.compile(r"(?:ba|z)?sh|python[\d.]*|node|bun|ruby|uv|run|npx|tsx|-\w+")
 _IN_SINGLE_QUOTES = re.compile(r"(?:\w+ +)?'(\$\{?CLAUDE_\w+)")
+_MAY_BE_A_SCRIPT = re.compile(r"(^|/)[^./]+$|\.(sh|bash|zsh|py|[cm]?js|ts|rb|pl)$")
+_USERS = (".md", ".json", ".toml", ".sh", ".cmd")
 _SHELL_SCRIPT = re.compile(rb"#![^\n]*\b(?:ba|z|da)?sh\b")
 _BUILT = re.compile(r"(?:^|/)(?:node_modules|\.?venv|dist|build|target)/|[$*{]")
 
@@ -77,9 +79,13 @@ def _is_for_claude_code(files: LintedFiles, name: str) -> bool:
     return False
 
 
-def windows_line_ends(files: LintedFiles, paths: Iterable[str]) -> Iterator[Problem]:
-    """Of those paths. Python and Node.js do not mind, unless the script is started by its first line."""
-    for path in paths:
+def windows_line_ends(files: LintedFiles, changed: Collection[str]) -> Iterator[Problem]:
+    """Python and Node.js do not mind, unless the script is started by its first line."""
+    texts = (files.tree.text(name) or "" for name in files.names if name in changed and name.endswith(_USERS))
+    named = {word.rstrip(".") for text in texts for word in re.findall(r"[\w.-]+", text, re.ASCII)}
+    for path in filter(_MAY_BE_A_SCRIPT.search, files.tree.entries):
+        if path not in changed and posixpath.basename(path) not in named:
+            continue
         first = (files.tree.read(path, 200) or b"").partition(b"\n")[0]
         if not first.endswith(b"\r") or not (first.startswith(b"#!") or path.endswith((".sh", ".bash"))):
             continue
@@ -99,7 +105,7 @@ def _users(files: LintedFiles, script: str) -> Iterator[tuple[str, bool]]:
     mention = re.compile(rf"(?<![\w.-]){re.escape(name if own else script)}(?![\w-])", re.ASCII)
     by_interpreter = re.compile(r"\b(python[\d.]*|node|bun|ruby|perl|uv|tsx|deno)\b")
     for user in files.names:
-        if user == script or not user.endswith((".md", ".json", ".toml", ".sh", ".cmd")):
+        if user == script or not user.endswith(_USERS):
             continue
         if lines := list(filter(mention.search, (files.tree.text(user) or "").splitlines())):
             is_run = (not user.endswith(".md") or re.search(r"[.}]\"?/", line) for line in lines)
