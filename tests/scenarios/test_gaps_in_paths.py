@@ -69,6 +69,7 @@ def test_a_new_skill_is_one_finding_and_a_test_is_none():
     files = {f"{new}/a.py": "", f"{new}/SKILL.md": skill(name="ship"), f"{new}/test_a.py": ""}
     [finding] = findings({}, files, skills=())
     assert finding.path == f"{new}/SKILL.md" and "1 related file" in finding.message
+    assert f"add `{new}/**` to `untested`" in finding.fix
     assert findings(files, {f"{new}/test_a.py": "new"}, skills=()) == []
 
 

@@ -153,10 +153,15 @@ def covered(
         if finding:
             groups.setdefault(_part_of(sides, row.path), []).append(finding)
     findings = []
-    for group in groups.values():
+    for part, group in groups.items():
         first = min(group, key=lambda finding: not (finding.path or "").endswith(SKILL_FILE))
         if len(group) > 1:
             first.message += f" Also not evaluated: {count(len(group) - 1, 'related file')}."
+        folder = posixpath.dirname(part) if part.endswith(SKILL_FILE) else part
+        if folder and sides.head.under(folder) and _OR_UNTESTED in (first.fix or ""):
+            # Otherwise each later edit is red again.
+            lasting = f"or add `{folder}/**` to `untested`. Accepting covers only this change."
+            first.fix = (first.fix or "").replace(_OR_UNTESTED, lasting)
         findings.append(first)
     return [row for row, _ in rows], findings
 
