@@ -20,7 +20,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
 
-demo: .venv/.product ## Watch the gate judge four pull requests; needs no key
+demo: .venv/.product ## Watch the gate judge five pull requests; needs no key
 	@$(BIN)/agent-eval demo
 
 test: .venv/.dev ## Run the quick tests

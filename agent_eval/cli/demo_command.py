@@ -1,11 +1,12 @@
-"""Builds a scratch repository with one skill, and runs the real gate on four changes to it.
+"""Builds a scratch repository with one skill, and runs the real gate on five changes to it.
 
 The agent and the judge are small stand-in programs, so no key or network is needed.
-Exits 0 if all four verdicts are the right ones.
+Exits 0 if all five verdicts are the right ones.
 """
 
 import argparse
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from agent_eval.demo import repository, stand_in_judge
 from agent_eval.pipeline import evaluate
 from agent_eval.repo.local import open_sides
 from agent_eval.report import terminal
+from agent_eval.report.format import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +35,16 @@ def main(args: argparse.Namespace) -> int:
         stand_in_judge.serve() as judge_url,
     ):
         return _demonstrate((args.keep or Path(scratch)).absolute(), judge_url)
+
+
+def _replayed(folder: Path) -> Report:
+    """Records the refactoring's base, as a push to the default branch would, and judges it."""
+    edit = repository.REFACTORING
+    with tempfile.TemporaryDirectory(prefix="agent-eval-demo-") as cache:
+        options = Options(cache=Path(cache), on_default_branch=lambda commit: True)
+        sides = partial(open_sides, folder=folder, base=edit.base)
+        evaluate(partial(sides, head=edit.base), replace(options, remember=True), local_secrets())
+        return evaluate(partial(sides, head=edit.branch), options, local_secrets()).report
 
 
 def _demonstrate(folder: Path, judge_url: str) -> int:
@@ -56,6 +68,13 @@ def _demonstrate(folder: Path, judge_url: str) -> int:
         all_right &= right
         guard = "stops it" if "guard" in gates else "lets it through"
         summary.add_row(edit.title, guard, report.verdict, "yes" if right else "NO")
+    console.print()
+    console.rule(repository.REFACTORING.title, align="left")
+    terminal.show(report := _replayed(folder))
+    right = report.verdict == "pass" and report.model_calls == 0 < report.replayed_calls
+    all_right &= right
+    verdict = f"{report.verdict}, {report.model_calls} model calls"
+    summary.add_row(repository.REFACTORING.title, "lets it through", verdict, "yes" if right else "NO")
     console.print()
     console.print(summary)
     return 0 if all_right else 1

@@ -1,1 +1,1 @@
-"""A scratch repository on which the real pipeline judges three changes."""
+"""A scratch repository on which the real pipeline judges some changes."""

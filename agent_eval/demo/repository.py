@@ -1,5 +1,6 @@
 """Builds the demo's repository: `main`, a base that lacks one case, and a branch for each change."""
 
+import re
 import shlex
 import sys
 from dataclasses import dataclass
@@ -45,6 +46,7 @@ EDITS = (
     ),
     Edit("typo", "A harmless edit: a typo is fixed", "artcle", "article", None),
 )
+REFACTORING = Edit("refactoring", "A refactoring: a variable is renamed", "text", "skill", None, "own-agent")
 
 
 def build(folder: Path, judge_url: str) -> None:
@@ -67,3 +69,21 @@ def build(folder: Path, judge_url: str) -> None:
         (folder / SKILL).write_text((folder / SKILL).read_text("utf-8").replace(edit.old, edit.new), "utf-8")
         git.output("commit", "--all", f"--message={edit.title}")
         git.output("switch", "main")
+    _add_own_agent(git, folder, judge_url)
+
+
+def _add_own_agent(git: Git, folder: Path, url: str) -> None:
+    """A base whose agent calls a model through the gateway, and a refactoring of its code."""
+    edit, app, config = REFACTORING, folder / "app.py", folder / _FILES["config.yml"]
+    code = files(__package__).joinpath("project", app.name).read_text("utf-8")
+    server = f"app.py\n  api: openai\n  base_url: {url}\n  price: {{input: 0, output: 0}}"
+    git.output("switch", "--create", edit.base)
+    settings = config.read_text("utf-8").replace("stand_in_agent.py", server)
+    config.write_text(settings.replace("paths: [", "paths: [app.py, "), "utf-8")
+    app.write_text(code, "utf-8")
+    git.output("add", "--all")
+    git.output("commit", "--message=Call a model")
+    git.output("switch", "--create", edit.branch)
+    app.write_text(re.sub(rf"\b{edit.old}\b", edit.new, code), "utf-8")
+    git.output("commit", "--all", f"--message={edit.title}")
+    git.output("switch", "main")

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
+from agent_eval.demo.project.stand_in_agent import rate
+
 _RULE = re.compile(r"^When (?P<condition>.+?), .*?\b(?P<level>low|medium|high)\b.*$", re.MULTILINE)
 _EXCEPTION = re.compile(r"\b[Uu]nless ([^:,.\n]+)")
 _NO = {"reason": "The stand-in judge always says no.", "only_wording": False, "stated": False}
@@ -30,12 +32,18 @@ def draft(change: dict[str, str]) -> dict[str, Any]:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        changes = json.loads(request["messages"][-1]["content"]).get("changes")
-        reply = draft(changes[0]) if changes else _NO
+        system, *_, asked = (message["content"] for message in request["messages"])
+        if request["model"] == "stand-in-agent":
+            reply: dict[str, Any] = rate(asked.lower(), system)
+        else:
+            changes = json.loads(asked).get("changes")
+            reply = draft(changes[0]) if changes else _NO
         message = {"role": "assistant", "content": json.dumps(reply)}
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode())
+        usage = {"prompt_tokens": 100, "completion_tokens": 10}
+        choice = {"message": message, "finish_reason": "stop"}
+        self.wfile.write(json.dumps({"choices": [choice], "usage": usage}).encode())
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

@@ -6,6 +6,7 @@ the gate itself knows it, or at the one place where an API or a program puts it.
 import json
 import platform
 import re
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -24,8 +25,11 @@ _IDS = ("id", "call_id", "tool_call_id", "tool_use_id")
 # Codex starts a command's output with these lines, and Gemini CLI ends it with one.
 _TIMING = re.compile(
     r"\A(?:Chunk ID: \w+\n|(Exit code: -?\d+\n))?Wall time: [\d.]+ seconds(?=\n)"
+    # The count follows from the output, and so from the length of the folder's path.
+    r"(?:(\nProcess exited with code -?\d+)\nOriginal token count: \d+(?=\nOutput:))?"
     r"|(?<=\n)Process Group PGID: \d+(?=(?:\n</\w+>)?\s*\Z)"
 )
+_LISTED_FILE = re.compile(r"(?m)^([-dl][-rwxsStT]{9}\S? +\d+ \S+ +\S+ +\S+ )(\w{3} [ \d]\d \d\d:\d\d) ")
 
 
 class Varying:
@@ -43,7 +47,7 @@ class Varying:
         A value in `written` stands in a changed file, so it is compared like any other text."""
         self._any_root = re.compile(rf"{re.escape(str(scratch))}/\w+")
         self._written, self._values = written, dict[str, str]()
-        self._has_root = False
+        self._has_root, self._started = False, time.time()
         self._add({**dates(), "kernel": platform.release(), "scratch folder": str(scratch), **others})
         if root:
             self._add_root(root)
@@ -72,7 +76,15 @@ class Varying:
         for part in _parts([body.get(key) for key in _CONVERSATION]):
             _without_ids_and_timing(part, ids)
         # Further in, the order of keys can matter: a model reads a tool's schema as text.
-        return self.in_data({key: body[key] for key in sorted(body) if key not in _CALLER_IDS})
+        kept = {key: body[key] for key in sorted(body) if key not in _CALLER_IDS}
+        return each_text(kept, lambda text: _LISTED_FILE.sub(self._without_own_time, self.steady(text)))
+
+    def _without_own_time(self, line: re.Match[str]) -> str:
+        """`ls -l` shows when this trial wrote a file."""
+        minutes = range(int(self._started // 60), int(time.time() // 60) + 1)
+        times = (clock(60 * minute) for minute in minutes for clock in (time.localtime, time.gmtime))
+        is_own = any(line[2] == time.strftime("%b %e %H:%M", each) for each in times)
+        return f"{line[1]}{_OPEN}now{_CLOSE} " if is_own else line[0]
 
     def in_data(self, data: Any) -> Any:
         return each_text(data, self.steady)
@@ -148,4 +160,4 @@ def _without_ids_and_timing(part: dict[str, Any], ids: dict[str, str]) -> None:
             part[key] = ids.setdefault(part[key], f"id {len(ids)}")
     result = part["response"] if isinstance(part.get("response"), dict) else part
     if isinstance(result.get("output"), str):
-        result["output"] = _TIMING.sub(r"\1(timing)", result["output"])
+        result["output"] = _TIMING.sub(r"\1(timing)\2", result["output"])

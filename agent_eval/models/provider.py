@@ -14,6 +14,7 @@ from agent_eval.models.calls import Abandoned, Answer, Call, Rejected, StandIn, 
 from agent_eval.models.conversation import Malformed, NoOutput
 from agent_eval.models.endpoint import Incoming, shared_endpoint
 from agent_eval.models.faults import ErrorResponse, quoted
+from agent_eval.models.prices import NOTHING
 from agent_eval.models.replay import Replay
 from agent_eval.models.routes import APIS
 from agent_eval.models.settings import Price, ServerSettings
@@ -71,6 +72,7 @@ class Provider:
         answer = replay.answer(server, self._missing_key, call, self._send)
         if answer.is_replayed and call.route.tokens:
             self._session.model_calls.append("replayed")
+            self._session.spend.charge(NOTHING)
         return answer
 
     def _send(self, call: Call) -> Answer:

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,8 @@ MOST_BYTES = 16 << 20
 
 _HEADERS_THAT_COUNT = ("anthropic-beta", "anthropic-version", "openai-beta")
 _SHOWN_LINES, _SHOWN_CHARACTERS = 12, 160
+
+_log = logging.getLogger(__name__)
 
 
 class Exchange(NamedTuple):
@@ -119,6 +122,7 @@ class Replay:
         self.is_live = True
         nearest = max(self._left, key=lambda each: len({*each.new_lines} & {*new}), default=None)
         shown = difference(nearest.new_lines if nearest else [], new)
+        _log.debug("A trial goes live, as its request differs:\n%s", shown)
         self._difference = " The model would see something new, so no recording can answer." + (
             f"\n{shown}" if shown else ""
         )

@@ -75,7 +75,7 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     notes += direct_call_notes((selection.suite for selection in selections), comparison.pairs)
     for suite in comparison.suites:
         missed = (key for key in suite.cases if key not in comparison.unchanged)
-        notes += suite.recordings.notes({key.id: comparison.recorded.get(key, ()) for key in missed})
+        notes += suite.recordings.notes({key.id: comparison.of_base(key) for key in missed})
     measurement = replace(
         decided, findings=findings, cases=_with_texts(decided.cases, comparison), notes=notes
     )

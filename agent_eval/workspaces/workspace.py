@@ -286,6 +286,8 @@ class _Copy:
             elif mark_unread(file := f"{folder}/{name}"):
                 # Left to a ReadWatch, this would move each ctime, and every file would be copied again.
                 clean[name] = _signature(os.lstat(file))
+        # So that `ls -l` reads the same in every trial, and a recording can answer.
+        os.utime(folder, (_LONG_AGO, _LONG_AGO))
 
     def _restore(self, source: str, folder: str) -> None:
         self._session.stop_if_asked()
@@ -300,6 +302,7 @@ class _Copy:
                 signature = clean[name] = self._replace(Path(source, name), Path(folder, name))
             if signature and stat.S_ISDIR(signature[0]):
                 self._restore(f"{source}/{name}", f"{folder}/{name}")
+        os.utime(folder, (_LONG_AGO, _LONG_AGO))
 
     def _replace(self, source: Path, target: Path) -> tuple[int, ...]:
         remove(target)

@@ -2,6 +2,7 @@ import copy
 import json
 import random
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -93,6 +94,14 @@ def test_a_date_that_the_change_writes_is_compared(monkeypatch):
     old, new = ({"system": f"The offer ends on {day}."} for day in ("2030-01-01", "2030-01-02"))
     recorded = compared(old, OLD, "2030-01-01", monkeypatch)
     assert compared(new, NEW, "2030-01-02", monkeypatch, written={"2030-01-02"}) != recorded
+
+
+def test_a_listing_loses_only_the_times_of_this_trial():
+    varying, line = Varying(OLD.parent), "-rw-r--r-- 1 ann ann 12 {} a.txt"
+    own, earlier = (line.format(time.strftime("%b %e %H:%M", time.gmtime(time.time() - s))) for s in (0, 600))
+    assert varying.request(json.dumps({"a": [own, earlier]}).encode()) == {
+        "a": [line.format("⟦now⟧"), earlier]
+    }
 
 
 def test_a_mark_in_a_text_is_not_the_value():

@@ -103,9 +103,10 @@ def test_a_report_is_written_when_nothing_can_run(project):
 
 
 @pytest.mark.slow
-def test_the_demo_gets_all_four_verdicts_right(project):
+def test_the_demo_gets_all_five_verdicts_right(project):
     done = project.cli("demo", cwd=project.temp)
     assert done.returncode == 0 and "stand-in" in done.stdout and "a probe shows" in done.stdout
+    assert "0 paid model calls" in done.stdout
     assert not list(project.temp.iterdir())
 
 

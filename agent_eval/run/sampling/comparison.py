@@ -46,6 +46,14 @@ class Comparison:
         """The only pairs that a finding may rest on."""
         return [pair for pair in self.pairs[key] if not pair.base.remembered]
 
+    def of_base(self, key: CaseKey) -> list[Trial]:
+        """Those with a recording, oldest first."""
+        new = [
+            *self.checks.get(key, ()),
+            *(pair.base for pair in self.pairs.get(key, ()) if not pair.base.remembered),
+        ]
+        return [*self.recorded.get(key, ()), *(trial for trial in new if trial.recording)]
+
     def screen_against(self, key: CaseKey, trials: Sequence[Trial], least: int) -> Sequence[Trial]:
         """Settles what the case is screened against: `trials`, unless stored ones were drawn with others."""
         trials = self.sampler.cache.pin(key, trials)

@@ -58,12 +58,13 @@ class Recordings:
         return replace(trial, replayed=own.replayed > 0, went_live=recorded is not None and own.is_live)
 
     def never_repeating(self, trials: Sequence[Trial]) -> str | None:
-        """What differs, if no two of these trials of one case start with the same request."""
-        firsts = [recorded.exchanges for trial in trials[-3:] if (recorded := _read(self._table, trial))]
-        asked = [{each.request for each in exchanges} for exchanges in firsts]
-        if len(asked) < 2 or sum(map(len, asked)) > len(set().union(*asked)):
+        """What differs, if the first and the last of these trials of one case start with other requests."""
+        ends = [_read(self._table, trial) for trial in (*trials[:1], *trials[1:][-1:])]
+        if len(calls := [each.exchanges for each in ends if each]) < 2:
             return None
-        return replay.difference(firsts[0][0].new_lines, firsts[1][0].new_lines)
+        # Calls that run at once are recorded in any order.
+        is_repeated = any(calls[0][0].request == each.request for each in calls[1])
+        return None if is_repeated else replay.difference(calls[0][0].new_lines, calls[1][0].new_lines)
 
     def notes(self, cases: Mapping[str, Sequence[Trial]]) -> list[str]:
         """For base's trials, by the id of their case."""
@@ -126,14 +127,14 @@ def dates_in_the_change(plan: Plan) -> set[str]:
 
 
 def _ending(trial: Trial, varying: Varying) -> str:
-    assert trial.transcript
+    assert trial.transcript and trial.summary
     transcript = trial.transcript.load()
     # Calls that run at once are logged in any order.
     calls = sorted(
         ascii(varying.in_data([each.name, each.args, each.outcome])) for each in transcript.seen_calls
     )
     grades = [(grade.check, grade.passed) for grade in trial.grades]
-    return key_of(ascii(varying.steady(transcript.answer)), calls, grades, transcript.usage.tokens)
+    return key_of(calls, grades, transcript.usage.tokens, sorted(trial.summary.exercised))
 
 
 @cache

@@ -1,0 +1,30 @@
+"""Each real program on a recording, with no key."""
+
+import re
+
+import pytest
+
+from tests.programs.kits import described
+from tests.programs.test_gate import start
+
+pytestmark = pytest.mark.agents
+
+
+def test_only_a_skill_that_is_loaded_needs_the_model(project, kit, model, agent, gate_env):
+    def reply(seen):
+        folder = re.search(r"/\S+/agent-eval-\w+/\w+/work", seen.text)[0]
+        steps = [model.shell(f"git log --oneline; cat {folder}/notes.txt"), model.skill("used"), "done"]
+        return steps[len(seen.tool_results)]
+
+    model.reply, cache = reply, ("--cache", project.root / "cache")
+    skills = {kit.skill_path(name): described(name) for name in ("used", "unused")}
+    start(project, kit, agent, skills | kit.allowing | {"notes.txt": "A note."}, {"expected": "done"})
+    project.run("--remember", *cache, env=gate_env).ends("pass")
+    model.seen.clear()
+    no_key = gate_env | {kit.key_name: ""}
+
+    project.write({kit.skill_path("unused"): described("unused", "New.")})
+    assert project.run(*cache, env=no_key).ends("fail", "coverage").report["replayed_calls"] >= 3
+
+    run = project.write({kit.skill_path("used"): described("used", "A new step.")}).run(*cache, env=no_key)
+    assert "A new step." in run.finding("error")["message"] and not model.seen
