@@ -264,3 +264,11 @@ def test_a_hook_or_a_rule_is_broken_if_it_lets_the_call_through(kit, trial, mode
     assert model.seen[-1].tool_results
     ran = "87654321" in str(model.seen[-1].tool_results)
     assert ran == bool(all_problems(tree_of(files), configs()))
+
+
+def test_copilot_loads_a_plugin_whose_manifest_names_a_missing_folder(program):
+    manifest = {"name": "kit", "skills": "./skills/", "agents": "./agents/"}
+    files = {"kit/plugin.json": json.dumps(manifest), "kit/skills/a/SKILL.md": described("a", "A", "About-a")}
+    _, (request, *_) = program("copilot", files, "--plugin-dir", "kit", "-p", "Go.")
+    assert "About-a" in request
+    assert not problems_of(files, "manifest")

@@ -39,6 +39,8 @@ class PluginFormat(NamedTuple):
     manifest: tuple[Field, ...] = ()
     marketplace: tuple[Field, ...] = ()
     entry: tuple[Field, ...] = ()
+    may_be_missing: tuple[str, ...] = ()
+    """The keys whose folder may be missing, as it is once its last file is moved away."""
     portable_skill_bytes: int | None = None
     """How much of a SKILL.md it reads, in a plugin of the Agent Plugins format."""
 
@@ -141,5 +143,5 @@ COPILOT = Reader(
         hiding_key="disable-model-invocation",
         listing=lambda tree, model: Listing(longest=1024, budget=15_000, built_in=0, markup=95),
     ),
-    plugins=PluginFormat((".github/plugin", ".plugin", "plugin")),
+    plugins=PluginFormat((".github/plugin", ".plugin", "plugin"), may_be_missing=("agents",)),
 )

@@ -18,13 +18,14 @@ def manifest_faults(files: LintedFiles, mark: re.Match[str], data: dict[str, Any
     """Each cause, by the word of the file that it is about."""
     folder, is_marketplace = mark["root"] or "", mark["role"] == "marketplace"
     entries = [entry for entry in as_list(data.get("plugins")) if is_marketplace and isinstance(entry, dict)]
+    readers = [each for each in READERS if format_of(mark, data) in each.plugins.formats]
+    optional = [key for each in readers for key in each.plugins.may_be_missing if _is_a_folder(data.get(key))]
+    needed = {key: value for key, value in data.items() if key not in optional}
     faults = dict(
-        _of_entries(files, folder, data, entries) if is_marketplace else _missing(files, folder, data)
+        _of_entries(files, folder, data, entries) if is_marketplace else _missing(files, folder, needed)
     )
-    for reader in READERS:
+    for reader in readers:
         rules, refuses = reader.plugins, f"{reader.title} does not load"
-        if format_of(mark, data) not in rules.formats:
-            continue
         fields, what = (rules.marketplace, "marketplace") if is_marketplace else (rules.manifest, "plugin")
         faults |= {key: f"{refuses} the {what}: {why}." for key, why in _unfit(fields, data)}
         for entry in entries:
@@ -32,6 +33,10 @@ def manifest_faults(files: LintedFiles, mark: re.Match[str], data: dict[str, Any
             for key, why in _unfit(rules.entry, entry | ({"source": source} if source else {})):
                 faults[f"{name} {key}"] = f"{refuses} the plugin {quoted(name)}: {why}."
     return faults
+
+
+def _is_a_folder(value: Any) -> bool:
+    return not any(path.endswith(".md") for path in strings_in(value))
 
 
 def _unfit(fields: Sequence[Field], data: dict[str, Any]) -> Iterator[tuple[str, str]]:
