@@ -12,8 +12,10 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options, Progress
 from agent_eval.core.results import Measurement
+from agent_eval.plan.behaviour import Change
 from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.plan.probes import probe_targets
+from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Sides
 from agent_eval.report.build import Stages, build_report
 from agent_eval.report.format import Report
@@ -110,7 +112,8 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
     files = covered(sides, plan.changes, None)[0]
     stages = replace(stages, plan=plan, measurement=Measurement(files=files))
     yield _State(stages)
-    if options.refusal and (plan.selections or plan.findings or any(file.behaviour for file in files)):
+    has_work = plan.selections or plan.findings or any(file.behaviour for file in files)
+    if options.refusal and has_work and not _needs_no_trials(plan, options):
         # The other findings are left to the run that may evaluate them, where they can also be accepted.
         yield _State(replace(stages, plan_findings=[each for each in plan.findings if each.gate == "lint"]))
         raise options.refusal
@@ -166,14 +169,31 @@ def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
     return plan
 
 
+def _needs_no_trials(plan: Plan, options: Options) -> bool:
+    """Base has waived evaluation for all that a fork changes, so it need not wait for a maintainer."""
+    if not options.unreviewed or options.run_all or plan.findings:
+        return False
+    if not options.may_run_head and any(guard.run for suite in plan.suites for guard in suite.config.guards):
+        return False
+    rule_files = {path for suite in plan.suites for path in suite.rule_files}
+    changes = [change for change in plan.changes if change.is_behaviour or change.path in rule_files]
+    return bool(changes) and all(change.path not in rule_files and _is_waived(change) for change in changes)
+
+
+def _is_waived(change: Change) -> bool:
+    """One suite's `untested` does not speak for another suite that watches the file."""
+    lists = [Patterns(match.suite.config.untested) for match in change.matches]
+    return change.untested and (len(lists) < 2 or all(each.matching(change.path) for each in lists))
+
+
 def _run_trials(plan: Plan, options: Options, session: Session, status: RunStatus) -> _Trials:
     """The guards, and then the cases unless a guard fails. After an error, the later stages still run."""
     try:
         _refuse_committed_trials(plan.sides, options)
         if not plan.selections and not options.shard and not options.merge:
             return _Trials(Measurement())
-        failed_guards = guard_findings(plan, session, with_commands=not options.plan_only)
-        if failed_guards:
+        failed_guards = guard_findings(plan, session, with_commands=options.may_run_head)
+        if failed_guards or _needs_no_trials(plan, options):
             return _Trials(Measurement(findings=failed_guards))
         if options.plan_only:
             targets = () if options.narrowed else probe_targets(plan.sides, plan.selections)

@@ -39,10 +39,13 @@ inputs:
     description: A folder in the workspace that holds the reports of all the shards. Gives the verdict on them.
     default: ""
   pull-request:
-    description: With `reviewed-commit`, on workflow_dispatch. The number of a fork's pull request to evaluate.
+    description: On issue_comment or workflow_dispatch. The number of the pull request that a maintainer's command is for.
     default: ""
   reviewed-commit:
-    description: The full SHA of that pull request's head, as a maintainer has read it.
+    description: On workflow_dispatch. The full SHA of that pull request's head, as a maintainer has read it.
+    default: ""
+  rerun:
+    description: The file name of the gate's workflow. Re-runs it for `pull-request`, and evaluates nothing.
     default: ""
 
 outputs:
@@ -88,3 +91,4 @@ runs:
         INPUT_MERGE: ${{ inputs.merge }}
         INPUT_PULL-REQUEST: ${{ inputs.pull-request }}
         INPUT_REVIEWED-COMMIT: ${{ inputs.reviewed-commit }}
+        INPUT_RERUN: ${{ inputs.rerun }}

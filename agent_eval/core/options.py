@@ -63,6 +63,8 @@ class Options:
     """What earlier runs on this commit left, newest first. Called only if cases are to run."""
     refusal: FatalError | None = None
     """Set where head's code must not run. The run ends with it if behaviour or a rule changed."""
+    unreviewed: bool = False
+    """Head is a fork's, and there is no key. A change to untested files alone then runs no trial."""
     running: RunningJob | None = None
     root: Path = Path()
     """The folder that the repository's paths start from."""
@@ -81,6 +83,11 @@ class Options:
     only_cases: Sequence[str] = ()
     """With `only_tags`, narrows a local run. The action never sets them."""
     only_tags: Sequence[str] = ()
+
+    @property
+    def may_run_head(self) -> bool:
+        """Whether anything may start head's code. A fork's runs only where it can reach no secret."""
+        return not self.plan_only and not self.refusal
 
     @property
     def narrowed(self) -> bool:

@@ -1,4 +1,4 @@
-"""Finds `/agent-eval accept TOKEN` where a comment's author says it, rather than quotes or shows it."""
+"""Finds `/agent-eval accept TOKEN` and `/agent-eval run SHA` where a comment says them, not quotes them."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 from agent_eval.github.comment import MARKER_START
 
-_COMMAND = re.compile(r"^/agent-eval[ \t]+accept[ \t]+([A-Za-z0-9-]+)(?![\w-])", re.MULTILINE)
+_COMMAND = re.compile(r"^/agent-eval[ \t]+(accept|run)[ \t]+([A-Za-z0-9-]+)(?![\w-])", re.MULTILINE)
 _ENCLOSING = {
     *("blockquote", "q", "li", "table", "details", "div", "s", "del", "strike"),
     *("pre", "code", "kbd", "samp", "tt", "script", "style", "textarea"),
@@ -14,7 +14,8 @@ _ENCLOSING = {
 _NOT_PROSE = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
-def tokens_in(body: str) -> list[str]:
+def commands_in(body: str) -> list[tuple[str, str]]:
+    """Each one's verb, and the word after it."""
     typed = _COMMAND.findall(body)
     if not typed or body.lstrip().startswith(MARKER_START):
         return []
@@ -22,7 +23,7 @@ def tokens_in(body: str) -> list[str]:
 
     prose = _Prose()
     prose.feed(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(body))
-    return [token for token in _COMMAND.findall("".join(prose.parts)) if token in typed]
+    return [command for command in _COMMAND.findall("".join(prose.parts)) if command in typed]
 
 
 class _Prose(HTMLParser):

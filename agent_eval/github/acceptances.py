@@ -1,18 +1,29 @@
-"""Reads who has accepted what from a pull request's comments."""
+"""Reads the commands in a pull request's comments, and decides which count."""
 
+import re
 from collections.abc import Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 from github.IssueComment import IssueComment
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Acceptance
-from agent_eval.github.accept_command import tokens_in
+from agent_eval.github.accept_command import commands_in
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
 from agent_eval.github.payloads import PullRequest
 from agent_eval.github.requester import Refused
+
+_MENTION = re.compile(r"/agent-eval\s+(accept|run)")
+
+
+class Command(NamedTuple):
+    verb: str
+    word: str
+    login: str
+    comment: int
 
 
 def read_acceptances(
@@ -32,18 +43,25 @@ def read_acceptances(
 
 
 def _on(pull: PullRequest, api: GitHubApi, log: Log) -> list[Acceptance]:
+    return [
+        Acceptance(each.word, each.login, pull.user is None or pull.user.login.lower() == each.login.lower())
+        for each in commands_on(pull, api, log)
+        if each.verb == "accept"
+    ]
+
+
+def commands_on(pull: PullRequest, api: GitHubApi, log: Log) -> list[Command]:
+    """Those that a person with write access typed, and nobody edited."""
     lacks_access = cache(partial(_lacks_access, api))
     found = []
     for comment in api.comments(pull.number):
-        if "/agent-eval accept" not in " ".join((comment.body or "").split()) or not _by_a_person(comment):
+        if not (mention := _MENTION.search(comment.body or "")) or not _by_a_person(comment):
             continue
-        login, tokens = comment.user.login, tokens_in(comment.body or "")
-        objection = _doubt(comment, tokens) or lacks_access(login) or _edited(comment, api)
-        if objection:
-            log.annotate("notice", f"The accept command by {login} does not count: {objection}.")
-            continue
-        by_author = pull.user is None or pull.user.login.lower() == login.lower()
-        found += [Acceptance(token, login, by_author) for token in tokens]
+        login, commands = comment.user.login, commands_in(comment.body or "")
+        if objection := _doubt(comment, commands) or lacks_access(login) or _edited(comment, api):
+            log.annotate("notice", f"The {mention[1]} command by {login} does not count: {objection}.")
+        else:
+            found += [Command(verb, word, login, comment.id) for verb, word in commands]
     return found
 
 
@@ -61,9 +79,9 @@ def _lacks_access(api: GitHubApi, login: str) -> str | None:
         return f"their access could not be looked up ({problem.cause.rstrip('.')})"
 
 
-def _doubt(comment: IssueComment, tokens: list[str]) -> str | None:
+def _doubt(comment: IssueComment, commands: list[tuple[str, str]]) -> str | None:
     """Why the words may not be those of the person whose name they carry."""
-    if not tokens:
+    if not commands:
         return "it has to start a paragraph as plain text, outside quotes, lists and code"
     if comment.performed_via_github_app:
         return "an app posted it for them"

@@ -8,7 +8,7 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import DEFAULT_CONFIG, Options, ShardNumber
-from agent_eval.github import check_run, events, forks, job_files, queue
+from agent_eval.github import check_run, commands, events, forks, job_files, queue
 from agent_eval.github.acceptances import read_acceptances
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.clone import Clone
@@ -37,10 +37,25 @@ def main() -> int:
     try:
         with interruptible():
             job = Job.from_environment(secrets)
-            return _Step(job, GitHubApi(job), secrets, log, events.bare_target(job)).run()
+            return _run(job, GitHubApi(job), secrets, log)
     except (Exception, KeyboardInterrupt) as error:
         log.annotate("error", f"The result was not published in full. {FatalError.of(error)}")
         return EXIT_CODES["error"]
+
+
+def _run(job: Job, api: GitHubApi, secrets: Secrets, log: Log) -> int:
+    asked = None
+    try:
+        if job.input("rerun"):
+            commands.rerun_gate(job, api, log)
+            return 0
+        is_command = job.event_name == "issue_comment" and job.input("pull-request")
+        if is_command and not (asked := commands.asked_commit(job, api, log)):
+            return 0
+    except FatalError as problem:
+        log.annotate("error", str(problem))
+        return EXIT_CODES["error"]
+    return _Step(job, api, secrets, log, events.bare_target(job), asked).run()
 
 
 @dataclass
@@ -52,6 +67,8 @@ class _Step:
     secrets: Secrets
     log: Log
     target: events.Target
+    asked: str | None
+    """The commit that a maintainer's comment names."""
     comments: bool = True
     report_dir: Path = Path(job_files.DEFAULT_REPORT_DIR)
     standing: forks.Standing = field(default_factory=forks.Standing)
@@ -77,7 +94,9 @@ class _Step:
         if report.verdict != "pass":
             self.log.annotate("error", headline(report))
         if publisher := self._publisher():
-            publisher.publish(report, result.record, comments=self.comments)
+            # No later run may believe what a fork's code had a part in.
+            record = None if self.standing.unreviewed else result.record
+            publisher.publish(report, record, comments=self.comments)
         return EXIT_CODES[report.verdict]
 
     def _publisher(self) -> Publisher | None:
@@ -88,7 +107,7 @@ class _Step:
 
     def _evaluate(self) -> RunResult:
         job = self.job
-        self.target = events.find_target(job, self.api)
+        self.target = events.find_target(job, self.api, self.asked)
         self.comments = job.flag("comment", default=True)
         self.report_dir = job.path("report-dir", job_files.DEFAULT_REPORT_DIR)
         if (pull := self.target.pull) and self.target.closed:
@@ -117,9 +136,10 @@ class _Step:
             intent=self._intent,
             earlier_records=lambda: check_run.earlier_records(self.target, job, self.api, self.log),
             refusal=self.standing.refusal,
+            unreviewed=self.standing.unreviewed,
             running=job.running,
             root=job.workspace,
-            cache=job.folder("cache-dir"),
+            cache=None if self.standing.cache_doubt else job.folder("cache-dir"),
             remember=self.target.remembers,
             merged_acceptances=partial(read_acceptances, self.target, self.api, self.log),
             on_default_branch=self._on_default_branch,
@@ -129,7 +149,7 @@ class _Step:
         )
         if options.shard and options.merge:
             raise FatalError("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
-        if job.flag("remember", default=False) and not options.cache:
+        if job.flag("remember", default=False) and not job.input("cache-dir"):
             raise FatalError(
                 "`remember` is set, and `cache-dir` is not.", fix="Name a folder in `cache-dir`."
             )

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 
 from agent_eval.core.errors import FatalError
 from agent_eval.github.job import Job
-from agent_eval.github.payloads import PullRequest
+from agent_eval.github.payloads import PullRequest, WorkflowRun
 from agent_eval.github.requester import RateLimited, Refused, StrictRequester, Unavailable
 
 _TRIES = 3
@@ -101,6 +101,26 @@ class GitHubApi:
         runs = self.repo.get_commit(commit).get_check_runs(name or NotSet, filter="all")
         return self._sorted(runs, "id")[::-1]
 
+    def workflow_runs(self, commit: str) -> list[WorkflowRun]:
+        """The newest hundred, newest first."""
+        listed = self._get("actions/runs", head_sha=commit).get("workflow_runs", ())
+        return sorted(map(WorkflowRun.model_validate, listed), key=attrgetter("id"), reverse=True)
+
+    def rerun(self, run: int) -> None:
+        # PyGithub's own call hides why it failed. GitHub refuses a repeat while the run is under way.
+        url = f"/repos/{self._job.repository}/actions/runs/{run}/rerun"
+        self.patiently(partial(self.repo.requester.requestJsonAndCheck, "POST", url))
+
+    def cache_keys(self, ref: str) -> list[str]:
+        """Those of the entries that runs on this ref saved. PyGithub has no call for them."""
+        match self._get("actions/caches", ref=ref):
+            case {"total_count": total, "actions_caches": [*entries]} if total == len(entries):
+                return [entry["key"] for entry in entries]
+        raise FatalError("GitHub's answer does not list all cache entries.")
+
+    def has_cache(self, ref: str, prefix: str) -> bool:
+        return bool(self._get("actions/caches", ref=ref, key=prefix).get("total_count"))
+
     def branch_rules(self, branch: str) -> list[Rule]:
         # `Branch.get_rules` of PyGithub 2.11 leaves the repository out of the address.
         url = f"/repos/{self._job.repository}/rules/branches/{quote(branch, safe='')}"
@@ -162,6 +182,10 @@ class GitHubApi:
                 if wait_s is None:
                     raise FatalError(failure.cause, fix="Re-run the job later.") from None
             time.sleep(wait_s)
+
+    def _get(self, path: str, **query: str) -> Any:
+        url, send = f"/repos/{self._job.repository}/{path}", self.repo.requester.requestJsonAndCheck
+        return self.patiently(partial(send, "GET", url, query | {"per_page": "100"}))[1]
 
     def _sorted(self, listing: Iterable[T], field: str) -> list[T]:
         """A listing keeps its pages, so another try starts at the page that failed."""

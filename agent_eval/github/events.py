@@ -57,10 +57,11 @@ def bare_target(job: Job) -> Target:
     return Target(job.sha, job.sha, f"{_required_name(job)} ({job.event_name})")
 
 
-def find_target(job: Job, api: GitHubApi) -> Target:
+def find_target(job: Job, api: GitHubApi, asked: str | None = None) -> Target:
+    """`asked` is the commit that a maintainer's comment names."""
     if job.input("pull-request") or job.input("reviewed-commit"):
-        return _reviewed(job, api)
-    event = _read_event(job)
+        return _reviewed(job, api, asked)
+    event = read_event(job)
     target = _of_event(job, event, api)
     if target.pull:
         base_changed = event.changes is not None and event.changes.base is not None
@@ -74,7 +75,7 @@ def find_target(job: Job, api: GitHubApi) -> Target:
 
 
 def default_branch(job: Job) -> str | None:
-    return _read_event(job).repository.default_branch
+    return read_event(job).repository.default_branch
 
 
 def _brought_up_to_date(target: Target, api: GitHubApi) -> Target:
@@ -134,13 +135,12 @@ def _of_group(job: Job, group: MergeGroup) -> Target:
     )
 
 
-def _reviewed(job: Job, api: GitHubApi) -> Target:
-    number, commit = job.input("pull-request").removeprefix("#"), job.input("reviewed-commit").lower()
-    if job.event_name != "workflow_dispatch":
+def _reviewed(job: Job, api: GitHubApi, asked: str | None) -> Target:
+    number = job.input("pull-request").removeprefix("#")
+    commit = asked or job.input("reviewed-commit").lower()
+    if not asked and job.event_name != "workflow_dispatch":
         cause = f"`pull-request` and `reviewed-commit` are refused on `{job.event_name}`."
-        raise FatalError(
-            cause, fix="Use `workflow_dispatch`, which only someone with write access can start."
-        )
+        raise FatalError(cause, fix="Use the workflow for commands, in which a maintainer names the commit.")
     if not number.isdecimal() or not re.fullmatch(FULL_SHA, commit):
         cause = "`pull-request` must be a number, and `reviewed-commit` a full SHA."
         raise FatalError(cause, fix="Give both. A short SHA or a branch could come to mean other code.")
@@ -149,7 +149,7 @@ def _reviewed(job: Job, api: GitHubApi) -> Target:
     pull = api.pull_request(int(number))
     if pull.head.sha != commit:
         cause = f"The head of pull request {pull.number} is {pull.head.sha}, not the reviewed {commit}."
-        raise FatalError(cause, fix="Read the new commits, then start this workflow with the new SHA.")
+        raise FatalError(cause, fix="Read the new commits, then ask again with the new SHA.")
     return replace(_of_pull(job, pull), check_name=_required_name(job), required=True, reviewed=True)
 
 
@@ -161,7 +161,7 @@ def _is_fork(job: Job, repository: Repository | None) -> bool:
     return repository is None or repository.full_name.lower() != job.repository.lower()
 
 
-def _read_event(job: Job) -> Event:
+def read_event(job: Job) -> Event:
     fix = "Re-run the job. Outside GitHub Actions, use `agent-eval run`."
     try:
         return Event.model_validate_json(Path(job.event_path).read_bytes())

@@ -1,12 +1,13 @@
-"""Pull requests whose own job has no secrets. Their job defers to a maintainer's run."""
+"""Pull requests whose own job has no secrets. What cannot pass without them waits for a maintainer's run."""
 
 import hashlib
 from dataclasses import dataclass
 
 from github.CheckRun import CheckRun
 
-from agent_eval.core.errors import FatalError
+from agent_eval.core.errors import FatalError, KeyNeeded
 from agent_eval.core.finding import Finding
+from agent_eval.github import events
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
@@ -14,8 +15,10 @@ from agent_eval.github.log import Log
 from agent_eval.github.payloads import PullRequest
 from agent_eval.report.format import Report
 
-_WORKFLOW = "agent-eval-reviewed.yml"
-_FORK_CODE = "This change comes from a fork, and a fork's code does not run until a maintainer asks for it."
+_WORKFLOW = "agent-eval-commands.yml"
+_CACHE_PREFIX = "agent-eval-"
+_FORK_CODE = "This change comes from a fork, and its code does not run here until a maintainer asks for it."
+_UNSEEN = "This change comes from a fork, and ran with no secrets. The gate saw none of its model calls."
 
 
 class _NeedsMaintainer(FatalError):
@@ -30,19 +33,29 @@ class Standing:
     passed: CheckRun | None = None
     """A maintainer's run on this very commit."""
     advice: str | None = None
-    """Shown if the run ends in an error."""
+    """The way on where the job runs, and lacks a key."""
+    unreviewed: bool = False
+    """Head is a fork's, and no maintainer's run has judged it."""
+    cache_doubt: str | None = None
+    """Why the restored cache is not used."""
 
     def applied_to(self, report: Report) -> Report:
-        if self.passed:
-            return report.model_copy(update={"findings": list(map(self._settled, report.findings))})
-        if self.advice and report.verdict == "error":
-            return report.model_copy(update={"notes": [*report.notes, self.advice]})
-        return report
+        findings, notes = list(map(self._settled, report.findings)), list(report.notes)
+        # An agent that calls its model directly may, with no key, give the same fallback on both sides.
+        unseen = report.evaluated and not (report.model_calls or report.replayed_calls)
+        if self.unreviewed and report.verdict == "pass" and unseen:
+            findings.append(Finding.from_error(_NeedsMaintainer(_UNSEEN, fix=self.advice)))
+        if report.verdict == "error":
+            said = any(finding.fix == self.advice for finding in findings)
+            notes += filter(None, (self.cache_doubt, None if said else self.advice))
+        return report.model_copy(update={"findings": findings, "notes": notes})
 
     def _settled(self, finding: Finding) -> Finding:
-        if finding.kind != _NeedsMaintainer.kind:
-            return finding
-        return finding.model_copy(update={"accepted": True, "accepted_by": "a maintainer's run"})
+        if self.passed and (finding.acceptable or finding.kind == _NeedsMaintainer.kind):
+            return finding.model_copy(update={"accepted": True, "accepted_by": "a maintainer's run"})
+        if self.advice and finding.kind == KeyNeeded.kind:
+            return finding.model_copy(update={"fix": self.advice})
+        return finding
 
 
 def standing(job: Job, target: Target, api: GitHubApi, log: Log) -> Standing:
@@ -51,20 +64,50 @@ def standing(job: Job, target: Target, api: GitHubApi, log: Log) -> Standing:
     if target.reviewed or not (target.from_fork or by_dependabot):
         return Standing()
     if pull is None:
-        return Standing(
-            _NeedsMaintainer(_FORK_CODE, fix=f"Run the gate on `pull_request`, and add `{_WORKFLOW}`.")
-        )
-    if passed := _passed_review(pull, target.check_name, api, log):
-        cause = f"No case ran in this job. A maintainer's run passed {pull.head.sha}: {passed.html_url}"
-        return Standing(_NeedsMaintainer(cause), passed)
+        fix = f"Run the gate on `pull_request`, and add `{_WORKFLOW}`."
+        return Standing(_NeedsMaintainer(_FORK_CODE, fix=fix))
+    review = _latest_review(pull, target.check_name, api, log)
+    if review and review.conclusion == "success":
+        cause = f"No case ran in this job. A maintainer's run passed {pull.head.sha}: {review.html_url}"
+        return Standing(_NeedsMaintainer(cause), review)
     steps = (
-        f"A maintainer reads commit {pull.head.sha}, runs `gh workflow run {_WORKFLOW} --repo "
-        f"{job.repository} -f pull-request={pull.number} -f reviewed-commit={pull.head.sha}`, "
-        "and re-runs this job once that has passed."
+        f"A maintainer reads the commit, and comments `/agent-eval run {pull.head.sha}`. "
+        f"`gh workflow run {_WORKFLOW} --repo {job.repository} -f pull-request={pull.number} "
+        f"-f reviewed-commit={pull.head.sha}` does the same. If the repository lacks that workflow, add it."
     )
-    if target.from_fork:
-        return Standing(_NeedsMaintainer(_FORK_CODE, fix=steps))
-    return Standing(advice=f"Dependabot's runs get only Dependabot secrets. Add the key there. Or: {steps}")
+    if not target.from_fork:
+        return Standing(
+            advice=f"{steps} Or add the key to the Dependabot secrets, as this job gets no others."
+        )
+    if review:
+        cause = f"This change comes from a fork, and a maintainer's run did not pass it: {review.html_url}"
+        return Standing(_NeedsMaintainer(cause, fix=f"Fix or accept that run's findings. Or: {steps}"))
+    if not _has_nothing_to_lose(job):
+        return Standing(_NeedsMaintainer(_FORK_CODE, fix=steps), unreviewed=True)
+    return Standing(advice=steps, unreviewed=True, cache_doubt=_cache_doubt(job, pull, api))
+
+
+def _has_nothing_to_lose(job: Job) -> bool:
+    """A private repository can choose to send its secrets to forks."""
+    return job.event_name == "pull_request" and job.is_hosted and not job.has_secrets
+
+
+def _cache_doubt(job: Job, pull: PullRequest, api: GitHubApi) -> str | None:
+    """A run restores its own pull request's entries first, and an earlier commit can have saved one."""
+    if not job.input("cache-dir"):
+        return None
+    unused = "Base's recordings were not used"
+    try:
+        if any(
+            key.lower().startswith(_CACHE_PREFIX) for key in api.cache_keys(f"refs/pull/{pull.number}/merge")
+        ):
+            return f"{unused}: this pull request has saved a cache entry of its own."
+        # Under another key, the look-up above would miss the fork's entry.
+        if not api.has_cache(f"refs/heads/{events.default_branch(job)}", _CACHE_PREFIX):
+            return f"{unused}: the default branch has no cache entry whose key starts with `{_CACHE_PREFIX}`."
+    except FatalError as problem:
+        return f"{unused}: it takes `actions: read` to see who saved them. {problem.cause}"
+    return None
 
 
 def review_mark(pull: PullRequest) -> str:
@@ -73,14 +116,13 @@ def review_mark(pull: PullRequest) -> str:
     return f"reviewed:{pull.number}:{branch}:"
 
 
-def _passed_review(pull: PullRequest, check_name: str, api: GitHubApi, log: Log) -> CheckRun | None:
+def _latest_review(pull: PullRequest, check_name: str, api: GitHubApi, log: Log) -> CheckRun | None:
     try:
         runs = api.check_runs(pull.head.sha, check_name)
         marked = (run for run in runs if (run.external_id or "").startswith(review_mark(pull)))
-        latest = next(filter(api.is_own_app, marked), None)
+        return next(filter(api.is_own_app, marked), None)
     except FatalError as problem:
         log.annotate(
             "warning", f"Could not look for a maintainer's run, which takes `checks: read`. {problem}"
         )
         return None
-    return latest if latest and latest.conclusion == "success" else None

@@ -1,6 +1,7 @@
 """What the runner tells a step: its inputs and the workflow run that it is part of."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from agent_eval.core.options import RunningJob
 from agent_eval.runtime.environment import withhold
 
 _TOKEN_INPUT = "INPUT_GITHUB-TOKEN"
+# The image sets GPG_KEY, which is a public fingerprint.
+_SECRET_NAME = re.compile(r"(?<!GPG)_KEY$|_TOKEN$|_SECRET$")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class Job:
     ref: str
     run_id: str
     is_rerun: bool
+    is_hosted: bool
+    """The runner is GitHub's, and is thrown away after the job."""
+    has_secrets: bool
+    """Going by the names of its variables."""
     running: RunningJob
     server_url: str
     api_url: str
@@ -50,6 +57,8 @@ class Job:
             ref=env.get("GITHUB_REF", ""),
             run_id=env.get("GITHUB_RUN_ID", ""),
             is_rerun=env.get("GITHUB_RUN_ATTEMPT", "1") != "1",
+            is_hosted=env.get("RUNNER_ENVIRONMENT") == "github-hosted",
+            has_secrets=any(_SECRET_NAME.search(name) and env[name] not in ("", token) for name in env),
             running=RunningJob(workflow or env.get("GITHUB_WORKFLOW", ""), env.get("GITHUB_JOB", "")),
             server_url=env.get("GITHUB_SERVER_URL", "").rstrip("/"),
             api_url=env.get("GITHUB_API_URL", "").rstrip("/"),

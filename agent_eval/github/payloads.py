@@ -48,13 +48,24 @@ class MergeGroup(Payload):
     head_ref: str
 
 
-class WorkflowRun(Payload):
-    head_repository: Repository | None = None
-
-
 class Issue(Payload):
     number: int
     pull_request: Payload | None = None
+
+
+class WorkflowRun(Payload):
+    id: int = 0
+    path: str = ""
+    event: str = ""
+    status: str | None = None
+    conclusion: str | None = None
+    head_branch: str | None = None
+    head_repository: Repository | None = None
+    pull_requests: list[Issue] | None = None
+
+
+class Comment(Payload):
+    id: int
 
 
 class Changes(Payload):
@@ -69,5 +80,6 @@ class Event(Payload):
     merge_group: MergeGroup | None = None
     workflow_run: WorkflowRun | None = None
     issue: Issue | None = None
+    comment: Comment | None = None
     before: Sha | None = None
     deleted: bool = False

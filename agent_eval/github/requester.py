@@ -73,7 +73,8 @@ class StrictRequester(Requester):
             if status in (307, 308) and received.get("location", "").startswith(f"{self.base_url}/"):
                 status, received, text = send(received["location"])
             if status < 300:
-                return received, json.loads(text)
+                # A re-run is answered with no body.
+                return received, json.loads(text) if text or not url.endswith("/rerun") else None
         # Lost connections, and broken JSON.
         except (OSError, ValueError) as error:
             raise Unavailable(f"GitHub's API could not be reached ({type(error).__name__}).") from None

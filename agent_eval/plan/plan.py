@@ -35,8 +35,7 @@ class Plan:
 
 def make_plan(sides: Sides, options: Options, session: Session | None = None) -> Plan:
     """With a session, base's guards may run, to see whether they pass only with the change's other edits."""
-    may_run = not options.plan_only and not options.refusal
-    observe = partial(_other_edits, sides, session) if session and may_run else None
+    observe = partial(_other_edits, sides, session) if session and options.may_run_head else None
     rules = effective_rules(sides, options.config, options.running, observe)
     changed = ChangeClassifier(sides)
     changes = changed.classified_by(rules.suites)

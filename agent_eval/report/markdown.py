@@ -45,7 +45,7 @@ def _next_steps(report: Report) -> list[str]:
     steps = next_steps(
         report,
         retry="push again or re-run the job" if report.verdict == "error" else "push again",
-        accept=f"someone with write access can comment {command} and re-run the job",
+        accept=f"someone with write access can comment {command}, and re-run the job unless a workflow does",
         state="in the pull request's description. The next run then repeats no trial",
     )
     # The steps are our own words, and a token that was cut would accept only some findings.

@@ -25,6 +25,7 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
+      actions: read # to see that a fork's run restored the default branch's cache
       statuses: write # the commit status, which is what a branch requires
       checks: write # the check run
       pull-requests: write # the comment
@@ -47,7 +48,8 @@ jobs:
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
       # Plain actions/cache saves only after a green job, and it is the red ones that are run again.
-      - if: ${{ always() && hashFiles('.agent-eval-cache/**') }}
+      # A fork's run uses no cache once its pull request has an entry of its own.
+      - if: ${{ always() && !github.event.pull_request.head.repo.fork && hashFiles('.agent-eval-cache/**') }}
         uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: .agent-eval-cache

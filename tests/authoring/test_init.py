@@ -24,6 +24,7 @@ from tests.support.fake_model import Call, FakeModel
 from tests.support.project import CLI, ORDINARY, ROOT, Symlink, cases, config, skill
 
 WORKFLOW = ".github/workflows/agent-eval.yml"
+COMMANDS = ".github/workflows/agent-eval-commands.yml"
 KEEP_CACHE = ".github/workflows/agent-eval-keep-cache.yml"
 SHIPPED = (ROOT / "examples/workflows/agent-eval.yml").read_text()
 SHA = "0123456789abcdef0123456789abcdef01234567"
@@ -333,11 +334,13 @@ def test_other_files_keep_their_places(project, init):
     init()
     added = project.git("status", "--porcelain", "--untracked-files").splitlines()
     assert added == [
+        f"?? {COMMANDS}",
         "?? .github/workflows/agent-eval-gate.yml",
         f"?? {KEEP_CACHE}",
         "?? agent-eval.yml",
         "?? agent-evals/cases.yml",
     ]
+    assert "rerun: agent-eval-gate.yml" in (project.path / COMMANDS).read_text()
     assert diagnose(project.path).findings == []
 
 
@@ -345,7 +348,7 @@ def test_other_files_keep_their_places(project, init):
     ("there", "added"),
     [
         (cases(ORDINARY) | {".github/workflows/ci.yml": SHIPPED}, "agent-eval.yml"),
-        (cases(ORDINARY) | config(paths="CLAUDE.md"), f"{KEEP_CACHE}\n?? {WORKFLOW}"),
+        (cases(ORDINARY) | config(paths="CLAUDE.md"), f"{COMMANDS}\n?? {KEEP_CACHE}\n?? {WORKFLOW}"),
     ],
 )
 def test_half_a_set_up_is_completed(there, added, project, init):

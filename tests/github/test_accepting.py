@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Acceptance
-from agent_eval.github.accept_command import tokens_in
+from agent_eval.github.accept_command import commands_in
 from agent_eval.github.acceptances import read_acceptances
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
@@ -36,7 +36,7 @@ def read(api):
     ],
 )
 def test_a_command_that_starts_a_line_counts(body):
-    assert tokens_in(body.format(COMMAND)) == ["ab-12"]
+    assert commands_in(body.format(COMMAND)) == [("accept", "ab-12")]
 
 
 @pytest.mark.parametrize(
@@ -66,17 +66,17 @@ def test_a_command_that_starts_a_line_counts(body):
     ],
 )
 def test_a_command_that_is_only_shown_does_not(body):
-    assert tokens_in(body.format(COMMAND)) == []
+    assert commands_in(body.format(COMMAND)) == []
 
 
 @given(TEXTS)
 def test_nothing_quoted_or_fenced_counts(lines):
-    assert tokens_in("\n".join(f"> {line}" for line in lines)) == []
-    assert tokens_in("\n".join(["````", *lines, "````"])) == []
+    assert commands_in("\n".join(f"> {line}" for line in lines)) == []
+    assert commands_in("\n".join(["````", *lines, "````"])) == []
 
 
 def test_a_long_token_is_read_whole():
-    assert tokens_in(f"/agent-eval accept {'a-1' * 3000}") == ["a-1" * 3000]
+    assert commands_in(f"/agent-eval accept {'a-1' * 3000}") == [("accept", "a-1" * 3000)]
 
 
 def test_only_a_writers_own_unedited_words_count(github, read):

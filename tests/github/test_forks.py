@@ -1,16 +1,22 @@
 import re
+import shutil
 
 import pytest
 
+from tests.scenarios.test_replay import KEY, TIDIED, own
+from tests.support.fake_github import NOT_ALLOWED
 from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, SKILL, behaviour, cases, skill
+from tests.support.runner import prepare
+
+HOSTED = {"RUNNER_ENVIRONMENT": "github-hosted"}
 
 
 @pytest.fixture
 def fork_job(github, action):
-    def run():
+    def run(**how):
         granted, github.writable = github.writable, set()
-        outcome = action(fork=True)
+        outcome = action(fork=True, **how)
         github.writable = granted
         return outcome
 
@@ -119,10 +125,82 @@ def trace(project):
     ],
 )
 def test_fork_code_never_runs_unasked(action, trace, event, inputs):
-    assert (
-        "fork" in action(event, fork=True, inputs=inputs).ends("error", "error").finding("error")["message"]
-    )
+    env = {"RUNNER_ENVIRONMENT": "self-hosted"} if event == "pull_request" else HOSTED
+    run = action(event, fork=True, inputs=inputs, env=env).ends("error", "error")
+    assert "fork" in run.finding("error")["message"] and not trace.exists()
+
+
+def test_fork_code_does_not_run_where_forks_are_sent_secrets(fork_job, trace):
+    fork_job(env=HOSTED | {"MODEL_KEY": "sk-madeUpKey0123456789"}).ends("error", "error")
     assert not trace.exists()
+
+
+def test_a_fork_whose_model_calls_are_not_seen_waits_and_leaves_no_record(project, github, action):
+    project.start().commit(HARMLESS)
+    run = action(fork=True, env=HOSTED).ends("error", "error")
+    assert run.report["agent_calls"] and "/agent-eval run" in run.finding("error")["fix"]
+    assert "text" not in github.checks[0]["output"]
+
+
+@pytest.mark.parametrize("env", [{}, HOSTED])
+def test_a_fork_that_edits_only_untested_files_passes(project, fork_job, env):
+    project.start(untested=[SKILL]).commit(CHANGE_B)
+    run = fork_job(env=env).ends("pass")
+    assert "not evaluated" in run.summary and not run.report["agent_calls"]
+    project.commit(cases({"id": "new", "input": "go", "expected": "x"}, path="evals/new.yml"))
+    assert fork_job(env=env).code
+
+
+def test_a_guard_still_holds_for_an_untested_file(project, fork_job):
+    project.start(
+        untested=[SKILL],
+        guards=[{"file": SKILL, "contains": "Keep this."}],
+        files={SKILL: skill() + "Keep this.\n"},
+    )
+    project.commit({SKILL: skill()})
+    fork_job().ends("fail", "guard")
+
+
+@pytest.fixture
+def replayed(project, github):
+    """Runs the pull request's job with no key, on the cache that the default branch saved."""
+    with FakeModel(KEY["KEY"]) as model:
+        model.reply = lambda seen: "ok"
+        own(project, model)
+        github.caches.append({"ref": "refs/heads/main", "key": "agent-eval-1-1"})
+
+        def run(**how):
+            job = prepare(project, github, inputs={"cache-dir": "cache"}, env=HOSTED, **how)
+            shutil.copytree(project.root / "cache", job.workspace / "cache")
+            return job.start()
+
+        yield run
+
+
+@pytest.mark.parametrize("who", [{"fork": True}, {"author": "dependabot[bot]"}])
+def test_with_no_key_a_change_passes_until_the_model_sees_it(project, replayed, who):
+    project.commit(TIDIED)
+    assert replayed(**who).ends("pass").report["replayed_calls"]
+    project.commit({"prompts/a.md": "Another page."})
+    run = replayed(**who).ends("error", "error")
+    finding = run.finding("error")
+    assert "Another page." in finding["message"] and f"/agent-eval run {run.job.head}" in finding["fix"]
+
+
+@pytest.mark.parametrize(
+    "doubt",
+    [
+        lambda github: github.caches.append({"ref": "refs/pull/7/merge", "key": "Agent-Eval-9"}),
+        lambda github: github.caches[0].update(key="another-name"),
+        lambda github: github.fail("GET", "/caches", NOT_ALLOWED),
+    ],
+    ids=["own-entry", "other-key", "no-permission"],
+)
+def test_a_fork_believes_no_cache_that_it_could_have_saved(project, github, replayed, doubt):
+    project.commit(TIDIED)
+    doubt(github)
+    run = replayed(fork=True)
+    assert run.code and not run.report["replayed_calls"] and "recordings were not used" in run.summary
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,8 @@ def test_the_schedule_restores_the_entry_that_the_gate_saves():
 @pytest.mark.parametrize(
     ("name", "old", "new", "said"),
     [
-        ("agent-eval-reviewed.yml", "cache-mode: none", "", "default branch's cache"),
-        ("agent-eval-reviewed.yml", "cache-mode: none", "cache-mode: write", "default branch's cache"),
+        ("agent-eval-commands.yml", "cache-mode: read", "", "default branch's cache"),
+        ("agent-eval-commands.yml", "cache-mode: read", "cache-mode: write", "default branch's cache"),
         ("agent-eval.yml", "cancel-in-progress:", "cancel-in-progress: true #", "cancels"),
         (
             "agent-eval.yml",
@@ -46,6 +46,12 @@ def test_doctor_notes_what_a_workflow_lacks(project, name, old, new, said):
         assert sum(said in note for note in diagnose(project.path).notes) == notes
 
 
-def test_init_writes_the_shipped_schedule():
-    written = (ROOT / "agent_eval/authoring/init/keep_cache.yml").read_text()
-    assert written == (ROOT / "examples/workflows/agent-eval-keep-cache.yml").read_text()
+@pytest.mark.parametrize("name", ["keep_cache", "commands"])
+def test_init_writes_the_shipped_workflows(name):
+    written = (ROOT / f"agent_eval/authoring/init/{name}.yml").read_text()
+    assert written == (ROOT / f"examples/workflows/agent-eval-{name.replace('_', '-')}.yml").read_text()
+
+
+def test_the_job_that_runs_a_forks_code_cannot_start_workflows():
+    reviewed, rerun = FLOWS["agent-eval-commands"]["jobs"].values()
+    assert "actions" not in reviewed["permissions"] and "secrets." not in str(rerun)

@@ -42,6 +42,7 @@ class FakeGitHub(Loopback):
         self.login = ACTIONS_BOT
         """Whose token the action holds."""
         self.other_pulls = {}
+        self.runs, self.reruns, self.caches = [], [], []
         self.writable = {"checks", "pull-requests", "statuses"}
         self.roles = {"maintainer": "write"}
         self.renamed = False
@@ -146,6 +147,19 @@ class FakeGitHub(Loopback):
                 runs = self._check_runs(sha, request.query.get("check_name"))
                 runs = runs if request.query.get("filter") == "all" else runs[:1]
                 return self._page(runs, request, "check_runs")
+            case "GET", ["actions", "runs"]:
+                runs = [run for run in self.runs if run["head_sha"] == request.query["head_sha"]]
+                return self._page(runs, request, "workflow_runs")
+            case "POST", ["actions", "runs", number, "rerun"]:
+                [run] = (run for run in self.runs if run["id"] == int(number))
+                if "actions" not in self.writable or run["status"] != "completed":
+                    return NOT_ALLOWED
+                self.reruns.append(run["id"])
+                return Response(b"", 201)
+            case "GET", ["actions", "caches"]:
+                ref, key = request.query["ref"], request.query.get("key", "")
+                found = [each for each in self.caches if each["ref"] == ref and each["key"].startswith(key)]
+                return self._page(found, request, "actions_caches")
             case "GET", ["collaborators", login, "permission"]:
                 role = self.roles.get(unquote(login), "read")
                 level = {"maintain": "write", "triage": "read"}.get(role, role)

@@ -145,7 +145,7 @@ class Workflows:
         if runs_the_gate(job.keys, self._tree) and not str(job.keys.get("uses")).startswith("./"):
             yield job_part(job)
         for index, step in enumerate(steps(job.keys)):
-            if runs_the_gate(step, self._tree):
+            if runs_the_gate(step, self._tree) and "rerun" not in mapping(step.get("with")):
                 yield WorkflowPart(job.workflow, ("jobs", job.name, "steps", index), step)
 
     def _chains(self, chain: tuple[GateJob, ...]) -> Iterator[tuple[GateJob, ...]]:

@@ -59,10 +59,10 @@ def _notes(gate: GateStep) -> Iterator[str]:
     owners = [keys for job in gate.jobs for keys in (job.workflow.data, job.keys)]
     modes = [keys["cache-mode"] for keys in owners if "cache-mode" in keys]
     # Not a finding, as Enterprise Server lacks the key.
-    if gate.input("reviewed-commit") and modes[-1:] not in (["none"], ["read"]):
+    if gate.input("pull-request") and modes[-1:] not in (["none"], ["read"]):
         yield (
             f"In `{path}`, a reviewed fork's code can write the default branch's cache. "
-            "Add `cache-mode: none` to the job, except on Enterprise Server."
+            "Add `cache-mode: read` to the job, except on Enterprise Server."
         )
     cancels = (str(mapping(keys.get("concurrency")).get("cancel-in-progress", False)) for keys in owners)
     on_edits = "edited" in words(mapping(gate.events.get("pull_request")).get("types"))
@@ -84,7 +84,7 @@ def workflow_findings(
             yield from event_findings(gate, gates, default_branches)
             yield from skip_findings(gate)
             yield from _jobs_with_the_check_name(gate, jobs)
-        if gate.on_pull_requests or gate.input("reviewed-commit"):
+        if gate.on_pull_requests or gate.input("pull-request"):
             yield from permission_findings(gate)
         if gate.config and gate.config in rules:
             yield from key_findings(gate, rules[gate.config])
@@ -111,7 +111,7 @@ def event_findings(
     workflow = workflow_part(gate.jobs[0].workflow)
     if "pull_request_target" in gate.events:
         cause = "`pull_request_target` gives a fork's pull request the secrets, so the gate refuses its code."
-        fix = "Use `pull_request`, and evaluate forks with the workflow for a reviewed commit."
+        fix = "Use `pull_request`, and evaluate forks with the workflow for commands."
         yield workflow.finding("pull-request-target", cause, fix, "on", "pull_request_target")
     for event in (event for event in PULL_EVENTS if event in gate.events):
         for kind, key, cause, fix in _filter_findings(mapping(gate.events.get(event)), default_branches):

@@ -88,11 +88,11 @@ def _steps(setup: Setup, rules: Rules) -> Iterator[str]:
     action, keys = setup.action, key_names(rules)
     if setup.workflow and not action.is_known:
         yield (
-            f"`{action}` in `{setup.workflow}` is a placeholder, and cannot run. "
+            f"`{action}` in the new workflows is a placeholder, and cannot run. "
             "Replace it with the action's real address, at a full commit SHA."
         )
     elif setup.workflow and not action.is_pinned:
-        yield f"In `{setup.workflow}`, pin the action: replace `@{action.ref}` with a full commit SHA."
+        yield f"In the new workflows, pin the action: replace `@{action.ref}` with a full commit SHA."
     own = setup.agent.own if setup.agent else None
     if own and own.service:
         yield (

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from agent_eval.agents.registry import FACTS
@@ -33,7 +34,10 @@ from agent_eval.runtime.signals import uninterrupted
 
 PROBES = 3
 _WORKFLOWS = (".github/workflows/agent-eval.yml", ".github/workflows/agent-eval-gate.yml")
-_KEEP_CACHE = ".github/workflows/agent-eval-keep-cache.yml"
+_OTHER_WORKFLOWS = {
+    "keep_cache.yml": ".github/workflows/agent-eval-keep-cache.yml",
+    "commands.yml": ".github/workflows/agent-eval-commands.yml",
+}
 _CASE_FOLDERS = ("evals", "agent-evals")
 
 
@@ -89,16 +93,19 @@ def add_workflow(setup: Setup) -> None:
     rules = setup.rules()
     programs = filter(None, (FACTS.get(suite.config.agent.type) for suite in rules.suites.values()))
     needs_node = bool(setup.agent and setup.agent.own and setup.agent.own.is_node)
-    text = templates.workflow_text(
-        setup.action,
-        key_names(rules),
+    text = partial(
+        templates.workflow_text,
+        action=setup.action,
+        key_names=key_names(rules),
         needs_namespaces=any(program.needs_user_namespaces for program in programs),
         on_runner=needs_node,
         branches=default_branches(setup.original.git),
     )
-    setup.workflow = setup.add(text, *_WORKFLOWS)
-    if not cannot_add(setup.original.git.folder, _KEEP_CACHE):
-        setup.files[_KEEP_CACHE] = templates.keep_cache_text()
+    setup.workflow = setup.add(text("workflow.yml"), *_WORKFLOWS)
+    rerun = f"rerun: {Path(setup.workflow).name}"
+    for template, path in _OTHER_WORKFLOWS.items():
+        if not cannot_add(setup.original.git.folder, path):
+            setup.files[path] = text(template).replace("rerun: agent-eval.yml", rerun)
 
 
 def add_config_and_cases(

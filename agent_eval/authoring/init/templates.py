@@ -76,11 +76,8 @@ def _dumped(value: Any) -> str:
     return yaml.dump(value, Dumper=_IndentedDumper, allow_unicode=True, sort_keys=False, width=sys.maxsize)
 
 
-def keep_cache_text() -> str:
-    return files(__package__).joinpath("keep_cache.yml").read_text("utf-8")
-
-
 def workflow_text(
+    template: str,
     action: ActionRef,
     key_names: Sequence[str],
     *,
@@ -88,7 +85,7 @@ def workflow_text(
     on_runner: bool = False,
     branches: Sequence[str] = (),
 ) -> str:
-    text = files(__package__).joinpath("workflow.yml").read_text("utf-8")
+    text = files(__package__).joinpath(template).read_text("utf-8")
     text = _KEY_LINE.sub(
         lambda line: "".join(f"{line[1]}{key}: ${{{{ secrets.{key} }}}}\n" for key in key_names), text
     )
