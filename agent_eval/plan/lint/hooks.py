@@ -24,8 +24,9 @@ def hook_faults(program: Program, data: dict[str, Any]) -> Iterator[Fault]:
         return
     for event in data.keys() & rules.events:
         yield event, f"`{event}` is not under `hooks`, so it never runs.", "Put it inside `hooks`."
-    events = data.get("hooks")
-    for event, groups in events.items() if isinstance(events, dict) else ():
+    if not isinstance(events := data.get("hooks"), dict):
+        return
+    for event, groups in events.items():
         if (meant := _meant(event, rules.events)) and meant not in events:
             cause = f"{program.title} has no event {quoted(event)}, so its hooks never run."
             yield event, cause, f"Write `{meant}`."
