@@ -6,6 +6,7 @@ import re
 import pytest
 from jsonschema import Draft4Validator
 
+from tests.github.test_commands import RERUN, add_run
 from tests.support.fake_github import error
 from tests.support.fetch_openapi import DESCRIPTION
 from tests.support.project import CHANGE_B, CRITICAL, cases
@@ -32,7 +33,7 @@ def validate(request, operation, description):
     query = {parameter["name"]: parameter["schema"] for parameter in parameters if parameter["in"] == "query"}
     for name, value in request.query.items():
         check(int(value) if query[name]["type"] == "integer" else value, query[name])
-    if request.method != "GET":
+    if request.method != "GET" and (request.json is not None or operation["requestBody"].get("required")):
         schema = operation["requestBody"]["content"]["application/json"]["schema"]
         check(request.json, schema)
         assert request.json.keys() <= schema["properties"].keys()
@@ -44,7 +45,10 @@ def test_requests_fit_the_description(project, github, action):
     project.start().commit(CHANGE_B | cases(CRITICAL))
     github.fail("POST", "/check-runs", error(502, retry_after=0))
     github.comment("maintainer", f"/agent-eval accept {action().report['accept_token']}")
-    action()
+    add_run(github, action().job.head)
+    github.writable.add("actions")
+    action("workflow_dispatch", fork=True, inputs=RERUN | {"pull-request": "7"})
+    action(fork=True, inputs={"cache-dir": "cache"}, env={"RUNNER_ENVIRONMENT": "github-hosted"})
     used = set()
     for request in github.requests:
         if request.path != "/graphql":
@@ -52,6 +56,9 @@ def test_requests_fit_the_description(project, github, action):
             validate(request, operation, description)
             used.add(operation["operationId"])
     assert used == {
+        "actions/get-actions-cache-list",
+        "actions/list-workflow-runs-for-repo",
+        "actions/re-run-workflow",
         "checks/create",
         "checks/list-for-ref",
         "issues/create-comment",
