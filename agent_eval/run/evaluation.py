@@ -135,7 +135,8 @@ def _observed(
         for entry in (*selection.cases, *selection.spot_checks):
             key = CaseKey(suite.name, entry.case.id)
             known = memory.stored.trials(key.id) if memory and not entry.added else []
-            trials = [each for each in comparison.sampler.cache.pinned(key) or known if each.recording]
+            pinned = comparison.sampler.cache.pinned(key)
+            trials = [each for each in (known if pinned is None else pinned) if each.recording]
             if len(trials) >= entry.case.first_trials(suite.config.trials):
                 comparison.recorded[key] = trials
     reached = [with_reached_cases(selection, plan.sides, comparison) for selection in selections]

@@ -126,10 +126,11 @@ def test_remembering_runs_only_what_a_merge_can_reach(team):
     tied = [{"id": f"c{n}", "input": str(n), "expected": "ok", "paths": f"prompts/{n}.md"} for n in range(3)]
     team.start(cases(*tied) | {f"prompts/{n}.md": "" for n in range(3)})
     assert team.remember().ends("pass").report["agent_calls"] == 6
-    for files, calls in (({"prompts/1.md": "Edited"}, 2), ({"README.md": "Hello"}, 0)):
+    # The agent never reads the page, so recordings answer. A new prompt reaches every case.
+    for files, calls in (({"prompts/1.md": "Edited"}, 0), ({"README.md": "Hello"}, 0), ({PROMPT: "new"}, 6)):
         team.project.commit(files)
         team.merge()
-        assert team.remember("--base", "main~").ends("pass").report["agent_calls"] == calls
+        assert team.remember("--base", "main~").ends("pass").report["model_calls"] == calls
     assert team.push("second").ends("pass").report["agent_calls"] == 6 + CHECKS
 
 

@@ -51,13 +51,16 @@ class TrialCache:
 
     def pin(self, key: CaseKey, remembered: Sequence[Trial]) -> Sequence[Trial]:
         """What the first run of this comparison remembered of the case, so that each takes the same path."""
-        if not any(Slot(key, 0, side) in self._trials for side in (REMEMBERED, BASE, HEAD)):
-            for number, trial in enumerate(remembered):
-                self._write(Slot(key, number, REMEMBERED), trial)
-            return remembered
-        return self.pinned(key)
+        if (pinned := self.pinned(key)) is not None:
+            return pinned
+        for number, trial in enumerate(remembered):
+            self._write(Slot(key, number, REMEMBERED), trial)
+        return remembered
 
-    def pinned(self, key: CaseKey) -> list[Trial]:
+    def pinned(self, key: CaseKey) -> list[Trial] | None:
+        """None if no run of this comparison has come to the case."""
+        if not any(Slot(key, 0, side) in self._trials for side in (REMEMBERED, BASE, HEAD)):
+            return None
         held = takewhile(bool, (self.get(Slot(key, number, REMEMBERED)) for number in count()))
         return [replace(trial, reused=False) for trial in held if trial]
 
