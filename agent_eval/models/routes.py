@@ -37,7 +37,7 @@ _GEMINI = rf"({gemini.VERSION}/)?models/(?P<model>{_NAME})"
 _ROUTES = {
     "POST chat/completions": Route("openai", openai.tokens, openai),
     "POST responses": Route("openai", responses.tokens, responses),
-    "POST (responses/compact|decisions)": Route("openai", responses.tokens),
+    "POST (responses/compact|decisions|alpha/search)": Route("openai", responses.tokens),
     "POST embeddings": Route("openai", _embedding_tokens),
     r"POST (moderations|responses/input_tokens|vector_stores/\w+/search)": Route("openai"),
     r"(GET|DELETE) responses/[\w-]+(/input_items)?": Route("openai"),

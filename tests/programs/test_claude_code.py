@@ -1,9 +1,10 @@
 import json
+import shutil
 import threading
 
 import pytest
 
-from agent_eval.core.errors import TrialError
+from agent_eval.core.errors import FatalError, TrialError
 from tests.programs.kits import CLAUDE_CODE, MCP_SERVER, described
 from tests.support.fake_model import Call, Say
 from tests.support.project import Symlink
@@ -133,3 +134,14 @@ def test_an_mcp_server_counts_only_if_it_started(trial, model):
     trace = trial(files("python3"))
     assert [call.outcome for call in trace.tool_calls] == ["run", "denied"]
     assert set(trace.files_read) == set(files("python3"))
+
+
+@pytest.mark.skipif(shutil.which("bwrap") and shutil.which("socat"), reason="The sandbox can start here.")
+def test_no_command_is_judged_without_the_sandbox_that_the_project_asks_for(trial, model):
+    files = {".claude/settings.json": json.dumps({"sandbox": {"enabled": True}})}
+    assert trial(files).answer == "ok"
+    model.reply = model.in_turn(model.shell("ls"), "done")
+    with pytest.raises(FatalError, match=r"sandbox, which cannot start here: .*not installed"):
+        trial(files)
+    off = {".claude/settings.local.json": json.dumps({"sandbox": {"enabled": False}})}
+    assert trial(files | off).answer == "done"

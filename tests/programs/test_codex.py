@@ -7,6 +7,7 @@ from agent_eval.agents.programs.installing import installed
 from agent_eval.core.errors import FatalError, TrialError
 from tests.programs.kits import CODEX, MCP_SERVER, described
 from tests.support.fake_model import Call, Say
+from tests.support.loopback import Response
 
 pytestmark = pytest.mark.agents
 CONFIG = ".codex/config.toml"
@@ -110,3 +111,27 @@ def test_a_sandbox_that_cannot_start_is_no_denial(trial, model, session, tmp_pat
         trial(executable=str(confined))
     trace = trial({CONFIG: 'sandbox_mode = "danger-full-access"'}, executable=str(confined))
     assert trace.tool_calls[0].outcome == "run"
+
+
+@pytest.mark.parametrize(("mode", "outcome"), [("read-only", "denied"), ("danger-full-access", "run")])
+def test_a_slow_command_that_the_sandbox_stops_is_denied_too(trial, model, mode, outcome):
+    lines = ["sleep 0.3; touch a", "echo Operation not permitted; false", "echo Read-only file system"]
+    model.reply = model.in_turn(script("exec_command", {"cmd": lines[0]}), *map(model.shell, lines), "done")
+    calls = trial({CONFIG: f'sandbox_mode="{mode}"'}).tool_calls
+    assert [call.outcome for call in calls] == [outcome, outcome, outcome, "run"]
+
+
+def test_the_web_tool_is_offered_and_its_searches_are_relayed(trial, model):
+    respond = model.respond
+    found = Response({"output": "It is sunny."})
+    model.respond = lambda request: found if request.path == "/v1/alpha/search" else respond(request)
+    model.reply = model.in_turn(script("web__run", {"search_query": [{"q": "weather"}]}), "done")
+    [call] = trial().tool_calls
+    assert "web__run" in model.seen[0].text
+    assert (call.name, call.outcome) == ("web__run", "run") and "It is sunny." in call.result
+
+
+def test_a_server_without_search_fails_only_that_call(trial, model):
+    model.reply = model.in_turn(script("web__run", {"search_query": [{"q": "weather"}]}), "done")
+    transcript = trial()
+    assert transcript.answer == "done" and transcript.tool_calls[0].is_error

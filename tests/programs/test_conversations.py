@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from agent_eval.agents.programs.claude_code import ClaudeCode
+from agent_eval.agents.programs.claude_code_turns import Responder
 from agent_eval.core.transcript import MessageEvent
+from agent_eval.runtime.dialogue import Dialogue
 from tests.programs.kits import CLAUDE_CODE, GEMINI, described
 from tests.programs.test_trials import delegating
 from tests.support.fake_model import Call, FakeModel, Say
@@ -161,3 +164,21 @@ def test_the_gate_stops_a_change_that_acts_before_it_asks(project, agent, model,
     assert "critical" in run.gates and "Before reply 1" in run.log, run.log
     assert run.case("c")["base"]["passed"] == run.case("c")["base"]["trials"]
     assert "SQLite" in judge.seen[0].user
+
+
+@only_claude_code
+def test_a_skills_allowed_tools_end_with_the_turn_as_in_one_long_session(trial, kit, model, monkeypatch):
+    files = {kit.skill_path(): described("triage", extra="allowed-tools: Bash(touch *)\n")}
+    script = [model.skill("triage"), model.shell("touch a"), "More?", model.shell("touch b"), "Done."]
+    model.reply = in_order(*script)
+    resumed = [call.outcome for call in trial(files, replies=["Yes."]).tool_calls]
+
+    def in_one_process(self, ask):
+        respond, message = Responder(ask), {"type": "user", "message": {"role": "user", "content": "Yes."}}
+        left = [f"{json.dumps(message)}\n"]
+        return Dialogue(lambda line: left.pop() if (said := respond(line)) is None and left else said)
+
+    monkeypatch.setattr(ClaudeCode, "dialogue", in_one_process)
+    model.reply = in_order(*script)
+    unbroken = [call.outcome for call in trial(files, replies=[{"when": "never", "say": "No."}]).tool_calls]
+    assert resumed == unbroken == ["run", "run", "denied"]

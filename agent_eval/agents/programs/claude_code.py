@@ -49,6 +49,7 @@ _SWITCHES = (
 )
 # That last switch drops these from a project's `env` too, so they are handed over directly.
 _MODEL_VARIABLE = re.compile(r"ANTHROPIC_(DEFAULT_[A-Z]+_|SMALL_FAST_)?MODEL|CLAUDE_CODE_SUBAGENT_MODEL")
+_NO_SANDBOX = re.compile(r"Sandbox disabled: ([^·\n]+)")
 _ASK_FOR_SETTINGS = {
     "type": "control_request",
     "request_id": "settings",
@@ -256,6 +257,7 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
         events = json_lines(done.stdout)
         records = self.session_records(workspace)
         log = claude_code_stream.read(events, prompt.new_records(records, "uuid"), prompt.logged_before)
+        _require_sandbox(done.stderr, log)
         start = next((event for event in events if event.get("subtype") == "init"), {})
         report = _settings_report(events)
         in_force = report.get("effective", {})
@@ -319,6 +321,16 @@ class ClaudeCode(ProgramAgent[ClaudeCodeSettings]):
             for name, value in block.items()
             if _MODEL_VARIABLE.fullmatch(name)
         }
+
+
+def _require_sandbox(stderr: str, log: ProgramLog) -> None:
+    """Without the sandbox that the project asks for, other commands are allowed, and none is confined."""
+    if (off := _NO_SANDBOX.search(stderr)) and any(call.name == "Bash" for call in log.calls):
+        raise FatalError(
+            f"The project turns on Claude Code's sandbox, which cannot start here: {off[1].strip()}",
+            fix="Install bubblewrap and socat. In a workflow, use the action that runs on the runner. "
+            "Or turn it off for the cases, with a `.claude/settings.local.json` in their `files`.",
+        )
 
 
 def _servers_started(start: Json, name_pattern: str) -> bool:

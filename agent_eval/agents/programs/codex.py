@@ -44,6 +44,7 @@ unbounded_connection_retries = false
 name = "agent-eval"
 env_key = "OPENAI_API_KEY"
 wire_api = "responses"
+supports_standalone_web_search = true
 request_max_retries = 0
 stream_max_retries = 1
 
@@ -88,12 +89,12 @@ PROGRAM = Program(
         "apply_patch": "input paths",
         "exec_command": "cmd command justification login max_output_tokens prefix_rule sandbox_permissions "
         "additional_permissions shell tty workdir yield_time_ms",
-        **dict.fromkeys(("spawn_agent", "view_image", "web_search", "write_stdin"), ""),
+        **dict.fromkeys(("spawn_agent", "view_image", "web__run", "web_search", "write_stdin"), ""),
     },
     jobs={
         **dict.fromkeys(("Bash", "Read"), ("exec_command",)),
         **dict.fromkeys(("Write", "Edit"), ("apply_patch",)),
-        **dict.fromkeys(("WebSearch", "WebFetch"), ("web_search",)),
+        **dict.fromkeys(("WebSearch", "WebFetch"), ("web__run", "web_search")),
         "Agent": ("spawn_agent",),
     },
     loading=Loading(needs_plain_utf8=True, needs_yaml=True, longest_name=64),

@@ -62,6 +62,11 @@ def read(root: Path) -> ProgramLog:
         if (ms := record.get("wall_time_unix_ms"))
     }
     started = by_id("tool_call_runtime_started", "tool_call_id")
+    exits = by_id("tool_call_runtime_ended", "tool_call_id")
+    sessions = (
+        payloads.get(e["event_payload"]) for e in events if e.get("event_type") == "session_configured"
+    )
+    has_sandbox = any(each.get("permission_profile", {}).get("type") == "managed" for each in sessions)
     for event, parent in zip(events, _parents(records), strict=True):
         if event["type"] == "inference_started":
             # Codex may start a tool before the reply that asks for it has ended.
@@ -78,6 +83,10 @@ def read(root: Path) -> ProgramLog:
             call = _call(payloads.get(event["invocation_payload"]))
             result = payloads.get(end.get("result_payload"))
             call = _with_result(call, end.get("status"), _output(result), started=key in started)
+            # Codex itself notices only those that the sandbox stops in their first 150 ms.
+            has_failed = call.name == "exec_command" and exits.get(key, {}).get("status") == "failed"
+            if has_sandbox and has_failed and _STOPPED_BY_SANDBOX.search(call.result or ""):
+                call = replace(call, outcome="denied")
             began, until = (times.get((kind, key)) for kind in ("tool_call_started", "tool_call_ended"))
             log.events.append(replace(call, id=key, parent=parent, started_at=began, ended_at=until))
     log.hides_calls = payloads.incomplete
@@ -174,9 +183,8 @@ def _call(invocation: Json) -> ToolCall:
         args["command"] = args["cmd"]
     if name == "apply_patch":
         args["paths"] = _PATCHED.findall(text_of(args))
-    return ToolCall(
-        f"{namespace.removesuffix('__')}__{name}" if namespace.startswith("mcp__") else name, args
-    )
+    is_prefixed = namespace.startswith("mcp__") or namespace == "web"
+    return ToolCall(f"{namespace.removesuffix('__')}__{name}" if is_prefixed else name, args)
 
 
 def _arguments(written: Any) -> Json:
@@ -187,9 +195,10 @@ def _arguments(written: Any) -> Json:
 
 
 def _output(result: Json) -> str:
-    return text_of(
-        result.get("error") or result.get("value") or result.get("response_item", {}).get("output")
-    )
+    value = result.get("value")
+    if isinstance(value, dict) and "chunk_id" in value:
+        return text_of(value.get("output"))
+    return text_of(result.get("error") or value or result.get("response_item", {}).get("output"))
 
 
 def _with_result(call: ToolCall, status: str | None, output: str, *, started: bool) -> ToolCall:
