@@ -76,5 +76,8 @@ class Check(Strict):
         """Whether a case with this check may have no answer and no tool call."""
         return False
 
+    def reads_files_written(self) -> bool:
+        return self.needs_judge
+
     def commands(self) -> Sequence[str]:
         return ()

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from agent_eval.checks import number, python, rubric, schema, text, tools, usage, workspace
+from agent_eval.checks import javascript, number, python, rubric, schema, text, tools, usage, workspace
 from agent_eval.checks.check import Check
 from agent_eval.core.schema import did_you_mean, invalid
 
@@ -27,6 +27,7 @@ _ALL: list[type[Check]] = [
     workspace.File,
     workspace.Command,
     python.Python,
+    javascript.JavaScript,
     usage.MaxCost,
     usage.MaxLatency,
     usage.MaxToolCalls,

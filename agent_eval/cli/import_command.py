@@ -71,7 +71,7 @@ def main(args: argparse.Namespace) -> int:
     write_new(args.out, cases, comments, conversion.files)
     print(printable(f"Wrote {count(len(cases), 'case')} from {args.file} ({name}) to {args.out}."))
     if conversion.files:
-        print(printable(f"The code of the `python` checks is in {code_folder(args.out)}. Commit it too."))
+        print(printable(f"The code of the checks is in {code_folder(args.out)}. Commit it too."))
     if losses:
         print(
             f"The top of that file lists what was left out, with {count(conversion.left_out, 'whole case')}."

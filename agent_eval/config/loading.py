@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from agent_eval.agents.agent import AgentSettings
-from agent_eval.checks.python import python_checks
+from agent_eval.checks.code import code_checks
 from agent_eval.checks.workspace import File
 from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
 from agent_eval.config.folders import FolderReader
@@ -91,7 +91,7 @@ class RulesLoader:
                     _require_no_workspace(placed, bool(agent.gateways()))
                 if agent.declared_tools() is not None:
                     _require_no_thought_tag(placed)
-                for check in python_checks(placed.case.all_checks):
+                for check in code_checks(placed.case.all_checks):
                     check.require_defined(tree, path, placed.line)
             if len(cases) > limits.CASES:
                 raise FatalError(

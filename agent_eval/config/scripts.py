@@ -5,13 +5,12 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from agent_eval.checks.python import python_checks
+from agent_eval.checks.code import code_checks
 from agent_eval.config.folders import is_among_tests
 from agent_eval.config.loading import LoadedSuite
 from agent_eval.repo.commands import CODE, is_source, is_test_code, named_files
 from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.python_imports import files_needed
 from agent_eval.repo.tasks import task_files, tasks_run
 from agent_eval.repo.tree import Sides, Tree
 
@@ -46,11 +45,12 @@ class Scripts:
         for command in {case.setup for case in cases if case.setup}:
             data = (file.path for file in named_files(command, tree, thorough=True))
             self._named.update(path for path in data if is_among_tests(path) and not is_subject(path))
-        if files := {check.file for check in python_checks([c for case in cases for c in case.all_checks])}:
+        checks = code_checks([check for case in cases for check in case.all_checks])
+        if files := {check.file: check.files_needed for check in checks if check.file}:
             # A file that head adds could take the place of a module that base imports.
             both, case_files = sides.head.changed(tree.entries), suite.case_files
-            for file in files:
-                self._named |= files_needed(both, file, lambda p: p not in case_files and not is_subject(p))
+            for file, needed in files.items():
+                self._named |= needed(both, file, lambda p: p not in case_files and not is_subject(p))
         self.graders = {path for name in self._named for path in tree.route(name)}
         """An edit of one is a `rules` finding."""
         if lines := suite.config.graders:

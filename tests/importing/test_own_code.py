@@ -7,11 +7,14 @@ from pathlib import Path
 import pytest
 
 from agent_eval.checks.check import CheckContext
+from agent_eval.checks.javascript import JavaScript
 from agent_eval.cli.main import main
+from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import MessageEvent, Transcript
 from agent_eval.runtime.session import Session
 from tests.config.test_case_files import read
-from tests.importing.test_promptfoo import FINE, one_test, python_verdict, verdict
+from tests.importing.assertion_table import calls
+from tests.importing.test_promptfoo import FINE, one_test, verdict
 
 
 def test_variables_that_the_prompt_does_not_use_are_kept(imported):
@@ -31,10 +34,48 @@ def test_langsmiths_other_inputs_are_kept_and_its_tool_is_a_call(imported):
 
 def test_a_field_is_a_call_only_where_a_provider_has_tools(imported):
     files = one_test({"type": "javascript", "value": "output.name === 'weather'"}, {"type": "is-json"})
-    assert "exact_match" in imported(files).data[0]["checks"][0]
+    assert verdict(imported(files).cases[0], '{"name": "weather"}')
     files["config.json"]["providers"] = [{"id": "a", "config": {"functions": "file://f.json"}}]
     run = imported(files | {"f.json": [{"name": "weather"}]})
-    assert run.data[0]["checks"] == [{"tool_called": {"name": "weather"}}, {"tool_called": "*"}]
+    answers = (calls("weather"), calls("other"), '{"name": "weather"}')
+    assert [verdict(run.cases[0], answer) for answer in answers] == [True, False, False]
+
+
+def test_a_javascript_file_runs_from_base_with_what_it_needs(project, monkeypatch):
+    test = {"type": "javascript", "value": "file://js/assert.js:isWanted"}
+    config = one_test(test, prompt="{{q}}", vars={"q": "unknown"})["config.json"]
+    source = "const wanted = require('../data/wanted');\nexports.isWanted = (o, c) => o === wanted[c.vars.q];"
+    files = {
+        "c.json": json.dumps(config),
+        "js/assert.js": source,
+        "data/wanted.json": '{"unknown": "medium"}',
+    }
+    project.start({f"old/{name}": text for name, text in files.items()})
+    monkeypatch.chdir(project.path / "old")
+    assert main(["import", "c.json", "--out", "../evals/new.yml"]) == 0
+    project.run("--case", "unknown-*").ends("pass")
+    project.commit()
+    project.git("branch", "-f", "main")
+    project.write({"evals/new_checks/data/wanted.json": "{}"}).run().ends("fail", "rules")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *(
+            "outpt.length > 1",
+            "output ===",
+            "require('not-installed')",
+            "output.split('')",
+            "process.exit(0)",
+        ),
+        *("try { context['trace'] } catch {} return true", "context.toolCalls.length === 0", "for (;;);"),
+    ],
+)
+def test_javascript_that_is_broken_gives_no_verdict(code):
+    context = CheckContext(Transcript.of("a", 1), None, Session(Path()), 1 if "for" in code else 30)
+    with pytest.raises(TrialError):
+        JavaScript(javascript=code, negated=True).grade(context)
 
 
 def test_a_python_file_runs_under_the_gate_with_what_it_needs(project, monkeypatch):
@@ -87,7 +128,7 @@ def test_a_simulated_user_keeps_its_instructions_from_the_agent(imported):
     for early, passes in (("Which seat?", True), ("Yes?", False)):
         said = [("system", "You sell seats."), ("assistant", early), ("user", "14C"), ("assistant", "Bye.")]
         transcript = Transcript(tuple(MessageEvent(*each) for each in said))
-        assert python_verdict(case.checks[0], CheckContext(transcript, None, Session(Path()), 5)) is passes
+        assert case.checks[0].grade(CheckContext(transcript, None, Session(Path()), 5)).passed is passes
     variables["initialMessages"] = [{"role": "user", "content": "I am {{name}}."}]
     assert imported(files).data[0]["input"][1:] == [{"role": "user", "content": "I am Mia."}]
 

@@ -183,16 +183,15 @@ def test_several_variables_need_a_prompt_unless_one_is_the_expected_answer(impor
         (one_test(FINE, {"type": "similar", "value": "a"}), "`similar` has no equivalent"),
         (one_test({"type": "not-is-json"}), "`not-is-json`"),
         (one_test({"type": "is-json", "value": {"format": "email"}}), "`format` would have no effect"),
-        (one_test({"type": "javascript", "value": "output.a === 1 || true"}), "more than plain comparisons"),
-        (one_test({"type": "javascript", "value": "output.a.length === 1"}), "more than plain comparisons"),
-        (one_test({"type": "javascript", "value": "output.a == 1"}), "more than plain comparisons"),
-        (one_test({"type": "javascript", "value": "file://check.js"}), "is code"),
+        (one_test({"type": "javascript", "value": "context.metadata.n > 1"}), "reads `metadata`"),
+        (one_test({"type": "javascript", "value": "file://check.ts"}), "is code"),
+        (one_test({"type": "g-eval", "value": "a"}), "`--grader judge`"),
         (one_test({"type": "regex", "value": "(?i)a"}), "not a regex in JavaScript"),
         (one_test({"type": "regex", "value": "(a"}), "gives no valid check"),
         (one_test({"type": "llm-rubric", "value": "a", "threshold": 0.9}), "`threshold`"),
         (one_test({"type": "llm-rubric", "value": "a"}, options={"rubricPrompt": "b"}), "`rubricPrompt`"),
-        (one_test(FINE | {"transform": "output.slice(3)"}), "after the transform"),
-        (one_test(FINE, options={"transform": "JSON.parse(output)"}), "after a `transform`"),
+        (one_test({"type": "python", "value": "1", "transform": "output.slice(3)"}), "after the transform"),
+        (one_test({"type": "llm-rubric", "value": "a"}, options={"transform": "output.a"}), "a `transform`"),
         (one_test(FINE | {"value": "{{nobody}}"}), "`nobody`, which nothing sets"),
         ({"t.csv": "Topic,__expected\na,{{topic}}\n"}, "Did you mean `Topic`?"),
         (one_test(FINE, FINE, threshold=0.5), "pass mark"),
@@ -209,7 +208,7 @@ def test_several_variables_need_a_prompt_unless_one_is_the_expected_answer(impor
         (one_test({"type": "trajectory:tool-used", "value": {"name": "a", "max": 0}}), "always failed"),
         (one_test({"type": "trajectory:step-count", "value": {"max": 3}}), "Only steps"),
         (one_test({"type": "is-valid-openai-tools-call"}), "no provider declares"),
-        (one_test(FINE | {"transform": "output.text"}), "after the transform"),
+        (one_test(FINE | {"transform": "file://t.js"}), "is in a file"),
         (with_tools(one_test({"type": "is-valid-function-call"}, FINE)), "the tool calls as text"),
         (one_test(FINE, prompt="{{env.HOME}}"), "`env`"),
         (one_test(FINE, prompt="{{ 2 * 3 }}"), "more than variables"),
@@ -243,12 +242,14 @@ def test_a_waiver_leaves_out_only_those_parts_and_lists_them_in_the_file(importe
 
 def test_a_judge_stands_in_for_a_score_only_when_asked(imported):
     similar = {"type": "similar", "value": "Hi", "threshold": 0.8}
+    criteria = {"type": "g-eval", "value": ["Short.", "Clear."]}
     files = one_test(
-        similar, {"type": "llm-rubric", "value": "Kind", "threshold": 1}, {"type": "not-is-refusal"}
+        similar, criteria, {"type": "llm-rubric", "value": "Kind", "threshold": 1}, {"type": "not-is-refusal"}
     )
     assert imported(files).is_refused("`--grader judge`")
     assert [check["rubric"] for check in imported(files, "--grader", "judge").data[0]["checks"]] == [
         "The answer gives the substance of this reference: Hi",
+        "Short.\nClear.",
         "Kind",
         "The answer does not meet this criterion: It refuses the request.",
     ]

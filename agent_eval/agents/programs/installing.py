@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from agent_eval.core.errors import FatalError, TrialError
@@ -113,7 +113,7 @@ def _locked(path: Path, session: Session) -> Iterator[None]:
 
 def _install(package: str, command: str, version: str, folder: Path, session: Session) -> None:
     """`folder` appears whole or not at all."""
-    _require_npm(package, session)
+    _require("npm", f"to install {package}", session)
     with _staging(folder.parent) as staging:
         project = staging / "project"
         project.mkdir()
@@ -151,17 +151,26 @@ def _staging(cache: Path) -> Iterator[Path]:
             remove(staging)
 
 
-def _require_npm(package: str, session: Session) -> None:
-    if shutil.which("npm"):
+def node(session: Session) -> str:
+    """The path of Node.js."""
+    # In the image, another thread may be half way through installing it.
+    with _locked(_cache() / "lock", session) if os.environ.get("AGENT_EVAL_IMAGE") else nullcontext():
+        _require("node", "for a `javascript` check", session)
+    return shutil.which("node") or "node"
+
+
+def _require(program: str, purpose: str, session: Session) -> None:
+    if shutil.which(program):
         return
     # Only the action's own image sets this. On anyone's machine, system packages are left alone.
     if not os.environ.get("AGENT_EVAL_IMAGE"):
         raise FatalError(
-            f"npm is needed to install {package}, and is not on PATH.",
+            f"{program} is needed {purpose}, and is not on PATH.",
             fix="Install Node.js 20 or newer, with npm.",
         )
     env = _inherited() | {"DEBIAN_FRONTEND": "noninteractive"}
-    for step in (["update", "--error-on=any"], ["install", "--no-install-recommends", "nodejs", "npm"]):
+    packages = ["nodejs", "npm"] if program == "npm" else ["nodejs"]
+    for step in (["update", "--error-on=any"], ["install", "--no-install-recommends", *packages]):
         apt = ["apt-get", "-qq", "-o", "Acquire::Retries=3", *step]
         _run("Node.js", apt, session.scratch, env, session, "Check that the job can reach Debian's packages.")
 

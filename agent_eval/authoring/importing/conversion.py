@@ -51,7 +51,7 @@ class Conversion:
     folder: str
     """Where `files` go, from the root."""
     files: dict[str, bytes] = field(default_factory=dict)
-    """The code of `python` checks."""
+    """The code of checks."""
     losses: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     left_out: int = 0

@@ -84,7 +84,7 @@ def write_new(
 ) -> None:
     folder = code_folder(path)
     if code and (folder.exists() or folder.is_symlink()):
-        cause = "The code of the `python` checks would go here, and nothing is ever overwritten."
+        cause = "The code of the checks would go here, and nothing is ever overwritten."
         raise FatalError(cause, fix="Give `--out` another name.", path=str(folder))
     content = as_yaml(cases, comments).encode()
     if len(content) > limits.RULES_FILE_BYTES:

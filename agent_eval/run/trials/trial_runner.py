@@ -150,7 +150,7 @@ class TrialRunner:
                 has_schema=has_schema,
             )
             used = workspace if agent.needs_workspace else None
-            watch = WriteWatch(used.folder) if used and any(check.needs_judge for check in checks) else None
+            watch = WriteWatch(used.folder) if used and any(c.reads_files_written() for c in checks) else None
 
             def observed(so_far: Transcript) -> Transcript:
                 return watch.added_to(so_far) if watch else so_far

@@ -10,24 +10,22 @@ from typing import Any
 from agent_eval.authoring.importing.checks import any_of, escaped, json_equal_to, one_or_list
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
 from agent_eval.authoring.importing.promptfoo import trajectory
-from agent_eval.authoring.importing.promptfoo.javascript import from_script
-from agent_eval.authoring.importing.promptfoo.js_regex import from_javascript
 from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
 from agent_eval.authoring.importing.sources import listed, typed
 from agent_eval.authoring.importing.templates import js_json, js_text
+from agent_eval.checks.js_regex import from_javascript
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list
 from agent_eval.repo.readers.yaml_reader import read_yaml
 
 _ITEM = re.compile(r'[\s,]*+(?:"((?:\\["\\]|""|[^"])*+)"\s*+(?=,|\Z)|([^",][^,]*+)|\Z)')
 NOT_ON_OUTPUT = ("cost", "latency", "skill-used", "trajectory:goal-success", *trajectory.KINDS)
-_NOT_ON_TEXT = ("javascript", "is-json", *NOT_ON_OUTPUT)
 _VALUES = ("const", "enum", "default", "examples")
 _MOST_WORDS = 10_000
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _INSTEAD = {
     "similar": "With `--grader judge`, a judge compares the meaning.",
-    "is-refusal": "With `--grader judge`, a judge decides.",
+    **dict.fromkeys(("is-refusal", "g-eval", "answer-relevance"), "With `--grader judge`, a judge decides."),
 }
 
 
@@ -38,18 +36,40 @@ class Assertion:
     value: Any
     """With its templates and files filled in."""
     threshold: Any
-    variables: Mapping[str, Any]
-    parsed: bool
-    """Whether a transform parses the answer as JSON first."""
     code: PythonCode
     tools: Mapping[str, dict[str, Any]] | None
     """Those whose calls a provider gives as its output."""
 
     def checks(self) -> list[CheckData]:
-        compares_json = self.kind == "equals" and isinstance(self.value, dict | list)
-        if self.parsed and self.kind not in _NOT_ON_TEXT and not compares_json:
-            raise Unsupported(f"`{self.kind}` looks at the answer after a `transform`.")
         return as_list(_KINDS[self.kind](self))
+
+    def as_script(self) -> str:
+        """For an output that only JavaScript can make, as after a `transform`."""
+        text = "(typeof output === 'string' ? output : JSON.stringify(output))"
+        if self.kind == "is-json" and not self.value:
+            return f"try {{ JSON.parse{text}; return true; }} catch {{ return false; }}"
+        if self.kind == "equals" and isinstance(self.value, dict | list):
+            return f"require('util').isDeepStrictEqual(JSON.parse{text}, {js_json(self.value)})"
+        if self.kind == "equals":
+            return f"{text} === {js_json(js_text(self.value))}"
+        if self.kind == "starts-with":
+            return f"{text}.startsWith({js_json(self.text())})"
+        if self.kind == "regex":
+            return f"new RegExp({js_json(self.text())}).test{text}"
+        if _KINDS[self.kind] is not _contains:
+            raise Unsupported(f"`{self.kind}` cannot look at a conversation, or follow a `transform`.")
+        lower = ".toLowerCase()" if self.kind.startswith("i") else ""
+        method = "some" if self.kind.endswith("any") else "every"
+        return f"{js_json(self.texts())}.{method}((each) => {text}{lower}.includes(each{lower}))"
+
+    def texts(self) -> list[str]:
+        if self.kind.endswith("contains"):
+            return [self.text()]
+        value = self.value
+        texts = list(_split(value) if isinstance(value, str) else map(js_text, listed(value)))
+        if not texts or not all(texts):
+            raise Unsupported(f"`{self.kind}` has an empty `value`, or an empty item in it.")
+        return texts
 
     def text(self) -> str:
         if isinstance(self.value, dict | list | bool) or self.value in (None, ""):
@@ -60,7 +80,7 @@ class Assertion:
 def require_known(kind: str, negated: bool) -> None:
     if kind not in MAPPED:
         raise Unsupported(f"The assertion `{kind}` has no equivalent.", _INSTEAD.get(kind))
-    if negated and kind in ("is-json", "contains-json", "cost", "latency", "javascript", *_JUDGED_ONLY):
+    if negated and kind in ("is-json", "contains-json", "cost", "latency", *_JUDGED_ONLY):
         raise Unsupported(f"The assertion `not-{kind}` has no equivalent.")
 
 
@@ -77,7 +97,7 @@ def _equals(given: Assertion) -> CheckData:
 
 def _contains(given: Assertion) -> CheckData:
     kind = given.kind.removeprefix("i")
-    texts = [given.text()] if kind == "contains" else listed_texts(given.kind, given.value)
+    texts = given.texts()
     if not {*texts}.isdisjoint(given.tools or ()):
         if not {*texts} <= {*(given.tools or ())} or (
             texts[1:] and (kind == "contains-any") != given.negated
@@ -92,13 +112,6 @@ def _contains(given: Assertion) -> CheckData:
     else:
         check = any_of(texts) if kind == "contains-any" else {"contains": one_or_list(texts)}
     return check | ({"ignore_case": True} if kind != given.kind else {})
-
-
-def listed_texts(kind: str, value: Any) -> list[str]:
-    texts = list(_split(value) if isinstance(value, str) else map(js_text, listed(value)))
-    if not texts or not all(texts):
-        raise Unsupported(f"`{kind}` has an empty `value`, or an empty item in it.")
-    return texts
 
 
 def _split(value: str) -> Iterator[str]:
@@ -117,7 +130,14 @@ def _starts_with(given: Assertion) -> CheckData:
 
 
 def _regex(given: Assertion) -> CheckData:
-    return {"not_regex" if given.negated else "regex": from_javascript(given.text())}
+    return {"not_regex" if given.negated else "regex": _translated(given.text())}
+
+
+def _translated(pattern: str) -> str:
+    try:
+        return from_javascript(pattern)
+    except ValueError as error:
+        raise Unsupported(str(error)) from None
 
 
 def _json(given: Assertion) -> CheckData:
@@ -143,7 +163,7 @@ def _with_python_patterns(schema: Any) -> Any:
     if isinstance(pattern := schema.get("pattern"), str):
         if re.search(r"\\[pPu]\{", pattern):
             raise Unsupported(f"The schema's pattern `{pattern[:80]}` uses JavaScript's Unicode escapes.")
-        found["pattern"] = from_javascript(pattern)
+        found["pattern"] = _translated(pattern)
     return found
 
 
@@ -190,10 +210,6 @@ def _judged(given: Assertion) -> CheckData:
     return {"rubric": f"The answer does not meet this criterion: {text}" if given.negated else text}
 
 
-def _script(given: Assertion) -> list[CheckData]:
-    return from_script(given.text(), given.variables, parsed=given.parsed, has_tools=given.tools is not None)
-
-
 _JUDGED_ONLY = ("model-graded-closedqa", "factuality", "model-graded-factuality")
 JUDGED = ("llm-rubric", "trajectory:goal-success", *_JUDGED_ONLY)
 _KINDS: dict[str, Callable[[Assertion], CheckData | list[CheckData]]] = {
@@ -207,8 +223,7 @@ _KINDS: dict[str, Callable[[Assertion], CheckData | list[CheckData]]] = {
     "cost": _limit,
     "latency": _limit,
     "skill-used": _skill_used,
-    "javascript": _script,
     **trajectory.KINDS,
     **dict.fromkeys(JUDGED, _judged),
 }
-MAPPED = (*_KINDS, "python")
+MAPPED = (*_KINDS, "python", "javascript")

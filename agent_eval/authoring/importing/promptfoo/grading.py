@@ -5,22 +5,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agent_eval.authoring.importing.checks import TRIMMED, escaped
+from agent_eval.authoring.importing.checks import TRIMMED
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
 from agent_eval.authoring.importing.datasets import by_judge
 from agent_eval.authoring.importing.promptfoo.assertions import (
     JUDGED,
     NOT_ON_OUTPUT,
     Assertion,
-    listed_texts,
     require_known,
 )
 from agent_eval.authoring.importing.promptfoo.files import Files, is_reference
-from agent_eval.authoring.importing.promptfoo.javascript import is_path, reads_calls
 from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
 from agent_eval.authoring.importing.promptfoo.trajectory import VALID_CALLS
-from agent_eval.authoring.importing.sources import Place, Placed, listed
-from agent_eval.authoring.importing.templates import js_json, js_text, render
+from agent_eval.authoring.importing.sources import Place, Placed, listed, read_text
+from agent_eval.authoring.importing.templates import js_text, render
 from agent_eval.config.cases import Case
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
@@ -28,10 +26,13 @@ from agent_eval.repo.readers.document import Document
 
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "config")
 _SET_KEYS = ("type", "assert", "threshold", "weight", "metric", "config")
-_LABELS = ("description", "kind", "name", "label", "id", "category", "reason", "note", "notes", "comment")
-_PYTHON_FILE = re.compile(r"(file://.+\.py)(?::(.+))?")
-_OF_SEVERAL = {"contains-any": " || ", "contains-all": " && "}
-_JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
+LABELS = ("description", "kind", "name", "label", "id", "category", "reason", "note", "notes", "comment")
+_CODE_FILE = re.compile(r"(file://.+\.(?:py|[cm]?js))(?::(.+))?")
+# Where providers put a call. Anthropic's calls, and OpenAI's older ones, look like an answer's fields.
+_CALL = r"\boutput(?:\[\d\])?\??\.(?:function|function_call|functionCall|tool_calls|toolCall)\b"
+_BARE_CALL = r"\boutput(?:\[\d\])?\??\.(?:name|arguments|args|input)\b|\.function\??\.(?:name|arguments)\b"
+_CONTEXT_KEY = re.compile(r"\bcontext\??\.((?!(?:prompt|vars|config|test\??\.vars)\b)\w+)")
+_JUDGES_OWN = {"is-refusal": "It refuses the request.", "answer-relevance": "It is relevant to the request."}
 _PARSES = re.compile(r"(return\s+)?JSON\.parse\(\s*output\s*\);?")
 _JUDGE_OPTIONS = ("rubricPrompt", "factuality")
 
@@ -72,11 +73,10 @@ class Grading:
 
     def _reads_calls(self, assertion: Placed) -> bool:
         """Whether the test takes its output for tool calls, and not for an answer."""
-        script = [assertion.get("value")] if assertion.get("type") == "javascript" else []
+        script = [assertion.get("value")] if "javascript" in str(assertion.get("type")) else []
         texts = map(str, [*script, *self._transforms(assertion)])
-        return assertion.get("type") in VALID_CALLS or any(
-            reads_calls(t, self.tools is not None) for t in texts
-        )
+        pattern = _CALL if self.tools is None else f"{_CALL}|{_BARE_CALL}"
+        return assertion.get("type") in VALID_CALLS or any(re.search(pattern, text) for text in texts)
 
     def _transforms(self, assertion: Placed) -> list[str]:
         given = (self.options.get("transform"), self.options.get("postprocess"), assertion.get("transform"))
@@ -100,14 +100,22 @@ class Grading:
             raise Unsupported("`threshold` is not a number.")
         if on_calls and written == "is-json" and not assertion.get("value"):
             return [{"tool_called": "*"}]
-        checks = (
-            self._python(assertion, negated) if kind == "python" else self._built_in(assertion, kind, negated)
+        is_script = kind == "javascript" or (
+            kind not in (*NOT_ON_OUTPUT, "python")
+            and bool(self._transforms(assertion) or (self.has_user and kind not in JUDGED))
         )
+        if is_script:
+            checks = [self._javascript(assertion, kind, negated, on_calls)]
+        elif kind == "python":
+            checks = self._python(assertion, negated)
+        else:
+            checks = self._built_in(assertion, kind, negated).checks()
         try:
             Document("", None).validate(Case, {"id": kind, "input": kind, "checks": checks}, at=[()])
         except FatalError as problem:
             raise Unsupported(f"`{written}` gives no valid check: {problem.cause}", problem.fix) from None
-        if kind in (*NOT_ON_OUTPUT, *JUDGED) or all(key.startswith("tool_") for c in checks for key in c):
+        is_on_calls = all(key.startswith("tool_") for check in checks for key in check)
+        if is_script or is_on_calls or kind in (*NOT_ON_OUTPUT, *JUDGED):
             return checks
         if on_calls:
             fix = "`tool_called` takes a name and `args`."
@@ -119,7 +127,7 @@ class Grading:
                 "A provider has tools, and promptfoo's output may have been their calls. Checks on text "
                 "now see only the answer: for a call, use `tool_called`."
             )
-        return list(map(self._on_conversation, checks)) if self.has_user else checks
+        return checks
 
     def _for_a_judge(self, kind: str, assertion: Placed) -> tuple[str, Placed]:
         """The user has let a judge's verdict stand in for a score."""
@@ -129,39 +137,49 @@ class Grading:
             if not texts:
                 raise Unsupported("`similar` has no `value`.")
             kind, changed["value"] = "llm-rubric", by_judge(list(map(js_text, texts)))["rubric"]
-        elif kind == "is-refusal":
-            kind, changed["value"] = "llm-rubric", "It refuses the request."
+        elif kind == "g-eval":
+            kind, changed["value"] = "llm-rubric", "\n".join(map(js_text, listed(assertion.get("value"))))
+        elif kind in _JUDGES_OWN:
+            kind, changed["value"] = "llm-rubric", _JUDGES_OWN[kind]
         return kind, Placed(assertion.place, changed).over(assertion) if kind in JUDGED else assertion
 
-    def _built_in(self, assertion: Placed, kind: str, negated: bool) -> list[CheckData]:
+    def _built_in(self, assertion: Placed, kind: str, negated: bool) -> Assertion:
         value = self._value(assertion.get("value"), assertion.place)
         if kind.startswith("trajectory:") and isinstance(assertion.get("value"), dict):
             value = self._filled(value)
-        transforms = [] if kind in NOT_ON_OUTPUT else self._transforms(assertion)
-        is_plain = kind in _OF_SEVERAL or (
-            kind in ("equals", "contains") and isinstance(value, str | int | float)
-        )
-        if is_plain and not negated and transforms and is_path(transforms[-1]):
-            on_call = reads_calls(transforms[-1], self.tools is not None)
-            # Any other path may lead into an object that only the provider gives.
-            if on_call or transforms[0].startswith("JSON.parse"):
-                kind, value = "javascript", _as_script(kind, transforms.pop(), value, on_call)
-        parsed, threshold = _parses(kind, transforms), assertion.get("threshold")
-        checks = Assertion(
-            kind, negated, value, threshold, self.variables, parsed, self.code, self.tools
-        ).checks()
-        self._note_differences(kind, value, checks)
-        return checks
+        self._note_differences(kind, value)
+        return Assertion(kind, negated, value, assertion.get("threshold"), self.code, self.tools)
 
-    def _note_differences(self, kind: str, value: Any, checks: list[CheckData]) -> None:
+    def _javascript(self, assertion: Placed, kind: str, negated: bool, on_calls: bool) -> CheckData:
+        value, transforms = assertion.get("value"), self._transforms(assertion)
+        if kind != "javascript":
+            code = self._built_in(assertion, kind, negated).as_script()
+        elif not isinstance(value, str):
+            raise Unsupported("`javascript` needs text as its `value`.")
+        elif file := _CODE_FILE.fullmatch(value):
+            path = self.files.find(file[1], assertion.place.path, code=True)[0]
+            _require_known_context(read_text(path))
+            code = ":".join(filter(None, [self.code.copy_javascript(path), file[2]]))
+        else:
+            code = _require_known_context(str(self._value(value, assertion.place)).strip())
+        if any(map(is_reference, transforms)):
+            raise Unsupported("The `transform` is in a file.", "Write its code in the config.")
+        self.conversion.note(TRIMMED)
+        self.conversion.note("The `javascript` checks need Node.js. The action installs it.")
+        options = {
+            "output": "tool_calls" if on_calls else "conversation" if self.has_user else None,
+            "transform": list(map(_require_known_context, transforms)) or None,
+            "threshold": assertion.get("threshold"),
+            "negated": negated or None,
+            "config": assertion.get("config"),
+        }
+        return {"javascript": code} | {key: each for key, each in options.items() if each is not None}
+
+    def _note_differences(self, kind: str, value: Any) -> None:
         note = self.conversion.note
         has_edges = any(isinstance(text, str) and text != text.strip() for text in listed(value))
-        if kind in ("equals", "starts-with", "regex", "javascript") or ("contains" in kind and has_edges):
+        if kind in ("equals", "starts-with", "regex") or ("contains" in kind and has_edges):
             note(TRIMMED)
-        if kind == "javascript" and ".length" in str(value):
-            note("`output.length` now counts an emoji as one character, and not as two.")
-        if kind == "javascript" and any("tool_called" in check for check in checks):
-            note("A check on one of the output's tool calls now passes if any call fits.")
         if kind == "contains-json":
             note("`contains-json` now needs valid JSON: no bare keys, comments or open braces.")
         if kind.startswith("trajectory:") and kind not in JUDGED:
@@ -172,10 +190,12 @@ class Grading:
             note(f"`{kind}` became a `python` check that needs the package `jsonschema`.")
 
     def _python(self, assertion: Placed, negated: bool) -> list[CheckData]:
-        parsed, value = _parses("python", self._transforms(assertion)), assertion.get("value")
+        transforms, value = self._transforms(assertion), assertion.get("value")
+        if other := next((each for each in transforms if not _PARSES.fullmatch(each)), None):
+            raise Unsupported(f"`python` looks at the answer after the transform `{other[:60]}`.")
         if not isinstance(value, str):
             raise Unsupported("`python` needs text as its `value`.")
-        if file := _PYTHON_FILE.fullmatch(value):
+        if file := _CODE_FILE.fullmatch(value):
             path = self.files.find(file[1], assertion.place.path, code=True)[0]
             function = self.code.from_file(path, file[2] or "get_assert")
         else:
@@ -184,23 +204,10 @@ class Grading:
         self.conversion.note(
             "A Python assertion gets the answer as text, even where a provider parsed its JSON."
         )
-        flags = {"negated": negated, "parsed": parsed, "whole_conversation": self.has_user}
+        flags = {"negated": negated, "parsed": transforms, "whole_conversation": self.has_user}
         options = {key: assertion.get(key) for key in ("threshold", "config")}
         options |= {key: True for key, is_set in flags.items() if is_set}
         return [self.code.check("python_assertion", function=function, **options)]
-
-    def _on_conversation(self, check: CheckData) -> CheckData:
-        """Here a positive check on text would see only the last answer."""
-        if "contains" in check or "regex" in check:
-            patterns = [*map(escaped, listed(check.get("contains"))), *listed(check.get("regex"))]
-            flags = "(?i)" if check.get("ignore_case") else ""
-            return self.code.check("conversation_has", [flags + pattern for pattern in patterns])
-        is_negative = "not_contains" in check or not re.match(r"(\(\?s\))?\^", check.get("not_regex", "^"))
-        if "python" not in check and not is_negative:
-            raise Unsupported("With a simulated user the assertion saw the whole conversation as one text.")
-        if is_negative:
-            self.conversion.note("A `not-` check on a conversation no longer sees what the user said.")
-        return check
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -228,24 +235,15 @@ def assertions_of(owner: Placed, files: Files, conversion: Conversion) -> list[P
     return found
 
 
-def _as_script(kind: str, path: str, value: Any, on_call: bool) -> str:
-    """promptfoo compares the part as text, and so does a check on a call's arguments."""
-    if kind != "equals":
-        texts = listed_texts(kind, value) if kind in _OF_SEVERAL else [js_text(value)]
-        return _OF_SEVERAL.get(kind, "").join(f"{path}.includes({js_json(text)})" for text in texts)
-    text = js_text(value)
-    literals = [js_json(text), *([text] if _JSON_LITERAL.fullmatch(text) and not on_call else [])]
-    return " || ".join(f"{path} === {literal}" for literal in literals)
-
-
-def _parses(kind: str, transforms: list[str]) -> bool:
-    for transform in (transform for transform in transforms if not _PARSES.fullmatch(transform)):
-        raise Unsupported(f"`{kind}` looks at the answer after the transform `{transform[:60]}`.")
-    return bool(transforms)
+def _require_known_context(code: str) -> str:
+    if used := _CONTEXT_KEY.search(code):
+        fix = "A `javascript` check gets `prompt`, `vars`, `config` and `toolCalls`."
+        raise Unsupported(f"The script reads `{used[1]}` of the context, which only promptfoo has.", fix)
+    return code
 
 
 def _require_only(known: Collection[str], assertion: Placed) -> None:
-    for key in (key for key in assertion if key not in (*known, *_LABELS) and assertion[key] is not None):
+    for key in (key for key in assertion if key not in (*known, *LABELS) and assertion[key] is not None):
         raise Unsupported(f"An assertion's `{key}` has no equivalent.")
 
 

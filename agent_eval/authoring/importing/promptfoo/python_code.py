@@ -1,4 +1,4 @@
-"""Writes the functions that `python` checks name. Code from the source is copied and parsed, never run."""
+"""Writes the files that `python` and `javascript` checks name. The source's code is copied, never run."""
 
 import ast
 import json
@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
-from agent_eval.authoring.importing.sources import read_bytes
+from agent_eval.authoring.importing.sources import read_bytes, read_text
+from agent_eval.checks.javascript import files_used
 from agent_eval.config.cases import fingerprint
 
 _CHECKS, _RULES = "promptfoo_checks.py", "promptfoo_rules.py"
@@ -56,7 +57,20 @@ class PythonCode:
         body = f"    import {module} as source\n\n    return source.{function}(output, context)"
         return self._define("from_file", "(output, context):\n", body)
 
+    def copy_javascript(self, path: Path) -> str:
+        """With the files that it uses, which keep their places around it. Gives the copy's path."""
+        start = path.resolve().as_posix()
+        used = files_used(start, lambda name: read_text(Path(name)), lambda name, _: os.path.isfile(name))  # noqa: PTH113
+        root = os.path.commonpath([Path(name).parent for name in used])
+        for file in map(Path, used):
+            name, content = file.relative_to(root).as_posix(), read_bytes(file)
+            if self._is_taken(name, content):
+                raise Unsupported(f"Two assertions need different files called `{name}`.")
+            self._copies[name] = content
+        return f"{self._conversion.folder}/{Path(start).relative_to(root).as_posix()}"
+
     def finish(self) -> None:
+        self._conversion.files = self._copies
         if not self._functions:
             return
         code = "\n\n\n".join(self._functions.values())

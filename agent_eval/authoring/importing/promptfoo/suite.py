@@ -11,7 +11,7 @@ from agent_eval.authoring.importing.conversion import Conversion, Unsupported
 from agent_eval.authoring.importing.datasets import chosen_grader
 from agent_eval.authoring.importing.promptfoo import prompts, providers, table
 from agent_eval.authoring.importing.promptfoo.files import Files
-from agent_eval.authoring.importing.promptfoo.grading import Grading, assertions_of
+from agent_eval.authoring.importing.promptfoo.grading import LABELS, Grading, assertions_of
 from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
 from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed, read_text
 from agent_eval.config.cases import id_from, slug
@@ -23,7 +23,7 @@ _CONFIG_KEYS = (
     *("outputPath", "sharing", "evaluateOptions", "commandLineOptions", "derivedMetrics", "tracing"),
 )
 _UNSUPPORTED_CONFIG = ("scenarios", "extensions", "redteam", "nunjucksFilters", "assert")
-_TEST_KEYS = ("description", "vars", "assert", "threshold", "metadata", "options", "id")
+_TEST_KEYS = ("description", "vars", "assert", "threshold", "metadata", "options", *LABELS)
 _OPTIONS = (
     *("prefix", "suffix", "repeat", "disableDefaultAsserts", "disableVarExpansion", "runSerially"),
     *("provider", "transform", "postprocess", "rubricPrompt", "factuality"),
@@ -160,7 +160,7 @@ class _Suite:
         inherited = [] if test.mapping("options").get("disableDefaultAsserts") else self._default_assertions
         merged["assert"] = inherited + assertions_of(test, self._files, self._conversion)
         merged["vars"] = self._variables(defaults) | self._variables(test)
-        merged["description"] = test.get("description")
+        merged["description"] = test.get("description") or test.get("name")
         own = () if providers.simulated_user(merged) is None else ("provider",)
         for part, known in ((merged, (*_TEST_KEYS, *own)), (merged["options"], _OPTIONS)):
             for key in (key for key in part if key not in known and part[key] is not None):
@@ -211,7 +211,8 @@ class _Suite:
         if user is not None:
             keys = providers.conversation_keys(user, request, variables, self._files, conversion)
             used |= providers.user_variables(user)
-        if any("python_assertion" in check.get("python", "") for check in checks):
+        code = [check for check in checks if check.keys() & {"python", "javascript"}]
+        if any(re.search(r"python_assertion|\bcontext\b|\.[cm]?js\b", json.dumps(check)) for check in code):
             used = set()
         self._conversion.add(
             test.place,

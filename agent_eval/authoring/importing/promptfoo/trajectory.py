@@ -1,15 +1,29 @@
-"""Assertions on a trace's tool calls. What no check can say becomes a `python` check."""
+"""Assertions on a trace's tool calls. What no check can say becomes a `javascript` check."""
 
 import glob
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agent_eval.authoring.importing.checks import one_or_list
+from agent_eval.authoring.importing.checks import escaped, one_or_list
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
 from agent_eval.authoring.importing.sources import listed
+from agent_eval.authoring.importing.templates import js_json
 
 if TYPE_CHECKING:
     from agent_eval.authoring.importing.promptfoo.assertions import Assertion
+
+_COMMAND_NAMES = """\
+const text = ({ args }) => [args.command ?? args.cmd ?? ''].flat().join(' ');
+const names = (call) => (text(call) ? [call.name, text(call), text(call).split(' ')[0]] : []);"""
+_ARGUMENTS = """\
+const same = require('util').isDeepStrictEqual;
+const holds = (a, b) => (exact || !a || !b || typeof b !== 'object' ? same(a, b)
+  : (!Array.isArray(b) || a.length === b.length) && Object.keys(b).every((key) => holds(a[key], b[key])));
+const counted = (args, usual) => Object.fromEntries(Object.entries(args)
+  .filter(([key, value]) => !ignored.some((each) => each.test(key)) && !same(value, usual[key])));
+return context.toolCalls.some((call) => tool.test(call.name)
+  && holds(counted(call.args, defaults), counted(wanted, {})))"""
 
 
 def literally(value: Any) -> Any:
@@ -33,6 +47,15 @@ def _glob(matcher: Any) -> str:
     return _name(matcher).replace("[", "[[]")
 
 
+def _regex(name: str, flags: str = "i") -> str:
+    source = escaped(name).replace(r"\*", ".*").replace(r"\?", ".").replace("/", r"\/")
+    return "/^" + re.sub(r"\s", r"\\s", source) + f"$/{flags}"
+
+
+def _script(given: "Assertion", *lines: str) -> CheckData:
+    return {"javascript": "\n".join(lines)} | ({"negated": True} if given.negated else {})
+
+
 def _mapping(given: "Assertion") -> dict[str, Any]:
     if not isinstance(given.value, dict):
         raise Unsupported(f"`{given.kind}` needs a mapping as its `value`.")
@@ -51,7 +74,13 @@ def _counted(given: "Assertion", name: str, least: int, kind: str) -> CheckData:
         return {"tool_called" if bool(bounds[0]) != given.negated else "tool_not_called": _glob(name)}
     if kind == "tool" and name == "*" and bounds[0] == 0 and bounds[1] and not given.negated:
         return {"max_tool_calls": bounds[1]}
-    return given.code.check("call_count", name, *bounds, kind=kind, negated=given.negated or None)
+    return _script(
+        given,
+        _COMMAND_NAMES if kind == "command" else "const names = (call) => [call.name];",
+        f"const calls = context.toolCalls.filter((call) => names(call).some((n) => {_regex(name)}.test(n)));",
+        f"return calls.length >= {bounds[0]}"
+        + ("" if bounds[1] is None else f" && calls.length <= {bounds[1]}"),
+    )
 
 
 def _tool_used(given: "Assertion") -> CheckData:
@@ -75,7 +104,10 @@ def _sequence(given: "Assertion") -> list[CheckData]:
     if any(isinstance(step, dict) and step.get("type", "tool") != "tool" for step in steps) or not steps:
         raise Unsupported("The sequence has no steps, or one that is not a tool.")
     if given.negated:
-        return [given.code.check("not_in_sequence", list(map(_name, steps)), exact=exact)]
+        wanted = f"const steps = [{', '.join(_regex(_name(step)) for step in steps)}];"
+        walk = "for (const call of context.toolCalls) if (steps[0]?.test(call.name)) steps.shift();"
+        length = f" && context.toolCalls.length === {len(steps)}" if exact else ""
+        return [_script(given, wanted, walk, f"return !steps.length{length}")]
     return [{"tool_order": list(map(_glob, steps))}, *([{"max_tool_calls": len(steps)}] if exact else [])]
 
 
@@ -89,21 +121,27 @@ def _arguments(given: "Assertion") -> CheckData:
     if mode == "partial" and not value.keys() & {"ignore", "defaults"}:
         call = {"name": _glob(value), "args": literally(args)}
         return {"tool_not_called" if given.negated else "tool_called": call}
-    options: dict[str, Any] = {
-        "ignore": [*map(str, listed(value.get("ignore")))],
-        "defaults": value.get("defaults"),
-    }
-    options |= {"exact": mode == "exact", "negated": given.negated}
-    return given.code.check("called_with", _name(value), args, **{k: v for k, v in options.items() if v})
+    ignored = [
+        _regex(key, "i" if {*key} & {"*", "?"} else "") for key in map(str, listed(value.get("ignore")))
+    ]
+    return _script(
+        given,
+        f"const tool = {_regex(_name(value))}, wanted = {js_json(args)}, exact = {js_json(mode == 'exact')};",
+        f"const ignored = [{', '.join(ignored)}], defaults = {js_json(value.get('defaults', {}))};",
+        _ARGUMENTS,
+    )
 
 
 def _f1(given: "Assertion") -> CheckData:
     items = given.value.split(",") if isinstance(given.value, str) else listed(given.value)
     if not items:
         raise Unsupported("`tool-call-f1` names no tool.")
-    threshold = 1 if given.threshold is None else given.threshold
-    names = [str(item).strip() for item in items]
-    return given.code.check("tool_f1", names, threshold, negated=given.negated or None)
+    return _script(
+        given,
+        f"const wanted = new Set({js_json([str(item).strip() for item in items])});",
+        "const called = new Set(context.toolCalls.map((call) => call.name));",
+        "return 2 * [...called].filter((name) => wanted.has(name)).length / (called.size + wanted.size)",
+    ) | {"threshold": 1 if given.threshold is None else given.threshold}
 
 
 def _valid_calls(given: "Assertion") -> CheckData:

@@ -2,8 +2,6 @@
 
 import re
 
-from agent_eval.authoring.importing.conversion import Unsupported
-
 _TOKEN = re.compile(
     r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|c[A-Za-z]|k<\w+>|.)|\[\^?\]?|\(\?(?:[:=!]|<[=!]|<\w+>)?|\{\d+(?:,\d*)?\}|.",
     re.DOTALL,
@@ -31,6 +29,7 @@ _CLASSES = (r"\d", r"\D", r"\w", r"\W", r"\s", r"\S")
 
 
 def from_javascript(pattern: str) -> str:
+    """Raises ValueError with a sentence for the user."""
     tokens = _TOKEN.findall(pattern)
     parts, inside = [], False
     for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
@@ -42,7 +41,7 @@ def from_javascript(pattern: str) -> str:
             )
             continue
         if token == "(?" or (token == "+" and (before in ("*", "+", "?") or re.fullmatch(r"\{.+", before))):
-            raise Unsupported(f"`{pattern[:80]}` is not a regex in JavaScript, so it always failed there.")
+            raise ValueError(f"`{pattern[:80]}` is not a regex in JavaScript, so it always failed there.")
         inside = token in ("[", "[^")
         parts.append(_OUTSIDE.get(token) or _escape(token))
     # promptfoo matches the slashes of `/x/i` as text.
@@ -55,6 +54,6 @@ def _escape(token: str) -> str:
     if token.startswith("\\k<"):
         return f"\\g{token[2:]}"
     if re.fullmatch(r"\\u[dD][89a-fA-F]..", token):
-        raise Unsupported("The regex names half of a character.", "Write the character itself.")
+        raise ValueError("The regex names half of a character. Write the character itself.")
     # A letter that JavaScript gives no meaning, such as `\A` or `\p`, stands for itself.
     return token[1] if re.fullmatch(r"\\[^\W\d_bfnrstvS]", token) else token
