@@ -25,6 +25,7 @@ from agent_eval.run.coverage.coverage import covered
 from agent_eval.run.coverage.unwatched import gaps_in_paths
 from agent_eval.run.evaluation import Evaluation, run_cases, run_shard
 from agent_eval.run.guards import guard_findings
+from agent_eval.run.load_test.running import load_tested
 from agent_eval.run.memory.memory import memories
 from agent_eval.run.memory.price import over_the_limit, priced
 from agent_eval.run.memory.remembering import remember
@@ -136,6 +137,9 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
     stages = replace(stages, measurement=measurement, shard=trials.shard)
     yield _State(stages, records)
 
+    if options.mode == "run" and options.may_run_head and not options.narrowed and plan.suites:
+        plan = load_tested(plan, session)
+        stages = replace(stages, plan=plan, plan_findings=plan.findings)
     findings = [*plan.findings, *measurement.findings]
     plan.acceptances.apply(findings)
     apply_intent(findings, intent, plan, session)

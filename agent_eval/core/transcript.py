@@ -167,6 +167,16 @@ class BrokenPlugin:
 
 
 @dataclass(frozen=True)
+class FailedHook:
+    """It ended in an error, which is not the way to block a call."""
+
+    event: str
+    command: str
+    code: int
+    output: str
+
+
+@dataclass(frozen=True)
 class WrittenFile:
     path: str
     change: Literal["added", "edited", "deleted"]
@@ -195,6 +205,9 @@ class Transcript:
     names_only: tuple[str, ...] = ()
     """The files of skills, commands and subagents whose description the model was not shown in full."""
     broken_plugins: tuple[BrokenPlugin, ...] = ()
+    failed_hooks: Annotated[tuple[FailedHook, ...], Field(exclude=True)] = ()
+    aborted_load: Annotated[str | None, Field(exclude=True)] = None
+    """Why the program did not load the `/name` that the user gave. Both are only for the load test."""
     files_written: tuple[WrittenFile, ...] | None = None
     """What the agent changed in its workspace. It is observed only in a case that has a judge's check."""
     more_files_written: int = 0

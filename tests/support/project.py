@@ -133,6 +133,8 @@ class Project:
             "HOME": str(root / "home"),
             "TMPDIR": str(self.temp),
             "COLUMNS": "200",
+            # No test installs a program by accident, as the load test would.
+            "npm_config_offline": "true",
             **LOCALE,
         }
         shutil.copytree(_empty_repository(), self.path / ".git")

@@ -97,7 +97,12 @@ PROGRAM = Program(
             *("PostCompact", "Notification"),
         ),
         types=("command", "prompt", "agent", "http", "mcp_tool"),
+        triggers=(("Bash", {"command": "pwd"}), ("Write", {"file_path": "load-test.txt", "content": "ok\n"})),
     ),
+    load_calls={
+        **dict.fromkeys(("skill", "command"), lambda name: ("Skill", {"skill": name})),
+        "subagent": lambda name: ("Agent", {"subagent_type": name, "description": "Load", "prompt": "Go."}),
+    },
     load_skill="/{name}",
     has_plugins=True,
     has_subscription=True,

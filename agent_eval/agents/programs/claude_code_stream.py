@@ -17,7 +17,7 @@ from agent_eval.agents.programs.log import (
     skill_asked_for,
     text_of,
 )
-from agent_eval.core.transcript import CallOutcome, ToolCall
+from agent_eval.core.transcript import CallOutcome, FailedHook, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.repo.skills import SKILL_FILE
 
@@ -171,6 +171,11 @@ def _read_loading(record: Json, log: ProgramLog) -> None:
             log.hook_outputs.append(text_of(content))
         case {"type": "hook_success", "hookEvent": "SessionStart" | "UserPromptSubmit", "content": content}:
             log.hook_outputs.append(text_of(content))
+        case {"type": "hook_non_blocking_error", "hookEvent": on, "command": line, "exitCode": code, **rest}:
+            log.failed_hooks.append(FailedHook(on, line, code, text_of(rest.get("stderr"))))
+    for text in (*_user_texts(record), str(record.get("content"))):
+        if text.startswith("<local-command-stderr>"):
+            log.aborted_load = text
     for text in _user_texts(record):
         if skill := SKILL_START.match(text):
             log.skill_files.append(f"{skill[1]}/{SKILL_FILE}")

@@ -8,6 +8,8 @@ from agent_eval.models.settings import Api
 from agent_eval.repo.tree import Tree
 
 Kind = Literal["skill", "command", "subagent"]
+Call = tuple[str, dict[str, Any]]
+"""A tool and its arguments."""
 
 
 class Listing(NamedTuple):
@@ -48,6 +50,8 @@ class PluginFormat(NamedTuple):
 class Hooks(NamedTuple):
     events: tuple[str, ...]
     types: tuple[str, ...]
+    triggers: tuple[Call, ...] = ()
+    """Harmless calls that make the usual hooks on tools run."""
 
 
 class InstructionLimit(NamedTuple):
@@ -119,6 +123,8 @@ class Program(Reader):
     hooks: Hooks | None = None
     load_skill: str = 'Load the skill "{name}".'
     """The words that most surely load a skill."""
+    load_calls: Mapping[Kind, Callable[[str], Call]] = field(default_factory=dict)
+    """How the model loads one by its name. Without a call, the load test says `load_skill`."""
     follows_imports: bool = True
     """Whether `@path` in its instructions brings in that file."""
     has_plugins: bool = False

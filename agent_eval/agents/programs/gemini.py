@@ -74,6 +74,7 @@ PROGRAM = Program(
     jobs=granting.IN_GEMINI,
     loading=Loading(reads_utf16=True, needs_name=True, longest_description=None, finds_nested_skills=False),
     plugins=plugin_formats.GEMINI,
+    load_calls={"skill": lambda name: ("activate_skill", {"name": name})},
     header_variables=("GEMINI_CLI_CUSTOM_HEADERS",),
     harmless_tools=(_TITLE_TOOL,),
 )

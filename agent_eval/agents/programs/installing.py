@@ -49,7 +49,7 @@ def installed(package: str, command: str, version: str, session: Session) -> Pat
             f"The version of {package} is not an exact one.",
             fix="Write `agent.version` like 1.2.3: no range, tag, alias, path or URL.",
         )
-    folder = _cache() / f"{package.replace('/', '+')}@{version}"
+    folder = _folder(package, version)
     try:
         if not _is_ready(folder, command):
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -62,6 +62,14 @@ def installed(package: str, command: str, version: str, session: Session) -> Pat
             fix="Set XDG_CACHE_HOME to a folder that can be written.",
         ) from None
     return _executable(folder, command)
+
+
+def is_installed(package: str, command: str, version: str) -> bool:
+    return _is_ready(_folder(package, version), command)
+
+
+def _folder(package: str, version: str) -> Path:
+    return _cache() / f"{package.replace('/', '+')}@{version}"
 
 
 def _cache() -> Path:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import BrokenPlugin, MessageEvent, ToolCall
+from agent_eval.core.transcript import BrokenPlugin, FailedHook, MessageEvent, ToolCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.models.faults import ErrorResponse
 from agent_eval.workspaces.workspace import PLUGINS_FOLDER
@@ -70,6 +70,8 @@ class ProgramLog:
     names_only: list[str] = field(default_factory=list)
     """Files whose description the model was not shown in full."""
     broken_plugins: list[BrokenPlugin] = field(default_factory=list)
+    failed_hooks: list[FailedHook] = field(default_factory=list)
+    aborted_load: str | None = None
     gave_up: str | None = None
     ended_at_question: bool = False
     """It was stopped because the user had no answer."""

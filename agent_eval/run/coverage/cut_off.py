@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import Pair, Trial
 from agent_eval.models.comparable import dates
 from agent_eval.repo.skills import split_skill
@@ -45,16 +46,27 @@ def is_cut_off(sides: Sides, path: str, pairs: Sequence[Pair]) -> bool:
     return has_the_text
 
 
+def kept_lines(sides: Sides, path: str, sent_in: Transcript | None) -> set[int]:
+    """Head's lines that base has too. With a transcript, only those that its requests hold."""
+    old, new = ({p for sentence in _sentences(tree, path) for p in sentence} for tree in sides)
+    kept = old & new
+    sent = set(_phrases(_words("\n".join(part.text for part in sent_in.sent)))) if sent_in else kept
+    lines = (_phrases(_words(line)) for line in (sides.head.text(path) or "").split("\n"))
+    own = ([p for p in line if p in kept and p.count(" ") > _PHRASE_WORDS] for line in lines)
+    return {n for n, line in enumerate(own, 1) if line and 2 * sum(p in sent for p in line) >= len(line)}
+
+
 def _sentences(tree: Tree, path: str) -> list[_Phrases]:
     """The front matter is left aside: a model sees few of its fields."""
     body = _NEVER_SENT.sub("\n", split_skill(tree.text(path) or "")[1])
     for today in sorted(dates().values(), key=len, reverse=True):
         body = body.replace(today, "\n")  # The record has a mark in its place.
-    return [
-        [f" {' '.join(words[i : i + _PHRASE_WORDS])} " for i in range(max(1, len(words) - _PHRASE_WORDS + 1))]
-        for words in map(_words, dict.fromkeys(_SENTENCE_END.split(body)))
-        if words
-    ]
+    return [_phrases(words) for words in map(_words, dict.fromkeys(_SENTENCE_END.split(body))) if words]
+
+
+def _phrases(words: list[str]) -> _Phrases:
+    starts = range(max(1, len(words) - _PHRASE_WORDS + 1))
+    return [f" {' '.join(words[i : i + _PHRASE_WORDS])} " for i in starts]
 
 
 def _words(text: str) -> list[str]:

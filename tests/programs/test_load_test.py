@@ -1,0 +1,113 @@
+"""The load test in the real programs, with no key."""
+
+import json
+
+import pytest
+
+from tests.programs.kits import CLAUDE_CODE, described
+from tests.support.project import ORDINARY, cases, config
+
+pytestmark = pytest.mark.agents
+only_claude_code = pytest.mark.parametrize("kit", [CLAUDE_CODE], ids=["claude-code"])
+TEXT = "Always run the whole suite before a release.\n"
+SKILL, HOOKS, SCRIPT = "p/skills/ship/SKILL.md", "p/hooks/hooks.json", "p/hooks/run.sh"
+PLUGIN = {"p/.claude-plugin/plugin.json": '{"name": "p"}'}
+RUN = 'sh "${CLAUDE_PLUGIN_ROOT}/hooks/run.sh"'
+CONTEXT = """echo '{{"hookSpecificOutput": {{"hookEventName": "SessionStart", "{}":
+"Always run the whole suite of tests before you make a release"}}}}'
+"""
+
+
+def hooks(event, hook=RUN):
+    hook = hook if isinstance(hook, dict) else {"type": "command", "command": hook}
+    return {HOOKS: json.dumps({"hooks": {event: [{"hooks": [hook]}]}})}
+
+
+@pytest.fixture
+def load(project, kit, agent, model, gate_env):
+    """Gives the kinds and files of the `lint` findings, and the load test's notes."""
+
+    def run(base, head, **keys):
+        project.env |= gate_env | {kit.key_name: ""}
+        keys = {"paths": ["prompt.md"], "untested": ["*"], "agent": agent} | keys
+        project.write(config(**keys) | cases(ORDINARY) | {"prompt.md": "Hi.\n"} | PLUGIN | base)
+        project.commit().git("switch", "--create", "change")
+        report = project.commit(head).run().report
+        assert not model.requests and not report["agent_calls"] and not report["evaluated"]
+        lint = [each for each in report["findings"] if each["gate"] == "lint"]
+        print(*report["findings"], *report["notes"], sep="\n")
+        notes = " ".join(note for note in report["notes"] if "load test" in note)
+        return [(each["kind"], each["path"]) for each in lint], notes
+
+    return run
+
+
+def test_an_edited_skill_loads(load, kit):
+    path = kit.skill_path()
+    assert load({path: described("triage", TEXT)}, {path: described("triage", f"{TEXT}More.")}) == ([], "")
+
+
+@only_claude_code
+def test_only_loads_that_newly_abort_are_findings(load):
+    bad, hidden = "Write !`touch x` to run one.", "disable-model-invocation: true\n"
+    command, subagent, old = "p/commands/go.md", "p/agents/team/helper.md", "p/skills/old/SKILL.md"
+    base = {SKILL: described("ship"), command: described("go", extra=hidden), old: described("old", bad)}
+    head = {
+        SKILL: described("ship", bad),
+        command: described("go", bad, hidden),
+        old: described("old", f"{bad} More."),
+        subagent: described("aide", TEXT),
+        "p/skills/new/SKILL.md": described("other", TEXT, hidden),
+    }
+    findings, notes = load(base, head)
+    assert sorted(findings) == [("load-aborted", command), ("load-aborted", SKILL)]
+    assert old in notes and "base either" in notes
+
+
+@only_claude_code
+def test_the_defaults_apply(load):
+    defaults = {"allow": ["Bash(gh *)"], "fakes": {"commands": {"gh": "7"}}}
+    head = {SKILL: described("ship", "Number: !`gh pr view`")}
+    assert load({SKILL: described("ship")}, head, defaults=defaults) == ([], "")
+
+
+@only_claude_code
+@pytest.mark.parametrize(
+    ("event", "old", "new", "kind"),
+    [
+        ("SessionStart", f"echo {TEXT}", f"set -e\ngrep x /dev/null\necho {TEXT}", "hook-fails"),
+        ("PreToolUse", "exit 0\n", "exit 1\n", "hook-fails"),
+        ("SessionStart", CONTEXT.format("additionalContext"), CONTEXT.format("context"), "text-not-sent"),
+        ("SessionStart", f"echo {TEXT}", "echo Say other words than before.\n", None),
+        ("PreToolUse", "exit 0\n", "exit 2\n", None),
+        ("SessionStart", "exit 1\n", "exit 3\n", None),
+    ],
+    ids=["ends early", "on a tool", "wrong key", "other words", "now blocks", "failed before"],
+)
+def test_a_hook_that_broke_is_told_from_one_that_changed(load, event, old, new, kind):
+    assert load(hooks(event) | {SCRIPT: old}, {SCRIPT: new}) == ([(kind, SCRIPT)] if kind else [], "")
+
+
+@only_claude_code
+@pytest.mark.parametrize(
+    ("head", "note"),
+    [
+        ({HOOKS: '{"hooks": {}}'}, ""),
+        (hooks("Stop", {"type": "prompt", "prompt": "Is it done?"}), ""),
+        (hooks("Stop", {"type": "http", "url": "http://127.0.0.1:0/"}), ""),
+        ({SCRIPT: "no-such-program\n"}, "this machine lacks"),
+        ({SCRIPT: f"mkdir $MARK && exit 1\necho {TEXT}"}, "not in others"),
+    ],
+    ids=["removed", "asks the model", "http", "lacks a program", "flaky"],
+)
+def test_what_is_no_break(load, project, agent, head, note):
+    project.env["MARK"] = str(project.root / "mark")
+    base = hooks("SessionStart") | {SCRIPT: f"echo {TEXT}"}
+    findings, notes = load(base, head, agent=agent | {"env": ["MARK"]})
+    assert not findings and note in notes and bool(notes) == bool(note)
+
+
+@only_claude_code
+def test_a_new_skill_is_not_blamed_for_what_was_broken(load):
+    findings, notes = load({".claude/settings.json": '{"model": 7}'}, {SKILL: described("ship")})
+    assert not findings and "base either" in notes
