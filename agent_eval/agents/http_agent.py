@@ -165,6 +165,9 @@ class HttpAgent(OwnCodeAgent):
         )
         if self._http.conversation_id and (named := body.first(self._http.conversation_id)) is not None:
             conversation.id = named
+        return self.answer_in(body, task)
+
+    def answer_in(self, body: Body, task: Task) -> str:
         return body.at(self._http.answer) if self._http.answer else body.whole(task)
 
 

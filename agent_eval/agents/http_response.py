@@ -48,7 +48,7 @@ class Body:
 
     def __init__(self, text: str, content_type: str, secrets: Secrets) -> None:
         self._text, self._secrets, self._is_plain = text, secrets, "text/plain" in content_type
-        self._data, self._is_stream = json_or_text(text), True
+        self._data, self.is_stream = json_or_text(text), True
         self._names: list[str] = []
         # A line may hold U+2028, where `splitlines` would split it.
         lines = [line for line in text.replace("\x1e", "").split("\n") if line.strip()]
@@ -65,9 +65,9 @@ class Body:
                 "error" if isinstance(each, str) and each.strip() != "[DONE]" else "" for each in self._events
             ]
         else:
-            self._events, self._is_stream = [], False
+            self._events, self.is_stream = [], False
         self._places = [index for index, each in enumerate(self._events) if isinstance(each, dict | list)]
-        if self._is_stream:
+        if self.is_stream:
             self._data = [self._events[index] for index in self._places]
 
     def first(self, path: str) -> Any:
@@ -78,7 +78,7 @@ class Body:
         words from a check, and a repeated question would give it words that the agent never said."""
         if self._is_plain or self._data is self._text:
             return self._text
-        if self._is_stream:
+        if self.is_stream:
             raise TrialError("The response is a stream of events. Say in `answer` where each has its text.")
         if task.json_keys or task.has_schema or not isinstance(self._data, dict | list):
             return as_text(self._data)
@@ -104,7 +104,7 @@ class Body:
                 f"`{path}` (`answer`) finds the user's own message. Choose the agent's with a filter, "
                 "as in `$[?@.item.type == 'assistant_message'].item.content[*].text`."
             )
-        if self._is_stream:
+        if self.is_stream:
             # An agent may go on after an error, as of a tool. Then more of its answer follows.
             found = (match.parts[0] for match in matches if match.parts and match.obj != "")
             last = max((self._places[int(index)] for index in found), default=0)
@@ -124,9 +124,7 @@ class Body:
         if not isinstance(self._data, dict | list):
             return []
         try:
-            found = jsonpath.finditer(
-                _from("$[*]" if self._is_stream else "$", path), self._data, strict=True
-            )
+            found = jsonpath.finditer(_from("$[*]" if self.is_stream else "$", path), self._data, strict=True)
             return [match for match in found if match.obj is not None]
         except jsonpath.JSONPathError as error:
             raise TrialError(f"`{path}` cannot be applied to the response: {error.message}.") from None

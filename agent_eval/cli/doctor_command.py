@@ -16,13 +16,21 @@ from agent_eval.cli import common
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_config_argument(parser)
+    parser.add_argument(
+        "--try",
+        dest="tries",
+        action="store_true",
+        help="also install and run your own agent once, against a scripted model; needs no key",
+    )
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the findings as JSON")
 
 
 def main(args: argparse.Namespace) -> int:
     secrets = common.local_secrets()
     config = args.config and common.config_path(args.config)
-    result = secrets.mask_all(diagnose(Path.cwd(), config, ask_github=True, secrets=secrets))
+    result = secrets.mask_all(
+        diagnose(Path.cwd(), config, ask_github=True, tries=args.tries, secrets=secrets)
+    )
     results.show(result)
     if args.json:
         results.write_json(result, args.json)

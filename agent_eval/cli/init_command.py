@@ -13,6 +13,7 @@ from pathlib import Path
 from agent_eval.authoring.init import output
 from agent_eval.authoring.init.action_ref import installed_from, parse_action_ref
 from agent_eval.authoring.init.choices import Questions
+from agent_eval.authoring.init.learning import tried
 from agent_eval.authoring.init.scan import TYPES, RepositoryScan
 from agent_eval.authoring.init.setup import (
     Setup,
@@ -26,7 +27,7 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.repo.local import working_tree
 from agent_eval.report.console import print_lines, sentence
-from agent_eval.runtime.session import open_session
+from agent_eval.runtime.session import Session, open_session
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="use the skills' own evals and trigger sets as cases; default: yes",
     )
+    parser.add_argument(
+        "--try",
+        dest="tries",
+        action=argparse.BooleanOptionalAction,
+        help="run your own agent once against a scripted model, and write what that shows; default: ask",
+    )
 
 
 def main(args: argparse.Namespace) -> int:
@@ -51,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
     with open_session(common.local_secrets()) as session:
         try:
             setup = Setup(working_tree(session, Path.cwd()), action)
-            config = _fill(setup, args)
+            config = _fill(setup, args, session)
         except (KeyboardInterrupt, EOFError):
             raise FatalError("Stopped. Nothing was written.") from None
         if not setup.files:
@@ -66,7 +73,7 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _fill(setup: Setup, args: argparse.Namespace) -> str | None:
+def _fill(setup: Setup, args: argparse.Namespace, session: Session) -> str | None:
     """Gives the config that was there before."""
     config = existing_config(setup.original)
     questions = Questions(
@@ -79,5 +86,8 @@ def _fill(setup: Setup, args: argparse.Namespace) -> str | None:
         choice = questions.agent(scan, args.agent, args.model, args.base_url)
         use_skill_evals = questions.skill_evals(scan, choice.type, args.skill_evals)
         setup.action = questions.action(setup.action)
+        if choice.own and questions.tries(choice.own, args.tries):
+            print_lines([sentence("Installing and starting the agent. This may take some minutes.")])
+            choice, setup.seen = tried(choice, scan, session)
         add_config_and_cases(setup, scan, choice, use_skill_evals=use_skill_evals)
     return config

@@ -9,6 +9,7 @@ from typing import Any
 from agent_eval.repo.plugins import manifest_at, plugins_holding
 from agent_eval.repo.tree import Tree
 
+_COLLECTION = 5
 _LONGEST_NAME = 3
 _OF_A_PLUGIN = "the agents that install its plugin"
 _SAMPLES = re.compile(
@@ -46,6 +47,9 @@ class AgentFiles:
             if path == marker or path.endswith(f"/{marker}")
             for name in names
         }
+        if sum(path.count("/") == 1 and path.endswith("/SKILL.md") for path in tree.names) >= _COLLECTION:
+            # The skill at the root only leads to the others. The rest of the repository is not part of it.
+            self._prefixes.pop("", None)
 
     def reader(self, path: str) -> str | None:
         """The agent that reads this file."""

@@ -4,7 +4,7 @@ import os
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from agent_eval.core.schema import invalid
 
@@ -40,4 +40,11 @@ def _checked(name: str) -> str:
     return name
 
 
-VariableName = Annotated[str, AfterValidator(_checked)]
+def _no_mapping(value: object) -> object:
+    if isinstance(value, dict):
+        fix = "List the names, as in `[NAME]`, and set the values in the workflow step's `env`."
+        raise invalid("This takes the names of variables, not their values.", fix)
+    return value
+
+
+VariableName = Annotated[str, BeforeValidator(_no_mapping), AfterValidator(_checked)]

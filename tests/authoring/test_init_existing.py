@@ -106,8 +106,7 @@ def test_a_helper_script_is_not_an_agent():
 
 @pytest.mark.parametrize("more", [{}, {"CLAUDE.md": "Run the tests.\n"}])
 def test_an_own_agent_is_gated_and_no_instructions_are_invented(project, init, more):
-    loop = MAIN.replace("pass", "while True:\n        input()")
-    project.commit({"pyproject.toml": PACKAGE, "shop/main.py": loop} | more)
+    project.commit({"pyproject.toml": PACKAGE, "shop/main.py": MAIN} | more)
     said = init()
     config = written(project)
     assert config["agent"] == {
@@ -117,7 +116,7 @@ def test_an_own_agent_is_gated_and_no_instructions_are_invented(project, init, m
         "api": "openai",
     }
     assert (config["paths"], config["cases"]) == (["shop/**"], ["agent-evals/*.yml"])
-    assert "EOFError" in said
+    assert "doctor --try" in said
     assert "OPENAI_API_KEY" in (project.path / WORKFLOW).read_text()
     assert not (project.path / "AGENTS.md").exists()
     assert diagnose(project.path).findings == []
@@ -129,34 +128,31 @@ FLASK = 'import openai\nweb = Flask(__name__)\n@web.route("/")\n@web.route("/ask
 
 
 @pytest.mark.parametrize(
-    ("files", "run", "ready", "path"),
+    ("files", "run", "path"),
     [
         (
             {"requirements.txt": "", "main.py": FASTAPI},
             "uvicorn main:app --port $PORT",
-            "/health",
             "/chatkit",
         ),
         (
             {"requirements.txt": "", "src/main.py": FASTAPI},
             "uvicorn main:app --app-dir src --port $PORT",
-            "/health",
             "/chatkit",
         ),
         (
             {"pyproject.toml": PACKAGE, "shop/app.py": FLASK},
             "flask --app shop.app:web run --port $PORT",
-            None,
             "/ask",
         ),
-        ({"package.json": "{}", "bot.mjs": f"{NODE}express().post('/ask')"}, "node bot.mjs", None, "/ask"),
+        ({"package.json": "{}", "bot.mjs": f"{NODE}express().post('/ask')"}, "node bot.mjs", "/ask"),
     ],
 )
-def test_a_server_is_started_as_one(project, init, files, run, ready, path):
+def test_a_server_is_started_as_one(project, init, files, run, path):
     project.commit(files)
-    assert "`answer`" in init()
+    assert "is a guess" in init()
     agent = written(project)["agent"]
-    assert (agent["type"], agent["run"], agent.get("ready")) == ("http", run, ready)
+    assert (agent["type"], agent["run"]) == ("http", run)
     assert agent["request"]["path"] == path
     assert diagnose(project.path).findings == []
 

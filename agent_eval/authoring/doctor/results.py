@@ -56,7 +56,7 @@ def _lines(result: DoctorResult) -> Iterator[Text]:
     for finding, colour in (*zip(result.lint, repeat("yellow")), *zip(result.findings, repeat("red"))):
         place = ":".join(str(part) for part in (finding.path, finding.line) if part)
         yield Text.assemble((text.one_line(place), "bold"), "  ", (finding.kind, colour))
-        yield Text("  ") + sentence(finding.cause)
+        yield from (Text("  ") + sentence(line) for line in finding.cause.split("\n"))
         if finding.fix:
             yield Text("  Fix: ") + sentence(finding.fix)
         yield Text()

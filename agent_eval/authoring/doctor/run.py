@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.authoring.doctor.access_checks import (
     NotAsked,
     Protection,
@@ -13,6 +14,7 @@ from agent_eval.authoring.doctor.access_checks import (
 from agent_eval.authoring.doctor.config_checks import Coverage, name_findings
 from agent_eval.authoring.doctor.gate_steps import GateStep, Workflows
 from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
+from agent_eval.authoring.doctor.trying import try_agent
 from agent_eval.authoring.doctor.workflow_checks import no_gate, workflow_findings, workflow_notes
 from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
@@ -22,13 +24,18 @@ from agent_eval.plan.lint.gate import all_problems
 from agent_eval.repo.git import Git
 from agent_eval.repo.local import default_branches, working_tree
 from agent_eval.repo.tree import Tree
-from agent_eval.runtime.session import open_session
+from agent_eval.runtime.session import Session, open_session
 
 _NOT_CHECKED = "Not checked: whether the default branch requires the gate."
 
 
 def diagnose(
-    folder: Path, config: str | None = None, *, ask_github: bool = False, secrets: Secrets | None = None
+    folder: Path,
+    config: str | None = None,
+    *,
+    ask_github: bool = False,
+    tries: bool = False,
+    secrets: Secrets | None = None,
 ) -> DoctorResult:
     """Without `config`, it goes through each config that a workflow names."""
     result = DoctorResult()
@@ -38,6 +45,8 @@ def diagnose(
         gates = [gate for gate in workflows.gates if _may_use(gate, config)]
         paths = [config] if config else _configs(gates)
         rules = {path: loaded for path in paths if (loaded := _check_rules(tree, path, result))}
+        for loaded in rules.values():
+            _try_agents(loaded, session if tries else None, result)
         protection = _protection(tree.git, session.secrets, result) if ask_github else None
         branches = [protection.branch] if protection else default_branches(tree.git)
         result.findings += [*workflows.unreadable, *workflow_findings(gates, workflows.jobs, rules, branches)]
@@ -82,6 +91,21 @@ def _check_rules(tree: Tree, path: str, result: DoctorResult) -> Rules | None:
         found = SetupFinding(each.kind, each.cause, each.fix, each.path, each.line)
         result.lint += [] if found in result.lint else [found]
     return rules
+
+
+def _try_agents(rules: Rules, session: Session | None, result: DoctorResult) -> None:
+    for suite in rules.suites.values():
+        agent, about = suite.config.agent, f"Suite `{suite.name}`: " if suite.name else ""
+        if not isinstance(agent, OwnCodeSettings):
+            result.notes += [f"{about}Not tried: `--try` is for a `command` or `http` agent."] * bool(session)
+        elif not session:
+            result.notes.append(f"{about}Not checked: whether the agent works. `--try` runs it, with no key.")
+        else:
+            seen = try_agent(agent, rules.tree, suite.config.timeout_s, session)
+            result.notes += (about + fact for fact in seen.facts())
+            for kind, key, cause, fix in seen.problems(agent):
+                line = rules.config.document.line(rules.config.location(suite.name, "agent", key))
+                result.findings.append(SetupFinding(kind, cause, fix, rules.path, line))
 
 
 def _protection(git: Git, secrets: Secrets, result: DoctorResult) -> Protection | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from agent_eval.agents.programs.facts import Program
 from agent_eval.agents.registry import FACTS
+from agent_eval.authoring.doctor.trying import QUESTION
 from agent_eval.authoring.init.paths import for_file, shortened
 from agent_eval.authoring.init.scan import RepositoryScan
 from agent_eval.config import skill_evals as evals_format
@@ -136,7 +137,7 @@ def starter_skill(
 
 def starter_case(scan: RepositoryScan, kind: str, skill: Skill | None) -> dict[str, Any]:
     if kind == "command":
-        return {"id": STARTER_ID, "input": "Hello. What can you help me with?", "checks": [{"regex": r"\w"}]}
+        return {"id": STARTER_ID, "input": QUESTION, "checks": [{"regex": r"\w"}]}
     if skill is None:
         question = "What is 17 + 25? Use no tools, and write the result in digits."
         return {"id": STARTER_ID, "input": question, "checks": [{"contains": "42"}]}

@@ -9,10 +9,10 @@ from rich.prompt import Confirm, Prompt
 from agent_eval.agents.registry import FACTS
 from agent_eval.authoring.init.action_ref import ActionRef, parse_action_ref
 from agent_eval.authoring.init.cases import skill_evals
-from agent_eval.authoring.init.own_agent import OwnAgent
+from agent_eval.authoring.init.own_agent import NO_RUN, OwnAgent
 from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, TYPES, RepositoryScan
 from agent_eval.core.errors import FatalError
-from agent_eval.core.text import count
+from agent_eval.core.text import count, name
 from agent_eval.models import defaults
 from agent_eval.models.settings import ModelSettings
 from agent_eval.report.console import print_lines, sentence
@@ -39,7 +39,9 @@ class AgentChoice:
     def agent(self, scan: RepositoryScan) -> dict[str, Any]:
         if own := self.own:
             start = {"type": "http" if own.service else self.type, "setup": own.setup, "run": own.run}
-            return {**start, **(own.service or {}), "api": own.api, **self._own_server}
+            api = own.apis if own.apis[1:] else own.apis[0]
+            keys = {**start, **(own.service or {}), "api": api, **self._own_server}
+            return {key: value for key, value in keys.items() if value}
         model = {"model": self.model_name} if self.type in FACTS else self._api(self.model_name)
         return {"type": self.type, **model, **self._own_server, **scan.own_keys(self.type)}
 
@@ -67,7 +69,7 @@ class AgentChoice:
     @property
     def _usual_api(self) -> str:
         if self.own:
-            return self.own.api if self.own.api in _MODELS else "openai-responses"
+            return self.own.apis[0] if self.own.apis[0] in _MODELS else "openai-responses"
         if self.type in FACTS:
             return FACTS[self.type].api
         model = (self.model or "claude").lower()
@@ -101,6 +103,13 @@ class Questions:
         if self.asks and not choice.model and not own:
             return replace(choice, model=Prompt.ask("Which model?", default=choice.model_name).strip())
         return choice
+
+    def tries(self, own: OwnAgent, given: bool | None) -> bool:
+        """It runs the repository's code, so never unasked."""
+        if given is None and self.asks and own.run != NO_RUN:
+            print_lines(sentence(f"To start it: {name(each)}") for each in (own.setup, own.run) if each)
+            return Confirm.ask("Try that now, in a copy? It needs no key, and calls no model.", default=True)
+        return bool(given)
 
     def skill_evals(self, scan: RepositoryScan, kind: str, given: bool | None) -> bool:
         if given is None and self.asks and (cases := skill_evals(scan, kind).cases):

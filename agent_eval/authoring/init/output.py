@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.agents.registry import FACTS
+from agent_eval.authoring.doctor.trying import Problem
 from agent_eval.authoring.init.cases import STARTER_ID
+from agent_eval.authoring.init.own_agent import NO_RUN
 from agent_eval.authoring.init.setup import Setup, key_names
 from agent_eval.config.loading import Rules
 from agent_eval.core.options import DEFAULT_CONFIG
@@ -23,7 +26,8 @@ def show(setup: Setup, rules: Rules) -> None:
     written = titled(f"Wrote, in {setup.original.git.folder}", map(plain, sorted(setup.files)))
     facts = titled("Set-up", map(sentence, _facts(setup, rules)))
     evals = titled("Existing evals", map(sentence, _skill_evals(setup, rules)))
-    print_lines([*written[1:], *facts, *evals, *titled("Next", steps)])
+    seen = titled("Tried against a scripted model", map(sentence, _seen(setup, rules)))
+    print_lines([*written[1:], *facts, *seen, *evals, *titled("Next", steps)])
 
 
 def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
@@ -35,7 +39,8 @@ def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
     which = f"your own code in {name(own.entry)}" if own else f"`{kind}`, on {name(setup.agent.model_name)}"
     yield f"The agent is {which}. Watched: {names(config.paths, 4)}."
     if own:
-        yield f"Each side is installed with {name(own.setup)}. To gate a coding agent instead, use `--agent`."
+        installed = f"Each side is installed with {name(own.setup)}. " if own.setup else ""
+        yield f"{installed}To gate a coding agent instead, use `--agent`."
     if setup.first_instructions:
         start = f"No instructions or skills were found, so `{setup.first_instructions}` is a start."
         yield f"{start} Files that git ignores do not count."
@@ -62,6 +67,20 @@ def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
     )
     if not setup.workflow:
         yield "A workflow runs the gate already, and is unchanged. `agent-eval doctor` checks that it fits."
+
+
+def _seen(setup: Setup, rules: Rules) -> Iterator[str]:
+    yield from setup.seen.facts() if setup.seen else ()
+    for problem in _problems(setup, rules):
+        yield from problem.cause.split("\n")
+
+
+def _problems(setup: Setup, rules: Rules) -> list[Problem]:
+    if not setup.seen:
+        return []
+    agent = rules.suites[None].config.agent
+    assert isinstance(agent, OwnCodeSettings)
+    return list(setup.seen.problems(agent))
 
 
 def _skill_evals(setup: Setup, rules: Rules) -> Iterator[str]:
@@ -94,14 +113,12 @@ def _steps(setup: Setup, rules: Rules) -> Iterator[str]:
     elif setup.workflow and not action.is_pinned:
         yield f"In the new workflows, pin the action: replace `@{action.ref}` with a full commit SHA."
     own = setup.agent.own if setup.agent else None
-    if own and own.service:
-        yield (
-            f"See that {name(own.run)} serves at the port in `$PORT`. In `{DEFAULT_CONFIG}`, `request` is a "
-            "guess: make it what your server takes, and say in `answer` where its response has the answer."
-        )
-    elif own:
-        warning = f" {name(own.entry)} {own.warning}." if own.warning else ""
-        yield f"See that {name(own.run)} reads the input on stdin, prints the answer and exits.{warning}"
+    if own and own.run == NO_RUN:
+        yield f"In `{DEFAULT_CONFIG}`, write a `run` that reads the input on stdin and prints the answer."
+    problems = _problems(setup, rules)
+    yield from (f"In `{DEFAULT_CONFIG}`: {problem.fix}" for problem in problems)
+    if own and (problems or not setup.seen):
+        yield f"`agent` in `{DEFAULT_CONFIG}` is a guess. Try it, with no key: `agent-eval doctor --try`"
     own_server = setup.agent and setup.agent.base_url
     if own_server:
         yield f"See that the job can reach {name(own_server)}."

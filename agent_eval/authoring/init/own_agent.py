@@ -1,16 +1,16 @@
-"""Recognises a repository that ships its own agent, and guesses how to install and start it."""
+"""Recognises a repository that ships its own agent, and guesses how to start it."""
 
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from agent_eval.authoring.init.frameworks import Framework, find_framework
+from agent_eval.authoring.init.toolchain import Folder, Step, node_toolchain, python_toolchain
 from agent_eval.repo.agent_files import AgentFiles, is_sample
 from agent_eval.repo.commands import is_test_code
-from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.tree import Tree
 
 _PYTHON_SDK = re.compile(
@@ -21,40 +21,42 @@ _PYTHON_SDK = re.compile(
 )
 _NODE_SDK = re.compile(
     r"(?:from |require\(|import\()"
-    r"[\"'](openai|ai|@google/genai|@(?:openai|anthropic-ai|ai-sdk|langchain|mastra)/[\w-]+)[\"'/]"
+    r"[\"'](openai|ai|@google/(?:genai|adk)|@(?:openai|anthropic-ai|ai-sdk|langchain|mastra)/[\w-]+)[\"'/]"
 )
-# Of two APIs with as many imports, the earlier is chosen.
-_SDKS_OF = {"openai": r"openai|^agents$", "anthropic": r"anthropic|claude", "gemini": r"google(?!.*vertex)"}
-_NODE_SOURCE = (".js", ".mjs", ".cjs", ".ts", ".mts")
-_PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt")
-_NODE_INSTALLS = {
-    "package-lock.json": "npm ci",
-    "pnpm-lock.yaml": "npx --yes pnpm install --frozen-lockfile",
-    "yarn.lock": "npx --yes yarn install --frozen-lockfile",
-    "package.json": "npm install",
+# A model's name says more than an import. Of two APIs with as many of each, the earlier is chosen.
+_SIGNS_OF = {
+    "openai": (r"""["'/:](?:gpt-\d|o[134]\b)""", r"openai|^agents$"),
+    "anthropic": (r"""["'/:]claude-""", r"anthropic|claude"),
+    "gemini": (r"""["'/:]gemini-""", r"google(?!.*vertex)"),
 }
+_CALLS_A_MODEL = re.compile(
+    r"(?im)api\.(?:openai|anthropic)\.com|generativelanguage\.googleapis|/chat/completions"
+    r"|\b(?:OPENAI|ANTHROPIC|GEMINI)_API_KEY"
+    r"|^\s*(?:(?:import|from|use|using|require)\b|\"[\w.]+/).*(?:openai|anthropic|genai|langchain|springframework\.ai)"
+)
+_ANY_SOURCE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|java|kt|scala|cs|rb|php|exs?|swift|dart|sh)$")
+_NODE_SOURCE = (".js", ".mjs", ".cjs", ".ts", ".mts")
+_PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
 _TOOLING = re.compile(r"(?:^|/)(?:\.[^/]+|scripts|docs|benchmarks)/")
 _USUAL_ENTRIES = ("__main__", "main", "cli", "agent", "index", "app")
 _PYTHON_APP = re.compile(r"^(\w+)(?:: *\w+)? *= *(?:\w+\.)?(FastAPI|Starlette|Flask)\(", re.MULTILINE)
 _SERVER = re.compile(r"\b(?:uvicorn\.run\(|(?:express|createServer|Hono|[Ff]astify)\(|\.listen\()")
 _POST_ROUTE = re.compile(r"""\.(?:post|route(?=\([^)]*POST))\(\s*["'](/[\w/-]*)["']""")
-_READY_ROUTE = re.compile(r"""\.(?:get|route)\(\s*["'](/(?:health|ready)\w*)["']""")
-_INPUT_LOOP = re.compile(r"while True:[^\0]{0,400}?\binput\w*\(")
+NO_RUN = "echo 'Set agent.run in agent-eval.yml.' >&2; exit 1"
 
 
 class OwnAgent(NamedTuple):
-    api: str
+    apis: list[str]
     setup: str
     run: str
     entry: str
     """The file that starts it, or else one that calls the model."""
     sources: list[str]
     """Files, and folders that end in a slash."""
-    is_node: bool
-    warning: str | None
-    """Why `run` will not answer as it is."""
-    service: dict[str, Any] | None
+    is_node: bool = False
+    service: dict[str, Any] | None = None
     """For a server, the keys that only `type: http` has."""
+    step: Step | None = None
 
 
 def find_own_agent(tree: Tree) -> OwnAgent | None:
@@ -79,50 +81,63 @@ def find_own_agent(tree: Tree) -> OwnAgent | None:
     if not projects:
         return None
     (folder, is_node), callers = max(projects.items(), key=lambda item: len(item[1]))
-    return _Project(tree, folder, is_node, code).agent(callers)
+    return _Project(Folder(tree, "" if folder == "." else f"{folder}/"), is_node, code).agent(callers)
+
+
+def find_model_caller(tree: Tree) -> OwnAgent | None:
+    """Code in any language that calls a model, where nothing tells how to start it."""
+    code = [p for p in tree.entries if _ANY_SOURCE.search(p) and p.isprintable() and not is_test_code(p)]
+    texts = {path: tree.text(path) or "" for path in code if path[0] != "."}
+    signs = (_CALLS_A_MODEL, _PYTHON_SDK, _NODE_SDK)
+    callers = {path: text for path, text in texts.items() if any(sign.search(text) for sign in signs)}
+    if not callers:
+        return None
+    api = _likeliest_api(callers.values(), [text.lower() for text in callers.values()])
+    return OwnAgent([api], "", NO_RUN, next(iter(callers)), list(dict.fromkeys(map(_top, callers))))
+
+
+def _likeliest_api(texts: Collection[str], sdks: Collection[str]) -> str:
+    def signs(api: str) -> tuple[int, int]:
+        model, sdk = _SIGNS_OF[api]
+        return sum(bool(re.search(model, t)) for t in texts), sum(bool(re.search(sdk, s)) for s in sdks)
+
+    return max(_SIGNS_OF, key=signs)
 
 
 class _Project:
     """Its paths start at its own folder."""
 
-    def __init__(self, tree: Tree, folder: str, is_node: bool, code: Sequence[str]) -> None:
-        self._tree, self._is_node = tree, is_node
-        self._prefix = "" if folder == "." else f"{folder}/"
-        own = (path for path in code if path.startswith(self._prefix) and path.endswith(".py") != is_node)
-        self._code = [path.removeprefix(self._prefix) for path in own]
+    def __init__(self, folder: Folder, is_node: bool, code: Sequence[str]) -> None:
+        self._folder, self._is_node, self._text = folder, is_node, folder.text
+        own = (path for path in code if path.startswith(folder.prefix) and path.endswith(".py") != is_node)
+        self._code = [path.removeprefix(folder.prefix) for path in own]
 
     def agent(self, sdks: dict[str, list[str]]) -> OwnAgent:
-        callers = [path.removeprefix(self._prefix) for path in sdks]
-        used = [sdk for found in sdks.values() for sdk in found]
-        api = max(_SDKS_OF, key=lambda api: sum(bool(re.search(_SDKS_OF[api], sdk)) for sdk in used))
+        folder, prefix = self._folder, self._folder.prefix
+        callers = [path.removeprefix(prefix) for path in sdks]
         entry = self._entry(callers)
-        setup, run = self._node_commands(entry) if self._is_node else self._python_commands(entry)
-        enter = f"cd {shlex.quote(self._prefix[:-1])} && " if self._prefix else ""
-        sources = [self._prefix + part for part in self._sources([entry, *callers])]
+        service = self._service(entry)
+        has_start = bool(service) or "__main__" in entry + self._text(entry) or bool(self._scripts(entry))
+        marks = [*self._code, *["langgraph.json"] * (not self._is_node)]
+        known = find_framework(marks, self._text, has_start=has_start) or Framework(entry)
+        if known.program:
+            entry, service = known.file, None
+        tools = node_toolchain(folder) if self._is_node else python_toolchain(folder, known.package)
+        program = known.program or (self._node_program if self._is_node else self._python_program)(entry)
+        enter = f"cd {shlex.quote(prefix[:-1])} && " if prefix else ""
+        # A Node.js framework's own program also does the build.
+        exports = f"export {known.prefix} && " if known.prefix and self._is_node else ""
+        used = [sdk for found in sdks.values() for sdk in found]
         return OwnAgent(
-            api,
-            enter + setup,
-            enter + run,
-            self._prefix + entry,
-            sources,
+            [_likeliest_api([self._text(path) for path in self._code], used)],
+            tools.setup and enter + exports + tools.setup,
+            enter + " ".join(filter(None, (known.prefix, tools.runner, program))),
+            prefix + entry,
+            [prefix + part for part in self._sources([entry, *callers])],
             self._is_node,
-            self._warning(entry),
-            self._service(entry),
+            known.service or service,
+            tools.step,
         )
-
-    def _text(self, path: str) -> str:
-        return self._tree.text(self._prefix + path) or ""
-
-    def _has(self, path: str) -> bool:
-        return bool(self._tree.file(self._prefix + path))
-
-    def _table(self, path: str, *keys: str) -> dict[str, Any]:
-        with suppress(Unparseable, KeyError, TypeError, ValueError):
-            found = parse_settings(path, self._text(path))
-            for key in keys:
-                found = found[key]
-            return dict(found)
-        return {}
 
     def _entry(self, callers: Sequence[str]) -> str:
         def rank(path: str) -> tuple[bool, bool, int, bool]:
@@ -134,38 +149,32 @@ class _Project:
 
         return min(self._code, key=rank)
 
-    def _python_commands(self, entry: str) -> tuple[str, str]:
-        pyproject, scripts = (
-            self._table("pyproject.toml"),
-            self._table("pyproject.toml", "project", "scripts"),
-        )
+    def _scripts(self, entry: str) -> list[str]:
+        package = re.split(r"[/.]", entry.removeprefix("src/"))[0]
+        scripts = self._folder.table("pyproject.toml", "project", "scripts")
+        return [name for name, target in scripts.items() if str(target).startswith(package)]
+
+    def _python_program(self, entry: str) -> str:
         module = entry.removeprefix("src/").removesuffix(".py").removesuffix("/__main__").replace("/", ".")
-        is_package = "build-system" in pyproject or self._has("setup.py") or bool(scripts)
-        is_module = "/" in entry and (is_package or not entry.startswith("src/"))
+        is_module = "/" in entry and (self._folder.is_python_package or not entry.startswith("src/"))
         # Only a script that is run by its path finds the modules beside it.
         beside = (PurePosixPath(path).stem for path in self._code if _folder(path) == _folder(entry))
         is_module = is_module and not any(self._imports(entry, name) for name in beside if name != "agents")
-        own = [name for name, target in scripts.items() if str(target).startswith(module.partition(".")[0])]
-        run = shlex.join(own[:1] or (["python", "-m", module] if is_module else ["python", entry]))
         if app := _PYTHON_APP.search(self._text(entry)):
-            run = _serving(entry, module if is_module else None, app[1], is_flask=app[2] == "Flask")
-        if self._has("uv.lock"):
-            return "pip install uv && uv sync --locked", f"uv run --no-sync {run}"
-        wanted = ["-r requirements.txt"] * self._has("requirements.txt") + ["-e ."] * is_package
-        if not wanted:
-            return "pip install uv && uv pip install -r pyproject.toml", run
-        return f"pip install {' '.join(wanted)}", run
+            return _serving(entry, module if is_module else None, app[1], is_flask=app[2] == "Flask")
+        return shlex.join(
+            self._scripts(entry)[:1] or (["python", "-m", module] if is_module else ["python", entry])
+        )
 
-    def _node_commands(self, entry: str) -> tuple[str, str]:
-        package, scripts = self._table("package.json"), self._table("package.json", "scripts")
-        setup = next(command for lock, command in _NODE_INSTALLS.items() if self._has(lock))
-        setup += " && npm run build" * ("build" in scripts)
+    def _node_program(self, entry: str) -> str:
+        folder = self._folder
+        package, scripts = folder.table("package.json"), folder.table("package.json", "scripts")
         if "start" in scripts:
-            return setup, "npm start --silent"
-        named = (*self._table("package.json", "bin").values(), package.get("bin"), package.get("main"))
-        files = (name for name in named if isinstance(name, str) and (self._has(name) or "build" in scripts))
+            return "npm start --silent"
+        named = (*folder.table("package.json", "bin").values(), package.get("bin"), package.get("main"))
+        files = (name for name in named if isinstance(name, str) and (folder.has(name) or "build" in scripts))
         file = next(files, entry)
-        return setup, shlex.join(["npx", "--yes", "tsx", file] if file.endswith("ts") else ["node", file])
+        return shlex.join(["npx", "--yes", "tsx", file] if file.endswith("ts") else ["node", file])
 
     def _imports(self, path: str, name: str) -> bool:
         start = r"[\"']\.\.?/(?:\.\./)*" if self._is_node else r"(?m)^\s*(?:from|import) "
@@ -179,7 +188,7 @@ class _Project:
             others = (other for other in tops if other not in found)
             found += [o for o in others if any(self._imports(f, PurePosixPath(o).stem) for f in files)]
         yield from found
-        if "prompts/" not in found and self._tree.walk(f"{self._prefix}prompts"):
+        if "prompts/" not in found and self._folder.tree.walk(f"{self._folder.prefix}prompts"):
             yield "prompts/"
 
     def _service(self, entry: str) -> dict[str, Any] | None:
@@ -188,14 +197,7 @@ class _Project:
             return None
         routes = (route for path in (entry, *self._code) for route in _POST_ROUTE.findall(self._text(path)))
         path = min(routes, key=lambda route: "chat" not in route, default="/")
-        ready = {"ready": found[1]} if (found := _READY_ROUTE.search(text)) else {}
-        return ready | {"request": {"path": path, "body": {"message": "{{input}}"}}}
-
-    def _warning(self, entry: str) -> str | None:
-        text = self._text(entry)
-        if _INPUT_LOOP.search(text) and "EOFError" not in text:
-            return "asks for input in a loop. Make it stop at `EOFError`, and merge that first: base runs too"
-        return None
+        return {"request": {"path": path, "body": {"message": "{{input}}"}}}
 
 
 def _serving(entry: str, module: str | None, app: str, *, is_flask: bool) -> str:

@@ -28,14 +28,20 @@ _UNSPELLABLE = re.compile(r"[\\\x00-\x1f\x85\u2028\u2029\ud800-\udfff]|^\s|\s\Z"
 _FEWEST_ALIKE = 3
 
 
+def source_paths(sources: Iterable[str]) -> list[str]:
+    return [for_folder(path[:-1]) if path.endswith("/") else for_file(path) for path in sources]
+
+
 def watched_paths(scan: RepositoryScan, kind: str) -> list[str]:
     """What the agent looks for, and where its symlinks lead."""
     tree = scan.tree
     if kind == "chat":
         folders = ("**" if folder == "." else for_folder(folder) for folder in scan.skill_folders)
+        if scan.skill_folders == ["."] and not AgentFiles(tree).reader("_"):
+            # The root holds a collection, and not one skill.
+            own = (skill.folder for skill in scan.skills(kind))
+            folders = (for_folder(folder) if folder else for_file(SKILL_FILE) for folder in own)
         return shortened([*map(for_file, scan.instructions), *folders])
-    if kind == "command" and scan.own_agent:
-        return [for_folder(p[:-1]) if p.endswith("/") else for_file(p) for p in scan.own_agent.sources]
     read = scan.read_by(kind)
     patterns = list(dict.fromkeys(map(_pattern_for, read)))
     for name in read:
@@ -49,11 +55,12 @@ def watched_paths(scan: RepositoryScan, kind: str) -> list[str]:
 
 def _plugin_patterns(tree: Tree, plugin: Plugin) -> Iterator[str]:
     """Its parts, and not its README or its tests."""
-    if plugin.at(SKILL_FILE) in plugin.skill_files(tree):
+    if is_one_skill := plugin.at(SKILL_FILE) in plugin.skill_files(tree):
         yield "**" if plugin.folder == "." else for_folder(plugin.folder)
     for name in filter(tree.file, plugin.files(tree)):
         part, below, _ = posixpath.relpath(name, plugin.folder).partition("/")
-        yield for_folder(plugin.at(part)) if below and part != ".." else for_file(name)
+        if part == ".." or not is_one_skill:
+            yield for_folder(plugin.at(part)) if below and part != ".." else for_file(name)
         if (real := tree.file(name)) and real != name:
             yield _link_target(tree, name, real)
 

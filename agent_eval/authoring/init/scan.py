@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
 from agent_eval.agents.registry import FACTS, INSTRUCTIONS, PROGRAMS
-from agent_eval.authoring.init.own_agent import OwnAgent, find_own_agent
+from agent_eval.authoring.init.own_agent import OwnAgent, find_model_caller, find_own_agent
 from agent_eval.repo.agent_files import AgentFiles, is_sample
-from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills
+from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, split_skill
 from agent_eval.repo.tree import Tree
 
 OWN_INSTRUCTIONS = {kind: program.instructions[0] for kind, program in FACTS.items()} | {"chat": "AGENTS.md"}
@@ -38,7 +38,10 @@ class RepositoryScan:
 
     @cached_property
     def own_agent(self) -> OwnAgent | None:
-        return find_own_agent(self.tree)
+        if found := find_own_agent(self.tree):
+            return found
+        # Otherwise an instruction file would be invented, and every edit of the real agent would pass.
+        return None if any(map(self.has_files_for, OWN_INSTRUCTIONS)) else find_model_caller(self.tree)
 
     def best_type(self) -> str:
         if not self._plugin_folders and len(self._own_skills) <= _MOST_SKILLS_BESIDE_CODE and self.own_agent:
@@ -114,6 +117,7 @@ class RepositoryScan:
         """Not those that a marketplace further out lists already, nor samples, nor broken ones."""
         marks = filter(None, map(_PLUGIN_MARK.fullmatch, self.tree.entries))
         marked = {mark[1] or "." for mark in marks if not is_sample(mark[0]) and mark[0].isprintable()}
+        marked |= self._installed_one_by_one if not marked else set()
         folders: list[str] = []
         held: set[str] = set()
         for folder in sorted(marked, key=lambda folder: (PurePosixPath(folder).parts, folder)):
@@ -124,6 +128,13 @@ class RepositoryScan:
                 folders.append(folder)
                 held |= own
         return folders
+
+    @property
+    def _installed_one_by_one(self) -> set[str]:
+        """Skills at the top of the repository that need real tools. Claude Code loads each as a plugin."""
+        top = [skill for skill in self._own_skills if skill.folder and "/" not in skill.folder]
+        with_tools = sum("allowed-tools" in split_skill(self.tree.text(skill.path) or "")[0] for skill in top)
+        return {skill.folder for skill in top} if 2 * with_tools > len(top) else set()
 
     @cached_property
     def _own_skills(self) -> list[Skill]:

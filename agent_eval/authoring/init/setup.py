@@ -10,6 +10,7 @@ from pathlib import Path
 from agent_eval.agents.registry import FACTS
 from agent_eval.authoring.doctor.access_checks import usual_keys
 from agent_eval.authoring.doctor.gate_steps import Workflows
+from agent_eval.authoring.doctor.trying import Seen
 from agent_eval.authoring.init import templates
 from agent_eval.authoring.init.action_ref import ActionRef
 from agent_eval.authoring.init.cases import (
@@ -20,7 +21,8 @@ from agent_eval.authoring.init.cases import (
     starter_skill,
 )
 from agent_eval.authoring.init.choices import AgentChoice
-from agent_eval.authoring.init.paths import untested_paths, watched_paths
+from agent_eval.authoring.init.own_agent import NO_RUN
+from agent_eval.authoring.init.paths import source_paths, untested_paths, watched_paths
 from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan
 from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
@@ -50,6 +52,8 @@ class Setup:
     starter: str | None = None
     """The paths of those two, if they are new."""
     agent: AgentChoice | None = None
+    seen: Seen | None = None
+    """What its own agent did, if that was tried."""
     first_instructions: str | None = None
     skills: list[Skill] = field(default_factory=list)
     unloaded_skills: list[Skill] = field(default_factory=list)
@@ -92,13 +96,14 @@ def add_workflow(setup: Setup) -> None:
         return
     rules = setup.rules()
     programs = filter(None, (FACTS.get(suite.config.agent.type) for suite in rules.suites.values()))
-    needs_node = bool(setup.agent and setup.agent.own and setup.agent.own.is_node)
+    own = setup.agent.own if setup.agent else None
     text = partial(
         templates.workflow_text,
         action=setup.action,
         key_names=key_names(rules),
         needs_namespaces=any(program.needs_user_namespaces for program in programs),
-        on_runner=needs_node,
+        on_runner=bool(own and (own.is_node or own.step or own.run == NO_RUN)),
+        step=own.step if own else None,
         branches=default_branches(setup.original.git),
     )
     setup.workflow = setup.add(text("workflow.yml"), *_WORKFLOWS)
@@ -131,7 +136,7 @@ def add_config_and_cases(
         text = templates.cases_text(starter_case(scan, kind, setup.starter_skill), setup.action)
         setup.starter = setup.add(text, pattern.replace("*", "cases"))
     config = {
-        "paths": watched_paths(scan, kind),
+        "paths": source_paths(choice.own.sources) if choice.own else watched_paths(scan, kind),
         "cases": [pattern, *setup.skill_evals.patterns(scan.tree)],
         "agent": choice.agent(scan),
         "judge": choice.judge(grades=any(case.needs_judge for case in cases)),
@@ -194,6 +199,10 @@ def _why_not(root: Path, path: str) -> str | None:
     for folder in Path(path).parents[:-1]:
         if (root / folder).is_symlink() or (root / folder).is_file():
             return f"`{folder}` is a file or a symlink"
+        # One that is not checked out is an empty folder, which only the index knows.
+        listed = Git(root).text("ls-files", "-z", "--stage", "--", str(folder)).split("\0")
+        if (root / folder / ".git").exists() or any(each.endswith(f"\t{folder}") for each in listed):
+            return f"`{folder}` is a submodule"
     try:
         Git(root).output("check-ignore", "--quiet", "--", path)
     except GitFailed:

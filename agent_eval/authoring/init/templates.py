@@ -1,5 +1,6 @@
 """The text of the config, the starter case and the workflow."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import yaml
 
 from agent_eval.authoring.init.action_ref import PLACEHOLDER, ActionRef
+from agent_eval.authoring.init.toolchain import Step
 
 FIRST_INSTRUCTIONS = "# Instructions for agents\n\nWhen you are not sure of something, say so.\n"
 
@@ -21,11 +23,13 @@ _COMMENTS = {
     "untested": "No case evaluates these yet. A change to one is only probed, and the report says so.\n"
     "Remove an entry when it has a case. Adding one needs a maintainer's acceptance.",
 }
-_ABOUT_API = "With `api`, the gate relays its model calls, and so sees its tool calls and its cost."
+_ABOUT_API = (
+    "With `api`, the gate relays its model calls, and so sees its tool calls and its cost.\n"
+    "`agent-eval doctor --try` tries this with no key."
+)
 _ABOUT_OWN_AGENT = {
     "command": "Your own agent. `run` reads a case's input on stdin, prints the answer and exits.",
-    "http": "Your own agent. `run` starts its server, and each turn is sent as the POST in `request`.\n"
-    "Make `request` what the server takes, and say where its answer is, as in `answer: reply.text`.",
+    "http": "Your own agent. `run` starts its server, and each turn is sent as the POST in `request`.",
 }
 _ABOUT_STARTER = "This case shows that the set-up works, and protects no rule yet."
 _NEXT_CASE = """\
@@ -83,6 +87,7 @@ def workflow_text(
     *,
     needs_namespaces: bool,
     on_runner: bool = False,
+    step: Step | None = None,
     branches: Sequence[str] = (),
 ) -> str:
     text = files(__package__).joinpath(template).read_text("utf-8")
@@ -94,6 +99,9 @@ def workflow_text(
         text = text.replace("branches: [main]\n", f"branches: {listed}")
     if not key_names:
         text = text.replace("        env:\n", "")
+    if step:
+        lines = f"      - uses: {step.uses}\n        with:\n          {step.key}: {json.dumps(step.value)}\n"
+        text = text.replace(_PIN_IT, lines + _PIN_IT)
     if needs_namespaces:
         text = text.replace(_PIN_IT, _ALLOW_SANDBOX + _PIN_IT)
     if needs_namespaces or on_runner:

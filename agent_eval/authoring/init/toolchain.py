@@ -1,0 +1,106 @@
+"""How a project is installed, and the Python or Node.js that the workflow must give it."""
+
+import re
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.tree import Tree
+
+_SETUP_PYTHON = "actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0"
+_SETUP_NODE = "actions/setup-node@48b55a011bda9f5d6aeb4c2d9c7362e8dae4041e # v6.4.0"
+# The first is the Docker action's. Older ones come next, as more packages have wheels for them.
+_PYTHONS = ("3.13", "3.12", "3.11", "3.14", "3.10", "3.9", "3.15")
+_LOCKS = {"package-lock.json": "npm", "pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun"}
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A project's files, by their paths from its own folder."""
+
+    tree: Tree
+    prefix: str
+
+    def text(self, path: str) -> str:
+        return self.tree.text(self.prefix + path) or ""
+
+    def has(self, path: str) -> bool:
+        return bool(self.tree.file(self.prefix + path))
+
+    def table(self, path: str, *keys: str) -> dict[str, Any]:
+        with suppress(Unparseable, KeyError, TypeError, ValueError):
+            found = parse_settings(path, self.text(path))
+            for key in keys:
+                found = found[key]
+            return dict(found)
+        return {}
+
+    @property
+    def is_python_package(self) -> bool:
+        has_scripts = bool(self.table("pyproject.toml", "project", "scripts"))
+        return "build-system" in self.table("pyproject.toml") or self.has("setup.py") or has_scripts
+
+
+class Step(NamedTuple):
+    """Of a workflow."""
+
+    uses: str
+    key: str
+    value: str
+
+
+class Toolchain(NamedTuple):
+    setup: str
+    """It also installs uv or pnpm, so that each side has its own version, here as in the workflow."""
+    runner: str = ""
+    """What runs a program in the project's environment."""
+    step: Step | None = None
+
+
+def python_toolchain(folder: Folder, package: str) -> Toolchain:
+    version, more = _python_version(folder), [shlex.quote(package)] * bool(package)
+    step = Step(_SETUP_PYTHON, "python-version", version) if version != _PYTHONS[0] else None
+    if folder.has("uv.lock"):
+        is_locked = f'name = "{package.partition("[")[0]}"' in folder.text("uv.lock")
+        added = [] if is_locked else [f"uv pip install -p .venv {each}" for each in more]
+        return Toolchain(
+            " && ".join(["pip install uv", "uv sync --locked", *added]), "uv run --no-sync", step
+        )
+    wanted = ["-r requirements.txt"] * folder.has("requirements.txt") + ["-e ."] * folder.is_python_package
+    if not wanted and folder.has("pyproject.toml"):
+        return Toolchain(" ".join(["pip install uv && uv pip install -r pyproject.toml", *more]), step=step)
+    return Toolchain(" ".join(["pip install", *wanted, *more]) if wanted or more else "", step=step)
+
+
+def _python_version(folder: Folder) -> str:
+    if pinned := re.search(r"(?m)^(?:cpython[@-])?(3\.\d+(?:\.\d+)?)", folder.text(".python-version")):
+        return pinned[1]
+    with suppress(InvalidSpecifier):
+        allowed = SpecifierSet(str(folder.table("pyproject.toml", "project").get("requires-python", "")))
+        # A version without its last number stands for the newest release of it.
+        exact = (each.version for each in allowed if each.operator == "==" and "*" not in each.version)
+        return next((each for each in _PYTHONS if f"{each}.99" in allowed), next(exact, _PYTHONS[0]))
+    return _PYTHONS[0]
+
+
+def node_toolchain(folder: Folder) -> Toolchain:
+    manifest = folder.table("package.json")
+    named = re.match(r"(pnpm|yarn|bun)@(\d+\.\d+\.\d+)", str(manifest.get("packageManager")))
+    locked = next((tool for lock, tool in _LOCKS.items() if folder.has(lock)), None)
+    tool = named[1] if named else locked or "npm"
+    if tool == "npm":
+        setup = "npm ci" if locked else "npm install" if manifest or folder.has("package.json") else ""
+    else:
+        # npm has Yarn only up to version 1, and later ones under another name.
+        is_berry = named and tool == "yarn" and not named[2].startswith("1.")
+        package = f"@yarnpkg/cli-dist@{named[2]}" if named and is_berry else named[0] if named else tool
+        setup = f"npm install -g {package} && {tool} install" + " --frozen-lockfile" * (locked == tool)
+    setup += f" && {tool} run build" * ("build" in folder.table("package.json", "scripts"))
+    files = [name for name in (".nvmrc", ".node-version") if folder.has(name)]
+    files += ["package.json"] * ("node" in folder.table("package.json", "engines"))
+    step = Step(_SETUP_NODE, "node-version-file", folder.prefix + files[0]) if files else None
+    return Toolchain(setup, step=step)
