@@ -41,6 +41,12 @@ inputs:
   merge:
     description: A folder in the workspace that holds the reports of all the shards. Gives the verdict on them.
     default: ""
+  compare:
+    description: Lines such as `agent.version=latest`. Compares the commit with itself under those settings, as `agent-eval compare --set` does.
+    default: ""
+  issue:
+    description: With `compare`, on the default branch. Keep one issue open and up to date while head is worse.
+    default: "false"
   pull-request:
     description: On issue_comment or workflow_dispatch. The number of the pull request that a maintainer's command is for.
     default: ""

@@ -15,6 +15,7 @@ from agent_eval.core.results import Measurement
 from agent_eval.plan.behaviour import Change
 from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.plan.probes import probe_targets
+from agent_eval.plan.variation import variation_plan
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Sides
 from agent_eval.report.build import Stages, build_report
@@ -110,6 +111,12 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
         return
 
     plan = plan_and_bind(sides, options, session)
+    if options.mode == "compare":
+        stages = Stages(head=sides.head.commit, plan=plan)
+        yield _State(stages)
+        yield _State(replace(stages, measurement=_run_trials(plan, options, session, status).measurement))
+        return
+
     files = covered(sides, plan.changes, None)[0]
     stages = replace(stages, plan=plan, measurement=Measurement(files=files))
     yield _State(stages)
@@ -159,7 +166,10 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
 
 def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
     """Makes the plan, and binds the session to the plan's spend cap and secrets."""
-    plan = make_plan(sides, options, session)
+    if options.mode == "compare":
+        plan = variation_plan(sides.head, options, session)
+    else:
+        plan = make_plan(sides, options, session)
     session.spend.cap_usd = max((suite.config.max_spend_usd for suite in plan.suites), default=0)
     session.spend.shards = options.shard.of if options.shard else 1
     for suite in plan.suites:

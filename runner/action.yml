@@ -38,6 +38,12 @@ inputs:
   merge:
     description: A folder in the workspace that holds the reports of all the shards. Gives the verdict on them.
     default: ""
+  compare:
+    description: Lines such as `agent.version=latest`. Compares the commit with itself under those settings, as `agent-eval compare --set` does.
+    default: ""
+  issue:
+    description: With `compare`, on the default branch. Keep one issue open and up to date while head is worse.
+    default: "false"
   pull-request:
     description: On issue_comment or workflow_dispatch. The number of the pull request that a maintainer's command is for.
     default: ""
@@ -89,6 +95,8 @@ runs:
         INPUT_REMEMBER: ${{ inputs.remember }}
         INPUT_SHARD: ${{ inputs.shard }}
         INPUT_MERGE: ${{ inputs.merge }}
+        INPUT_COMPARE: ${{ inputs.compare }}
+        INPUT_ISSUE: ${{ inputs.issue }}
         INPUT_PULL-REQUEST: ${{ inputs.pull-request }}
         INPUT_REVIEWED-COMMIT: ${{ inputs.reviewed-commit }}
         INPUT_RERUN: ${{ inputs.rerun }}

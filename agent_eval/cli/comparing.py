@@ -2,6 +2,8 @@
 
 import argparse
 import sys
+import tempfile
+import webbrowser
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -34,8 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--intent", metavar="TEXT", help="what the change is meant to do; default: its commit messages"
     )
+    add_report_arguments(parser)
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     for name, kind in files.FORMATS.items():
         parser.add_argument(f"--{name}", metavar="FILE", type=Path, help=kind.help)
+    parser.add_argument("--open", action="store_true", help="show the HTML report in a browser")
 
 
 def add_narrowing_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +81,16 @@ def compare(args: argparse.Namespace, options: Options) -> int:
     with progress_bar() as progress:
         report = evaluate(sides, options, common.local_secrets(), progress).report
     with uninterrupted():
-        return _deliver(report, args, every_case=options.narrowed)
+        if args.open and not args.html:
+            # It outlives the run, since the browser reads it later.
+            args.html = Path(tempfile.mkdtemp(prefix="agent-eval-report-"), "report.html")
+        code = _deliver(report, args, every_case=options.narrowed)
+    if args.open:
+        address = args.html.resolve().as_uri()
+        print(f"The report is at {address}", file=sys.stderr, flush=True)
+        if not webbrowser.open(address):
+            options.warn("No browser could be started.")
+    return code
 
 
 def _deliver(report: Report, args: argparse.Namespace, *, every_case: bool) -> int:

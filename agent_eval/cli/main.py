@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": "watch the gate stop a bad change, with no key and no network",
     "init": "write a config, a workflow and a first case for this repository",
     "run": "run the cases on base and head, and give the verdict",
+    "compare": "say whether another model, version or setting is better, or whether a skill helps",
     "plan": "say what would run and why, without calling the agent",
     "doctor": "find mistakes in the workflows, the config and the cases",
     "import": "convert another tool's cases",

@@ -95,7 +95,7 @@ class RulesComparison:
             if before.type != after.type:
                 return Resolution(before, True)
             table = _AGENT | {"tools": partial(self._tools, base, head)}
-            return Resolution(_repriced(before, _combine(before, after, table, weakened("agent"))), False)
+            return Resolution(repriced(before, _combine(before, after, table, weakened("agent"))), False)
 
         table: dict[str, Policy] = _SUITE | {
             "paths": policies.may_grow(self._names),
@@ -331,7 +331,7 @@ def _shown(value: Any) -> str | None:
     return json.dumps(plain(value), ensure_ascii=False)
 
 
-def _repriced(base: AgentSettings, head: AgentSettings) -> AgentSettings:
+def repriced(base: AgentSettings, head: AgentSettings) -> AgentSettings:
     """`price` was written for base's model, and would hide a change to one that costs more."""
     old, new, price = getattr(base, "model", None), getattr(head, "model", None), getattr(head, "price", None)
     if not new or new == old or not price:

@@ -123,7 +123,7 @@ def parse_config(document: Document) -> Config:
     top_data = {key: value for key, value in document.data.items() if key not in shared}
     top = document.validate(TopLevel, top_data, at=[()])
     suites: dict[str | None, SuiteConfig] = {
-        name: document.validate(SuiteConfig, _inherit(shared, own), at=[("suites", name), ()])
+        name: document.validate(SuiteConfig, inherit(shared, own), at=[("suites", name), ()])
         for name, own in top.suites.items()
     }
     return Config(
@@ -131,7 +131,7 @@ def parse_config(document: Document) -> Config:
     )
 
 
-def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+def inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """Sections merge key by key, except an agent or a judge of another type. Anything else is replaced."""
     merged = shared | own
     for key in shared.keys() & own.keys():

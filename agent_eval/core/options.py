@@ -83,6 +83,10 @@ class Options:
     only_cases: Sequence[str] = ()
     """With `only_tags`, narrows a local run. The action never sets them."""
     only_tags: Sequence[str] = ()
+    settings: Sequence[str] = ()
+    """Each is `KEY=VALUE`, for head. With these or `without`, both sides are made from head's files."""
+    without: Sequence[str] = ()
+    """The skills that base does not have."""
 
     @property
     def may_run_head(self) -> bool:
@@ -94,7 +98,9 @@ class Options:
         return bool(self.only_cases or self.only_tags)
 
     @property
-    def mode(self) -> Literal["run", "plan", "shard", "remember"]:
+    def mode(self) -> Literal["run", "plan", "shard", "remember", "compare"]:
+        if self.settings or self.without:
+            return "compare"
         if self.remember:
             return "remember"
         if self.plan_only:

@@ -202,5 +202,7 @@ class Measurement:
     stale: set[CaseKey] = field(default_factory=set)
     """The cases whose remembered trials disagreed with new ones of base."""
     request_changes: list[RequestChange] = field(default_factory=list)
+    gained: bool = False
+    """For `compare`: head is confirmed better, in a case or as a whole."""
     alpha_left: float = 0.05
     """The part of the false-alarm budget that the cases did not use."""

@@ -146,7 +146,15 @@ class _Step:
             warn=partial(self.log.annotate, "warning"),
             shard=ShardNumber.parse(job.input("shard")) if job.input("shard") else None,
             merge=[shards] if (shards := job.folder("merge")) else [],
+            settings=job.lines("compare"),
         )
+        if job.flag("issue", default=False) and not options.settings:
+            raise FatalError("`issue` is set, and `compare` is not.", fix="Set both, or neither.")
+        if options.settings and (self.target.pull or self.target.required or self.target.from_fork):
+            fix = "Give it a workflow of its own, on `schedule` or `workflow_dispatch`."
+            raise FatalError("`compare` gives no verdict on a pull request.", fix=fix)
+        if options.settings and (others := list(filter(job.input, ("base", "cache-dir", "shard", "merge")))):
+            raise FatalError(f"`compare` and `{others[0]}` are both set.", fix=f"Remove `{others[0]}`.")
         if options.shard and options.merge:
             raise FatalError("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
         if job.flag("remember", default=False) and not job.input("cache-dir"):

@@ -13,6 +13,7 @@ from github.AuthenticatedUser import AuthenticatedUser
 from github.CheckRun import CheckRun
 from github.GithubException import GithubException
 from github.GithubObject import NotSet
+from github.Issue import Issue
 from github.IssueComment import IssueComment
 from github.PaginatedList import PaginatedList
 from github.Repository import Repository
@@ -95,6 +96,10 @@ class GitHubApi:
 
     def comments(self, number: int) -> list[IssueComment]:
         return self._sorted(self.repo.get_issue(number).get_comments(), "id")
+
+    def own_issues(self) -> list[Issue]:
+        """Open and closed ones, oldest first."""
+        return self._sorted(self.repo.get_issues(state="all", creator=self.own_login), "number")
 
     def check_runs(self, commit: str, name: str | None = None) -> list[CheckRun]:
         """Newest first."""

@@ -80,6 +80,9 @@ class Job:
     def input(self, name: str, default: str = "") -> str:
         return self.inputs.get(name) or default
 
+    def lines(self, name: str) -> list[str]:
+        return list(filter(None, map(str.strip, self.input(name).splitlines())))
+
     def flag(self, name: str, *, default: bool) -> bool:
         value = self.input(name, str(default))
         if value.lower() not in ("true", "false"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent_eval.core.errors import FatalError
-from agent_eval.github import check_run, comment
+from agent_eval.github import check_run, comment, issue
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
@@ -34,6 +34,9 @@ class Publisher:
 
     def publish(self, report: Report, record: str | None, *, comments: bool) -> None:
         job, target = self.job, self.target
+        if job.input("compare"):
+            self._keep_issue(report)
+            return
         if self._base_branch_changed():
             self.log.annotate("notice", "The base branch was changed during this run, so nothing is posted.")
             return
@@ -48,6 +51,14 @@ class Publisher:
         if target.pull and comments:
             post = partial(comment.post, report, target.pull, check_name=target.check_name, api=self.api)
             self._posted("comment", "pull-requests: write", partial(post, run_url=job.run_url))
+
+    def _keep_issue(self, report: Report) -> None:
+        """A run on another branch than the default one, or with no result, leaves it as it is."""
+        job = self.job
+        # The payload of `schedule` need not name the repository.
+        on_default = job.event_name == "schedule" or job.ref == f"refs/heads/{self.target.default_branch}"
+        if report.difference and job.flag("issue", default=False) and on_default and not job.input("head"):
+            self._posted("issue", "issues: write", partial(issue.keep_up_to_date, report, job, self.api))
 
     def _status(self, state: str, description: str) -> None:
         """After a second run on one commit, the merge box can lose a check run, but never a status."""

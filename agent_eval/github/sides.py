@@ -24,6 +24,8 @@ def open_sides(job: Job, target: Target, clone: Clone) -> Sides:
         merge = _into_base_branch(clone, merge, target.pull, edited=target.edited)
         base, head = base or clone.commit(clone.parents(merge)[0]), head or merge
     head = head or clone.commit(target.head)
+    if job.input("compare"):
+        base = head
     base = base or _base(job, target, clone, head)
     sides = Sides(Tree.at(clone.git, base), Tree.at(clone.git, head))
     if _fetch_moved_submodules(job, clone, sides):

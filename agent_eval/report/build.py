@@ -40,7 +40,7 @@ def build_report(
     findings = [*errors, *stages.plan_findings, *measurement.findings]
     suites, selections, changes = (plan.suites, plan.selections, plan.changes) if plan else ([], [], [])
     guards = sum(len(selection.suite.config.guards) for selection in selections)
-    return Report(
+    report = Report(
         mode=options.mode,
         evaluated=measurement.evaluated,
         base=stages.base,
@@ -66,6 +66,9 @@ def build_report(
         duration_s=round(duration_s, 2),
         shard=stages.shard,
     )
+    if report.mode == "compare" and report.verdict != "error":
+        report.difference = "worse" if findings else "better" if measurement.gained else "none"
+    return report
 
 
 def _gate_table(measurement: Measurement, findings: list[Finding], guards: int) -> list[GateResult]:

@@ -152,7 +152,9 @@ class Report(Part):
     large_fields: ClassVar = ("cases", "shard")
 
     format: Literal[1] = 1
-    mode: Literal["run", "plan", "shard", "remember"] = "run"
+    mode: Literal["run", "plan", "shard", "remember", "compare"] = "run"
+    difference: Literal["better", "worse", "none"] | None = None
+    """The result of `compare`. None if an error left it open."""
     evaluated: bool = False
     base: str | None = None
     head: str | None = None

@@ -30,6 +30,8 @@ def next_steps(report: Report, *, retry: str, accept: str, state: str = _IN_A_ME
     """`retry`, `accept` and `state` say how each is done where the report is read."""
     findings = open_findings(report)
     errors = [finding for finding in findings if finding.gate == "error"]
+    if report.mode == "compare":
+        return [_error_step(errors, "run again")] if errors else []
     _, others = split_by_old_tests(report)
     # A changed test or a stated change needs only a review.
     to_fix = [finding for finding in others if not (changes_a_test(finding) or is_stated(finding))]

@@ -8,6 +8,7 @@ from agent_eval.core.crashes import cause_of
 from agent_eval.core.finding import Finding, Gate
 from agent_eval.core.results import GateResult, PlannedSuite, ProbedFile, Sensitivity
 from agent_eval.core.text import case_name, count, dollars, listed, name, names
+from agent_eval.report import difference
 from agent_eval.report.format import Report
 
 GATE_ORDER: tuple[Gate, ...] = get_args(Gate)
@@ -77,6 +78,8 @@ def headline(report: Report) -> str:
 
 
 def outcome(report: Report) -> str:
+    if report.difference and report.verdict != "error":
+        return difference.OUTCOMES[report.difference]
     if report.mode == "plan":
         return "Plan"
     if report.mode == "remember" and report.verdict == "pass":
@@ -89,6 +92,8 @@ def outcome(report: Report) -> str:
 def reason(report: Report) -> str:
     if report.verdict == "error":
         main = _why_error(report)
+    elif report.difference:
+        return "; ".join([difference.reason(report), *_failures_without_a_finding(report)])
     elif report.verdict == "fail":
         main = ("a run would fail, as " if report.mode == "plan" else "") + _why_failed(report)
     else:

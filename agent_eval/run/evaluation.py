@@ -30,6 +30,7 @@ from agent_eval.run.stored.trial_cache import TrialCache
 from agent_eval.run.trials.suite_runner import suite_runners
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import SpendLimitReached
+from agent_eval.stats.both_ways import decide_both_ways
 from agent_eval.stats.decide import decide, draw_ahead
 from agent_eval.stats.design import SuiteDesign
 
@@ -55,11 +56,11 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
             options.warn(warning)
     selections = _observed(selections, remembered, plan, comparison)
     designs = _designs(selections, remembered, comparison, whole_suite=not options.narrowed)
-    decided = (
-        decide(designs, comparison.draw, comparison.draw_head, comparison.draw_base)
-        if designs
-        else Measurement()
-    )
+    decided = Measurement()
+    if options.mode == "compare":
+        decided = decide_both_ways(designs, comparison.draw)
+    elif designs:
+        decided = decide(designs, comparison.draw, comparison.draw_head, comparison.draw_base)
     completed = (c for c in decided.cases if all(side.errors == side.redrawn for side in (c.base, c.head)))
     comparison.sampler.keep_errors({CaseKey(case.suite, case.id) for case in completed})
     for memory in remembered.values():
@@ -67,7 +68,7 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     explained = [with_cost_causes(finding, comparison.pairs) for finding in decided.findings]
     findings = list(with_places(explained, plan, comparison))
     findings += unused_gateways((selection.suite for selection in selections), comparison.pairs)
-    if options.narrowed:
+    if options.narrowed and options.mode != "compare":
         findings += _failures_of_chosen_cases(decided)
     misspelt, unused = never_exercised(comparison)
     findings += misspelt

@@ -1,4 +1,4 @@
-# Save as .github/workflows/agent-eval-drift.yml, to notice when the provider's model changes under you.
+# Save as .github/workflows/agent-eval-drift.yml, to notice when a new model or program makes the agent worse.
 name: agent-eval drift
 
 on:
@@ -25,5 +25,23 @@ jobs:
       - uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
         with:
           all: "true"
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+
+  latest:
+    name: agent-eval latest
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    cache-mode: none # remove on Enterprise Server, which lacks this key
+    permissions:
+      contents: read
+      issues: write # one issue, open while the latest version is worse than the pinned one
+    steps:
+      # Pin this to a full commit SHA.
+      - uses: OWNER/agent-eval@main # zizmor: ignore[unpinned-uses]
+        with:
+          # For an agent that is not a vendor's program, write `agent.model=NAME`, or remove this job.
+          compare: agent.version=latest
+          issue: "true"
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -49,6 +49,8 @@ def test_requests_fit_the_description(project, github, action):
     github.writable.add("actions")
     action("workflow_dispatch", fork=True, inputs=RERUN | {"pull-request": "7"})
     action(fork=True, inputs={"cache-dir": "cache"}, env={"RUNNER_ENVIRONMENT": "github-hosted"})
+    for _ in range(2):
+        action("schedule", inputs={"compare": "agent.run=echo no", "issue": "true"})
     used = set()
     for request in github.requests:
         if request.path != "/graphql":
@@ -61,8 +63,11 @@ def test_requests_fit_the_description(project, github, action):
         "actions/re-run-workflow",
         "checks/create",
         "checks/list-for-ref",
+        "issues/create",
         "issues/create-comment",
         "issues/list-comments",
+        "issues/list-for-repo",
+        "issues/update",
         "issues/update-comment",
         "pulls/get",
         "repos/create-commit-status",

@@ -42,7 +42,7 @@ class FakeGitHub(Loopback):
         self.login = ACTIONS_BOT
         """Whose token the action holds."""
         self.other_pulls = {}
-        self.runs, self.reruns, self.caches = [], [], []
+        self.runs, self.reruns, self.caches, self.issues = [], [], [], []
         self.writable = {"checks", "pull-requests", "statuses"}
         self.roles = {"maintainer": "write"}
         self.renamed = False
@@ -139,6 +139,18 @@ class FakeGitHub(Loopback):
                 return self._write_comment(request.json["body"])
             case "PATCH", ["issues", "comments", number]:
                 return self._write_comment(request.json["body"], self.comments[int(number) - 1])
+            case "GET", ["issues"]:
+                found = [each for each in self.issues if each["user"]["login"] == request.query["creator"]]
+                state = request.query.get("state", "open")
+                return self._page([each for each in found if state in (each["state"], "all")], request)
+            case "POST", ["issues"]:
+                url = f"{self.api_url}/repos/{REPOSITORY}/issues/{(number := 100 + len(self.issues))}"
+                usual = {"number": number, "url": url, "state": "open", "user": {"login": self.login}}
+                self.issues.append(usual | request.json)
+                return Response(self.issues[-1], 201)
+            case "PATCH", ["issues", number]:
+                self.issues[int(number) - 100] |= request.json
+                return Response(self.issues[int(number) - 100])
             case "POST", ["check-runs"]:
                 return self._create_check(request.json)
             case "POST", ["statuses", sha]:

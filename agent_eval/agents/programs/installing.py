@@ -72,6 +72,15 @@ def _folder(package: str, version: str) -> Path:
     return _cache() / f"{package.replace('/', '+')}@{version}"
 
 
+def latest_version(package: str, session: Session) -> str:
+    _require("npm", f"to find the latest {package}", session)
+    with tempfile.TemporaryDirectory(dir=session.scratch) as folder:
+        argv = ["npm", "view", f"{package}@latest", "version", "--json=false", f"--prefix={folder}"]
+        argv += [f"--cache={folder}", *_NPM_OPTIONS]
+        env = _inherited() | _npm_variables(session)
+        return _run(f"the latest {package}", argv, Path(folder), env, session).strip()
+
+
 def _cache() -> Path:
     from platformdirs import user_cache_path
 
@@ -206,7 +215,7 @@ def _run(
     env: Mapping[str, str],
     session: Session,
     fix: str = _NETWORK_FIX,
-) -> None:
+) -> str:
     try:
         done = session.processes.run(argv, cwd=cwd, env=env, timeout_s=_TIMEOUT_S)
     except TrialError as error:
@@ -222,3 +231,4 @@ def _run(
         reason = output_tail(tokens.mask(done.stderr or done.stdout), session.secrets)
         fix = next((known for code, known in _FIXES.items() if code in done.stderr), fix)
         raise FatalError(f"Could not install {what}: {reason}", fix=fix)
+    return done.stdout
