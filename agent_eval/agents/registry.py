@@ -10,7 +10,9 @@ from agent_eval.agents.command import CommandSettings
 from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.codex import CodexSettings
+from agent_eval.agents.programs.copilot import CopilotSettings
 from agent_eval.agents.programs.gemini import GeminiSettings
+from agent_eval.agents.programs.opencode import OpenCodeSettings
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.schema import did_you_mean, invalid
 from agent_eval.models.settings import ModelSettings
@@ -19,7 +21,10 @@ PROGRAMS: dict[str, type[ProgramSettings]] = {
     "claude-code": ClaudeCodeSettings,
     "codex": CodexSettings,
     "gemini": GeminiSettings,
+    "copilot": CopilotSettings,
+    "opencode": OpenCodeSettings,
 }
+JUDGES = [kind for kind, settings in PROGRAMS.items() if settings.can_judge]
 AGENTS: dict[str, type[AgentSettings]] = {
     "chat": ChatSettings,
     "command": CommandSettings,
@@ -46,8 +51,8 @@ def _model_or_program(data: Any) -> Any:
         return data
     if not isinstance(data, dict) or "type" not in data:
         return ModelSettings.model_validate(data)
-    if not isinstance(data["type"], str) or data["type"] not in PROGRAMS:
-        fix = f"Write one of {', '.join(PROGRAMS)}. For a model API, write `api` and no `type`."
+    if not isinstance(data["type"], str) or data["type"] not in JUDGES:
+        fix = f"Write one of {', '.join(JUDGES)}. For a model API, write `api` and no `type`."
         raise invalid(f"A judge cannot have the type `{data['type']}`.", fix, key="type")
     if "plugins" in data:
         raise invalid(

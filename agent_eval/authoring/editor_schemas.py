@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
-from agent_eval.agents.registry import AGENTS, PROGRAMS
+from agent_eval.agents.registry import AGENTS, JUDGES
 from agent_eval.checks.registry import CHECKS
 from agent_eval.config.cases import Case
 from agent_eval.config.settings import SuiteConfig, TopLevel
@@ -69,7 +69,7 @@ def config_schema() -> Json:
         ],
     }
     parts.pop("ProgramSettings")
-    program = {"properties": {"type": {"enum": list(PROGRAMS)}}, "allOf": parts["AgentSettings"]["allOf"]}
+    program = {"properties": {"type": {"enum": JUDGES}}, "allOf": parts["AgentSettings"]["allOf"]}
     judge = parts["SuiteConfig"]["properties"]["judge"]
     del judge["anyOf"]
     judge |= {"type": "object", "if": {"required": ["type"]}, "then": program, "else": _link(ModelSettings)}

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.transcript import (
@@ -19,7 +20,7 @@ from agent_eval.core.transcript import (
 )
 from agent_eval.models import replay
 from agent_eval.models.calls import StandIn
-from agent_eval.models.conversation import Item, Text, ToolRequest, ToolResult
+from agent_eval.models.conversation import Item, Json, Request, Text, ToolRequest, ToolResult
 from agent_eval.models.prices import NOTHING
 
 
@@ -29,6 +30,7 @@ class Exchange:
 
     request: int | None = None
     """Equal for requests that ask the same."""
+    read: Request | None = None
     results: Sequence[ToolResult] = ()
     received_at: float = field(default_factory=time.monotonic)
     sent_at: float = math.inf
@@ -37,6 +39,7 @@ class Exchange:
     hidden: Sequence[Event] = ()
     """What a stand-in did before it answered."""
     output: Sequence[Item] = ()
+    reply: Json = field(default_factory=dict)
     rejected: str | None = None
     """Why the request was not accepted. The agent may go on with another."""
     failed: str | None = None
@@ -69,10 +72,10 @@ class Recording:
                 self._open -= 1
                 self._changed.notify_all()
 
-    def asked(self, exchange: Exchange, request: int, results: Sequence[ToolResult]) -> None:
+    def asked(self, exchange: Exchange, request: int, read: Request) -> None:
         # Each request repeats the earlier results, so they share one copy.
-        exchange.results = [self._results.setdefault(result, result) for result in results]
-        exchange.request = request
+        exchange.results = [self._results.setdefault(result, result) for result in read.results]
+        exchange.request, exchange.read = request, read
 
     def since_first_call_ms(self) -> float:
         """Latency without a program's start-up, which cannot be told from its work before the first call."""
@@ -144,9 +147,14 @@ class Recording:
 
     def events(self) -> list[Event]:
         """The model calls and what each gave. A tool call has the result that was later returned for it."""
+        return [event for _, events in self.by_exchange() for event in events]
+
+    def by_exchange(self) -> list[tuple[Exchange, list[Event]]]:
         events: list[Event] = []
         waiting: dict[int, ToolCall] = {}
-        for exchange in self._exchanges.copy():
+        exchanges, starts = self._exchanges.copy(), []
+        for exchange in exchanges:
+            starts.append(len(events))
             _fill_in(exchange.results, waiting, events)
             events += [*exchange.hidden, *filter(None, [exchange.call])]
             earlier = {call.id: index for index, call in waiting.items()}
@@ -161,7 +169,8 @@ class Recording:
                     waiting.pop(earlier.get(item.id, -1), None)
                     waiting[len(events)] = call = _asked_for(item)
                     events.append(call)
-        return events
+        spans = pairwise([*starts, len(events)])
+        return [(each, events[start:end]) for each, (start, end) in zip(exchanges, spans, strict=True)]
 
     def model_calls(self) -> list[ModelCall]:
         events = (event for each in self._exchanges.copy() for event in (*each.hidden, each.call))

@@ -169,7 +169,7 @@ class Relay:
             caller=agent,
             listener=agent,
         )
-        agent.recording.asked(agent.exchange, hash((path, content)), call.request.results)
+        agent.recording.asked(agent.exchange, hash((path, content)), call.request)
         try:
             answer = self._send(provider, call, body, agent)
         except Rejected as error:
@@ -177,7 +177,7 @@ class Relay:
             # A server may quote the key that it was sent.
             agent.give(error.answer, self._mask(error.answer.text).encode())
             return
-        agent.exchange.hidden = answer.hidden
+        agent.exchange.hidden, agent.exchange.reply = answer.hidden, answer.fields
         if route.tokens and not answer.is_scripted:
             agent.exchange.call = replace(answer.event(call), seen_by="gateway")
         try:

@@ -30,6 +30,8 @@ _TIMING = re.compile(
     r"|(?<=\n)Process Group PGID: \d+(?=(?:\n</\w+>)?\s*\Z)"
 )
 _LISTED_FILE = re.compile(r"(?m)^([-dl][-rwxsStT]{9}\S? +\d+ \S+ +\S+ +\S+ )(\w{3} [ \d]\d \d\d:\d\d) ")
+# Copilot CLI starts each of the user's messages with this.
+_CLOCK = re.compile(r"\A<current_datetime>[\dT:.+Z-]+</current_datetime>")
 
 
 class Varying:
@@ -137,7 +139,8 @@ def dates() -> dict[str, str]:
 
 def _spelled(name: str, day: date) -> dict[str, str]:
     long = f"{day:%B} {day.day}, {day.year}"
-    return {name: day.isoformat(), f"{name}, long": long, f"{name}, with weekday": f"{day:%A}, {long}"}
+    forms = {"": day.isoformat(), ", long": long, ", with weekday": f"{day:%A}, {long}"}
+    return {name + form: text for form, text in (forms | {", short": f"{day:%a %b %d %Y}"}).items()}
 
 
 def _parts(value: Any) -> Iterator[dict[str, Any]]:
@@ -158,6 +161,9 @@ def _without_ids_and_timing(part: dict[str, Any], ids: dict[str, str]) -> None:
     for key in _IDS:
         if isinstance(part.get(key), str) and not is_reference:
             part[key] = ids.setdefault(part[key], f"id {len(ids)}")
+    for key in ("text", "content"):
+        if isinstance(part.get(key), str):
+            part[key] = _CLOCK.sub("(time)", part[key])
     result = part["response"] if isinstance(part.get("response"), dict) else part
     if isinstance(result.get("output"), str):
         result["output"] = _TIMING.sub(r"\1(timing)\2", result["output"])

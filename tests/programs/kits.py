@@ -1,7 +1,7 @@
-"""What differs between the three programs, so that one test can drive each."""
+"""What differs between the programs, so that one test can drive each."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tests.support.scripted import GenerateContent, Messages, Responses
@@ -79,6 +79,29 @@ GEMINI = Kit(
     _POLICIES | {".gemini/policies/shell.toml": _ALLOW},
 )
 KITS = [CLAUDE_CODE, CODEX, GEMINI]
+
+# These two start slowly, and have tests of their own.
+_NO = json.dumps({"permissionDecision": "deny", "permissionDecisionReason": "No."})
+_HOOK = {"type": "command", "bash": f"if grep -q 'touch a'; then echo '{_NO}'; fi"}
+COPILOT = replace(
+    CLAUDE_CODE,
+    type="copilot",
+    instructions=".github/copilot-instructions.md",
+    skills=".github/skills",
+    shell="bash",
+    settings=".github/copilot/settings.json",
+    denying={".github/hooks/guard.json": json.dumps({"version": 1, "hooks": {"preToolUse": [_HOOK]}})},
+    allowing={},
+)
+_RULES = {"bash": {"*": "ask", "cat *": "allow", "echo *": "allow", "touch *": "deny"}, "edit": "ask"}
+OPENCODE = replace(
+    COPILOT,
+    type="opencode",
+    instructions="AGENTS.md",
+    skills=".opencode/skills",
+    settings="opencode.json",
+    denying={"opencode.json": json.dumps({"permission": _RULES})},
+)
 
 
 def described(name, body=None, extra=""):

@@ -10,8 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent_eval.agents.programs.facts import COPILOT
-from agent_eval.agents.programs.installing import installed
+from agent_eval.agents.programs.installing import cache_folder, installed
 from agent_eval.agents.registry import FACTS, PROGRAMS
 from agent_eval.core.errors import TrialError
 from agent_eval.plan.lint.budget import crowded_out
@@ -110,11 +109,8 @@ def program(tmp_path, session):
             (tmp_path / "r" / path).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "r" / path).write_text(text)
         subprocess.run(["git", "init", "-q", tmp_path / "r"], check=True)
-        if kind == "copilot":
-            executable = installed("@github/copilot", "copilot", "1.0.102", session)
-        else:
-            version = PROGRAMS[kind](type=kind).version
-            executable = installed(FACTS[kind].package, FACTS[kind].command, version, session)
+        version = PROGRAMS[kind](type=kind).version
+        executable = installed(FACTS[kind].package, FACTS[kind].command, version, session)
         done = subprocess.run(
             [executable, *arguments],
             env=env,
@@ -129,6 +125,7 @@ def program(tmp_path, session):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}"
         env = {"HOME": str(tmp_path), "PATH": os.environ["PATH"], "HTTPS_PROXY": url, "KEY": "dummy"}
+        env["COPILOT_PKG_CACHE_HOME"] = str(cache_folder() / "copilot-unpacked")
         env |= {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDER_BASE_URL": url, "COPILOT_MODEL": "gpt-4.1"}
         env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "GEMINI_API_KEY": "dummy"}
         (tmp_path / ".codex").mkdir()
@@ -159,7 +156,9 @@ def test_copilots_budget(program):
     _, (request, *_) = program("copilot", copilot_skills(20), "-p", "Go.")
     by_name_only = re.findall(r"s\d\d", request.partition("(invoke by name)")[2][:100])
     assert (
-        list(crowded_out(LintedFiles(tree_of(copilot_skills(20)), configs()), COPILOT)) == by_name_only != []
+        list(crowded_out(LintedFiles(tree_of(copilot_skills(20)), configs()), FACTS["copilot"]))
+        == by_name_only
+        != []
     )
 
 

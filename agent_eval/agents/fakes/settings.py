@@ -103,6 +103,8 @@ def names_in_programs(fakes: Fakes) -> dict[str, str]:
     return {
         name: tool.name
         for tool in fakes.tools
-        for spelling in (form.format(*served_as(tool.name)) for form in ("mcp__{}__{}", "mcp_{}_{}"))
+        for spelling in (
+            form.format(*served_as(tool.name)) for form in ("mcp__{}__{}", "mcp_{}_{}", "{}-{}", "{}_{}")
+        )
         for name in (spelling, spelling.replace("-", "_"))
     }

@@ -168,9 +168,9 @@ def _read_loading(record: Json, log: ProgramLog) -> None:
             log.files.append(path)
         case {"type": "hook_additional_context", "content": content}:
             log.applied += _CONTENTS.findall(text_of(content))
-            log.hook_outputs.append(text_of(content))
+            log.context.append(text_of(content))
         case {"type": "hook_success", "hookEvent": "SessionStart" | "UserPromptSubmit", "content": content}:
-            log.hook_outputs.append(text_of(content))
+            log.context.append(text_of(content))
         case {"type": "hook_non_blocking_error", "hookEvent": on, "command": line, "exitCode": code, **rest}:
             log.failed_hooks.append(FailedHook(on, line, code, text_of(rest.get("stderr"))))
     for text in (*_user_texts(record), str(record.get("content"))):

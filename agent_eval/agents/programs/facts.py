@@ -91,9 +91,7 @@ class Loading:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Reader:
-    """What lint has to know of a program, which the gate need not be able to run."""
-
+class Program:
     title: str
     instructions: tuple[str, ...]
     """The files of instructions that it looks for at the root. The first is the usual one."""
@@ -105,10 +103,6 @@ class Reader:
     """Where its commands and subagents are, as Markdown files."""
     plugins: PluginFormat = field(default_factory=PluginFormat)
     instruction_limit: InstructionLimit | None = None
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Program(Reader):
     package: str
     command: str
     api: Api
@@ -127,6 +121,8 @@ class Program(Reader):
     """How the model loads one by its name. Without a call, the load test says `load_skill`."""
     follows_imports: bool = True
     """Whether `@path` in its instructions brings in that file."""
+    reads_others_files: bool = False
+    """So only a file that no other program reads shows that a repository is meant for it."""
     has_plugins: bool = False
     has_subscription: bool = False
     """Whether it can sign in without an API key."""
@@ -135,19 +131,3 @@ class Program(Reader):
     needs_user_namespaces: bool = False
     harmless_tools: tuple[str, ...] = ()
     """Those that it may use even as a judge."""
-
-
-COPILOT = Reader(
-    title="Copilot CLI",
-    instructions=(".github/copilot-instructions.md",),
-    folder=".github",
-    skill_folders=(".github/skills", ".agents/skills", ".claude/skills"),
-    loading=Loading(
-        needs_yaml=True,
-        repairs_values=False,
-        names_by_format=True,
-        hiding_key="disable-model-invocation",
-        listing=lambda tree, model: Listing(longest=1024, budget=15_000, built_in=0, markup=95),
-    ),
-    plugins=PluginFormat((".github/plugin", ".plugin", "plugin"), may_be_missing=("agents",)),
-)

@@ -18,8 +18,8 @@ from agent_eval.repo.tree import Entry, Tree
 
 _COMPARED_CHARACTERS = 200
 _SHORTEST_BODY = 10
-_READERS = {"Read", "Grep", "read_file", "read_many_files", "grep_search", "view_image"}
-_PATH_KEYS = ("file_path", "path", "dir_path", "include")
+_READERS = {"Read", "Grep", "read_file", "read_many_files", "grep_search", "view_image", "view", "read"}
+_PATH_KEYS = ("file_path", "filePath", "path", "dir_path", "include")
 _GLOB = re.compile(r"[\w./-]*\*[\w.*/-]*")
 # How skills and commands pull in a file, or a command's output.
 _INLINED = re.compile(r"!`([^`\n]+)`|[!@]\{([^}\n]+)\}")
@@ -44,7 +44,7 @@ class SideFiles:
     ) -> tuple[dict[str, ToolCall | None], tuple[str, ...]]:
         """The skills, each with the call that first loaded it if one did, and the files."""
         read, applied, skill_files = list(log.files), list(log.applied), list(log.skill_files)
-        if added := _without_spacing(" ".join(log.hook_outputs)):
+        if added := _without_spacing(" ".join(log.context)):
             read += [path for path, body in self._bodies.items() if body in added]
         loaded_by: dict[str, ToolCall] = {}
         for call in calls:

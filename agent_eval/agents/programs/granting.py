@@ -25,7 +25,7 @@ IN_GEMINI = {
     "WebSearch": ("google_web_search",),
     "Agent": ("invoke_agent",),
 }
-_SHELLS = ("Bash", "exec_command", "run_shell_command")
+_SHELLS = ("Bash", "exec_command", "run_shell_command", "bash")
 _SERVER_START_S = 120
 
 
@@ -35,21 +35,21 @@ class _Rule(NamedTuple):
     """A glob. It is `*` for the whole tool."""
 
 
-def _rules(allow: Sequence[str]) -> Iterator[_Rule]:
+def allow_rules(allow: Sequence[str]) -> Iterator[_Rule]:
     for rule in allow:
         tool, _, rest = rule.partition("(")
         yield _Rule("Bash" if tool in _SHELLS else tool, re.sub(r":\*$", " *", rest[:-1]) or "*")
 
 
-def _servers(task: Task, workspace: Workspace) -> dict[str, Json]:
+def fake_servers(task: Task, workspace: Workspace) -> dict[str, Json]:
     names = dict.fromkeys(served_as(tool.name)[0] for tool in task.fakes.tools)
     return {name: {"command": str(workspace.fake_tools), "args": ["mcp", name]} for name in names}
 
 
 def to_claude_code(launch: Launch, task: Task, workspace: Workspace) -> Launch:
-    servers, file = _servers(task, workspace), workspace.home / ".claude/settings.json"
+    servers, file = fake_servers(task, workspace), workspace.home / ".claude/settings.json"
     settings = json.loads(file.read_bytes())
-    for tool, pattern in _rules(task.allow):
+    for tool, pattern in allow_rules(task.allow):
         # It checks a path only against `Edit` rules, which hold for every tool that writes.
         name = "Edit" if tool == "Write" else tool
         settings["permissions"]["allow"].append(tool if pattern == "*" else f"{name}({pattern})")
@@ -65,7 +65,7 @@ def to_claude_code(launch: Launch, task: Task, workspace: Workspace) -> Launch:
 
 def to_codex(launch: Launch, task: Task, workspace: Workspace) -> Launch:
     """Its sandbox lets it edit the project. A rule lets a command out of it, as `git commit` needs."""
-    commands = [pattern for tool, pattern in _rules(task.allow) if tool == "Bash"]
+    commands = [pattern for tool, pattern in allow_rules(task.allow) if tool == "Bash"]
     prefixes = filter(None, map(_leading_words, commands))
     rules = (
         f'prefix_rule(pattern={json.dumps(words, ensure_ascii=False)}, decision="allow")\n'
@@ -83,7 +83,7 @@ def to_codex(launch: Launch, task: Task, workspace: Workspace) -> Launch:
     }
     options = [
         f"--config=mcp_servers.{name}.{key}={json.dumps(value, ensure_ascii=False)}"
-        for name, server in _servers(task, workspace).items()
+        for name, server in fake_servers(task, workspace).items()
         for key, value in (server | always).items()
     ]
     return launch._replace(arguments=[*options, *launch.arguments])
@@ -97,13 +97,13 @@ def _leading_words(pattern: str) -> list[str]:
 
 
 def to_gemini(launch: Launch, task: Task, workspace: Workspace, project_servers: object) -> Launch:
-    servers = _servers(task, workspace)
+    servers = fake_servers(task, workspace)
     for name in servers.keys() & project_servers if isinstance(project_servers, dict) else ():
         raise TrialError(
             f"Gemini CLI would start the project's MCP server `{name}` in place of the fake one. "
             "Give the case a `.gemini/settings.json` without it, in `files`."
         )
-    rules = [rule for each in _rules(task.allow) for rule in _gemini_rules(each, str(workspace.folder))]
+    rules = [rule for each in allow_rules(task.allow) for rule in _gemini_rules(each, str(workspace.folder))]
     rules += [{"toolName": "*", "mcpName": name} for name in servers]
     if task.fakes.commands:
         # The model is offered the shell only if some rule allows it. This one fits no command.

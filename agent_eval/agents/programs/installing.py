@@ -69,7 +69,7 @@ def is_installed(package: str, command: str, version: str) -> bool:
 
 
 def _folder(package: str, version: str) -> Path:
-    return _cache() / f"{package.replace('/', '+')}@{version}"
+    return cache_folder() / f"{package.replace('/', '+')}@{version}"
 
 
 def latest_version(package: str, session: Session) -> str:
@@ -81,14 +81,15 @@ def latest_version(package: str, session: Session) -> str:
         return _run(f"the latest {package}", argv, Path(folder), env, session).strip()
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path("agent-eval") / f"programs-{sys.platform}-{platform.machine()}"
 
 
 def _executable(folder: Path, command: str) -> Path:
-    return folder / "node_modules/.bin" / command
+    """A package that declares no command has its file named from `node_modules`."""
+    return folder / "node_modules" / (command if "/" in command else f".bin/{command}")
 
 
 def _is_ready(folder: Path, command: str) -> bool:
@@ -171,7 +172,7 @@ def _staging(cache: Path) -> Iterator[Path]:
 def node(session: Session) -> str:
     """The path of Node.js."""
     # In the image, another thread may be half way through installing it.
-    with _locked(_cache() / "lock", session) if os.environ.get("AGENT_EVAL_IMAGE") else nullcontext():
+    with _locked(cache_folder() / "lock", session) if os.environ.get("AGENT_EVAL_IMAGE") else nullcontext():
         _require("node", "for a `javascript` check", session)
     return shutil.which("node") or "node"
 

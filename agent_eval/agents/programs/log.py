@@ -61,8 +61,8 @@ class ProgramLog:
     """Names, where no file is known."""
     files: list[str] = field(default_factory=list)
     """Files that were put before the model."""
-    hook_outputs: list[str] = field(default_factory=list)
-    """What hooks added to the model's context."""
+    context: list[str] = field(default_factory=list)
+    """Texts in which a file may have been put before the model, such as what hooks added."""
     applied: list[str] = field(default_factory=list)
     """Files that the program acted on, so that their imports and scripts count too."""
     dropped: list[str] = field(default_factory=list)
@@ -93,8 +93,9 @@ class ProgramLog:
 
 def skill_asked_for(call: ToolCall) -> str:
     """The skill that a program's own skill tool loaded. Empty for any other call."""
-    key = {"Skill": "skill", "activate_skill": "name"}.get(call.name)
-    return str(call.args.get(key, "")).removeprefix("/") if key and call.succeeded else ""
+    if call.name not in ("Skill", "skill", "activate_skill") or not call.succeeded:
+        return ""
+    return str(call.args.get("skill") or call.args.get("name") or "").removeprefix("/")
 
 
 def seconds(timestamp: str | None) -> float | None:

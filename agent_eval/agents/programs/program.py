@@ -88,6 +88,9 @@ class ProgramAgent(Agent, Generic[Settings]):
         """The logs that grow from turn to turn."""
         return []
 
+    def add_recorded(self, log: ProgramLog, recording: Recording, done: ProcessResult) -> None:
+        """For a program whose own logs do not say what it did."""
+
     def dialogue(self, ask: Callable[[Question, str], str | None]) -> Dialogue | None:
         """For a program that asks questions while it runs. `ask` also takes its output so far."""
         return None
@@ -233,6 +236,8 @@ class ProgramAgent(Agent, Generic[Settings]):
     ) -> ProgramRun:
         try:
             log = self.read_log(workspace, prompt, done)
+            if recording:
+                self.add_recorded(log, recording, done)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             cause = f"The output of {self._title} is not as expected. Try the default `version`."
             raise TrialError(f"{cause}\n{type(error).__name__}: {error}") from None

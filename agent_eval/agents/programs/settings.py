@@ -15,7 +15,7 @@ from agent_eval.agents.programs.judging import ProgramJudge
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import OneOrMore, Text
 from agent_eval.models.billing import ANY_MODEL
-from agent_eval.models.settings import BaseUrl, Price, ServerSettings, may_send_key
+from agent_eval.models.settings import Api, BaseUrl, Price, ServerSettings, may_send_key
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import find_skills, skill_at
@@ -67,6 +67,10 @@ class ProgramSettings(AgentSettings):
         return str(cls.model_fields["version"].default)
 
     @property
+    def model_api(self) -> Api:
+        return self.program.api
+
+    @property
     def key_name(self) -> str:
         return self.api_key_env or self.program.key_name
 
@@ -105,7 +109,7 @@ class ProgramSettings(AgentSettings):
         from agent_eval.gateway.gateway import Gateway
 
         keys = {"base_url": self.base_url, "api_key_env": self.api_key_env}
-        server = ServerSettings.model_validate({"api": self.program.api, **keys})
+        server = ServerSettings.model_validate({"api": self.model_api, **keys})
         return Gateway([server], {ANY_MODEL: self.price} if self.price else {}, session)
 
     @abstractmethod

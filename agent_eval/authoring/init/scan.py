@@ -46,7 +46,7 @@ class RepositoryScan:
     def best_type(self) -> str:
         if not self._plugin_folders and len(self._own_skills) <= _MOST_SKILLS_BESIDE_CODE and self.own_agent:
             return "command"
-        kind = max(PROGRAMS, key=self._fit)
+        kind = max(self.programs or PROGRAMS, key=self._fit)
         loaded = self._real_paths(kind)
         missed = [skill for skill in self.skills("chat") if skill.path not in loaded]
         return kind if self.has_files_for(kind) and len(missed) <= len(loaded) else "chat"
@@ -56,7 +56,20 @@ class RepositoryScan:
             return bool(self.own_agent)
         if kind == "chat":
             return bool(self.instructions or self.skills(kind))
-        return bool(self.read_by(kind) or self.plugins(kind))
+        return bool(self._meant_for(kind) or self.plugins(kind))
+
+    @cached_property
+    def programs(self) -> list[str]:
+        """Those that the repository has files for."""
+        return list(filter(self.has_files_for, PROGRAMS))
+
+    def _meant_for(self, kind: str) -> list[str]:
+        others = [each for each in PROGRAMS if FACTS[kind].reads_others_files and each != kind]
+        return [
+            name
+            for name in self.read_by(kind)
+            if not any(PROGRAMS[each].reads(name, self.tree) for each in others)
+        ]
 
     def own_keys(self, kind: str) -> dict[str, list[str]]:
         """The keys of `agent` that tell it of files which it would not find by itself."""
@@ -148,11 +161,14 @@ class RepositoryScan:
         return own or ([] if self.instructions else skills)
 
     def _fit(self, kind: str) -> tuple[int, bool, int]:
-        read, folders = self.read_by(kind), tuple(FACTS[kind].skill_folders)
+        read, folders = self._meant_for(kind), tuple(FACTS[kind].skill_folders)
+        skills = [
+            each for each in self.skills(kind) if each.path in read or not FACTS[kind].reads_others_files
+        ]
         at_root = [
             name for name in read if ("/" not in name or name[0] == ".") and not name.startswith(folders)
         ]
-        loaded = len(self.skills(kind)) + len(self.plugins(kind)) + len(at_root)
+        loaded = len(skills) + len(self.plugins(kind)) + len(at_root)
         return loaded, OWN_INSTRUCTIONS[kind] in read, len(read)
 
     def _texts_in(self, folder: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from agent_eval.agents.programs.facts import Listing, Reader
+from agent_eval.agents.programs.facts import Listing, Program
 from agent_eval.core.text import count, names
 from agent_eval.plan.lint.files import READERS, Definition, LintedFiles, Problem, line_with
 from agent_eval.repo.plugins import PORTABLE, plugins_holding
@@ -31,12 +31,12 @@ def long_descriptions(files: LintedFiles) -> Iterator[Problem]:
             yield Problem("description", path, line, cause, "Shorten it, and move the details to the body.")
 
 
-def _listing(files: LintedFiles, program: Reader) -> Listing | None:
+def _listing(files: LintedFiles, program: Program) -> Listing | None:
     model = next((agent.model_name() for agent in files.agents_of(program)), None)
     return program.loading.listing(files.tree, model or "") if program.loading.listing else None
 
 
-def crowded_out(files: LintedFiles, program: Reader) -> dict[str, str]:
+def crowded_out(files: LintedFiles, program: Program) -> dict[str, str]:
     """The names that the program lists without their description, each with its file."""
     if not (listing := _listing(files, program)):
         return {}

@@ -11,7 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugins
-from agent_eval.agents.programs.facts import COPILOT, Kind, Loading, Reader
+from agent_eval.agents.programs.facts import Kind, Loading, Program
 from agent_eval.agents.registry import FACTS
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.repo.agent_files import AgentFiles, is_sample
@@ -21,7 +21,7 @@ from agent_eval.repo.references import imports
 from agent_eval.repo.skills import SKILL_FILE, skill_file_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, Tree
 
-READERS: list[Reader] = list({each.title: each for each in (COPILOT, *FACTS.values())}.values())
+READERS: list[Program] = list(FACTS.values())
 PLUGIN_READER = next(program for program in FACTS.values() if program.has_plugins)
 _PLUGIN_FILE = re.compile(r"(?:(.+)/)?\.claude-plugin/(plugin|marketplace)\.json")
 
@@ -55,7 +55,7 @@ class Definition(NamedTuple):
     default_name: str
     scope: str
     """Names must differ within it."""
-    program: Reader | None
+    program: Program | None
     """None where the place does not say which program loads it."""
     in_plugin: bool = False
     prefix: str = ""
@@ -132,7 +132,7 @@ class LintedFiles:
                     if program is not PLUGIN_READER and plugin.formats & {*program.plugins.formats}:
                         yield Definition("skill", path, folder.name, f"{plugin.root}:", program, True)
 
-    def _skill_readers(self, name: str) -> Sequence[Reader | None]:
+    def _skill_readers(self, name: str) -> Sequence[Program | None]:
         """A program may also read another's folder. Its rules apply there only if the config names it."""
         found = _SKILL_FOLDER.search(name)
         return [
@@ -144,14 +144,16 @@ class LintedFiles:
             or (found[1] == _SHARED_FOLDER and self.ships_to(program))
         ]
 
-    def ships_to(self, program: Reader) -> bool:
+    def ships_to(self, program: Program) -> bool:
         """Whether the config names it, or the repository has its instructions or its folder."""
         usual = program.instructions[0]
         # Nearly every repository has `.github`.
         has_folder = program.folder != ".github" and self.has(program.folder)
-        return bool(self.agents_of(program)) or has_folder or (self.has(usual) and not self.is_given(usual))
+        is_others = program.reads_others_files and "/" not in usual
+        has_usual = self.has(usual) and not (is_others or self.is_given(usual))
+        return bool(self.agents_of(program)) or has_folder or has_usual
 
-    def agents_of(self, program: Reader) -> list[AgentSettings]:
+    def agents_of(self, program: Program) -> list[AgentSettings]:
         return [config.agent for config in self.configs if FACTS.get(config.agent.type) is program]
 
     def is_given(self, path: str) -> bool:

@@ -7,9 +7,10 @@
 `reply` gives text, a Call, a Say, an HTTP status, a Response, or None to hang up.
 """
 
+from tests.support.scripted.chat_completions import ChatCompletions
 from tests.support.scripted.clouds import Bedrock, Vertex
 from tests.support.scripted.generate_content import GenerateContent
 from tests.support.scripted.messages import Messages
 from tests.support.scripted.responses import Responses
 
-__all__ = ["Bedrock", "GenerateContent", "Messages", "Responses", "Vertex"]
+__all__ = ["Bedrock", "ChatCompletions", "GenerateContent", "Messages", "Responses", "Vertex"]

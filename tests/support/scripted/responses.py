@@ -50,18 +50,24 @@ class Responses(Scripted):
             "output_tokens": say.output_tokens,
             "total_tokens": say.input_tokens + say.output_tokens,
         }
-        response = {"id": self.new_id("resp"), "usage": usage}
+        start = {"id": self.new_id("resp"), "model": self.model_in(request), "created_at": 0}
+        response = start | {"usage": usage, "output": items, "status": "completed"}
         end = {"type": "response.completed", "response": response}
         if say.stop in INCOMPLETE:
-            details = {"incomplete_details": {"reason": INCOMPLETE[say.stop]}}
+            details = {"status": "incomplete", "incomplete_details": {"reason": INCOMPLETE[say.stop]}}
             end = {"type": "response.incomplete", "response": response | details}
-        done = [{"type": "response.output_item.done", "item": item} for item in items]
-        return stream([{"type": "response.created", "response": {"id": response["id"]}}, *done, end])
+        done = [
+            {"type": f"response.output_item.{step}", "output_index": index, "item": item}
+            for index, item in enumerate(items)
+            for step in ("added", "done")
+        ]
+        return stream([{"type": "response.created", "response": start}, *done, end])
 
 
 def _item(key, call):
     namespace, _, name = call.name.rpartition(".")
-    item = {"call_id": key, "name": name} | ({"namespace": namespace} if namespace else {})
+    item = {"id": f"fc_{key}", "call_id": key, "name": name, "status": "completed"}
+    item |= {"namespace": namespace} if namespace else {}
     if isinstance(call.args, str):
         return item | {"type": "custom_tool_call", "input": call.args}
     return item | {"type": "function_call", "arguments": json.dumps(call.args)}

@@ -1,0 +1,4 @@
+paths: [.github/copilot-instructions.md, .github/skills/**]
+cases: evals/*.yml
+agent:
+  type: copilot

@@ -1,0 +1,4 @@
+paths: [AGENTS.md, opencode.json, .opencode/**]
+cases: evals/*.yml
+agent:
+  type: opencode
