@@ -1,6 +1,7 @@
 """Checks on the answer's text."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
@@ -11,10 +12,12 @@ from agent_eval.checks import json_answer, matching
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.matching import UnwantedPhrase, UnwantedRegex, WantedRegex, canonical
 from agent_eval.core.schema import OneOrMore, Phrase, invalid, with_json_literals
+from agent_eval.core.text import BLANKS, blank_in
 from agent_eval.core.transcript import MessageEvent
 
 Texts = Annotated[OneOrMore[Phrase], Field(min_length=1)]
 
+_LONGEST_EXPLAINED = 200
 _SILENT = CheckResult(False, "The answer is empty. A check on what it must not say needs an answer.")
 
 
@@ -51,7 +54,8 @@ class ExactMatch(Check):
     def grade(self, context: CheckContext) -> CheckResult:
         if isinstance(self.exact_match, str):
             same = canonical(context.answer) == canonical(self.exact_match)
-            return CheckResult(same, f"The answer is {'' if same else 'not '}{shown(self.exact_match)}.")
+            why = "" if same else _unseen_difference(self.exact_match, context.answer, whole=True)
+            return CheckResult(same, f"The answer is {'' if same else 'not '}{shown(self.exact_match)}.{why}")
         try:
             found = answer_json(context, self.fenced)
         except ValueError as error:
@@ -80,7 +84,8 @@ class Contains(Check):
     def grade(self, context: CheckContext) -> CheckResult:
         missing = matching.missing(self.contains, context.answer, self.ignore_case)
         listed = ", ".join(map(shown, missing or self.contains))
-        return CheckResult(not missing, f"The answer {'lacks' if missing else 'contains'} {listed}.")
+        why = _unseen_difference(missing[0], context.answer) if missing else ""
+        return CheckResult(not missing, f"The answer {'lacks' if missing else 'contains'} {listed}.{why}")
 
 
 class NotContains(Check):
@@ -156,6 +161,20 @@ def _all_said(context: CheckContext) -> Iterator[tuple[str, str]]:
         for message in messages:
             if (message.role, message.origin, message.parent) == ("assistant", "agent", None):
                 yield f"The agent's message in turn {message.turn}", message.text.strip()
+
+
+def _unseen_difference(wanted: str, answer: str, *, whole: bool = False) -> str:
+    """For text that looks the same on the screen, a sentence on why it is not."""
+    if not (blank_in(wanted) or blank_in(answer)) or len(wanted) > _LONGEST_EXPLAINED:
+        return ""
+    letters = re.sub(f"[ {BLANKS}]", "", wanted)
+    alike = (re.fullmatch if whole else re.search)(f"[ {BLANKS}]*+".join(map(re.escape, letters)), answer)
+    if not alike:
+        return ""
+    for where, text, other in (("check", wanted, alike[0]), ("answer", alike[0], wanted)):
+        if blank := blank_in("".join(letter for letter in text if letter not in other)):
+            return f" The {where} holds {blank} there."
+    return ""
 
 
 def _match_reason(pattern: str, found: bool) -> str:

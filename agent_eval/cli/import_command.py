@@ -1,7 +1,7 @@
 """Converts another tool's cases into a new case file.
 
-It reads promptfoo's configs and tests, a skill's evals and trigger sets, the samples of openai/evals
-and Inspect, LangSmith's exports, logged conversations with a model API, and Claude Code's session logs.
+It reads promptfoo's configs and tests, a skill's evals and trigger sets, the data sets of openai/evals,
+Inspect, LangSmith, DeepEval and pydantic-evals, logged conversations, and Claude Code's session logs.
 Whatever cannot be carried over is listed, and stops the import.
 
 exit codes: 0 written, 2 nothing was written
@@ -29,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--skip-unsupported", action="store_true", help="leave out what cannot be carried over, and list it"
     )
     parser.add_argument(
-        "--prompt", metavar="TEMPLATE", help="promptfoo, langsmith: the input, as in '{{question}}'"
+        "--prompt",
+        metavar="TEMPLATE",
+        help="promptfoo, langsmith, pydantic-evals: the input, as in '{{question}}'",
     )
     parser.add_argument(
         "--grader",

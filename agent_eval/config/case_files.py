@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from agent_eval.agents.programs.claude_code_plugins import plugins_with
-from agent_eval.config import skill_evals
+from agent_eval.config import plugin_evals, skill_evals
 from agent_eval.config.cases import Case
 from agent_eval.config.spreadsheet_cases import read_spreadsheet
+from agent_eval.config.world import NoFiles
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list
@@ -47,6 +48,10 @@ def read_rules_file(tree: Tree, path: str) -> bytes:
 
 def read_cases(tree: Tree, path: str) -> list[LocatedCase]:
     content, suffix = read_rules_file(tree, path), _suffix(path)
+    if posixpath.basename(path) in plugin_evals.MAIN_FILES and (main := plugin_evals.main_file(tree, path)):
+        folder = posixpath.dirname(main)
+        ours = plugin_evals.plugin_case(tree, main)
+        return _with_files(ours, frozenset(tree.under(folder)), workspace=NoFiles(folder))
     if suffix in (".csv", ".tsv"):
         return parse_cases(read_spreadsheet(path, decoded(path, content)))
     if suffix in (".jsonl", ".ndjson"):
@@ -62,7 +67,7 @@ def read_cases(tree: Tree, path: str) -> list[LocatedCase]:
 
 def is_self_contained(path: str) -> bool:
     """Whether the file's bytes determine its cases. A skill's evals also depend on the files around them."""
-    return _suffix(path) != ".json"
+    return _suffix(path) != ".json" and posixpath.basename(path) not in plugin_evals.MAIN_FILES
 
 
 def _suffix(path: str) -> str:
@@ -90,12 +95,17 @@ def _skill_cases(tree: Tree, document: Document) -> list[LocatedCase]:
     plugins = plugins_with(tree, skill.path) if skill else []
     place = skill_evals.SkillPlace(skill.name if skill else named, fixtures.at, fixtures.folder, plugins)
     ours = skill_evals.skill_cases(document, place, refuse)
-    private = frozenset(fixtures.private)
+    return _with_files(ours, frozenset(fixtures.private))
+
+
+def _with_files(ours: Document, private: frozenset[str], **keys: Any) -> list[LocatedCase]:
     cases = []
     for placed, data in zip(parse_cases(ours), ours.data, strict=True):
         # Validation would turn a binary file into plain text.
         files = {path: data["files"].get(path, text) for path, text in placed.case.files.items()}
-        cases.append(replace(placed, case=placed.case.model_copy(update={"files": files}), fixtures=private))
+        cases.append(
+            replace(placed, case=placed.case.model_copy(update={"files": files, **keys}), fixtures=private)
+        )
     return cases
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from agent_eval.config.case_files import LocatedCase
 from agent_eval.config.settings import Config, SuiteConfig
-from agent_eval.config.world import Folder, FolderFiles
+from agent_eval.config.world import Folder, FolderFiles, NoFiles
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.agent_files import AgentFiles
@@ -32,7 +32,9 @@ class FolderReader:
         self._private: dict[tuple[frozenset[str], str, str], frozenset[str]] = {}
 
     def filled(self, placed: LocatedCase) -> LocatedCase:
-        for key in placed.case.folders:
+        for key, folder in placed.case.folders.items():
+            if isinstance(folder, NoFiles):
+                continue
             try:
                 placed = self._with_folder(placed, key)
             except FatalError as error:

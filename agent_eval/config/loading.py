@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.checks.code import code_checks
 from agent_eval.checks.workspace import File
+from agent_eval.config import plugin_evals
 from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
 from agent_eval.config.folders import FolderReader
 from agent_eval.config.scenario import Scenario
@@ -109,7 +110,7 @@ class RulesLoader:
                     f"`{pattern.line}` finds no case file.",
                     "Check the folder and the extension, and that git does not ignore the files.",
                 )
-        return sorted({tree.file(path) or path for path in names})
+        return sorted({tree.file(path) or path for path in plugin_evals.case_files(tree, names)})
 
 
 def _require_no_thought_tag(placed: LocatedCase) -> None:

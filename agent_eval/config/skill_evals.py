@@ -16,14 +16,29 @@ from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
 from agent_eval.repo.stored import stored_differently
 from agent_eval.repo.tree import EXECUTABLE, Tree
 
-_LISTS = ("evals", "queries", "tests", "cases")
-_CHECK_LISTS = ("expectations", "assertions", "judge")
+_LISTS = ("evals", "queries", "tests", "cases", "test_cases", "scenarios", "evaluations")
+_CHECK_LISTS = (
+    *("expectations", "assertions", "judge", "checks", "criteria", "success_criteria", "rubric"),
+    *("expected_behavior", "expected_behaviors", "expected_behaviour", "expected_behaviours"),
+)
+_LITERAL_LISTS = {"must_contain": "contains", "must_not_contain": "not_contains"}
+# Each is read as the key on its right, unless the eval has that too.
+_SPELLINGS = {
+    **dict.fromkeys(("input", "user_prompt", "user_input", "user_message", "question", "task"), "prompt"),
+    **dict.fromkeys(
+        ("expected", "expected_outcome", "expected_result", "expected_response"), "expected_output"
+    ),
+    **dict.fromkeys(("should_contain", "must_include", "expected_contains"), "must_contain"),
+    **dict.fromkeys(("should_not_contain", "must_not_include"), "must_not_contain"),
+    "input_files": "files",
+}
 _FIXTURES = ("fixture", "fixtures", "fixture_dir", "fixture_path")
 _SETUP = ("setup", "setup_script", "setup_command", "setup_commands")
 _AS_IN_A_CASE = ("tags", "critical", "trials", "known_failing", "allow", "fakes", "replies")
 _READ = (
     *("id", "name", "prompt", "query", "expected_output", "files", "should_trigger"),
     *_CHECK_LISTS,
+    *_LITERAL_LISTS,
     *_AS_IN_A_CASE,
     *("workspace", *_FIXTURES),
     *_SETUP,
@@ -31,7 +46,7 @@ _READ = (
 _PROSE = ("text", "description", "assertion", "criterion", "check")
 _LABELS = ("id", "name", "type", "kind", "category", "notes", "weight")
 # The format is open, and most other keys are notes. These would change what is asked or checked.
-_NO_NOTE = re.compile(
+NO_NOTE = re.compile(
     r"expect|assert|check|must|should|forbid|criteri|rubric|contain|grader|anti.?pattern|^(pass|fail)_"
     r"|setup|turns|messages|conversation|history|system.?prompt|input.?files|fixture",
     re.IGNORECASE,
@@ -60,15 +75,31 @@ def entries(data: Any) -> tuple[Location, list[Any]] | None:
         if "prompt" in data and isinstance(data.get("judge"), list):
             return (), [data]  # One scenario of AXIS.
     elif isinstance(data, list) and data and isinstance(data[0], dict):
-        keys = data[0].keys()
-        if "input" not in keys and not keys.isdisjoint(("should_trigger", "expected_output", *_CHECK_LISTS)):
+        keys = _respelt(data[0]).keys()
+        is_asked = "input" not in data[0] and not keys.isdisjoint(("prompt", "query"))
+        if is_asked and not keys.isdisjoint(
+            ("should_trigger", "expected_output", *_CHECK_LISTS, *_LITERAL_LISTS)
+        ):
             return (), data
     return None
 
 
+def _respelt(entry: Any) -> Any:
+    """With skill-creator's spelling of each key that has others, such as `shouldTrigger`."""
+    if not isinstance(entry, dict):
+        return entry
+    found: dict[str, Any] = {}
+    for key, value in entry.items():
+        plain = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key).lower()
+        usual = _SPELLINGS.get(plain, plain)
+        is_taken = usual in entry or usual in found or (usual == "prompt" and "query" in entry)
+        found[usual if usual in _READ and not is_taken else key] = value
+    return found
+
+
 def note_keys(listed: list[Any]) -> list[str]:
     """The evals' keys that have no effect."""
-    keys = (key for entry in listed if isinstance(entry, dict) for key in entry if entry[key])
+    keys = (key for entry in map(_respelt, listed) if isinstance(entry, dict) for key in entry if entry[key])
     return list(dict.fromkeys(key for key in keys if key not in _READ))
 
 
@@ -84,13 +115,13 @@ def skill_cases(document: Document, skill: SkillPlace, refuse: Callable[[FatalEr
     at, listed = found
     if at:
         for key in document.data:
-            if (key,) != at and document.data[key] and (_NO_NOTE.search(key) or "trigger" in key):
+            if (key,) != at and document.data[key] and (NO_NOTE.search(key) or "trigger" in key):
                 refuse(_not_read(document, (key,)))
     cases: list[dict[str, Any]] = []
     lines: dict[Location, int] = {}
     for index, entry in enumerate(listed):
         try:
-            case = _Eval(document, (*at, index), entry, skill, refuse).case()
+            case = _Eval(document, (*at, index), _respelt(entry), skill, refuse).case()
         except FatalError as problem:
             refuse(problem)
             continue
@@ -115,7 +146,7 @@ class _Eval(NamedTuple):
         if not isinstance(self.entry, dict):
             raise self._problem((), "An eval must be an object.", "Give it `prompt` and `expectations`.")
         for key in (key for key in self.entry if key not in _READ and self.entry[key]):
-            if _NO_NOTE.search(key) or closest(key.lower(), _READ, cutoff=0.85):
+            if NO_NOTE.search(key) or closest(key.lower(), _READ, cutoff=0.85):
                 self.refuse(_not_read(self.document, (*self.at, key)))
         prompt = self._text("prompt") or self._text("query")
         if not prompt:
@@ -155,6 +186,7 @@ class _Eval(NamedTuple):
 
     def _checks(self) -> list[dict[str, Any]]:
         checks = [self._trigger()] if "should_trigger" in self.entry else []
+        checks += [{check: self._list(key)} for key, check in _LITERAL_LISTS.items() if self._list(key)]
         for key in _CHECK_LISTS:
             for index, item in enumerate(self._criteria(key)):
                 if criterion := _prose(item):
@@ -294,8 +326,8 @@ class Fixtures:
         self._tree, self._folder, self._size = tree, posixpath.dirname(evals_path), 0
         self._roots = [*([skill.folder] if skill else []), posixpath.dirname(self._folder), self._folder]
 
-    def at(self, path: str) -> dict[str, str]:
-        for root in self._roots:
+    def at(self, path: str, roots: Sequence[str] = ()) -> dict[str, str]:
+        for root in roots or self._roots:
             start = posixpath.join(root, path)
             names = [start] if self._tree.file(start) else filter(self._tree.file, self._tree.walk(start))
             if found := {path + name[len(start) :]: self._read(name) for name in names}:

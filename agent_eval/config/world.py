@@ -25,6 +25,10 @@ class Folder(str):
         return {f"{self}/{path}": entry for path, entry in self.entries.items()}
 
 
+class NoFiles(Folder):
+    """A `workspace` that starts empty."""
+
+
 class FolderFiles(dict[str, str]):
     """`files`, where it was written as the name of a folder."""
 

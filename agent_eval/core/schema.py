@@ -18,6 +18,8 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from agent_eval.core.text import blank_in
+
 T = TypeVar("T")
 
 _MOST_CHOICES = 30
@@ -55,6 +57,8 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
+    if blank := blank_in(word):
+        return f"It holds {blank}. Type it again without that."
     choices = list(known)
     close = closest(word.lower(), choices)
     listed = ", ".join(choices[:_MOST_CHOICES]) + (", …" if len(choices) > _MOST_CHOICES else ".")

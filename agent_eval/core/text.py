@@ -1,6 +1,7 @@
 """Text: decoding it, making untrusted text safe to show, and writing counts, amounts and lists."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
@@ -12,6 +13,8 @@ _HIDDEN = re.compile(
     # Joiners and selectors belong to emoji and some scripts. After ASCII they only hide something.
     r"|(?<![^\x00-\x7f])[\u200c\u200d\ufe00-\ufe0f]"
 )
+BLANKS = "\t\xa0\xad\u1680\u2000-\u200f\u202a-\u202f\u205f\u2060\u3000\ufeff"
+"""For a regex's set: the characters that look like a space, or like nothing."""
 _IDENTIFIER = re.compile(r"`([^`\n]+)`")
 
 
@@ -40,6 +43,17 @@ def line_of(error: UnicodeDecodeError) -> int:
 def visible(text: str) -> str:
     """Spells out control, direction and invisible characters. Line breaks stay."""
     return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n").replace("\t", "    "))
+
+
+def character_name(character: str) -> str:
+    known = "tab" if character == "\t" else unicodedata.name(character, "control character").lower()
+    return f"{'an' if known[0] in 'aeio' else 'a'} {known} (U+{ord(character):04X})"
+
+
+def blank_in(text: str) -> str | None:
+    """The name of the first character that looks like a space, or like nothing, and is no plain space."""
+    found = re.search(f"[{BLANKS}]", text)
+    return character_name(found[0]) if found else None
 
 
 def one_line(text: str) -> str:

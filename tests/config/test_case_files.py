@@ -186,7 +186,7 @@ def test_an_eval_takes_a_cases_own_keys():
         {"assertions": [{"type": "not_contains", "text": "password"}]},
         {"anti_patterns": ["Guesses"]},
         {"graders": ["lint.py"]},
-        {"input_files": ["a.csv"]},
+        {"extra_input_files": ["a.csv"]},
     ],
 )
 def test_what_a_judge_would_misread_or_never_see_is_refused(keys):

@@ -1,10 +1,12 @@
 """Checks and inputs that several formats need."""
 
+import glob
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
+from agent_eval.authoring.importing.templates import render
 from agent_eval.models.reading import tools_in
 
 TRIMMED = "Answers are trimmed here before any check, so white space around an answer never fails one."
@@ -29,6 +31,27 @@ def json_equal_to(values: Sequence[Any]) -> CheckData:
     """`exact_match` would let other keys through."""
     schema = {"const": values[0]} if len(values) == 1 else {"enum": list(values)}
     return {"json_schema": schema, "fenced": False}
+
+
+def literally(value: Any) -> Any:
+    """Text in a check's `args` is a glob."""
+    if isinstance(value, dict):
+        return {key: literally(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(literally, value))
+    return glob.escape(value) if isinstance(value, str) else value
+
+
+def request_from(inputs: dict[str, Any], prompt: str | None) -> Any:
+    if prompt:
+        return render(prompt, inputs)
+    if len(inputs) == 1:
+        return conversation(*inputs.values())
+    example = " ".join(f"{{{{{name}}}}}" for name in inputs)
+    raise Unsupported(
+        f"`inputs` has {len(inputs)} keys, and a case has one input.",
+        f"Say how they form it, as in `--prompt '{example}'`." if inputs else None,
+    )
 
 
 def conversation(value: Any) -> str | list[dict[str, str]]:

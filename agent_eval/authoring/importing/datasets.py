@@ -1,6 +1,7 @@
-"""What openai/evals, Inspect and LangSmith share: a list of records, and a grader that is kept elsewhere."""
+"""What data sets share: a list of records, and a grader that is kept elsewhere."""
 
 import json
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
 from agent_eval.authoring.importing.sources import Place, Placed, listed, read_document, typed
 from agent_eval.config.cases import id_from
+from agent_eval.config.skill_evals import NO_NOTE
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import did_you_mean
 
@@ -19,6 +21,19 @@ def records(path: Path) -> list[Placed]:
         if not isinstance(record, Placed):
             raise Place(str(path), document.line((index,))).problem("Each record must be a JSON object.")
     return found
+
+
+def name_unread(record: Placed, read: Collection[str], conversion: Conversion) -> None:
+    """A key that may hold a check is a loss. Any other is named."""
+    for key in record:
+        if key in (*read, "id") or record[key] in (None, "", [], {}):
+            continue
+        if NO_NOTE.search(key) or re.search(r"(?i)evaluator|scorer|metric|ideal|target|outputs", key):
+            conversion.lose(
+                record.at(key).problem(f"`{key}` may hold a check, and is not part of the format.")
+            )
+        else:
+            conversion.note(f"`{key}` was not written.")
 
 
 def chosen_grader(conversion: Conversion, known: Collection[str]) -> str | None:

@@ -18,6 +18,7 @@ _LETTERS = string.ascii_uppercase
 def convert(path: Path, conversion: Conversion) -> None:
     grader = datasets.chosen_grader(conversion, GRADERS)
     for record in datasets.records(path):
+        datasets.name_unread(record, ("input", "target", "choices", "files", "sandbox", "setup"), conversion)
         for key in filter(record.get, ("sandbox", "setup")):
             conversion.lose(
                 record.at(key).problem(

@@ -33,10 +33,11 @@ def convert(path: Path, conversion: Conversion) -> None:
     prose = {key for output in outputs for key, value in output.items() if _is_prose(value)}
     grader = datasets.chosen_grader(conversion, GRADERS)
     for record, output in zip(records, outputs, strict=True):
+        datasets.name_unread(record, ("inputs", "outputs", "attachments"), conversion)
         with conversion.case(record.place):
             if record.get("attachments"):
                 raise Unsupported("The example has attachments.")
-            request = _request(record.mapping("inputs"), conversion.choices.prompt)
+            request = checks.request_from(record.mapping("inputs"), conversion.choices.prompt)
             found = _checks(output, grader, prose, conversion)
             name = datasets.record_id(record, request, path.stem)
             prompt, inputs = conversion.choices.prompt, record.mapping("inputs")
@@ -62,18 +63,6 @@ def _role(value: Any) -> Any:
 
 def _is_prose(value: Any) -> bool:
     return isinstance(value, str) and (len(value.split()) > _LABEL_WORDS or len(value) > _LABEL_LETTERS)
-
-
-def _request(inputs: Placed, prompt: str | None) -> Any:
-    if prompt:
-        return templates.render(prompt, inputs)
-    if len(inputs) == 1:
-        return checks.conversation(*inputs.values())
-    example = " ".join(f"{{{{{name}}}}}" for name in inputs)
-    raise Unsupported(
-        f"`inputs` has {len(inputs)} keys, and a case has one input.",
-        f"Say how they form it, as in `--prompt '{example}'`." if inputs else None,
-    )
 
 
 def _checks(

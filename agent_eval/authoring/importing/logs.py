@@ -1,6 +1,7 @@
 """A logged conversation with any of the model APIs."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -18,6 +19,7 @@ GRADERS = ("tools", "judge")
 
 _ASKED = ("messages", "input", "contents")
 _GROUNDED = "Does what the user asks or says why not, and states nothing that the tools' results contradict."
+_MAY_CHECK = re.compile("expect|assert|check|criteri|rubric|grader|evaluator|ideal|target", re.IGNORECASE)
 _NOT_LOGGED = "Error: the log holds no result of this tool."
 
 
@@ -34,6 +36,8 @@ def convert(path: Path, conversion: Conversion) -> None:
         records = [Placed(records[0].place, {"messages": records})]
     logs = []
     for record in records:
+        for key in filter(_MAY_CHECK.search, record):
+            datasets.name_unread(Placed(record.at(key), {key: record[key]}), (), conversion)
         with conversion.part(record.place):
             request = _body(record, "request") or _body(record, "body") or record
             response = _body(record, "response") or record

@@ -18,6 +18,7 @@ _CLASSES = {"Match": "match", "Includes": "includes", "JsonMatch": "json-match"}
 def convert(path: Path, conversion: Conversion) -> None:
     grader = datasets.chosen_grader(conversion, GRADERS) or _registered_grader(path, conversion)
     for record in datasets.records(path):
+        datasets.name_unread(record, ("input", "ideal"), conversion)
         with conversion.case(record.place):
             request = checks.conversation(record.get("input"))
             check = _check(grader, datasets.references(record, "ideal"))

@@ -48,7 +48,11 @@ class Placed(dict[str, Any]):
 
 def read_bytes(path: Path) -> bytes:
     if not path.is_file():
-        raise FatalError("There is no such file.", fix="Check the path.", path=str(path))
+        raise FatalError(
+            "This is a folder." if path.is_dir() else "There is no such file.",
+            fix="Check the path.",
+            path=str(path),
+        )
     with path.open("rb") as file:
         return within_limit(str(path), file.read(limits.RULES_FILE_BYTES + 1))
 

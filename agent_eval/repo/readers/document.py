@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
+from agent_eval.core.text import blank_in
 
 Location = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -82,6 +83,8 @@ def _explain(error: ErrorDetails) -> tuple[Location, str, str]:
         return location, f"{name} is missing.", "Add it."
     if error["input"] is None or kind in ("too_short", "string_too_short"):
         return location, f"{name} is empty.", "Give it a value, or remove it."
+    if kind != "value_error" and isinstance(error["input"], str) and (blank := blank_in(error["input"])):
+        return location, f"{name} is not valid: it holds {blank}.", "Type it again with plain spaces."
     if kind in _WANTED:
         wanted, fix = _WANTED[kind]
         return location, f"{name} must be {wanted}.", fix

@@ -8,6 +8,7 @@ from typing import Any
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import Unquoted
+from agent_eval.core.text import character_name
 from agent_eval.repo.readers.document import TOO_MANY_VALUES, Document, Lines, Location
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s\[\]{},:"]+')
@@ -42,6 +43,9 @@ class _Reader:
         except json.JSONDecodeError as error:
             self._line += error.lineno - 1
             cause = f"Not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
+            found = text[error.pos : error.pos + 1]
+            if found not in " \n" and not found.isprintable():
+                raise self._problem(f"{cause} It is {character_name(found)}.", "Remove it.") from None
             raise self._problem(cause, self._fix) from None
         except RecursionError:
             raise self._too_deep() from None

@@ -11,6 +11,7 @@ import yaml
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import BlockScalar, Unquoted, as_list, with_json_literals
+from agent_eval.core.text import BLANKS, character_name
 from agent_eval.repo.readers.document import TOO_MANY_VALUES, Document, Lines, Location
 from agent_eval.repo.readers.file_text import decoded
 
@@ -18,6 +19,8 @@ _MERGE_KEY = "<<"
 _QUOTE_IT = "Check the indentation, and put quotes around text that holds `: ` or starts with a symbol."
 _SINGLE_QUOTES = "Put text with backslashes in single quotes."
 _CUT_TEXT = re.compile(r" (#(?:\S| \d).{0,40})")
+# In the indentation, or where a space must follow the `-` or the key's colon.
+_ODD_SPACE = re.compile(rf"(?: *+(?:- ++)*+(?:-|[\w.-]++:(?!\t))?)([{BLANKS}])")
 _MOST_CUTS = 10_000
 _HALF_ESCAPE = re.compile(r"\\u[dD](?=[89a-fA-F])")
 _ESCAPE = re.compile(r"(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})|\\.")
@@ -30,13 +33,24 @@ def read_yaml(path: str, content: bytes | str) -> Document:
         return Document(path, reader.document(), reader.lines, reader.cut)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
+        if line:
+            _refuse_odd_space(path, text, line)
         opened = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         fix = _SINGLE_QUOTES if "escape" in str(error.problem) else _QUOTE_IT
         raise FatalError(f"Not valid YAML: {error.problem}{opened}.", fix=fix, path=path, line=line) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
-        cause = f"Not valid YAML: {error.reason}."
+        cause = f"Not valid YAML: the line holds {character_name(chr(error.character))}."
         raise FatalError(cause, fix="Remove the invisible character.", path=path, line=line) from None
+
+
+def _refuse_odd_space(path: str, text: str, line: int) -> None:
+    """The parser may only stumble on the line that follows it."""
+    lines = enumerate(text.lstrip("\ufeff").split("\n", line)[:line], 1)
+    for number, written in [each for each in lines if each[1].strip(" ")[:1] not in ("", "#")][-2:]:
+        if odd := _ODD_SPACE.match(written):
+            cause = f"Not valid YAML: the line holds {character_name(odd[1])} where only a space may be."
+            raise FatalError(cause, fix="Replace it with plain spaces.", path=path, line=number) from None
 
 
 def _with_whole_characters(text: str) -> str:

@@ -52,6 +52,17 @@ def convert(path: Path, conversion: Conversion) -> None:
     _Suite(config, files, conversion).convert()
 
 
+def holds_only_tests(record: dict[str, Any]) -> bool:
+    """Whether a test or a config has no key that speaks for another format."""
+    is_test = record.keys() <= {*_TEST_KEYS, "provider"} and not record.keys().isdisjoint(("vars", "assert"))
+    tests = [test for test in listed(record.get("tests")) if isinstance(test, dict)]
+    is_config = record.keys() <= {*_CONFIG_KEYS, *_UNSUPPORTED_CONFIG} and record.keys() & {
+        "prompts",
+        "tests",
+    }
+    return is_test or any(map(holds_only_tests, tests)) or bool(is_config and not tests)
+
+
 def _is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLES or table.has_own_columns(path)
 
@@ -113,8 +124,12 @@ class _Suite:
         config = self._config
         for key in (key for key in config if key not in _CONFIG_KEYS and config[key]):
             # Any other key may be there for `$ref` to point at.
-            if key in _UNSUPPORTED_CONFIG or closest(key, _CONFIG_KEYS[:3], cutoff=0.8):
+            if key in _UNSUPPORTED_CONFIG or closest(key.lower(), _CONFIG_KEYS[:3], cutoff=0.8):
                 self._conversion.lose(config.at(key).problem(f"`{key}` is not carried over."))
+            else:
+                self._conversion.note(
+                    f"`{key}` is no key of promptfoo's. It counts only where it is referred to."
+                )
         for provider in listed(config.get("providers") or config.get("targets")):
             self._conversion.note(
                 "`providers` are not imported: the config's `agent` and `judge` take their place."

@@ -1,11 +1,10 @@
 """Assertions on a trace's tool calls. What no check can say becomes a `javascript` check."""
 
-import glob
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agent_eval.authoring.importing.checks import escaped, one_or_list
+from agent_eval.authoring.importing.checks import escaped, literally, one_or_list
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
 from agent_eval.authoring.importing.sources import listed
 from agent_eval.authoring.importing.templates import js_json
@@ -24,15 +23,6 @@ const counted = (args, usual) => Object.fromEntries(Object.entries(args)
   .filter(([key, value]) => !ignored.some((each) => each.test(key)) && !same(value, usual[key])));
 return context.toolCalls.some((call) => tool.test(call.name)
   && holds(counted(call.args, defaults), counted(wanted, {})))"""
-
-
-def literally(value: Any) -> Any:
-    """Text in a check's `args` is a glob."""
-    if isinstance(value, dict):
-        return {key: literally(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(literally, value))
-    return glob.escape(value) if isinstance(value, str) else value
 
 
 def _name(matcher: Any) -> str:
