@@ -15,7 +15,7 @@ MEMORY = $(shell findmnt -nbo AVAIL,OPTIONS /dev/shm 2>/dev/null | awk '$$1 > 2e
 PYTEST = $(if $(MEMORY),TMPDIR=$(MEMORY)) $(BIN)/pytest -n auto --dist worksteal -o tmp_path_retention_policy=failed
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-slow lint lint-workflows test-openapi test-install test-browser test-agents test-sdks test-runner test-image test-model test-promptfoo bench schemas picture pins
+.PHONY: help demo test test-slow lint lint-workflows test-openapi test-install test-browser test-agents test-sdks test-frameworks test-runner test-image test-model test-promptfoo bench schemas picture pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -55,6 +55,9 @@ test-agents: .venv/.dev ## Run the vendors' agent programs against a scripted mo
 
 test-sdks: .venv/.dev $(SDKS)/.ready $(SDKS)/node/.ready ## Run the providers' SDKs through the gateway; needs Node.js 20 and npm
 	$(BIN)/pytest -m sdks tests/sdks -n auto
+
+test-frameworks: .venv/.dev ## Take the manual's recipes to a red run; installs the newest frameworks with pip
+	$(BIN)/pytest -m frameworks tests/authoring/test_recipes.py
 
 # act would otherwise reach for the real GitHub, so it gets a network with nothing but loopback.
 test-runner: .venv/.dev $(ACT) ## Run the composite action with act; needs unshare, ip, and act or micromamba

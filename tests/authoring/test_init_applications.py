@@ -97,7 +97,7 @@ def test_no_call_reaches_a_model_even_with_a_key(project, model, monkeypatch):
 )
 def test_init_writes_down_what_it_saw(project, init, code, answer):
     source = f"if False:\n    import openai\n{code}"
-    project.commit({"setup.cfg": "", "main.py": source, "rules.txt": "Be brief."})
+    project.commit({"main.py": source, "rules.txt": "Be brief."})
     said = init("--try")
     config = written(project)
     assert (config["agent"]["api"], config["judge"]["api"]) == ("anthropic", "anthropic")

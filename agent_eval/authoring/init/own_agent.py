@@ -59,7 +59,7 @@ class OwnAgent(NamedTuple):
     step: Step | None = None
 
 
-def find_own_agent(tree: Tree) -> OwnAgent | None:
+def find_own_agent(tree: Tree, *, needs_manifest: bool = True) -> OwnAgent | None:
     """The project with the most files that import a model's SDK."""
     catalogue = AgentFiles(tree)
     code = [
@@ -76,7 +76,7 @@ def find_own_agent(tree: Tree) -> OwnAgent | None:
         roots = (
             f for f in PurePosixPath(path).parents if any(tree.file(f"{f}/{name}") for name in manifests)
         )
-        if sdks and (root := next(roots, None)):
+        if sdks and (root := next(roots, None if needs_manifest else ".")):
             projects.setdefault((str(root), is_node), {})[path] = sdks
     if not projects:
         return None

@@ -40,8 +40,10 @@ class RepositoryScan:
     def own_agent(self) -> OwnAgent | None:
         if found := find_own_agent(self.tree):
             return found
+        if any(map(self.has_files_for, OWN_INSTRUCTIONS)):
+            return None
         # Otherwise an instruction file would be invented, and every edit of the real agent would pass.
-        return None if any(map(self.has_files_for, OWN_INSTRUCTIONS)) else find_model_caller(self.tree)
+        return find_own_agent(self.tree, needs_manifest=False) or find_model_caller(self.tree)
 
     def best_type(self) -> str:
         if not self._plugin_folders and len(self._own_skills) <= _MOST_SKILLS_BESIDE_CODE and self.own_agent:

@@ -93,7 +93,7 @@ def node_toolchain(folder: Folder) -> Toolchain:
     locked = next((tool for lock, tool in _LOCKS.items() if folder.has(lock)), None)
     tool = named[1] if named else locked or "npm"
     if tool == "npm":
-        setup = "npm ci" if locked else "npm install" if manifest or folder.has("package.json") else ""
+        setup = "npm ci" if locked else "npm install" if folder.has("package.json") else ""
     else:
         # npm has Yarn only up to version 1, and later ones under another name.
         is_berry = named and tool == "yarn" and not named[2].startswith("1.")
