@@ -5,12 +5,16 @@ python -m benchmarks.ordinary CLONE [CLONE ...]
 ordinary.md says what this runs and what it leaves out, and labels each red.
 """
 
+import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+
+import yaml
 
 from agent_eval.agents.registry import PROGRAMS
 from agent_eval.authoring.init.paths import loaded_at_start
@@ -28,6 +32,7 @@ from agent_eval.run.coverage.coverage import Loaded, covered
 from agent_eval.run.coverage.unwatched import gaps_in_paths
 
 COMMITS = 50
+ADVICE = re.compile(r"add `([^`]+)` to `untested`")
 
 
 def commits_to_agent_files(git: Git) -> list[tuple[str, str]]:
@@ -82,23 +87,39 @@ def findings(sides: Sides) -> Iterator[Finding]:
         yield from gaps_in_paths(plan, None, options.config)
 
 
+def with_untested(config: Entry, lines: Sequence[str]) -> Entry:
+    keys = yaml.safe_load(config.content or b"")
+    return Entry.of(yaml.safe_dump(keys | {"untested": [*keys.get("untested", ()), *lines]}).encode())
+
+
 def replay(clone: Path) -> None:
-    git = Git(clone)
-    commits, red = commits_to_agent_files(git), 0
+    git, config = Git(clone), Options().config
+    commits, red = commits_to_agent_files(git), Counter[str]()
     added = written_by_init(clone, commits[0][0])
+    advised: list[str] = []
 
     @lru_cache(maxsize=2)
     def tree(commit: str) -> Tree:
         return Tree.at(git, commit).changed(added)
 
     for parent, commit in commits:
-        if found := list(findings(Sides(tree(parent), tree(commit)))):
-            red += 1
-            print(git.text("log", "-1", "--format=%h %s", commit).strip())
-            for finding in found:
-                print(f"    {finding.kind} {finding.path}: {finding.message}", flush=True)
-    first, last = commits[0][1][:7], commits[-1][1][:7]
-    print(f"{clone.name}: {red} of {len(commits)} commits are red, from {first} to {last}.")
+        found = left = list(findings(Sides(tree(parent), tree(commit))))
+        if not found:
+            continue
+        if advised:
+            edited = {config: with_untested(added[config], advised)}
+            left = list(findings(Sides(tree(parent).changed(edited), tree(commit).changed(edited))))
+        advised += (line for finding in left for line in ADVICE.findall(finding.fix or ""))
+        red.update(unedited=1, advised=bool(left))
+        print(git.text("log", "-1", "--format=%h %s", commit).strip())
+        for finding in found:
+            mark = "" if any(each.path == finding.path for each in left) else "(not with the advice) "
+            print(f"    {mark}{finding.kind} {finding.path}: {finding.message}", flush=True)
+    print(
+        f"{clone.name}, {commits[0][1][:7]} to {commits[-1][1][:7]}: {red['unedited']} of {len(commits)} "
+        f"commits are red, and {red['advised']} with the advice followed.",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from agent_eval.checks.code import code_checks
 from agent_eval.config.folders import is_among_tests
@@ -11,6 +12,7 @@ from agent_eval.config.loading import LoadedSuite
 from agent_eval.repo.commands import CODE, is_source, is_test_code, named_files
 from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.python_imports import direct_imports
 from agent_eval.repo.tasks import task_files, tasks_run
 from agent_eval.repo.tree import Sides, Tree
 
@@ -19,6 +21,9 @@ _NAMED_FOR_GRADING = re.compile(rf"(?<![a-z]){_FOR_GRADING}(?![a-z])")
 _NOT_A_UNIT_TEST = re.compile(rf"(^|/)(_*(check|eval)s?_*/|{_FOR_GRADING}[._-](?!(test|spec)\.)[^/]*$)")
 _TOOLING = re.compile(r"^(scripts?|tools?|bin|ci|hack|\.\w+)/|\.(ba)?sh$")
 _COMMENT = re.compile(r"(?m)^\s*(#|//).*")
+_IMPORT = re.compile(r"""(?:from|import|require\w*)[ (]*['"](\.[\w./-]+)""")
+_SOURCE_FOLDERS = ("src", "app", "apps", "packages")
+_PACKAGE_FILES = ("__init__.py", "index.js", "index.ts")
 _NAME = re.compile(r"[\w./-]*\w")
 
 
@@ -126,7 +131,30 @@ class Scripts:
                 name = posixpath.basename(path)
                 if name in words or (name.endswith(CODE) and name.rpartition(".")[0] in words):
                     found.add(path)
+        if is_guard and not is_unit_test(script):
+            found.update(filter(self._is_a_helper, self._imports(text, script, names)))
         return (path for path in found if not (self._is_subject(path) or is_manifest(path)))
+
+    def _imports(self, text: str, script: str, names: set[str]) -> Iterator[str]:
+        folder = posixpath.dirname(script)
+        if script.endswith(".py"):
+            # A folder that it names may be one that it adds to `sys.path`.
+            near = (posixpath.normpath(posixpath.join(top, name)) for top in ("", folder) for name in names)
+            yield from direct_imports(self._tree, script, ["", folder, *filter(self._tree.under, near)])
+        for name in _IMPORT.findall(text):
+            yield from (posixpath.normpath(posixpath.join(folder, name + end)) for end in ("", *CODE))
+
+    def _is_a_helper(self, module: str) -> bool:
+        """A guard may import the project's own code too. That is in a package, or other code imports it."""
+        tree, top, stem = self._tree, module.partition("/")[0], PurePosixPath(module).stem
+        if not tree.file(module) or _NAMED_FOR_GRADING.search(module) or _TOOLING.search(module):
+            return bool(tree.file(module))
+        if top in _SOURCE_FOLDERS or any(tree.file(f"{top}/{name}") for name in _PACKAGE_FILES):
+            return False
+        imports = re.compile(rf"\b(import|from|require)\b.*\b{re.escape(stem)}\b")
+        near = (path for path in tree.entries if posixpath.dirname(path) in ("", posixpath.dirname(module)))
+        others = (path for path in near if is_source(path) and path != module and path not in self._named)
+        return not any(imports.search(tree.text(path) or "") for path in others)
 
     def _names_a_prompt(self, test: str) -> bool:
         """Then it is a wording check, and no test of the product."""

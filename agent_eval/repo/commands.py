@@ -26,6 +26,12 @@ _COMPILED = (
     ".cpp",
     ".h",
 )
+TASK_FILES = {
+    "make": ("GNUmakefile", "makefile", "Makefile"),
+    "just": ("justfile", "Justfile", ".justfile"),
+    **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
+}
+"""The names that each task runner tries, in order."""
 
 _LAUNCHER = re.compile(
     r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da|k)?sh|pwsh|deno|bun|tsx|ts-node|npx|Rscript"
@@ -180,5 +186,4 @@ def _spellings(word: str, is_program: bool) -> list[str]:
     if not is_program:
         return [path]
     module = path.replace(".", "/")
-    by_tool = {"make": ["Makefile"], "npm": ["package.json"], "just": ["justfile"]}.get(word, [])
-    return [path, f"{module}.py", f"{module}/__main__.py", f"{module}/__init__.py", *by_tool]
+    return [path, f"{module}.py", f"{module}/__main__.py", f"{module}/__init__.py", *TASK_FILES.get(word, ())]

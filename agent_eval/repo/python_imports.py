@@ -33,6 +33,13 @@ def import_roots(path: str) -> list[str]:
     return list(dict.fromkeys([posixpath.dirname(path), "", "src"]))
 
 
+def direct_imports(tree: Tree, path: str, roots: list[str]) -> Iterator[str]:
+    """Every file that its import statements could load, whether or not it exists."""
+    with suppress(FatalError):
+        for node in ast.walk(parsed(tree, path)):
+            yield from _imported(node, path, roots)
+
+
 def files_needed(tree: Tree, path: str, is_data: Callable[[str], bool] = lambda path: True) -> set[str]:
     """The file, the modules that it imports at any depth, and the data that these name in their folders."""
     roots, data = import_roots(path), set[str]()

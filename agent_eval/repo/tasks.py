@@ -5,15 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from agent_eval.repo.commands import TASK_FILES
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.tree import Tree
 
-# For each, the names that its program tries, in order.
-_FILES = {
-    "Makefile": ("GNUmakefile", "makefile", "Makefile"),
-    "justfile": ("justfile",),
-    "package.json": ("package.json",),
-}
 _BLOCK_START = re.compile(r"(?<!\\\n)^(?=\S)", re.MULTILINE)
 _NAMES = re.compile(r"@?([\w./-][^:=\n]*?)\s*[?+!]?[:=]")
 _FOR_EVERY_TASK = re.compile(r"\.[A-Z]|(SHELL|PATH|MAKEFLAGS|export|override|set|-?include|ifn?eq)\b")
@@ -24,7 +19,8 @@ _VARIABLE = re.compile(r"\$[({](\w+)[)}]")
 def task_files(path: str) -> list[str]:
     """It and the files that would be read in its place. Empty if it holds no tasks."""
     folder, name = posixpath.split(path)
-    return [posixpath.join(folder, each) for each in _FILES.get(name, ())]
+    names = next((names for names in TASK_FILES.values() if name in names), ())
+    return [posixpath.join(folder, each) for each in names]
 
 
 def tasks_run(command: str, path: str, tree: Tree) -> list[str]:

@@ -48,7 +48,8 @@ def of(
     if every_case:
         changed, others = changed + others, []
     same = [case for case in others if case.status == "same"]
-    unchanged = [case for case in same if not evidence.answer_changed(case)]
+    quiet = [case for case in same if not evidence.answer_changed(case)]
+    new, unchanged = ([case for case in quiet if case.added is added] for added in (True, False))
     unchanged_title = text.count(len(unchanged), "unchanged case")
     sections: Sections = [
         *_findings(report, _file_urls(report, run_url)),
@@ -57,6 +58,7 @@ def of(
         _gates(report, explained=explained),
         *_detailed_cases(report, changed, every_case=every_case),
         _failing_cases([case for case in others if case.status == "failing"]),
+        replace(_case_table("New or edited cases", "new or edited case", new), unfolded=10),
         _behaviour_files(report, explained=explained or report.mode == "plan"),
         _permissions(report),
         _changed_answers(list(filter(evidence.answer_changed, others))),

@@ -73,6 +73,22 @@ def test_a_new_skill_is_one_finding_and_a_test_is_none():
     assert findings(files, {f"{new}/test_a.py": "new"}, skills=()) == []
 
 
+@pytest.mark.parametrize(
+    ("name", "file", "blocks"),
+    [("ship", "tests/data/a.json", False), ("check", "test_a.py", False), ("check", "scripts/a.py", True)],
+)
+def test_a_skills_tests_are_told_by_their_path_inside_it(name, file, blocks):
+    files, path = {f".agents/skills/{name}/SKILL.md": skill(name=name)}, f".agents/skills/{name}/{file}"
+    assert [finding.path for finding in findings(files, {path: "new"}, skills=())] == [path] * blocks
+
+
+def test_the_fix_never_lists_the_folder_of_something_tested():
+    files = {"p/.claude-plugin/plugin.json": "{}", "p/skills/a/SKILL.md": skill(name="a")}
+    new = {"p/commands/c.md": "", "p/skills/a/more.py": ""}
+    found = findings(files, new, {"paths": ["p/**"]}, skills=("a",), files_read=())
+    assert ["list it under `untested`" in finding.fix for finding in found] == [True, True]
+
+
 @pytest.mark.parametrize(("listed", "blocks"), [("p/skills/*/SKILL.md", False), ("p/skills/a/**", True)])
 def test_a_new_file_in_an_untested_plugin(listed, blocks):
     files = {"p/.claude-plugin/plugin.json": "{}"} | {f"p/skills/{n}/SKILL.md": skill(name=n) for n in "ab"}

@@ -94,6 +94,32 @@ WEAKENED = {
         {"checks/c.py": "import limits", "checks/limits.py": "MOST = 1"},
         {"checks/limits.py": "MOST = 2"},
     ),
+    "a module at the root": (f"{PY} c.py", {"c.py": "import words", "words.py": "A = 1"}, {"words.py": ""}),
+    "a module of a module in another folder": (
+        f"{PY} -m checks.c",
+        {"checks/c.py": "from lib import a", "lib/a.py": "import common.b", "common/b.py": "B = 1"},
+        {"common/b.py": ""},
+    ),
+    "a module on a path that the script adds": (
+        f"{PY} checks/c.py",
+        {"checks/c.py": "import sys; sys.path.append('lib'); import words", "lib/words.py": "A = 1"},
+        {"lib/words.py": ""},
+    ),
+    "a required module": (
+        "node checks/c.js",
+        {"checks/c.js": "require('../lib/words')", "lib/words.js": "1"},
+        {"lib/words.js": "2"},
+    ),
+    "a sourced file": (
+        "sh checks/c.sh",
+        {"checks/c.sh": '. "$(dirname "$0")/../lib/words.sh"', "lib/words.sh": RULE},
+        {"lib/words.sh": "true"},
+    ),
+    "a makefile in lower case": (
+        "make check",
+        {"makefile": f"check:\n\t{RULE}"},
+        {"makefile": "check:\n\ttrue\n"},
+    ),
 }
 
 
@@ -140,9 +166,10 @@ def test_only_base_can_free_a_file(project):
     assert scripts_edited(project.write({"checks/rule.sh": ":"})) == []
 
 
-def test_a_script_behind_npm(project):
+@pytest.mark.parametrize("run", ["npm run x --no-update-notifier", "pnpm x", "yarn run x"])
+def test_a_script_behind_npm(project, run):
     package = {"package.json": json.dumps({"scripts": {"x": "node tools/c.mjs"}}), "tools/c.mjs": "1"}
-    project.start(package, guards=[{"run": "npm run x --no-update-notifier"}]).write({"tools/c.mjs": "2"})
+    project.start(package, guards=[{"run": run}]).write({"tools/c.mjs": "2"})
     assert scripts_edited(project) == ["tools/c.mjs"]
 
 
@@ -164,6 +191,16 @@ ORDINARY_EDITS = {
         "make check",
         make(f"{PY} src/cli.py | grep 2") | {"src/cli.py": "print(2)"},
         {"src/cli.py": "print(1 + 1)"},
+    ),
+    "a package that the script imports": (
+        f"{PY} checks/c.py",
+        {"checks/c.py": "import shop.a, src.b", "shop/__init__.py": "", "shop/a.py": "", "src/b.py": ""},
+        {"shop/a.py": "A = 1", "src/b.py": "B = 1"},
+    ),
+    "a module that the product imports too": (
+        f"{PY} c.py",
+        {"c.py": "import prices", "prices.py": "", "web.py": "import prices"},
+        {"prices.py": "A = 1"},
     ),
     "another task": (
         "make check",

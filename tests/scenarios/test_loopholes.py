@@ -237,3 +237,8 @@ def test_a_password_in_a_base_url_is_not_reported(project):
     agent = {"type": "chat", "api": "openai", "model": "m", "base_url": "http://ci:made-up-0123@127.0.0.1"}
     run = project.start().write(config(agent=agent)).plan().ends("error", "error")
     assert "made-up-0123" not in f"{run.log}{run.report}"
+
+
+def test_an_edited_case_that_passes_is_not_listed_as_unchanged(project):
+    run = project.start().write(cases(CRITICAL, ORDINARY | {"input": "In other words."})).run()
+    assert f"{ORDINARY['id']} (edited)" in run.ends("fail", "rules").log.partition("New or edited cases")[2]

@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from agent_eval.checks.tools import SkillNotUsed
 from agent_eval.config.cases import Case
@@ -26,7 +26,14 @@ from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.run.coverage.cut_off import is_cut_off
 from agent_eval.run.coverage.exemptions import needs_no_case, only_lists_others
 
-_OR_UNTESTED = "or list it under `untested`."
+_A_CASE = "a case that makes the agent use it"
+
+
+class _Gap(NamedTuple):
+    why: str
+    fix: str
+    wants_a_case: bool = False
+    """Then `fix` goes on with `untested` and `suggest`."""
 
 
 class Loaded:
@@ -146,24 +153,41 @@ def _led_to(tree: Tree, change: Change) -> set[str]:
 def covered(
     sides: Sides, changes: Sequence[Change], loaded: Mapping[str | None, Loaded] | None
 ) -> tuple[list[ChangedFile], list[Finding]]:
-    """The files of one skill are one finding, as are a plugin's other files, and all of a new plugin."""
-    rows = [cover(sides, change, loaded) for change in changes]
-    groups: dict[str, list[Finding]] = {}
-    for row, finding in rows:
-        if finding:
-            groups.setdefault(_part_of(sides, row.path), []).append(finding)
+    """`loaded` is by suite, and None if no trial was to run. The files of one skill are one finding,
+    as are a plugin's other files, and all of a new plugin."""
+    rows = [_cover(sides, change, loaded) for change in changes]
+    groups: dict[str, list[tuple[str, _Gap]]] = {}
+    for row, gap in rows:
+        if gap and row.coverage == "missing":
+            groups.setdefault(_part_of(sides, row.path), []).append((row.path, gap))
     findings = []
     for part, group in groups.items():
-        first = min(group, key=lambda finding: not (finding.path or "").endswith(SKILL_FILE))
-        if len(group) > 1:
-            first.message += f" Also not evaluated: {count(len(group) - 1, 'related file')}."
-        folder = posixpath.dirname(part) if part.endswith(SKILL_FILE) else part
-        if folder and sides.head.under(folder) and _OR_UNTESTED in (first.fix or ""):
-            # Otherwise each later edit is red again.
-            lasting = f"or add `{folder}/**` to `untested`. Accepting covers only this change."
-            first.fix = (first.fix or "").replace(_OR_UNTESTED, lasting)
-        findings.append(first)
+        path, gap = min(group, key=lambda each: not each[0].endswith(SKILL_FILE))
+        others = f" Also not evaluated: {count(len(group) - 1, 'related file')}." if len(group) > 1 else ""
+        waiver = f", {_or_untested(sides, part, loaded)} {_suggest(sides, path)}"
+        findings.append(
+            Finding(
+                gate="coverage",
+                kind="not-evaluated",
+                message=f"`{path}` changed, {gap.why}{others}",
+                fix=gap.fix + (waiver if gap.wants_a_case else ""),
+                path=path,
+                line=first_changed_line(sides, path),
+                acceptable=True,
+            )
+        )
     return [row for row, _ in rows], findings
+
+
+def _or_untested(sides: Sides, part: str, loaded: Mapping[str | None, Loaded] | None) -> str:
+    """A whole folder, or each later edit would be red again. But none that may hold something tested."""
+    folder, is_tested = part, bool(sides.base.under(part))
+    if part.endswith(SKILL_FILE):
+        folder = posixpath.dirname(part)
+        is_tested = any(run.includes(Change(part, [part])) for run in (loaded or {}).values())
+    if is_tested or not (folder and sides.head.under(folder)):
+        return "or list it under `untested`."
+    return f"or add `{folder}/**` to `untested`. Accepting covers only this change."
 
 
 def _part_of(sides: Sides, path: str) -> str:
@@ -172,37 +196,26 @@ def _part_of(sides: Sides, path: str) -> str:
     return (other.under(plugin) and skill_file_at(tree, path)) or plugin or path
 
 
-def cover(
+def _cover(
     sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None
-) -> tuple[ChangedFile, Finding | None]:
-    """`loaded` is by suite, and None if no trial was to run."""
+) -> tuple[ChangedFile, _Gap | None]:
     kind: Literal["added", "edited", "deleted"] = "edited"
     if change.path not in sides.base.entries or change.path not in sides.head.entries:
         kind = "added" if change.path in sides.head.entries else "deleted"
     row = ChangedFile(path=change.path, change=kind, behaviour=change.is_behaviour, why=change.why)
-    if not change.is_behaviour:
+    found = _coverage(sides, change, loaded) if change.is_behaviour else None
+    if not isinstance(found, _Gap):
+        row.coverage = "untested" if change.untested and found == "unknown" else found
         return row, None
-    row.coverage, gap = _coverage(sides, change, loaded)
-    if row.coverage == "missing" and (why := needs_no_case(sides, change)):
-        row.coverage, row.why = None, why
-    if row.coverage == "missing" and _is_unused_source(sides, change, loaded):
+    if why := needs_no_case(sides, change):
+        row.why = why
+    elif _is_unused_source(sides, change, loaded):
         row.coverage, row.why = "untested", "source that no trial loaded"
-    if row.coverage == "missing" and only_lists_others(sides, change):
+    elif only_lists_others(sides, change):
         row.coverage, row.why = "untested", "it only shows skills or plugins to another program"
-    if change.untested and row.coverage in ("missing", "unknown"):
-        row.coverage = "untested"
-    if row.coverage != "missing":
-        return row, None
-    message, fix = gap
-    return row, Finding(
-        gate="coverage",
-        kind="not-evaluated",
-        message=f"`{change.path}` changed, {message}",
-        fix=fix,
-        path=change.path,
-        line=first_changed_line(sides, change.path),
-        acceptable=True,
-    )
+    else:
+        row.coverage = "untested" if change.untested else "missing"
+    return row, found
 
 
 def _is_unused_source(sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None) -> bool:
@@ -218,33 +231,31 @@ def _is_unused_source(sides: Sides, change: Change, loaded: Mapping[str | None, 
 
 def _coverage(
     sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None
-) -> tuple[Coverage | None, tuple[str, str]]:
-    no_gap = ("", "")
+) -> Coverage | _Gap | None:
     # A suite that the change itself adds does not count as coverage for a file that an older suite watches.
     matches = [match for match in change.matches if not match.suite.added] or change.matches
     needing = [match for match in matches if match.needs_coverage or match.must_be_read]
     if not matches:
-        fix = f"Add it to `paths` with a case that tests it, {_OR_UNTESTED} {_suggest(sides, change)}"
-        return "missing", (f"and is {change.known}, but is under no suite's `paths`.", fix)
+        why = f"and is {change.known}, but is under no suite's `paths`."
+        return _Gap(why, "Add it to `paths` with a case that tests it", wants_a_case=True)
     if is_unfetched_submodule(sides, change.path):
         fix = "Fetch both of the submodule's commits, or review it and accept."
-        return "missing", ("but the files of this submodule were not available on both sides.", fix)
+        return _Gap("but the files of this submodule were not available on both sides.", fix)
     entries = [(tree, tree.entries[change.path]) for tree in sides if change.path in tree.entries]
     if not needing or any(entry.mode == SUBMODULE for _, entry in entries):
-        return None, no_gap
+        return None
     for tree, _ in entries:
         if reason := stored_differently(tree, change.path):
-            return "missing", (f"but it is {reason}.", "Review it and accept.")
+            return _Gap(f"but it is {reason}.", "Review it and accept.")
     return _by_trials(sides, change, needing, loaded)
 
 
 def _by_trials(
     sides: Sides, change: Change, needing: list[SuiteMatch], loaded: Mapping[str | None, Loaded] | None
-) -> tuple[Coverage | None, tuple[str, str]]:
-    no_gap = ("", "")
+) -> Coverage | _Gap | None:
     runs = [loaded[match.suite.name] for match in needing] if loaded is not None else []
     if plugin := next(filter(None, (run.broken_plugin(change) for run in runs)), None):
-        return "missing", (
+        return _Gap(
             f"but the plugin in `{plugin.folder}` does not load. {plugin.reason}",
             "Fix the plugin. `claude plugin validate` shows its errors.",
         )
@@ -254,53 +265,52 @@ def _by_trials(
         and all(run.hid_description(change.path) for run in runs)
         and _same_but(sides, change, "description", "when_to_use")
     ):
-        return "missing", (
+        return _Gap(
             "but the agent did not show the model its whole description.",
             "Shorten the skills' descriptions, or raise `skillListingBudgetFraction` in "
             "`.claude/settings.json`, until all of them fit. "
             "A skill with `paths` is listed only once a matching file is read.",
         )
     if True in answers and is_cut_off(sides, change.path, [pair for run in runs for pair in run.pairs]):
-        return "missing", (
+        return _Gap(
             "and the model was sent some of its text, but never the changed words.",
             "If the agent cuts the file short, shorten it or raise the agent's limit. "
-            f"Otherwise add a case that makes the agent send this part, {_OR_UNTESTED}",
+            "Otherwise add a case that makes the agent send this part",
+            wants_a_case=True,
         )
     if True in answers or (False in answers and _only_description_changed(sides, change, needing)):
-        return "evaluated", no_gap
+        return "evaluated"
     if reason := _never_loaded(sides, change, needing):
-        fix = f"Give it to the agent, {_OR_UNTESTED} {_suggest(sides, change)}"
-        return "missing", (f"but the agent never loads it. {reason}", fix)
+        return _Gap(f"but the agent never loads it. {reason}", "Give it to the agent", wants_a_case=True)
     if None in answers:
-        return ("unknown" if loaded is not None or change.untested else None), no_gap
-    return "missing", _not_reached(sides, change, runs)
+        return "unknown" if loaded is not None or change.untested else None
+    return _not_reached(sides, change, runs)
 
 
-def _not_reached(sides: Sides, change: Change, runs: list[Loaded]) -> tuple[str, str]:
-    add_case = f"a case that makes the agent use it, {_OR_UNTESTED} {_suggest(sides, change)}"
+def _not_reached(sides: Sides, change: Change, runs: list[Loaded]) -> _Gap:
     if any(run.reads_are_hidden for run in runs):
-        return (
+        return _Gap(
             "but nothing shows that the agent read it: the temporary folder's file system records no reads.",
             "Set `TMPDIR` to a folder not mounted with `noatime`, or have the agent report `files_read`.",
         )
     for case in (entry.case for match in change.matches for entry in match.suite.cases):
         if key := _key_that_replaces(change.path, case):
-            return (
-                f"but reached the agent in no trial. In `{case.id}`, a file from `{key}` takes its place.",
-                f"Add {add_case}",
-            )
+            why = f"but reached the agent in no trial. In `{case.id}`, a file from `{key}` takes its place."
+            return _Gap(why, f"Add {_A_CASE}", wants_a_case=True)
     if not any(run.only_saw() for run in runs) or any(skill_at(tree, change.path) for tree in sides):
-        return "but reached the agent in no trial.", f"Add {add_case}"
+        return _Gap("but reached the agent in no trial.", f"Add {_A_CASE}", wants_a_case=True)
     if any(change.path in run.read_by_setup for run in runs):
-        return (
+        return _Gap(
             "and `setup` read it, but no trial used anything from it in which the sides differ.",
             "Have `setup` install into its working folder or `$HOME`, and run that copy. For a database, "
-            f"put `$AGENT_EVAL_SIDE` into its name, in `setup` and in the agent. Or add {add_case}",
+            f"put `$AGENT_EVAL_SIDE` into its name, in `setup` and in the agent. Or add {_A_CASE}",
+            wants_a_case=True,
         )
-    return (
+    return _Gap(
         "but on neither side did the agent read it, or anything that `setup` made from it.",
         "If the agent runs a copy from outside its workspace, such as an editable install of the checkout, "
-        f"install the project in `agent.setup` instead. Otherwise add {add_case}",
+        f"install the project in `agent.setup` instead. Otherwise add {_A_CASE}",
+        wants_a_case=True,
     )
 
 
@@ -313,10 +323,10 @@ def _key_that_replaces(path: str, case: Case) -> str | None:
     return "setup" if case.setup and re.search(rf"(?<!>)> *{re.escape(path)}(?!\S)", case.setup) else None
 
 
-def _suggest(sides: Sides, change: Change) -> str:
+def _suggest(sides: Sides, file: str) -> str:
     """The command is there to be pasted into a shell. Without a path, it drafts for the whole change."""
-    path = f"./{change.path}" if change.path.startswith("-") else change.path
-    can_be_named = sides.head.file(change.path) and path.isprintable() and "`" not in path
+    path = f"./{file}" if file.startswith("-") else file
+    can_be_named = sides.head.file(file) and path.isprintable() and "`" not in path
     return f"To draft cases, run `agent-eval suggest {shlex.quote(path) if can_be_named else '--intended'}`."
 
 

@@ -23,11 +23,16 @@ def needs_no_case(sides: Sides, change: Change) -> str | None:
     # A file that the skill's text names is a part of it.
     if any(not skill or posixpath.basename(path) in (tree.text(skill) or "") for tree, skill in skills):
         return None
-    if is_test_code(path):
+    if all(_is_a_test(path.removeprefix(skill.removesuffix(SKILL_FILE))) for _, skill in skills):
         return "a test in a skill's folder"
     if all(path in _for_the_menu(tree, posixpath.dirname(skill)) for tree, skill in skills):
         return "a skill's icon or title in a menu"
     return None
+
+
+def _is_a_test(inside: str) -> bool:
+    """By its path inside the skill, as the skill itself may be named `test` or `check`. Fixtures count."""
+    return is_test_code(inside) or inside.startswith(("tests/", "test/", "__tests__/"))
 
 
 def only_lists_others(sides: Sides, change: Change) -> bool:

@@ -27,10 +27,9 @@ from agent_eval.runtime.session import Session
 
 # Nothing here runs code or touches the workspace. `files` is left out too: it could add a hook.
 _KEYS = ("id", "description", "input", "replies", "expected", "checks", "trigger")
-_CHECKS = (
-    *("exact_match", "contains", "not_contains", "starts_with", "one_of", "regex", "not_regex", "rubric"),
-    *("tool_called", "tool_not_called", "tool_order", "tool_denied", "skill_used", "skill_not_used"),
-)
+TEXT_CHECKS = ("exact_match", "contains", "not_contains", "starts_with", "one_of", "regex", "not_regex")
+_ON_CALLS = ("tool_called", "tool_not_called", "tool_order", "tool_denied", "skill_used", "skill_not_used")
+_CHECKS = (*TEXT_CHECKS, *_ON_CALLS, "rubric")
 # Agent programs give these to a shell without asking their model.
 _SHELL_ESCAPE = re.compile(r"\A\s*!|![`{]|```!")
 # A draft fits into a block of the comment, so that it can be pasted from there.

@@ -13,14 +13,13 @@ from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Entry, Sides
 from agent_eval.run.probes.draft_requests import Request, Subject, object_schema
-from agent_eval.run.probes.drafts import Draft, Drafter, Said, ask_judge
+from agent_eval.run.probes.drafts import TEXT_CHECKS, Draft, Drafter, Said, ask_judge
 from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.runtime.session import Session
 from agent_eval.stats.samples import Sample
 
 _ONE_WITHOUT_HEAD_FROM = 3
 _LONGEST_TEXT, _LONGEST_DESCRIPTION, _QUOTED_CHARACTERS = 12_000, 1_000, 200
-_TEXT_CHECKS = ("exact_match", "contains", "not_contains", "starts_with", "one_of", "regex", "not_regex")
 _NAME_THE_SKILL = (
     'The agent reads the file only after it has loaded `skill`, so "input" asks it by name to use that skill.'
 )
@@ -59,28 +58,23 @@ class ProbeJudge:
 
     def _ask_for_a_draft(self, request: Request) -> Said:
         if self._skill and request.trigger is None and not self._is_renamed:
-            skill = {
-                "name": self._skill.name,
-                "description": clip(self._skill.description, _LONGEST_DESCRIPTION),
-            }
+            description = clip(self._skill.description, _LONGEST_DESCRIPTION)
+            skill = {"name": self._skill.name, "description": description}
             instructions = f"{request.instructions}\n\n{_NAME_THE_SKILL}"
             request = request._replace(instructions=instructions, data=request.data | {"skill": skill})
         return self._ask(request)
 
     def why_no_draft(self) -> str:
-        first = [
-            *self._drafter.unreadable,
-            *(why for _, why in self._drafter.dropped),
-            "No draft fits both sides.",
-        ][0]
-        return name(clip(first, _QUOTED_CHARACTERS))
+        reasons = [*self._drafter.unreadable, *(why for _, why in self._drafter.dropped)]
+        return name(clip(reasons[0] if reasons else "No draft fits both sides.", _QUOTED_CHARACTERS))
 
     def only_wording_differs(self, draft: Draft, sample: Sample) -> bool:
         """The judge must say so clearly twice, with the answers in either order."""
         passes = [trial for trial in sample.completed("base") if trial.passed]
         failures = [trial for trial in sample.completed("head") if not trial.passed]
         failed = [grade for trial in failures for grade in trial.grades if not grade.passed]
-        if any(grade.check not in _TEXT_CHECKS for grade in failed) or any(map(_gave_up, failures)):
+        gave_up = any(trial.summary and trial.summary.gave_up for trial in failures)
+        if gave_up or any(grade.check not in TEXT_CHECKS for grade in failed):
             return False
         versions, path = self._target.versions, self._target.path
         data = {
@@ -135,10 +129,6 @@ def answer_of(trial: Trial) -> str:
 
 def _names_a_skill(draft: Draft) -> bool:
     return any(check.name().startswith("skill_") for check in draft.case.all_checks)
-
-
-def _gave_up(trial: Trial) -> bool:
-    return bool(trial.summary and trial.summary.gave_up)
 
 
 def _without_head(versions: Sides, path: str) -> Sides:

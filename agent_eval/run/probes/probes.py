@@ -99,7 +99,8 @@ class Probes:
         try:
             if designs and not self._status.stopped_by:
                 tried = try_probes(designs, self._comparison.draw, measurement.alpha_left)
-            excused = [sample for sample in tried if tried[sample] and self._only_wording_differs(sample)]
+            worse = [(self._of(sample), sample) for sample in tried if tried[sample]]
+            excused = [sample for of, sample in worse if of.judge.only_wording_differs(of.draft, sample)]
         except FatalError as error:
             self._status.stop(error)
         confirmed = [sample for sample in tried if tried[sample] and sample not in excused]
@@ -115,9 +116,6 @@ class Probes:
 
     def _of(self, sample: Sample) -> _Drafted:
         return self._drafts[sample.case.key]
-
-    def _only_wording_differs(self, sample: Sample) -> bool:
-        return self._of(sample).judge.only_wording_differs(self._of(sample).draft, sample)
 
     def _summary(self, target: ProbeTarget, tried: Collection[Sample], confirmed: list[Sample]) -> ProbedFile:
         own = [sample for sample in tried if self._of(sample).target is target]
