@@ -9,7 +9,7 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import SHORTEST_SECRET
 from agent_eval.gateway.recording import Recording
 from agent_eval.gateway.relay import AgentRequest, Part, Relay
-from agent_eval.gateway.server import shared_server
+from agent_eval.gateway.server import Server
 from agent_eval.models import prices as price_list
 from agent_eval.models.calls import StandIn
 from agent_eval.models.provider import Provider
@@ -70,7 +70,7 @@ class Gateway:
         self._relay = Relay(
             [Provider(each, prices, "the agent's model", session) for each in servers], session
         )
-        self._server = shared_server(session)
+        self._server = session.shared("gateway", Server)
         # Loaded now, the price list is in no trial's latency.
         price_list.list_tariff("")
 

@@ -7,6 +7,7 @@ import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
@@ -14,10 +15,9 @@ from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.gateway.recording import Exchange, Recording
 from agent_eval.models.calls import Abandoned, Answer, Call, Rejected, is_stream
-from agent_eval.models.conversation import Item, Json, Malformed, ToolRequest
-from agent_eval.models.faults import json_or_text
+from agent_eval.models.conversation import Item, Malformed, ToolRequest, objects
 from agent_eval.models.provider import Provider
-from agent_eval.models.reading import read_output, read_request
+from agent_eval.models.reading import read_output
 from agent_eval.models.routes import Route, find_route
 from agent_eval.models.streams import data_in, split_events
 from agent_eval.runtime.session import Session
@@ -146,17 +146,10 @@ class Relay:
     def _relay(self, request: AgentRequest, agent: _Agent) -> None:
         path, route = _route(request)
         provider, content = self._provider(route, request, agent.exchange), _content(request)
-        body = json_or_text(content.decode("utf-8-sig", errors="replace"))
-        body = body if isinstance(body, dict) else {}
-        if body.get("background"):
-            raise _NotRelayed(
-                "The gateway does not relay a response with `background`: it would not see the reply."
-            )
         call = Call(
             route,
             path,
             content,
-            read_request(body if route.api else {"model": body.get("model")}, route.model),
             agent.recording.timeout_s,
             request.method,
             # Gemini's clients may put the trial's key here.
@@ -169,9 +162,13 @@ class Relay:
             caller=agent,
             listener=agent,
         )
+        if call.body.get("background"):
+            raise _NotRelayed(
+                "The gateway does not relay a response with `background`: it would not see the reply."
+            )
         agent.recording.asked(agent.exchange, hash((path, content)), call.request)
         try:
-            answer = self._send(provider, call, body, agent)
+            answer = self._send(provider, call, agent)
         except Rejected as error:
             agent.exchange.rejected = str(error) if route.tokens else None
             # A server may quote the key that it was sent.
@@ -188,24 +185,20 @@ class Relay:
         agent.give(answer, self._mask(answer.text).encode() if answer.fault else answer.content)
         agent.exchange.output = [item for item in output if not agent.never_got(item)]
 
-    def _send(self, provider: Provider, call: Call, body: Json, agent: _Agent) -> Answer:
+    def _send(self, provider: Provider, call: Call, agent: _Agent) -> Answer:
         """Chat Completions gives a stream's token counts only if it is asked to."""
-        options = body["stream_options"] if isinstance(body.get("stream_options"), dict) else {}
-        lacks_usage = (
-            call.path == "chat/completions" and body.get("stream") and not options.get("include_usage")
-        )
-        if lacks_usage and self._asks_for_usage:
+        send = partial(provider.send, stand_in=agent.recording.stand_in, replay=agent.recording.replay)
+        options = next(iter(objects([call.body.get("stream_options")])), {})
+        is_streamed_chat = call.path == "chat/completions" and call.body.get("stream")
+        if is_streamed_chat and not options.get("include_usage") and self._asks_for_usage:
             agent.hides_usage = True
-            content = json.dumps(body | {"stream_options": options | {"include_usage": True}}).encode()
             try:
-                return provider.send(
-                    replace(call, content=content), agent.recording.stand_in, agent.recording.replay
-                )
+                return send(call.with_body(call.body | {"stream_options": options | {"include_usage": True}}))
             except Rejected as error:
                 if agent.has_stream or "stream_options" not in error.answer.text:
                     raise
                 self._asks_for_usage = agent.hides_usage = False
-        return provider.send(call, agent.recording.stand_in, agent.recording.replay)
+        return send(call)
 
     def _provider(self, route: Route, request: AgentRequest, exchange: Exchange) -> Provider:
         if route.provider is None:

@@ -18,7 +18,6 @@ from agent_eval.core.errors import FatalError
 from agent_eval.gateway.relay import AgentRequest, Head, Part, error_reply
 from agent_eval.models.headers import KEY_HEADERS
 from agent_eval.runtime import threads
-from agent_eval.runtime.session import Session
 
 Handler = Callable[[AgentRequest, Callable[[Part], None]], None]
 """Runs on a thread of its own, and gives each part of the reply to its second argument."""
@@ -154,16 +153,3 @@ async def _chunks(parts: "asyncio.Queue[Part | None]") -> AsyncIterator[bytes]:
 
 def _whole(head: Head) -> Response:
     return Response(head.content, head.status, head.headers)
-
-
-_running: dict[threading.Event, Server] = {}
-_starting = threading.Lock()
-
-
-def shared_server(session: Session) -> Server:
-    """One for all suites and sides of a session."""
-    with _starting:
-        if session.stopping not in _running:
-            _running[session.stopping] = Server()
-            session.cleanup.callback(lambda: _running.pop(session.stopping).close())
-        return _running[session.stopping]

@@ -139,7 +139,7 @@ class _Step:
             unreviewed=self.standing.unreviewed,
             running=job.running,
             root=job.workspace,
-            cache=None if self.standing.cache_doubt else job.folder("cache-dir"),
+            cache=job.folder("cache-dir"),
             remember=self.target.remembers,
             merged_acceptances=partial(read_acceptances, self.target, self.api, self.log),
             on_default_branch=self._on_default_branch,

@@ -116,16 +116,6 @@ class GitHubApi:
         url = f"/repos/{self._job.repository}/actions/runs/{run}/rerun"
         self.patiently(partial(self.repo.requester.requestJsonAndCheck, "POST", url))
 
-    def cache_keys(self, ref: str) -> list[str]:
-        """Those of the entries that runs on this ref saved. PyGithub has no call for them."""
-        match self._get("actions/caches", ref=ref):
-            case {"total_count": total, "actions_caches": [*entries]} if total == len(entries):
-                return [entry["key"] for entry in entries]
-        raise FatalError("GitHub's answer does not list all cache entries.")
-
-    def has_cache(self, ref: str, prefix: str) -> bool:
-        return bool(self._get("actions/caches", ref=ref, key=prefix).get("total_count"))
-
     def branch_rules(self, branch: str) -> list[Rule]:
         # `Branch.get_rules` of PyGithub 2.11 leaves the repository out of the address.
         url = f"/repos/{self._job.repository}/rules/branches/{quote(branch, safe='')}"

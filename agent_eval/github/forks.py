@@ -7,7 +7,6 @@ from github.CheckRun import CheckRun
 
 from agent_eval.core.errors import FatalError, KeyNeeded
 from agent_eval.core.finding import Finding
-from agent_eval.github import events
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
@@ -16,7 +15,6 @@ from agent_eval.github.payloads import PullRequest
 from agent_eval.report.format import Report
 
 _WORKFLOW = "agent-eval-commands.yml"
-_CACHE_PREFIX = "agent-eval-"
 _FORK_CODE = "This change comes from a fork, and its code does not run here until a maintainer asks for it."
 _UNSEEN = "This change comes from a fork, and ran with no secrets. The gate saw none of its model calls."
 
@@ -36,8 +34,6 @@ class Standing:
     """The way on where the job runs, and lacks a key."""
     unreviewed: bool = False
     """Head is a fork's, and no maintainer's run has judged it."""
-    cache_doubt: str | None = None
-    """Why the restored cache is not used."""
 
     def applied_to(self, report: Report) -> Report:
         findings, notes = list(map(self._settled, report.findings)), list(report.notes)
@@ -45,9 +41,8 @@ class Standing:
         unseen = report.evaluated and not (report.model_calls or report.replayed_calls)
         if self.unreviewed and report.verdict == "pass" and unseen:
             findings.append(Finding.from_error(_NeedsMaintainer(_UNSEEN, fix=self.advice)))
-        if report.verdict == "error":
-            said = any(finding.fix == self.advice for finding in findings)
-            notes += filter(None, (self.cache_doubt, None if said else self.advice))
+        if report.verdict == "error" and self.advice and all(each.fix != self.advice for each in findings):
+            notes.append(self.advice)
         return report.model_copy(update={"findings": findings, "notes": notes})
 
     def _settled(self, finding: Finding) -> Finding:
@@ -84,30 +79,12 @@ def standing(job: Job, target: Target, api: GitHubApi, log: Log) -> Standing:
         return Standing(_NeedsMaintainer(cause, fix=f"Fix or accept that run's findings. Or: {steps}"))
     if not _has_nothing_to_lose(job):
         return Standing(_NeedsMaintainer(_FORK_CODE, fix=steps), unreviewed=True)
-    return Standing(advice=steps, unreviewed=True, cache_doubt=_cache_doubt(job, pull, api))
+    return Standing(advice=steps, unreviewed=True)
 
 
 def _has_nothing_to_lose(job: Job) -> bool:
     """A private repository can choose to send its secrets to forks."""
     return job.event_name == "pull_request" and job.is_hosted and not job.has_secrets
-
-
-def _cache_doubt(job: Job, pull: PullRequest, api: GitHubApi) -> str | None:
-    """A run restores its own pull request's entries first, and an earlier commit can have saved one."""
-    if not job.input("cache-dir"):
-        return None
-    unused = "Base's recordings were not used"
-    try:
-        if any(
-            key.lower().startswith(_CACHE_PREFIX) for key in api.cache_keys(f"refs/pull/{pull.number}/merge")
-        ):
-            return f"{unused}: this pull request has saved a cache entry of its own."
-        # Under another key, the look-up above would miss the fork's entry.
-        if not api.has_cache(f"refs/heads/{events.default_branch(job)}", _CACHE_PREFIX):
-            return f"{unused}: the default branch has no cache entry whose key starts with `{_CACHE_PREFIX}`."
-    except FatalError as problem:
-        return f"{unused}: it takes `actions: read` to see who saved them. {problem.cause}"
-    return None
 
 
 def review_mark(pull: PullRequest) -> str:

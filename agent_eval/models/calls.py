@@ -1,7 +1,8 @@
 """One call of a model and its answer, as they pass between a caller and `Provider`."""
 
+import json
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -9,6 +10,7 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Event, ModelCall, Usage
 from agent_eval.models.conversation import Json, Reply, Request
 from agent_eval.models.faults import ErrorResponse, fault_in, json_or_text
+from agent_eval.models.reading import read_request
 from agent_eval.models.routes import Route
 from agent_eval.models.streams import StreamedReply, data_in, split_events
 
@@ -40,8 +42,6 @@ class Call:
     path: str
     """After the API's root."""
     content: bytes
-    request: Request
-    """What `content` says."""
     timeout_s: float
     """For the attempt that is answered, without the waits before it."""
     method: str = "POST"
@@ -53,6 +53,22 @@ class Call:
     """Whether a reply with nothing from the model is tried again."""
     caller: Caller | None = None
     listener: Listener | None = None
+    used_s: float = 0
+    """What a stand-in's earlier calls for this request took. It is the agent's time, and no wait."""
+
+    @cached_property
+    def body(self) -> Json:
+        body = json_or_text(self.content.decode("utf-8-sig", errors="replace"))
+        return body if isinstance(body, dict) else {}
+
+    @cached_property
+    def request(self) -> Request:
+        return read_request(
+            self.body if self.route.api else {"model": self.body.get("model")}, self.route.model
+        )
+
+    def with_body(self, body: Json) -> "Call":
+        return replace(self, content=json.dumps(body).encode())
 
 
 @dataclass

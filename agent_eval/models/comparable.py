@@ -13,13 +13,15 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
+from agent_eval.models.conversation import objects
+from agent_eval.models.reading import MESSAGES
+
 _OPEN, _CLOSE = "⟦", "⟧"
 _MARK = re.compile(f"{_OPEN}(?:{_OPEN}|([^{_CLOSE}]*){_CLOSE})")
 _SHORTEST_VALUE = 7
 
 # Ids of a user or a session, which no model is shown.
 _CALLER_IDS = ("client_metadata", "prompt_cache_key", "safety_identifier", "user")
-_CONVERSATION = ("messages", "input", "contents")
 _PARTS = ("content", "parts", "tool_calls", "functionCall", "functionResponse")
 _IDS = ("id", "call_id", "tool_call_id", "tool_use_id")
 # Codex starts a command's output with these lines, and Gemini CLI ends it with one.
@@ -29,6 +31,7 @@ _TIMING = re.compile(
     r"(?:(\nProcess exited with code -?\d+)\nOriginal token count: \d+(?=\nOutput:))?"
     r"|(?<=\n)Process Group PGID: \d+(?=(?:\n</\w+>)?\s*\Z)"
 )
+_SKILLS = re.compile(r"(?s)(?<=\n<available_skills>\n).*?(?=</available_skills>)")
 _LISTED_FILE = re.compile(r"(?m)^([-dl][-rwxsStT]{9}\S? +\d+ \S+ +\S+ +\S+ )(\w{3} [ \d]\d \d\d:\d\d) ")
 # Copilot CLI starts each of the user's messages with this.
 _CLOCK = re.compile(r"\A<current_datetime>[\dT:.+Z-]+</current_datetime>")
@@ -74,8 +77,9 @@ class Varying:
             return content.decode("latin-1")
         if isinstance(body.get("metadata"), dict):
             body["metadata"].pop("user_id", None)
+        _with_skills_in_order(body)
         ids: dict[str, str] = {}
-        for part in _parts([body.get(key) for key in _CONVERSATION]):
+        for part in _parts([body.get(key) for key in MESSAGES]):
             _without_ids_and_timing(part, ids)
         # Further in, the order of keys can matter: a model reads a tool's schema as text.
         kept = {key: body[key] for key in sorted(body) if key not in _CALLER_IDS}
@@ -87,9 +91,6 @@ class Varying:
         times = (clock(60 * minute) for minute in minutes for clock in (time.localtime, time.gmtime))
         is_own = any(line[2] == time.strftime("%b %e %H:%M", each) for each in times)
         return f"{line[1]}{_OPEN}now{_CLOSE} " if is_own else line[0]
-
-    def in_data(self, data: Any) -> Any:
-        return each_text(data, self.steady)
 
     def add_process(self, environment: Mapping[str, str], gateway: str) -> None:
         """A process of the trial starts. One in another workspace than the first is a program as judge."""
@@ -152,6 +153,28 @@ def _parts(value: Any) -> Iterator[dict[str, Any]]:
         yield value
         if value.get("type") != "tool_result" and value.get("role") != "tool":
             yield from _parts([value.get(key) for key in _PARTS])
+
+
+def _with_skills_in_order(body: dict[str, Any]) -> None:
+    """Gemini CLI lists them in the order in which it happens to find them."""
+    for tool in (
+        each for group in objects(body.get("tools")) for each in objects(group.get("functionDeclarations"))
+    ):
+        match tool, body.get("systemInstruction"):
+            case (
+                {
+                    "name": "activate_skill",
+                    "description": str(said),
+                    "parametersJsonSchema": {"properties": {"name": {"enum": list(names)}}},
+                },
+                {"parts": [{"text": str(text)} as part, *_]},
+            ) if text.startswith("You are Gemini CLI"):
+                listed = ", ".join(f"'{name}'" for name in names)
+                names.sort(key=str)
+                tool["description"] = said.replace(listed, ", ".join(f"'{name}'" for name in names))
+                part["text"] = _SKILLS.sub(
+                    lambda found: "".join(sorted(re.split(r"(?<=</skill>\n)", found[0]))), text
+                )
 
 
 def _without_ids_and_timing(part: dict[str, Any], ids: dict[str, str]) -> None:

@@ -14,7 +14,6 @@ import agent_eval
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TransientError, TrialError
 from agent_eval.models.connections import Call, current_call, open_client
-from agent_eval.runtime.session import Session
 
 MOST_REDIRECTS = 5
 _USUAL_HEADERS = {
@@ -120,20 +119,6 @@ class Endpoint:
         if left_s <= 0:
             raise TrialError(f"Timed out: {self.host} did not answer within `timeout_s`.")
         return left_s
-
-
-_open: dict[object, Endpoint] = {}
-_opening = threading.Lock()
-
-
-def shared_endpoint(url: str, session: Session) -> Endpoint:
-    """One for all suites and sides of a session: with connections of their own, they run out of files."""
-    key = (url, session.stopping)
-    with _opening:
-        if key not in _open:
-            _open[key] = Endpoint(url, session.stopping)
-            session.cleanup.callback(lambda: _open.pop(key).close())
-        return _open[key]
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:

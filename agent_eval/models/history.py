@@ -1,8 +1,6 @@
 """Edits a conversation in an API's wire form, where the agent and the model are to see different ones."""
 
-import json
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -10,7 +8,7 @@ from agent_eval.models import anthropic, gemini, openai, responses
 from agent_eval.models.calls import Answer, Call
 from agent_eval.models.conversation import Json, ModelApi, Other, Text, ToolRequest, ToolResult, objects
 from agent_eval.models.faults import json_or_text
-from agent_eval.models.reading import REASONING, items, own_calls, read_request
+from agent_eval.models.reading import MESSAGES, REASONING, items, own_calls
 
 
 def messages_in(body: Json) -> list[Any]:
@@ -19,12 +17,11 @@ def messages_in(body: Json) -> list[Any]:
 
 
 def with_messages(call: Call, body: Json, messages: list[Any]) -> Call:
-    body = body | {_key(body): messages}
-    return replace(call, content=json.dumps(body).encode(), request=read_request(body, call.request.model))
+    return call.with_body(body | {_key(body): messages})
 
 
 def _key(body: Json) -> str:
-    return next((key for key in ("messages", "contents") if key in body), "input")
+    return next((key for key in MESSAGES if key in body), "input")
 
 
 def calls_in(part: Any) -> tuple[ToolRequest, ...]:

@@ -8,10 +8,9 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Message
 from agent_eval.models import anthropic, openai, replay, responses
 from agent_eval.models.calls import Call, Rejected, StandIn
-from agent_eval.models.conversation import Json, Malformed, ModelApi, NoOutput, Reply, Tool, Turn
+from agent_eval.models.conversation import Json, Malformed, NoOutput, Reply, Tool, Turn
 from agent_eval.models.faults import ErrorResponse
 from agent_eval.models.provider import Provider
-from agent_eval.models.reading import read_request
 from agent_eval.models.routes import APIS, Route
 from agent_eval.models.settings import ModelSettings
 from agent_eval.models.thoughts import without_thoughts
@@ -66,8 +65,10 @@ class Model:
             params = api.with_schema(plain, schema) if schema else plain
             body = {key: value for key, value in own.items() if value is not None} | params
             not_retried = _REFUSING_A_SCHEMA if params != plain else ()
+            route = Route(self._settings.provider, api.tokens, api, self._settings.model)
+            call = Call(route, api.route(route.model), json.dumps(body).encode(), timeout_s)
             try:
-                return self._reply(api, body, timeout_s, not_retried, stand_in)
+                return self._reply(replace(call, not_retried=not_retried, needs_output=True), stand_in)
             except Rejected as error:
                 fault = error.fault
                 if fault.asks_for_responses_api and api is openai and not self._provider.has_answered:
@@ -92,20 +93,8 @@ class Model:
             self._refused |= _FALLBACKS.keys() & known
             own.recorded.learned[name] = [*self._refused, *["responses"] * (self._api is responses)]
 
-    def _reply(
-        self,
-        api: ModelApi,
-        body: Json,
-        timeout_s: float,
-        not_retried: Sequence[int],
-        stand_in: StandIn | None,
-    ) -> Reply:
-        model, provider = self._settings.model, self._provider
-        route = Route(self._settings.provider, api.tokens, api)
-        content, request = json.dumps(body).encode(), read_request(body, model)
-        call = Call(
-            route, api.route(model), content, request, timeout_s, not_retried=not_retried, needs_output=True
-        )
+    def _reply(self, call: Call, stand_in: StandIn | None) -> Reply:
+        provider = self._provider
         answer = provider.send(call, stand_in, replay.current.get())
         try:
             reply = (
@@ -116,8 +105,8 @@ class Model:
         except (Malformed, NoOutput) as why:
             cause = f"The reply from {provider.host} does not fit `api: {self._settings.api}`, as {why}"
             raise TrialError(f"{cause}: {provider.quote(answer.text)}") from None
-        reply = replace(reply, is_scripted=answer.is_scripted)
-        return replace(reply, text=without_thoughts(reply.text), call=answer.event(call))
+        text = without_thoughts(reply.text)
+        return replace(reply, text=text, call=answer.event(call), is_scripted=answer.is_scripted)
 
 
 def _blamed(fault: ErrorResponse) -> set[str]:

@@ -12,7 +12,7 @@ from agent_eval.core.keys import key_of
 from agent_eval.models.billing import Billing
 from agent_eval.models.calls import Abandoned, Answer, Call, Rejected, StandIn, is_stream
 from agent_eval.models.conversation import Malformed, NoOutput
-from agent_eval.models.endpoint import Incoming, shared_endpoint
+from agent_eval.models.endpoint import Endpoint, Incoming
 from agent_eval.models.faults import ErrorResponse, quoted
 from agent_eval.models.prices import NOTHING
 from agent_eval.models.replay import Replay
@@ -49,9 +49,11 @@ class Provider:
         self._usual_headers = api.headers(self._key)
         base = urlsplit(settings.base_url or api.BASE_URL)
         self._base = base._replace(path=api.root(base.path.rstrip("/")), fragment="")
-        self._endpoint = shared_endpoint(self._base.geturl(), session)
-        self._rate_limiter = session.rate_limiter(self._base.geturl())
-        self._billing = Billing(self._base.geturl(), prices, settings.price, session.spend)
+        url = self._base.geturl()
+        # With connections of their own, many suites and sides would run out of files.
+        self._endpoint = session.shared(url, lambda: Endpoint(url, session.stopping))
+        self._rate_limiter = session.rate_limiter(url)
+        self._billing = Billing(url, prices, settings.price, session.spend)
         self.host, self.has_answered = self._rate_limiter.host, False
 
     def send(self, call: Call, stand_in: StandIn | None = None, replay: Replay | None = None) -> Answer:
@@ -98,7 +100,7 @@ class Provider:
         ):
             spend.require_left()
             if caller:
-                caller.on_attempt(paced.sent_at)
+                caller.on_attempt(paced.sent_at - call.used_s)
             answer = self._fetch(call, paced, reservation)
             answer.usage = self._billing.settle(call, answer)
             if answer.fault and not answer.fault.is_refusal:
@@ -107,7 +109,7 @@ class Provider:
                 raise TransientError(f"{self.host} sent a reply with no output from the model.")
         answer.latency_ms = max(0, answer.latency_ms - paced.queued_s * 1000)
         if caller:
-            caller.on_attempt(paced.sent_at + paced.queued_s)
+            caller.on_attempt(paced.sent_at + paced.queued_s - call.used_s)
         self.has_answered |= call.route.tokens is not None
         return answer
 
@@ -166,7 +168,8 @@ class Provider:
             return FatalError(cause, fix="Add credit to the account, or raise its limit.")
         # A key may be allowed to call models and nothing else. Once it has worked, a 403 is for one call.
         if fault.is_wrong_key and call.route.tokens and not (fault.status == 403 and self.has_answered):
-            return FatalError(cause, fix=self.settings.key_fix(was_sent=self._key is not None))
+            error = KeyNeeded if self._missing_key else FatalError
+            return error(cause, fix=self.settings.key_fix(was_sent=self._key is not None))
         if not fault.is_passing or fault.status in call.not_retried:
             return Rejected(cause, fault, answer)
         if answer.stream and call.listener:

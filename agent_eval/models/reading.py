@@ -23,8 +23,8 @@ from agent_eval.models.faults import json_or_text
 REASONING = "reasoning"
 _NAMELESS_CALL = "tool call with no name"
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
-_MESSAGES = ("messages", "input", "contents")
-_READ_KEYS = {"model", "tools", "functions", *_INSTRUCTIONS, *_MESSAGES}
+MESSAGES = ("messages", "contents", "input")
+_READ_KEYS = {"model", "tools", "functions", *_INSTRUCTIONS, *MESSAGES}
 _RESULT_KEYS = ("output", "result", "content", "error")
 _WITH_TOOLS = ("additional_tools", "tool_search_output")
 _ROLES = {
@@ -43,7 +43,7 @@ def read_request(body: Json, model: str = "") -> Request:
     """`model` is for an API that names it in the address."""
     found = [
         *items([body.get(key) for key in _INSTRUCTIONS], "system", as_role="system"),
-        *items([body.get(key) for key in _MESSAGES], "user"),
+        *items([body.get(key) for key in MESSAGES], "user"),
     ]
     opening = list(takewhile(lambda item: isinstance(item, Text) and item.role == "system", found))
     added = [each.get("tools") for each in objects(body.get("input")) if each.get("type") in _WITH_TOOLS]

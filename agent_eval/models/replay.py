@@ -40,6 +40,7 @@ class Exchange(NamedTuple):
     usage: Usage
     rejected: str | None
     had_key: bool
+    is_free: bool
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Recorded:
     learned: dict[str, list[str]] = field(default_factory=dict)
     """By model, what the run had found out about the requests that its server takes."""
     ending: str = ""
-    """A digest of what the agent did, and of its grades."""
+    """A digest of what the agent did and answered, and of its grades."""
     time: float = field(default_factory=time.time)
     """Of the oldest reply."""
 
@@ -67,6 +68,11 @@ class Replay:
         self._difference = ""
         self._lock = threading.Lock()
 
+    @property
+    def is_the_same(self) -> bool:
+        """A dropped call that costs nothing, such as a moderation, shows in no transcript."""
+        return not self.is_live and not any(each.is_free and not each.rejected for each in self._left)
+
     def answer(self, server: str, missing_key: FatalError | None, call: Call, send: Send) -> Answer:
         """With `missing_key`, the call would be sent without one."""
         headers = {name: call.headers[name] for name in _HEADERS_THAT_COUNT if name in call.headers}
@@ -83,7 +89,7 @@ class Replay:
             if exchange.rejected and answer.fault:
                 raise Rejected(exchange.rejected, answer.fault, answer)
             return answer
-        asking = Exchange(digest, new, 0, "", "", Usage(), None, missing_key is None)
+        asking = Exchange(digest, new, 0, "", "", Usage(), None, missing_key is None, not call.route.tokens)
         try:
             # A server at a `base_url` may need no key, but this one was given one before.
             if missing_key and self.earlier and self.earlier.exchanges[0].had_key:

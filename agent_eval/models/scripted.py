@@ -8,7 +8,6 @@ from urllib.parse import parse_qs
 from agent_eval.models import anthropic, gemini, openai, responses
 from agent_eval.models.calls import Answer, Call, StandIn
 from agent_eval.models.conversation import Json, ToolRequest, objects
-from agent_eval.models.faults import json_or_text
 from agent_eval.models.prices import NOTHING
 
 # Gemini refuses a later request unless each function call has a signature. This one is documented for
@@ -39,10 +38,6 @@ def without_a_model(stand_in: StandIn | None = None, text: str = "ok") -> StandI
         return Answer(call.route, 404, _JSON, json.dumps(body).encode(), NOTHING, is_scripted=True)
 
     return lambda call, send: stand_in(call, answer) if stand_in else answer(call)
-
-
-def body_of(call: Call) -> Json:
-    return next(iter(objects([json_or_text(call.content.decode("utf-8-sig", errors="replace"))])), {})
 
 
 def as_answer(call: Call, body: Json) -> Answer:
@@ -138,10 +133,8 @@ def _chunks(body: Json) -> Iterator[Json]:
 def _response(call: Call, name: str, text: str, calls: Sequence[ToolRequest]) -> Json:
     content = [{"type": "output_text", "text": text, "annotations": [], "logprobs": []}]
     message = {"type": "message", "id": f"msg_{name}", "role": "assistant", "content": content}
-    asked = body_of(call)
-    offered = dict(
-        _declared([asked.get("tools"), *(each.get("tools") for each in objects(asked.get("input")))])
-    )
+    added = (each.get("tools") for each in objects(call.body.get("input")))
+    offered = dict(_declared([call.body.get("tools"), *added]))
     items = [message] * bool(text or not calls) + [_call_item(each, offered) for each in calls]
     return {
         "id": f"resp_{name}",

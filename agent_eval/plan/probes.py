@@ -1,17 +1,22 @@
 """Which changed files get probes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
 from agent_eval.core.results import ProbedFile
 from agent_eval.core.text import count
 from agent_eval.plan.behaviour import Change, readers
 from agent_eval.plan.selection import Selection
 from agent_eval.repo import renames
+from agent_eval.repo.commands import is_source
 from agent_eval.repo.manifests import is_manifest
+from agent_eval.repo.prose.python_prompts import python_sentences
 from agent_eval.repo.skills import skill_file_at
 from agent_eval.repo.tree import EXECUTABLE, FILE, Sides
 
@@ -21,6 +26,12 @@ _DATA = re.compile(r"(?i)[.-]lock(file|\.(json|ya?ml|hcl))?$|\.(csv|tsv|jsonl|nd
 _STRUCTURED = (".json", ".yml", ".yaml", ".toml", ".xml")
 # Three words in a row, or as much in a script that has no spaces.
 _PROSE = re.compile(r"[^\W\d],? [^\W\d]+,? [^\W\d]|[\u0e00-\u0e7f\u3040-\u9fff]{6}")
+# Other languages have more ways to write a text, such as here-documents.
+_WITH_PLAIN_STRINGS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx", ".go", ".java", ".kt", ".swift")
+_COMMENT_OR_STRING = re.compile(
+    r"""(?<!\S)//[^\n]*|^[ \t]*/?\*[^\n]*|("{3}|`)((?s:.)*?)\1|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""",
+    re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,28 @@ def probe_targets(sides: Sides, selections: Sequence[Selection]) -> Iterator[Pro
         ]
         most = max(1, selection.suite.config.probes * _FILES_IN_FULL // max(len(changes), _FILES_IN_FULL))
         yield from (ProbeTarget(selection.suite, change, versions, most) for change in changes)
+
+
+def changes_only_code(sides: Sides, selections: Sequence[Selection], targets: Sequence[ProbeTarget]) -> bool:
+    """Whether a replay can take the place of probes. It cannot for reworded text that no case sends."""
+    if not all(is_source(target.path) for target in targets):
+        return False
+    paths = {change.path for each in selections for change in each.changes if is_source(change.path)}
+    before, after = (
+        Counter(found for path in paths for found in _texts_in(path, tree.text(path) or "")) for tree in sides
+    )
+    return before == after
+
+
+def _texts_in(path: str, source: str) -> list[str]:
+    """Those that may be meant for a model."""
+    with suppress(FatalError):
+        if path.endswith(".py"):
+            return [sentence.text for sentence in python_sentences(path, source)]
+    if not path.endswith(_WITH_PLAIN_STRINGS):
+        return [source]
+    strings = (found[2] or found[3] or "" for found in _COMMENT_OR_STRING.finditer(source))
+    return [" ".join(each.split()) for each in strings if _PROSE.search(each)]
 
 
 def subject_of(sides: Sides, path: str) -> str:

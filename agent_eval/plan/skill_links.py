@@ -81,8 +81,10 @@ class SkillLinks:
 
     def is_named_in_code(self, skill: Skill) -> bool:
         """A hook or a script can give the model a skill's text, and no trial reports that as a load."""
-        folder = f"{posixpath.basename(skill.folder)}/"
-        return any(folder in self.text(path) for path in self.shared if not path.lower().endswith(_PROSE))
+        folder = re.compile(rf"(?<![\w-]){re.escape(posixpath.basename(skill.folder))}/")
+        return any(
+            folder.search(self.text(path)) for path in self.shared if not path.lower().endswith(_PROSE)
+        )
 
     @cached_property
     def _texts(self) -> dict[str, str]:

@@ -74,9 +74,7 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     findings += misspelt
     notes = [*decided.notes, *unused]
     notes += direct_call_notes((selection.suite for selection in selections), comparison.pairs)
-    for suite in comparison.suites:
-        missed = (key for key in suite.cases if key not in comparison.unchanged)
-        notes += suite.recordings.notes({key.id: comparison.of_base(key) for key in missed})
+    notes += comparison.replay_notes()
     measurement = replace(
         decided, findings=findings, cases=_with_texts(decided.cases, comparison), notes=notes
     )

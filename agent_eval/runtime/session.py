@@ -4,10 +4,11 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
@@ -17,6 +18,8 @@ from agent_eval.runtime.processes import Processes
 from agent_eval.runtime.signals import interruptible, uninterrupted
 from agent_eval.runtime.spend import Spend
 from agent_eval.runtime.store import Store
+
+T = TypeVar("T")
 
 _REMOVAL_TRIES = 20
 
@@ -39,6 +42,16 @@ class Session:
     defers_keys: bool = False
     """A missing key is an error only once a call has to be sent, as something else may answer."""
     rate_limiters: RateLimiters = field(default_factory=RateLimiters)
+    _shared: dict[str, Any] = field(default_factory=dict)
+    _sharing: threading.Lock = field(default_factory=threading.Lock)
+
+    def shared(self, name: str, opened: Callable[[], T]) -> T:
+        """One for all suites and sides. It is closed with the session that first asks for it."""
+        with self._sharing:
+            if name not in self._shared:
+                self._shared[name] = opened()
+                self.cleanup.callback(lambda: self._shared.pop(name).close())
+            return cast(T, self._shared[name])
 
     def rate_limiter(self, url: str) -> RateLimiter:
         """The same for every address on one server."""

@@ -31,6 +31,8 @@ class Store:
         self.cache = cache
         self.failure: str | None = None
         """Why something could not be written. The run goes on without it."""
+        self.unread: set[str] = set()
+        """Tables that read as empty from now on."""
         self._is_open = False
 
     def table(self, name: str, of: type[T], *, lasting: bool = False) -> "Table[T]":
@@ -85,7 +87,7 @@ class Table(Generic[T]):
 
     def read(self, key: str) -> Iterator[tuple[float, T]]:
         """The values in the order of writing, each with its time."""
-        if not self._folder:
+        if not self._folder or self._folder.name in self._store.unread:
             return
         with suppress(OSError), (self._folder / f"{key}{self._suffix}").open("rb") as file:
             for line in file:

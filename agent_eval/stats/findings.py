@@ -94,21 +94,27 @@ def _critical(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Findin
 
 
 def _missed_steps(suite: SuiteSample) -> Iterator[Finding]:
-    """Such a case tests nothing, also where it fails on base too."""
-    for sample in suite.samples:
-        summaries = [trial.summary for trial in sample.completed("head") if trial.summary]
-        if summaries and all(each.missed_step for each in summaries) and not sample.case.known_failing:
-            yield Finding(
-                gate="regression",
-                kind="step-not-taken",
-                suite=suite.name,
-                case=sample.case.key.id,
-                message=f"`{sample.case.key.id}` never got past its `steps` on head. {summaries[0].gave_up}"[
-                    :600
-                ],
-                fix="Restore the tool, file or permission that the step needs, or change the case.",
-                acceptable=True,
-            )
+    """Such a case compares nothing. One that the change adds may need what only head has."""
+    for sample in (each for each in suite.samples if not each.case.known_failing):
+        sides: list[SideName] = ["head"] if sample.case.added else ["head", "base"]
+        for side in sides:
+            summaries = [trial.summary for trial in sample.completed(side) if trial.summary]
+            if summaries and all(each.missed_step for each in summaries):
+                message = (
+                    f"`{sample.case.key.id}` never got past its `steps` on {side}. {summaries[0].gave_up}"
+                )
+                yield Finding(
+                    gate="regression",
+                    kind="step-not-taken",
+                    suite=suite.name,
+                    case=sample.case.key.id,
+                    message=message[:600],
+                    fix="Restore the tool, file or permission that the step needs, or change the case."
+                    if side == "head"
+                    else "If the change is meant to allow the step, accept this finding.",
+                    acceptable=True,
+                )
+                break
 
 
 def _regression(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Finding]:

@@ -25,7 +25,6 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
-      actions: read # to see that a fork's run restored the default branch's cache
       statuses: write # the commit status, which is what a branch requires
       checks: write # the check run
       pull-requests: write # the comment
@@ -48,7 +47,7 @@ jobs:
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
       # Plain actions/cache saves only after a green job, and it is the red ones that are run again.
-      # A fork's run uses no cache once its pull request has an entry of its own.
+      # Nothing that a fork's code had a part in is kept.
       - if: ${{ always() && !github.event.pull_request.head.repo.fork && hashFiles('.agent-eval-cache/**') }}
         uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:

@@ -25,7 +25,6 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: read
-      actions: read # to see that a fork's run restored the default branch's cache
       statuses: write # the commit status, which is what a branch requires
       checks: write # the check run
       pull-requests: write # the comment

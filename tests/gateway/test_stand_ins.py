@@ -12,7 +12,7 @@ from agent_eval.core.errors import TrialError
 from agent_eval.models import history
 from agent_eval.models.conversation import Text, Tool, ToolRequest, ToolResult
 from agent_eval.models.routes import APIS
-from agent_eval.models.scripted import body_of, scripted
+from agent_eval.models.scripted import scripted
 from tests.gateway.test_http_agent import SERVER
 from tests.models.test_scripted import a_call, read
 from tests.support.fake_model import Call, FakeModel
@@ -49,7 +49,7 @@ class Model:
 
 
 def continued(call, answer, *more):
-    body = body_of(call)
+    body = call.body
     return history.with_messages(call, body, [*history.messages_in(body), *history.said(answer), *more])
 
 
@@ -89,7 +89,7 @@ def test_a_reply_is_found_again_after_the_agent_changed_its_prompt():
         *history.said(answer),
         {"role": "user", "content": "Thanks"},
     ]
-    fakes(history.with_messages(call, body_of(call), later), model)
+    fakes(history.with_messages(call, call.body, later), model)
     assert model.last_seen == ["Hello", "p1", "paid", "Done.", "Thanks"]
 
 
@@ -163,6 +163,21 @@ def test_a_step_that_neither_side_can_take_is_not_green(project, model, step):
     run = chat(project, model, steps=[step], expected="ok").write({SKILL: skill("New.")}).run()
     assert run.code == 1 and "could not be taken" in run.log
     assert "step-not-taken" in {finding["kind"] for finding in run.report["findings"]}
+
+
+@pytest.mark.parametrize("is_added", [False, True])
+def test_a_step_that_only_head_can_take_blocks_unless_its_case_is_new(project, model, is_added):
+    steps = [{"tool": "load_skill", "args": {"name": "new"}}]
+    chat(project, model, expected="ok", **({} if is_added else {"steps": steps}))
+    project.write({".agents/skills/new/SKILL.md": "---\nname: new\ndescription: New.\n---\nDo it.\n"})
+    if is_added:
+        project.write(
+            cases({"id": "new", "input": "Go.", "steps": steps, "expected": "ok"}, path="evals/new.yml")
+        )
+    missed = [
+        each["message"] for each in project.run().report["findings"] if each["kind"] == "step-not-taken"
+    ]
+    assert ["on base" in each for each in missed] == ([] if is_added else [True])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import shutil
 import pytest
 
 from tests.scenarios.test_replay import KEY, TIDIED, own
-from tests.support.fake_github import NOT_ALLOWED
 from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, SKILL, behaviour, cases, skill
 from tests.support.runner import prepare
@@ -167,7 +166,6 @@ def replayed(project, github):
     with FakeModel(KEY["KEY"]) as model:
         model.reply = lambda seen: "ok"
         own(project, model)
-        github.caches.append({"ref": "refs/heads/main", "key": "agent-eval-1-1"})
 
         def run(**how):
             job = prepare(project, github, inputs={"cache-dir": "cache"}, env=HOSTED, **how)
@@ -185,22 +183,6 @@ def test_with_no_key_a_change_passes_until_the_model_sees_it(project, replayed, 
     run = replayed(**who).ends("error", "error")
     finding = run.finding("error")
     assert "Another page." in finding["message"] and f"/agent-eval run {run.job.head}" in finding["fix"]
-
-
-@pytest.mark.parametrize(
-    "doubt",
-    [
-        lambda github: github.caches.append({"ref": "refs/pull/7/merge", "key": "Agent-Eval-9"}),
-        lambda github: github.caches[0].update(key="another-name"),
-        lambda github: github.fail("GET", "/caches", NOT_ALLOWED),
-    ],
-    ids=["own-entry", "other-key", "no-permission"],
-)
-def test_a_fork_believes_no_cache_that_it_could_have_saved(project, github, replayed, doubt):
-    project.commit(TIDIED)
-    doubt(github)
-    run = replayed(fork=True)
-    assert run.code and not run.report["replayed_calls"] and "recordings were not used" in run.summary
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,6 @@ def test_requests_fit_the_description(project, github, action):
     add_run(github, action().job.head)
     github.writable.add("actions")
     action("workflow_dispatch", fork=True, inputs=RERUN | {"pull-request": "7"})
-    action(fork=True, inputs={"cache-dir": "cache"}, env={"RUNNER_ENVIRONMENT": "github-hosted"})
     for _ in range(2):
         action("schedule", inputs={"compare": "agent.run=echo no", "issue": "true"})
     used = set()
@@ -58,7 +57,6 @@ def test_requests_fit_the_description(project, github, action):
             validate(request, operation, description)
             used.add(operation["operationId"])
     assert used == {
-        "actions/get-actions-cache-list",
         "actions/list-workflow-runs-for-repo",
         "actions/re-run-workflow",
         "checks/create",

@@ -12,7 +12,6 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Message, Usage
 from agent_eval.models.billing import Billing
 from agent_eval.models.calls import Answer, Call
-from agent_eval.models.reading import read_request
 from agent_eval.models.routes import find_route
 from agent_eval.runtime.spend import Spend, SpendLimitReached
 from tests.support.fake_model import Say, error
@@ -27,7 +26,7 @@ def ask(model, timeout_s=20):
 
 def settled(path, model, body, url="https://models.example.com"):
     spend, route = Spend(), find_route("POST", path)
-    call = Call(route, path, b"{}", read_request({"model": model}), 1)
+    call = Call(route, path, json.dumps({"model": model}).encode(), 1)
     return Billing(url, {}, None, spend).settle(
         call, Answer(route, 200, {}, json.dumps(body).encode())
     ), spend

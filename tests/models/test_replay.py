@@ -11,7 +11,6 @@ from agent_eval.core.masking import Secrets
 from agent_eval.models import comparable
 from agent_eval.models.calls import Answer, Call
 from agent_eval.models.comparable import Varying
-from agent_eval.models.reading import read_request
 from agent_eval.models.replay import Replay
 from agent_eval.models.routes import find_route
 from agent_eval.models.streams import StreamedReply, data_in, split_events, unsplit
@@ -48,6 +47,20 @@ def compared(body, root, day, monkeypatch, **keys):
 def test_the_same_request_in_another_folder_on_another_day(monkeypatch):
     for old, new in zip(requests(OLD, "2030-01-01", "a"), requests(NEW, "2030-01-02", "bb"), strict=True):
         assert compared(old, OLD, "2030-01-01", monkeypatch) == compared(new, NEW, "2030-01-02", monkeypatch)
+
+
+def test_only_gemini_cli_may_list_its_skills_in_any_order(monkeypatch):
+    def listing(names, who="Gemini CLI", about="Helps."):
+        skills = "".join(f"  <skill>\n    <name>{name}</name>{about}\n  </skill>\n" for name in names)
+        text = f"You are {who}.\n<available_skills>\n{skills}</available_skills>"
+        tool = {"name": "activate_skill", "description": f"(Available: {', '.join(map(repr, names))})"}
+        tool["parametersJsonSchema"] = {"properties": {"name": {"enum": list(names)}}}
+        body = {"systemInstruction": {"parts": [{"text": text}]}, "tools": [{"functionDeclarations": [tool]}]}
+        return compared(body, OLD, "2030-01-01", monkeypatch)
+
+    assert listing("abc") == listing("cab")
+    assert listing("abc") not in (listing("ab"), listing("abd"), listing("abc", about="Other."))
+    assert listing("abc", "Sam") != listing("cab", "Sam")
 
 
 def places(data):
@@ -128,9 +141,7 @@ def stream(text, rng):
 def asking(text, **headers):
     body = {"model": "m", "messages": [{"role": "user", "content": text}]}
     route = find_route("POST", "chat/completions")
-    return Call(
-        route, "chat/completions", json.dumps(body).encode(), read_request(body, ""), 1, headers=headers
-    )
+    return Call(route, "chat/completions", json.dumps(body).encode(), 1, headers=headers)
 
 
 def recorded(call, content, secrets=None):

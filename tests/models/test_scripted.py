@@ -7,7 +7,7 @@ import pytest
 from agent_eval.core.transcript import Message
 from agent_eval.models.calls import Call
 from agent_eval.models.conversation import Text, ToolRequest
-from agent_eval.models.reading import read_output, read_request
+from agent_eval.models.reading import read_output
 from agent_eval.models.routes import APIS, find_route
 from agent_eval.models.scripted import scripted, without_a_model
 
@@ -22,7 +22,7 @@ def a_call(name, streams=False, **more):
     elif streams:
         body["stream"] = True
     content = json.dumps(body).encode()
-    return Call(find_route("POST", path), path, content, read_request(body, "m"), 1, query="alt=sse")
+    return Call(find_route("POST", path), path, content, 1, query="alt=sse")
 
 
 def read(answer):

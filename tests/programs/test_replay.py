@@ -4,14 +4,13 @@ import re
 
 import pytest
 
-from tests.programs.kits import CLAUDE_CODE, CODEX, described
+from tests.programs.kits import CLAUDE_CODE, CODEX, GEMINI, described
 from tests.programs.test_gate import start
 
 pytestmark = pytest.mark.agents
 
 
-# Gemini CLI lists its skills in the order in which it happens to read them, so some of its trials go live.
-@pytest.mark.parametrize("kit", [CLAUDE_CODE, CODEX], ids=lambda kit: kit.type)
+@pytest.mark.parametrize("kit", [CLAUDE_CODE, CODEX, GEMINI], ids=lambda kit: kit.type)
 def test_only_a_skill_that_is_loaded_needs_the_model(project, kit, model, agent, gate_env):
     def reply(seen):
         folder = re.search(r"/\S+/agent-eval-\w+/\w+/work", seen.text)[0]

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from tests.support.fake_model import Call, FakeModel
+from tests.support.loopback import Response
 from tests.support.project import cases
 
 KEY = {"KEY": "sk-madeUpKey0123456789"}
@@ -38,15 +39,16 @@ def remembered(project, model, files, **keys):
     return run
 
 
-def own(project, model, bot=PLAIN, tied=False):
+def own(project, model, bot=PLAIN, tied=False, case=None, **keys):
     server = {"api": "openai", "base_url": f"{model.url}/v1", "api_key_env": "KEY"}
     agent = {"type": "command", "run": f"{sys.executable} -S prompts/bot.py", **server}
     listed = [
-        {"id": n, "input": n, "expected": "ok"} | ({"paths": f"prompts/{n}.md"} if tied else {}) for n in "ab"
+        {"id": n, "input": n, **(case or {"expected": "ok"})} | ({"paths": f"prompts/{n}.md"} if tied else {})
+        for n in "ab"
     ]
     files = {"prompts/a.md": "The first page.", "prompts/b.md": "The second page.", "prompts/bot.py": bot}
     gates = {"max_latency_increase": "off"}
-    return remembered(project, model, files | cases(*listed), agent=agent, gates=gates)
+    return remembered(project, model, files | cases(*listed), agent=agent, gates=gates, **keys)
 
 
 def test_a_refactoring_needs_no_key_with_calls_at_once_and_its_folder_in_the_prompt(project, model):
@@ -76,6 +78,86 @@ def test_only_what_the_model_sees_differently_is_paid_for(project, model):
     assert run.finding("regression")["case"] == "b"
     assert {seen.user for seen in model.seen} == {"BROKEN", "The second page."}
     assert run.report["model_calls"] == len(model.seen)
+
+
+LOOSE = {"checks": [{"contains": "ok"}]}
+MODERATES = """\
+headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+urllib.request.urlopen(urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/moderations", b"{}", headers))
+"""
+
+
+@pytest.mark.parametrize(
+    "bot", [PLAIN + MODERATES + "print('Buy now.')", PLAIN], ids=["answer", "moderation"]
+)
+def test_the_same_requests_with_another_ending_are_not_the_same_trial(project, model, bot):
+    respond = model.respond
+    model.respond = lambda asked: Response({"results": []}) if "moderations" in asked.path else respond(asked)
+    own(project, model, PLAIN + MODERATES, case=LOOSE)
+    assert project.write({"prompts/bot.py": PLAIN + MODERATES + "# Tidied."}).run(*cache(project)).code == 0
+    run = project.write({"prompts/bot.py": bot}).run(*cache(project)).ends("error", "error")
+    assert run.finding("error")["kind"] == "key-needed" and "differ from base's recording" in run.log
+
+
+def test_a_refactoring_needs_no_judge_and_a_prompt_that_no_case_sends_does(project, model):
+    bot = PLAIN + "REFUNDS = 'Never promise a refund.'\n"
+    own(project, model, bot, judge=model.settings() | {"api_key_env": "KEY"}, probes=1)
+    moved = {"prompts/bot.py": PLAIN + "from texts import *\n", "prompts/texts.py": bot.removeprefix(PLAIN)}
+    assert not project.write(moved).run(*cache(project)).ends("pass").report["probes"] and not model.seen
+    project.write({"prompts/texts.py": "REFUNDS = 'Always promise a refund.'\n"})
+    project.run(*cache(project), env=KEY)
+    assert any("Never promise a refund." in seen.user for seen in model.seen)
+
+
+def test_code_that_changes_a_request_is_probed_and_a_second_run_is_free(project, model):
+    own(project, model, judge=model.settings() | {"api_key_env": "KEY"}, probes=1)
+    project.write({"prompts/bot.py": BOT + "print(ask(page.upper()))\n"})
+    assert project.run(*cache(project), env=KEY).ends("pass").report["probes"]
+    assert any("page.upper()" in seen.user for seen in model.seen)
+    assert project.run(*cache(project), env=KEY).ends("pass").report["model_calls"] == 0
+
+
+def test_shards_and_their_merge_need_no_key(project, model):
+    own(project, model, judge=model.settings() | {"api_key_env": "KEY"}, probes=1)
+    project.write(TIDIED)
+    for number in (1, 2):
+        report = project.root / "shards" / f"{number}.json"
+        assert project.cli("run", "--shard", f"{number}/2", "--json", report, *cache(project)).returncode == 0
+    assert project.run(project.root / "shards", command="merge").ends("pass").report["cases"]
+    assert not model.seen
+
+
+SERVER = """\
+import json, os, urllib.request
+from http.server import BaseHTTPRequestHandler, HTTPServer
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        text = self.rfile.read(int(self.headers["content-length"])).decode()
+        messages = [{"role": "user", "content": text}]
+        tools = [{"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}]
+        body = json.dumps({"model": "m", "messages": messages, "tools": tools, "seed": 1}).encode()
+        headers = {"x-api-key": os.environ["OPENAI_API_KEY"], "content-type": "application/json"}
+        request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+        said = json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(f"{said} from {os.getcwd()}".encode())
+HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+
+
+def test_an_http_agent_with_steps_and_fake_tools(project, model):
+    model.reply = lambda seen: seen.tool_results[1] if seen.tool_results[1:] else Call("find")
+    agent = {"type": "http", "run": f"{sys.executable} -S prompts/app.py", "settle_s": 0, "instances": 2}
+    agent |= {"request": {"path": "/", "body": {"q": "{{input}}"}}, "api": "openai"}
+    agent |= {"base_url": f"{model.url}/v1", "api_key_env": "KEY"}
+    case = {"id": "a", "input": "Hi", "steps": [{"tool": "find"}], "checks": [{"contains": "sunny"}]}
+    case |= {"fakes": {"tools": [{"name": "find", "result": "sunny"}]}}
+    remembered(project, model, cases(case) | {"prompts/app.py": SERVER}, agent=agent)
+    run = project.write({"prompts/app.py": SERVER + "# Tidied."}).run(*cache(project)).ends("pass")
+    assert (run.report["replayed_calls"], model.seen) == (4, [])
+    run = project.write({"prompts/app.py": SERVER.replace('"seed": 1', '"seed": 2')}).run(*cache(project))
+    assert "+ seed: 2" in run.finding("error")["message"]
 
 
 def test_a_replay_finds_the_case_whose_tie_is_wrong(project, model):

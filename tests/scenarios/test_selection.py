@@ -71,6 +71,11 @@ def test_a_skill_that_a_hook_names_runs_everything(project):
     assert planned(project.write(skill("deploy", "New."))) == (list(NAMES), 0)
 
 
+def test_a_longer_word_does_not_name_a_skill(project):
+    start(project, {".claude/hooks/start": "curl /redeploy/1 /auto-deploy/2"})
+    assert planned(project.write(skill("deploy", "New."))) == (["deploy"], len(NAMES) - 1)
+
+
 def test_an_edited_case_file_runs_only_what_it_adds(project):
     start(project).write(cases(*map(tied, NAMES), tied("video", id="new")))
     assert planned(project) == (["new"], 0)

@@ -42,7 +42,7 @@ class FakeGitHub(Loopback):
         self.login = ACTIONS_BOT
         """Whose token the action holds."""
         self.other_pulls = {}
-        self.runs, self.reruns, self.caches, self.issues = [], [], [], []
+        self.runs, self.reruns, self.issues = [], [], []
         self.writable = {"checks", "pull-requests", "statuses"}
         self.roles = {"maintainer": "write"}
         self.renamed = False
@@ -168,10 +168,6 @@ class FakeGitHub(Loopback):
                     return NOT_ALLOWED
                 self.reruns.append(run["id"])
                 return Response(b"", 201)
-            case "GET", ["actions", "caches"]:
-                ref, key = request.query["ref"], request.query.get("key", "")
-                found = [each for each in self.caches if each["ref"] == ref and each["key"].startswith(key)]
-                return self._page(found, request, "actions_caches")
             case "GET", ["collaborators", login, "permission"]:
                 role = self.roles.get(unquote(login), "read")
                 level = {"maintain": "write", "triage": "read"}.get(role, role)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from agent_eval.agents.chat_tools import Toolbox
 from agent_eval.agents.fakes.in_process import fake_tools
@@ -10,10 +10,10 @@ from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Event, MessageEvent
 from agent_eval.models import history
-from agent_eval.models.calls import Answer, Call, Caller, Send
+from agent_eval.models.calls import Answer, Call, Send
 from agent_eval.models.conversation import Json, Malformed, Text, ToolResult, objects
 from agent_eval.models.reading import items
-from agent_eval.models.scripted import as_answer, body_of
+from agent_eval.models.scripted import as_answer
 
 MOST_ROUNDS = 50
 
@@ -32,7 +32,6 @@ class _Hidden:
     """Of the faked calls in that reply."""
     given: object = None
     """The `_gist` of the part that the agent got."""
-    reply_id: object = None
 
     def place_in(self, messages: list[Any]) -> slice | None:
         """Where the agent repeats the reply. It may have reworded it, or changed what came before."""
@@ -43,22 +42,6 @@ class _Hidden:
         earlier = sum(_gist(self.asked[place]) == self.given for place in history.replies_in(self.asked))
         alike = [place for place in replies if _gist(messages[place]) == self.given]
         return next(iter(alike[earlier:]), None)
-
-
-class _Resumed(NamedTuple):
-    """The time of the earlier rounds is the agent's own, and no wait for the server."""
-
-    caller: Caller
-    used_s: float
-
-    def is_waiting(self) -> bool:
-        return self.caller.is_waiting()
-
-    def is_over(self) -> bool:
-        return self.caller.is_over()
-
-    def on_attempt(self, sent_at: float) -> None:
-        self.caller.on_attempt(sent_at - self.used_s)
 
 
 class FakeTools:
@@ -72,12 +55,12 @@ class FakeTools:
     def __call__(self, call: Call, send: Send) -> Answer:
         if not call.route.api or self._is_left_to_the_agent():
             return send(call)
-        body = body_of(call)
+        body = call.body
         hidden, events, used_s = _Hidden(history.messages_in(body)), list[Event](), 0.0
         messages = self._as_the_model_knows(hidden.asked, body)
         for _ in range(MOST_ROUNDS):
             # A stream is held back until it is known what it calls.
-            sent = replace(call, listener=None, caller=call.caller and _Resumed(call.caller, used_s))
+            sent = replace(call, listener=None, used_s=used_s)
             if messages != hidden.asked:
                 sent = history.with_messages(sent, body, messages)
             answer = send(sent)
@@ -109,7 +92,7 @@ class FakeTools:
         return history.returned(call.route.api, reply, results) if results else []
 
     def _given(self, call: Call, answer: Answer, hidden: _Hidden, results: list[Json]) -> Answer:
-        hidden.results, hidden.reply_id = results, answer.fields.get("id")
+        hidden.results = results
         if results:
             rest = as_answer(call, history.without_calls(answer, self._tools))
             answer = replace(answer, headers=rest.headers, content=rest.content, stream=None)

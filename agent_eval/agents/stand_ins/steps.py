@@ -14,7 +14,7 @@ from agent_eval.core.transcript import Event, MessageEvent, SkillLoad, ToolCall,
 from agent_eval.models import history, responses
 from agent_eval.models.calls import Answer, Call, Send
 from agent_eval.models.conversation import Json, Request, Text, ToolRequest
-from agent_eval.models.scripted import body_of, scripted
+from agent_eval.models.scripted import scripted
 
 SKILL_FOLDER = "${CLAUDE_SKILL_DIR}"
 # Codex's newer models have one tool, which runs JavaScript. The others are functions in it.
@@ -102,7 +102,7 @@ class Steps:
     def _note_unstored(self, call: Call, answer: Answer) -> None:
         """OpenAI's server can keep a conversation, and has never seen this part of it."""
         if call.route.api is responses:
-            body = body_of(call)
+            body = call.body
             said = [{key: item[key] for key in item if key != "id"} for item in history.said(answer)]
             name = str(body.get("conversation") or answer.fields["id"])
             self._unstored[name] = body.get("previous_response_id"), [*history.messages_in(body), *said]
@@ -113,7 +113,7 @@ class Steps:
         if name not in self._unstored:
             return call
         earlier, messages = self._unstored.pop(name) if settings.get("conversation") else self._unstored[name]
-        body = {key: value for key, value in body_of(call).items() if key != "previous_response_id"}
+        body = {key: value for key, value in call.body.items() if key != "previous_response_id"}
         body |= {"previous_response_id": earlier} if earlier else {}
         return history.with_messages(call, body, [*messages, *history.messages_in(body)])
 

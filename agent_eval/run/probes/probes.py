@@ -15,7 +15,7 @@ from agent_eval.core.options import Options
 from agent_eval.core.results import GateResult, Measurement, ProbedFile
 from agent_eval.core.trial import NOT_RUN, CaseKey, Trial
 from agent_eval.plan.plan import Plan
-from agent_eval.plan.probes import ProbeTarget, probe_targets, subject_of
+from agent_eval.plan.probes import ProbeTarget, changes_only_code, probe_targets, subject_of
 from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.run.blame.blaming import MOST_CASES, blame_case
@@ -44,12 +44,36 @@ class _Drafted(NamedTuple):
 
 class Probes:
     def __init__(self, plan: Plan, of_cases: Comparison, options: Options, session: Session) -> None:
-        """Gets the drafts and reads the cache, before any code of the pull request's agent runs."""
+        """Gets the drafts and reads the cache, before any code of the pull request's agent runs.
+        Where only code changed, that waits until the cases have shown whether probes are needed."""
         self._plan, self._status, self._options = plan, of_cases.sampler.status, options
         self._targets = [] if options.narrowed else list(probe_targets(plan.sides, plan.selections))
         self._drafts: dict[CaseKey, _Drafted] = {}
         self._notes: list[str] = []
         self._errors: list[Finding] = []
+        self._of_cases, self._session = of_cases, session
+        may_replay = self._targets and (options.cache or options.merge)
+        self._awaits_replay = may_replay and changes_only_code(plan.sides, plan.selections, self._targets)
+        if not self._awaits_replay:
+            self._prepare()
+
+    def _prepare_after_replay(self) -> None:
+        """A suite whose model saw nothing new in any case needs none."""
+        for each in self._plan.selections:
+            keys = {CaseKey(each.suite.name, entry.case.id) for entry in (*each.cases, *each.spot_checks)}
+            if self._status.stopped_by or (keys and keys <= self._of_cases.unchanged.keys()):
+                self._targets = [target for target in self._targets if target.suite is not each.suite]
+        if self._of_cases.sampler.paid:
+            # Head's code has run, and could have written these.
+            self._session.store.unread |= {"drafts", "trials"}
+        try:
+            self._prepare()
+        except FatalError as error:
+            self._status.stop(error)
+            self._targets = []
+
+    def _prepare(self) -> None:
+        plan, of_cases, session = self._plan, self._of_cases, self._session
         probed = {target.suite.name for target in self._targets}
         missing = probed - {runner.suite.name for runner in of_cases.suites}
         without_cases = [each for each in plan.selections if each.suite.name in missing]
@@ -91,6 +115,8 @@ class Probes:
 
     def added_to(self, measurement: Measurement) -> Measurement:
         """Runs them. Whatever the cases showed stays as it is."""
+        if self._awaits_replay:
+            self._prepare_after_replay()
         if not self._targets:
             return measurement
         designs = [CaseDesign(key, each.target.suite.config.trials) for key, each in self._drafts.items()]

@@ -3,12 +3,13 @@
 import logging
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, starmap
 
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.errors import FatalError
+from agent_eval.core.text import names
 from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
 from agent_eval.run.sampling.sampler import Sampler
 from agent_eval.run.stored.known_passes import KnownPasses
@@ -84,6 +85,18 @@ class Comparison:
             if own[-1].unchanged and len(own) == len(self.recorded.get(key, ())):
                 self.unchanged[key] = list(map(Pair, self.recorded[key], own))
         return heads
+
+    def replay_notes(self) -> Iterator[str]:
+        """Why recordings did not make cases free, where no edit of a prompt explains it."""
+        for suite in self.suites:
+            missed = [key for key in suite.cases if key not in self.unchanged]
+            yield from suite.recordings.notes({key.id: self.of_base(key) for key in missed})
+        heads = ((slot.key.id, trial) for slot, trial in self.sampler.filled.items() if trial.summary)
+        if cases := sorted({case for case, t in heads if t.replayed and not (t.went_live or t.unchanged)}):
+            yield (
+                f"In {names(cases, 3)}, the model saw nothing new, but head's answer, calls or grades "
+                "differ from base's recording. So new trials are needed."
+            )
 
     def draw(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Pair]]:
         """So many new pairs of each case, in random order. The statistics redraw those that errored."""

@@ -16,9 +16,10 @@ from pydantic import TypeAdapter
 
 from agent_eval.core.keys import key_of
 from agent_eval.core.text import names
+from agent_eval.core.transcript import MessageEvent, ModelCall
 from agent_eval.core.trial import Trial
 from agent_eval.models import replay
-from agent_eval.models.comparable import Varying, dates
+from agent_eval.models.comparable import Varying, dates, each_text
 from agent_eval.models.replay import Recorded, Replay
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
@@ -53,7 +54,7 @@ class Recordings:
             replay.current.reset(token)
         if trial.error is None and own.recorded and own.recorded.exchanges:
             own.recorded.ending = _ending(trial, own.varying)
-            is_alike = recorded is not None and not own.is_live and recorded.ending == own.recorded.ending
+            is_alike = recorded is not None and own.is_the_same and recorded.ending == own.recorded.ending
             trial = replace(trial, unchanged=is_alike, recording=self._put(own.recorded) if keep else None)
         return replace(trial, replayed=own.replayed > 0, went_live=recorded is not None and own.is_live)
 
@@ -131,10 +132,15 @@ def _ending(trial: Trial, varying: Varying) -> str:
     transcript = trial.transcript.load()
     # Calls that run at once are logged in any order.
     calls = sorted(
-        ascii(varying.in_data([each.name, each.args, each.outcome])) for each in transcript.seen_calls
+        ascii(each_text([each.name, each.args, each.outcome], varying.steady))
+        for each in transcript.seen_calls
     )
     grades = [(grade.check, grade.passed) for grade in trial.grades]
-    return key_of(calls, grades, transcript.usage.tokens, sorted(trial.summary.exercised))
+    messages = (each for each in transcript.events if isinstance(each, MessageEvent) and not each.parent)
+    said = [varying.steady(each.text) for each in messages if each.origin == "agent"]
+    # A server may give no token counts.
+    used = transcript.usage.tokens, sum(isinstance(each, ModelCall) for each in transcript.events)
+    return key_of(calls, ascii(said), grades, used, sorted(trial.summary.exercised))
 
 
 @cache
