@@ -106,6 +106,12 @@ LAYOUTS = {
         "gemini",
         ["/AGENTS.md"],
     ),
+    "copilot": ({".github/copilot-instructions.md": RULES} | skills(".github/skills", "a"), "copilot", None),
+    "opencode": (
+        {"AGENTS.md": RULES, "opencode.json": "{}"} | skills(".opencode/skills", "a"),
+        "opencode",
+        None,
+    ),
     "samples": (
         {"CLAUDE.md": RULES} | skills("tests/skills", "a", "bb"),
         "claude-code",
@@ -158,6 +164,18 @@ def test_each_layout_gets_its_agent_and_a_sound_set_up(files, kind, untested, pr
     adoption = (project.run if kind == "chat" else project.plan)().ends("pass")
     assert adoption.report["suites"][0]["cases"] == ["starter"]
     assert adoption.report["evaluated"] == (kind == "chat")
+
+
+def test_a_suite_is_offered_for_each_further_program(project, init):
+    project.commit(
+        {"CLAUDE.md": RULES, ".github/copilot-instructions.md": RULES} | skills(".claude/skills", "a")
+    )
+    offered = yaml.safe_load(re.search(r"suites: \{.*\}\}", " ".join(init().split()))[0])
+    assert list(offered["suites"]) == ["claude-code", "copilot"]
+    settings = {key: value for key, value in written(project).items() if key != "untested"}
+    project.commit({"agent-eval.yml": yaml.safe_dump(settings | offered)}).git("switch", "--create", "change")
+    plan = project.write({".github/copilot-instructions.md": "Be kind.\n"}).plan()
+    assert [suite["name"] for suite in plan.report["suites"]] == ["copilot"]
 
 
 def test_each_plugin_is_named_once_and_a_sample_not_at_all(project, init):

@@ -6,6 +6,7 @@ import pytest
 
 from agent_eval.core.errors import TrialError
 from tests.programs.kits import COPILOT, KEY, OPENCODE, described
+from tests.programs.test_load_test import TEXT, load  # noqa: F401
 from tests.programs.test_world import GH, case_trial, commands  # noqa: F401
 from tests.support.fake_model import Call, Say
 from tests.support.project import cases
@@ -87,9 +88,9 @@ def test_allow_and_fakes(case_trial, kit, model):  # noqa: F811
 
 
 def test_steps_and_replay_through_the_gate(project, kit, model, agent, gate_env):
-    load = tools(kit)[0]("triage")
+    call = tools(kit)[0]("triage")
     model.reply = model.in_turn(None, bash("ls"), "done")
-    case = {"id": "c", "input": "Go.", "steps": [{"tool": load.name, "args": load.args}], "expected": "done"}
+    case = {"id": "c", "input": "Go.", "steps": [{"tool": call.name, "args": call.args}], "expected": "done"}
     unused = kit.skill_path("unused")
     files = {
         ".agents/skills/triage/SKILL.md": None,
@@ -123,3 +124,15 @@ def test_openais_apis_and_a_refusal(trial, kit, api, monkeypatch):
         transcript = trial(kit.denying, timeout_s=45, api=api, model="gpt-5", base_url=f"{server.url}/v1")
     assert [call.outcome for call in transcript.tool_calls] == ["run", "denied"]
     assert "refused" in transcript.gave_up
+
+
+def test_the_load_test_runs_in_it(load, kit):  # noqa: F811
+    path = kit.skill_path()
+    assert load({path: described("triage", TEXT)}, {path: described("triage", f"{TEXT}More.")}) == ([], "")
+
+
+@pytest.mark.parametrize("kit", [OPENCODE], ids=["opencode"])
+def test_a_slash_command_is_run(trial, model):
+    files = {".opencode/commands/ship.md": "Ship $ARGUMENTS with care."}
+    assert trial(files, "/ship v2").files_read == tuple(files)
+    assert "Ship v2 with care." in model.seen[0].text

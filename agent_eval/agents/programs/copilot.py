@@ -94,7 +94,7 @@ class Copilot(RecordedAgent[CopilotSettings]):
     denials = re.compile(
         r"Permission (denied (because|by|and) |to run this tool)|Denied by \w+ hook|Tool '.*' does not exist"
     )
-    invalid = re.compile(r'Skill ".*" not found|Skill not found|Multiple validation errors|"\w+": Required')
+    invalid = re.compile(r'Multiple validation errors|"\w+": Required')
 
     def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
         api, model = self.settings.model_api, self.settings.own_model

@@ -102,7 +102,7 @@ class OpenCode(RecordedAgent[OpenCodeSettings]):
     )
     invalid = re.compile(
         r"The arguments provided to the tool are invalid"
-        r'|The \w+ tool was called with invalid|Skill ".*" not found'
+        r"|The \w+ tool was called with invalid"
     )
 
     def __init__(self, settings: OpenCodeSettings, tree: Tree, session: Session) -> None:

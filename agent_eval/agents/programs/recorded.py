@@ -40,6 +40,7 @@ from agent_eval.workspaces.workspace import Workspace
 
 _OPENAI = "https://api.openai.com/v1"
 _DELEGATING = "task"
+_LOADED = re.compile(r'<skill_content |Skill ".*" (loaded successfully|is already)')
 
 Times = dict[str, tuple[float | None, float | None]]
 """The start and the end of tool calls, by their ids."""
@@ -135,7 +136,10 @@ class RecordedAgent(ProgramAgent[Settings]):
         """Only Anthropic's API marks a result as an error, and none as a denial."""
         if self.denials.match(call.result or ""):
             return replace(call, outcome="denied", is_error=True)
-        if self.invalid.match(call.result or ""):
+        # A command that ran and failed is no error to these programs. One that a plugin stopped is.
+        is_stopped = call.name == "bash" and call.is_error
+        is_unloaded = call.name == "skill" and call.result is not None and not _LOADED.match(call.result)
+        if is_stopped or is_unloaded or self.invalid.match(call.result or ""):
             return replace(call, outcome="unknown", is_error=True)
         return call
 

@@ -1,5 +1,6 @@
 """Says what was written, and what is left to do."""
 
+import json
 from collections.abc import Iterator
 
 from rich.text import Text
@@ -9,6 +10,8 @@ from agent_eval.agents.registry import FACTS
 from agent_eval.authoring.doctor.trying import Problem
 from agent_eval.authoring.init.cases import STARTER_ID
 from agent_eval.authoring.init.own_agent import NO_RUN
+from agent_eval.authoring.init.paths import pattern_for
+from agent_eval.authoring.init.scan import RepositoryScan
 from agent_eval.authoring.init.setup import Setup, key_names
 from agent_eval.config.loading import Rules
 from agent_eval.core.options import DEFAULT_CONFIG
@@ -51,6 +54,8 @@ def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
     if kind in FACTS and FACTS[kind].needs_user_namespaces and setup.workflow:
         where = "on the runner itself and allows user namespaces there"
         yield f"For {FACTS[kind].title}'s sandbox, the workflow runs {where}."
+    if kind in FACTS:
+        yield from _other_programs(RepositoryScan(setup.original), kind)
     if unloaded := [skill.name for skill in setup.unloaded_skills]:
         yield f"This agent never loads {count(len(unloaded), 'skill')}: {names(unloaded, _EXAMPLES)}."
     if setup.starter:
@@ -67,6 +72,24 @@ def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
     )
     if not setup.workflow:
         yield "A workflow runs the gate already, and is unchanged. `agent-eval doctor` checks that it fits."
+
+
+def _other_programs(scan: RepositoryScan, kind: str) -> Iterator[str]:
+    """Offers a suite for each that has files which the chosen program does not read."""
+    read = {scan.tree.file(path) for path in scan.read_by(kind)}
+    unread = {
+        each: [p for p in scan.meant_for(each) if scan.tree.file(p) not in read] for each in scan.programs
+    }
+    if others := {each: paths for each, paths in unread.items() if paths}:
+        suites = {kind: {}} | {
+            each: {"agent": {"type": each}, "paths": list(dict.fromkeys(map(pattern_for, paths)))}
+            for each, paths in others.items()
+        }
+        yield (
+            f"There are also files for {' and '.join(FACTS[each].title for each in others)}. "
+            f"To run the cases there too, take those out of `untested`, and add "
+            f"`suites: {json.dumps(suites)}`"
+        )
 
 
 def _seen(setup: Setup, rules: Rules) -> Iterator[str]:

@@ -43,7 +43,7 @@ def watched_paths(scan: RepositoryScan, kind: str) -> list[str]:
             folders = (for_folder(folder) if folder else for_file(SKILL_FILE) for folder in own)
         return shortened([*map(for_file, scan.instructions), *folders])
     read = scan.read_by(kind)
-    patterns = list(dict.fromkeys(map(_pattern_for, read)))
+    patterns = list(dict.fromkeys(map(pattern_for, read)))
     for name in read:
         real = tree.file(name) or name
         # Other targets are watched too, as whatever a symlink brings along.
@@ -65,7 +65,10 @@ def _plugin_patterns(tree: Tree, plugin: Plugin) -> Iterator[str]:
             yield _link_target(tree, name, real)
 
 
-def _pattern_for(name: str) -> str:
+def pattern_for(name: str) -> str:
+    if ".github" in (parts := name.split("/")):
+        # Most of that folder is not for an agent.
+        return for_folder("/".join(parts[:2])) if parts[0] == ".github" and parts[2:] else for_file(name)
     if folder := next(filter(name.startswith, _OWN_FOLDERS), None):
         return f"{folder}**"
     if folder := next((program.folder for program in FACTS.values() if f"/{program.folder}/" in name), None):

@@ -58,14 +58,14 @@ class RepositoryScan:
             return bool(self.own_agent)
         if kind == "chat":
             return bool(self.instructions or self.skills(kind))
-        return bool(self._meant_for(kind) or self.plugins(kind))
+        return bool(self.meant_for(kind) or self.plugins(kind))
 
     @cached_property
     def programs(self) -> list[str]:
         """Those that the repository has files for."""
         return list(filter(self.has_files_for, PROGRAMS))
 
-    def _meant_for(self, kind: str) -> list[str]:
+    def meant_for(self, kind: str) -> list[str]:
         others = [each for each in PROGRAMS if FACTS[kind].reads_others_files and each != kind]
         return [
             name
@@ -163,7 +163,7 @@ class RepositoryScan:
         return own or ([] if self.instructions else skills)
 
     def _fit(self, kind: str) -> tuple[int, bool, int]:
-        read, folders = self._meant_for(kind), tuple(FACTS[kind].skill_folders)
+        read, folders = self.meant_for(kind), tuple(FACTS[kind].skill_folders)
         skills = [
             each for each in self.skills(kind) if each.path in read or not FACTS[kind].reads_others_files
         ]
