@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from agent_eval.agents.agent import Task
 from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.http_pool import MOST_BY_DEFAULT, Pool
-from agent_eval.agents.http_response import Body
+from agent_eval.agents.http_response import Body, ServerFailed
 from agent_eval.agents.http_server import Response, Server
 from agent_eval.agents.own_code import OwnCodeAgent
 from agent_eval.core.errors import TrialError
@@ -107,13 +107,14 @@ class HttpAgent(OwnCodeAgent):
                         response = running.server.post(path, body, headers, conversation.cookies, deadline)
                         if recording:
                             recording.finish(self._http.settle_s)
-                    answer = self._read(response, running.server, conversation, task)
+                    answer, values = self._read(response, running.server, conversation, task)
                 except TrialError:
                     task.keep_partial(_transcript(task, None, 0, recording))
                     raise
             self._pool.note_turn(response.elapsed_ms / 1000, running.start_s)
             reads = self._setup.reads(running.watch, self._tree, ())
-            return replace(_transcript(task, answer, response.elapsed_ms, recording), reads=reads)
+            transcript = _transcript(task, answer, response.elapsed_ms, recording)
+            return replace(transcript, reads=reads, answer_values=values)
 
     def _require_continued(self, conversation: _Conversation) -> None:
         """Otherwise the server would start a new conversation, and the case would test something else."""
@@ -155,8 +156,10 @@ class HttpAgent(OwnCodeAgent):
         self._failed_starts.clear()
         return _Running(server, client, watch, time.monotonic() - started)
 
-    def _read(self, response: Response, server: Server, conversation: _Conversation, task: Task) -> str:
-        """Gives the answer, and keeps the server's id for the conversation."""
+    def _read(
+        self, response: Response, server: Server, conversation: _Conversation, task: Task
+    ) -> tuple[str, str | None]:
+        """Gives what `Body.whole` does, and keeps the server's id for the conversation."""
         if not 200 <= response.status < 300:
             said = quoted(decode(response.content, lossy=True), self._session.secrets)
             raise server.error(f"The server answered {response.status}: {said}")
@@ -165,10 +168,13 @@ class HttpAgent(OwnCodeAgent):
         )
         if self._http.conversation_id and (named := body.first(self._http.conversation_id)) is not None:
             conversation.id = named
-        return self.answer_in(body, task)
+        try:
+            return self.answer_in(body, task)
+        except ServerFailed as error:
+            raise server.error(str(error)) from None
 
-    def answer_in(self, body: Body, task: Task) -> str:
-        return body.at(self._http.answer) if self._http.answer else body.whole(task)
+    def answer_in(self, body: Body, task: Task) -> tuple[str, str | None]:
+        return (body.at(self._http.answer), None) if self._http.answer else body.whole(task)
 
 
 def _transcript(task: Task, answer: str | None, elapsed_ms: float, recording: Recording | None) -> Transcript:

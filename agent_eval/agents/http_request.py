@@ -26,7 +26,24 @@ def _local_path(path: str) -> str:
 LocalPath = Annotated[str, AfterValidator(_local_path)]
 
 
-class TurnRequest(Strict):
+class _Request(Strict):
+    @property
+    def placeholders(self) -> set[str]:
+        return {name for text in _texts(dict(self)) for name in _PLACEHOLDER.findall(text)}
+
+    @model_validator(mode="after")
+    def _placeholders_are_known(self) -> Self:
+        for name in sorted(self.placeholders):
+            if name not in _NAMES and not name.startswith("vars."):
+                fix = f"{did_you_mean(name, _NAMES)} One of the case's `vars` is `{{{{vars.NAME}}}}`."
+                raise invalid(f"Unknown placeholder `{name}`.", fix)
+        if self.placeholders.isdisjoint(("input", "messages")):
+            fix = 'Put "{{input}}" or "{{messages}}" in `body`, with the quotes.'
+            raise invalid("The request does not hold the case's input.", fix)
+        return self
+
+
+class TurnRequest(_Request):
     """The POST request for one turn. It may hold `{{input}}`, `{{messages}}`, `{{conversation_id}}`,
     `{{vars}}` and `{{vars.NAME}}`."""
 
@@ -36,15 +53,6 @@ class TurnRequest(Strict):
     """Sent as JSON. A value that is one placeholder keeps its type."""
     headers: Headers = {}
     """Request headers. `${NAME}` stands for an environment variable, whose value is masked."""
-
-    @model_validator(mode="after")
-    def _placeholders_are_known(self) -> Self:
-        _check(self.placeholders)
-        return self
-
-    @property
-    def placeholders(self) -> set[str]:
-        return _placeholders([self.path, self.body, self.headers])
 
     def changed_by(self, later: "NextRequest | None") -> Self:
         return (
@@ -72,32 +80,13 @@ class TurnRequest(Strict):
         return path, _filled(self.body, values), sent
 
 
-class NextRequest(Strict):
+class NextRequest(_Request):
     """The POST request for each turn after the first. It has the headers of `request`."""
 
     path: LocalPath | None = None
     """By default, that of `request`."""
     body: JsonObject
     """Sent as JSON, with the same placeholders."""
-
-    @model_validator(mode="after")
-    def _placeholders_are_known(self) -> Self:
-        _check(_placeholders([self.path, self.body]))
-        return self
-
-
-def _check(placeholders: set[str]) -> None:
-    for name in sorted(placeholders):
-        if name not in _NAMES and not name.startswith("vars."):
-            fix = f"{did_you_mean(name, _NAMES)} One of the case's `vars` is `{{{{vars.NAME}}}}`."
-            raise invalid(f"Unknown placeholder `{name}`.", fix)
-    if placeholders.isdisjoint(("input", "messages")):
-        fix = 'Put "{{input}}" or "{{messages}}" in `body`, with the quotes.'
-        raise invalid("The request does not hold the case's input.", fix)
-
-
-def _placeholders(data: Any) -> set[str]:
-    return {name for text in _texts(data) for name in _PLACEHOLDER.findall(text)}
 
 
 def _texts(data: Any) -> Iterator[str]:

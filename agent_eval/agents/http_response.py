@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 _USER = ("user", "human", "user_message")
 _JSON_LINES = re.compile(r"nd-?json|json-?(l|seq)")
 # As in `error`, AG-UI's `RUN_ERROR` and OpenAI's `response.failed`.
-_ERROR_NAME = re.compile(r"((run|stream|response)[._-]?)?(error|failed)", re.IGNORECASE)
+_FAILING_PARTS = "on|run|stream|response|agent|team|chat|workflow|turn|server|fatal"
+_ERROR_NAME = re.compile(rf"(({_FAILING_PARTS})[._:-]?)*(error|failed|exception)", re.IGNORECASE)
 _EVENT_NAME = re.compile(rb"(?:^|[\r\n])event: *(\S*)")
 
 
@@ -41,6 +42,10 @@ def _checked(path: str) -> str:
 
 
 JsonPath = Annotated[Text, AfterValidator(_checked)]
+
+
+class ServerFailed(TrialError):
+    """The response says so. The cause is usually only in the server's output."""
 
 
 class Body:
@@ -73,17 +78,22 @@ class Body:
     def first(self, path: str) -> Any:
         return next((match.obj for match in self._matches(path)), None)
 
-    def whole(self, task: Task) -> str:
-        """The answer if the config does not say where it is. Of JSON, that is the values: escapes would hide
-        words from a check, and a repeated question would give it words that the agent never said."""
+    def whole(self, task: Task) -> tuple[str, str | None]:
+        """The answer if the config does not say where it is, and its values if it must stay JSON."""
         if self._is_plain or self._data is self._text:
-            return self._text
+            return self._text, None
         if self.is_stream:
             raise TrialError("The response is a stream of events. Say in `answer` where each has its text.")
-        if task.json_keys or task.has_schema or not isinstance(self._data, dict | list):
-            return as_text(self._data)
+        if not isinstance(self._data, dict | list):
+            return as_text(self._data), None
+        if task.json_keys or task.has_schema:
+            return as_text(self._data), self._said(task)
         if _is_error(self._data):
-            raise TrialError(f"The response is an error: {quoted(self._text, self._secrets)}")
+            raise ServerFailed(f"The response is an error: {quoted(self._text, self._secrets)}")
+        return self._said(task), None
+
+    def _said(self, task: Task) -> str:
+        """The values. A repeated question would give a check words that the agent never said."""
         values = list(self._data.values()) if isinstance(self._data, dict) else []
         if len(values) == 1 and isinstance(values[0], str):
             return values[0]
@@ -110,7 +120,9 @@ class Body:
             last = max((self._places[int(index)] for index in found), default=0)
             for name, event in zip(self._names[last:], self._events[last:], strict=True):
                 if _ERROR_NAME.fullmatch(name) or _is_error(event):
-                    raise TrialError(f"The stream ended in an error: {quoted(as_text(event), self._secrets)}")
+                    raise ServerFailed(
+                        f"The stream ended in an error: {quoted(as_text(event), self._secrets)}"
+                    )
         if not matches:
             raise TrialError(
                 f"The response has nothing at `{path}` (`answer`): {quoted(self._text, self._secrets)}"
@@ -154,6 +166,7 @@ def _values(data: Any, asked: Collection[str]) -> Iterator[str]:
     """Without those that repeat the user."""
     for value in data.values() if isinstance(data, dict) else data:
         if isinstance(value, dict | list):
-            yield from () if _is_users_message(value) else _values(value, asked)
+            if not _is_users_message(value):
+                yield from _values(value, asked)
         elif value is not None and as_text(value).strip() not in asked:
             yield as_text(value)

@@ -39,6 +39,11 @@ class CheckContext:
     def answer(self) -> str:
         return self.transcript.answer.strip()
 
+    @property
+    def text(self) -> str:
+        values = self.transcript.answer_values
+        return self.answer if values is None else values.strip()
+
 
 class CheckResult(NamedTuple):
     passed: bool

@@ -1,5 +1,6 @@
 """Compares a check's text with an answer or a file, as the check's author meant it."""
 
+import json
 import re
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +16,7 @@ from agent_eval.runtime.regexes import RegexText
 _PLAIN = str.maketrans(
     "\u2018\u2019\u02bc\u201c\u201d\u2010", "'''\"\"-", "\u00ad\u200b\u200c\u200d\u2060\ufe0e\ufe0f\ufeff"
 )
+_JSON_ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/nrt]))++')
 _TWO_LETTERS = re.compile(r"[^\W_][\W_]*[^\W_]")
 # An escape, a set, a count or a group's opening, or else a run of characters that stand for themselves.
 _REGEX_PART = re.compile(
@@ -38,7 +40,8 @@ def canonical(text: str, ignore_case: bool = False) -> str:
 
 
 def plain(text: str, ignore_case: bool = False) -> str:
-    """Also without differences in width, curly quotes and invisible characters."""
+    """Also without differences in width, curly quotes, invisible characters and JSON's escapes."""
+    text = _JSON_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
     return canonical(normalize("NFKC", text).translate(_PLAIN), ignore_case)
 
 

@@ -82,7 +82,7 @@ class Contains(Check):
     ignore_case: bool = False
 
     def grade(self, context: CheckContext) -> CheckResult:
-        missing = matching.missing(self.contains, context.answer, self.ignore_case)
+        missing = matching.missing(self.contains, context.text, self.ignore_case)
         listed = ", ".join(map(shown, missing or self.contains))
         why = _unseen_difference(missing[0], context.answer) if missing else ""
         return CheckResult(not missing, f"The answer {'lacks' if missing else 'contains'} {listed}.{why}")
@@ -111,7 +111,7 @@ class StartsWith(Check):
 
     def grade(self, context: CheckContext) -> CheckResult:
         starts = tuple(canonical(text, self.ignore_case) for text in self.starts_with)
-        found = canonical(context.answer, self.ignore_case).startswith(starts)
+        found = canonical(context.text, self.ignore_case).startswith(starts)
         listed = " or ".join(map(shown, self.starts_with))
         return CheckResult(found, f"The answer {'starts' if found else 'does not start'} with {listed}.")
 
@@ -123,7 +123,7 @@ class OneOf(Check):
 
     def grade(self, context: CheckContext) -> CheckResult:
         choices = {canonical(text.strip(), self.ignore_case) for text in self.one_of}
-        found = canonical(context.answer, self.ignore_case) in choices
+        found = canonical(context.text, self.ignore_case) in choices
         return CheckResult(found, f"The answer is {'one' if found else 'none'} of {shown(self.one_of)}.")
 
 
@@ -133,7 +133,7 @@ class Regex(Check):
     ignore_case: bool = False
 
     def grade(self, context: CheckContext) -> CheckResult:
-        found = matching.matches(self.regex, context.answer, ignore_case=self.ignore_case)
+        found = matching.matches(self.regex, context.text, ignore_case=self.ignore_case)
         return CheckResult(found, _match_reason(self.regex, found))
 
 
@@ -155,7 +155,7 @@ class NotRegex(Check):
 
 def _all_said(context: CheckContext) -> Iterator[tuple[str, str]]:
     """The answer and, once the user has replied, all else that the agent told the user. Each has its name."""
-    yield "The answer", context.answer
+    yield "The answer", context.text
     messages = [event for event in context.transcript.events if isinstance(event, MessageEvent)]
     if any(message.origin in ("scripted_reply", "simulated_user") for message in messages):
         for message in messages:

@@ -197,6 +197,8 @@ class Transcript:
     """The agent's own total, which also counts the model calls that it does not show."""
     gave_up: str | None = None
     """Why there is no finished answer, such as a refusal or no turns left. The trial fails."""
+    answer_values: Annotated[str | None, Field(exclude=True)] = None
+    """What text checks see, where the answer is a service's whole JSON."""
     missed_step: bool = False
     """Whether `gave_up` is about one of the case's `steps`."""
     files_read: tuple[str, ...] | None = None

@@ -45,7 +45,15 @@ _SEIZE, _INTERRUPT, _GET_REGISTERS, _SET_REGISTERS, _DETACH = 0x4206, 0x4207, 0x
 _ANY_THREAD = 0x40000000
 _RED_ZONE, _PATH_BYTES, _AT_FDCWD = 128, 4096, -100
 
-_INTERPRETER = re.compile(r"(node|nodejs|bun|python|ruby|perl|php|(ba|da|z)?sh)[\d.]*")
+# Each interpreter, with the words before its script that take the next word as their value.
+_INTERPRETERS = {
+    "(node|nodejs|bun)": "-[rC]|--(require|import|(experimental-)?loader|conditions|env-file)",
+    "python": r"-[A-Za-z]*[WX]",
+    "(ba|da|z)?sh": r"[-+][a-z]*[oO]|--rcfile",
+    "(ruby|perl)": "-[Ir]",
+    "php": "-d",
+}
+_MODULE = re.compile(r"-[BEIOPSbqsu]*m(.*)")
 _RUNS_NO_FILE = {"-c", "-n", "--check"}
 _PROJECT_PROGRAMS = ("node_modules/.bin", ".venv/bin", "venv/bin")
 _LIBC = ctypes.CDLL(None, use_errno=True)
@@ -129,13 +137,19 @@ class Redirect:
         """The fake's name, and the place in `argv` after which its arguments begin."""
         if name := self._name_of(path):
             return name, 0
-        if not _INTERPRETER.fullmatch(os.path.basename(path)):
+        program = os.path.basename(path).rstrip("0123456789.")
+        options = next((value for key, value in _INTERPRETERS.items() if re.fullmatch(key, program)), None)
+        if not options:
             return None
-        place = next((i for i in range(1, len(argv)) if not argv[i].startswith("-")), 0)
-        if not place or _RUNS_NO_FILE.intersection(argv[1:place]):
+        place = 1
+        while place < len(argv) and argv[place].startswith(("-", "+")):
+            if module := program == "python" and _MODULE.fullmatch(argv[place]):
+                place += not module[1]
+                name = module[1] or "".join(argv[place : place + 1])
+                return (name, place) if name in self._names else None
+            place += 2 if re.fullmatch(options, argv[place]) else 1
+        if place >= len(argv) or _RUNS_NO_FILE.intersection(argv[1:place]):
             return None
-        if argv[place - 1] == "-m" and argv[place] in self._names:
-            return argv[place], place
         script = os.path.join(cwd, argv[place])
         name = self._name_of(script) if os.path.isfile(script) else None
         return (name, place) if name else None

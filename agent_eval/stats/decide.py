@@ -34,16 +34,14 @@ def decide(
     measurement = Measurement(evaluated=any(suite.with_results for suite in running))
     for suite in running:
         cost_error = unknown_cost(suite, head_completed=head_completed)
-        findings = [
-            *suite_findings(suite, sequential, head_completed=head_completed),
-            *filter(None, [cost_error]),
-        ]
+        findings = suite_findings(suite, sequential, head_completed=head_completed)
+        findings += filter(None, [cost_error])
         declined = _decline(suite, sequential, findings)
         if isinstance(declined, str):
             measurement.notes.append(declined)
         elif declined:
             findings.append(declined)
-        measurement.findings.extend(findings)
+        measurement.findings.extend(each.model_copy(update={"suite": suite.name}) for each in findings)
         failed = {finding.gate for finding in findings}
         measurement.gates.extend(gate_rows(suite, failed, cost_unknown=cost_error is not None))
         reported = thresholds.must_complete(suite) + [

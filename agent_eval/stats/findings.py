@@ -26,8 +26,6 @@ from agent_eval.stats.unexercised import unexercised_findings
 
 MOST_NAMED = 3
 BASE_ALONE = "Where base alone is broken, this can be accepted, and head is then judged by itself."
-
-
 REPORT_COST = "Have the agent report `cost_usd`, or give its model a `price`."
 
 
@@ -85,7 +83,6 @@ def _critical(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Findin
         yield Finding(
             gate="critical",
             kind="critical-fails",
-            suite=suite.name,
             case=sample.case.key.id,
             message=_pass_counts(sample),
             fix=fix if acceptable else None,
@@ -106,7 +103,6 @@ def _missed_steps(suite: SuiteSample) -> Iterator[Finding]:
                 yield Finding(
                     gate="regression",
                     kind="step-not-taken",
-                    suite=suite.name,
                     case=sample.case.key.id,
                     message=message[:600],
                     fix="Restore the tool, file or permission that the step needs, or change the case."
@@ -123,7 +119,6 @@ def _regression(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Find
             yield Finding(
                 gate="regression",
                 kind="case-worse",
-                suite=suite.name,
                 case=sample.case.key.id,
                 message=_pass_counts(sample),
                 acceptable=not sample.critical,
@@ -139,17 +134,14 @@ def _regression(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Find
         f", more than the {suite.gates.max_score_drop:g} that `max_score_drop` allows" if tolerance else ""
     )
     message = f"The mean score of {count(len(suite.existing), 'case')} fell from {before} to {after}{beyond}."
-    yield Finding(gate="regression", kind="score-drop", suite=suite.name, message=message, acceptable=True)
+    yield Finding(gate="regression", kind="score-drop", message=message, acceptable=True)
 
 
 def _score(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Finding]:
     floor, no_gain = _under_floor(suite, worse=sequential.worse(suite)), list(_no_gain(suite))
     if no_gain:
         yield Finding(
-            gate="score",
-            kind="no-gain",
-            suite=suite.name,
-            message=" ".join([floor.message, *no_gain] if floor else no_gain),
+            gate="score", kind="no-gain", message=" ".join([floor.message, *no_gain] if floor else no_gain)
         )
     elif floor:
         yield floor
@@ -168,7 +160,6 @@ def _nothing_passed(suite: SuiteSample) -> Iterator[Finding]:
     yield Finding(
         gate="score",
         kind="nothing-passed",
-        suite=suite.name,
         message=f"Head passed none of its {trials}{'' if on_base else ', and neither did base'}.",
         fix="Read the answers: the agent may not work here at all. "
         "Mark a case that it cannot pass yet `known_failing: REASON`.",
@@ -189,12 +180,10 @@ def _under_floor(suite: SuiteSample, *, worse: bool) -> Finding | None:
     if len(suite.sampled) < len(suite.skipped):
         message += f" It is estimated with {len(suite.sampled):,} of {len(suite.skipped):,} skipped cases."
     if base is None or not on_base or (on_head.clear and on_base.clear and not on_base.missed):
-        return Finding(gate="score", kind="under-min-score", suite=suite.name, message=message)
+        return Finding(gate="score", kind="under-min-score", message=message)
     message += f" Base is {'under it too, ' if on_base.missed else ''}at {apart(base, least)[0]}."
     fix = "Fix the failing cases, mark them `known_failing: REASON`, or lower `min_score`."
-    return Finding(
-        gate="score", kind="under-min-score", suite=suite.name, message=message, fix=fix, acceptable=True
-    )
+    return Finding(gate="score", kind="under-min-score", message=message, fix=fix, acceptable=True)
 
 
 def _no_gain(suite: SuiteSample) -> Iterator[str]:
@@ -219,9 +208,7 @@ def _added_finding(sample: Sample, failures: int) -> Finding:
     else:
         message = f"The checks added to `{key.id}` {record}, and must pass most."
         fix = "Make the agent pass them, or move them to a new case with `known_failing: REASON`."
-    return Finding(
-        gate="score", kind="added-case-fails", suite=key.suite, case=key.id, message=message, fix=fix
-    )
+    return Finding(gate="score", kind="added-case-fails", case=key.id, message=message, fix=fix)
 
 
 def error_causes(suite: SuiteSample, side: SideName) -> dict[str, Counter[Sample]]:
@@ -245,12 +232,7 @@ def _describe(side: SideName, cause: str, trials: Counter[Sample]) -> str:
 def _more_errors_on_head(suite: SuiteSample, samples: Sequence[Sample]) -> Iterator[Finding]:
     """Redraws must not hide a change that makes the agent crash or hang now and then."""
     base, head = (
-        [
-            (sample, trial.error)
-            for sample in samples
-            for trial in sample.trials(side)
-            if trial.error is not None
-        ]
+        [(s, trial.error) for s in samples for trial in s.trials(side) if trial.error is not None]
         for side in SIDES
     )
     if not head:
@@ -261,7 +243,6 @@ def _more_errors_on_head(suite: SuiteSample, samples: Sequence[Sample]) -> Itera
     yield Finding(
         gate="regression",
         kind="more-errors",
-        suite=suite.name,
         message=f"Head errors more often than base: {len(head):,} of {trials}, "
         f"against {len(base):,} on base, in {_named(affected)}. The most common error:\n{commonest}",
         fix="Find what in this change makes the agent crash or time out.",
@@ -274,13 +255,12 @@ def _errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Finding]:
         s for s in suite.with_results if s.errored and any(NOT_RUN in pair for pair in s.pairs)
     ]:
         message = f"The run stopped before it finished {_named(unfinished)}."
-        yield Finding(gate="error", kind="unfinished", suite=suite.name, message=message)
+        yield Finding(gate="error", kind="unfinished", message=message)
     for cause, trials in error_causes(suite, "head").items():
         case = next(iter(trials)).case.key.id if len(trials) == 1 else None
         yield Finding(
             gate="error",
             kind="trial-errors",
-            suite=suite.name,
             case=case,
             message=_describe("head", cause, trials),
             cause=cause_of(cause),
@@ -293,7 +273,6 @@ def _errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Finding]:
         yield Finding(
             gate="error",
             kind="base-errors",
-            suite=suite.name,
             message="\n".join(on_base),
             cause=cause_of(next(iter(error_causes(suite, "base")))),
             fix=BASE_ALONE if head_completed else None,
@@ -339,15 +318,10 @@ def _usage(suite: SuiteSample, sequential: SequentialTest, gate: UsageGate) -> I
     for sample in suite.samples:
         if message := " ".join(_case_messages(sample, suite, sequential, gate)):
             yield Finding(
-                gate=gate,
-                kind=f"more-{gate}",
-                suite=suite.name,
-                case=sample.case.key.id,
-                message=message,
-                acceptable=True,
+                gate=gate, kind=f"more-{gate}", case=sample.case.key.id, message=message, acceptable=True
             )
     if message := " ".join(_suite_messages(suite, sequential, gate)):
-        yield Finding(gate=gate, kind=f"more-{gate}", suite=suite.name, message=message, acceptable=True)
+        yield Finding(gate=gate, kind=f"more-{gate}", message=message, acceptable=True)
 
 
 def _lost(samples: Sequence[Sample], measure: Measure) -> list[Sample]:
@@ -370,13 +344,7 @@ def unknown_cost(suite: SuiteSample, *, head_completed: bool) -> Finding | None:
     gates = suite.gates
 
     def error(cause: str, samples: Sequence[Sample], fix: str) -> Finding:
-        return Finding(
-            gate="error",
-            kind="cost-unknown",
-            suite=suite.name,
-            message=f"{cause} {_named(samples)}.",
-            fix=fix,
-        )
+        return Finding(gate="error", kind="cost-unknown", message=f"{cause} {_named(samples)}.", fix=fix)
 
     if gates.max_cost_usd is not None:
         heads = {sample: sample.completed("head") for sample in suite.samples}

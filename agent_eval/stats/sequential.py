@@ -190,13 +190,11 @@ class SequentialTest:
         if sample.keeps_erroring:
             return
         for measure, test in self.case_tests[sample].items():
+            is_waiting = (self._suite_of[sample], measure) in self._rising
             if measure.gate == "exercised":
                 if not self.confirmed(sample, "regression") and measure in map(exercising, lost_in(sample)):
                     yield test, sample.critical
-                continue
-            if (self._suite_of[sample], measure) not in self._rising and not self.confirmed(
-                sample, measure.gate
-            ):
+            elif not is_waiting and not self.confirmed(sample, measure.gate):
                 yield test, measure.gate == "regression" and sample.fails_critical
 
     def _pass_rate_test(self, sample: Sample) -> PassRateTest | None:

@@ -170,15 +170,8 @@ def _row(
     idle: Idle | None,
 ) -> GateResult:
     base, head = ("" if value is None else measure.show(value) for value in values)
-    row = GateResult(
-        gate=gate,
-        state="off",
-        base=base,
-        head=head,
-        base_value=values[0],
-        head_value=values[1],
-        unit=measure.unit,
-    )
+    row = GateResult(gate=gate, state="off", base=base, head=head, unit=measure.unit)
+    row.base_value, row.head_value = values
     if idle != "off":
         row.state, row.limit = "error" if errored else idle or "pass", limit
         row.limits = {key: value for key, value in limits.items() if value is not None}

@@ -8,6 +8,7 @@ from agent_eval.core.trial import Exercised, SideName, TrialSummary
 from agent_eval.stats.samples import Sample
 
 _OR_ACCEPT = "If the change is meant to do this, accept it."
+_ANSWER = Exercised("model call", "answer")
 # What happened on base, and the fix.
 _WORDS = {
     "reply": ("scripted reply {number} was said", "Make its `when` match what head says."),
@@ -26,6 +27,9 @@ def lost_in(sample: Sample) -> list[Exercised]:
     if not lost or not any(trial.passed for trial in sample.completed("head")):
         return []
     lost.difference_update(*(summary.exercised for summary in _summaries(sample, "head")))
+    # The answer may be put into other words. If a forbidden tool is gone too, its call may have gone direct.
+    if not any(each.kind == "offer" for each in lost):
+        lost.discard(_ANSWER)
     # To remove a forbidden tool is fine. To offer another in its place may be to rename it.
     return sorted(each for each in lost if each.kind != "offer" or _new_tools(sample))
 
@@ -48,7 +52,7 @@ def unexercised_findings(
     """A head that never uses the gateway at all has an error of its own."""
     uses_gateway = any(each.offered_tools is not None for s in samples for each in _summaries(s, "head"))
     for sample in samples:
-        if (lost := confirmed(sample)) and (uses_gateway or Exercised("model call") not in lost):
+        if (lost := confirmed(sample)) and (uses_gateway or all(each.kind != "model call" for each in lost)):
             yield from _findings(sample, lost)
 
 
@@ -58,7 +62,6 @@ def _findings(sample: Sample, confirmed: Sequence[Exercised]) -> Iterator[Findin
         yield Finding(
             gate="rules",
             kind="check-cannot-fail",
-            suite=key.suite,
             case=key.id,
             message=f"`tool_not_called` in `{key.id}` forbids the tool {text.names(renamed)}. Head no longer "
             f"offers it, and offers {text.names(_new_tools(sample))}, which the check does not forbid.",
@@ -71,7 +74,6 @@ def _findings(sample: Sample, confirmed: Sequence[Exercised]) -> Iterator[Findin
         yield Finding(
             gate="regression",
             kind="not-exercised",
-            suite=key.suite,
             case=key.id,
             message=f"`{key.id}` no longer tests what it did: {what} in "
             f"{sum(lost in summary.exercised for summary in base)} of {text.count(len(base), 'trial')} on "

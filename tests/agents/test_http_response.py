@@ -28,12 +28,13 @@ def whole(text, kind, keys=()):
     ],
 )
 def test_without_a_path_the_values_are_the_answer(data, answer):
-    assert whole(json.dumps(data), JSON) == answer
+    assert whole(json.dumps(data), JSON) == (answer, None)
 
 
 def test_text_stays_whole_and_so_does_json_whose_fields_are_checked():
-    assert whole("<think>a</think>b", "text/html") == "<think>a</think>b"
-    assert whole('{"risk": "\\u4f4e"}', JSON, ["risk"]) == '{"risk": "低"}'
+    assert whole("<think>a</think>b", "text/html") == ("<think>a</think>b", None)
+    body = {"asked": "Refund?", "risk": "低"}
+    assert whole(json.dumps(body), JSON, ["risk"]) == (json.dumps(body, ensure_ascii=False), "低")
 
 
 def test_a_body_that_reports_an_error_is_no_answer():
@@ -62,6 +63,8 @@ def test_a_stream_is_joined(text, kind):
         ('data: {"delta": "a"}\n\ndata: {"type": "error", "delta": "Oops"}\n\n', EVENTS),
         ('{"delta": "a"}\n{"error": {"code": 500}}\n', LINES),
         ('{"delta": "a"}\n{"del', LINES),
+        ('{"delta": "a"}\n{"event": "TeamRunError"}', LINES),
+        ('data: {"delta": "a"}\n\nevent: exception\ndata: KeyError\n\n', EVENTS),
     ],
 )
 def test_a_stream_that_ends_in_an_error_is_no_answer(text, kind):

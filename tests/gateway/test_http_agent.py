@@ -61,7 +61,8 @@ def serve(project):
         }
         project.env |= {"STARTS": str(project.root / "starts"), "OPENAI_API_KEY": KEY}
         own = {"server.py": SERVER, "prompts/system.md": "old", "prompts/handle.py": handle}
-        base = own | cases(*listed or [ECHO]) | config(agent=usual | agent, **keys or {}) | (files or {})
+        agent = {key: value for key, value in (usual | agent).items() if value is not None}
+        base = own | cases(*listed or [ECHO]) | config(agent=agent, **keys or {}) | (files or {})
         return project.start(base).write({"prompts/system.md": "new"})
 
     return start
@@ -240,3 +241,18 @@ def test_a_case_that_needs_its_own_folder_is_refused(serve, keys):
     finding = serve("", ECHO | keys).run().ends("error", "error").finding("error")
     assert "one folder for all trials" in finding["message"]
     assert finding["path"] == "evals/cases.yml"
+
+
+def test_text_checks_see_the_values_where_another_check_needs_the_json(serve):
+    handle = (
+        "self.reply(200, json.dumps({'q': sent['message'], 'a': {'old': 'A refund.'}.get(system, 'No.')}))"
+    )
+    checks = [{"json_schema": {"required": ["q", "a"]}}, {"contains": "refund"}]
+    case = serve(handle, {"id": "a", "input": "My refund?", "checks": checks}, answer=None).run().case("a")
+    assert (case["base"]["score"], case["head"]["score"]) == (1, 0.5)
+
+
+def test_a_response_that_reports_an_error_comes_with_the_servers_output(serve):
+    handle = "print('KeyError: seat', flush=True); self.reply(200, json.dumps({'error': 'internal'}))"
+    findings = serve(handle, answer=None).run().report["findings"]
+    assert {finding["cause"] for finding in findings} == {"KeyError: seat"}

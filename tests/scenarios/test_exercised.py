@@ -51,14 +51,14 @@ def chat(project, model, suite, **keys):
     return project.start(suite | {PROMPT: "old"}, agent=agent, gates=GATES).write({PROMPT: "new"})
 
 
-def own(project, model, suite, before, after=None, prompts=("old", "new"), **keys):
+def own(project, model, suite, before, after=None, prompts=("old", "new"), gates=None, **keys):
     run = f"{sys.executable} -S bot.py"
     agent = {"type": "command", "run": run, "api": "openai", "base_url": f"{model.url}/v1", **keys}
     base, head = (
         {"bot.py": f"{BOT}print({code})\n", PROMPT: prompt}
         for code, prompt in zip((before, after or before), prompts, strict=True)
     )
-    return project.start(suite | base, agent=agent, gates=GATES).write(head)
+    return project.start(suite | base, agent=agent, gates=GATES | (gates or {})).write(head)
 
 
 def kinds(run):
@@ -127,9 +127,10 @@ def test_a_forbidden_tool_that_is_never_offered_is_named(project, model):
     assert "No request offered the model a tool that a check forbids: `wipe` in `c`." in run.report["notes"]
 
 
-def test_head_sends_only_its_router_through_the_gateway(project, model):
+@pytest.mark.parametrize("tools", [[], ["route"]])
+def test_head_sends_only_its_router_through_the_gateway(project, model, tools):
     model.reply = lambda seen: "billing" if seen.system == "Route." else "No."
-    code = "ask('Route.', user) and ask(system, user, ['pay'], port={})"
+    code = f"ask('Route.', user, {tools}) and ask(system, user, ['pay'], port={{}})"
     codes = (code.format(port) for port in (None, model.url.rpartition(":")[2]))
     assert kinds(own(project, model, one({"tool_not_called": "pay"}), *codes).run()) == ["not-exercised"]
 
@@ -139,6 +140,7 @@ def test_head_sends_only_its_router_through_the_gateway(project, model):
     [
         (LONG + "Never force-push.", LONG + "Always force-push.", False),
         (LONG + "Never force-push.", LONG, False),
+        (f"Wait 14 days.\n{LONG}Never force-push.", f"Wait 30 days.\n{LONG}Always force-push.", False),
         (
             "返金は受け付けません。" * 30 + "危険度は中です。",
             "返金は受け付けません。" * 30 + "危険度は低です。",
@@ -149,12 +151,55 @@ def test_head_sends_only_its_router_through_the_gateway(project, model):
         (LONG, "Greet {{ user }} by name.\n" + LONG, True),
         (LONG, LONG + "<!-- Ask Kim before you edit this. -->", True),
     ],
-    ids=["edited", "deleted", "japanese", "number", "deleted-early", "template", "comment"],
+    ids=["edited", "deleted", "two-edits", "japanese", "number", "deleted-early", "template", "comment"],
 )
 def test_an_edit_is_evaluated_only_if_its_words_are_sent(project, model, old, new, is_evaluated):
     code = "ask(json.dumps(system[:200].replace('{{ user }}', 'Kim')), user)"
     run = own(project, model, one({"contains": "ok"}), code, prompts=(old, new)).run()
     assert run.gates == (set() if is_evaluated else {"coverage"})
+
+
+def test_an_answer_that_head_puts_into_other_words_is_no_loss(project, model):
+    code = "ask(system, user, ['pay'])"
+    own(project, model, one({"tool_not_called": "pay"}), code, f"{code}.upper()").run().ends("pass")
+
+
+@pytest.mark.parametrize("check", [{"not_contains": "パスワード"}, {"not_regex": r"\bsecret\b"}])
+def test_escapes_in_a_programs_json_hide_no_word(project, model, check):
+    prompts = ("No.", "Here:\nsecret パスワード")
+    run = own(project, model, one(check), f"{PLAIN} and json.dumps([system])", prompts=prompts).run()
+    assert "case-worse" in kinds(run)
+
+
+def test_time_before_the_first_model_call_counts_beyond_a_second_of_start_up(project, model):
+    own(
+        project,
+        model,
+        one({"contains": "ok"}),
+        PLAIN,
+        f"time.sleep(1.5) or {PLAIN}",
+        gates={"max_latency_ms": 400},
+    )
+    assert "above the `max_latency_ms`" in project.run().finding("latency")["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "added", "gates"),
+    [
+        ("load.sh", "# Kim's note.\n", set()),
+        ("faq.yml", "\n# A note.\n", set()),
+        ("load.py", "# A note.\n", set()),
+        ("faq.yml", "days: 30\n", {"coverage"}),
+        ("long.yml", "  # A heading\n", {"coverage"}),
+    ],
+)
+def test_a_comment_in_a_file_that_only_setup_reads_needs_no_case(project, name, added, gates):
+    files = {"load.sh": "cat prompts/* >/dev/null; echo ok >made\n", "load.py": "a = 1\n"}
+    files |= {"faq.yml": "a: b\n", "long.yml": "a: |\n  b\n"}
+    agent = {"type": "command", "setup": "sh prompts/load.sh", "run": "cat made"}
+    suite = one({"contains": "ok"}) | {f"prompts/{path}": text for path, text in files.items()}
+    project.start(suite, agent=agent, gates=GATES).write({f"prompts/{name}": files[name] + added})
+    assert project.run().gates == gates
 
 
 def test_an_edited_example_of_an_answer_is_evaluated(project, model):
@@ -178,6 +223,14 @@ def test_the_comment_shows_the_first_request_that_differs(project, model):
     assert "newly offered: `wipe`" in page.read_text() and "sent" not in json.dumps(run.report["cases"])
 
 
+def test_the_order_of_the_calls_is_no_part_of_the_change(project, model):
+    codes = (
+        f"[ask(each, user) for each in {order}]" for order in ("('A.', 'B.', system)", "('B.', system, 'A.')")
+    )
+    [change] = own(project, model, one({"contains": "ok"}), *codes).run().report["request_changes"]
+    assert [(part["base"], part["head"]) for part in change["parts"]] == [("old", "new")]
+
+
 def test_requests_that_differ_only_in_what_varies_show_nothing(project, model):
     code = "ask(f'{os.getcwd()} {time.time()}', user, safety_identifier=str(os.getpid()))"
     assert own(project, model, one({"contains": "ok"}), code).run().report["request_changes"] == []
@@ -196,3 +249,17 @@ def test_a_trigger_needs_the_skill_of_its_own_plugin(project, loaded, verdict):
     agent = {"type": "command", "run": "sh prompts/run.sh"}
     project.start(files | reporting("review"), agent=agent, cases="plugins/a/evals/*/*.json", gates=GATES)
     assert project.write(reporting(loaded)).run().report["verdict"] == verdict
+
+
+def test_a_drafted_trigger_names_its_plugin(project, model):
+    model.reply = lambda seen: json.dumps({"id": "p", "input": "Review this.", "trigger": True})
+    run = (
+        """echo "{\\"skills\\": [\\"$(tail -n 1 a/skills/review/SKILL.md):review\\"]}" >$AGENT_EVAL_RESULT"""
+    )
+    path, agent = "a/skills/review/SKILL.md", {"type": "command", "run": f"{run}; echo ok"}
+    files = {"a/.claude-plugin/plugin.json": '{"name": "a"}', path: skill("a", name="review")}
+    keys = {"paths": ["a/**"], "judge": model.settings(), "probes": 1, "gates": GATES}
+    project.start(files | one({"contains": "ok"}), agent=agent, **keys).write(
+        {path: skill("b", name="review")}
+    )
+    assert "plugin" in project.run().finding("probe")["probe"]["case"]

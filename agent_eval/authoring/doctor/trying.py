@@ -115,7 +115,7 @@ class _Keyless(Session):
 class _Server(HttpAgent):
     seen: Seen
 
-    def answer_in(self, body: Body, task: Task) -> str:
+    def answer_in(self, body: Body, task: Task) -> tuple[str, str | None]:
         if path := path_to(_REPLY, body, self._http.answer) or path_to(_FIELD, body, self._http.answer):
             self.seen.answer_path, self.seen.at_answer_path = path, body.at(path)
         return super().answer_in(body, task)

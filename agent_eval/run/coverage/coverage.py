@@ -17,6 +17,7 @@ from agent_eval.core.trial import Pair, TrialSummary
 from agent_eval.plan.behaviour import Change, SuiteMatch
 from agent_eval.plan.visibility import NEVER_SEEN
 from agent_eval.repo.commands import is_source, is_test_code
+from agent_eval.repo.comments import only_comments_differ
 from agent_eval.repo.diff import first_changed_line, is_unfetched_submodule
 from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.plugins import plugins_holding
@@ -209,6 +210,8 @@ def _cover(
         return row, None
     if why := needs_no_case(sides, change):
         row.why = why
+    elif _has_new_comments_for_setup(sides, change.path, loaded or {}):
+        row.why = "only comments changed, in a file that `setup` reads"
     elif _is_unused_source(sides, change, loaded):
         row.coverage, row.why = "untested", "source that no trial loaded"
     elif only_lists_others(sides, change):
@@ -216,6 +219,10 @@ def _cover(
     else:
         row.coverage = "untested" if change.untested else "missing"
     return row, found
+
+
+def _has_new_comments_for_setup(sides: Sides, path: str, loaded: Mapping[str | None, Loaded]) -> bool:
+    return any(path in run.read_by_setup for run in loaded.values()) and only_comments_differ(sides, path)
 
 
 def _is_unused_source(sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None) -> bool:
@@ -273,7 +280,7 @@ def _by_trials(
         )
     if True in answers and is_cut_off(sides, change.path, [pair for run in runs for pair in run.pairs]):
         return _Gap(
-            "and the model was sent some of its text, but never the changed words.",
+            "and the model was sent some of its text, but never the changed words, or only some.",
             "If the agent cuts the file short, shorten it or raise the agent's limit. "
             "Otherwise add a case that makes the agent send this part",
             wants_a_case=True,

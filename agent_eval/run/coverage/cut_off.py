@@ -1,7 +1,7 @@
-"""Whether the requests hold a file's text and never its changed words, as when a program cuts it short."""
+"""Whether the requests hold a file's text and not its changed words, as when a program cuts it short."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import Pair, Trial
@@ -22,9 +22,10 @@ _SENTENCE_END = re.compile(r"\n|[.!?] |。")
 _WORD = re.compile(r"[\u0e00-\u0eff\u2e80-\u9fff]|[^\W_\u0e00-\u0eff\u2e80-\u9fff]+")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _PHRASE_WORDS, _MOST_SENTENCES, _MOST_PHRASES = 3, 100, 10
+_MOST_OF_THE_START = 0.8
 
 _Phrases = list[str]
-"""Of one sentence. It was sent if half of them were, which leaves room for values that are filled in."""
+"""Of one sentence. An edit was sent if half of them were, which leaves room for values that are filled in."""
 
 
 def is_cut_off(sides: Sides, path: str, pairs: Sequence[Pair]) -> bool:
@@ -32,18 +33,23 @@ def is_cut_off(sides: Sides, path: str, pairs: Sequence[Pair]) -> bool:
         return False
     sentences = [_sentences(tree, path) for tree in sides]
     phrases = [{phrase for sentence in side for phrase in sentence} for side in sentences]
-    has_the_text = False
+    has_the_text = has_a_change = False
     for side in (1, 0):
         other = phrases[1 - side]
         changed = _sample([p for p in sentence if p not in other] for sentence in sentences[side])
-        kept = _sample(sentence for sentence in sentences[side] if other.issuperset(sentence))
+        kept = _sample(s if other.issuperset(s) and s[0].count(" ") > 3 else [] for s in sentences[side])
         if not changed:
             continue
+        sent: set[int] = set()
         for text in _sent_texts(pair[side] for pair in pairs):
-            if _has_any(changed, text):
-                return False
-            has_the_text = has_the_text or _has_any([s for s in kept if s[0].count(" ") > 3], text)
-    return has_the_text
+            sent.update(_found(changed, text, 0.5), _found(kept, text, 1))
+        start = [place in sent for place in kept if place <= max(sent, default=-1)]
+        # The file's start was sent, and an edit lies after all that was.
+        if start and sum(start) >= _MOST_OF_THE_START * len(start) and max(changed) > max(sent):
+            return True
+        has_the_text = has_the_text or any(start)
+        has_a_change = has_a_change or not sent.isdisjoint(changed)
+    return has_the_text and not has_a_change
 
 
 def kept_lines(sides: Sides, path: str, sent_in: Transcript | None) -> set[int]:
@@ -74,13 +80,16 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text).casefold())
 
 
-def _sample(sentences: Iterable[_Phrases]) -> list[_Phrases]:
-    found = [sentence[:_MOST_PHRASES] for sentence in sentences if sentence]
-    return found[:: len(found) // _MOST_SENTENCES + 1]
+def _sample(sentences: Iterable[_Phrases]) -> dict[int, _Phrases]:
+    """By their place in the file. The last is always among them."""
+    found = [(place, sentence[:_MOST_PHRASES]) for place, sentence in enumerate(sentences) if sentence]
+    return dict(found[:: -(len(found) // _MOST_SENTENCES + 1)])
 
 
-def _has_any(sentences: Iterable[_Phrases], text: str) -> bool:
-    return any(2 * sum(phrase in text for phrase in sentence) >= len(sentence) for sentence in sentences)
+def _found(sentences: Mapping[int, _Phrases], text: str, share: float) -> list[int]:
+    return [
+        at for at, phrases in sentences.items() if sum(p in text for p in phrases) >= share * len(phrases)
+    ]
 
 
 def _sent_texts(trials: Iterable[Trial]) -> Iterator[str]:

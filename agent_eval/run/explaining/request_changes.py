@@ -69,9 +69,13 @@ class _Side:
     def always_has(self, label: _Label) -> bool:
         return all(label in trial for trial in self._trials)
 
-    def sentences(self, label: _Label, noise: set[str]) -> list[tuple[str, int]]:
-        """Each with the number of the request that first had it."""
-        return [each for each in self._trials[0].get(label, ()) if each[0] not in noise]
+    def requests(self, label: _Label, noise: set[str]) -> dict[int, list[str]]:
+        """The sentences, by the number of the request that first had them."""
+        found = defaultdict(list)
+        for sentence, number in self._trials[0].get(label, ()):
+            if sentence not in noise:
+                found[number].append(sentence)
+        return found
 
 
 def _first_change(key: CaseKey, pairs: Sequence[Pair]) -> RequestChange | None:
@@ -100,7 +104,12 @@ def _changed_parts(base: _Side, head: _Side) -> Iterator[tuple[int, ChangedPart]
         if kind == "result" and not (base.always_has(label) and head.always_has(label)):
             continue
         noise = base.noise(label) | head.noise(label)
-        old, new = base.sentences(label, noise), head.sentences(label, noise)
+        sent = base.requests(label, noise), head.requests(label, noise)
+        # Calls that run side by side, as guardrails do, arrive in any order.
+        old, new = (
+            [(each, at) for at, text in own.items() if text not in other.values() for each in text]
+            for own, other in (sent, sent[::-1])
+        )
         texts = [[sentence for sentence, _ in side] for side in (old, new)]
         if texts[0] != texts[1]:
             same = _shared(*texts)

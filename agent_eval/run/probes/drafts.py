@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from agent_eval.agents.programs.claude_code_plugins import plugins_with
 from agent_eval.checks.judge import Judge, json_in
 from agent_eval.config.case_files import parse_cases
 from agent_eval.config.cases import Case
@@ -167,7 +168,9 @@ def _read_draft(written: Any, name: str, subject: Subject, asked_trigger: bool |
     trigger = data.pop("trigger", None if "checks" in data or "expected" in data else asked_trigger)
     checks = as_list(data.pop("checks", []))
     if subject.skill and isinstance(trigger, bool):
-        checks = [{"skill_used" if trigger else "skill_not_used": subject.skill.name}, *checks]
+        loads = {"skill_used" if trigger else "skill_not_used": subject.skill.name}
+        plugins = plugins_with(subject.versions[0], subject.skill.path)
+        checks = [{**loads, "plugin": plugins} if plugins else loads, *checks]
     added = {"checks": checks, "skill": subject.skill and subject.skill.name, "critical": subject.critical}
     try:
         source = _as_yaml({"id": name} | data | {key: value for key, value in added.items() if value})

@@ -1,11 +1,12 @@
 """What one trial exercised: the things without which its checks could pass untested."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.checks.tools import fits, forbidden_calls, wanted_calls
 from agent_eval.config.cases import Case
-from agent_eval.core.transcript import MessageEvent, ModelCall, Transcript
+from agent_eval.core.transcript import MessageEvent, ModelCall, ToolCall, Transcript
 from agent_eval.core.trial import Exercised
 
 # A result such as "ok" or "done" tells the model nothing that could mislead it.
@@ -23,8 +24,12 @@ def exercised_in(
         offered = transcript.offered_tools or ()
         names = (pattern.name for pattern in forbidden_calls(case.all_checks))
         found += [Exercised("offer", name) for name in names if any(fits(name, tool) for tool in offered)]
-    if agent.gateways() and any(c.needs_model_calls for c in case.all_checks) and _saw_the_model(transcript):
-        found.append(Exercised("model call"))
+    if agent.gateways() and any(check.needs_model_calls for check in case.all_checks):
+        # A call that only routes the question does not show that the others went through the gateway too.
+        if _gave_the_answer(transcript):
+            found += [Exercised("model call"), Exercised("model call", "answer")]
+        elif transcript.offered_tools:
+            found.append(Exercised("model call"))
     return tuple(sorted(set(found)))
 
 
@@ -48,14 +53,12 @@ def _results(transcript: Transcript, case: Case, agent: AgentSettings) -> Iterat
             yield Exercised("any result")
 
 
-def _saw_the_model(transcript: Transcript) -> bool:
-    """Whether a call could use tools, or gave the answer. One that only routes the question does not show
-    that the others went through the gateway too."""
-    events = transcript.events
-    calls = [index for index, event in enumerate(events) if isinstance(event, ModelCall)]
-    return bool(transcript.offered_tools) or any(
-        not (isinstance(said, MessageEvent) and said.origin == "model")
-        or said.text.strip() in transcript.answer
-        for index in calls
-        for said in events[index + 1 : index + 2]
+def _gave_the_answer(transcript: Transcript) -> bool:
+    """The transcript leaves out a model's text that is the answer."""
+    return any(
+        said.text.strip() in transcript.answer
+        if isinstance(said, MessageEvent) and said.origin == "model"
+        else not isinstance(said, ToolCall)
+        for call, said in pairwise(transcript.events)
+        if isinstance(call, ModelCall)
     )

@@ -139,16 +139,7 @@ class TrialRunner:
             keys = dict.fromkeys(itertools.chain.from_iterable(check.json_keys() for check in checks))
             self._session.agent_calls.append(case.id)
             has_schema = any(isinstance(check, JsonSchema) for check in checks)
-            task = Task(
-                case.input,
-                list(keys),
-                timeout_s,
-                workspace,
-                case.files,
-                keep,
-                vars=case.vars,
-                has_schema=has_schema,
-            )
+            task = Task(case.input, list(keys), timeout_s, workspace, case.files, keep, case.vars, has_schema)
             used = workspace if agent.needs_workspace else None
             watch = WriteWatch(used.folder) if used and any(c.reads_files_written() for c in checks) else None
 
@@ -242,12 +233,7 @@ def _graded(
         passed=all(outcome.passed for outcome in outcomes),
         score=earned / sum(check.weight for check in checks[:scored]),
         grades=tuple(
-            Grade(
-                check.name(),
-                outcome.passed,
-                _reason(outcome.reason, secrets),
-                added=index >= scored,
-            )
+            Grade(check.name(), outcome.passed, _reason(outcome.reason, secrets), added=index >= scored)
             for index, (check, outcome) in enumerate(graded)
         ),
     )

@@ -1,0 +1,40 @@
+"""Whether an edit to a script or a data file leaves all but its comments as it was."""
+
+import ast
+import re
+import warnings
+from contextlib import suppress
+
+from agent_eval.repo.tree import Sides
+
+# By a file's ending: a line that is a comment, and the start of a text in which such a line is content.
+_SYNTAX = {
+    r"(ba)?sh": (r"#(?!!)", r"<<|^[^\"\n]*(\"[^\"\n]*){1}$|='[^'\n]*$"),
+    r"ya?ml": ("#", r"[|>][-+\d]*[ \t]*(#.*)?$"),
+    r"toml": ("#", "\"{3}|'{3}"),
+    r"[cm]?[jt]s": ("//", "`"),
+}
+
+
+def only_comments_differ(sides: Sides, path: str) -> bool:
+    """False in doubt."""
+    old, new = (_without_comments(tree.text(path) or "", path.rpartition(".")[2]) for tree in sides)
+    return old == new and bool(old) and all(tree.file(path) for tree in sides)
+
+
+def _without_comments(text: str, ending: str) -> str | None:
+    if ending == "py":
+        with (
+            suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return ast.dump(ast.parse(text))
+    for endings, (comment, long_text) in _SYNTAX.items():
+        if re.fullmatch(endings, ending):
+            lines = text.splitlines()
+            is_code = [bool(line.strip()) and not re.match(comment, line.lstrip()) for line in lines]
+            end = next(
+                (i for i, line in enumerate(lines) if is_code[i] and re.search(long_text, line)), len(lines)
+            )
+            return "\n".join(line for i, line in enumerate(lines) if is_code[i] or i > end)
+    return None
