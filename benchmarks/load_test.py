@@ -7,7 +7,6 @@ It runs the commits' hooks and `!` lines, so use a machine with no network and n
 
 import argparse
 import json
-import resource
 import time
 from pathlib import Path
 
@@ -25,20 +24,15 @@ _CASE = {"id": "hi", "input": "Hi", "expected": "Hi"}
 _FILES = {DEFAULT_CONFIG: _CONFIG, "cases.yml": [_CASE], "prompt.md": "Hi"}
 
 
-def cpu_s() -> float:
-    return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-
-
 def measure(git: Git, commit: str) -> None:
     added = {path: Entry.of(json.dumps(content).encode()) for path, content in _FILES.items()}
     plan = make_plan(
         Sides(*(Tree.at(git, each).changed(added) for each in (f"{commit}^", commit))), Options()
     )
-    started, cpu = time.monotonic(), cpu_s()
+    started = time.monotonic()
     with open_session(Secrets()) as session:
         tested = load_tested(plan, session)
-    took = f"{time.monotonic() - started:.1f} s, {cpu_s() - cpu:.1f} s of CPU"
-    print(f"{commit}: {len(list(targets(plan)))} to load, {took}")
+    print(f"{commit}: {len(list(targets(plan)))} to load, {time.monotonic() - started:.1f} s")
     for each in tested.findings[len(plan.findings) :]:
         print(" ", each.kind, each.path, each.message)
     for note in tested.notes[len(plan.notes) :]:

@@ -1,9 +1,13 @@
 """The load test in the real programs, with no key."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
+from agent_eval.agents.programs.installing import installed
+from agent_eval.agents.registry import PROGRAMS
 from tests.programs.kits import CLAUDE_CODE, described
 from tests.support.project import ORDINARY, cases, config
 
@@ -111,3 +115,13 @@ def test_what_is_no_break(load, project, agent, head, note):
 def test_a_new_skill_is_not_blamed_for_what_was_broken(load):
     findings, notes = load({".claude/settings.json": '{"model": 7}'}, {SKILL: described("ship")})
     assert not findings and "base either" in notes
+
+
+@pytest.mark.parametrize(("kind", "folder"), [("copilot", ".github"), ("opencode", ".opencode")])
+def test_the_other_programs_load_a_skill(project, session, kind, folder):
+    settings, path = PROGRAMS[kind](type=kind), f"{folder}/skills/ship/SKILL.md"
+    installed(settings.program.package, settings.program.command, settings.version, session)
+    project.env["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
+    project.start({path: described("ship", TEXT)}, agent={"type": kind}, untested=[path])
+    report = project.commit({path: described("ship", f"{TEXT}More.")}).run().ends("pass").report
+    assert not report["notes"]

@@ -21,6 +21,7 @@ NOT_HERE = re.compile(
     r"|command failed for pattern \W+(?:git|gh) "
 )
 """What a user may well have, and a trial lacks: a program, a package, a network, a login or a remote."""
+_WRAPPING = r"</?[a-z_-]+(?:error|stderr)>|^Failed with non-blocking status code:"
 _WORLD = "If it only needs a permission, a program or a login, set `allow` or `fakes` under `defaults`."
 _finding = partial(Finding, gate="lint", acceptable=True)
 
@@ -36,13 +37,13 @@ def new_faults(target: Target, sides: Sides, base: Transcript | None, head: Tran
     for hook in sorted(head.failed_hooks, key=lambda hook: hook.command in commands) if has_hooks else ():
         if failing.pop(hook.event, 0):
             named = (each for each in target.paths if posixpath.basename(each) in hook.command)
-            settings = (each for each in target.paths if hook.event in (sides.head.text(each) or ""))
+            settings = (each for each in target.paths if _sets(sides, each, hook.event))
             yield _finding(
                 kind="hook-fails",
                 message=f"A hook on `{hook.event}` now fails in {title}, so it has no effect. "
                 f"{_said(hook.command)} exits with {hook.code}: {_said(hook.output or 'no output')}",
                 fix=f"Correct the hook. {_WORLD}",
-                path=next(named, next(settings, path)),
+                path=next(settings, next(named, path)),
             )
     if head.gave_up:
         if not (base and base.gave_up):
@@ -52,6 +53,10 @@ def new_faults(target: Target, sides: Sides, base: Transcript | None, head: Tran
     elif target.base or not (target.head or head.failed_hooks):
         for file in target.paths if target.head else _still_in_use(sides, base, head):
             yield from _lost_text(title, sides, file, base, head)
+
+
+def _sets(sides: Sides, path: str, event: str) -> bool:
+    return path.endswith(".json") and f'"{event}"' in (sides.head.text(path) or "")
 
 
 def _still_in_use(sides: Sides, base: Transcript | None, head: Transcript) -> list[str]:
@@ -79,4 +84,4 @@ def _lost_text(
 
 
 def _said(text: str) -> str:
-    return name(clip(" ".join(re.sub(r"</?[a-z_-]+(?:error|stderr)>", "", text).split()), 400))
+    return name(clip(" ".join(re.sub(_WRAPPING, "", text).split()), 400))

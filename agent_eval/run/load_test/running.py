@@ -27,7 +27,8 @@ from agent_eval.models.sent import with_sent_parts
 from agent_eval.plan.lint.files import Definition
 from agent_eval.plan.plan import Plan
 from agent_eval.repo.skills import split_skill
-from agent_eval.repo.tree import Tree
+from agent_eval.repo.tree import Sides, Tree
+from agent_eval.run.coverage.cut_off import kept_lines
 from agent_eval.run.load_test.faults import NOT_HERE, new_faults
 from agent_eval.run.load_test.targets import Target, targets
 from agent_eval.run.trials.projects import Project, in_fixture
@@ -105,6 +106,8 @@ class _Tester:
             faults = list(new_faults(target, sides, self._trial(target, 0), head)) if needs_base else []
             if head.gave_up and not faults:
                 return [], f"It does not load on base either. {head.gave_up}"
+            if needs_base and target.base and not faults and _has_no_text(sides, target.paths[0], head):
+                return [], "Its text reached the model on neither side."
             now = {(each.kind, each.path): each for each in faults if not NOT_HERE.search(each.message)}
             if faults and not now:
                 return [], f"It needs something that this machine lacks. {faults[0].message}"
@@ -178,6 +181,10 @@ class _Tester:
         if program.has_plugins:
             update["plugins"] = [plugin] if plugin else []
         return settings.model_copy(update=update)
+
+
+def _has_no_text(sides: Sides, path: str, head: Transcript) -> bool:
+    return bool(kept_lines(sides, path, None)) and not kept_lines(sides, path, head)
 
 
 def _script(kind: str, definition: Definition | None, tree: Tree) -> tuple[str, Sequence[facts.Call]]:
