@@ -141,5 +141,6 @@ def test_cases_tied_to_other_things_rest(project, change, resting):
 
 
 def test_a_change_for_which_every_case_rests_is_not_green(project):
-    project.start(reporting() | cases({"id": "a", "input": "x", "expected": "low", "skill": "triage"}))
-    assert project.write(OTHER_EDITED).run().ends("fail", "coverage").report["agent_calls"] == 0
+    tied = cases({"id": "a", "input": "x", "expected": "low", "skill": "triage"})
+    run = project.start(reporting(skills=["triage"]) | tied).write(OTHER_EDITED).run()
+    assert run.ends("fail", "coverage").report["agent_calls"] == 1, "only the spot check runs"
