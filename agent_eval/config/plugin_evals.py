@@ -91,12 +91,12 @@ class _Part:
 def _read(tree: Tree, path: str) -> tuple[Document, str]:
     """The keys, and the body of a Markdown file."""
     text = decoded(path, within_limit(path, tree.read(path) or b""))
-    front = _FRONTMATTER.match(text)
+    front, is_markdown = _FRONTMATTER.match(text), path.lower().endswith(".md")
     keys, body = (front[1], text[front.end() :]) if front else ("", text)
-    document = read_yaml(path, keys if path.endswith(".md") else text)
+    document = read_yaml(path, keys if is_markdown else text)
     if not isinstance(document.data, dict | None):
         raise document.problem((), "This is not a mapping.", "Write it as `key: value` lines.")
-    return Document(path, document.data or {}, document.lines), body.strip() if path.endswith(".md") else ""
+    return Document(path, document.data or {}, document.lines), body.strip() if is_markdown else ""
 
 
 def plugin_case(tree: Tree, path: str) -> Document:

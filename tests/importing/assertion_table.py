@@ -100,7 +100,7 @@ ROWS = [
     ),
     script("output.length - 2", ["abc"], ["ab", "a"]),
     script("output.length / 4", ["ab"], ["a"], threshold=0.5),
-    script("({pass: output === 'a', score: 0, reason: ''})", ["a"], ["b"], threshold=0.5),
+    script("({pass: output === 'a', score: 0, reason: 'So.'})", ["a"], ["b"], threshold=0.5),
     script("const words = output.split(';'); words.length === 2", ["a;b"], ["a"]),
     script("output.match(/a/) && true", ["a"], ["b"]),
     script("output === context.config.want + context.test.vars.count", ["a3"], ["a"], config={"want": "a"}),

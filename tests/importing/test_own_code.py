@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,13 @@ import pytest
 from agent_eval.checks.check import CheckContext
 from agent_eval.checks.javascript import JavaScript
 from agent_eval.cli.main import main
-from agent_eval.core.errors import TrialError
+from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.transcript import MessageEvent, Transcript
 from agent_eval.runtime.session import Session
 from tests.config.test_case_files import read
 from tests.importing.assertion_table import calls
 from tests.importing.test_promptfoo import FINE, one_test, verdict
+from tests.support.grading import passes
 
 
 def test_variables_that_the_prompt_does_not_use_are_kept(imported):
@@ -125,10 +127,10 @@ def test_a_simulated_user_keeps_its_instructions_from_the_agent(imported):
     assert (data["user"], data["max_replies"], data["vars"]) == ("You are Mia.", 3, {"name": "Mia"})
     assert [message["content"] for message in data["input"]] == ["You sell seats.", "Hello."]
     assert data["checks"][1] == {"rubric": "The agent reaches this goal: Books for Mia"}
-    for early, passes in (("Which seat?", True), ("Yes?", False)):
+    for early, expected in (("Which seat?", True), ("Yes?", False)):
         said = [("system", "You sell seats."), ("assistant", early), ("user", "14C"), ("assistant", "Bye.")]
         transcript = Transcript(tuple(MessageEvent(*each) for each in said))
-        assert case.checks[0].grade(CheckContext(transcript, None, Session(Path()), 5)).passed is passes
+        assert case.checks[0].grade(CheckContext(transcript, None, Session(Path()), 5)).passed is expected
     variables["initialMessages"] = [{"role": "user", "content": "I am {{name}}."}]
     assert imported(files).data[0]["input"][1:] == [{"role": "user", "content": "I am Mia."}]
 
@@ -191,3 +193,17 @@ def test_an_empty_git_folder_is_not_the_repositorys_root(tmp_path):
     with contextlib.chdir(tmp_path / "work"):
         assert main(["import", "config.json", "--out", "cases.yml"]) == 0
     assert "python: cases_checks/" in (tmp_path / "work/cases.yml").read_text()
+
+
+def test_node_is_installed_on_need_only_in_the_actions_image(tmp_path, monkeypatch):
+    """apt-get is a script here, which links this machine's Node.js."""
+    link = f"{shutil.which('ln')} -s {shutil.which('node')} {tmp_path}/node"
+    (tmp_path / "apt-get").write_text(f'#!/bin/sh\ncase "$*" in *install*nodejs) {link};; esac\n')
+    (tmp_path / "apt-get").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("AGENT_EVAL_IMAGE", raising=False)
+    with pytest.raises(FatalError, match=r"Install Node\.js"):
+        passes({"javascript": "output === 'done'"})
+    monkeypatch.setenv("AGENT_EVAL_IMAGE", "1")
+    assert passes({"javascript": "output === 'done'"})
