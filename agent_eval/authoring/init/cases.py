@@ -25,7 +25,7 @@ STARTER_ID = "starter"
 _EVAL_KEY = re.compile(r'"(?:evals|should_trigger|expected_output|expectations|assertions)"\s*:')
 _EVAL_PLACE = re.compile(
     r"(?!\.github/)(?:[^/]+/)*?(?:(?:[\w-]+[-_])?(?:evals?|evaluations?|trigger(?:s|ing)?)(?:[-_]\w+)?/"
-    r"(?=.*\.(?:jsonl?|ya?ml|csv|txt)$)"
+    r"(?=.*\.(?:jsonl?|ya?ml|csv|txt)$|.*/graders/[^/]+\.md$)"
     r"|(?:promptfooconfig[^/]*|(?:[\w.-]+[-_.])?(?:evals?|triggers?)(?:[-_.][\w-]+)?\.(?:jsonl?|ya?ml|csv))$)"
 )
 # What evals and tests work on, which may itself hold a skill with evals.
