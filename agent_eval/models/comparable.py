@@ -32,6 +32,9 @@ _TIMING = re.compile(
     r"|(?<=\n)Process Group PGID: \d+(?=(?:\n</\w+>)?\s*\Z)"
 )
 _SKILLS = re.compile(r"(?s)(?<=\n<available_skills>\n).*?(?=</available_skills>)")
+# Claude Code ends a subagent's result with these.
+_SUBAGENT = re.compile(rb"agentId: (a[0-9a-f]{16}) \(")
+_DURATION = re.compile(r"(\ntool_uses: \d+\nduration_ms: )\d+(?=</usage>)")
 _LISTED_FILE = re.compile(r"(?m)^([-dl][-rwxsStT]{9}\S? +\d+ \S+ +\S+ +\S+ )(\w{3} [ \d]\d \d\d:\d\d) ")
 # Copilot CLI starts each of the user's messages with this.
 _CLOCK = re.compile(r"\A<current_datetime>[\dT:.+Z-]+</current_datetime>")
@@ -77,13 +80,19 @@ class Varying:
             return content.decode("latin-1")
         if isinstance(body.get("metadata"), dict):
             body["metadata"].pop("user_id", None)
+        for found in map(bytes.decode, _SUBAGENT.findall(content)):
+            if found not in self._values.values():
+                self._add({f"subagent {sum(name.startswith('subagent') for name in self._values)}": found})
         _with_skills_in_order(body)
         ids: dict[str, str] = {}
         for part in _parts([body.get(key) for key in MESSAGES]):
             _without_ids_and_timing(part, ids)
         # Further in, the order of keys can matter: a model reads a tool's schema as text.
         kept = {key: body[key] for key in sorted(body) if key not in _CALLER_IDS}
-        return each_text(kept, lambda text: _LISTED_FILE.sub(self._without_own_time, self.steady(text)))
+        return each_text(kept, self._compared)
+
+    def _compared(self, text: str) -> str:
+        return _DURATION.sub(r"\1", _LISTED_FILE.sub(self._without_own_time, self.steady(text)))
 
     def _without_own_time(self, line: re.Match[str]) -> str:
         """`ls -l` shows when this trial wrote a file."""

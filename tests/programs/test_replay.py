@@ -6,6 +6,7 @@ import pytest
 
 from tests.programs.kits import CLAUDE_CODE, CODEX, GEMINI, described
 from tests.programs.test_gate import start
+from tests.programs.test_trials import delegating
 
 pytestmark = pytest.mark.agents
 
@@ -29,3 +30,16 @@ def test_only_a_skill_that_is_loaded_needs_the_model(project, kit, model, agent,
 
     run = project.write({kit.skill_path("used"): described("used", "A new step.")}).run(*cache, env=no_key)
     assert "A new step." in run.finding("error")["message"] and not model.seen
+
+
+@pytest.mark.parametrize("kit", [CLAUDE_CODE], ids=lambda kit: kit.type)
+def test_a_subagent_is_replayed(project, kit, model, agent, gate_env):
+    files, calls = delegating(kit)
+    main, cache = model.in_turn(*calls, "done"), ("--cache", project.root / "cache")
+    model.reply = lambda seen: "helped" if "Assist." in seen.text else main(seen)
+    unused = kit.skill_path("unused")
+    start(project, kit, agent, files | {unused: described("unused")}, {"expected": "done"})
+    project.run("--remember", *cache, env=gate_env).ends("pass")
+    project.write({unused: described("unused", "New.")})
+    run = project.run(*cache, env=gate_env | {kit.key_name: ""}).ends("fail", "coverage")
+    assert run.report["replayed_calls"] >= 3

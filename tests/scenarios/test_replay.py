@@ -109,6 +109,15 @@ def test_a_refactoring_needs_no_judge_and_a_prompt_that_no_case_sends_does(proje
     assert any("Never promise a refund." in seen.user for seen in model.seen)
 
 
+def test_a_judge_without_its_key_hides_no_difference_and_passes_nothing(project, model):
+    bot = PLAIN + "REFUNDS = 'Never promise a refund.'\n"
+    own(project, model, bot, judge=model.settings() | {"api_key_env": "KEY"}, probes=1)
+    run = project.write({"prompts/bot.py": bot.replace("Never", "Always")}).run(*cache(project))
+    assert run.ends("error", "error").finding("error")["kind"] == "key-needed"
+    run = project.write({"prompts/b.md": "Another page."}).run(*cache(project))
+    assert "+ content: Another page." in run.finding("error")["message"]
+
+
 def test_code_that_changes_a_request_is_probed_and_a_second_run_is_free(project, model):
     own(project, model, judge=model.settings() | {"api_key_env": "KEY"}, probes=1)
     project.write({"prompts/bot.py": BOT + "print(ask(page.upper()))\n"})

@@ -9,7 +9,7 @@ from agent_eval.checks.tools import NOT_REPORTED
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.core import text
 from agent_eval.core.crashes import cause_of
-from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.errors import FatalError, KeyNeeded, TrialError
 from agent_eval.core.finding import Finding, Probe
 from agent_eval.core.options import Options
 from agent_eval.core.results import GateResult, Measurement, ProbedFile
@@ -54,6 +54,7 @@ class Probes:
         self._of_cases, self._session = of_cases, session
         may_replay = self._targets and (options.cache or options.merge)
         self._awaits_replay = may_replay and changes_only_code(plan.sides, plan.selections, self._targets)
+        self._lacks_key: KeyNeeded | None = None
         if not self._awaits_replay:
             self._prepare()
 
@@ -91,7 +92,7 @@ class Probes:
             runner.pool.run([partial(self._draft, *each) for each in zip(targets, judges, strict=True)])
         )
         for index, (target, judge) in enumerate(zip(targets, judges, strict=True)):
-            if not (drafted[index] or self._errors or self._notes):
+            if not (drafted[index] or self._errors or self._notes or self._lacks_key):
                 self._notes.append(
                     f"No probe was drafted for {text.name(target.path)}: {judge.why_no_draft()}"
                 )
@@ -104,7 +105,13 @@ class Probes:
 
     def _draft(self, target: ProbeTarget, judge: ProbeJudge) -> list[Draft]:
         try:
-            return judge.drafts() if not self._errors else []
+            return [] if self._errors or self._lacks_key else judge.drafts()
+        except KeyNeeded as error:
+            if not self._options.cache:
+                raise
+            # The cases come first, to show what the model would see differently.
+            self._lacks_key = error
+            return []
         except TrialError as error:
             message = f"The probes for {text.name(target.path)} could not be drafted. {error}"
             fix = "Check the `judge` in the config, and that its server is up."
@@ -117,6 +124,9 @@ class Probes:
         """Runs them. Whatever the cases showed stays as it is."""
         if self._awaits_replay:
             self._prepare_after_replay()
+        if self._lacks_key:
+            self._status.stop(self._lacks_key)
+            return measurement
         if not self._targets:
             return measurement
         designs = [CaseDesign(key, each.target.suite.config.trials) for key, each in self._drafts.items()]
