@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import GetCoreSchemaHandler, TypeAdapter
 from pydantic_core import CoreSchema, core_schema
 
-from agent_eval.core.transcript import BrokenPlugin, Reads, Transcript, Usage
+from agent_eval.core.transcript import BrokenPlugin, MessageEvent, Reads, ToolCall, Transcript, Usage
 
 SideName = Literal["base", "head"]
 _BLOCK_BYTES = 1 << 20
@@ -61,10 +61,7 @@ class TrialSummary:
     usage: Usage = field(default_factory=Usage)
     answer_digest: str = ""
     """The same for answers that differ only in the space around them."""
-    calls_digest: str = ""
-    """Of the tool calls' names, arguments and outcomes, in their order."""
-    tools_digest: str = ""
-    """As `calls_digest`, without the arguments."""
+    events_digest: str = ""
     skills: tuple[str, ...] | None = None
     gave_up: str | None = None
     files_read: tuple[str, ...] | None = None
@@ -86,18 +83,16 @@ class TrialSummary:
 
     @staticmethod
     def of(transcript: Transcript, exercised: tuple[Exercised, ...] = ()) -> "TrialSummary":
-        calls = transcript.seen_calls
         unmatched = (
             f"{call.name} {call.args.get('command', '')}".strip()[:80]
-            for call in calls
+            for call in transcript.seen_calls
             if call.fake == "unmatched"
         )
         return TrialSummary(
             transcript.latency_ms,
             transcript.usage,
             _digest(transcript.answer.strip()),
-            _digest([(call.name, call.args, call.outcome) for call in calls]),
-            _digest([(call.name, call.outcome) for call in calls]),
+            events_digest(transcript),
             transcript.skills,
             transcript.gave_up,
             transcript.files_read,
@@ -110,6 +105,19 @@ class TrialSummary:
             exercised,
             missed_step=transcript.missed_step,
         )
+
+
+def events_digest(transcript: Transcript) -> str:
+    """Of all that was said, called, returned and written, without ids, times and costs."""
+    parts: list[object] = [transcript.files_written]
+    for event in transcript.events:
+        if isinstance(event, MessageEvent):
+            parts.append(event.text.strip())
+        elif isinstance(event, ToolCall):
+            parts.append(
+                (event.name, event.args, event.unreadable, event.outcome, event.result, event.is_error)
+            )
+    return _digest(parts)
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -82,6 +82,7 @@ class _Step:
         except (Exception, KeyboardInterrupt) as error:
             failed = self._with_error(Report(), FatalError.of(error))
             result = RunResult(failed, None, interrupted=isinstance(error, KeyboardInterrupt))
+        result.report.manual_url = self.job.manual_url
         report = self._save(self.standing.applied_to(result.report))
         if self.target.closed:
             self.log.annotate("notice", _CLOSED)

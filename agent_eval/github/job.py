@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
@@ -31,6 +32,7 @@ class Job:
     """Going by the names of its variables."""
     running: RunningJob
     server_url: str
+    manual_url: str | None
     api_url: str
     workspace: Path
     output_file: str | None
@@ -61,6 +63,7 @@ class Job:
             has_secrets=any(_SECRET_NAME.search(name) and env[name] not in ("", token) for name in env),
             running=RunningJob(workflow or env.get("GITHUB_WORKFLOW", ""), env.get("GITHUB_JOB", "")),
             server_url=env.get("GITHUB_SERVER_URL", "").rstrip("/"),
+            manual_url=_manual_url(env),
             api_url=env.get("GITHUB_API_URL", "").rstrip("/"),
             workspace=Path(env.get("GITHUB_WORKSPACE", ".")).resolve(),
             output_file=env.get("GITHUB_OUTPUT"),
@@ -103,3 +106,14 @@ class Job:
         if not self.input(name):
             return None
         return self.workspace / self.path(name, f"agent-eval-{name.removesuffix('-dir')}")
+
+
+def _manual_url(env: Mapping[str, str]) -> str | None:
+    """Unknown for an action that is used from a local path."""
+    action = env.get("GITHUB_ACTION_REPOSITORY"), env.get("GITHUB_ACTION_REF")
+    if folder := env.get("GITHUB_ACTION_PATH"):
+        # A composite action gets those two empty or wrong (actions/runner#2473), but its folder names both.
+        found = re.search(r"/_actions/([^/]+/[^/]+)/(.+)/runner/?$", folder)
+        action = (found[1], found[2]) if found else (None, None)
+    server, (repository, ref) = env.get("GITHUB_SERVER_URL", "").rstrip("/"), action
+    return f"{server}/{repository}/blob/{quote(ref)}/docs" if server and repository and ref else None

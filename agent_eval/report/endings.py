@@ -30,7 +30,8 @@ def lines(outcomes: list[Outcome]) -> Iterator[str]:
     """A model words each answer differently, so trials are grouped by failed checks and then by tools."""
     kinds = _grouped(map(_ending, outcomes), lambda ending: ending.kind)
     for alike in kinds[:_MOST_KINDS]:
-        yield text.one_line(f"{_trials(alike):,} {alike[0].heading}")
+        similar = ", or similar" if len({ending.outcome.error for ending in alike}) > 1 else ""
+        yield text.one_line(f"{_trials(alike):,} {alike[0].heading}{similar}")
         if alike[0].answer is None:
             continue
         sequences = _grouped(alike, lambda ending: ending.tools)
@@ -74,7 +75,7 @@ def _sequence(same: list[_Ending], *, counted: bool) -> Iterator[str]:
     if same[0].tools or counted:
         yield f"{f'{_trials(same):,} ' if counted else ''}after {_tools(same[0].tools) or 'no tool call'}"
     indent, answers = "  " * counted, _grouped(same, lambda ending: ending.answer)
-    if len(answers) > _MOST_ANSWERS or any(ending.outcome.distinct_answers > 1 for ending in same):
+    if len(answers) > _MOST_ANSWERS:
         yield f"{indent}one of the answers: {answers[0][0].answer}"
     elif len(answers) > 1:
         yield from (f"{indent}{_trials(alike):,} answered: {alike[0].answer}" for alike in answers)

@@ -81,7 +81,7 @@ class Outcome(TrialResult):
 
     count: int = 1
     distinct_answers: int = 1
-    """Passing trials count as one way even if their answers differ."""
+    """More than 1 only in the report of an earlier release, which merged passing answers."""
     transcript: StoredTranscript | None = None
     """An errored trial has what it got."""
 
@@ -175,7 +175,10 @@ class Report(Part):
     suites: list[PlannedSuite] = []
     history: list[SuiteHistory] = []
     notes: list[str] = []
+    manual_url: str | None = None
+    """The address of this version's `docs` folder, where it is known."""
     agent_calls: int = 0
+    """The trials that ran."""
     model_calls: int = 0
     replayed_calls: int = 0
     reused_trials: int = 0

@@ -21,6 +21,10 @@ _UNFOLDED_GATES = 12
 _CASES_WITH_ANSWERS = 200
 _CHANGED_ANSWERS = 20
 _GATE_FIGURES = "Figures are for the whole suite. Cost and latency are the mean of the cases' medians."
+_TWO_MEANS = (
+    "The two mean scores are of different cases: `score` leaves out those that are known to fail, "
+    "and may include a sample of the skipped ones."
+)
 _COVERAGE = {
     "evaluated": Badge("evaluated", "pass"),
     "unknown": Badge("coverage unknown"),
@@ -69,7 +73,9 @@ def of(
     return [section for section in sections if section.things]
 
 
-def finding_item(finding: Finding, *, mixed: bool = False, url: str | None = None) -> Item:
+def finding_item(
+    finding: Finding, *, mixed: bool = False, url: str | None = None, manual_url: str | None = None
+) -> Item:
     """`mixed` says that only some findings can be accepted. `url` is that of the finding's file on head."""
     facts: list[Line] = []
     if finding.path:
@@ -80,7 +86,7 @@ def finding_item(finding: Finding, *, mixed: bool = False, url: str | None = Non
     if remarks := wording.remarks(finding, mixed=mixed):
         facts.append([remarks])
     if finding.kind != finding.gate:
-        facts.append(["kind", Code(finding.kind)])
+        facts.append(["kind", Code(finding.kind, manual_url and f"{manual_url}/findings.md#{finding.kind}")])
     label = Badge(finding.gate, wording.tone(finding))
     return Item(label, [text.lead_and_rest(finding.message)[0]], facts, evidence.of_finding(finding))
 
@@ -90,7 +96,9 @@ def _findings(report: Report, urls: dict[str, str]) -> Sections:
     ran = {(case.suite, case.id): _name(case).text for case in report.cases}
 
     def item(finding: Finding) -> Item:
-        whole = finding_item(finding, mixed=mixed, url=urls.get(finding.path or ""))
+        whole = finding_item(
+            finding, mixed=mixed, url=urls.get(finding.path or ""), manual_url=report.manual_url
+        )
         return whole._replace(case=ran.get((finding.suite, finding.case or "")))
 
     by_title: dict[str, list[Finding]] = {title: [] for title in (FINDINGS, _RULES, _TESTS, _STATED)}
@@ -152,7 +160,9 @@ def _gates(report: Report, *, explained: bool) -> Section[GateResult]:
         gates = sorted(gates, key=lambda gate: gate.state not in ("fail", "error"))
     needs_note = (explained and report.cases) or any(wording.failed_cases(gate, report) for gate in gates)
     columns = ("Gate", "Result", "Base", "Head", "Limit")
-    note = _GATE_FIGURES if needs_note else ""
+    means = {(gate.suite, gate.base, gate.head) for gate in gates if gate.unit == "score" and gate.head}
+    means_differ = len(means) > len({suite for suite, _, _ in means})
+    note = " ".join(compress((_GATE_FIGURES, _TWO_MEANS), (needs_note, means_differ)))
     return Section(GATES, "gate", gates, row, columns, note, unfolded=_UNFOLDED_GATES)
 
 

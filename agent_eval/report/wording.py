@@ -317,10 +317,10 @@ def _skipped(report: Report) -> Iterator[str]:
     others = {(suite.name, case) for suite in report.suites for case in suite.resting}
     if skipped := len(others - ran):
         yield f"Skipped {count(skipped, 'case')} that this run does not concern."
-    if for_the_floor := len(others & ran):
+    if also := len(others & ran):
         yield (
-            f"Also ran {count(for_the_floor, 'case')} that this change does not concern, "
-            "to see whether the whole suite meets the `score` gate."
+            f"Also ran {count(also, 'case')} that this change did not seem to concern, "
+            "because a spot check loaded the change or to judge the `score` gate."
         )
 
 
@@ -382,5 +382,5 @@ def totals(report: Report) -> list[str]:
     return [*parts, f"{minutes} min {seconds} s" if minutes else f"{report.duration_s:.1f} s"]
 
 
-def bill(agent_calls: int, spend_usd: float | None) -> list[str]:
-    return [count(agent_calls, "agent call"), "cost unknown" if spend_usd is None else dollars(spend_usd)]
+def bill(trials: int, spend_usd: float | None) -> list[str]:
+    return [count(trials, "trial"), "cost unknown" if spend_usd is None else dollars(spend_usd)]

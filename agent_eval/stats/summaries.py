@@ -7,10 +7,9 @@ from math import sqrt
 from statistics import fmean
 from typing import Literal
 
-from agent_eval.core.crashes import signature
 from agent_eval.core.finding import Gate
 from agent_eval.core.results import CaseStats, GateResult, SideStats, Status, TrialGroup
-from agent_eval.core.trial import SideName, Trial
+from agent_eval.core.trial import SideName, Trial, events_digest
 from agent_eval.stats import thresholds
 from agent_eval.stats.measures import (
     ABSOLUTE,
@@ -55,14 +54,13 @@ def _example(trials: list[Trial], side: SideName) -> Trial:
 
 
 def _ending(trial: Trial) -> Hashable:
-    """The same for trials that ended in the same way. A pass in other words is the same way."""
+    """The same only for trials of which one can stand for all, so that the report loses nothing."""
     summary = trial.summary
     if trial.error is not None or summary is None:
-        return trial.error and signature(trial.error), trial.passed, trial.score
-    if trial.passed:
-        return summary.tools_digest, summary.skills
-    checks = tuple(grade.passed for grade in trial.grades)
-    return checks, trial.score, summary.answer_digest, summary.calls_digest, summary.skills, summary.gave_up
+        seen = trial.transcript and events_digest(trial.transcript.load())
+        return trial.error, trial.passed, trial.score, seen
+    checks = tuple(grade.passed or grade.reason for grade in trial.grades)
+    return checks, trial.score, summary.answer_digest, summary.events_digest, summary.skills, summary.gave_up
 
 
 def _outcomes(trials: list[Trial], example: Trial) -> tuple[TrialGroup, ...]:

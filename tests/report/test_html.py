@@ -1,6 +1,7 @@
 """The page as a file. test_html_in_browser.py uses it."""
 
 import json
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -9,9 +10,12 @@ from html.parser import HTMLParser
 import pytest
 from hypothesis import given, settings
 
+from agent_eval.core.finding import Finding
 from agent_eval.core.limits import MIB
-from agent_eval.core.transcript import ToolCall
-from agent_eval.report import files, wording
+from agent_eval.core.masking import Secrets
+from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.github.job import Job
+from agent_eval.report import files, markdown, wording
 from agent_eval.report.format import Report, SideResult
 from agent_eval.report.html import case_data, page
 from tests.report import hostile, shapes, team
@@ -93,7 +97,7 @@ def test_huge_transcripts_are_cut_and_a_late_difference_still_shows():
     case = parsed.cases[0]
     assert case["diff"][-2:] == ["- medium", "+ low"]
     *steps, answer = case["head"]["outcomes"][0]["steps"]
-    assert [len(case["texts"][step["args"]]) for step in steps] == [10_015] * 1_000
+    assert [len(case["texts"][step["args"]]) for step in steps] == [10_010] * 1_000
     assert "more characters in the JSON report" in case["texts"][answer["text"]]
     assert case["texts"][answer["text"]].endswith("line.\nlow")
 
@@ -146,6 +150,47 @@ def test_the_cases_share_the_size_of_the_page_and_a_cut_keeps_the_answer(monkeyp
     (outcome,) = cases[0]["head"]["outcomes"]
     assert len(outcome["steps"]) + outcome["stepsLeftOut"] == 501
     assert cases[0]["texts"][outcome["steps"][-1]["text"]] == "the end"
+
+
+def test_passing_variants_give_way_to_the_size_of_the_page_and_failures_do_not(monkeypatch):
+    monkeypatch.setattr(case_data, "_PAGE_CHARACTERS", 20_000)
+    ways = [shapes.outcome(1, Transcript.of(f"answer {n}"), passed=n < 30) for n in range(40)]
+    head = Parsed(Report(cases=[shapes.case("a", head=shapes.side_of(*ways))])).cases[0]["head"]
+    assert ([each.get("passed") for each in head["outcomes"]], head["leftOut"]) == (
+        [True] * 3 + [None] * 10,
+        27,
+    )
+
+
+@pytest.mark.parametrize(
+    ("env", "manual"),
+    [
+        ({"REPOSITORY": "o/agent-eval", "REF": "v1"}, "https://github.com/o/agent-eval/blob/v1/docs"),
+        (
+            {"REPOSITORY": "o/wrapper", "REF": "v9", "PATH": "/w/_actions/o/agent-eval/release/1/runner"},
+            "https://github.com/o/agent-eval/blob/release/1/docs",
+        ),
+        ({"REPOSITORY": "o/wrapper", "REF": "v9", "PATH": "/w/project/./runner"}, None),
+        ({"REPOSITORY": "", "REF": ""}, None),
+    ],
+)
+def test_a_kind_links_to_the_manual_of_the_action_that_ran(monkeypatch, env, manual):
+    env = {f"GITHUB_ACTION_{name}": value for name, value in env.items()}
+    monkeypatch.setattr("os.environ", env | {"GITHUB_SERVER_URL": "https://github.com"})
+    report = Report(findings=[Finding(gate="regression", kind="case-worse", message="Worse.")])
+    report.manual_url = Job.from_environment(Secrets()).manual_url
+    for output in (Parsed(report).source, markdown.render(report, max_bytes=MIB)):
+        links = re.findall(r"[\w:/.-]*findings\.md[#\w-]*", output)
+        assert links == ([f"{manual}/findings.md#case-worse"] if manual else [])
+
+
+def test_a_note_says_why_two_mean_scores_differ():
+    def says_so(mean):
+        means = {"score": "0.90", "regression": mean}
+        gates = [shapes.gate(name, "pass", "1.00", head, "", unit="score") for name, head in means.items()]
+        return "different cases" in Parsed(Report(gates=gates)).words
+
+    assert says_so("0.75") and not says_so("0.90")
 
 
 def test_the_cases_stand_before_the_files_even_if_none_changed():

@@ -6,6 +6,7 @@ import pytest
 
 from agent_eval.core.results import HistoryPoint, SuiteHistory
 from agent_eval.core.transcript import MessageEvent, ToolCall, Transcript
+from agent_eval.core.trial import Grade
 from agent_eval.demo import repository
 from agent_eval.report import files, wording
 from agent_eval.report.format import Report
@@ -13,6 +14,12 @@ from tests.report import hostile, shapes, team
 
 pytestmark = pytest.mark.browser
 
+PHONE = {"width": 320, "height": 640}
+# How far the first letter is from the right edge.
+FIRST_LETTER = """block => {
+    const range = new Range(), start = document.createTreeWalker(block, NodeFilter.SHOW_TEXT).nextNode();
+    range.setStart(start, 0); range.setEnd(start, 1);
+    return block.getBoundingClientRect().right - range.getBoundingClientRect().right }"""
 MARKUP = (
     "</script></title></style></pre><!--<script>document.title='ran'</script>"
     "<img src=x onerror=\"document.title='ran'\"><a href=x>link</a> $main ${style} \u202e"
@@ -68,13 +75,13 @@ def open_every_case(page):
 def overflows(page):
     """Whether the page scrolls sideways, or a card cuts its content off."""
     wider = "boxes => boxes.some(box => box.scrollWidth > box.clientWidth + 1)"
-    return page.locator("html, .card").evaluate_all(wider)
+    return page.locator("html, nav, .card").evaluate_all(wider)
 
 
 @pytest.mark.parametrize("name", shapes.SHAPES)
 def test_each_shape_fits_a_phone(visit, name):
     report = shapes.SHAPES[name]()
-    page = visit(report, viewport={"width": 320, "height": 640})
+    page = visit(report, viewport=PHONE)
     assert page.inner_text("h1") == wording.headline(report)
     assert len(listed(page)) == len(report.cases)
     if report.cases:
@@ -287,10 +294,87 @@ def test_other_words_in_an_earlier_turn_are_not_the_first_difference(visit, late
     assert marked in page.inner_text(".head .first")
 
 
-def test_the_history_chart_has_room_for_a_small_cost(visit):
+def test_the_history_chart_can_be_read_on_a_phone(visit):
     point = HistoryPoint(commit="a" * 40, time=0, score=1, cost_usd=0.0000376, cases=1)
-    page = visit(Report(history=[SuiteHistory(points=[point])]))
-    assert min(page.locator("svg text").evaluate_all("all => all.map(text => text.getBBox().x)")) >= 0
+    page = visit(Report(history=[SuiteHistory(points=[point])]), viewport=PHONE)
+    boxes = [label.bounding_box() for label in page.locator("svg text").all()]
+    assert min(box["x"] for box in boxes) >= page.locator("figure").first.bounding_box()["x"]
+    assert min(box["height"] for box in boxes) >= 12
+    page.get_by_text("Values").last.click()
+    assert "aaaaaaa, 1970-01-01: $0.0000" in page.locator("figure details").last.inner_text()
+
+
+def regressed(base, *head):
+    return Report(cases=[shapes.case("a", "regressed", shapes.side_of(base), shapes.side_of(*head))])
+
+
+@pytest.mark.parametrize(
+    ("reason", "marked"),
+    [
+        ("The agent's message in turn 2 matches `4242`.", ["head 2"]),
+        ("The answer is bad.", ["head 3"]),
+        ("Rude.", []),
+    ],
+)
+@pytest.mark.parametrize("later_call", [False, True])
+def test_the_first_difference_is_in_the_turn_that_failed_the_check(visit, reason, marked, later_call):
+    def said(side, calls=(), **more):
+        first, second, third = (MessageEvent("assistant", f"{side} {n}", turn=n) for n in (1, 2, 3))
+        return shapes.outcome(2, Transcript((first, second, *calls, third)), **more)
+
+    calls = [ToolCall("late", turn=3)] * later_call
+    page = visit(regressed(said("base"), said("head", calls, grades=(Grade("c", False, reason),))))
+    expected = ["late"] if later_call and marked != ["head 2"] else marked
+    assert page.locator(".head .first :is(pre, .call b)").all_inner_texts() == expected
+
+
+def test_variants_show_what_sets_them_apart_and_search_finds_them(visit):
+    def ended(count, result):
+        return shapes.outcome(count, Transcript.of("Sorry.", tool_calls=[ToolCall("get", result=result)]))
+
+    passes = [shapes.outcome(1, Transcript.of(f"Shipped on day-{n}."), passed=True) for n in range(2)]
+    page = visit(
+        regressed(passes[0], ended(2, "HTTP 429"), ended(9, "HTTP 503"), ended(6, "HTTP 401"), *passes)
+    )
+    shown = page.locator(".head .outcomes button:visible")
+    page.get_by_text("3 variants").click()
+    assert [" ".join(words.split()) for words in shown.all_inner_texts()] == [
+        "17 failed get Sorry.",
+        "2 failed get HTTP 429",
+        "9 failed get HTTP 503",
+        "6 failed get HTTP 401",
+        "2 passed",
+    ]
+    page.fill("#search", "day-1")
+    assert page.inner_text(".head .answer") == "Shipped on day-1."
+
+
+def test_long_arguments_are_plain_text_with_only_the_difference_marked(visit):
+    def wrote(line):
+        call = ToolCall("Write", {"path": "a.py", "content": f'print("a")\n{line}\nprint("z")'})
+        return shapes.outcome(2, Transcript.of("Done.", tool_calls=[call]))
+
+    page = visit(regressed(wrote("keep()"), wrote("drop()")))
+    assert page.inner_text(".head .arguments") == 'content:\nprint("a")\ndrop()\nprint("z")\npath: a.py'
+    assert page.locator(".head mark").all_inner_texts() == ["drop()"]
+
+
+def test_status_counts_follow_the_filters_and_a_reload_keeps_open_cases(visit):
+    page = visit(team.report())
+    page.get_by_label("Suite").select_option("git")
+    assert page.locator(".statuses b").all_inner_texts() == ["5", "1", "0", "0", "4"]
+    page.click(".case:nth-child(3) > summary")
+    page.wait_for_selector(".case:nth-child(3) .transcripts")
+    page.reload()
+    assert page.locator(".case[open] .name .path").all_inner_texts() == ["git/asks-first", "git/case-6"]
+
+
+def test_a_right_to_left_preview_keeps_its_start(visit):
+    words = "ההזמנה אבדה בדרך " * 10
+    case = shapes.case("a", "regressed", head=shapes.side(0, 2, words), asks=words)
+    page = visit(Report(cases=[case]), viewport=PHONE)
+    for selector in (".asked", ".head bdi.preview"):
+        assert 0 <= page.locator(selector).evaluate(FIRST_LETTER) < 20
 
 
 def test_a_conversation_shows_turns_speakers_and_subagents(visit):
@@ -300,11 +384,7 @@ def test_a_conversation_shows_turns_speakers_and_subagents(visit):
     assert head.locator(".speaker b").all_inner_texts() == speakers
     assert steps(head, ".tool_call .steps li") == ["search_orders"]
     # Right-to-left text starts at the right edge.
-    first_letter = """block => {
-        const range = new Range(), start = document.createTreeWalker(block, NodeFilter.SHOW_TEXT).nextNode();
-        range.setStart(start, 0); range.setEnd(start, 1);
-        return block.getBoundingClientRect().right - range.getBoundingClientRect().right }"""
-    assert head.locator(".answer").evaluate(first_letter) < 20
+    assert head.locator(".answer").evaluate(FIRST_LETTER) < 20
 
 
 def test_search_opens_the_outcome_and_the_result_that_match(visit):

@@ -1,8 +1,10 @@
 """What the page's script is told about each case. Only one case's transcripts are in memory at a time."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count
 from math import sqrt
 from typing import Any
 
@@ -21,6 +23,10 @@ _SHORTEST_CUT = 200
 _STEP_CHARACTERS = 100
 _FEWEST_STEPS = 20
 _LONG_ANSWER = 1_000
+_SHORT_ARGUMENTS = 100
+_PASS_CHARACTERS = 8_000
+# How the reasons of the checks on text start.
+_CHECKED_MESSAGE = re.compile(r"The answer\b|The agent's message in turn (\d{1,6})")
 
 
 class _Texts:
@@ -69,7 +75,8 @@ def wilson_interval(passed: int, trials: int) -> tuple[float, float]:
 
 def _case(case: CaseResult, findings: list[Finding], characters: int) -> dict[str, Any]:
     texts = _Texts()
-    outcomes = max(1, len(case.base.outcomes) + len(case.head.outcomes))
+    base, head = (_with_room(side, characters) for side in (case.base, case.head))
+    outcomes = max(1, len(base) + len(head))
     most_steps = max(_FEWEST_STEPS, characters // 2 // outcomes // _STEP_CHARACTERS)
     return {
         "id": text.one_line(case.id),
@@ -84,13 +91,19 @@ def _case(case: CaseResult, findings: list[Finding], characters: int) -> dict[st
             for finding in findings
         ],
         "input": [{"role": turn.role, "text": texts(turn.content)} for turn in case.input],
-        "base": _side(case.base, texts, most_steps),
-        "head": _side(case.head, texts, most_steps),
+        "base": _side(case.base, base, texts, most_steps),
+        "head": _side(case.head, head, texts, most_steps),
         "texts": texts.within(characters),
     }
 
 
-def _side(side: SideResult, texts: _Texts, most_steps: int) -> dict[str, Any]:
+def _with_room(side: SideResult, characters: int) -> list[Outcome]:
+    """Every failure and error, and as many passes as the case's share allows."""
+    passes, more = count(), max(0, characters // _PASS_CHARACTERS)
+    return [each for each in side.outcomes if not each.passed or next(passes) <= more]
+
+
+def _side(side: SideResult, outcomes: list[Outcome], texts: _Texts, most_steps: int) -> dict[str, Any]:
     completed = side.trials - side.errors
     rate = [side.passed / completed, *wilson_interval(side.passed, completed)] if completed else None
     figures = {
@@ -109,14 +122,14 @@ def _side(side: SideResult, texts: _Texts, most_steps: int) -> dict[str, Any]:
         "figures": {
             name: [value, show(value)] for name, (value, show) in figures.items() if value is not None
         },
-        "outcomes": [_outcome(outcome, texts, most_steps) for outcome in side.outcomes],
+        "outcomes": [_outcome(outcome, texts, most_steps) for outcome in outcomes],
+        "leftOut": len(side.outcomes) - len(outcomes),
     }
 
 
 def _outcome(trial: Outcome, texts: _Texts, most_steps: int) -> dict[str, Any]:
     shown: dict[str, Any] = {
         "count": trial.count,
-        "answers": trial.distinct_answers,
         "passed": trial.passed,
         "reused": trial.reused,
         "remembered": trial.remembered,
@@ -136,6 +149,7 @@ def _outcome(trial: Outcome, texts: _Texts, most_steps: int) -> dict[str, Any]:
         files = transcript.files_read
         shown |= {
             "steps": [_step(event, texts) for event in kept],
+            "failedTurn": _failed_turn(trial, events),
             "stepsLeftOut": len(events) - len(kept),
             "unobserved": transcript.unobserved,
             "written": [
@@ -147,6 +161,27 @@ def _outcome(trial: Outcome, texts: _Texts, most_steps: int) -> dict[str, Any]:
             "files": texts("\n".join(sorted(set(map(text.one_line, files))))) if files else None,
         }
     return _present(**shown)
+
+
+def _failed_turn(trial: Outcome, events: list[Event]) -> int | None:
+    """The first turn whose words failed a check."""
+    found = (_CHECKED_MESSAGE.match(grade.reason) for grade in trial.grades if not grade.passed)
+    return min((int(each[1] or events[-1].turn) for each in found if each and events), default=None)
+
+
+def _arguments(call: ToolCall) -> str:
+    """One line of JSON, or else a line break and then a line for each value."""
+    line = evidence.arguments(call)
+    return line if len(line) <= _SHORT_ARGUMENTS and "\\" not in line else _unescaped(call.args, "\n")
+
+
+def _unescaped(value: object, newline: str) -> str:
+    if value and isinstance(value, dict):
+        return "".join(f"{newline}{key}:{_unescaped(value[key], newline + '  ')}" for key in sorted(value))
+    if value and isinstance(value, list):
+        return "".join(f"{newline}-{_unescaped(each, newline + '  ')}" for each in value)
+    shown = value if isinstance(value, str) else json.dumps(value, default=str)
+    return f"\n{shown}" if "\n" in shown else f" {shown}"
 
 
 def _step(event: Event, texts: _Texts) -> dict[str, Any]:
@@ -162,7 +197,7 @@ def _step(event: Event, texts: _Texts) -> dict[str, Any]:
             return step | _present(
                 id=text.one_line(event.id) or None,
                 name=texts(event.name),
-                args=texts(evidence.arguments(event) if event.args else None),
+                args=texts(event.unreadable or (_arguments(event) if event.args else None)),
                 outcome=event.outcome,
                 result=texts(event.result),
                 isError=event.is_error,

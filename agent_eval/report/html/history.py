@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import pairwise
 from math import floor
 from xml.etree.ElementTree import Element
 
@@ -10,12 +11,11 @@ from agent_eval.core.results import HistoryPoint, SuiteHistory
 from agent_eval.report.format import Report
 from agent_eval.report.html.elements import el, panel
 
-_WIDTH, _HEIGHT = 560, 190
-_RIGHT, _TOP, _BOTTOM = 538, 12, 162
-_DIGIT_WIDTH = 8
+_HEIGHT, _TOP, _BOTTOM = 190, 12, 162
 _ABOUT = (
     "One point for each version of the agent on the default branch. The last, ringed point is head. "
-    "A dashed line marks an accepted regression, where a new level starts."
+    "A dashed line marks an accepted regression, where a new level starts. "
+    "A case that did not run counts with its last result, so the mean can differ from a gate's."
 )
 
 
@@ -41,46 +41,44 @@ def _chart(
 ) -> Element:
     points = [*history.points, *filter(None, [history.head])]
     low, high = span
-    ticks = low, (low + high) / 2, high
-    left = 12 + _DIGIT_WIDTH * max(len(show(figure)) for figure in ticks)
 
-    def x(index: int) -> float:
-        return left + 12 + (_RIGHT - left - 24) * index / max(1, len(points) - 1)
+    # In percent, so that the chart takes any width and its text keeps its size.
+    def x(index: int) -> str:
+        return f"{3 + 94 * index / max(1, len(points) - 1):.2f}%"
 
-    def y(figure: float) -> float:
-        return _BOTTOM - (_BOTTOM - _TOP) * (figure - low) / (high - low)
+    def y(figure: float) -> str:
+        return f"{_BOTTOM - (_BOTTOM - _TOP) * (figure - low) / (high - low):.1f}"
 
-    def label(point: HistoryPoint) -> str:
-        return "head" if point is history.head else f"{point.commit[:7]}, {_day(point)}"
+    def day(point: HistoryPoint) -> str:
+        return "head" if point is history.head else _day(point)
+
+    def described(index: int, figure: float) -> str:
+        point = points[index]
+        commit = "" if point is history.head else f"{point.commit[:7]}, "
+        return f"{commit}{day(point)}: {show(figure)}, over {text.count(point.cases, 'case')}"
 
     def shapes() -> Iterator[Element]:
-        for figure in ticks:
-            yield _shape("line.grid", x1=left, x2=_RIGHT, y1=y(figure), y2=y(figure))
-            yield _shape("text.end", show(figure), x=left - 8, y=y(figure) + 4)
+        for figure in (low, (low + high) / 2, high):
+            yield el("line.grid", x2="100%", y1=y(figure), y2=y(figure))
+            yield el("text.end", show(figure), x="-8", y=y(figure), dy="4")
         for index in (index for index, point in enumerate(points) if point.accepted):
-            yield _shape("line.accepted", x1=x(index), x2=x(index), y1=_TOP, y2=_BOTTOM)
-        yield el("polyline", points=" ".join(f"{x(index):.1f},{y(figure):.1f}" for index, figure in known))
+            yield el("line.accepted", x1=x(index), x2=x(index), y1=y(high), y2=y(low))
+        for (start, before), (end, after) in pairwise(known):
+            yield el("line.trend", x1=x(start), x2=x(end), y1=y(before), y2=y(after))
         for index, figure in known:
-            point = points[index]
-            tip = el("title", f"{label(point)}: {show(figure)}, over {text.count(point.cases, 'case')}")
-            kind, radius = ("circle.head", 5) if point is history.head else ("circle", 3)
-            yield _shape(kind, tip, cx=x(index), cy=y(figure), r=radius)
-        yield _shape("text", label(points[0]), x=left, y=_HEIGHT - 8)
+            kind, radius = ("circle.head", "5") if points[index] is history.head else ("circle", "3")
+            yield el(kind, el("title", described(index, figure)), cx=x(index), cy=y(figure), r=radius)
+        yield el("text", day(points[0]), y=str(_HEIGHT - 8))
         if len(points) > 1:
-            yield _shape("text.end", label(points[-1]), x=_RIGHT, y=_HEIGHT - 8)
+            yield el("text.end", day(points[-1]), x="100%", y=str(_HEIGHT - 8))
 
     known: Sequence[tuple[int, float]] = [
         (index, figure) for index, point in enumerate(points) if (figure := value(point)) is not None
     ]
     change = f"from {show(known[0][1])} to {show(known[-1][1])}" if known[1:] else show(known[0][1])
-    drawing = el(
-        "svg", shapes(), viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=f"{title}: {change}"
-    )
-    return el("figure", el("figcaption", el("b", title), " ", el("span.quiet", change)), drawing)
-
-
-def _shape(selector: str, content: str | Element | None = None, **numbers: float) -> Element:
-    return el(selector, content, **{name: f"{number:.1f}" for name, number in numbers.items()})
+    drawing = el("svg", shapes(), height=str(_HEIGHT), role="img", aria_label=f"{title}: {change}")
+    values = el("details", el("summary", "Values"), (el("p", described(*each)) for each in reversed(known)))
+    return el("figure", el("figcaption", el("b", title), " ", el("span.quiet", change)), drawing, values)
 
 
 def _day(point: HistoryPoint) -> str:

@@ -8,8 +8,7 @@ const cases = [...byId("case-data").children].map((script) => JSON.parse(script.
 byId("case-data").remove();
 for (const item of cases) item.name = item.suite ? `${item.suite}/${item.id}` : item.id;
 const suites = [...new Set(cases.map((item) => item.suite))].filter(Boolean).sort();
-// `current` is the case that was opened last.
-const view = { status: "", words: [], measure: "score", matching: cases, start: 0, current: null };
+const view = { status: "", words: [], measure: "score", matching: cases, start: 0 };
 
 const collator = new Intl.Collator("en", { numeric: true });
 const ORDERS = {
@@ -80,18 +79,18 @@ function tags(item) {
 function caseSummary(item) {
   const name = el("span.path", item.suite && el("span.quiet", `${item.suite}/`), item.id);
   const asked = item.texts[item.input.at(-1)?.text]?.slice(0, 200);
-  const about = el("span.about", el("span.name", name, tags(item)), el("span.asked", el("bdi", asked)));
+  const about = el("span.about", el("span.name", name, tags(item)), el("bdi.asked", asked));
   const lead = el("span.lead", badge(item.status, item.status), about);
   return el("summary", lead, chart(item), bySide("span.counts", item, passes), measure(item));
 }
 
+// By every filter but the status.
 function matching() {
   const suite = byId("suite").value;
   const onlyCritical = byId("critical").checked;
   const searchable = (item) => (item.searchable ??= folded([item.name, ...item.texts].join("\n")));
   const found = cases.filter(
     (item) =>
-      (!view.status || item.status === view.status) &&
       (!suite || item.suite === suite) &&
       (!onlyCritical || item.critical) &&
       view.words.every((word) => searchable(item).includes(word)),
@@ -106,7 +105,6 @@ function caseRow(item) {
     if (row.open === Boolean(item.open)) return;
     item.open = row.open;
     fill();
-    if (row.open || view.current === item) view.current = row.open ? item : null;
     writeAddress();
   });
   row.open = Boolean(item.open);
@@ -129,22 +127,24 @@ function showPage(start) {
 }
 
 function applyFilters() {
-  for (const button of document.querySelectorAll(".statuses button")) {
-    button.setAttribute("aria-pressed", button.value === view.status);
-  }
   const order = byId("order").value;
   const hasCost = cases.some(({ head }) => head.figures.cost);
   view.measure = { cost: hasCost ? "cost" : "tokens", latency: "latency" }[order] ?? "score";
   byId("measure").textContent = view.measure;
   byId("cases").classList.toggle("measured", view.measure !== "score");
   view.words = folded(byId("search").value).split(/\s+/).filter(Boolean);
-  view.matching = matching();
+  const found = matching();
+  const withStatus = (status) => found.filter((item) => !status || item.status === status);
+  for (const button of document.querySelectorAll(".statuses button")) {
+    button.ariaPressed = button.value === view.status;
+    button.lastChild.textContent = number(withStatus(button.value).length);
+  }
+  view.matching = withStatus(view.status);
   showPage(0);
 }
 
 function onFilter() {
   applyFilters();
-  if (!view.matching.includes(view.current)) view.current = null;
   writeAddress();
 }
 
@@ -163,14 +163,14 @@ function focusCase(index, block = "nearest") {
 
 function writeAddress() {
   const fields = {
-    case: view.current?.name,
     status: view.status,
     suite: byId("suite").value,
     critical: byId("critical").checked && "1",
     search: byId("search").value,
     order: byId("order").value,
   };
-  history.replaceState(null, "", `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value))}`);
+  const open = view.matching.filter((item) => item.open).map(({ name }) => ["case", name]);
+  history.replaceState(null, "", `#${new URLSearchParams([...open, ...Object.entries(fields)].filter(([, value]) => value))}`);
 }
 
 // An address may come from another run's report, so what this one lacks is ignored.
@@ -182,18 +182,23 @@ function readAddress() {
   byId("order").value = oneOf("order", Object.keys(ORDERS));
   byId("search").value = fields.get("search") ?? "";
   byId("critical").checked = fields.has("critical");
-  const wanted = fields.get("case");
-  view.current = cases.find(({ name }) => name === wanted) ?? cases.find(({ id }) => id === wanted) ?? null;
+  const named = (wanted) => cases.find(({ name }) => name === wanted) ?? cases.find(({ id }) => id === wanted) ?? [];
+  const open = fields.getAll("case").flatMap(named);
+  const [first] = open;
   // Searching for a case that is not there shows that no case matches.
-  if (wanted && !view.current) byId("search").value = wanted;
-  if (view.current) view.current.open = true;
+  if (fields.get("case") && !first) byId("search").value = fields.get("case");
+  for (const item of open) item.open = true;
   applyFilters();
-  if (view.current && !view.matching.includes(view.current)) {
+  if (first && !view.matching.includes(first)) {
     clearFilters();
     applyFilters();
   }
-  if (view.current) focusCase(view.matching.indexOf(view.current), "start");
-  else if ([...fields.values()].some(Boolean)) byId("cases").scrollIntoView();
+  if (first) {
+    focusCase(view.matching.indexOf(first), "start");
+    writeAddress();
+  } else if ([...fields.values()].some(Boolean)) {
+    byId("cases").scrollIntoView();
+  }
 }
 
 function onClick(event) {
@@ -228,7 +233,7 @@ function onKey(event) {
 }
 
 function addStatus(status, total) {
-  const button = toned(status || "all", el("button", status || "all", " ", el("b", number(total))));
+  const button = toned(status || "all", el("button", status || "all", " ", el("b")));
   button.value = status;
   button.addEventListener("click", () => {
     view.status = view.status === status ? "" : status;

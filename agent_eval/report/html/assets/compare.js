@@ -62,7 +62,7 @@ function compareSteps(trials) {
       mark(side, index, found >= 0 ? "reordered" : "only");
     }
   }
-  const first = firstDifference(steps, keys);
+  const first = firstDifference(steps, keys, Math.min(...trials.map(({ failedTurn }) => failedTurn ?? Infinity)));
   const shortest = Math.min(...keys.map((list) => list.length));
   if (isWhole || first < shortest - 1) [0, 1].forEach((side) => mark(side, first, "first"));
   return marks;
@@ -72,11 +72,15 @@ function firstUnequal([base, head]) {
   return (base.length > head.length ? base : head).findIndex((_, index) => base[index] !== head[index]);
 }
 
-// A model words every turn differently, so words count only where both trials take the same steps.
-function firstDifference(steps, keys) {
+// A model words every turn differently, so words count only in the turn that failed a check, or if no others differ.
+function firstDifference(steps, keys, failedTurn) {
   const action = (step) => (["agent", "simulated_user"].includes(step.origin) ? step.origin : stepKey(step));
   const first = firstUnequal(steps.map((list) => list.map(action)));
-  if (first < 0) return firstUnequal(keys);
+  const alike = steps[0].slice(0, first < 0 ? undefined : first);
+  const reworded = [...alike.keys()].filter((at) => alike[at].origin === "agent" && keys[0][at] !== keys[1][at]);
+  const failed = reworded.find((at) => alike[at].turn === failedTurn);
+  if (failed !== undefined) return failed;
+  if (first < 0) return reworded.length === 1 ? reworded[0] : -1;
   // A user who replies differently, or not at all, does so because of what the agent just said.
   const isReply = steps.every((list) => !list[first] || list[first].role === "user");
   return isReply && keys[0][first - 1] !== keys[1][first - 1] ? first - 1 : first;

@@ -6,8 +6,10 @@ const SPEAKERS = { scripted_reply: "Scripted user", simulated_user: "Simulated u
 const UNOBSERVED = { model_calls: "model calls", tool_calls: "tool calls", skills: "skills" };
 const SHORT_RESULT = 300;
 const UNFOLDED_OUTCOMES = 3;
+// Lines, sentences and the members of a JSON object.
+const PIECES = /(\n\s*|(?<=[.!?؟]) +|(?<=[。！？])|(?<=,) ?(?="[^"]{1,80}":))/;
 
-// Each part gets a column: { texts, words, trial, other, marks }. Both columns have the same parts, to line up.
+// Each part gets a column: { texts, words, trial, other, marks, otherMarks }. Both columns have the same parts, to line up.
 const PARTS = [
   { title: "Error", has: (trial) => "error" in trial, show: (column) => errorText(column, "error") },
   { title: "Gave up", has: (trial) => "gaveUp" in trial, show: (column) => errorText(column, "gaveUp") },
@@ -79,9 +81,7 @@ function message(step, { texts, trial, other }, marks) {
   if (!content) return [heading, absent("Empty")];
   const isCounterpart = ({ role, turn }) => role === step.role && turn === step.turn;
   const others = (isAnswer ? [finalAnswer(other)] : marks.only ? other.steps.filter(isCounterpart) : []).filter(Boolean);
-  // Lines, sentences and the members of a JSON object.
-  const separator = /(\n\s*|(?<=[.!?؟]) +|(?<=[。！？])|(?<=,) ?(?="[^"]{1,80}":))/;
-  const block = el("pre", highlighted(content, others.map(({ text }) => texts[text]), separator));
+  const block = el("pre", highlighted(content, others.map(({ text }) => texts[text]), PIECES));
   block.classList.toggle("answer", isAnswer);
   block.classList.toggle("prose", !/^\s*[[{]|```/.test(content));
   return [heading, block];
@@ -114,9 +114,15 @@ function stepContent(step, column, marks) {
   if (step.kind === "message") return message(step, column, marks);
   const name = texts[step.name];
   if (step.kind === "model_call") return absent(["Model call ", el("bdi", name), step.figures && `: ${step.figures}`]);
-  const call = step.kind === "skill_load" ? ["Loaded skill ", el("b", name)] : [el("b", name), "args" in step && ` ${texts[step.args]}`];
-  const line = el("p.call", marks.only ? el("mark", call) : call, badges(step, marks));
-  return [line, step.kind === "tool_call" && toolResult(step, column, marks)];
+  const args = texts[step.args];
+  const isLong = args?.startsWith("\n");
+  const call = step.kind === "skill_load" ? ["Loaded skill ", el("b", name)] : [el("b", name), args && !isLong && ` ${args}`];
+  // Long arguments are compared line by line with the other side's unmatched calls of that tool.
+  const isCounterpart = (each) => each.name === step.name && "args" in each && column.otherMarks.get(each).only;
+  const others = isLong && marks.only ? column.other.steps.filter(isCounterpart).map((each) => texts[each.args]) : [];
+  const line = el("p.call", marks.only && !others.length ? el("mark", call) : call, badges(step, marks));
+  const block = isLong && el("pre.arguments", highlighted(args.slice(1), others, PIECES));
+  return [line, block, step.kind === "tool_call" && toolResult(step, column, marks)];
 }
 
 function transcript(column) {
@@ -147,7 +153,7 @@ function transcript(column) {
 function subagentList(call, list) {
   if (!call && !list.lastChild?.matches(".subagent")) list.append(el("li.subagent", el("b", "Subagent")));
   const owner = call ?? list.lastChild;
-  const result = owner.querySelector(":scope > .call + *");
+  const result = owner.querySelector(":scope > :is(.result, .quiet)");
   return owner.querySelector(":scope > .steps") ?? owner.insertBefore(el("ol.steps"), result);
 }
 
@@ -165,38 +171,52 @@ function toolNames(trial) {
   return trial.steps?.filter(({ kind }) => kind === "tool_call").map(({ name }) => name) ?? [];
 }
 
-// It stands for all of `trials`, and shows the first.
-function outcomeButton(trials, texts) {
+function lastWords(trial) {
+  return trial.error ?? trial.gaveUp ?? finalAnswer(trial)?.text;
+}
+
+// For each trial, its last words or, if another ends in the same, the text that fewest of the others have.
+function tellingTexts(trials) {
+  const own = trials.map((trial) => [...new Set([...(trial.steps ?? []).flatMap(({ text, args, result }) => [text, args, result]), ...textsOf(trial)])]);
+  const holders = Map.groupBy(own.flat(), (index) => index);
+  const endings = Map.groupBy(trials, lastWords);
+  const rarest = (indexes) => indexes.filter((index) => index !== undefined).sort((a, b) => holders.get(a).length - holders.get(b).length)[0];
+  return trials.map((trial, at) => (endings.get(lastWords(trial)).length > 1 ? rarest(own[at]) : lastWords(trial)));
+}
+
+// It stands for all of `trials`, and opens the first.
+function outcomeButton(trials, said, texts) {
   const [trial] = trials;
   const [tone, verb] = "error" in trial ? ["error", "errored"] : trial.passed ? ["pass", "passed"] : ["fail", "failed"];
   const tools = toolNames(trial).map((name) => texts[name]);
-  const said = texts[trial.error ?? trial.gaveUp ?? finalAnswer(trial)?.text] ?? "";
-  const preview = [tools.length > 0 && el("span.path", tools.slice(0, 8).join(" → ")), " ", el("bdi", said.slice(0, 200))];
+  const preview = [tools.length > 0 && el("span.preview.path", tools.slice(0, 8).join(" → ")), el("bdi.preview", texts[said]?.slice(0, 200))];
   const source = trial.remembered ? "remembered" : trial.reused && "from the cache";
-  const labels = [trials.length === 1 && trial.answers > 1 && `1 of ${trial.answers} answers`, source];
+  const labels = [source];
   const failed = trial.checks.filter(({ passed }) => !passed).map(({ name }) => texts[name]);
   if (trial.checks.length > 1) labels.push(failed.join(", ").slice(0, 30));
   const tags = labels.filter(Boolean).map((label) => el("span.tag", label));
   const count = trials.reduce((sum, each) => sum + each.count, 0);
-  return toned(tone, el("button", badge(tone, `${number(count)} ${verb}`), tags, el("span.preview", preview)));
+  return toned(tone, el("button", badge(tone, `${number(count)} ${verb}`), tags, preview));
 }
 
 // A model words each answer differently, so many outcomes with the same checks and tools share one button.
-function outcomeList(outcomes, button, chosen) {
+function outcomeList(outcomes, button, chosen, isSearch) {
   const kind = (trial) =>
-    [trial.passed, trial.error, trial.gaveUp, trial.checks.map(({ passed }) => passed), toolNames(trial)].join(";");
+    [trial.passed, "error" in trial, trial.gaveUp, trial.checks.map(({ passed }) => passed), toolNames(trial)].join(";");
   return [...Map.groupBy(outcomes, kind).values()].map((alike) => {
-    const each = alike.map((trial) => button([trial]));
+    const each = tellingTexts(alike).map((said, at) => button([alike[at]], said));
     if (alike.length === 1 || outcomes.length <= UNFOLDED_OUTCOMES) return each;
     const fold = el("details", el("summary", `${alike.length} variants`), el("div.outcomes", each));
-    fold.open = alike.indexOf(chosen) > 0;
-    return [button(alike), fold];
+    fold.open = isSearch && alike.includes(chosen);
+    const endings = new Set(alike.map(lastWords));
+    return [button(alike, endings.size === 1 ? lastWords(alike[0]) : undefined), fold];
   });
 }
 
 function sideHeading(name, side, buttons) {
   const figures = Object.entries(side.figures).map(([key, [, shown]]) => el("div", el("dt", FIGURES[key]), el("dd", shown)));
-  const group = el("div.outcomes", buttons);
+  if (side.rate) figures.unshift(el("div", el("dt", "Pass rate"), el("dd", describeRate(side))));
+  const group = el("div.outcomes", buttons, side.leftOut && absent(`… ${number(side.leftOut)} more passing variants in the JSON report`));
   group.setAttribute("role", "group");
   group.ariaLabel = `How the trials on ${name} ended`;
   return el("header", el("h3", name, " ", el("span", side.trials ? `passed ${side.passes}` : side.passes)), el("dl", figures), group);
@@ -219,8 +239,8 @@ function comparison(item, words) {
   const chosen = SIDES.map((name) => firstChoice(item[name], texts, words));
   const buttons = SIDES.map(() => new Map());
   const columns = SIDES.map((name, side) => {
-    const button = (trials) => {
-      const element = outcomeButton(trials, texts);
+    const button = (trials, said) => {
+      const element = outcomeButton(trials, said, texts);
       element.addEventListener("click", () => {
         chosen[side] = trials[0];
         show();
@@ -228,7 +248,7 @@ function comparison(item, words) {
       buttons[side].set(element, trials);
       return element;
     };
-    return el(`div.side.${name}`, sideHeading(name, item[name], outcomeList(item[name].outcomes, button, chosen[side])));
+    return el(`div.side.${name}`, sideHeading(name, item[name], outcomeList(item[name].outcomes, button, chosen[side], words.length > 0)));
   });
   const both = el("div.sides", columns);
   const diff = item.diff && el("div", answerDiff(item.diff));
@@ -238,7 +258,7 @@ function comparison(item, words) {
     const parts = PARTS.filter(({ has }) => chosen.some(has));
     const marks = compareSteps(chosen);
     SIDES.forEach((name, side) => {
-      const column = { texts, words, trial: chosen[side], other: chosen[1 - side], marks: marks[side] };
+      const column = { texts, words, trial: chosen[side], other: chosen[1 - side], marks: marks[side], otherMarks: marks[1 - side] };
       for (const [button, trials] of buttons[side]) button.ariaPressed = trials.includes(chosen[side]);
       [...columns[side].children].slice(1).forEach((part) => part.remove());
       columns[side].append(...parts.map((part) => el("div", el("h4", part.title), part.show(column))));
