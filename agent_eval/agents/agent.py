@@ -111,6 +111,13 @@ class AgentSettings(Strict):
     def build(self, tree: Tree, session: Session) -> Agent:
         """Raises TrialError if this side is broken, and FatalError if no side could run."""
 
+    def resolved(self, before: "AgentSettings", session: Session) -> Self:
+        """For `compare`, which made it from `before`: with `version: latest` looked up."""
+        return self
+
+    def installs_a_program(self) -> bool:
+        return False
+
     def prompt_paths(self) -> Sequence[str]:
         """The files and folders named here that are meant to reach the model."""
         return ()

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--rubric", metavar="TEXT", help="a criterion for a judge, added to every case")
     parser.add_argument(
-        "--until", metavar="STEP", help="claude-code: the last step, by its number or its text"
+        "--until", metavar="STEP", help="claude-session: the last step, by its number or its text"
     )
     parser.add_argument("--output-key", metavar="KEY", help="langsmith: the one key of `outputs` to check")
     parser.add_argument(

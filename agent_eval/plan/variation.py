@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from agent_eval.agents.agent import AgentSettings
-from agent_eval.agents.programs.installing import latest_version
-from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.checks.tools import SkillUsed, fits
 from agent_eval.config.case_files import read_rules_file
 from agent_eval.config.comparison import repriced
@@ -73,13 +71,7 @@ def _varied(suite: EffectiveSuite, update: dict[str, Any], session: Session) -> 
     agent: AgentSettings = update.get("agent", base)
     if getattr(agent, "price", None) == getattr(base, "price", None):
         agent = repriced(base, agent)
-    if isinstance(agent, ProgramSettings):
-        if agent.executable and agent.version != getattr(base, "version", agent.version):
-            fix = "Set `agent.executable` to the other version's program."
-            raise FatalError("`agent.version` has no effect beside `executable`.", fix=fix)
-        if agent.version == "latest":
-            agent = agent.model_copy(update={"version": latest_version(agent.program.package, session)})
-    fixed = {"agent": agent, "gates": _NO_LIMITS, "guards": [], "probes": 0}
+    fixed = {"agent": agent.resolved(base, session), "gates": _NO_LIMITS, "guards": [], "probes": 0}
     return replace(suite, config=suite.config.model_copy(update=update | fixed))
 
 

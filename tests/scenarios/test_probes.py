@@ -206,7 +206,11 @@ def test_bad_drafts_run_nothing_and_the_good_one_is_kept(start, project, judge):
 def test_without_a_usable_draft_the_file_stays_not_evaluated(start, judge, reply):
     judge.reply = in_turn(reply)
     tied = cases(ORDINARY | {"skill": "other"}) | {OTHER_SKILL: skill("Be kind.", "other")}
-    run = start(tied, untested=[SKILL]).write(CHANGE_B).run().ends("pass")
+    agent = {
+        "type": "command",
+        "run": f"grep -q unknown && cat {SKILL} >/dev/null && echo medium || echo low",
+    }
+    run = start(tied, agent=agent, untested=[SKILL]).write(CHANGE_B).run().ends("pass")
     assert f"not evaluated: {SKILL}" in run.log and "Not probed" in run.log
 
 
@@ -296,7 +300,8 @@ def test_the_judge_is_told_which_skill_leads_to_the_file(start, judge):
 def test_a_renamed_skill_is_not_asked_for_by_its_old_name(start, judge):
     judge.reply = lambda seen: json.dumps({"input": "Is it risky?"})
     loads = behaviour(f"result = {{'skills': [open({SKILL!r}).read().split()[2]]}}")
-    run = start(loads).write({SKILL: skill(name="risk")}).run().ends("pass")
+    run = start(loads).write({SKILL: skill(name="risk")}).run().ends("fail", "lint")
+    assert run.finding("lint")["kind"] == "skill-name"
     assert "Not probed" in run.log and judge.seen
 
 

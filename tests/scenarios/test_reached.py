@@ -174,8 +174,8 @@ def test_own_code_is_covered_by_being_read_whatever_the_agent_reports(project):
 
 def test_an_installed_module_that_no_trial_imports_is_not_evaluated(project):
     start(project, GOOD | {"src/lazy.py": "1"}, "python -m bot", f"cp src/*.py {SITE}")
-    outcome = project.write(STILL_GOOD | {"src/lazy.py": "2"}).run().ends("fail", "coverage")
-    assert [finding["path"] for finding in outcome.report["findings"]] == ["src/lazy.py"]
+    outcome = project.write(STILL_GOOD | {"src/lazy.py": "2"}).run().ends("pass")
+    assert "not evaluated: src/lazy.py" in outcome.log
 
 
 COMPILE = "mkdir out; for f in main unused; do tr a-z A-Z < lib/$f.ts > out/$f.js; done"

@@ -6,11 +6,12 @@ import shlex
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from agent_eval.agents.agent import AgentSettings, Names
 from agent_eval.agents.programs.facts import Program
 from agent_eval.agents.programs.files import SideFiles
+from agent_eval.agents.programs.installing import latest_version
 from agent_eval.agents.programs.judging import ProgramJudge
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import OneOrMore, Text
@@ -65,6 +66,17 @@ class ProgramSettings(AgentSettings):
     @classmethod
     def default_version(cls) -> str:
         return str(cls.model_fields["version"].default)
+
+    def resolved(self, before: AgentSettings, session: Session) -> Self:
+        if self.executable and self.version != getattr(before, "version", self.version):
+            fix = "Set `agent.executable` to the other version's program."
+            raise FatalError("`agent.version` has no effect beside `executable`.", fix=fix)
+        if self.version != "latest":
+            return self
+        return self.model_copy(update={"version": latest_version(self.program.package, session)})
+
+    def installs_a_program(self) -> bool:
+        return not self.executable
 
     @property
     def model_api(self) -> Api:

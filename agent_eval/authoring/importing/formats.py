@@ -42,7 +42,7 @@ FORMATS = {
         goldens.deepeval, ("input expected_output", "input expected_tools"), ("grader",)
     ),
     "pydantic-evals": SourceFormat(goldens.pydantic_evals, (), ("prompt", "grader")),
-    "claude-code": SourceFormat(sessions.convert, ("parentUuid type",), ("grader", "until")),
+    "claude-session": SourceFormat(sessions.convert, ("parentUuid type",), ("grader", "until")),
     "log": SourceFormat(logs.convert, (), ("grader",)),
 }
 _NOT_IMPORTED = {

@@ -39,7 +39,8 @@ class RuleFile:
             raise FatalError("This is code or settings.", fix=fix, path=file.path)
         text = text_of(file.path, project.tree)
         chosen = (select(project.plan.sides, suite, [file], run_all=False) for suite in project.readers(file))
-        selections = [replace(each, cases=[*each.cases, *each.spot_checks]) for each in chosen if each]
+        # Each rule costs a run of every case, so other skills' cases are tried only where the file has none.
+        selections = [replace(each, cases=[*(each.cases or each.spot_checks)]) for each in chosen if each]
         return cls(file, text, rules_in(file.path, text), selections)
 
     @property

@@ -171,8 +171,7 @@ class _Tester:
         usual = PROGRAMS[kind].model_validate({"type": kind})
         named = (each for each in (suite.agents[side], suite.config.agent) if isinstance(each, type(usual)))
         settings, program = next(named, usual), usual.program
-        agents = [each.config.agent for each in self._plan.suites]
-        installs = any(isinstance(each, ProgramSettings) and not each.executable for each in agents)
+        installs = any(each.config.agent.installs_a_program() for each in self._plan.suites)
         is_there = is_installed(program.package, program.command, usual.version)
         if settings is usual and not (installs or is_there):
             raise FatalError("It is not installed.", fix=f"A suite with `type: {kind}` would install it.")
