@@ -1,4 +1,4 @@
-# GitHub builds this in every job that uses the action, without a cache: each second counts.
+# Except at a release, GitHub builds this in every job that uses the action, without a cache: each second counts.
 ARG BASE=python:3.13-slim-trixie
 FROM ${BASE}
 

@@ -68,7 +68,7 @@ test-runner: .venv/.dev $(ACT) ## Run the composite action with act; needs unsha
 test-promptfoo: .venv/.dev ## Check that imported cases get promptfoo's own verdicts; needs npm
 	$(BIN)/pytest -m promptfoo tests/importing
 
-test-image: .venv/.dev ## Build the image and run the action in it; needs Docker, or root, buildah and mmdebstrap
+test-image: .venv/.dev ## Build the image, run the action in it, and try a release; needs buildah, skopeo, docker-registry, and Docker or root and mmdebstrap
 	$(BIN)/pytest -m image tests/image --capture=no
 
 test-model: .venv/.dev $(MODEL)/.ready $(if $(LARGE),$(MODEL)-3b/model.gguf) ## Run the gate on a small real model; LARGE=1 takes a 3B one, and needs cmake and a C++ compiler

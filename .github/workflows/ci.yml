@@ -32,6 +32,8 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: ${{ matrix.python }}
+      - if: contains(matrix.targets, 'test-image')
+        run: sudo apt-get update -qq && sudo apt-get install -qq buildah docker-registry skopeo
       - run: xargs make --keep-going <<<"$TARGETS"
         env:
           TARGETS: ${{ matrix.targets }}
