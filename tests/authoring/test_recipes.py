@@ -69,7 +69,7 @@ def test_the_recipe_leads_to_a_red_run(project, title, tmp_path):
     with GeminiModel() as model:
         model.reply = lambda seen: "At nine." if "open at 9" in json.dumps(seen.body) else "Never."
         agent = recipe | {"base_url": model.url + "/v1" * (recipe["api"] != "anthropic")}
-        files = PROJECTS[title] | cases(case) | {"rules.txt": "We open at 9."}
-        project.start(files, agent=agent, paths=["rules.txt"], blame=False)
+        files = PROJECTS[title] | cases(case) | {"rules.txt": "We open at 9.", "agent.py": None}
+        project.start(files, agent=agent, paths=["rules.txt", *PROJECTS[title]], blame=False)
         run = project.write({"rules.txt": "We are closed."}).run()
-    run.ends("fail", "regression")
+    run.ends("fail", "regression", "score")

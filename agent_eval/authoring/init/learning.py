@@ -17,7 +17,7 @@ def tried(choice: AgentChoice, scan: RepositoryScan, session: Session) -> tuple[
     assert own
     settings = (HttpSettings if own.service else CommandSettings).model_validate(choice.agent(scan))
     seen = try_agent(settings, scan.tree, SuiteConfig.model_fields["timeout_s"].default, session)
-    if own.service and seen.answer_path and not ("answer" in own.service and seen.has_reply):
+    if own.service and seen.answer_path:
         own = own._replace(service=own.service | {"answer": seen.answer_path})
         seen = replace(seen, error=None, answer=seen.at_answer_path)
     folders = tuple(source for source in own.sources if source.endswith("/"))
