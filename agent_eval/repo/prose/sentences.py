@@ -6,17 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-from markdown_it import MarkdownIt
-
 from agent_eval.repo.skills import split_skill
 
 JAPANESE = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]")
 CODE_SPAN = re.compile(r"(?<!`)(`{1,3})(?!`).{1,500}?(?<!`)\1(?!`)", re.DOTALL)
 CLOSERS = "*_)\"'”’」』）"
 
-# Prompts often hold their rules between tags, which would make one opaque block of them, and indent
-# them there, which would make them code.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["inline", "code"])
 # No sentence holds or crosses this.
 _WALL = "\0"
 _NO_PROSE = re.compile(
@@ -80,7 +75,12 @@ class _File:
         self._view = _COMMENT.sub(lambda found: _blank(found[0]), view)
 
     def sentences(self) -> Iterator[Sentence]:
-        tokens = _MARKDOWN.parse(self._view)
+        from markdown_it import MarkdownIt
+
+        # Prompts often hold their rules between tags, which would make one opaque block of them, and indent
+        # them there, which would make them code.
+        parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["inline", "code"])
+        tokens = parser.parse(self._view)
         for index, token in enumerate(tokens):
             if token.type == "paragraph_open" and token.map:
                 opens_item = index > 0 and tokens[index - 1].type == "list_item_open"
