@@ -15,7 +15,7 @@ MEMORY = $(shell findmnt -nbo AVAIL,OPTIONS /dev/shm 2>/dev/null | awk '$$1 > 2e
 PYTEST = $(if $(MEMORY),TMPDIR=$(MEMORY)) $(BIN)/pytest -n auto --dist worksteal -o tmp_path_retention_policy=failed
 INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test test-slow lint lint-workflows test-openapi test-install test-browser test-agents test-sdks test-frameworks test-runner test-image test-model test-promptfoo bench schemas picture pins
+.PHONY: help demo test test-slow lint lint-workflows test-openapi test-install test-browser test-agents test-sdks test-frameworks test-runner test-image test-model test-promptfoo bench schemas reference picture pins
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -79,6 +79,9 @@ bench: .venv/.dev ## Measure the statistics and the speed, beside promptfoo and 
 
 schemas: .venv/.dev ## Rewrite the JSON Schemas for editors
 	for kind in config cases; do $(BIN)/agent-eval schema $$kind >schemas/$$kind.json; done
+
+reference: schemas ## Rewrite those, and the generated parts of docs/reference
+	$(BIN)/python docs/generate_reference.py
 
 picture: .venv/.dev $(MODEL)/.ready ## Redraw docs/comment.png from a run on that model; needs Chromium
 	@mkdir -p .cache

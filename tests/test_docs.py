@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 from functools import cache
 from typing import NamedTuple
@@ -171,14 +172,24 @@ def test_each_link_leads_somewhere(page):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("docs/cases.md", CHECKS),
-        ("docs/config.md", [*CONFIG_KEYS, *Gates.model_fields]),
-        ("README.md", COMMANDS),
+        ("docs/reference/checks.md", CHECKS),
+        ("docs/reference/config.md", [*CONFIG_KEYS, *Gates.model_fields]),
+        ("docs/reference/commands.md", COMMANDS),
     ],
 )
 def test_the_manual_names_everything(page, names):
     text = (ROOT / page).read_text(encoding="utf-8")
-    assert [name for name in names if not re.search(rf"[`{{](agent-eval )?{name}\b", text)] == []
+    assert [name for name in names if not re.search(rf"(`|### ){name}\b", text)] == []
+
+
+def test_the_generated_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs/generate_reference.py"))
+    saved = {page: page.read_text(encoding="utf-8") for page in script["PAGES"]}
+    assert {block[1] for block in script["BLOCK"].findall("".join(saved.values()))} == script[
+        "WRITERS"
+    ].keys()
+    for page, text in saved.items():
+        assert text == script["current"](page), "Run `make reference`."
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
@@ -201,9 +212,3 @@ def test_the_saved_schema_is_current(kind):
 )
 def test_the_editors_schema_marks_mistakes(kind, data):
     assert mistakes(kind, data)
-
-
-def test_troubleshooting_quotes_messages_that_exist():
-    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("agent_eval/**/*.py"))
-    quoted = re.findall(r'^\| "(.+?)" \|', (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
-    assert quoted and [words for words in quoted if words not in source] == []

@@ -234,7 +234,7 @@ def test_shards_are_limited_in_number_and_size(project):
 
 
 def test_the_manual_gives_each_limit():
-    page = (ROOT / "docs/limits.md").read_text()
+    page = (ROOT / "docs/reference/limits.md").read_text()
     for name, value in vars(limits).items():
         if name.isupper():
             spellings = (f"{value:,}", f"{value / 1024:g} KiB", f"{value / MIB:g} MiB")

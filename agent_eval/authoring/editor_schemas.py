@@ -14,7 +14,7 @@ from agent_eval.agents.registry import AGENTS, JUDGES
 from agent_eval.checks.registry import CHECKS
 from agent_eval.config.cases import Case
 from agent_eval.config.settings import SuiteConfig, TopLevel
-from agent_eval.core.schema import Strict, as_list
+from agent_eval.core.schema import as_list
 from agent_eval.models.settings import ModelSettings
 
 Json = dict[str, Any]
@@ -128,7 +128,7 @@ def _document(title: str, schema: Json, definitions: Json) -> Json:
 def field_docs(model: type) -> dict[str, str]:
     docs: dict[str, str] = {}
     for kind in reversed(model.__mro__):
-        if not issubclass(kind, Strict):
+        if not kind.__module__.startswith("agent_eval."):
             continue
         definition = ast.parse(inspect.getsource(kind)).body[0]
         for statements in pairwise(ast.iter_child_nodes(definition)):

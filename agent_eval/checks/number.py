@@ -18,7 +18,7 @@ _LONGEST = 200
 
 class CloseTo(Check):
     close_to: float
-    """A number that the whole answer equals, or is near."""
+    """A number that the whole answer equals, or is near. `1,200.50`, `$3` and `12%` (as 12) count."""
     within: NonNegativeFloat = 0
     """How far from it the answer may be."""
 

@@ -41,7 +41,7 @@ def _objects(text: str) -> Iterator[Any]:
 
 class JsonSchema(Check):
     json_schema: JsonObject
-    """A JSON Schema that the answer's JSON meets. With `{}`, any JSON does."""
+    """A JSON Schema that the answer's JSON meets. `format` is not checked, and no `$ref` is fetched."""
     fenced: bool = True
     """Whether the JSON may be in a fenced block."""
     embedded: bool = False

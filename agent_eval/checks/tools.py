@@ -140,7 +140,7 @@ class ToolNotCalled(Check):
     passes_if_nothing_happens = True
 
     tool_not_called: CallPatterns
-    """A tool that is not even tried. Of a list, none is."""
+    """A tool that is not even tried, not in an unreadable call or as text either. Of a list, none is."""
 
     def grade(self, context: CheckContext) -> CheckResult:
         written = list(written_calls(context.transcript))

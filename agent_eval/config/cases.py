@@ -34,7 +34,7 @@ class Case(Scenario):
     checks: OneOrMore[AnyCheck] = []
     """A trial passes when all of these do."""
     critical: bool = False
-    """Gives the case more trials, and the stricter `critical` gate."""
+    """Gives the case at least 5 trials, and the `critical` gate. Its regression cannot be accepted."""
     description: str | None = None
     tags: OneOrMore[Text] = []
     """For `run --tag`."""

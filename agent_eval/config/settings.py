@@ -35,23 +35,23 @@ class Guard(TextExpectations):
 
 class SuiteConfig(Strict):
     paths: Annotated[OneOrMore[PatternText], Field(min_length=1)]
-    """Gitignore patterns for the files that shape the agent's behaviour."""
+    """Patterns for the files that shape the agent's behaviour. A change to one runs cases."""
     ignore: OneOrMore[PatternText] = []
     """Files that are never behaviour, whatever else says so."""
     untested: OneOrMore[PatternText] = []
     """Behaviour files that have no cases yet, and so need no coverage."""
     cases: Annotated[OneOrMore[PatternText], Field(min_length=1)]
-    """Patterns for the case files."""
+    """Patterns for the case files. Each must find a file."""
     agent: AnyAgent
     """What runs the cases."""
     judge: AnyJudge | None = None
-    """The model, or the vendor's program, that grades `rubric` checks and plays a simulated `user`."""
+    """A model API, or a vendor's program by `type`. It grades rubrics, plays users and drafts cases."""
     defaults: Scenario = Field(default_factory=Scenario)
     """Keys for every case that does not set them itself."""
     probes: Annotated[int, Field(ge=0, le=limits.PROBES)] = 0
     """The most cases that the judge drafts from the diff of each changed file, to run on both sides."""
     guards: list[Guard] = []
-    """Static checks on head, made before any money is spent."""
+    """Static checks on head. If one fails, no case runs."""
     graders: OneOrMore[PatternText] = []
     """The files that guards and checks grade with, beyond those that their commands name. `!` frees one."""
     trials: Trials = 2
@@ -59,9 +59,9 @@ class SuiteConfig(Strict):
     concurrency: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] = 8
     """Trials at a time."""
     timeout_s: Annotated[float, Field(gt=0, le=limits.TIMEOUT_SECONDS)] = 300
-    """The longest that one trial may take."""
+    """The longest that one trial with all its turns may take, or one `setup`, guard, script or judge call."""
     max_spend_usd: PositiveFloat = 20
-    """Reaching this is an error."""
+    """Reaching this stops the run with an error, and so does a round that would clearly pass it."""
     blame: bool = True
     """Whether a regressed case is run on parts of the change, to find the hunk that broke it."""
     gates: Gates = Field(default_factory=Gates)

@@ -70,6 +70,7 @@ class Finding(Part):
     blame: Blame | None = None
     probe: Probe | None = None
     acceptable: bool = False
+    """Whether the token can clear it. Once `accepted`, it does not count in the verdict."""
     accepted: bool = False
     accepted_by: str | None = None
 

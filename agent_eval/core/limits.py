@@ -1,32 +1,29 @@
-"""Sizes past which input is refused."""
+"""Sizes past which input is refused. `make reference` puts each comment into the manual."""
 
 MIB = 1024 * 1024
 
-RULES_FILE_BYTES = 8 * MIB
-NESTING = 64
-YAML_VALUES = 1_000_000
-# A mapping takes so many times the memory of another value, and counts as that many.
-MAPPING_VALUES = 5
-TOOL_NAMES = 50_000
-EXPANDED_CHARACTERS = 32 * MIB
-CASES = 20_000
-TRIALS = 1_000
-REPLIES = 100
-PROBES = 20
-CONCURRENCY = 256
-TIMEOUT_SECONDS = 86_400
-PATTERN_VARIANTS = 256
-PATTERN_WILDCARDS = 8
-SYMLINK_HOPS = 40
-SYMLINK_NAMES = 200_000
-ANSWER_BYTES = MIB
-# A model's whole reply, or an agent program's stream of events.
-STREAM_BYTES = 32 * MIB
-# An agent program's log repeats what its stream of events says once.
-LOG_BYTES = 8 * STREAM_BYTES
-MUTATED_FILE_BYTES = 256 * 1024
-MUTANTS_BYTES = 32 * MIB
-SHARDS = 256
-SHARD_BYTES = 512 * MIB
-REGEX_SECONDS = 2
-REGEX_REPEATS = 100_000
+RULES_FILE_BYTES = 8 * MIB  # A config, a case file or an agent's settings file
+NESTING = 64  # Levels of nesting in such a file
+YAML_VALUES = 1_000_000  # Values in such a file, with YAML aliases expanded
+MAPPING_VALUES = 5  # Values that one mapping counts as, since it takes more memory
+TOOL_NAMES = 50_000  # Tools that the checks of one file name
+EXPANDED_CHARACTERS = 32 * MIB  # Text in one file, with YAML aliases expanded
+CASES = 20_000  # Cases in one suite
+TRIALS = 1_000  # `trials`
+REPLIES = 100  # `replies` of one case, and `max_replies`
+PROBES = 20  # `probes`
+CONCURRENCY = 256  # `concurrency`, and an `http` agent's `instances`
+TIMEOUT_SECONDS = 86_400  # `timeout_s`
+PATTERN_VARIANTS = 256  # Patterns that the braces of one pattern give
+PATTERN_WILDCARDS = 8  # Wildcards in one pattern
+SYMLINK_HOPS = 40  # Symlinks on the way to one file
+SYMLINK_NAMES = 200_000  # Names that symlinked folders add
+ANSWER_BYTES = MIB  # An answer
+STREAM_BYTES = 32 * MIB  # A request, a reply, a program's output, or a file that a check reads
+LOG_BYTES = 8 * STREAM_BYTES  # An agent program's log, which repeats its output
+MUTATED_FILE_BYTES = 256 * 1024  # A file for `mutate` or `suggest`
+MUTANTS_BYTES = 32 * MIB  # The JSON that `suggest --mutants` reads
+SHARDS = 256  # Shards in one run
+SHARD_BYTES = 512 * MIB  # One shard's report
+REGEX_SECONDS = 2  # One regex on one text
+REGEX_REPEATS = 100_000  # Repeats that one regex demands, where `(a{100}){100}` is 10,000

@@ -146,6 +146,7 @@ class PlannedSuite(Part):
     name: str | None
     cases: list[str]
     resting: list[str]
+    """The cases that are skipped, as the change does not reach them."""
     calls: int
     """For the first round. Cases that look worse take more."""
     because: list[str]

@@ -139,6 +139,7 @@ class CaseResult(_Copied):
     known_failing: str | None = None
     input: list[Message] = []
     status: Status
+    """`failing` means on both sides."""
     answer_change: float | None = None
     """Set if head still passes, and its answers differ from base's by more than base's differ from each
     other. From 0 (nearly the same words) to 1 (no word in common). The two examples show the change."""
@@ -153,6 +154,7 @@ class Report(Part):
 
     format: Literal[1] = 1
     mode: Literal["run", "plan", "shard", "remember", "compare"] = "run"
+    """The `pass` of a plan or a shard only means that the diff alone shows no finding."""
     difference: Literal["better", "worse", "none"] | None = None
     """The result of `compare`. None if an error left it open."""
     evaluated: bool = False
@@ -175,17 +177,21 @@ class Report(Part):
     suites: list[PlannedSuite] = []
     history: list[SuiteHistory] = []
     notes: list[str] = []
+    """Remarks that do not affect the verdict."""
     manual_url: str | None = None
     """The address of this version's `docs` folder, where it is known."""
     agent_calls: int = 0
     """The trials that ran."""
     model_calls: int = 0
+    """Those that were paid for. Recordings answered the `replayed_calls`."""
     replayed_calls: int = 0
     reused_trials: int = 0
+    """From the cache. The calls and the spend leave them out."""
     spend_usd: float | None = None
     duration_s: float = 0
     cases: list[Annotated[CaseResult, _OWN_SCHEMA]] = []
     shard: Annotated[Shard, _OWN_SCHEMA] | None = None
+    """What a shard hands to `merge`."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -37,5 +37,5 @@ def test_the_manual_names_every_json_field():
 
     schema = WithEveryPart.model_json_schema(mode="serialization")
     fields = {field for part in (schema, *schema["$defs"].values()) for field in part.get("properties", ())}
-    manual = (Path(__file__).parents[2] / "docs" / "reports.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/report.md").read_text(encoding="utf-8")
     assert fields - set(re.findall(r"`(\w+)`", manual)) == set()
