@@ -26,7 +26,11 @@ from agent_eval.repo.readers.yaml_reader import read_yaml
 from tests.support.fake_model import FakeModel
 from tests.support.project import ROOT
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/README.md")])
+PAGES = sorted(
+    page
+    for each in ("*.md", "docs/**/*.md", "examples/README.md", "benchmarks/*.md")
+    for page in ROOT.glob(each)
+)
 CONFIG_KEYS = {*SuiteConfig.model_fields, *TopLevel.model_fields}
 LEAST_CONFIG = {"paths": "AGENTS.md", "cases": "evals/*.yml", "agent": {"type": "command", "run": "true"}}
 
@@ -115,7 +119,11 @@ MODEL_NAME = re.compile(r"\b(?:claude-(?:haiku|sonnet|opus)|gemini|gpt)-[0-9][\w
 def test_the_manual_and_the_examples_name_only_the_default_models():
     """Models are retired, and a name that is written in one place is replaced everywhere."""
     # Measurements and history name the model that was used at the time.
-    pages = [page for page in PAGES if page.name not in ("CHANGELOG.md", "benchmarks.md")]
+    pages = [
+        page
+        for page in PAGES
+        if not re.match("CHANGELOG|(docs/)?benchmarks", page.relative_to(ROOT).as_posix())
+    ]
     others = {
         (str(path.relative_to(ROOT)), name)
         for path in (*pages, *ROOT.glob("examples/**/*.yml"))
@@ -130,7 +138,7 @@ def test_a_default_model_has_a_price_so_that_the_spend_cap_holds(name):
     assert list_tariff(name)
 
 
-@each([block for block in blocks("yaml", [ROOT / "docs/models.md"]) if "headers:" in block.text])
+@each([block for block in blocks("yaml", [ROOT / "docs/how-to/models.md"]) if "headers:" in block.text])
 def test_a_recipe_works_for_the_agent_and_the_judge(block, project):
     (settings,) = yaml.safe_load(block.text).values()
     settings.pop("type", None)
