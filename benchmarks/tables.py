@@ -1,4 +1,4 @@
-"""Markdown tables, as docs/benchmarks.md has them."""
+"""Markdown tables, as benchmarks/README.md has them."""
 
 
 def print_row(*cells: str) -> None:

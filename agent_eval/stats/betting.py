@@ -1,4 +1,4 @@
-"""Sequential tests, as bets against "nothing changed". docs/gates.md has the argument.
+"""Sequential tests, as bets against "nothing changed". docs/verdict.md has the argument.
 
 Every bet is fair at best when nothing changed, and is placed before its trials are seen. So
 a stake of `alpha` grows to 1 with a chance of at most `alpha`, however long the betting goes on.
