@@ -9,7 +9,9 @@ import pytest
 from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.registry import PROGRAMS
 from tests.programs.kits import CLAUDE_CODE, described
+from tests.support.fake_github import FakeGitHub
 from tests.support.project import ORDINARY, cases, config
+from tests.support.runner import run_action
 
 pytestmark = pytest.mark.agents
 only_claude_code = pytest.mark.parametrize("kit", [CLAUDE_CODE], ids=["claude-code"])
@@ -17,6 +19,7 @@ TEXT = "Always run the whole suite before a release.\n"
 SKILL, HOOKS, SCRIPT = "p/skills/ship/SKILL.md", "p/hooks/hooks.json", "p/hooks/run.sh"
 PLUGIN = {"p/.claude-plugin/plugin.json": '{"name": "p"}'}
 RUN = 'sh "${CLAUDE_PLUGIN_ROOT}/hooks/run.sh"'
+BLOCKING = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "Stop")
 CONTEXT = """echo '{{"hookSpecificOutput": {{"hookEventName": "SessionStart", "{}":
 "Always run the whole suite of tests before you make a release"}}}}'
 """
@@ -61,7 +64,7 @@ def test_only_loads_that_newly_abort_are_findings(load):
         command: described("go", bad, hidden),
         old: described("old", f"{bad} More."),
         subagent: described("aide", TEXT),
-        "p/skills/new/SKILL.md": described("other", TEXT, hidden),
+        "p/skills/new/SKILL.md": described("other", TEXT, hidden.replace("true", "True")),
     }
     findings, notes = load(base, head)
     assert sorted(findings) == [("load-aborted", command), ("load-aborted", SKILL)]
@@ -85,8 +88,11 @@ def test_the_defaults_apply(load):
         ("SessionStart", f"echo {TEXT}", "echo Say other words than before.\n", None),
         ("PreToolUse", "exit 0\n", "exit 2\n", None),
         ("SessionStart", "exit 1\n", "exit 3\n", None),
+        ("SessionStart", "say() { :; }\nsay\n", "tell() { :; }\nsay\n", "hook-fails"),
+        *((event, "exit 0\n", "if true; then\n", "hook-fails") for event in BLOCKING),
     ],
-    ids=["ends early", "on a tool", "wrong key", "other words", "now blocks", "failed before"],
+    ids=["ends early", "on a tool", "wrong key", "other words", "now blocks", "failed before", "renamed"]
+    + [f"syntax error on {event}" for event in BLOCKING],
 )
 def test_a_hook_that_broke_is_told_from_one_that_changed(load, event, old, new, kind):
     assert load(hooks(event) | {SCRIPT: old}, {SCRIPT: new}) == ([(kind, SCRIPT)] if kind else [], "")
@@ -109,6 +115,58 @@ def test_what_is_no_break(load, project, agent, head, note):
     base = hooks("SessionStart") | {SCRIPT: f"echo {TEXT}"}
     findings, notes = load(base, head, agent=agent | {"env": ["MARK"]})
     assert not findings and note in notes and bool(notes) == bool(note)
+
+
+@only_claude_code
+def test_a_module_that_the_change_renames_is_not_one_that_the_machine_lacks(load):
+    base = hooks("SessionStart", 'python3 "${CLAUDE_PLUGIN_ROOT}/hooks/run.py"')
+    base |= {"p/hooks/run.py": "import own_rules\n", "p/hooks/own_rules.py": ""}
+    findings, notes = load(base, {"p/hooks/own_rules.py": None, "p/hooks/rules.py": ""})
+    assert [kind for kind, _ in findings] == ["hook-fails"] and not notes
+
+
+@only_claude_code
+@pytest.mark.parametrize(
+    ("other", "new", "kind"),
+    [
+        ("no-such-program", CONTEXT.format("context"), "text-not-sent"),
+        ("true", "sleep 0.2; exit 1\n", "hook-fails"),
+    ],
+    ids=["on both sides", "on head"],
+)
+def test_a_hook_that_lacks_a_program_hides_no_other(load, other, new, kind):
+    both = [{"type": "command", "command": line} for line in (RUN.replace("run.sh", "other.sh"), RUN)]
+    base = {HOOKS: json.dumps({"hooks": {"SessionStart": [{"hooks": both}]}}), "p/hooks/other.sh": other}
+    base[SCRIPT] = CONTEXT.format("additionalContext")
+    assert load(base, {"p/hooks/other.sh": "no-such-program", SCRIPT: new})[0] == [(kind, SCRIPT)]
+
+
+@only_claude_code
+def test_another_finding_on_the_file_hides_no_aborted_load(load):
+    findings, _ = load({SKILL: described("ship")}, {SKILL: described("ship", "[Steps](steps.md) !`touch x`")})
+    assert sorted(findings) == [("load-aborted", SKILL), ("missing-file", SKILL)]
+
+
+@only_claude_code
+def test_the_fault_is_named_when_the_cases_stop_for_lack_of_a_key(project, kit, gate_env):
+    path = kit.skill_path()
+    project.env |= gate_env | {kit.key_name: ""}
+    project.start({path: described("triage")}, agent={"type": kit.type}, paths=[path])
+    run = project.commit({path: described("triage", "!`touch x`")}).run().ends("fail", "lint", "error")
+    assert run.finding("lint")["kind"] == "load-aborted" and kit.key_name in run.finding("error")["message"]
+
+
+@only_claude_code
+@pytest.mark.parametrize(("runner", "kinds"), [("github-hosted", ["load-aborted"]), ("self-hosted", [])])
+def test_a_fork_has_the_load_test_only_where_its_code_may_run(project, agent, gate_env, runner, kinds):
+    path = ".claude/skills/ship/SKILL.md"
+    project.start({path: described("ship")}, agent=agent, untested=[path])
+    project.commit({path: described("ship", "!`touch x`")})
+    env = {"XDG_CACHE_HOME": gate_env["XDG_CACHE_HOME"], "RUNNER_ENVIRONMENT": runner}
+    with FakeGitHub() as github:
+        github.writable = set()
+        run = run_action(project, github, fork=True, env=env)
+    assert [each["kind"] for each in run.report["findings"]] == kinds and bool(run.code) == bool(kinds)
 
 
 @only_claude_code

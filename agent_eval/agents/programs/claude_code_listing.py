@@ -62,7 +62,7 @@ def described(tree: Tree, plugins: Sequence[Plugin]) -> dict[str, set[str]]:
     found = {}
     for path, prefix, name in _candidates(tree, plugins):
         header = split_skill(tree.text(path) or "")[0]
-        if header.get("disable-model-invocation") != "true":
+        if str(header.get("disable-model-invocation")).lower() != "true":
             own = header.get("name") or name
             # A plugin's subagent keeps its subfolder before its own name.
             nested = ":".join([*name.split(":")[:-1], str(own)])

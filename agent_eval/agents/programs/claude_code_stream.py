@@ -25,6 +25,14 @@ QUESTION_TOOL = "AskUserQuestion"
 SKILL_START = re.compile(r"Base directory for this skill: (.+)")
 _COMMAND = re.compile(r"<command-message>.*\n<command-name>/?(.+)</command-name>")
 _CONTENTS = re.compile(r"^Contents of (/.+?)(?: \(.*\))?:$", re.MULTILINE)
+_BLOCKED = re.compile(
+    r"(\w+)(?::\S+ hook error| hook feedback| operation blocked by hook):\s+\[(.*?)\]: (.*)", re.DOTALL
+)
+# A shell or Python exits with 2 for these, which is also how a hook blocks on purpose.
+_CANNOT_RUN = re.compile(
+    r": (?:line )?\d+: (?:[Ss]yntax error|unexpected EOF|Bad substitution|(?:\.: )?cannot open"
+    r"|\w+: (?:Illegal option|parameter not set))|python[\d.]*: can't open file"
+)
 _LOST = re.compile(r"connect|timed out|timeout|overloaded|server error|mid-response", re.IGNORECASE)
 # A deny rule on a whole tool removes it, and no denial is listed.
 _REMOVED = "No such tool available"
@@ -173,7 +181,12 @@ def _read_loading(record: Json, log: ProgramLog) -> None:
             log.context.append(text_of(content))
         case {"type": "hook_non_blocking_error", "hookEvent": on, "command": line, "exitCode": code, **rest}:
             log.failed_hooks.append(FailedHook(on, line, code, text_of(rest.get("stderr"))))
+        case {"type": "hook_blocking_error", "hookEvent": on, "blockingError": {"blockingError": str(said)}}:
+            _read_block(f"{on} hook feedback: {said}", log)
+    if record.get("permissionDecision", {}).get("source") == "hook":
+        _read_block(str(record.get("toolUseResult")).removeprefix("Error: "), log)
     for text in (*_user_texts(record), str(record.get("content"))):
+        _read_block(text, log)
         if text.startswith("<local-command-stderr>"):
             log.aborted_load = text
     for text in _user_texts(record):
@@ -181,6 +194,11 @@ def _read_loading(record: Json, log: ProgramLog) -> None:
             log.skill_files.append(f"{skill[1]}/{SKILL_FILE}")
         elif command := _COMMAND.match(text):
             log.skills.append(command[1])
+
+
+def _read_block(text: str, log: ProgramLog) -> None:
+    if (found := _BLOCKED.match(text)) and _CANNOT_RUN.search(found[3]):
+        log.failed_hooks.append(FailedHook(found[1], found[2], 2, found[3]))
 
 
 def _user_texts(record: Json) -> Iterator[str]:

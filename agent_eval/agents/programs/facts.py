@@ -89,6 +89,9 @@ class Loading:
     listing: Callable[[Tree, str], Listing] | None = None
     """Takes the model that the config names, if any."""
 
+    def hides(self, header: Mapping[str, object]) -> bool:
+        return self.hiding_key is not None and str(header.get(self.hiding_key)).lower() == "true"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Program:

@@ -112,7 +112,10 @@ def transcript_of(run: ProgramRun, task: Task, files: SideFiles) -> Transcript:
         files_read=tuple(path for path in read if path not in task.files) if knows_files else None,
         names_only=tuple(log.names_only),
         broken_plugins=tuple(log.broken_plugins),
-        failed_hooks=tuple(replace(each, output=relative(each.output, folder)) for each in log.failed_hooks),
+        failed_hooks=tuple(
+            replace(each, command=relative(each.command, folder), output=relative(each.output, folder))
+            for each in log.failed_hooks
+        ),
         aborted_load=log.aborted_load,
     )
 

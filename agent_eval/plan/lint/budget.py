@@ -102,7 +102,7 @@ def over_budget(files: LintedFiles, base: LintedFiles | None, changed: Collectio
 def _description(files: LintedFiles, each: Definition) -> str | None:
     """None for one that is not listed at all."""
     header, rules = files.header(each.path), each.loading
-    if rules.hiding_key and header.get(rules.hiding_key) == "true":
+    if rules.hides(header):
         return None
     return " - ".join(str(header[key]).strip() for key in rules.description_keys if header.get(key))
 

@@ -60,6 +60,10 @@ def broken_links(files: LintedFiles, concerns: Callable[[str], bool], before: Ea
             yield Problem("outside-plugin", path, line, cause, "Move that file into the plugin.", target)
 
 
+def _linked(text: str) -> list[str]:
+    return [unquote((link[1] or link[2]).partition("#")[0]) for link in _LINK.finditer(text)]
+
+
 def _folders(path: str) -> list[str]:
     """Where a path in this file may start: at the file, at its skill, or at any folder above."""
     return [posixpath.normpath(folder) for folder in PurePosixPath(path).parents]
@@ -94,7 +98,7 @@ class _Document:
         body = split_skill(self.text)[1]
         for block in prose_blocks(body):
             prose = _CODE_SPAN.sub(" ", block)
-            targets = [unquote((link[1] or link[2]).partition("#")[0]) for link in _LINK.finditer(prose)]
+            targets = _linked(prose)
             targets += _IMPORT.findall(prose) if not self._skill else []
             for line in block.splitlines() if self._skill else ():
                 if "/" in line and not _is_example(line, body):
@@ -129,9 +133,7 @@ class _Document:
         if not self._plugin or not self._plugin.root or "../" not in self.text:
             return
         root = self._plugin.root
-        links = (
-            (self._folders[0], (link[1] or link[2]).partition("#")[0]) for link in _LINK.finditer(self.text)
-        )
+        links = ((self._folders[0], target) for target in _linked(self.text))
         rooted = ((root, target) for from_plugin, target in _ROOTED.findall(self.text) if from_plugin)
         for start, target in (*links, *rooted):
             place = posixpath.normpath(posixpath.join(start, target))
@@ -155,9 +157,7 @@ class _Document:
     def lost(self, base: Tree, old_path: str) -> Iterator[str]:
         """What the text still names, and base had."""
         old_folders = _folders(old_path)
-        links = (
-            ("", unquote((link[1] or link[2]).partition("#")[0]), 0) for link in _LINK.finditer(self.text)
-        )
+        links = (("", target, 0) for target in _linked(self.text))
         words = ((m[1] or "", m[2], m.start()) for pattern in _PATHS for m in pattern.finditer(self.text))
         for variable, target, place in (*links, *words):
             if "/" not in target and "." not in target:

@@ -29,7 +29,7 @@ from agent_eval.plan.plan import Plan
 from agent_eval.repo.skills import split_skill
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.cut_off import kept_lines
-from agent_eval.run.load_test.faults import NOT_HERE, new_faults
+from agent_eval.run.load_test.faults import new_faults
 from agent_eval.run.load_test.targets import Target, targets
 from agent_eval.run.trials.projects import Project, in_fixture
 from agent_eval.run.trials.world import TrialWorld
@@ -45,6 +45,9 @@ _TIMEOUT_S = 120
 _REPLY = '{"ok": true}'
 _START = "Start."
 _UNSET = "AGENT_EVAL_NO_KEY"
+# Such a finding already says why its file does not load or run. Accepting any other must hide nothing.
+_EXPLAINED = {"frontmatter", "file-name", "name-clash", "manifest", "script", "line-ends"}
+_EXPLAINED |= {"broken-hook", "broken-permission", "long-instructions", "long-skill"}
 
 _Result = tuple[list[Finding], str | None]
 """The findings, and why something was not tested."""
@@ -52,7 +55,7 @@ _Result = tuple[list[Finding], str | None]
 
 def load_tested(plan: Plan, session: Session) -> Plan:
     """Adds its findings and notes. Its trials are no evidence for coverage: loading is not behaving."""
-    reported = {finding.path for finding in plan.findings if finding.gate == "lint"}
+    reported = {finding.path for finding in plan.findings if finding.kind in _EXPLAINED}
     wanted = [each for each in targets(plan) if _is_wanted(plan, each) and not reported >= set(each.paths)]
     if not wanted:
         return plan
@@ -108,9 +111,9 @@ class _Tester:
                 return [], f"It does not load on base either. {head.gave_up}"
             if needs_base and target.base and not faults and _has_no_text(sides, target.paths[0], head):
                 return [], "Its text reached the model on neither side."
-            now = {(each.kind, each.path): each for each in faults if not NOT_HERE.search(each.message)}
+            now = {(each.kind, each.path): each for each, is_lack in faults[::-1] if not is_lack}
             if faults and not now:
-                return [], f"It needs something that this machine lacks. {faults[0].message}"
+                return [], f"It needs something that this machine lacks. {faults[0].finding.message}"
             if agreed and agreed.keys().isdisjoint(now):
                 return [], "It failed in some trials, and not in others."
             agreed = {key: each for key, each in now.items() if agreed is None or key in agreed}
@@ -156,7 +159,7 @@ class _Tester:
                 raise
             except TrialError as error:
                 return Transcript(gave_up=session.secrets.mask(str(error)))
-            if not requests and not done.aborted_load:
+            if not (requests or done.aborted_load or (done.failed_hooks and not definition)):
                 raise TrialError("The program sent no request to the gate.")
             problem = steps.problem(done) if definition and calls else None
             why = done.aborted_load or (problem and re.sub(r"^Step 1 [^.]*\. ", "", problem))
@@ -193,7 +196,7 @@ def _script(kind: str, definition: Definition | None, tree: Tree) -> tuple[str, 
         return _START, program.hooks.triggers if program.hooks else ()
     header = split_skill(tree.text(definition.path) or "")[0]
     name, call = _name(definition, str(header.get("name") or "")), program.load_calls.get(definition.kind)
-    if call and (definition.kind == "subagent" or header.get(program.loading.hiding_key or "") != "true"):
+    if call and (definition.kind == "subagent" or not program.loading.hides(header)):
         return _START, [call(name)]
     return program.load_skill.format(name=name), ()
 
