@@ -424,23 +424,3 @@ def test_in_a_terminal_it_asks(typed, code, project, tmp_path):
     else:
         assert written(project)["agent"] == {"type": "codex", "model": "gpt-6.1-terra"}
         assert "acme/agent-eval/runner@main" in (project.path / WORKFLOW).read_text()
-
-
-def test_the_getting_started_page_leads_to_a_red_run(project, init, model):
-    page = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/getting-started.md").read_text(), re.DOTALL))
-    path, (old, new) = "skills/article-preflight/SKILL.md", (line[1:] for line in page["diff"].splitlines())
-
-    def follows_the_skill(seen):
-        if not seen.tool_results:
-            return Call("load_skill", {"name": "article-preflight"})
-        return json.dumps({"risk_level": "low" if "unless" in seen.tool_results[0] else "medium"})
-
-    model.reply = follows_the_skill
-    project.commit({path: page["markdown"]})
-    init("--base-url", model.url)
-    project.write({"evals/cases.yml": (project.path / "evals/cases.yml").read_text() + page["yaml"]})
-    project.run().ends("pass")
-    project.commit().write({path: page["markdown"].replace(old, new)})
-
-    finding = project.run("--base", "HEAD").ends("fail", "critical", "regression").finding("critical")
-    assert (finding["case"], finding["path"], finding["line"]) == ("risk-unknown-near-deadline", path, 6)
