@@ -1,5 +1,5 @@
 # Use in place of agent-eval.yml, so that a pull request also keeps its own trials, for a re-run after an
-# error and for its next push. See "Who can write it" in docs/scale.md.
+# error and for its next push. See "Resume a run" in docs/how-to/pay-less.md.
 name: agent-eval
 
 on:

@@ -1,5 +1,5 @@
 # Use in place of agent-eval.yml, to spread the cases over four machines.
-# On Enterprise Server, the shards need v3 of the artifact actions: see "Enterprise" in docs/github.md.
+# On Enterprise Server, the shards need v3 of the artifact actions: see docs/how-to/github.md.
 name: agent-eval
 
 on:

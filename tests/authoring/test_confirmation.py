@@ -1,4 +1,4 @@
-"""The exact error rates that docs/growing.md gives."""
+"""The exact error rates of confirming a case for `mutate` and `suggest`."""
 
 from collections import Counter
 

@@ -14,7 +14,7 @@ from tests.support.gemini_model import GeminiModel
 from tests.support.project import cases
 
 # ruff: noqa: F811
-PAGE = Path(__file__).parents[2].joinpath("docs/agents/frameworks.md").read_text()
+PAGE = Path(__file__).parents[2].joinpath("docs/how-to/frameworks.md").read_text()
 RECIPES = {
     title: yaml.safe_load(block)["agent"]
     for title, block in re.findall(r"(?ms)^## ([^\n]+)\n.*?```yaml\n(.*?)```", PAGE)
