@@ -1,11 +1,16 @@
 """The plan of `compare`: two sides made from one tree, with none of a pull request's gates."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from agent_eval.agents.agent import AgentSettings
-from agent_eval.checks.tools import SkillUsed, fits
+from agent_eval.agents.programs.claude_code_plugins import usable_plugins
+from agent_eval.checks.check import Check
+from agent_eval.checks.code import CodeCheck
+from agent_eval.checks.rubric import Rubric
+from agent_eval.checks.tools import SkillNotUsed, SkillUsed, fits
 from agent_eval.config.case_files import read_rules_file
 from agent_eval.config.comparison import repriced
 from agent_eval.config.overrides import FOR_BOTH_SIDES, overridden
@@ -27,6 +32,8 @@ from agent_eval.runtime.session import Session
 
 # Cost and time are shown, and make neither side worse.
 _NO_LIMITS = Gates(min_score=0, min_critical_pass_rate=0, max_cost_increase=None, max_latency_increase=None)
+# In the JSON of a step or a check, or in JavaScript that this holds.
+_SKILL_TOOL = re.compile(r"""(?:"(?:tool|name)":|===? ?)\\?["'](?:Skill|(?:activate_|load_)?skill)\\?["']""")
 
 
 def variation_plan(tree: Tree, options: Options, session: Session) -> Plan:
@@ -34,25 +41,28 @@ def variation_plan(tree: Tree, options: Options, session: Session) -> Plan:
     config = parse_config(read_yaml(options.config, read_rules_file(tree, options.config)))
     updates = overridden(config, options.settings)
     skills = [skill for name in options.without for skill in _named_skills(tree, name)]
-    names = {name for skill in skills for name in skill.names}
+    uses, base = _SkillUses(skills, tree) if skills else None, _without(tree, skills)
     notes = [f"Base is without {text.names(list(options.without))}."] if options.without else []
     selections = []
     for selection in plan.selections:
         update = updates.get(selection.suite.name, {})
         if skills or "agent" in update:
-            cases = [kept for entry in selection.cases if (kept := _without_use_of(names, entry))]
+            cases = list(filter(None, map(uses.left_of, selection.cases))) if uses else selection.cases
             suite = _varied(replace(selection.suite, cases=cases), update, session)
             require_prompts(plan.sides, suite.config.agent, options.config)
-            selections += [Selection(suite, cases, [])] if cases else []
             notes += _notes(suite, update, selection.cases)
+            suite = replace(suite, base_agent=_with_plugins_left(suite.base_agent, tree, base))
+            selections += [Selection(suite, cases, [])] if cases else []
     if not selections:
-        fix = "Set a key under `agent`, or name a skill. A case needs a check other than `skill_used` of it."
+        fix = "Set a key under `agent`."
+        if skills:
+            fix = "Add a case that does not load the skill by name or in `steps`, and that checks the result."
         raise FatalError("No case could show a difference between the two sides.", fix=fix)
     # The other suites stay, since their case files are hidden from the agent too.
     varied = {each.suite.name: each.suite for each in selections}
     return replace(
         plan,
-        sides=Sides(_without(tree, skills), _marked(tree, options)),
+        sides=Sides(base, _marked(tree, options)),
         suites=[varied.get(suite.name, suite) for suite in plan.suites],
         selections=selections,
         findings=[],
@@ -91,8 +101,11 @@ def _notes(suite: EffectiveSuite, update: Collection[str], written: list[Effecti
         notes.append(f"Head has {text.listed(differences)}." if differences else same)
     if shared := [key for key in FOR_BOTH_SIDES if key in update]:
         notes.append(f"What is set for {text.names(shared)} applies to both sides.")
-    if suite.cases != written:
-        notes.append("Base cannot use the skill, so `skill_used` checks of it were left out.")
+    kept = {entry.case.id: entry for entry in suite.cases}
+    if gone := [entry.case.id for entry in written if entry.case.id not in kept]:
+        notes.append(f"Left out, as they load the skill or check only its use: {text.names(gone)}.")
+    if cut := [entry.case.id for entry in written if kept.get(entry.case.id, entry) is not entry]:
+        notes.append(f"Base cannot use the skill, so checks of its use were left out of {text.names(cut)}.")
     return notes
 
 
@@ -122,19 +135,58 @@ def _without(tree: Tree, skills: list[Skill]) -> Tree:
     return tree.changed(dict.fromkeys(filter(belongs, tree.entries))) if skills else tree
 
 
-def _without_use_of(skill_names: Collection[str], entry: EffectiveCase) -> EffectiveCase | None:
-    """Such a check would show a gain for any skill that is loaded. None if the case has no other."""
-    checks = []
-    for check in entry.case.checks:
-        if not isinstance(check, SkillUsed):
-            checks.append(check)
-        elif others := [
-            name
-            for name in check.skill_used
-            if not any(fits(name.rpartition(":")[2], each) for each in skill_names)
-        ]:
-            checks.append(check.model_copy(update={"skill_used": others}))
-    if checks == list(entry.case.checks):
-        return entry
-    case = entry.case.model_copy(update={"checks": checks})
-    return replace(entry, case=case) if case.all_checks else None
+def _with_plugins_left(agent: AgentSettings, tree: Tree, base: Tree) -> AgentSettings:
+    """A plugin may have been nothing but the skill."""
+    folders = list(agent.plugin_folders())
+    left = [each for each in folders if usable_plugins(base, (each,)) or not usable_plugins(tree, (each,))]
+    return agent if left == folders else agent.model_copy(update={"plugins": left})
+
+
+class _SkillUses:
+    """Finds what in a case is about these skills themselves. It would decide the result, whatever they do."""
+
+    def __init__(self, skills: list[Skill], tree: Tree) -> None:
+        self._names = {name for skill in skills for name in skill.names if name}
+        self._others = {name for skill in find_skills(tree, [""]) for name in skill.names} - self._names
+        own = [f"{skill.folder}/" if "/" in skill.path else skill.path for skill in skills]
+        self._files = re.compile(rf"(?<![\w-])(?:{_any(own)}|skills/{_any(self._names)}(?![\w-]))")
+        self._command = re.compile(rf"(?<!\S)[/$](?:[\w-]+:)?{_any(self._names)}(?![\w/-])")
+
+    def left_of(self, entry: EffectiveCase) -> EffectiveCase | None:
+        """None if base could not even start the case, or no check is left."""
+        case = entry.case
+        said = "\n".join([*(each.content for each in case.input), *(each.say for each in case.replies)])
+        if self._command.search(said) or self._files.search(f"{said}\n{case.setup or ''}"):
+            return None
+        if any(self._is_in(step.model_dump_json(exclude={"say"})) for step in case.steps):
+            return None
+        replies = [each.model_copy(update={"checks": self._checks(each.checks)}) for each in case.replies]
+        left = case.model_copy(update={"checks": self._checks(case.checks), "replies": replies})
+        if left.all_checks == case.all_checks:
+            return entry
+        return replace(entry, case=left) if left.all_checks else None
+
+    def _checks(self, checks: Sequence[Check]) -> list[Check]:
+        kept: list[Check] = []
+        for check in checks:
+            if isinstance(check, SkillUsed | SkillNotUsed):
+                if others := [name for name in getattr(check, check.name()) if not self._fits(name)]:
+                    kept.append(check.model_copy(update={check.name(): others}))
+            elif isinstance(check, Rubric):
+                kept += [] if check.is_preset else [check]
+            elif (isinstance(check, CodeCheck) and check.file) or not self._is_in(check.model_dump_json()):
+                kept.append(check)
+        return kept
+
+    def _fits(self, pattern: str) -> bool:
+        return any(fits(pattern.rpartition(":")[2], name) for name in self._names)
+
+    def _is_in(self, written: str) -> bool:
+        """One of their files, or a call of the tool for skills that is not for another skill."""
+        words = set(re.findall(r"[\w-]+", _SKILL_TOOL.sub("", written)))
+        is_ours = not words.isdisjoint(self._names) or words.isdisjoint(self._others)
+        return bool(self._files.search(written) or (_SKILL_TOOL.search(written) and is_ours))
+
+
+def _any(texts: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, texts))})"

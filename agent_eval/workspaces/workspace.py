@@ -76,9 +76,10 @@ class Workspace:
         return self.root / "fakes/tools"
 
     @classmethod
-    def create(cls, tree: Tree, session: Session) -> "Workspace":
+    def create(cls, tree: Tree, session: Session, whole: Tree | None = None) -> "Workspace":
         """The tree as a repository of its own, with one commit and so no history to find answers in."""
-        listing = ascii(sorted((path, entry[:2]) for path, entry in tree.entries.items()))
+        trees = [tree] if whole is None else [tree, whole]
+        listing = ascii(sorted((path, entry[:2]) for each in trees for path, entry in each.entries.items()))
         side = f"s{hashlib.sha256(listing.encode()).hexdigest()[:11]}"
         workspace = cls(Path(tempfile.mkdtemp(dir=session.scratch)), side)
         for folder in (workspace.folder, workspace.home, workspace.temp):
@@ -174,8 +175,11 @@ def _created(path: str | Path, content: bytes, mode: str | None, second: int | N
 class WorkspacePool:
     """A pool of copies of one template. A returned copy is restored, which costs one `stat` a file."""
 
-    def __init__(self, tree: Tree, session: Session, prepare: Callable[[Workspace], None]) -> None:
-        self._tree, self._session, self._prepare = tree, session, prepare
+    def __init__(
+        self, tree: Tree, session: Session, prepare: Callable[[Workspace], None], whole: Tree | None = None
+    ) -> None:
+        """`whole` is the side that `tree` takes only some files of. Two sides may share all of those."""
+        self._tree, self._session, self._prepare, self._whole = tree, session, prepare, whole
         self._template: _Template | TrialError | FatalError | None = None
         self._idle: list[_Copy] = []
         self._lock = threading.Lock()
@@ -195,7 +199,8 @@ class WorkspacePool:
     def _prepared(self) -> "_Template":
         if self._template is None:
             try:
-                self._template = _Template(Workspace.create(self._tree, self._session), self._prepare)
+                workspace = Workspace.create(self._tree, self._session, self._whole)
+                self._template = _Template(workspace, self._prepare)
             except (TrialError, FatalError) as error:
                 self._template = error
         if isinstance(self._template, TrialError):

@@ -10,10 +10,14 @@ from agent_eval.checks.text import Contains
 from agent_eval.cli.main import main
 from agent_eval.config.case_files import parse_cases
 from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.options import Options
 from agent_eval.core.transcript import Transcript
+from agent_eval.plan.plan import make_plan
+from agent_eval.repo.local import open_sides
 from agent_eval.repo.readers.json_reader import read_json
 from agent_eval.repo.readers.yaml_reader import read_yaml
-from agent_eval.runtime.session import Session
+from agent_eval.runtime.session import Session, open_session
 from tests.config.test_case_files import read
 from tests.importing.assertion_table import calls
 from tests.importing.test_promptfoo import verdict
@@ -92,6 +96,20 @@ def test_a_plugins_evals_run_in_place_in_an_empty_folder(project, monkeypatch, c
     assert "need no import" in capsys.readouterr().err
 
 
+def test_a_plugins_eval_gets_its_tools_and_scaffold_from_base(project):
+    keys = "scaffold_script: s.sh\nallowed_tools: [Read]\n"
+    project.start(
+        plugin_eval(grader("a", type="regex"), keys=keys) | {f"{FOLDER}/s.sh": "true"},
+        cases=["plugins/*/evals/"],
+    )
+    project.write(plugin_eval(keys=keys.replace("Read", "Bash")) | {f"{FOLDER}/s.sh": "false"})
+    with open_session(Secrets()) as session:
+        plan = make_plan(open_sides(session, folder=project.path, base="main", head=None), Options())
+    cases = {entry.case.id: entry.case for entry in plan.suites[0].cases}
+    assert (cases["greet-hello"].allow, cases["greet-hello"].files) == (["Read"], {"s.sh": "true"})
+    assert [each.kind for each in plan.findings if each.gate == "rules"] == ["case-changed"] * 2
+
+
 def test_a_skills_evals_may_use_other_spellings():
     entry = {
         "userPrompt": "Go.",
@@ -117,6 +135,9 @@ def test_deepevals_goldens_keep_their_checks(imported):
         {"tool_called": {"name": "find", "args": {"q": "a[*]"}}},
     ]
     assert "`context` was not written" in run.log
+    aliased = {"input": "Why?", "expectedOutput": "So.", "expectedTools": tools}
+    assert imported({"g.json": [aliased]}, "--grader", "exact").data == run.data
+    assert imported({"g.json": [golden | {"input": "See [DEEPEVAL:IMAGE:a]"}]}).is_refused("an image")
 
 
 def test_a_pydantic_data_set_keeps_its_evaluators(imported):
@@ -131,6 +152,14 @@ def test_a_pydantic_data_set_keeps_its_evaluators(imported):
         {"rubric": "Is kind."},
     ]
     assert imported({"d.json": data | {"evaluators": ["Mine"]}}).is_refused("`Mine` has no equivalent")
+    judge = {"rubric": "Says the same.", "include_expected_output": True}
+    evaluators = [{"EqualsExpected": {"evaluation_name": "same"}}, {"LLMJudge": judge}]
+    assert imported({"d.json": data | {"evaluators": evaluators}}).data[0]["checks"][:2] == [
+        {"exact_match": "So."},
+        {"rubric": "Says the same.\nThe expected output: So."},
+    ]
+    scored = [{"LLMJudge": judge | {"assertion": False}}]
+    assert imported({"d.json": data | {"evaluators": scored}}).is_refused("only a score")
 
 
 @pytest.mark.parametrize(

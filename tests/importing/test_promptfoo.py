@@ -197,6 +197,10 @@ def test_several_variables_need_a_prompt_unless_one_is_the_expected_answer(impor
         (one_test(FINE, FINE, threshold=0.5), "pass mark"),
         (one_test(FINE, providerOutput="a"), "`providerOutput`"),
         (one_test(FINE, asert=[FINE]), "`asert`"),
+        (one_test(FINE, options={"transformVars": "vars"}), "`transformVars`"),
+        (one_test(FINE, options={"storeOutputAs": "a"}), "`storeOutputAs`"),
+        (one_test(FINE, options={"tranform": "output.a"}), "`tranform`"),
+        (one_test(FINE, options={"assert": [FINE]}), "`assert`"),
         (one_test(), "no check"),
         (one_test({"type": "python", "value": "a = 1\na == 1\n"}), "returns nothing"),
         (one_test({"type": "python", "value": "output =="}), "not valid Python"),
@@ -223,6 +227,16 @@ def test_several_variables_need_a_prompt_unless_one_is_the_expected_answer(impor
 )
 def test_what_cannot_be_carried_over_stops_the_import(imported, files, message):
     assert imported(files).is_refused(message)
+
+
+def test_an_option_for_the_provider_is_named_and_is_no_loss(imported):
+    run = imported(one_test(FINE, options={"timeout": 9, "evaluator": {"id": "a"}}))
+    assert run.passes("a") and "`timeout` was not written" in run.log
+
+
+def test_a_test_of_the_empty_input_is_kept_and_named(imported):
+    run = imported(one_test(FINE, prompt="{{q}}", vars={"q": ""}))
+    assert run.cases[0].input[0].content == "" and "The input is empty" in run.log
 
 
 def test_a_waiver_leaves_out_only_those_parts_and_lists_them_in_the_file(imported):
@@ -276,7 +290,7 @@ def test_what_multiplies_past_a_limit_is_refused(imported, monkeypatch):
     lists = {f"v{n}": list("abcdefghij") for n in range(9)}
     assert imported(one_test(FINE, vars=lists)).is_refused("More than 50 cases")
     doubling = {f"r{n}": [{"$ref": f"#/r{n + 1}"}] * 2 for n in range(25)} | {"r25": 1, "tests": []}
-    assert imported({"c.json": doubling}).is_refused("more than 5,000 values")
+    assert imported({"c.json": doubling | {"prompts": ["a"]}}).is_refused("more than 5,000 values")
     loops = "{% for a in n %}" * 9 + "{% endfor %}" * 9
     assert imported(one_test(FINE, prompt=loops, vars={"n": list(range(10))})).is_refused("loops more")
 

@@ -50,8 +50,11 @@ def test_what_would_fail_a_pull_request_makes_no_side_worse(project):
     assert "No confirmed difference: 2 cases ran" in run.log
 
 
-def test_each_side_has_its_own_name(project):
-    project.start(agent=COMMAND_AGENT | {"run": "echo $AGENT_EVAL_SIDE"})
+@pytest.mark.parametrize("world", [{}, {"workspace": "app"}])
+def test_each_side_has_its_own_name(project, world):
+    project.start(
+        cases(ORDINARY | world) | {"app/a.txt": ""}, agent=COMMAND_AGENT | {"run": "echo $AGENT_EVAL_SIDE"}
+    )
     case = compare(project, "--set", "agent.run=echo ${AGENT_EVAL_SIDE}").case(ORDINARY["id"])
     assert case["base"]["example"]["trace"]["answer"] != case["head"]["example"]["trace"]["answer"]
 
@@ -97,6 +100,60 @@ def test_base_loses_the_skill_with_its_links_and_no_check_asks_for_it(project):
         *link,
     }
     assert [len(entry.case.checks) for entry in plan.selections[0].cases] == [1]
+
+
+def test_nothing_that_only_one_side_can_do_is_compared(project):
+    def loads(name):
+        return {"name": "Skill", "args": {"skill": name}}
+
+    result = {"contains": "medium"}
+    one_sided = [
+        {"rubric": {"preset": "skill"}},
+        {"skill_not_used": "triage"},
+        {"tool_called": "Skill"},
+        {"tool_called": {"name": "load_skill", "args": {"name": "triage"}}},
+        {"tool_order": [loads("triage"), "Bash"]},
+        {"tool_called": {"name": "Read", "args": {"file_path": "*/skills/triage/*"}}},
+        {"javascript": 'context.toolCalls.some((call) => call.name === "Skill")'},
+    ]
+    fair = [result, {"rubric": "Is kind."}, {"tool_called": loads("ship")}, {"contains": "Skill"}]
+    written = {
+        "step": {"steps": [{"tool": "Skill", "args": {"skill": "kit:triage"}}]},
+        "read": {"steps": [{"tool": "Bash", "args": {"command": f"cat {SKILL}"}}]},
+        "command": {"input": "/triage this"},
+        "setup": {"setup": "sh .agents/skills/triage/start.sh"},
+        "only-use": {"checks": one_sided},
+        "mixed": {"checks": fair + one_sided, "replies": [{"say": "Go.", "checks": one_sided}]},
+        "other": {"input": "Triage /triage/a", "steps": [{"tool": "Skill", "args": {"skill": "ship"}}]},
+    }
+    listed = cases(
+        *({"id": name, "input": "Hi", "checks": [result]} | keys for name, keys in written.items())
+    )
+    project.start(
+        listed | {".agents/skills/ship/SKILL.md": "---\nname: ship\n---\n"},
+        agent=COMMAND_AGENT | {"api": "openai"},
+        judge={"api": "openai", "model": "m"},
+    )
+    plan = planned(project, without=["triage"])
+    assert {each.case.id: len(each.case.all_checks) for each in plan.selections[0].cases} == {
+        "mixed": len(fair),
+        "other": 1,
+    }
+    assert "`only-use`" in plan.notes[1] and "`mixed`" in plan.notes[2]
+
+
+def test_base_does_not_look_for_a_plugin_that_was_only_the_skill(project):
+    files = {f"{name}/SKILL.md": f"---\nname: {name}\ndescription: Does it.\n---\n" for name in ("a", "b")}
+    project.start(files, agent={"type": "claude-code", "plugins": ["a", "b"]})
+    [suite] = planned(project, without=["a"]).suites
+    assert [agent.plugins for agent in suite.agents] == [["b"], ["a", "b"]]
+
+
+def test_a_grader_in_the_skills_folder_grades_both_sides(project):
+    grader = ".agents/skills/triage/evals/grade.py"
+    case = ORDINARY | {"checks": [{"python": f"{grader}:grade"}]}
+    project.start(cases(case) | {grader: "def grade(*args):\n    return True\n"})
+    assert compare(project, "--without", "triage").ends("pass").report["agent_calls"]
 
 
 def test_latest_becomes_an_exact_version(project, monkeypatch, tmp_path):

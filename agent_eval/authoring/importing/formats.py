@@ -39,15 +39,17 @@ FORMATS = {
         langsmith.convert, ("inputs outputs", "inputs dataset_id"), ("prompt", "grader", "output_key")
     ),
     "deepeval": SourceFormat(
-        goldens.deepeval, ("input expected_output", "input expected_tools"), ("grader",)
+        goldens.deepeval,
+        ("input expected_output", "input expected_tools", "input expectedOutput", "input expectedTools"),
+        ("grader",),
     ),
     "pydantic-evals": SourceFormat(goldens.pydantic_evals, (), ("prompt", "grader")),
     "claude-session": SourceFormat(sessions.convert, ("parentUuid type",), ("grader", "until")),
     "log": SourceFormat(logs.convert, (), ("grader",)),
 }
 _NOT_IMPORTED = {
-    "waza": ("inputs expected", "inputs graders", "tasks graders", "tasks skill"),
-    "DeepEval's conversations": ("scenario expected_outcome",),
+    "waza": ("inputs expected", "inputs graders", "tasks graders", "tasks skill", "tasks metrics"),
+    "DeepEval's conversations": ("scenario expected_outcome", "scenario expectedOutcome", "scenario turns"),
 }
 _IN_PLACE = "List it under `cases:` as it is."
 

@@ -1,5 +1,6 @@
 """DeepEval's goldens and the data sets of pydantic-evals. Most of their metrics are kept in code."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,19 @@ GRADERS = ("judge", "exact", "includes")
 
 # What a past run gave, and what DeepEval's metrics compare an answer with.
 _GOLDEN = ("input", "expected_output", "expected_tools", "actual_output", "tools_called", "name")
+_ALIASES = {"expectedOutput": "expected_output", "expectedTools": "expected_tools"}
 
 
 def deepeval(path: Path, conversion: Conversion) -> None:
     grader = datasets.chosen_grader(conversion, GRADERS)
     for record in datasets.records(path):
+        for alias in [key for key in record if _ALIASES.get(key) and record.get(_ALIASES[key]) is None]:
+            record[_ALIASES[alias]] = record.pop(alias)
         datasets.name_unread(record, _GOLDEN, conversion)
         with conversion.case(record.place):
             request = checks.conversation(record.get("input"))
+            if re.search(r"\[DEEPEVAL:(IMAGE|PDF):", str(request)):
+                raise Unsupported("The input holds an image or a PDF.")
             found = _expected(record, grader, conversion)
             for tool in listed(record.get("expected_tools")):
                 is_named = isinstance(tool, dict)
@@ -39,10 +45,11 @@ def pydantic_evals(path: Path, conversion: Conversion) -> None:
             datasets.name_unread(record, ("name", "inputs", "expected_output", "evaluators"), conversion)
             with conversion.case(record.place):
                 evaluators = [*listed(dataset.get("evaluators")), *listed(record.get("evaluators"))]
-                found = _expected(record, "exact" if "EqualsExpected" in evaluators else grader, conversion)
-                for evaluator in (each for each in evaluators if each != "EqualsExpected"):
+                others = [each for each in evaluators if _named(each)[0] != "EqualsExpected"]
+                found = _expected(record, grader if others == evaluators else "exact", conversion)
+                for evaluator in others:
                     with conversion.part(record.place):
-                        found.append(_evaluator(evaluator))
+                        found.append(_evaluator(*_named(evaluator), record.get("expected_output")))
                 inputs = record.get("inputs")
                 request = checks.request_from(
                     inputs if isinstance(inputs, dict) else {"inputs": inputs}, conversion.choices.prompt
@@ -60,17 +67,23 @@ def _expected(record: Placed, grader: str | None, conversion: Conversion) -> lis
         conversion.note(
             "A judge compares each answer with its `expected_output`. `--grader` chooses another."
         )
-    text = value if isinstance(value, str) else templates.js_json(value)
-    return [{"contains": text} if grader == "includes" else datasets.by_judge([text])]
+    return [{"contains": _as_text(value)} if grader == "includes" else datasets.by_judge([_as_text(value)])]
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else templates.js_json(value)
 
 
 def _equal_to(value: Any) -> CheckData:
     return {"exact_match": value} if isinstance(value, str) else checks.json_equal_to([value])
 
 
-def _evaluator(written: Any) -> CheckData:
+def _named(written: Any) -> tuple[Any, Any]:
     """`Name`, `{Name: first argument}` or `{Name: {keyword: argument}}`."""
-    name, given = next(iter(written.items())) if isinstance(written, dict) and written else (written, None)
+    return next(iter(written.items())) if isinstance(written, dict) and written else (written, None)
+
+
+def _evaluator(name: Any, given: Any, expected: Any) -> CheckData:
     first = {"Equals": "value", "Contains": "value", "LLMJudge": "rubric", "MaxDuration": "seconds"}.get(
         str(name)
     )
@@ -81,7 +94,10 @@ def _evaluator(written: Any) -> CheckData:
     if name == "Contains" and isinstance(value, str):
         return {"contains": value} | ({} if options.get("case_sensitive", True) else {"ignore_case": True})
     if name == "LLMJudge" and isinstance(value, str):
-        return {"rubric": value}
+        if options.get("assertion") is False:
+            raise Unsupported("This `LLMJudge` gives only a score, and never fails a case.")
+        has_expected = options.get("include_expected_output") and expected is not None
+        return {"rubric": f"{value}\nThe expected output: {_as_text(expected)}" if has_expected else value}
     if name == "MaxDuration" and isinstance(value, int | float):
         return {"max_latency_ms": round(value * 1000)}
     raise Unsupported(f"The evaluator `{name}` has no equivalent.", "Write it as a `python` check.")

@@ -110,7 +110,8 @@ class TrialRunner:
                     project = in_fixture(folder, self.tree, self._settings, self._suite.config.paths)
                     with self._base_errors_as_trial_errors():
                         agent = project.agent.build(project.tree, self._session)
-                workspaces = WorkspacePool(project.tree, self._session, partial(self._prepare, agent))
+                whole = self.tree if folder else None
+                workspaces = WorkspacePool(project.tree, self._session, partial(self._prepare, agent), whole)
                 self._by_fixture[folder] = _Setting(project, agent, workspaces)
             return self._by_fixture[folder]
 

@@ -15,6 +15,7 @@ from agent_eval.authoring.importing.promptfoo.grading import LABELS, Grading, as
 from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
 from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed, read_text
 from agent_eval.config.cases import id_from, slug
+from agent_eval.config.skill_evals import NO_NOTE
 from agent_eval.core import limits
 from agent_eval.core.schema import closest
 
@@ -46,7 +47,7 @@ def convert(path: Path, conversion: Conversion) -> None:
             raise Place(str(path), 1).problem(
                 "No column holds checks, as promptfoo's `__expected` does.",
                 "For a table of your own, name the columns `id`, `input` and `expected`, "
-                "and list it under `cases:`. From LangSmith or Inspect, import JSON or JSONL.",
+                "and list it under `cases:`. From LangSmith, Inspect or DeepEval, import JSON or JSONL.",
             )
         config["tests"] = data
     _Suite(config, files, conversion).convert()
@@ -179,7 +180,10 @@ class _Suite:
         own = () if providers.simulated_user(merged) is None else ("provider",)
         for part, known in ((merged, (*_TEST_KEYS, *own)), (merged["options"], _OPTIONS)):
             for key in (key for key in part if key not in known and part[key] is not None):
-                self._conversion.lose(part.at(key).problem(f"A test's `{key}` has no equivalent."))
+                if part is merged or _may_change_the_test(key):
+                    self._conversion.lose(part.at(key).problem(f"A test's `{key}` has no equivalent."))
+                else:
+                    self._conversion.note(f"The option `{key}` was not written: at most a provider reads it.")
         return merged
 
     def _variables(self, test: Placed) -> dict[str, Any]:
@@ -226,6 +230,11 @@ class _Suite:
         if user is not None:
             keys = providers.conversation_keys(user, request, variables, self._files, conversion)
             used |= providers.user_variables(user)
+        elif not request and template:
+            keys = {"input": [{"role": "user", "content": ""}]}
+            conversion.note(
+                f"{test.place.path}:{test.place.line}: The input is empty, which some APIs refuse."
+            )
         code = [check for check in checks if check.keys() & {"python", "javascript"}]
         if any(re.search(r"python_assertion|\bcontext\b|\.[cm]?js\b", json.dumps(check)) for check in code):
             used = set()
@@ -239,6 +248,12 @@ class _Suite:
             checks=checks,
             **keys,
         )
+
+
+def _may_change_the_test(option: str) -> bool:
+    """promptfoo gives the options that it does not know to the provider. A misspelt one was meant for it."""
+    meant = (*_OPTIONS, "transformVars", "storeOutputAs", "threshold", "vars")
+    return bool(NO_NOTE.search(option) or closest(option.lower(), [*map(str.lower, meant)], cutoff=0.8))
 
 
 def _lone_variable(test: Placed) -> str:
