@@ -142,6 +142,16 @@ def test_a_hook_that_lacks_a_program_hides_no_other(load, other, new, kind):
 
 
 @only_claude_code
+@pytest.mark.parametrize(("added", "kinds"), [(1, []), (400, ["text-not-sent"])])
+def test_a_skill_that_a_hook_prints_grows_past_the_limit_for_hooks(load, added, kinds):
+    rules = [f"Rule {n} is that step {n} comes before step {n + 1}.\n" for n in range(500)]
+    base = hooks("SessionStart") | {SCRIPT: 'cat "$CLAUDE_PLUGIN_ROOT/skills/ship/SKILL.md"\n'}
+    base[SKILL] = described("ship", "".join(rules[:100]))
+    findings, notes = load(base, {SKILL: described("ship", "".join(rules[: 100 + added]))})
+    assert findings == [(kind, SKILL) for kind in kinds] and not notes
+
+
+@only_claude_code
 def test_another_finding_on_the_file_hides_no_aborted_load(load):
     findings, _ = load({SKILL: described("ship")}, {SKILL: described("ship", "[Steps](steps.md) !`touch x`")})
     assert sorted(findings) == [("load-aborted", SKILL), ("missing-file", SKILL)]

@@ -13,7 +13,7 @@ from agent_eval.core.text import clip, count, name
 from agent_eval.core.transcript import FailedHook, Transcript
 from agent_eval.repo.tree import Sides
 from agent_eval.run.coverage.cut_off import kept_lines
-from agent_eval.run.load_test.targets import Target
+from agent_eval.run.load_test.targets import Target, named_by
 
 _NOT_HERE = re.compile(
     r"(?<![\w/.$}-])([\w.-]+)'?: (?:command )?not found|env: \W?[\w.-]+\W?: No such file"
@@ -58,7 +58,7 @@ def new_faults(target: Target, sides: Sides, base: Transcript | None, head: Tran
             finding = _finding(kind="load-aborted", message=message, fix=f"Correct it. {_WORLD}", path=path)
             yield Fault(finding, _is_lack(head.gave_up, sides, target))
     elif target.base or not (target.head or failing):
-        for file in target.paths if target.head else _still_in_use(sides, base, head):
+        for file in target.paths if target.head else _still_in_use(target, sides, base, head):
             yield from map(Fault, _lost_text(title, sides, file, base, head))
 
 
@@ -90,12 +90,11 @@ def _sets(sides: Sides, path: str, event: str) -> bool:
     return path.endswith(".json") and f'"{event}"' in (sides.head.text(path) or "")
 
 
-def _still_in_use(sides: Sides, base: Transcript | None, head: Transcript) -> list[str]:
+def _still_in_use(target: Target, sides: Sides, base: Transcript | None, head: Transcript) -> list[str]:
     """A file whose hook or import the change removes is meant to be gone."""
     used = head.files_read or ()
-    scripts = "\n".join(sides.head.text(path) or "" for path in used if not path.endswith(".md"))
     before = (base.files_read or ()) if base else ()
-    return [path for path in before if path in used or "/".join(path.split("/")[-2:]) in scripts]
+    return sorted({*before} & {*used} | {*named_by(sides.head, used, [*before, *target.paths])})
 
 
 def _lost_text(

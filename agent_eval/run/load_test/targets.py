@@ -1,7 +1,7 @@
 """What a change gives each program to load."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from agent_eval.agents.programs.claude_code_plugins import folder_to_name, usable_plugins
@@ -10,6 +10,7 @@ from agent_eval.plan.lint.files import Definition, LintedFiles
 from agent_eval.plan.plan import Plan
 from agent_eval.repo import renames
 from agent_eval.repo.skills import skill_file_at
+from agent_eval.repo.tree import Tree
 
 _RUNS_COMMANDS = re.compile(r"!`|```!")
 
@@ -36,7 +37,10 @@ def targets(plan: Plan) -> Iterator[Target]:
     base, head = (LintedFiles(side, configs) for side in plan.sides)
     origins = renames.origins(plan.sides, changed)
     defined = {side.real(each.path) for side in (base, head) for each in side.definitions}
-    others = [path for path in changed if path not in defined and head.counts(path)]
+    # A hook may put a skill's text into each session, where it has less room.
+    hooks = [name for name in head.names if "hooks" in name.split("/")[:-1]]
+    printed = named_by(tree, hooks, [path for path in changed if path in defined])
+    others = [path for path in changed if (path not in defined or path in printed) and head.counts(path)]
     for kind, settings in PROGRAMS.items():
         program, usual = settings.program, settings.model_validate({"type": kind})
         places: dict[str | None, list[str]] = {}
@@ -58,8 +62,14 @@ def targets(plan: Plan) -> Iterator[Target]:
             if path in changed or (near and _RUNS_COMMANDS.search(tree.text(path) or "")):
                 yield Target(kind, plugin, [path], each, before.get(origins.get(path, path)))
         for plugin, paths in places.items():
-            if outside_skills := [path for path in paths if not skill_file_at(tree, path)]:
-                yield Target(kind, plugin, outside_skills)
+            if at_start := [path for path in paths if path in printed or not skill_file_at(tree, path)]:
+                yield Target(kind, plugin, at_start)
+
+
+def named_by(tree: Tree, files: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """The paths that a script or a settings file among `files` names, with their folder."""
+    scripts = "\n".join(tree.text(path) or "" for path in files if not path.endswith(".md"))
+    return [path for path in paths if "/".join(path.split("/")[-2:]) in scripts]
 
 
 def _loadable(files: LintedFiles, kind: str) -> Iterator[Definition]:
