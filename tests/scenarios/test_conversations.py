@@ -213,7 +213,8 @@ def test_bases_replies_apply_and_the_cache_knows_them(project):
 
     cache = ("--cache", project.root / "cache")
     project.start(case("b") | echoing("answer = last")).write(HARMLESS | case("other"))
-    run = project.run(*cache).ends("fail", "rules")
+    run = project.run(*cache).ends("fail", "rules", "critical", "score")
+    assert run.case("c (edited)")["head"]["passed"] == 0
     assert "`replies` of the case `c`" in run.log and run.case("c")["head"]["passed"] == 5
     project.commit().git("branch", "--force", "main")
     assert project.write({SKILL: skill()}).run(*cache).case("c")["head"]["passed"] == 0
