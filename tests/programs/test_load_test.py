@@ -185,9 +185,12 @@ def test_a_new_skill_is_not_blamed_for_what_was_broken(load):
     assert not findings and "base either" in notes
 
 
-@pytest.mark.parametrize(("kind", "folder"), [("copilot", ".github"), ("opencode", ".opencode")])
+@pytest.mark.parametrize(
+    ("kind", "folder"),
+    [("copilot", ".github/skills"), ("opencode", ".opencode/skills"), ("opencode", ".opencode/skill")],
+)
 def test_the_other_programs_load_a_skill(project, session, kind, folder):
-    settings, path = PROGRAMS[kind](type=kind), f"{folder}/skills/ship/SKILL.md"
+    settings, path = PROGRAMS[kind](type=kind), f"{folder}/ship/SKILL.md"
     installed(settings.program.package, settings.program.command, settings.version, session)
     project.env["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     project.start({path: described("ship", TEXT)}, agent={"type": kind}, untested=[path])

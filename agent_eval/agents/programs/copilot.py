@@ -91,6 +91,7 @@ class CopilotSettings(RecordedSettings):
 
 
 class Copilot(RecordedAgent[CopilotSettings]):
+    subagent_folders = (".github/agents",)
     denials = re.compile(
         r"Permission (denied (because|by|and) |to run this tool)|Denied by \w+ hook|Tool '.*' does not exist"
     )

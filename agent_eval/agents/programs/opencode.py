@@ -46,7 +46,7 @@ PROGRAM = Program(
     server="https://api.anthropic.com",
     instructions=("AGENTS.md",),
     folder=".opencode",
-    skill_folders=(".opencode/skills", ".agents/skills", ".claude/skills"),
+    skill_folders=(".opencode/skills", ".opencode/skill", ".agents/skills", ".claude/skills"),
     at_start=(*_SETTINGS, ".opencode/plugins/*.ts", ".opencode/plugins/*.js"),
     tools={
         "bash": "command timeout workdir",
@@ -96,6 +96,7 @@ class OpenCodeSettings(RecordedSettings):
 
 
 class OpenCode(RecordedAgent[OpenCodeSettings]):
+    subagent_folders = (".opencode/agents", ".opencode/agent")
     denials = re.compile(
         r"The user (has specified a rule which prevents|rejected permission to use)"
         r"|The arguments provided to the tool are invalid: Model tried to call unavailable tool"

@@ -76,6 +76,7 @@ Settings = TypeVar("Settings", bound=RecordedSettings)
 
 
 class RecordedAgent(ProgramAgent[Settings]):
+    subagent_folders: ClassVar[tuple[str, ...]]
     denials: ClassVar[re.Pattern[str]]
     """How a result starts that the program wrote for a call that it did not allow."""
     invalid: ClassVar[re.Pattern[str]]
@@ -151,7 +152,8 @@ class RecordedAgent(ProgramAgent[Settings]):
             log.skill_files += [skill.path for skill in skills if skill.name == name][:1]
         tasks = (call.args for call in log.calls if call.name == _DELEGATING and call.succeeded)
         names = [args.get("agent_type") or args.get("subagent_type") for args in tasks]
-        log.files += defining(self.tree, f"{program.folder}/agents", names)
+        for folder in self.subagent_folders:
+            log.files += defining(self.tree, folder, names)
 
 
 def _parent(request: Request, calls: Sequence[ToolCall]) -> str | None:
