@@ -81,7 +81,8 @@ def _other_programs(scan: RepositoryScan, kind: str) -> Iterator[str]:
         each: [p for p in scan.meant_for(each) if scan.tree.file(p) not in read] for each in scan.programs
     }
     if others := {each: paths for each, paths in unread.items() if paths}:
-        suites = {kind: {}} | {
+        suites: dict[str, dict[str, object]] = {kind: {}}
+        suites |= {
             each: {"agent": {"type": each}, "paths": list(dict.fromkeys(map(pattern_for, paths)))}
             for each, paths in others.items()
         }
