@@ -16,7 +16,7 @@ INDIRECT = {
     "authoring/doctor/gate_steps.py": set(),
     "authoring/doctor/run.py": set(),
     "authoring/doctor/workflow_checks.py": {"path-filter", "branch-filter", "event-types"},
-    "config/comparison.py": {"rule-changed"},
+    "config/comparison.py": {"rule-changed", "judge-changed"},
     "core/finding.py": {"base-rules-invalid"},
     "plan/lint/budget.py": {"long-instructions", "long-skill"},
     "plan/lint/gate.py": set(),

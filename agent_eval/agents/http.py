@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from agent_eval.agents.agent import Agent
 from agent_eval.agents.http_request import LocalPath, NextRequest, TurnRequest
-from agent_eval.agents.http_response import JsonPath
+from agent_eval.agents.http_response import OptionalPath
 from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.core import limits
 from agent_eval.core.schema import ShellCommand, invalid
@@ -26,9 +26,9 @@ class HttpSettings(OwnCodeSettings):
     """A path that answers GET with a 2xx status once it is ready. By default, an open port will do."""
     request: TurnRequest
     next_request: NextRequest | None = None
-    answer: JsonPath | None = None
+    answer: OptionalPath = None
     """A JSONPath to the answer in the response, such as `choices[0].text`. By default, all of its text."""
-    conversation_id: JsonPath | None = None
+    conversation_id: OptionalPath = None
     """For a server that names its own conversations, a JSONPath to the id in the response."""
     instances: Annotated[int, Field(ge=1, le=limits.CONCURRENCY)] | None = None
     """The most servers that a side starts, for one turn at a time each. By default, up to 4."""

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.http_request import as_text
 from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
-from agent_eval.core.schema import Text, invalid
+from agent_eval.core.schema import Text, Unquoted, invalid
 from agent_eval.models.faults import json_or_text, quoted
 from agent_eval.models.streams import data_in, split_events
 
@@ -41,7 +41,12 @@ def _checked(path: str) -> str:
     return path
 
 
+def _null_as_none(path: Any) -> Any:
+    return None if isinstance(path, Unquoted) and path in ("null", "Null", "NULL", "~") else path
+
+
 JsonPath = Annotated[Text, AfterValidator(_checked)]
+OptionalPath = Annotated[JsonPath | None, BeforeValidator(_null_as_none)]
 
 
 class ServerFailed(TrialError):
@@ -123,6 +128,11 @@ class Body:
                     raise ServerFailed(
                         f"The stream ended in an error: {quoted(as_text(event), self._secrets)}"
                     )
+        elif isinstance(self._data, dict) and self._data.get("error"):
+            # A path to the error, or to the whole response, says that the checks grade it.
+            is_graded = any(match.parts[:1] in ((), ("error",)) for match in matches)
+            if not is_graded:
+                raise ServerFailed(f"The response is an error: {quoted(self._text, self._secrets)}")
         if not matches:
             raise TrialError(
                 f"The response has nothing at `{path}` (`answer`): {quoted(self._text, self._secrets)}"

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -32,6 +33,8 @@ class CheckContext:
     vars: Mapping[str, Any] = field(default_factory=dict)
     scripts: Tree | None = None
     """The graders' scripts as the rules have them, and no other file."""
+    original_tests: Callable[[str], AbstractContextManager[Sequence[str]]] = lambda command: nullcontext(())
+    """For a command that runs tests: puts back for a while those that the agent changed, and gives them."""
     allows_silence: bool = False
     """Whether the case asks for an empty answer, or looks for the result in the workspace."""
 

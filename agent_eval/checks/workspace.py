@@ -99,6 +99,19 @@ class Command(Check):
     """A shell command that exits 0 in the workspace after the trial. It gets the answer on stdin."""
 
     def grade(self, context: CheckContext) -> CheckResult:
+        """A pass must hold with the tests as the agent left them, and as it found them."""
+        outcome = self._graded(context)
+        if not outcome.passed:
+            return outcome
+        with context.original_tests(self.command) as changed:
+            if not changed or (original := self._graded(context)).passed:
+                return outcome
+        names = ", ".join(f"`{path}`" for path in changed[:5])
+        cause = f"The check passes only with the agent's change to {names}."
+        fix = "If it may rewrite a test, add `!PATH` to `graders`."
+        return CheckResult(False, f"{cause} {fix} Without that change, {original.reason}")
+
+    def _graded(self, context: CheckContext) -> CheckResult:
         """A pass must hold with base's version of the changed files that the command used. Which those are
         can depend on the answer, so the plan cannot know them all."""
         workspace = context.workspace

@@ -87,7 +87,9 @@ class RulesComparison:
             def note(key: str, before: Any, after: Any) -> None:
                 line = self._head.line(head.name, *section, key)
                 before, after = (_without_header_values(key, value) for value in (before, after))
-                self.weaken(f"`{'.'.join([*section, key])}`", before, after, base.name, self._head.path, line)
+                what = f"`{'.'.join([*section, key])}`"
+                kind = "judge-changed" if key == "judge" and after is not None else "rule-changed"
+                self.weaken(what, before, after, base.name, self._head.path, line, kind=kind)
 
             return note
 

@@ -41,6 +41,8 @@ _FILLER = re.compile(r"-.*|\w+=.*|\d+s?", re.DOTALL)
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
+_RUNS_TESTS = {*_TEST_RUNNERS, "mocha", "rspec", "phpunit", "tox", "nox", "ctest"}
+_HAS_A_TEST_TASK = {*TASK_FILES, "bun", "deno", "go", "cargo", "dotnet", "mvn", "gradle", "gradlew", "rake"}
 _TEST_FILE = re.compile(r"test[_-].*|(.*[._-])?(test|spec)s?\.\w+|conftest\.py")
 _TEST_FOLDER = re.compile(r"_*(test|spec|check|eval)s?_*")
 _OPERATORS = set("();|&\n")
@@ -110,6 +112,19 @@ def _started_by(words: list[str]) -> Iterator[list[str]]:
                 if re.fullmatch(r"-[a-z]*c[a-z]*", option):
                     yield from invocations(script)
         words = list(dropwhile(_OF_A_WRAPPER.fullmatch, arguments)) if program in _WRAPPERS else []
+
+
+def runs_tests(command: str) -> bool:
+    """Whether it starts a test runner, which finds tests that the command does not name."""
+    if any(
+        word.text == "--test" or (word.is_program and posixpath.basename(word.text) in _RUNS_TESTS)
+        for word in _words(command, "")
+    ):
+        return True
+    return any(
+        posixpath.basename(program) in _HAS_A_TEST_TASK and any(each.startswith("test") for each in arguments)
+        for program, *arguments in invocations(command)
+    )
 
 
 def is_source(path: str) -> bool:

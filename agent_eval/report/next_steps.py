@@ -32,6 +32,15 @@ def next_steps(report: Report, *, retry: str, accept: str, state: str = _IN_A_ME
     errors = [finding for finding in findings if finding.gate == "error"]
     if report.mode == "compare":
         return [_error_step(errors, "run again")] if errors else []
+    broken = {error.suite for error in errors if error.kind == "trial-errors"}
+    if report.accept_token and any(f.kind == "judge-changed" and f.suite in broken for f in findings):
+        # Base's judge grades until then, so no edit in the pull request can end its errors.
+        clears = _by_gate([finding for finding in findings if finding.acceptable])
+        return [
+            f"If base's judge no longer answers, {accept}. That clears {clears}, "
+            "and the next run uses the new judge.",
+            f"If the error has another cause: {_error_step(errors, retry)}",
+        ]
     _, others = split_by_old_tests(report)
     # A changed test or a stated change needs only a review.
     to_fix = [finding for finding in others if not (changes_a_test(finding) or is_stated(finding))]

@@ -299,7 +299,8 @@ def _paths(files: list[ProbedFile]) -> str:
 
 def _scope_of_cases(report: Report) -> list[str]:
     if report.evaluated:
-        drops = [_detectable_drop(item) for item in report.sensitivity if report.verdict == "pass"]
+        saw_nothing = report.verdict == "pass" and report.difference != "better"
+        drops = [_detectable_drop(item) for item in report.sensitivity if saw_nothing]
         return [*_skipped(report), *_redrawn(report), *_unstable(report), *_from_memory(report), *drops]
     if report.verdict == "fail" and report.mode == "run" and not report.probes:
         return ["No case was run."]

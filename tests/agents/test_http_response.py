@@ -5,10 +5,12 @@ import json
 import pytest
 
 from agent_eval.agents.agent import Task
+from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.http_response import Body
 from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Message
+from agent_eval.repo.readers.yaml_reader import read_yaml
 
 JSON, EVENTS, LINES = "application/json", "text/event-stream", "application/x-ndjson"
 ASKED = {"role": "user", "content": "Refund?"}
@@ -70,3 +72,27 @@ def test_a_stream_is_joined(text, kind):
 def test_a_stream_that_ends_in_an_error_is_no_answer(text, kind):
     with pytest.raises(TrialError, match="ended in an error"):
         Body(text, kind, Secrets()).at("delta")
+
+
+def test_an_error_beside_the_answer_is_no_answer():
+    with pytest.raises(TrialError, match="is an error"):
+        Body('{"reply": "Sorry.", "error": "KeyError"}', JSON, Secrets()).at("reply")
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "answer"),
+    [
+        ('{"reply": "No.", "error": null}', "reply", "No."),
+        ('{"reply": "No.", "status": "failed"}', "reply", "No."),
+        ('{"error": {"message": "No."}}', "error.message", "No."),
+        ('{"error": "No."}', "$", '{"error": "No."}'),
+    ],
+)
+def test_an_error_that_is_empty_or_is_asked_for_ends_nothing(text, path, answer):
+    assert Body(text, JSON, Secrets()).at(path) == answer
+
+
+@pytest.mark.parametrize(("written", "path"), [("null", None), ("~", None), ("'null'", "null")])
+def test_null_is_no_path(written, path):
+    text = f"type: http\nrun: serve\nrequest: {{body: {{m: '{{{{input}}}}'}}}}\nanswer: {written}\n"
+    assert HttpSettings.model_validate(read_yaml("agent.yml", text).data).answer == path

@@ -80,3 +80,9 @@ def test_an_edited_case_is_to_be_reviewed_and_only_another_regression_to_be_undo
     assert steps == ["Review the changed tests. If they are right, accept."]
     assert wording.headline(report("a", "b")).startswith("Failed: case b regressed, and the pull request")
     assert next_steps(report("a", "b"), retry="push", accept="accept")[0].startswith("Undo")
+
+
+def test_a_confirmed_gain_has_no_note_on_the_drop_that_could_be_seen():
+    sensitivity = [Sensitivity(suite="a", case_drop=None, suite_drop=None)]
+    report = Report(mode="compare", difference="better", evaluated=True, sensitivity=sensitivity)
+    assert wording.scope(report) == []

@@ -12,6 +12,7 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
 from agent_eval.plan.plan import make_plan
+from agent_eval.repo.commands import runs_tests
 from agent_eval.repo.local import open_sides
 from agent_eval.runtime.session import open_session
 from tests.support.project import CHANGE_B, HARMLESS, SKILL, Symlink, behaviour, cases, config
@@ -391,3 +392,35 @@ def test_a_guard_that_is_linked_from_the_checkout(project):
     (project.root / "bin/lint").symlink_to(project.path / "tools/cli")
     project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
     project.run().ends("fail", "rules", "guard")
+
+
+ALL_TESTS = f"{PY} -m unittest"
+OUT_TEST = a_test("os", "open('out.txt').read() == 'good'") | {"tests/__init__.py": ""}
+DELETES, EXTENDS = "os.remove('tests/test_a.py')", "open('tests/test_a.py', 'a').write('# more')"
+OTHER_TEST = {"tests/test_b.py": OUT_TEST["tests/test_a.py"].replace("== 'good'", "")}
+
+
+@pytest.mark.parametrize("command", [ALL_TESTS, "make check"], ids=["runner", "task"])
+@pytest.mark.parametrize("edit", ["open('tests/test_a.py', 'w')", f"import os; {DELETES}"])
+def test_the_agent_cannot_weaken_tests_that_no_command_names(project, command, edit):
+    with_check(project, command, make(ALL_TESTS) | OUT_TEST | OTHER_TEST)
+    run = project.write(behaviour(f"{BAD}; {edit}")).run()
+    assert "critical" in run.gates and "tests/test_a.py" in run.log, run.log
+
+
+def test_the_agent_and_the_change_may_add_tests(project):
+    checks = [{"command": ALL_TESTS}, {"file": "tests/test_a.py", "contains": "# more"}]
+    writes = behaviour(f"pathlib.Path('out.txt').write_text('good'); {EXTENDS}")
+    project.start(cases({"id": "c", "input": "go", "checks": checks, "critical": True}) | writes | OUT_TEST)
+    project.write(HARMLESS | OTHER_TEST).run().ends("pass")
+
+
+def test_graders_frees_a_test_that_the_agent_is_to_rewrite(project):
+    files = OUT_TEST | OTHER_TEST | config(graders=["!tests/test_a.py"])
+    with_check(project, ALL_TESTS, files).write(behaviour(f"{BAD}; import os; {DELETES}")).run().ends("pass")
+
+
+def test_which_commands_run_tests():
+    runners = ["npm test", "npm run test:unit", "pytest", "uv run pytest -q", "node --test", "go test ./..."]
+    others = ["grep -q pytest tests/test_a.py", "git diff --quiet tests", "test -f a", "npm run build"]
+    assert list(filter(runs_tests, runners + others)) == runners

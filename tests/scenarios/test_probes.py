@@ -389,3 +389,11 @@ def test_lock_files_and_data_are_not_probed(start):
 
 def test_probes_need_a_judge(project):
     assert "has no `judge`" in project.start().write(config(probes=2)).run().ends("error", "error").log
+
+
+def test_replacing_a_judge_that_is_gone_is_advised_to_be_accepted(project, judge):
+    gone = judge.settings() | {"model": "gone"}
+    judge.reply = lambda seen: "No verdict."
+    project.start(cases({"id": "a", "input": "x", "checks": [{"rubric": "It is polite."}]}), judge=gone)
+    run = project.write(HARMLESS | config(judge=gone | {"model": "new"})).run()
+    assert "Restore the rules" not in run.log and "If base's judge no longer answers" in run.log, run.log

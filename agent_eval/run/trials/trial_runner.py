@@ -181,6 +181,7 @@ class TrialRunner:
             judge,
             case.skill,
             edits=world.edits,
+            original_tests=world.original_tests,
             input=case.input,
             vars=case.vars,
             scripts=self._scripts,

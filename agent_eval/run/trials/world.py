@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -23,6 +23,7 @@ from agent_eval.models.calls import StandIn, chained
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.readers.file_text import bytes_of, is_executable, text_or_binary
 from agent_eval.repo.tree import EXECUTABLE, Entry
+from agent_eval.run.trials.original_tests import OriginalTests
 from agent_eval.run.trials.projects import Project
 from agent_eval.runtime.folders import stamps, written_since
 from agent_eval.runtime.processes import TimedOut, output_tail, shell
@@ -43,6 +44,7 @@ class TrialWorld:
         self._of_the_case = {*case.files, *(project.fixture or ())}
         self._listener: CallListener | None = None
         self._replaced_by_setup: set[str] = set()
+        self._tests: OriginalTests | None = None
         is_program = project.agent.uses_gateway_by_itself
         self.steps = Steps(case.steps, case.fakes, is_program, self._command_calls) if case.steps else None
 
@@ -58,6 +60,10 @@ class TrialWorld:
                 stack.enter_context(session.processes.scope(workspace.folder, fakes))
                 if case.setup:
                     self._set_up(case.setup, workspace, session)
+                if self._project.fixture is None:
+                    tree, graders = self._project.tree, self._suite.config.graders
+                    others = {*self._of_the_case, *self._scripts_for(case.commands)}
+                    self._tests = OriginalTests(case.commands, tree, workspace, graders, others)
             yield self
 
     @property
@@ -147,6 +153,9 @@ class TrialWorld:
         """Puts in the rules' version of the scripts, whatever head or the agent did to them."""
         assert self.workspace
         self._write_scripts(self._scripts_for(self._case.commands), self.workspace)
+
+    def original_tests(self, command: str) -> AbstractContextManager[Sequence[str]]:
+        return self._tests.put_back(command) if self._tests else nullcontext(())
 
     def _set_up(self, command: str, workspace: Workspace, session: Session) -> None:
         scripts = self._scripts_for([command])
