@@ -52,7 +52,8 @@ def test_a_script_that_installs_elsewhere_covers_nothing(project):
     files = GOOD | {
         "install.sh": f"cat src/bot.py > {project.root}/bot$$; mv {project.root}/bot$$ {project.root}/b"
     }
-    run = start(project, files, f"{PY} {project.root}/b", "sh install.sh").write(STILL_GOOD).run()
+    start(project, files, f"{PY} {project.root}/b", "sh install.sh")
+    run = project.write({"src/bot.py": GOOD["src/bot.py"] + "\nLIMIT = 2\n"}).run()
     assert "no trial used" in run.ends("fail", "coverage").finding("coverage")["message"]
 
 

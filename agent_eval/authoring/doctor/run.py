@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agent_eval.agents.own_code import OwnCodeSettings
+from agent_eval.agents.trying import try_agent
 from agent_eval.authoring.doctor.access_checks import (
     NotAsked,
     Protection,
@@ -14,7 +14,6 @@ from agent_eval.authoring.doctor.access_checks import (
 from agent_eval.authoring.doctor.config_checks import Coverage, name_findings
 from agent_eval.authoring.doctor.gate_steps import GateStep, Workflows
 from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
-from agent_eval.authoring.doctor.trying import try_agent
 from agent_eval.authoring.doctor.workflow_checks import no_gate, workflow_findings, workflow_notes
 from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
@@ -96,7 +95,7 @@ def _check_rules(tree: Tree, path: str, result: DoctorResult) -> Rules | None:
 def _try_agents(rules: Rules, session: Session | None, result: DoctorResult) -> None:
     for suite in rules.suites.values():
         agent, about = suite.config.agent, f"Suite `{suite.name}`: " if suite.name else ""
-        if not isinstance(agent, OwnCodeSettings):
+        if not agent.is_own_code:
             result.notes += [f"{about}Not tried: `--try` is for a `command` or `http` agent."] * bool(session)
         elif not session:
             result.notes.append(f"{about}Not checked: whether the agent works. `--try` runs it, with no key.")

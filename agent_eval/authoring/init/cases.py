@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_eval.agents.programs.facts import Program
 from agent_eval.agents.registry import FACTS
-from agent_eval.authoring.doctor.trying import QUESTION
+from agent_eval.agents.trying import QUESTION
 from agent_eval.authoring.init.paths import for_file, shortened
 from agent_eval.authoring.init.scan import RepositoryScan
 from agent_eval.config import skill_evals as evals_format

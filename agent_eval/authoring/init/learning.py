@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from agent_eval.agents.command import CommandSettings
-from agent_eval.agents.http import HttpSettings
-from agent_eval.authoring.doctor.trying import Seen, try_agent
+from agent_eval.agents.registry import AGENTS
+from agent_eval.agents.trying import Seen, try_agent
 from agent_eval.authoring.init.choices import AgentChoice
 from agent_eval.authoring.init.scan import RepositoryScan
 from agent_eval.config.settings import SuiteConfig
@@ -15,7 +14,8 @@ from agent_eval.runtime.session import Session
 def tried(choice: AgentChoice, scan: RepositoryScan, session: Session) -> tuple[AgentChoice, Seen]:
     own = choice.own
     assert own
-    settings = (HttpSettings if own.service else CommandSettings).model_validate(choice.agent(scan))
+    written = choice.agent(scan)
+    settings = AGENTS[written["type"]].model_validate(written)
     seen = try_agent(settings, scan.tree, SuiteConfig.model_fields["timeout_s"].default, session)
     if own.service and seen.answer_path:
         own = own._replace(service=own.service | {"answer": seen.answer_path})

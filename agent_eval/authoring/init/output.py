@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.agents.registry import FACTS
-from agent_eval.authoring.doctor.trying import Problem
+from agent_eval.agents.trying import Problem
 from agent_eval.authoring.init.cases import STARTER_ID
 from agent_eval.authoring.init.own_agent import NO_RUN
 from agent_eval.authoring.init.paths import pattern_for
@@ -102,9 +101,7 @@ def _seen(setup: Setup, rules: Rules) -> Iterator[str]:
 def _problems(setup: Setup, rules: Rules) -> list[Problem]:
     if not setup.seen:
         return []
-    agent = rules.suites[None].config.agent
-    assert isinstance(agent, OwnCodeSettings)
-    return list(setup.seen.problems(agent))
+    return list(setup.seen.problems(rules.suites[None].config.agent))
 
 
 def _skill_evals(setup: Setup, rules: Rules) -> Iterator[str]:

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from agent_eval.agents.registry import FACTS
+from agent_eval.agents.trying import Seen
 from agent_eval.authoring.doctor.access_checks import usual_keys
 from agent_eval.authoring.doctor.gate_steps import Workflows
-from agent_eval.authoring.doctor.trying import Seen
 from agent_eval.authoring.init import templates
 from agent_eval.authoring.init.action_ref import ActionRef
 from agent_eval.authoring.init.cases import (

@@ -8,12 +8,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from agent_eval.agents.agent import Agent, Task
+from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.http_agent import HttpAgent
+from agent_eval.agents.http_answer_path import path_to
 from agent_eval.agents.http_response import Body
 from agent_eval.agents.own_code import OwnCodeSettings
-from agent_eval.authoring.doctor.answer_path import path_to
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.schema import as_list
 from agent_eval.core.text import clip, name, names, one_line
@@ -62,7 +62,7 @@ class Seen:
     def has_reply(self) -> bool:
         return _REPLY in self.answer or _FIELD in self.answer
 
-    def problems(self, settings: OwnCodeSettings) -> Iterator[Problem]:
+    def problems(self, settings: AgentSettings) -> Iterator[Problem]:
         listed = [server.provider for server in settings.gateways()]
         if listed and not {*self.providers} <= {*listed}:
             cause = f"The agent calls {names(self.providers)}, and `api` lists {names(listed)}."
@@ -121,7 +121,8 @@ class _Server(HttpAgent):
         return super().answer_in(body, task)
 
 
-def try_agent(settings: OwnCodeSettings, tree: Tree, timeout_s: float, outer: Session) -> Seen:
+def try_agent(settings: AgentSettings, tree: Tree, timeout_s: float, outer: Session) -> Seen:
+    assert isinstance(settings, OwnCodeSettings)
     session = _Keyless(**vars(replace(outer, defers_keys=True)))
     for variable in settings.secret_names():
         session.secrets.add(os.environ.get(variable))
