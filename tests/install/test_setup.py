@@ -76,6 +76,7 @@ def compares(project, files, change, setup, run):
 
 @pytest.fixture(autouse=True)
 def registries(project):
+    del project.env["npm_config_offline"]
     project.env |= {name: os.environ[name] for name in SETTINGS}
 
 
