@@ -177,7 +177,7 @@ def _with_skills_in_order(body: dict[str, Any]) -> None:
                     "parametersJsonSchema": {"properties": {"name": {"enum": list(names)}}},
                 },
                 {"parts": [{"text": str(text)} as part, *_]},
-            ) if text.startswith("You are Gemini CLI"):
+            ) if said.startswith("Activates a specialized agent skill by name"):
                 listed = ", ".join(f"'{name}'" for name in names)
                 names.sort(key=str)
                 tool["description"] = said.replace(listed, ", ".join(f"'{name}'" for name in names))

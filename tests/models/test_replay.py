@@ -50,17 +50,18 @@ def test_the_same_request_in_another_folder_on_another_day(monkeypatch):
 
 
 def test_only_gemini_cli_may_list_its_skills_in_any_order(monkeypatch):
-    def listing(names, who="Gemini CLI", about="Helps."):
+    def listing(names, does="Activates a specialized agent skill by name", about="Helps."):
         skills = "".join(f"  <skill>\n    <name>{name}</name>{about}\n  </skill>\n" for name in names)
-        text = f"You are {who}.\n<available_skills>\n{skills}</available_skills>"
-        tool = {"name": "activate_skill", "description": f"(Available: {', '.join(map(repr, names))})"}
+        text = f"You are a non-interactive CLI agent.\n<available_skills>\n{skills}</available_skills>"
+        said = f"{does} (Available: {', '.join(map(repr, names))})"
+        tool = {"name": "activate_skill", "description": said}
         tool["parametersJsonSchema"] = {"properties": {"name": {"enum": list(names)}}}
         body = {"systemInstruction": {"parts": [{"text": text}]}, "tools": [{"functionDeclarations": [tool]}]}
         return compared(body, OLD, "2030-01-01", monkeypatch)
 
     assert listing("abc") == listing("cab")
     assert listing("abc") not in (listing("ab"), listing("abd"), listing("abc", about="Other."))
-    assert listing("abc", "Sam") != listing("cab", "Sam")
+    assert listing("abc", "Loads a skill") != listing("cab", "Loads a skill")
 
 
 def places(data):
