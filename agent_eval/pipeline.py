@@ -117,7 +117,7 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
         yield _State(replace(stages, measurement=_run_trials(plan, options, session, status).measurement))
         return
 
-    files = covered(sides, plan.changes, None)[0]
+    files = covered(sides, plan.changes, {})[0]
     stages = replace(stages, plan=plan, measurement=Measurement(files=files))
     yield _State(stages)
     has_work = plan.selections or plan.findings or any(file.behaviour for file in files)
@@ -228,7 +228,7 @@ def _run_trials(plan: Plan, options: Options, session: Session, status: RunStatu
 
 def _with_coverage(trials: _Trials, plan: Plan, options: Options) -> Measurement:
     """Adds whether each changed file reached the agent in some trial."""
-    loaded = trials.evaluation.loaded if trials.evaluation and not options.narrowed else None
+    loaded = trials.evaluation.loaded if trials.evaluation and not options.narrowed else {}
     files, gaps = covered(plan.sides, plan.changes, loaded)
     findings = [
         *trials.measurement.findings,

@@ -28,7 +28,8 @@ from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.git import Git
 from agent_eval.repo.tree import Entry, Sides, Tree
-from agent_eval.run.coverage.coverage import Loaded, covered
+from agent_eval.run.coverage.coverage import covered
+from agent_eval.run.coverage.loaded import Loaded
 from agent_eval.run.coverage.unwatched import gaps_in_paths
 
 COMMITS = 50
@@ -84,7 +85,7 @@ def findings(sides: Sides) -> Iterator[Finding]:
         pairs = [Pair(assumed_trial(plan, 0), assumed_trial(plan, 1))] if plan.selections else []
         loaded = {suite.name: Loaded(sides, pairs) for suite in plan.suites}
         yield from covered(sides, plan.changes, loaded)[1]
-        yield from gaps_in_paths(plan, None, options.config)
+        yield from gaps_in_paths(plan, {}, options.config)
 
 
 def with_untested(config: Entry, lines: Sequence[str]) -> Entry:

@@ -9,13 +9,13 @@ from agent_eval.core.results import CaseStats, Measurement
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
-from agent_eval.run.coverage.coverage import Loaded
-from agent_eval.run.coverage.model_calls import direct_call_notes, unused_gateways, with_cost_causes
+from agent_eval.run.coverage.loaded import Loaded
 from agent_eval.run.coverage.spot_checks import with_reached_cases
-from agent_eval.run.explaining.case_notes import never_exercised
 from agent_eval.run.explaining.changed_answers import changed_answers
+from agent_eval.run.explaining.cost_causes import with_cost_causes
 from agent_eval.run.explaining.places import with_places
 from agent_eval.run.explaining.request_changes import request_changes
+from agent_eval.run.explaining.unexercised import never_exercised, unused_gateways
 from agent_eval.run.memory.memory import Memories, memories, widened, with_history
 from agent_eval.run.memory.price import over_the_limit, priced
 from agent_eval.run.probes.probes import Probes
@@ -65,21 +65,9 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     comparison.sampler.keep_errors({CaseKey(case.suite, case.id) for case in completed})
     for memory in remembered.values():
         memory.keep(comparison, decided)
-    explained = [with_cost_causes(finding, comparison.pairs) for finding in decided.findings]
-    findings = list(with_places(explained, plan, comparison))
-    findings += unused_gateways((selection.suite for selection in selections), comparison.pairs)
+    measurement = with_history(_explained(decided, plan, comparison), remembered.values())
     if options.narrowed and options.mode != "compare":
-        findings += _failures_of_chosen_cases(decided)
-    misspelt, unused = never_exercised(comparison)
-    findings += misspelt
-    notes = [*decided.notes, *unused]
-    notes += direct_call_notes((selection.suite for selection in selections), comparison.pairs)
-    notes += comparison.replay_notes()
-    measurement = replace(
-        decided, findings=findings, cases=_with_texts(decided.cases, comparison), notes=notes
-    )
-    measurement = replace(measurement, request_changes=request_changes(comparison.pairs))
-    measurement = with_history(measurement, remembered.values())
+        measurement.findings.extend(_failures_of_chosen_cases(decided))
     pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
     for key, drawn in comparison.pairs.items():
         pairs[key.suite] += drawn
@@ -171,8 +159,22 @@ def _designs(
     return designs
 
 
+def _explained(decided: Measurement, plan: Plan, comparison: Comparison) -> Measurement:
+    """Adds what the statistics do not read."""
+    with_causes = [with_cost_causes(finding, comparison.pairs) for finding in decided.findings]
+    bypassed, direct = unused_gateways(comparison)
+    misspelt, unused = never_exercised(comparison)
+    return replace(
+        decided,
+        findings=[*with_places(with_causes, plan, comparison), *bypassed, *misspelt],
+        cases=_with_texts(decided.cases, comparison),
+        notes=[*decided.notes, *unused, *direct, *comparison.replay_notes()],
+        request_changes=request_changes(comparison.pairs),
+    )
+
+
 def _with_texts(cases: Sequence[CaseStats], comparison: Comparison) -> list[CaseStats]:
-    """Adds what the statistics do not read: each case's input, and how far its answers changed."""
+    """With each case's input, and how far its answers changed."""
     inputs = {key: entry.case.input for suite in comparison.suites for key, entry in suite.cases.items()}
     changes = changed_answers(comparison.pairs)
     return [

@@ -8,7 +8,8 @@ from agent_eval.core.transcript import Reads, Transcript
 from agent_eval.core.trial import Pair, Trial
 from agent_eval.plan.plan import make_plan
 from agent_eval.repo.tree import Sides
-from agent_eval.run.coverage.coverage import Loaded, covered
+from agent_eval.run.coverage.coverage import covered
+from agent_eval.run.coverage.loaded import Loaded
 from agent_eval.run.coverage.unwatched import gaps_in_paths
 from agent_eval.runtime.session import open_session
 from tests.support.project import CRITICAL, SKILL, Symlink, cases, config, skill

@@ -18,7 +18,7 @@ from agent_eval.core.trial import Pair, Trial
 from agent_eval.plan.behaviour import Change
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Sides
-from agent_eval.run.coverage.coverage import Loaded
+from agent_eval.run.coverage.loaded import Loaded
 from agent_eval.run.guards import guards_on
 
 FIRST_PASSES = 2

@@ -3,29 +3,24 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from agent_eval.checks.tools import SkillNotUsed
 from agent_eval.config.cases import Case
 from agent_eval.core.finding import Finding
-from agent_eval.core.masking import MASK
 from agent_eval.core.results import ChangedFile, Coverage
 from agent_eval.core.text import count
-from agent_eval.core.transcript import BrokenPlugin
-from agent_eval.core.trial import Pair, TrialSummary
 from agent_eval.plan.behaviour import Change, SuiteMatch
 from agent_eval.plan.visibility import NEVER_SEEN
-from agent_eval.repo.commands import is_source, is_test_code
-from agent_eval.repo.comments import only_comments_differ
 from agent_eval.repo.diff import first_changed_line, is_unfetched_submodule
-from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.plugins import plugins_holding
 from agent_eval.repo.skills import SKILL_FILE, skill_at, skill_file_at, split_skill
 from agent_eval.repo.stored import stored_differently
-from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
+from agent_eval.repo.tree import SUBMODULE, Sides
 from agent_eval.run.coverage.cut_off import is_cut_off
-from agent_eval.run.coverage.exemptions import needs_no_case, only_lists_others
+from agent_eval.run.coverage.exemptions import exemption
+from agent_eval.run.coverage.loaded import BySuite, Loaded, trees_with
 
 _A_CASE = "a case that makes the agent use it"
 
@@ -37,129 +32,14 @@ class _Gap(NamedTuple):
     """Then `fix` goes on with `untested` and `suggest`."""
 
 
-class Loaded:
-    """What reached the agent in some trials, on either side."""
-
-    def __init__(self, sides: Sides, pairs: Iterable[Pair]) -> None:
-        self._sides = sides
-        self.pairs = drawn = list(pairs)
-        by_side = [[trial for pair in drawn if (trial := pair[side].summary)] for side in (0, 1)]
-        trials, self.head_trials = [*by_side[0], *by_side[1]], by_side[1]
-        self._ran, self._head_errored = bool(drawn), len(self.head_trials) < len(drawn)
-        skills = [trial.skills for trial in trials if trial.skills is not None]
-        self._skills = {name for names in skills for name in names} if skills else None
-        self._reported = self._routes(by_side, lambda trial: trial.files_read)
-        base, head = ({trial.reads.setup_key for trial in side if trial.reads} for side in by_side)
-        self._seen = self._routes(by_side, lambda trial: _seen(trial, same_setup=head <= base))
-        self._broken = [{plugin for trial in side for plugin in trial.broken_plugins} for side in by_side]
-        self.reads_are_hidden = any(trial.reads and not trial.reads.visible for trial in trials)
-        self.read_by_setup = (
-            self._routes(by_side, lambda trial: trial.reads.setup if trial.reads else ()) or set()
-        )
-
-    def _routes(
-        self, by_side: list[list[TrialSummary]], paths_in: Callable[[TrialSummary], tuple[str, ...] | None]
-    ) -> set[str] | None:
-        """The real paths behind those that the trials give. None if no trial can say."""
-        given = [{paths for paths in map(paths_in, trials) if paths is not None} for trials in by_side]
-        if not any(given):
-            return None
-        return {
-            real
-            for tree, lists in zip(self._sides, given, strict=True)
-            for name in unmasked(set().union(*lists), tree.names)
-            for real in tree.route(name)
-        }
-
-    def only_saw(self) -> bool:
-        """Whether the files are known by observation alone."""
-        return self._seen is not None and self._reported is None
-
-    def ran_code_beside(self, path: str) -> bool:
-        """Whether the trials ran the workspace's code, and so would have loaded this file from there too.
-        Code that imports its package and loads none of it has that package from elsewhere."""
-        ran = {each for each in self._seen or () if is_source(each)}
-        if not ran or path in self.read_by_setup:
-            return False
-        if posixpath.dirname(path).partition("/")[0] in {posixpath.dirname(p).partition("/")[0] for p in ran}:
-            return True
-        names = "|".join(map(re.escape, posixpath.splitext(path)[0].split("/")))
-        imports = re.compile(rf"\b(import|from|require)\b.*\b({names})\b")
-        return not any(imports.search(tree.text(each) or "") for each in ran for tree in self._sides)
-
-    def hid_description(self, path: str) -> bool:
-        return bool(self.head_trials) and all(path in trial.names_only for trial in self.head_trials)
-
-    def broken_plugin(self, change: Change) -> BrokenPlugin | None:
-        """A plugin that head cannot load, if the change is part of it or base could load it."""
-        on_base = {(plugin.folder, plugin.reason) for plugin in self._broken[0]}
-        found = (p for p in self._broken[1] if change.path in p.files or (p.folder, p.reason) not in on_base)
-        return min(found, key=lambda plugin: plugin.folder, default=None)
-
-    def includes(self, change: Change) -> bool | None:
-        """None if the agent cannot say."""
-        if not self._ran:
-            return False
-        observed = any(match.must_be_read for match in change.matches)
-        answers = {
-            self._includes(tree, path, observed)
-            for tree in self._sides
-            if change.path in tree.entries
-            for path in _led_to(tree, change)
-        }
-        if True in answers:
-            return True
-        return None if None in answers or self._head_errored else False
-
-    def _includes(self, tree: Tree, path: str, observed: bool) -> bool | None:
-        """What the agent reports comes first: it may read every skill, and pass only one to its model.
-        A file that is `observed` needs no report."""
-        if self._reported is not None and path in self._reported:
-            return True
-        skill = skill_at(tree, path)
-        if skill and self._skills is not None:
-            if unmasked(self._skills, skill.names).isdisjoint(skill.names):
-                return False
-            if path == tree.file(skill.path):
-                return True
-        if self._seen is not None and (self._reported is None or observed or is_manifest(path)):
-            return path in self._seen
-        return None if self._reported is None and not self.reads_are_hidden else False
-
-
-def _seen(trial: TrialSummary, same_setup: bool) -> tuple[str, ...] | None:
-    """What `setup` read went elsewhere, if the trial used nothing that it wrote, or the same on both sides.
-    Packages may be in place."""
-    if not trial.reads or not trial.reads.visible:
-        return None
-    reads = trial.reads
-    seen = {*reads.trial, *(reads.setup if reads.used_setup else filter(is_manifest, reads.setup))}
-    return tuple(seen.difference(reads.through_setup if same_setup else ()))
-
-
-def unmasked(names: set[str], real: Collection[str]) -> set[str]:
-    """Masking changes a name that holds a value from `agent.env`, or bytes that are not UTF-8."""
-    if any("?" in name for name in names):
-        names = names | {name for name in real if name.encode(errors="replace").decode() in names}
-    patterns = (re.compile(".+".join(map(re.escape, name.split(MASK)))) for name in names if MASK in name)
-    return names.union(*(filter(pattern.fullmatch, real) for pattern in patterns))
-
-
-def _led_to(tree: Tree, change: Change) -> set[str]:
-    if tree.entries[change.path].mode != SYMLINK:
-        return {change.path}
-    return set(filter(None, map(tree.file, change.names)))
-
-
 def covered(
-    sides: Sides, changes: Sequence[Change], loaded: Mapping[str | None, Loaded] | None
+    sides: Sides, changes: Sequence[Change], loaded: BySuite
 ) -> tuple[list[ChangedFile], list[Finding]]:
-    """`loaded` is by suite, and None if no trial was to run. The files of one skill are one finding,
-    as are a plugin's other files, and all of a new plugin."""
+    """The files of one skill are one finding, as are a plugin's other files, and all of a new plugin."""
     rows = [_cover(sides, change, loaded) for change in changes]
     groups: dict[str, list[tuple[str, _Gap]]] = {}
     for row, gap in rows:
-        if gap and row.coverage == "missing":
+        if gap:
             groups.setdefault(_part_of(sides, row.path), []).append((row.path, gap))
     findings = []
     for part, group in groups.items():
@@ -180,12 +60,12 @@ def covered(
     return [row for row, _ in rows], findings
 
 
-def _or_untested(sides: Sides, part: str, loaded: Mapping[str | None, Loaded] | None) -> str:
+def _or_untested(sides: Sides, part: str, loaded: BySuite) -> str:
     """A whole folder, or each later edit would be red again. But none that may hold something tested."""
     folder, is_tested = part, bool(sides.base.under(part))
     if part.endswith(SKILL_FILE):
         folder = posixpath.dirname(part)
-        is_tested = any(run.includes(Change(part, [part])) for run in (loaded or {}).values())
+        is_tested = any(run.includes(Change(part, [part])) for run in loaded.values())
     if is_tested or not (folder and sides.head.under(folder)):
         return "or list it under `untested`."
     return f"or add `{folder}/**` to `untested`. Accepting covers only this change."
@@ -197,9 +77,8 @@ def _part_of(sides: Sides, path: str) -> str:
     return (other.under(plugin) and skill_file_at(tree, path)) or plugin or path
 
 
-def _cover(
-    sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None
-) -> tuple[ChangedFile, _Gap | None]:
+def _cover(sides: Sides, change: Change, loaded: BySuite) -> tuple[ChangedFile, _Gap | None]:
+    """The file's row in the report, and its gap unless that is excused."""
     kind: Literal["added", "edited", "deleted"] = "edited"
     if change.path not in sides.base.entries or change.path not in sides.head.entries:
         kind = "added" if change.path in sides.head.entries else "deleted"
@@ -207,38 +86,17 @@ def _cover(
     found = _coverage(sides, change, loaded) if change.is_behaviour else None
     if not isinstance(found, _Gap):
         row.coverage = "untested" if change.untested and found == "unknown" else found
-        return row, None
-    if why := needs_no_case(sides, change):
-        row.why = why
-    elif _has_new_comments_for_setup(sides, change.path, loaded or {}):
-        row.why = "only comments changed, in a file that `setup` reads"
-    elif _is_unused_source(sides, change, loaded):
-        row.coverage, row.why = "untested", "source that no trial loaded"
-    elif only_lists_others(sides, change):
-        row.coverage, row.why = "untested", "it only shows skills or plugins to another program"
+    elif exempt := exemption(sides, change, loaded):
+        row.coverage, row.why = exempt
+    elif change.untested:
+        row.coverage = "untested"
     else:
-        row.coverage = "untested" if change.untested else "missing"
-    return row, found
+        row.coverage = "missing"
+        return row, found
+    return row, None
 
 
-def _has_new_comments_for_setup(sides: Sides, path: str, loaded: Mapping[str | None, Loaded]) -> bool:
-    return any(path in run.read_by_setup for run in loaded.values()) and only_comments_differ(sides, path)
-
-
-def _is_unused_source(sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None) -> bool:
-    """An application has code that no case needs. Prompts and skills always need a case."""
-    path = change.path
-    if not loaded or not change.matches or change.known or "prompt" in path.lower():
-        return False
-    if not (is_source(path) or is_test_code(path)) or any(stored_differently(tree, path) for tree in sides):
-        return False
-    runs = [loaded.get(match.suite.name) for match in change.matches]
-    return all(run and run.includes(change) is False and run.ran_code_beside(path) for run in runs)
-
-
-def _coverage(
-    sides: Sides, change: Change, loaded: Mapping[str | None, Loaded] | None
-) -> Coverage | _Gap | None:
+def _coverage(sides: Sides, change: Change, loaded: BySuite) -> Coverage | _Gap | None:
     # A suite that the change itself adds does not count as coverage for a file that an older suite watches.
     matches = [match for match in change.matches if not match.suite.added] or change.matches
     needing = [match for match in matches if match.needs_coverage or match.must_be_read]
@@ -248,19 +106,19 @@ def _coverage(
     if is_unfetched_submodule(sides, change.path):
         fix = "Fetch both of the submodule's commits, or review it and accept."
         return _Gap("but the files of this submodule were not available on both sides.", fix)
-    entries = [(tree, tree.entries[change.path]) for tree in sides if change.path in tree.entries]
-    if not needing or any(entry.mode == SUBMODULE for _, entry in entries):
+    trees = trees_with(sides, change.path)
+    if not needing or any(tree.entries[change.path].mode == SUBMODULE for tree in trees):
         return None
-    for tree, _ in entries:
+    for tree in trees:
         if reason := stored_differently(tree, change.path):
             return _Gap(f"but it is {reason}.", "Review it and accept.")
-    return _by_trials(sides, change, needing, loaded)
+    runs = [loaded[match.suite.name] for match in needing] if loaded else []
+    return _by_trials(sides, change, needing, runs)
 
 
 def _by_trials(
-    sides: Sides, change: Change, needing: list[SuiteMatch], loaded: Mapping[str | None, Loaded] | None
+    sides: Sides, change: Change, needing: list[SuiteMatch], runs: list[Loaded]
 ) -> Coverage | _Gap | None:
-    runs = [loaded[match.suite.name] for match in needing] if loaded is not None else []
     if plugin := next(filter(None, (run.broken_plugin(change) for run in runs)), None):
         return _Gap(
             f"but the plugin in `{plugin.folder}` does not load. {plugin.reason}",
@@ -290,7 +148,7 @@ def _by_trials(
     if reason := _never_loaded(sides, change, needing):
         return _Gap(f"but the agent never loads it. {reason}", "Give it to the agent", wants_a_case=True)
     if None in answers:
-        return "unknown" if loaded is not None or change.untested else None
+        return "unknown" if runs or change.untested else None
     return _not_reached(sides, change, runs)
 
 

@@ -11,7 +11,7 @@ from agent_eval.plan.selection import Selection
 from agent_eval.plan.skill_links import folded
 from agent_eval.repo.skills import SKILL_FILE, skill_at
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.run.coverage.coverage import Loaded
+from agent_eval.run.coverage.loaded import Loaded, any_known
 from agent_eval.run.sampling.comparison import Comparison
 
 _log = logging.getLogger(__name__)
@@ -24,9 +24,9 @@ def with_known_cases(
     reached, unreached = set(), set()
     for case in (entry.case.id for entry in selection.spot_checks):
         trials = trials_of(case)
-        loaded = {_loaded(trial, selection, sides.base) for trial in trials}
         if any(trial.recording for trial in trials):
             continue
+        loaded = {_loaded(trial, selection, sides.base) for trial in trials}
         if True in loaded:
             reached.add(case)
         # Every trial sees the list of skills.
@@ -49,11 +49,11 @@ def with_reached_cases(selection: Selection, sides: Sides, comparison: Compariso
             continue
         differs = (last.went_live or last.replayed) and recordings.never_repeating(earlier) is None
         sees_more = differs and not selection.changes_listing
-        loaded = {_loaded(last, selection, sides.head)}
-        loaded |= {True} & {_loaded(trial, selection, sides.base) for trial in earlier}
-        _log.debug("Spot check of %s: loaded the change: %s", key.id, loaded)
+        on_head = _loaded(last, selection, sides.head)
+        on_base = any(_loaded(trial, selection, sides.base) for trial in earlier)
+        _log.debug("Spot check of %s: loaded the change: %s", key.id, on_base or on_head)
         # A description can do harm without its skill being loaded.
-        if sees_more or loaded != {False} or not last.passed:
+        if sees_more or on_base or on_head is not False or not last.passed:
             reached.add(key.id)
     return _settled(selection, reached, {key.id for key in unknown})
 
@@ -87,4 +87,4 @@ def _loaded(trial: Trial, selection: Selection, tree: Tree) -> bool | None:
             answers.add(loaded.includes(change))
         elif trial.summary.skills is None or not (skill_at(tree, change.path) or selection.changes_listing):
             answers.add(None)
-    return True if True in answers else None if None in answers else False
+    return any_known(answers)

@@ -4,7 +4,8 @@ import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import PurePosixPath
 
 from agent_eval.config.suites import EffectiveSuite
@@ -17,7 +18,7 @@ from agent_eval.repo.commands import is_source, is_test_code
 from agent_eval.repo.manifests import is_manifest, is_project_metadata
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.run.coverage.coverage import Loaded, unmasked
+from agent_eval.run.coverage.loaded import BySuite, unmasked
 
 _MANY_FILES = 3
 _MOST_FINDINGS = 5
@@ -26,11 +27,10 @@ _INSTRUCTIONS = (".md", ".mdc", ".markdown", ".txt")
 _PLAIN_IN_YAML = re.compile(r"[\w./*-]+")
 
 
-def gaps_in_paths(plan: Plan, loaded: Mapping[str | None, Loaded] | None, config: str) -> Iterator[Finding]:
-    """`loaded` is by suite, and None if no trial was to run."""
+def gaps_in_paths(plan: Plan, loaded: BySuite, config: str) -> Iterator[Finding]:
     for suite in plan.suites:
         yield from _unmatched(plan, suite, config)
-        if loaded and suite.name in loaded:
+        if suite.name in loaded:
             yield from _read_unwatched(plan, suite, loaded[suite.name].head_trials)
 
 
@@ -120,15 +120,14 @@ def _named_by_instructions(trials: Collection[Sequence[str]], plan: Plan) -> Ite
     tree = plan.sides.head
     real = {path: file for read in trials for path in read if (file := tree.file(path))}
     watched = _watched(plan, real.values())
-    for source, path in {
-        (source, path)
-        for read in trials
-        for path in read
-        if path in real and real[path] not in watched
-        if not (is_source(path) or is_test_code(path) or is_manifest(path))
-        for source in read
-        if real.get(source) in watched and source.endswith(_INSTRUCTIONS)
-    }:
+    others = {
+        path
+        for path, file in real.items()
+        if file not in watched and not (is_source(path) or is_test_code(path) or is_manifest(path))
+    }
+    instructions = {path for path, file in real.items() if file in watched and path.endswith(_INSTRUCTIONS)}
+    read_together = (product(instructions.intersection(read), others.intersection(read)) for read in trials)
+    for source, path in set().union(*read_together):
         folders = {posixpath.dirname(name) or "." for name in (source, real[source])}
         spellings = "|".join(re.escape(posixpath.relpath(path, folder)) for folder in {".", *folders})
         # A path may follow `./` or a variable, but is not the end or the start of a longer one.

@@ -10,7 +10,7 @@ from agent_eval.plan.selection import Selection
 from agent_eval.repo import diff
 from agent_eval.repo.tree import Sides
 from agent_eval.run.blame.pieces import hunk_text
-from agent_eval.run.coverage.coverage import Loaded
+from agent_eval.run.coverage.loaded import Loaded
 from agent_eval.run.sampling.comparison import Comparison
 
 

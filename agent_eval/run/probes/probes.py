@@ -20,7 +20,7 @@ from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.run.blame.blaming import MOST_CASES, blame_case
 from agent_eval.run.blame.pieces import hunk_text
-from agent_eval.run.coverage.coverage import Loaded
+from agent_eval.run.coverage.loaded import Loaded
 from agent_eval.run.probes.drafts import Draft, meaning
 from agent_eval.run.probes.probe_judge import ProbeJudge, answer_of
 from agent_eval.run.sampling.comparison import Comparison

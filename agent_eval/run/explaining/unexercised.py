@@ -1,4 +1,4 @@
-"""The parts of cases that came into play on neither side, so that the cases may pass untested."""
+"""What came into play in no trial, so that cases may pass untested: the gateway, a tool, a reply."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,38 @@ from agent_eval.plan.negative_checks import bare, misspelt, never_fails
 from agent_eval.run.sampling.comparison import Comparison
 
 
+def unused_gateways(comparison: Comparison) -> tuple[list[Finding], list[str]]:
+    """The errors, and the notes. Without a request, no tool call and no cost would be seen, and every check
+    against them would pass. Base may go around the gateway: that must not stop the change that fixes it."""
+    findings, notes = [], []
+    for runner in comparison.suites:
+        name, agent = runner.suite.name, runner.suite.config.agent
+        heads = (pair.head.summary for key in runner.cases for pair in comparison.pairs.get(key, ()))
+        if {head.offered_tools is None for head in heads if head} != {True}:
+            continue
+        if agent.gateways():
+            findings.append(_gateway_unused(name, agent.gateways()[0].provider.upper()))
+        if agent.uses_gateway_by_itself:
+            notes.append(
+                f"The agent{f' of {text.name(name)}' if name else ''} did not call its model "
+                "through the gateway, as with a subscription or a cloud. So its requests were not seen, its "
+                "cost is its own count, and the spend cap and rate limits applied only between trials."
+            )
+    return findings, notes
+
+
+def _gateway_unused(suite: str | None, prefix: str) -> Finding:
+    host = "GOOGLE_GEMINI" if prefix == "GEMINI" else prefix
+    return Finding(
+        gate="error",
+        kind="gateway-unused",
+        suite=suite,
+        message="`agent.api` is set, but no trial on head called a model through the gateway.",
+        fix=f"Have it take its address from `{host}_BASE_URL` and its key from `{prefix}_API_KEY`, "
+        "as the provider's SDK does by default. Or remove `api`.",
+    )
+
+
 def never_exercised(comparison: Comparison) -> tuple[list[Finding], list[str]]:
     """The errors, and the notes."""
     findings: list[Finding] = []
@@ -21,8 +53,10 @@ def never_exercised(comparison: Comparison) -> tuple[list[Finding], list[str]]:
     # A reply that several cases share need only be said in one.
     unsaid: dict[tuple[str, str], CaseKey] = {}
     said: set[tuple[str | None, str]] = set()
-    tools = _tools_seen(comparison)
-    for suite, key, case, trials in _cases(comparison):
+    cases = list(_cases(comparison))
+    # In any suite, as several may share a case.
+    tools = set[str]().union(*{trial.offered_tools or () for *_, trials in cases for trial in trials})
+    for suite, key, case, trials in cases:
         if call := next(filter(None, (trial.unmatched_call for trial in trials)), None):
             unmatched[key] = call
         for number, reply in enumerate(case.replies, 1):
@@ -54,12 +88,6 @@ def _cases(comparison: Comparison) -> Iterator[tuple[EffectiveSuite, CaseKey, Ca
         for key, entry in suite.cases.items():
             if trials := [t.summary for pair in comparison.pairs.get(key, ()) for t in pair if t.summary]:
                 yield suite.suite, key, entry.case, trials
-
-
-def _tools_seen(comparison: Comparison) -> set[str]:
-    """In any suite, as several may share a case."""
-    lists = {trial.offered_tools or () for *_, trials in _cases(comparison) for trial in trials}
-    return set().union(*lists)
 
 
 def _unoffered(suite: EffectiveSuite, case: Case, offered: set[str]) -> Iterator[tuple[str, str | None]]:

@@ -1,18 +1,15 @@
-"""What the trials' model calls show: whether the gateway was used, and which part of the cost grew."""
+"""Which part of the cost grew, by the trials' model calls."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 from statistics import fmean
 
-from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
-from agent_eval.core.transcript import ModelCall, ToolCall, Transcript, Usage
-from agent_eval.core.trial import CaseKey, Pair
-
-History = Mapping[CaseKey, Sequence[Pair]]
+from agent_eval.core.transcript import ModelCall, ToolCall, Usage
+from agent_eval.core.trial import CaseKey, Pair, Trial
 
 _MOST_PAIRS = 200
 _CHARACTERS_PER_TOKEN = 4
@@ -21,56 +18,17 @@ _LEAST_FACTOR = 1.03
 _LEAST_SHARE = 0.3
 
 
-def unused_gateways(suites: Iterable[EffectiveSuite], history: History) -> Iterator[Finding]:
-    """Otherwise no tool call and no cost would be seen, and every check against them would pass.
-
-    Base may go around the gateway: that must not stop the change that fixes it."""
-    for suite in suites:
-        agent = suite.config.agent
-        if agent.gateways() and _no_request_seen(suite, history):
-            prefix = agent.gateways()[0].provider.upper()
-            host = "GOOGLE_GEMINI" if prefix == "GEMINI" else prefix
-            yield Finding(
-                gate="error",
-                kind="gateway-unused",
-                suite=suite.name,
-                message="`agent.api` is set, but no trial on head called a model through the gateway.",
-                fix=f"Have it take its address from `{host}_BASE_URL` and its key from `{prefix}_API_KEY`, "
-                "as the provider's SDK does by default. Or remove `api`.",
-            )
-
-
-def direct_call_notes(suites: Iterable[EffectiveSuite], history: History) -> Iterator[str]:
-    for suite in suites:
-        if suite.config.agent.uses_gateway_by_itself and _no_request_seen(suite, history):
-            yield (
-                f"The agent{f' of {text.name(suite.name)}' if suite.name else ''} did not call its model "
-                "through the gateway, as with a subscription or a cloud. So its requests were not seen, its "
-                "cost is its own count, and the spend cap and rate limits applied only between trials."
-            )
-
-
-def _no_request_seen(suite: EffectiveSuite, history: History) -> bool:
-    heads = (pair.head.summary for key, pairs in history.items() if key.suite == suite.name for pair in pairs)
-    return {head.offered_tools is None for head in heads if head} == {True}
-
-
-def with_cost_causes(finding: Finding, history: History) -> Finding:
+def with_cost_causes(finding: Finding, history: Mapping[CaseKey, Sequence[Pair]]) -> Finding:
     if finding.gate != "cost":
         return finding
     cases = [
-        [pair for pair in pairs if not pair.base.remembered]
+        [pair for pair in pairs if pair.base.summary and pair.head.summary and not pair.base.remembered]
         for key, pairs in history.items()
         if key.suite == finding.suite and finding.case in (None, key.id)
     ]
     each = max(1, _MOST_PAIRS // max(1, len(cases)))
-    pairs = [
-        pair for drawn in cases for pair in [p for p in drawn if p.base.summary and p.head.summary][:each]
-    ]
-    base, head = (
-        _Profile(trial.transcript.load() for pair in pairs[:_MOST_PAIRS] if (trial := pair[side]).transcript)
-        for side in (0, 1)
-    )
+    pairs = [pair for own in cases for pair in own[:each]][:_MOST_PAIRS]
+    base, head = (_Profile([pair[side] for pair in pairs]) for side in (0, 1))
     if not (base.sizes and head.sizes):
         return finding
     causes = sorted((cause for cause in _causes(base, head) if cause[0] >= _LEAST_FACTOR), reverse=True)
@@ -81,19 +39,18 @@ def with_cost_causes(finding: Finding, history: History) -> Finding:
 class _Profile:
     """One side's means: for each trial, and for each call in a conversation."""
 
-    def __init__(self, transcripts: Iterable[Transcript]) -> None:
+    def __init__(self, trials: Sequence[Trial]) -> None:
         calls: list[ModelCall] = []
         self.results: dict[str, list[int]] = defaultdict(list)
         """The length of each result, by its tool."""
-        self.trials = 0
-        for transcript in transcripts:
-            self.trials += 1
-            calls += _model_calls(transcript)
+        for transcript in (trial.transcript.load() for trial in trials if trial.transcript):
             for event in transcript.events:
-                if isinstance(event, ToolCall) and event.result is not None:
+                if isinstance(event, ModelCall):
+                    calls.append(event)
+                elif isinstance(event, ToolCall) and event.result is not None:
                     self.results[event.name].append(len(event.result))
         self.models = sorted({call.model for call in calls})
-        self.calls = len(calls) / max(1, self.trials)
+        self.calls = len(calls) / max(1, len(trials))
         self.sizes = list(
             map(fmean, zip(*(astuple(call.request) for call in calls if call.request), strict=True))
         )
@@ -137,7 +94,3 @@ def _causes(base: _Profile, head: _Profile) -> Iterator[tuple[float, str]]:
             yield results, grew(f"The result of {text.name(tool)}", old, new)
     output = 1 + (head.output_tokens - base.output_tokens) * _CHARACTERS_PER_TOKEN / whole
     yield output, grew("The model's output", base.output_tokens, head.output_tokens, "tokens a call")
-
-
-def _model_calls(transcript: Transcript) -> list[ModelCall]:
-    return [event for event in transcript.events if isinstance(event, ModelCall)]
