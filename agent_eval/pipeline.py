@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,27 +12,17 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options, Progress
 from agent_eval.core.results import Measurement
-from agent_eval.plan.behaviour import Change
 from agent_eval.plan.plan import Plan, make_plan
-from agent_eval.plan.probes import probe_targets
 from agent_eval.plan.variation import variation_plan
-from agent_eval.repo.patterns import Patterns
+from agent_eval.plan.waiver import needs_no_trials
 from agent_eval.repo.tree import Sides
 from agent_eval.report.build import Stages, build_report
 from agent_eval.report.format import Report
 from agent_eval.report.record import Records
-from agent_eval.run.blame.blaming import with_blame
 from agent_eval.run.coverage.coverage import covered
+from agent_eval.run.coverage.loaded import Loaded
 from agent_eval.run.coverage.unwatched import gaps_in_paths
-from agent_eval.run.evaluation import Evaluation, run_cases, run_shard
-from agent_eval.run.guards import guard_findings
-from agent_eval.run.load_test.running import load_tested
-from agent_eval.run.memory.memory import memories
-from agent_eval.run.memory.price import over_the_limit, priced
-from agent_eval.run.memory.remembering import remember
-from agent_eval.run.probes.stated import apply_intent
 from agent_eval.run.sampling.status import RunStatus
-from agent_eval.run.stored.shards import Shard, errors_in
 from agent_eval.runtime.session import Session, open_session
 from agent_eval.runtime.signals import Interrupted
 from agent_eval.runtime.store import Store
@@ -52,12 +42,6 @@ class _State(NamedTuple):
 
     stages: Stages
     records: Records | None = None
-
-
-class _Trials(NamedTuple):
-    measurement: Measurement
-    evaluation: Evaluation | None = None
-    shard: Shard | None = None
 
 
 def evaluate(
@@ -101,45 +85,70 @@ def evaluate(
 
 def _run_stages(sides: Sides, options: Options, session: Session, status: RunStatus) -> Iterator[_State]:
     """Yields after each stage, so that a run that stops still reports what it has."""
-    stages = Stages(sides.base.commit, sides.head.commit)
+    stages = Stages(None if options.mode == "compare" else sides.base.commit, sides.head.commit)
     yield _State(stages)
 
+    _refuse_committed_trials(sides, options)
     if options.remember:
-        _refuse_committed_trials(sides, options)
         plan = plan_and_bind(Sides(sides.head, sides.head), replace(options, run_all=True), session)
-        yield _State(replace(stages, plan=plan, measurement=remember(sides, plan, options, session, status)))
-        return
+    else:
+        plan = plan_and_bind(sides, options, session)
+    if options.remember or options.mode == "compare":
+        from agent_eval.run.memory.remembering import remember
+        from agent_eval.run.stages import run_trials
 
-    plan = plan_and_bind(sides, options, session)
-    if options.mode == "compare":
-        stages = Stages(head=sides.head.commit, plan=plan)
-        yield _State(stages)
-        yield _State(replace(stages, measurement=_run_trials(plan, options, session, status).measurement))
+        yield _State(stages := replace(stages, plan=plan))
+        if options.remember:
+            measurement = remember(sides, plan, options, session, status)
+        else:
+            measurement = run_trials(plan, options, session, status).measurement
+        yield _State(replace(stages, measurement=measurement))
         return
 
     files = covered(sides, plan.changes, {})[0]
     stages = replace(stages, plan=plan, measurement=Measurement(files=files))
     yield _State(stages)
     has_work = plan.selections or plan.findings or any(file.behaviour for file in files)
-    if options.refusal and has_work and not _needs_no_trials(plan, options):
+    if options.refusal and has_work and not needs_no_trials(plan, options):
         # The other findings are left to the run that may evaluate them, where they can also be accepted.
         yield _State(replace(stages, plan_findings=[each for each in plan.findings if each.gate == "lint"]))
         raise options.refusal
     stages = replace(stages, plan_findings=plan.findings)
     yield _State(stages)
 
+    if plan.selections or options.shard or options.merge or any(change.known for change in plan.changes):
+        yield from _stages_with_trials(stages, plan, options, session, status)
+    else:
+        measurement = _with_coverage(Measurement(), plan, {}, options)
+        findings = [*plan.findings, *measurement.findings]
+        plan.acceptances.apply(findings)
+        yield _State(replace(stages, measurement=measurement, accept_token=plan.acceptances.token(findings)))
+
+
+def _stages_with_trials(
+    stages: Stages, plan: Plan, options: Options, session: Session, status: RunStatus
+) -> Iterator[_State]:
+    # Most pull requests need no trial, and would spend a tenth of their time on these imports.
+    from agent_eval.run.blame.blaming import with_blame
+    from agent_eval.run.load_test.running import load_tested
+    from agent_eval.run.memory.memory import memories
+    from agent_eval.run.probes.stated import apply_intent
+    from agent_eval.run.stages import Trials, run_trials
+
+    sides = plan.sides
     # Read before any code of the pull request runs.
     read_intent = options.intent or sides.head.git.messages
     has_probes = options.mode == "run" and any(each.suite.config.probes for each in plan.selections)
     intent = read_intent(sides.base.commit, sides.head.commit) if has_probes else ""
     uses_records = plan.selections and not options.shard
     records = Records(plan, options.earlier_records()) if options.earlier_records and uses_records else None
-    if records and (reused := records.reusable(files)):
-        trials = _Trials(reused)
+    if records and (reused := records.reusable(stages.measurement.files)):
+        trials = Trials(reused)
     else:
-        trials = _run_trials(plan, options, session, status)
+        trials = run_trials(plan, options, session, status)
         yield _State(replace(stages, measurement=trials.measurement))
-        trials = trials._replace(measurement=_with_coverage(trials, plan, options))
+        loaded = trials.evaluation.loaded if trials.evaluation and not options.narrowed else {}
+        trials = trials._replace(measurement=_with_coverage(trials.measurement, plan, loaded, options))
     measurement = records.with_confirmed(trials.measurement) if records else trials.measurement
     stages = replace(stages, measurement=measurement, shard=trials.shard)
     yield _State(stages, records)
@@ -183,59 +192,17 @@ def plan_and_bind(sides: Sides, options: Options, session: Session) -> Plan:
     return plan
 
 
-def _needs_no_trials(plan: Plan, options: Options) -> bool:
-    """Base has waived evaluation for all that a fork changes, so it need not wait for a maintainer."""
-    if not options.unreviewed or options.run_all or plan.findings:
-        return False
-    if not options.may_run_head and any(guard.run for suite in plan.suites for guard in suite.config.guards):
-        return False
-    rule_files = {path for suite in plan.suites for path in suite.rule_files}
-    changes = [change for change in plan.changes if change.is_behaviour or change.path in rule_files]
-    return bool(changes) and all(change.path not in rule_files and _is_waived(change) for change in changes)
-
-
-def _is_waived(change: Change) -> bool:
-    """One suite's `untested` does not speak for another suite that watches the file."""
-    lists = [Patterns(match.suite.config.untested) for match in change.matches]
-    return change.untested and (len(lists) < 2 or all(each.matching(change.path) for each in lists))
-
-
-def _run_trials(plan: Plan, options: Options, session: Session, status: RunStatus) -> _Trials:
-    """The guards, and then the cases unless a guard fails. After an error, the later stages still run."""
-    try:
-        _refuse_committed_trials(plan.sides, options)
-        if not plan.selections and not options.shard and not options.merge:
-            return _Trials(Measurement())
-        failed_guards = guard_findings(plan, session, with_commands=options.may_run_head)
-        if failed_guards or _needs_no_trials(plan, options):
-            return _Trials(Measurement(findings=failed_guards))
-        if options.plan_only:
-            targets = () if options.narrowed else probe_targets(plan.sides, plan.selections)
-            probes = [target.summary() for target in targets]
-            suites = priced(plan, memories(plan.selections, plan.sides, options, session.store))
-            return _Trials(
-                Measurement(probes=probes, priced=suites, notes=list(over_the_limit(plan, suites)))
-            )
-        if options.shard:
-            shard = run_shard(plan, options.shard, options, session, status)
-            return _Trials(Measurement(findings=errors_in(shard)), shard=shard)
-        evaluation = run_cases(plan, options, session, status)
-        return _Trials(evaluation.measurement, evaluation)
-    except FatalError as error:
-        status.stop(error)
-        return _Trials(Measurement())
-
-
-def _with_coverage(trials: _Trials, plan: Plan, options: Options) -> Measurement:
+def _with_coverage(
+    measurement: Measurement, plan: Plan, loaded: Mapping[str | None, Loaded], options: Options
+) -> Measurement:
     """Adds whether each changed file reached the agent in some trial."""
-    loaded = trials.evaluation.loaded if trials.evaluation and not options.narrowed else {}
     files, gaps = covered(plan.sides, plan.changes, loaded)
     findings = [
-        *trials.measurement.findings,
+        *measurement.findings,
         *(gaps if plan.suites else ()),
         *gaps_in_paths(plan, loaded, options.config),
     ]
-    return replace(trials.measurement, files=files, findings=findings)
+    return replace(measurement, files=files, findings=findings)
 
 
 def _refuse_committed_trials(sides: Sides, options: Options) -> None:

@@ -13,9 +13,9 @@ from functools import cache, cached_property
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Acceptance
-from agent_eval.plan.probes import subject_of
 from agent_eval.repo import renames
 from agent_eval.repo.diff import Hunk, hunks_by_path, lines
+from agent_eval.repo.skills import subject_of
 from agent_eval.repo.tree import Sides
 
 _DIGEST_LENGTH = 24

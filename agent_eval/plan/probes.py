@@ -17,7 +17,6 @@ from agent_eval.repo import renames
 from agent_eval.repo.commands import is_source
 from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.prose.python_prompts import python_sentences
-from agent_eval.repo.skills import skill_file_at
 from agent_eval.repo.tree import EXECUTABLE, FILE, Sides
 
 _FILES_IN_FULL = 10
@@ -85,11 +84,6 @@ def _texts_in(path: str, source: str) -> list[str]:
         return [source]
     strings = (found[2] or found[3] or "" for found in _COMMENT_OR_STRING.finditer(source))
     return [" ".join(each.split()) for each in strings if _PROSE.search(each)]
-
-
-def subject_of(sides: Sides, path: str) -> str:
-    """What a finding is about. Which of a skill's files it points to depends on the drafts."""
-    return skill_file_at(sides.head, path) or skill_file_at(sides.base, path) or path
 
 
 def _is_data(path: str, versions: Sides) -> bool:

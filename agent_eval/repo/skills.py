@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from agent_eval.core import limits
-from agent_eval.repo.tree import Tree
+from agent_eval.repo.tree import Sides, Tree
 
 SKILL_FILE = "SKILL.md"
 
@@ -68,6 +68,11 @@ def skill_file_at(tree: Tree, path: str) -> str | None:
         if tree.file(candidate):
             return candidate
     return None
+
+
+def subject_of(sides: Sides, path: str) -> str:
+    """What a probe's finding is about: the skill that holds the file on either side, or else the file."""
+    return skill_file_at(sides.head, path) or skill_file_at(sides.base, path) or path
 
 
 def _read(tree: Tree, path: str) -> Skill:

@@ -14,7 +14,7 @@ from agent_eval.runtime import threads
 def set_up() -> None:
     _tolerate_closed_output()
     # Imports take most of a short run, and what they make stays. So collect seldom, and not at the end.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     threads.fit_into_address_space()
     # A plugin that exports traces would see every case and answer.

@@ -4,7 +4,6 @@ import re
 from functools import lru_cache
 from typing import Annotated
 
-import regex
 from pydantic import AfterValidator
 
 from agent_eval.core import limits
@@ -16,6 +15,8 @@ _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{([0-9]{1,20})(?:,[0-9]*
 
 
 def search(pattern: str, text: str, *, ignore_case: bool = False, by_line: bool = False) -> bool:
+    import regex
+
     if cause := _too_large(pattern):
         raise TrialError(cause)
     flags = (regex.IGNORECASE if ignore_case else 0) | (regex.MULTILINE if by_line else 0)
@@ -46,6 +47,8 @@ def _too_large(pattern: str) -> str | None:
 
 
 def checked(pattern: str) -> str:
+    import regex
+
     # In double quotes, YAML and JSON read `\b` as a backspace.
     pattern = pattern.replace("\b", r"\b")
     if cause := _too_large(pattern):

@@ -15,9 +15,9 @@ from agent_eval.core.options import Options
 from agent_eval.core.results import GateResult, Measurement, ProbedFile
 from agent_eval.core.trial import NOT_RUN, CaseKey, Trial
 from agent_eval.plan.plan import Plan
-from agent_eval.plan.probes import ProbeTarget, changes_only_code, probe_targets, subject_of
+from agent_eval.plan.probes import ProbeTarget, changes_only_code, probe_targets
 from agent_eval.repo import diff
-from agent_eval.repo.skills import skill_at
+from agent_eval.repo.skills import skill_at, subject_of
 from agent_eval.run.blame.blaming import MOST_CASES, blame_case
 from agent_eval.run.blame.pieces import hunk_text
 from agent_eval.run.coverage.loaded import Loaded
