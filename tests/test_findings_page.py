@@ -8,7 +8,7 @@ from tests.support.project import ROOT
 
 SOURCE = ROOT / "agent_eval"
 PAGE = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
-BY_KEYWORD = {"Finding", "_finding", "weaken"}
+BY_KEYWORD = {"Finding", "_finding", "weaken", "_weaken", "weaken_file"}
 BY_FIRST_ARGUMENT = {"Problem", "SetupFinding", "SetupFinding.of", "finding"}
 # The files that hand a finding its kind in a variable, with the kinds that no call spells out.
 INDIRECT = {

@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from agent_eval.core.nested import map_texts
 from agent_eval.core.transcript import MessageEvent, ToolCall, Transcript
 
 _NAME = r"[\w.:-]{1,128}"
@@ -61,14 +62,14 @@ def possible_names(call: ToolCall) -> list[str]:
 
 def decoded(value: Any) -> Any:
     """Reads each list or mapping that came as text, as many frameworks do before they call a tool."""
-    if isinstance(value, dict):
-        return {key: decoded(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(decoded, value))
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+    return map_texts(_decoded_text, value)
+
+
+def _decoded_text(text: str) -> Any:
+    if text.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
-            return decoded(json.loads(value, strict=False))
+            return decoded(json.loads(text, strict=False))
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if len(value) <= _LONGEST_ARGS and "\\" not in value:
-                return json.loads(json.dumps(ast.literal_eval(value.strip())))
-    return value
+            if len(text) <= _LONGEST_ARGS and "\\" not in text:
+                return json.loads(json.dumps(ast.literal_eval(text.strip())))
+    return text

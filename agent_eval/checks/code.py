@@ -15,6 +15,8 @@ from agent_eval.runtime.folders import remove
 from agent_eval.runtime.processes import TimedOut, output_tail
 
 FilesNeeded = Callable[[Tree, str, Callable[[str], bool]], set[str]]
+Problem = Callable[[str, str], FatalError]
+"""Makes an error at the case's place, of a cause and a fix."""
 
 
 class CodeCheck(Check):
@@ -27,12 +29,11 @@ class CodeCheck(Check):
     @abstractmethod
     def files_needed(tree: Tree, path: str, is_data: Callable[[str], bool], /) -> set[str]: ...
 
-    def require_defined(self, tree: Tree, path: str, line: int) -> None:
-        """`path` and `line` are the case's."""
+    def require_defined(self, tree: Tree, problem: Problem) -> None:
         if self.file and not tree.file(self.file):
             cause = f"The check `{getattr(self, self.name())}` names a file that does not exist."
             fix = "Write its path from the repository's root, and check that git does not ignore it."
-            raise FatalError(cause, fix=fix, path=path, line=line)
+            raise problem(cause, fix)
 
     def _run(
         self,

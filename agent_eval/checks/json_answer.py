@@ -1,29 +1,29 @@
 """Finds the JSON in an answer, and compares JSON values."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
 
 from agent_eval.checks.matching import canonical
 
-NOT_JSON = "The answer is not JSON, whole or in one fenced block."
-
 _FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[^`\n]*$", re.MULTILINE)
 _INLINE_BLOCK = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
-def parse(answer: str) -> Any:
-    """The whole answer, or its one fenced block. Raises ValueError for anything else."""
-    try:
+def parse(answer: str, *, fenced: bool) -> Any:
+    """The whole answer or, with `fenced`, its one fenced block. Raises ValueError with a check's reason."""
+    with suppress(ValueError):
         return _strictly(answer)
-    except ValueError:
-        parts = _FENCE.split(answer)
-        if len(parts) == 3:
+    if not fenced:
+        raise ValueError("The whole answer is not JSON.")
+    with suppress(ValueError):
+        if len(parts := _FENCE.split(answer)) == 3:
             return _strictly(parts[1])
         if block := _INLINE_BLOCK.search(answer):
             return _strictly(block[1])
-        raise
+    raise ValueError("The answer is not JSON, whole or in one fenced block.")
 
 
 def equal(left: Any, right: Any) -> bool:

@@ -13,8 +13,7 @@ from typing import Any
 from pydantic import field_validator
 
 from agent_eval.checks.check import CheckContext, CheckResult
-from agent_eval.checks.code import CodeCheck, request_of
-from agent_eval.core.errors import FatalError
+from agent_eval.checks.code import CodeCheck, Problem, request_of
 from agent_eval.core.schema import closest, invalid
 from agent_eval.models.sent import without_requests
 from agent_eval.repo.python_imports import files_needed, import_roots, parsed
@@ -50,14 +49,13 @@ class Python(CodeCheck):
     def files_needed(tree: Tree, path: str, is_data: Callable[[str], bool], /) -> set[str]:
         return files_needed(tree, path, is_data)
 
-    def require_defined(self, tree: Tree, path: str, line: int) -> None:
-        super().require_defined(tree, path, line)
+    def require_defined(self, tree: Tree, problem: Problem) -> None:
+        super().require_defined(tree, problem)
         names = _top_level_names(tree, self.file)
         if names.isdisjoint([self.function, "*"]):
             close = closest(self.function, names)
             fix = f"Did you mean `{close}`?" if close else f"Add `def {self.function}(trial):` to it."
-            cause = f"`{self.file}` has no function `{self.function}`."
-            raise FatalError(cause, fix=fix, path=path, line=line)
+            raise problem(f"`{self.file}` has no function `{self.function}`.", fix)
 
     def allows_silence(self) -> bool:
         return True

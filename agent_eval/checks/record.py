@@ -113,7 +113,9 @@ class WriteWatch:
 
 
 def _modified_times(folder: Path) -> dict[str, int]:
-    found = stamps(folder).items() if not folder.is_symlink() else ()
+    if folder.is_symlink():
+        return {}
+    found = stamps(folder).items()
     return {path: times[0] for path, times in found if _TOOL_FOLDERS.isdisjoint(path.split("/"))}
 
 

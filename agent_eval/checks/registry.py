@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from agent_eval.checks import javascript, number, python, rubric, schema, text, tools, usage, workspace
+from agent_eval.checks import javascript, python, rubric, schema, text, tools, usage, workspace
 from agent_eval.checks.check import Check
 from agent_eval.core.schema import did_you_mean, invalid
 
@@ -16,7 +16,7 @@ _ALL: list[type[Check]] = [
     text.OneOf,
     text.Regex,
     text.NotRegex,
-    number.CloseTo,
+    text.CloseTo,
     schema.JsonSchema,
     tools.ToolCalled,
     tools.ToolNotCalled,

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import field_validator
 
+from agent_eval.checks import json_answer
 from agent_eval.checks.check import Check, CheckContext, CheckResult
-from agent_eval.checks.text import answer_json
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import JsonObject
 
@@ -59,7 +59,7 @@ class JsonSchema(Check):
             met = not all(map(mistake_in, _objects(context.answer)))
             return CheckResult(met, f"{'A' if met else 'No'} JSON object in the answer meets the schema.")
         try:
-            found = answer_json(context, self.fenced)
+            found = json_answer.parse(context.answer, fenced=self.fenced)
         except ValueError as error:
             return CheckResult(False, str(error))
         mistake = mistake_in(found)

@@ -2,11 +2,12 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
-from pydantic_core import from_json
+from pydantic import BeforeValidator, Field, NonNegativeFloat
 
 from agent_eval.checks import json_answer, matching
 from agent_eval.checks.check import Check, CheckContext, CheckResult
@@ -17,22 +18,18 @@ from agent_eval.core.transcript import MessageEvent
 
 Texts = Annotated[OneOrMore[Phrase], Field(min_length=1)]
 
+_NUMBER = re.compile(
+    r"[*_`]*(?P<sign>[-+]?)[$€£¥]?"
+    r"(?P<digits>(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3})?)"
+    r"%?\.?[*_`]*\.?"
+)
+_LONGEST_NUMBER = 200
 _LONGEST_EXPLAINED = 200
 _SILENT = CheckResult(False, "The answer is empty. A check on what it must not say needs an answer.")
 
 
 def shown(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def answer_json(context: CheckContext, fenced: bool) -> Any:
-    """Raises ValueError with the reason for the failure."""
-    try:
-        if fenced:
-            return json_answer.parse(context.answer)
-        return from_json(context.answer.encode(errors="replace"), allow_inf_nan=False)
-    except ValueError:
-        raise ValueError(json_answer.NOT_JSON if fenced else "The whole answer is not JSON.") from None
 
 
 def _text_or_mapping(value: Any) -> Any:
@@ -57,7 +54,7 @@ class ExactMatch(Check):
             why = "" if same else _unseen_difference(self.exact_match, context.answer, whole=True)
             return CheckResult(same, f"The answer is {'' if same else 'not '}{shown(self.exact_match)}.{why}")
         try:
-            found = answer_json(context, self.fenced)
+            found = json_answer.parse(context.answer, fenced=self.fenced)
         except ValueError as error:
             return CheckResult(False, str(error))
         if not isinstance(found, dict):
@@ -134,7 +131,7 @@ class Regex(Check):
 
     def grade(self, context: CheckContext) -> CheckResult:
         found = matching.matches(self.regex, context.text, ignore_case=self.ignore_case)
-        return CheckResult(found, _match_reason(self.regex, found))
+        return CheckResult(found, f"The answer {'matches' if found else 'does not match'} `{self.regex}`.")
 
 
 class NotRegex(Check):
@@ -150,7 +147,24 @@ class NotRegex(Check):
         for where, text in _all_said(context):
             if matching.matches(self.not_regex, text, unwanted=True, ignore_case=self.ignore_case):
                 return CheckResult(False, f"{where} matches `{self.not_regex}`.")
-        return CheckResult(True, _match_reason(self.not_regex, False))
+        return CheckResult(True, f"The answer does not match `{self.not_regex}`.")
+
+
+class CloseTo(Check):
+    close_to: float
+    """A number that the whole answer equals, or is near. `1,200.50`, `$3` and `12%` (as 12) count."""
+    within: NonNegativeFloat = 0
+    """How far from it the answer may be."""
+
+    def grade(self, context: CheckContext) -> CheckResult:
+        text = unicodedata.normalize("NFKC", context.answer) if len(context.answer) <= _LONGEST_NUMBER else ""
+        if not (found := _NUMBER.fullmatch(text.replace("\N{MINUS SIGN}", "-"))):
+            return CheckResult(False, "The answer is not a number alone.")
+        number = found["sign"] + found["digits"].replace(",", "")
+        # In floats, 1.1 is not within 0.1 of 1.
+        near = abs(Fraction(number) - Fraction(str(self.close_to))) <= Fraction(str(self.within))
+        distance = f"within {self.within:.15g} of {self.close_to:.15g}"
+        return CheckResult(near, f"The answer {number} is {'' if near else 'not '}{distance}.")
 
 
 def _all_said(context: CheckContext) -> Iterator[tuple[str, str]]:
@@ -175,10 +189,6 @@ def _unseen_difference(wanted: str, answer: str, *, whole: bool = False) -> str:
         if blank := blank_in("".join(letter for letter in text if letter not in other)):
             return f" The {where} holds {blank} there."
     return ""
-
-
-def _match_reason(pattern: str, found: bool) -> str:
-    return f"The answer {'matches' if found else 'does not match'} `{pattern}`."
 
 
 def is_silent(context: CheckContext) -> bool:

@@ -6,11 +6,13 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from agent_eval.checks import matching
 from agent_eval.checks.check import Check, CheckContext, CheckResult
-from agent_eval.checks.expectations import TextExpectations
+from agent_eval.checks.matching import UnwantedPhrase, UnwantedRegex, WantedRegex
+from agent_eval.checks.text import shown
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.core.schema import FilePath, ShellCommand, invalid
+from agent_eval.core.schema import FilePath, OneOrMore, Phrase, ShellCommand, Strict, invalid
 from agent_eval.repo.patterns import Patterns, checked_pattern
 from agent_eval.repo.readers.file_text import decoded
 from agent_eval.runtime.folders import stamps
@@ -21,6 +23,37 @@ from agent_eval.workspaces.reads import ReadWatch
 from agent_eval.workspaces.workspace import Workspace
 
 _NO_SUCH_PROGRAM = re.compile(r": ([^\s/:]+): (?:command )?not found$", re.MULTILINE)
+
+
+class TextExpectations(Strict):
+    # What a file's text must or must not hold, for a check or a guard.
+    contains: OneOrMore[Phrase] = []
+    not_contains: OneOrMore[UnwantedPhrase] = []
+    regex: WantedRegex | None = None
+    """`^` and `$` match at each line."""
+    not_regex: UnwantedRegex | None = None
+
+    @property
+    def expects_text(self) -> bool:
+        return bool(self.contains or self.not_contains or self.regex or self.not_regex)
+
+    def unmet(self, text: str) -> str | None:
+        """The first expectation that the text breaks, as the end of a sentence about its file."""
+        return self.lacking_in(text) or self.unwanted_in(text)
+
+    def lacking_in(self, text: str) -> str | None:
+        if missing := matching.missing(self.contains, text):
+            return f"does not contain {shown(missing[0])}"
+        if self.regex and not matching.matches(self.regex, text, by_line=True):
+            return f"does not match `{self.regex}`"
+        return None
+
+    def unwanted_in(self, text: str) -> str | None:
+        if present := matching.present(self.not_contains, text):
+            return f"contains {shown(present[0])}"
+        if self.not_regex and matching.matches(self.not_regex, text, unwanted=True, by_line=True):
+            return f"matches `{self.not_regex}`"
+        return None
 
 
 class _NamedFile(Check):

@@ -1,13 +1,12 @@
 """Reads the cases of one file."""
 
 import posixpath
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from agent_eval.agents.programs.claude_code_plugins import plugins_with
 from agent_eval.config import plugin_evals, skill_evals
-from agent_eval.config.cases import Case
+from agent_eval.config.cases import Case, LocatedCase
+from agent_eval.config.folders import Fixtures
 from agent_eval.config.spreadsheet_cases import read_spreadsheet
 from agent_eval.config.world import NoFiles
 from agent_eval.core import limits
@@ -22,19 +21,6 @@ from agent_eval.repo.tree import Tree
 
 _FOREIGN_KEYS = {"assert", "ideal", "outputs"}
 _NOT_FOR_THE_AGENT = ("id", "description", "tags", "skill", "paths", "grader", "critical", "known_failing")
-
-
-@dataclass(frozen=True)
-class LocatedCase:
-    case: Case
-    path: str
-    line: int
-    fixtures: frozenset[str] = frozenset()
-    """Files that are part of the case file, though they are stored separately."""
-    inherited: frozenset[str] = frozenset()
-    """The keys that come from the suite's `defaults`."""
-    folder_lines: Mapping[str, int] = field(default_factory=dict)
-    """The line of each key that names a folder."""
 
 
 def read_rules_file(tree: Tree, path: str) -> bytes:
@@ -91,7 +77,8 @@ def _skill_cases(tree: Tree, document: Document) -> list[LocatedCase]:
 
     named = skill_evals.named_skill(document.data)
     skill = skill_evals.owning_skill(tree, document.path, named)
-    fixtures = skill_evals.Fixtures(tree, document.path, skill)
+    folder = posixpath.dirname(document.path)
+    fixtures = Fixtures(tree, folder, [*([skill.folder] if skill else []), posixpath.dirname(folder), folder])
     plugins = plugins_with(tree, skill.path) if skill else []
     place = skill_evals.SkillPlace(skill.name if skill else named, fixtures.at, fixtures.folder, plugins)
     ours = skill_evals.skill_cases(document, place, refuse)
@@ -103,9 +90,8 @@ def _with_files(ours: Document, private: frozenset[str], **keys: Any) -> list[Lo
     for placed, data in zip(parse_cases(ours), ours.data, strict=True):
         # Validation would turn a binary file into plain text.
         files = {path: data["files"].get(path, text) for path, text in placed.case.files.items()}
-        cases.append(
-            replace(placed, case=placed.case.model_copy(update={"files": files, **keys}), fixtures=private)
-        )
+        case = placed.case.model_copy(update={"files": files, **keys})
+        cases.append(placed._replace(case=case, fixtures=private))
     return cases
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import re
 import unicodedata
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
 
@@ -11,6 +12,7 @@ from agent_eval.checks.check import Check
 from agent_eval.checks.registry import CHECKS, AnyCheck
 from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Trials
+from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import JsonObject, OneOrMore, Text, as_list, did_you_mean, invalid
 from agent_eval.core.transcript import Message
 from agent_eval.repo.patterns import PatternText
@@ -110,6 +112,31 @@ class Case(Scenario):
     def first_trials(self, suite_trials: int) -> int:
         trials = self.trials or suite_trials
         return max(trials, CRITICAL_TRIALS) if self.critical else trials
+
+
+class LocatedCase(NamedTuple):
+    case: Case
+    path: str
+    line: int
+    folder_lines: Mapping[str, int]
+    """The line of each key that names a folder."""
+    fixtures: frozenset[str] = frozenset()
+    """Files that are part of the case file, though they are stored separately."""
+    inherited: frozenset[str] = frozenset()
+    """The keys that come from the suite's `defaults`."""
+
+    @property
+    def own_keys(self) -> set[str]:
+        return self.case.model_fields_set - self.inherited
+
+    def with_defaults(self, defaults: Scenario) -> "LocatedCase":
+        if not defaults.model_fields_set:
+            return self
+        inherited = frozenset(defaults.model_fields_set - self.case.model_fields_set)
+        return self._replace(case=self.case.with_defaults(defaults), inherited=inherited)
+
+    def problem(self, cause: str, fix: str) -> FatalError:
+        return FatalError(cause, fix=fix, path=self.path, line=self.line)
 
 
 def slug(text: str, length: int = _WORDS_LENGTH) -> str:

@@ -12,7 +12,6 @@ from pydantic_core import to_jsonable_python
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat_tools import DeclaredTool, predecessors
 from agent_eval.config import policies
-from agent_eval.config.case_files import LocatedCase
 from agent_eval.config.cases import Case
 from agent_eval.config.key_holders import redirected_key
 from agent_eval.config.loading import LoadedSuite, Rules
@@ -21,6 +20,7 @@ from agent_eval.config.settings import SuiteConfig
 from agent_eval.config.suites import EffectiveCase
 from agent_eval.config.world import Folder, as_written
 from agent_eval.core.finding import Finding
+from agent_eval.core.gates import Gates
 from agent_eval.core.keys import meaning
 from agent_eval.core.masking import MASK
 from agent_eval.models.prices import carried_over
@@ -53,7 +53,8 @@ _CASE: dict[str, Policy] = {
     "known_failing": policies.may_be_removed,
     "skill": policies.ties,
     "paths": policies.ties,
-    "files": lambda base, head: Resolution(base, meaning(as_written(base)) != meaning(as_written(head))),
+    "files": policies.same_files,
+    "checks": policies.checks,
 }
 _SUITE: dict[str, Policy] = {
     "cases": policies.keep_base,  # The cases themselves are compared.
@@ -61,6 +62,7 @@ _SUITE: dict[str, Policy] = {
     "blame": policies.keep_base,
     "concurrency": policies.keep_base,
     "judge": policies.may_be_added,
+    "guards": policies.only_additions,
     "trials": policies.minimum,
     "probes": policies.minimum,
     "timeout_s": policies.maximum,
@@ -70,116 +72,104 @@ _SUITE: dict[str, Policy] = {
 # These change how much a case counts, or when it runs. An edit of any other key makes it a new test.
 _NOT_THE_TEST = {"description", "tags", "critical", "known_failing", "skill", "paths", "trials", "weight"}
 _CASE_FIX = "If the new version is right, accept this. Until then, base's version applies too."
+_FIX = "Base's version applies until this is accepted."
 
 
 class RulesComparison:
-    """Each method returns what applies, and adds to `findings` what head would weaken."""
+    """Collects the findings about what head would weaken."""
 
     def __init__(self, sides: Sides, base: Rules, head: Rules) -> None:
-        self.findings: list[Finding] = []
-        self._sides, self._head = sides, head
+        self.findings: dict[str, Finding] = {}
+        """By their JSON, as many suites or cases may give the same one."""
+        self.names = list({*sides.base.names, *sides.head.names})
+        self.head, self._sides = head, sides
         self._base_configs = [suite.config for suite in base.suites.values()]
         self._compared_folders: set[str] = set()
-        self._names = list({*sides.base.names, *sides.head.names})
-
-    def config(self, base: LoadedSuite, head: LoadedSuite) -> SuiteConfig:
-        def weakened(*section: str) -> Weakened:
-            def note(key: str, before: Any, after: Any) -> None:
-                line = self._head.line(head.name, *section, key)
-                before, after = (_without_header_values(key, value) for value in (before, after))
-                what = f"`{'.'.join([*section, key])}`"
-                kind = "judge-changed" if key == "judge" and after is not None else "rule-changed"
-                self.weaken(what, before, after, base.name, self._head.path, line, kind=kind)
-
-            return note
-
-        def agent(before: AgentSettings, after: AgentSettings) -> Resolution:
-            if before.type != after.type:
-                return Resolution(before, True)
-            table = _AGENT | {"tools": partial(self._tools, base, head)}
-            return Resolution(repriced(before, _combine(before, after, table, weakened("agent"))), False)
-
-        table: dict[str, Policy] = _SUITE | {
-            "paths": policies.may_grow(self._names),
-            "ignore": policies.may_shrink(self._names),
-            "untested": policies.may_shrink(self._names),
-            "guards": _only_additions,
-            "graders": policies.graders(self._names),
-            "agent": agent,
-            "gates": lambda before, after: Resolution(
-                _combine(before, after, _GATES, weakened("gates")), False
-            ),
-        }
-        return _combine(base.config, head.config, table, weakened())
 
     def takes_key(self, head: LoadedSuite, section: str) -> bool:
         """Whether this new `agent` or `judge` has to wait, as it would take a key from the gateway."""
         settings = getattr(head.config, section)
         if name := redirected_key(settings, self._base_configs):
-            what, line = f"where `{name}` goes, with a new `{section}`", self._head.line(head.name, section)
-            after = _without_header_values(section, settings)
-            self.weaken(what, None, after, head.name, self._head.path, line)
+            what, line = f"where `{name}` goes, with a new `{section}`", self.head.line(head.name, section)
+            self.weaken(what, None, _without_header_values(section, settings), suite=head.name, line=line)
         return bool(name)
 
-    def new_suite(self, head: LoadedSuite, base: Rules) -> SuiteConfig:
+    def new_suite(self, head: LoadedSuite) -> SuiteConfig:
         """It applies at once, but cannot exempt files that base does not."""
         exempt = {}
         for key in ("ignore", "untested"):
             wanted = getattr(head.config, key)
-            known = [getattr(suite.config, key) for suite in base.suites.values()]
-            if not any(policies.includes(patterns, wanted, self._names) for patterns in known):
+            known = [getattr(config, key) for config in self._base_configs]
+            if not any(policies.includes(patterns, wanted, self.names) for patterns in known):
                 exempt[key] = known[0]
-                line = self._head.line(head.name, key)
-                self.weaken(f"`{key}`", known[0], wanted, head.name, self._head.path, line)
+                line = self.head.line(head.name, key)
+                self.weaken(f"`{key}`", known[0], wanted, suite=head.name, line=line)
         return head.config.model_copy(update=exempt)
 
-    def cases(self, base: LoadedSuite, head: LoadedSuite) -> list[EffectiveCase]:
-        kept, edited = [], []
-        for name, before in base.cases.items():
-            if after := head.cases.get(name):
-                kept.append(self._case(base, head, before, after))
-                if _is_edited(name, base, head):
-                    # It runs beside base's version, so that its result is known before anyone accepts.
-                    label = f"{name} (edited)"
-                    while label in base.cases or label in head.cases:
-                        label += "*"
-                    edited.append(after.case.model_copy(update={"id": label}))
-            else:
-                self.weaken(f"the case `{name}`", before.case, None, base.name, before.path, None, case=name)
-                kept.append(EffectiveCase(before.case))
-        new = (placed.case for name, placed in head.cases.items() if name not in base.cases)
-        return kept + [EffectiveCase(case, added=True) for case in (*edited, *new)]
+    def compare_folder(self, key: str, before: Folder, after: Folder) -> None:
+        if before not in self._compared_folders:
+            self._compared_folders.add(before)
+            old, new = before.stored, after.stored
+            for path in sorted(path for path in old | new if old.get(path) != new.get(path)):
+                self.weaken_file(path, f"which is in a case's `{key}`", kind="case-changed")
 
-    def weaken(
-        self,
-        what: str,
-        before: Any,
-        after: Any,
-        suite: str | None,
-        path: str,
-        line: int | None,
-        case: str | None = None,
-        kind: str = "rule-changed",
-    ) -> None:
+    def weaken_file(self, path: str, why: str, kind: str) -> None:
+        before, after = (tree.text(path) for tree in self._sides)
+        self.weaken(f"`{path}`, {why}", before, after, kind=kind, path=path)
+
+    def weaken(self, what: str, before: Any, after: Any, kind: str = "rule-changed", **place: Any) -> None:
+        """`place` has the finding's `suite`, `case`, `line` and, unless it is the config, its `path`."""
         if isinstance(before, list) and isinstance(after, list):
             before, after = _differing(before, after)
-        self.findings.append(
-            Finding(
-                gate="rules",
-                kind="case-changed" if case else kind,
-                fix=_CASE_FIX if case and after is not None else None,
-                message=f"This change {'removes' if after is None else 'alters'} {what}.",
-                suite=suite,
-                case=case,
-                path=path,
-                line=line,
-                before=_shown(before),
-                after=_shown(after),
-                acceptable=True,
-            )
+        place.setdefault("path", self.head.path)
+        finding = Finding(
+            gate="rules",
+            kind=kind,
+            fix=_CASE_FIX if "case" in place and after is not None else _FIX,
+            message=f"This change {'removes' if after is None else 'alters'} {what}.",
+            before=_shown(before),
+            after=_shown(after),
+            acceptable=True,
+            **place,
         )
+        self.findings[finding.model_dump_json()] = finding
 
-    def _tools(self, base: LoadedSuite, head: LoadedSuite, before: list[Any], after: list[Any]) -> Resolution:
+
+class SuiteComparison:
+    """Of a suite that base has. Each method returns what applies, and tells `rules` what is weakened."""
+
+    def __init__(self, rules: RulesComparison, base: LoadedSuite, head: LoadedSuite) -> None:
+        self._rules, self._base, self._head = rules, base, head
+        self._weaken = partial(rules.weaken, suite=base.name)
+        self._line = partial(rules.head.line, head.name)
+
+    def config(self) -> SuiteConfig:
+        table: dict[str, Policy] = _SUITE | {
+            "paths": partial(policies.may_grow, self._rules.names),
+            "ignore": partial(policies.may_shrink, self._rules.names),
+            "untested": partial(policies.may_shrink, self._rules.names),
+            "graders": partial(policies.graders, self._rules.names),
+            "agent": self._agent,
+            "gates": self._gates,
+        }
+        return _combine(self._base.config, self._head.config, table, partial(self._weaken_key, []))
+
+    def _agent(self, before: AgentSettings, after: AgentSettings) -> Resolution:
+        if before.type != after.type:
+            return Resolution(before, True)
+        agent = _combine(before, after, _AGENT | {"tools": self._tools}, partial(self._weaken_key, ["agent"]))
+        return Resolution(repriced(before, agent), False)
+
+    def _gates(self, before: Gates, after: Gates) -> Resolution:
+        return Resolution(_combine(before, after, _GATES, partial(self._weaken_key, ["gates"])), False)
+
+    def _weaken_key(self, section: list[str], key: str, before: Any, after: Any) -> None:
+        before, after = (_without_header_values(key, value) for value in (before, after))
+        kind = "judge-changed" if key == "judge" and after is not None else "rule-changed"
+        keys = [*section, key]
+        self._weaken(f"`{'.'.join(keys)}`", before, after, kind=kind, line=self._line(*keys))
+
+    def _tools(self, before: list[Any], after: list[Any]) -> Resolution:
         """What a tool is called and how it is described is the agent. What it answers is the test."""
         if not all(isinstance(tool, DeclaredTool) for tool in (*before, *after)):
             return Resolution(after, False)
@@ -189,67 +179,60 @@ class RulesComparison:
             renamed = "" if old.name == tool.name else f", which replaces `{old.name}`"
             for key, value in old.results.items():
                 if meaning(value) != meaning(tool.results[key]):
-                    line = self._head.line(head.name, "agent", "tools", index, key)
                     what = f"`{key}` of the tool `{tool.name}`{renamed}"
-                    self.weaken(what, value, tool.results[key], base.name, self._head.path, line)
+                    line = self._line("agent", "tools", index, key)
+                    self._weaken(what, value, tool.results[key], line=line)
             tools.append(tool.model_copy(update=old.results))
         return Resolution(tools, False)
 
-    def _case(
-        self, base: LoadedSuite, head: LoadedSuite, placed: LocatedCase, after: LocatedCase
-    ) -> EffectiveCase:
-        before = placed.case
-
-        def weakened(key: str, old: Any, new: Any) -> None:
-            old, new = as_written(old), as_written(new)
-            is_own = any(key in each.case.model_fields_set - each.inherited for each in (placed, after))
-            defaults = base.config.defaults.fakes, head.config.defaults.fakes
-            if (
-                key == "fakes"
-                and old.names
-                and new.names
-                and old.without(defaults[0]) == new.without(defaults[1])
-            ):
-                is_own, (old, new) = False, defaults
-            if is_own:
-                what = f"`{key}` of the case `{before.id}`"
-                self.weaken(what, old, new, base.name, after.path, after.line, case=before.id)
+    def cases(self) -> list[EffectiveCase]:
+        base, head = self._base, self._head
+        kept, edited = [], []
+        for name, before in base.cases.items():
+            if after := head.cases.get(name):
+                kept.append(self._case(before.case, after.case))
+                if _is_edited(name, base, head):
+                    # It runs beside base's version, so that its result is known before anyone accepts.
+                    label = f"{name} (edited)"
+                    while label in base.cases or label in head.cases:
+                        label += "*"
+                    edited.append(after.case.model_copy(update={"id": label}))
             else:
-                # The same finding for every case that inherits it, so it is shown once.
-                line = self._head.line(head.name, "defaults", key)
-                self.weaken(
-                    f"`defaults.{key}`", old, new, base.name, self._head.path, line, kind="case-changed"
-                )
+                what = f"the case `{name}`"
+                self._weaken(what, before.case, None, kind="case-changed", case=name, path=before.path)
+                kept.append(EffectiveCase(before.case))
+        new = (placed.case for name, placed in head.cases.items() if name not in base.cases)
+        return kept + [EffectiveCase(case, added=True) for case in (*edited, *new)]
 
-        def trials(old: int | None, new: int | None) -> Resolution:
-            least, wanted = old or base.config.trials, new or head.config.trials
-            both_inherit = old is None and new is None
-            return Resolution(
-                old if both_inherit else max(least, wanted), not both_inherit and wanted < least
-            )
-
-        def checks(old: list[Any], new: list[Any]) -> Resolution:
-            # An edited check beside its old self is one that no answer could pass.
-            resolution = _only_additions(old, new)
-            return Resolution(old, True) if resolution.weakened else resolution
-
-        if before is after.case:
+    def _case(self, before: Case, after: Case) -> EffectiveCase:
+        if before is after:
             return EffectiveCase(before)
         for key, folder in before.folders.items():
-            if folder == after.case.folders.get(key) and folder not in self._compared_folders:
-                self._folder(key, folder, after.case.folders[key])
-        case = _combine(before, after.case, _CASE | {"checks": checks, "trials": trials}, weakened)
+            if folder == after.folders.get(key):
+                self._rules.compare_folder(key, folder, after.folders[key])
+        table = _CASE | {"trials": self._trials}
+        case = _combine(before, after, table, partial(self._weaken_case, before.id))
         # A case that loses `known_failing` counts as added.
         is_enabled_again = bool(before.known_failing and not case.known_failing)
         return EffectiveCase(case, added=is_enabled_again, added_checks=len(case.checks) - len(before.checks))
 
-    def _folder(self, key: str, before: Folder, after: Folder) -> None:
-        self._compared_folders.add(before)
-        old, new = before.stored, after.stored
-        for path in sorted(path for path in old | new if old.get(path) != new.get(path)):
-            texts = (tree.text(path) for tree in self._sides)
-            what = f"`{path}`, which is in a case's `{key}`"
-            self.weaken(what, next(texts), next(texts), None, path, None, kind="case-changed")
+    def _trials(self, before: int | None, after: int | None) -> Resolution:
+        if before is None and after is None:
+            return Resolution(None, False)
+        return policies.minimum(before or self._base.config.trials, after or self._head.config.trials)
+
+    def _weaken_case(self, name: str, key: str, old: Any, new: Any) -> None:
+        base, head = self._base, self._head
+        old, new, placed = as_written(old), as_written(new), head.cases[name]
+        is_own = key in base.cases[name].own_keys | placed.own_keys
+        if key == "fakes" and old.names and new.names and _has_same_own_fakes(name, base, head):
+            is_own, old, new = False, base.config.defaults.fakes, head.config.defaults.fakes
+        if is_own:
+            what = f"`{key}` of the case `{name}`"
+            self._weaken(what, old, new, kind="case-changed", case=name, path=placed.path, line=placed.line)
+        else:
+            # The same finding for every case that inherits it, so it is shown once.
+            self._weaken(f"`defaults.{key}`", old, new, kind="case-changed", line=self._line("defaults", key))
 
 
 def as_written_on_head(name: str, base: LoadedSuite, head: LoadedSuite) -> EffectiveCase:
@@ -259,7 +242,7 @@ def as_written_on_head(name: str, base: LoadedSuite, head: LoadedSuite) -> Effec
         return EffectiveCase(case, added=True)
     if case is before.case:
         return EffectiveCase(case)
-    checks = _only_additions(before.case.checks, case.checks).effective
+    checks = policies.only_additions(before.case.checks, case.checks).effective
     added_checks = len(checks) - len(before.case.checks)
     return EffectiveCase(case.model_copy(update={"checks": checks}), added_checks=added_checks)
 
@@ -270,15 +253,19 @@ def _is_edited(name: str, base: LoadedSuite, head: LoadedSuite) -> bool:
     old, new = before.case, after.case
     if old is new:
         return False
-    own = (old.model_fields_set - before.inherited) | (new.model_fields_set - after.inherited)
-    if old.fakes.without(base.config.defaults.fakes) == new.fakes.without(head.config.defaults.fakes):
+    own = before.own_keys | after.own_keys
+    if _has_same_own_fakes(name, base, head):
         own.discard("fakes")
     for key in own - _NOT_THE_TEST:
-        policy = _only_additions if key == "checks" else _CASE.get(key, policies.fixed)
-        if policy(getattr(old, key), getattr(new, key)).weakened:
+        if _CASE.get(key, policies.fixed)(getattr(old, key), getattr(new, key)).weakened:
             return True
     folders = ((folder, new.folders.get(key)) for key, folder in old.folders.items() if key in own)
     return any(other and folder.stored != other.stored for folder, other in folders)
+
+
+def _has_same_own_fakes(name: str, base: LoadedSuite, head: LoadedSuite) -> bool:
+    old, new = (suite.cases[name].case.fakes.without(suite.config.defaults.fakes) for suite in (base, head))
+    return old == new
 
 
 def _combine(base: Model, head: Model, table: Mapping[str, Policy], weakened: Weakened) -> Model:
@@ -291,11 +278,6 @@ def _combine(base: Model, head: Model, table: Mapping[str, Policy], weakened: We
         if key in head.model_fields_set or resolution.effective != before:
             update[key] = resolution.effective
     return base.model_copy(update=update)
-
-
-def _only_additions(base: list[Any], head: list[Any]) -> Resolution:
-    before, after = set(map(meaning, base)), set(map(meaning, head))
-    return Resolution(base + [item for item in head if meaning(item) not in before], not before <= after)
 
 
 def _without_header_values(key: str, value: Any) -> Any:

@@ -1,11 +1,11 @@
 """Decides which rules a run uses: base's, with what head adds."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from agent_eval.config.case_files import read_rules_file
-from agent_eval.config.comparison import RulesComparison, as_written_on_head
+from agent_eval.config.comparison import RulesComparison, SuiteComparison, as_written_on_head
 from agent_eval.config.loading import LoadedSuite, Rules, RulesLoader
 from agent_eval.config.scripts import Scripts
 from agent_eval.config.settings import parse_config
@@ -14,13 +14,9 @@ from agent_eval.config.workflows import edited_jobs
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import RunningJob
-from agent_eval.repo.commands import named_files
-from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.workspaces.edits import FileEdit
-
-_UNTIL_ACCEPTED = "Base's version applies until this is accepted."
 
 
 class OtherEdits(NamedTuple):
@@ -34,14 +30,13 @@ Observer = Callable[[list[EffectiveSuite]], Mapping[str | None, OtherEdits]]
 """Takes base's suites, and may run their guards."""
 
 
-@dataclass(frozen=True)
-class EffectiveRules:
+class EffectiveRules(NamedTuple):
     suites: list[EffectiveSuite]
     self_accept: bool
-    findings: list[Finding] = field(default_factory=list)
-    head_suites: list[EffectiveSuite] = field(default_factory=list)
+    findings: list[Finding]
+    head_suites: list[EffectiveSuite]
     """As head writes them. They take over once all of `findings` are accepted, and in a narrowed run."""
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
 
 def effective_rules(
@@ -61,17 +56,17 @@ def effective_rules(
                 fix="Create one with `agent-eval init`, or name it with `--config` (the action's `config`).",
                 path=config_path,
             )
-        suites = _as_written(sides, head, None, all_added=True)
+        suites = _as_written(sides, head, None)
         note = f"Base has no `{config_path}` yet, so head's rules were used."
         return EffectiveRules(suites, head.config.self_accept, edited, suites, [note])
-    seen = observe(_as_written(sides, base, base, all_added=False)) if observe else {}
+    seen = observe(_as_written(sides, base, base)) if observe else {}
     if head is None:
         message = "This change deletes the config."
         deleted = Finding(
             gate="rules", kind="config-deleted", message=message, path=config_path, acceptable=True
         )
-        rules = replace(_compared(sides, base, base, edited, seen), head_suites=[])
-        return replace(rules, findings=[deleted, *rules.findings])
+        rules = _compared(sides, base, base, edited, seen)
+        return rules._replace(findings=[deleted, *rules.findings], head_suites=[])
     return _compared(sides, base, head, edited, seen)
 
 
@@ -84,12 +79,8 @@ def _with_broken_base(
     finding.fix = "Head's are. Accept this to use them." if head else "Accept this to remove the gate."
     finding.acceptable = True
     head_suites = _as_written(sides, head, None, all_added=False) if head else []
-    return EffectiveRules(
-        [],
-        self_accept and (not head or head.config.self_accept),
-        [finding, *edited],
-        head_suites,
-    )
+    self_accept = self_accept and (not head or head.config.self_accept)
+    return EffectiveRules([], self_accept, [finding, *edited], head_suites)
 
 
 def _allows_self_accept(tree: Tree, config_path: str) -> bool:
@@ -110,36 +101,35 @@ def _compared(
 ) -> EffectiveRules:
     comparison = RulesComparison(sides, base, head)
     successors = _successors(base, head)
+    written = {suite.name: suite for suite in _as_written(sides, head, base)}
     suites = []
     for before in base.suites.values():
-        if before.name not in successors:
+        if after := successors.get(before.name):
+            suite = written[after.name]
+        else:
             what = f"the suite `{before.name}`" if before.name else "the top-level suite"
-            comparison.weaken(
-                what, list(before.cases), None, before.name, head.path, None, kind="case-changed"
-            )
-        after = successors.get(before.name, before)
-        config, cases = comparison.config(before, after), comparison.cases(before, after)
+            comparison.weaken(what, list(before.cases), None, kind="case-changed", suite=before.name)
+            after, suite = before, _suite(sides, head, before, before)
+        compared = SuiteComparison(comparison, before, after)
+        config, cases = compared.config(), compared.cases()
         if not before.config.judge and comparison.takes_key(after, "judge"):
             # What head adds may need that judge, so it waits too.
             config = before.config.model_copy(update={"agent": config.agent})
             cases = [EffectiveCase(placed.case) for placed in before.cases.values()]
-        suite = replace(_suite(sides, head, after, before), config=config, cases=cases)
+        suite = replace(suite, config=config, cases=cases)
         suites.append(_with_bases_scripts(suite, seen.get(before.name, OtherEdits()), sides, comparison))
     continued = {suite.name for suite in successors.values()}
     for new_suite in (suite for name, suite in head.suites.items() if name not in continued):
-        config = comparison.new_suite(new_suite, base)
-        if any(comparison.takes_key(new_suite, section) for section in ("agent", "judge")):
-            continue
-        suites.append(replace(_suite(sides, head, new_suite, None, all_added=True), config=config))
+        config = comparison.new_suite(new_suite)
+        if not any(comparison.takes_key(new_suite, section) for section in ("agent", "judge")):
+            suites.append(replace(written[new_suite.name], config=config))
     if head.config.self_accept > base.config.self_accept:
-        comparison.weaken("`self_accept`", False, True, None, head.path, head.line(None, "self_accept"))
-    distinct = {finding.model_dump_json(): finding for finding in comparison.findings}.values()
-    findings = [finding.model_copy(update={"fix": finding.fix or _UNTIL_ACCEPTED}) for finding in distinct]
-    findings += edited
+        comparison.weaken("`self_accept`", False, True, line=head.line(None, "self_accept"))
+    findings = [*comparison.findings.values(), *edited]
     is_edited = findings or any(
         suite.cases != base.suites.get(name, suite).cases for name, suite in head.suites.items()
     )
-    head_suites = _as_written(sides, head, base, all_added=True) if is_edited else suites
+    head_suites = list(written.values()) if is_edited else suites
     return EffectiveRules(suites, base.config.self_accept and head.config.self_accept, findings, head_suites)
 
 
@@ -149,11 +139,10 @@ def _with_bases_scripts(
     kept = suite.old_scripts.union(others.needed)
     for path in sorted(kept):
         if sides.base.entries.get(path) != sides.head.entries.get(path):
-            old, new = (tree.text(path) for tree in sides)
             why = "which a guard or a check grades it with"
             if path in others.needed:
                 why = "and a guard passes only with that edit"
-            comparison.weaken(f"`{path}`, {why}", old, new, None, path, None, kind="grader-changed")
+            comparison.weaken_file(path, why, kind="grader-changed")
     scripts = suite.scripts | {path: sides.base.entries.get(path) for path in kept}
     edits = [FileEdit(path, sides) for path in sorted(others.paths) if path not in scripts]
     return replace(suite, scripts=scripts, old_scripts=kept, other_edits=edits)
@@ -171,7 +160,10 @@ def _successors(base: Rules, head: Rules) -> dict[str | None, LoadedSuite]:
     return found
 
 
-def _as_written(sides: Sides, head: Rules, base: Rules | None, *, all_added: bool) -> list[EffectiveSuite]:
+def _as_written(
+    sides: Sides, head: Rules, base: Rules | None, all_added: bool = True
+) -> list[EffectiveSuite]:
+    """`all_added` says whether the cases of a suite that base lacks count as added."""
     earlier = (
         {after.name: base.suites[name] for name, after in _successors(base, head).items()} if base else {}
     )
@@ -183,8 +175,8 @@ def _suite(
 ) -> EffectiveSuite:
     """Head's suite as it is written. `before` is the same suite on base."""
     case_files = suite.case_files | (before.case_files if before else set())
-    scripts = Scripts(suite, head.tree, sides, _subjects(sides, suite))
-    old = Scripts(before, sides.base, sides, _subjects(sides, before)) if before else None
+    scripts = Scripts(suite, head.tree, sides)
+    old = Scripts(before, sides.base, sides) if before else None
     own = scripts.own | (old.own if old else set())
     edited = {path for path in own if sides.base.entries.get(path) != sides.head.entries.get(path)}
     # An agent may be asked to add a dependency, so `package.json` is not put back after a trial.
@@ -205,10 +197,3 @@ def _suite(
         added=all_added and not before,
         base_cases={name: placed.case for name, placed in before.cases.items()} if before else {},
     )
-
-
-def _subjects(sides: Sides, suite: LoadedSuite) -> Callable[[str], bool]:
-    patterns = Patterns(suite.config.paths)
-    commands = suite.config.agent.commands()
-    own_code = {named.path for command in commands for named in named_files(command, sides.base)}
-    return lambda path: path in own_code or bool(patterns.matching(path))

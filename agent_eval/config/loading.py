@@ -1,14 +1,13 @@
 """One side's rules: its config and every case that the config names."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from agent_eval.agents.agent import AgentSettings
 from agent_eval.checks.code import code_checks
 from agent_eval.checks.workspace import File
 from agent_eval.config import plugin_evals
-from agent_eval.config.case_files import LocatedCase, is_self_contained, read_cases, read_rules_file
+from agent_eval.config.case_files import is_self_contained, read_cases, read_rules_file
+from agent_eval.config.cases import LocatedCase
 from agent_eval.config.folders import FolderReader
-from agent_eval.config.scenario import Scenario
 from agent_eval.config.settings import Config, SuiteConfig, parse_config
 from agent_eval.config.world import World
 from agent_eval.core import limits
@@ -21,8 +20,7 @@ from agent_eval.repo.tree import Tree
 _TEXT_KEYS = {"contains", "not_contains", "regex", "not_regex", "description", "result", "when", "defaults"}
 
 
-@dataclass(frozen=True)
-class LoadedSuite:
+class LoadedSuite(NamedTuple):
     name: str | None
     config: SuiteConfig
     cases: dict[str, LocatedCase]
@@ -33,8 +31,7 @@ class LoadedSuite:
         return {placed.path for placed in self.cases.values()}.union(*fixtures)
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     tree: Tree
     config: Config
     suites: dict[str | None, LoadedSuite]
@@ -45,13 +42,6 @@ class Rules:
 
     def line(self, suite: str | None, *keys: str | int) -> int:
         return self.config.document.line(self.config.location(suite, *keys))
-
-
-def _with_defaults(placed: LocatedCase, defaults: Scenario) -> LocatedCase:
-    if not defaults.model_fields_set:
-        return placed
-    inherited = frozenset(defaults.model_fields_set - placed.case.model_fields_set)
-    return replace(placed, case=placed.case.with_defaults(defaults), inherited=inherited)
 
 
 class RulesLoader:
@@ -73,44 +63,55 @@ class RulesLoader:
     def _suite(self, tree: Tree, config: Config, name: str | None) -> LoadedSuite:
         cases: dict[str, LocatedCase] = {}
         folders = FolderReader(tree, config, name)
-        for path in self._case_files(tree, config, name):
+        settings = folders.filled_config()
+        for path in _case_files(tree, config, name):
             key = (path, read_rules_file(tree, path) if is_self_contained(path) else tree)
             if key not in self._parsed:
                 self._parsed[key] = read_cases(tree, path)
             for written in self._parsed[key]:
-                placed = folders.filled(_with_defaults(written, config.suites[name].defaults))
+                placed = folders.filled(written.with_defaults(settings.defaults))
                 if (first := cases.setdefault(placed.case.id, placed)) is not placed:
                     cause = f"The id `{placed.case.id}` is already used at {first.path}:{first.line}."
-                    raise FatalError(cause, fix="Give each case its own.", path=path, line=placed.line)
-                if placed.case.needs_judge and not config.suites[name].judge:
-                    need = "a `user`, whom the judge's model plays" if placed.case.user else "a `rubric`"
-                    cause = f"Case `{placed.case.id}` has {need}, and the config has no `judge`."
-                    fix = config.suites[name].how_to_add_a_judge
-                    raise FatalError(cause, fix=fix, path=path, line=placed.line)
-                _require_usable_steps(placed, agent := config.suites[name].agent)
-                if not agent.has_folder_per_trial:
-                    _require_no_workspace(placed, bool(agent.gateways()))
-                if agent.declared_tools() is not None:
-                    _require_no_thought_tag(placed)
-                for check in code_checks(placed.case.all_checks):
-                    check.require_defined(tree, path, placed.line)
+                    raise placed.problem(cause, "Give each case its own.")
+                _require_runnable(placed, settings, tree)
             if len(cases) > limits.CASES:
-                raise FatalError(
-                    f"More than {limits.CASES:,} cases.", fix="Split them into suites.", path=path
-                )
-        return LoadedSuite(name, folders.filled_config(), cases)
+                cause = f"More than {limits.CASES:,} cases."
+                raise FatalError(cause, fix="Split them into suites.", path=path)
+        return LoadedSuite(name, settings, cases)
 
-    def _case_files(self, tree: Tree, config: Config, name: str | None) -> list[str]:
-        patterns = Patterns(config.suites[name].cases)
-        names = [path for path in tree.names if patterns.matching(path) and path != self._config_path]
-        for index, pattern in enumerate(patterns.patterns):
-            if not (pattern.negated and names) and not any(map(pattern.matches, names)):
-                raise config.document.problem(
-                    (*config.location(name, "cases"), index),
-                    f"`{pattern.line}` finds no case file.",
-                    "Check the folder and the extension, and that git does not ignore the files.",
-                )
-        return sorted({tree.file(path) or path for path in plugin_evals.case_files(tree, names)})
+
+def _case_files(tree: Tree, config: Config, name: str | None) -> list[str]:
+    patterns = Patterns(config.suites[name].cases)
+    names = [path for path in tree.names if patterns.matching(path) and path != config.document.path]
+    for index, pattern in enumerate(patterns.patterns):
+        if not (pattern.negated and names) and not any(map(pattern.matches, names)):
+            raise config.document.problem(
+                (*config.location(name, "cases"), index),
+                f"`{pattern.line}` finds no case file.",
+                "Check the folder and the extension, and that git does not ignore the files.",
+            )
+    return sorted({tree.file(path) or path for path in plugin_evals.case_files(tree, names)})
+
+
+def _require_runnable(placed: LocatedCase, settings: SuiteConfig, tree: Tree) -> None:
+    """With this suite's agent and judge, and with the scripts that this side has."""
+    case, agent = placed.case, settings.agent
+    if not settings.judge and case.needs_judge:
+        need = "a `user`, whom the judge's model plays" if case.user else "a `rubric`"
+        cause = f"Case `{case.id}` has {need}, and the config has no `judge`."
+        raise placed.problem(cause, settings.how_to_add_a_judge)
+    if case.steps and agent.is_own_code and not agent.gateways():
+        cause = f"Case `{case.id}` has `steps`, which only the gateway can give to your own agent."
+        raise placed.problem(cause, "Set `api` for the agent.")
+    if sum(not step.tool for step in case.steps) > len(case.replies):
+        cause = f"Case `{case.id}` has a step without `tool`, which ends a turn, and no reply to follow it."
+        raise placed.problem(cause, "Add one to `replies`.")
+    if not agent.has_folder_per_trial:
+        _require_no_workspace(placed, bool(agent.gateways()))
+    if agent.declared_tools() is not None:
+        _require_no_thought_tag(placed)
+    for check in code_checks(case.all_checks):
+        check.require_defined(tree, placed.problem)
 
 
 def _require_no_thought_tag(placed: LocatedCase) -> None:
@@ -118,30 +119,19 @@ def _require_no_thought_tag(placed: LocatedCase) -> None:
         unwanted = (*getattr(check, "not_contains", ()), getattr(check, "not_regex", None))
         if tags := [tag for tag in THOUGHT_TAGS if tag in unwanted]:
             cause = f"`{tags[0]}` marks reasoning, which is removed from the answer, so it is never found."
-            raise FatalError(cause, fix="Remove it from the check.", path=placed.path, line=placed.line)
-
-
-def _require_usable_steps(placed: LocatedCase, agent: AgentSettings) -> None:
-    case = placed.case
-    if case.steps and agent.is_own_code and not agent.gateways():
-        cause = f"Case `{case.id}` has `steps`, which only the gateway can give to your own agent."
-        raise FatalError(cause, fix="Set `api` for the agent.", path=placed.path, line=placed.line)
-    if sum(not step.tool for step in case.steps) > len(case.replies):
-        cause = f"Case `{case.id}` has a step without `tool`, which ends a turn, and no reply to follow it."
-        raise FatalError(cause, fix="Add one to `replies`.", path=placed.path, line=placed.line)
+            raise placed.problem(cause, "Remove it from the check.")
 
 
 def _require_no_workspace(placed: LocatedCase, has_gateway: bool) -> None:
     """A server never sees a trial's folder, so a check on that folder would test nothing."""
-    case, unset = placed.case, World()
+    case = placed.case
     if case.fakes.tools and not has_gateway:
         cause = f"Case `{case.id}` has `fakes`, and only the gateway can fake an `http` agent's tools."
-        raise FatalError(cause, fix="Set `api` for the agent.", path=placed.path, line=placed.line)
-    if not case.fakes.commands:
-        case = case.model_copy(update={"fakes": unset.fakes})
-    used = [f"`{key}`" for key in World.model_fields if getattr(case, key) != getattr(unset, key)]
+        raise placed.problem(cause, "Set `api` for the agent.")
+    in_folder = {key: getattr(case, key) for key in World.model_fields} | {"fakes": case.fakes.commands}
+    used = [f"`{key}`" for key, value in in_folder.items() if value]
     used += ["a `file` check" for check in case.all_checks if isinstance(check, File)]
     if used:
         cause = f"Case `{case.id}` has {used[0]}, but an `http` agent's server has one folder for all trials."
         fix = "Give the data as `vars`, or move the case to a suite with a `command` agent."
-        raise FatalError(cause, fix=fix, path=placed.path, line=placed.line)
+        raise placed.problem(cause, fix)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agent_eval.config.settings import Config, SuiteConfig, inherit
+from agent_eval.config.settings import Config, SuiteConfig
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import Unquoted, did_you_mean
 from agent_eval.repo.readers.document import Document
@@ -15,9 +15,7 @@ _KEYS = ("agent", *FOR_BOTH_SIDES)
 
 def overridden(config: Config, settings: Sequence[str]) -> dict[str | None, dict[str, Any]]:
     """By suite, the new value of each top-level key that a `KEY=VALUE` concerns."""
-    shared = {key: value for key, value in config.document.data.items() if key in SuiteConfig.model_fields}
-    own = config.document.data.get("suites", {})
-    data = {name: inherit(shared, own.get(name, {})) for name in config.suites}
+    data = dict(config.written)
     touched: dict[str | None, set[str]] = {}
     for setting in settings:
         names, keys, value = _parsed(setting, list(config.suites))
@@ -46,7 +44,8 @@ def _parsed(setting: str, suites: list[str | None]) -> tuple[list[str | None], l
             name = key.split(".")[1]
             fix = did_you_mean(name, filter(None, suites)) if any(suites) else "The config has no `suites`."
             raise FatalError(f"`--set {key}` names no key of a suite.", fix=fix)
-        suites, key = [max(named, key=len)], key.removeprefix(f"suites.{max(named, key=len)}.")
+        name = max(named, key=len)
+        suites, key = [name], key.removeprefix(f"suites.{name}.")
     keys = key.split(".")
     if keys[0] not in _KEYS:
         fix = f"{did_you_mean(keys[0], _KEYS)} A key of the agent is written like `agent.model`."

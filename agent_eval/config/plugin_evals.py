@@ -5,12 +5,11 @@ import posixpath
 import re
 import shlex
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent_eval.checks.js_regex import from_javascript
-from agent_eval.config.skill_evals import Fixtures
+from agent_eval.config.folders import Fixtures
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list, did_you_mean, with_json_literals
 from agent_eval.repo.readers.document import Document
@@ -28,13 +27,6 @@ _KEYS = (
     *("plugins", "model", "max_turns", "timeout_seconds"),  # The config's `agent` says these.
 )
 _NO_EQUIVALENT = ("append_system_prompt", "env", "history_file")
-_GRADERS = {
-    "regex": ("pattern", "flags", "match", "target"),
-    "tool_used": ("tool", "input_match", "min", "max"),
-    "tool_order": ("before", "after"),
-    "file_exists": ("path", "exists"),
-    "llm": ("criteria", "focus"),
-}
 _GLOB = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/\n]*", "?": "[^/\n]"}
 _BY_HAND = "Remove it, or write the case in a case file."
 
@@ -64,8 +56,7 @@ def _is_aside(path: str, folders: tuple[str, ...]) -> bool:
     return path.startswith(folders) and (not is_data or "/results/" in path)
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(NamedTuple):
     """The keys of the case or of one grader."""
 
     data: dict[str, Any]
@@ -99,36 +90,44 @@ def _read(tree: Tree, path: str) -> tuple[Document, str]:
     return Document(path, document.data or {}, document.lines), body.strip() if is_markdown else ""
 
 
-def plugin_case(tree: Tree, path: str) -> Document:
-    """A document in our own format."""
+def _case_and_graders(tree: Tree, path: str) -> tuple[_Part, list[_Part]]:
+    """What `prompt.md` says outranks `case.yaml`."""
     folder, data, graders = posixpath.dirname(path), dict[str, Any](), []
     for name in filter(tree.file, (f"{folder}/{name}" for name in reversed(MAIN_FILES))):
         document, body = _read(tree, name)
         own = dict(document.data)
         for group in ("execution", "context"):
-            own |= own.pop(group) or {} if isinstance(own.get(group, ""), dict | None) else {}
+            if isinstance(own.get(group), dict | None):
+                own |= own.pop(group, None) or {}
         _Part(own, name).require_only(_KEYS)
         for index, item in enumerate(as_list(own.get("graders") or [])):
             line = document.line(("graders", index))
             graders.append(_Part(item if isinstance(item, dict) else {}, name, line))
         data |= own | ({"prompt": body} if body else {})
-    for name in sorted(tree.under(f"{folder}/graders")):
+    for name in tree.under(f"{folder}/graders"):
         if name.lower().endswith(".md"):
             document, body = _read(tree, name)
             key = {"regex": "pattern", "llm": "criteria"}.get(str(document.data.get("type")))
             graders.append(_Part(({key: body} if key else {}) | document.data, name))
-    case, parents = _Part(data, path), [str(parent) for parent in PurePosixPath(folder).parents]
+    return _Part(data, path), graders
+
+
+def plugin_case(tree: Tree, path: str) -> Document:
+    """A document in our own format."""
+    case, graders = _case_and_graders(tree, path)
+    folder, data = posixpath.dirname(path), case.data
+    parents = [str(parent) for parent in PurePosixPath(folder).parents]
     plugin = next((p for p in parents if tree.under(posixpath.normpath(f"{p}/.claude-plugin"))), None)
     plugin = plugin or posixpath.dirname(parents[0]) or "."
     for place in (folder, parents[0]):
         if tree.under(f"{place}/mocks"):
             raise case.problem(f"The mocks in `{place}/mocks` are not read.", "Write a case with `fakes`.")
     script = case.text("scaffold_script") if data.get("scaffold_script") else None
-    fixtures, files = Fixtures(tree, path, None), dict[str, str]()
+    fixtures, files = Fixtures(tree, folder, [folder]), dict[str, str]()
     for name in map(posixpath.normpath, map(str, filter(None, [*as_list(data.get("add_dirs")), script]))):
-        if not (tree.file(f"{folder}/{name}") or tree.under(f"{folder}/{name}")):
+        if not (tree.file(place := posixpath.join(folder, name)) or tree.under(place)):
             raise case.problem(f"`{name}` is not in the case's folder.", "Write the path from there.")
-        files |= {key[len(folder) + 1 :]: text for key, text in fixtures.at(f"{folder}/{name}", [""]).items()}
+        files |= fixtures.at(name)
     prefix = "" if plugin == "." else f"{posixpath.basename(plugin)}-"
     ours = {
         "id": prefix + str(data.get("name") or posixpath.basename(folder)),
@@ -155,9 +154,9 @@ def _check(grader: _Part) -> dict[str, Any]:
     if kind not in _GRADERS:
         fix = _BY_HAND if kind == "baseline" else did_you_mean(kind, _GRADERS)
         raise grader.problem(f"The grader `{kind}` has no equivalent.", fix)
-    grader.require_only(("type", "name", "description", "weight", "arm", *_GRADERS[kind]))
-    read = {"regex": _regex, "tool_used": _used, "tool_order": _order, "file_exists": _exists, "llm": _judged}
-    return read[kind](grader) | ({"weight": grader.data["weight"]} if "weight" in grader.data else {})
+    read, keys = _GRADERS[kind]
+    grader.require_only(("type", "name", "description", "weight", "arm", *keys))
+    return read(grader) | ({"weight": grader.data["weight"]} if "weight" in grader.data else {})
 
 
 def _file_named(grader: _Part, key: str) -> str | None:
@@ -230,3 +229,12 @@ def _order(grader: _Part) -> dict[str, Any]:
     )
     before, after = (f"context.toolCalls.findIndex({_is_call(call)})" for call in calls)
     return {"javascript": f"const before = {before}, after = {after}; before >= 0 && before < after"}
+
+
+_GRADERS = {
+    "regex": (_regex, ("pattern", "flags", "match", "target")),
+    "tool_used": (_used, ("tool", "input_match", "min", "max")),
+    "tool_order": (_order, ("before", "after")),
+    "file_exists": (_exists, ("path", "exists")),
+    "llm": (_judged, ("criteria", "focus")),
+}

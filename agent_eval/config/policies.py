@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from agent_eval.config.world import as_written
 from agent_eval.core.keys import meaning
 from agent_eval.repo.patterns import Patterns
 
@@ -41,6 +42,22 @@ def same_members(base: Sequence[str], head: Sequence[str]) -> Resolution:
     return Resolution(base, set(base) != set(head))
 
 
+def same_files(base: Any, head: Any) -> Resolution:
+    """Where `files` names a folder, only the name counts here. Its files are compared one by one."""
+    return Resolution(base, fixed(as_written(base), as_written(head)).weakened)
+
+
+def only_additions(base: list[Any], head: list[Any]) -> Resolution:
+    before, after = set(map(meaning, base)), set(map(meaning, head))
+    return Resolution(base + [item for item in head if meaning(item) not in before], not before <= after)
+
+
+def checks(base: list[Any], head: list[Any]) -> Resolution:
+    """An edited check beside its old self is one that no answer could pass."""
+    resolution = only_additions(base, head)
+    return Resolution(base, True) if resolution.weakened else resolution
+
+
 def minimum(base: Any, head: Any) -> Resolution:
     """Higher is stricter, and None is no limit."""
     weakened = base is not None and (head is None or head < base)
@@ -60,32 +77,21 @@ def ties(base: Sequence[str], head: Sequence[str]) -> Resolution:
     return Resolution(base if weakened else head, weakened)
 
 
-def may_grow(names: Sequence[str]) -> Policy:
+def may_grow(names: Sequence[str], base: list[str], head: list[str]) -> Resolution:
     """For patterns, judged by what they match: today among `names`, and among files still to come."""
-
-    def policy(base: list[str], head: list[str]) -> Resolution:
-        if includes(head, base, names):
-            return Resolution(head, False)
-        return Resolution([*base, *(line for line in head if line not in base and line[0] != "!")], True)
-
-    return policy
+    if includes(head, base, names):
+        return Resolution(head, False)
+    return Resolution([*base, *(line for line in head if line not in base and line[0] != "!")], True)
 
 
-def graders(names: Sequence[str]) -> Policy:
+def graders(names: Sequence[str], base: list[str], head: list[str]) -> Resolution:
     """A `!` there also frees a file that no pattern matches."""
-
-    def policy(base: list[str], head: list[str]) -> Resolution:
-        frees = any(line.startswith("!") for line in {*head} - {*base})
-        return Resolution(base, True) if frees else may_grow(names)(base, head)
-
-    return policy
+    frees = any(line.startswith("!") for line in {*head} - {*base})
+    return Resolution(base, True) if frees else may_grow(names, base, head)
 
 
-def may_shrink(names: Sequence[str]) -> Policy:
-    def policy(base: list[str], head: list[str]) -> Resolution:
-        return Resolution(head, False) if includes(base, head, names) else Resolution(base, True)
-
-    return policy
+def may_shrink(names: Sequence[str], base: list[str], head: list[str]) -> Resolution:
+    return Resolution(head, False) if includes(base, head, names) else Resolution(base, True)
 
 
 def includes(outer: Sequence[str], inner: Sequence[str], names: Sequence[str]) -> bool:

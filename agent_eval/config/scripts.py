@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import PurePosixPath
 
@@ -33,12 +33,12 @@ def is_unit_test(path: str) -> bool:
 
 
 class Scripts:
-    """Of one side's suite. `is_subject` is true for the agent's files, which a script only examines."""
+    """Of one side's suite."""
 
-    def __init__(
-        self, suite: LoadedSuite, tree: Tree, sides: Sides, is_subject: Callable[[str], bool]
-    ) -> None:
-        self._tree, self._sides, self._is_subject = tree, sides, is_subject
+    def __init__(self, suite: LoadedSuite, tree: Tree, sides: Sides) -> None:
+        self._tree, self._sides, self._watched = tree, sides, Patterns(suite.config.paths)
+        commands = suite.config.agent.commands()
+        self._agents_code = {file.path for command in commands for file in named_files(command, sides.base)}
         self._named: set[str] = set()
         self._own: set[str] = set()
         self._followed: set[tuple[str, bool]] = set()
@@ -49,13 +49,13 @@ class Scripts:
             self._add_command(command, is_guard=False, project=project)
         for command in {case.setup for case in cases if case.setup}:
             data = (file.path for file in named_files(command, tree, thorough=True))
-            self._named.update(path for path in data if is_among_tests(path) and not is_subject(path))
+            self._named.update(path for path in data if is_among_tests(path) and not self._is_subject(path))
         checks = code_checks([check for case in cases for check in case.all_checks])
         if files := {check.file: check.files_needed for check in checks if check.file}:
             # A file that head adds could take the place of a module that base imports.
             both, case_files = sides.head.changed(tree.entries), suite.case_files
             for file, needed in files.items():
-                self._named |= needed(both, file, lambda p: p not in case_files and not is_subject(p))
+                self._named |= needed(both, file, lambda p: p not in case_files and not self._is_subject(p))
         self.graders = {path for name in self._named for path in tree.route(name)}
         """An edit of one is a `rules` finding."""
         if lines := suite.config.graders:
@@ -66,6 +66,10 @@ class Scripts:
             self.graders.update(path for name in listed for path in (*tree.route(name), name))
         self.own = {path for name in self._own for path in tree.route(name)} - self.graders
         """The project's own tests and task files that the commands run."""
+
+    def _is_subject(self, path: str) -> bool:
+        """True for the agent's files, which a script only examines."""
+        return path in self._agents_code or bool(self._watched.matching(path))
 
     def _add_command(self, command: str, *, is_guard: bool, project: str | None = None) -> None:
         named = named_files(command, self._tree, thorough=True)

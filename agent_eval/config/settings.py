@@ -1,12 +1,11 @@
 """`agent-eval.yml`."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
 from agent_eval.agents.registry import AnyAgent, AnyJudge
-from agent_eval.checks.expectations import TextExpectations
+from agent_eval.checks.workspace import TextExpectations
 from agent_eval.config.scenario import Scenario
 from agent_eval.core import limits
 from agent_eval.core.gates import Gates
@@ -15,6 +14,7 @@ from agent_eval.repo.patterns import PatternText
 from agent_eval.repo.readers.document import Document, Location
 
 Trials = Annotated[int, Field(ge=1, le=limits.TRIALS)]
+_Written = dict[str | None, dict[str, Any]]
 
 
 class Guard(TextExpectations):
@@ -99,11 +99,12 @@ class TopLevel(Strict):
     """Several sets of the other keys, by name. Each inherits from the top."""
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     document: Document
     self_accept: bool
     suites: dict[str | None, SuiteConfig]
+    written: _Written
+    """Each suite's keys before validation, with those that it inherits."""
 
     def location(self, suite: str | None, *inner: str | int) -> Location:
         own = ("suites", suite or "", *inner)
@@ -122,16 +123,16 @@ def parse_config(document: Document) -> Config:
     shared = {key: value for key, value in document.data.items() if key not in TopLevel.model_fields}
     top_data = {key: value for key, value in document.data.items() if key not in shared}
     top = document.validate(TopLevel, top_data, at=[()])
-    suites: dict[str | None, SuiteConfig] = {
-        name: document.validate(SuiteConfig, inherit(shared, own), at=[("suites", name), ()])
-        for name, own in top.suites.items()
+    named: _Written = {name: _inherit(shared, own) for name, own in top.suites.items()}
+    written = named or {None: shared}
+    suites = {
+        name: document.validate(SuiteConfig, data, at=[("suites", name), ()] if name else [()])
+        for name, data in written.items()
     }
-    return Config(
-        document, top.self_accept, suites or {None: document.validate(SuiteConfig, shared, at=[()])}
-    )
+    return Config(document, top.self_accept, suites, written)
 
 
-def inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+def _inherit(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """Sections merge key by key, except an agent or a judge of another type. Anything else is replaced."""
     merged = shared | own
     for key in shared.keys() & own.keys():

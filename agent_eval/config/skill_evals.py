@@ -1,4 +1,4 @@
-"""A skill's `evals/evals.json` and trigger sets as cases, with the files that they name."""
+"""A skill's `evals/evals.json` and trigger sets as cases."""
 
 import posixpath
 import re
@@ -7,14 +7,11 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from agent_eval.config.cases import id_from
-from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list, closest, with_json_literals
 from agent_eval.repo.readers.document import Document, Location
-from agent_eval.repo.readers.file_text import text_or_binary
-from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
-from agent_eval.repo.stored import stored_differently
-from agent_eval.repo.tree import EXECUTABLE, Tree
+from agent_eval.repo.skills import Skill, find_skills, skill_at
+from agent_eval.repo.tree import Tree
 
 _LISTS = ("evals", "queries", "tests", "cases", "test_cases", "scenarios", "evaluations")
 _CHECK_LISTS = (
@@ -104,7 +101,7 @@ def note_keys(listed: list[Any]) -> list[str]:
 
 
 def named_skill(data: Any) -> str | None:
-    name = data.get("skill_name") or data.get("skill") if isinstance(data, dict) else None
+    name = (data.get("skill_name") or data.get("skill")) if isinstance(data, dict) else None
     return str(name) if isinstance(name, str) else None
 
 
@@ -244,7 +241,8 @@ class _Eval(NamedTuple):
                             "The eval has two folders as its project.", fix="List one in `files`."
                         )
                     workspace = folder or workspace
-                    files |= {} if folder else self.skill.fixtures(path)
+                    if not folder:
+                        files |= self.skill.fixtures(path)
         return workspace
 
     def _setup(self, files: dict[str, str]) -> str | None:
@@ -317,44 +315,3 @@ def owning_skill(tree: Tree, path: str, named: str | None) -> Skill | None:
             if name in skill.names:
                 return skill
     return skills[0] if len(skills) == 1 and not named else None
-
-
-class Fixtures:
-    def __init__(self, tree: Tree, evals_path: str, skill: Skill | None) -> None:
-        self.private: set[str] = set()
-        """Those in the evals' folder. Any other may be a behaviour file, and must still count as one."""
-        self._tree, self._folder, self._size = tree, posixpath.dirname(evals_path), 0
-        self._roots = [*([skill.folder] if skill else []), posixpath.dirname(self._folder), self._folder]
-
-    def at(self, path: str, roots: Sequence[str] = ()) -> dict[str, str]:
-        for root in roots or self._roots:
-            start = posixpath.join(root, path)
-            names = [start] if self._tree.file(start) else filter(self._tree.file, self._tree.walk(start))
-            if found := {path + name[len(start) :]: self._read(name) for name in names}:
-                return found
-        cause = f"`{posixpath.join(self._roots[0], path)}` is not in the repository."
-        raise FatalError(
-            cause, fix="Write the path from the skill's folder, and check that git does not ignore it."
-        )
-
-    def folder(self, path: str) -> str | None:
-        return next(
-            filter(self._tree.under, (posixpath.join(root, path) for root in (*self._roots, ""))), None
-        )
-
-    def _read(self, name: str) -> str:
-        if reason := stored_differently(self._tree, name):
-            raise FatalError(f"`{name}` is {reason}.", fix="Commit the file itself, without the filter.")
-        real, content = self._tree.file(name) or name, self._tree.read(name) or b""
-        self._size += len(content)
-        if self._size > limits.EXPANDED_CHARACTERS:
-            cause = f"The evals' files add up to more than {limits.EXPANDED_CHARACTERS // limits.MIB} MiB."
-            raise FatalError(cause, fix="Use smaller ones.")
-        if real.startswith(f"{self._folder}/") and self._is_for_evals(real):
-            self.private.add(real)
-        return text_or_binary(content, executable=self._tree.entries[real].mode == EXECUTABLE)
-
-    def _is_for_evals(self, path: str) -> bool:
-        skill = skill_at(self._tree, path)
-        below_skill = self._folder[len(skill.folder) :] if skill else self._folder
-        return "evals" in below_skill.split("/") and posixpath.basename(path) != SKILL_FILE

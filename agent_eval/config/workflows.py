@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -18,38 +17,35 @@ from agent_eval.repo.readers.yaml_reader import read_yaml
 from agent_eval.repo.tree import Sides, Tree
 
 FOLDER = ".github/workflows"
-_SETTINGS_FOR_ALL_JOBS = ("on", "env", "permissions", "defaults")
+_SETTINGS_FOR_ALL_JOBS = ("env", "permissions", "defaults")
 _USES_THE_GATE = re.compile(r"uses:.*agent-eval(?![a-z])", re.IGNORECASE)
 _NAMED_FOR_THE_GATE = re.compile(r"(.*/)?agent[- _]eval(\.ya?ml)?", re.IGNORECASE)
 _RUNS_THE_GATE = re.compile(r"\bagent-eval\s+(run|merge)\b")
 
 
-@dataclass(frozen=True)
-class GateJob:
+class GateJob(NamedTuple):
     workflow: Document
     name: str
-    wrappers: tuple[Any, ...] = ()
-    """The repository's own actions through which it runs the gate."""
-    others: tuple[int, ...] = ()
-    """The places of the steps that are known not to run the gate."""
 
     @property
     def keys(self) -> dict[str, Any]:
         job: dict[str, Any] = self.workflow.data["jobs"][self.name]
         return job
 
-    @property
-    def meaning(self) -> str:
-        """The job and what its workflow sets for it. Layout, the names of steps and the versions of other
-        actions play no part."""
-        outer = {key: self.workflow.data[key] for key in _SETTINGS_FOR_ALL_JOBS if key in self.workflow.data}
+    def meaning(self, tree: Tree) -> str:
+        """The job, what its workflow sets for it, and the repository's own actions through which it runs the
+        gate. Layout, the names of steps and the versions of other actions play no part."""
         listed = [{key: value for key, value in step.items() if key != "name"} for step in steps(self.keys)]
-        for step in (listed[place] for place in self.others if "uses" in listed[place]):
-            step["uses"] = str(step["uses"]).partition("@")[0]
-        job = self.keys | {"steps": listed}
-        events = {event: _in_order(filters) for event, filters in triggers(self.workflow).items()}
-        data = outer | {"on": events, "jobs": {self.name: job}}
-        data |= {"local actions": list(self.wrappers)} if self.wrappers else {}
+        gates = [step for step in listed if runs_the_gate(step, tree)]
+        for step in listed:
+            # Where no step is known to run the gate, any may but GitHub's own.
+            if "uses" in step and step not in gates and (gates or str(step["uses"]).startswith("actions/")):
+                step["uses"] = str(step["uses"]).partition("@")[0]
+        data = {key: self.workflow.data[key] for key in _SETTINGS_FOR_ALL_JOBS if key in self.workflow.data}
+        data["on"] = {event: _in_order(filters) for event, filters in triggers(self.workflow).items()}
+        data["jobs"] = {self.name: self.keys | {"steps": listed}}
+        if wrappers := list(_local_actions(gates, tree)):
+            data["local actions"] = wrappers
         return yaml.safe_dump(with_json_literals(without_block_ends(data)), allow_unicode=True)
 
 
@@ -87,9 +83,9 @@ def _local_file(step: dict[str, Any], tree: Tree) -> str | None:
     return next(filter(None, map(tree.file, names)), None)
 
 
-def _wrappers(job: dict[str, Any], tree: Tree) -> Iterator[Any]:
-    for step in steps(job):
-        if (local := _local_file(step, tree)) and runs_the_gate(step, tree):
+def _local_actions(used: list[dict[str, Any]], tree: Tree) -> Iterator[Any]:
+    for step in used:
+        if local := _local_file(step, tree):
             with suppress(FatalError):
                 yield read_yaml(local, read_rules_file(tree, local)).data
 
@@ -105,7 +101,7 @@ def jobs_of(workflow: Document) -> dict[str, dict[str, Any]]:
     return {name: job for name, job in listed.items() if isinstance(job, dict)}
 
 
-def gate_jobs(tree: Tree, running: RunningJob | None) -> Iterator[GateJob]:
+def _gate_jobs(tree: Tree, running: RunningJob | None) -> Iterator[GateJob]:
     for path in workflow_paths(tree):
         try:
             workflow = read_yaml(path, read_rules_file(tree, path))
@@ -122,15 +118,7 @@ def gate_jobs(tree: Tree, running: RunningJob | None) -> Iterator[GateJob]:
             names.add(running.job)
         elif not names and any(_NAMED_FOR_THE_GATE.fullmatch(title) for title in titles):
             names = set(jobs)
-        for name in sorted(names):
-            is_gate = [runs_the_gate(step, tree) for step in steps(jobs[name])]
-            # Where no step is known to run the gate, any may but GitHub's own.
-            others = tuple(
-                place
-                for place, step in enumerate(steps(jobs[name]))
-                if not is_gate[place] and (any(is_gate) or str(step.get("uses")).startswith("actions/"))
-            )
-            yield GateJob(workflow, name, tuple(_wrappers(jobs[name], tree)), others)
+        yield from (GateJob(workflow, name) for name in sorted(names))
 
 
 def edited_jobs(sides: Sides, running: RunningJob | None) -> list[Finding]:
@@ -140,23 +128,24 @@ def edited_jobs(sides: Sides, running: RunningJob | None) -> list[Finding]:
     )
     if base == head:
         return []
-    now = list(gate_jobs(sides.head, running))
+    now = list(_gate_jobs(sides.head, running))
+    meanings = {job.meaning(sides.head) for job in now}
     findings = []
-    for job in gate_jobs(sides.base, running):
-        if job.meaning not in (other.meaning for other in now):
-            same_name = [other for other in now if other.name == job.name]
-            after = min(same_name, key=lambda other: other.workflow.path != job.workflow.path, default=None)
-            verb = "alters" if after else "removes"
-            findings.append(
-                Finding(
-                    gate="rules",
-                    kind="job-changed",
-                    message=f"This change {verb} `{job.name}`, the gate's own job.",
-                    path=(after or job).workflow.path,
-                    line=after.workflow.line(("jobs", job.name)) if after else None,
-                    before=job.meaning,
-                    after=after.meaning if after else None,
-                    acceptable=True,
-                )
+    for job in _gate_jobs(sides.base, running):
+        if (before := job.meaning(sides.base)) in meanings:
+            continue
+        same_name = [other for other in now if other.name == job.name]
+        after = min(same_name, key=lambda other: other.workflow.path != job.workflow.path, default=None)
+        findings.append(
+            Finding(
+                gate="rules",
+                kind="job-changed",
+                message=f"This change {'alters' if after else 'removes'} `{job.name}`, the gate's own job.",
+                path=(after or job).workflow.path,
+                line=after.workflow.line(("jobs", job.name)) if after else None,
+                before=before,
+                after=after.meaning(sides.head) if after else None,
+                acceptable=True,
             )
+        )
     return findings

@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from agent_eval.core.nested import map_texts
 from agent_eval.core.text import blank_in
 
 T = TypeVar("T")
@@ -78,11 +79,7 @@ class BlockScalar(str):
 
 
 def without_block_ends(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: without_block_ends(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [without_block_ends(item) for item in value]
-    return value.rstrip("\n") if isinstance(value, BlockScalar) else value
+    return map_texts(lambda text: text.rstrip("\n") if isinstance(text, BlockScalar) else text, value)
 
 
 def with_json_literals(value: Any) -> Any:
