@@ -6,7 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from agent_eval.repo.plugins import manifest_at, plugins_holding
+from agent_eval.repo.paths import folders_above
+from agent_eval.repo.plugins import manifest_at, plugin_of
 from agent_eval.repo.tree import Tree
 
 _COLLECTION = 5
@@ -39,29 +40,40 @@ class AgentFiles:
         self._folders = {
             name: agent for agent, known in catalogue.items() for name in known.get("folders", [])
         }
-        self._prefixes = {
-            path.removesuffix(marker) + (f"{name}/" if name != "*" else ""): agent
+        self._marked = {
+            (path.removesuffix(marker) + name.strip("*")).rstrip("/"): agent
             for agent, known in catalogue.items()
             for marker, names in known.get("beside", {}).items()
             for path in tree.names
-            if path == marker or path.endswith(f"/{marker}")
+            if path.endswith(marker) and f"/{path}".endswith(f"/{marker}")
             for name in names
         }
-        if sum(path.count("/") == 1 and path.endswith("/SKILL.md") for path in tree.names) >= _COLLECTION:
+        if sum(path.endswith("/SKILL.md") and path.count("/") == 1 for path in tree.names) >= _COLLECTION:
             # The skill at the root only leads to the others. The rest of the repository is not part of it.
-            self._prefixes.pop("", None)
+            self._marked.pop("", None)
+        self._by_folder: dict[str, str | None] = {}
 
     def reader(self, path: str) -> str | None:
-        """The agent that reads this file."""
-        parts = path.split("/")
-        for end in range(len(parts) + 1):
-            for start in range(max(end - _LONGEST_NAME, 0), end):
-                name = "/".join(parts[start:end])
-                if agent := self._folders.get(name) or (end == len(parts) and self._files.get(name)):
-                    return agent
-            if agent := self._prefixes.get("".join(f"{part}/" for part in parts[:end])):
-                return agent
-        for plugin in plugins_holding(self._tree, path)[:1]:
-            if plugin.is_part(path) or (not is_sample(f"{plugin.root}/") and plugin.ships(path)):
-                return _OF_A_PLUGIN
+        """The agent that reads this file. The outermost folder that some agent reads decides."""
+        folder = path.rpartition("/")[0]
+        if folder not in self._by_folder:
+            readers = map(self._of_folder, reversed(folders_above(path)))
+            self._by_folder[folder] = next(filter(None, readers), None)
+        # The path may be a symlink to a folder.
+        if agent := self._by_folder[folder] or _by_ending(path, self._files) or self._of_folder(path):
+            return agent
+        plugin = plugin_of(self._tree, path)
+        if plugin and (plugin.is_part(path) or (not is_sample(f"{plugin.root}/") and plugin.ships(path))):
+            return _OF_A_PLUGIN
         return _OF_A_PLUGIN if manifest_at(self._tree, path) else None
+
+    def _of_folder(self, folder: str) -> str | None:
+        return _by_ending(folder, self._folders) or self._marked.get(folder)
+
+
+def _by_ending(path: str, agents: dict[str, str]) -> str | None:
+    parts = path.split("/")
+    for length in range(_LONGEST_NAME, 0, -1):
+        if agent := agents.get("/".join(parts[-length:])):
+            return agent
+    return None

@@ -5,9 +5,10 @@ import re
 import shlex
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from itertools import dropwhile, groupby, pairwise
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
+from agent_eval.repo.paths import joined
 from agent_eval.repo.tree import Tree
 
 CODE = (".py", ".sh", ".bash", ".bats", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".awk", ".lua")
@@ -37,7 +38,7 @@ _LAUNCHER = re.compile(
     r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da|k)?sh|pwsh|deno|bun|tsx|ts-node|npx|Rscript"
     r"|uv|poetry|pipenv|go|run|env|exec|time|timeout|nice|source|\.|awk|jq|xargs|if|then|else|do|!|\{"
 )
-_FILLER = re.compile(r"-.*|\w+=.*|\d+s?", re.DOTALL)
+_FILLER = re.compile(r"-.*|\w+=.*|\d+s?|\$", re.DOTALL)
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
@@ -45,15 +46,17 @@ _RUNS_TESTS = {*_TEST_RUNNERS, "mocha", "rspec", "phpunit", "tox", "nox", "ctest
 _HAS_A_TEST_TASK = {*TASK_FILES, "bun", "deno", "go", "cargo", "dotnet", "mvn", "gradle", "gradlew", "rake"}
 _TEST_FILE = re.compile(r"test[_-].*|(.*[._-])?(test|spec)s?\.\w+|conftest\.py")
 _TEST_FOLDER = re.compile(r"_*(test|spec|check|eval)s?_*")
-_OPERATORS = set("();|&\n")
+_SIGNS = "();<>|&\n"
 _SHELL = re.compile(r"(ba|z|da|k)?sh")
-_BEFORE_A_PROGRAM = re.compile(r"(?s)\w+=.*|if|then|elif|else|do|while|until|[!{]|command")
+_BEFORE_A_PROGRAM = re.compile(r"(?s)\w+=.*|if|then|elif|else|do|while|until|[!{$]|command")
 _WRAPPERS = ("env", "exec", "time", "timeout", "nice", "nohup", "stdbuf", "sudo", "xargs")
 _OF_A_WRAPPER = re.compile(r"(?s)-.*|[\d.]+[smhd]?|[A-Z_]+|\{\}")
 _HERE_DOCUMENT = r"""(?<!<)<<-?[ \t]*['"\\]?(?P<end>[A-Za-z_][\w-]*)['"]?(?P<rest>[^\n]*)(?s:.*?)"""
 _HERE_DOCUMENT += r"(?:\n[ \t]*(?P=end)(?![^\n)])|\Z)"
 _QUOTED_OR_COMMENT = re.compile(r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""")
 _REDIRECTION = re.compile(r"&?[<>]+[&|]?")
+_OPERATOR = re.compile(rf"[<>]\(|{_REDIRECTION.pattern}|[();|&\n]")
+_QUOTED = "\0"
 
 
 class NamedFile(NamedTuple):
@@ -84,9 +87,8 @@ def invocations(command: str) -> Iterator[list[str]]:
     command = _QUOTED_OR_COMMENT.sub(lambda found: "" if found[0][0] == "#" else found[0], command)
     for inner in _SUBSTITUTION.findall(_QUOTED_OR_COMMENT.sub(_without_literal_signs, command)):
         yield from invocations("".join(inner))
-    for is_operator, group in groupby(_split(command), lambda word: bool(word) and set(word) <= _OPERATORS):
-        if not is_operator:
-            yield from _started_by(_without_redirections(list(group)))
+    for words in _simple_commands(command):
+        yield from _started_by(_without_redirections(words))
 
 
 def _without_literal_signs(quoted: re.Match[str]) -> str:
@@ -139,7 +141,7 @@ def is_test_code(path: str) -> bool:
 def _files(word: _Word, tree: Tree, thorough: bool) -> Iterator[NamedFile]:
     for path in _spellings(word.text, word.is_program):
         for start in dict.fromkeys((word.folder, "")):
-            name = posixpath.normpath(posixpath.join(start, path))
+            name = joined(start, path)
             names = [name] if tree.file(name) else []
             if thorough and not names:
                 names = _expanded(name, word, tree)
@@ -169,31 +171,52 @@ def _is_test(path: str) -> bool:
 def _words(command: str, folder: str) -> Iterator[_Word]:
     for inner in _SUBSTITUTION.findall(command):
         yield from _words("".join(inner), folder)
-    program_next, testing, previous = True, False, ""
-    for word in _split(command):
-        if set(word) <= _OPERATORS:
-            program_next, testing = True, False
-        elif previous == "cd":
-            folder = posixpath.join(folder, _FOLDER_VARIABLE.sub("", word))
-        elif previous.startswith("-") and previous.endswith("c") and " " in word:
-            yield from _words(word, folder)
+    for words in _simple_commands(command):
+        program_next, testing = True, False
+        for previous, word in pairwise(["", *words]):
+            if previous == "cd":
+                folder = posixpath.join(folder, _FOLDER_VARIABLE.sub("", word))
+            elif previous.startswith("-") and previous.endswith("c") and " " in word:
+                yield from _words(word, folder)
+            else:
+                launches = bool(_LAUNCHER.fullmatch(posixpath.basename(word)) or _FILLER.fullmatch(word))
+                yield _Word(word, program_next and not (launches and "/" not in word), folder, testing)
+                # A test runner runs all that it is given.
+                testing = testing or (program_next and posixpath.basename(word) in _TEST_RUNNERS)
+                program_next = program_next and (launches or testing)
+
+
+def _simple_commands(command: str) -> Iterator[list[str]]:
+    """The words of each. One that holds `$(…)` or `<(…)` goes on after it, and keeps only the `$`."""
+    unfinished: list[list[str]] = [[]]
+    for text, is_operator in _tokens(command):
+        words = unfinished[-1]
+        if not is_operator or _REDIRECTION.fullmatch(text):
+            words.append(text)
+        elif text in ("<(", ">(") or (text == "(" and words and words[-1].endswith("$")):
+            unfinished.append([])
         else:
-            launches = bool(_LAUNCHER.fullmatch(posixpath.basename(word)) or _FILLER.fullmatch(word))
-            yield _Word(word, program_next and not (launches and "/" not in word), folder, testing)
-            # A test runner runs all that it is given.
-            testing = testing or (program_next and posixpath.basename(word) in _TEST_RUNNERS)
-            program_next = program_next and (launches or testing)
-        previous = word
+            yield unfinished.pop()
+            if text != ")" or not unfinished:
+                unfinished.append([])
+    yield from reversed(unfinished)
 
 
-def _split(command: str) -> list[str]:
-    lexer = shlex.shlex(command.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n")
+def _tokens(command: str) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is an operator. `shlex` forgets that `"|"` was quoted, so quotes get a mark."""
+    marked = _QUOTED_OR_COMMENT.sub(lambda found: found[0] + _QUOTED, command.replace("\\\n", " "))
+    lexer = shlex.shlex(marked, posix=True, punctuation_chars=_SIGNS)
     lexer.whitespace, lexer.whitespace_split = " \t\r", True
     lexer.commenters = ""
     try:
-        return list(lexer)
+        tokens = list(lexer)
     except ValueError:
-        return command.split()
+        tokens = command.split()
+    for token in tokens:
+        if token.strip(_SIGNS):
+            yield token.replace(_QUOTED, ""), False
+        else:
+            yield from ((sign, True) for sign in _OPERATOR.findall(token))
 
 
 def _spellings(word: str, is_program: bool) -> list[str]:

@@ -2,9 +2,10 @@
 
 import ast
 import re
-import warnings
 from contextlib import suppress
 
+from agent_eval.core.errors import FatalError
+from agent_eval.repo.python_imports import parse_python
 from agent_eval.repo.tree import Sides
 
 # By a file's ending: a line that is a comment, and the start of a text in which such a line is content.
@@ -18,17 +19,15 @@ _SYNTAX = {
 
 def only_comments_differ(sides: Sides, path: str) -> bool:
     """False in doubt."""
-    old, new = (_without_comments(tree.text(path) or "", path.rpartition(".")[2]) for tree in sides)
+    old, new = (_without_comments(path, tree.text(path) or "") for tree in sides)
     return old == new and bool(old) and all(tree.file(path) for tree in sides)
 
 
-def _without_comments(text: str, ending: str) -> str | None:
+def _without_comments(path: str, text: str) -> str | None:
+    ending = path.rpartition(".")[2]
     if ending == "py":
-        with (
-            suppress(SyntaxError, ValueError, RecursionError, MemoryError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            return ast.dump(ast.parse(text))
+        with suppress(FatalError, RecursionError):
+            return ast.dump(parse_python(path, text))
     for endings, (comment, long_text) in _SYNTAX.items():
         if re.fullmatch(endings, ending):
             lines = text.splitlines()

@@ -5,7 +5,6 @@ import subprocess
 import threading
 from collections.abc import Generator, Mapping, Sequence
 from pathlib import Path
-from types import TracebackType
 from typing import IO, Self
 
 from agent_eval.core.errors import FatalError
@@ -136,9 +135,7 @@ class Git:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._end_reader()
 
     def _end_reader(self) -> None:

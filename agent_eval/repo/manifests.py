@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
 from agent_eval.repo.commands import named_files
+from agent_eval.repo.paths import joined, reachable
 from agent_eval.repo.tree import Tree
 
 _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg", "MANIFEST.in")
@@ -34,6 +35,7 @@ _BY_TOOL = {
 }
 _NAMES = {name for names in _BY_TOOL.values() for name in names}
 _REQUIREMENTS = re.compile(r"(^|/)[^/]*(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$")
+_INCLUDE = re.compile(r"(?m)^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)")
 _METADATA = re.compile(r"(?i)(readme|licen[cs]e|copying|notice|authors|changelog)([.-].*)?")
 _WORD = re.compile(r"[\w./@+-]+")
 _COMMENT = re.compile(r"(^|\s)#.*")
@@ -60,7 +62,7 @@ def manifests(commands: Iterable[str], tree: Tree) -> list[str]:
     # Most tools also look upwards, from the working folder or from the file that they run.
     above = {".", *(str(parent) for path in (*folders, *named) for parent in PurePosixPath(path).parents)}
     paths = (
-        posixpath.normpath(f"{folder}/{name}")
+        joined(folder, name)
         for tool in {posixpath.basename(word).rstrip("0123456789.") for word in words} & _BY_TOOL.keys()
         for folder in (folders if tool == "pip" else folders | above)
         for name in _BY_TOOL[tool]
@@ -70,19 +72,13 @@ def manifests(commands: Iterable[str], tree: Tree) -> list[str]:
 
 def _requirements(words: Iterable[str], tree: Tree) -> set[str]:
     """Requirements files, with those that they include."""
-    found: set[str] = set()
-    waiting = [word for word in words if _REQUIREMENTS.search(word)]
-    while waiting:
-        path = posixpath.normpath(waiting.pop())
-        if path not in found and tree.file(path):
-            found.add(path)
-            waiting += _included(path, tree)
-    return found
 
+    def included(path: str) -> Iterator[str]:
+        names = _INCLUDE.findall(_text(tree, path))
+        return filter(tree.file, (joined(posixpath.dirname(path), name) for name in names))
 
-def _included(path: str, tree: Tree) -> Iterator[str]:
-    for name in re.findall(r"(?m)^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", _text(tree, path)):
-        yield posixpath.join(posixpath.dirname(path), name)
+    named = (posixpath.normpath(word) for word in words if _REQUIREMENTS.search(word))
+    return reachable(filter(tree.file, named), included)
 
 
 def _is_shell_script(path: str, tree: Tree) -> bool:

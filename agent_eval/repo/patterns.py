@@ -27,11 +27,15 @@ class Pattern:
         self._regexes = [regex for regex in regexes if regex]
 
     def matches(self, path: str) -> bool:
-        shown = _CONTROL.sub("_", normalize("NFC", path))
+        shown = path if path.isascii() and path.isprintable() else _CONTROL.sub("_", normalize("NFC", path))
         return any(regex.search(shown) for regex in self._regexes)
 
     def matches_in_any_case(self, path: str) -> bool:
-        return any(re.search(regex.pattern, path, re.IGNORECASE) for regex in self._regexes)
+        return any(regex.search(path) for regex in self._regexes_in_any_case)
+
+    @cached_property
+    def _regexes_in_any_case(self) -> list[re.Pattern[str]]:
+        return [re.compile(regex.pattern, re.IGNORECASE) for regex in self._regexes]
 
     @cached_property
     def examples(self) -> list[str]:

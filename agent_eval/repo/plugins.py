@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any
 
 from agent_eval.core.schema import as_list
 from agent_eval.repo.commands import is_test_code
-from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
+from agent_eval.repo.paths import folders_above, is_within, joined, reachable
+from agent_eval.repo.settings_files import settings_at, strings_in
 from agent_eval.repo.skills import SKILL_FILE, skill_file_at
 from agent_eval.repo.tree import Tree
 
@@ -46,7 +47,7 @@ class PluginFolder:
         self.formats: set[str] = set()
 
     def at(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self.root, path))
+        return joined(self.root, path)
 
     def declared(self, *keys: str) -> list[str]:
         """The files and folders that its manifests give under these keys."""
@@ -62,7 +63,7 @@ class PluginFolder:
 
     def ships(self, path: str) -> bool:
         """All but notes and tests, and those too if the plugin refers to them."""
-        return self._plainly_ships(path) or any(f"{path}/".startswith(f"{each}/") for each in self._named)
+        return self._plainly_ships(path) or any(is_within(path, each) for each in self._named)
 
     def supporting_files(self) -> list[str]:
         """What no program looks for, and its parts may read or run: prompts, scripts and data."""
@@ -71,7 +72,7 @@ class PluginFolder:
             for path in self._tree.walk(self.root)
             if not self.is_part(path) and self.ships(path) and not self.inside(path).startswith(".")
             if not MANIFEST.fullmatch(path) and not skill_file_at(self._tree, path)
-            if plugins_holding(self._tree, path)[0].root == self.root
+            if (plugin := plugin_of(self._tree, path)) and plugin.root == self.root
         ]
 
     def _plainly_ships(self, path: str) -> bool:
@@ -85,14 +86,15 @@ class PluginFolder:
     @cached_property
     def _named(self) -> set[str]:
         """The other files and folders that what it ships refers to."""
-        found = {path for path in self.declared(*PART_KEYS) if path != self.at(".")}
-        waiting = list(filter(self._plainly_ships, self._tree.under(self.root)))
-        waiting += (path for place in found for path in (place, *self._tree.under(place)))
-        while waiting:
-            for place in set(self._places_in(waiting.pop())) - found:
-                found.add(place)
-                waiting += (place, *self._tree.under(place))
-        return found
+
+        def named_in(paths: Iterable[str]) -> set[str]:
+            return {place for path in paths for place in self._places_in(path)}
+
+        declared = set(self.declared(*PART_KEYS)) - {self.at(".")}
+        shipped = filter(self._plainly_ships, self._tree.under(self.root))
+        return reachable(
+            declared | named_in(shipped), lambda place: named_in([place, *self._tree.under(place)])
+        )
 
     def _places_in(self, path: str) -> Iterator[str]:
         if _is_note_or_test(self.inside(path)) and not path.endswith(SKILL_FILE):
@@ -104,7 +106,7 @@ class PluginFolder:
             if not (from_root or is_relative or ("/" in name and name.rstrip(".").endswith(_PROSE))):
                 continue
             start = posixpath.dirname(self.inside(path)) if is_relative and not from_root else ""
-            inside = posixpath.normpath(posixpath.join(start, name.rstrip(".")))
+            inside = joined(start, name.rstrip("."))
             place, top = self.at(inside), inside.partition("/")[0]
             if top in (".", "..") or self._plainly_ships(place):
                 continue
@@ -127,8 +129,8 @@ def plugin_folders(tree: Tree) -> dict[str, PluginFolder]:
     """By their roots."""
     found: dict[str, PluginFolder] = {}
     for name in tree.names:
-        if name.endswith(".json") and (mark := manifest_at(tree, name)):
-            data = _parsed(tree, name)
+        if mark := manifest_at(tree, name):
+            data = settings_at(tree, name)
             for root, manifest in _described(mark["root"] or "", mark["role"], data):
                 plugin = found.setdefault(root, PluginFolder(tree, root))
                 plugin.manifests.append(manifest)
@@ -138,27 +140,24 @@ def plugin_folders(tree: Tree) -> dict[str, PluginFolder]:
 
 def plugins_holding(tree: Tree, path: str) -> list[PluginFolder]:
     """From the innermost."""
-    plugins, parts = plugin_folders(tree), path.split("/")
-    folders = ("/".join(parts[:end]) for end in reversed(range(len(parts)))) if plugins else ()
-    return [plugins[folder] for folder in folders if folder in plugins]
+    plugins = plugin_folders(tree)
+    return [plugins[folder] for folder in folders_above(path) if folder in plugins] if plugins else []
+
+
+def plugin_of(tree: Tree, path: str) -> PluginFolder | None:
+    return next(iter(plugins_holding(tree, path)), None)
 
 
 def manifest_at(tree: Tree, name: str) -> re.Match[str] | None:
     """Much other software has a `plugin.json`, so one outside a maker's folder needs a part beside it."""
-    mark = MANIFEST.fullmatch(name)
+    mark = name.endswith(".json") and MANIFEST.fullmatch(name)
     if not mark or not tree.file(name):
         return None
     if mark["maker"] or mark["role"] == "gemini-extension":
         return mark
-    beside = (
-        path for part in _PARTS for path in _at_or_below(tree, posixpath.join(mark["root"] or "", part))
-    )
+    beside = (path for part in _PARTS for path in tree.at_or_below(joined(mark["root"] or "", part)))
     has_part = any(path.endswith((".md", "hooks.json", "mcp.json")) for path in beside)
     return mark if mark["role"] == "plugin" and has_part else None
-
-
-def _at_or_below(tree: Tree, path: str) -> list[str]:
-    return [path] if tree.file(path) else tree.walk(path)
 
 
 def _described(root: str, role: str, data: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -167,7 +166,7 @@ def _described(root: str, role: str, data: dict[str, Any]) -> Iterator[tuple[str
         return
     for entry in as_list(data.get("plugins")):
         if (source := local_source(data, entry)) is not None:
-            folder = posixpath.normpath(posixpath.join(root, source))
+            folder = joined(root, source)
             yield ("" if folder == "." else folder), entry
 
 
@@ -175,7 +174,7 @@ def local_source(marketplace: dict[str, Any], entry: Any) -> str | None:
     """The folder of a plugin that a marketplace lists, unless it is in another repository."""
     match entry, marketplace:
         case {"source": str(source)}, {"metadata": {"pluginRoot": str(root)}} if source[:1] != ".":
-            return f"./{posixpath.normpath(posixpath.join(root, source))}"
+            return f"./{joined(root, source)}"
         case {"source": str(source) | {"source": "local", "path": str(source)}}, _ if "://" not in source:
             return source
     return None
@@ -185,10 +184,3 @@ def format_of(mark: re.Match[str], data: dict[str, Any]) -> str:
     """The maker's folder, or else the host of its `$schema`, or else the file's name."""
     schema = re.match(r"https://([^/]+)/", str(data.get("$schema"))) if mark["role"] == "plugin" else None
     return mark["maker"].rstrip("/") or (schema[1] if schema else mark["role"])
-
-
-def _parsed(tree: Tree, name: str) -> dict[str, Any]:
-    try:
-        return parse_settings(name, tree.text(name) or "{}")
-    except Unparseable:
-        return {}

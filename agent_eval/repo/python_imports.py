@@ -2,6 +2,7 @@
 
 import ast
 import posixpath
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,13 +20,18 @@ def parsed(tree: Tree, path: str) -> ast.Module:
     if len(source) > limits.RULES_FILE_BYTES:
         cause = f"The file is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB."
         raise FatalError(cause, fix="Move its data to another file.", path=path)
+    return parse_python(path, source)
+
+
+def parse_python(path: str, source: str | bytes) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        cause = f"This is not valid Python: {getattr(error, 'msg', error)}."
-        line = getattr(error, "lineno", None) or None
-        raise FatalError(cause, fix="Fix the file.", path=path, line=line) from None
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        cause = f"This is not valid Python {version}: {getattr(error, 'msg', 'it is nested too deeply')}."
+        fix = "Fix it, or run agent-eval on the version of Python that the file needs."
+        raise FatalError(cause, fix=fix, path=path, line=getattr(error, "lineno", None) or None) from None
 
 
 def import_roots(path: str) -> list[str]:

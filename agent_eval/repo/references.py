@@ -10,13 +10,15 @@ from typing import Any
 
 from agent_eval.repo import settings_files
 from agent_eval.repo.commands import named_files
+from agent_eval.repo.paths import joined
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.settings_files import strings_in
+from agent_eval.repo.settings_files import mappings_in, settings_at, strings_in
 from agent_eval.repo.skills import split_skill
 from agent_eval.repo.tree import Tree
 
 _MARKDOWN = (".md", ".mdc", ".markdown")
 SUFFIXES = (*_MARKDOWN, *settings_files.SUFFIXES)
+CODE_SPAN = re.compile(r"(`+)([^`]+)\1")
 
 _IMPORT = re.compile(r"(?<![\w@./-])@((?:\\ |[^\s@`])+)", re.ASCII)
 _AFTER_A_NAME = re.compile(r"[#,;:!?)\]>\"'*、。，）」]|\.+$")
@@ -30,16 +32,12 @@ BehaviourRule = Callable[[str], str | None]
 
 def references(tree: Tree, path: str) -> Iterator[tuple[str, str]]:
     """Each file, with the verb that leads to it."""
-    text = (tree.text(path) or "") if path.endswith(SUFFIXES) else ""
     if path.endswith(_MARKDOWN):
         yield from (("imported", target) for target in imports(tree, path))
-        settings = {"hooks": split_skill(text)[0].get("hooks")} if "hooks" in text else {}
-    else:
-        try:
-            settings = settings_files.parse_settings(path, text) if text else {}
-        except settings_files.Unparseable:
-            return
-    yield from _named_in(settings, tree, _folders_above(path))
+        if "hooks" in (text := tree.text(path) or ""):
+            yield from _named_in({"hooks": split_skill(text)[0].get("hooks")}, tree, path)
+    elif path.endswith(SUFFIXES):
+        yield from _named_in(settings_at(tree, path), tree, path)
 
 
 def imports(tree: Tree, path: str) -> Iterator[str]:
@@ -52,16 +50,13 @@ def imports(tree: Tree, path: str) -> Iterator[str]:
         for mention in _IMPORT.finditer(text)
         for name in {mention[1], _AFTER_A_NAME.split(mention[1])[0], re.split(r"[^!-~]", mention[1])[0]}
         for folder in folders
-        if tree.file(target := posixpath.normpath(posixpath.join(folder, name.replace("\\ ", " "))))
+        if tree.file(target := joined(folder, name.replace("\\ ", " ")))
     ]
     if candidates:
-        in_prose = set(_IMPORT.findall(_prose(text)))
+        in_prose = {
+            name for block in prose_blocks(text) for name in _IMPORT.findall(CODE_SPAN.sub(" ", block))
+        }
         yield from dict.fromkeys(target for mention, target in candidates if mention[1] in in_prose)
-
-
-def _prose(markdown: str) -> str:
-    """The text without its code blocks and code spans."""
-    return "\n".join(re.sub(r"(`+)[^`]+\1", " ", block) for block in prose_blocks(markdown))
 
 
 def prose_blocks(markdown: str) -> list[str]:
@@ -72,41 +67,28 @@ def prose_blocks(markdown: str) -> list[str]:
     return [block.content for block in blocks if block.type == "inline"]
 
 
-def _named_in(settings: dict[str, Any], tree: Tree, folders: list[str]) -> Iterator[tuple[str, str]]:
-    waiting: list[Any] = [settings]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, list):
-            waiting += value
-        elif isinstance(value, dict):
-            waiting += value.values()
-            arguments = shlex.join(strings_in(value.get("args")))
-            for key in _COMMAND_KEYS & value.keys():
-                command = f"{' '.join(strings_in(value[key]))} {arguments}"
-                starts = [
-                    posixpath.join(folder, cwd) for cwd in strings_in(value.get("cwd")) for folder in folders
-                ]
-                for folder in (*starts, *folders):
-                    yield from (("run", named.path) for named in named_files(command, tree, folder))
-            for key in _FILE_KEYS & value.keys():
-                yield from (
-                    ("read", path) for name in strings_in(value[key]) for path in _files(name, tree, folders)
-                )
+def _named_in(settings: dict[str, Any], tree: Tree, path: str) -> Iterator[tuple[str, str]]:
+    # Settings name files from their own folder, or from the project or plugin that holds it.
+    own = posixpath.dirname(path)
+    folders = list(dict.fromkeys([own, posixpath.dirname(own), ""]))
+    for value in mappings_in(settings):
+        for key in _COMMAND_KEYS & value.keys():
+            command = " ".join([*strings_in(value[key]), shlex.join(strings_in(value.get("args")))])
+            starts = [posixpath.join(each, cwd) for cwd in strings_in(value.get("cwd")) for each in folders]
+            for folder in (*starts, *folders):
+                yield from (("run", named.path) for named in named_files(command, tree, folder))
+        for key in _FILE_KEYS & value.keys():
+            for name in strings_in(value[key]):
+                yield from (("read", file) for file in _files(name, tree, folders))
 
 
 def _files(name: str, tree: Tree, folders: list[str]) -> Iterator[str]:
     for folder in folders:
-        path = posixpath.normpath(posixpath.join(folder, name))
+        path = joined(folder, name)
         if tree.file(path):
             yield path
         elif re.fullmatch(r"[\w./-]*(\*+[\w./-]*){1,4}", path):
             yield from filter(Patterns([f"/{path}"]).matching, tree.names)
-
-
-def _folders_above(path: str) -> list[str]:
-    """Settings name files from their own folder, or from the project or plugin that holds it."""
-    folder = posixpath.dirname(path)
-    return list(dict.fromkeys([folder, posixpath.dirname(folder), ""]))
 
 
 class ReferenceGraph:

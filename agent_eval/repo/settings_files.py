@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,7 @@ from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list, with_json_literals
 from agent_eval.repo.readers.yaml_reader import read_yaml
+from agent_eval.repo.tree import Tree
 
 SUFFIXES = (".json", ".jsonc", ".toml", ".yml", ".yaml")
 
@@ -23,7 +25,7 @@ class Unparseable(Exception):
 
 
 def parse_settings(path: str, text: str, *, comments: bool = True) -> dict[str, Any]:
-    """`comments` allows comments and trailing commas in JSON, as some agents do."""
+    """`comments` allows comments and trailing commas in JSON, as some agents do. Empty text has no keys."""
     if len(text) > limits.RULES_FILE_BYTES:
         raise Unparseable(f"it is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB")
     try:
@@ -32,7 +34,7 @@ def parse_settings(path: str, text: str, *, comments: bool = True) -> dict[str, 
         elif path.endswith((".yml", ".yaml")):
             data = with_json_literals(read_yaml(path, text).data or {})
         else:
-            data = _json_with_comments(text) if comments else from_json(text)
+            data = (_json_with_comments if comments else from_json)(text or "{}")
     except FatalError as problem:
         raise Unparseable(problem.cause) from None
     except (ValueError, RecursionError) as error:
@@ -40,6 +42,26 @@ def parse_settings(path: str, text: str, *, comments: bool = True) -> dict[str, 
     if not isinstance(data, dict):
         raise Unparseable("it is not a mapping")
     return data
+
+
+def settings_at(tree: Tree, path: str) -> dict[str, Any]:
+    """Empty if the file is missing or does not parse."""
+    try:
+        return parse_settings(path, tree.text(path) or "")
+    except Unparseable:
+        return {}
+
+
+def mappings_in(settings: Any) -> Iterator[dict[str, Any]]:
+    """At any depth."""
+    waiting = [settings]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, list):
+            waiting += value
+        elif isinstance(value, dict):
+            waiting += value.values()
+            yield value
 
 
 def strings_in(value: Any) -> list[str]:

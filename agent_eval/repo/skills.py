@@ -48,7 +48,7 @@ def find_skills(tree: Tree, folders: Iterable[str]) -> list[Skill]:
     """Each skill at or below these folders, once however many links lead to it."""
     found: dict[str, Skill] = {}
     for folder in folders:
-        for path in [posixpath.normpath(folder)] if tree.file(folder) else tree.walk(folder):
+        for path in tree.at_or_below(folder):
             real = tree.file(path) if posixpath.basename(path) == SKILL_FILE else None
             if real and real not in found:
                 found[real] = _read(tree, path)

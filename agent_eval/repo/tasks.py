@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agent_eval.repo.commands import TASK_FILES
+from agent_eval.repo.paths import reachable
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.tree import Tree
 
@@ -29,19 +30,14 @@ def tasks_run(command: str, path: str, tree: Tree) -> list[str]:
     tasks: dict[str, list[str]] = defaultdict(list)
     for name, body in _npm_scripts(path, text) if path.endswith(".json") else _blocks(text):
         tasks[name].append(body)
-    waiting = ["", *_WORD.findall(command)]
-    if tasks.keys().isdisjoint(waiting[1:]):
-        waiting += tasks  # It runs the default task, which may be any.
-    found: dict[str, list[str]] = {}
-    for name in waiting:
-        if name in tasks and name not in found:
-            found[name] = tasks[name]
-            waiting += _WORD.findall(" ".join(tasks[name]))
+    # A command that names no task runs the default one, which may be any.
+    named = tasks.keys() & _WORD.findall(command) or tasks.keys()
+    found = tasks.keys() & reachable(["", *named], lambda name: _WORD.findall(" ".join(tasks.get(name, ()))))
 
     def value(variable: re.Match[str]) -> str:
-        return found[variable[1]][-1].partition("=")[2].strip() if variable[1] in found else variable[0]
+        return tasks[variable[1]][-1].partition("=")[2].strip() if variable[1] in found else variable[0]
 
-    return [_VARIABLE.sub(value, body) for name in sorted(found) for body in found[name]]
+    return [_VARIABLE.sub(value, body) for name in sorted(found) for body in tasks[name]]
 
 
 def _npm_scripts(path: str, text: str) -> Iterator[tuple[str, str]]:

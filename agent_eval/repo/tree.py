@@ -68,8 +68,15 @@ class Tree:
         entry = self.entries.get(resolved.path) if resolved else None
         return resolved.path if resolved and entry and entry.mode != SUBMODULE else None
 
+    def has(self, path: str) -> bool:
+        """Whether `path` leads to a file, a folder or a submodule."""
+        found = self.resolve(path)
+        return bool(found and (found.path in self.entries or self.under(found.path)))
+
     def resolve(self, path: str) -> Resolved | None:
         """Where `path` leads, whether or not anything is there. None if that is outside, or a loop."""
+        if self._leading_elsewhere.isdisjoint(path.split("/")):
+            return Resolved(path, ())
         if path.startswith("/"):
             return None
         done: list[str] = []
@@ -114,15 +121,24 @@ class Tree:
         names = (posixpath.join(folder, path[start:]) for path in self._reachable(resolved.path, ()))
         return [posixpath.normpath(name) for name in names]
 
+    def at_or_below(self, path: str) -> list[str]:
+        """That file, or the names below that folder."""
+        return [posixpath.normpath(path)] if self.file(path) else self.walk(path)
+
     @cached_property
     def names(self) -> list[str]:
         """Every entry, and every other name that a symlinked folder gives to one."""
-        return self.walk("")
+        return list(self._reachable("", ()))
 
     @cached_property
     def links(self) -> dict[str, str]:
         symlinks = ((path, entry) for path, entry in self.entries.items() if entry.mode == SYMLINK)
         return {path: os.fsdecode(self.content(entry)) for path, entry in symlinks}
+
+    @cached_property
+    def _leading_elsewhere(self) -> set[str]:
+        """A path with none of these parts is already real, as most are."""
+        return {"", ".", "..", *map(posixpath.basename, self.links)}
 
     @cached_property
     def _paths(self) -> list[str]:

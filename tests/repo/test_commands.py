@@ -28,6 +28,13 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
             {"tools/b.py": True, "a.py": True, "data.txt": False},
         ),
         ("ruff check tools", {}),
+        ('test $(grep -c "" data.txt) -lt 9', {"data.txt": False}),
+        (r"""grep -e '|' -e ";" data.txt -e \( a.py""", {"data.txt": False, "a.py": False}),
+        ("grep -q $(echo a; sh a.py) data.txt", {"a.py": True, "data.txt": False}),
+        ("diff <(python a.py) data.txt", {"a.py": True, "data.txt": False}),
+        ("$(which python) a.py; sh $(pwd)/tools/b.py", {"a.py": True, "tools/b.py": True}),
+        ("cd tools && x=$(python b.py)>log;./a.py", {"tools/b.py": True, "a.py": True}),
+        ("case $x in b) ./a.py;; esac", {"a.py": True}),
     ],
 )
 def test_files_among_a_commands_words(command, found):
@@ -58,6 +65,7 @@ def test_a_test_runner_runs_only_the_tests_of_a_folder(command, found):
         ("cat <<'EOF' | gh a -F -\nDon't run `gh b`.\ngh c\nEOF\ngh d", ["a -F -", "d"]),
         ("git commit -m \"$(cat <<'EOF'\nUse `gh a`\n/usr/bin/gh b\nEOF\n)\" && gh c", ["c"]),
         (r"""echo 'Run `gh a` or $(gh b)' "or \`gh c\`" """, []),
+        ("gh a -b '' -t ';' -c; $(pwd)/gh d $(pwd) e", ["a -b  -t ; -c", "d $ e"]),
         ("command -v gh; ls /usr/bin/gh; sudo apt install gh; grep -c 'gh a' f", []),
     ],
 )

@@ -170,7 +170,7 @@ agents = {"faq": "Use the tool. Never guess", "seat": {"role": "system", "conten
 
 
 def test_broken_python_is_an_error_with_its_place():
-    with pytest.raises(FatalError, match="cannot read") as error:
+    with pytest.raises(FatalError, match="not valid Python 3") as error:
         rules_in("a.py", "x = 1\ny = (\n")
     assert (error.value.path, error.value.line) == ("a.py", 2)
 

@@ -2,15 +2,13 @@
 
 import ast
 import re
-import sys
-import warnings
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agent_eval.core.errors import FatalError
 from agent_eval.repo.prose.python_strings import Piece, PythonString, pieces_of, with_edits
 from agent_eval.repo.prose.sentences import JAPANESE, Sentence, sentences
+from agent_eval.repo.python_imports import parse_python
 
 # Calls whose text is for a person or a program, and not for a model.
 _NO_PROMPT = re.compile(
@@ -56,7 +54,7 @@ def without_prompts(path: str, source: str) -> str:
 
 class _Module:
     def __init__(self, path: str, source: str) -> None:
-        self._source, self._tree = source, _parse(path, source)
+        self._source, self._tree = source, parse_python(path, source.removeprefix("\ufeff"))
         first = int(source.startswith("\ufeff"))
         self._starts = [first, *(found.end() for found in re.finditer(r"\r\n?|\n", source))]
         self._tools = {name for node in ast.walk(self._tree) for name in _given_as_tools(node)}
@@ -107,17 +105,6 @@ class _Module:
         """Python counts a column in bytes."""
         start = self._starts[line - 1]
         return start + len(self._source[start : start + column].encode()[:column].decode())
-
-
-def _parse(path: str, source: str) -> ast.Module:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source.removeprefix("\ufeff"))
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        version = f"{sys.version_info.major}.{sys.version_info.minor}"
-        cause = f"Python {version} cannot read this file: {getattr(error, 'msg', 'it is nested too deeply')}."
-        fix = "Fix it, or run agent-eval on the version of Python that the file needs."
-        raise FatalError(cause, fix=fix, path=path, line=getattr(error, "lineno", None)) from None
 
 
 def _view(string: PythonString) -> str:
