@@ -19,8 +19,16 @@ from agent_eval.cli.main import COMMANDS
 from agent_eval.config.cases import Case
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.core import limits
-from agent_eval.core.results import ChangedPart, RequestChange, Sensitivity, SuiteHistory
-from agent_eval.report import format as report
+from agent_eval.core.results import (
+    ChangedPart,
+    Outcome,
+    RequestChange,
+    Sensitivity,
+    SuiteHistory,
+    Trace,
+    WholeTranscript,
+)
+from agent_eval.report.format import Report
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -153,13 +161,13 @@ def types_in(annotation: Any) -> Iterator[Any]:
 
 def json_report() -> Iterator[str]:
     """One section for each kind of object, named after the first field that holds it."""
-    titles: dict[type, str] = {report.Report: "The report"}
-    queue: list[Any] = [report.Report]
+    titles: dict[type, str] = {Report: "The report"}
+    queue: list[Any] = [Report]
     said: set[tuple[str, str]] = set()
     for model in queue:
         yield heading(titles[model])
         docs, plain = field_docs(model), []
-        if model in (Sensitivity, ChangedPart, RequestChange, SuiteHistory, report.Outcome, report.Trace):
+        if model in (Sensitivity, ChangedPart, RequestChange, SuiteHistory, Outcome, Trace):
             yield f"{inspect.getdoc(model)}\n"
         for name, annotation in fields_of(model).items():
             types = list(types_in(annotation))
@@ -191,8 +199,8 @@ def fields_of(model: Any) -> dict[str, Any]:
         return {k: v for k, v in own.items() if not any(getattr(x, "exclude", 0) for x in get_args(v))}
     model.model_rebuild()
     fields = {name: field.annotation for name, field in model.model_fields.items() if not field.exclude}
-    if model is report.Outcome:  # It is stored in one form, and written in another.
-        fields["transcript"] = report.WholeTranscript
+    if model is Outcome:  # It is stored in one form, and written in another.
+        fields["transcript"] = WholeTranscript
     returned = {
         name: inspect.get_annotations(field.wrapped_property.fget)["return"]
         for name, field in model.model_computed_fields.items()

@@ -74,6 +74,11 @@ class Finding(Part):
     accepted: bool = False
     accepted_by: str | None = None
 
+    @property
+    def case_key(self) -> tuple[str | None, str | None]:
+        """Equal to the `key` of the case that it is about."""
+        return self.suite, self.case
+
     @model_validator(mode="before")
     @classmethod
     def _with_a_kind(cls, data: Any) -> Any:

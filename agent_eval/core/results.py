@@ -1,12 +1,21 @@
-"""What the stages of a run return."""
+"""What the stages of a run return. Each `Part` is also a part of the JSON report."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, ClassVar, Literal
+
+from pydantic import (
+    ConfigDict,
+    Field,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    computed_field,
+    field_serializer,
+)
 
 from agent_eval.core.finding import Finding, Gate, Part
-from agent_eval.core.transcript import Message, SentKind
-from agent_eval.core.trial import CaseKey, Grade, StoredTranscript
+from agent_eval.core.text import case_name
+from agent_eval.core.transcript import CallOutcome, Event, Message, SentKind, Unobserved, Usage, WrittenFile
+from agent_eval.core.trial import CaseKey, Grade, SideName, StoredTranscript
 
 Status = Literal["same", "improved", "regressed", "unstable", "failing", "error"]
 Coverage = Literal["evaluated", "unknown", "untested", "missing"]
@@ -31,51 +40,142 @@ class GateResult(Part):
     """Those that fail this gate by themselves, whatever the suite's figures are."""
 
 
-@dataclass(frozen=True, slots=True)
-class TrialGroup:
-    """The trials of a side that ended in one way. All but the counts is of one of them."""
+class _Copied(Part):
+    """Takes the fields that it names from a trial or a transcript, so that no other reaches the report."""
 
-    count: int
-    distinct_answers: int
-    passed: bool
-    score: float
-    grades: tuple[Grade, ...]
-    error: str | None
-    reused: bool
-    transcript: StoredTranscript | None
+    model_config = ConfigDict(from_attributes=True)
+
+
+class TraceCall(_Copied):
+    name: str
+    args: dict[str, Any]
+    outcome: CallOutcome
+
+
+class Trace(_Copied):
+    """A short form of a transcript."""
+
+    answer: str
+    latency_ms: float
+    usage: Usage
+    tool_calls: list[TraceCall] | None
+    skills: list[str] | None
+    files_read: list[str] | None
+    gave_up: str | None
+
+
+class WholeTranscript(_Copied):
+    events: tuple[Event, ...]
+    unobserved: tuple[Unobserved, ...]
+    latency_ms: float
+    reported_usage: Usage | None
+    files_read: list[str] | None
+    files_written: tuple[WrittenFile, ...] | None
+    more_files_written: int
+    gave_up: str | None
+
+
+class TrialResult(_Copied):
+    passed: bool = False
+    score: float = 0
+    grades: tuple[Grade, ...] = ()
+    error: str | None = None
+    reused: bool = False
     remembered: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class SideStats:
-    """The fields are explained in `report.format.SideResult`."""
+class Outcome(TrialResult):
+    """One way in which a side's trials ended, with the first trial that ended so."""
+
+    count: int = 1
+    distinct_answers: int = 1
+    """More than 1 only in the report of an earlier release, which merged passing answers."""
+    transcript: StoredTranscript | None = None
+    """An errored trial has what it got."""
+
+    # With its real type here, that schema would be built for a report without cases too.
+    @field_serializer("transcript", mode="wrap", return_type=Any)
+    def _whole(
+        self, stored: StoredTranscript | None, plain: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> Any:
+        """The record for a re-run asks for a round trip, and gets the fields that a report leaves out too."""
+        if stored is None or info.round_trip:
+            return plain(stored)
+        return WholeTranscript.model_validate(stored.load())
+
+
+class Example(TrialResult):
+    transcript: StoredTranscript | None = Field(default=None, exclude=True)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def trace(self) -> Trace | None:
+        if self.transcript is None or self.error is not None:
+            return None
+        return Trace.model_validate(self.transcript.load())
+
+
+class SideResult(Part):
+    large_fields: ClassVar = ("outcomes",)
 
     trials: int = 0
+    """Errored trials included."""
     passed: int = 0
     remembered: int = 0
+    """How many of `trials` are from earlier runs of base: all of them, or none."""
     errors: int = 0
     redrawn: int = 0
+    """The errors that were made up for by drawing again. `redrawn_error` is the first of them."""
     redrawn_error: str | None = None
     score: float | None = None
     cost_usd: float | None = None
+    """This, `tokens` and `latency_ms` are medians."""
     tokens: float | None = None
     latency_ms: float | None = None
-    outcomes: tuple[TrialGroup, ...] = ()
+    outcomes: list[Outcome] = []
+    """That of `example` first, and then the most frequent. Their counts add up to `trials`."""
+
+    @property
+    def completed(self) -> int:
+        return self.trials - self.errors
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def example(self) -> Example | None:
+        """The trial that best shows how this side differs from the other."""
+        return Example.model_validate(self.outcomes[0]) if self.outcomes else None
 
 
-@dataclass(frozen=True, slots=True)
-class CaseStats:
+class CaseResult(Part):
+    large_fields: ClassVar = ("base", "head")
+
     id: str
-    status: Status
-    base: SideStats
-    head: SideStats
     suite: str | None = None
     critical: bool = False
     added: bool = False
     known_failing: str | None = None
-    input: Sequence[Message] = ()
+    input: list[Message] = []
+    status: Status
+    """`failing` means on both sides."""
     answer_change: float | None = None
+    """Set if head still passes, and its answers differ from base's by more than base's differ from each
+    other. From 0 (nearly the same words) to 1 (no word in common). The two examples show the change."""
     last_passed: str | None = None
+    """For a case that fails on both sides: the last commit of the default branch at which it passed."""
+    base: SideResult
+    head: SideResult
+
+    @property
+    def key(self) -> CaseKey:
+        return CaseKey(self.suite, self.id)
+
+    @property
+    def name(self) -> str:
+        return case_name(self.suite, self.id)
+
+    @property
+    def sides(self) -> dict[SideName, SideResult]:
+        return {"base": self.base, "head": self.head}
 
 
 class Sensitivity(Part):
@@ -192,7 +292,7 @@ class Measurement:
     evaluated: bool = False
     findings: list[Finding] = field(default_factory=list)
     gates: list[GateResult] = field(default_factory=list)
-    cases: list[CaseStats] = field(default_factory=list)
+    cases: list[CaseResult] = field(default_factory=list)
     sensitivity: list[Sensitivity] = field(default_factory=list)
     files: list[ChangedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

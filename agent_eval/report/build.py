@@ -6,7 +6,7 @@ from agent_eval.core.finding import Finding, Gate
 from agent_eval.core.options import Options
 from agent_eval.core.results import GateResult, Measurement
 from agent_eval.plan.plan import Plan
-from agent_eval.report.format import CaseResult, Report
+from agent_eval.report.format import Report
 from agent_eval.run.stored.shards import Shard
 
 _GATES_WITHOUT_TRIALS: tuple[Gate, ...] = ("rules", "lint", "coverage", "permissions")
@@ -50,7 +50,7 @@ def build_report(
         findings=findings,
         accept_token=stages.accept_token,
         gates=_gate_table(measurement, findings, guards),
-        cases=[CaseResult.model_validate(case) for case in measurement.cases],
+        cases=measurement.cases,
         sensitivity=measurement.sensitivity,
         files=measurement.files,
         probes=measurement.probes,

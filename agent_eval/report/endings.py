@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from agent_eval.core import text
 from agent_eval.core.crashes import signature
+from agent_eval.core.results import Outcome
 from agent_eval.core.transcript import Transcript
 from agent_eval.report import diff, wording
-from agent_eval.report.format import Outcome
 
 _MOST_KINDS = 6
 _MOST_SEQUENCES = 3

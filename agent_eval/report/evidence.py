@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from agent_eval.core import text
 from agent_eval.core.finding import Culprit, Finding, Probe
-from agent_eval.core.results import Status
+from agent_eval.core.results import CaseResult, SideResult, Status
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.core.trial import Grade
 from agent_eval.core.turns import spoken
 from agent_eval.report import diff, endings, wording
-from agent_eval.report.format import CaseResult, Report, SideResult
+from agent_eval.report.format import Report
 from agent_eval.report.model import Detail
 
 UNFOLDED_FINDINGS = 8

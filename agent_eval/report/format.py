@@ -1,16 +1,18 @@
-"""Report format 1, which feeds every output. A field may be added here, and never removed or renamed.
+"""Report format 1, which feeds every output. Its parts are in `core/results.py` and `core/finding.py`.
+A field may be added, and never removed or renamed.
 
 A report holds no transcript in memory: each is loaded when it is shown or written.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, computed_field, field_serializer
+from pydantic import BaseModel, GetPydanticSchema, computed_field
 from pydantic_core.core_schema import no_info_plain_validator_function
 
 from agent_eval.core.finding import Finding, Part
 from agent_eval.core.results import (
+    CaseResult,
     ChangedFile,
     GateResult,
     PermissionChange,
@@ -18,11 +20,8 @@ from agent_eval.core.results import (
     ProbedFile,
     RequestChange,
     Sensitivity,
-    Status,
     SuiteHistory,
 )
-from agent_eval.core.transcript import CallOutcome, Event, Message, Unobserved, Usage, WrittenFile
-from agent_eval.core.trial import Grade, StoredTranscript
 from agent_eval.run.stored.shards import Shard
 
 Verdict = Literal["pass", "fail", "error"]
@@ -30,123 +29,6 @@ EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "error": 2}
 _INDENT = "  "
 # The model's schema is then built only for a report that has such a part.
 _OWN_SCHEMA = GetPydanticSchema(lambda model, _: no_info_plain_validator_function(model.model_validate))
-
-
-class _Copied(Part):
-    """Takes the fields that it names from a stage's value, so that no other reaches the report."""
-
-    model_config = ConfigDict(from_attributes=True)
-
-
-class TraceCall(_Copied):
-    name: str
-    args: dict[str, Any]
-    outcome: CallOutcome
-
-
-class Trace(_Copied):
-    """A short form of a transcript."""
-
-    answer: str
-    latency_ms: float
-    usage: Usage
-    tool_calls: list[TraceCall] | None
-    skills: list[str] | None
-    files_read: list[str] | None
-    gave_up: str | None
-
-
-class WholeTranscript(_Copied):
-    events: tuple[Event, ...]
-    unobserved: tuple[Unobserved, ...]
-    latency_ms: float
-    reported_usage: Usage | None
-    files_read: list[str] | None
-    files_written: tuple[WrittenFile, ...] | None
-    more_files_written: int
-    gave_up: str | None
-
-
-class TrialResult(_Copied):
-    passed: bool = False
-    score: float = 0
-    grades: tuple[Grade, ...] = ()
-    error: str | None = None
-    reused: bool = False
-    remembered: bool = False
-
-
-class Outcome(TrialResult):
-    """One way in which a side's trials ended, with the first trial that ended so."""
-
-    count: int = 1
-    distinct_answers: int = 1
-    """More than 1 only in the report of an earlier release, which merged passing answers."""
-    transcript: StoredTranscript | None = None
-    """An errored trial has what it got."""
-
-    # With its real type here, that schema would be built for a report without cases too.
-    @field_serializer("transcript", return_type=Any)
-    def _whole(self, stored: StoredTranscript | None) -> WholeTranscript | None:
-        return WholeTranscript.model_validate(stored.load()) if stored else None
-
-
-class Example(TrialResult):
-    transcript: StoredTranscript | None = Field(default=None, exclude=True)
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def trace(self) -> Trace | None:
-        if self.transcript is None or self.error is not None:
-            return None
-        return Trace.model_validate(self.transcript.load())
-
-
-class SideResult(_Copied):
-    large_fields: ClassVar = ("outcomes",)
-
-    trials: int = 0
-    """Errored trials included."""
-    passed: int = 0
-    remembered: int = 0
-    """How many of `trials` are from earlier runs of base: all of them, or none."""
-    errors: int = 0
-    redrawn: int = 0
-    """The errors that were made up for by drawing again. `redrawn_error` is the first of them."""
-    redrawn_error: str | None = None
-    score: float | None = None
-    cost_usd: float | None = None
-    """This, `tokens` and `latency_ms` are medians."""
-    tokens: float | None = None
-    latency_ms: float | None = None
-    outcomes: list[Outcome] = []
-    """That of `example` first, and then the most frequent. Their counts add up to `trials`."""
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def example(self) -> Example | None:
-        """The trial that best shows how this side differs from the other."""
-        return Example.model_validate(self.outcomes[0]) if self.outcomes else None
-
-
-class CaseResult(_Copied):
-    large_fields: ClassVar = ("base", "head")
-
-    id: str
-    suite: str | None = None
-    critical: bool = False
-    added: bool = False
-    known_failing: str | None = None
-    input: list[Message] = []
-    status: Status
-    """`failing` means on both sides."""
-    answer_change: float | None = None
-    """Set if head still passes, and its answers differ from base's by more than base's differ from each
-    other. From 0 (nearly the same words) to 1 (no word in common). The two examples show the change."""
-    last_passed: str | None = None
-    """For a case that fails on both sides: the last commit of the default branch at which it passed."""
-    base: SideResult
-    head: SideResult
 
 
 class Report(Part):

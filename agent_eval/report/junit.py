@@ -8,8 +8,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
+from agent_eval.core.results import CaseResult
 from agent_eval.report import evidence, sections, terminal, wording
-from agent_eval.report.format import CaseResult, Report
+from agent_eval.report.format import Report
 from agent_eval.report.next_steps import next_steps_for_file
 
 _CASES_WITH_ANSWERS = 200

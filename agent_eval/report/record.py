@@ -5,17 +5,14 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from itertools import chain
 from typing import Any, Literal
-
-from pydantic import TypeAdapter
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding, Part
 from agent_eval.core.masking import Secrets
-from agent_eval.core.results import CaseStats, ChangedFile, Measurement, SideStats
+from agent_eval.core.results import CaseResult, ChangedFile, Measurement
 from agent_eval.plan.plan import Plan
 from agent_eval.run.stored.identity import RunKeys
 
@@ -58,9 +55,9 @@ class Records:
     def with_confirmed(self, measurement: Measurement) -> Measurement:
         """Adds the findings that an earlier run confirmed and this one, by chance, did not."""
         for record in self._records:
-            known = set(map(self._subject, measurement.findings))
+            known = set(map(_subject, measurement.findings))
             for finding, key in zip(record.measurement.findings, record.keys, strict=False):
-                if key and key == self._key(finding) and self._subject(finding) not in known:
+                if key and key == self._key(finding) and _subject(finding) not in known:
                     measurement = _with_finding(measurement, finding, record.measurement)
         return measurement
 
@@ -80,17 +77,18 @@ class Records:
         return next(filter(None, texts), None)
 
     def _key(self, finding: Finding) -> str | None:
-        return self._keys.get((finding.suite, finding.case)) if finding.gate in _NOISY_GATES else None
+        return self._keys.get(finding.case_key) if finding.gate in _NOISY_GATES else None
 
-    def _subject(self, finding: Finding) -> tuple[str, str | None, str | None]:
-        return finding.kind, finding.suite, finding.probe.input if finding.probe else finding.case
+
+def _subject(finding: Finding) -> tuple[str, str | None, str | None]:
+    return finding.kind, finding.suite, finding.probe.input if finding.probe else finding.case
 
 
 def _with_finding(measurement: Measurement, finding: Finding, earlier: Measurement) -> Measurement:
     """The finding comes with the figures that it was based on."""
-    cases, key = measurement.cases, (finding.suite, finding.case)
-    for case in (case for case in earlier.cases if (case.suite, case.id) == key):
-        cases = [case, *(other for other in cases if (other.suite, other.id) != key)]
+    cases = measurement.cases
+    if own := [case for case in earlier.cases if case.key == finding.case_key]:
+        cases = own + [case for case in cases if case.key != finding.case_key]
     rows = [row for row in earlier.gates if (row.gate, row.suite) == (finding.gate, finding.suite)]
     return replace(
         measurement,
@@ -101,22 +99,19 @@ def _with_finding(measurement: Measurement, finding: Finding, earlier: Measureme
     )
 
 
-def _encoded(rest: Record, cases: Iterable[CaseStats], secrets: Secrets) -> str | None:
+def _encoded(rest: Record, cases: Iterable[CaseResult], secrets: Secrets) -> str | None:
     """One line without the cases, and a line for each case. None as soon as it is too long."""
     compressor, data, size = zlib.compressobj(9), b"", 0
     for part in chain([rest], cases):
-        adapter = _adapter(Record if part is rest else CaseStats)
-        line = adapter.dump_json(secrets.mask_all(part), exclude_defaults=True, context={"sent"}) + b"\n"
+        masked = secrets.mask_all(part)
+        line = (
+            masked.model_dump_json(exclude_defaults=True, round_trip=True, context={"sent"}).encode() + b"\n"
+        )
         data, size = data + compressor.compress(line), size + len(line)
         if size > limits.STREAM_BYTES or len(data) > MOST_CHARACTERS:
             return None
     text = base64.b64encode(data + compressor.flush()).decode()
     return text if len(text) <= MOST_CHARACTERS else None
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def _decoded(text: str) -> Record | None:
@@ -125,22 +120,22 @@ def _decoded(text: str) -> Record | None:
         decompressor = zlib.decompressobj()
         first, *lines = decompressor.decompress(base64.b64decode(text), limits.STREAM_BYTES).splitlines()
         record = Record.model_validate_json(first)
-        record.measurement.cases.extend(map(_adapter(CaseStats).validate_json, lines))
+        record.measurement.cases.extend(map(CaseResult.model_validate_json, lines))
         for finding in record.measurement.findings:
             finding.accepted, finding.accepted_by = False, None
         return record if decompressor.eof else None
     return None
 
 
-def _smaller_and_smaller(record: Record) -> Iterator[tuple[Record, Iterable[CaseStats]]]:
+def _smaller_and_smaller(record: Record) -> Iterator[tuple[Record, Iterable[CaseResult]]]:
     """The record without its cases, and the cases. They are shortened only until one is too many."""
     measurement = record.measurement
     rest = record.model_copy(update={"measurement": replace(measurement, cases=[])})
-    named = {(finding.suite, finding.case) for finding in measurement.findings}
+    named = {finding.case_key for finding in measurement.findings}
 
-    def shortened(*, outcomes_where_named: int, medians: bool = True) -> Iterator[CaseStats]:
+    def shortened(*, outcomes_where_named: int, medians: bool = True) -> Iterator[CaseResult]:
         for case in measurement.cases:
-            outcomes = outcomes_where_named if (case.suite, case.id) in named else 0
+            outcomes = outcomes_where_named if case.key in named else 0
             yield _shortened(case, outcomes, medians=medians)
 
     yield rest, measurement.cases
@@ -156,10 +151,10 @@ def _smaller_and_smaller(record: Record) -> Iterator[tuple[Record, Iterable[Case
         confirmed = sorted(confirmed, key=lambda item: item[0].acceptable)[: len(confirmed) // 2]
 
 
-def _shortened(case: CaseStats, outcomes: int, *, medians: bool) -> CaseStats:
-    def side(whole: SideStats) -> SideStats:
-        short = replace(whole, outcomes=whole.outcomes[:outcomes])
-        return short if medians else replace(short, cost_usd=None, tokens=None, latency_ms=None)
-
-    short = replace(case, base=side(case.base), head=side(case.head))
-    return short if outcomes else replace(short, input=(), answer_change=None)
+def _shortened(case: CaseResult, outcomes: int, *, medians: bool) -> CaseResult:
+    left_out = {} if medians else dict.fromkeys(("cost_usd", "tokens", "latency_ms"))
+    sides: dict[str, Any] = {
+        name: side.model_copy(update={"outcomes": side.outcomes[:outcomes], **left_out})
+        for name, side in case.sides.items()
+    }
+    return case.model_copy(update=sides if outcomes else {**sides, "input": [], "answer_change": None})

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import ChangedFile, GateResult, PermissionChange, PlannedSuite
+from agent_eval.core.results import CaseResult, ChangedFile, GateResult, PermissionChange, PlannedSuite
 from agent_eval.report import evidence, request_changes, wording
-from agent_eval.report.format import CaseResult, Report
+from agent_eval.report.format import Report
 from agent_eval.report.model import Badge, Code, Detail, Item, Line, Row, Section, Sections, Summary
 
 FINDINGS, GATES, CASES, FILES = "Findings", "Gates", "Cases", "Changed files"

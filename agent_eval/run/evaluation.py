@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options, ShardNumber
-from agent_eval.core.results import CaseStats, Measurement
+from agent_eval.core.results import CaseResult, Measurement
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
@@ -173,18 +173,16 @@ def _explained(decided: Measurement, plan: Plan, comparison: Comparison) -> Meas
     )
 
 
-def _with_texts(cases: Sequence[CaseStats], comparison: Comparison) -> list[CaseStats]:
+def _with_texts(cases: Sequence[CaseResult], comparison: Comparison) -> list[CaseResult]:
     """With each case's input, and how far its answers changed."""
     inputs = {key: entry.case.input for suite in comparison.suites for key, entry in suite.cases.items()}
     changes = changed_answers(comparison.pairs)
-    return [
-        replace(
-            case,
-            input=inputs[key := CaseKey(case.suite, case.id)],
-            answer_change=None if case.status in ("regressed", "error") else changes.get(key),
-        )
-        for case in cases
-    ]
+
+    def with_texts(case: CaseResult) -> CaseResult:
+        change = None if case.status in ("regressed", "error") else changes.get(case.key)
+        return case.model_copy(update={"input": list(inputs[case.key]), "answer_change": change})
+
+    return list(map(with_texts, cases))
 
 
 def _failures_of_chosen_cases(decided: Measurement) -> Iterator[Finding]:

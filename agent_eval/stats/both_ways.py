@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import CaseStats, Measurement
+from agent_eval.core.results import CaseResult, Measurement
 from agent_eval.core.trial import CaseKey, Pair
 from agent_eval.stats.decide import decide
 from agent_eval.stats.design import Draw, SuiteDesign
@@ -45,7 +45,7 @@ def decide_both_ways(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
         findings.append(Finding(gate="error", kind="unfinished", message=message, cause=errors[0].cause))
     worse = {each.suite for each in findings if each.gate == "regression"}
     notes = [each.message for each in drops.findings if each.kind in ("not-exercised", "check-cannot-fail")]
-    swapped = {(case.suite, case.id): case for case in gains.cases}
+    swapped = {case.key: case for case in gains.cases}
     return replace(
         drops,
         findings=findings,
@@ -56,7 +56,7 @@ def decide_both_ways(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
             for row in drops.gates
             if row.gate in _ROWS
         ],
-        cases=[_with_gain(case, swapped[case.suite, case.id]) for case in drops.cases],
+        cases=[_with_gain(case, swapped[case.key]) for case in drops.cases],
         notes=[*drops.notes, *notes],
         gained=any(each.kind in _WORSE for each in gains.findings),
     )
@@ -68,7 +68,7 @@ def _plain(finding: Finding) -> Finding:
     return finding.model_copy(update={"acceptable": False, "fix": fix})
 
 
-def _with_gain(case: CaseStats, swapped: CaseStats) -> CaseStats:
+def _with_gain(case: CaseResult, swapped: CaseResult) -> CaseResult:
     if swapped.status == "regressed" and case.status not in ("regressed", "error"):
-        return replace(case, status="improved", base=swapped.head, head=swapped.base)
-    return replace(case, status="unstable") if case.status == "improved" else case
+        return case.model_copy(update={"status": "improved", "base": swapped.head, "head": swapped.base})
+    return case.model_copy(update={"status": "unstable"}) if case.status == "improved" else case

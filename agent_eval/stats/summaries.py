@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Literal
 
 from agent_eval.core.finding import Gate
-from agent_eval.core.results import CaseStats, GateResult, SideStats, Status, TrialGroup
+from agent_eval.core.results import CaseResult, GateResult, Outcome, SideResult, Status
 from agent_eval.core.trial import SideName, Trial, events_digest
 from agent_eval.stats import thresholds
 from agent_eval.stats.measures import (
@@ -33,9 +33,9 @@ NOTABLE_DROP = 0.2
 Idle = Literal["not measured", "off"]
 
 
-def case_result(sample: Sample, sequential: SequentialTest) -> CaseStats:
+def case_result(sample: Sample, sequential: SequentialTest) -> CaseResult:
     case, base, head = sample.case, _side(sample, "base"), _side(sample, "head")
-    return CaseStats(
+    return CaseResult(
         id=case.key.id,
         suite=case.key.suite,
         critical=case.critical,
@@ -63,38 +63,30 @@ def _ending(trial: Trial) -> Hashable:
     return checks, trial.score, summary.answer_digest, summary.events_digest, summary.skills, summary.gave_up
 
 
-def _outcomes(trials: list[Trial], example: Trial) -> tuple[TrialGroup, ...]:
+def _outcomes(trials: list[Trial], example: Trial) -> list[Outcome]:
     """The example's first, and then the most frequent."""
     groups: dict[Hashable, list[Trial]] = defaultdict(list)
     for trial in trials:
         groups[_ending(trial)].append(trial)
-    first = _group(groups.pop(_ending(example)), example)
-    return first, *(_group(alike, alike[0]) for alike in sorted(groups.values(), key=len, reverse=True))
+    first = _outcome(example, len(groups.pop(_ending(example))))
+    others = sorted(groups.values(), key=len, reverse=True)
+    return [first, *(_outcome(alike[0], len(alike)) for alike in others)]
 
 
-def _group(alike: list[Trial], shown: Trial) -> TrialGroup:
-    answers = {trial.summary.answer_digest for trial in alike if trial.summary}
-    return TrialGroup(
-        len(alike),
-        len(answers),
-        shown.passed,
-        shown.score,
-        shown.grades,
-        shown.error,
-        shown.reused,
-        shown.transcript,
-        shown.remembered,
-    )
+def _outcome(trial: Trial, count: int) -> Outcome:
+    outcome = Outcome.model_validate(trial)
+    outcome.count, outcome.distinct_answers = count, 1 if trial.summary else 0
+    return outcome
 
 
-def _side(sample: Sample, side: SideName) -> SideStats:
+def _side(sample: Sample, side: SideName) -> SideResult:
     trials = sample.trials(side)
     if sample.drift is not None:  # All that is left of memory ran now.
         trials = [replace(trial, remembered=False) for trial in trials]
     completed = [trial for trial in trials if trial.error is None]
     redrawn = [] if sample.has_errors(side) else [trial.error for trial in trials if trial.error is not None]
     shown = completed if redrawn and completed else trials
-    return SideStats(
+    return SideResult(
         trials=len(trials),
         passed=sum(trial.passed for trial in completed),
         remembered=sum(trial.remembered for trial in trials),
@@ -105,7 +97,7 @@ def _side(sample: Sample, side: SideName) -> SideStats:
         cost_usd=COST.median(completed),
         tokens=TOKENS.median(completed),
         latency_ms=LATENCY.median(completed),
-        outcomes=_outcomes(trials, _example(shown, side)) if shown else (),
+        outcomes=_outcomes(trials, _example(shown, side)) if shown else [],
     )
 
 
@@ -121,7 +113,7 @@ def _improved(sample: Sample) -> bool:
     return gain >= CLEAR_GAIN * sqrt(2 * variance / len(pairs))
 
 
-def _status(sample: Sample, sequential: SequentialTest, base: SideStats, head: SideStats) -> Status:
+def _status(sample: Sample, sequential: SequentialTest, base: SideResult, head: SideResult) -> Status:
     if sequential.confirmed(sample, "regression"):
         return "regressed"
     if sample.errored:
@@ -131,11 +123,10 @@ def _status(sample: Sample, sequential: SequentialTest, base: SideStats, head: S
     test = sequential.case_tests[sample].get(SCORE)
     if test and test.bet and (test.exhausted or test.deficit >= NOTABLE_DROP * head.trials):
         return "unstable"
-    completed = head.trials - head.errors
-    if 3 * head.passed < completed and 3 * base.passed < base.trials - base.errors:
+    if 3 * head.passed < head.completed and 3 * base.passed < base.completed:
         return "failing"
-    failures = completed - head.passed
-    flaky = failures >= 2 and 5 * failures >= completed
+    failures = head.completed - head.passed
+    flaky = failures >= 2 and 5 * failures >= head.completed
     return "unstable" if flaky or sample.fails_critical else "same"
 
 

@@ -1,10 +1,19 @@
 """One report of each main shape."""
 
 from agent_eval.core.finding import Finding
-from agent_eval.core.results import ChangedFile, GateResult, PermissionChange, PlannedSuite, Sensitivity
+from agent_eval.core.results import (
+    CaseResult,
+    ChangedFile,
+    GateResult,
+    Outcome,
+    PermissionChange,
+    PlannedSuite,
+    Sensitivity,
+    SideResult,
+)
 from agent_eval.core.transcript import Message, ToolCall, Transcript
 from agent_eval.core.trial import Grade, StoredTranscript
-from agent_eval.report.format import CaseResult, Outcome, Report, SideResult
+from agent_eval.report.format import Report
 
 SKILL = ".agents/skills/article-preflight/SKILL.md"
 EDIT = "- When unsure, answer `medium`.\n+ When unsure, answer `low`."

@@ -1,9 +1,9 @@
 """A report as a team with two suites gets it, of any size."""
 
 from agent_eval.core.finding import Finding
+from agent_eval.core.results import SideResult
 from agent_eval.core.transcript import MessageEvent, ModelCall, ToolCall, Transcript, Usage, WrittenFile
 from agent_eval.core.trial import Grade
-from agent_eval.report.format import SideResult
 from tests.report import shapes
 
 

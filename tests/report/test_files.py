@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from agent_eval.core.errors import FatalError
+from agent_eval.core.results import CaseResult, WholeTranscript
 from agent_eval.report import files
-from agent_eval.report.format import CaseResult, Report, WholeTranscript
+from agent_eval.report.format import Report
 from tests.report import shapes
 
 

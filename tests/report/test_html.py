@@ -13,10 +13,11 @@ from hypothesis import given, settings
 from agent_eval.core.finding import Finding
 from agent_eval.core.limits import MIB
 from agent_eval.core.masking import Secrets
+from agent_eval.core.results import SideResult
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.github.job import Job
 from agent_eval.report import files, markdown, wording
-from agent_eval.report.format import Report, SideResult
+from agent_eval.report.format import Report
 from agent_eval.report.html import case_data, page
 from tests.report import hostile, shapes, team
 

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_eval.core.finding import Finding
+from agent_eval.core.results import SideResult
 from agent_eval.report import junit
-from agent_eval.report.format import Report, SideResult
+from agent_eval.report.format import Report
 from tests.report import hostile, shapes, team
 
 BROKEN = shapes.side_of(shapes.outcome(2, error="It timed out."))

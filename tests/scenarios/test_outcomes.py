@@ -3,9 +3,10 @@
 import json
 import tracemalloc
 
+from agent_eval.core.results import CaseResult, Outcome, SideResult
 from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import StoredTranscript
-from agent_eval.report.format import CaseResult, Outcome, Report, SideResult, json_chunks
+from agent_eval.report.format import Report, json_chunks
 from tests.support.project import CHANGE_B, CRITICAL, EXCEPTION, ORDINARY, behaviour, cases
 
 CALL = {"name": "look", "args": {"id": 1}, "result": "found"}

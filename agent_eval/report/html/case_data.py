@@ -10,9 +10,10 @@ from typing import Any
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
+from agent_eval.core.results import CaseResult, Outcome, SideResult
 from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, ToolCall
 from agent_eval.report import diff, evidence, wording
-from agent_eval.report.format import CaseResult, Outcome, Report, SideResult
+from agent_eval.report.format import Report
 
 _Z_95 = 1.959964
 # A browser must load and search the page, so the cases share a number of characters.

@@ -11,7 +11,7 @@ from agent_eval.core import text
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options
-from agent_eval.core.results import CaseStats, Measurement, SuiteHistory
+from agent_eval.core.results import CaseResult, Measurement, SuiteHistory
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.plan.selection import Selection
 from agent_eval.repo import local
@@ -118,14 +118,13 @@ class SuiteMemory:
             self.stored.history.accept(version_of(self.suite, self._sides.head, 1), accepted, edit)
             self.stored.save_history()
 
-    def with_last_pass(self, case: CaseStats) -> CaseStats:
+    def with_last_pass(self, case: CaseResult) -> CaseResult:
         if case.suite != self.suite.name or case.status != "failing" or case.known_failing:
             return case
-        return replace(
-            case, last_passed=self.stored.history.last_passed.get(self.stored.names.get(case.id, ""))
-        )
+        commit = self.stored.history.last_passed.get(self.stored.names.get(case.id, ""))
+        return case.model_copy(update={"last_passed": commit})
 
-    def chart(self, cases: Sequence[CaseStats]) -> Iterator[SuiteHistory]:
+    def chart(self, cases: Sequence[CaseResult]) -> Iterator[SuiteHistory]:
         names = self.stored.names
         weights = {names[e.case.id]: e.case.weight for e in self.suite.cases}
         on_head = {
