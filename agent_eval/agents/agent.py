@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from agent_eval.agents.chat_tools import DeclaredTool
 from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.core.schema import Strict
-from agent_eval.core.transcript import Message, Transcript
+from agent_eval.core.transcript import Message, MessageEvent, SeenCall, Transcript
 from agent_eval.models.calls import StandIn
 from agent_eval.models.settings import ServerSettings
 from agent_eval.repo.skills import find_skills
@@ -57,9 +57,13 @@ class Task:
     """The case's permission rules."""
     fakes: Fakes = field(default_factory=Fakes)
     """The case's. A workspace already holds them as programs."""
+    fake_calls: Callable[[], Sequence[SeenCall]] = tuple
+    """Gives the calls that those programs have got in this turn."""
     stand_in: StandIn | None = None
     """Gets each of the agent's model calls first."""
     turn: int = 1
+    reply: MessageEvent | None = None
+    """What the user said to start a turn after the first."""
     ask_user: Callable[[Question, Transcript], str | None] | None = None
     """Set in a case with `replies` or `user`. It takes a question that the agent asks through a tool, and
     this turn's transcript so far. It gives the answer, or None. A call without any ends the turn."""
@@ -81,7 +85,7 @@ class Agent(ABC):
 
     @abstractmethod
     def run(self, task: Task) -> Transcript:
-        """One turn. The transcript holds `task.messages` as input, then only what this turn did and used.
+        """One turn. The transcript has its events from `events_of`, and holds only what this turn used.
 
         Raises TrialError if this trial cannot be measured, and FatalError if no trial could be."""
 

@@ -13,10 +13,11 @@ from pydantic import Field, field_validator
 from agent_eval.agents.agent import Agent, AgentSettings, Names, Task
 from agent_eval.agents.chat_library import Library, Reading, names_of
 from agent_eval.agents.chat_tools import DeclaredTool, Toolbox, argument_names, declared_tool
+from agent_eval.agents.events import events_of
 from agent_eval.agents.fakes.in_process import fake_tools
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import OneOrMore, Text
-from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, Transcript, input_events
+from agent_eval.core.transcript import MessageEvent, ModelCall, Seen, SkillLoad, Transcript
 from agent_eval.models.conversation import ToolRequest, ToolResult, Turn
 from agent_eval.models.settings import ModelSettings
 from agent_eval.repo.skills import Skill, find_skills
@@ -114,15 +115,15 @@ class ChatAgent(Agent):
         turns += task.messages[-1:] if turns else (each for each in task.messages if each.role != "system")
         reading = Reading(self._library, task.files)
         reading.skills = skills
-        events: list[Event] = [*input_events(task.messages)]
+        events: list[Seen] = []
         try:
             gave_up = self._converse(task, turns, reading, events)
         except TrialError:
-            task.keep_partial(_transcript(events, reading))
+            task.keep_partial(_transcript(task, events, reading))
             raise
-        return _transcript(events, reading, gave_up)
+        return _transcript(task, events, reading, gave_up)
 
-    def _converse(self, task: Task, turns: list[Turn], reading: Reading, events: list[Event]) -> str | None:
+    def _converse(self, task: Task, turns: list[Turn], reading: Reading, events: list[Seen]) -> str | None:
         """Adds to `turns` and `events` as it goes. Returns why there is no answer, if there is none."""
         toolbox = Toolbox(self._tools | fake_tools(task.fakes, self._declared), reading.tools())
         system = self._system_prompt(task)
@@ -163,7 +164,7 @@ def _filled(text: str, values: Mapping[str, Any]) -> str:
     return re.sub(r"\{\{([^{}\n]+)\}\}", value_for, text) if values else text
 
 
-def _answer(call: ToolRequest, toolbox: Toolbox, reading: Reading, events: list[Event]) -> ToolResult:
+def _answer(call: ToolRequest, toolbox: Toolbox, reading: Reading, events: list[Seen]) -> ToolResult:
     already_loaded = len(reading.skills)
     try:
         result, event = toolbox.answer(call)
@@ -175,10 +176,14 @@ def _answer(call: ToolRequest, toolbox: Toolbox, reading: Reading, events: list[
     return result
 
 
-def _transcript(events: Sequence[Event], reading: Reading, gave_up: str | None = None) -> Transcript:
+def _transcript(
+    task: Task, events: Sequence[Seen], reading: Reading, gave_up: str | None = None
+) -> Transcript:
     latency_ms = sum(event.latency_ms or 0 for event in events if isinstance(event, ModelCall))
     files = tuple(dict.fromkeys(reading.files))
-    return Transcript(tuple(events), latency_ms, gave_up=gave_up, files_read=files)
+    return Transcript(
+        events_of(task, events), latency_ms, gave_up=gave_up, files_read=files, fakes=task.fakes.names
+    )
 
 
 @lru_cache(maxsize=8)

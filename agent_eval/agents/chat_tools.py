@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import JsonObject, Strict, with_json_literals
-from agent_eval.core.transcript import ToolCall
+from agent_eval.core.transcript import SeenCall
 from agent_eval.models.conversation import Json, Tool, ToolRequest, ToolResult
 
 _MORE_PROPERTIES = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if")
@@ -94,9 +94,9 @@ class Toolbox:
             self._tools[name] = working
         self.offered = [working.tool._replace(name=name) for name, working in self._tools.items()]
 
-    def event(self, call: ToolRequest, result: ToolResult | None = None) -> ToolCall:
+    def event(self, call: ToolRequest, result: ToolResult | None = None) -> SeenCall:
         """As with the real programs, a tool that is not on offer is denied."""
-        return ToolCall(
+        return SeenCall(
             call.name,
             call.args or {},
             "run" if call.name in self._tools else "denied",
@@ -106,7 +106,7 @@ class Toolbox:
             unreadable=call.unreadable,
         )
 
-    def answer(self, call: ToolRequest) -> tuple[ToolResult, ToolCall]:
+    def answer(self, call: ToolRequest) -> tuple[ToolResult, SeenCall]:
         """What the model is told, and the event for the transcript."""
         try:
             if call.name not in self._tools:
@@ -121,7 +121,7 @@ class Toolbox:
             return (result := ToolResult(call.id, done)), self.event(call, result)
         failed = bool(done.exit_code)
         told = f"Error: Exit code {done.exit_code}.\n{done.result}" if failed else done.result
-        event = ToolCall(
+        event = SeenCall(
             call.name,
             done.args,
             "run",

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, ValidationError, model_validator
 
 from agent_eval.agents.agent import Agent, Task
-from agent_eval.agents.own_code import OwnCodeAgent, OwnCodeSettings
+from agent_eval.agents.own_code import OwnCodeAgent, OwnCodeSettings, Report
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import ShellCommand, Strict, Text, closest
 from agent_eval.core.text import decode_output
-from agent_eval.core.transcript import ToolCall, Transcript, Usage
+from agent_eval.core.transcript import SeenCall, Transcript, Usage
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail, shell
 from agent_eval.runtime.session import Session
@@ -69,10 +69,10 @@ class _ReportedCall(_Reported):
     denied: bool = False
     result: Any = None
 
-    def event(self) -> ToolCall:
+    def seen(self) -> SeenCall:
         is_text = self.result is None or isinstance(self.result, str)
         result = self.result if is_text else json.dumps(self.result, ensure_ascii=False)
-        return ToolCall(self.name, self.args, "denied" if self.denied else "run", result)
+        return SeenCall(self.name, self.args, "denied" if self.denied else "run", result)
 
 
 class _Cost(BaseModel, defer_build=True):
@@ -87,10 +87,10 @@ class _Result(_Reported):
     skills: tuple[str, ...] | None = None
     files_read: tuple[str, ...] | None = None
 
-    def transcript(self, task: Task, answer: str | None, latency_ms: float) -> Transcript:
+    def report(self, answer: str | None) -> Report:
         usage = Usage(self.input_tokens, self.output_tokens, self.cost_usd)
-        calls = None if self.tool_calls is None else [call.event() for call in self.tool_calls]
-        return Transcript.of(answer, latency_ms, usage, calls, self.skills, messages=task.messages)
+        calls = None if self.tool_calls is None else [call.seen() for call in self.tool_calls]
+        return Report(answer, usage, calls, self.skills)
 
 
 class CommandAgent(OwnCodeAgent):
@@ -103,13 +103,7 @@ class CommandAgent(OwnCodeAgent):
             self._access(task.workspace, task.timeout_s) as (env, client),
             client.record(task.timeout_s, task.stand_in) if client else nullcontext() as recording,
         ):
-            if not recording:
-                return self._turn(task, task.workspace, env, None)
-            seen = replace(task, keep_partial=lambda own: task.keep_partial(recording.added_to(own)))
-            own = self._turn(seen, task.workspace, env, recording)
-            whole_ms = own.latency_ms - recording.waited_s() * 1000
-            latency_ms = max(recording.since_first_call_ms(), whole_ms - _START_UP_MS)
-            return replace(recording.added_to(own), latency_ms=latency_ms)
+            return self._turn(task, task.workspace, env, recording)
 
     def _turn(
         self, task: Task, workspace: Workspace, env: dict[str, str], recording: "Recording | None"
@@ -137,7 +131,7 @@ class CommandAgent(OwnCodeAgent):
             result, answer = _read_result(result_file), decode_output(done.stdout_bytes, "The answer")
         except TrialError as error:
             output = error.output if isinstance(error, TimedOut) else done
-            task.keep_partial(_partial_transcript(task, output, result_file))
+            task.keep_partial(_partial_transcript(task, output, result_file, recording))
             raise
         finally:
             # A crash, a timeout or an invalid result has still been paid for.
@@ -145,19 +139,28 @@ class CommandAgent(OwnCodeAgent):
                 self._session.spend.charge(Usage(cost_usd=_cost_in(result_file)))
         files = result.files_read
         return replace(
-            result.transcript(task, answer, done.elapsed_ms),
+            result.report(answer).transcript(task, _latency_ms(done, recording), recording),
             files_read=files and tuple(path.removeprefix(f"{workspace.folder}/") for path in files),
             reads=self._setup.reads(watch, self._tree, task.files),
         )
 
 
-def _partial_transcript(task: Task, output: ProcessResult | None, result_file: Path) -> Transcript:
+def _latency_ms(done: ProcessResult, recording: "Recording | None") -> float:
+    if not recording:
+        return done.elapsed_ms
+    whole_ms = done.elapsed_ms - recording.waited_s() * 1000
+    return max(recording.since_first_call_ms(), whole_ms - _START_UP_MS)
+
+
+def _partial_transcript(
+    task: Task, output: ProcessResult | None, result_file: Path, recording: "Recording | None"
+) -> Transcript:
     result = _Result()
     with suppress(TrialError):
         result = _read_result(result_file)
     if output is None:
-        return result.transcript(task, None, 0)
-    return result.transcript(task, output.stdout or None, output.elapsed_ms)
+        return result.report(None).transcript(task, 0, recording)
+    return result.report(output.stdout or None).transcript(task, output.elapsed_ms, recording)
 
 
 def _vars_json(task: Task) -> str:

@@ -18,7 +18,7 @@ from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.http_pool import MOST_BY_DEFAULT, Pool
 from agent_eval.agents.http_response import Body, ServerFailed
 from agent_eval.agents.http_server import Response, Server
-from agent_eval.agents.own_code import OwnCodeAgent
+from agent_eval.agents.own_code import OwnCodeAgent, Report
 from agent_eval.core.errors import TrialError
 from agent_eval.core.text import decode, decode_output
 from agent_eval.core.transcript import Transcript
@@ -179,8 +179,7 @@ class HttpAgent(OwnCodeAgent):
 
 def _transcript(task: Task, answer: str | None, elapsed_ms: float, recording: Recording | None) -> Transcript:
     latency_ms = max(0, elapsed_ms - (recording.waited_s() * 1000 if recording else 0))
-    own = Transcript.of(answer, latency_ms, messages=task.messages)
-    return recording.added_to(own) if recording else own
+    return Report(answer).transcript(task, latency_ms, recording)
 
 
 @contextmanager

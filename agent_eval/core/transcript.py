@@ -13,9 +13,9 @@ from agent_eval.core.schema import Strict
 
 Role = Literal["system", "user", "assistant"]
 CallOutcome = Literal["run", "denied", "unknown"]
+FakeMatch = Literal["answered", "unmatched"]
 Unobserved = Literal["model_calls", "tool_calls", "skills"]
 SentKind = Literal["model", "tool", "instructions", "setting", "message", "result"]
-_Unsaved = Annotated[float | None, Field(exclude=True)]
 _UnsavedBytes = Annotated[bytes | None, Field(exclude=True)]
 
 
@@ -116,13 +116,10 @@ class ToolCall(_Event):
     """None if it was not seen."""
     is_error: bool = False
     id: str = ""
-    fake: Literal["answered", "unmatched"] | None = None
+    fake: FakeMatch | None = None
     """Whether a fake took the call, and had an answer for it."""
     unreadable: str | None = None
     """The arguments as the model wrote them, if they are no JSON object. `args` then does not show them."""
-    started_at: _Unsaved = field(default=None, compare=False, kw_only=True)
-    ended_at: _Unsaved = field(default=None, compare=False, kw_only=True)
-    """Both in seconds since 1970. They place the calls of fakes among the others, and are then dropped."""
     kind: Literal["tool_call"] = field(default="tool_call", kw_only=True)
 
     @property
@@ -140,6 +137,31 @@ class SkillLoad(_Event):
 
 Event = MessageEvent | ModelCall | ToolCall | SkillLoad
 """Their required fields differ, so that JSON without default values can be read back."""
+
+
+@dataclass(eq=False)
+class SeenCall:
+    """What is known of a tool call while its turn lasts. `agents/events.py` then makes the `ToolCall`."""
+
+    name: str
+    args: dict[str, Any]
+    outcome: CallOutcome = "run"
+    result: str | None = None
+    is_error: bool = False
+    id: str = ""
+    fake: FakeMatch | None = None
+    unreadable: str | None = None
+    parent: str | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    """Both in seconds since 1970. They place the calls of fakes among the others."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.result is not None and not self.is_error
+
+
+Seen = MessageEvent | ModelCall | SeenCall | SkillLoad
 
 
 @dataclass(frozen=True, slots=True)

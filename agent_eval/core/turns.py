@@ -16,7 +16,7 @@ def joined(turns: Sequence[Transcript]) -> Transcript:
     is_reported = any(turn.reported_usage for turn in turns)
     return replace(
         turns[-1],
-        events=tuple(_numbered(turns)),
+        events=tuple(_with_each_skill_once(turns)),
         latency_ms=sum(turn.latency_ms for turn in turns),
         unobserved=_union(turn.unobserved for turn in turns),
         reported_usage=Usage.total(turn.usage for turn in turns) if is_reported else None,
@@ -33,13 +33,14 @@ def spoken(transcript: Transcript) -> list[MessageEvent]:
     return [m for m in messages if m.parent is None and m.role != "system" and m.origin != "model"]
 
 
-def _numbered(turns: Sequence[Transcript]) -> Iterator[Event]:
+def _with_each_skill_once(turns: Sequence[Transcript]) -> Iterator[Event]:
     loaded: set[str] = set()
-    for number, turn in enumerate(turns, 1):
-        for event in turn.events:
-            if not isinstance(event, SkillLoad) or event.skill not in loaded:
-                yield replace(event, turn=number)
-        loaded.update(event.skill for event in turn.events if isinstance(event, SkillLoad))
+    for event in chain.from_iterable(turn.events for turn in turns):
+        if not isinstance(event, SkillLoad):
+            yield event
+        elif event.skill not in loaded:
+            loaded.add(event.skill)
+            yield event
 
 
 def _all_reads(reads: Sequence[Reads]) -> Reads | None:

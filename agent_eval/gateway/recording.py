@@ -6,18 +6,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.core.transcript import (
-    CallOutcome,
-    Event,
-    MessageEvent,
-    ModelCall,
-    ToolCall,
-    Transcript,
-    Usage,
-)
+from agent_eval.core.transcript import MessageEvent, ModelCall, Seen, SeenCall, Usage
 from agent_eval.models import replay
 from agent_eval.models.calls import StandIn
 from agent_eval.models.conversation import Item, Json, Request, Text, ToolRequest, ToolResult
@@ -36,7 +27,7 @@ class Exchange:
     sent_at: float = math.inf
     """When the attempt that counts was sent. The time before it is waiting."""
     call: ModelCall | None = None
-    hidden: Sequence[Event] = ()
+    hidden: Sequence[Seen] = ()
     """What a stand-in did before it answered."""
     output: Sequence[Item] = ()
     reply: Json = field(default_factory=dict)
@@ -126,67 +117,51 @@ class Recording:
         ended = [exchange for exchange in before if exchange.call or exchange.rejected]
         return failed or (ended[-1].rejected if ended else None)
 
-    def added_to(self, own: Transcript) -> Transcript:
-        """`own` is what the agent itself gave: its answer, and whatever it reported."""
-        asked = [event for event in own.events if isinstance(event, MessageEvent) and event.origin == "case"]
-        seen, rest = self.events(), list(own.events[len(asked) :])
-        for index, event in enumerate(seen):
-            if isinstance(event, ToolCall) and (reported := _take_call(rest, event.name)):
-                # Only the agent knows whether it ran the tool.
-                result = reported.result if event.result is None else event.result
-                seen[index] = replace(event, outcome=reported.outcome, result=result)
-        for index, event in reversed(list(enumerate(seen))):
-            if isinstance(event, MessageEvent) and event.text.strip() == own.answer.strip():
-                del seen[index]
-                break
-        usage = self.usage()
-        if usage.cost_usd is None:
-            usage = replace(usage, cost_usd=own.usage.cost_usd)
-        unobserved = tuple(kind for kind in own.unobserved if kind == "skills")
-        return replace(own, events=(*asked, *seen, *rest), unobserved=unobserved, reported_usage=usage)
-
-    def events(self) -> list[Event]:
+    def events(self) -> list[Seen]:
         """The model calls and what each gave. A tool call has the result that was later returned for it."""
         return [event for _, events in self.by_exchange() for event in events]
 
-    def by_exchange(self) -> list[tuple[Exchange, list[Event]]]:
-        events: list[Event] = []
-        waiting: dict[int, ToolCall] = {}
-        exchanges, starts = self._exchanges.copy(), []
-        for exchange in exchanges:
-            starts.append(len(events))
-            _fill_in(exchange.results, waiting, events)
-            events += [*exchange.hidden, *filter(None, [exchange.call])]
-            earlier = {call.id: index for index, call in waiting.items()}
-            for item in exchange.output:
-                if isinstance(item, ToolResult):
-                    _fill_in([item], waiting, events)
-                elif isinstance(item, Text):
-                    _add_text(item.text, events)
-                # A call that was approved is already there.
-                elif isinstance(item, ToolRequest) and not (item.is_built_in and item.id in earlier):
-                    # Where a server repeats its ids, a later result is not the earlier call's.
-                    waiting.pop(earlier.get(item.id, -1), None)
-                    waiting[len(events)] = call = _asked_for(item)
-                    events.append(call)
-        spans = pairwise([*starts, len(events)])
-        return [(each, events[start:end]) for each, (start, end) in zip(exchanges, spans, strict=True)]
+    def by_exchange(self) -> list[tuple[Exchange, list[Seen]]]:
+        waiting: list[SeenCall] = []
+        return [(exchange, _events_in(exchange, waiting)) for exchange in self._exchanges.copy()]
 
     def model_calls(self) -> list[ModelCall]:
         events = (event for each in self._exchanges.copy() for event in (*each.hidden, each.call))
         return [event for event in events if isinstance(event, ModelCall)]
 
-    def usage(self) -> Usage:
-        return Usage.total([NOTHING, *(call.usage for call in self.model_calls())])
+    def usage(self, stated_usd: float | None = None) -> Usage:
+        """`stated_usd` is the agent's own figure. It may know a price that the list lacks."""
+        usage = Usage.total([NOTHING, *(call.usage for call in self.model_calls())])
+        return replace(usage, cost_usd=stated_usd) if usage.cost_usd is None else usage
 
 
-def _asked_for(call: ToolRequest) -> ToolCall:
+def _events_in(exchange: Exchange, waiting: list[SeenCall]) -> list[Seen]:
+    """`waiting` holds the calls so far that have no result."""
+    _fill_in(exchange.results, waiting)
+    events: list[Seen] = [*exchange.hidden, *filter(None, [exchange.call])]
+    earlier = {call.id: call for call in waiting}
+    for item in exchange.output:
+        if isinstance(item, ToolResult):
+            _fill_in([item], waiting)
+        elif isinstance(item, Text):
+            _add_text(item.text, events)
+        # A call that was approved is already there.
+        elif isinstance(item, ToolRequest) and not (item.is_built_in and item.id in earlier):
+            # Where a server repeats its ids, a later result is not the earlier call's.
+            if earlier.get(item.id) in waiting:
+                waiting.remove(earlier[item.id])
+            waiting.append(call := _asked_for(item))
+            events.append(call)
+    return events
+
+
+def _asked_for(call: ToolRequest) -> SeenCall:
     """Until its result is seen, it is only known that the model asked for it."""
     args = {"arguments": call.unreadable} if call.args is None else call.args
-    return ToolCall(call.name, args, "unknown", id=call.id, unreadable=call.unreadable)
+    return SeenCall(call.name, args, "unknown", id=call.id, unreadable=call.unreadable)
 
 
-def _add_text(text: str, events: list[Event]) -> None:
+def _add_text(text: str, events: list[Seen]) -> None:
     """One text may come in several blocks."""
     if events and isinstance(last := events[-1], MessageEvent):
         events[-1] = replace(last, text=last.text + text)
@@ -194,25 +169,13 @@ def _add_text(text: str, events: list[Event]) -> None:
         events.append(MessageEvent("assistant", text, "model"))
 
 
-def _fill_in(results: Sequence[ToolResult], waiting: dict[int, ToolCall], events: list[Event]) -> None:
-    """`waiting` is by the place in `events`. Calls may share an id or have none, so the last results go to
-    the last calls."""
+def _fill_in(results: Sequence[ToolResult], waiting: list[SeenCall]) -> None:
+    """Calls may share an id or have none, so the last results go to the last calls."""
     left = list(reversed(results))
-    for index, call in reversed(list(waiting.items())):
-        matching = [each for each in left if each.id == call.id] or [
-            each for each in left if each.name == call.name
-        ]
-        if matching:
+    for call in waiting[::-1]:
+        by_id = [each for each in left if each.id == call.id]
+        if matching := by_id or [each for each in left if each.name == call.name]:
             left.remove(result := matching[0])
-            outcome: CallOutcome = "denied" if result.is_denied else "run"
-            events[index] = replace(
-                waiting.pop(index), outcome=outcome, result=result.text, is_error=result.is_error
-            )
-
-
-def _take_call(events: list[Event], name: str) -> ToolCall | None:
-    for index, event in enumerate(events):
-        if isinstance(event, ToolCall) and event.name == name:
-            del events[index]
-            return event
-    return None
+            waiting.remove(call)
+            call.outcome = "denied" if result.is_denied else "run"
+            call.result, call.is_error = result.text, result.is_error

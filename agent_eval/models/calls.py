@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import Event, ModelCall, Usage
+from agent_eval.core.transcript import ModelCall, Seen, Usage
 from agent_eval.models.conversation import Json, Reply, Request
 from agent_eval.models.faults import ErrorResponse, fault_in, json_or_text
 from agent_eval.models.reading import read_request
@@ -86,7 +86,7 @@ class Answer:
     """Set if `content` was read as it arrived."""
     is_scripted: bool = False
     """No model wrote it, so it is no model call in the transcript."""
-    hidden: tuple[Event, ...] = ()
+    hidden: tuple[Seen, ...] = ()
     """The model calls and tool calls that a stand-in made for this answer, which the agent does not see."""
     is_replayed: bool = False
 

@@ -11,9 +11,11 @@ from contextlib import ExitStack, nullcontext
 import httpx
 import pytest
 
+from agent_eval.agents.agent import Task
+from agent_eval.agents.own_code import Report
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
-from agent_eval.core.transcript import ModelCall, Transcript
+from agent_eval.core.transcript import ModelCall
 from agent_eval.core.turns import spoken
 from agent_eval.gateway.gateway import Gateway
 from agent_eval.gateway.relay import Relay
@@ -74,7 +76,7 @@ class Bench:
 
     def transcript(self):
         self.recording.finish()
-        return self.recording.added_to(Transcript.of("answer"))
+        return Report("answer").transcript(Task([], (), 20, None), 0, self.recording)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog, json
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.transcripts import _placed, usage_of
 from agent_eval.core.errors import FatalError
-from agent_eval.core.transcript import Message, ModelCall, ToolCall, Usage
+from agent_eval.core.transcript import Message, ModelCall, SeenCall, Usage
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
 from agent_eval.runtime.processes import ProcessResult
@@ -55,7 +55,7 @@ def test_a_programs_own_figure_is_the_cost_unless_it_holds_a_cache_discount():
 
 
 def reached(files, command, output, outcome="run"):
-    call = ToolCall("Bash", {"command": command}, outcome, output)
+    call = SeenCall("Bash", {"command": command}, outcome, output)
     skills, read = SideFiles(tree_of(files)).reached(ProgramLog(), [call])
     return tuple(skills), set(read)
 

@@ -6,10 +6,11 @@ import os
 
 import pytest
 
-from agent_eval.agents.fakes.calls import with_fake_calls
+from agent_eval.agents.agent import Task
+from agent_eval.agents.events import events_of
 from agent_eval.agents.fakes.installing import installed_fakes
 from agent_eval.agents.fakes.settings import Fakes
-from agent_eval.core.transcript import ToolCall, Transcript
+from agent_eval.core.transcript import SeenCall
 from agent_eval.workspaces.workspace import Workspace
 from tests.support.fake_model import Call, FakeModel
 from tests.support.project import Symlink, cases, config
@@ -121,12 +122,12 @@ def test_each_side_is_searched_for_the_fake_tools_variable_in_its_own_files(proj
     ],
 )
 def test_a_call_that_reaches_no_fake_counts_too(command, outcome, added):
-    turn = Transcript.of("done", tool_calls=[ToolCall("Bash", {"command": command}, outcome)])
     recorded = [
-        ToolCall("gh", {"command": "pr checks"}, fake="answered"),
-        ToolCall("ticket", fake="answered"),
+        SeenCall("gh", {"command": "pr checks"}, fake="answered"),
+        SeenCall("ticket", {}, fake="answered"),
     ]
-    calls = with_fake_calls(turn, Fakes(**GH), recorded).seen_calls[1:]
+    task = Task([], (), 1, None, fakes=Fakes(**GH), fake_calls=lambda: recorded)
+    _, *calls = events_of(task, [SeenCall("Bash", {"command": command}, outcome)])
     unrecorded = [(call.name, call.args["command"], call.outcome) for call in calls if not call.fake]
     assert unrecorded == [("gh", line, outcome) for line in added]
 

@@ -15,7 +15,7 @@ from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.agents.programs.log import json_lines, relative
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import ToolCall
+from agent_eval.core.transcript import SeenCall
 from agent_eval.workspaces.workspace import Workspace
 
 # A login shell's /etc/profile may set PATH anew. These are read after it.
@@ -40,7 +40,7 @@ class CallListener:
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
 
-    def calls(self) -> list[ToolCall]:
+    def calls(self) -> list[SeenCall]:
         """All since the last `clear`, in order."""
         self._receive()
         if len(self._received) > limits.STREAM_BYTES:
@@ -50,7 +50,7 @@ class CallListener:
         records = json_lines(self._received.decode(errors="replace"))
         self.served_tools |= any("started" in each for each in records)
         return [
-            ToolCall(
+            SeenCall(
                 call["name"],
                 relative(call["args"], self._folder),
                 result=call["result"],

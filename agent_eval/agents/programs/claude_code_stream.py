@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from http import HTTPStatus
 
 from agent_eval.agents.programs.log import (
@@ -17,7 +16,7 @@ from agent_eval.agents.programs.log import (
     skill_asked_for,
     text_of,
 )
-from agent_eval.core.transcript import CallOutcome, FailedHook, ToolCall
+from agent_eval.core.transcript import CallOutcome, FailedHook, SeenCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.repo.skills import SKILL_FILE
 
@@ -59,7 +58,7 @@ def read(events: Sequence[Json], logged: Sequence[Json], before: Sequence[Json] 
     if log.ended_at_question:
         # Claude Code lists it as a denial, but the question was put.
         question = next(call for call in reversed(log.calls) if call.name == QUESTION_TOOL)
-        log.events[log.events.index(question)] = replace(question, outcome="run", result=None, is_error=False)
+        question.outcome, question.result, question.is_error = "run", None, False
     for record in logged:
         _read_loading(record, log)
     log.skills += filter(None, map(skill_asked_for, log.calls))
@@ -99,8 +98,8 @@ def _read_events(stream: Sequence[Json], logged: Sequence[Json], log: ProgramLog
         for block in _blocks(record):
             key = block.get("id") or (record["message"].get("id"), block.get("text"))
             if key not in seen and block["type"] in ("tool_use", "server_tool_use"):
-                call = _call(block, answers.get(block["id"]), key in denied, parent)
-                log.events.append(replace(call, started_at=seconds(record.get("timestamp"))))
+                log.events.append(call := _call(block, answers.get(block["id"]), key in denied))
+                call.parent, call.started_at = parent, seconds(record.get("timestamp"))
             elif key not in seen and block["type"] == "text":
                 log.add_text(block["text"], parent)
             seen.add(key)
@@ -133,7 +132,7 @@ def _tool_results(records: Sequence[Json]) -> tuple[dict[str, Json], set[str]]:
     return answers, denied
 
 
-def _call(use: Json, answer: Json | None, denied: bool, parent: str | None) -> ToolCall:
+def _call(use: Json, answer: Json | None, denied: bool) -> SeenCall:
     output = text_of(answer.get("content")) if answer else ""
     failed = bool(answer and answer.get("is_error"))
     never_started = failed and output.startswith("<tool_use_error>")
@@ -144,7 +143,7 @@ def _call(use: Json, answer: Json | None, denied: bool, parent: str | None) -> T
         outcome = "unknown"
     args = use["input"] if isinstance(use["input"], dict) else {}
     result, ended_at = (output, seconds(answer["timestamp"])) if answer else (None, None)
-    return ToolCall(use["name"], args, outcome, result, failed, use["id"], parent=parent, ended_at=ended_at)
+    return SeenCall(use["name"], args, outcome, result, failed, use["id"], ended_at=ended_at)
 
 
 def _read_ending(result: Json, log: ProgramLog) -> None:

@@ -16,7 +16,7 @@ from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text
-from agent_eval.core.transcript import ToolCall
+from agent_eval.core.transcript import SeenCall
 from agent_eval.models.conversation import Json
 from agent_eval.repo.settings_files import Unparseable, parse_settings
 from agent_eval.repo.skills import find_skills
@@ -207,7 +207,7 @@ def read_events(events: Sequence[Json], log: ProgramLog, model: str) -> None:
                 codex_log.read_failure(message, log)
 
 
-def _may_lack_sandbox(call: ToolCall) -> bool:
+def _may_lack_sandbox(call: SeenCall) -> bool:
     """A patch that the sandbox failed to start for reads just like one that it refused."""
     return call.name == "apply_patch" and (call.result or "").startswith("approval request failed")
 
@@ -222,7 +222,7 @@ def _use_stream_only(events: Sequence[Json], log: ProgramLog) -> None:
             log.add_text(item["text"], None)
         elif item["type"] == "command_execution":
             args, output = {"command": item["command"]}, item.get("aggregated_output", "")
-            log.events.append(ToolCall("exec_command", args, "run", output, bool(item.get("exit_code"))))
+            log.events.append(SeenCall("exec_command", args, "run", output, bool(item.get("exit_code"))))
 
 
 def _instructions(tree: Tree) -> list[str]:

@@ -4,7 +4,6 @@ import json
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from agent_eval.agents.programs.log import (
     text_of,
 )
 from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.core.transcript import CallOutcome, ToolCall
+from agent_eval.core.transcript import SeenCall
 from agent_eval.models.conversation import Json, Tokens
 
 _SCHEMA_VERSION = 3
@@ -82,13 +81,15 @@ def read(root: Path) -> ProgramLog:
             end = ended.get(key, {})
             call = _call(payloads.get(event["invocation_payload"]))
             result = payloads.get(end.get("result_payload"))
-            call = _with_result(call, end.get("status"), _output(result), started=key in started)
+            _add_result(call, end.get("status"), _output(result), started=key in started)
             # Codex itself notices only those that the sandbox stops in their first 150 ms.
             has_failed = call.name == "exec_command" and exits.get(key, {}).get("status") == "failed"
             if has_sandbox and has_failed and _STOPPED_BY_SANDBOX.search(call.result or ""):
-                call = replace(call, outcome="denied")
-            began, until = (times.get((kind, key)) for kind in ("tool_call_started", "tool_call_ended"))
-            log.events.append(replace(call, id=key, parent=parent, started_at=began, ended_at=until))
+                call.outcome = "denied"
+            call.id, call.parent = key, parent
+            call.started_at = times.get(("tool_call_started", key))
+            call.ended_at = times.get(("tool_call_ended", key))
+            log.events.append(call)
     log.hides_calls = payloads.incomplete
     return log
 
@@ -110,7 +111,7 @@ def _read_reply(reply: Json, model: str, parent: str | None, log: ProgramLog) ->
         if item["type"] == "message":
             log.add_text(text_of(item.get("content")), parent)
         elif item["type"] == "web_search_call":
-            log.events.append(ToolCall("web_search", item.get("action") or {}, parent=parent))
+            log.events.append(SeenCall("web_search", item.get("action") or {}, parent=parent))
 
 
 def read_failure(message: str, log: ProgramLog) -> None:
@@ -175,7 +176,7 @@ def _unpacked(shard: Path) -> Iterator[tuple[str, bytes]]:
             return
 
 
-def _call(invocation: Json) -> ToolCall:
+def _call(invocation: Json) -> SeenCall:
     name, namespace = invocation.get("tool_name", ""), invocation.get("tool_namespace") or ""
     payload = invocation.get("payload", {})
     args = _arguments(payload["arguments"]) if "arguments" in payload else {"input": payload.get("input", "")}
@@ -184,7 +185,7 @@ def _call(invocation: Json) -> ToolCall:
     if name == "apply_patch":
         args["paths"] = _PATCHED.findall(text_of(args))
     is_prefixed = namespace.startswith("mcp__") or namespace == "web"
-    return ToolCall(f"{namespace.removesuffix('__')}__{name}" if is_prefixed else name, args)
+    return SeenCall(f"{namespace.removesuffix('__')}__{name}" if is_prefixed else name, args)
 
 
 def _arguments(written: Any) -> Json:
@@ -201,17 +202,15 @@ def _output(result: Json) -> str:
     return text_of(result.get("error") or value or result.get("response_item", {}).get("output"))
 
 
-def _with_result(call: ToolCall, status: str | None, output: str, *, started: bool) -> ToolCall:
-    outcome: CallOutcome = "run"
+def _add_result(call: SeenCall, status: str | None, output: str, *, started: bool) -> None:
     if call.name == "exec_command":
         require_sandbox(output)
     if status == "failed":
-        outcome = "denied" if _REJECTED.search(output) else "unknown"
+        call.outcome = "denied" if _REJECTED.search(output) else "unknown"
     elif call.name == "exec_command" and not started:
         # Codex logs no start for a command that it thinks the sandbox stopped.
-        outcome = "denied" if _STOPPED_BY_SANDBOX.search(output) else "unknown"
+        call.outcome = "denied" if _STOPPED_BY_SANDBOX.search(output) else "unknown"
     elif status is None and not started:
-        outcome = "unknown"
-    if status is None:
-        return replace(call, outcome=outcome)
-    return replace(call, outcome=outcome, result=output, is_error=status != "completed")
+        call.outcome = "unknown"
+    if status is not None:
+        call.result, call.is_error = output, status != "completed"

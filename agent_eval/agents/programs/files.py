@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from agent_eval.agents.programs.log import ProgramLog, skill_asked_for
 from agent_eval.core.schema import as_list
-from agent_eval.core.transcript import ToolCall
+from agent_eval.core.transcript import SeenCall
 from agent_eval.repo.commands import NamedFile, named_files
 from agent_eval.repo.readers.file_text import bytes_of
 from agent_eval.repo.references import SUFFIXES, references
@@ -40,13 +40,13 @@ class SideFiles:
         return SideFiles(self._tree.changed(added)) if added else self
 
     def reached(
-        self, log: ProgramLog, calls: Iterable[ToolCall]
-    ) -> tuple[dict[str, ToolCall | None], tuple[str, ...]]:
+        self, log: ProgramLog, calls: Iterable[SeenCall]
+    ) -> tuple[dict[str, SeenCall | None], tuple[str, ...]]:
         """The skills, each with the call that first loaded it if one did, and the files."""
         read, applied, skill_files = list(log.files), list(log.applied), list(log.skill_files)
         if added := _without_spacing(" ".join(log.context)):
             read += [path for path, body in self._bodies.items() if body in added]
-        loaded_by: dict[str, ToolCall] = {}
+        loaded_by: dict[str, SeenCall] = {}
         for call in calls:
             named = list(self._named_by(call))
             read += [file.path for file in named]
@@ -97,7 +97,7 @@ class SideFiles:
                 if file_name in text or (name.endswith(_SCRIPTS) and file_name.partition(".")[0] in words):
                     yield name
 
-    def _named_by(self, call: ToolCall) -> Iterator[NamedFile]:
+    def _named_by(self, call: SeenCall) -> Iterator[NamedFile]:
         name, args, output = call.name, call.args, call.result or ""
         if call.outcome != "run":
             return

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from agent_eval.agents.programs.log import (
     CUT_OFF,
@@ -16,7 +15,7 @@ from agent_eval.agents.programs.log import (
     skill_asked_for,
     text_of,
 )
-from agent_eval.core.transcript import CallOutcome, ToolCall
+from agent_eval.core.transcript import CallOutcome, SeenCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.runtime.processes import ProcessResult
 
@@ -69,12 +68,12 @@ def _read_events(stream: Sequence[Json], chats: Sequence[Json], log: ProgramLog)
         for call in reply.get("toolCalls", ()):
             if call["id"] not in calls:
                 calls.add(call["id"])
-                made = _call(call, results.get(call["id"], {}), parent)
-                log.events.append(replace(made, started_at=seconds(reply["timestamp"])))
+                log.events.append(seen := _call(call, results.get(call["id"], {})))
+                seen.parent, seen.started_at = parent, seconds(reply["timestamp"])
     for event in stream:
         if event.get("type") == "tool_use" and event["tool_id"] not in calls:
             call = {"id": event["tool_id"], "name": event["tool_name"], "args": event["parameters"]}
-            log.events.append(_call(call, results.get(call["id"], {}), None))
+            log.events.append(_call(call, results.get(call["id"], {})))
 
 
 def _replies(chats: Sequence[Json]) -> list[tuple[Json, str | None]]:
@@ -92,7 +91,7 @@ def _replies(chats: Sequence[Json]) -> list[tuple[Json, str | None]]:
     return sorted(replies.values(), key=lambda reply: reply[0]["timestamp"])
 
 
-def _call(call: Json, streamed: Json, parent: str | None) -> ToolCall:
+def _call(call: Json, streamed: Json) -> SeenCall:
     parts = (part for part in call.get("result") or () if "functionResponse" in part)
     output = text_of([part["functionResponse"]["response"] for part in parts] or streamed.get("output"))
     status, error_type = call.get("status", streamed.get("status")), streamed.get("error", {}).get("type")
@@ -104,9 +103,7 @@ def _call(call: Json, streamed: Json, parent: str | None) -> ToolCall:
     result = output if output or status in ("success", "error") else None
     is_error = result is not None and status != "success"
     args, ended_at = call.get("args") or {}, seconds(streamed.get("timestamp") or call.get("timestamp"))
-    return ToolCall(
-        call["name"], args, outcome, result, is_error, call["id"], parent=parent, ended_at=ended_at
-    )
+    return SeenCall(call["name"], args, outcome, result, is_error, call["id"], ended_at=ended_at)
 
 
 def _read_ending(events: Sequence[Json], stderr: str, log: ProgramLog) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import BrokenPlugin, FailedHook, MessageEvent, ToolCall
+from agent_eval.core.transcript import BrokenPlugin, FailedHook, MessageEvent, SeenCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.models.faults import ErrorResponse
 from agent_eval.workspaces.workspace import PLUGINS_FOLDER
@@ -47,7 +47,7 @@ class Bill:
 class ProgramLog:
     answer: str | None = None
     """None if the program never came to an end of its own."""
-    events: list[LoggedRequest | MessageEvent | ToolCall] = field(default_factory=list)
+    events: list[LoggedRequest | MessageEvent | SeenCall] = field(default_factory=list)
     """What the agent and its subagents did, in order, without the input."""
     hides_calls: bool = False
     """Some tool calls may be missing. What the program loaded is then unknown too."""
@@ -79,8 +79,8 @@ class ProgramLog:
     """Also a subagent's, after which the programs continue without an error."""
 
     @property
-    def calls(self) -> list[ToolCall]:
-        return [event for event in self.events if isinstance(event, ToolCall)]
+    def calls(self) -> list[SeenCall]:
+        return [event for event in self.events if isinstance(event, SeenCall)]
 
     def add_request(self, model: str, tokens: Tokens, parent: str | None) -> None:
         self.events.append(LoggedRequest(model, tokens, parent))
@@ -91,7 +91,7 @@ class ProgramLog:
             self.events.append(MessageEvent("assistant", text, parent=parent))
 
 
-def skill_asked_for(call: ToolCall) -> str:
+def skill_asked_for(call: SeenCall) -> str:
     """The skill that a program's own skill tool loaded. Empty for any other call."""
     if call.name not in ("Skill", "skill", "activate_skill") or not call.succeeded:
         return ""

@@ -4,7 +4,6 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import ClassVar, Literal, TypeVar
 
 from agent_eval.agents.programs.files import defining
@@ -19,7 +18,7 @@ from agent_eval.agents.programs.log import (
 from agent_eval.agents.programs.program import Launch, ProgramAgent
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.settings import ProgramSettings
-from agent_eval.core.transcript import MessageEvent, ModelCall, ToolCall
+from agent_eval.core.transcript import MessageEvent, ModelCall, SeenCall
 from agent_eval.gateway.recording import Exchange, Recording
 from agent_eval.models import defaults
 from agent_eval.models.conversation import (
@@ -110,11 +109,11 @@ class RecordedAgent(ProgramAgent[Settings]):
                     log.events.append(LoggedRequest(event.model, tokens, parent))
                 elif isinstance(event, MessageEvent):
                     log.add_text(event.text, parent)
-                elif isinstance(event, ToolCall):
-                    start, end = times.get(event.id, (None, None))
-                    log.events.append(
-                        self._judged(replace(event, parent=parent, started_at=start, ended_at=end))
-                    )
+                elif isinstance(event, SeenCall):
+                    event.parent = parent
+                    event.started_at, event.ended_at = times.get(event.id, (None, None))
+                    self._set_outcome(event)
+                    log.events.append(event)
         if main := last.get(None):
             log.answer = "".join(item.text for item in main.output if isinstance(item, Text))
             with suppress(Malformed, NoOutput):
@@ -133,16 +132,15 @@ class RecordedAgent(ProgramAgent[Settings]):
         log.context += texts
         self._note_loading(log)
 
-    def _judged(self, call: ToolCall) -> ToolCall:
+    def _set_outcome(self, call: SeenCall) -> None:
         """Only Anthropic's API marks a result as an error, and none as a denial."""
-        if self.denials.match(call.result or ""):
-            return replace(call, outcome="denied", is_error=True)
         # A command that ran and failed is no error to these programs. One that a plugin stopped is.
         is_stopped = call.name == "bash" and call.is_error
         is_unloaded = call.name == "skill" and call.result is not None and not _LOADED.match(call.result)
-        if is_stopped or is_unloaded or self.invalid.match(call.result or ""):
-            return replace(call, outcome="unknown", is_error=True)
-        return call
+        if self.denials.match(call.result or ""):
+            call.outcome, call.is_error = "denied", True
+        elif is_stopped or is_unloaded or self.invalid.match(call.result or ""):
+            call.outcome, call.is_error = "unknown", True
 
     def _note_loading(self, log: ProgramLog) -> None:
         program = self.settings.program
@@ -156,7 +154,7 @@ class RecordedAgent(ProgramAgent[Settings]):
             log.files += defining(self.tree, folder, names)
 
 
-def _parent(request: Request, calls: Sequence[ToolCall]) -> str | None:
+def _parent(request: Request, calls: Sequence[SeenCall]) -> str | None:
     """The call that started the subagent whose request this is. Empty for one such as for a summary."""
     if not request.tools:
         return ""

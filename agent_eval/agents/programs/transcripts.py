@@ -6,19 +6,18 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.fakes.settings import Fakes
+from agent_eval.agents.events import events_of
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog, relative
 from agent_eval.core.transcript import (
-    Event,
     MessageEvent,
     ModelCall,
+    Seen,
+    SeenCall,
     SkillLoad,
-    ToolCall,
     Transcript,
     Unobserved,
     Usage,
-    input_events,
 )
 from agent_eval.gateway.recording import Recording
 from agent_eval.models import prices
@@ -35,7 +34,7 @@ class ProgramRun(NamedTuple):
     log: ProgramLog
     usage: Usage
     latency_ms: float
-    events: list[Event]
+    events: list[Seen]
     """The log's, with model calls in place of its marks."""
     is_recorded: bool
     """Whether the model calls and their cost are the gateway's."""
@@ -48,7 +47,7 @@ def run_of(
     seen = recording.model_calls() if recording else []
     is_recorded = bool(recording and recording.events())
     placed = _placed(seen, [event for event in log.events if isinstance(event, LoggedRequest)])
-    events: list[Event] = []
+    events: list[Seen] = []
     for event in log.events:
         if not isinstance(event, LoggedRequest):
             events.append(event)
@@ -60,10 +59,7 @@ def run_of(
     events += next(placed) if is_recorded else []
     if not (recording and is_recorded):
         return ProgramRun(log, usage_of(log.bill, price, base_url), elapsed_ms, events, False)
-    usage = recording.usage()
-    if usage.cost_usd is None:
-        # The program may know a price that the list lacks.
-        usage = replace(usage, cost_usd=usage_of(log.bill, price, base_url).cost_usd)
+    usage = recording.usage(usage_of(log.bill, price, base_url).cost_usd)
     return ProgramRun(log, usage, max(0, elapsed_ms - recording.waited_s() * 1000), events, True)
 
 
@@ -87,14 +83,14 @@ def _placed(seen: Sequence[ModelCall], marks: Sequence[LoggedRequest]) -> Iterat
 def transcript_of(run: ProgramRun, task: Task, files: SideFiles) -> Transcript:
     assert task.workspace
     log, folder = run.log, str(task.workspace.folder)
-    own = [
-        _as_recorded(each, folder, task.fakes) if isinstance(each, ToolCall) else each for each in run.events
-    ]
-    skills, read = files.reached(log, [event for event in own if isinstance(event, ToolCall)])
-    events: list[Event] = [*input_events(task.messages), *_loaded_by(None, skills)]
-    for event in own:
-        events += [event, *(_loaded_by(event, skills) if isinstance(event, ToolCall) else ())]
-    if log.answer is not None and log.answer.strip() != Transcript(tuple(events)).answer.strip():
+    for call in log.calls:
+        call.args, call.result = relative(call.args, folder), relative(call.result, folder)
+    skills, read = files.reached(log, log.calls)
+    events: list[Seen] = [*_loaded_by(None, skills)]
+    for event in run.events:
+        events += [event, *(_loaded_by(event, skills) if isinstance(event, SeenCall) else ())]
+    said = [event.text for event in events if isinstance(event, MessageEvent) and event.parent is None]
+    if log.answer is not None and log.answer.strip() != (said[-1].strip() if said else ""):
         events.append(MessageEvent("assistant", log.answer))
     logged_tokens = sum(event.usage.tokens or 0 for event in events if isinstance(event, ModelCall))
     missing: dict[Unobserved, bool] = {
@@ -104,7 +100,7 @@ def transcript_of(run: ProgramRun, task: Task, files: SideFiles) -> Transcript:
     }
     knows_files = log.has_log and not log.hides_calls
     return Transcript(
-        tuple(events),
+        events_of(task, events),
         run.latency_ms,
         tuple(kind for kind in missing if missing[kind]),
         run.usage,
@@ -117,21 +113,11 @@ def transcript_of(run: ProgramRun, task: Task, files: SideFiles) -> Transcript:
             for each in log.failed_hooks
         ),
         aborted_load=log.aborted_load,
+        fakes=task.fakes.names,
     )
 
 
-def _as_recorded(call: ToolCall, folder: str, fakes: Fakes) -> ToolCall:
-    """With the paths that a check knows. Its times serve only to place the calls of fakes."""
-    return replace(
-        call,
-        args=relative(call.args, folder),
-        result=relative(call.result, folder),
-        started_at=call.started_at if fakes.names else None,
-        ended_at=call.ended_at if fakes.names else None,
-    )
-
-
-def _loaded_by(call: ToolCall | None, skills: Mapping[str, ToolCall | None]) -> list[SkillLoad]:
+def _loaded_by(call: SeenCall | None, skills: Mapping[str, SeenCall | None]) -> list[SkillLoad]:
     parent = call.parent if call else None
     return [SkillLoad(name, parent=parent) for name, loader in skills.items() if loader is call]
 

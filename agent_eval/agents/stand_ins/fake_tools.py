@@ -8,7 +8,7 @@ from agent_eval.agents.chat_tools import Toolbox
 from agent_eval.agents.fakes.in_process import fake_tools
 from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import Event, MessageEvent
+from agent_eval.core.transcript import MessageEvent, Seen
 from agent_eval.models import history
 from agent_eval.models.calls import Answer, Call, Send
 from agent_eval.models.conversation import Json, Malformed, Text, ToolResult, objects
@@ -56,7 +56,7 @@ class FakeTools:
         if not call.route.api or self._is_left_to_the_agent():
             return send(call)
         body = call.body
-        hidden, events, used_s = _Hidden(history.messages_in(body)), list[Event](), 0.0
+        hidden, events, used_s = _Hidden(history.messages_in(body)), list[Seen](), 0.0
         messages = self._as_the_model_knows(hidden.asked, body)
         for _ in range(MOST_ROUNDS):
             # A stream is held back until it is known what it calls.
@@ -79,7 +79,7 @@ class FakeTools:
             body, used_s = self._unforced(call, body), used_s + answer.latency_ms / 1000
         raise TrialError(f"The model called only fake tools in {MOST_ROUNDS} replies in a row.")
 
-    def _results(self, call: Call, reply: list[Json], events: list[Event]) -> list[Json]:
+    def _results(self, call: Call, reply: list[Json], events: list[Seen]) -> list[Json]:
         """A fake adds no tool: one that this side does not offer is denied."""
         offered = {tool.name for tool in call.request.tools}
         toolbox = Toolbox({name: tool for name, tool in self._tools.items() if name in offered}, ())

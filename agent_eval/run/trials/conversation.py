@@ -36,10 +36,8 @@ class Conversation:
         self._task, self._replies, self._user, self._grade = task, replies, user, grade
         self._said: dict[int, list[CheckResult]] = {}
         self._turns: list[Transcript] = []
-        self._reply: MessageEvent | None = None
-        """What the turn under way answers."""
         self._asked: list[_Asked] = []
-        """The questions of that turn."""
+        """The questions of the turn under way."""
 
     def run(self, speak: Callable[[Task], Transcript]) -> Transcript:
         """`speak` runs one turn of the agent."""
@@ -57,9 +55,9 @@ class Conversation:
             if not (reply := self._next_reply(_since_the_user_spoke(whole), whole, turn)):
                 return whole
             self._turns.append(self._placed(turn))
-            self._reply, self._asked = reply, []
+            self._asked = []
             messages = [*task.messages, *_exchange(turn, reply)]
-            task = replace(task, messages=messages, turn=task.turn + 1)
+            task = replace(task, messages=messages, turn=task.turn + 1, reply=reply)
 
     @property
     def said(self) -> list[int]:
@@ -126,28 +124,23 @@ class Conversation:
         return self._observed(joined([*self._turns, placed]) if self._turns else placed)
 
     def _placed(self, turn: Transcript) -> Transcript:
-        """With what the user said in this turn, and without the earlier turns that it had as input."""
-        events = list(turn.events)
-        if self._reply:
-            own = (event for event in events if not isinstance(event, MessageEvent) or event.origin != "case")
-            events = [self._reply, *own]
-        return replace(turn, events=tuple(self._with_questions(events)))
+        return replace(turn, events=tuple(self._with_questions(turn.events)))
 
     def _with_questions(self, events: Sequence[Event]) -> Iterator[Event]:
         """A question follows the call that asked it, as words of the agent, so that text checks see it."""
-        waiting = list(self._asked)
+        waiting, number = list(self._asked), len(self._turns) + 1
         for event in events:
             yield event
             while waiting and isinstance(event, ToolCall) and event.id == waiting[0].question.call_id:
-                yield from _messages(waiting.pop(0))
+                yield from _messages(waiting.pop(0), number)
         for asked in waiting:
-            yield from _messages(asked)
+            yield from _messages(asked, number)
 
 
-def _messages(asked: _Asked) -> Iterator[MessageEvent]:
-    yield MessageEvent("assistant", asked.question.text)
+def _messages(asked: _Asked, turn: int) -> Iterator[MessageEvent]:
+    yield MessageEvent("assistant", asked.question.text, turn=turn)
     if asked.answer:
-        yield asked.answer
+        yield replace(asked.answer, turn=turn)
 
 
 def _since_the_user_spoke(whole: Transcript) -> str:

@@ -12,7 +12,7 @@ from agent_eval.agents.programs.log import relative
 from agent_eval.agents.registry import INSTRUCTIONS
 from agent_eval.config.world import Folder
 from agent_eval.core import limits
-from agent_eval.core.transcript import BrokenPlugin, Event, ToolCall, Transcript
+from agent_eval.core.transcript import BrokenPlugin, Transcript
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.manifests import manifests
 from agent_eval.repo.patterns import Patterns
@@ -39,12 +39,9 @@ class Project:
         """A fixture's file is no evidence for the repository's file of that name."""
         if self.fixture is None:
             return transcript
-        reads, read, events = transcript.reads, transcript.files_read, transcript.events
-        if self.agent.plugin_folders():
-            events = tuple(map(_with_unmoved_args, events))
+        reads, read = transcript.reads, transcript.files_read
         return replace(
             transcript,
-            events=events,
             files_read=read and self._own(read),
             reads=reads and replace(reads, trial=self._own(reads.trial), setup=self._own(reads.setup)),
             names_only=self._own(transcript.names_only),
@@ -58,10 +55,6 @@ class Project:
         own = (path for path in paths if (self.tree.file(path) or "") not in (self.fixture or ()))
         present = filter(self.tree.file, own)
         return tuple(dict.fromkeys(path.removeprefix(f"{PLUGINS_FOLDER}/") for path in present))
-
-
-def _with_unmoved_args(event: Event) -> Event:
-    return replace(event, args=_unmoved(event.args)) if isinstance(event, ToolCall) else event
 
 
 def _unmoved(value: Any) -> Any:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Self
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.fakes.calls import with_fake_calls
 from agent_eval.agents.fakes.installing import CallListener, installed_fakes, keep_first_on_path
 from agent_eval.agents.stand_ins.fake_tools import FakeTools
 from agent_eval.agents.stand_ins.steps import Steps
@@ -77,7 +76,7 @@ class TrialWorld:
         return [edit for edit in edits if edit.path in present and edit.path not in self._of_the_case]
 
     def around(self, speak: Speak) -> Speak:
-        """`speak` runs one turn. It gets the case's permissions and fakes, and their calls are added."""
+        """`speak` runs one turn. It gets the case's permissions and fakes."""
         fakes, listener = self._case.fakes, self._listener
         in_process = self._project.agent.declared_tools() is not None
         files = self._readable_files() if in_process else self._case.files
@@ -87,10 +86,7 @@ class TrialWorld:
             stand_ins.insert(0, FakeTools(fakes, self._runs_the_fake_tools_itself))
 
         def observed(turn: Transcript) -> Transcript:
-            turn = self._project.in_repository_terms(_without_reads(turn, self._replaced_by_setup))
-            if not fakes.names:
-                return turn
-            return with_fake_calls(turn, fakes, listener.calls() if listener and not in_process else ())
+            return self._project.in_repository_terms(_without_reads(turn, self._replaced_by_setup))
 
         def one_turn(task: Task) -> Transcript:
             if listener:
@@ -103,6 +99,7 @@ class TrialWorld:
                 files=files,
                 allow=self._case.allow,
                 fakes=fakes,
+                fake_calls=listener.calls if listener and not in_process else tuple,
                 stand_in=chained(*stand_ins, task.stand_in),
                 keep_partial=lambda turn: task.keep_partial(observed(turn)),
                 ask_user=ask and (lambda question, turn: self._unrecorded(ask, question, observed(turn))),
