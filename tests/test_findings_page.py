@@ -15,7 +15,6 @@ INDIRECT = {
     "authoring/doctor/config_checks.py": {"unknown-tool"},
     "authoring/doctor/gate_steps.py": set(),
     "authoring/doctor/run.py": set(),
-    "authoring/doctor/workflow_checks.py": {"path-filter", "branch-filter", "event-types"},
     "config/comparison.py": {"rule-changed", "judge-changed"},
     "core/finding.py": {"base-rules-invalid"},
     "plan/lint/budget.py": {"long-instructions", "long-skill"},

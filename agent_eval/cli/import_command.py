@@ -8,13 +8,13 @@ exit codes: 0 written, 2 nothing was written
 """
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
 from agent_eval.authoring.importing import formats
 from agent_eval.authoring.importing.conversion import ImportOptions
 from agent_eval.authoring.importing.writing import code_folder, printable, write_new
+from agent_eval.authoring.new_files import require_new
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import count
 
@@ -49,10 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if os.path.lexists(args.out):
-        raise FatalError(
-            "This file exists, and is never overwritten.", fix="Name a new one.", path=str(args.out)
-        )
+    require_new(args.out)
     if args.out.suffix.lower() not in (".yml", ".yaml"):
         raise FatalError("The cases are written as YAML.", fix="End the name in `.yml`.", path=str(args.out))
     name = args.format or formats.detect(args.file)

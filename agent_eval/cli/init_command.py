@@ -13,15 +13,8 @@ from pathlib import Path
 from agent_eval.authoring.init import output
 from agent_eval.authoring.init.action_ref import installed_from, parse_action_ref
 from agent_eval.authoring.init.choices import Questions
-from agent_eval.authoring.init.learning import tried
 from agent_eval.authoring.init.scan import TYPES, RepositoryScan
-from agent_eval.authoring.init.setup import (
-    Setup,
-    add_config_and_cases,
-    add_workflow,
-    existing_config,
-    write_all,
-)
+from agent_eval.authoring.init.setup import Setup, add_config_and_cases, add_workflow, existing_config
 from agent_eval.cli import common
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import DEFAULT_CONFIG
@@ -68,7 +61,7 @@ def main(args: argparse.Namespace) -> int:
             print_lines([sentence(said)])
             return 0
         rules = setup.rules()
-        write_all(setup.original.git.folder, setup.files)
+        setup.write()
         output.show(setup, rules)
     return 0
 
@@ -88,6 +81,6 @@ def _fill(setup: Setup, args: argparse.Namespace, session: Session) -> str | Non
         setup.action = questions.action(setup.action)
         if choice.own and questions.tries(choice.own, args.tries):
             print_lines([sentence("Installing and starting the agent. This may take some minutes.")])
-            choice, setup.seen = tried(choice, scan, session)
+            choice, setup.seen = choice.tried(scan, session)
         add_config_and_cases(setup, scan, choice, use_skill_evals=use_skill_evals)
     return config

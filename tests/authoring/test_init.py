@@ -12,9 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_eval.authoring.doctor.run import diagnose
-from agent_eval.authoring.init import action_ref, setup
+from agent_eval.authoring.init import action_ref
 from agent_eval.authoring.init.paths import for_file, for_folder
 from agent_eval.authoring.init.templates import config_text
+from agent_eval.authoring.new_files import write_all
 from agent_eval.cli.main import main
 from agent_eval.config.settings import parse_config
 from agent_eval.core.errors import FatalError
@@ -398,7 +399,7 @@ def test_what_cannot_be_done_is_named_and_nothing_is_written(files, args, cause,
 def test_a_failed_write_takes_the_earlier_ones_back(project):
     before = everything(project.write({"taken": "Mine."}))
     with pytest.raises(FatalError, match="taken: This file cannot be written"):
-        setup.write_all(project.path, {"new/deep/file": "a", "taken": "b"})
+        write_all(project.path, {"new/deep/file": "a", "taken": "b"}, "Try again.")
     assert everything(project) == before
 
 

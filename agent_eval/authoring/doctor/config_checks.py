@@ -6,6 +6,7 @@ from functools import cache
 
 from agent_eval.authoring.doctor.gate_steps import words
 from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
+from agent_eval.config.case_files import LocatedCase
 from agent_eval.config.cases import Case
 from agent_eval.config.effective import effective_rules
 from agent_eval.config.loading import LoadedSuite, Rules
@@ -25,14 +26,11 @@ _FAILS_COVERAGE = "A change there fails the `coverage` gate."
 
 
 def name_findings(rules: Rules) -> Iterator[SetupFinding]:
-    places: dict[str, list[tuple[str, str, int]]] = {}
+    miss_of = cache(lambda line: _miss(Pattern(line), rules.tree))
     for suite in rules.suites.values():
-        for line, place in _patterns(rules, suite):
-            places.setdefault(line, []).append(place)
         yield from _missing_prompts(rules, suite)
-    for line, used in places.items():
-        if miss := _miss(Pattern(line), rules.tree):
-            for key, path, number in used:
+        for line, key, path, number in _patterns(rules, suite):
+            if miss := miss_of(line):
                 yield SetupFinding("pattern", f"`{line}` in {key} {miss[0]}", miss[1], path, number)
     yield from _unknown_skills(rules)
     yield from _unknown_names_in_checks(rules)
@@ -41,17 +39,26 @@ def name_findings(rules: Rules) -> Iterator[SetupFinding]:
         yield SetupFinding.of("pattern", problem)
 
 
-def pattern_line(rules: Rules, suite: str | None, key: str, index: int = 0) -> int:
-    return rules.config.document.line((*rules.config.location(suite, key), index))
+def _item_line(rules: Rules, suite: LoadedSuite, *keys: str, index: int) -> int:
+    return rules.config.document.line((*rules.config.location(suite.name, *keys), index))
 
 
-def _patterns(rules: Rules, suite: LoadedSuite) -> Iterator[tuple[str, tuple[str, str, int]]]:
+def _patterns(rules: Rules, suite: LoadedSuite) -> Iterator[tuple[str, str, str, int]]:
+    """Each with its key, and the file and line where it stands."""
     for key in ("paths", "ignore", "untested"):
         for index, line in enumerate(getattr(suite.config, key)):
-            yield line, (f"`{key}`", rules.path, pattern_line(rules, suite.name, key, index))
+            yield line, f"`{key}`", rules.path, _item_line(rules, suite, key, index=index)
     for placed in suite.cases.values():
         for line in placed.case.paths:
-            yield line, (f"the `paths` of `{placed.case.id}`", placed.path, placed.line)
+            yield line, f"the `paths` of `{placed.case.id}`", placed.path, placed.line
+
+
+def _submodules(tree: Tree) -> list[str]:
+    return [path for path, entry in tree.entries.items() if entry.mode == SUBMODULE]
+
+
+def _cases(rules: Rules) -> list[LocatedCase]:
+    return [placed for suite in rules.suites.values() for placed in suite.cases.values()]
 
 
 def _miss(pattern: Pattern, tree: Tree) -> tuple[str, str] | None:
@@ -59,9 +66,7 @@ def _miss(pattern: Pattern, tree: Tree) -> tuple[str, str] | None:
         return None
     if other := next(filter(pattern.matches_in_any_case, tree.names), None):
         return f"matches only in another letter case, as in `{other}`.", "Spell it as the files are spelled."
-    unseen = (
-        path for path, entry in tree.entries.items() if entry.mode == SUBMODULE and not tree.under(path)
-    )
+    unseen = (path for path in _submodules(tree) if not tree.under(path))
     if pattern.negated or any(map(Patterns([pattern.line]).reaching, unseen)):
         return None
     return "matches no file.", "Correct or remove it. Files that git ignores do not count."
@@ -69,21 +74,19 @@ def _miss(pattern: Pattern, tree: Tree) -> tuple[str, str] | None:
 
 def _missing_prompts(rules: Rules, suite: LoadedSuite) -> Iterator[SetupFinding]:
     agent, tree = suite.config.agent, rules.tree
-    submodules = tuple(f"{path}/" for path, entry in tree.entries.items() if entry.mode == SUBMODULE)
-    for key, exists in (
-        ("instructions", tree.file),
-        ("skills", lambda path: tree.file(path) or tree.walk(path)),
-    ):
+    submodules = tuple(f"{path}/" for path in _submodules(tree))
+    for key in ("instructions", "skills"):
         for index, path in enumerate(words(getattr(agent, key, None))):
-            if not exists(path) and not f"{posixpath.normpath(path)}/".startswith(submodules):
+            exists = tree.file(path) or (key == "skills" and tree.walk(path))
+            if not exists and not f"{posixpath.normpath(path)}/".startswith(submodules):
                 cause = f"`agent.{key}` names `{path}`, but no file is there."
-                line = rules.config.document.line((*rules.config.location(suite.name, "agent", key), index))
+                line = _item_line(rules, suite, "agent", key, index=index)
                 yield SetupFinding("missing-file", cause, "Correct or remove it.", rules.path, line)
 
 
 def _unknown_skills(rules: Rules) -> Iterator[SetupFinding]:
     known = {name for skill in find_skills(rules.tree, [""]) for name in skill.names}
-    for placed in (placed for suite in rules.suites.values() for placed in suite.cases.values()):
+    for placed in _cases(rules):
         for name in (name for name in placed.case.skill if name not in known):
             close = closest(name, known)
             cause = f"`{placed.case.id}` is tied to the skill `{name}`, which does not exist."
@@ -111,22 +114,19 @@ class Coverage:
         changes = ChangeClassifier(sides, files).classified_by(effective_rules(sides, rules.path).suites)
         self._files = [change for change in changes if change.is_behaviour]
         self._skill_at = cache(lambda path: skill_at(tree, path))
-        cases = {name: placed.case for suite in rules.suites.values() for name, placed in suite.cases.items()}
-        self._untied_cases = sum(not case.paths and not _skills_of(case) for case in cases.values())
-        self._tied_skills: set[str] = set()
-        self._tied_files = self._ties(p.case for suite in rules.suites.values() for p in suite.cases.values())
+        cases = [placed.case for placed in _cases(rules)]
+        untied = {case.id: not case.paths and not _skills_of(case) for case in cases}
+        self._untied_cases = sum(untied.values())
+        ties = [Patterns(lines) for lines in {tuple(case.paths) for case in cases} if lines]
+        self._tied_files = {file.path for file in self._files if any(map(file.matched_by, ties))}
+        self._tied_skills = {name for case in cases for name in _skills_of(case)}
+        self._tied_skills |= {skill.name for skill in map(self._skill_at, self._tied_files) if skill}
 
     def add_to(self, result: DoctorResult) -> None:
-        result.findings += [*self._unwatched(), *self._never_loaded(), *self._stale()]
-        skills = [
-            skill
-            for file in self._files
-            if posixpath.basename(file.path) == SKILL_FILE
-            and _needs_case(file)
-            and not self._is_fixture(file)
-            and not self._why_unloaded(file)
-            if (skill := self._skill_at(file.path))
-        ]
+        needing = [file for file in self._files if _needs_case(file) and not self._is_fixture(file)]
+        result.findings += [*self._unwatched(), *self._never_loaded(needing), *self._stale()]
+        loaded = (file.path for file in needing if _is_skill_file(file) and not self._why_unloaded(file))
+        skills = list(filter(None, map(self._skill_at, loaded)))
         untied = [skill for skill in skills if not self._has_case(skill)]
         cause = f"No case is tied to {count(len(untied), 'skill')}: {names([s.name for s in untied], 8)}."
         if self._untied_cases:
@@ -145,16 +145,6 @@ class Coverage:
         outer = self._skill_at(skill.folder) if skill else None
         return bool(skill and outer and is_sample(skill.path.removeprefix(outer.folder)))
 
-    def _ties(self, cases: Iterable[Case]) -> set[str]:
-        tied_paths = set()
-        for case in cases:
-            self._tied_skills.update(_skills_of(case))
-            tied_paths.add(tuple(case.paths))
-        ties = [Patterns(lines) for lines in tied_paths if lines]
-        tied = {file.path for file in self._files if any(map(file.matched_by, ties))}
-        self._tied_skills.update(skill.name for skill in map(self._skill_at, tied) if skill)
-        return tied
-
     def _has_case(self, skill: Skill | None) -> bool:
         return skill is not None and not self._tied_skills.isdisjoint(skill.names)
 
@@ -165,19 +155,13 @@ class Coverage:
             fix = f"Add `{pattern}` to `paths`, to `untested` until it has cases, or to `ignore`."
             yield SetupFinding("unwatched", cause, fix, self._rules.path, self._line(None))
 
-    def _never_loaded(self) -> Iterator[SetupFinding]:
-        unloaded = (
-            file
-            for file in self._files
-            if _needs_case(file) and self._why_unloaded(file) and not self._is_fixture(file)
-        )
-        for files in self._grouped(unloaded).values():
+    def _never_loaded(self, needing: list[Change]) -> Iterator[SetupFinding]:
+        for files in self._grouped(filter(self._why_unloaded, needing)).values():
             why = self._why_unloaded(files[0])
             cause = f"{_subject(files)} watched, but never loaded. {why} {_FAILS_COVERAGE}"
             fix = "Give the agent these files, or list them under `untested` or `ignore`."
-            yield SetupFinding(
-                "never-loaded", cause, fix, self._rules.path, self._line(files[0].matches[0].suite.name)
-            )
+            line = self._line(files[0].matches[0].suite.name)
+            yield SetupFinding("never-loaded", cause, fix, self._rules.path, line)
 
     def _why_unloaded(self, file: Change) -> str | None:
         agents = [match.suite.config.agent for match in file.matches if match.needs_coverage]
@@ -194,13 +178,13 @@ class Coverage:
                     cause = (
                         f"All that `{line}` lists as `untested` has a case now, but still needs no coverage."
                     )
-                    number = pattern_line(self._rules, suite.name, "untested", index)
+                    number = _item_line(self._rules, suite, "untested", index=index)
                     yield SetupFinding("stale-untested", cause, "Remove the entry.", self._rules.path, number)
 
     def _is_tested(self, file: Change) -> bool:
         """A case for a skill says nothing about the other files in its folder."""
-        is_skill = posixpath.basename(file.path) == SKILL_FILE
-        tied = file.path in self._tied_files or (is_skill and self._has_case(self._skill_at(file.path)))
+        skill = self._skill_at(file.path) if _is_skill_file(file) else None
+        tied = file.path in self._tied_files or self._has_case(skill)
         return tied and bool(file.matches) and not self._why_unloaded(file)
 
     def _line(self, suite: str | None) -> int:
@@ -222,6 +206,10 @@ class Coverage:
                 return f"{'**/' if depth else ''}{folder}/**"
         by_name = not folders or name.removesuffix(".md").isupper()
         return name if by_name else f"{'/'.join(folders[:2])}/**"
+
+
+def _is_skill_file(file: Change) -> bool:
+    return posixpath.basename(file.path) == SKILL_FILE
 
 
 def _needs_case(file: Change) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_eval.authoring.doctor.results import SetupFinding
 from agent_eval.config.case_files import read_rules_file
-from agent_eval.config.workflows import GateJob, jobs_of, runs_the_gate, steps, triggers, workflow_paths
+from agent_eval.config.workflows import jobs_of, runs_the_gate, steps, triggers, workflow_paths
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.core.schema import as_list
@@ -35,7 +35,7 @@ def literal(value: Any) -> str | None:
 
 @dataclass(frozen=True)
 class WorkflowPart:
-    """A workflow, a job or a step."""
+    """A workflow, a job, a step or an event."""
 
     workflow: Document
     location: tuple[str | int, ...]
@@ -44,26 +44,27 @@ class WorkflowPart:
     def finding(self, kind: str, cause: str, fix: str, *at: str) -> SetupFinding:
         return SetupFinding(kind, cause, fix, self.workflow.path, self.workflow.line((*self.location, *at)))
 
+    @property
+    def root(self) -> "WorkflowPart":
+        return WorkflowPart(self.workflow, (), self.workflow.data)
 
-def workflow_part(workflow: Document) -> WorkflowPart:
-    return WorkflowPart(workflow, (), workflow.data)
-
-
-def job_part(job: GateJob) -> WorkflowPart:
-    return WorkflowPart(job.workflow, ("jobs", job.name), job.keys)
-
-
-def title(job: GateJob) -> str:
-    return str(job.keys.get("name") or job.name)
+    @property
+    def title(self) -> str:
+        return str(self.keys.get("name") or self.location[-1])
 
 
 @dataclass(frozen=True)
 class GateStep:
     tree: Tree
-    jobs: tuple[GateJob, ...]
+    jobs: tuple[WorkflowPart, ...]
     """From the job that an event starts, through reusable workflows, to the one that holds the step."""
     step: WorkflowPart
     """The job itself, where it calls another repository's workflow."""
+
+    @property
+    def owners(self) -> list[WorkflowPart]:
+        """The jobs and workflows around the step, from the innermost, whose keys win."""
+        return [owner for job in reversed(self.jobs) for owner in (job, job.root)]
 
     @property
     def events(self) -> dict[str, Any]:
@@ -121,7 +122,7 @@ class GateStep:
 class Workflows:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self.jobs: list[GateJob] = []
+        self.jobs: list[WorkflowPart] = []
         self.unreadable: list[SetupFinding] = []
         for path in workflow_paths(tree):
             self._read(path)
@@ -139,16 +140,16 @@ class Workflows:
             if "agent-eval" in (self._tree.text(path) or "").lower():
                 self.unreadable.append(SetupFinding.of("invalid-workflow", problem))
             return
-        self.jobs += [GateJob(workflow, name) for name in jobs_of(workflow)]
+        self.jobs += [WorkflowPart(workflow, ("jobs", name), job) for name, job in jobs_of(workflow).items()]
 
-    def _gate_steps(self, job: GateJob) -> Iterator[WorkflowPart]:
+    def _gate_steps(self, job: WorkflowPart) -> Iterator[WorkflowPart]:
         if runs_the_gate(job.keys, self._tree) and not str(job.keys.get("uses")).startswith("./"):
-            yield job_part(job)
+            yield job
         for index, step in enumerate(steps(job.keys)):
             if runs_the_gate(step, self._tree) and "rerun" not in mapping(step.get("with")):
-                yield WorkflowPart(job.workflow, ("jobs", job.name, "steps", index), step)
+                yield WorkflowPart(job.workflow, (*job.location, "steps", index), step)
 
-    def _chains(self, chain: tuple[GateJob, ...]) -> Iterator[tuple[GateJob, ...]]:
+    def _chains(self, chain: tuple[WorkflowPart, ...]) -> Iterator[tuple[WorkflowPart, ...]]:
         yield chain
         entered = {job.workflow.path for job in chain}
         for job in self.jobs:

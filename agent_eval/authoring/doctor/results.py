@@ -54,7 +54,7 @@ def show(result: DoctorResult) -> None:
 
 def _lines(result: DoctorResult) -> Iterator[Text]:
     for finding, colour in (*zip(result.lint, repeat("yellow")), *zip(result.findings, repeat("red"))):
-        place = ":".join(str(part) for part in (finding.path, finding.line) if part)
+        place = text.place(finding.path or "", finding.line)
         yield Text.assemble((text.one_line(place), "bold"), "  ", (finding.kind, colour))
         yield from (Text("  ") + sentence(line) for line in finding.cause.split("\n"))
         if finding.fix:

@@ -3,16 +3,9 @@
 from pathlib import Path
 
 from agent_eval.agents.trying import try_agent
-from agent_eval.authoring.doctor.access_checks import (
-    NotAsked,
-    Protection,
-    check_required,
-    connection,
-    read_protection,
-    status_notes,
-)
 from agent_eval.authoring.doctor.config_checks import Coverage, name_findings
 from agent_eval.authoring.doctor.gate_steps import GateStep, Workflows
+from agent_eval.authoring.doctor.protection import ask_for_protection, check_required
 from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
 from agent_eval.authoring.doctor.workflow_checks import no_gate, workflow_findings, workflow_notes
 from agent_eval.config.loading import Rules, RulesLoader
@@ -20,12 +13,9 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.plan.lint.gate import all_problems
-from agent_eval.repo.git import Git
 from agent_eval.repo.local import default_branches, working_tree
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session, open_session
-
-_NOT_CHECKED = "Not checked: whether the default branch requires the gate."
 
 
 def diagnose(
@@ -46,20 +36,18 @@ def diagnose(
         rules = {path: loaded for path in paths if (loaded := _check_rules(tree, path, result))}
         for loaded in rules.values():
             _try_agents(loaded, session if tries else None, result)
-        protection = _protection(tree.git, session.secrets, result) if ask_github else None
+        protection = ask_for_protection(tree.git, session.secrets, result) if ask_github else None
         branches = [protection.branch] if protection else default_branches(tree.git)
         result.findings += [*workflows.unreadable, *workflow_findings(gates, workflows.jobs, rules, branches)]
         result.notes += workflow_notes(gates)
         deciding = [gate for gate in gates if gate.decides]
-        if protection:
-            check_required(deciding, protection, result)
-        else:
-            result.notes += status_notes(deciding)
+        check_required(deciding, protection, result)
         if not deciding and protection and any("agent-eval" in path for path in protection.workflows):
             result.notes.append("Not checked: the gate's workflow, which a ruleset takes from elsewhere.")
         elif not deciding and not workflows.unreadable:
             result.findings.append(no_gate(gates))
     result.findings = sorted(dict.fromkeys(result.findings), key=lambda f: (f.path or "", f.line or 0))
+    result.lint = list(dict.fromkeys(result.lint))
     return result
 
 
@@ -87,32 +75,20 @@ def _check_rules(tree: Tree, path: str, result: DoctorResult) -> Rules | None:
     result.findings += name_findings(rules)
     Coverage(rules).add_to(result)
     for each in all_problems(tree, [suite.config for suite in rules.suites.values()]):
-        found = SetupFinding(each.kind, each.cause, each.fix, each.path, each.line)
-        result.lint += [] if found in result.lint else [found]
+        result.lint.append(SetupFinding(each.kind, each.cause, each.fix, each.path, each.line))
     return rules
 
 
 def _try_agents(rules: Rules, session: Session | None, result: DoctorResult) -> None:
     for suite in rules.suites.values():
         agent, about = suite.config.agent, f"Suite `{suite.name}`: " if suite.name else ""
-        if not agent.is_own_code:
-            result.notes += [f"{about}Not tried: `--try` is for a `command` or `http` agent."] * bool(session)
-        elif not session:
-            result.notes.append(f"{about}Not checked: whether the agent works. `--try` runs it, with no key.")
-        else:
+        if session and agent.is_own_code:
             seen = try_agent(agent, rules.tree, suite.config.timeout_s, session)
             result.notes += (about + fact for fact in seen.facts())
             for kind, key, cause, fix in seen.problems(agent):
-                line = rules.config.document.line(rules.config.location(suite.name, "agent", key))
+                line = rules.line(suite.name, "agent", key)
                 result.findings.append(SetupFinding(kind, cause, fix, rules.path, line))
-
-
-def _protection(git: Git, secrets: Secrets, result: DoctorResult) -> Protection | None:
-    try:
-        return read_protection(connection(git, secrets))
-    except NotAsked as needed:
-        result.notes.append(f"{_NOT_CHECKED} {needed}")
-    except FatalError as problem:
-        fix = "The token must be able to read the repository's metadata and contents."
-        result.errors.append(f"{_NOT_CHECKED} {problem.cause} {fix}")
-    return None
+        elif session:
+            result.notes.append(f"{about}Not tried: `--try` is for a `command` or `http` agent.")
+        elif agent.is_own_code:
+            result.notes.append(f"{about}Not checked: whether the agent works. `--try` runs it, with no key.")

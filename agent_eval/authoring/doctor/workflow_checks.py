@@ -1,25 +1,17 @@
-"""Checks that the workflows always run the gate, and that its failure fails the job."""
+"""Checks that the workflows always run the gate with what it needs, and that its failure fails the job."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
-from agent_eval.authoring.doctor.access_checks import key_findings, permission_findings
-from agent_eval.authoring.doctor.gate_steps import (
-    PULL_EVENTS,
-    GateStep,
-    WorkflowPart,
-    job_part,
-    mapping,
-    title,
-    words,
-    workflow_part,
-)
+from agent_eval.agents.agent import AgentSettings
+from agent_eval.authoring.doctor.gate_steps import PULL_EVENTS, GateStep, WorkflowPart, mapping, words
 from agent_eval.authoring.doctor.results import SetupFinding
 from agent_eval.config.loading import Rules
-from agent_eval.config.workflows import FOLDER, GateJob
+from agent_eval.config.settings import SuiteConfig
+from agent_eval.config.workflows import FOLDER, steps
 from agent_eval.core import limits
 from agent_eval.core.text import names
+from agent_eval.models.settings import ModelSettings
 
 _DEFAULT_TYPES = ("opened", "synchronize", "reopened")
 _NEEDED_TYPES = (*_DEFAULT_TYPES, "edited")
@@ -37,13 +29,16 @@ _COMMAND = r"\bagent-eval\s+(?:run|merge)\b(?:[^\n;&|]|(?<=>)&|&(?=>))*"
 _EXIT_CODE_IGNORED = re.compile(_COMMAND + r"(?:\|[^|\n;]+)*\|\|\s*(true|:|exit 0)(?![^\s;])")
 _PIPED = re.compile(_COMMAND + r"\|(?!\|)")
 
+_JOB_TOKEN = re.compile(r"^$|github\.token|secrets\.github_token", re.IGNORECASE)
+_EXPORTS_SECRETS = re.compile(r"secret|vault|credential|auth|login|env", re.IGNORECASE)
+
 
 def no_gate(gates: Sequence[GateStep]) -> SetupFinding:
     cause = "No workflow runs the gate on whole pull requests, so nothing stops a change."
     if not gates:
         return SetupFinding("no-gate", cause, "Add one with `agent-eval init`.", FOLDER)
     fix = "Run it on `pull_request`, in a step without `base`, `head`, `shard`, `--case` or `--tag`."
-    return workflow_part(gates[0].jobs[0].workflow).finding("no-gate", cause, fix, "on")
+    return gates[0].jobs[0].root.finding("no-gate", cause, fix, "on")
 
 
 def workflow_notes(gates: Sequence[GateStep]) -> list[str]:
@@ -55,16 +50,15 @@ def _notes(gate: GateStep) -> Iterator[str]:
         own = gate.step.workflow.path
         yield f"`{own}` cannot run until the placeholder `OWNER` is the action's real owner."
     path = gate.jobs[0].workflow.path
-    # From the outermost to the innermost, whose keys win.
-    owners = [keys for job in gate.jobs for keys in (job.workflow.data, job.keys)]
-    modes = [keys["cache-mode"] for keys in owners if "cache-mode" in keys]
+    mode = next((owner.keys["cache-mode"] for owner in gate.owners if "cache-mode" in owner.keys), None)
     # Not a finding, as Enterprise Server lacks the key.
-    if gate.input("pull-request") and modes[-1:] not in (["none"], ["read"]):
+    if gate.input("pull-request") and mode not in ("none", "read"):
         yield (
             f"In `{path}`, a reviewed fork's code can write the default branch's cache. "
             "Add `cache-mode: read` to the job, except on Enterprise Server."
         )
-    cancels = (str(mapping(keys.get("concurrency")).get("cancel-in-progress", False)) for keys in owners)
+    groups = (mapping(owner.keys.get("concurrency")) for owner in gate.owners)
+    cancels = (str(group.get("cancel-in-progress", False)) for group in groups)
     on_edits = "edited" in words(mapping(gate.events.get("pull_request")).get("types"))
     if on_edits and any(when.lower() != "false" and "github.event." not in when for when in cancels):
         yield (
@@ -75,66 +69,69 @@ def _notes(gate: GateStep) -> Iterator[str]:
 
 def workflow_findings(
     gates: Sequence[GateStep],
-    jobs: Sequence[GateJob],
+    jobs: Sequence[WorkflowPart],
     rules: Mapping[str, Rules],
     default_branches: Sequence[str],
 ) -> Iterator[SetupFinding]:
     for gate in gates:
         if gate.decides:
-            yield from event_findings(gate, gates, default_branches)
-            yield from skip_findings(gate)
+            yield from _event_findings(gate, gates, default_branches)
+            yield from _skip_findings(gate)
             yield from _jobs_with_the_check_name(gate, jobs)
         if gate.on_pull_requests or gate.input("pull-request"):
-            yield from permission_findings(gate)
+            yield from _permission_findings(gate)
         if gate.config and gate.config in rules:
-            yield from key_findings(gate, rules[gate.config])
+            yield from _key_findings(gate, rules[gate.config])
         elif gate.config and gate.input("config") and not gate.tree.file(gate.config):
             cause = f"`config` names `{gate.config}`, which is no file in the repository."
-            yield gate.step.finding(
-                "config-input", cause, "Write it from the repository's root.", "with", "config"
-            )
+            fix = "Write it from the repository's root."
+            yield gate.step.finding("config-input", cause, fix, "with", "config")
 
 
-def _jobs_with_the_check_name(gate: GateStep, jobs: Sequence[GateJob]) -> Iterator[SetupFinding]:
+def _jobs_with_the_check_name(gate: GateStep, jobs: Sequence[WorkflowPart]) -> Iterator[SetupFinding]:
     for job in jobs:
         # GitHub adds to the name of a matrix job, and of one that calls a workflow.
         renamed = "matrix" in mapping(job.keys.get("strategy")) or "uses" in job.keys
-        if title(job) == gate.check_name and not renamed:
-            cause = f"This job is named `{title(job)}`, like the gate's check run, and can be taken for it."
-            yield job_part(job).finding("job-name", cause, "Give the job another name.", "name")
+        if job.title == gate.check_name and not renamed:
+            cause = f"This job is named `{job.title}`, like the gate's check run, and can be taken for it."
+            yield job.finding("job-name", cause, "Give the job another name.", "name")
 
 
-def event_findings(
+def _event_findings(
     gate: GateStep, others: Sequence[GateStep], default_branches: Sequence[str]
 ) -> Iterator[SetupFinding]:
     """`default_branches` are the branches that may be the default one."""
-    workflow = workflow_part(gate.jobs[0].workflow)
+    workflow = gate.jobs[0].root
     if "pull_request_target" in gate.events:
         cause = "`pull_request_target` gives a fork's pull request the secrets, so the gate refuses its code."
         fix = "Use `pull_request`, and evaluate forks with the workflow for commands."
         yield workflow.finding("pull-request-target", cause, fix, "on", "pull_request_target")
-    for event in (event for event in PULL_EVENTS if event in gate.events):
-        for kind, key, cause, fix in _filter_findings(mapping(gate.events.get(event)), default_branches):
-            yield workflow.finding(kind, cause, fix, "on", event, key)
+    for name in PULL_EVENTS:
+        if name in gate.events:
+            event = WorkflowPart(workflow.workflow, ("on", name), mapping(gate.events[name]))
+            yield from _filter_findings(event, default_branches)
     if not any("merge_group" in other.events and other.config == gate.config for other in others):
         cause = f"The gate does not run in a merge queue; {_WAITS}"
         yield workflow.finding("no-merge-group", cause, "Add `merge_group:` under `on`.", "on")
 
 
-def _filter_findings(filters: dict[str, Any], branches: Sequence[str]) -> Iterator[tuple[str, str, str, str]]:
+def _filter_findings(event: WorkflowPart, branches: Sequence[str]) -> Iterator[SetupFinding]:
+    filters = event.keys
     for key in ("paths", "paths-ignore"):
         if key in filters:
+            cause = f"`{key}` skips the workflow for some pull requests; {_WAITS}"
             fix = f"Remove `{key}`. The gate calls no model when no behaviour file changed."
-            yield "path-filter", key, f"`{key}` skips the workflow for some pull requests; {_WAITS}", fix
+            yield event.finding("path-filter", cause, fix, key)
     for key, wanted in (("branches", True), ("branches-ignore", False)):
         if key in filters and branches and all(selects(words(filters[key]), b) != wanted for b in branches):
             cause = f"`{key}` leaves out pull requests into `{branches[0]}`, the default branch."
-            yield "branch-filter", key, cause, f"Remove `{key}`."
+            yield event.finding("branch-filter", cause, f"Remove `{key}`.", key)
     types = words(filters.get("types")) or _DEFAULT_TYPES
     if missing := [kind for kind in _NEEDED_TYPES if kind not in types]:
         effect = _STALE_RESULT if missing == ["edited"] else "some commits are never evaluated."
         cause = f"The gate does not run on {names(missing)}, so {effect}"
-        yield "event-types", "types", cause, f"Under the event, set `types: [{', '.join(_NEEDED_TYPES)}]`."
+        fix = f"Under the event, set `types: [{', '.join(_NEEDED_TYPES)}]`."
+        yield event.finding("event-types", cause, fix, "types")
 
 
 def selects(patterns: Sequence[str], branch: str) -> bool:
@@ -150,9 +147,9 @@ def selects(patterns: Sequence[str], branch: str) -> bool:
     return False
 
 
-def skip_findings(gate: GateStep) -> Iterator[SetupFinding]:
+def _skip_findings(gate: GateStep) -> Iterator[SetupFinding]:
     events = [event for event in (*PULL_EVENTS, "merge_group") if event in gate.events]
-    for job in map(job_part, gate.jobs):
+    for job in gate.jobs:
         yield from _of_job(job, events)
     if "steps" in gate.step.location:
         yield from _of_step(gate.step, events)
@@ -193,9 +190,7 @@ def _may_see_pipe_fail(gate: GateStep) -> bool:
     if "pipefail" in gate.script or "PIPESTATUS" in gate.script:
         return True
     job = gate.jobs[-1]
-    defaults = (
-        mapping(outer.keys.get("defaults")).get("run") for outer in (job, workflow_part(job.workflow))
-    )
+    defaults = (mapping(owner.keys.get("defaults")).get("run") for owner in (job, job.root))
     return any("shell" in mapping(keys) for keys in (gate.step.keys, *defaults))
 
 
@@ -228,3 +223,89 @@ def _term_holds(term: str, event: str) -> bool:
     if test := _EVENT_TEST.fullmatch(term):
         return (test[2] == event) == (test[1] == "==")
     return term == "true"
+
+
+def _permission_findings(gate: GateStep) -> Iterator[SetupFinding]:
+    if not _uses_job_token(gate):
+        return
+    needed, owner = _needed_permissions(gate), _owner_of_permissions(gate)
+    missing = [permission for permission in needed if not _has(gate, permission)]
+    if missing and owner:
+        replaces = " A job's `permissions` replace the workflow's." if owner.location else ""
+        cause = f"The gate's token lacks {names(missing)}.{replaces}"
+        yield owner.finding("permission", cause, "Add what is missing here.", "permissions")
+    elif missing:
+        cause = "The job has no `permissions`, and a repository's default token may only read."
+        fix = f"Give it {names(needed)}."
+        yield gate.jobs[0].finding("permission", cause, fix)
+
+
+def posts_no_status(gate: GateStep) -> bool:
+    """That matters only where a branch requires the check's name, and not the job."""
+    return _uses_job_token(gate) and not _has(gate, "statuses: write")
+
+
+def _uses_job_token(gate: GateStep) -> bool:
+    return gate.is_action and bool(_JOB_TOKEN.search(gate.input("github-token")))
+
+
+def _owner_of_permissions(gate: GateStep) -> WorkflowPart | None:
+    return next((owner for owner in gate.owners if "permissions" in owner.keys), None)
+
+
+def _needed_permissions(gate: GateStep) -> list[str]:
+    if gate.is_shard:
+        return ["contents: read"]
+    # Accept commands are read even where no comment is written.
+    comments = gate.input("comment", "true").lower() == "true"
+    return ["contents: read", "checks: write", "pull-requests: write" if comments else "pull-requests: read"]
+
+
+def _has(gate: GateStep, permission: str) -> bool:
+    scope, needed = permission.split(": ")
+    owner = _owner_of_permissions(gate)
+    granted = owner.keys["permissions"] if owner else "read-all"
+    level = granted.removesuffix("-all") if isinstance(granted, str) else mapping(granted).get(scope)
+    return level in (needed, "write")
+
+
+def _key_findings(gate: GateStep, rules: Rules) -> Iterator[SetupFinding]:
+    if not (gate.is_action or gate.script):
+        return
+    for suite in rules.suites.values():
+        for user, choices in _needed_keys(suite.config):
+            if choices and not any(_may_be_set(gate, name) for name in choices):
+                cause = f"The {user} needs `{choices[0]}`, which this step is not given."
+                fix = f"Add `{choices[0]}: ${{{{ secrets.{choices[0]} }}}}` to the step's `env`."
+                if user == "judge" and _agent_can_judge(gate, suite.config):
+                    judge = f"`judge: {{type: {suite.config.agent.type}}}`"
+                    fix += f" Or use {judge}, which signs in as the agent does."
+                yield gate.step.finding("key", cause, fix)
+
+
+def _agent_can_judge(gate: GateStep, config: SuiteConfig) -> bool:
+    """A program can sign in with a subscription or a cloud account, which a judge with `api` cannot."""
+    agent = config.agent
+    if not agent.can_judge or not isinstance(config.judge, ModelSettings):
+        return False
+    return any(_may_be_set(gate, name) for choices in agent.needed_keys() for name in choices)
+
+
+def _needed_keys(config: SuiteConfig) -> Iterator[tuple[str, list[str]]]:
+    """Who needs a key, and the variables of which one must hold it."""
+    for user, settings in (("agent", config.agent), ("judge", config.judge)):
+        if isinstance(settings, AgentSettings):
+            yield from ((user, choices) for choices in settings.needed_keys())
+        elif settings:
+            yield from ((user, [name]) for name in settings.required_variables())
+
+
+def _may_be_set(gate: GateStep, name: str) -> bool:
+    job = gate.jobs[-1]
+    for env in (part.keys.get("env") for part in (gate.step, job, job.root)):
+        if isinstance(env, str) or mapping(env).get(name):
+            return True
+    return name in gate.script or any(
+        "GITHUB_ENV" in str(step.get("run")) or _EXPORTS_SECRETS.search(str(step.get("uses")))
+        for step in steps(job.keys)[: int(gate.step.location[-1])]
+    )

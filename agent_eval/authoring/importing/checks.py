@@ -1,15 +1,20 @@
-"""Checks and inputs that several formats need."""
+"""Checks, inputs and ids that several formats need."""
 
 import glob
+import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from agent_eval.authoring.importing.conversion import CheckData, Unsupported
-from agent_eval.authoring.importing.templates import render
+from agent_eval.authoring.importing.sources import Placed
+from agent_eval.config.cases import id_from
+from agent_eval.core.nested import map_texts
 from agent_eval.models.reading import tools_in
 
 TRIMMED = "Answers are trimmed here before any check, so white space around an answer never fails one."
+PERSONAL_DATA = "A log may hold personal data or secrets. Read the cases before you commit them."
 
 _ROLES = {"human": "user", "ai": "assistant", "developer": "system"}
 
@@ -33,25 +38,30 @@ def json_equal_to(values: Sequence[Any]) -> CheckData:
     return {"json_schema": schema, "fenced": False}
 
 
-def literally(value: Any) -> Any:
+def by_judge(texts: list[str]) -> CheckData:
+    if len(texts) == 1:
+        return {"rubric": f"The answer gives the substance of this reference: {texts[0]}"}
+    choices = "".join(f"\n- {text}" for text in texts)
+    return {"rubric": f"The answer gives the substance of one of these references:{choices}"}
+
+
+def same_calls(names: list[str]) -> CheckData:
+    return {"tool_order": names} if names else {"max_tool_calls": 0}
+
+
+def literally(args: Any) -> Any:
     """Text in a check's `args` is a glob."""
-    if isinstance(value, dict):
-        return {key: literally(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(literally, value))
-    return glob.escape(value) if isinstance(value, str) else value
+    return map_texts(glob.escape, args)
 
 
-def request_from(inputs: dict[str, Any], prompt: str | None) -> Any:
-    if prompt:
-        return render(prompt, inputs)
-    if len(inputs) == 1:
-        return conversation(*inputs.values())
-    example = " ".join(f"{{{{{name}}}}}" for name in inputs)
-    raise Unsupported(
-        f"`inputs` has {len(inputs)} keys, and a case has one input.",
-        f"Say how they form it, as in `--prompt '{example}'`." if inputs else None,
-    )
+def record_id(record: Placed, request: Any) -> str:
+    """A bare number gets the file's name, as each file counts from 1."""
+    own = record.get("id")
+    if isinstance(own, str | int) and str(own).strip():
+        return f"{Path(record.place.path).stem}-{own}" if str(own).isdecimal() else str(own)
+    if isinstance(request, str):
+        return id_from(request)
+    return id_from(json.dumps(request), request[-1]["content"] if request else None)
 
 
 def conversation(value: Any) -> str | list[dict[str, str]]:

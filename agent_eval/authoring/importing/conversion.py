@@ -1,15 +1,17 @@
 """What an import gathers: cases, what could not be carried over, and what the user should know."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent_eval.authoring.importing.sources import Place
+from agent_eval.authoring.importing.sources import Place, Placed
 from agent_eval.config.cases import Case, fingerprint
+from agent_eval.config.skill_evals import NO_NOTE
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.readers.document import Document
@@ -21,6 +23,7 @@ _KEY_ORDER = (
     *("input", "vars", "steps", "replies", "user", "max_replies"),
     *("workspace", "files", "setup", "allow", "fakes", "checks"),
 )
+_MAY_CHECK = re.compile("evaluator|scorer|metric|ideal|target|outputs", re.IGNORECASE)
 
 
 class Unsupported(Exception):
@@ -29,6 +32,13 @@ class Unsupported(Exception):
     def __init__(self, cause: str, fix: str | None = None) -> None:
         super().__init__(cause)
         self.cause, self.fix = cause, fix
+
+
+def require_valid(case: dict[str, Any], about: str = "") -> None:
+    try:
+        Document("", case).validate(Case, case, at=[()], about=about)
+    except FatalError as problem:
+        raise Unsupported(problem.cause, problem.fix) from None
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,16 @@ class Conversion:
     def note(self, text: str) -> None:
         self.notes[text] = None
 
+    def name_unread(self, record: Placed, read: Collection[str]) -> None:
+        """A key that may hold a check is a loss. Any other is named."""
+        for key, value in record.items():
+            if key in (*read, "id") or value in (None, "", [], {}):
+                continue
+            if NO_NOTE.search(key) or _MAY_CHECK.search(key):
+                self.lose(record.at(key).problem(f"`{key}` may hold a check, and is not part of the format."))
+            else:
+                self.note(f"`{key}` was not written.")
+
     @contextmanager
     def part(self, place: Place) -> Iterator[None]:
         """What is unsupported ends the block, and is noted with its place."""
@@ -75,14 +95,18 @@ class Conversion:
 
     @contextmanager
     def case(self, place: Place) -> Iterator[None]:
+        """The block calls `add`, or else its case is left out."""
         before = len(self._cases)
         with self.part(place):
             yield
         self.left_out += len(self._cases) == before
         if len(self._cases) + self.left_out > limits.CASES:
             raise place.problem(f"More than {limits.CASES:,} cases.", "Split the file.")
+        if self._characters > limits.RULES_FILE_BYTES:
+            cause = f"The cases come to more than {limits.RULES_FILE_BYTES // limits.MIB} MiB."
+            raise place.problem(cause, "Split the file.")
 
-    def add(self, place: Place, **keys: Any) -> None:
+    def add(self, **keys: Any) -> None:
         if self.choices.rubric:
             keys["checks"] = [*keys["checks"], {"rubric": self.choices.rubric}]
         case = {key: keys[key] for key in _KEY_ORDER if keys.get(key)}
@@ -92,14 +116,8 @@ class Conversion:
             )
         if "input" not in case:
             raise Unsupported("The input is empty.")
-        try:
-            Document(place.path, case).validate(Case, case, at=[()])
-        except FatalError as problem:
-            raise Unsupported(problem.cause, problem.fix) from None
+        require_valid(case)
         self._characters += len(json.dumps(case, ensure_ascii=False))
-        if self._characters > limits.RULES_FILE_BYTES:
-            cause = f"The cases come to more than {limits.RULES_FILE_BYTES // limits.MIB} MiB."
-            raise place.problem(cause, "Split the file.")
         self._cases.append(case)
 
     def cases(self) -> list[dict[str, Any]]:

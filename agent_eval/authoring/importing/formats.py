@@ -4,21 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agent_eval.authoring.importing import (
-    goldens,
-    inspect_samples,
-    langsmith,
-    logs,
-    openai_evals,
-    sessions,
-    skills,
-)
+from agent_eval.authoring.importing import datasets, logs, samples, sessions, skills
 from agent_eval.authoring.importing.conversion import Conversion, ImportOptions
 from agent_eval.authoring.importing.promptfoo import suite, table
-from agent_eval.authoring.importing.sources import TABLES, listed, read_document, read_text
+from agent_eval.authoring.importing.sources import listed, read_document, read_text
 from agent_eval.authoring.importing.writing import code_folder
 from agent_eval.config import plugin_evals, skill_evals
 from agent_eval.core.errors import FatalError
+from agent_eval.core.schema import did_you_mean
 from agent_eval.repo.local import checkout_around
 
 
@@ -26,26 +19,24 @@ class SourceFormat(NamedTuple):
     convert: Callable[[Path, Conversion], None]
     keys: tuple[str, ...]
     """A record of the format has all the keys of one of these."""
-    choices: tuple[str, ...]
+    graders: tuple[str, ...]
+    options: tuple[str, ...] = ()
+    """Those that apply beside `--rubric` and `--grader`."""
 
 
 _PROMPTFOO = ("vars assert", "vars description", "prompts tests", "prompts providers", "tests providers")
+_LANGSMITH = ("inputs outputs", "inputs dataset_id")
+_DEEPEVAL = ("input expected_output", "input expected_tools", "input expectedOutput", "input expectedTools")
 FORMATS = {
-    "promptfoo": SourceFormat(suite.convert, (*_PROMPTFOO, "defaultTest"), ("prompt", "grader")),
-    "skill-evals": SourceFormat(skills.convert, (), ("skill",)),
-    "openai-evals": SourceFormat(openai_evals.convert, ("input ideal",), ("grader",)),
-    "inspect": SourceFormat(inspect_samples.convert, ("input target",), ("grader",)),
-    "langsmith": SourceFormat(
-        langsmith.convert, ("inputs outputs", "inputs dataset_id"), ("prompt", "grader", "output_key")
-    ),
-    "deepeval": SourceFormat(
-        goldens.deepeval,
-        ("input expected_output", "input expected_tools", "input expectedOutput", "input expectedTools"),
-        ("grader",),
-    ),
-    "pydantic-evals": SourceFormat(goldens.pydantic_evals, (), ("prompt", "grader")),
-    "claude-session": SourceFormat(sessions.convert, ("parentUuid type",), ("grader", "until")),
-    "log": SourceFormat(logs.convert, (), ("grader",)),
+    "promptfoo": SourceFormat(suite.convert, (*_PROMPTFOO, "defaultTest"), ("judge",), ("prompt",)),
+    "skill-evals": SourceFormat(skills.convert, (), (), ("skill",)),
+    "openai-evals": SourceFormat(samples.openai_evals, ("input ideal",), samples.OPENAI_GRADERS),
+    "inspect": SourceFormat(samples.inspect, ("input target",), samples.INSPECT_GRADERS),
+    "langsmith": SourceFormat(datasets.langsmith, _LANGSMITH, datasets.GRADERS, ("prompt", "output_key")),
+    "deepeval": SourceFormat(datasets.deepeval, _DEEPEVAL, datasets.GRADERS),
+    "pydantic-evals": SourceFormat(datasets.pydantic_evals, (), datasets.GRADERS, ("prompt",)),
+    "claude-session": SourceFormat(sessions.convert, ("parentUuid type",), ("tools", "judge"), ("until",)),
+    "log": SourceFormat(logs.convert, (), ("tools", "judge")),
 }
 _NOT_IMPORTED = {
     "waza": ("inputs expected", "inputs graders", "tasks graders", "tasks skill", "tasks metrics"),
@@ -55,14 +46,18 @@ _IN_PLACE = "List it under `cases:` as it is."
 
 
 def convert(path: Path, name: str, choices: ImportOptions, out: Path) -> Conversion:
+    source, grader = FORMATS[name], choices.grader
+    applying = {"rubric", *source.options} | ({"grader"} if source.graders else set())
     for choice, value in vars(choices).items():
-        if value is not None and choice not in ("rubric", *FORMATS[name].choices):
+        if value is not None and choice not in applying:
             raise FatalError(f"`--{choice.replace('_', '-')}` does not apply to {name}.", fix="Leave it out.")
+    if grader and grader not in source.graders:
+        raise FatalError(f"This format has no grader `{grader}`.", fix=did_you_mean(grader, source.graders))
     folder = code_folder(out).resolve()
     here = Path.cwd() if folder.is_relative_to(Path.cwd()) else folder.parent
     root = checkout_around(folder.parent) or here
     conversion = Conversion(choices, root, folder.relative_to(root).as_posix())
-    FORMATS[name].convert(path, conversion)
+    source.convert(path, conversion)
     return conversion
 
 
@@ -71,23 +66,18 @@ def _has(record: dict[str, Any], choices: tuple[str, ...]) -> bool:
 
 
 def _refuse_plugin_evals(path: Path) -> None:
-    folder = path if path.is_dir() else path.parent
-    mains = [
-        file
-        for name in plugin_evals.MAIN_FILES
-        for file in folder.glob(f"**/{name}" if path.is_dir() else name)
-    ]
-    cases = [
-        file for file in mains if file.with_name("graders").is_dir() or "schema_version" in read_text(file)
-    ]
-    if cases and (path.is_dir() or path in mains):
+    if path.is_dir():
+        mains = [file for name in plugin_evals.MAIN_FILES for file in path.rglob(name)]
+    else:
+        mains = [path] if path.name in plugin_evals.MAIN_FILES else []
+    if any(file.with_name("graders").is_dir() or "schema_version" in read_text(file) for file in mains):
         cause = "The cases of `claude plugin eval` need no import."
         raise FatalError(cause, fix="List their folder under `cases:` as it is.", path=str(path))
 
 
 def detect(path: Path) -> str:
     _refuse_plugin_evals(path)
-    if path.suffix.lower() in TABLES or table.has_own_columns(path):
+    if table.is_table(path):
         if table.is_our_own(path):
             raise FatalError("This table needs no import.", fix=_IN_PLACE, path=str(path))
         return "promptfoo"
@@ -102,11 +92,13 @@ def detect(path: Path) -> str:
             raise FatalError("These cases need no import.", fix=_IN_PLACE, path=str(path))
         if any(isinstance(case, dict) and "inputs" in case for case in listed(record.get("cases"))):
             return "pydantic-evals"
-        for name in (name for name, keys in _NOT_IMPORTED.items() if _has(record, keys)):
-            cause = f"This is in the format of {name}, which cannot be imported."
-            raise FatalError(cause, fix="Write its prompts and checks as cases.", path=str(path))
-        for name in (name for name, known in FORMATS.items() if _has(record, known.keys)):
-            return name
+        for name, keys in _NOT_IMPORTED.items():
+            if _has(record, keys):
+                cause = f"This is in the format of {name}, which cannot be imported."
+                raise FatalError(cause, fix="Write its prompts and checks as cases.", path=str(path))
+        for name, source in FORMATS.items():
+            if _has(record, source.keys):
+                return name
     if records and all(map(suite.holds_only_tests, records)):
         return "promptfoo"
     if any(map(logs.is_log, records)):

@@ -3,21 +3,21 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from agent_eval.agents.programs.claude_code_stream import QUESTION_TOOL, SKILL_START
 from agent_eval.agents.programs.log import relative, text_of
 from agent_eval.agents.stand_ins.steps import SKILL_FOLDER
-from agent_eval.authoring.importing import datasets
+from agent_eval.authoring.importing import checks
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
-from agent_eval.authoring.importing.sources import Placed
+from agent_eval.authoring.importing.sources import Placed, read_records
 from agent_eval.config.cases import id_from
 from agent_eval.core.errors import FatalError
-from agent_eval.models.conversation import Json, Text, ToolRequest, ToolResult, objects
+from agent_eval.core.nested import map_texts
+from agent_eval.models.conversation import Json, Text, ToolRequest, ToolResult
 from agent_eval.models.reading import items
-
-GRADERS = ("tools", "judge")
 
 _COMMAND = re.compile(
     r"<command-message>.*?<command-name>/?(.+?)</command-name>(?:\s*<command-args>(.*)</)?", re.S
@@ -34,7 +34,7 @@ Entry = Json | str
 
 
 def convert(path: Path, conversion: Conversion) -> None:
-    grader, records = datasets.chosen_grader(conversion, GRADERS), datasets.records(path)
+    records = read_records(path)
     entries = list(_entries(records, conversion))
     if not entries or not isinstance(opening := entries[0], str):
         raise FatalError("The log does not start with a message of the user.", path=str(path))
@@ -48,13 +48,12 @@ def convert(path: Path, conversion: Conversion) -> None:
             raise Unsupported("The session ends with that step.", "Give `--until` an earlier one.")
         tools = {step.get("tool") for step in steps}
         conversion.add(
-            records[0].place,
             id=id_from(json.dumps([opening, steps]), opening),
             input=opening,
             steps=steps,
             replies=replies,
             allow=[name for name in _EDITING if name in tools],
-            checks=_checks(entries[end:], grader, conversion),
+            checks=_checks(entries[end:], conversion),
         )
         conversion.note(
             "The steps really run, in each trial's own folder. Delete those that the case does not need. "
@@ -62,7 +61,7 @@ def convert(path: Path, conversion: Conversion) -> None:
         )
         if tools & {"Agent", "Task"}:
             conversion.note("A step starts a subagent, whose model calls are paid for.")
-    conversion.note("A log may hold personal data or secrets. Read the cases before you commit them.")
+    conversion.note(checks.PERSONAL_DATA)
 
 
 def _main_line(records: Sequence[Placed]) -> list[Placed]:
@@ -90,7 +89,7 @@ def _entries(records: Sequence[Placed], conversion: Conversion) -> Iterator[Entr
         if isinstance(item, ToolResult)
     }
     said: list[str] = []
-    skill_folder, last = "", ""
+    skill_folder, has_begun = "", False
     root = next((str(each["cwd"]) for each in records if each.get("cwd")), "")
     for record in _main_line(records):
         message = record.mapping("message")
@@ -101,9 +100,10 @@ def _entries(records: Sequence[Placed], conversion: Conversion) -> Iterator[Entr
         content = list(items(message, "user"))
         if words := _said_by_user(content):
             # Where the user interrupted, the model had not ended its turn.
-            yield from [{"say": "\n\n".join(said) or "Stopped."}] if last else []
+            if has_begun:
+                yield {"say": "\n\n".join(said) or "Stopped."}
             yield words
-            said, last = [], words
+            said, has_begun = [], True
         for item in content:
             if isinstance(item, Text) and item.role == "assistant":
                 said.append(item.text)
@@ -113,20 +113,19 @@ def _entries(records: Sequence[Placed], conversion: Conversion) -> Iterator[Entr
                 if not result or (result.is_error and not result.text.startswith("Exit code")):
                     conversion.note("Calls that were denied or failed in the session are no steps.")
                     continue
-                args = json.dumps(item.args or {})
-                if skill_folder:
-                    args = args.replace(json.dumps(skill_folder)[1:-1] + "/", SKILL_FOLDER + "/")
-                yield {
-                    "tool": item.name,
-                    "args": relative(json.loads(args), root) if root else json.loads(args),
-                }
-                if item.name == QUESTION_TOOL:
-                    for outcome in objects([logged.get("toolUseResult")]):
-                        yield from (
-                            str(a) for each in objects([outcome.get("answers")]) for a in each.values()
-                        )
+                yield {"tool": item.name, "args": _portable(item.args or {}, root, skill_folder)}
+                match logged.get("toolUseResult"):
+                    case {"answers": dict(answers)} if item.name == QUESTION_TOOL:
+                        yield from map(str, answers.values())
     if said:
         yield {"say": "\n\n".join(said)}
+
+
+def _portable(args: Json, root: str, skill_folder: str) -> Any:
+    """Without the folders of the machine that the session ran on."""
+    if skill_folder:
+        args = map_texts(lambda text: text.replace(f"{skill_folder}/", f"{SKILL_FOLDER}/"), args)
+    return relative(args, root) if root else args
 
 
 def _said_by_user(content: Sequence[Any]) -> str:
@@ -137,19 +136,13 @@ def _said_by_user(content: Sequence[Any]) -> str:
 
 def _end(entries: Sequence[Entry], until: str | None, path: Path) -> int:
     """The index after the last step."""
-    steps = [(index, _shown(entry)) for index, entry in enumerate(entries) if isinstance(entry, dict)]
-    numbered = list(enumerate(steps, 1))
-    fitting = [
-        (number, step)
-        for number, step in numbered
-        if until and (str(number) == until if until.isdecimal() else until in step[1])
-    ]
+    places = [index for index, entry in enumerate(entries) if isinstance(entry, dict)]
+    steps = dict(enumerate((_shown(entry) for entry in entries if isinstance(entry, dict)), 1))
+    fitting = [n for n in steps if until and (str(n) == until if until.isdecimal() else until in steps[n])]
     if len(fitting) == 1:
-        return fitting[0][1][0] + 1
+        return places[fitting[0] - 1] + 1
     cause = "Several steps fit `--until`." if fitting else "No step fits `--until`."
-    listed = "".join(
-        f"\n{number:4} {text[:100]}" for number, (_, text) in (fitting or numbered)[-_MOST_LISTED:]
-    )
+    listed = "".join(f"\n{n:4} {steps[n][:100]}" for n in (fitting or list(steps))[-_MOST_LISTED:])
     raise FatalError(
         f"{cause if until else 'A session needs `--until`, which names the last step.'}{listed}\n",
         fix="Give `--until` a step's number, or text that only that step has.",
@@ -162,13 +155,10 @@ def _shown(step: Json) -> str:
     return " ".join(" ".join(map(str, values)).split())
 
 
-def _checks(rest: Sequence[Entry], grader: str | None, conversion: Conversion) -> list[CheckData]:
+def _checks(rest: Sequence[Entry], conversion: Conversion) -> list[CheckData]:
     """From what the model did next, until the user spoke again."""
-    turn: list[Json] = []
-    for entry in rest:
-        if isinstance(entry, str):
-            break
-        turn.append(entry)
+    turn: list[Any] = list(takewhile(lambda entry: isinstance(entry, dict), rest))
+    grader = conversion.choices.grader
     if conversion.choices.rubric and not grader:
         return []
     names = [step["tool"] for step in turn if "tool" in step]
@@ -176,7 +166,7 @@ def _checks(rest: Sequence[Entry], grader: str | None, conversion: Conversion) -
         conversion.note(
             "The check demands the calls that followed in the session. Change it if they were wrong."
         )
-        return [{"tool_order": names}] if names else [{"max_tool_calls": 0}]
+        return [checks.same_calls(names)]
     if not turn or "say" not in turn[-1]:
         raise Unsupported("No answer follows that step, so there is no reference.", "Use `--rubric`.")
-    return [datasets.by_judge([turn[-1]["say"]])]
+    return [checks.by_judge([turn[-1]["say"]])]

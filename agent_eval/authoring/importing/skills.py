@@ -21,9 +21,8 @@ def convert(path: Path, conversion: Conversion) -> None:
     root = next((folder for folder in folders if (folder / SKILL_FILE).is_file()), None)
     name = conversion.choices.skill or (_name(root) if root else skill_evals.named_skill(document.data))
     if not name and any(isinstance(entry, dict) and "should_trigger" in entry for entry in found[1]):
-        raise FatalError(
-            "Nothing says which skill is to trigger.", fix="Name it with `--skill`.", path=str(path)
-        )
+        cause = "Nothing says which skill is to trigger."
+        raise FatalError(cause, fix="Name it with `--skill`.", path=str(path))
     roots = [root or folders[0].parent, folders[0]]
     skill = skill_evals.SkillPlace(
         name, lambda named: _fixtures(roots, named), lambda named: _folder(roots, named, conversion.root)
@@ -31,10 +30,9 @@ def convert(path: Path, conversion: Conversion) -> None:
     ours = skill_evals.skill_cases(document, skill, conversion.lose)
     conversion.left_out += len(found[1]) - len(ours.data)
     for index, case in enumerate(ours.data):
-        place = Place(str(path), ours.line((index,)))
-        with conversion.case(place):
+        with conversion.case(Place(str(path), ours.line((index,)))):
             typed = {key: with_json_literals(case.get(key)) for key in ("critical", "trials", "fakes")}
-            conversion.add(place, **case | typed)
+            conversion.add(**case | typed)
     if unread := skill_evals.note_keys(found[1]):
         conversion.note(f"These keys were not written: {names(unread, _MOST_NAMED)}.")
     conversion.note("`cases:` can also read this file where it is, with no copy to keep up to date.")

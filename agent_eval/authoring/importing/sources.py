@@ -13,8 +13,6 @@ from agent_eval.repo.readers.file_text import decoded, within_limit
 from agent_eval.repo.readers.json_reader import read_json, read_jsonl
 from agent_eval.repo.readers.yaml_reader import read_yaml
 
-TABLES = (".csv", ".tsv")
-
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,300}|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]{1,99}(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
@@ -65,15 +63,24 @@ def read_document(path: Path) -> Document:
     name, text, suffix = str(path), read_text(path), path.suffix.lower()
     if suffix in (".yml", ".yaml") or not text.lstrip().startswith(("{", "[")):
         return {".json": read_json, ".jsonl": read_jsonl}.get(suffix, read_yaml)(name, text)
+    named, other = (read_jsonl, read_json) if suffix in (".jsonl", ".ndjson") else (read_json, read_jsonl)
     try:
-        return (read_jsonl if suffix in (".jsonl", ".ndjson") else read_json)(name, text)
+        return named(name, text)
     except FatalError as problem:
-        if not problem.cause.startswith("Not valid JSON"):
-            raise
-        # Exports often carry the other one's extension.
-        with suppress(FatalError):
-            return (read_json if suffix in (".jsonl", ".ndjson") else read_jsonl)(name, text)
+        if problem.cause.startswith("Not valid JSON"):
+            # Exports often carry the other one's extension.
+            with suppress(FatalError):
+                return other(name, text)
         raise
+
+
+def read_records(path: Path) -> list[Placed]:
+    document = read_document(path)
+    found = listed(typed(document))
+    for index, record in enumerate(found):
+        if not isinstance(record, Placed):
+            raise Place(str(path), document.line((index,))).problem("Each record must be a JSON object.")
+    return found
 
 
 def typed(document: Document) -> Any:

@@ -12,6 +12,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from agent_eval.authoring.importing.conversion import Unsupported
 from agent_eval.core import limits
+from agent_eval.core.nested import map_texts
 from agent_eval.core.schema import did_you_mean
 
 _SHARED_SYNTAX = (
@@ -46,8 +47,8 @@ def render(template: str, variables: Mapping[str, Any], optional: Collection[str
     """A variable that is neither set nor `optional` is taken for a mistake."""
     if "{" not in template:
         return template
-    compiled, _, printed = _compiled(template)
-    for name in sorted(variables_in(template) - variables.keys()):
+    compiled, used, printed = _compiled(template)
+    for name in sorted(used - variables.keys()):
         if name in _FROM_THE_RUN:
             raise Unsupported(f"The template uses `{name}`, which is only known while the tests run.")
         if name in printed and name not in optional:
@@ -62,6 +63,10 @@ def render(template: str, variables: Mapping[str, Any], optional: Collection[str
     except (TemplateError, TypeError, ValueError, RecursionError) as error:
         raise Unsupported(f"The template cannot be filled in: {error}.") from None
     return "".join(parts)
+
+
+def render_all(value: Any, variables: Mapping[str, Any], optional: Collection[str]) -> Any:
+    return map_texts(lambda text: render(text, variables, optional), value)
 
 
 class _Array(list[Any]):
@@ -122,9 +127,9 @@ def _looped(value: Any) -> Any:
 
 class _Nunjucks(SandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        return (
-            super().getattr(obj, attribute) if isinstance(obj, LoopContext) else self.getitem(obj, attribute)
-        )
+        if isinstance(obj, LoopContext):
+            return super().getattr(obj, attribute)
+        return self.getitem(obj, attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         if isinstance(obj, dict):

@@ -7,9 +7,11 @@ from typing import Any
 
 import yaml
 
+from agent_eval.authoring.new_files import write_all
 from agent_eval.checks.json_answer import equal
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
+from agent_eval.core.nested import map_texts
 from agent_eval.core.schema import Unquoted, with_json_literals
 from agent_eval.repo.readers.yaml_reader import read_yaml
 
@@ -21,13 +23,10 @@ class _Quoted(str):
     pass
 
 
-def _with_line_ends(value: Any) -> Any:
+def _with_line_ends(case: dict[str, Any]) -> dict[str, Any]:
     """A check drops the last line break of a block, so text that needs it goes in quotes."""
-    if isinstance(value, dict):
-        return {key: _with_line_ends(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_line_ends(item) for item in value]
-    return _Quoted(value) if isinstance(value, str) and value.endswith("\n") else value
+    checks = map_texts(lambda text: _Quoted(text) if text.endswith("\n") else text, case["checks"])
+    return case | {"checks": checks}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -64,10 +63,9 @@ def printable(text: str) -> str:
 
 def as_yaml(cases: Sequence[dict[str, Any]], comments: Iterable[str] = ()) -> str:
     header = "".join(f"# {printable(comment)}\n" for comment in comments)
-    exact = ({key: _with_line_ends(v) if key == "checks" else v for key, v in case.items()} for case in cases)
     blocks = (
         yaml.dump([case], Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=limits.RULES_FILE_BYTES)
-        for case in exact
+        for case in map(_with_line_ends, cases)
     )
     return "\n".join([header, *blocks]).lstrip("\n")
 
@@ -77,10 +75,7 @@ def code_folder(path: Path) -> Path:
 
 
 def write_new(
-    path: Path,
-    cases: Sequence[dict[str, Any]],
-    comments: Iterable[str],
-    code: Mapping[str, bytes] | None = None,
+    path: Path, cases: Sequence[dict[str, Any]], comments: Iterable[str], code: Mapping[str, bytes]
 ) -> None:
     folder = code_folder(path)
     if code and (folder.exists() or folder.is_symlink()):
@@ -94,15 +89,5 @@ def write_new(
         if not equal(case, read):
             cause = f"Case `{case['id']}` holds a key or a number that a case file cannot."
             raise FatalError(cause, fix="Take it out of the source, and write it by hand.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for name, source in (code or {}).items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(source)
-        with path.open("xb") as file:
-            file.write(content)
-    except OSError as error:
-        cause = f"The file could not be written: {error.strerror}."
-        raise FatalError(
-            cause, fix="Name a new file in a folder that you may write to.", path=str(path)
-        ) from None
+    files = {str(folder / name): source for name, source in code.items()} | {str(path): content}
+    write_all(Path(), files, "Name a new file in a folder that you may write to.")

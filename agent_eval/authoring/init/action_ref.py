@@ -63,10 +63,8 @@ def installed_from() -> ActionRef:
             if "dir_info" not in record or not (clone.folder / ".git").exists():
                 return PLACEHOLDER
             # A runner can fetch only a commit that was pushed.
-            url, commit = (
-                clone.text("remote", "get-url", "origin"),
-                clone.text("merge-base", "HEAD", "origin/HEAD"),
-            )
+            commit = clone.text("merge-base", "HEAD", "origin/HEAD")
+            url = clone.text("remote", "get-url", "origin")
         if found := _ON_GITHUB.fullmatch(url):
             return parse_action_ref(f"{found[1]}@{commit}")
     return PLACEHOLDER

@@ -1,5 +1,6 @@
 """The cases of a first set-up: those that the repository has, and a starter."""
 
+import glob
 import posixpath
 import re
 from collections import Counter
@@ -57,10 +58,8 @@ class ExistingCases:
         return [case for cases in self.files.values() for case in cases]
 
     def patterns(self, tree: Tree) -> list[str]:
-        left_out = [
-            name for name in tree.names if name.endswith(".json") and tree.file(name) not in self.files
-        ]
-        return shortened(map(for_file, self.files), left_out)
+        others = [name for name in tree.names if name.endswith(".json") and tree.file(name) not in self.files]
+        return shortened(map(for_file, self.files), others)
 
     def add(self, tree: Tree, path: str) -> None:
         try:
@@ -82,15 +81,15 @@ def skill_evals(scan: RepositoryScan, kind: str) -> ExistingCases:
     for path in tree.entries:
         if not path.endswith(".json") or path in tree.links or _INPUTS.search(path):
             continue
-        text = tree.text(path) or ""
-        if not _EVAL_KEY.search(text) and not path.endswith("/evals/evals.json"):
+        text, has_usual_name = tree.text(path) or "", path.endswith("/evals/evals.json")
+        if not has_usual_name and not _EVAL_KEY.search(text):
             continue
         try:
             data = read_json(path, text).data
         except FatalError as problem:
             found.unreadable[path] = problem
             continue
-        if not evals_format.entries(data) and not path.endswith("/evals/evals.json"):
+        if not has_usual_name and not evals_format.entries(data):
             continue
         named = evals_format.named_skill(data)
         owner = evals_format.owning_skill(tree, path, named)
@@ -122,10 +121,8 @@ def starter_skill(
             return True
         frontmatter, _ = split_skill(tree.text(skill.path) or "")
         hidden = frontmatter.get("user-invocable") == "false" or "paths" in frontmatter
-        named = frontmatter.get("name") == posixpath.basename(skill.folder) and _PLAIN_NAME.fullmatch(
-            skill.name
-        )
-        return bool(named and skill.description) and not hidden
+        as_its_folder = frontmatter.get("name") == posixpath.basename(skill.folder)
+        return bool(as_its_folder and _PLAIN_NAME.fullmatch(skill.name) and skill.description) and not hidden
 
     def risk(skill: Skill) -> tuple[bool, bool, int]:
         text = tree.text(skill.path) or ""
@@ -148,5 +145,5 @@ def starter_case(scan: RepositoryScan, kind: str, skill: Skill | None) -> dict[s
         "id": STARTER_ID,
         "skill": skill.name,
         "input": f"{loading} {_ONLY_READ}",
-        "checks": [{"skill_used": re.sub(r"[*?[]", r"[\g<0>]", skill.name)}],
+        "checks": [{"skill_used": glob.escape(skill.name)}],
     }

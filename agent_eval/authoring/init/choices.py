@@ -6,22 +6,22 @@ from typing import Any
 from pydantic import ValidationError
 from rich.prompt import Confirm, Prompt
 
-from agent_eval.agents.registry import FACTS
+from agent_eval.agents.registry import AGENTS, FACTS
+from agent_eval.agents.trying import Seen, try_agent
 from agent_eval.authoring.init.action_ref import ActionRef, parse_action_ref
 from agent_eval.authoring.init.cases import skill_evals
 from agent_eval.authoring.init.own_agent import NO_RUN, OwnAgent
 from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, TYPES, RepositoryScan
+from agent_eval.config.settings import SuiteConfig
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import count, name
 from agent_eval.models import defaults
 from agent_eval.models.settings import ModelSettings
+from agent_eval.repo.manifests import is_manifest
 from agent_eval.report.console import print_lines, sentence
+from agent_eval.runtime.session import Session
 
-_MODELS = {
-    "anthropic": defaults.ANTHROPIC,
-    "openai-responses": defaults.OPENAI,
-    "gemini": defaults.GEMINI,
-}
+_MODELS = {"anthropic": defaults.ANTHROPIC, "openai-responses": defaults.OPENAI, "gemini": defaults.GEMINI}
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,23 @@ class AgentChoice:
             return {"type": self.type, "model": _MODELS[self._usual_api]}
         # A program takes aliases such as `opus`, which the API does not know.
         return self._api(_MODELS[self._usual_api] if program and not self.base_url else self.model_name)
+
+    def tried(self, scan: RepositoryScan, session: Session) -> tuple["AgentChoice", Seen]:
+        """Tries the guess at a team's own agent, and corrects it by what was seen."""
+        own = self.own
+        assert own
+        written = self.agent(scan)
+        settings = AGENTS[written["type"]].model_validate(written)
+        seen = try_agent(settings, scan.tree, SuiteConfig.model_fields["timeout_s"].default, session)
+        if own.service and seen.answer_path:
+            own = own._replace(service=own.service | {"answer": seen.answer_path})
+            seen = replace(seen, error=None, answer=seen.at_answer_path)
+        folders = tuple(source for source in own.sources if source.endswith("/"))
+        read = [path for path in seen.files if not (path.startswith(folders) or is_manifest(path))]
+        # `--base-url` names one server.
+        apis = seen.providers[: 1 if self.base_url else None] or own.apis
+        own = own._replace(apis=apis, sources=list(dict.fromkeys([*own.sources, *read])))
+        return replace(self, own=own), seen
 
     def _api(self, model: str) -> dict[str, Any]:
         api = self._usual_api

@@ -1,9 +1,7 @@
 """Says what was written, and what is left to do."""
 
 import json
-from collections.abc import Iterator
-
-from rich.text import Text
+from collections.abc import Iterable, Iterator
 
 from agent_eval.agents.registry import FACTS
 from agent_eval.agents.trying import Problem
@@ -24,20 +22,25 @@ _EXAMPLES = 3
 
 
 def show(setup: Setup, rules: Rules) -> None:
-    steps = (Text(f"{number}. ") + sentence(step) for number, step in enumerate(_steps(setup, rules), 1))
-    written = titled(f"Wrote, in {setup.original.git.folder}", map(plain, sorted(setup.files)))
-    facts = titled("Set-up", map(sentence, _facts(setup, rules)))
-    evals = titled("Existing evals", map(sentence, _skill_evals(setup, rules)))
-    seen = titled("Tried against a scripted model", map(sentence, _seen(setup, rules)))
-    print_lines([*written[1:], *facts, *seen, *evals, *titled("Next", steps)])
+    problems = list(setup.seen.problems(rules.suites[None].config.agent)) if setup.seen else []
+    seen = [*setup.seen.facts()] if setup.seen else []
+    seen += [line for problem in problems for line in problem.cause.split("\n")]
+    sections: dict[str, Iterable[str]] = {
+        "Set-up": _facts(setup, rules),
+        "Tried against a scripted model": seen,
+        "Existing evals": _skill_evals(setup, rules),
+        "Next": (f"{number}. {step}" for number, step in enumerate(_steps(setup, rules, problems), 1)),
+    }
+    print_lines(titled(f"Wrote, in {setup.original.git.folder}", map(plain, sorted(setup.files)))[1:])
+    for title, sentences in sections.items():
+        print_lines(titled(title, map(sentence, sentences)))
 
 
 def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
     if not setup.agent:
         yield f"`{DEFAULT_CONFIG}` was there, and is unchanged."
         return
-    config, kind = rules.suites[None].config, setup.agent.type
-    own = setup.agent.own
+    config, kind, own = rules.suites[None].config, setup.agent.type, setup.own
     which = f"your own code in {name(own.entry)}" if own else f"`{kind}`, on {name(setup.agent.model_name)}"
     yield f"The agent is {which}. Watched: {names(config.paths, 4)}."
     if own:
@@ -76,32 +79,16 @@ def _facts(setup: Setup, rules: Rules) -> Iterator[str]:
 def _other_programs(scan: RepositoryScan, kind: str) -> Iterator[str]:
     """Offers a suite for each that has files which the chosen program does not read."""
     read = {scan.tree.file(path) for path in scan.read_by(kind)}
-    unread = {
-        each: [p for p in scan.meant_for(each) if scan.tree.file(p) not in read] for each in scan.programs
-    }
-    if others := {each: paths for each, paths in unread.items() if paths}:
-        suites: dict[str, dict[str, object]] = {kind: {}}
-        suites |= {
-            each: {"agent": {"type": each}, "paths": list(dict.fromkeys(map(pattern_for, paths)))}
-            for each, paths in others.items()
-        }
+    suites: dict[str, dict[str, object]] = {}
+    for other in scan.programs:
+        if unread := [path for path in scan.meant_for(other) if scan.tree.file(path) not in read]:
+            suites[other] = {"agent": {"type": other}, "paths": list(dict.fromkeys(map(pattern_for, unread)))}
+    if suites:
         yield (
-            f"There are also files for {' and '.join(FACTS[each].title for each in others)}. "
+            f"There are also files for {' and '.join(FACTS[each].title for each in suites)}. "
             f"To run the cases there too, take those out of `untested`, and add "
-            f"`suites: {json.dumps(suites)}`"
+            f"`suites: {json.dumps({kind: {}} | suites)}`"
         )
-
-
-def _seen(setup: Setup, rules: Rules) -> Iterator[str]:
-    yield from setup.seen.facts() if setup.seen else ()
-    for problem in _problems(setup, rules):
-        yield from problem.cause.split("\n")
-
-
-def _problems(setup: Setup, rules: Rules) -> list[Problem]:
-    if not setup.seen:
-        return []
-    return list(setup.seen.problems(rules.suites[None].config.agent))
 
 
 def _skill_evals(setup: Setup, rules: Rules) -> Iterator[str]:
@@ -124,8 +111,8 @@ def _skill_evals(setup: Setup, rules: Rules) -> Iterator[str]:
         yield f"Not used: {names(setup.other_evals)}. `agent-eval import` converts several formats."
 
 
-def _steps(setup: Setup, rules: Rules) -> Iterator[str]:
-    action, keys = setup.action, key_names(rules)
+def _steps(setup: Setup, rules: Rules, problems: list[Problem]) -> Iterator[str]:
+    action, own, keys = setup.action, setup.own, key_names(rules)
     if setup.workflow and not action.is_known:
         yield (
             f"`{action}` in the new workflows is a placeholder, and cannot run. "
@@ -133,10 +120,8 @@ def _steps(setup: Setup, rules: Rules) -> Iterator[str]:
         )
     elif setup.workflow and not action.is_pinned:
         yield f"In the new workflows, pin the action: replace `@{action.ref}` with a full commit SHA."
-    own = setup.agent.own if setup.agent else None
     if own and own.run == NO_RUN:
         yield f"In `{DEFAULT_CONFIG}`, write a `run` that reads the input on stdin and prints the answer."
-    problems = _problems(setup, rules)
     yield from (f"In `{DEFAULT_CONFIG}`: {problem.fix}" for problem in problems)
     if own and (problems or not setup.seen):
         yield f"`agent` in `{DEFAULT_CONFIG}` is a guess. Try it, with no key: `agent-eval doctor --try`"

@@ -1,14 +1,20 @@
 """Recognises a repository that ships its own agent, and guesses how to start it."""
 
-import posixpath
 import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
+from posixpath import dirname
 from typing import Any, NamedTuple
 
-from agent_eval.authoring.init.frameworks import Framework, find_framework
-from agent_eval.authoring.init.toolchain import Folder, Step, node_toolchain, python_toolchain
+from agent_eval.authoring.init.toolchain import (
+    Folder,
+    Framework,
+    Step,
+    find_framework,
+    node_toolchain,
+    python_toolchain,
+)
 from agent_eval.repo.agent_files import AgentFiles, is_sample
 from agent_eval.repo.commands import is_test_code
 from agent_eval.repo.tree import Tree
@@ -73,9 +79,8 @@ def find_own_agent(tree: Tree, *, needs_manifest: bool = True) -> OwnAgent | Non
         is_node = path.endswith(_NODE_SOURCE)
         sdks = (_NODE_SDK if is_node else _PYTHON_SDK).findall(tree.text(path) or "")
         manifests = ("package.json",) if is_node else _PYTHON_MANIFESTS
-        roots = (
-            f for f in PurePosixPath(path).parents if any(tree.file(f"{f}/{name}") for name in manifests)
-        )
+        folders = PurePosixPath(path).parents
+        roots = (folder for folder in folders if any(tree.file(f"{folder}/{name}") for name in manifests))
         if sdks and (root := next(roots, None if needs_manifest else ".")):
             projects.setdefault((str(root), is_node), {})[path] = sdks
     if not projects:
@@ -119,7 +124,7 @@ class _Project:
         service = self._service(entry)
         has_start = bool(service) or "__main__" in entry + self._text(entry) or bool(self._scripts(entry))
         marks = [*self._code, *["langgraph.json"] * (not self._is_node)]
-        known = find_framework(marks, self._text, has_start=has_start) or Framework(entry)
+        known = find_framework(folder, marks, has_start=has_start) or Framework(entry)
         if known.program:
             entry, service = known.file, None
         tools = node_toolchain(folder) if self._is_node else python_toolchain(folder, known.package)
@@ -158,13 +163,12 @@ class _Project:
         module = entry.removeprefix("src/").removesuffix(".py").removesuffix("/__main__").replace("/", ".")
         is_module = "/" in entry and (self._folder.is_python_package or not entry.startswith("src/"))
         # Only a script that is run by its path finds the modules beside it.
-        beside = (PurePosixPath(path).stem for path in self._code if _folder(path) == _folder(entry))
+        beside = (PurePosixPath(path).stem for path in self._code if dirname(path) == dirname(entry))
         is_module = is_module and not any(self._imports(entry, name) for name in beside if name != "agents")
         if app := _PYTHON_APP.search(self._text(entry)):
             return _serving(entry, module if is_module else None, app[1], is_flask=app[2] == "Flask")
-        return shlex.join(
-            self._scripts(entry)[:1] or (["python", "-m", module] if is_module else ["python", entry])
-        )
+        python = ["python", "-m", module] if is_module else ["python", entry]
+        return shlex.join(self._scripts(entry)[:1] or python)
 
     def _node_program(self, entry: str) -> str:
         folder = self._folder
@@ -205,12 +209,8 @@ def _serving(entry: str, module: str | None, app: str, *, is_flask: bool) -> str
         words = ["flask", "--app", f"{module or entry}:{app}", "run"]
     else:
         words = ["uvicorn", f"{module or PurePosixPath(entry).stem}:{app}"]
-        words += ["--app-dir", _folder(entry)] if not module and _folder(entry) else []
+        words += ["--app-dir", dirname(entry)] if not module and dirname(entry) else []
     return f"{shlex.join(words)} --port $PORT"
-
-
-def _folder(path: str) -> str:
-    return posixpath.dirname(path)
 
 
 def _top(path: str) -> str:

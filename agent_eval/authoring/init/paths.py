@@ -96,6 +96,12 @@ def untested_paths(
     reached |= {tree.file(name) for skill in tested for name in tree.walk(skill.folder) if skill.folder}
     reached |= {change.path for change in changes if agent.is_own_code and change.matches}
     needing = [change for change in changes if change.path not in reached and _needs_a_case(tree, change)]
+    # A plugin that no case tests is listed whole, so that what it gains later is untested too.
+    with_cases = {folder for skill in (*tested, starter) if skill for folder in _folders(skill.path)}
+    return _listing(tree, needing, {plugin.folder for plugin in plugins} - with_cases)
+
+
+def _listing(tree: Tree, needing: list[Change], whole_plugins: set[str]) -> list[str]:
     listed_files = {change.path for change in needing}
     listed_files |= {path for path in tree.links if _is_in_skill(tree, path)}
     others = [path for path in tree.entries if path not in listed_files]
@@ -106,11 +112,8 @@ def untested_paths(
     catalogue = AgentFiles(tree)
     one_by_one: set[str] = set()
     foreign: set[str] = set()
-    # A plugin that no case tests is listed whole, so that what it gains later is untested too.
-    with_cases = {folder for skill in (*tested, starter) if skill for folder in _folders(skill.path)}
-    bare = {plugin.folder for plugin in plugins} - with_cases
     for change in needing:
-        if plugin := next((folder for folder in _folders(change.path) if folder in bare), None):
+        if plugin := next((folder for folder in _folders(change.path) if folder in whole_plugins), None):
             one_by_one.add(for_folder(plugin))
             continue
         in_skill = _is_in_skill(tree, change.path)
@@ -148,9 +151,8 @@ def loaded_at_start(
     of_plugins = (name for plugin in plugins for name in (*plugin.at_start(), plugin.at(".mcp.json")))
     names += filter(tree.file, of_plugins)
     yield from names
-    yield from SideFiles(tree).followed(
-        n for n in names if FACTS[kind].follows_imports or not n.endswith(".md")
-    )
+    followed = (name for name in names if FACTS[kind].follows_imports or not name.endswith(".md"))
+    yield from SideFiles(tree).followed(followed)
 
 
 def for_file(path: str) -> str:
@@ -172,15 +174,10 @@ def shortened(patterns: Iterable[str], never: Collection[str] = ()) -> list[str]
             if depth < len(parts) - (2 if parts[-1] == "**" else 1) and "*" not in parts:
                 parts[depth] = "*"
             groups["/".join(parts)].append(pattern)
-        result = [
-            pattern
-            for joint, alike in groups.items()
-            for pattern in (
-                [joint]
-                if len(alike) >= _FEWEST_ALIKE and not any(map(Pattern(joint).matches, never))
-                else alike
-            )
-        ]
+        result = []
+        for joint, alike in groups.items():
+            is_safe = len(alike) >= _FEWEST_ALIKE and not any(map(Pattern(joint).matches, never))
+            result += [joint] if is_safe else alike
     return result
 
 

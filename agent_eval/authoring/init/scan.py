@@ -67,11 +67,8 @@ class RepositoryScan:
 
     def meant_for(self, kind: str) -> list[str]:
         others = [each for each in PROGRAMS if FACTS[kind].reads_others_files and each != kind]
-        return [
-            name
-            for name in self.read_by(kind)
-            if not any(PROGRAMS[each].reads(name, self.tree) for each in others)
-        ]
+        shared = {name for other in others for name in self.read_by(other)}
+        return [name for name in self.read_by(kind) if name not in shared]
 
     def own_keys(self, kind: str) -> dict[str, list[str]]:
         """The keys of `agent` that tell it of files which it would not find by itself."""
@@ -175,11 +172,8 @@ class RepositoryScan:
 
     def _texts_in(self, folder: str) -> list[str]:
         texts = (name for name in self.tree.walk(folder) if name.endswith((".md", ".mdc", ".txt")))
-        return [
-            name
-            for name in texts
-            if self.tree.file(name) and name.isprintable() and PurePosixPath(name).stem.upper() != "README"
-        ]
+        files = filter(self.tree.file, texts)
+        return [name for name in files if name.isprintable() and PurePosixPath(name).stem.upper() != "README"]
 
 
 def _is_sample_skill(skill: Skill) -> bool:

@@ -1,15 +1,13 @@
 """Prepares the files that a repository lacks in memory, then writes all of them or none."""
 
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.registry import FACTS
 from agent_eval.agents.trying import Seen
-from agent_eval.authoring.doctor.access_checks import usual_keys
 from agent_eval.authoring.doctor.gate_steps import Workflows
 from agent_eval.authoring.init import templates
 from agent_eval.authoring.init.action_ref import ActionRef
@@ -21,9 +19,10 @@ from agent_eval.authoring.init.cases import (
     starter_skill,
 )
 from agent_eval.authoring.init.choices import AgentChoice
-from agent_eval.authoring.init.own_agent import NO_RUN
+from agent_eval.authoring.init.own_agent import NO_RUN, OwnAgent
 from agent_eval.authoring.init.paths import source_paths, untested_paths, watched_paths
 from agent_eval.authoring.init.scan import OWN_INSTRUCTIONS, RepositoryScan
+from agent_eval.authoring.new_files import write_all
 from agent_eval.config.loading import Rules, RulesLoader
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import DEFAULT_CONFIG
@@ -32,7 +31,6 @@ from agent_eval.repo.local import default_branches
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import Skill
 from agent_eval.repo.tree import Entry, Tree
-from agent_eval.runtime.signals import uninterrupted
 
 PROBES = 3
 _WORKFLOWS = (".github/workflows/agent-eval.yml", ".github/workflows/agent-eval-gate.yml")
@@ -40,6 +38,7 @@ _OTHER_WORKFLOWS = {
     "keep_cache.yml": ".github/workflows/agent-eval-keep-cache.yml",
     "commands.yml": ".github/workflows/agent-eval-commands.yml",
 }
+_TRY_AGAIN = "Fix that, and run `agent-eval init` again."
 _CASE_FOLDERS = ("evals", "agent-evals")
 
 
@@ -62,6 +61,10 @@ class Setup:
     other_evals: list[str] = field(default_factory=list)
 
     @property
+    def own(self) -> OwnAgent | None:
+        return self.agent.own if self.agent else None
+
+    @property
     def tree(self) -> Tree:
         """The repository as it would be."""
         return self.original.changed({path: Entry.of(text.encode()) for path, text in self.files.items()})
@@ -72,9 +75,17 @@ class Setup:
         return rules
 
     def add(self, text: str, *places: str) -> str:
-        path = first_free_path(self.original.git.folder, *places)
-        self.files[path] = text
-        return path
+        """At the first of these paths where a new file would harm nothing, and reach the repository."""
+        problems = []
+        for path in places:
+            if not (problem := _cannot_add(self.original.git.folder, path)):
+                self.files[path] = text
+                return path
+            problems.append(problem)
+        raise problems[0]
+
+    def write(self) -> None:
+        write_all(self.original.git.folder, self.files, _TRY_AGAIN)
 
 
 def existing_config(tree: Tree) -> str | None:
@@ -82,21 +93,22 @@ def existing_config(tree: Tree) -> str | None:
     return next(filter(tree.file, (DEFAULT_CONFIG, *named)), None)
 
 
-def has_gate(tree: Tree) -> bool:
-    workflows = Workflows(tree)
-    return bool(workflows.unreadable) or any(gate.on_pull_requests for gate in workflows.gates)
-
-
 def key_names(rules: Rules) -> list[str]:
-    return list(dict.fromkeys(name for suite in rules.suites.values() for name in usual_keys(suite.config)))
+    """What a new workflow passes."""
+    keys = []
+    for suite in rules.suites.values():
+        for user in filter(None, (suite.config.agent, suite.config.judge)):
+            keys += user.usual_keys() if isinstance(user, AgentSettings) else user.required_variables()
+    return list(dict.fromkeys(keys))
 
 
 def add_workflow(setup: Setup) -> None:
-    if has_gate(setup.original):
+    workflows = Workflows(setup.original)
+    if workflows.unreadable or any(gate.on_pull_requests for gate in workflows.gates):
         return
     rules = setup.rules()
     programs = filter(None, (FACTS.get(suite.config.agent.type) for suite in rules.suites.values()))
-    own = setup.agent.own if setup.agent else None
+    own = setup.own
     text = partial(
         templates.workflow_text,
         action=setup.action,
@@ -109,7 +121,7 @@ def add_workflow(setup: Setup) -> None:
     setup.workflow = setup.add(text("workflow.yml"), *_WORKFLOWS)
     rerun = f"rerun: {Path(setup.workflow).name}"
     for template, path in _OTHER_WORKFLOWS.items():
-        if not cannot_add(setup.original.git.folder, path):
+        if not _cannot_add(setup.original.git.folder, path):
             setup.files[path] = text(template).replace("rerun: agent-eval.yml", rerun)
 
 
@@ -125,9 +137,8 @@ def add_config_and_cases(
     if use_skill_evals:
         setup.skill_evals = skill_evals(scan, kind)
     pattern, own = _own_cases(setup)
-    setup.other_evals = other_evals(
-        scan.tree, [*own.files, *setup.skill_evals.files, *setup.skill_evals.unreadable]
-    )
+    known = [*own.files, *setup.skill_evals.files, *setup.skill_evals.unreadable]
+    setup.other_evals = other_evals(scan.tree, known)
     cases = [*own.cases, *setup.skill_evals.cases]
     tied = {name for case in cases for name in case.skill}
     tested = [skill for skill in setup.skills if not tied.isdisjoint(skill.names)]
@@ -164,35 +175,24 @@ def _own_cases(setup: Setup) -> tuple[str, ExistingCases]:
     tree = setup.original
     errors: list[FatalError] = []
     # setuptools would take a new `evals` for a second package, and refuse to install the project.
-    is_installed = setup.agent and setup.agent.own and not setup.agent.own.is_node and not tree.walk("evals")
+    is_installed = setup.own and not setup.own.is_node and not tree.walk("evals")
     for folder in _CASE_FOLDERS[1:] if is_installed else _CASE_FOLDERS:
         pattern, found = f"{folder}/*.yml", ExistingCases()
         for name in filter(Patterns([pattern]).matching, tree.walk(folder)):
             found.add(tree, name)
         if found.unreadable:
             errors += found.unreadable.values()
-        elif not found.files and (problem := cannot_add(tree.git.folder, f"{folder}/cases.yml")):
+        elif not found.files and (problem := _cannot_add(tree.git.folder, f"{folder}/cases.yml")):
             errors.append(problem)
         else:
             return pattern, found
     raise errors[0]
 
 
-def first_free_path(root: Path, *choices: str) -> str:
-    """The first of these paths where a new file would harm nothing, and reach the repository."""
-    problems = []
-    for path in choices:
-        if not (problem := cannot_add(root, path)):
-            return path
-        problems.append(problem)
-    raise problems[0]
-
-
-def cannot_add(root: Path, path: str) -> FatalError | None:
+def _cannot_add(root: Path, path: str) -> FatalError | None:
     if not (why := _why_not(root, path)):
         return None
-    cause = f"This file cannot be added: {why}. Nothing was written."
-    return FatalError(cause, fix="Fix that, and run `agent-eval init` again.", path=path)
+    return FatalError(f"This file cannot be added: {why}. Nothing was written.", fix=_TRY_AGAIN, path=path)
 
 
 def _why_not(root: Path, path: str) -> str | None:
@@ -208,24 +208,3 @@ def _why_not(root: Path, path: str) -> str | None:
     except GitFailed:
         return "something else has its name" if os.path.lexists(root / path) else None
     return "git ignores it"
-
-
-def write_all(root: Path, files: Mapping[str, str]) -> None:
-    with uninterrupted(), ExitStack() as undo:
-        for path, text in files.items():
-            try:
-                _create(root / path, text, undo)
-            except OSError as error:
-                cause = f"This file cannot be written: {error.strerror}. Nothing was changed."
-                raise FatalError(cause, fix="Fix that, and run `agent-eval init` again.", path=path) from None
-        undo.pop_all()
-
-
-def _create(file: Path, text: str, undo: ExitStack) -> None:
-    for folder in reversed(file.parents):
-        if not folder.exists():
-            folder.mkdir()
-            undo.callback(folder.rmdir)
-    with file.open("x", encoding="utf-8", newline="\n") as opened:
-        undo.callback(file.unlink)
-        opened.write(text)

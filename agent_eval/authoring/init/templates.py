@@ -86,9 +86,9 @@ def workflow_text(
     key_names: Sequence[str],
     *,
     needs_namespaces: bool,
-    on_runner: bool = False,
-    step: Step | None = None,
-    branches: Sequence[str] = (),
+    on_runner: bool,
+    step: Step | None,
+    branches: Sequence[str],
 ) -> str:
     text = files(__package__).joinpath(template).read_text("utf-8")
     text = _KEY_LINE.sub(

@@ -1,11 +1,15 @@
-"""How a project is installed, and the Python or Node.js that the workflow must give it."""
+"""How a project is installed: its framework, its tools, and the Python or Node.js that it needs."""
 
+import json
 import re
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any, NamedTuple
 
+import yaml
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from agent_eval.repo.settings_files import Unparseable, parse_settings
@@ -45,6 +49,32 @@ class Folder:
         return "build-system" in self.table("pyproject.toml") or self.has("setup.py") or has_scripts
 
 
+class Framework(NamedTuple):
+    file: str
+    """The one that showed it."""
+    package: str = ""
+    prefix: str = ""
+    program: str = ""
+    service: dict[str, Any] | None = None
+
+
+def find_framework(folder: Folder, paths: Sequence[str], *, has_start: bool) -> Framework | None:
+    """The entry of `frameworks.yml` that fits."""
+    for entry in yaml.safe_load(files(__package__).joinpath("frameworks.yml").read_text("utf-8")):
+        file, wanted = re.compile(entry.pop("file")), re.compile(entry.pop("text"))
+        if entry.pop("fallback", False) and has_start:
+            continue
+        for path in sorted(paths, key=lambda path: path.count("/")):
+            if (named := file.fullmatch(path)) and (found := wanted.search(folder.text(path))):
+                values = named.groupdict("") | found.groupdict("NAME")
+                values["module"] = values.get("module", "").removesuffix("/__init__").replace("/", ".")
+                filled = json.dumps(entry)
+                for key, value in values.items():
+                    filled = filled.replace(f"<{key}>", json.dumps(value)[1:-1])
+                return Framework(path, **json.loads(filled))
+    return None
+
+
 class Step(NamedTuple):
     """Of a workflow."""
 
@@ -67,9 +97,8 @@ def python_toolchain(folder: Folder, package: str) -> Toolchain:
     if folder.has("uv.lock"):
         is_locked = f'name = "{package.partition("[")[0]}"' in folder.text("uv.lock")
         added = [] if is_locked else [f"uv pip install -p .venv {each}" for each in more]
-        return Toolchain(
-            " && ".join(["pip install uv", "uv sync --locked", *added]), "uv run --no-sync", step
-        )
+        setup = " && ".join(["pip install uv", "uv sync --locked", *added])
+        return Toolchain(setup, "uv run --no-sync", step)
     wanted = ["-r requirements.txt"] * folder.has("requirements.txt") + ["-e ."] * folder.is_python_package
     if not wanted and folder.has("pyproject.toml"):
         return Toolchain(" ".join(["pip install uv && uv pip install -r pyproject.toml", *more]), step=step)
@@ -100,7 +129,7 @@ def node_toolchain(folder: Folder) -> Toolchain:
         package = f"@yarnpkg/cli-dist@{named[2]}" if named and is_berry else named[0] if named else tool
         setup = f"npm install -g {package} && {tool} install" + " --frozen-lockfile" * (locked == tool)
     setup += f" && {tool} run build" * ("build" in folder.table("package.json", "scripts"))
-    files = [name for name in (".nvmrc", ".node-version") if folder.has(name)]
-    files += ["package.json"] * ("node" in folder.table("package.json", "engines"))
-    step = Step(_SETUP_NODE, "node-version-file", folder.prefix + files[0]) if files else None
+    pins = [name for name in (".nvmrc", ".node-version") if folder.has(name)]
+    pins += ["package.json"] * ("node" in folder.table("package.json", "engines"))
+    step = Step(_SETUP_NODE, "node-version-file", folder.prefix + pins[0]) if pins else None
     return Toolchain(setup, step=step)

@@ -97,11 +97,11 @@ def _equals(given: Assertion) -> CheckData:
 
 def _contains(given: Assertion) -> CheckData:
     kind = given.kind.removeprefix("i")
-    texts = given.texts()
-    if not {*texts}.isdisjoint(given.tools or ()):
-        if not {*texts} <= {*(given.tools or ())} or (
-            texts[1:] and (kind == "contains-any") != given.negated
-        ):
+    texts, tools = given.texts(), set(given.tools or ())
+    if not tools.isdisjoint(texts):
+        # `tool_called` needs all of its names, and `tool_not_called` allows none.
+        same_meaning = len(texts) == 1 or (kind == "contains-any") == given.negated
+        if not tools.issuperset(texts) or not same_meaning:
             raise Unsupported(f"`{given.kind}` looks for tools' names in the calls.", "Use `tool_called`.")
         return {"tool_not_called" if given.negated else "tool_called": one_or_list(texts)}
     check: CheckData

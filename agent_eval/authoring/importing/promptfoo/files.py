@@ -3,9 +3,11 @@
 import glob
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+
+from jsonpath import JSONPointer, JSONPointerError
 
 from agent_eval.authoring.importing.conversion import Unsupported
 from agent_eval.authoring.importing.sources import Placed, read_document, read_text, typed
@@ -43,6 +45,10 @@ class Files:
                 return found
         raise Unsupported(f"`{name[:200]}` finds no file.", "Check the path.")
 
+    def included(self, text: str) -> str:
+        """The text, or that of the file which it names."""
+        return read_text(self.find(text)[0]) if is_reference(text) else text
+
     def content(self, path: Path) -> Any:
         return self.data(path) if path.suffix.lower() in DATA else read_text(path).strip()
 
@@ -77,23 +83,16 @@ class Files:
             return placed
         target = self._resolved(*self._target(value, path), depth + 1)
         del placed["$ref"]
-        return (
-            Placed(target.place, placed.over(target), target.places) if isinstance(target, Placed) else target
-        )
+        if not isinstance(target, Placed):
+            return target
+        return Placed(target.place, placed.over(target), target.places)
 
     def _target(self, reference: Placed, path: Path) -> tuple[Any, Path]:
         name, _, pointer = reference["$ref"].removeprefix(FILE).partition("#")
-        problem = reference.at("$ref").problem(
-            f"`{reference['$ref'][:200]}` leads to nothing local.", "Check the file and the keys."
-        )
         path = path.parent / name if name else path
-        if not os.path.isfile(path):  # noqa: PTH113
-            raise problem
-        value = self._document(path)
-        for step in pointer.split("/")[1:]:
-            key = unquote(step).replace("~1", "/").replace("~0", "~")
-            try:
-                value = value[int(key) if isinstance(value, list) else key]
-            except (LookupError, TypeError, ValueError):
-                raise problem from None
-        return value, path
+        if os.path.isfile(path):  # noqa: PTH113
+            with suppress(JSONPointerError):
+                steps = JSONPointer(pointer, unicode_escape=False, uri_decode=True)
+                return steps.resolve(self._document(path)), path
+        cause = f"`{reference['$ref'][:200]}` leads to nothing local."
+        raise reference.at("$ref").problem(cause, "Check the file and the keys.")

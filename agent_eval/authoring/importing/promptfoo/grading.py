@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from agent_eval.authoring.importing.checks import TRIMMED
-from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
-from agent_eval.authoring.importing.datasets import by_judge
+from agent_eval.authoring.importing.checks import TRIMMED, by_judge
+from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported, require_valid
 from agent_eval.authoring.importing.promptfoo.assertions import (
     JUDGED,
     NOT_ON_OUTPUT,
@@ -18,11 +17,8 @@ from agent_eval.authoring.importing.promptfoo.files import Files, is_reference
 from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
 from agent_eval.authoring.importing.promptfoo.trajectory import VALID_CALLS
 from agent_eval.authoring.importing.sources import Place, Placed, listed, read_text
-from agent_eval.authoring.importing.templates import js_text, render
-from agent_eval.config.cases import Case
+from agent_eval.authoring.importing.templates import js_text, render, render_all
 from agent_eval.core import limits
-from agent_eval.core.errors import FatalError
-from agent_eval.repo.readers.document import Document
 
 _KEYS = ("type", "value", "threshold", "weight", "metric", "provider", "transform", "config")
 _SET_KEYS = ("type", "assert", "threshold", "weight", "metric", "config")
@@ -41,12 +37,12 @@ _JUDGE_OPTIONS = ("rubricPrompt", "factuality")
 class Grading:
     conversion: Conversion
     files: Files
-    options: Placed
-    variables: Mapping[str, Any]
-    optional: Collection[str]
     code: PythonCode
     tools: Mapping[str, dict[str, Any]] | None
     """Those whose calls a provider gives as its output."""
+    options: Placed
+    variables: Mapping[str, Any]
+    optional: Collection[str]
     has_user: bool
     """With a simulated user, the output is the whole conversation."""
 
@@ -110,18 +106,13 @@ class Grading:
             checks = self._python(assertion, negated)
         else:
             checks = self._built_in(assertion, kind, negated).checks()
-        try:
-            Document("", None).validate(Case, {"id": kind, "input": kind, "checks": checks}, at=[()])
-        except FatalError as problem:
-            raise Unsupported(f"`{written}` gives no valid check: {problem.cause}", problem.fix) from None
+        require_valid({"id": kind, "input": kind, "checks": checks}, f"`{written}` gives no valid check: ")
         is_on_calls = all(key.startswith("tool_") for check in checks for key in check)
         if is_script or is_on_calls or kind in (*NOT_ON_OUTPUT, *JUDGED):
             return checks
         if on_calls:
-            fix = "`tool_called` takes a name and `args`."
-            raise Unsupported(
-                f"`{written}` looks at the tool calls as text, and here it would see the answer.", fix
-            )
+            cause = f"`{written}` looks at the tool calls as text, and here it would see the answer."
+            raise Unsupported(cause, "`tool_called` takes a name and `args`.")
         if self.tools is not None:
             self.conversion.note(
                 "A provider has tools, and promptfoo's output may have been their calls. Checks on text "
@@ -146,7 +137,7 @@ class Grading:
     def _built_in(self, assertion: Placed, kind: str, negated: bool) -> Assertion:
         value = self._value(assertion.get("value"), assertion.place)
         if kind.startswith("trajectory:") and isinstance(assertion.get("value"), dict):
-            value = self._filled(value)
+            value = render_all(value, self.variables, self.optional)
         self._note_differences(kind, value)
         return Assertion(kind, negated, value, assertion.get("threshold"), self.code, self.tools)
 
@@ -209,13 +200,6 @@ class Grading:
         options |= {key: True for key, is_set in flags.items() if is_set}
         return [self.code.check("python_assertion", function=function, **options)]
 
-    def _filled(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._filled(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self._filled, value))
-        return render(value, self.variables, self.optional) if isinstance(value, str) else value
-
     def _value(self, value: Any, place: Place) -> Any:
         if isinstance(value, list):
             return [self._value(item, place) if isinstance(item, str) else item for item in value]
@@ -243,8 +227,9 @@ def _require_known_context(code: str) -> str:
 
 
 def _require_only(known: Collection[str], assertion: Placed) -> None:
-    for key in (key for key in assertion if key not in (*known, *LABELS) and assertion[key] is not None):
-        raise Unsupported(f"An assertion's `{key}` has no equivalent.")
+    for key, value in assertion.items():
+        if key not in (*known, *LABELS) and value is not None:
+            raise Unsupported(f"An assertion's `{key}` has no equivalent.")
 
 
 def _weight(assertion: Placed) -> float:

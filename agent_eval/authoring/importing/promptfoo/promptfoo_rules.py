@@ -68,11 +68,8 @@ def _verdict(result: Any, threshold: float | None) -> tuple[bool, str]:
     if isinstance(result, str) and result.startswith("{"):
         result = json.loads(result)
     if isinstance(result, dict):
-        passed, score, reason = (
-            result.get("pass", result.get("pass_")),
-            result.get("score"),
-            result.get("reason"),
-        )
+        passed = result.get("pass", result.get("pass_"))
+        score, reason = result.get("score"), result.get("reason")
         if isinstance(passed, bool) and type(score) in (int, float) and isinstance(reason, str):
             return passed and (threshold is None or result["score"] >= threshold), reason
     elif number := _NUMBER.match(str(result)):

@@ -4,20 +4,22 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from agent_eval.authoring.importing.checks import declared_tools
 from agent_eval.authoring.importing.conversion import Conversion, Unsupported
-from agent_eval.authoring.importing.datasets import chosen_grader
-from agent_eval.authoring.importing.promptfoo import prompts, providers, table
-from agent_eval.authoring.importing.promptfoo.files import Files
+from agent_eval.authoring.importing.promptfoo import prompts, table
+from agent_eval.authoring.importing.promptfoo.files import DATA, Files, is_reference
 from agent_eval.authoring.importing.promptfoo.grading import LABELS, Grading, assertions_of
 from agent_eval.authoring.importing.promptfoo.python_code import PythonCode
-from agent_eval.authoring.importing.sources import TABLES, Place, Placed, listed, read_text
+from agent_eval.authoring.importing.sources import Place, Placed, listed, read_text
 from agent_eval.config.cases import id_from, slug
 from agent_eval.config.skill_evals import NO_NOTE
 from agent_eval.core import limits
 from agent_eval.core.schema import closest
+from agent_eval.models.conversation import objects
 
 _CONFIG_KEYS = (
     *("prompts", "tests", "defaultTest", "providers", "targets", "description", "tags", "metadata", "env"),
@@ -34,7 +36,6 @@ _REFERENCE = re.compile("expect|answer|ideal|target|reference|label|gold|truth|r
 
 
 def convert(path: Path, conversion: Conversion) -> None:
-    chosen_grader(conversion, ["judge"])
     files = Files(path.parent)
     data = _tests_in(path, files)
     if isinstance(data, Placed) and not data.keys().isdisjoint(("tests", "prompts", "defaultTest")):
@@ -43,7 +44,7 @@ def convert(path: Path, conversion: Conversion) -> None:
         config, files = _config_of(path, conversion) or (Placed(Place(str(path), 1)), files)
         if config:
             conversion.note(f"The prompts and `defaultTest` are those of {config.place.path}.")
-        elif _is_table(path) and data and not any(test["assert"] for test in data):
+        elif table.is_table(path) and data and not any(test["assert"] for test in data):
             raise Place(str(path), 1).problem(
                 "No column holds checks, as promptfoo's `__expected` does.",
                 "For a table of your own, name the columns `id`, `input` and `expected`, "
@@ -56,20 +57,14 @@ def convert(path: Path, conversion: Conversion) -> None:
 def holds_only_tests(record: dict[str, Any]) -> bool:
     """Whether a test or a config has no key that speaks for another format."""
     is_test = record.keys() <= {*_TEST_KEYS, "provider"} and not record.keys().isdisjoint(("vars", "assert"))
-    tests = [test for test in listed(record.get("tests")) if isinstance(test, dict)]
-    is_config = record.keys() <= {*_CONFIG_KEYS, *_UNSUPPORTED_CONFIG} and record.keys() & {
-        "prompts",
-        "tests",
-    }
-    return is_test or any(map(holds_only_tests, tests)) or bool(is_config and not tests)
-
-
-def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in TABLES or table.has_own_columns(path)
+    tests = objects(listed(record.get("tests")))
+    has_content = "prompts" in record or "tests" in record
+    is_config = record.keys() <= {*_CONFIG_KEYS, *_UNSUPPORTED_CONFIG} and has_content
+    return is_test or any(map(holds_only_tests, tests)) or (is_config and not tests)
 
 
 def _tests_in(path: Path, files: Files) -> Any:
-    return table.read_tests(path) if _is_table(path) else files.data(path)
+    return table.read_tests(path) if table.is_table(path) else files.data(path)
 
 
 def _config_of(tests: Path, conversion: Conversion) -> tuple[Placed, Files] | None:
@@ -100,7 +95,7 @@ class _Suite:
         self._prompts = self._read_prompts()
         self._names: set[str] = set()
         self._code = PythonCode(conversion)
-        self._tools = providers.offered_tools(config, files)
+        self._grading = partial(Grading, conversion, files, self._code, _offered_tools(config, files))
 
     def convert(self) -> None:
         self._check_config()
@@ -131,12 +126,11 @@ class _Suite:
                 self._conversion.note(
                     f"`{key}` is no key of promptfoo's. It counts only where it is referred to."
                 )
-        for provider in listed(config.get("providers") or config.get("targets")):
+        for provider in _providers(config):
             self._conversion.note(
                 "`providers` are not imported: the config's `agent` and `judge` take their place."
             )
-            transform = provider.get("transform") if isinstance(provider, Placed) else None
-            if transform:
+            if isinstance(provider, Placed) and provider.get("transform"):
                 cause = "The provider's `transform` changes each answer before it is checked."
                 self._conversion.lose(provider.at("transform").problem(cause))
 
@@ -177,7 +171,7 @@ class _Suite:
         merged["assert"] = inherited + assertions_of(test, self._files, self._conversion)
         merged["vars"] = self._variables(defaults) | self._variables(test)
         merged["description"] = test.get("description") or test.get("name")
-        own = () if providers.simulated_user(merged) is None else ("provider",)
+        own = () if prompts.simulated_user(merged) is None else ("provider",)
         for part, known in ((merged, (*_TEST_KEYS, *own)), (merged["options"], _OPTIONS)):
             for key in (key for key in part if key not in known and part[key] is not None):
                 if part is merged or _may_change_the_test(key):
@@ -209,17 +203,8 @@ class _Suite:
                     self._case(test, prompts.resolved(variables), prompt, ending)
 
     def _case(self, test: Placed, variables: dict[str, Any], prompt: str | None, id_ending: str) -> None:
-        conversion, options, user = self._conversion, test["options"], providers.simulated_user(test)
-        checks = Grading(
-            conversion,
-            self._files,
-            options,
-            variables,
-            self._names,
-            self._code,
-            self._tools,
-            user is not None,
-        ).checks(test)
+        conversion, options, user = self._conversion, test["options"], prompts.simulated_user(test)
+        checks = self._grading(options, variables, self._names, has_user=user is not None).checks(test)
         lone = _lone_variable(test) if prompt is None and user is None else None
         # The variable gets another name, as its own may hold a space.
         parts = (options.get("prefix"), "{{ lone_variable }}" if lone else prompt, options.get("suffix"))
@@ -228,8 +213,8 @@ class _Suite:
         request = prompts.filled(template, given, self._names)
         used, keys = {lone, *prompts.variables_used(template)}, {"input": request}
         if user is not None:
-            keys = providers.conversation_keys(user, request, variables, self._files, conversion)
-            used |= providers.user_variables(user)
+            keys = prompts.conversation_keys(user, request, variables, self._files, conversion)
+            used |= prompts.user_variables(user)
         elif not request and template:
             keys = {"input": [{"role": "user", "content": ""}]}
             conversion.note(
@@ -238,8 +223,7 @@ class _Suite:
         code = [check for check in checks if check.keys() & {"python", "javascript"}]
         if any(re.search(r"python_assertion|\bcontext\b|\.[cm]?js\b", json.dumps(check)) for check in code):
             used = set()
-        self._conversion.add(
-            test.place,
+        conversion.add(
             id=_id(test, variables, request) + id_ending,
             description=test["description"] and str(test["description"]),
             tags=_tags(test["metadata"]),
@@ -248,6 +232,34 @@ class _Suite:
             checks=checks,
             **keys,
         )
+
+
+def _providers(config: Placed) -> list[Any]:
+    return listed(config.get("providers") or config.get("targets"))
+
+
+def _offered_tools(config: Placed, files: Files) -> dict[str, dict[str, Any]] | None:
+    """The functions whose calls a provider gives as its output, as far as they can be read, or None."""
+
+    def loaded(value: Any) -> Any:
+        if not is_reference(value):
+            return value
+        try:
+            return [files.data(path) for path in files.find(value) if path.suffix.lower() in DATA]
+        except Unsupported:
+            return []
+
+    found = None
+    for provider in _providers(config):
+        for each in (item for part in listed(loaded(provider)) for item in listed(part)):
+            settings = each.get("config") if isinstance(each, dict) else None
+            if not isinstance(settings, dict) or settings.get("functionToolCallbacks"):
+                continue
+            written = [*listed(settings.get("tools")), *listed(settings.get("functions"))]
+            tools = declared_tools({"tools": list(map(loaded, written))})
+            if tools or any(map(is_reference, written)):
+                found = (found or {}) | tools
+    return found
 
 
 def _may_change_the_test(option: str) -> bool:

@@ -19,19 +19,18 @@ _OTHER_TYPES = (
     "|rouge-n|ruby|similar(?::cosine|:dot|:euclidean)?|search-rubric|webhook"
     "|trace-(?:error-spans|span-count|span-duration)"
 )
-_CELL = re.compile(
-    rf"((?:not-)?(?:{'|'.join(MAPPED)}|{_OTHER_TYPES}|fn|eval|grade))(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?",
-    re.DOTALL,
-)
+_TYPE = rf"(?:not-)?(?:{'|'.join(MAPPED)}|{_OTHER_TYPES})|(?:fn|eval|grade)(?=:)"
+_CELL = re.compile(rf"({_TYPE})(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?", re.DOTALL)
 _OTHER_NAMES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 _DEFAULT_THRESHOLD = 0.75
+_HEADER = re.compile(r'(^|[,;\t])"?__expected\d*"?([,;\t]|$)')
 _SPECIAL = re.compile(
     r"_?_(expected\w*|description|prefix|suffix|metric|threshold|provideroutput|metadata|config)\b"
 )
 
 
-def has_own_columns(path: Path) -> bool:
-    return bool(re.search(r'(^|[,;\t])"?__expected\d*"?([,;\t]|$)', read_text(path).partition("\n")[0]))
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv") or bool(_HEADER.search(read_text(path).partition("\n")[0]))
 
 
 def is_our_own(path: Path) -> bool:
@@ -61,9 +60,8 @@ def _table(path: Path) -> Table:
     table = read_table(str(path), text, lambda cells: any(_SPECIAL.match(cell.lower()) for cell in cells))
     table = table or read_table(str(path), text, lambda cells: not cells[0].startswith("sep="))
     if table is None:
-        raise FatalError(
-            "The table has no header.", fix="Start it with a row of column names.", path=str(path)
-        )
+        fix = "Start it with a row of column names."
+        raise FatalError("The table has no header.", fix=fix, path=str(path))
     return table
 
 
@@ -103,9 +101,7 @@ def _test(place: Place, cells: list[tuple[str, str]]) -> Placed:
 
 def _assertion(cell: str) -> dict[str, Any]:
     match = _CELL.fullmatch(cell)
-    if not match or (
-        match[1].removeprefix("not-") in _OTHER_NAMES and not re.match("(fn|eval|grade):", cell)
-    ):
+    if not match:
         return {"type": "equals", "value": cell}
     kind = _OTHER_NAMES.get(match[1], match[1])
     assertion: dict[str, Any] = {"type": kind, "value": match[3] and match[3].strip()}

@@ -136,10 +136,8 @@ def _f1(given: "Assertion") -> CheckData:
 
 def _valid_calls(given: "Assertion") -> CheckData:
     if not given.tools or given.negated:
-        fix = "`tool_called` checks that a call is made."
-        raise Unsupported(
-            f"`{given.kind}` is negated, or no provider declares functions to compare with.", fix
-        )
+        cause = f"`{given.kind}` is negated, or no provider declares functions to compare with."
+        raise Unsupported(cause, "`tool_called` checks that a call is made.")
     schemas = {name: tool.get("parameters", {}) for name, tool in given.tools.items()}
     return given.code.check("valid_calls", schemas)
 
