@@ -21,8 +21,7 @@ from agent_eval.plan.behaviour import Change, ChangeClassifier, readers
 from agent_eval.plan.plan import Plan
 from agent_eval.repo.local import repository_root
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
-from agent_eval.run.trials.scheduler import REDRAWS, Job, Scheduler
-from agent_eval.run.trials.suite_runner import SuiteRunner, suite_runners
+from agent_eval.run.trials.suite_runner import REDRAWS, Job, SuiteRunner
 from agent_eval.run.trials.trial_runner import TrialRunner
 from agent_eval.runtime.session import Session, open_session
 
@@ -36,7 +35,6 @@ class Project:
     """Has the tree on both sides, and every case selected."""
     session: Session
     _suite_runners: dict[str | None, SuiteRunner] = field(default_factory=dict)
-    _scheduler: Scheduler = field(default_factory=Scheduler)
 
     @classmethod
     def on(cls, tree: Tree, config: str, session: Session) -> "Project":
@@ -59,14 +57,14 @@ class Project:
     def suite_runner(self, suite: EffectiveSuite) -> SuiteRunner:
         """Made when first asked for, so that a suite that is not used needs no key."""
         if suite.name not in self._suite_runners:
-            selections = [each for each in self.plan.selections if each.suite is suite]
-            [self._suite_runners[suite.name]] = suite_runners(self.plan, selections, self.session)
+            [selection] = [each for each in self.plan.selections if each.suite is suite]
+            self._suite_runners[suite.name] = SuiteRunner(self.plan, selection, self.session)
         return self._suite_runners[suite.name]
 
     def trial(self, suite: EffectiveSuite, runner: TrialRunner, case: EffectiveCase) -> Trial:
-        """It has an error only if the scheduler's redraws had one too."""
+        """It has an error only if its redraws had one too."""
         self.session.stop_if_asked()
-        [(_, trial)] = self._scheduler.run(self.suite_runner(suite), [Job(case, runner, REDRAWS)])
+        [(_, trial)] = self.suite_runner(suite).run([Job(case, runner, REDRAWS)])
         return trial
 
     def files(self, names: Sequence[str] = ()) -> list[Change]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options, ShardNumber
 from agent_eval.core.results import CaseResult, Measurement
-from agent_eval.core.trial import CaseKey, Pair, Trial
+from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.run.coverage.loaded import Loaded
@@ -27,7 +27,7 @@ from agent_eval.run.stored import shards
 from agent_eval.run.stored.known_passes import KnownPasses
 from agent_eval.run.stored.slots import Slot
 from agent_eval.run.stored.trial_cache import TrialCache
-from agent_eval.run.trials.suite_runner import suite_runners
+from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import SpendLimitReached
 from agent_eval.stats.both_ways import decide_both_ways
@@ -68,10 +68,8 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     measurement = with_history(_explained(decided, plan, comparison), remembered.values())
     if options.narrowed and options.mode != "compare":
         measurement.findings.extend(_failures_of_chosen_cases(decided))
-    pairs: dict[str | None, list[Pair]] = {selection.suite.name: [] for selection in plan.selections}
-    for key, drawn in comparison.pairs.items():
-        pairs[key.suite] += drawn
-    loaded = {name: Loaded(plan.sides, drawn) for name, drawn in pairs.items()}
+    names = (selection.suite.name for selection in plan.selections)
+    loaded = {name: Loaded(plan.sides, comparison.of_suite(name)) for name in names}
     return Evaluation(probes.added_to(measurement), loaded, comparison)
 
 
@@ -107,7 +105,7 @@ def _comparison(
     status: RunStatus,
     merged: dict[Slot, Trial] | None = None,
 ) -> Comparison:
-    suites = suite_runners(plan, selections, session)
+    suites = [SuiteRunner(plan, selection, session) for selection in selections]
     passes = KnownPasses(session) if any(suite.judge for suite in suites) else None
     return Comparison(suites, Sampler(status, TrialCache(session.store, suites, merged)), passes)
 
@@ -120,12 +118,11 @@ def _observed(
     for selection in selections:
         suite, memory = selection.suite, remembered.get(selection.suite.name)
         for entry in (*selection.cases, *selection.spot_checks):
-            key = CaseKey(suite.name, entry.case.id)
-            known = memory.stored.trials(key.id) if memory and not entry.added else []
-            pinned = comparison.sampler.cache.pinned(key)
-            trials = [each for each in (known if pinned is None else pinned) if each.recording]
-            if len(trials) >= entry.case.first_trials(suite.config.trials):
-                comparison.recorded[key] = trials
+            case = entry.case
+            known = memory.stored.trials(case.id) if memory and not entry.added else []
+            comparison.replay_from(
+                CaseKey(suite.name, case.id), known, case.first_trials(suite.config.trials)
+            )
     reached = [with_reached_cases(selection, plan.sides, comparison) for selection in selections]
     for selection in reached:
         for entry in selection.cases:

@@ -1,10 +1,7 @@
 """The static checks on head."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from pathlib import Path
 
 from agent_eval.config.settings import Guard
 from agent_eval.config.suites import EffectiveSuite
@@ -14,7 +11,6 @@ from agent_eval.plan.plan import Plan
 from agent_eval.repo.diff import first_changed_line
 from agent_eval.repo.stored import written_text
 from agent_eval.repo.tree import Sides, Tree
-from agent_eval.runtime.folders import remove
 from agent_eval.runtime.processes import output_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.checkout import grader_environment
@@ -75,6 +71,5 @@ def guard_findings(plan: Plan, session: Session, *, with_commands: bool) -> list
 @contextmanager
 def guards_on(tree: Tree, suite: EffectiveSuite, session: Session) -> Iterator[Guards]:
     """For one of many trees: the files that a `run` guard needs last as long as the block."""
-    scratch = Path(tempfile.mkdtemp(dir=session.scratch))
-    yield Guards(suite, Sides(tree, tree), replace(session, scratch=scratch))
-    remove(scratch)
+    with session.scoped() as own:
+        yield Guards(suite, Sides(tree, tree), own)

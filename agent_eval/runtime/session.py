@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -52,6 +52,16 @@ class Session:
                 self._shared[name] = opened()
                 self.cleanup.callback(lambda: self._shared.pop(name).close())
             return cast(T, self._shared[name])
+
+    @contextmanager
+    def scoped(self) -> Iterator["Session"]:
+        """For work on one of many trees: its files and servers last as long as the block."""
+        scratch = Path(tempfile.mkdtemp(dir=self.scratch))
+        cleanup = self.cleanup.enter_context(ExitStack())
+        yield replace(self, scratch=scratch, cleanup=cleanup)
+        # After an exception trials may still be running, so the session cleans up when it has ended them.
+        cleanup.close()
+        remove(scratch)
 
     def rate_limiter(self, url: str) -> RateLimiter:
         """The same for every address on one server."""

@@ -13,7 +13,7 @@ from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options
 from agent_eval.pipeline import plan_and_bind
 from agent_eval.repo.local import open_sides
-from agent_eval.run.memory.stored_results import name_of, version_of
+from agent_eval.run.stored.identity import name_of, version_of
 from agent_eval.runtime.session import open_session
 from tests.support.project import SKILL, cases, config, skill
 

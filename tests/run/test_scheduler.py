@@ -11,8 +11,7 @@ from agent_eval.repo.local import open_sides
 from agent_eval.run.sampling.comparison import Comparison
 from agent_eval.run.sampling.sampler import Sampler
 from agent_eval.run.sampling.status import RunStatus
-from agent_eval.run.trials.scheduler import REDRAWS, Job, Scheduler
-from agent_eval.run.trials.suite_runner import suite_runners
+from agent_eval.run.trials.suite_runner import REDRAWS, Job, SuiteRunner
 from agent_eval.runtime.session import open_session
 from tests.support.fake_model import FakeModel
 from tests.support.project import ORDINARY, behaviour, cases
@@ -24,7 +23,7 @@ def first_suite(project):
         plan = plan_and_bind(
             open_sides(session, folder=project.path, base="main", head=None), Options(), session
         )
-        yield suite_runners(plan, plan.selections, session)[0]
+        yield SuiteRunner(plan, plan.selections[0], session)
 
 
 def suite_that_crashes(project, times):
@@ -38,7 +37,7 @@ def suite_that_crashes(project, times):
 def test_an_errored_trial_is_drawn_again_a_few_times(project, crashes, passed):
     with suite_that_crashes(project, crashes) as suite:
         [entry] = suite.cases.values()
-        [(_, trial)] = Scheduler().run(suite, [Job(entry, suite.runners[1], REDRAWS)])
+        [(_, trial)] = suite.run([Job(entry, suite.runners[1], REDRAWS)])
         assert (trial.passed, trial.error is None) == (passed, passed)
         assert len(suite.session.agent_calls) == REDRAWS + 1
 

@@ -13,8 +13,7 @@ from agent_eval.run.blame.pieces import AGENT, Pieces
 from agent_eval.run.blame.search import Search, Subset, Tally, Undetermined
 from agent_eval.run.sampling.comparison import Comparison
 from agent_eval.run.stored.identity import files_key
-from agent_eval.run.trials.scheduler import Job
-from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.run.trials.suite_runner import Job, SuiteRunner
 from agent_eval.run.trials.trial_runner import TrialRunner
 
 MOST_CASES = 3

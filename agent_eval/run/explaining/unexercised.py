@@ -19,7 +19,7 @@ def unused_gateways(comparison: Comparison) -> tuple[list[Finding], list[str]]:
     findings, notes = [], []
     for runner in comparison.suites:
         name, agent = runner.suite.name, runner.suite.config.agent
-        heads = (pair.head.summary for key in runner.cases for pair in comparison.pairs.get(key, ()))
+        heads = (pair.head.summary for pair in comparison.of_suite(name))
         if {head.offered_tools is None for head in heads if head} != {True}:
             continue
         if agent.gateways():

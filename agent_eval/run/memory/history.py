@@ -1,16 +1,18 @@
 """One suite's results along the default branch. Cases are known by a digest of what they ask."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from statistics import fmean
 from typing import Literal
 
-from pydantic import FiniteFloat
+from pydantic import FiniteFloat, ValidationError
 
 from agent_eval.core.finding import Part
 from agent_eval.core.results import HistoryPoint
 from agent_eval.core.trial import Trial
 from agent_eval.repo.tree import Tree
 from agent_eval.run.memory.edits import Edit
+from agent_eval.runtime.store import Store
 from agent_eval.stats.measures import COST, LATENCY, SCORE
 
 MOST_POINTS = 100
@@ -112,6 +114,14 @@ class History(Part):
             earlier = min(result.rechecked_trials, MOST_TRIALS_POOLED)
             result.rechecked_trials = earlier + len(own)
             result.rechecked_score = (earlier * result.rechecked_score + sum(own)) / result.rechecked_trials
+
+
+def of_first_release(store: Store, key: str) -> History | None:
+    """That kept the history at the top of the cache folder."""
+    with suppress(OSError, ValidationError):
+        if store.cache:
+            return History.model_validate_json((store.cache / f"{key}.history.json").read_bytes())
+    return None
 
 
 def levels(

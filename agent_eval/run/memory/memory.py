@@ -1,7 +1,7 @@
 """What a run takes from earlier results on base and on the default branch, and what it leaves for later."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,6 +10,7 @@ from agent_eval.config.loading import RulesLoader
 from agent_eval.core import text
 from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
+from agent_eval.core.keys import key_of
 from agent_eval.core.options import Options
 from agent_eval.core.results import CaseResult, Measurement, SuiteHistory
 from agent_eval.core.trial import CaseKey, Trial
@@ -19,12 +20,11 @@ from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.spot_checks import with_known_cases
 from agent_eval.run.memory import history
 from agent_eval.run.memory.edits import Edit
-from agent_eval.run.memory.history import WHOLE_SUITE, Point, Result
-from agent_eval.run.memory.stored_results import StoredResults, version_of
+from agent_eval.run.memory.history import WHOLE_SUITE, History, Point, Result
 from agent_eval.run.sampling.comparison import Comparison
-from agent_eval.run.sampling.sampler import Sampler
+from agent_eval.run.stored.base_trials import BaseTrials
+from agent_eval.run.stored.identity import name_of, version_of
 from agent_eval.run.trials.judging import judge_calls
-from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.runtime.store import Store
 from agent_eval.stats.design import Draw, Level
 from agent_eval.stats.measures import SCORE
@@ -35,16 +35,16 @@ LOWERS_THE_LEVEL = ("case-worse", "score-drop", "slow-decline")
 
 class SuiteMemory:
     def __init__(self, selection: Selection, sides: Sides, options: Options, store: Store) -> None:
-        self._sides, self._options = sides, options
+        self._selection, self._sides, self._options = selection, sides, options
         self.suite, self.store = selection.suite, store
-        self.stored = StoredResults(store, options.config, self.suite, sides.base)
-        self._selection = selection
-        self.had_history = bool(self.stored.history.points)
-        self.before_the_merge: dict[str, list[Trial]] = {}
-        """For `remember`: the earlier trials of the cases that the merge may have reached."""
+        self.stored = BaseTrials(store, self.suite, sides.base)
+        self._table = store.table("history", History, lasting=True)
+        self._key = key = key_of(ascii(options.config), self.suite.name)
+        self.history = self._table.get(key) or history.of_first_release(store, key) or History(format=1)
+        self.had_history = bool(self.history.points)
         self._rechecked: tuple[Point, Comparison] | None = None
-        if self.stored.history.edits and self.is_on_default_branch(sides.base.commit):
-            self.stored.history.note_merges(sides.base, self._time, self.stored.version)
+        if self.history.edits and self.is_on_default_branch(sides.base.commit):
+            self.history.note_merges(sides.base, self._time, self.stored.version)
 
     @cached_property
     def selection(self) -> Selection:
@@ -52,6 +52,11 @@ class SuiteMemory:
         if self._options.narrowed:
             return self._selection
         return with_known_cases(self._selection, self._sides, self.stored.trials)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """What the history calls each case, by its id."""
+        return {each.case.id: name_of(each.case) for each in self.suite.cases}
 
     def recall(self, selection: Selection) -> dict[CaseKey, list[Trial]]:
         """Base's trials, for each selected case that has enough of them to be screened on head alone."""
@@ -68,64 +73,74 @@ class SuiteMemory:
         }
 
     def levels(self, comparison: Comparison) -> list[Level]:
-        stored, keys = self.stored, self._keys
-        pending = stored.history.accepted.get(stored.version, ())
+        version = self.stored.version
+        keys = {name: CaseKey(self.suite.name, case) for case, name in self.names.items()}
         return [
             Level(point.commit, known, partial(self._open, point, comparison))
-            for point, scores in history.levels(self._points(), pending)
-            if point.version != stored.version and point.commit != self._sides.base.commit
+            for point, scores in history.levels(self._points(), self.history.accepted.get(version, ()))
+            if point.version != version and point.commit != self._sides.base.commit
             if (known := {keys[case]: score for case, score in scores.items() if case in keys})
         ]
 
     def keep(self, comparison: Comparison, decided: Measurement) -> None:
         """Only base's trials are kept, and they become history only if base is on the default branch."""
-        fresh = {}
-        for key in self._keys.values():
-            if key in comparison.pairs and key.id in self.stored.case_keys:
-                trials = [*comparison.checks[key], *(pair.base for pair in comparison.fresh(key))]
-                fresh[key.id] = [trial for trial in trials if not trial.reused]
-                if fresh[key.id] and key in decided.stale:
+        ran = [
+            key
+            for key in comparison.pairs
+            if key.suite == self.suite.name and key.id in self.stored.case_keys
+        ]
+        for key in ran:
+            if fresh := [trial for trial in comparison.new_on_base(key) if not trial.reused]:
+                if key in decided.stale:
                     self.stored.forget(key.id)
-        self.note_judge_price(comparison.runner_of(self.suite), comparison.sampler)
-        self.keep_trials(fresh, decided.findings)
+                self.stored.add(key.id, fresh)
+        self.note_judge_price(comparison)
+        self.save_history([key.id for key in ran], decided.findings)
 
-    def keep_trials(self, fresh: Mapping[str, Sequence[Trial]], findings: Sequence[Finding]) -> None:
-        stored, base = self.stored, self._sides.base
+    def save_history(self, cases: Iterable[str], findings: Sequence[Finding] = ()) -> None:
+        """With base's results in these cases, and those of an earlier commit that ran again."""
         if self._rechecked and not any(f.kind == "slow-decline" for f in self._own(findings)):
             point, pairs = self._rechecked[0], self._rechecked[1].pairs
             new = {key: SCORE.values(p.base for p in own if not p.base.reused) for key, own in pairs.items()}
-            if scores := {stored.names[key.id]: own for key, own in new.items() if own}:
-                stored.history.recheck(point, scores)
-        for case, trials in fresh.items():
-            if completed := [trial for trial in trials if trial.error is None]:
-                stored.add(case, completed)
-        if self.is_on_default_branch(base.commit):
-            known = {stored.names[case]: trials for case in fresh if (trials := stored.trials(case))}
-            stored.history.add(base.commit, self._time, stored.version, known)
-        stored.save_history()
+            if scores := {self.names[key.id]: own for key, own in new.items() if own}:
+                self.history.recheck(point, scores)
+        if self.is_on_default_branch(commit := self._sides.base.commit):
+            known = {self.names[case]: trials for case in cases if (trials := self.stored.trials(case))}
+            self.history.add(commit, self._time, self.stored.version, known)
+        self._table.put(self._key, self.history)
+
+    def note_judge_price(self, comparison: Comparison) -> None:
+        """A trial does not hold what its grading cost, so it is taken from the rest of the spend."""
+        runner = comparison.runner_of(self.suite)
+        calls, agent_usd = 0, 0.0
+        for slot, trial in comparison.sampler.paid.items():
+            if trial.summary and slot.key in runner.cases:
+                calls += judge_calls(runner.cases[slot.key])
+                agent_usd += trial.summary.usage.paid_usd or 0
+        if calls and (total := runner.session.spend.total_usd) is not None:
+            self.history.usd_per_judge_call = max(0, total - agent_usd) / calls
 
     def keep_acceptances(self, findings: Sequence[Finding]) -> None:
         """If head is merged, an accepted regression sets the new level: of its case, or of the suite."""
-        names = self.stored.names
         accepted = {
-            names.get(each.case, "") if each.case else WHOLE_SUITE
+            self.names.get(each.case, "") if each.case else WHOLE_SUITE
             for each in self._own(findings)
             if each.kind in LOWERS_THE_LEVEL and each.accepted
         }
         if accepted:
             paths = {*(change.path for change in self._selection.changes), *self.suite.rule_files}
             edit = Edit.of(self._sides, paths, self._time)
-            self.stored.history.accept(version_of(self.suite, self._sides.head, 1), accepted, edit)
-            self.stored.save_history()
+            self.history.accept(version_of(self.suite, self._sides.head, 1), accepted, edit)
+            self._table.put(self._key, self.history)
 
     def with_last_pass(self, case: CaseResult) -> CaseResult:
         if case.suite != self.suite.name or case.status != "failing" or case.known_failing:
             return case
-        commit = self.stored.history.last_passed.get(self.stored.names.get(case.id, ""))
+        commit = self.history.last_passed.get(self.names.get(case.id, ""))
         return case.model_copy(update={"last_passed": commit})
 
     def chart(self, cases: Sequence[CaseResult]) -> Iterator[SuiteHistory]:
-        names = self.stored.names
+        names = self.names
         weights = {names[e.case.id]: e.case.weight for e in self.suite.cases}
         on_head = {
             names[case.id]: Result(score=case.head.score, cost_usd=case.head.cost_usd)
@@ -145,16 +160,12 @@ class SuiteMemory:
         return False
 
     @cached_property
-    def _keys(self) -> dict[str, CaseKey]:
-        return {name: CaseKey(self.suite.name, case) for case, name in self.stored.names.items()}
-
-    @cached_property
     def _time(self) -> int:
         header = self._sides.base.git.text("cat-file", "commit", self._sides.base.commit)
         return int(next(line for line in header.split("\n") if line.startswith("committer ")).split()[-2])
 
     def _points(self) -> list[Point]:
-        return self.stored.history.up_to(self._sides.base.commit, self._time)
+        return self.history.up_to(self._sides.base.commit, self._time)
 
     def _own(self, findings: Sequence[Finding]) -> list[Finding]:
         return [finding for finding in findings if finding.suite == self.suite.name]
@@ -181,14 +192,6 @@ class SuiteMemory:
         )
         self._rechecked = point, earlier
         return earlier.draw
-
-    def note_judge_price(self, runners: SuiteRunner, sampler: Sampler) -> None:
-        """A trial does not hold what its grading cost, so it is taken from the rest of the spend."""
-        paid = [(key, trial) for key, trial in sampler.paid if key in runners.cases]
-        calls = sum(judge_calls(runners.cases[key]) for key, trial in paid if trial.summary)
-        if calls and (total := runners.session.spend.total_usd) is not None:
-            agent = sum(trial.summary.usage.paid_usd or 0 for _, trial in paid if trial.summary)
-            self.stored.history.usd_per_judge_call = max(0, total - agent) / calls
 
 
 Memories = Mapping[str | None, SuiteMemory]

@@ -30,11 +30,13 @@ def over_the_limit(plan: Plan, suites: Sequence[PlannedSuite]) -> Iterator[str]:
         for s, most in zip(suites, limits, strict=True)
     ]
     totals.append(("", sum(suite.usd or 0 for suite in suites), max(limits, default=0)))
-    for where, usd, most in [each for each in totals if each[1] > each[2]][:1]:
-        yield (
-            f"By earlier runs, the first round {where}costs about {dollars(usd)}, and `max_spend_usd` is "
-            f"${most:g}. Raise it, or lower `trials` or the number of cases."
-        )
+    for where, usd, most in totals:
+        if usd > most:
+            yield (
+                f"By earlier runs, the first round {where}costs about {dollars(usd)}, and `max_spend_usd` is "
+                f"${most:g}. Raise it, or lower `trials` or the number of cases."
+            )
+            return
 
 
 def _priced(selection: Selection, sides: Sides, memory: SuiteMemory | None) -> PlannedSuite:
@@ -47,29 +49,24 @@ def _priced(selection: Selection, sides: Sides, memory: SuiteMemory | None) -> P
     }
     judged = sum(count * judge_calls(entries[name]) for name, count in calls.items())
     judged += sum(example.calls for name in calls for example in examples_of(entries[name].case))
-    update: dict[str, object] = {"calls": sum(calls.values()), "judge_calls": judged}
+    total = sum(calls.values())
+    summary.calls, summary.judge_calls, summary.remembered = total, judged, len(remembered)
     if memory:
+        trials = {name: memory.stored.trials(name) for name in calls}
+        summary.likely_free = likely_free(selection, sides, memory.store, trials)
         known = {name: result for name in calls if (result := _last_result(memory, name))}
-        usd = _total(calls, {name: each.cost_usd for name, each in known.items()})
-        ms = _total(calls, {name: each.latency_ms for name, each in known.items()})
-        total = sum(calls.values())
-        update |= {
-            "remembered": len(remembered),
-            "likely_free": likely_free(
-                selection, sides, memory.store, {n: memory.stored.trials(n) for n in calls}
-            ),
-            "usd": None if usd is None else usd + judged * (memory.stored.history.usd_per_judge_call or 0),
-            "minutes": None if ms is None else ms / total * ceil(total / config.concurrency) / 60_000,
-        }
-    return summary.model_copy(update=update)
+        if (usd := _total(calls, {name: each.cost_usd for name, each in known.items()})) is not None:
+            summary.usd = usd + judged * (memory.history.usd_per_judge_call or 0)
+        if (ms := _total(calls, {name: each.latency_ms for name, each in known.items()})) is not None:
+            summary.minutes = ms / total * ceil(total / config.concurrency) / 60_000
+    return summary
 
 
 def _last_result(memory: SuiteMemory, case: str) -> Result | None:
-    stored = memory.stored
-    if trials := stored.trials(case):
+    if trials := memory.stored.trials(case):
         return Result.of(trials)
-    name = stored.names[case]
-    return next((point.cases[name] for point in reversed(stored.history.points) if name in point.cases), None)
+    name = memory.names[case]
+    return next((point.cases[name] for point in reversed(memory.history.points) if name in point.cases), None)
 
 
 def _total(calls: dict[str, int], figures: dict[str, float | None]) -> float | None:

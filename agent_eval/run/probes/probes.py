@@ -26,7 +26,7 @@ from agent_eval.run.probes.probe_judge import ProbeJudge, answer_of
 from agent_eval.run.sampling.comparison import Comparison
 from agent_eval.run.sampling.sampler import Sampler
 from agent_eval.run.stored.trial_cache import TrialCache
-from agent_eval.run.trials.suite_runner import SuiteRunner, suite_runners
+from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.runtime.session import Session
 from agent_eval.stats.design import CaseDesign
 from agent_eval.stats.probes import holds_on_base, try_probes
@@ -78,7 +78,7 @@ class Probes:
         probed = {target.suite.name for target in self._targets}
         missing = probed - {runner.suite.name for runner in of_cases.suites}
         without_cases = [each for each in plan.selections if each.suite.name in missing]
-        runners = [*of_cases.suites, *suite_runners(plan, without_cases, session)]
+        runners = [*of_cases.suites, *(SuiteRunner(plan, each, session) for each in without_cases)]
         suites = [self._with_drafts(runner) for runner in runners if runner.suite.name in probed]
         # Their trials stay apart from those of the cases, so that they never count as coverage.
         self._comparison = Comparison(suites, Sampler(self._status, TrialCache(session.store, suites)))

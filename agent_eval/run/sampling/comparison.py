@@ -14,8 +14,7 @@ from agent_eval.core.trial import NOT_RUN, CaseKey, Pair, Trial
 from agent_eval.run.sampling.sampler import Sampler
 from agent_eval.run.stored.known_passes import KnownPasses
 from agent_eval.run.stored.slots import ALONE, BASE, BASE_ALONE, HEAD, REMEMBERED, Slot
-from agent_eval.run.trials.scheduler import Job
-from agent_eval.run.trials.suite_runner import SuiteRunner
+from agent_eval.run.trials.suite_runner import Job, SuiteRunner
 from agent_eval.runtime.signals import Interrupted
 
 _log = logging.getLogger(__name__)
@@ -33,8 +32,6 @@ class Comparison:
     """Every pair that `draw` returned, and each trial of `draw_head` beside a remembered one."""
     remembered: dict[CaseKey, Sequence[Trial]] = field(init=False, default_factory=dict)
     """Base's earlier trials. They only screen."""
-    checks: dict[CaseKey, list[Trial]] = field(init=False, default_factory=lambda: defaultdict(list))
-    """Every trial that `draw_base` returned."""
     recorded: dict[CaseKey, Sequence[Trial]] = field(init=False, default_factory=dict)
     """Base's earlier trials that have a recording. Head's first trials replay one each."""
     unchanged: dict[CaseKey, list[Pair]] = field(init=False, default_factory=dict)
@@ -47,13 +44,19 @@ class Comparison:
         """The only pairs that a finding may rest on."""
         return [pair for pair in self.pairs[key] if not pair.base.remembered]
 
-    def of_base(self, key: CaseKey) -> list[Trial]:
-        """Those with a recording, oldest first."""
-        new = [
-            *self.checks.get(key, ()),
-            *(pair.base for pair in self.pairs.get(key, ()) if not pair.base.remembered),
-        ]
-        return [*self.recorded.get(key, ()), *(trial for trial in new if trial.recording)]
+    def of_suite(self, name: str | None) -> list[Pair]:
+        return [pair for key, pairs in self.pairs.items() if key.suite == name for pair in pairs]
+
+    def new_on_base(self, key: CaseKey) -> list[Trial]:
+        """Those of this comparison, and none that is remembered."""
+        return [*self.sampler.trials(key, BASE_ALONE), *self.sampler.trials(key, BASE)]
+
+    def replay_from(self, key: CaseKey, trials: Sequence[Trial], least: int) -> None:
+        """Settles whose recordings head replays: those of `trials`, unless stored ones replayed others."""
+        pinned = self.sampler.cache.pinned(key)
+        recorded = [trial for trial in (trials if pinned is None else pinned) if trial.recording]
+        if len(recorded) >= least:
+            self.recorded[key] = recorded
 
     def screen_against(self, key: CaseKey, trials: Sequence[Trial], least: int) -> Sequence[Trial]:
         """Settles what the case is screened against: `trials`, unless stored ones were drawn with others."""
@@ -74,8 +77,7 @@ class Comparison:
         `draw_head` then starts with these, so that none is paid for twice."""
         heads: dict[CaseKey, list[Trial]] = {key: [] for key in keys}
         while slots := [Slot(key, len(heads[key]), ALONE) for key in keys]:
-            if not self.sampler.status.stopped_by:
-                self._fill(slots)
+            self._fill(slots)
             for slot in slots:
                 heads[slot.key].append(self.sampler.filled.get(slot, NOT_RUN))
             keys = [
@@ -89,8 +91,9 @@ class Comparison:
     def replay_notes(self) -> Iterator[str]:
         """Why recordings did not make cases free, where no edit of a prompt explains it."""
         for suite in self.suites:
-            missed = [key for key in suite.cases if key not in self.unchanged]
-            yield from suite.recordings.notes({key.id: self.of_base(key) for key in missed})
+            missed = (key for key in suite.cases if key not in self.unchanged)
+            on_base = {key.id: [*self.recorded.get(key, ()), *self.new_on_base(key)] for key in missed}
+            yield from suite.recordings.notes(on_base)
         heads = ((slot.key.id, trial) for slot, trial in self.sampler.filled.items() if trial.summary)
         if cases := sorted({case for case, t in heads if t.replayed and not (t.went_live or t.unchanged)}):
             yield (
@@ -113,10 +116,7 @@ class Comparison:
 
     def draw_base(self, counts: Mapping[CaseKey, int]) -> dict[CaseKey, list[Trial]]:
         """To check memory with, so no reply may come from a recording."""
-        drawn = {key: [base for (base,) in rows] for key, rows in self._round(counts, (BASE_ALONE,)).items()}
-        for key, bases in drawn.items():
-            self.checks[key] += bases
-        return drawn
+        return {key: [base for (base,) in rows] for key, rows in self._round(counts, (BASE_ALONE,)).items()}
 
     def _round(self, counts: Mapping[CaseKey, int], sides: Sequence[str]) -> dict[CaseKey, list[list[Trial]]]:
         rows = {
@@ -127,8 +127,7 @@ class Comparison:
         _log.debug("Drawing %d %s of %d cases", len(wanted), "pairs" if sides[1:] else "trials", len(counts))
         random.shuffle(wanted)
         # A pair's two trials start together, so that a slow minute at the provider hits both.
-        if not self.sampler.status.stopped_by:
-            self._fill([slot for row in wanted for slot in random.sample(row, len(row))])
+        self._fill([slot for row in wanted for slot in random.sample(row, len(row))])
         trials = self.sampler.filled
         return {
             key: [[trials.get(slot, NOT_RUN) for slot in row] for row in own] for key, own in rows.items()
@@ -136,6 +135,8 @@ class Comparison:
 
     def _fill(self, slots: Sequence[Slot]) -> None:
         """An error before the first trial is raised, as there is then nothing to report."""
+        if self.sampler.status.stopped_by:
+            return
         try:
             for suite in self.suites:
                 jobs = {slot: self._job(suite, slot) for slot in slots if slot.key in suite.cases}
@@ -143,7 +144,7 @@ class Comparison:
         except KeyboardInterrupt:
             self.sampler.status.stop(Interrupted())
         except FatalError as error:
-            if not (self.sampler.filled or self.sampler.paid):
+            if not self.sampler.filled:
                 raise
             self.sampler.status.stop(error)
 

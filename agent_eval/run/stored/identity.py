@@ -3,13 +3,16 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 
+from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core.keys import key_of
+from agent_eval.plan.behaviour import ChangeClassifier
 from agent_eval.plan.plan import Plan
-from agent_eval.repo.tree import Tree
+from agent_eval.repo.tree import Sides, Tree
 
-NO_EFFECT_ON_A_TRIAL = {"description", "tags", "critical", "trials", "weight", "paths", "known_failing"}
+_NO_EFFECT_ON_A_TRIAL = {"description", "tags", "critical", "trials", "weight", "paths", "known_failing"}
 
 
 def files_key(tree: Tree, paths: Iterable[str] | None = None) -> str:
@@ -17,6 +20,26 @@ def files_key(tree: Tree, paths: Iterable[str] | None = None) -> str:
     chosen = tree.entries if paths is None else paths
     listing = [(path, tree.entries[path][:2]) for path in sorted(chosen) if path in tree.entries]
     return hashlib.sha256(ascii(listing).encode()).hexdigest()
+
+
+# Users' histories hold the next two keys, so these must outlast changes to the models. They leave out
+# defaults, so that a new field changes neither. tests/run/test_released_history.py holds the rest.
+
+
+def version_of(suite: EffectiveSuite, tree: Tree, side: int) -> str:
+    """What the agent is on one side: all of its behaviour files, and its settings."""
+    agent = suite.agents[side]
+    own = replace(suite, base_agent=agent)
+    files = ChangeClassifier(Sides(tree, tree), tree.entries).classified_by([own])
+    rules = {*suite.rule_files, *suite.case_files}
+    paths = (file.path for file in files if file.matches and file.path not in rules)
+    return key_of(files_key(tree, paths), (type(agent).__name__, agent.model_dump(exclude_defaults=True)))
+
+
+def name_of(case: Case) -> str:
+    """What the history calls a case. Its graders are no part of that, or a pull request could end the
+    history by adding a check or a guard. An old commit is always graded anew."""
+    return key_of(case.model_dump(exclude={*_NO_EFFECT_ON_A_TRIAL, "checks"}, exclude_defaults=True))
 
 
 class TrialKeys:
@@ -36,7 +59,7 @@ class TrialKeys:
         """What is asked, and all that grades it."""
         case = entry.case
         judge = self._suite.config.judge if case.needs_judge else None
-        asked = case.model_dump(exclude=NO_EFFECT_ON_A_TRIAL)
+        asked = case.model_dump(exclude=_NO_EFFECT_ON_A_TRIAL)
         return key_of(
             asked, [check.name() for check in case.all_checks], entry.added_checks, judge, self._scripts
         )

@@ -81,7 +81,7 @@ def make_shard(
 ) -> Shard:
     cases = {key: ShardCase(suite=key.suite, id=key.id, complete=complete[key]) for key in complete}
     for slot, trial in trials.items():
-        cases[slot.key].trials.append(StoredTrial(number=slot.number, side=slot.side, trial=trial))
+        cases[slot.key].trials.append(StoredTrial(slot=slot, trial=trial))
     return Shard(
         number=shard.number,
         of=shard.of,
@@ -94,7 +94,7 @@ def make_shard(
 def errors_in(shard: Shard) -> list[Finding]:
     """The merge would only repeat these, so it is the shard's job that has to fail and be run again."""
     stored = (each for case in shard.cases if not case.complete for each in case.trials)
-    trials = [each.trial for each in stored if each.side != REMEMBERED]
+    trials = [each.trial for each in stored if each.slot.side != REMEMBERED]
     causes = [trial.error for trial in trials if trial.error is not None]
     lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored, in cases that could not be completed"
     return [Finding(gate="error", kind="trial-errors", message=f"{lead}: {cause}") for cause in causes[:1]]
@@ -111,7 +111,7 @@ def merged_trials(paths: Sequence[Path], plan: Plan, session: Session) -> dict[S
     shards = {file: _shard_in(report, file, identity) for file, report in reports.items()}
     _require_each_once(shards)
     cases = (case for shard in shards.values() for case in shard.cases)
-    trials = {each.slot(CaseKey(case.suite, case.id)): each.trial for case in cases for each in case.trials}
+    trials = {each.slot: each.trial for case in cases for each in case.trials}
     session.agent_calls.extend(
         slot.key.id for slot, each in trials.items() if not (each.reused or each.remembered)
     )

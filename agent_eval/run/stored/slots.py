@@ -26,9 +26,5 @@ class Slot(NamedTuple):
 class StoredTrial(Part):
     """One of a case's trials, in the cache or in a shard's report."""
 
-    number: int
-    side: str
+    slot: Slot
     trial: Trial
-
-    def slot(self, key: CaseKey) -> Slot:
-        return Slot(key, self.number, self.side)

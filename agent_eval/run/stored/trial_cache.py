@@ -1,6 +1,6 @@
 """Keeps finished trials, so that running the same comparison again costs nothing."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import count, takewhile
@@ -24,37 +24,27 @@ class TrialCache:
         self._table = store.table("trials", StoredTrial)
         self._keys = {case: key for suite in suites for case, key in _keys(suite)} if store.cache else {}
         self._trials = dict(shards or {})
-        self._errored: dict[Slot, Trial] = {}
-        for case, key in self._keys.items():
+        for key in self._keys.values():
             for _, each in self._table.read(key):
                 is_whole = each.trial.summary or each.trial.error is not None
                 # A merge screens against what its shards remembered.
-                if is_whole and not (shards and each.side == REMEMBERED):
+                if is_whole and not (shards and each.slot.side == REMEMBERED):
                     # Of two runs at once the first one counts, so that neither can replace a failure.
-                    self._trials.setdefault(each.slot(case), replace(each.trial, reused=True))
+                    self._trials.setdefault(each.slot, replace(each.trial, reused=True))
 
     def get(self, slot: Slot) -> Trial | None:
         return self._trials.get(slot)
 
     def put(self, slot: Slot, trial: Trial) -> None:
-        if trial.error is None:
-            self._write(slot, trial)
-        else:
-            self._errored[slot] = trial
-
-    def keep_errors(self, completed: Collection[CaseKey]) -> None:
-        """Errors that were redrawn are results too: without them, a second run would not see that head
-        errors more often. Those of a case that could not be completed are tried again."""
-        for slot, trial in self._errored.items():
-            if slot.key in completed:
-                self._write(slot, trial)
+        if key := self._keys.get(slot.key):
+            self._table.append(key, StoredTrial(slot=slot, trial=trial))
 
     def pin(self, key: CaseKey, remembered: Sequence[Trial]) -> Sequence[Trial]:
         """What the first run of this comparison remembered of the case, so that each takes the same path."""
         if (pinned := self.pinned(key)) is not None:
             return pinned
         for number, trial in enumerate(remembered):
-            self._write(Slot(key, number, REMEMBERED), trial)
+            self.put(Slot(key, number, REMEMBERED), trial)
         return remembered
 
     def pinned(self, key: CaseKey) -> list[Trial] | None:
@@ -63,10 +53,6 @@ class TrialCache:
             return None
         held = takewhile(bool, (self.get(Slot(key, number, REMEMBERED)) for number in count()))
         return [replace(trial, reused=False) for trial in held if trial]
-
-    def _write(self, slot: Slot, trial: Trial) -> None:
-        if key := self._keys.get(slot.key):
-            self._table.append(key, StoredTrial(number=slot.number, side=slot.side, trial=trial))
 
 
 def _keys(suite: SuiteRunner) -> Iterator[tuple[CaseKey, str]]:

@@ -1,1 +1,1 @@
-"""Runs trials: one at a time in its world, and many through the scheduler."""
+"""Runs trials: one at a time in its world, and many on a suite's threads."""

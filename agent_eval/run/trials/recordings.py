@@ -7,7 +7,7 @@ import base64
 import lzma
 import re
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -34,9 +34,9 @@ _PHRASE = re.compile(r"[^\s\"'`][^\n\"'`]{5,}[^\s\"'`]")
 
 
 class Recordings:
-    def __init__(self, session: Session, written: Collection[str] = ()) -> None:
-        """`written` is from `dates_in_the_change`."""
-        self._session, self._written = session, written
+    def __init__(self, session: Session, plan: Plan) -> None:
+        self._session = session
+        self._written = _dates_in_the_change(plan) if session.store.cache else ()
         self._table = session.store.table(_TABLE, str)
         self._table.trim(MOST_STORED_BYTES)
 
@@ -59,13 +59,15 @@ class Recordings:
         return replace(trial, replayed=own.replayed > 0, went_live=recorded is not None and own.is_live)
 
     def never_repeating(self, trials: Sequence[Trial]) -> str | None:
-        """What differs, if the first and the last of these trials of one case start with other requests."""
-        ends = [_read(self._table, trial) for trial in (*trials[:1], *trials[1:][-1:])]
-        if len(calls := [each.exchanges for each in ends if each]) < 2:
+        """What differs, if the first and the last recording of one case start with other requests."""
+        trials = [trial for trial in trials if trial.recording]
+        if len(trials) < 2:
             return None
+        first, last = _read(self._table, trials[0]), _read(self._table, trials[-1])
         # Calls that run at once are recorded in any order.
-        is_repeated = any(calls[0][0].request == each.request for each in calls[1])
-        return None if is_repeated else replay.difference(calls[0][0].new_lines, calls[1][0].new_lines)
+        if not (first and last) or any(first.exchanges[0].request == each.request for each in last.exchanges):
+            return None
+        return replay.difference(first.exchanges[0].new_lines, last.exchanges[0].new_lines)
 
     def notes(self, cases: Mapping[str, Sequence[Trial]]) -> list[str]:
         """For base's trials, by the id of their case."""
@@ -74,10 +76,12 @@ class Recordings:
             for case, trials in cases.items()
             if (shown := self.never_repeating(trials)) is not None
         }
+        if not found:
+            return []
+        lines = next(iter(found.values())).replace("`", "'").splitlines()[:4]
         return [
             f"The requests of {names(list(found), 3)} never repeat, so no recording can answer them. "
             f"Between two trials of base, this differs: {' '.join(f'`{line}`' for line in lines)}"
-            for lines in [shown.replace("`", "'").splitlines()[:4] for shown in found.values()][:1]
         ]
 
     def _put(self, recorded: Recorded) -> str | None:
@@ -93,6 +97,8 @@ def likely_free(
     selection: Selection, sides: Sides, store: Store, cases: Mapping[str, Sequence[Trial]]
 ) -> list[str]:
     """A forecast for `plan`: the recorded cases whose requests hold no text of what changed."""
+    if selection.changes_listing:
+        return []
     phrases: set[str] = set()
     for change in selection.changes:
         old, new = (set(_PHRASE.findall(tree.text(change.path) or "")) for tree in sides)
@@ -100,9 +106,10 @@ def likely_free(
         phrases |= old if change.path.endswith((".md", ".txt")) else old - new
     table, free = store.table(_TABLE, str), []
     for case, trials in cases.items():
-        if trials and not selection.changes_listing and (recorded := _read(table, trials[-1])):
+        if trials and (recorded := _read(table, trials[-1])):
             sent = "\n".join(line for each in recorded.exchanges for line in each.new_lines)
-            free += [] if any(phrase in sent for phrase in phrases) else [case]
+            if not any(phrase in sent for phrase in phrases):
+                free.append(case)
     return free
 
 
@@ -115,7 +122,7 @@ def _read(table: Table[str], trial: Trial) -> Recorded | None:
     return None
 
 
-def dates_in_the_change(plan: Plan) -> set[str]:
+def _dates_in_the_change(plan: Plan) -> set[str]:
     """Today's date is not left out where the change itself writes it."""
     base, head = plan.sides
     paths = [each.path for each in plan.changes if each.is_behaviour and each.path in head.entries]
