@@ -1,4 +1,4 @@
-"""Sets up the httpx client: its proxy, its certificates, and sockets that keep to a call's deadline."""
+"""Sets up httpx's transport: its proxy, its certificates, and sockets that keep to a call's deadline."""
 
 import os
 import select
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any
@@ -45,15 +45,14 @@ class Call:
     seconds_left: Callable[[], float]
     """Raises once the call must end."""
     sent_at: float = field(default_factory=time.perf_counter)
-    """Set again once it has a connection: latency leaves out connecting, and waiting for the pool."""
-    is_over: bool = False
+    """Set again once it has a connection: latency leaves out connecting."""
 
 
 current_call: ContextVar[Call] = ContextVar("current_call")
 
 
-def open_client(url: httpx.URL) -> httpx.Client:
-    """For the server of `url`. Set `current_call` before each request."""
+def transports_for(url: httpx.URL) -> Callable[[], httpx.HTTPTransport]:
+    """Makes transports to the server of `url`. Set `current_call` before each request."""
     try:
         proxy = proxy_for(url)
         # Certificates are slow to load. An empty context trusts nobody.
@@ -63,14 +62,18 @@ def open_client(url: httpx.URL) -> httpx.Client:
     except (OSError, ValueError) as error:
         fix = "Check HTTPS_PROXY, ALL_PROXY, NO_PROXY, SSL_CERT_FILE and REQUESTS_CA_BUNDLE."
         raise FatalError(f"The proxy or certificate settings cannot be used: {error}", fix=fix) from None
+    return partial(_transport, tls, proxy)
+
+
+def _transport(tls: ssl.SSLContext, proxy: httpx.URL | None) -> httpx.HTTPTransport:
     transport = httpx.HTTPTransport(
         verify=tls,
         proxy=httpx.Proxy(proxy, ssl_context=tls if proxy.scheme == "https" else None) if proxy else None,
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=IDLE_S),
+        limits=httpx.Limits(keepalive_expiry=IDLE_S),
     )
     # httpx does not pass this option of httpcore on.
     transport._pool._network_backend = _Backend(TUNNEL_S if proxy else CONNECT_S)
-    return httpx.Client(transport=transport, trust_env=False)
+    return transport
 
 
 def proxy_for(url: httpx.URL) -> httpx.URL | None:
@@ -161,9 +164,7 @@ class _Stream(httpcore.NetworkStream):
         return _Stream(self._stream.start_tls(ssl_context, server_hostname, timeout), self._connect_s)
 
     def get_extra_info(self, info: str) -> Any:
-        value = self._stream.get_extra_info(info)
-        # The pool closes an idle connection that is readable, though another thread may just have taken it.
-        return value and self._call.is_over if info == "is_readable" else value
+        return self._stream.get_extra_info(info)
 
     def close(self) -> None:
         self._stream.close()

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import httpx
@@ -13,7 +13,7 @@ import httpx
 import agent_eval
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TransientError, TrialError
-from agent_eval.models.connections import Call, current_call, open_client
+from agent_eval.models.connections import Call, current_call, transports_for
 
 MOST_REDIRECTS = 5
 _USUAL_HEADERS = {
@@ -22,6 +22,8 @@ _USUAL_HEADERS = {
     "content-type": "application/json",
     "user-agent": f"agent-eval/{agent_eval.__version__}",
 }
+
+_parsed = lru_cache(httpx.URL)
 
 
 class Incoming(NamedTuple):
@@ -38,8 +40,11 @@ class Endpoint:
         except httpx.InvalidURL as error:
             raise FatalError(f"`base_url` is not an address: {error}") from None
         self.host = self._url.netloc.decode()
-        self._client = open_client(self._url)
-        self._stopping = stopping
+        self._stopping, self._is_closed = stopping, False
+        self._new_transport = transports_for(self._url)
+        # Each call has a transport to itself. A shared one checks all its connections twice for each call.
+        self._transports: list[httpx.HTTPTransport] = []
+        self._free: list[httpx.HTTPTransport] = []
 
     @contextmanager
     def request(
@@ -56,34 +61,39 @@ class Endpoint:
         call = Call(partial(self._seconds_left, deadline))
         current_call.set(call)
         try:
+            transport = self._free.pop()
+        except IndexError:
+            self._transports.append(transport := self._new_transport())
+        try:
             with self._faults_explained(call):
                 all_headers = _USUAL_HEADERS | _in_lower_case(headers)
-                request = httpx.Request(method, url, headers=all_headers, content=content)
-                response = self._send(request, call)
+                request = httpx.Request(method, _parsed(url), headers=all_headers, content=content)
+                response = self._send(transport, request, call)
             with closing(response):
                 named = {name.decode().lower(): text.decode("latin-1") for name, text in response.headers.raw}
                 yield Incoming(response.status_code, named, self._chunks(response, call), call.sent_at)
         finally:
-            call.is_over = True
+            self._free.append(transport)
 
     def close(self) -> None:
-        self._client.close()
+        self._is_closed = True
+        for transport in self._transports:
+            transport.close()
 
-    def _send(self, request: httpx.Request, call: Call) -> httpx.Response:
+    def _send(self, transport: httpx.HTTPTransport, request: httpx.Request, call: Call) -> httpx.Response:
         """Follows a redirect only within this server, as no other may get the key or the prompt."""
         for _ in range(MOST_REDIRECTS + 1):
             call.seconds_left()
-            response = self._client.send(request, stream=True)
-            if response.next_request is None:
+            response = transport.handle_request(request)
+            if not response.has_redirect_location:
                 return response
-            moved = response.next_request
             response.close()
-            if _origin(moved.url) != _origin(self._url) or moved.method != request.method:
+            moved = request.url.join(response.headers["location"])
+            keeps_method = request.method == "GET" or response.status_code in (307, 308)
+            if _origin(moved) != _origin(self._url) or not keeps_method:
                 break
-            request = httpx.Request(
-                request.method, moved.url, headers=request.headers, content=request.content
-            )
-        place = moved.url.copy_with(userinfo=b"", query=None, fragment=None)
+            request = httpx.Request(request.method, moved, headers=request.headers, content=request.content)
+        place = moved.copy_with(userinfo=b"", query=None, fragment=None)
         # In the form of an API's error, the callers quote it like any other.
         message = f"a redirect to {place}, which was not followed"
         return httpx.Response(response.status_code, json={"error": {"message": message}})
@@ -113,7 +123,7 @@ class Endpoint:
             raise TransientError(f"The connection to {self.host} was lost: {cause}.") from None
 
     def _seconds_left(self, deadline: Callable[[], float]) -> float:
-        if self._stopping.is_set() or self._client.is_closed:
+        if self._stopping.is_set() or self._is_closed:
             raise TrialError("The run was stopped.")
         left_s = deadline() - time.monotonic()
         if left_s <= 0:

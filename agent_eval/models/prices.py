@@ -1,5 +1,6 @@
 """Turns tokens into dollars, without a network."""
 
+import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cache, lru_cache, partial
@@ -15,6 +16,9 @@ NOTHING = Usage(0, 0, 0, 0)
 # What a search usually costs, for a price that does not say.
 _WEB_SEARCH_USD, _FILE_SEARCH_USD = 0.01, 0.0025
 
+# The first look-up loads the library's tables. All trials begin at once, and each would load them.
+_LOOKING_UP = threading.Lock()
+
 
 def priced(tokens: Tokens | None, tariff: Tariff | None) -> Usage:
     if tokens is None:
@@ -29,12 +33,17 @@ def own_tariff(price: Price) -> Tariff:
     return partial(_at_price, price)
 
 
-@cache
 def list_tariff(model: str, url: str | None = None, service: Service = ()) -> Tariff | None:
     """The price at the provider with this address, or else at the model's vendor.
 
     Looked up once, so that a price that follows the time of day is the same for both sides.
     """
+    with _LOOKING_UP:
+        return _list_tariff(model, url, service)
+
+
+@cache
+def _list_tariff(model: str, url: str | None, service: Service) -> Tariff | None:
     import genai_prices
 
     nothing, now = genai_prices.Usage(input_tokens=0, output_tokens=0), datetime.now(UTC)
