@@ -69,8 +69,7 @@ class Check(Strict):
 
     @classmethod
     def name(cls) -> str:
-        name, field = next(item for item in cls.model_fields.items() if item[0] != "weight")
-        return field.alias or name
+        return next(key for key in cls.written_keys() if key != "weight")
 
     @abstractmethod
     def grade(self, context: CheckContext) -> CheckResult:

@@ -18,6 +18,7 @@ from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import JsonObject, OneOrMore, ShellCommand
 from agent_eval.core.text import clip
 from agent_eval.core.transcript import MessageEvent
+from agent_eval.repo.paths import joined
 from agent_eval.repo.tree import Tree
 from agent_eval.workspaces.workspace import INHERITED
 
@@ -116,9 +117,9 @@ def _named(module: str, text: str) -> Iterator[tuple[str, bool]]:
     folder = posixpath.dirname(module)
     for name in _MODULE.findall(text):
         for ending in ("", ".js", ".json", "/index.js"):
-            yield posixpath.normpath(posixpath.join(folder, name + ending)), True
+            yield joined(folder, name + ending), True
     # At the root, a name may as well be one of the agent's files.
     for name in _DATA.findall(text):
-        path = posixpath.normpath(posixpath.join(folder, name))
+        path = joined(folder, name)
         if folder and path.startswith(f"{folder}/") and "/." not in path[len(folder) :]:
             yield path, False

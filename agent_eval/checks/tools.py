@@ -14,10 +14,13 @@ from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.matching import canonical
 from agent_eval.checks.text import Texts, is_silent, shown
 from agent_eval.core.errors import TrialError
+from agent_eval.core.masking import Secrets
+from agent_eval.core.nested import leaves, map_texts
 from agent_eval.core.schema import JsonObject, OneOrMore, Phrase, Strict, invalid, without_block_ends
 from agent_eval.core.transcript import ToolCall
 
 NOT_REPORTED = "The agent did not report"
+_EXCERPT = 200
 _DID_NOTHING = CheckResult(
     False, 'The agent gave no answer and called no tool. If that is right, add `exact_match: ""` to the case.'
 )
@@ -122,6 +125,23 @@ def _listed(patterns: Sequence[CallPattern]) -> str:
     return ", ".join(map(str, patterns))
 
 
+def _in_brief(call: ToolCall, pattern: CallPattern, secrets: Secrets) -> str:
+    """Its arguments, with each long text cut to the part that holds the pattern's longest word."""
+    words = [word for text in leaves(pattern.args) for word in re.split(r"[*?]", str(text)) if word]
+    words.sort(key=len, reverse=True)
+
+    def excerpt(text: str) -> str:
+        if len(text) <= _EXCERPT:
+            return text
+        found = next((text.index(word) for word in words if word in text), 0)
+        start = max(0, found - _EXCERPT // 3)
+        end = start + _EXCERPT
+        return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
+
+    given = call.args if call.unreadable is None else call.unreadable
+    return shown(map_texts(excerpt, secrets.mask_all(given)))
+
+
 class ToolCalled(Check):
     tool_called: CallPatterns
     """A tool that is called, and not denied or left unrun. Of a list, all are."""
@@ -146,12 +166,12 @@ class ToolNotCalled(Check):
         written = list(written_calls(context.transcript))
         for pattern in self.tool_not_called:
             for call in filter(pattern.may_match, [*reported_calls(context, [pattern]), *written]):
+                said = _in_brief(call, pattern, context.session.secrets)
                 if call.unreadable is not None or not call.name:
-                    said = shown(call.args if call.unreadable is None else call.unreadable)
                     return CheckResult(False, f"A call that cannot be read may be of {pattern}: {said}")
                 verb = "called" if call.outcome == "run" else "tried"
                 note = " Whether it ran is not known, and an attempt counts." * (call.outcome == "unknown")
-                return CheckResult(False, f"The agent {verb} `{call.name}` with {shown(call.args)}.{note}")
+                return CheckResult(False, f"The agent {verb} `{call.name}` with {said}.{note}")
         if _did_nothing(context):
             return _DID_NOTHING
         return CheckResult(True, f"The agent never called {_listed(self.tool_not_called)}.")

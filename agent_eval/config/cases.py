@@ -58,11 +58,8 @@ class Case(Scenario):
     def _expand_expected(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        cls._refuse_unknown(data, (*cls.written_keys(), "expected", "grader"))
         rest = {key: value for key, value in data.items() if key not in ("expected", "grader")}
-        for key in rest.keys() - cls.model_fields.keys():
-            raise invalid(
-                f"Unknown key `{key}`.", did_you_mean(key, [*cls.model_fields, "expected", "grader"]), key=key
-            )
         if "expected" not in data:
             if "grader" in data:
                 raise invalid("`grader` has no `expected` to go with it.", "Add `expected`.", key="grader")

@@ -12,6 +12,7 @@ from agent_eval.checks.js_regex import from_javascript
 from agent_eval.config.folders import Fixtures
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import as_list, did_you_mean, with_json_literals
+from agent_eval.repo.paths import folders_above
 from agent_eval.repo.readers.document import Document
 from agent_eval.repo.readers.file_text import decoded, within_limit
 from agent_eval.repo.readers.yaml_reader import read_yaml
@@ -116,9 +117,9 @@ def plugin_case(tree: Tree, path: str) -> Document:
     """A document in our own format."""
     case, graders = _case_and_graders(tree, path)
     folder, data = posixpath.dirname(path), case.data
-    parents = [str(parent) for parent in PurePosixPath(folder).parents]
-    plugin = next((p for p in parents if tree.under(posixpath.normpath(f"{p}/.claude-plugin"))), None)
-    plugin = plugin or posixpath.dirname(parents[0]) or "."
+    parents = folders_above(folder)
+    plugins = (parent for parent in parents if tree.under(posixpath.join(parent, ".claude-plugin")))
+    plugin = next(plugins, posixpath.dirname(parents[0]))
     for place in (folder, parents[0]):
         if tree.under(f"{place}/mocks"):
             raise case.problem(f"The mocks in `{place}/mocks` are not read.", "Write a case with `fakes`.")
@@ -128,12 +129,12 @@ def plugin_case(tree: Tree, path: str) -> Document:
         if not (tree.file(place := posixpath.join(folder, name)) or tree.under(place)):
             raise case.problem(f"`{name}` is not in the case's folder.", "Write the path from there.")
         files |= fixtures.at(name)
-    prefix = "" if plugin == "." else f"{posixpath.basename(plugin)}-"
+    prefix = f"{posixpath.basename(plugin)}-" if plugin else ""
     ours = {
         "id": prefix + str(data.get("name") or posixpath.basename(folder)),
         "description": data.get("description") or data.get("expected_outcome"),
         "tags": data.get("tags"),
-        "paths": None if plugin == "." else [f"/{plugin}/"],
+        "paths": plugin and [f"/{plugin}/"],
         "input": case.text("prompt").strip(),
         "allow": data.get("allowed_tools"),
         "files": files,

@@ -11,6 +11,7 @@ from agent_eval.config.folders import is_among_tests
 from agent_eval.config.loading import LoadedSuite
 from agent_eval.repo.commands import CODE, is_source, is_test_code, named_files
 from agent_eval.repo.manifests import is_manifest
+from agent_eval.repo.paths import joined
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.python_imports import direct_imports
 from agent_eval.repo.tasks import task_files, tasks_run
@@ -143,16 +144,18 @@ class Scripts:
         folder = posixpath.dirname(script)
         if script.endswith(".py"):
             # A folder that it names may be one that it adds to `sys.path`.
-            near = (posixpath.normpath(posixpath.join(top, name)) for top in ("", folder) for name in names)
+            near = (joined(top, name) for top in ("", folder) for name in names)
             yield from direct_imports(self._tree, script, ["", folder, *filter(self._tree.under, near)])
         for name in _IMPORT.findall(text):
-            yield from (posixpath.normpath(posixpath.join(folder, name + end)) for end in ("", *CODE))
+            yield from (joined(folder, name + end) for end in ("", *CODE))
 
     def _is_a_helper(self, module: str) -> bool:
         """A guard may import the project's own code too. That is in a package, or other code imports it."""
         tree, top, stem = self._tree, module.partition("/")[0], PurePosixPath(module).stem
-        if not tree.file(module) or _NAMED_FOR_GRADING.search(module) or _TOOLING.search(module):
-            return bool(tree.file(module))
+        if not tree.file(module):
+            return False
+        if _NAMED_FOR_GRADING.search(module) or _TOOLING.search(module):
+            return True
         if top in _SOURCE_FOLDERS or any(tree.file(f"{top}/{name}") for name in _PACKAGE_FILES):
             return False
         imports = re.compile(rf"\b(import|from|require)\b.*\b{re.escape(stem)}\b")

@@ -4,7 +4,8 @@ import difflib
 import json
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -38,13 +39,21 @@ class Strict(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _has_known_keys(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in data:
-                if key not in known:
-                    raise invalid(f"Unknown key `{key}`.", did_you_mean(key, known), key=key)
+            cls._refuse_unknown(data, cls.written_keys())
         return data
+
+    @staticmethod
+    def _refuse_unknown(keys: Iterable[str], known: Collection[str]) -> None:
+        for key in keys:
+            if key not in known:
+                raise invalid(f"Unknown key `{key}`.", did_you_mean(key, known), key=key)
+
+    @classmethod
+    @cache
+    def written_keys(cls) -> tuple[str, ...]:
+        return tuple(field.alias or name for name, field in cls.model_fields.items())
 
 
 def invalid(cause: str, fix: str, *, key: str | None = None) -> PydanticCustomError:

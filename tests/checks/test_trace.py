@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_eval.checks.check import CheckContext
+from agent_eval.checks.tools import ToolNotCalled
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import ToolCall, Usage
+from agent_eval.core.transcript import ToolCall, Transcript, Usage
+from agent_eval.runtime.session import Session
 from tests.support.grading import passes
 
 CALLS = (
@@ -157,3 +162,15 @@ def test_an_agent_that_does_nothing_passes_no_negative_check(check):
     assert not passes(check, "", tool_calls=(), skills=())
     assert passes(check, "No.", tool_calls=(), skills=())
     assert passes(check, "", tool_calls=CALLS, skills=())
+
+
+@pytest.mark.parametrize("gap", range(0, 220, 20))
+def test_a_long_argument_is_quoted_around_the_match_and_no_secret_is_cut_in_two(gap):
+    secret, session = "sk-" + "Zq7" * 12, Session(Path())
+    session.secrets.add(secret)
+    content = "line\n" * 300 + f"{secret}{' ' * gap}FORBIDDEN{' ' * gap}{secret}" + "\nline" * 300
+    call = ToolCall("Write", {"path": "a.md", "content": content})
+    check = ToolNotCalled(tool_not_called={"name": "Write", "args": {"content": "*FORBIDDEN*"}})
+    passed, reason = check.grade(CheckContext(Transcript.of("done", tool_calls=[call]), None, session, 5))
+    assert not passed and '"path": "a.md"' in reason and "FORBIDDEN" in reason
+    assert len(reason) < 350 and "Zq7" not in reason
