@@ -13,7 +13,9 @@ import yaml
 from pydantic import BaseModel
 
 from agent_eval.agents.registry import AGENTS
+from agent_eval.authoring.doctor.results import DoctorResult
 from agent_eval.authoring.editor_schemas import Json, cases_schema, config_schema, field_docs
+from agent_eval.authoring.mutate.results import MutationResult
 from agent_eval.checks.registry import CHECKS
 from agent_eval.cli.main import COMMANDS
 from agent_eval.config.cases import Case
@@ -38,9 +40,13 @@ def code(names: Iterable[Any]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def item(name: str, text: str, facts: Iterable[str] = (), depth: int = 0) -> str:
+def link(text: str, title: str) -> str:
+    return f"[{text}](#{title.lower().replace(' ', '-')})"
+
+
+def item(label: str, text: str, facts: Iterable[str] = (), depth: int = 0) -> str:
     aside, words = "; ".join(facts), " ".join(text.split())
-    return f"{'  ' * depth}- `{name}`{aside and f' ({aside})'}{words and f': {words}'}"
+    return f"{'  ' * depth}- {label}{aside and f' ({aside})'}{words and f': {words}'}"
 
 
 def heading(title: str) -> str:
@@ -77,7 +83,7 @@ class Keys:
             names = [part["$ref"].rpartition("/")[2] for part in parts if "$ref" in part]
             inner = self.definitions[names[0]] if names and names[0] not in self.seen else {}
             self.seen.update(names)
-            yield item(key, schema.get("description", inner.get("description", "")), facts, depth)
+            yield item(code([key]), schema.get("description", inner.get("description", "")), facts, depth)
             yield from self.listed(inner.get("properties", {}), inner.get("required", ()), depth + 1)
 
 
@@ -87,7 +93,7 @@ def required_in(model: type[BaseModel]) -> list[str]:
 
 def config() -> Iterator[str]:
     schema = config_schema()
-    keys = Keys(schema, ["AgentSettings", "Scenario", "SuiteConfig", "ServerSettings"])
+    keys = Keys(schema, ["AgentSettings", "DeclaredTool", "Scenario", "SuiteConfig", "ServerSettings"])
     yield from keys.listed(schema["properties"], required_in(SuiteConfig))
     earlier: dict[str, Json] = {}
     for name, model in AGENTS.items():
@@ -137,7 +143,7 @@ def commands() -> Iterator[str]:
             value = "|".join(map(str, action.choices or ())) or action.metavar or action.dest.upper()
             usage = f"{'/'.join(action.option_strings)} {value if action.nargs != 0 else ''}".strip()
             if (first := earlier.setdefault((usage, action.help), name)) == name:
-                yield item(usage, (action.help or "") % vars(action))
+                yield item(code([usage]), (action.help or "") % vars(action))
             else:
                 same.setdefault(first, []).append(usage.split()[0])
         for first, flags in same.items():
@@ -150,7 +156,7 @@ def action() -> Iterator[str]:
         yield heading(part.title())
         for name, each in definition[part].items():
             default = each.get("default")
-            yield item(name, each["description"], [f"default `{default}`"] if default else [])
+            yield item(code([name]), each["description"], [f"default `{default}`"] if default else [])
 
 
 def types_in(annotation: Any) -> Iterator[Any]:
@@ -160,9 +166,18 @@ def types_in(annotation: Any) -> Iterator[Any]:
 
 
 def json_report() -> Iterator[str]:
-    """One section for each kind of object, named after the first field that holds it."""
-    titles: dict[type, str] = {Report: "The report"}
-    queue: list[Any] = [Report]
+    return json_objects(Report, "The report")
+
+
+def other_json() -> Iterator[str]:
+    yield from json_objects(MutationResult, "mutate")
+    yield from json_objects(DoctorResult, "doctor")
+
+
+def json_objects(top: type, title: str) -> Iterator[str]:
+    """One section for each kind of object in `top`. A field links to the section of what it holds."""
+    titles: dict[type, str] = {top: title}
+    queue: list[Any] = [top]
     said: set[tuple[str, str]] = set()
     for model in queue:
         yield heading(titles[model])
@@ -174,21 +189,26 @@ def json_report() -> Iterator[str]:
             choices = [value for each in types if get_origin(each) is Literal for value in get_args(each)]
             facts = [code(choices)] if choices else []
             # Only the merge reads what a shard holds.
-            for inner in filter(fields_of, types if name != "shard" else ()):
+            held = list(filter(fields_of, types if name != "shard" else ()))
+            for inner in held:
                 if inner not in titles:
                     titles[inner] = re.sub(r"(?<!^)(?=[A-Z])", " ", inner.__name__).capitalize()
                     queue.append(inner)
-                facts.append(f"[{titles[inner].lower()}](#{titles[inner].lower().replace(' ', '-')})")
+            label = code([name])
+            if len(held) == 1:
+                label = link(label, titles[held[0]])
+            else:
+                facts += [link(titles[inner].lower(), titles[inner]) for inner in held]
             computed = getattr(model, "model_computed_fields", {}).get(name)
             text = docs.get(name) or (computed and computed.description) or ""
             text = "" if (name, text) in said else text
             said.add((name, text))
             if text or facts:
-                yield item(name, text, facts)
+                yield item(label, text, facts)
             else:
-                plain.append(name)
+                plain.append(label)
         if plain:
-            yield f"- {code(plain)}"
+            yield f"- {', '.join(plain)}"
 
 
 def fields_of(model: Any) -> dict[str, Any]:
@@ -220,7 +240,8 @@ def limit_table() -> Iterator[str]:
 
 
 WRITERS = {
-    each.__name__: each for each in (config, cases, checks, commands, action, json_report, limit_table)
+    each.__name__: each
+    for each in (config, cases, checks, commands, action, json_report, other_json, limit_table)
 }
 PAGES = sorted(ROOT.glob("docs/reference/*.md"))
 

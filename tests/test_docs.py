@@ -13,6 +13,7 @@ import yaml
 from jsonschema import Draft7Validator
 from markdown_it import MarkdownIt
 
+from agent_eval.agents.registry import PROGRAMS
 from agent_eval.authoring.editor_schemas import SCHEMAS
 from agent_eval.checks.registry import CHECKS
 from agent_eval.cli.main import COMMANDS, main
@@ -188,6 +189,41 @@ def test_each_link_leads_somewhere(page):
 def test_the_manual_names_everything(page, names):
     text = (ROOT / page).read_text(encoding="utf-8")
     assert [name for name in names if not re.search(rf"(`|### ){name}\b", text)] == []
+
+
+def quoted(page):
+    return [
+        child.content
+        for token in tokens(page)
+        for child in token.children or ()
+        if child.type == "code_inline"
+    ]
+
+
+def test_the_flags_that_the_prose_names_exist():
+    flags = set(re.findall(r"--[a-z-]+", (ROOT / "docs/reference/commands.md").read_text(encoding="utf-8")))
+    ours = [
+        text
+        for page in ROOT.glob("docs/**/*.md")
+        for text in quoted(page)
+        if text.startswith(("--", "agent-eval "))
+    ]
+    named = {flag for text in ours for flag in re.findall(r"--\w[\w-]+", text)}
+    assert named - flags == {"--auto_create_session"}  # Google ADK's.
+
+
+def test_the_table_of_programs_has_their_own_names():
+    page = (ROOT / "docs/how-to/skills-and-programs.md").read_text(encoding="utf-8")
+    rows = [
+        [re.findall(r"`(.+?)`", cell) for cell in line.split("|")[1:-1]]
+        for line in re.findall(r"(?m)^\| `(?!type`).+", page)
+    ]
+    assert {row[0][0] for row in rows} == PROGRAMS.keys()
+    for (kind,), _, folders, (shell,), file_tools, (argument,) in rows:
+        program = PROGRAMS[kind].program
+        assert set(folders) == {folder.partition("/")[0] for folder in program.skill_folders}
+        assert "command" in program.tools[shell].split()
+        assert all(argument in program.tools[tool].split() for tool in file_tools)
 
 
 def test_the_generated_reference_is_current():
