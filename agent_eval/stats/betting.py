@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log, log1p, sqrt
-from typing import Literal, Protocol
+from typing import Literal
 
 Reading = tuple[float, float]
 """Two figures from one pair of trials, ordered so that the first is higher where head is worse."""
@@ -80,8 +80,14 @@ def z_score(gaps: Sequence[float]) -> float:
     return sum(gaps) / sqrt(squares) if squares else 0
 
 
-class Suspect(Protocol):
-    bet: Bet | None
+@dataclass(kw_only=True)
+class HypothesisTest:
+    bet: Bet | None = None
+    """Placed once its subject is a suspect."""
+
+    @property
+    def confirmed(self) -> bool:
+        return self.bet is not None and self.bet.won
 
 
 class Budget:
@@ -93,7 +99,7 @@ class Budget:
         self.left = sum(POOLS.values())
         """What no test has been given."""
 
-    def stake(self, claims: Sequence[tuple[Suspect, AlphaPool]]) -> None:
+    def stake(self, claims: Sequence[tuple[HypothesisTest, AlphaPool]]) -> None:
         """Gives each suspect its bet. Those that come together get equal parts of their pool's next share."""
         counts = Counter(pool for _, pool in claims)
         for test, pool in claims:

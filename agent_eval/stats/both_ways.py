@@ -27,12 +27,8 @@ def decide_both_ways(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
             if missing := {key: more for key in counts if (more := used[key] - len(drawn[key])) > 0}:
                 for key, pairs in draw(missing).items():
                     drawn[key] += pairs
-            return {
-                key: [
-                    Pair(p.head, p.base) if swapped else p for p in drawn[key][used[key] - count : used[key]]
-                ]
-                for key, count in counts.items()
-            }
+            own = {key: drawn[key][used[key] - count : used[key]] for key, count in counts.items()}
+            return {key: [Pair(head, base) for base, head in own[key]] for key in own} if swapped else own
 
         return next_pairs
 
@@ -44,18 +40,16 @@ def decide_both_ways(suites: Sequence[SuiteDesign], draw: Draw) -> Measurement:
         message = "The trials that would confirm a gain could not be completed."
         findings.append(Finding(gate="error", kind="unfinished", message=message, cause=errors[0].cause))
     worse = {each.suite for each in findings if each.gate == "regression"}
+    rows = [row for row in drops.gates if row.gate in _ROWS]
+    for row in rows:
+        if row.state == "fail" and row.suite not in worse:
+            row.state = "pass"
     notes = [each.message for each in drops.findings if each.kind in ("not-exercised", "check-cannot-fail")]
     swapped = {case.key: case for case in gains.cases}
     return replace(
         drops,
         findings=findings,
-        gates=[
-            row.model_copy(update={"state": "pass"})
-            if row.state == "fail" and row.suite not in worse
-            else row
-            for row in drops.gates
-            if row.gate in _ROWS
-        ],
+        gates=rows,
         cases=[_with_gain(case, swapped[case.key]) for case in drops.cases],
         notes=[*drops.notes, *notes],
         gained=any(each.kind in _WORSE for each in gains.findings),

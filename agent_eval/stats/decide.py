@@ -11,7 +11,8 @@ from agent_eval.core.trial import CaseKey, Pair
 from agent_eval.stats import thresholds
 from agent_eval.stats.decline import decline
 from agent_eval.stats.design import CaseDesign, Draw, DrawAlone, SuiteDesign
-from agent_eval.stats.findings import error_causes, suite_findings, unknown_cost
+from agent_eval.stats.errors import error_causes, trial_errors, unknown_cost
+from agent_eval.stats.findings import suite_findings
 from agent_eval.stats.samples import Sample, SuiteSample
 from agent_eval.stats.sensitivity import sensitivity
 from agent_eval.stats.sequential import SequentialTest
@@ -33,20 +34,18 @@ def decide(
     head_completed = not any(error_causes(suite, "head") for suite in running)
     measurement = Measurement(evaluated=any(suite.with_results for suite in running))
     for suite in running:
-        cost_error = unknown_cost(suite, head_completed=head_completed)
-        findings = suite_findings(suite, sequential, head_completed=head_completed)
-        findings += filter(None, [cost_error])
+        findings = [*suite_findings(suite, sequential), *trial_errors(suite, head_completed=head_completed)]
+        if cost_error := unknown_cost(suite, head_completed=head_completed):
+            findings.append(cost_error)
         declined = _decline(suite, sequential, findings)
         if isinstance(declined, str):
             measurement.notes.append(declined)
         elif declined:
             findings.append(declined)
         measurement.findings.extend(each.model_copy(update={"suite": suite.name}) for each in findings)
-        failed = {finding.gate for finding in findings}
-        measurement.gates.extend(gate_rows(suite, failed, cost_unknown=cost_error is not None))
-        reported = thresholds.must_complete(suite) + [
-            s for s in suite.unchanged + suite.sampled if not s.errored
-        ]
+        measurement.gates.extend(gate_rows(suite, findings))
+        for_the_floor = [sample for sample in suite.unchanged + suite.sampled if not sample.errored]
+        reported = thresholds.must_complete(suite) + for_the_floor
         measurement.cases.extend(case_result(sample, sequential) for sample in reported)
         measurement.stale.update(sample.case.key for sample in suite.samples if sample.drift is not None)
         if suite.samples or not suite.unchanged:

@@ -59,23 +59,22 @@ def decline(suite: SuiteSample, samples: Sequence[Sample], budget: Budget) -> Fi
     unchecked = None
     for level, cases in suspected_levels(suite.levels, samples):
         commit = f"`{level.commit[:7]}`"
-        unchecked = (
-            unchecked or f"Head looks worse than the default branch at {commit}, which could not be run."
-        )
-        if draw := level.open():
-            test = SuiteTest(Comparison(SCORE))
-            budget.stake([(test, "suite")])
-            redraws = Redraws(draw)
-            while pairs := test.wanted(live := [case for case in cases if not case.keeps_erroring]):
-                batches = redraws.draw(dict.fromkeys(live, pairs))
-                test.observe({case: batch.pairs for case, batch in batches.items()})
-                for case, batch in batches.items():
-                    case.add(batch.pairs, batch.replaced, in_rounds=True)
-                if _under_its_record(level, cases):
-                    cases = list(map(_fresh, cases))
-            if test.confirmed:
-                return _finding(suite, cases, commit)
-            return None if live else unchecked
+        if unchecked is None:
+            unchecked = f"Head looks worse than the default branch at {commit}, which could not be run."
+        if not (draw := level.open()):
+            continue
+        test, redraws = SuiteTest(Comparison(SCORE)), Redraws(draw)
+        budget.stake([(test, "suite")])
+        while pairs := test.wanted(live := [case for case in cases if not case.keeps_erroring]):
+            batches = redraws.draw(dict.fromkeys(live, pairs))
+            test.observe({case: batch.pairs for case, batch in batches.items()})
+            for batch in batches.values():
+                batch.join_sample(in_rounds=True)
+            if _under_its_record(level, cases):
+                cases = list(map(_fresh, cases))
+        if test.confirmed:
+            return _finding(suite, cases, commit)
+        return None if live else unchecked
     return unchecked
 
 

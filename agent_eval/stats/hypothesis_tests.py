@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import ceil, log, sqrt
 
 from agent_eval.core.trial import NOT_RUN, Pair
-from agent_eval.stats.betting import Bet, Reading, z_score
+from agent_eval.stats.betting import HypothesisTest, Reading, z_score
 from agent_eval.stats.measures import Comparison
 from agent_eval.stats.samples import ROUNDING, Sample, is_complete, round_size, rounds_exhausted
 
@@ -24,8 +24,6 @@ BEST_GAIN_PER_PAIR = log(3)
 # A suite is a suspect from this z-score, and stays one while it grows with the root of the rounds.
 SUITE_Z_SCORE = 1.4
 SUITE_Z_SCORE_GROWTH = 1.25
-
-
 # The search goes on while head's failures are within SLACK of those at a pass rate of minimum ** POWER.
 PASS_RATE_POWER, PASS_RATE_SLACK = 1.3, 2.5
 SMALLEST_BATCH = 5
@@ -36,28 +34,21 @@ ERROR_BATCH, MOST_ERROR_PAIRS = 30, 400
 
 
 @dataclass
-class CaseTest:
+class CaseTest(HypothesisTest):
     """One comparison of one case."""
 
     comparison: Comparison
     trials: int
     readings: list[Reading] = field(default_factory=list)
-    bet: Bet | None = None
-    """Placed once the case is a suspect."""
     drawn: int = 0
-    """Pairs since then, errored ones included."""
+    """Pairs since the bet was placed, errored ones included."""
     deficit: float = 0
     """How far head trails in all, where the span of the figures counts as 1."""
 
     @property
-    def confirmed(self) -> bool:
-        return self.bet is not None and self.bet.won
-
-    @property
     def pace(self) -> float:
-        return (PACE_AT_ONE_TRIAL if self.comparison.limit is None else USAGE_PACE_AT_ONE_TRIAL) / sqrt(
-            self.trials
-        )
+        at_one_trial = PACE_AT_ONE_TRIAL if self.comparison.limit is None else USAGE_PACE_AT_ONE_TRIAL
+        return at_one_trial / sqrt(self.trials)
 
     @property
     def exhausted(self) -> bool:
@@ -68,14 +59,14 @@ class CaseTest:
         if self.bet and not self.bet.won:
             assert not any(trial.remembered or trial.replayed for pair in pairs for trial in pair)
             self.drawn += len(pairs)
-            span = self.comparison.span(self.readings)
-            self.bet.on_case(self._scaled(self.readings, *span), self._scaled(fresh, *span))
+            self.bet.on_case(self._scaled(self.readings), self._scaled(fresh))
         self.readings += fresh
         if any(high > low for high, low in self.readings):
-            scaled = self._scaled(self.readings, *self.comparison.span(self.readings))
-            self.deficit = sum(high - low for high, low in scaled)
+            self.deficit = sum(high - low for high, low in self._scaled(self.readings))
 
-    def _scaled(self, readings: Sequence[Reading], bottom: float, top: float) -> Sequence[Reading]:
+    def _scaled(self, readings: Sequence[Reading]) -> Sequence[Reading]:
+        """Onto the span of the readings so far, which fresh ones must not choose."""
+        bottom, top = self.comparison.span(self.readings)
         if top - bottom <= ROUNDING:
             return [(0.5, 0.5)] * len(readings)
         if self.comparison.limit is None and (bottom, top) == (0, 1):
@@ -110,16 +101,11 @@ class CaseTest:
 
 
 @dataclass
-class SuiteTest:
+class SuiteTest(HypothesisTest):
     """One comparison of a suite's cases together."""
 
     comparison: Comparison
-    bet: Bet | None = None
     rounds: int = 0
-
-    @property
-    def confirmed(self) -> bool:
-        return self.bet is not None and self.bet.won
 
     def _gaps(self, samples: Sequence[Sample]) -> list[float]:
         return [gap for sample in samples for gap in self.comparison.gaps(sample, sample.even_pairs)]
@@ -155,7 +141,7 @@ class SuiteTest:
 
 
 @dataclass
-class PassRateTest:
+class PassRateTest(HypothesisTest):
     """Whether head passes a critical case less often than `min_critical_pass_rate`."""
 
     minimum: float
@@ -163,11 +149,10 @@ class PassRateTest:
     """Of the screening round."""
     completed: int = 0
     failures: int = 0
-    bet: Bet | None = None
 
     @property
     def confirmed(self) -> bool:
-        return self.failures > 0 if self.minimum == 1 else self.bet is not None and self.bet.won
+        return self.failures > 0 if self.minimum == 1 else super().confirmed
 
     def observe(self, pairs: Sequence[Pair]) -> None:
         for head in (pair.head for pair in pairs if pair.head.error is None):
@@ -189,21 +174,16 @@ class PassRateTest:
 
 
 @dataclass
-class ErrorRateTest:
+class ErrorRateTest(HypothesisTest):
     """Whether the trials of a suite, or of one case, error more often on head than on base."""
 
     pace: float = ERROR_PACE
     gaps: dict[Sample, list[int]] = field(default_factory=dict)
     """For each pair in which one side alone errored: 1 for head, and -1 for base."""
-    bet: Bet | None = None
     drawn: int = 0
     """Pairs of the suspect cases since the bet was placed."""
     errors_are_cached: bool = False
     """Otherwise the cache may have dropped them, and its trials do not show that errors are rare."""
-
-    @property
-    def confirmed(self) -> bool:
-        return self.bet is not None and self.bet.won
 
     def observe(self, fresh: Sequence[tuple[Sample, Sequence[Pair]]]) -> None:
         past, gaps = self._gaps(), []

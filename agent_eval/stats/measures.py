@@ -32,6 +32,9 @@ class Measure:
         values = self.values(trials)
         return median(values) if values else None
 
+    def share_known(self, completed: Sequence[Trial]) -> float:
+        return len(self.values(completed)) / len(completed)
+
     def paired(self, pairs: Iterable[Pair]) -> list[tuple[float, float]]:
         """Base's and head's figures, from the pairs that have both."""
         both = ((self.of(pair.base), self.of(pair.head)) for pair in pairs if is_complete(pair))
@@ -122,6 +125,12 @@ def typical(samples: Sequence[Sample], measure: Measure, side: SideName) -> floa
     """The mean of the cases' medians."""
     medians = [value for sample in samples if (value := measure.median(sample.trials(side))) is not None]
     return fmean(medians) if medians else None
+
+
+def variance(values: Sequence[float]) -> float:
+    """That of `statistics` uses exact fractions, which is too slow for simulated runs."""
+    centre = fmean(values)
+    return sum((each - centre) ** 2 for each in values) / (len(values) - 1)
 
 
 def cost_measure(sample: Sample) -> Measure:

@@ -23,7 +23,7 @@ def try_probes(probes: Sequence[CaseDesign], draw: Draw, alpha_left: float) -> d
 
     def step(wanted: dict[Sample, int]) -> None:
         for sample, batch in redraws.draw(wanted).items():
-            sample.add(batch.pairs, batch.replaced, in_rounds=False)
+            batch.join_sample(in_rounds=False)
             tests[sample].observe(batch.pairs)
 
     def is_open(sample: Sample) -> bool:

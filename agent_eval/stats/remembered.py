@@ -123,9 +123,4 @@ def needs_fresh_base(sample: Sample) -> bool:
     if not sample.rests_on_memory:
         return False
     base, head = sample.completed("base"), sample.completed("head")
-    if sample.check_failed:
-        return True
-    reported = (
-        (len(each.values(base)) / len(base), len(each.values(head)) / len(head)) for each in (COST, TOKENS)
-    )
-    return any(on_base != on_head for on_base, on_head in reported)
+    return sample.check_failed or any(m.share_known(base) != m.share_known(head) for m in (COST, TOKENS))

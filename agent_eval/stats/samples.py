@@ -61,9 +61,8 @@ class Sample:
         """Without the trials that head ran alone after a miss. Base had no such second chance."""
         if not self.case.remembered:
             return self.pairs
-        return self.pairs[: self.case.trials] + [
-            p for p in self.pairs[self.case.trials :] if not p.base.remembered
-        ]
+        first, later = self.pairs[: self.case.trials], self.pairs[self.case.trials :]
+        return first + [pair for pair in later if not pair.base.remembered]
 
     def stand_in(self, number: int) -> Trial:
         """Each pair of the first round gets its own part of the remembered trials, and their mean score."""
@@ -75,13 +74,6 @@ class Sample:
         """For base, remembered trials count only until there is a fresh round."""
         trials: list[Trial] = [getattr(pair, side) for pair in self.rounds]
         return [trial for trial in trials if not trial.remembered] or trials
-
-    def add(self, pairs: Sequence[Pair], replaced: Sequence[Pair], *, in_rounds: bool) -> None:
-        self.pairs += pairs
-        self.replaced += replaced
-        if in_rounds:
-            self.rounds += pairs
-        self.errored += sum(not is_complete(pair) for pair in pairs)
 
     def trials(self, side: SideName) -> list[Trial]:
         """Every trial that ran, those of the replaced pairs included. Remembered ones only if none ran."""
@@ -190,6 +182,13 @@ class Batch:
             # Where base cannot be completed, head is still judged by itself.
             self.pairs[index], worse = sorted((self.pairs[index], pair), key=_errors)
             self.replaced.append(worse)
+
+    def join_sample(self, *, in_rounds: bool) -> None:
+        self.sample.pairs += self.pairs
+        self.sample.replaced += self.replaced
+        if in_rounds:
+            self.sample.rounds += self.pairs
+        self.sample.errored += sum(not is_complete(pair) for pair in self.pairs)
 
     def _is_usable(self, pair: Pair) -> bool:
         return is_complete(pair) or (pair.head.error is None and self.sample.has_errors("base"))

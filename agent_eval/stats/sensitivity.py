@@ -11,7 +11,7 @@ from agent_eval.core.results import Sensitivity
 from agent_eval.core.trial import Pair, Trial
 from agent_eval.stats.betting import Bet
 from agent_eval.stats.hypothesis_tests import CaseTest
-from agent_eval.stats.measures import SCORE, Comparison
+from agent_eval.stats.measures import SCORE, Comparison, variance
 from agent_eval.stats.samples import Sample, SuiteSample
 from agent_eval.stats.sequential import SequentialTest
 
@@ -79,7 +79,8 @@ def _suite_drop(samples: Sequence[Sample]) -> float | None:
     weights = [sample.case.weight for sample in samples]
     scores = [SCORE.values(sample.trials("base")) for sample in samples]
     mean = fmean(map(fmean, scores), weights)
-    noise = fmean([_noise(each, mean) for each in scores], weights)
+    # A case with one trial is taken to be as noisy as the suite's mean allows.
+    noise = fmean([variance(each) if len(each) > 1 else mean * (1 - mean) for each in scores], weights)
     pairs = sum(weights) ** 2 / sum(sample.case.weight**2 / sample.case.trials for sample in samples)
     for points in range(1, int(100 * mean) + 1):
         drop = points / 100
@@ -88,11 +89,3 @@ def _suite_drop(samples: Sequence[Sample]) -> float | None:
         if drop >= SUITE_ERRORS * sqrt(square / pairs):
             return drop
     return None
-
-
-def _noise(scores: Sequence[float], suite_mean: float) -> float:
-    """The variance of one trial of a case."""
-    if len(scores) == 1:
-        return suite_mean * (1 - suite_mean)
-    centre = fmean(scores)
-    return sum((score - centre) ** 2 for score in scores) / (len(scores) - 1)

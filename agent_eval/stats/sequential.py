@@ -124,10 +124,9 @@ class SequentialTest:
 
     def _members(self, suite: SuiteSample, measure: Measure) -> list[Sample]:
         """The cases that the suite's test still draws."""
-        samples = self.compared(suite, measure)
         return [
             sample
-            for sample in samples
+            for sample in self.compared(suite, measure)
             if not sample.keeps_erroring and not self.confirmed(sample, measure.gate)
         ]
 
@@ -147,8 +146,8 @@ class SequentialTest:
     def _observe(self, batches: Mapping[Sample, Batch], *, whole_round: bool) -> list[Sample]:
         concerned = {sample: batch for sample, batch in batches.items() if not sample.case.skipped}
         self._observe_errors(concerned)
-        for sample, batch in batches.items():
-            sample.add(batch.pairs, batch.replaced, in_rounds=whole_round)
+        for batch in batches.values():
+            batch.join_sample(in_rounds=whole_round)
         for sample, batch in concerned.items():
             for case_test in self.case_tests[sample].values():
                 case_test.observe(batch.pairs)
@@ -243,9 +242,8 @@ class SequentialTest:
             tests = (test for sample in suite.existing for test in self.case_tests[sample].values())
             for comparison in dict.fromkeys(t.comparison for t in tests if t.comparison.limit is not None):
                 samples, test = self.compared(suite, comparison.measure), SuiteTest(comparison)
-                if len(comparison.over_limit(samples)) > max(1, len(samples) / 2) and test.suspicious(
-                    samples
-                ):
+                most_rose = len(comparison.over_limit(samples)) > max(1, len(samples) / 2)
+                if most_rose and test.suspicious(samples):
                     self.suite_tests[suite][comparison.measure] = test
                     self._rising[suite, comparison.measure] = test
         self.budget.stake([(test, "suite usage") for test in self._rising.values()])
@@ -292,13 +290,10 @@ class SequentialTest:
             for measure, test in tests.items():
                 if count := test.wanted(members := self._members(suite, measure)):
                     bets.append((test, dict.fromkeys(members, count)))
-        requests = [
-            thresholds.rounds_wanted(suite, drop_confirmed=self.dropped(suite)) for suite in self._suites
-        ]
-        requests += [
-            thresholds.rounds_for_a_pass(suite) for suite in self._suites if not self.regressed(suite)
-        ]
-        requests += map(thresholds.fresh_rounds_wanted, self._suites)
+        suites = self._suites
+        requests = [thresholds.rounds_wanted(suite, drop_confirmed=self.dropped(suite)) for suite in suites]
+        requests += [thresholds.rounds_for_a_pass(suite) for suite in suites if not self.regressed(suite)]
+        requests += map(thresholds.fresh_rounds_wanted, suites)
         wanted = _most([*requests, *(members for _, members in bets)])
         return self._step(wanted, whole_round=True, bets=bets) if wanted else []
 

@@ -1,13 +1,12 @@
 """The figures of a run: each case's counts, medians, outcomes and status, and the rows of the gate table."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import sqrt
 from statistics import fmean
-from typing import Literal
 
-from agent_eval.core.finding import Gate
+from agent_eval.core.finding import Finding, Gate
 from agent_eval.core.results import CaseResult, GateResult, Outcome, SideResult, Status
 from agent_eval.core.trial import SideName, Trial, events_digest
 from agent_eval.stats import thresholds
@@ -21,6 +20,7 @@ from agent_eval.stats.measures import (
     Measure,
     UsageGate,
     typical,
+    variance,
 )
 from agent_eval.stats.samples import ROUNDING, SIDES, Sample, SuiteSample
 from agent_eval.stats.sequential import SequentialTest
@@ -28,9 +28,6 @@ from agent_eval.stats.sequential import SequentialTest
 # Four pairs won outright just reach this many standard errors.
 CLEAR_GAIN = 2.6
 NOTABLE_DROP = 0.2
-
-
-Idle = Literal["not measured", "off"]
 
 
 def case_result(sample: Sample, sequential: SequentialTest) -> CaseResult:
@@ -108,9 +105,7 @@ def _improved(sample: Sample) -> bool:
     if gain <= ROUNDING:
         return False
     scores = [trial.score for pair in pairs for trial in pair]
-    centre = fmean(scores)
-    variance = sum((score - centre) ** 2 for score in scores) / (len(scores) - 1)
-    return gain >= CLEAR_GAIN * sqrt(2 * variance / len(pairs))
+    return gain >= CLEAR_GAIN * sqrt(2 * variance(scores) / len(pairs))
 
 
 def _status(sample: Sample, sequential: SequentialTest, base: SideResult, head: SideResult) -> Status:
@@ -130,20 +125,14 @@ def _status(sample: Sample, sequential: SequentialTest, base: SideResult, head: 
     return "unstable" if flaky or sample.fails_critical else "same"
 
 
-def gate_rows(suite: SuiteSample, failed: set[Gate], *, cost_unknown: bool) -> list[GateResult]:
-    cost = _usage_row(suite, "cost")
-    if cost_unknown:
+def gate_rows(suite: SuiteSample, findings: Sequence[Finding]) -> list[GateResult]:
+    cost, latency = _usage_row(suite, "cost"), _usage_row(suite, "latency")
+    if any(finding.kind == "cost-unknown" for finding in findings):
         cost.state = "error"
-    table = [
-        _critical_row(suite),
-        _score_row(suite),
-        _regression_row(suite),
-        cost,
-        _usage_row(suite, "latency"),
-    ]
+    table = [_critical_row(suite), _score_row(suite), _regression_row(suite), cost, latency]
     for row in table:
         row.suite = suite.name
-        if row.gate in failed:
+        if any(finding.gate == row.gate for finding in findings):
             row.state = "fail"
     return table
 
@@ -153,17 +142,20 @@ def _row(
     measure: Measure,
     values: Sequence[float | None],
     limit: str,
-    limits: dict[str, float | None],
+    limits: Mapping[str, float | None],
     *,
     errored: bool,
-    idle: Idle | None,
+    measured: bool = True,
 ) -> GateResult:
-    base, head = ("" if value is None else measure.show(value) for value in values)
-    row = GateResult(gate=gate, state="off", base=base, head=head, unit=measure.unit)
+    """A gate none of whose `limits` is set is off."""
+    row = GateResult(gate=gate, state="pass" if measured else "not measured", limit=limit, unit=measure.unit)
     row.base_value, row.head_value = values
-    if idle != "off":
-        row.state, row.limit = "error" if errored else idle or "pass", limit
-        row.limits = {key: value for key, value in limits.items() if value is not None}
+    row.base, row.head = ("" if value is None else measure.show(value) for value in values)
+    row.limits = {key: value for key, value in limits.items() if value is not None}
+    if not row.limits:
+        row.state = "off"
+    elif errored:
+        row.state = "error"
     return row
 
 
@@ -173,17 +165,14 @@ def _any_head_errored(samples: Iterable[Sample]) -> bool:
 
 def _critical_row(suite: SuiteSample) -> GateResult:
     samples = [sample for sample in suite.samples + suite.unchanged if sample.critical]
+    if not samples:
+        return GateResult(gate="critical", state="off", unit=PASSED.unit)
     sides = [[trial.passed for sample in samples for trial in sample.completed(side)] for side in SIDES]
     minimum = suite.gates.min_critical_pass_rate
-    row = _row(
-        "critical",
-        PASSED,
-        [sum(passes) / len(passes) if passes else None for passes in sides],
-        "all pass" if minimum == 1 else f"no case worse, or under {100 * minimum:g}%",
-        {"min_critical_pass_rate": minimum},
-        errored=_any_head_errored(samples),
-        idle=None if samples else "off",
-    )
+    rates = [sum(passes) / len(passes) if passes else None for passes in sides]
+    limit = "all pass" if minimum == 1 else f"no case worse, or under {100 * minimum:g}%"
+    limits = {"min_critical_pass_rate": minimum}
+    row = _row("critical", PASSED, rates, limit, limits, errored=_any_head_errored(samples))
     row.base, row.head = (f"{sum(passes)}/{len(passes)} trials" if passes else "" for passes in sides)
     return row
 
@@ -198,8 +187,8 @@ def _score_row(suite: SuiteSample) -> GateResult:
         limit += f", gain of {gates.min_score_gain:g}"
         errored = any(sample.errored for sample in must_complete)
     limits = {"min_score": gates.min_score, "min_score_gain": gates.min_score_gain}
-    idle: Idle | None = None if samples and suite.samples else "not measured"
-    return _row("score", SCORE, thresholds.means(samples), limit, limits, errored=errored, idle=idle)
+    measured = bool(samples and suite.samples)
+    return _row("score", SCORE, thresholds.means(samples), limit, limits, errored=errored, measured=measured)
 
 
 def _regression_row(suite: SuiteSample) -> GateResult:
@@ -207,7 +196,7 @@ def _regression_row(suite: SuiteSample) -> GateResult:
     limit = f"no case worse, mean down at most {drop:g}" if drop else "no confirmed drop"
     errored = any(sample.errored for sample in suite.samples)
     means = thresholds.means(suite.existing + suite.unchanged or suite.samples)
-    return _row("regression", SCORE, means, limit, {"max_score_drop": drop}, errored=errored, idle=None)
+    return _row("regression", SCORE, means, limit, {"max_score_drop": drop}, errored=errored)
 
 
 def _shown_measure(samples: Sequence[Sample]) -> Measure:
@@ -231,10 +220,6 @@ def _usage_row(suite: SuiteSample, gate: UsageGate) -> GateResult:
     errored = (
         any(sample.errored for sample in samples) if relative is not None else _any_head_errored(samples)
     )
-    idle: Idle | None = None
-    if not limits:
-        idle = "off"
-    elif not compared and absolute is None:
-        idle = "not measured"
+    measured = bool(compared) or absolute is not None
     by_key = {f"max_{gate}_increase": relative, key: absolute}
-    return _row(gate, measure, values, ", ".join(limits), by_key, errored=errored, idle=idle)
+    return _row(gate, measure, values, ", ".join(limits), by_key, errored=errored, measured=measured)
