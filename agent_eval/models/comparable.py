@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -127,8 +128,13 @@ class Varying:
             for name, value in reversed(self._values.items())
             if len(value) >= _SHORTEST_VALUE and value not in self._written
         } | {_OPEN: _OPEN * 2}
-        self.pattern = re.compile("|".join(map(re.escape, sorted(self._marks, key=len, reverse=True))))
+        self.pattern = _any_of(*self._marks)
         """Finds the values in a text."""
+
+
+@lru_cache
+def _any_of(*values: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(values, key=len, reverse=True))))
 
 
 def each_text(data: Any, change: Callable[[str], str]) -> Any:
@@ -143,10 +149,11 @@ def each_text(data: Any, change: Callable[[str], str]) -> Any:
 
 def dates() -> dict[str, str]:
     """Today, in the ways that programs write it."""
-    local, utc = datetime.now().astimezone().date(), datetime.now(UTC).date()
+    local, utc = date.today(), datetime.now(UTC).date()
     return _spelled("today", local) | _spelled("today in UTC", utc)
 
 
+@cache
 def _spelled(name: str, day: date) -> dict[str, str]:
     long = f"{day:%B} {day.day}, {day.year}"
     forms = {"": day.isoformat(), ", long": long, ", with weekday": f"{day:%A}, {long}"}

@@ -33,17 +33,18 @@ def own_tariff(price: Price) -> Tariff:
     return partial(_at_price, price)
 
 
+@cache
 def list_tariff(model: str, url: str | None = None, service: Service = ()) -> Tariff | None:
     """The price at the provider with this address, or else at the model's vendor.
 
     Looked up once, so that a price that follows the time of day is the same for both sides.
     """
     with _LOOKING_UP:
-        return _list_tariff(model, url, service)
+        return _looked_up(model, url, service)
 
 
 @cache
-def _list_tariff(model: str, url: str | None, service: Service) -> Tariff | None:
+def _looked_up(model: str, url: str | None, service: Service) -> Tariff | None:
     import genai_prices
 
     nothing, now = genai_prices.Usage(input_tokens=0, output_tokens=0), datetime.now(UTC)

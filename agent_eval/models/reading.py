@@ -105,7 +105,8 @@ def items(part: Any, role: str, *, as_role: str | None = None) -> Iterator[Item]
             yield Text(role, text)
         case list(parts):
             for each in parts:
-                yield from items(each, role, as_role=as_role)
+                if each is not None:
+                    yield from items(each, role, as_role=as_role)
         case {"name": _, "arguments": _} if "type" not in part:
             yield _tool_request(part.get("id"), part)
         case dict() if found := list(_result(part)) or list(_call(part)):
