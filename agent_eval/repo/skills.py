@@ -44,6 +44,11 @@ def split_skill(text: str) -> tuple[dict[str, Any], str]:
     return yaml_mapping(header) or _entry_by_entry(header), closing.string[closing.end() :]
 
 
+def tools_in(text: str) -> list[str]:
+    """Of a key such as `allowed-tools`, split at commas and spaces outside brackets."""
+    return re.findall(r"""(?:[^\s,()\[\]"']|\((?:[^()]|\([^()]*+\)?)*+\)?)++""", text)
+
+
 def find_skills(tree: Tree, folders: Iterable[str]) -> list[Skill]:
     """Each skill at or below these folders, once however many links lead to it."""
     found: dict[str, Skill] = {}

@@ -2,15 +2,15 @@
 
 import html
 import posixpath
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
 from agent_eval.agents.programs.facts import Listing, Program
 from agent_eval.core.text import count, names
-from agent_eval.plan.lint.files import READERS, Definition, LintedFiles, Problem, line_with
+from agent_eval.plan.lint.files import READERS, Changed, Definition, LintedFiles, Problem
 from agent_eval.repo.plugins import PORTABLE, plugins_holding
-from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.settings_files import settings_at
 
 
 def long_descriptions(files: LintedFiles) -> Iterator[Problem]:
@@ -27,7 +27,7 @@ def long_descriptions(files: LintedFiles) -> Iterator[Problem]:
             continue
         if (length := len(_description(files, each) or "")) > limit:
             cause = f"The description has {length:,} characters, and {effect} {limit:,}."
-            line = line_with(files.tree.text(path) or "", "description:")
+            line = files.line_with(path, "description:")
             yield Problem("description", path, line, cause, "Shorten it, and move the details to the body.")
 
 
@@ -46,43 +46,38 @@ def crowded_out(files: LintedFiles, program: Program) -> dict[str, str]:
     # Users install plugins one by one, so each has to fit only beside the project's own skills.
     roots = (f"{program.folder}/", *program.skill_folders)
     for scope in dict.fromkeys([None, *(each.scope for each in own if each.in_plugin)]):
-        listed = {
-            each.prefix + each.default_name: (files.real(each.path), text[: listing.longest])
-            for each in own
-            if (each.scope == scope if each.in_plugin else each.path.startswith(roots))
-            if (text := _description(files, each)) is not None
-        }
-        room = listing.budget - listing.built_in
-        worst |= _past_the_end(listed, room, listing.markup) if listing.markup else _left_out(listed, room)
+        paths, descriptions = {}, {}
+        for each in own:
+            is_listed = each.scope == scope if each.in_plugin else each.path.startswith(roots)
+            if is_listed and (text := _description(files, each)) is not None:
+                name = each.prefix + each.default_name
+                paths[name], descriptions[name] = files.real(each.path), text[: listing.longest]
+        worst |= {name: paths[name] for name in _left_out(descriptions, listing)}
     return worst
 
 
-def _past_the_end(listed: Mapping[str, tuple[str, str]], room: int, markup: int) -> dict[str, str]:
-    left = {}
-    for name, (path, description) in sorted(listed.items()):
-        room -= markup + len(name) + len(html.escape(description))
-        if room < 0:
-            left[name] = path
-    return left
-
-
-def _left_out(listed: Mapping[str, tuple[str, str]], room: int) -> dict[str, str]:
-    """Every name is listed. Then each description is added, in order, if it still fits."""
-    room -= sum(len(f"- {name}\n") for name in listed)
-    left = {}
-    for name, (path, description) in listed.items():
+def _left_out(descriptions: Mapping[str, str], listing: Listing) -> Iterator[str]:
+    room = listing.budget - listing.built_in
+    if listing.markup:
+        for name, description in sorted(descriptions.items()):
+            room -= listing.markup + len(name) + len(html.escape(description))
+            if room < 0:
+                yield name
+        return
+    # Every name is listed. Then each description is added, in order, if it still fits.
+    room -= sum(len(f"- {name}\n") for name in descriptions)
+    for name, description in descriptions.items():
         if len(f": {description}") <= room:
             room -= len(f": {description}")
         elif description:
-            left[name] = path
-    return left
+            yield name
 
 
-def over_budget(files: LintedFiles, base: LintedFiles | None, changed: Collection[str]) -> Iterator[Problem]:
+def over_budget(files: LintedFiles, changed: Changed) -> Iterator[Problem]:
     """Which ones are left out varies with each user's habits, so only a rise in their number is new."""
     for program in READERS:
         listing, left = _listing(files, program), crowded_out(files, program)
-        before = crowded_out(base, program) if left and base else {}
+        before = crowded_out(changed.base, program) if left and changed.base else {}
         if not listing or len(left) <= len(before):
             continue
         new = [name for name in left if name not in before]
@@ -95,7 +90,7 @@ def over_budget(files: LintedFiles, base: LintedFiles | None, changed: Collectio
         )
         fix = f"Shorten descriptions, or raise `{listing.budget_key}` in `{listing.settings_file}`."
         fix = fix if listing.budget_key else "Shorten descriptions, or split the skills among plugins."
-        path = next((path for path in suspects if path in changed), suspects[0])
+        path = next((path for path in suspects if path in changed.paths), suspects[0])
         yield Problem("budget", path, None, cause, fix)
 
 
@@ -112,10 +107,8 @@ def long_instructions(files: LintedFiles) -> Iterator[Problem]:
         if not (limit := program.instruction_limit) or not files.ships_to(program):
             continue
         most = limit.size
-        with suppress(Unparseable, KeyError, TypeError, ValueError, OverflowError):
-            most = int(
-                parse_settings(limit.settings_file, files.tree.text(limit.settings_file) or "")[limit.key]
-            )
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
+            most = int(settings_at(files.tree, limit.settings_file)[limit.key])
         # In each folder, a later one of its names replaces the usual file.
         by_folder = {
             PurePosixPath(name).parent: name

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -15,8 +15,9 @@ from agent_eval.agents.programs.facts import Kind, Loading, Program
 from agent_eval.agents.registry import FACTS
 from agent_eval.config.settings import SuiteConfig
 from agent_eval.repo.agent_files import AgentFiles, is_sample
+from agent_eval.repo.paths import folders_above, is_within, joined, reachable
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.plugins import plugins_holding
+from agent_eval.repo.plugins import plugin_of
 from agent_eval.repo.references import imports
 from agent_eval.repo.skills import SKILL_FILE, skill_file_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, Tree
@@ -29,9 +30,6 @@ _SKILL_FOLDERS = sorted({re.escape(each) for program in READERS for each in prog
 _SKILL_FOLDER = re.compile(f"(?:^|/)({'|'.join(_SKILL_FOLDERS)})/")
 _SHARED_FOLDER = ".agents/skills"
 _MARKDOWN = (".md", ".mdc")
-
-Earlier = Callable[[str], "tuple[LintedFiles, str] | None"]
-"""Gives base, if there is one, and a file's path there."""
 
 
 class Problem(NamedTuple):
@@ -66,11 +64,23 @@ class Definition(NamedTuple):
         return self.program.loading if self.program else Loading()
 
 
+class Changed(NamedTuple):
+    """The files to look at. With `base`, the rules also look for what these lost."""
+
+    paths: Collection[str]
+    base: "LintedFiles | None" = None
+    origins: Mapping[str, str] = {}
+
+    def on_base(self, path: str) -> str:
+        return self.origins.get(path, path)
+
+
 class LintedFiles:
     def __init__(self, tree: Tree, configs: Sequence[SuiteConfig]) -> None:
         self.tree, self.configs = tree, configs
         self.catalogue = AgentFiles(tree)
         self._rules = [(Patterns(config.paths), Patterns(config.ignore)) for config in configs]
+        self._given = {path for config in configs for path in config.agent.prompt_paths()}
         self._headers: dict[str, dict[str, Any]] = {}
         self._gitignores: dict[str, GitIgnoreSpec] = {}
 
@@ -83,18 +93,17 @@ class LintedFiles:
 
     @cached_property
     def names(self) -> list[str]:
-        given = {path for config in self.configs for path in config.agent.prompt_paths()}
-        known = (name for name in self.tree.names if name in given or self.catalogue.reader(name))
+        known = (name for name in self.tree.names if name in self._given or self.catalogue.reader(name))
         return list(filter(self.counts, known))
 
     @cached_property
     def plugins(self) -> list[Plugin]:
         folders = dict.fromkeys(found[1] or "." for found in map(_PLUGIN_FILE.fullmatch, self.names) if found)
         folders |= dict.fromkeys(path for c in self.configs for path in c.agent.plugin_folders())
-        found = (plugin for folder in folders for plugin in usable_plugins(self.tree, (folder,)) or ())
         unique: dict[tuple[str, str], Plugin] = {}
-        for plugin in found:
-            unique.setdefault((plugin.folder, plugin.name), plugin)
+        for folder in folders:
+            for plugin in usable_plugins(self.tree, (folder,)) or ():
+                unique.setdefault((plugin.folder, plugin.name), plugin)
         return list(unique.values())
 
     @cached_property
@@ -114,7 +123,7 @@ class LintedFiles:
                 yield part("subagent", path, name, f"{scope}:{name.rpartition(':')[0]}")
 
     def _of_projects(self) -> Iterator[Definition]:
-        for name in self.names:
+        for name in (name for name in self.names if name.endswith(".md")):
             if parts := list(_commands_and_subagents(name)):
                 yield from parts
             elif posixpath.basename(name) == SKILL_FILE:
@@ -125,12 +134,13 @@ class LintedFiles:
                     yield Definition("skill", name, folder.name, scope, program)
 
     def _of_other_plugins(self, path: str) -> Iterator[Definition]:
-        folder = PurePosixPath(path).parent
-        for plugin in plugins_holding(self.tree, path)[:1]:
-            if {str(folder), str(folder.parent)} & {*(plugin.declared("skills") or [plugin.at("skills")])}:
-                for program in READERS:
-                    if program is not PLUGIN_READER and plugin.formats & {*program.plugins.formats}:
-                        yield Definition("skill", path, folder.name, f"{plugin.root}:", program, True)
+        folder, plugin = PurePosixPath(path).parent, plugin_of(self.tree, path)
+        if plugin and {str(folder), str(folder.parent)} & {
+            *(plugin.declared("skills") or [plugin.at("skills")])
+        }:
+            for program in READERS:
+                if program is not PLUGIN_READER and plugin.formats & {*program.plugins.formats}:
+                    yield Definition("skill", path, folder.name, f"{plugin.root}:", program, True)
 
     def _skill_readers(self, name: str) -> Sequence[Program | None]:
         """A program may also read another's folder. Its rules apply there only if the config names it."""
@@ -148,9 +158,9 @@ class LintedFiles:
         """Whether the config names it, or the repository has its instructions or its folder."""
         usual = program.instructions[0]
         # Nearly every repository has `.github`.
-        has_folder = program.folder != ".github" and self.has(program.folder)
+        has_folder = program.folder != ".github" and self.tree.has(program.folder)
         is_others = program.reads_others_files and "/" not in usual
-        has_usual = self.has(usual) and not (is_others or self.is_given(usual))
+        has_usual = self.tree.has(usual) and not (is_others or self.is_given(usual))
         return bool(self.agents_of(program)) or has_folder or has_usual
 
     def agents_of(self, program: Program) -> list[AgentSettings]:
@@ -158,30 +168,24 @@ class LintedFiles:
 
     def is_given(self, path: str) -> bool:
         """Whether the config hands it to an agent that has no limits of its own."""
-        given = (each for config in self.configs for each in config.agent.prompt_paths())
-        return any(each == "." or f"{path}/".startswith(f"{each}/") for each in given)
+        return any(is_within(path, each) for each in self._given)
 
     @cached_property
     def documents(self) -> list[str]:
         """By their real paths, with all that the instructions import."""
-        tree = self.tree
-        named = (
-            name for name in (*self.names, *(d.path for d in self.definitions)) if name.endswith(_MARKDOWN)
-        )
-        found = dict.fromkeys(filter(None, map(tree.file, named)))
-        waiting = [path for path in found if not skill_file_at(tree, path)]
-        while waiting:
-            imported = {self.real(name) for name in imports(tree, waiting.pop()) if name.endswith(_MARKDOWN)}
-            new = sorted(imported - found.keys())
-            found |= dict.fromkeys(new)
-            waiting += new
-        return list(found)
+
+        def markdown(names: Iterable[str]) -> Iterator[str]:
+            return filter(None, (self.tree.file(name) for name in names if name.endswith(_MARKDOWN)))
+
+        found = set(markdown([*self.names, *(each.path for each in self.definitions)]))
+        instructions = (path for path in found if not skill_file_at(self.tree, path))
+        return sorted(found | reachable(instructions, lambda path: markdown(imports(self.tree, path))))
 
     def is_pointed_to(self, path: str) -> bool:
         """No agent reads a skill's README or notes, unless the skill leads to them."""
         skill, name = skill_file_at(self.tree, path), posixpath.basename(path)
         if not skill or name == SKILL_FILE:
-            return name.upper() not in ("README.MD", "CHANGELOG.MD") or not plugins_holding(self.tree, path)
+            return name.upper() not in ("README.MD", "CHANGELOG.MD") or not plugin_of(self.tree, path)
         folder = posixpath.relpath(posixpath.dirname(path) or ".", posixpath.dirname(skill) or ".")
         text = self.tree.text(skill) or ""
         return name in text or (folder != "." and f"{folder}/" in text and "assets" not in folder)
@@ -194,27 +198,26 @@ class LintedFiles:
     def real(self, name: str) -> str:
         return self.tree.file(name) or name
 
-    def has(self, path: str) -> bool:
-        """Whether a file or a folder is there."""
-        found = self.tree.resolve(path)
-        return bool(found and (found.path in self.tree.entries or self.tree.under(found.path)))
+    def line_with(self, path: str, part: str) -> int | None:
+        text = self.tree.text(path) or ""
+        return text.count("\n", 0, text.index(part)) + 1 if part in text else None
 
     def lacks(self, path: str) -> bool:
         """Whether nothing can be there: git shows nothing of a submodule, or of what a build makes."""
         found = self.tree.resolve(path)
-        if found is None or self.has(path):
+        if found is None or self.tree.has(path):
             return False
-        for folder in map(str, PurePosixPath(found.path).parents):
+        for folder in folders_above(found.path):
             entry = self.tree.entries.get(folder)
             is_unseen = entry and entry.mode == SUBMODULE and not self.tree.under(folder)
-            below = posixpath.relpath(found.path, folder)
+            below = found.path.removeprefix(f"{folder}/")
             if is_unseen or any(map(self._gitignore(folder).match_file, (below, f"{below}/"))):
                 return False
         return True
 
     def _gitignore(self, folder: str) -> GitIgnoreSpec:
         if folder not in self._gitignores:
-            lines = (self.tree.text(f"{folder}/.gitignore") or "").splitlines()
+            lines = (self.tree.text(joined(folder, ".gitignore")) or "").splitlines()
             try:
                 self._gitignores[folder] = GitIgnoreSpec.from_lines(lines)
             except (ValueError, re.error):
@@ -227,8 +230,3 @@ def _commands_and_subagents(name: str) -> Iterator[Definition]:
         for kind, folder in program.part_folders.items():
             if part := re.fullmatch(rf"((?:.*/)?{re.escape(folder)})/(.+)\.md", name):
                 yield Definition(kind, name, part[2].replace("/", ":"), posixpath.dirname(part[1]), program)
-
-
-def line_with(text: str, part: str) -> int | None:
-    place = text.find(part)
-    return text.count("\n", 0, place) + 1 if place >= 0 else None

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 import yaml
@@ -11,7 +11,7 @@ import yaml
 from agent_eval.agents.programs.facts import Loading
 from agent_eval.agents.registry import FACTS, INSTRUCTIONS
 from agent_eval.core.text import name as quoted
-from agent_eval.plan.lint.files import Definition, LintedFiles, Problem
+from agent_eval.plan.lint.files import Changed, Definition, LintedFiles, Problem
 from agent_eval.repo.skills import SKILL_FILE, skill_file_at, yaml_mapping
 
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
@@ -30,12 +30,12 @@ _ONE_LEVEL = re.compile(rf"((?:.*/)?(?:{'|'.join(_FLAT_FOLDERS)}))/[^/]+/.+/SKIL
 _PUT_ASIDE = re.compile(r"/skills/(?:[._]|archive|deprecated|disabled|draft)", re.IGNORECASE)
 
 
-def load_problems(files: LintedFiles, described_before: Collection[str]) -> Iterator[Problem]:
-    """`described_before` are the files that had a description on base."""
+def load_problems(files: LintedFiles, changed: Changed) -> Iterator[Problem]:
     reported: set[str] = set()
     for each in files.definitions:
         path = files.real(each.path)
-        if path not in reported and (why := _why_unusable(files, each, path in described_before)):
+        before = changed.base.header(changed.on_base(path)) if changed.base and path in changed.paths else {}
+        if path not in reported and (why := _why_unusable(files, each, bool(before.get("description")))):
             reported.add(path)
             yield Problem("frontmatter", path, 1, f"{why[0]}, so {_effect(each)}.", why[1])
     defined = {files.real(each.path) for each in files.definitions}
@@ -49,6 +49,11 @@ def load_problems(files: LintedFiles, described_before: Collection[str]) -> Iter
 
 def _text(files: LintedFiles, path: str) -> str:
     return re.sub(r"\r\n?", "\n", files.tree.text(path) or "")
+
+
+def _frontmatter(text: str) -> str:
+    found = _FRONTMATTER.match(text)
+    return (found[1] or "") if found else ""
 
 
 def _effect(each: Definition) -> str:
@@ -73,7 +78,7 @@ def _why_unusable(files: LintedFiles, each: Definition, was_described: bool) -> 
         return None
     if fault := _fence_fault(text):
         return fault
-    if rules.needs_yaml and not _parses(text, rules):
+    if rules.needs_yaml and not _parses(_frontmatter(text), rules):
         fix = "Put each value that has a colon or a quote in quotes, and indent its further lines."
         return "The frontmatter is not valid YAML", fix
     header = files.header(each.path)
@@ -102,20 +107,15 @@ def _fence_fault(text: str) -> tuple[str, str] | None:
     return "The file does not start with `---`", "Put the frontmatter first, between two lines of `---`."
 
 
-def _parses(text: str, rules: Loading) -> bool:
+def _parses(header: str, rules: Loading) -> bool:
     repairs_more = rules.repairs_tabs_and_blocks
 
     def in_quotes(line: re.Match[str]) -> str:
         value = line[2].strip()
-        if not repairs_more and re.fullmatch(r"[|>][-+\d]*", value):
-            return line[0]
-        return (
-            line[0]
-            if value[0] == value[-1] in "\"'"
-            else f"{line[1]} {json.dumps(value, ensure_ascii=False)}"
-        )
+        is_block = not repairs_more and re.fullmatch(r"[|>][-+\d]*", value)
+        is_quoted = value[0] == value[-1] in "\"'"
+        return line[0] if is_block or is_quoted else f"{line[1]} {json.dumps(value, ensure_ascii=False)}"
 
-    header = (found[1] or "") if (found := _FRONTMATTER.match(text)) else ""
     repaired = _LOOSE_VALUE.sub(in_quotes, header.replace("\t", "  ") if repairs_more else header)
     tried = (header, repaired) if rules.repairs_values else (header,)
     return not header.strip() or any(yaml_mapping(source) is not None for source in tried)
@@ -123,18 +123,14 @@ def _parses(text: str, rules: Loading) -> bool:
 
 def commented_descriptions(files: LintedFiles) -> Iterator[Problem]:
     for path in dict.fromkeys(files.real(each.path) for each in files.definitions):
-        header = (found[1] or "") if (found := _FRONTMATTER.match(_text(files, path))) else ""
+        header = _frontmatter(_text(files, path))
         # Where it is not valid YAML, programs take the whole line or nothing.
         if " #" not in header or yaml_mapping(header) is None:
             continue
-        root = yaml.compose(header, yaml.CBaseLoader)
-        for key, value in root.value if root else ():
-            is_plain = (
-                key.value in ("description", "when_to_use")
-                and isinstance(value.value, str)
-                and not value.style
-            )
-            if is_plain and (lost := _NO_COMMENT.match(header, value.end_mark.index)):
+        for key, value in yaml.compose(header, yaml.CBaseLoader).value:
+            is_plain = isinstance(value.value, str) and not value.style
+            lost = _NO_COMMENT.match(header, value.end_mark.index)
+            if key.value in ("description", "when_to_use") and is_plain and lost:
                 cause = f"In YAML, ` #` starts a comment, so `{key.value}` loses {quoted(lost[1])}."
                 line = value.end_mark.line + 2
                 yield Problem("description-comment", path, line, cause, "Put the whole text in quotes.")
@@ -142,29 +138,32 @@ def commented_descriptions(files: LintedFiles) -> Iterator[Problem]:
 
 def misplaced(files: LintedFiles) -> Iterator[Problem]:
     """Files that are meant for an agent, under a name where it does not look."""
-    tree = files.tree
     offered = {
         files.real(d.path) for d in files.definitions if d.program and not _ONE_LEVEL.fullmatch(d.path)
     }
-    for name in tree.names:
-        path = PurePosixPath(name)
-        if path.suffix.lower() != ".md" or not files.counts(name):
-            continue
-        if right := _right_case(files, path):
-            cause = f"On Linux, agents read only {quoted(right)}, in exactly that letter case."
-            yield Problem("file-name", files.real(name), None, cause, "Rename it with `git mv`.")
-        elif (deep := _ONE_LEVEL.fullmatch(name)) and files.real(name) not in offered:
-            if not skill_file_at(tree, str(path.parent)) and not _PUT_ASIDE.search(name):
-                cause = f"This skill does not load: skills are looked for only directly in {quoted(deep[1])}."
-                yield Problem(
-                    "file-name", files.real(name), None, cause, "Move its folder there, or link to it."
-                )
-        elif _is_stray_skill(files, path):
-            cause = f"This skill does not load: it has to be a folder with a `{SKILL_FILE}`."
-            folder = path.with_suffix("") if path.parent.name == "skills" else path.parent
-            yield Problem(
-                "file-name", files.real(name), None, cause, f"Move it to {quoted(f'{folder}/{SKILL_FILE}')}."
-            )
+    for name in files.tree.names:
+        if (
+            name.lower().endswith(".md")
+            and files.counts(name)
+            and (why := _why_not_found(files, name, offered))
+        ):
+            yield Problem("file-name", files.real(name), None, *why)
+
+
+def _why_not_found(files: LintedFiles, name: str, offered: set[str]) -> tuple[str, str] | None:
+    path = PurePosixPath(name)
+    if right := _right_case(files, path):
+        cause = f"On Linux, agents read only {quoted(right)}, in exactly that letter case."
+        return cause, "Rename it with `git mv`."
+    if (deep := _ONE_LEVEL.fullmatch(name)) and files.real(name) not in offered:
+        if not skill_file_at(files.tree, str(path.parent)) and not _PUT_ASIDE.search(name):
+            cause = f"This skill does not load: skills are looked for only directly in {quoted(deep[1])}."
+            return cause, "Move its folder there, or link to it."
+    elif _is_stray_skill(files, path):
+        cause = f"This skill does not load: it has to be a folder with a `{SKILL_FILE}`."
+        folder = path.with_suffix("") if path.parent.name == "skills" else path.parent
+        return cause, f"Move it to {quoted(f'{folder}/{SKILL_FILE}')}."
+    return None
 
 
 def _right_case(files: LintedFiles, path: PurePosixPath) -> str | None:

@@ -3,10 +3,10 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from agent_eval.core.text import name as quoted
-from agent_eval.plan.lint.files import Definition, Earlier, LintedFiles, Problem, line_with
+from agent_eval.plan.lint.files import Changed, Definition, LintedFiles, Problem
 
 _BY_THE_FORMAT = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
 _OTHER_COMMAND = re.compile(
@@ -17,7 +17,7 @@ _OF_THE_PAST = re.compile(
 )
 
 
-def forbidden_names(files: LintedFiles, before: Earlier) -> Iterator[Problem]:
+def forbidden_names(files: LintedFiles, changed: Changed) -> Iterator[Problem]:
     """A program that is known to take any name overrules the format, unless a strict one loads it too."""
     known = {files.real(each.path) for each in files.definitions if each.program}
     for each in files.definitions:
@@ -27,7 +27,7 @@ def forbidden_names(files: LintedFiles, before: Earlier) -> Iterator[Problem]:
             continue
         if name and not _BY_THE_FORMAT.fullmatch(name):
             demand = "at most 64 lower-case letters, digits and single inner hyphens"
-        elif name and name != each.default_name and _needs_its_folders_name(each, before(path)):
+        elif name and name != each.default_name and _needs_its_folders_name(each, path, changed):
             demand = f"the name of its folder, {quoted(each.default_name)}"
         else:
             continue
@@ -35,18 +35,16 @@ def forbidden_names(files: LintedFiles, before: Earlier) -> Iterator[Problem]:
             f"The name is {quoted(name)}, and the Agent Skills format demands {demand}. "
             "Programs that enforce the format, such as VS Code, leave this skill out."
         )
-        line = line_with(files.tree.text(path) or "", "name:")
+        line = files.line_with(path, "name:")
         yield Problem("skill-name", path, line, cause, "Give the skill and its folder one such name.")
 
 
-def _needs_its_folders_name(each: Definition, earlier: tuple[LintedFiles, str] | None) -> bool:
+def _needs_its_folders_name(each: Definition, path: str, changed: Changed) -> bool:
     """Outside a program's own folder, an installer may rename the folder. So only a new difference counts."""
     if each.program or re.search(r"(^|/)\.\w+/skills/", each.path):
         return bool(each.default_name)
-    if not earlier:
-        return False
-    base, path = earlier
-    return base.header(path).get("name") == posixpath.basename(posixpath.dirname(path))
+    base, old = changed.base, changed.on_base(path)
+    return bool(base and base.header(old).get("name") == posixpath.basename(posixpath.dirname(old)))
 
 
 def removed_names(files: LintedFiles, base: LintedFiles) -> Iterator[Problem]:
@@ -56,24 +54,26 @@ def removed_names(files: LintedFiles, base: LintedFiles) -> Iterator[Problem]:
     kept = (each for each in base.definitions if each.path not in defined and files.tree.file(each.path))
     left |= {name for each in kept for name in _names(base, each)}
     gone = {name: each for each in base.definitions for name in _names(base, each) if name not in left}
-    others = set(_other_commands(files)) if gone else set()
+    if not gone:
+        return
+    others = set(_other_commands(files))
     gone = {name: each for name, each in gone.items() if name.removeprefix(each.prefix) not in others}
     # A subagent may live on as a prompt file of the same name.
-    stems = {part.partition(".")[0] for path in files.names for part in path.split("/")} if gone else set()
-    for path in files.documents if gone else ():
+    stems = {part.partition(".")[0] for path in files.names for part in path.split("/")}
+    for path in files.documents:
         text, reported = files.tree.text(path) or "", set()
         for name, each in gone.items():
             if name not in text or each.path in reported or not files.is_pointed_to(path):
                 continue
             use = _use_of(name, each, is_distinct=bool(re.search("[-:]", name)) and name not in stems)
-            lines = enumerate(text.split("\n"), 1)
-            line = next(
-                (n for n, t in lines if name in t and use.search(t) and not _OF_THE_PAST.search(t)), None
-            )
-            if line:
-                reported.add(each.path)
-                cause = f"This names the {each.kind} {quoted(name)}, which the change removes or renames."
-                yield Problem("removed-name", path, line, cause, "Update this text, or restore it.", name)
+            for number, line in enumerate(text.split("\n"), 1):
+                if name in line and use.search(line) and not _OF_THE_PAST.search(line):
+                    reported.add(each.path)
+                    cause = f"This names the {each.kind} {quoted(name)}, which the change removes or renames."
+                    yield Problem(
+                        "removed-name", path, number, cause, "Update this text, or restore it.", name
+                    )
+                    break
 
 
 def _other_commands(files: LintedFiles) -> Iterator[str]:
@@ -109,7 +109,7 @@ def _use_of(name: str, each: Definition, *, is_distinct: bool) -> re.Pattern[str
     return re.compile("|".join(forms), re.ASCII | re.IGNORECASE)
 
 
-def name_clashes(files: LintedFiles, changed: Collection[str]) -> Iterator[Problem]:
+def name_clashes(files: LintedFiles, changed: Changed) -> Iterator[Problem]:
     holders: dict[tuple[str, bool, str], dict[str, Definition]] = defaultdict(dict)
     for each in files.definitions:
         own = files.header(each.path).get("name") if each.kind != "command" else None
@@ -120,7 +120,7 @@ def name_clashes(files: LintedFiles, changed: Collection[str]) -> Iterator[Probl
                 holders[each.scope, each.kind == "subagent", name][files.real(each.path)] = each
     reported: set[str] = set()
     for (_, _, name), found in holders.items():
-        first, *others = sorted(found, key=lambda path: (path in changed, path))
+        first, *others = sorted(found, key=lambda path: (path in changed.paths, path))
         for path in (path for path in others if path not in reported):
             reported.add(path)
             cause = (
