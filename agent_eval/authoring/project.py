@@ -1,82 +1,69 @@
 """One version of a repository under its own config, as `mutate`, `suggest` and `calibrate` use it."""
 
-import json
+import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from agent_eval.checks.judge import json_in
+from agent_eval.authoring.confirmation import Requirement, Series
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
-from agent_eval.core import text
-from agent_eval.core.errors import FatalError, TrialError
-from agent_eval.core.masking import Secrets
+from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Options
+from agent_eval.core.text import count
 from agent_eval.core.trial import Trial
 from agent_eval.pipeline import plan_and_bind
 from agent_eval.plan.behaviour import Change, ChangeClassifier, readers
-from agent_eval.plan.plan import Plan
 from agent_eval.repo.local import repository_root
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.run.trials.suite_runner import REDRAWS, Job, SuiteRunner
 from agent_eval.run.trials.trial_runner import TrialRunner
-from agent_eval.runtime.session import Session, open_session
-
-_TRIES = 2
-_QUOTED_CHARACTERS = 200
+from agent_eval.runtime.session import Session
 
 
-@dataclass(frozen=True)
 class Project:
-    plan: Plan
-    """Has the tree on both sides, and every case selected."""
-    session: Session
-    _suite_runners: dict[str | None, SuiteRunner] = field(default_factory=dict)
-
-    @classmethod
-    def on(cls, tree: Tree, config: str, session: Session) -> "Project":
-        plan = plan_and_bind(Sides(tree, tree), Options(config=config, run_all=True), session)
-        return cls(plan, session)
-
-    @property
-    def tree(self) -> Tree:
-        return self.plan.sides.head
+    def __init__(self, tree: Tree, config: str, session: Session, most_calls: int | None = None) -> None:
+        self.tree, self.session, self._most_calls = tree, session, most_calls
+        self.plan = plan_and_bind(Sides(tree, tree), Options(config=config, run_all=True), session)
+        self._runners: dict[str | None, SuiteRunner] = {}
+        self._numbers = itertools.count(1)
 
     @property
     def spend_note(self) -> str:
         return f"The run stops at `max_spend_usd` (${self.session.spend.cap_usd:g})."
 
-    @cached_property
+    @property
     def suite_runners(self) -> list[SuiteRunner]:
         """One for each suite."""
         return [self.suite_runner(selection.suite) for selection in self.plan.selections]
 
     def suite_runner(self, suite: EffectiveSuite) -> SuiteRunner:
         """Made when first asked for, so that a suite that is not used needs no key."""
-        if suite.name not in self._suite_runners:
+        if suite.name not in self._runners:
             [selection] = [each for each in self.plan.selections if each.suite is suite]
-            self._suite_runners[suite.name] = SuiteRunner(self.plan, selection, self.session)
-        return self._suite_runners[suite.name]
+            self._runners[suite.name] = SuiteRunner(self.plan, selection, self.session)
+        return self._runners[suite.name]
 
-    def trial(self, suite: EffectiveSuite, runner: TrialRunner, case: EffectiveCase) -> Trial:
+    def series(
+        self, requirement: Requirement, suite: EffectiveSuite, runner: TrialRunner, case: EffectiveCase
+    ) -> Series:
+        return Series(requirement, partial(self._trial, suite, Job(case, runner, REDRAWS)))
+
+    def _trial(self, suite: EffectiveSuite, job: Job) -> Trial:
         """It has an error only if its redraws had one too."""
+        number = max(next(self._numbers), len(self.session.agent_calls) + 1)
+        if self._most_calls and number > self._most_calls:
+            raise FatalError(f"All {count(self._most_calls, 'agent call')} of `--max-calls` were used.")
         self.session.stop_if_asked()
-        [(_, trial)] = self.suite_runner(suite).run([Job(case, runner, REDRAWS)])
+        [(_, trial)] = self.suite_runner(suite).run([job])
         return trial
 
     def files(self, names: Sequence[str] = ()) -> list[Change]:
         """The files that reach an agent: these, those in these folders, or with no names, all."""
         if not names:
             return self._reaching(self.tree.entries)
-        return list(
-            {file.path: file for name in names for file in self.files_at(from_root(name), name)}.values()
-        )
-
-    def readers(self, file: Change, tree: Tree | None = None) -> list[EffectiveSuite]:
-        return readers(file, tree or self.tree)
+        files = (file for name in names for file in self.files_at(from_root(name), name))
+        return list({file.path: file for file in files}.values())
 
     def files_at(self, path: str, name: str) -> list[Change]:
         """`path` starts at the repository's root, and `name` is what a message calls it."""
@@ -93,9 +80,8 @@ class Project:
     def _reaching(self, paths: Iterable[str]) -> list[Change]:
         # What a link leads to is classified under its own path.
         real = [path for path in paths if self.tree.entries[path].mode not in (SYMLINK, SUBMODULE)]
-        return list(
-            filter(self.readers, ChangeClassifier(self.plan.sides, real).classified_by(self.plan.suites))
-        )
+        files = ChangeClassifier(self.plan.sides, real).classified_by(self.plan.suites)
+        return [file for file in files if readers(file, self.tree)]
 
 
 def from_root(name: str) -> str:
@@ -103,33 +89,3 @@ def from_root(name: str) -> str:
     if Path(name).exists():
         return os.path.relpath(Path(name).resolve(), repository_root(Path.cwd()))
     return os.path.normpath(name)
-
-
-@contextmanager
-def masked_session(secrets: Secrets) -> Iterator[Session]:
-    """Whatever ends the block leaves it as a FatalError without secrets."""
-    try:
-        with open_session(secrets) as session:
-            yield session
-    except Exception as error:
-        raise FatalError(secrets.mask(str(FatalError.of(error)))) from None
-
-
-def ask_for_list(
-    suite_runner: SuiteRunner, instructions: str, data: Mapping[str, Any], key: str
-) -> list[Any]:
-    """The list under `key` in the judge's reply. Raises TrialError if there is none."""
-    assert suite_runner.judge
-    secrets = suite_runner.session.secrets
-    question = json.dumps(secrets.mask_all(data), ensure_ascii=False, indent=1)
-    for _ in range(_TRIES):
-        reply = suite_runner.judge.connect().ask(
-            instructions, question, timeout_s=suite_runner.suite.config.timeout_s
-        )
-        values = (value for value, _ in json_in(reply.text))
-        found = (value.get(key) if isinstance(value, dict) else value for value in values)
-        if lists := [value for value in found if isinstance(value, list)]:
-            return secrets.mask_all(lists[-1])
-    said = reply.gave_up or text.clip(secrets.mask(reply.text), _QUOTED_CHARACTERS)
-    cut_short = " Raise `max_tokens` in its `params`." if reply.stop == "truncated" else ""
-    raise TrialError(f"The judge gave no readable list in {_TRIES} tries.{cut_short} It said: {said}")

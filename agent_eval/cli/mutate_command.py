@@ -13,13 +13,14 @@ from pathlib import Path
 from agent_eval.authoring.mutate import budget, results
 from agent_eval.authoring.mutate.rule_files import RuleFile, changed_rule_files, find_rule_files
 from agent_eval.authoring.mutate.run import MutationRun
-from agent_eval.authoring.project import Project, masked_session
+from agent_eval.authoring.project import Project
 from agent_eval.cli import common
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.local import open_sides
 from agent_eval.report import files
 from agent_eval.report.console import print_lines, sentence
 from agent_eval.report.progress import progress_bar
+from agent_eval.runtime.session import open_session
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,21 +43,21 @@ def main(args: argparse.Namespace) -> int:
             "This holds no earlier result, so it is not overwritten.", fix=fix, path=str(args.json)
         )
     config, secrets = common.config_path(args.config), common.local_secrets()
-    with masked_session(secrets) as session, progress_bar() as progress:
+    with open_session(secrets) as session, progress_bar() as progress:
         only_changed, outputs = args.changed or args.base, filter(None, [args.json])
         start = args.base if only_changed else "HEAD"
         base, tree = open_sides(session, Path.cwd(), base=start, head=None, outputs=outputs)
-        project = Project.on(tree, config, session)
+        project = Project(tree, config, session, args.max_calls)
         if only_changed:
             rule_files = changed_rule_files(project, args.files, base)
         else:
             rule_files = find_rule_files(project, args.files)
         rule_files, notes = _within_budget(rule_files, args)
-        run = MutationRun(project, rule_files, notes, args.max_calls)
-        _say(" ".join([*notes, run.cost()]) if rule_files else "No rule was added or reworded since base.")
+        said = " ".join([*notes, budget.cost(rule_files), project.spend_note])
+        _say(said if rule_files else "No rule was added or reworded since base.")
         if args.dry_run:
             return 0
-        found = run.run(progress, _say)
+        found = MutationRun(project, rule_files, notes).run(progress, _say)
     mutation = secrets.mask_all(found)
     try:
         if args.json:

@@ -13,7 +13,7 @@ exit codes: 0 it ran, whatever was found; 2 error
 import argparse
 from pathlib import Path
 
-from agent_eval.authoring.project import Project, masked_session
+from agent_eval.authoring.project import Project
 from agent_eval.authoring.suggest import output, topics
 from agent_eval.authoring.suggest.run import SuggestRun, cost
 from agent_eval.cli import common
@@ -22,6 +22,7 @@ from agent_eval.repo.local import open_sides
 from agent_eval.repo.tree import Tree
 from agent_eval.report.console import print_lines, sentence
 from agent_eval.report.progress import progress_bar
+from agent_eval.runtime.session import open_session
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,10 +40,10 @@ def main(args: argparse.Namespace) -> int:
         cause = "`--base` and `--intended` are about a change, and do not go with FILE or `--mutants`."
         raise FatalError(cause, fix="Give one or the other.")
     config, secrets = common.config_path(args.config), common.local_secrets()
-    with masked_session(secrets) as session:
+    with open_session(secrets) as session:
         start = args.base if is_for_change else "HEAD"
         base, head = open_sides(session, Path.cwd(), base=start, head=None)
-        project = Project.on(head, config, session)
+        project = Project(head, config, session)
         chosen = _topics(args, project, base)
         if not chosen:
             print("No mutant survived, so there is nothing to draft.")
@@ -52,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
         with progress_bar() as progress:
             found = run.run(progress)
         if found.suggestions:
-            output.save(secrets.mask(output.render(found.suggestions)), path)
+            output.save(found.suggestions, path, session)
         output.show(found, path, session)
     return 2 if found.errors else 0
 

@@ -11,12 +11,7 @@ from agent_eval.core.finding import Gate
 from agent_eval.repo.git import Git
 
 SKILL = ".agents/skills/article-preflight/SKILL.md"
-_FILES = {
-    "skill.md": SKILL,
-    "cases.yml": "evals/cases.yml",
-    "config.yml": "agent-eval.yml",
-    "stand_in_agent.py": "stand_in_agent.py",
-}
+_CASES, _CONFIG, _AGENT, _APP = "evals/cases.yml", "agent-eval.yml", "stand_in_agent.py", "app.py"
 _FALLBACK = "When the risk cannot be determined, fall back to medium"
 
 
@@ -50,40 +45,38 @@ REFACTORING = Edit("refactoring", "A refactoring: a variable is renamed", "text"
 
 
 def build(folder: Path, judge_url: str) -> None:
-    for source, name in _FILES.items():
-        text = files(__package__).joinpath("project", source).read_text("utf-8")
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text.replace("PYTHON", shlex.quote(sys.executable)), "utf-8")
+    def commit(branch: str, base: str | None, message: str, contents: dict[str, str]) -> None:
+        if base:
+            git.output("switch", "--create", branch, base)
+        for name, text in contents.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, "utf-8")
+        git.output("add", "--all")
+        git.output("commit", f"--message={message}")
+
+    folder.mkdir(parents=True, exist_ok=True)
     git = Git.private(folder)
     git.output("init", "--initial-branch=main")
-    git.output("add", "--all")
-    git.output("commit", "--message=Rate the risk of articles")
-    git.output("switch", "--create", _WITHOUT_THE_CASE)
-    cases, config = folder / _FILES["cases.yml"], folder / _FILES["config.yml"]
-    cases.write_text("- id:" + cases.read_text("utf-8").rpartition("- id:")[2], "utf-8")
-    judge = f"judge: {{api: openai, model: stand-in, base_url: '{judge_url}'}}"
-    config.write_text(f"{config.read_text('utf-8')}{judge}\nprobes: 1\n", "utf-8")
-    git.output("commit", "--all", "--message=Have probes in place of the fallback's case")
+    skill, cases, config, agent, app = map(_source, ("skill.md", "cases.yml", "config.yml", _AGENT, _APP))
+    first = {SKILL: skill, _CASES: cases, _CONFIG: config, _AGENT: agent}
+    commit("main", None, "Rate the risk of articles", first)
+
+    last_case = "- id:" + cases.rpartition("- id:")[2]
+    with_probes = f"{config}judge: {{api: openai, model: stand-in, base_url: '{judge_url}'}}\nprobes: 1\n"
+    changed = {_CASES: last_case, _CONFIG: with_probes}
+    commit(_WITHOUT_THE_CASE, "main", "Have probes in place of the fallback's case", changed)
     for edit in EDITS:
-        git.output("switch", "--create", edit.branch, edit.base)
-        (folder / SKILL).write_text((folder / SKILL).read_text("utf-8").replace(edit.old, edit.new), "utf-8")
-        git.output("commit", "--all", f"--message={edit.title}")
-        git.output("switch", "main")
-    _add_own_agent(git, folder, judge_url)
+        commit(edit.branch, edit.base, edit.title, {SKILL: skill.replace(edit.old, edit.new)})
 
-
-def _add_own_agent(git: Git, folder: Path, url: str) -> None:
-    """A base whose agent calls a model through the gateway, and a refactoring of its code."""
-    edit, app, config = REFACTORING, folder / "app.py", folder / _FILES["config.yml"]
-    code = files(__package__).joinpath("project", app.name).read_text("utf-8")
-    server = f"app.py\n  api: openai\n  base_url: {url}\n  price: {{input: 0, output: 0}}"
-    git.output("switch", "--create", edit.base)
-    settings = config.read_text("utf-8").replace("stand_in_agent.py", server)
-    config.write_text(settings.replace("paths: [", "paths: [app.py, "), "utf-8")
-    app.write_text(code, "utf-8")
-    git.output("add", "--all")
-    git.output("commit", "--message=Call a model")
-    git.output("switch", "--create", edit.branch)
-    app.write_text(re.sub(rf"\b{edit.old}\b", edit.new, code), "utf-8")
-    git.output("commit", "--all", f"--message={edit.title}")
+    # A base whose agent calls a model through the gateway, and a refactoring of its code.
+    edit = REFACTORING
+    server = f"{_APP}\n  api: openai\n  base_url: {judge_url}\n  price: {{input: 0, output: 0}}"
+    with_gateway = config.replace(_AGENT, server).replace("paths: [", f"paths: [{_APP}, ")
+    commit(edit.base, "main", "Call a model", {_CONFIG: with_gateway, _APP: app})
+    commit(edit.branch, edit.base, edit.title, {_APP: re.sub(rf"\b{edit.old}\b", edit.new, app)})
     git.output("switch", "main")
+
+
+def _source(name: str) -> str:
+    text = files(__package__).joinpath("project", name).read_text("utf-8")
+    return text.replace("PYTHON", shlex.quote(sys.executable))

@@ -1,6 +1,5 @@
 """How often the judge agrees with the rubrics' examples."""
 
-from collections import Counter
 from functools import partial
 
 from pydantic import BaseModel
@@ -14,9 +13,9 @@ class ExampleResult(BaseModel):
     case: str
     answer: str
     should_pass: bool
-    asked: int
-    wrong: int
-    reason: str | None
+    asked: int = 0
+    wrong: int = 0
+    reason: str | None = None
     """The judge's, for one of the wrong verdicts."""
 
 
@@ -29,33 +28,21 @@ def judge_examples(suite: SuiteRunner, times: int) -> tuple[list[ExampleResult],
     examples, errors = examples_in(suite), []
     if not suite.judging or not examples:
         return [], []
-    asked, wrong, reasons = Counter[int](), Counter[int](), dict[int, str]()
+    results = [ExampleResult(case=e.case.id, answer=e.answer, should_pass=e.should_pass) for e in examples]
     jobs = [partial(_verdict, suite.judging, example) for _ in range(times) for example in examples]
     try:
         for job, (passed, reason) in suite.pool.run(jobs):
-            index = job % len(examples)
+            result = results[job % len(results)]
             if passed is None:
-                errors.append(f"An example of `{examples[index].case.id}` was not judged: {reason}")
+                errors.append(f"An example of `{result.case}` was not judged: {reason}")
                 continue
-            asked[index] += 1
-            if passed != examples[index].should_pass:
-                wrong[index] += 1
-                reasons[index] = reason
+            result.asked += 1
+            if passed != result.should_pass:
+                result.wrong += 1
+                result.reason = reason
     except FatalError as error:
         errors.append(f"{error.cause} Not every example was judged.")
-    results = [
-        ExampleResult(
-            case=example.case.id,
-            answer=example.answer,
-            should_pass=example.should_pass,
-            asked=asked[index],
-            wrong=wrong[index],
-            reason=reasons.get(index),
-        )
-        for index, example in enumerate(examples)
-        if asked[index]
-    ]
-    return results, list(dict.fromkeys(errors))
+    return [result for result in results if result.asked], list(dict.fromkeys(errors))
 
 
 def _verdict(judging: Judging, example: Example) -> tuple[bool | None, str]:

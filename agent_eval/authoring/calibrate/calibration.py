@@ -12,6 +12,8 @@ from pydantic import BaseModel
 
 from agent_eval.authoring.calibrate.agreement import ExampleResult, judge_examples
 from agent_eval.authoring.project import Project
+from agent_eval.config.cases import Case
+from agent_eval.config.settings import SuiteConfig
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.gates import Gates
@@ -95,30 +97,23 @@ def _blocks_if_critical(passed: int, trials: int, first_trials: int, min_pass_ra
     return fmean(any(each.gate != "score" for each in decision.findings) for decision in decisions)
 
 
-def case_noise(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]]) -> list[CaseNoise]:
-    suite, rows = selection.suite, []
-    for case in (entry.case for entry in selection.cases):
-        trials = observed[CaseKey(suite.name, case.id)]
-        passed = sum(trial.passed for trial in trials)
-        needed = case.model_copy(update={"critical": True}).first_trials(suite.config.trials)
-        rows.append(
-            CaseNoise(
-                id=case.id,
-                critical=case.critical,
-                known_failing=case.known_failing is not None,
-                weight=case.weight,
-                trials=len(trials),
-                passed=passed,
-                score=fmean(SCORE.values(trials)),
-                cost_usd=COST.median(trials),
-                tokens=TOKENS.median(trials),
-                latency_ms=LATENCY.median(trials),
-                blocks_if_critical=_blocks_if_critical(
-                    passed, len(trials), needed, suite.config.gates.min_critical_pass_rate
-                ),
-            )
-        )
-    return rows
+def _case_noise(case: Case, trials: Sequence[Trial], config: SuiteConfig) -> CaseNoise:
+    passed = sum(trial.passed for trial in trials)
+    needed = case.model_copy(update={"critical": True}).first_trials(config.trials)
+    blocks = _blocks_if_critical(passed, len(trials), needed, config.gates.min_critical_pass_rate)
+    return CaseNoise(
+        id=case.id,
+        critical=case.critical,
+        known_failing=case.known_failing is not None,
+        weight=case.weight,
+        trials=len(trials),
+        passed=passed,
+        score=fmean(SCORE.values(trials)),
+        cost_usd=COST.median(trials),
+        tokens=TOKENS.median(trials),
+        latency_ms=LATENCY.median(trials),
+        blocks_if_critical=blocks,
+    )
 
 
 def simulate(selection: Selection, observed: Mapping[CaseKey, Sequence[Trial]], trials: int) -> SimulatedRuns:
@@ -216,60 +211,46 @@ class Calibration(BaseModel):
 
 
 def calibrate(project: Project, pairs: int, progress: Progress) -> Calibration:
-    for suite_runner in project.suite_runners:
-        if suite_runner.judging:
-            suite_runner.judging.requires_examples = False  # A poor judge is measured, not refused.
-    status = RunStatus(project.session, progress)
-    drawn = Comparison(project.suite_runners, Sampler(status)).draw(
-        {key: pairs for suite_runner in project.suite_runners for key in suite_runner.cases}
-    )
+    session, runners = project.session, project.suite_runners
+    for runner in runners:
+        if runner.judging:
+            runner.judging.requires_examples = False  # A poor judge is measured, not refused.
+    status = RunStatus(session, progress)
+    wanted = {key: pairs for runner in runners for key in runner.cases}
+    drawn = Comparison(runners, Sampler(status)).draw(wanted)
     observed: dict[CaseKey, list[Trial]] = {}
-    errors = []
-    if status.stopped_by:
-        errors.append(
-            f"{status.stopped_by.cause} The figures come from fewer trials. Try a lower `--trials`."
-        )
+    errors, suites = [], []
+    if stop := status.stopped_by:
+        errors.append(f"{stop.cause} The figures come from fewer trials. Try a lower `--trials`.")
     for key, each in drawn.items():
         trials = [trial for pair in each for trial in pair if trial is not NOT_RUN]
         if completed := [trial for trial in trials if trial.error is None]:
             observed[key] = completed
-        if cause := next((trial.error for trial in trials if trial.error is not None), None):
-            errors.append(
-                f"{len(trials) - len(completed)} of {len(trials)} trials of `{key.id}` errored: {cause}"
-            )
+        if causes := [trial.error for trial in trials if trial.error is not None]:
+            errors.append(f"{len(causes)} of {len(trials)} trials of `{key.id}` errored: {causes[0]}")
     if not observed:
         raise FatalError(errors[0])
-    suites = [
-        _suite(replace(selection, cases=measured), observed, suite_runner.session.spend.total_usd)
-        for selection, suite_runner in zip(project.plan.selections, project.suite_runners, strict=True)
-        if (measured := [entry for key, entry in suite_runner.cases.items() if key in observed])
-    ]
-    by_name = {suite_runner.suite.name: suite_runner for suite_runner in project.suite_runners}
-    if not status.stopped_by:
-        for suite in suites:
-            suite.examples, failures = judge_examples(by_name[suite.name], pairs)
+    for selection, runner in zip(project.plan.selections, runners, strict=True):
+        if measured := [entry for key, entry in runner.cases.items() if key in observed]:
+            suite = _suite(replace(selection, cases=measured), observed, runner.session.spend.total_usd)
+            suite.examples, failures = ([], []) if stop else judge_examples(runner, pairs)
+            suites.append(suite)
             errors += failures
-    session = project.session
-    return Calibration(
-        suites=suites, errors=errors, agent_calls=len(session.agent_calls), spend_usd=session.spend.total_usd
-    )
+    calls, spent = len(session.agent_calls), session.spend.total_usd
+    return Calibration(suites=suites, errors=errors, agent_calls=calls, spend_usd=spent)
 
 
 def _suite(
     selection: Selection, observed: dict[CaseKey, list[Trial]], spent: float | None
 ) -> SuiteCalibration:
-    cases = case_noise(selection, observed)
+    name, config = selection.suite.name, selection.suite.config
+    by_case = {entry.case.id: observed[CaseKey(name, entry.case.id)] for entry in selection.cases}
+    cases = [_case_noise(entry.case, by_case[entry.case.id], config) for entry in selection.cases]
     simulations = [simulate(selection, observed, trials) for trials in TRIALS_TRIED]
     run = chosen(simulations)
-    settings = _proposed_settings(
-        cases, [observed[CaseKey(selection.suite.name, case.id)] for case in cases], run
-    )
+    settings = _proposed_settings(cases, list(by_case.values()), run)
     if spent:
         settings = {"max_spend_usd": spend_cap(spent, sum(case.trials for case in cases), run)} | settings
     return SuiteCalibration(
-        name=selection.suite.name,
-        mean_score=mean_score(cases),
-        cases=cases,
-        rehearsals=simulations,
-        settings=settings,
+        name=name, mean_score=mean_score(cases), cases=cases, rehearsals=simulations, settings=settings
     )

@@ -26,13 +26,8 @@ def show(calibration: Calibration) -> None:
         lines += titled(f"A plan for changing the agent{of}", map(sentence, _plan(suite)))
     lines += titled("Not measured", map(sentence, calibration.errors))
     lines += [Text(), Text("Proposed for the config", "bold"), *map(plain, snippet(calibration).splitlines())]
-    print_lines(
-        [
-            *lines,
-            Text(),
-            plain(", ".join(wording.bill(calibration.agent_calls, calibration.spend_usd)), "dim"),
-        ]
-    )
+    bill = ", ".join(wording.bill(calibration.agent_calls, calibration.spend_usd))
+    print_lines([*lines, Text(), plain(bill, "dim")])
 
 
 def snippet(calibration: Calibration) -> str:
@@ -44,13 +39,8 @@ def _cases(suite: SuiteCalibration) -> Iterator[Text]:
     def row(case: CaseNoise) -> list[str]:
         cost = TOKENS.show(case.tokens) if case.tokens is not None else _UNKNOWN
         cost = COST.show(case.cost_usd) if case.cost_usd is not None else cost
-        return [
-            case.id,
-            f"{case.passed}/{case.trials}",
-            cost,
-            LATENCY.show(case.latency_ms or 0),
-            _remark(case),
-        ]
+        latency = LATENCY.show(case.latency_ms or 0)
+        return [case.id, f"{case.passed}/{case.trials}", cost, latency, _remark(case)]
 
     cases = sorted(suite.cases, key=lambda case: (case.passed == case.trials, not case.critical, case.score))
     return columns([list(map(plain, row(case))) for case in cases], ["case", "passed", "cost", "latency", ""])

@@ -76,13 +76,8 @@ def show(mutation: MutationResult, next_step: str) -> None:
     lines += titled("Notes", _quoting(mutation.notes))
     lines += titled("Not evaluated", _quoting([*stopped, *causes[:_MOST_CAUSES]]))
     counts = Counter(mutant.status for mutant in mutation.mutants)
-    totals = [
-        f"{counts[status]:,} {words}" for status, (words, _) in reversed(_LABELS.items()) if counts[status]
-    ]
-    lines += [
-        Text(),
-        plain(f"{text.count(len(mutation.mutants), 'mutant')}: {', '.join(totals)}.", "bold"),
-    ]
+    totals = (f"{counts[status]:,} {_LABELS[status][0]}" for status in reversed(_LABELS) if counts[status])
+    lines += [Text(), plain(f"{text.count(len(mutation.mutants), 'mutant')}: {', '.join(totals)}.", "bold")]
     if counts["unprotected"] or counts["guard"]:
         lines.append(sentence(next_step))
     print_lines([*lines, plain(", ".join(wording.bill(mutation.agent_calls, mutation.spend_usd)), "dim")])

@@ -10,7 +10,9 @@ from agent_eval.authoring.project import Project, from_root
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
-from agent_eval.plan.behaviour import Change
+from agent_eval.core.text import line_of
+from agent_eval.core.trial import CaseKey
+from agent_eval.plan.behaviour import Change, readers
 from agent_eval.plan.selection import Selection, select
 from agent_eval.repo import renames
 from agent_eval.repo.commands import is_test_code
@@ -38,9 +40,12 @@ class RuleFile:
             fix = "Only sentences are weakened. Name a Markdown, text or Python file."
             raise FatalError("This is code or settings.", fix=fix, path=file.path)
         text = text_of(file.path, project.tree)
-        chosen = (select(project.plan.sides, suite, [file], run_all=False) for suite in project.readers(file))
-        # Each rule costs a run of every case, so other skills' cases are tried only where the file has none.
-        selections = [replace(each, cases=[*(each.cases or each.spot_checks)]) for each in chosen if each]
+        selections = []
+        for suite in readers(file, project.tree):
+            if chosen := select(project.plan.sides, suite, [file], run_all=False):
+                # Each rule costs a run of every case, so other skills' are tried only if the file has none.
+                cases = [each for each in chosen.cases or chosen.spot_checks if not each.case.known_failing]
+                selections.append(replace(chosen, cases=cases))
         return cls(file, text, rules_in(file.path, text), selections)
 
     @property
@@ -48,16 +53,17 @@ class RuleFile:
         return next((each.suite for each in self.selections if each.suite.config.judge), None)
 
     @property
+    def cases(self) -> list[CaseKey]:
+        return [CaseKey(each.suite.name, entry.case.id) for each in self.selections for entry in each.cases]
+
+    @property
     def mutants_per_rule(self) -> int:
         return len(get_args(Kind)) + (self.judged_suite is not None)
 
 
 def find_rule_files(project: Project, names: Sequence[str]) -> list[RuleFile]:
-    rule_files = [
-        rule_file
-        for file in prose_or_named(project, names)
-        if (rule_file := RuleFile.of(file, project)).rules
-    ]
+    every = (RuleFile.of(file, project) for file in prose_or_named(project, names))
+    rule_files = [rule_file for rule_file in every if rule_file.rules]
     if not rule_files:
         raise FatalError(
             "No sentence was found to weaken. Frontmatter, headings and code are left alone.",
@@ -120,6 +126,5 @@ def text_of(path: str, tree: Tree) -> str:
     try:
         return content.decode()
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
         fix = "Save it as UTF-8, or name other files."
-        raise FatalError("The file is not UTF-8 text.", fix=fix, path=path, line=line) from None
+        raise FatalError("The file is not UTF-8 text.", fix=fix, path=path, line=line_of(error)) from None

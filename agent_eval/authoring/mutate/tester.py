@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from agent_eval.authoring.confirmation import FAILS, PASSES, Series
 from agent_eval.authoring.mutate.mutants import Mutant
+from agent_eval.authoring.mutate.rule_files import RuleFile
 from agent_eval.authoring.project import Project
 from agent_eval.config.settings import Guard
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core import text
 from agent_eval.core.errors import TrialError
-from agent_eval.core.trial import Pair, Trial
+from agent_eval.core.trial import Pair
 from agent_eval.plan.behaviour import Change
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Sides
@@ -34,23 +35,32 @@ class Attempt(NamedTuple):
 class MutantTester:
     """Many threads may each test a mutant at once."""
 
-    def __init__(self, project: Project, suite: EffectiveSuite, trial: Callable[..., Trial]) -> None:
-        self.suite_runner, self._tree = project.suite_runner(suite), project.tree
-        self._trial = partial(trial, suite)
+    def __init__(self, project: Project, suite: EffectiveSuite, rule_files: Sequence[RuleFile]) -> None:
+        self.suite_runner, self._tree, self._project = project.suite_runner(suite), project.tree, project
+        self.selected = {
+            rule_file.file.path: (rule_file.file, selection.cases)
+            for rule_file in rule_files
+            for selection in rule_file.selections
+            if selection.suite is suite
+        }
         entries, original = self.suite_runner.cases.values(), self.suite_runner.runners[1]
-        self._on_original = {e.case.id: Series(PASSES, partial(self._trial, original, e)) for e in entries}
+        self._on_original = {e.case.id: project.series(PASSES, suite, original, e) for e in entries}
         self._locks = {entry.case.id: threading.Lock() for entry in entries}
         self._catches: dict[tuple[str, int | None], Counter[str]] = defaultdict(Counter)
         self._guards: list[Guard] = []
-        self._guard_notes: list[str] = []
+        self._failing_guards: list[str] = []
         with guards_on(self._tree, suite, self.suite_runner.session) as guards:
             for guard in suite.config.guards:
                 if failure := guards.failure(guard):
-                    self._guard_notes.append(
-                        f"A guard fails on the original, so it catches nothing: {failure}"
-                    )
+                    self._failing_guards.append(failure)
                 else:
                     self._guards.append(guard)
+
+    def in_parallel(
+        self, job: Callable[[Mutant], Attempt], mutants: Sequence[Mutant]
+    ) -> Iterator[tuple[Mutant, Attempt]]:
+        for index, attempt in self.suite_runner.pool.run([partial(job, mutant) for mutant in mutants]):
+            yield mutants[index], attempt
 
     def try_guards(self, mutant: Mutant) -> Attempt:
         attempt = Attempt([], [])
@@ -66,12 +76,22 @@ class MutantTester:
                     attempt.errors.append(f"A guard could not be decided: {error}")
         return attempt
 
-    def passes_original(self, entry: EffectiveCase, up_to: int | None = FIRST_PASSES) -> bool:
+    def able_to_catch(self) -> dict[str, list[EffectiveCase]]:
+        """Runs the cases on the original, and gives those that are worth trying on each file's mutants."""
+        entries = {entry.case.id: entry for _, cases in self.selected.values() for entry in cases}
+        jobs = [partial(self._passes_original, entry) for entry in entries.values()]
+        list(self.suite_runner.pool.run(jobs))
+        return {
+            path: [entry for entry in cases if self._may_catch(entry, file)]
+            for path, (file, cases) in self.selected.items()
+        }
+
+    def _passes_original(self, entry: EffectiveCase, up_to: int | None = FIRST_PASSES) -> bool:
         """Its trials on the original serve every mutant."""
         with self._locks[entry.case.id]:
             return self._on_original[entry.case.id].run(up_to)
 
-    def may_catch(self, entry: EffectiveCase, file: Change) -> bool:
+    def _may_catch(self, entry: EffectiveCase, file: Change) -> bool:
         """No case can notice a change to the body of a file that it does not make the agent load."""
         original = self._on_original[entry.case.id]
         if original.error is not None:
@@ -88,10 +108,10 @@ class MutantTester:
             for entry in self._likeliest_first(mutant, entries):
                 name = entry.case.id
                 original = self._on_original[name]
-                mutated = Series(FAILS, partial(self._trial, runner, entry))
-                fails = self.passes_original(entry) and mutated.run()
+                mutated = self._project.series(FAILS, self.suite_runner.suite, runner, entry)
+                fails = self._passes_original(entry) and mutated.run()
                 was_confirmed_earlier = original.is_confirmed
-                if fails and self.passes_original(entry, up_to=None):
+                if fails and self._passes_original(entry, up_to=None):
                     if was_confirmed_earlier and not self._still_passes(original):
                         errors.append(f"{text.name(name)} has stopped passing on the original.")
                         continue
@@ -105,7 +125,8 @@ class MutantTester:
         return Attempt([], errors, unsteady)
 
     def notes(self) -> Iterator[str]:
-        yield from self._guard_notes
+        for failure in self._failing_guards:
+            yield f"A guard fails on the original, so it catches nothing: {failure}"
         for name, original in self._on_original.items():
             if original.is_rejected:
                 how = "is flaky" if original.as_expected else "fails"
@@ -124,11 +145,9 @@ class MutantTester:
 
         def priority(entry: EffectiveCase) -> tuple[float, ...]:
             case = entry.case
-            own = _fragments(
-                case.model_dump_json(include={"input", "replies", "user", "checks"}, exclude_defaults=True)
-            )
+            said = case.model_dump_json(include={"input", "replies", "user", "checks"}, exclude_defaults=True)
             is_tied = bool(skill and skill.name in case.skill)
-            return on_line[case.id], len(rule & own), in_file[case.id], is_tied, case.critical
+            return on_line[case.id], len(rule & _fragments(said)), in_file[case.id], is_tied, case.critical
 
         return sorted(entries, key=priority, reverse=True)
 

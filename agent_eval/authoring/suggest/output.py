@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rich.text import Text
 
+from agent_eval.authoring.new_files import require_new, write_all
 from agent_eval.authoring.project import Project
 from agent_eval.authoring.suggest.run import Suggestion, SuggestResult
 from agent_eval.core import text
@@ -31,10 +32,7 @@ def destination(given: Path | None, project: Project) -> Path:
     """A new file that no suite would read."""
     root = repository_root(Path.cwd())
     if given:
-        if os.path.lexists(given):
-            raise FatalError(
-                "This exists, and is never overwritten.", fix="Name a new file.", path=str(given)
-            )
+        require_new(given)
         if _would_be_read(given, root, project):
             cause = "This matches `cases`, so the drafts would join the suite unreviewed."
             raise FatalError(cause, fix="Name a file elsewhere.", path=str(given))
@@ -57,25 +55,18 @@ def _would_be_read(path: Path, root: Path, project: Project) -> bool:
     return any(Patterns(suite.config.cases).matching(name) for suite in project.plan.suites for name in names)
 
 
-def render(suggestions: Sequence[Suggestion]) -> str:
-    def comment(suggestion: Suggestion) -> str:
-        suite = [f"For the suite {suggestion.topic.suite.name}."] if suggestion.topic.suite.name else []
-        return "".join(f"# {text.one_line(line)}\n" for line in (*suite, *suggestion.evidence))
-
-    return _HEADER + "".join(
-        f"\n{comment(suggestion)}{suggestion.draft.source}" for suggestion in suggestions
-    )
-
-
-def save(content: str, path: Path) -> None:
+def save(suggestions: Sequence[Suggestion], path: Path, session: Session) -> None:
+    content = _HEADER
+    for draft, topic, evidence in suggestions:
+        suite = [f"For the suite {topic.suite.name}."] if topic.suite.name else []
+        comment = "".join(f"# {text.one_line(line)}\n" for line in (*suite, *evidence))
+        content += f"\n{comment}{draft.source}"
+    content = session.secrets.mask(content)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(content)
-    except OSError as error:
+        write_all(Path(), {str(path): content}, "Copy the drafts from above.")
+    except FatalError:
         print_lines(map(plain, content.splitlines()))
-        cause = f"The file could not be written: {error.strerror}."
-        raise FatalError(cause, fix="Copy the drafts from above.", path=str(path)) from None
+        raise
 
 
 def show(found: SuggestResult, path: Path, session: Session) -> None:

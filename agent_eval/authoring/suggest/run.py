@@ -17,17 +17,11 @@ from agent_eval.run.trials.trial_runner import TrialRunner
 _CALLS_PER_DRAFT = PASSES.needed + FAILS.needed
 
 
-@dataclass
-class Suggestion:
+class Suggestion(NamedTuple):
     draft: Draft
     topic: Topic
-    passes: str
-    fails: list[str]
-    """Where and how often it did, in words."""
-
-    @property
-    def evidence(self) -> list[str]:
-        return [self.passes, *self.fails]
+    evidence: list[str]
+    """Where and how often it passed, and then where it failed, in words."""
 
 
 @dataclass
@@ -67,10 +61,9 @@ class SuggestRun:
             judge.connect()
 
     def run(self, progress: Progress) -> SuggestResult:
-        calls, left = self._project.session.agent_calls, 0
-        self._project.session.rate_limiters.on_wait = lambda reason: progress(
-            len(calls), len(calls) + left, reason
-        )
+        session, left = self._project.session, 0
+        calls = session.agent_calls
+        session.rate_limiters.on_wait = lambda reason: progress(len(calls), len(calls) + left, reason)
         try:
             for done, topic in enumerate(self._topics):
                 left = sum(each.most_drafts for each in self._topics[done:]) * _CALLS_PER_DRAFT
@@ -88,11 +81,10 @@ class SuggestRun:
             if self._covered_already(topic, bad):
                 return True
             drafts = self._drafts(topic)
+            jobs = [partial(self._tried, draft, topic, good, bad) for draft in drafts]
             outcomes: dict[int, Suggestion | _Rejection] = {}
             try:
-                outcomes.update(
-                    suite_runner.pool.run([partial(self._tried, d, topic, good, bad) for d in drafts])
-                )
+                outcomes.update(suite_runner.pool.run(jobs))
             finally:
                 for index, outcome in sorted(outcomes.items()):
                     if isinstance(outcome, Suggestion):
@@ -101,7 +93,7 @@ class SuggestRun:
                         found.dropped.append((drafts[index].case.id, outcome.why))
         if outcomes and all(isinstance(each, _Rejection) and each.is_error for each in outcomes.values()):
             found.errors.append(f"No draft for {name(topic.path)} could be tried.")
-        return any(isinstance(each, Suggestion) and each.fails for each in outcomes.values())
+        return any(isinstance(each, Suggestion) and each.evidence[1:] for each in outcomes.values())
 
     def _covered_already(self, topic: Topic, bad: TrialRunner) -> bool:
         """By a draft for another mutant of the same rule."""
@@ -110,7 +102,7 @@ class SuggestRun:
             if ours and theirs and (ours.path, ours.rule) == (theirs.path, theirs.rule):
                 on_bad = self._series(FAILS, suggestion.draft, topic, bad)
                 if on_bad.run():
-                    suggestion.fails.append(f"{on_bad} {topic.bad_name}.")
+                    suggestion.evidence.append(f"{on_bad} {topic.bad_name}.")
                     return True
         return False
 
@@ -139,7 +131,7 @@ class SuggestRun:
         on_good, on_bad = self._series(PASSES, draft, topic, good), self._series(FAILS, draft, topic, bad)
         if on_good.run(up_to=1) and (not must_fail or on_bad.run()) and on_good.run():
             fails = [f"{on_bad} {topic.bad_name}."] if must_fail else []
-            return Suggestion(draft, topic, f"{on_good} {topic.good_name}.", fails)
+            return Suggestion(draft, topic, [f"{on_good} {topic.good_name}.", *fails])
         if error := on_good.error or on_bad.error:
             return _Rejection(f"It could not be tried. {error}", is_error=True)
         if on_bad.is_rejected:
@@ -150,5 +142,4 @@ class SuggestRun:
         return _Rejection(f"It fails {topic.good_name}. {reason}{topic.hint}")
 
     def _series(self, requirement: Requirement, draft: Draft, topic: Topic, runner: TrialRunner) -> Series:
-        case = draft.runnable(topic.suite)
-        return Series(requirement, partial(self._project.trial, topic.suite, runner, case))
+        return self._project.series(requirement, topic.suite, runner, draft.runnable(topic.suite))

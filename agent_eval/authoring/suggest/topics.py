@@ -12,7 +12,7 @@ from agent_eval.authoring.project import Project
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core import limits, text
 from agent_eval.core.errors import FatalError
-from agent_eval.plan.behaviour import Change, ChangeClassifier
+from agent_eval.plan.behaviour import Change, ChangeClassifier, readers
 from agent_eval.repo.prose.python_prompts import without_prompts
 from agent_eval.repo.prose.rules import is_python, rules_in
 from agent_eval.repo.readers.saved import read_saved
@@ -51,7 +51,7 @@ class Topic:
 
 
 def of_files(project: Project, names: Sequence[str]) -> list[Topic]:
-    return [_whole_file(project, file) for file in prose_or_named(project, names)]
+    return [_whole_file(project.tree, file) for file in prose_or_named(project, names)]
 
 
 def of_change(project: Project, base: Tree, *, intended: bool) -> list[Topic]:
@@ -60,8 +60,8 @@ def of_change(project: Project, base: Tree, *, intended: bool) -> list[Topic]:
     changed = {}
     for file in ChangeClassifier(Sides(base, head)).classified_by(project.plan.suites):
         tree = head if file.path in head.entries else base
-        if readers := project.readers(file, tree):
-            changed[file.path] = file, _with_a_judge(readers), tree.entries[file.path].mode
+        if readers(file, tree):
+            changed[file.path] = file, _suite_for(file, tree), tree.entries[file.path].mode
     before = head.changed({path: base.entries.get(path) for path in changed})
     sides = [(before, "before the change"), (head, "after the change")]
     (good, good_name), (bad, bad_name) = reversed(sides) if intended else sides
@@ -71,7 +71,7 @@ def of_change(project: Project, base: Tree, *, intended: bool) -> list[Topic]:
         if mode in (SYMLINK, SUBMODULE) or b"\0" in (head.read(path) or base.read(path) or b""):
             continue
         if path not in base.entries:
-            topics.append(_whole_file(project, file))
+            topics.append(_whole_file(project.tree, file))
             continue
         for tree in (good, bad):
             text_of(path, tree)  # What the judge could not be shown is refused before any call.
@@ -90,11 +90,8 @@ def of_survivors(project: Project, saved: Path, names: Sequence[str]) -> list[To
     results = [result for result in _read(saved).mutants if wanted is None or result.path in wanted]
     survivors = [result for result in results if result.status in ("guard", "unprotected")]
     if not survivors and {result.status for result in results} != {"case"}:
-        cause = (
-            "Some mutants were not evaluated, and no other survived."
-            if results
-            else "It has no such mutants."
-        )
+        unknown = "Some mutants were not evaluated, and no other survived."
+        cause = unknown if results else "It has no such mutants."
         raise FatalError(cause, fix="Run `agent-eval mutate` again.", path=str(saved))
     topics = []
     for result in survivors:
@@ -105,21 +102,19 @@ def of_survivors(project: Project, saved: Path, names: Sequence[str]) -> list[To
             raise FatalError(cause, fix="Run `agent-eval mutate` again.", path=result.path, line=result.line)
         rule = min(same, key=lambda rule: abs(rule.line - result.line))
         mutant = Mutant(rule_file.file.path, rule, result.kind, result.text, result.by_judge)
-        topics.append(_of_mutant(project, rule_file, mutant))
+        topics.append(_of_mutant(project.tree, rule_file.file, mutant))
     # A case for the exception usually catches the same rule's other mutants, and seldom the other way round.
     return sorted(topics, key=lambda topic: topic.mutant is not None and topic.mutant.kind != "exception")
 
 
-def _of_mutant(project: Project, rule_file: RuleFile, mutant: Mutant) -> Topic:
-    tree, place = project.tree, text.place(mutant.path, mutant.rule.line)
-    names = "on the original", f"on the {mutant.kind} mutant of {place}"
+def _of_mutant(tree: Tree, file: Change, mutant: Mutant) -> Topic:
+    names = "on the original", f"on the {mutant.kind} mutant of {text.place(mutant.path, mutant.rule.line)}"
     bad = partial(mutant.applied, tree)
-    suite = _with_a_judge(project.readers(rule_file.file))
-    return Topic(suite, mutant.path, tree, bad, *names, skill_at(tree, mutant.path), mutant)
+    return Topic(_suite_for(file, tree), mutant.path, tree, bad, *names, skill_at(tree, mutant.path), mutant)
 
 
-def _whole_file(project: Project, file: Change) -> Topic:
-    tree, path = project.tree, file.path
+def _whole_file(tree: Tree, file: Change) -> Topic:
+    path = file.path
     text = text_of(path, tree)
     frontmatter = text[: len(text) - len(split_skill(text)[1])]
     emptied = Entry.of(frontmatter.encode(), tree.entries[path].mode) if is_prose(file, tree) else None
@@ -128,13 +123,12 @@ def _whole_file(project: Project, file: Change) -> Topic:
         emptied = Entry.of(without_prompts(path, text).encode(), tree.entries[path].mode)
     bad = partial(tree.changed, {path: emptied})
     names = "on the working tree", f"without the rules of {path}"
-    suite = _with_a_judge(project.readers(file))
-    return Topic(suite, path, tree, bad, *names, skill_at(tree, path), is_whole_file=True)
+    return Topic(_suite_for(file, tree), path, tree, bad, *names, skill_at(tree, path), is_whole_file=True)
 
 
-def _with_a_judge(suites: Sequence[EffectiveSuite]) -> EffectiveSuite:
-    """Or else the first."""
-    return min(suites, key=lambda suite: suite.config.judge is None)
+def _suite_for(file: Change, tree: Tree) -> EffectiveSuite:
+    """The first that has a judge, or else the first."""
+    return min(readers(file, tree), key=lambda suite: suite.config.judge is None)
 
 
 def _read(saved: Path) -> MutationResult:
