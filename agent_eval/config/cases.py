@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic_core import to_json
 
 from agent_eval.checks.check import Check
 from agent_eval.checks.registry import CHECKS, AnyCheck
@@ -105,6 +106,12 @@ class Case(Scenario):
         if "fakes" in self.model_fields_set and self.fakes.names:
             update["fakes"] = self.fakes.over(defaults.fakes)
         return self.model_copy(update=update)
+
+    def is_identical(self, other: "Case") -> bool:
+        """False for any case with files, whose modes `==` does not see. JSON tells 1 from true."""
+        if self.files or self.folders or self.model_fields_set != other.model_fields_set or self != other:
+            return False
+        return to_json(self, serialize_as_any=True) == to_json(other, serialize_as_any=True)
 
     def first_trials(self, suite_trials: int) -> int:
         trials = self.trials or suite_trials

@@ -6,7 +6,7 @@ from agent_eval.checks.code import code_checks
 from agent_eval.checks.workspace import File
 from agent_eval.config import plugin_evals
 from agent_eval.config.case_files import is_self_contained, read_cases, read_rules_file
-from agent_eval.config.cases import LocatedCase
+from agent_eval.config.cases import Case, LocatedCase
 from agent_eval.config.folders import FolderReader
 from agent_eval.config.settings import Config, SuiteConfig, parse_config
 from agent_eval.config.world import World
@@ -50,6 +50,7 @@ class RulesLoader:
     def __init__(self, config_path: str) -> None:
         self._config_path = config_path
         self._parsed: dict[tuple[str, bytes | Tree | None], list[LocatedCase]] = {}
+        self._cases: dict[tuple[str | None, str], Case] = {}
 
     def load(self, tree: Tree) -> Rules | None:
         """None if that side has no config."""
@@ -69,7 +70,7 @@ class RulesLoader:
             if key not in self._parsed:
                 self._parsed[key] = read_cases(tree, path)
             for written in self._parsed[key]:
-                placed = folders.filled(written.with_defaults(settings.defaults))
+                placed = self._shared(name, folders.filled(written.with_defaults(settings.defaults)))
                 if (first := cases.setdefault(placed.case.id, placed)) is not placed:
                     cause = f"The id `{placed.case.id}` is already used at {first.path}:{first.line}."
                     raise placed.problem(cause, "Give each case its own.")
@@ -78,6 +79,12 @@ class RulesLoader:
                 cause = f"More than {limits.CASES:,} cases."
                 raise FatalError(cause, fix="Split them into suites.", path=path)
         return LoadedSuite(name, settings, cases)
+
+    def _shared(self, suite: str | None, placed: LocatedCase) -> LocatedCase:
+        """A case that both sides have alike is one object, so it need not be compared key by key."""
+        other = self._cases.setdefault((suite, placed.case.id), placed.case)
+        is_a_copy = other is not placed.case and other.is_identical(placed.case)
+        return placed._replace(case=other) if is_a_copy else placed
 
 
 def _case_files(tree: Tree, config: Config, name: str | None) -> list[str]:

@@ -128,6 +128,13 @@ def test_the_same_meaning_is_no_finding(head):
     assert not weakens({}, head)
 
 
+def test_only_the_cases_that_differ_are_compared():
+    start = config(defaults={"allow": "Write"}) | cases(CASE, CASE | {"id": "b", "vars": {"n": 1}})
+    rules = settle(start, cases(CASE, CASE | {"id": "b", "vars": {"n": True}}))
+    assert [finding.case for finding in rules.findings] == ["b"]
+    assert rules.head_suites[0].cases[0].case is rules.suites[0].base_cases["a"]
+
+
 def test_a_finding_shows_before_and_after_at_its_line():
     [finding] = settle({}, config(gates={"min_score": 0.1})).findings
     assert (finding.before, finding.after, finding.path, finding.line) == ("0.5", "0.1", "agent-eval.yml", 10)
