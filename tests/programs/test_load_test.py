@@ -8,9 +8,9 @@ import pytest
 
 from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.registry import PROGRAMS
-from tests.programs.kits import CLAUDE_CODE, described
+from tests.programs.kits import CLAUDE_CODE, CODEX, described
 from tests.support.fake_github import FakeGitHub
-from tests.support.project import ORDINARY, cases, config
+from tests.support.project import ORDINARY, Symlink, cases, config
 from tests.support.runner import run_action
 
 pytestmark = pytest.mark.agents
@@ -52,6 +52,18 @@ def load(project, kit, agent, model, gate_env):
 def test_an_edited_skill_loads(load, kit):
     path = kit.skill_path()
     assert load({path: described("triage", TEXT)}, {path: described("triage", f"{TEXT}More.")}) == ([], "")
+
+
+@pytest.mark.parametrize("kit", [CODEX], ids=["codex"])
+@pytest.mark.parametrize("manifest", [".claude-plugin/plugin.json", "p/.codex-plugin/plugin.json"])
+def test_codex_loads_a_skill_by_its_plugins_name(load, manifest):
+    base = {
+        SKILL: described("ship", TEXT),
+        ".agents/skills": Symlink("../p/skills"),
+        manifest: '{"name": "q"}',
+    }
+    findings, notes = load(base, {SKILL: described("ship", f"{TEXT}More.")})
+    assert not findings and "Codex" not in notes
 
 
 @only_claude_code

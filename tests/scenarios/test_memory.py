@@ -122,6 +122,12 @@ def test_only_the_default_branch_makes_history(team):
     team.project.run("--remember", "--cache", team.cache).ends("error", "error")
 
 
+def test_a_case_that_the_change_adds_is_no_part_of_bases_history(team):
+    run = team.start().push("second", files=numbered(7)).ends("pass")
+    [chart] = run.report["history"]
+    assert ([point["cases"] for point in chart["points"]], chart["head"]["cases"]) == ([6], 7)
+
+
 def test_remembering_runs_only_what_a_merge_can_reach(team):
     tied = [{"id": f"c{n}", "input": str(n), "expected": "ok", "paths": f"prompts/{n}.md"} for n in range(3)]
     team.start(cases(*tied) | {f"prompts/{n}.md": "" for n in range(3)})

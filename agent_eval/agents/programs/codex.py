@@ -101,6 +101,7 @@ PROGRAM = Program(
     plugins=plugin_formats.CODEX,
     instruction_limit=InstructionLimit(32_768, _CONFIG, "project_doc_max_bytes"),
     load_skill="${name}",
+    prefixes_plugin_name=True,
     follows_imports=False,
     needs_user_namespaces=True,
 )

@@ -120,6 +120,8 @@ class Program:
     hooks: Hooks | None = None
     load_skill: str = 'Load the skill "{name}".'
     """The words that most surely load a skill."""
+    prefixes_plugin_name: bool = False
+    """Whether a skill in the folder of a plugin that is not installed is still called `plugin:skill`."""
     load_calls: Mapping[Kind, Callable[[str], Call]] = field(default_factory=dict)
     """How the model loads one by its name. Without a call, the load test says `load_skill`."""
     follows_imports: bool = True

@@ -19,6 +19,9 @@ from agent_eval.run.trials.trial_runner import TrialRunner
 MOST_CASES = 3
 # Trials can cost more than the mean so far.
 SPEND_MARGIN = 2
+_PLACE = {"path", "line", "diff"}
+
+_Fields = dict[str, object]
 
 
 def with_blame(
@@ -34,27 +37,29 @@ def with_blame(
 
     critical_first = sorted(measurement.findings, key=lambda finding: finding.gate != "critical")
     keys = list(dict.fromkeys(filter(None, map(case_of, critical_first))))
-    updates: dict[CaseKey | None, dict[str, object]] = {}
-    first_places: dict[str | None, dict[str, object]] = {}
+    updates: dict[CaseKey | None, _Fields] = {}
+    first_places: dict[str | None, _Fields] = {}
     for key in keys[:MOST_CASES]:
-        if blame := blame_case(key, plan, comparison, config_path):
-            updates[key] = {"blame": blame}
-            for culprit in blame.culprits[:1]:
-                place = culprit.model_dump(include={"path", "line", "diff"})
-                updates[key] |= place
-                first_places.setdefault(key.suite, place)
+        updates[key] = blamed = blame_case(key, plan, comparison, config_path)
+        if place := {name: blamed[name] for name in _PLACE & blamed.keys()}:
+            first_places.setdefault(key.suite, place)
     # The other cases get no search. What broke the first one is their likeliest cause.
     updates |= {key: first_places.get(key.suite, {}) for key in keys[MOST_CASES:]}
     return [finding.model_copy(update=updates.get(case_of(finding))) for finding in measurement.findings]
 
 
-def blame_case(key: CaseKey, plan: Plan, comparison: Comparison, config_path: str) -> Blame | None:
+def blame_case(key: CaseKey, plan: Plan, comparison: Comparison, config_path: str) -> _Fields:
+    """For the case's findings: their `blame`, and the place of its first culprit. Empty without a search."""
     suite = next(suite for suite in comparison.suites if key in suite.cases)
     if not suite.suite.config.blame or suite.session.stopping.is_set():
-        return None
+        return {}
     selection = next(each for each in plan.selections if each.suite is suite.suite)
     pieces = Pieces(plan.sides, selection, config_path)
-    return _CaseSearch(key, pieces, suite, comparison).blame() if pieces.several else None
+    if not pieces.several:
+        return {}
+    blame = _CaseSearch(key, pieces, suite, comparison).blame()
+    place = blame.culprits[0].model_dump(include=_PLACE) if blame.culprits else {}
+    return {"blame": blame, **place}
 
 
 class _CaseSearch:

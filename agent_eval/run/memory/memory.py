@@ -95,7 +95,9 @@ class SuiteMemory:
                     self.stored.forget(key.id)
                 self.stored.add(key.id, fresh)
         self.note_judge_price(comparison)
-        self.save_history([key.id for key in ran], decided.findings)
+        # What a pull request adds or edits is no record of the default branch.
+        of_base = [key.id for key in ran if not comparison.runner_of(self.suite).cases[key].added]
+        self.save_history(of_base, decided.findings)
 
     def save_history(self, cases: Iterable[str], findings: Sequence[Finding] = ()) -> None:
         """With base's results in these cases, and those of an earlier commit that ran again."""

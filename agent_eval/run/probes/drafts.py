@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import yaml
@@ -81,9 +82,8 @@ class Drafter:
     def __init__(self, suite_runner: SuiteRunner, ids: set[str], ask: Ask | None = None) -> None:
         """`ids` are taken, and gain those of the drafts."""
         suite, self._ids = suite_runner.suite, ids
-        judge = suite_runner.judge
-        assert judge
-        self._ask = ask or (lambda request: ask_judge(judge, suite.config, suite_runner.session, request))
+        assert suite_runner.judge
+        self._ask = ask or partial(ask_judge, suite_runner.judge, suite.config, suite_runner.session)
         # What a pull request adds must not steer the drafts that test it.
         self._cases = [each.case for each in suite.cases if not (each.added or each.added_checks)]
         self._defaults = suite.config.defaults

@@ -1,5 +1,6 @@
 """What the judge does for probes: it drafts them, and tells a broken rule from other wording."""
 
+from functools import partial
 from typing import Any
 
 from agent_eval.checks.judge import Judge, json_in
@@ -13,7 +14,7 @@ from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Entry, Sides
 from agent_eval.run.probes.draft_requests import Request, Subject, object_schema
-from agent_eval.run.probes.drafts import TEXT_CHECKS, Draft, Drafter, Said, ask_judge
+from agent_eval.run.probes.drafts import TEXT_CHECKS, Ask, Draft, Drafter, Said, ask_judge
 from agent_eval.run.trials.suite_runner import SuiteRunner
 from agent_eval.runtime.session import Session
 from agent_eval.stats.samples import Sample
@@ -38,7 +39,9 @@ class ProbeJudge:
     """For one changed file."""
 
     def __init__(self, runner: SuiteRunner, target: ProbeTarget) -> None:
-        self._runner, self._target = runner, target
+        assert runner.judge
+        self.target = target
+        self._ask = partial(ask_once, runner.judge, target.suite.config, runner.session)
         ids = {entry.case.id for entry in target.suite.cases}
         self._drafter = Drafter(runner, ids, self._ask_for_a_draft)
         self._skill, on_head = (skill_at(tree, target.path) for tree in target.versions)
@@ -46,7 +49,7 @@ class ProbeJudge:
 
     def drafts(self) -> list[Draft]:
         """Raises TrialError if the judge cannot be asked."""
-        path, versions, most = self._target.path, self._target.versions, self._target.most
+        path, versions, most = self.target.path, self.target.versions, self.target.most
         from_diff = most - (most >= _ONE_WITHOUT_HEAD_FROM)
         found = list(self._drafter.drafts(Subject(path, versions, self._skill), from_diff))
         if len(found) < most:
@@ -76,7 +79,7 @@ class ProbeJudge:
         gave_up = any(trial.summary and trial.summary.gave_up for trial in failures)
         if gave_up or any(grade.check not in TEXT_CHECKS for grade in failed):
             return False
-        versions, path = self._target.versions, self._target.path
+        versions, path = self.target.versions, self.target.path
         data = {
             "rule": draft.rule or clip(versions.base.text(path) or "", _LONGEST_TEXT),
             "message": draft.case.input[-1].content,
@@ -88,15 +91,10 @@ class ProbeJudge:
     def _is_same(self, data: dict[str, str], answers: list[str]) -> bool:
         if not all(0 < len(answer) <= _LONGEST_TEXT for answer in answers):
             return False
-        request = yes_or_no(_COMPARE, {**data, "answers": answers}, "only_wording")
         try:
-            return read_verdict(self._ask(request), request, "only_wording")[0]
+            return yes_or_no(self._ask, _COMPARE, {**data, "answers": answers}, "only_wording")[0]
         except TrialError:
             return False
-
-    def _ask(self, request: Request) -> Said:
-        assert self._runner.judge
-        return ask_once(self._runner.judge, self._target.suite.config, self._runner.session, request)
 
 
 def ask_once(judge: Judge, config: SuiteConfig, session: Session, request: Request) -> Said:
@@ -108,14 +106,11 @@ def ask_once(judge: Judge, config: SuiteConfig, session: Session, request: Reque
     return said
 
 
-def yes_or_no(instructions: str, data: dict[str, Any], key: str) -> Request:
-    schema = object_schema(reason={"type": "string"}, **{key: {"type": "boolean"}})
-    return Request(instructions, data, schema, None)
-
-
-def read_verdict(said: Said, request: Request, key: str) -> tuple[bool, str]:
+def yes_or_no(ask: Ask, instructions: str, data: dict[str, Any], key: str) -> tuple[bool, str]:
     """With its reason. True only for one clear `true` that is not copied from what the judge was shown."""
-    shown = "".join("".join(map(str, request.data.values())).split())
+    schema = object_schema(reason={"type": "string"}, **{key: {"type": "boolean"}})
+    said = ask(Request(instructions, data, schema, None))
+    shown = "".join("".join(map(str, data.values())).split())
     match list(json_in(said.text)):
         case [({**verdict}, source)] if not said.problem and said.text.count(f'"{key}":') == 1:
             is_copy = "".join(source.split()) in shown

@@ -1,9 +1,8 @@
 """Probes: cases that the judge drafts from the diff, run on both sides and then thrown away."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 from agent_eval.checks.tools import NOT_REPORTED
 from agent_eval.config.suites import EffectiveCase
@@ -18,6 +17,7 @@ from agent_eval.plan.plan import Plan
 from agent_eval.plan.probes import ProbeTarget, changes_only_code, probe_targets
 from agent_eval.repo import diff
 from agent_eval.repo.skills import skill_at, subject_of
+from agent_eval.repo.tree import Sides
 from agent_eval.run.blame.blaming import MOST_CASES, blame_case
 from agent_eval.run.blame.pieces import hunk_text
 from agent_eval.run.coverage.loaded import Loaded
@@ -36,10 +36,42 @@ _ANSWER_CHARACTERS, _RULE_CHARACTERS, _NOTE_CHARACTERS = 1_500, 600, 200
 _MOST_NOTES = 3
 
 
-class _Drafted(NamedTuple):
-    target: ProbeTarget
-    draft: Draft
+@dataclass(eq=False)
+class _Probe:
+    """A draft that was tried."""
+
     judge: ProbeJudge
+    draft: Draft
+    sample: Sample
+    is_worse: bool
+    is_excused: bool = False
+    """The judge found that the answers differ only in wording."""
+
+    @property
+    def target(self) -> ProbeTarget:
+        return self.judge.target
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.is_worse and not self.is_excused
+
+    @property
+    def causes(self) -> list[str]:
+        """Of head's errors."""
+        errors = (pair.head.error for pair in self.sample.pairs)
+        return [error for error in errors if error and error != NOT_RUN.error]
+
+    @property
+    def failure(self) -> Trial:
+        return next(trial for trial in self.sample.completed("head") if not trial.passed)
+
+    @property
+    def reason(self) -> str:
+        return next(grade.reason for grade in self.failure.grades if not grade.passed)
+
+    @property
+    def input(self) -> str:
+        return "\n".join(message.content for message in self.draft.case.input)
 
 
 class Probes:
@@ -48,7 +80,7 @@ class Probes:
         Where only code changed, that waits until the cases have shown whether probes are needed."""
         self._plan, self._status, self._options = plan, of_cases.sampler.status, options
         self._targets = [] if options.narrowed else list(probe_targets(plan.sides, plan.selections))
-        self._drafts: dict[CaseKey, _Drafted] = {}
+        self._drafts: dict[CaseKey, tuple[ProbeJudge, Draft]] = {}
         self._notes: list[str] = []
         self._errors: list[Finding] = []
         self._of_cases, self._session = of_cases, session
@@ -86,24 +118,21 @@ class Probes:
     def _with_drafts(self, runner: SuiteRunner) -> SuiteRunner:
         suite = runner.suite
         cases: list[EffectiveCase] = []
-        targets = [target for target in self._targets if target.suite is suite]
-        judges = [ProbeJudge(runner, target) for target in targets]
-        drafted = dict(
-            runner.pool.run([partial(self._draft, *each) for each in zip(targets, judges, strict=True)])
-        )
-        for index, (target, judge) in enumerate(zip(targets, judges, strict=True)):
+        judges = [ProbeJudge(runner, target) for target in self._targets if target.suite is suite]
+        drafted = dict(runner.pool.run([partial(self._draft, judge) for judge in judges]))
+        for index, judge in enumerate(judges):
             if not (drafted[index] or self._errors or self._notes or self._lacks_key):
-                self._notes.append(
-                    f"No probe was drafted for {text.name(target.path)}: {judge.why_no_draft()}"
-                )
+                path = text.name(judge.target.path)
+                self._notes.append(f"No probe was drafted for {path}: {judge.why_no_draft()}")
             for draft in drafted[index]:
                 # The drafts of two files may have one id.
                 key = CaseKey(suite.name, f"probe-{len(cases) + 1}")
-                self._drafts[key] = _Drafted(target, draft, judge)
+                self._drafts[key] = judge, draft
                 cases.append(EffectiveCase(draft.runnable(suite).case.model_copy(update={"id": key.id})))
         return runner.with_cases(cases)
 
-    def _draft(self, target: ProbeTarget, judge: ProbeJudge) -> list[Draft]:
+    def _draft(self, judge: ProbeJudge) -> list[Draft]:
+        target = judge.target
         try:
             return [] if self._errors or self._lacks_key else judge.drafts()
         except KeyNeeded as error:
@@ -129,116 +158,114 @@ class Probes:
             return measurement
         if not self._targets:
             return measurement
-        designs = [CaseDesign(key, each.target.suite.config.trials) for key, each in self._drafts.items()]
-        tried: dict[Sample, bool] = {}
-        excused: list[Sample] = []
-        try:
-            if designs and not self._status.stopped_by:
-                tried = try_probes(designs, self._comparison.draw, measurement.alpha_left)
-            worse = [(self._of(sample), sample) for sample in tried if tried[sample]]
-            excused = [sample for of, sample in worse if of.judge.only_wording_differs(of.draft, sample)]
-        except FatalError as error:
-            self._status.stop(error)
-        confirmed = [sample for sample in tried if tried[sample] and sample not in excused]
-        errored = [sample for sample in tried if sample.has_errors("head")]
-        errors = [sample for sample in errored if not self._is_drafts_fault(sample, tried)]
-        self._comparison.sampler.keep_errors({sample.case.key for sample in tried if sample not in errors})
-        files = [self._summary(target, tried, confirmed) for target in self._targets]
-        findings = [*measurement.findings, *self._findings(confirmed), *self._errors]
-        findings += map(self._error_finding, errors[:1])
-        left_out = self._left_out(excused, [sample for sample in errored if sample not in errors])
+        tried = self._tried(measurement.alpha_left)
+        errored = [probe for probe in tried if probe.sample.has_errors("head")]
+        errors = [probe for probe in errored if not _is_drafts_fault(probe, tried)]
+        self._comparison.sampler.keep_errors(
+            {probe.sample.case.key for probe in tried if probe not in errors}
+        )
+        files = [_summary(target, tried, self._plan.sides) for target in self._targets]
+        findings = [*measurement.findings, *self._findings(tried), *self._errors]
+        findings += map(_error_finding, errors[:1])
+        left_out = _left_out(tried, [probe for probe in errored if probe not in errors])
         gates, notes = [*measurement.gates, *_gate_rows(files)], [*measurement.notes, *self._notes, *left_out]
         return replace(measurement, findings=findings, gates=gates, probes=files, notes=notes)
 
-    def _of(self, sample: Sample) -> _Drafted:
-        return self._drafts[sample.case.key]
+    def _tried(self, alpha_left: float) -> list[_Probe]:
+        designs = [
+            CaseDesign(key, judge.target.suite.config.trials) for key, (judge, _) in self._drafts.items()
+        ]
+        tried: list[_Probe] = []
+        try:
+            if designs and not self._status.stopped_by:
+                results = try_probes(designs, self._comparison.draw, alpha_left).items()
+                tried = [_Probe(*self._drafts[sample.case.key], sample, worse) for sample, worse in results]
+            for probe in tried:
+                probe.is_excused = probe.is_worse and probe.judge.only_wording_differs(
+                    probe.draft, probe.sample
+                )
+        except FatalError as error:
+            self._status.stop(error)
+        return tried
 
-    def _summary(self, target: ProbeTarget, tried: Collection[Sample], confirmed: list[Sample]) -> ProbedFile:
-        own = [sample for sample in tried if self._of(sample).target is target]
-        counts = {
-            "drafted": len(own),
-            "usable": sum(each in confirmed or (holds_on_base(each) and self._reaches(each)) for each in own),
-            "confirmed": sum(sample in confirmed for sample in own),
-        }
-        return target.summary().model_copy(update=counts)
-
-    def _reaches(self, sample: Sample) -> bool:
-        """Whether its file may have borne on the trials. Every trial sees a skill's description."""
-        target, draft, _ = self._of(sample)
-        if draft.only_tests_the_trigger_of(skill_at(target.versions.base, target.path)):
-            return True
-        return Loaded(self._plan.sides, sample.pairs).includes(target.change) is not False
-
-    def _is_drafts_fault(self, sample: Sample, tried: Collection[Sample]) -> bool:
-        """Base cannot complete it either, although the agent and the judge work."""
-        if not sample.has_errors("base"):
-            return False
-        if all(cause.startswith(NOT_REPORTED) for cause in _causes(sample)):
-            return True
-        is_judged = self._of(sample).draft.case.needs_judge
-        return any(
-            other.case.key.suite == sample.case.key.suite
-            and (self._of(other).draft.case.needs_judge or not is_judged)
-            for other in tried
-            if not other.errored
-        )
-
-    def _left_out(self, excused: Sequence[Sample], unfinished: Sequence[Sample]) -> Iterator[str]:
-        for sample in excused[:_MOST_NOTES]:
-            reason = text.clip(_reason(_failure(sample)), _NOTE_CHARACTERS)
-            yield (
-                f"A probe of {text.name(self._of(sample).target.path)} fails on head, and the judge found "
-                f"that the answers differ only in wording: {text.name(reason)}"
-            )
-        for sample in unfinished[:1]:
-            yield (
-                f"Left out: {text.count(len(unfinished), 'probe')} that neither side could complete: "
-                f"{text.name(text.clip(_causes(sample)[0], _NOTE_CHARACTERS))}"
-            )
-
-    def _error_finding(self, sample: Sample) -> Finding:
-        target, draft, _ = self._of(sample)
-        return Finding(
-            gate="error",
-            kind="probe-error",
-            suite=target.suite.name,
-            message=f"A probe of {text.name(target.path)} errored on head: {_causes(sample)[0]}",
-            cause=cause_of(_causes(sample)[0]),
-            probe=Probe(input=_input(draft), case=draft.source),
-        )
-
-    def _findings(self, confirmed: list[Sample]) -> list[Finding]:
+    def _findings(self, tried: Sequence[_Probe]) -> list[Finding]:
         """One for each probe, since a pull request may state one change and not another. It names no case,
         so that an acceptance holds under other drafts."""
+        confirmed = sorted(
+            (each for each in tried if each.is_confirmed), key=lambda each: len(each.sample.pairs)
+        )
         found: dict[tuple[str | None, str, str], Finding] = {}
-        for number, sample in enumerate(sorted(confirmed, key=lambda sample: len(sample.pairs))):
-            target, draft, _ = self._of(sample)
-            finding = _finding(sample, target, draft)
+        for number, probe in enumerate(confirmed):
+            finding = _finding(probe)
             # A probe that was drafted for one file may be broken by the change to another.
-            key, config = sample.case.key, self._options.config
-            if number < MOST_CASES and (blame := blame_case(key, self._plan, self._comparison, config)):
-                place = [each.model_dump(include={"path", "line", "diff"}) for each in blame.culprits]
-                finding = finding.model_copy(update={"blame": blame, **next(iter(place), {})})
+            if number < MOST_CASES:
+                blamed = blame_case(probe.sample.case.key, self._plan, self._comparison, self._options.config)
+                finding = finding.model_copy(update=blamed)
             subject = subject_of(self._plan.sides, finding.path or "")
-            found.setdefault((finding.suite, subject, meaning(draft.case)), finding)
+            found.setdefault((finding.suite, subject, meaning(probe.draft.case)), finding)
         return list(found.values())
 
 
-def _causes(sample: Sample) -> list[str]:
-    return [pair.head.error for pair in sample.pairs if pair.head.error and pair.head.error != NOT_RUN.error]
+def _summary(target: ProbeTarget, tried: Sequence[_Probe], sides: Sides) -> ProbedFile:
+    own = [probe for probe in tried if probe.target is target]
+    counts = {
+        "drafted": len(own),
+        "usable": sum(
+            each.is_confirmed or (holds_on_base(each.sample) and _reaches(each, sides)) for each in own
+        ),
+        "confirmed": sum(each.is_confirmed for each in own),
+    }
+    return target.summary().model_copy(update=counts)
 
 
-def _failure(sample: Sample) -> Trial:
-    return next(trial for trial in sample.completed("head") if not trial.passed)
+def _reaches(probe: _Probe, sides: Sides) -> bool:
+    """Whether its file may have borne on the trials. Every trial sees a skill's description."""
+    target = probe.target
+    if probe.draft.only_tests_the_trigger_of(skill_at(target.versions.base, target.path)):
+        return True
+    return Loaded(sides, probe.sample.pairs).includes(target.change) is not False
 
 
-def _reason(failure: Trial) -> str:
-    return next(grade.reason for grade in failure.grades if not grade.passed)
+def _is_drafts_fault(probe: _Probe, tried: Sequence[_Probe]) -> bool:
+    """Base cannot complete it either, although the agent and the judge work."""
+    if not probe.sample.has_errors("base"):
+        return False
+    if all(cause.startswith(NOT_REPORTED) for cause in probe.causes):
+        return True
+    completed = (
+        each for each in tried if each.target.suite is probe.target.suite and not each.sample.errored
+    )
+    return any(each.draft.case.needs_judge or not probe.draft.case.needs_judge for each in completed)
 
 
-def _finding(sample: Sample, target: ProbeTarget, draft: Draft) -> Finding:
+def _left_out(tried: Sequence[_Probe], unfinished: Sequence[_Probe]) -> Iterator[str]:
+    for probe in [each for each in tried if each.is_excused][:_MOST_NOTES]:
+        yield (
+            f"A probe of {text.name(probe.target.path)} fails on head, and the judge found "
+            f"that the answers differ only in wording: {text.name(text.clip(probe.reason, _NOTE_CHARACTERS))}"
+        )
+    if unfinished:
+        yield (
+            f"Left out: {text.count(len(unfinished), 'probe')} that neither side could complete: "
+            f"{text.name(text.clip(unfinished[0].causes[0], _NOTE_CHARACTERS))}"
+        )
+
+
+def _error_finding(probe: _Probe) -> Finding:
+    return Finding(
+        gate="error",
+        kind="probe-error",
+        suite=probe.target.suite.name,
+        message=f"A probe of {text.name(probe.target.path)} errored on head: {probe.causes[0]}",
+        cause=cause_of(probe.causes[0]),
+        probe=Probe(input=probe.input, case=probe.draft.source),
+    )
+
+
+def _finding(probe: _Probe) -> Finding:
+    target, draft, sample = probe.target, probe.draft, probe.sample
     base, head = sample.completed("base"), sample.completed("head")
-    passes, failure = [trial for trial in base if trial.passed], _failure(sample)
+    passes = [trial for trial in base if trial.passed]
     on_head = f"{sum(trial.passed for trial in head)} of {len(head)} on head"
     hunk = _likeliest_hunk(target, draft.rule or "")
     return Finding(
@@ -252,10 +279,10 @@ def _finding(sample: Sample, target: ProbeTarget, draft: Draft) -> Finding:
         diff=hunk_text(target.versions, hunk),
         probe=Probe(
             rule=draft.rule and text.clip(draft.rule, _RULE_CHARACTERS),
-            input=_input(draft),
+            input=probe.input,
             base_answer=text.clip(answer_of(passes[0]), _ANSWER_CHARACTERS),
-            head_answer=text.clip(answer_of(failure), _ANSWER_CHARACTERS),
-            reason=_reason(failure),
+            head_answer=text.clip(answer_of(probe.failure), _ANSWER_CHARACTERS),
+            reason=probe.reason,
             case=draft.source,
         ),
         acceptable=True,
@@ -267,10 +294,6 @@ def _likeliest_hunk(target: ProbeTarget, rule: str) -> diff.Hunk:
     on_base = target.versions.base.text(target.path) or ""
     line = on_base.count("\n", 0, max(0, on_base.find(rule)))
     return min(diff.hunks(target.versions, target.path), key=lambda hunk: abs(hunk.removed.start - line))
-
-
-def _input(draft: Draft) -> str:
-    return "\n".join(message.content for message in draft.case.input)
 
 
 def _gate_rows(files: Sequence[ProbedFile]) -> Iterator[GateResult]:

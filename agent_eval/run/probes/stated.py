@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from agent_eval.checks.judge import Judge
 from agent_eval.core.errors import FatalError, TrialError
@@ -9,7 +10,7 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.keys import key_of
 from agent_eval.core.text import clip
 from agent_eval.plan.plan import Plan
-from agent_eval.run.probes.probe_judge import ask_once, read_verdict, yes_or_no
+from agent_eval.run.probes.probe_judge import ask_once, yes_or_no
 from agent_eval.runtime.session import Session
 
 _INTENT_CHARACTERS, _DIFF_CHARACTERS, _REASON_CHARACTERS = 24_000, 4_000, 400
@@ -65,7 +66,6 @@ def _is_stated(finding: Finding, intent: str, plan: Plan, session: Session) -> t
         "answer_after": probe.head_answer,
         "difference": probe.reason,
     }
-    request = yes_or_no(_QUESTION, data, "stated")
-    said = ask_once(Judge(config.judge, plan.sides, session), config, session, request)
-    stated, reason = read_verdict(said, request, "stated")
+    ask = partial(ask_once, Judge(config.judge, plan.sides, session), config, session)
+    stated, reason = yes_or_no(ask, _QUESTION, data, "stated")
     return stated, clip(reason, _REASON_CHARACTERS)
