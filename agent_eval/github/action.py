@@ -21,7 +21,7 @@ from agent_eval.pipeline import RunResult, evaluate
 from agent_eval.repo.tree import Sides
 from agent_eval.report import terminal
 from agent_eval.report.format import EXIT_CODES, Report
-from agent_eval.report.wording import headline
+from agent_eval.report.headline import headline
 from agent_eval.runtime import debug_log
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.signals import interruptible

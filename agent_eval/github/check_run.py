@@ -20,8 +20,9 @@ from agent_eval.github.job import Job
 from agent_eval.github.log import Log
 from agent_eval.github.requester import RateLimited
 from agent_eval.report import markdown
+from agent_eval.report.findings import open_findings
 from agent_eval.report.format import Report
-from agent_eval.report.wording import headline, open_findings
+from agent_eval.report.headline import headline
 
 _ANNOTATIONS = 50
 _TITLE_CHARACTERS = 255

@@ -13,7 +13,7 @@ from agent_eval.github.job import Job
 from agent_eval.github.log import Log
 from agent_eval.github.requester import Refused
 from agent_eval.report.format import Report
-from agent_eval.report.wording import headline
+from agent_eval.report.headline import headline
 
 # The runner shows ten errors a step, and the headline takes one.
 _LOGGED_ANNOTATIONS = 9

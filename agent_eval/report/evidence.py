@@ -2,48 +2,39 @@
 
 import json
 from collections.abc import Iterator
-from typing import TypeVar
 
 from agent_eval.core import text
-from agent_eval.core.finding import Culprit, Finding, Probe
 from agent_eval.core.results import CaseResult, SideResult, Status
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.core.trial import Grade
 from agent_eval.core.turns import spoken
-from agent_eval.report import diff, endings, wording
+from agent_eval.report import diff, endings
+from agent_eval.report.findings import UNFOLDED_FINDINGS, open_findings
 from agent_eval.report.format import Report
-from agent_eval.report.model import Detail
-
-UNFOLDED_FINDINGS = 8
+from agent_eval.report.model import Detail, labelled, quoted
 
 _WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
 _SPEAKERS = {"agent": "Agent", "scripted_reply": "Scripted user", "simulated_user": "Simulated user"}
 _MOST_CHECKS = 5
 _REASON_CHARACTERS = 300
 
-_HasHunk = TypeVar("_HasHunk", Finding, Culprit)
-
 
 def split_cases(report: Report) -> tuple[list[CaseResult], list[CaseResult]]:
     """The cases that changed or have a finding, worst first, and the others."""
-    named = {(finding.suite, finding.case) for finding in report.findings}
+    named = {finding.case_key for finding in report.findings}
     erroring = {finding.suite for finding in report.findings if finding.kind == "more-errors"}
-    named |= {
-        (case.suite, case.id)
-        for case in report.cases
-        if case.suite in erroring and case.head.errors > case.base.errors
-    }
-    blocking = {(finding.suite, finding.case) for finding in wording.open_findings(report)}
+    named |= {c.key for c in report.cases if c.suite in erroring and c.head.errors > c.base.errors}
+    blocking = {finding.case_key for finding in open_findings(report)}
 
     def rank(case: CaseResult) -> tuple[float, ...]:
         gain = (case.head.score or 0) - (case.base.score or 0)
-        severity = (case.suite, case.id) not in blocking, _WORST_FIRST.index(case.status)
+        severity = case.key not in blocking, _WORST_FIRST.index(case.status)
         return *severity, -(case.answer_change or 0), not case.critical, gain
 
     changed: list[CaseResult] = []
     others: list[CaseResult] = []
     for case in sorted(report.cases, key=rank):
-        quiet = case.status in ("same", "failing") and (case.suite, case.id) not in named
+        quiet = case.status in ("same", "failing") and case.key not in named
         (others if quiet else changed).append(case)
     return changed, others
 
@@ -63,7 +54,7 @@ def arguments(call: ToolCall) -> str:
 
 
 def status(case: CaseResult) -> str:
-    return ", ".join([{"failing": "failing on both sides"}.get(case.status, case.status), *marks(case)])
+    return ", ".join(["failing on both sides" if case.status == "failing" else case.status, *marks(case)])
 
 
 def marks(case: CaseResult) -> list[str]:
@@ -75,15 +66,14 @@ def passes(side: SideResult) -> str:
     if not side.trials:
         return "not run"
     # As in the findings, an errored trial is neither a pass nor a failure.
-    if side.errors == side.trials:
+    if not side.completed:
         return f"none ({side.errors} errored)"
     errored = f" ({side.errors} more errored)" if side.errors else ""
-    return f"{side.passed}/{side.trials - side.errors}{errored}{' (remembered)' if side.remembered else ''}"
+    return f"{side.passed}/{side.completed}{errored}{' (remembered)' if side.remembered else ''}"
 
 
 def pass_counts(case: CaseResult) -> str:
-    sides = {"base": case.base, "head": case.head}
-    counts = [f"{passes(side)} on {name}" for name, side in sides.items() if side.trials]
+    counts = [f"{passes(side)} on {name}" for name, side in case.sides.items() if side.trials]
     return f"passed {', '.join(counts)}" if counts else "was not run"
 
 
@@ -124,7 +114,7 @@ def _check_reason(grade: Grade, longest: int | None = None) -> str:
 def _input(case: CaseResult) -> Iterator[Detail]:
     turns = [f"{turn.role}: {turn.content}" if len(case.input) > 1 else turn.content for turn in case.input]
     if turns:
-        yield _quoted("Input", "\n".join(turns))
+        yield quoted("Input", "\n".join(turns))
 
 
 def _denied_calls(case: CaseResult) -> Iterator[Detail]:
@@ -136,7 +126,7 @@ def _denied_calls(case: CaseResult) -> Iterator[Detail]:
 
 def _other_outcomes(case: CaseResult) -> Iterator[Detail]:
     """For a side that did not always pass, or fail in one way."""
-    for name, side in (("base", case.base), ("head", case.head)):
+    for name, side in case.sides.items():
         if len(side.outcomes) > 1 and side.passed < side.trials:
             yield Detail(f"How the trials on {name} ended", "text", "\n".join(endings.lines(side.outcomes)))
 
@@ -147,80 +137,15 @@ def _answers(case: CaseResult) -> Iterator[Detail]:
         yield from _differences(base, head)
     elif only := base or head:
         what, shown = ("Conversation", _conversation(only)) if _has_replies(only) else ("Answer", only.answer)
-        yield _quoted(f"{what} on {'base' if base else 'head'}", shown)
-
-
-def shown_findings(report: Report) -> list[Finding]:
-    """In order. A hunk that several point at stays only with the first, and the others keep its place."""
-    seen: set[tuple[str | None, int | None, str | None]] = set()
-
-    def unless_seen(holder: _HasHunk) -> _HasHunk:
-        if (hunk := (holder.path, holder.line, holder.diff)) in seen:
-            return holder.model_copy(update={"diff": None})
-        seen.add(hunk)
-        return holder
-
-    def shown(finding: Finding) -> Finding:
-        if not (finding.blame and finding.blame.culprits):
-            return unless_seen(finding)
-        blame = finding.blame.model_copy(update={"culprits": list(map(unless_seen, finding.blame.culprits))})
-        return finding.model_copy(update={"blame": blame})
-
-    return list(map(shown, wording.ordered_findings(report)))
-
-
-def of_finding(finding: Finding) -> Iterator[Detail]:
-    """What stands under a finding's first line."""
-    if quoted := text.lead_and_rest(finding.message)[1]:
-        yield Detail("", "text", quoted)
-    if finding.before is not None or finding.after is not None:
-        yield Detail("", "diff", "\n".join(diff.of_texts(finding.before or "", finding.after or "")))
-    if finding.diff and not (finding.blame and finding.blame.culprits):
-        yield Detail("", "diff", finding.diff)
-    if finding.blame:
-        yield Detail("Cause", "sentence", finding.blame.evidence)
-        for culprit in finding.blame.culprits:
-            place = text.name(text.place(culprit.path, culprit.line))
-            if culprit.what or len(finding.blame.culprits) > 1:
-                yield Detail("In", "sentence", f"{place}, {culprit.what}" if culprit.what else place)
-            if culprit.diff:
-                yield Detail("", "diff", culprit.diff)
-    if finding.probe:
-        yield from _probe(finding.probe)
-    if finding.fix and not finding.accepted:
-        yield from _labelled("Fix", finding.fix)
-
-
-def _probe(probe: Probe) -> Iterator[Detail]:
-    shown = {
-        "Rule on base": probe.rule,
-        "Input": probe.input,
-        "Answer on base": probe.base_answer,
-        "Answer on head": probe.head_answer,
-    }
-    yield from (_quoted(label, content) for label, content in shown.items() if content is not None)
-    if probe.reason:
-        yield from _labelled("Differs on head", probe.reason)
-    if probe.stated_reason:
-        yield from _labelled("Stated" if probe.stated else "Not stated", probe.stated_reason)
-    # Head is meant to fail the case of a stated change.
-    if not probe.stated:
-        yield Detail("Model-written case, to review and paste into a case file", "text", probe.case.rstrip())
-
-
-def _labelled(label: str, message: str) -> Iterator[Detail]:
-    lead, rest = text.lead_and_rest(message)
-    yield Detail(label, "sentence", lead)
-    if rest:
-        yield Detail("", "text", rest)
+        yield quoted(f"{what} on {'base' if base else 'head'}", shown)
 
 
 def _errors(case: CaseResult, report: Report) -> Iterator[Detail]:
-    for name, side in (("base", case.base), ("head", case.head)):
+    for name, side in case.sides.items():
         if (error := side.example and side.example.error) and not _has_finding(error, report):
-            yield from _labelled(f"Error on {name}", error)
+            yield from labelled(f"Error on {name}", error)
         if (whole := finished_transcript(side)) and whole.gave_up:
-            yield from _labelled(f"Gave up on {name}", whole.gave_up)
+            yield from labelled(f"Gave up on {name}", whole.gave_up)
 
 
 def _has_finding(error: str, report: Report) -> bool:
@@ -231,7 +156,7 @@ def _failed_checks(case: CaseResult) -> Iterator[Detail]:
     side, trial = ("base", case.base.example) if case.status == "improved" else ("head", case.head.example)
     failed = [grade for grade in trial.grades if not grade.passed] if trial else []
     for grade in failed[:_MOST_CHECKS]:
-        yield from _labelled(
+        yield from labelled(
             f"Failed on {side}", f"{_check_reason(grade)}\n{text.lead_and_rest(grade.reason)[1]}"
         )
     if len(failed) > _MOST_CHECKS:
@@ -242,11 +167,11 @@ def _differences(base: Transcript, head: Transcript) -> Iterator[Detail]:
     if has_turns := _has_replies(base) or _has_replies(head):
         before, after = _conversation(base), _conversation(head)
         if before == after:
-            yield _quoted("Conversation on both sides", after)
+            yield quoted("Conversation on both sides", after)
         else:
             yield Detail("Conversation", "diff", "\n".join(diff.of_texts(before, after)))
     elif base.answer == head.answer:
-        yield _quoted("Answer on both sides", head.answer)
+        yield quoted("Answer on both sides", head.answer)
     else:
         yield Detail("Answer", "diff", "\n".join(diff.of_answers(base.answer, head.answer)))
     before, after = (_tool_calls(side, with_turns=has_turns) for side in (base, head))
@@ -267,13 +192,6 @@ def _conversation(transcript: Transcript) -> str:
         for message in spoken(transcript)
         if message.origin != "case"
     )
-
-
-def _quoted(label: str, content: str) -> Detail:
-    excerpt = "\n".join(diff.excerpt(content))
-    if "\n" in excerpt or "`" in excerpt or excerpt != excerpt.strip():
-        return Detail(label, "text", excerpt)
-    return Detail(label, "sentence", text.name(excerpt) if excerpt else "empty")
 
 
 def _tool_calls(trace: Transcript, *, with_turns: bool) -> str:

@@ -3,14 +3,16 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import CaseResult
-from agent_eval.report import evidence, sections, terminal, wording
+from agent_eval.report import evidence, terminal, wording
+from agent_eval.report.findings import finding_item, ordered_findings
 from agent_eval.report.format import Report
+from agent_eval.report.headline import headline
 from agent_eval.report.next_steps import next_steps_for_file
 
 _CASES_WITH_ANSWERS = 200
@@ -19,11 +21,16 @@ _BODY_CHARACTERS = 20_000
 # CI systems attach whichever file `[[ATTACHMENT|path]]` names in a test's output.
 _DIRECTIVE = re.compile(r"\[\[(?=[A-Za-z]+\|)")
 
+_ByCase = dict[tuple[str | None, str | None], list[Finding]]
+
 
 class _Result(NamedTuple):
-    element: Literal["failure", "error"]
     gate: str
     message: str
+
+    @property
+    def element(self) -> str:
+        return "error" if self.gate == "error" else "failure"
 
 
 class _Test(NamedTuple):
@@ -38,7 +45,7 @@ def render(report: Report) -> str:
     on_cases, separate = _assign(report)
     tests = [*_gate_tests(report, separate), *_case_tests(report, on_cases)]
     # Some systems fail a build whose report has no test.
-    tests = tests or [_Test(_group("gates", None), wording.headline(report), "")]
+    tests = tests or [_Test(_group("gates", None), headline(report), "")]
     groups: dict[str, list[_Test]] = defaultdict(list)
     for test in tests:
         groups[test.group].append(test)
@@ -49,19 +56,15 @@ def render(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _assign(report: Report) -> tuple[dict[tuple[str | None, str | None], list[Finding]], list[Finding]]:
+def _assign(report: Report) -> tuple[_ByCase, list[Finding]]:
     """Each case's findings, and those that get a test of their own."""
-    findings = wording.ordered_findings(report)
-    ran = {(case.suite, case.id) for case in report.cases}
-    failed = {
-        (finding.suite, finding.case)
-        for finding in findings
-        if not finding.accepted and finding.gate not in ("error", "rules")
-    }
-    on_cases: dict[tuple[str | None, str | None], list[Finding]] = defaultdict(list)
+    findings = ordered_findings(report)
+    ran = {case.key for case in report.cases}
+    failed = {each.case_key for each in findings if not each.accepted and each.gate not in ("error", "rules")}
+    on_cases: _ByCase = defaultdict(list)
     separate: list[Finding] = []
     for finding in findings:
-        key = finding.suite, finding.case
+        key = finding.case_key
         # A test has one result, so the error of a case that also failed stands by itself.
         apart = finding.gate == "rules" or (finding.gate == "error" and key in failed)
         (on_cases[key] if key in ran and not apart else separate).append(finding)
@@ -80,20 +83,18 @@ def _gate_tests(report: Report, findings: list[Finding]) -> Iterator[_Test]:
             yield _Test(_group("gates", gate.suite), gate.gate, body)
 
 
-def _case_tests(
-    report: Report, findings: dict[tuple[str | None, str | None], list[Finding]]
-) -> Iterator[_Test]:
+def _case_tests(report: Report, findings: _ByCase) -> Iterator[_Test]:
     changed, others = evidence.split_cases(report)
     errors = [finding for finding in report.findings if finding.gate == "error"]
     errors_count = any(not finding.accepted for finding in errors)
     base_accepted = {finding.suite for finding in errors if finding.accepted}
     for rank, case in enumerate([*changed, *others]):
-        own = findings.get((case.suite, case.id), [])
+        own = findings.get(case.key, [])
         result = _result(own)
         parts = [*map(_finding, own), f"{evidence.status(case).capitalize()}: {evidence.pass_counts(case)}."]
         # One finding stands for all the cases that had the same error.
         if not result and errors_count and (cause := _unmeasured(case, case.suite in base_accepted)):
-            result = _Result("error", "error", text.lead_and_rest(cause)[0])
+            result = _Result("error", text.lead_and_rest(cause)[0])
             parts.insert(0, result.message)
         if rank < min(len(changed), _CASES_WITH_ANSWERS):
             parts.append("\n".join(map(str, terminal.detail_lines(evidence.of_case(case, report)))))
@@ -117,10 +118,7 @@ def _unmeasured(case: CaseResult, base_accepted: bool) -> str | None:
 
 def _result(findings: list[Finding]) -> _Result | None:
     first = next((finding for finding in findings if not finding.accepted), None)
-    if first is None:
-        return None
-    element: Literal["failure", "error"] = "error" if first.gate == "error" else "failure"
-    return _Result(element, first.gate, text.lead_and_rest(first.message)[0])
+    return _Result(first.gate, text.lead_and_rest(first.message)[0]) if first else None
 
 
 def _group(kind: str, suite: str | None) -> str:
@@ -128,12 +126,12 @@ def _group(kind: str, suite: str | None) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    return "\n".join(map(str, terminal.item_lines(sections.finding_item(finding))))
+    return "\n".join(map(str, terminal.item_lines(finding_item(finding))))
 
 
 def _summary(report: Report) -> str:
     steps = next_steps_for_file(report)
-    return "\n".join([wording.headline(report), *steps, *wording.scope(report), *report.notes])
+    return "\n".join([headline(report), *steps, *wording.scope(report), *report.notes])
 
 
 def _tally(tests: list[_Test]) -> dict[str, str]:

@@ -3,9 +3,12 @@
 Nothing here is escaped yet. A plain string is a sentence, with its identifiers in `backticks`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+from agent_eval.core import text
+from agent_eval.report import diff
 
 T = TypeVar("T")
 
@@ -35,6 +38,22 @@ class Detail(NamedTuple):
     label: str
     kind: Literal["sentence", "text", "diff"]
     content: str
+
+
+def labelled(label: str, message: str) -> Iterator[Detail]:
+    """A message's first line, and below it the output that it quotes."""
+    lead, rest = text.lead_and_rest(message)
+    yield Detail(label, "sentence", lead)
+    if rest:
+        yield Detail("", "text", rest)
+
+
+def quoted(label: str, content: str) -> Detail:
+    """The start of a text: after the label if it is one plain line, and otherwise as a block."""
+    excerpt = "\n".join(diff.excerpt(content))
+    if "\n" in excerpt or "`" in excerpt or excerpt != excerpt.strip():
+        return Detail(label, "text", excerpt)
+    return Detail(label, "sentence", text.name(excerpt) if excerpt else "empty")
 
 
 class Item(NamedTuple):

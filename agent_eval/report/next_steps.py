@@ -7,8 +7,8 @@ from agent_eval.core import text
 from agent_eval.core.crashes import cause_of
 from agent_eval.core.finding import Finding, Gate
 from agent_eval.core.text import count, listed, name
+from agent_eval.report.findings import changes_a_test, is_stated, open_findings, split_by_old_tests
 from agent_eval.report.format import Report
-from agent_eval.report.wording import changes_a_test, is_stated, open_findings, split_by_old_tests
 
 _ADVICE: dict[Gate, str] = {
     "guard": "restore what the guard checks",

@@ -2,18 +2,24 @@
 
 from dataclasses import replace
 from itertools import compress
-from urllib.parse import quote
 
 from agent_eval.core import text
-from agent_eval.core.finding import Finding
-from agent_eval.core.results import CaseResult, ChangedFile, GateResult, PermissionChange, PlannedSuite
-from agent_eval.report import evidence, request_changes, wording
+from agent_eval.core.results import (
+    CaseResult,
+    ChangedFile,
+    ChangedPart,
+    GateResult,
+    PermissionChange,
+    PlannedSuite,
+    RequestChange,
+)
+from agent_eval.report import diff, evidence, headline, wording
+from agent_eval.report.findings import finding_sections
 from agent_eval.report.format import Report
 from agent_eval.report.model import Badge, Code, Detail, Item, Line, Row, Section, Sections, Summary
 
-FINDINGS, GATES, CASES, FILES = "Findings", "Gates", "Cases", "Changed files"
+GATES, CASES, FILES = "Gates", "Cases", "Changed files"
 
-_RULES, _TESTS, _STATED = "Weakened rules", "Changed tests", "Stated changes"
 _SCOPE_AT_THE_TOP = 10
 _NOTES_AT_THE_TOP = 3
 _UNFOLDED_GATES = 12
@@ -25,6 +31,15 @@ _TWO_MEANS = (
     "The two mean scores are of different cases: `score` leaves out those that are known to fail, "
     "and may include a sample of the skipped ones."
 )
+_LINES_OF_A_PART = 14
+_PART_LABELS = {
+    "model": "Model",
+    "instructions": "Instructions",
+    "tool": "Tool {}",
+    "setting": "Setting {}",
+    "message": "Message from {}",
+    "result": "Result of {}",
+}
 _COVERAGE = {
     "evaluated": Badge("evaluated", "pass"),
     "unknown": Badge("coverage unknown"),
@@ -35,8 +50,8 @@ _COVERAGE = {
 
 def summary(report: Report) -> Summary:
     return Summary(
-        outcome=wording.outcome(report),
-        reason=wording.reason(report),
+        outcome=headline.outcome(report),
+        reason=headline.reason(report),
         tone="off" if report.mode != "run" and report.verdict == "pass" else report.verdict,
         scope=wording.scope(report)[:_SCOPE_AT_THE_TOP],
         notes=report.notes[:_NOTES_AT_THE_TOP],
@@ -56,9 +71,9 @@ def of(
     new, unchanged = ([case for case in quiet if case.added is added] for added in (True, False))
     unchanged_title = text.count(len(unchanged), "unchanged case")
     sections: Sections = [
-        *_findings(report, _file_urls(report, run_url)),
+        *finding_sections(report, run_url),
         _plan(report),
-        request_changes.section(report),
+        _request_changes(report),
         _gates(report, explained=explained),
         *_detailed_cases(report, changed, every_case=every_case),
         _failing_cases([case for case in others if case.status == "failing"]),
@@ -71,60 +86,6 @@ def of(
         _other_files(report),
     ]
     return [section for section in sections if section.things]
-
-
-def finding_item(
-    finding: Finding, *, mixed: bool = False, url: str | None = None, manual_url: str | None = None
-) -> Item:
-    """`mixed` says that only some findings can be accepted. `url` is that of the finding's file on head."""
-    facts: list[Line] = []
-    if finding.path:
-        # The line of an error or a weakened rule may be base's.
-        url = None if finding.gate in ("error", "rules") else url
-        url = f"{url}#L{finding.line}" if url and finding.line else url
-        facts.append([wording.pointer(finding), Code(text.place(finding.path, finding.line), url)])
-    if remarks := wording.remarks(finding, mixed=mixed):
-        facts.append([remarks])
-    if finding.kind != finding.gate:
-        facts.append(["kind", Code(finding.kind, manual_url and f"{manual_url}/findings.md#{finding.kind}")])
-    label = Badge(finding.gate, wording.tone(finding))
-    return Item(label, [text.lead_and_rest(finding.message)[0]], facts, evidence.of_finding(finding))
-
-
-def _findings(report: Report, urls: dict[str, str]) -> Sections:
-    mixed = wording.only_some_acceptable(report)
-    ran = {(case.suite, case.id): _name(case).text for case in report.cases}
-
-    def item(finding: Finding) -> Item:
-        whole = finding_item(
-            finding, mixed=mixed, url=urls.get(finding.path or ""), manual_url=report.manual_url
-        )
-        return whole._replace(case=ran.get((finding.suite, finding.case or "")))
-
-    by_title: dict[str, list[Finding]] = {title: [] for title in (FINDINGS, _RULES, _TESTS, _STATED)}
-    for finding in evidence.shown_findings(report):
-        by_title[_title_for(finding)].append(finding)
-    return [
-        Section(title, "finding", findings, item, unfolded=evidence.UNFOLDED_FINDINGS, panel=FINDINGS)
-        for title, findings in by_title.items()
-    ]
-
-
-def _title_for(finding: Finding) -> str:
-    if finding.gate == "rules":
-        return _TESTS if wording.changes_a_test(finding) else _RULES
-    return _STATED if wording.is_stated(finding) and finding.accepted else FINDINGS
-
-
-def _file_urls(report: Report, run_url: str | None) -> dict[str, str]:
-    repository, is_run, _ = (run_url or "").rpartition("/actions/runs/")
-    if not is_run or not report.head:
-        return {}
-    return {
-        file.path: f"{repository}/blob/{quote(f'{report.head}/{file.path}', errors='replace')}?plain=1"
-        for file in report.files
-        if file.behaviour and file.change != "deleted"
-    }
 
 
 def _plan(report: Report) -> Section[PlannedSuite]:
@@ -149,16 +110,38 @@ def _plan(report: Report) -> Section[PlannedSuite]:
     return Section("Would run", "suite", report.suites if report.mode == "plan" else [], item)
 
 
+def _request_changes(report: Report) -> Section[RequestChange]:
+    def item(change: RequestChange) -> Item:
+        line: Line = [f"Request {change.request} of", Code(text.case_name(change.suite, change.case))]
+        facts: list[Line] = []
+        if new_tools := [text.clip(name, 80) for name in change.new_tools]:
+            facts.append([f"newly offered: {text.names(new_tools, 20)}"])
+        if change.more_parts:
+            facts.append([f"{text.count(change.more_parts, 'more changed part')} not shown"])
+        label = Badge("new tool", "warning") if new_tools else Badge("changed")
+        return Item(label, line, facts, map(_changed_part, change.parts))
+
+    return Section("What the model sees differently", "changed request", report.request_changes, item)
+
+
+def _changed_part(part: ChangedPart) -> Detail:
+    label = _PART_LABELS[part.kind].format(text.name(text.clip(part.name, 80)))
+    label += " (new)" if part.base is None else " (removed)" if part.head is None else ""
+    lines = diff.of_answers(part.base or "", part.head or "")
+    shown = [*lines[:_LINES_OF_A_PART], diff.GAP] if lines[_LINES_OF_A_PART:] else lines
+    return Detail(label, "diff", "\n".join(shown))
+
+
 def _gates(report: Report, *, explained: bool) -> Section[GateResult]:
     def row(gate: GateResult) -> Row:
         name: Line = [gate.gate, Code(gate.suite)] if gate.suite else [gate.gate]
-        result: Line = [Badge(gate.state, gate.state), wording.failed_cases(gate, report)]
+        result: Line = [Badge(gate.state, gate.state), _failed_cases(gate, report)]
         return [name, result, [gate.base], [gate.head], [gate.limit]]
 
     gates = report.gates
     if len(gates) > _UNFOLDED_GATES:
         gates = sorted(gates, key=lambda gate: gate.state not in ("fail", "error"))
-    needs_note = (explained and report.cases) or any(wording.failed_cases(gate, report) for gate in gates)
+    needs_note = (explained and report.cases) or any(_failed_cases(gate, report) for gate in gates)
     columns = ("Gate", "Result", "Base", "Head", "Limit")
     means = {(gate.suite, gate.base, gate.head) for gate in gates if gate.unit == "score" and gate.head}
     means_differ = len(means) > len({suite for suite, _, _ in means})
@@ -166,14 +149,21 @@ def _gates(report: Report, *, explained: bool) -> Section[GateResult]:
     return Section(GATES, "gate", gates, row, columns, note, unfolded=_UNFOLDED_GATES)
 
 
-def _name(case: CaseResult) -> Code:
-    return Code(text.case_name(case.suite, case.id))
+def _failed_cases(gate: GateResult, report: Report) -> str:
+    """What follows a gate's result where single cases fail it, since its figures are the whole suite's."""
+    if not gate.cases or gate.state not in ("fail", "accepted"):
+        return ""
+    own = [finding for finding in report.findings if (finding.gate, finding.suite) == (gate.gate, gate.suite)]
+    overall = "" if all(finding.case for finding in own) else "overall and "
+    return f"{overall}on {text.count(len(gate.cases), 'case')}"
 
 
 def _detailed_cases(report: Report, cases: list[CaseResult], *, every_case: bool) -> Sections:
     def item(case: CaseResult) -> Item:
         label = Badge(evidence.status(case), case.status)
-        return Item(label, [_name(case), evidence.pass_counts(case)], details=evidence.of_case(case, report))
+        return Item(
+            label, [Code(case.name), evidence.pass_counts(case)], details=evidence.of_case(case, report)
+        )
 
     title, most = (CASES, len(cases)) if every_case else ("Cases that changed", _CASES_WITH_ANSWERS)
     rest = cases[most:]
@@ -186,7 +176,7 @@ def _detailed_cases(report: Report, cases: list[CaseResult], *, every_case: bool
 def _case_table(title: str, noun: str, cases: list[CaseResult]) -> Section[CaseResult]:
     def row(case: CaseResult) -> Row:
         status = Badge(evidence.status(case), case.status)
-        return [[status], [_name(case)], [evidence.passes(case.base)], [evidence.passes(case.head)]]
+        return [[status], [Code(case.name)], [evidence.passes(case.base)], [evidence.passes(case.head)]]
 
     columns = ("Status", "Case", "Passed on base", "Passed on head")
     return Section(title, noun, cases, row, columns, unfolded=0, panel=CASES)
@@ -196,20 +186,20 @@ def _failing_cases(cases: list[CaseResult]) -> Section[CaseResult]:
     def item(case: CaseResult) -> Item:
         label = Badge(", ".join(evidence.marks(case)) or "failing", "failing")
         reason = evidence.why_failed(case)
-        return Item(label, [_name(case), evidence.pass_counts(case)], [[reason]] if reason else [])
+        return Item(label, [Code(case.name), evidence.pass_counts(case)], [[reason]] if reason else [])
 
     return Section("Failing on both sides", "failing case", cases, item, panel=CASES)
 
 
 def _changed_answers(cases: list[CaseResult]) -> Section[CaseResult]:
-    compared = set(map(id, cases[:_CHANGED_ANSWERS]))
+    compared = {case.key for case in cases[:_CHANGED_ANSWERS]}
 
     def item(case: CaseResult) -> Item:
-        details = evidence.of_changed_answer(case) if id(case) in compared else ()
-        return Item(Badge("case", "same"), [_name(case)], details=details)
+        details = evidence.of_changed_answer(case) if case.key in compared else ()
+        return Item(Badge("case", "same"), [Code(case.name)], details=details)
 
     verb = "passes" if len(cases) == 1 else "pass"
-    names = text.names([text.clip(_name(case).text, 80) for case in cases])
+    names = text.names([text.clip(case.name, 80) for case in cases])
     title = f"{text.count(len(cases), 'answer')} changed and still {verb}: {names}"
     return Section(title, "changed answer", cases, item, unfolded=0, minor=True, panel=CASES)
 

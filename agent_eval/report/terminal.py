@@ -6,9 +6,10 @@ from typing import IO
 from rich.text import Text
 
 from agent_eval.core import text
-from agent_eval.report import sections, wording
+from agent_eval.report import sections
 from agent_eval.report.console import columns, indented, plain, print_lines, sentence, titled
 from agent_eval.report.format import Report
+from agent_eval.report.headline import headline
 from agent_eval.report.model import Badge, Code, Detail, Inline, Item, Line, Section, T
 from agent_eval.report.next_steps import next_steps
 
@@ -29,7 +30,7 @@ _STYLES = {
 def show(report: Report, file: IO[str] | None = None, *, every_case: bool = False) -> None:
     summary = sections.summary(report)
     style = f"bold {_STYLES.get(summary.tone, '')}"
-    lines = [plain(wording.headline(report), style), *map(sentence, summary.scope)]
+    lines = [plain(headline(report), style), *map(sentence, summary.scope)]
     lines += [sentence(f"Note: {note}") for note in summary.notes]
     shown = sections.of(report, every_case=every_case)
     for section in shown:

@@ -18,6 +18,7 @@ from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.github.job import Job
 from agent_eval.report import files, markdown, wording
 from agent_eval.report.format import Report
+from agent_eval.report.headline import headline
 from agent_eval.report.html import case_data, page
 from tests.report import hostile, shapes, team
 
@@ -43,7 +44,7 @@ class Parsed(HTMLParser):
 @pytest.mark.parametrize("name", shapes.SHAPES)
 def test_the_verdict_findings_gates_and_files_need_no_script(name):
     report = shapes.SHAPES[name]()
-    said = [wording.headline(report), *wording.scope(report), *report.notes]
+    said = [headline(report), *wording.scope(report), *report.notes]
     said += [line for finding in report.findings for line in finding.message.split("\n")]
     said += [*(gate.limit for gate in report.gates), *(file.path for file in report.files)]
     said += [change.words for change in report.permissions]

@@ -8,8 +8,9 @@ from agent_eval.core.results import HistoryPoint, SuiteHistory
 from agent_eval.core.transcript import MessageEvent, ToolCall, Transcript
 from agent_eval.core.trial import Grade
 from agent_eval.demo import repository
-from agent_eval.report import files, wording
+from agent_eval.report import files
 from agent_eval.report.format import Report
+from agent_eval.report.headline import headline
 from tests.report import hostile, shapes, team
 
 pytestmark = pytest.mark.browser
@@ -82,7 +83,7 @@ def overflows(page):
 def test_each_shape_fits_a_phone(visit, name):
     report = shapes.SHAPES[name]()
     page = visit(report, viewport=PHONE)
-    assert page.inner_text("h1") == wording.headline(report)
+    assert page.inner_text("h1") == headline(report)
     assert len(listed(page)) == len(report.cases)
     if report.cases:
         open_every_case(page)

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from agent_eval.core.finding import Finding
-from agent_eval.report import markdown, sections, wording
+from agent_eval.report import markdown, sections
+from agent_eval.report.findings import ordered_findings
 from agent_eval.report.format import Report
+from agent_eval.report.headline import headline
 from agent_eval.report.model import Badge, Code, Detail, Item, Section
 from tests.report import hostile, shapes
 from tests.report.test_html import Parsed
@@ -95,9 +97,9 @@ def test_only_the_kind_says_that_a_regression_repeats_a_critical_finding():
         Finding(gate="regression", kind="case-worse", case="a", message="Another."),
         Finding(gate="regression", kind="something-else", case="a", message="One."),
     ]
-    assert wording.ordered_findings(Report(findings=findings)) == [findings[0], findings[2]]
+    assert ordered_findings(Report(findings=findings)) == [findings[0], findings[2]]
 
 
 @pytest.mark.parametrize(("kind", "reason"), [("more-errors", "errors more"), ("slow-decline", "best level")])
 def test_the_headline_goes_by_the_kind(kind, reason):
-    assert reason in wording.headline(Report(findings=[Finding(gate="regression", kind=kind, message="x")]))
+    assert reason in headline(Report(findings=[Finding(gate="regression", kind=kind, message="x")]))

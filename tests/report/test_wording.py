@@ -4,6 +4,7 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.results import Sensitivity
 from agent_eval.report import wording
 from agent_eval.report.format import Report
+from agent_eval.report.headline import headline
 from agent_eval.report.next_steps import next_steps
 from tests.report.shapes import behaviour, case
 
@@ -42,7 +43,7 @@ def found(gate, **more):
     ],
 )
 def test_headline(fields, line):
-    assert wording.headline(Report(**fields)) == line
+    assert headline(Report(**fields)) == line
 
 
 def test_a_run_too_small_to_see_anything_says_so():
@@ -73,12 +74,12 @@ def test_an_edited_case_is_to_be_reviewed_and_only_another_regression_to_be_undo
         cases = [case(name).model_copy(update={"status": "regressed"}) for name in regressed]
         return Report(findings=findings, cases=cases, accept_token="t")
 
-    assert wording.headline(report("a")) == (
+    assert headline(report("a")) == (
         "Failed: the pull request changes the tests, and base's version of case a does not pass on head"
     )
     steps = next_steps(report("a"), retry="push", accept="accept")
     assert steps == ["Review the changed tests. If they are right, accept."]
-    assert wording.headline(report("a", "b")).startswith("Failed: case b regressed, and the pull request")
+    assert headline(report("a", "b")).startswith("Failed: case b regressed, and the pull request")
     assert next_steps(report("a", "b"), retry="push", accept="accept")[0].startswith("Undo")
 
 

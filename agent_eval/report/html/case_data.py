@@ -12,7 +12,8 @@ from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import CaseResult, Outcome, SideResult
 from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, ToolCall
-from agent_eval.report import diff, evidence, wording
+from agent_eval.report import diff, evidence
+from agent_eval.report.findings import open_findings
 from agent_eval.report.format import Report
 
 _Z_95 = 1.959964
@@ -54,12 +55,12 @@ class _Texts:
 def as_json(report: Report, ranked: list[CaseResult], changed: int) -> Iterator[str]:
     """One object for each case."""
     findings: dict[tuple[str | None, str | None], list[Finding]] = defaultdict(list)
-    for finding in wording.open_findings(report):
-        findings[finding.suite, finding.case].append(finding)
+    for finding in open_findings(report):
+        findings[finding.case_key].append(finding)
     worst, left = min(changed, _WORST_CASES), _PAGE_CHARACTERS
     for rank, case in enumerate(ranked):
         share = _PAGE_CHARACTERS // 2 // worst if rank < worst else left // (len(ranked) - rank)
-        data = _case(case, findings[case.suite, case.id], min(share, _CASE_CHARACTERS))
+        data = _case(case, findings[case.key], min(share, _CASE_CHARACTERS))
         data |= {"changed": rank < changed, "diff": _diff(case) if rank < worst else None}
         content = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
         left -= len(content)
@@ -105,8 +106,8 @@ def _with_room(side: SideResult, characters: int) -> list[Outcome]:
 
 
 def _side(side: SideResult, outcomes: list[Outcome], texts: _Texts, most_steps: int) -> dict[str, Any]:
-    completed = side.trials - side.errors
-    rate = [side.passed / completed, *wilson_interval(side.passed, completed)] if completed else None
+    passed, completed = side.passed, side.completed
+    rate = [passed / completed, *wilson_interval(passed, completed)] if completed else None
     figures = {
         "score": (side.score, "{:.2f}".format),
         "cost": (side.cost_usd, text.dollars),
@@ -115,7 +116,7 @@ def _side(side: SideResult, outcomes: list[Outcome], texts: _Texts, most_steps: 
     }
     return {
         "passes": evidence.passes(side),
-        "passed": side.passed,
+        "passed": passed,
         "trials": side.trials,
         "errors": side.errors,
         "remembered": side.remembered,

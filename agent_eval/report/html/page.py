@@ -7,8 +7,10 @@ from pathlib import Path
 from string import Template
 from xml.etree.ElementTree import Element, tostring
 
-from agent_eval.report import evidence, sections, wording
+from agent_eval.report import evidence, sections
+from agent_eval.report.findings import FINDINGS
 from agent_eval.report.format import Report
+from agent_eval.report.headline import headline
 from agent_eval.report.html import case_data, history, panels
 from agent_eval.report.html.elements import el
 
@@ -21,7 +23,7 @@ def render(report: Report) -> Iterator[str]:
     changed, others = evidence.split_cases(report)
     ranked = changed + others
     by_title = panels.by_title(report)
-    overview = [by_title.pop(title) for title in (sections.FINDINGS, sections.GATES) if title in by_title]
+    overview = [by_title.pop(title) for title in (FINDINGS, sections.GATES) if title in by_title]
     details = [history.section(report)] if report.history else []
     details += [by_title[title] for title in sorted(by_title, key=lambda title: title != sections.CASES)]
     links = (el("a", part.get("aria-label"), href=f"#{part.get('id')}") for part in overview + details)
@@ -32,7 +34,7 @@ def render(report: Report) -> Iterator[str]:
     script = _read("page.js", *(_CASE_SCRIPTS if ranked else ()))
     before, after = map(Template, _read("page.html").split("$cases\n"))
     yield before.substitute(
-        title=_markup(el("title", f"{wording.headline(report)} · agent-eval")),
+        title=_markup(el("title", f"{headline(report)} · agent-eval")),
         navigation=_markup(el("nav", links, aria_label="Sections")),
         main=_markup(main),
         style=style,
