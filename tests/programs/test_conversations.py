@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agent_eval.agents.programs.claude_code import ClaudeCode
+from agent_eval.agents.programs.claude_code_agent import ClaudeCode
 from agent_eval.agents.programs.claude_code_turns import Responder
 from agent_eval.core.transcript import MessageEvent
 from agent_eval.runtime.dialogue import Dialogue

@@ -28,8 +28,9 @@ def test_no_key_stops_the_run_before_anything_is_installed(kit, session, monkeyp
 def test_a_key_crosses_a_network_unencrypted_only_if_it_is_named(kit, session, monkeypatch):
     monkeypatch.setenv(kit.key_name, "a-dummy-key")
     plain = {"base_url": "http://gateway.invalid"}
-    assert settings(kit.type, **plain).key(session) is None
-    assert settings(kit.type, **plain, api_key_env=kit.key_name).key(session) == "a-dummy-key"
+    assert settings(kit.type, **plain).sign_in(session).env[kit.key_name] == "no-key"
+    named = settings(kit.type, **plain, api_key_env=kit.key_name)
+    assert named.sign_in(session).env[kit.key_name] == "a-dummy-key"
 
 
 def test_an_address_must_be_whole(kit):

@@ -11,7 +11,7 @@ from agent_eval.agents.programs.claude_code_plugins import Plugin, usable_plugin
 from agent_eval.agents.programs.facts import Listing
 from agent_eval.agents.programs.files import files_under
 from agent_eval.models.conversation import Json
-from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.settings_files import settings_at
 from agent_eval.repo.skills import skill_at, split_skill
 from agent_eval.repo.tree import Tree
 
@@ -30,9 +30,7 @@ _SMALL_MODEL = "haiku-4"
 
 @lru_cache(maxsize=8)
 def limits(tree: Tree, model: str) -> Listing:
-    settings: Json = {}
-    with suppress(Unparseable):
-        settings = parse_settings(_SETTINGS, tree.text(_SETTINGS) or "{}")
+    settings = settings_at(tree, _SETTINGS)
     window = _SMALL_WINDOW if _SMALL_MODEL in str(settings.get("model") or model) else _WINDOW
     budget = window * _number(settings, _FRACTION_KEY, _FRACTION)
     budget = _number(settings.get("env"), "SLASH_COMMAND_TOOL_CHAR_BUDGET", budget)

@@ -91,7 +91,7 @@ def to_subscription(settings: ProgramSettings, session: Session) -> SignIn | Non
     if not is_named and urlsplit(settings.base_url or "").hostname not in _TOKEN_HOSTS:
         return None
     fix = f"Make a new token with `claude setup-token`, and put it in {name}."
-    return SignIn({TOKEN: token}, settings.server, name, fix)
+    return SignIn({TOKEN: token}, settings.address, name, fix)
 
 
 def _is_on(name: str) -> bool:

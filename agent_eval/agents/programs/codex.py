@@ -3,22 +3,24 @@
 import json
 import posixpath
 import re
+import shlex
 import shutil
-from collections.abc import Iterator, Sequence
-from typing import ClassVar, Literal
+from contextlib import suppress
+from typing import Any, ClassVar, Literal
 
-from agent_eval.agents.programs import codex_log, granting, plugin_formats
-from agent_eval.agents.programs.facts import InstructionLimit, Loading, Program
+from agent_eval.agents.programs import codex_log
+from agent_eval.agents.programs.facts import InstructionLimit, Loading, PluginFormat, Program
 from agent_eval.agents.programs.files import files_under
 from agent_eval.agents.programs.log import ProgramLog, json_lines
-from agent_eval.agents.programs.program import ASKING_TIMEOUT_S, Launch, ProgramAgent, write_file
-from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.program import Launch, ProgramAgent, Route, write_file
+from agent_eval.agents.programs.prompt import SERVER_START_S, Prompt
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text
 from agent_eval.core.transcript import SeenCall
 from agent_eval.models.conversation import Json
-from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.plugins import PORTABLE
+from agent_eval.repo.settings_files import settings_at
 from agent_eval.repo.skills import find_skills
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.processes import ProcessResult
@@ -27,10 +29,13 @@ from agent_eval.workspaces.workspace import Workspace
 
 _CONFIG = ".codex/config.toml"
 _TRACE_FOLDER = "codex-trace"
-_DROPPED = re.compile(r"failed to parse|Ignoring malformed|unrecognized configuration")
+_FAKE_SERVER = {
+    "required": True,
+    "startup_timeout_sec": SERVER_START_S,
+    "default_tools_approval_mode": "approve",
+}
 
 _OWN_CONFIG = """\
-{model}
 model_provider = "agent-eval"
 check_for_update_on_startup = false
 analytics.enabled = false
@@ -79,8 +84,6 @@ PROGRAM = Program(
     package="@openai/codex",
     command="codex",
     api="openai-responses",
-    key_name="OPENAI_API_KEY",
-    server="https://api.openai.com/v1",
     instructions=("AGENTS.md", "AGENTS.override.md"),
     folder=".codex",
     skill_folders=(".agents/skills", ".codex/skills"),
@@ -98,7 +101,7 @@ PROGRAM = Program(
         "Agent": ("spawn_agent",),
     },
     loading=Loading(needs_plain_utf8=True, needs_yaml=True, longest_name=64),
-    plugins=plugin_formats.CODEX,
+    plugins=PluginFormat((".codex-plugin", ".agents/plugins", PORTABLE), portable_skill_bytes=8000),
     instruction_limit=InstructionLimit(32_768, _CONFIG, "project_doc_max_bytes"),
     load_skill="${name}",
     prefixes_plugin_name=True,
@@ -135,52 +138,53 @@ class CodexSettings(ProgramSettings):
 
 
 class Codex(ProgramAgent[CodexSettings]):
-    grant = staticmethod(granting.to_codex)
-
-    def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
-        settings = self.settings
-        config = _OWN_CONFIG.format(
-            model=f"model = {_quoted(settings.model)}" if settings.model else "",
-            folder=_quoted(str(workspace.folder)),
-        )
-        write_file(workspace.home / _CONFIG, config)
+    def set_up(self, workspace: Workspace, prompt: Prompt, route: Route) -> Launch:
+        # Its sandbox lets it edit the project. A rule lets a command out of it, as `git commit` needs.
+        commands = [pattern for tool, pattern in prompt.allow if tool == "Bash"]
+        prefixes = filter(None, map(_leading_words, commands))
+        if rules := [f'prefix_rule(pattern={_toml(words)}, decision="allow")\n' for words in prefixes]:
+            write_file(workspace.home / ".codex/rules/case.rules", "".join(rules))
+        own = {"model": self.settings.model, "sandbox_mode": "*" in commands and "danger-full-access"}
+        config = "".join(f"{key} = {_toml(value)}\n" for key, value in own.items() if value)
+        write_file(workspace.home / _CONFIG, config + _OWN_CONFIG.format(folder=_toml(str(workspace.folder))))
+        # Arguments outrank a project's settings, and its server of the same name.
+        fixed: Json = {"model_providers.agent-eval.base_url": f"{route.url}/v1"}
+        for name, server in prompt.servers.items():
+            fixed |= {f"mcp_servers.{name}.{key}": value for key, value in (server | _FAKE_SERVER).items()}
+        arguments = [f"--config={key}={_toml(value)}" for key, value in fixed.items()]
+        # Without that flag the project's hooks are skipped, as nobody is there to approve them.
+        arguments += ["exec", "--json", "--dangerously-bypass-hook-trust", *_session(prompt), "-"]
         # Each turn has a trace of its own.
         shutil.rmtree(trace := workspace.root / _TRACE_FOLDER, ignore_errors=True)
-        # Without that flag the project's hooks are skipped, as nobody is there to approve them.
-        arguments = ["exec", "--json", "--dangerously-bypass-hook-trust", *_session(prompt), "-"]
         return Launch(arguments, {"CODEX_ROLLOUT_TRACE_ROOT": str(trace)}, prompt.whole)
 
-    def to_gateway(self, launch: Launch, url: str) -> Launch:
-        address = f"--config=model_providers.agent-eval.base_url={_quoted(f'{url}/v1')}"
-        return launch._replace(arguments=[address, *launch.arguments])
-
-    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
+    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt, route: Route) -> Launch:
         instructions, catalog = workspace.root / "system-prompt.txt", workspace.root / "models.json"
-        listed = self.start(Launch(["debug", "models", "--bundled"], {}, ""), workspace, ASKING_TIMEOUT_S)
+        listed = self.query(["debug", "models", "--bundled"], workspace)
         if not (models := [model for line in json_lines(listed.stdout) for model in line.get("models", ())]):
             raise TrialError("Codex did not list its models, so its tools cannot be turned off.")
         write_file(catalog, {"models": [model | _MODEL_WITHOUT_TOOLS for model in models]})
         write_file(instructions, prompt.system)
-        config = _NO_TOOLS.format(instructions=_quoted(str(instructions)), catalog=_quoted(str(catalog)))
+        config = _NO_TOOLS.format(instructions=_toml(str(instructions)), catalog=_toml(str(catalog)))
         write_file(workspace.folder / _CONFIG, config)
-        return self.set_up(workspace, prompt._replace(system=""))
+        return self.set_up(workspace, prompt._replace(system=""), route)
 
     def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         log, tree = codex_log.read(workspace.root / _TRACE_FOLDER), self.tree
         events = json_lines(done.stdout)
-        read_events(events, log, self.settings.model or "")
+        codex_log.read_events(events, log, self.settings.model or "")
         if log.hides_calls:
-            _use_stream_only(events, log)
+            codex_log.use_stream_only(events, log)
             named = re.findall(r"\$([\w-]+)", prompt.whole)
             skills = find_skills(tree, self.settings.program.skill_folders)
             log.skill_files += [skill.path for skill in skills if skill.name in named]
         if any(map(_may_lack_sandbox, log.calls)):
-            probe = Launch(["sandbox", "--", "true"], {}, "")
-            codex_log.require_sandbox(self.start(probe, workspace, ASKING_TIMEOUT_S).stderr)
+            codex_log.require_sandbox(self.query(["sandbox", "--", "true"], workspace).stderr)
         roles = {str(call.args.get("agent_type")) for call in log.calls if call.succeeded}
         log.files += _instructions(tree)
         log.applied += [_CONFIG, ".codex/hooks.json", *files_under(tree, ".codex/rules", ".rules")]
-        log.applied += _defining(tree, roles)
+        subagents = files_under(tree, ".codex/agents", ".toml")
+        log.applied += [path for path in subagents if str(settings_at(tree, path).get("name", path)) in roles]
         for folder in self.settings.program.skill_folders:
             log.files += files_under(tree, folder, "/agents/openai.yaml")
         return log
@@ -192,53 +196,22 @@ def _session(prompt: Prompt) -> list[str]:
     return [] if prompt.has_user else ["--ephemeral"]
 
 
-def read_events(events: Sequence[Json], log: ProgramLog, model: str) -> None:
-    answer = ""
-    for event in events:
-        match event:
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
-                answer = text
-            case {"item": {"type": "error", "message": warning}} if _DROPPED.search(warning):
-                log.dropped.append(warning)
-            case {"type": "turn.completed", "usage": usage}:
-                log.answer = answer
-                if not any(any(tokens) for _, tokens in log.bill.requests):
-                    log.bill.totals[model] = codex_log.tokens_in(usage)
-            case {"type": "turn.failed", "error": {"message": message}}:
-                codex_log.read_failure(message, log)
-
-
 def _may_lack_sandbox(call: SeenCall) -> bool:
     """A patch that the sandbox failed to start for reads just like one that it refused."""
     return call.name == "apply_patch" and (call.result or "").startswith("approval request failed")
-
-
-def _use_stream_only(events: Sequence[Json], log: ProgramLog) -> None:
-    """Its commands tell which skills were read, unless there was a subagent, whose work it leaves out."""
-    items = [event["item"] for event in events if event.get("type") == "item.completed"]
-    log.events, log.has_log, log.hides_denials = [], False, True
-    log.hides_calls = any(item["type"] == "collab_tool_call" for item in items)
-    for item in items:
-        if item["type"] == "agent_message":
-            log.add_text(item["text"], None)
-        elif item["type"] == "command_execution":
-            args, output = {"command": item["command"]}, item.get("aggregated_output", "")
-            log.events.append(SeenCall("exec_command", args, "run", output, bool(item.get("exit_code"))))
 
 
 def _instructions(tree: Tree) -> list[str]:
     return [path for path in PROGRAM.instructions if tree.file(path)][-1:]
 
 
-def _defining(tree: Tree, roles: set[str]) -> Iterator[str]:
-    for path in files_under(tree, ".codex/agents", ".toml"):
-        try:
-            if str(parse_settings(path, tree.text(path) or "").get("name", path)) in roles:
-                yield path
-        except Unparseable:
-            continue
+def _leading_words(pattern: str) -> list[str]:
+    """Codex has only prefixes. A pattern with a wildcard before its end has none that is as narrow."""
+    with suppress(ValueError):
+        return [] if "*" in pattern.rstrip("*") else shlex.split(pattern.rstrip("*"))
+    return []
 
 
-def _quoted(text: str) -> str:
-    """JSON's strings are TOML's too."""
-    return json.dumps(text, ensure_ascii=False)
+def _toml(value: Any) -> str:
+    """JSON's strings, numbers and lists are TOML's too."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Reads Codex's rollout trace. Its stream of events leaves out denied commands, subagents and models."""
+"""Reads Codex's rollout trace, and its stream of events, which lacks denied calls, subagents and models."""
 
 import json
 import re
@@ -33,6 +33,7 @@ _REJECTED = re.compile(
     r"|^(MCP tool call (requires approval|cancelled)|user (cancelled|rejected) MCP tool call)",
     re.MULTILINE,
 )
+_DROPPED = re.compile(r"failed to parse|Ignoring malformed|unrecognized configuration")
 _REFUSAL = re.compile(r"reason: content_filter|was flagged|usage polic")
 _STOPPED_BY_SANDBOX = re.compile(r"Read-only file system|Operation not permitted")
 _NO_SANDBOX = re.compile(r"^bwrap: .*(namespace|Permission denied|not permitted).*\s*\Z", re.MULTILINE)
@@ -73,7 +74,7 @@ def read(root: Path) -> ProgramLog:
                 _read_reply(payloads.get(reply["response_payload"]), event["model"], parent, log)
         elif event.get("event_type") == "turn_complete":
             if error := payloads.get(event["event_payload"]).get("error"):
-                read_failure(error["message"], turn := ProgramLog())
+                _read_failure(error["message"], turn := ProgramLog())
                 log.fault = log.fault or turn.fault
         # `exec` runs a script whose own calls are logged one by one.
         elif event["type"] == "tool_call_started" and event["kind"].get("name") != "exec":
@@ -106,7 +107,7 @@ def _parents(records: Sequence[Json]) -> Iterator[str | None]:
 
 
 def _read_reply(reply: Json, model: str, parent: str | None, log: ProgramLog) -> None:
-    log.add_request(model, tokens_in(reply.get("token_usage") or {}), parent)
+    log.add_request(model, _tokens_in(reply.get("token_usage") or {}), parent)
     for item in reply.get("output_items", ()):
         if item["type"] == "message":
             log.add_text(text_of(item.get("content")), parent)
@@ -114,7 +115,36 @@ def _read_reply(reply: Json, model: str, parent: str | None, log: ProgramLog) ->
             log.events.append(SeenCall("web_search", item.get("action") or {}, parent=parent))
 
 
-def read_failure(message: str, log: ProgramLog) -> None:
+def read_events(events: Sequence[Json], log: ProgramLog, model: str) -> None:
+    answer = ""
+    for event in events:
+        match event:
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": text}}:
+                answer = text
+            case {"item": {"type": "error", "message": warning}} if _DROPPED.search(warning):
+                log.dropped.append(warning)
+            case {"type": "turn.completed", "usage": usage}:
+                log.answer = answer
+                if not any(any(tokens) for _, tokens in log.bill.requests):
+                    log.bill.totals[model] = _tokens_in(usage)
+            case {"type": "turn.failed", "error": {"message": message}}:
+                _read_failure(message, log)
+
+
+def use_stream_only(events: Sequence[Json], log: ProgramLog) -> None:
+    """Its commands tell which skills were read, unless there was a subagent, whose work it leaves out."""
+    items = [event["item"] for event in events if event.get("type") == "item.completed"]
+    log.events, log.has_log, log.hides_denials = [], False, True
+    log.hides_calls = any(item["type"] == "collab_tool_call" for item in items)
+    for item in items:
+        if item["type"] == "agent_message":
+            log.add_text(item["text"], None)
+        elif item["type"] == "command_execution":
+            args, output = {"command": item["command"]}, item.get("aggregated_output", "")
+            log.events.append(SeenCall("exec_command", args, "run", output, bool(item.get("exit_code"))))
+
+
+def _read_failure(message: str, log: ProgramLog) -> None:
     if _REFUSAL.search(message):
         log.gave_up = REFUSED
     elif "reason: max_output_tokens" in message:
@@ -134,7 +164,7 @@ def require_sandbox(output: str) -> None:
         raise TrialError("Codex can run nothing with `use_legacy_landlock`. Remove it from its settings.")
 
 
-def tokens_in(usage: Json) -> Tokens:
+def _tokens_in(usage: Json) -> Tokens:
     keys = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
     return Tokens(*(usage.get(key) or 0 for key in keys))
 

@@ -6,13 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
-from agent_eval.agents.agent import Task
-from agent_eval.agents.programs import granting
 from agent_eval.agents.programs.facts import Listing, Loading, PluginFormat, Program
 from agent_eval.agents.programs.installing import cache_folder
 from agent_eval.agents.programs.log import seconds
-from agent_eval.agents.programs.program import Launch, write_file
-from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.program import Launch, Route, write_file
+from agent_eval.agents.programs.prompt import Prompt, Rule
 from agent_eval.agents.programs.recorded import RecordedAgent, RecordedSettings, Times
 from agent_eval.core.schema import Text
 from agent_eval.models.conversation import Json
@@ -32,8 +30,6 @@ PROGRAM = Program(
     package="@github/copilot",
     command="copilot",
     api="anthropic",
-    key_name="ANTHROPIC_API_KEY",
-    server="https://api.anthropic.com",
     instructions=(".github/copilot-instructions.md",),
     folder=".github",
     skill_folders=(".github/skills", ".agents/skills", ".claude/skills"),
@@ -86,9 +82,6 @@ class CopilotSettings(RecordedSettings):
             or path.startswith(tuple(f"{folder}/" for folder in (*_FOLDERS, *PROGRAM.skill_folders)))
         )
 
-    def shows_description(self, path: str, tree: Tree) -> bool:
-        return path.endswith("/SKILL.md") and self.reads(path, tree)
-
 
 class Copilot(RecordedAgent[CopilotSettings]):
     subagent_folders = (".github/agents",)
@@ -97,7 +90,7 @@ class Copilot(RecordedAgent[CopilotSettings]):
     )
     invalid = re.compile(r'Multiple validation errors|"\w+": Required')
 
-    def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
+    def set_up(self, workspace: Workspace, prompt: Prompt, route: Route) -> Launch:
         api, model = self.settings.model_api, self.settings.own_model
         for path in _SETTINGS:
             model = str(self.project_settings(workspace, path, comments=True).get("model") or model)
@@ -108,6 +101,8 @@ class Copilot(RecordedAgent[CopilotSettings]):
             "COPILOT_OFFLINE": "true",
             "COPILOT_PROVIDER_TYPE": api.partition("-")[0],
             "COPILOT_PROVIDER_WIRE_API": "responses" if api == "openai-responses" else "completions",
+            "COPILOT_PROVIDER_BASE_URL": route.url if api == "anthropic" else f"{route.url}/v1",
+            "COPILOT_PROVIDER_API_KEY": route.env[PROGRAM.key_name],
             "COPILOT_MODEL": model,
             # It writes `claude-haiku-4.5` for Anthropic's `claude-haiku-4-5`.
             "COPILOT_PROVIDER_WIRE_MODEL": model.replace(".", "-")
@@ -117,23 +112,11 @@ class Copilot(RecordedAgent[CopilotSettings]):
             "COPILOT_PKG_CACHE_HOME": str(cache_folder() / "copilot-unpacked"),
         }
         arguments = ["--output-format=json", "--no-auto-update", f"--session-id={_SESSION}"]
+        arguments += [f"--allow-tool={rule}" for rule in _rules(prompt.allow, workspace)]
+        if prompt.servers:
+            servers = {name: server | {"tools": ["*"]} for name, server in prompt.servers.items()}
+            arguments.append(f"--additional-mcp-config={json.dumps({'mcpServers': servers})}")
         return Launch(arguments, env, prompt.whole)
-
-    def to_gateway(self, launch: Launch, url: str) -> Launch:
-        own = {
-            "COPILOT_PROVIDER_BASE_URL": url if self.settings.model_api == "anthropic" else f"{url}/v1",
-            "COPILOT_PROVIDER_API_KEY": launch.env[PROGRAM.key_name],
-        }
-        return launch._replace(env=launch.env | own)
-
-    def grant(self, launch: Launch, task: Task, workspace: Workspace) -> Launch:
-        servers = {
-            name: each | {"tools": ["*"]} for name, each in granting.fake_servers(task, workspace).items()
-        }
-        options = [f"--allow-tool={rule}" for rule in (*_rules(task.allow, workspace), *servers)]
-        if servers:
-            options.append(f"--additional-mcp-config={json.dumps({'mcpServers': servers})}")
-        return launch._replace(arguments=[*options, *launch.arguments])
 
     def times(self, events: Sequence[Json]) -> Times:
         def at(kind: str) -> dict[str, float | None]:
@@ -143,8 +126,9 @@ class Copilot(RecordedAgent[CopilotSettings]):
         return {key: (start, ends.get(key)) for key, start in at("tool.execution_start").items()}
 
 
-def _rules(allow: Sequence[str], workspace: Workspace) -> Iterator[str]:
-    for tool, pattern in granting.allow_rules(allow):
+def _rules(allow: Sequence[Rule], workspace: Workspace) -> Iterator[str]:
+    for rule in allow:
+        tool, pattern = rule
         if tool == "Bash":
             command = re.sub(r" ?\*$", ":*", pattern)
             yield "shell" if pattern == "*" else f"shell({command})"
@@ -153,6 +137,6 @@ def _rules(allow: Sequence[str], workspace: Workspace) -> Iterator[str]:
             yield "write" if pattern == "*" else f"write({path})"
         elif tool == "WebFetch":
             yield "url" if pattern == "*" else f"url({pattern.removeprefix('domain:')})"
-        elif tool.startswith("mcp__"):
-            server, _, name = tool.removeprefix("mcp__").partition("__")
+        elif rule.mcp:
+            server, name = rule.mcp
             yield f"{server}({name})" if name.strip("*") else server

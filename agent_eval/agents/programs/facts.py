@@ -1,10 +1,11 @@
 """What a vendor's program reads, offers and limits. It holds whether or not a config names the program."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from agent_eval.models.settings import Api
+from agent_eval.models.settings import KEY_NAMES, Api
 from agent_eval.repo.tree import Tree
 
 Kind = Literal["skill", "command", "subagent"]
@@ -35,7 +36,13 @@ class Field(NamedTuple):
     required: bool = False
 
 
+def is_text_like(pattern: str) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, str) and bool(re.fullmatch(pattern, value))
+
+
 class PluginFormat(NamedTuple):
+    """What a program demands of a plugin. Only what stops it from loading is listed."""
+
     formats: tuple[str, ...] = ()
     """Those that say a plugin is meant for this program, as `repo.plugins.format_of` names them."""
     manifest: tuple[Field, ...] = ()
@@ -109,8 +116,6 @@ class Program:
     package: str
     command: str
     api: Api
-    key_name: str
-    server: str
     at_start: tuple[str, ...]
     """Patterns for what it loads in every trial, besides the files at the root."""
     tools: Mapping[str, str]
@@ -133,6 +138,13 @@ class Program:
     """Whether it can sign in without an API key."""
     header_variables: tuple[str, ...] = ()
     """With one of these it adds credentials of its own, which the gateway would not pass on."""
+    server: str = ""
+    """The vendor's address, for a program that may sign in without the gateway."""
     needs_user_namespaces: bool = False
     harmless_tools: tuple[str, ...] = ()
     """Those that it may use even as a judge."""
+
+    @property
+    def key_name(self) -> str:
+        """The variable in which it is given its key."""
+        return KEY_NAMES[self.api.removesuffix("-responses")]

@@ -4,25 +4,25 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from agent_eval.agents.agent import Task
-from agent_eval.agents.programs import gemini_stream, granting, plugin_formats
-from agent_eval.agents.programs.facts import Loading, Program
+from agent_eval.agents.programs import gemini_stream
+from agent_eval.agents.programs.facts import Field as ManifestField
+from agent_eval.agents.programs.facts import Loading, PluginFormat, Program, is_text_like
 from agent_eval.agents.programs.files import defining, files_under
 from agent_eval.agents.programs.log import ProgramLog, logged
-from agent_eval.agents.programs.program import Launch, ProgramAgent, write_file
-from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.program import Launch, ProgramAgent, Route, write_file
+from agent_eval.agents.programs.prompt import Prompt, Rule
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text
 from agent_eval.models.conversation import Json
-from agent_eval.repo.settings_files import Unparseable, parse_settings, strings_in
+from agent_eval.repo.settings_files import settings_at, strings_in
 from agent_eval.repo.skills import find_skills, split_skill
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.processes import ProcessResult
@@ -36,12 +36,10 @@ _HISTORY = "earlier-turns.jsonl"
 _ENV_FILES = (".gemini/.env", ".env")
 _DESCRIBED = re.compile(r"\.(gemini|agents)/skills/[^/]+/SKILL\.md|\.gemini/agents/[^/]+\.md")
 _SYSTEM_PROMPT = re.compile(r"^(?:export )?GEMINI_SYSTEM_MD\s*=\s*[\"']?([^\s\"']+)", re.MULTILINE)
-# A person would be asked. At the lowest priority, any rule of the project's overrides this.
-_ALLOW_SKILLS = '[[rule]]\ntoolName = "activate_skill"\ndecision = "allow"\npriority = 0\n'
 # Google's API has refused the empty list of tools that Gemini CLI would send. This one only sets a title.
 _DENY_TOOLS = (
-    '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 998\n'
-    f'[[rule]]\ntoolName = "{_TITLE_TOOL}"\ndecision = "allow"\npriority = 999\n'
+    {"toolName": "*", "decision": "deny", "priority": 998},
+    {"toolName": _TITLE_TOOL, "decision": "allow", "priority": 999},
 )
 # A project's .env cannot set a variable that exists, even if it is empty.
 _ROUTES = (
@@ -55,7 +53,6 @@ PROGRAM = Program(
     package="@google/gemini-cli",
     command="gemini",
     api="gemini",
-    key_name="GEMINI_API_KEY",
     server="https://generativelanguage.googleapis.com",
     instructions=("GEMINI.md",),
     folder=".gemini",
@@ -71,9 +68,28 @@ PROGRAM = Program(
         "write_file": "file_path content wait_for_previous",
         **dict.fromkeys(("glob", "google_web_search", "grep_search", "list_directory", "web_fetch"), ""),
     },
-    jobs=granting.IN_GEMINI,
+    jobs={
+        "Bash": ("run_shell_command",),
+        "Write": ("write_file",),
+        "Edit": ("replace", "write_file"),
+        "Read": ("read_file",),
+        "WebFetch": ("web_fetch",),
+        "WebSearch": ("google_web_search",),
+        "Agent": ("invoke_agent",),
+    },
     loading=Loading(reads_utf16=True, needs_name=True, longest_description=None, finds_nested_skills=False),
-    plugins=plugin_formats.GEMINI,
+    plugins=PluginFormat(
+        ("gemini-extension",),
+        manifest=(
+            ManifestField(
+                "name",
+                is_text_like(r"[A-Za-z0-9-]+"),
+                "must have only letters, digits and hyphens",
+                required=True,
+            ),
+            ManifestField("version", bool, "must not be empty", required=True),
+        ),
+    ),
     load_calls={"skill": lambda name: ("activate_skill", {"name": name})},
     header_variables=("GEMINI_CLI_CUSTOM_HEADERS",),
     harmless_tools=(_TITLE_TOOL,),
@@ -116,8 +132,10 @@ class GeminiSettings(ProgramSettings):
 class Gemini(ProgramAgent[GeminiSettings]):
     loads_history = True
 
-    def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
-        _require_same_route(self.project_settings(workspace, _SETTINGS, comments=True))
+    def set_up(self, workspace: Workspace, prompt: Prompt, route: Route) -> Launch:
+        project = self.project_settings(workspace, _SETTINGS, comments=True)
+        _require_same_route(project)
+        _require_own_names(prompt.servers, project.get("mcpServers"))
         home, settings = workspace.home / ".gemini", self.settings
         model = {"name": settings.model, "maxSessionTurns": settings.max_turns}
         own = {
@@ -126,31 +144,25 @@ class Gemini(ProgramAgent[GeminiSettings]):
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "maxAttempts": 2},
             "model": {key: value for key, value in model.items() if value},
             "policyPaths": [str(home / "policies")],
+            "mcpServers": prompt.servers,
         }
         write_file(home / "settings.json", own)
-        write_file(home / "policies/skills.toml", _ALLOW_SKILLS)
+        write_file(home / "policies/case.toml", _policy(_allowed(prompt, str(workspace.folder))))
         write_file(home / "acknowledgments/agents.json", {str(workspace.folder): dict(_subagents(workspace))})
         # It takes the first .env that it finds on the way up.
         write_file(workspace.root / ".env", "")
         inherited = workspace.environment(settings.env)
         env = {name: inherited.get(name, "") for name in _ROUTES} | {
-            "GOOGLE_GEMINI_BASE_URL": settings.server,
+            "GOOGLE_GEMINI_BASE_URL": route.url,
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "GEMINI_CLI_NO_RELAUNCH": "true",
             "NO_COLOR": "1",
         }
         return Launch(["--output-format=stream-json", *_session(workspace, prompt)], env, prompt.whole)
 
-    def to_gateway(self, launch: Launch, url: str) -> Launch:
-        return launch._replace(env=launch.env | {"GOOGLE_GEMINI_BASE_URL": url})
-
-    def grant(self, launch: Launch, task: Task, workspace: Workspace) -> Launch:
-        own = self.project_settings(workspace, _SETTINGS, comments=True)
-        return granting.to_gemini(launch, task, workspace, own.get("mcpServers"))
-
-    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
-        arguments, env, stdin = self.set_up(workspace, prompt._replace(system=""))
-        write_file(workspace.home / ".gemini/policies/judge.toml", _DENY_TOOLS)
+    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt, route: Route) -> Launch:
+        arguments, env, stdin = self.set_up(workspace, prompt._replace(system=""), route)
+        write_file(workspace.home / ".gemini/policies/judge.toml", _policy(_DENY_TOOLS))
         write_file(system := workspace.root / "system-prompt.txt", prompt.system)
         return Launch(arguments, env | {"GEMINI_SYSTEM_MD": str(system)}, stdin)
 
@@ -199,6 +211,57 @@ def _require_same_route(settings: Json) -> None:
         raise TrialError(f"`{_SETTINGS}` sends the key to a server of its own. Name it in `agent.base_url`.")
 
 
+def _require_own_names(fake_servers: Iterable[str], project_servers: object) -> None:
+    for name in fake_servers:
+        if isinstance(project_servers, dict) and name in project_servers:
+            raise TrialError(
+                f"Gemini CLI would start the project's MCP server `{name}` in place of the fake one. "
+                "Give the case a `.gemini/settings.json` without it, in `files`."
+            )
+
+
+def _policy(rules: Iterable[Json]) -> str:
+    lines = []
+    for rule in rules:
+        lines.append("[[rule]]\n")
+        lines += [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in rule.items()]
+    return "".join(lines)
+
+
+def _allowed(prompt: Prompt, folder: str) -> list[Json]:
+    # A person would be asked before a skill is loaded.
+    rules: list[Json] = [{"toolName": "activate_skill"}, *(_rule(each, folder) for each in prompt.allow)]
+    if prompt.has_fake_commands:
+        # The model is offered the shell only if some rule allows it. This one fits no command.
+        rules.append({"toolName": PROGRAM.jobs["Bash"], "argsPattern": "^$"})
+    # At the lowest priority, any rule of the project's overrides these.
+    return [rule | {"decision": "allow", "priority": 0} for rule in rules]
+
+
+def _rule(rule: Rule, folder: str) -> Json:
+    tool, pattern = rule
+    found: Json = {"toolName": PROGRAM.jobs.get(tool, [tool])}
+    if rule.mcp:
+        found = {"mcpName": rule.mcp[0], "toolName": rule.mcp[1]}
+    elif tool == "Bash":
+        found["allowRedirection"] = True
+        if pattern != "*":
+            end = '(?: |")' if pattern.endswith(" *") else '"'
+            found["argsPattern"] = f'"command":"{_in_json(pattern.removesuffix(" *"))}{end}'
+    elif pattern.startswith("domain:"):
+        found["argsPattern"] = f'://{_in_json(pattern.removeprefix("domain:"))}[/:" ]'
+    elif pattern != "*":
+        path = pattern.removeprefix("./").removeprefix("/")
+        found["argsPattern"] = f'"file_path":"(?:{_in_json(folder)}/|\\./|){_in_json(path)}"'
+    return found
+
+
+def _in_json(glob: str) -> str:
+    """A regex for text that fits the glob, as it stands inside a JSON string."""
+    parts = (json.dumps(part, ensure_ascii=False)[1:-1] for part in re.split(r"\*+", glob))
+    return ".*".join(re.sub(r"[\\^$.|?+()\[\]{}]", r"\\\g<0>", part) for part in parts)
+
+
 def _subagents(workspace: Workspace) -> Iterator[tuple[str, str]]:
     """A project's subagent is offered only once its name and hash have been approved."""
     for file in workspace.folder.glob(".gemini/agents/*.md"):
@@ -223,11 +286,7 @@ def _policies(tree: Tree) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _listed_in_settings(tree: Tree, *keys: str) -> list[str]:
-    try:
-        value = _at(parse_settings(_SETTINGS, tree.text(_SETTINGS) or "{}"), *keys)
-    except Unparseable:
-        return []
-    return strings_in(value)
+    return strings_in(_at(settings_at(tree, _SETTINGS), *keys))
 
 
 def _at(value: Any, *keys: str) -> Any:

@@ -1,10 +1,9 @@
 """A vendor's program as the judge: one question at a time, with no tools, in an empty folder."""
 
-from typing import TYPE_CHECKING
-
-from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.agent import Task
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.errors import TrialError
-from agent_eval.core.transcript import ModelCall
+from agent_eval.core.transcript import Message, ModelCall
 from agent_eval.models.conversation import Reply
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.git import Git
@@ -13,14 +12,11 @@ from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import WorkspacePool
 
-if TYPE_CHECKING:
-    from agent_eval.agents.programs.settings import ProgramSettings
-
 
 class ProgramJudge:
     """Many threads may ask at once."""
 
-    def __init__(self, settings: "ProgramSettings", session: Session) -> None:
+    def __init__(self, settings: ProgramSettings, session: Session) -> None:
         """Installs the program, and makes no call."""
         nothing = Tree(Git(session.scratch), "", {})
         self._program = settings.build(nothing, session)
@@ -29,19 +25,19 @@ class ProgramJudge:
 
     def ask(self, system: str, user: str, *, timeout_s: float, schema: object = None) -> Reply:
         """Only the words of the question hold a program to the `schema`."""
-        return with_retries(lambda: self._attempt(Prompt(user, system), timeout_s), self._session.stopping)
+        messages = [Message(role="system", content=system), Message(role="user", content=user)]
+        return with_retries(lambda: self._attempt(messages, timeout_s), self._session.stopping)
 
-    def _attempt(self, prompt: Prompt, timeout_s: float) -> Reply:
+    def _attempt(self, messages: list[Message], timeout_s: float) -> Reply:
         with self._workspaces.acquire() as workspace:
-            launch = self._program.set_up_without_tools(workspace, prompt)
-            log, usage, latency_ms, *_ = self._program.measure(launch, workspace, prompt, timeout_s)
+            done = self._program.run_without_tools(Task(messages, (), timeout_s, workspace))
         # Another version may offer a tool that none of our settings turns off.
-        ran = {call.name for call in log.calls if call.succeeded}
+        ran = {call.name for call in done.seen_calls if call.succeeded}
         if used := min(ran - self._harmless, default=None):
             raise TrialError(
                 f"It used the tool `{used}`, and a judge may use none. Try the default `version`."
             )
-        call = ModelCall("", usage, latency_ms)
-        if log.gave_up:
-            return Reply(log.gave_up, "refused", call=call)
-        return Reply(without_thoughts(log.answer or ""), call=call)
+        call = ModelCall("", done.usage, done.latency_ms)
+        if done.gave_up:
+            return Reply(done.gave_up, "refused", call=call)
+        return Reply(without_thoughts(done.answer), call=call)

@@ -3,13 +3,14 @@
 import json
 import posixpath
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
+from agent_eval.core.nested import map_texts
 from agent_eval.core.transcript import BrokenPlugin, FailedHook, MessageEvent, SeenCall
 from agent_eval.models.conversation import Json, Tokens
 from agent_eval.models.faults import ErrorResponse
@@ -77,6 +78,7 @@ class ProgramLog:
     """It was stopped because the user had no answer."""
     fault: ErrorResponse | None = None
     """Also a subagent's, after which the programs continue without an error."""
+    elapsed_ms: float = 0
 
     @property
     def calls(self) -> list[SeenCall]:
@@ -89,6 +91,16 @@ class ProgramLog:
     def add_text(self, text: str, parent: str | None) -> None:
         if text:
             self.events.append(MessageEvent("assistant", text, parent=parent))
+
+    def make_relative_to(self, folder: str) -> None:
+        for paths in (self.files, self.applied, self.skill_files, self.dropped):
+            paths[:] = relative(paths, folder)
+        for call in self.calls:
+            call.args, call.result = relative(call.args, folder), relative(call.result, folder)
+        self.failed_hooks = [
+            replace(hook, command=relative(hook.command, folder), output=relative(hook.output, folder))
+            for hook in self.failed_hooks
+        ]
 
 
 def skill_asked_for(call: SeenCall) -> str:
@@ -151,11 +163,9 @@ def _texts(value: Any) -> Iterator[str]:
 
 def relative(value: Any, folder: str) -> Any:
     """Each trial has a folder of another name, which no pattern could know."""
-    if isinstance(value, dict):
-        return {key: relative(item, folder) for key, item in value.items()}
-    if isinstance(value, list):
-        return [relative(item, folder) for item in value]
-    if isinstance(value, str):
-        value = value.replace(f"{posixpath.dirname(folder)}/{PLUGINS_FOLDER}", PLUGINS_FOLDER)
-        return value.replace(f"{folder}/", "").replace(folder, ".")
-    return value
+    plugins = f"{posixpath.dirname(folder)}/{PLUGINS_FOLDER}"
+
+    def shortened(text: str) -> str:
+        return text.replace(plugins, PLUGINS_FOLDER).replace(f"{folder}/", "").replace(folder, ".")
+
+    return map_texts(shortened, value)

@@ -12,14 +12,12 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from agent_eval.agents.agent import Task
-from agent_eval.agents.programs import granting
 from agent_eval.agents.programs.facts import Loading, Program
 from agent_eval.agents.programs.files import files_under
 from agent_eval.agents.programs.installing import installed
 from agent_eval.agents.programs.log import ProgramLog
-from agent_eval.agents.programs.program import Launch, write_file
-from agent_eval.agents.programs.prompt import Prompt
+from agent_eval.agents.programs.program import Launch, Route, write_file
+from agent_eval.agents.programs.prompt import SERVER_START_S, Prompt, Rule
 from agent_eval.agents.programs.recorded import RecordedAgent, RecordedSettings, Times
 from agent_eval.core.errors import TrialError
 from agent_eval.core.schema import Text
@@ -31,7 +29,6 @@ from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
 _SETTINGS = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
-_OVERRIDES = "OPENCODE_CONFIG_CONTENT"
 _PROVIDERS = {"anthropic": "anthropic", "openai-responses": "openai", "openai": "compatible"}
 _SWITCHES = ("OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_DISABLE_LSP_DOWNLOAD")
 _PERMISSIONS = {"Write": "edit", "Agent": "task"}
@@ -42,8 +39,6 @@ PROGRAM = Program(
     package="opencode-ai",
     command="opencode",
     api="anthropic",
-    key_name="ANTHROPIC_API_KEY",
-    server="https://api.anthropic.com",
     instructions=("AGENTS.md",),
     folder=".opencode",
     skill_folders=(".opencode/skills", ".opencode/skill", ".agents/skills", ".claude/skills"),
@@ -91,9 +86,6 @@ class OpenCodeSettings(RecordedSettings):
         folders = tuple(f"{each}/" for each in (PROGRAM.folder, *PROGRAM.skill_folders))
         return name == "AGENTS.md" or path in _SETTINGS or path.startswith(folders)
 
-    def shows_description(self, path: str, tree: Tree) -> bool:
-        return path.endswith("/SKILL.md") and self.reads(path, tree)
-
 
 class OpenCode(RecordedAgent[OpenCodeSettings]):
     subagent_folders = (".opencode/agents", ".opencode/agent")
@@ -112,7 +104,7 @@ class OpenCode(RecordedAgent[OpenCodeSettings]):
         package = f"@vscode/ripgrep-{sys.platform}-{'x64' if platform.machine() == 'x86_64' else 'arm64'}"
         self._ripgrep = installed(package, f"{package}/bin/rg", _RIPGREP_VERSION, session)
 
-    def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
+    def set_up(self, workspace: Workspace, prompt: Prompt, route: Route) -> Launch:
         provider, model = _PROVIDERS[self.settings.model_api], self.settings.own_model
         sdk = {"npm": "@ai-sdk/openai-compatible"} if provider == "compatible" else {}
         own = {
@@ -137,13 +129,24 @@ class OpenCode(RecordedAgent[OpenCodeSettings]):
         if command := self._command(prompt):
             arguments.append(f"--command={command}")
             text = text.removeprefix(f"/{command}").lstrip()
-        env = dict.fromkeys(_SWITCHES, "1") | {"NO_COLOR": "1"}
-        overrides = {"enabled_providers": [provider], "share": "disabled"}
-        return _with(Launch(arguments, env, text), overrides)
+        options = {"baseURL": f"{route.url}/v1", "apiKey": route.env[PROGRAM.key_name]}
+        # These outrank the project's settings.
+        overrides = {
+            "enabled_providers": [provider],
+            "provider": {provider: {"options": options}},
+            "share": "disabled",
+            "mcp": {name: _local_server(server) for name, server in prompt.servers.items()},
+            "permission": self._permissions(workspace, prompt.allow),
+        }
+        env = {"OPENCODE_CONFIG_CONTENT": json.dumps(overrides), "NO_COLOR": "1"}
+        return Launch(arguments, dict.fromkeys(_SWITCHES, "1") | env, text)
+
+    def _settings_files(self, workspace: Workspace) -> list[Json]:
+        return [self.project_settings(workspace, path, comments=True) for path in _SETTINGS]
 
     def _models(self, workspace: Workspace, provider: str) -> Iterator[str]:
         """Those that the project names. It refuses one that is neither in its own list nor declared."""
-        files = [self.project_settings(workspace, path, comments=True) for path in _SETTINGS]
+        files = self._settings_files(workspace)
         chosen = next((str(each["model"]) for each in files[::-1] if "model" in each), f"{provider}/")
         if not chosen.startswith(f"{provider}/"):
             raise TrialError(
@@ -160,34 +163,19 @@ class OpenCode(RecordedAgent[OpenCodeSettings]):
         is_skill = any(skill.name == name for skill in find_skills(self.tree, PROGRAM.skill_folders))
         return name if is_skill or any(map(self.tree.file, _command_files(name))) else ""
 
-    def to_gateway(self, launch: Launch, url: str) -> Launch:
-        options = {"baseURL": f"{url}/v1", "apiKey": launch.env[PROGRAM.key_name]}
-        return _with(launch, {"provider": {_PROVIDERS[self.settings.model_api]: {"options": options}}})
-
-    def grant(self, launch: Launch, task: Task, workspace: Workspace) -> Launch:
+    def _permissions(self, workspace: Workspace, allow: Sequence[Rule]) -> Json:
         """The last rule that fits decides, so the project's follow ours again, from their first `deny` on."""
-        servers = {
-            name: {
-                "type": "local",
-                "command": [each["command"], *each["args"]],
-                "enabled": True,
-                "timeout": 120_000,
-            }
-            for name, each in granting.fake_servers(task, workspace).items()
-        }
         allowed: dict[str, Json] = {}
-        for tool, pattern in granting.allow_rules([*task.allow, *(f"mcp__{name}" for name in servers)]):
-            allowed.setdefault(_permission(tool), {})[_pattern(tool, pattern)] = "allow"
-        own = list(_rules([self.project_settings(workspace, path, comments=True) for path in _SETTINGS]))
+        for each in allow:
+            allowed.setdefault(_permission(each), {})[_pattern(*each)] = "allow"
+        own = list(_rules(self._settings_files(workspace)))
         for name, table in allowed.items():
             fitting = [rule for key, *rule in own if fnmatchcase(name, key) or fnmatchcase(key, name)]
             for pattern, action in dropwhile(lambda rule: rule[1] != "deny", fitting):
                 table.pop(pattern, None)
                 table[pattern] = action
         # A key of another spelling comes after the project's, and is not merged into it.
-        return _with(
-            launch, {"mcp": servers, "permission": {f"{name}*": each for name, each in allowed.items()}}
-        )
+        return {f"{name}*": table for name, table in allowed.items()}
 
     def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         log = super().read_log(workspace, prompt, done)
@@ -203,10 +191,9 @@ class OpenCode(RecordedAgent[OpenCodeSettings]):
         }
 
 
-def _with(launch: Launch, settings: Json) -> Launch:
-    """These outrank the project's settings."""
-    merged = json.loads(launch.env.get(_OVERRIDES, "{}")) | settings
-    return launch._replace(env=launch.env | {_OVERRIDES: json.dumps(merged)})
+def _local_server(server: Json) -> Json:
+    command = [server["command"], *server["args"]]
+    return {"type": "local", "command": command, "enabled": True, "timeout": SERVER_START_S * 1000}
 
 
 def _without_downloads(folder: Path) -> None:
@@ -222,11 +209,8 @@ def _command_files(name: str) -> list[str]:
     return [f".opencode/{folder}/{name}.md" for folder in ("commands", "command")]
 
 
-def _permission(tool: str) -> str:
-    if tool.startswith("mcp__"):
-        server, _, name = tool.removeprefix("mcp__").partition("__")
-        return f"{server}_{name or '*'}"
-    return _PERMISSIONS.get(tool, tool.lower())
+def _permission(rule: Rule) -> str:
+    return "_".join(rule.mcp) if rule.mcp else _PERMISSIONS.get(rule.tool, rule.tool.lower())
 
 
 def _pattern(tool: str, pattern: str) -> str:

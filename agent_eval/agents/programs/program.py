@@ -8,20 +8,18 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
 from agent_eval.agents.agent import Agent, Question, Task
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.installing import installed
-from agent_eval.agents.programs.log import REFUSED, ProgramLog, relative
+from agent_eval.agents.programs.log import REFUSED, ProgramLog
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.settings import ProgramSettings
-from agent_eval.agents.programs.transcripts import ProgramRun, run_of, transcript_of
+from agent_eval.agents.programs.transcripts import transcript_of, usage_of
 from agent_eval.core.errors import FatalError, TransientError, TrialError
 from agent_eval.core.text import decode
 from agent_eval.core.transcript import Transcript
-from agent_eval.gateway.recording import Recording
-from agent_eval.models.calls import StandIn
 from agent_eval.models.conversation import Json
 from agent_eval.models.faults import ErrorResponse
 from agent_eval.repo.settings_files import Unparseable, parse_settings
@@ -31,8 +29,10 @@ from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
-ASKING_TIMEOUT_S = 60
-"""For a question to the program that calls no model."""
+if TYPE_CHECKING:
+    from agent_eval.gateway.recording import Recording
+
+_ASKING_TIMEOUT_S = 60
 
 
 class Launch(NamedTuple):
@@ -41,13 +41,21 @@ class Launch(NamedTuple):
     stdin: str
 
 
-class _Route(NamedTuple):
+class Route(NamedTuple):
     """One run's way to the model."""
 
-    launch: Launch
-    recording: Recording | None
-    paused: Callable[[], AbstractContextManager[object]]
+    url: str
+    """The gateway's address, or the server's for a program that signs in directly."""
+    env: dict[str, str]
+    """Holds the key. The program is started with it."""
+    recording: "Recording | None" = None
+    paused: Callable[[], AbstractContextManager[object]] = nullcontext
     """For the wait for a simulated user, who may need this run's place at the server."""
+
+    @property
+    def used_recording(self) -> "Recording | None":
+        """An `executable` may go around the gateway."""
+        return self.recording if self.recording and self.recording.events() else None
 
 
 Settings = TypeVar("Settings", bound=ProgramSettings)
@@ -65,20 +73,12 @@ class ProgramAgent(Agent, Generic[Settings]):
         self._files, self._title = SideFiles(tree), settings.program.title
 
     @abstractmethod
-    def set_up(self, workspace: Workspace, prompt: Prompt) -> Launch:
-        """Our own settings go into HOME, so that the project's override them."""
+    def set_up(self, workspace: Workspace, prompt: Prompt, route: Route) -> Launch:
+        """Our own settings go into HOME, so that the project's override them. None may override the route."""
 
-    @abstractmethod
-    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
-        """For a judge. `prompt.system` replaces the program's own, and `prompt.user` is sent as it is."""
-
-    @abstractmethod
-    def to_gateway(self, launch: Launch, url: str) -> Launch:
-        """Makes it call the model at this address, in a way that no project's settings override."""
-
-    @abstractmethod
-    def grant(self, launch: Launch, task: Task, workspace: Workspace) -> Launch:
-        """Adds the case's `allow` rules and fake tools to what `set_up` made."""
+    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt, route: Route) -> Launch:
+        """For one that `can_judge`. `prompt.system` replaces its own, and `prompt.user` is sent as it is."""
+        raise NotImplementedError
 
     @abstractmethod
     def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
@@ -88,7 +88,7 @@ class ProgramAgent(Agent, Generic[Settings]):
         """The logs that grow from turn to turn."""
         return []
 
-    def add_recorded(self, log: ProgramLog, recording: Recording, done: ProcessResult) -> None:
+    def add_recorded(self, log: ProgramLog, recording: "Recording", done: ProcessResult) -> None:
         """For a program whose own logs do not say what it did."""
 
     def dialogue(self, ask: Callable[[Question, str], str | None]) -> Dialogue | None:
@@ -96,78 +96,59 @@ class ProgramAgent(Agent, Generic[Settings]):
         return None
 
     def run(self, task: Task) -> Transcript:
+        return self._run(task, self.set_up)
+
+    def run_without_tools(self, task: Task) -> Transcript:
+        return self._run(task, self.set_up_without_tools)
+
+    def _run(self, task: Task, set_up: Callable[[Workspace, Prompt, Route], Launch]) -> Transcript:
+        """Runs the program once. It is charged for, also if it ends in an error."""
         settings, workspace = self.settings, task.workspace
         assert workspace
         is_default = not settings.executable and settings.version == settings.default_version()
         prompt = Prompt.of(task, loads_history=self.loads_history and is_default)
-        launch = self.set_up(workspace, prompt)
-        if task.allow or task.fakes.names:
-            launch = self.grant(launch, task, workspace)
-        prompt = prompt._replace(logged_before=self.session_records(workspace))
         files = self._files.with_skills_in(task.files)
+        with self._route(task, workspace, prompt) as route:
+            launch = set_up(workspace, prompt, route)
+            prompt = prompt._replace(logged_before=self.session_records(workspace))
+            read, started_at = partial(self._read, workspace, prompt, route), time.monotonic()
 
-        def transcript(run: ProgramRun) -> Transcript:
-            return transcript_of(run, task, files)
+            def transcript(log: ProgramLog) -> Transcript:
+                return transcript_of(log, task, files, settings, route.used_recording)
 
-        def ask(question: Question, so_far: ProgramRun) -> str | None:
-            return task.ask_user(question, transcript(so_far)) if task.ask_user else None
-
-        def keep(run: ProgramRun) -> None:
-            task.keep_partial(transcript(run))
-
-        return transcript(self.measure(launch, workspace, prompt, task.timeout_s, keep, ask, task.stand_in))
-
-    def measure(
-        self,
-        launch: Launch,
-        workspace: Workspace,
-        prompt: Prompt,
-        timeout_s: float,
-        on_error: Callable[[ProgramRun], None] = lambda run: None,
-        ask: Callable[[Question, ProgramRun], str | None] = lambda question, run: None,
-        stand_in: StandIn | None = None,
-    ) -> ProgramRun:
-        """Runs the program once. It is charged for, also if it ends in an error."""
-        with self._route(launch, workspace, timeout_s, stand_in) as (launch, recording, paused):
-            started_at, run = time.monotonic(), None
-
-            def pass_on(question: Question, output: str) -> str | None:
+            def ask(question: Question, output: str) -> str | None:
+                assert task.ask_user
                 so_far = ProcessResult(0, output, "", (time.monotonic() - started_at) * 1000)
-                with paused():
-                    return ask(question, self._read_run(workspace, prompt, so_far, recording))
+                with route.paused():
+                    return task.ask_user(question, transcript(read(so_far)))
 
-            dialogue = self.dialogue(pass_on) if prompt.has_user else None
-            done = ProcessResult(1, "", "", 0)
+            dialogue = self.dialogue(ask) if task.ask_user else None
+            done, log = ProcessResult(1, "", "", 0), None
             try:
-                done = self.start(launch, workspace, timeout_s, dialogue, recording)
-                if recording:
-                    recording.finish()
-                run = self._charged_run(workspace, prompt, done, recording)
-                self._require_measured(run.log, done)
+                done = self._start(launch, workspace, task.timeout_s, route, dialogue)
+                if route.recording:
+                    route.recording.finish()
+                log = self._charged(read(done), route)
+                self._require_measured(log, done)
             except TrialError as error:
                 output = error.output if isinstance(error, TimedOut) else done
                 # If the log cannot be read either, the first error says more.
                 with suppress(TrialError):
-                    on_error(run or self._charged_run(workspace, prompt, output, recording))
+                    task.keep_partial(transcript(log or self._charged(read(output), route)))
                 raise
-        return run
+        return transcript(log)
 
     @contextmanager
-    def _route(
-        self, launch: Launch, workspace: Workspace, timeout_s: float, stand_in: StandIn | None
-    ) -> Iterator[_Route]:
+    def _route(self, task: Task, workspace: Workspace, prompt: Prompt) -> Iterator[Route]:
         if self._gateway:
-            env = workspace.environment()
             with (
-                self._gateway.client(env, timeout_s) as client,
-                client.record(timeout_s, stand_in) as recording,
+                self._gateway.client(workspace.environment(), task.timeout_s) as client,
+                client.record(task.timeout_s, task.stand_in) as recording,
             ):
                 # It gets no other provider's variables: a server of the project may have a key of its own.
                 names = (self.settings.program.key_name, "NO_PROXY", "no_proxy")
-                own = {name: client.environment[name] for name in names}
-                launch = self.to_gateway(launch._replace(env=launch.env | own), client.url)
-                yield _Route(launch, recording, nullcontext)
-        elif stand_in:
+                yield Route(client.url, {name: client.environment[name] for name in names}, recording)
+        elif task.stand_in:
             raise FatalError(
                 f"`steps` need the gateway, which is not used with {self._sign_in.source}.",
                 fix=f"Sign in with {self.settings.program.key_name}, or remove `steps`.",
@@ -175,26 +156,29 @@ class ProgramAgent(Agent, Generic[Settings]):
         else:
             # Its single calls are not seen, so the whole run takes one place at the server.
             rate_limiter = self._session.rate_limiter(self._sign_in.server)
-            with rate_limiter.call((id(self), launch.stdin), timeout_s) as call:
-                launch = launch._replace(env=self._sign_in.env | launch.env)
-                yield _Route(launch, None, partial(rate_limiter.paused, call))
+            with rate_limiter.call((id(self), prompt.whole), task.timeout_s) as call:
+                yield Route(self._sign_in.server, self._sign_in.env, None, partial(rate_limiter.paused, call))
 
-    def start(
+    def query(self, arguments: list[str], workspace: Workspace, **env: str) -> ProcessResult:
+        """Runs a command of the program that calls no model."""
+        return self._start(Launch(arguments, env, ""), workspace, _ASKING_TIMEOUT_S, Route("", {}))
+
+    def _start(
         self,
         launch: Launch,
         workspace: Workspace,
         timeout_s: float,
+        route: Route,
         dialogue: Dialogue | None = None,
-        recording: Recording | None = None,
     ) -> ProcessResult:
         env = workspace.environment(self.settings.env)
         return self._session.processes.run(
             [str(workspace.folder / self._executable), *launch.arguments],
             cwd=workspace.folder,
-            env=(self._gateway.without_keys(env) if self._gateway else env) | launch.env,
+            env=(self._gateway.without_keys(env) if self._gateway else env) | route.env | launch.env,
             timeout_s=timeout_s,
             stdin=launch.stdin,
-            extra_s=recording.extra_s if recording else lambda: 0,
+            extra_s=route.recording.extra_s if route.recording else lambda: 0,
             dialogue=dialogue,
         )
 
@@ -222,31 +206,27 @@ class ProgramAgent(Agent, Generic[Settings]):
             fix=f"Correct it, or leave it out to have {program.title} installed.",
         )
 
-    def _charged_run(
-        self, workspace: Workspace, prompt: Prompt, done: ProcessResult, recording: Recording | None
-    ) -> ProgramRun:
-        """The gateway has charged for what it saw. An `executable` may go around it."""
-        run = self._read_run(workspace, prompt, done, recording)
-        if not run.is_recorded and (run.usage.tokens or run.usage.cost_usd):
-            self._session.spend.charge(run.usage)
-        return run
+    def _charged(self, log: ProgramLog, route: Route) -> ProgramLog:
+        """The gateway has charged for what it saw."""
+        if not route.used_recording:
+            usage = usage_of(log.bill, self.settings.price, self.settings.base_url)
+            if usage.tokens or usage.cost_usd:
+                self._session.spend.charge(usage)
+        return log
 
-    def _read_run(
-        self, workspace: Workspace, prompt: Prompt, done: ProcessResult, recording: Recording | None
-    ) -> ProgramRun:
+    def _read(self, workspace: Workspace, prompt: Prompt, route: Route, done: ProcessResult) -> ProgramLog:
         try:
             log = self.read_log(workspace, prompt, done)
-            if recording:
-                self.add_recorded(log, recording, done)
+            if route.recording:
+                self.add_recorded(log, route.recording, done)
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             cause = f"The output of {self._title} is not as expected. Try the default `version`."
             raise TrialError(f"{cause}\n{type(error).__name__}: {error}") from None
         if log.fault and log.fault.is_refusal:
             log.fault, log.gave_up = None, REFUSED
-        folder = str(workspace.folder)
-        for paths in (log.files, log.applied, log.skill_files, log.dropped):
-            paths[:] = relative(paths, folder)
-        return run_of(log, done.elapsed_ms, recording, self.settings)
+        log.elapsed_ms = done.elapsed_ms
+        log.make_relative_to(str(workspace.folder))
+        return log
 
     def _require_measured(self, log: ProgramLog, done: ProcessResult) -> None:
         if log.dropped:

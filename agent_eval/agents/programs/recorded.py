@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 from agent_eval.agents.programs.files import defining
 from agent_eval.agents.programs.log import (
@@ -15,11 +15,10 @@ from agent_eval.agents.programs.log import (
     json_lines,
     skill_asked_for,
 )
-from agent_eval.agents.programs.program import Launch, ProgramAgent
+from agent_eval.agents.programs.program import ProgramAgent
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.transcript import MessageEvent, ModelCall, SeenCall
-from agent_eval.gateway.recording import Exchange, Recording
 from agent_eval.models import defaults
 from agent_eval.models.conversation import (
     Json,
@@ -32,12 +31,15 @@ from agent_eval.models.conversation import (
     ToolResult,
 )
 from agent_eval.models.routes import APIS
-from agent_eval.models.settings import KEY_NAMES, Api
+from agent_eval.models.settings import Api
 from agent_eval.repo.skills import find_skills
+from agent_eval.repo.tree import Tree
 from agent_eval.runtime.processes import ProcessResult
 from agent_eval.workspaces.workspace import Workspace
 
-_OPENAI = "https://api.openai.com/v1"
+if TYPE_CHECKING:
+    from agent_eval.gateway.recording import Exchange, Recording
+
 _DELEGATING = "task"
 _LOADED = re.compile(r'<skill_content |Skill ".*" (loaded successfully|is already)')
 
@@ -62,13 +64,8 @@ class RecordedSettings(ProgramSettings):
         """With a key of one's own, these programs have no default."""
         return self.model or (defaults.ANTHROPIC if self.model_api == "anthropic" else defaults.OPENAI)
 
-    @property
-    def key_name(self) -> str:
-        return self.api_key_env or KEY_NAMES[self.model_api.partition("-")[0]]
-
-    @property
-    def server(self) -> str:
-        return self.base_url or (self.program.server if self.model_api == "anthropic" else _OPENAI)
+    def shows_description(self, path: str, tree: Tree) -> bool:
+        return path.endswith("/SKILL.md") and self.reads(path, tree)
 
 
 Settings = TypeVar("Settings", bound=RecordedSettings)
@@ -85,9 +82,6 @@ class RecordedAgent(ProgramAgent[Settings]):
     def times(self, events: Sequence[Json]) -> Times:
         """From the program's stream of events."""
 
-    def set_up_without_tools(self, workspace: Workspace, prompt: Prompt) -> Launch:
-        raise AssertionError("The config allows no such judge.")
-
     def read_log(self, workspace: Workspace, prompt: Prompt, done: ProcessResult) -> ProgramLog:
         log = ProgramLog()
         for path in self.settings.loaded_at_start(self.tree):
@@ -95,7 +89,7 @@ class RecordedAgent(ProgramAgent[Settings]):
             (log.files if is_final else log.applied).append(path)
         return log
 
-    def add_recorded(self, log: ProgramLog, recording: Recording, done: ProcessResult) -> None:
+    def add_recorded(self, log: ProgramLog, recording: "Recording", done: ProcessResult) -> None:
         times, texts = self.times(json_lines(done.stdout)), dict[str, None]()
         last: dict[str | None, Exchange] = {}
         for exchange, events in recording.by_exchange():

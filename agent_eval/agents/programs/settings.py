@@ -12,11 +12,9 @@ from agent_eval.agents.agent import AgentSettings, Names
 from agent_eval.agents.programs.facts import Program
 from agent_eval.agents.programs.files import SideFiles
 from agent_eval.agents.programs.installing import latest_version
-from agent_eval.agents.programs.judging import ProgramJudge
 from agent_eval.core.errors import FatalError
 from agent_eval.core.schema import OneOrMore, Text
-from agent_eval.models.billing import ANY_MODEL
-from agent_eval.models.settings import Api, BaseUrl, Price, ServerSettings, may_send_key
+from agent_eval.models.settings import Api, BaseUrl, Price, ServerSettings
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import find_skills, skill_at
@@ -25,6 +23,7 @@ from agent_eval.runtime.environment import VariableName
 from agent_eval.runtime.session import Session
 
 if TYPE_CHECKING:
+    from agent_eval.agents.programs.judging import ProgramJudge
     from agent_eval.agents.programs.program import ProgramAgent
     from agent_eval.gateway.gateway import Gateway
 
@@ -83,20 +82,26 @@ class ProgramSettings(AgentSettings):
         return self.program.api
 
     @property
+    def _server(self) -> ServerSettings:
+        return ServerSettings.model_construct(
+            api=self.model_api, base_url=self.base_url, api_key_env=self.api_key_env
+        )
+
+    @property
     def key_name(self) -> str:
-        return self.api_key_env or self.program.key_name
+        return self._server.key_name
 
     @property
     def key_names(self) -> list[str]:
         """The variables of which one has to be set. There are none if no key is needed."""
-        return [self.key_name] if self.api_key_env or not self.base_url else []
+        return self._server.required_variables()
 
     @property
-    def server(self) -> str:
+    def address(self) -> str:
         return self.base_url or self.program.server
 
-    def key(self, session: Session) -> str | None:
-        key = session.key(self.key_name)
+    def sign_in(self, session: Session) -> SignIn:
+        key, _ = self._server.credentials(session)
         if key is None and self.base_url is None and not session.defers_keys:
             others = f", or one of {', '.join(self.key_names[1:])}" if self.key_names[1:] else ""
             raise FatalError(
@@ -104,31 +109,24 @@ class ProgramSettings(AgentSettings):
                 fix=f"Set it{others}. In a workflow, pass the secret in the step's `env`. "
                 "A login is not used.",
             )
-        return key if may_send_key(self.base_url, self.api_key_env) else None
-
-    def sign_in(self, session: Session) -> SignIn:
-        key, name = self.key(session), self.key_name
-        fix = (
-            f"Check the key in {name}."
-            if key
-            else f"No key was sent. Set {name}, and name it in `api_key_env`."
-        )
+        fix = self._server.key_fix(was_sent=bool(key))
         has_headers = any(os.environ.get(each) for each in self.program.header_variables if each in self.env)
-        return SignIn({self.program.key_name: key or _NO_KEY}, self.server, name, fix, has_headers)
+        return SignIn({self.program.key_name: key or _NO_KEY}, self.address, self.key_name, fix, has_headers)
 
     def gateway(self, session: Session) -> "Gateway":
         # It brings httpx, which a run with no trial never needs.
         from agent_eval.gateway.gateway import Gateway
+        from agent_eval.models.billing import ANY_MODEL
 
-        keys = {"base_url": self.base_url, "api_key_env": self.api_key_env}
-        server = ServerSettings.model_validate({"api": self.model_api, **keys})
-        return Gateway([server], {ANY_MODEL: self.price} if self.price else {}, session)
+        return Gateway([self._server], {ANY_MODEL: self.price} if self.price else {}, session)
 
     @abstractmethod
     def build(self, tree: Tree, session: Session) -> "ProgramAgent[Any]": ...
 
-    def connect(self, session: Session) -> ProgramJudge:
+    def connect(self, session: Session) -> "ProgramJudge":
         """As a judge. Installs the program, and makes no call."""
+        from agent_eval.agents.programs.judging import ProgramJudge
+
         return ProgramJudge(self, session)
 
     def needed_keys(self) -> list[list[str]]:

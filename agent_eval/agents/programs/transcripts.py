@@ -3,12 +3,13 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.events import events_of
 from agent_eval.agents.programs.files import SideFiles
-from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog, relative
+from agent_eval.agents.programs.log import Bill, LoggedRequest, ProgramLog
+from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.transcript import (
     MessageEvent,
     ModelCall,
@@ -19,48 +20,69 @@ from agent_eval.core.transcript import (
     Unobserved,
     Usage,
 )
-from agent_eval.gateway.recording import Recording
 from agent_eval.models import prices
 from agent_eval.models.conversation import Tokens
 from agent_eval.models.settings import Price
 
 if TYPE_CHECKING:
-    from agent_eval.agents.programs.settings import ProgramSettings
+    from agent_eval.gateway.recording import Recording
 
 _BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com"
 
 
-class ProgramRun(NamedTuple):
-    log: ProgramLog
-    usage: Usage
-    latency_ms: float
-    events: list[Seen]
-    """The log's, with model calls in place of its marks."""
-    is_recorded: bool
-    """Whether the model calls and their cost are the gateway's."""
+def transcript_of(
+    log: ProgramLog, task: Task, files: SideFiles, settings: ProgramSettings, recording: "Recording | None"
+) -> Transcript:
+    """Without a `recording`, the model calls and their cost are by the program's own count."""
+    usage, latency_ms = usage_of(log.bill, settings.price, settings.base_url), log.elapsed_ms
+    if recording:
+        usage = recording.usage(usage.cost_usd)
+        latency_ms = max(0, latency_ms - recording.waited_s() * 1000)
+    skills, read = files.reached(log, log.calls)
+    events: list[Seen] = [*_loaded_by(None, skills)]
+    for event in _with_model_calls(log, settings, recording):
+        events += [event, *(_loaded_by(event, skills) if isinstance(event, SeenCall) else ())]
+    said = [event.text for event in events if isinstance(event, MessageEvent) and event.parent is None]
+    if log.answer is not None and log.answer.strip() != (said[-1].strip() if said else ""):
+        events.append(MessageEvent("assistant", log.answer))
+    logged_tokens = sum(event.usage.tokens or 0 for event in events if isinstance(event, ModelCall))
+    missing: dict[Unobserved, bool] = {
+        "model_calls": not recording and (not log.has_log or logged_tokens < (usage.tokens or 0)),
+        "tool_calls": log.hides_calls or log.hides_denials,
+        "skills": log.hides_calls,
+    }
+    knows_files = log.has_log and not log.hides_calls
+    return Transcript(
+        events_of(task, events),
+        latency_ms,
+        tuple(kind for kind in missing if missing[kind]),
+        usage,
+        log.gave_up,
+        files_read=tuple(path for path in read if path not in task.files) if knows_files else None,
+        names_only=tuple(log.names_only),
+        broken_plugins=tuple(log.broken_plugins),
+        failed_hooks=tuple(log.failed_hooks),
+        aborted_load=log.aborted_load,
+        fakes=task.fakes.names,
+    )
 
 
-def run_of(
-    log: ProgramLog, elapsed_ms: float, recording: Recording | None, settings: "ProgramSettings"
-) -> ProgramRun:
-    price, base_url = settings.price, settings.base_url
-    seen = recording.model_calls() if recording else []
-    is_recorded = bool(recording and recording.events())
-    placed = _placed(seen, [event for event in log.events if isinstance(event, LoggedRequest)])
-    events: list[Seen] = []
+def _with_model_calls(
+    log: ProgramLog, settings: ProgramSettings, recording: "Recording | None"
+) -> Iterator[Seen]:
+    """The log's events, with model calls in place of its marks."""
+    marks = [event for event in log.events if isinstance(event, LoggedRequest)]
+    placed = _placed(recording.model_calls() if recording else [], marks)
     for event in log.events:
         if not isinstance(event, LoggedRequest):
-            events.append(event)
-        elif is_recorded:
-            events += next(placed)
+            yield event
+        elif recording:
+            yield from next(placed)
         else:
-            usage = _request_usage(event.model, event.tokens, price, base_url)
-            events.append(ModelCall(event.model, usage, parent=event.parent))
-    events += next(placed) if is_recorded else []
-    if not (recording and is_recorded):
-        return ProgramRun(log, usage_of(log.bill, price, base_url), elapsed_ms, events, False)
-    usage = recording.usage(usage_of(log.bill, price, base_url).cost_usd)
-    return ProgramRun(log, usage, max(0, elapsed_ms - recording.waited_s() * 1000), events, True)
+            usage = _request_usage(event.model, event.tokens, settings.price, settings.base_url)
+            yield ModelCall(event.model, usage, parent=event.parent)
+    for rest in placed:
+        yield from rest
 
 
 def _placed(seen: Sequence[ModelCall], marks: Sequence[LoggedRequest]) -> Iterator[list[ModelCall]]:
@@ -78,43 +100,6 @@ def _placed(seen: Sequence[ModelCall], marks: Sequence[LoggedRequest]) -> Iterat
             calls.append(seen[unlogged.popleft()])
         yield calls if own is None else [*calls, replace(seen[own], parent=mark.parent)]
     yield [seen[index] for index in unlogged]
-
-
-def transcript_of(run: ProgramRun, task: Task, files: SideFiles) -> Transcript:
-    assert task.workspace
-    log, folder = run.log, str(task.workspace.folder)
-    for call in log.calls:
-        call.args, call.result = relative(call.args, folder), relative(call.result, folder)
-    skills, read = files.reached(log, log.calls)
-    events: list[Seen] = [*_loaded_by(None, skills)]
-    for event in run.events:
-        events += [event, *(_loaded_by(event, skills) if isinstance(event, SeenCall) else ())]
-    said = [event.text for event in events if isinstance(event, MessageEvent) and event.parent is None]
-    if log.answer is not None and log.answer.strip() != (said[-1].strip() if said else ""):
-        events.append(MessageEvent("assistant", log.answer))
-    logged_tokens = sum(event.usage.tokens or 0 for event in events if isinstance(event, ModelCall))
-    missing: dict[Unobserved, bool] = {
-        "model_calls": not run.is_recorded and (not log.has_log or logged_tokens < (run.usage.tokens or 0)),
-        "tool_calls": log.hides_calls or log.hides_denials,
-        "skills": log.hides_calls,
-    }
-    knows_files = log.has_log and not log.hides_calls
-    return Transcript(
-        events_of(task, events),
-        run.latency_ms,
-        tuple(kind for kind in missing if missing[kind]),
-        run.usage,
-        log.gave_up,
-        files_read=tuple(path for path in read if path not in task.files) if knows_files else None,
-        names_only=tuple(log.names_only),
-        broken_plugins=tuple(log.broken_plugins),
-        failed_hooks=tuple(
-            replace(each, command=relative(each.command, folder), output=relative(each.output, folder))
-            for each in log.failed_hooks
-        ),
-        aborted_load=log.aborted_load,
-        fakes=task.fakes.names,
-    )
 
 
 def _loaded_by(call: SeenCall | None, skills: Mapping[str, SeenCall | None]) -> list[SkillLoad]:
