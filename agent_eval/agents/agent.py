@@ -4,18 +4,20 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from agent_eval.agents.chat_tools import DeclaredTool
 from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.core.schema import Strict
 from agent_eval.core.transcript import Message, MessageEvent, SeenCall, Transcript
-from agent_eval.models.calls import StandIn
 from agent_eval.models.settings import ServerSettings
 from agent_eval.repo.skills import find_skills
 from agent_eval.repo.tree import Tree
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
+
+if TYPE_CHECKING:
+    from agent_eval.models.calls import StandIn
 
 _KEY_NAME = re.compile(r"(KEY|TOKEN|SECRET)$")
 
@@ -59,7 +61,7 @@ class Task:
     """The case's. A workspace already holds them as programs."""
     fake_calls: Callable[[], Sequence[SeenCall]] = tuple
     """Gives the calls that those programs have got in this turn."""
-    stand_in: StandIn | None = None
+    stand_in: "StandIn | None" = None
     """Gets each of the agent's model calls first."""
     turn: int = 1
     reply: MessageEvent | None = None

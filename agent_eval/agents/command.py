@@ -5,20 +5,19 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, ValidationError, model_validator
 
-from agent_eval.agents.agent import Agent, Task
-from agent_eval.agents.own_code import OwnCodeAgent, OwnCodeSettings, Report
+from agent_eval.agents.agent import Task
+from agent_eval.agents.chat_tools import as_text
+from agent_eval.agents.own_agent import OwnCodeAgent, Report
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
-from agent_eval.core.schema import ShellCommand, Strict, Text, closest
+from agent_eval.core.schema import Strict, Text, closest
 from agent_eval.core.text import decode_output
 from agent_eval.core.transcript import SeenCall, Transcript, Usage
-from agent_eval.repo.tree import Tree
 from agent_eval.runtime.processes import ProcessResult, TimedOut, output_tail, shell
-from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -34,15 +33,6 @@ _ARGS_ELSEWHERE = ("arguments", "input", "parameters")
 _COMMON_EXTRAS = ("total_tokens", "output")
 # No check passes for lack of it, so a similar key, such as `results`, is only an extra.
 _NO_SPELLING_CHECK = ("result",)
-
-
-class CommandSettings(OwnCodeSettings):
-    type: Literal["command"]
-    run: ShellCommand
-    """A shell command that reads the input on stdin and writes the answer to stdout."""
-
-    def build(self, tree: Tree, session: Session) -> Agent:
-        return CommandAgent(self, tree, session)
 
 
 class _Reported(Strict):
@@ -70,8 +60,7 @@ class _ReportedCall(_Reported):
     result: Any = None
 
     def seen(self) -> SeenCall:
-        is_text = self.result is None or isinstance(self.result, str)
-        result = self.result if is_text else json.dumps(self.result, ensure_ascii=False)
+        result = None if self.result is None else as_text(self.result)
         return SeenCall(self.name, self.args, "denied" if self.denied else "run", result)
 
 

@@ -4,21 +4,21 @@ A server has one key for the gateway, and takes one turn at a time. So each mode
 with no help from the server.
 """
 
+import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from http.cookiejar import CookieJar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.http import HttpSettings
-from agent_eval.agents.http_pool import MOST_BY_DEFAULT, Pool
 from agent_eval.agents.http_response import Body, ServerFailed
 from agent_eval.agents.http_server import Response, Server
-from agent_eval.agents.own_code import OwnCodeAgent, Report
+from agent_eval.agents.own_agent import OwnCodeAgent, Report
 from agent_eval.core.errors import TrialError
 from agent_eval.core.text import decode, decode_output
 from agent_eval.core.transcript import Transcript
@@ -35,6 +35,11 @@ if TYPE_CHECKING:
 
 # After so many in a row, the other trials get the same error without the wait.
 _MOST_FAILED_STARTS = 2
+_MOST_BY_DEFAULT = 4
+# A suite that is done sooner gains little from a second server.
+_LEAST_WORK_S = 10.0
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,41 @@ class _Conversation:
     """The server that took its earlier turns, and may remember them."""
 
 
+class Pool(Generic[T]):
+    """Each instance takes one turn at a time. Of those that are free, the first in the list is taken."""
+
+    def __init__(self, instances: Sequence[T], *, grows: bool) -> None:
+        """One that `grows` begins with one instance."""
+        self._instances = instances
+        self._busy: list[T] = []
+        self._allowed = 1 if grows else len(instances)
+        self._worked_s = 0.0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def taken(self, wanted: T | None) -> Iterator[T]:
+        def free() -> list[T]:
+            usable = self._instances[: self._allowed] if wanted is None else [wanted]
+            return [each for each in usable if each not in self._busy]
+
+        with self._changed:
+            self._busy.append(instance := self._changed.wait_for(free)[0])
+        try:
+            yield instance
+        finally:
+            with self._changed:
+                self._busy.remove(instance)
+                self._changed.notify_all()
+
+    def note_turn(self, turn_s: float, start_s: float) -> None:
+        """Allows one more instance each time that the turns have taken as long as a start."""
+        with self._changed:
+            self._worked_s += turn_s
+            if self._worked_s >= max(start_s, _LEAST_WORK_S):
+                self._allowed, self._worked_s = self._allowed + 1, 0
+                self._changed.notify_all()
+
+
 class HttpAgent(OwnCodeAgent):
     needs_workspace = False
 
@@ -76,7 +116,7 @@ class HttpAgent(OwnCodeAgent):
             tree, session, lambda workspace: self._install(workspace, self._setup_s)
         )
         self._setup_s = 0.0
-        instances = [_Instance() for _ in range(settings.instances or MOST_BY_DEFAULT)]
+        instances = [_Instance() for _ in range(settings.instances or _MOST_BY_DEFAULT)]
         self._pool = Pool(instances, grows=settings.instances is None)
         self._failed_starts: list[str] = []
         for instance in instances:

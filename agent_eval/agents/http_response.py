@@ -1,16 +1,16 @@
 """Finds the answer and the conversation's id in an `http` agent's response, by JSONPath."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Annotated, Any
-
-from pydantic import AfterValidator, BeforeValidator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.http_request import as_text
+from agent_eval.agents.chat_tools import as_text
+from agent_eval.agents.http import path_from
 from agent_eval.core.errors import TrialError
 from agent_eval.core.masking import Secrets
-from agent_eval.core.schema import Text, Unquoted, invalid
 from agent_eval.models.faults import json_or_text, quoted
 from agent_eval.models.streams import data_in, split_events
 
@@ -24,29 +24,6 @@ _JSON_LINES = re.compile(r"nd-?json|json-?(l|seq)")
 _FAILING_PARTS = "on|run|stream|response|agent|team|chat|workflow|turn|server|fatal"
 _ERROR_NAME = re.compile(rf"(({_FAILING_PARTS})[._:-]?)*(error|failed|exception)", re.IGNORECASE)
 _EVENT_NAME = re.compile(rb"(?:^|[\r\n])event: *(\S*)")
-
-
-def _from(root: str, path: str) -> str:
-    return path if path.startswith("$") else root + path if path.startswith("[") else f"{root}.{path}"
-
-
-def _checked(path: str) -> str:
-    import jsonpath
-
-    try:
-        jsonpath.compile(_from("$", path), strict=True)
-    except jsonpath.JSONPathError as error:
-        fix = "Write it as `choices[0].text`, or as `data['my-key']` for a key with other characters."
-        raise invalid(f"This is no JSONPath: {error.message}.", fix) from None
-    return path
-
-
-def _null_as_none(path: Any) -> Any:
-    return None if isinstance(path, Unquoted) and path in ("null", "Null", "NULL", "~") else path
-
-
-JsonPath = Annotated[Text, AfterValidator(_checked)]
-OptionalPath = Annotated[JsonPath | None, BeforeValidator(_null_as_none)]
 
 
 class ServerFailed(TrialError):
@@ -146,7 +123,9 @@ class Body:
         if not isinstance(self._data, dict | list):
             return []
         try:
-            found = jsonpath.finditer(_from("$[*]" if self.is_stream else "$", path), self._data, strict=True)
+            found = jsonpath.finditer(
+                path_from("$[*]" if self.is_stream else "$", path), self._data, strict=True
+            )
             return [match for match in found if match.obj is not None]
         except jsonpath.JSONPathError as error:
             raise TrialError(f"`{path}` cannot be applied to the response: {error.message}.") from None
@@ -180,3 +159,45 @@ def _values(data: Any, asked: Collection[str]) -> Iterator[str]:
                 yield from _values(value, asked)
         elif value is not None and as_text(value).strip() not in asked:
             yield as_text(value)
+
+
+def path_to(words: str, body: Body, configured: str | None = None) -> str | None:
+    """A JSONPath for `answer` that finds the model's words exactly once."""
+    data = body.first("$")
+    paths = sorted(_paths(words, data, "$", False), key=len)
+    if body.is_stream:
+        # A late event has the whole text. One that lists messages is a log, and not the answer.
+        latest_first = list(_paths(words, data, "$", True))[::-1]
+        paths[:0] = sorted(latest_first, key=lambda path: "[-1]" in path)
+    for path in filter(None, [configured, *paths]):
+        with suppress(TrialError):
+            if body.at(path).strip() == words:
+                return path.removeprefix("$.")
+    return None
+
+
+def _paths(words: str, data: Any, path: str, has_pieces: bool) -> Iterator[str]:
+    """They name no position but the last: a real model's reply has more messages and more pieces."""
+    if isinstance(data, str) and data.strip() == words:
+        yield path
+    elif isinstance(data, dict):
+        for key, value in data.items():
+            step = f".{key}" if key.isidentifier() else f"[{json.dumps(key)}]"
+            yield from _paths(words, value, path + step, key in ("content", "parts"))
+    elif isinstance(data, list):
+        for item in data:
+            kinds = " && ".join(_kinds(item, "@", words))
+            is_last_message = item is data[-1] and not has_pieces
+            step = "[-1]" if is_last_message else f"[?{kinds}]" if kinds else "[*]"
+            yield from _paths(words, item, path + step, False)
+
+
+def _kinds(item: Any, path: str, words: str) -> Iterator[str]:
+    """The tests that tell this event from events of other kinds."""
+    for key, value in item.items() if isinstance(item, dict) else ():
+        if key in ("type", "event", "role") and re.fullmatch(
+            r"[\w.:/-]+", value if isinstance(value, str) else ""
+        ):
+            yield f"{path}.{key} == '{value}'"
+        elif key.isidentifier() and isinstance(value, dict) and words in json.dumps(value):
+            yield from _kinds(value, f"{path}.{key}", words)

@@ -6,8 +6,8 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.chat import ChatSettings
-from agent_eval.agents.command import CommandSettings
 from agent_eval.agents.http import HttpSettings
+from agent_eval.agents.own_code import CommandSettings
 from agent_eval.agents.programs.claude_code import ClaudeCodeSettings
 from agent_eval.agents.programs.codex import CodexSettings
 from agent_eval.agents.programs.copilot import CopilotSettings

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from agent_eval.agents.agent import Agent, AgentSettings, Task
 from agent_eval.agents.http import HttpSettings
 from agent_eval.agents.http_agent import HttpAgent
-from agent_eval.agents.http_answer_path import path_to
-from agent_eval.agents.http_response import Body
+from agent_eval.agents.http_response import Body, path_to
 from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.schema import as_list

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from agent_eval.agents.stand_ins.settings import Step
+from agent_eval.agents.fakes.settings import Step
 from agent_eval.checks.registry import AnyCheck
 from agent_eval.config.world import World
 from agent_eval.core import limits

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import agent_eval
-from agent_eval.agents.own_code import OwnCodeAgent, OwnCodeSettings
+from agent_eval.agents.own_agent import OwnCodeAgent
+from agent_eval.agents.own_code import OwnCodeSettings
 from agent_eval.agents.registry import AGENTS, FACTS, PROGRAMS
 from agent_eval.repo.agent_files import AgentFiles
 from tests.support.trees import tree_of

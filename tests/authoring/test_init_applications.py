@@ -6,8 +6,7 @@ import sys
 import pytest
 import yaml
 
-from agent_eval.agents.http_answer_path import path_to
-from agent_eval.agents.http_response import Body
+from agent_eval.agents.http_response import Body, path_to
 from agent_eval.authoring.doctor.run import diagnose
 from agent_eval.authoring.init.own_agent import NO_RUN, find_own_agent
 from agent_eval.core.masking import Secrets

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_eval.agents.http_pool import Pool
+from agent_eval.agents.http_agent import Pool
 
 
 @pytest.mark.parametrize(

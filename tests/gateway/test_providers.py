@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from agent_eval.agents.command import CommandSettings
+from agent_eval.agents.own_code import CommandSettings
 
 URL = "https://llm.example.com"
 

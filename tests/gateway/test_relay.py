@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.own_code import Report
+from agent_eval.agents.own_agent import Report
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import ModelCall

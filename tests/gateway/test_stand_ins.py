@@ -4,10 +4,9 @@ import sys
 
 import pytest
 
-from agent_eval.agents.fakes.settings import Fakes
-from agent_eval.agents.stand_ins.fake_tools import FakeTools
-from agent_eval.agents.stand_ins.settings import Step
-from agent_eval.agents.stand_ins.steps import Steps
+from agent_eval.agents.fakes.at_gateway import FakeTools
+from agent_eval.agents.fakes.settings import Fakes, Step
+from agent_eval.agents.fakes.steps import Steps
 from agent_eval.core.errors import TrialError
 from agent_eval.models import history
 from agent_eval.models.conversation import Text, Tool, ToolRequest, ToolResult

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agent_eval.agents.chat_tools import declared_tool
+from agent_eval.agents.toolbox import declared_tool
 from tests.importing.conftest import jsonl
 from tests.support.fake_model import Call, FakeModel
 

@@ -7,11 +7,10 @@ import pytest
 import yaml
 
 from agent_eval.agents.agent import Task
-from agent_eval.agents.fakes.settings import Fakes
+from agent_eval.agents.fakes.settings import Fakes, Step
+from agent_eval.agents.fakes.steps import Steps
 from agent_eval.agents.programs.program import ProgramAgent
 from agent_eval.agents.registry import AGENTS
-from agent_eval.agents.stand_ins.settings import Step
-from agent_eval.agents.stand_ins.steps import Steps
 from agent_eval.core.transcript import Message
 from agent_eval.models.scripted import without_a_model
 from agent_eval.workspaces.workspace import WorkspacePool

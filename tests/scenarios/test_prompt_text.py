@@ -2,9 +2,9 @@
 
 import pytest
 
-from agent_eval.agents.chat_library import Library, Reading
-from agent_eval.agents.chat_tools import ToolFailed
+from agent_eval.agents.chat_agent import Library, Reading
 from agent_eval.agents.registry import AGENTS
+from agent_eval.agents.toolbox import ToolFailed
 from agent_eval.config.loading import RulesLoader
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.plan.prompts import require_prompts

@@ -1,1 +1,1 @@
-"""Fake commands and tools, which stand in for real ones in a trial."""
+"""What a case puts in the place of real commands, real tools and the model's first replies."""

@@ -1,4 +1,4 @@
-"""A case's `fakes`."""
+"""A case's `fakes` and `steps`."""
 
 import re
 from typing import Annotated, Any, Self
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from agent_eval.agents.chat_tools import DeclaredTool, ResultText
-from agent_eval.core.schema import OneOrMore, Strict, invalid, without_block_ends
+from agent_eval.core.schema import JsonObject, OneOrMore, Strict, Text, invalid, without_block_ends
 
 _OWN_SERVER = "fakes"
 _ON_A_SERVER = re.compile(r"mcp__(.+?)__(.+)")
@@ -90,6 +90,20 @@ class Fakes(Strict):
                 commands[name] = entries[:own] if entries[own:] == inherited else entries
         tools = [tool for tool in self.tools if tool not in defaults.tools]
         return self.model_copy(update={"commands": commands, "tools": tools})
+
+
+class Step(Strict):
+    tool: Text | None = None
+    """The tool that the model calls. The agent really runs it."""
+    args: JsonObject = {}
+    say: Text | None = None
+    """What the model says. Without `tool` this ends the agent's turn, and one of the `replies` follows."""
+
+    @model_validator(mode="after")
+    def _is_a_reply(self) -> Self:
+        if not self.tool and (self.args or not self.say):
+            raise invalid("The step names no tool.", "Write `{tool: NAME, args: {...}}`, or `{say: TEXT}`.")
+        return self
 
 
 def served_as(name: str) -> tuple[str, str]:

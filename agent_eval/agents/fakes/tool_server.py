@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from agent_eval.agents.chat_tools import DeclaredTool, ToolFailed, declared_tool
+from agent_eval.agents.chat_tools import DeclaredTool
 from agent_eval.agents.fakes.settings import served_as
 from agent_eval.agents.fakes.stub import record
+from agent_eval.agents.toolbox import ToolFailed, declared_tool
 from agent_eval.core.errors import TrialError
 
 _USAGE = "Usage: $AGENT_EVAL_TOOLS list | call NAME [JSON] | mcp"

@@ -7,9 +7,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from agent_eval.agents.fakes.steps import SKILL_FOLDER
 from agent_eval.agents.programs.claude_code_stream import QUESTION_TOOL, SKILL_START
 from agent_eval.agents.programs.log import relative, text_of
-from agent_eval.agents.stand_ins.steps import SKILL_FOLDER
 from agent_eval.authoring.importing import checks
 from agent_eval.authoring.importing.conversion import CheckData, Conversion, Unsupported
 from agent_eval.authoring.importing.sources import Placed, read_records

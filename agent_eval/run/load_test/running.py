@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 
 from agent_eval.agents.agent import Task
+from agent_eval.agents.fakes.settings import Step
+from agent_eval.agents.fakes.steps import Steps
 from agent_eval.agents.programs import facts
 from agent_eval.agents.programs.claude_code_plugins import folder_to_name, usable_plugins
 from agent_eval.agents.programs.installing import is_installed
 from agent_eval.agents.programs.log import relative
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.agents.registry import FACTS, PROGRAMS
-from agent_eval.agents.stand_ins.settings import Step
-from agent_eval.agents.stand_ins.steps import Steps
 from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.errors import FatalError, TrialError

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Self
 
 from agent_eval.agents.agent import Task
+from agent_eval.agents.fakes.at_gateway import FakeTools
 from agent_eval.agents.fakes.installing import CallListener, installed_fakes, keep_first_on_path
-from agent_eval.agents.stand_ins.fake_tools import FakeTools
-from agent_eval.agents.stand_ins.steps import Steps
+from agent_eval.agents.fakes.steps import Steps
 from agent_eval.checks.check import Check
 from agent_eval.checks.tools import ToolNotCalled
 from agent_eval.config.cases import Case

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from agent_eval.agents.chat_tools import Toolbox
-from agent_eval.agents.fakes.in_process import fake_tools
 from agent_eval.agents.fakes.settings import Fakes
+from agent_eval.agents.toolbox import Toolbox, fake_tools
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import MessageEvent, Seen
 from agent_eval.models import history

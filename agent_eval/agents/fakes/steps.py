@@ -7,9 +7,8 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from agent_eval.agents.fakes.settings import Fakes, names_in_programs
+from agent_eval.agents.fakes.settings import Fakes, Step, names_in_programs
 from agent_eval.agents.programs.claude_code_stream import SKILL_START
-from agent_eval.agents.stand_ins.settings import Step
 from agent_eval.core.transcript import Event, MessageEvent, SkillLoad, ToolCall, Transcript
 from agent_eval.models import history, responses
 from agent_eval.models.calls import Answer, Call, Send
