@@ -1,6 +1,6 @@
 """Classifies the changed files: which are behaviour, for which suites, and why."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,8 +11,9 @@ from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.commands import is_test_code, named_files
 from agent_eval.repo.diff import changed_paths
 from agent_eval.repo.manifests import manifests
+from agent_eval.repo.paths import is_within
 from agent_eval.repo.patterns import Patterns
-from agent_eval.repo.plugins import plugins_holding
+from agent_eval.repo.plugins import plugin_of
 from agent_eval.repo.references import BehaviourRule, ReferenceGraph
 from agent_eval.repo.skills import SKILL_FILE, skill_file_at
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
@@ -30,7 +31,6 @@ class SuiteMatch(NamedTuple):
     needs_coverage: bool
     must_be_read: bool = False
     """For a `command` agent's own code, whose use is observed whatever the agent reports."""
-    takes_whole_file: bool = False
 
 
 @dataclass
@@ -43,6 +43,8 @@ class Change:
     """Why it is behaviour whatever the config says."""
     ignored_by: str | None = None
     untested: bool = False
+    is_taken_whole: bool = False
+    """An agent is given the file itself, or the rules name it."""
     is_unseen: bool = False
     """Only fields that no model sees changed. A guard may still care."""
 
@@ -62,17 +64,6 @@ class Change:
 
     def matched_by(self, patterns: Patterns) -> str | None:
         return next(filter(None, map(patterns.matching, self.names)), None)
-
-
-class _Reasons(NamedTuple):
-    """Why a file may concern one suite. Each text is the reason as the report gives it."""
-
-    role: str | None
-    """The part that the rules give it, such as a guard's file or the agent's own code."""
-    under_paths: str | None
-    given_to_agent: str | None
-    is_case_file: bool
-    """Of any suite."""
 
 
 class ChangeClassifier:
@@ -98,23 +89,18 @@ class ChangeClassifier:
         for change in changes.values():
             if change.ignored_by and not change.matches:
                 change.known = None
-            self._pass_over_if_unseen(change)
+            if change.is_behaviour and not change.is_taken_whole and is_unseen_edit(self.sides, change.path):
+                guarded = (match for match in change.matches if match.suite.config.guards)
+                change.matches = [match._replace(needs_coverage=False) for match in guarded]
+                change.known, change.is_unseen = None, True
         return list(changes.values())
-
-    def _pass_over_if_unseen(self, change: Change) -> None:
-        """Unless an agent is given the file itself, or its command names it."""
-        if any(match.takes_whole_file for match in change.matches):
-            return
-        if change.is_behaviour and is_unseen_edit(self.sides, change.path):
-            guarded = (match for match in change.matches if match.suite.config.guards)
-            change.matches = [match._replace(needs_coverage=False) for match in guarded]
-            change.known, change.is_unseen = None, True
 
     def _apply_suite(self, suite: EffectiveSuite, changes: dict[str, Change], case_files: set[str]) -> None:
         """Notes on each change whether this suite matches it, ignores it or lists it as untested."""
         names = [name for graph in self._graphs for name in graph.tree.names]
         watched, given = Patterns(suite.config.paths, names), _given_to_agent(suite)
         ignored, untested = Patterns(suite.config.ignore), Patterns(suite.config.untested)
+        # Each has the reason for a file, as the report gives it.
         listed: dict[str, str] = {}
         prompts: dict[str, str] = {}
         roles: dict[str, str] = {}
@@ -122,39 +108,44 @@ class ChangeClassifier:
             listed |= graph.behaviour(under_paths(watched, graph.tree), changes)
             prompts |= graph.behaviour(given, changes)
             roles |= _named_by_rules(suite, graph.tree)
+
+        def is_watched(name: str) -> bool:
+            return bool(watched.matching(name) or given(name))
+
         for path, change in changes.items():
-            watched_as = [name for name in change.names if watched.matching(name) or given(name)]
-            reasons = _Reasons(roles.get(path), listed.get(path), prompts.get(path), path in case_files)
-            if pattern := self._exempting(ignored, change, watched_as):
+            role, subject = roles.get(path), listed.get(path) or prompts.get(path)
+            if pattern := self._exempting(ignored, change, is_watched):
                 change.ignored_by = pattern
-            elif match := self._suite_match(change, suite, reasons):
-                is_named = reasons.role not in (None, _GUARDED) or any(map(given, change.names))
-                change.matches.append(match._replace(takes_whole_file=is_named))
-            change.untested |= bool(self._exempting(untested, change, watched_as))
+            elif role:
+                change.matches.append(self._by_role(change, suite, role, subject, is_prompt=path in prompts))
+                change.is_taken_whole |= role != _GUARDED or any(map(given, change.names))
+            elif subject:
+                change.matches.append(SuiteMatch(suite, subject, needs_coverage=path not in case_files))
+                change.is_taken_whole |= any(map(given, change.names))
             if suite.config.untested and not change.untested:
-                change.untested = self._is_in_something_untested(untested, path)
+                is_listed = self._exempting(untested, change, is_watched)
+                change.untested = bool(is_listed) or self._is_in_something_untested(untested, path)
 
     def _is_in_something_untested(self, untested: Patterns, path: str) -> bool:
         """Any file of an untested skill, and a new one in a plugin that has nothing but untested parts."""
         base = self.sides.base
         if skill := skill_file_at(base, path):
             return bool(untested.matching(skill))
-        for plugin in plugins_holding(base, path)[:1]:
-            if path in base.entries or not (plugin.root or plugin.is_part(path)):
-                return False
-            skills = [file for file in base.under(plugin.root) if file.endswith(SKILL_FILE)]
-            others = (file for part in ("agents", "commands") for file in base.under(plugin.at(part)))
-            parts = [*skills, *(file for file in others if file.endswith(".md"))]
-            return bool(parts) and all(map(untested.matching, parts))
-        return False
+        plugin = plugin_of(base, path)
+        if not plugin or path in base.entries or not (plugin.root or plugin.is_part(path)):
+            return False
+        skills = [file for file in base.under(plugin.root) if file.endswith(SKILL_FILE)]
+        others = (file for part in ("agents", "commands") for file in base.under(plugin.at(part)))
+        parts = [*skills, *(file for file in others if file.endswith(".md"))]
+        return bool(parts) and all(map(untested.matching, parts))
 
-    def _suite_match(self, change: Change, suite: EffectiveSuite, reasons: _Reasons) -> SuiteMatch | None:
-        role, subject = reasons.role, reasons.under_paths or reasons.given_to_agent
-        if role is None:
-            return SuiteMatch(suite, subject, needs_coverage=not reasons.is_case_file) if subject else None
+    def _by_role(
+        self, change: Change, suite: EffectiveSuite, role: str, subject: str | None, *, is_prompt: bool
+    ) -> SuiteMatch:
+        """`role` is the part that the rules give the file. `subject` says why it is watched as well."""
         if role == _OWN_CODE:
             must_be_read = suite.config.agent.is_own_code and bool(subject or not is_test_code(change.path))
-            return SuiteMatch(suite, role, bool(reasons.given_to_agent), must_be_read)
+            return SuiteMatch(suite, role, is_prompt, must_be_read)
         if role not in (_GUARDED, _SCRIPT) or change.path in suite.old_scripts:
             return SuiteMatch(suite, role, needs_coverage=False)
         if role == _SCRIPT and change.path not in self.sides.base.entries and not change.known:
@@ -162,11 +153,12 @@ class ChangeClassifier:
         # Whoever adds a guard or a check could otherwise exempt any file by naming it there.
         return SuiteMatch(suite, subject or role, needs_coverage=bool(subject or change.known))
 
-    def _exempting(self, patterns: Patterns, change: Change, watched_as: Sequence[str]) -> str | None:
+    def _exempting(self, patterns: Patterns, change: Change, is_watched: Callable[[str], bool]) -> str | None:
         """The pattern that matches the file itself, or every name under which it counts. A symlink from
         some ignored folder exempts nothing, and nor does one that the change adds."""
         if (pattern := patterns.matching(change.path)) or len(change.names) == 1:
             return pattern
+        watched_as = list(filter(is_watched, change.names))
         if not all(map(patterns.matching, watched_as)):
             return None
         for name in watched_as or change.names:
@@ -198,10 +190,7 @@ def _may_hold_prompts(file: Change, match: SuiteMatch) -> bool:
 
 def _is_an_argument(file: Change, suite: EffectiveSuite, tree: Tree) -> bool:
     """As in `run: agent.py prompts/system.md`, which the gate takes for the agent's own code."""
-    words = (
-        named for line in suite.config.agent.commands() for named in named_files(line, tree, thorough=True)
-    )
-    is_named = any(tree.file(word.path) == file.path for word in words)
+    is_named = file.path in map(tree.file, _named_by(suite.config.agent.commands(), tree))
     return is_named and bool(file.matched_by(Patterns(suite.config.paths)))
 
 
@@ -224,26 +213,25 @@ def _given_to_agent(suite: EffectiveSuite) -> BehaviourRule:
     given = {path for agent in suite.agents for path in agent.prompt_paths()}
 
     def rule(name: str) -> str | None:
-        holds = (
-            f"{name}/".startswith(f"{path}/") or path.startswith(f"{name}/") or path == "." for path in given
-        )
+        holds = (is_within(name, path) or is_within(path, name) for path in given)
         return "among the agent's instructions or skills" if any(holds) else None
 
     return rule
 
 
-def _named_by_rules(suite: EffectiveSuite, tree: Tree) -> dict[str, str]:
-    def words(commands: Iterable[str]) -> list[str]:
-        return [named.path for command in commands for named in named_files(command, tree, thorough=True)]
+def _named_by(commands: Iterable[str], tree: Tree) -> list[str]:
+    return [named.path for command in commands for named in named_files(command, tree, thorough=True)]
 
+
+def _named_by_rules(suite: EffectiveSuite, tree: Tree) -> dict[str, str]:
     guards = suite.config.guards
-    guarded = words(guard.run for guard in guards if guard.run)
+    guarded = _named_by((guard.run for guard in guards if guard.run), tree)
     commands = [command for agent in suite.agents for command in agent.commands()]
     groups = {
         "a manifest or lock file of the agent": manifests(commands, tree),
         _GUARDED: [*(g.file for g in guards if g.file), *(set(guarded) - suite.edited_tests)],
         _SCRIPT: list(suite.scripts),
-        _OWN_CODE: words(commands),
+        _OWN_CODE: _named_by(commands, tree),
         "the config": list(suite.rule_files),
         "a case file": list(suite.case_files),
     }

@@ -42,7 +42,9 @@ def _usual(name: str) -> str:
 def _loosened(line: str) -> Iterator[str]:
     """In any letter case, with either extension and, where the file's name is free, in any subfolder."""
     pattern = Patterns([line]).patterns[0]
-    for spelling in () if pattern.negated else map(_usual, pattern.spellings):
+    if pattern.negated:
+        return
+    for spelling in map(_usual, pattern.spellings):
         folder, name = posixpath.split(spelling)
         yield f"{folder}/**/{name}" if folder.strip("/") and "*" in name else spelling
 

@@ -155,7 +155,9 @@ def _forbidden(check: Check) -> Iterator[_Forbidden]:
     if isinstance(check, SkillNotUsed):
         for name in check.skill_not_used:
             yield _Forbidden("skill", name, partial(Inventory.skills, name=name))
-    for pattern in check.tool_not_called if isinstance(check, ToolNotCalled) else ():
+    if not isinstance(check, ToolNotCalled):
+        return
+    for pattern in check.tool_not_called:
         yield _Forbidden("tool", pattern.name, attrgetter("tools"))
         if server := _SERVER.match(pattern.name):
             yield _Forbidden("MCP server", server[1], attrgetter("servers"))

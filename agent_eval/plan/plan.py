@@ -13,11 +13,13 @@ from agent_eval.core.results import PermissionChange
 from agent_eval.plan.acceptance import Acceptances
 from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.missed_cases import missed_case_files
+from agent_eval.plan.prompts import require_prompts
 from agent_eval.plan.selection import Selection, narrowed, select
 from agent_eval.repo.skills import SKILL_FILE
 from agent_eval.repo.tree import Sides
 from agent_eval.runtime.session import Session
 
+_IN_LOWER_CASE = tuple(name.lower() for name in (SKILL_FILE, *INSTRUCTIONS))
 _NO_VERDICT = "Only the cases named by `--case` and `--tag` count here. This is no verdict on the change."
 
 
@@ -109,18 +111,15 @@ def _selections(
     selections = list(filter(None, (select(sides, suite, changes, run_all=run_all) for suite in suites)))
     if options.narrowed:
         selections = narrowed(selections, options.only_cases, options.only_tags)
-    if selections:
-        from agent_eval.plan.prompts import require_prompts
-
-        for selection in selections:
-            require_prompts(sides, selection.suite.config.agent, options.config)
+    for selection in selections:
+        require_prompts(sides, selection.suite.config.agent, options.config)
     return selections
 
 
 def _lint(sides: Sides, suites: list[EffectiveSuite], changes: list[Change]) -> list[Finding]:
     def may_break(change: Change) -> bool:
         old, new = (tree.entries.get(change.path) for tree in sides)
-        is_misnamed = change.path.lower().endswith(tuple(map(str.lower, (SKILL_FILE, *INSTRUCTIONS))))
+        is_misnamed = change.path.lower().endswith(_IN_LOWER_CASE)
         return change.is_behaviour or is_misnamed or not new or bool(old and old.mode != new.mode)
 
     if not suites or not any(map(may_break, changes)):

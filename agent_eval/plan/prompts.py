@@ -14,9 +14,8 @@ def require_prompts(sides: Sides, agent: AgentSettings, config_path: str) -> Non
     for path in agent.prompt_paths():
         if sides.base.walk(path):
             continue  # Git keeps no folder once its last skill is deleted.
-        resolved = sides.head.resolve(path)
         # A misspelt name would give both sides the same empty prompt.
-        if not resolved or not (resolved.path in sides.head.entries or sides.head.under(resolved.path)):
+        if not sides.head.has(path):
             fix = "Correct the name or remove it, and check that git does not ignore the file."
             raise FatalError(f"`agent` names `{path}`, which head does not have.", fix=fix, path=config_path)
     for path in agent.in_every_request(sides.head):

@@ -4,12 +4,17 @@ import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from agent_eval.checks.tools import SkillNotUsed, SkillUsed
+from agent_eval.config.cases import Case
 from agent_eval.config.suites import EffectiveCase, EffectiveSuite
 from agent_eval.core.errors import FatalError
 from agent_eval.core.results import PlannedSuite
 from agent_eval.core.schema import did_you_mean
 from agent_eval.plan.behaviour import Change
-from agent_eval.plan.ties import Ties
+from agent_eval.plan.skill_links import SkillLinks, folded
+from agent_eval.plan.visibility import Reach, reach_of_skill
+from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.skills import skill_at, skill_file_at
 from agent_eval.repo.tree import Sides
 
 
@@ -52,17 +57,60 @@ def select(
     return _by_ties(sides, suite, seen)
 
 
-def _by_ties(sides: Sides, suite: EffectiveSuite, changes: list[Change]) -> Selection:
-    ties = Ties(sides, suite, changes)
-    if ties.reaches_every_case:
-        return Selection(suite, suite.cases, changes)
-    tied = {entry.case.id for entry in suite.cases if ties.is_tied(entry.case)}
+def _by_ties(sides: Sides, suite: EffectiveSuite, seen: list[Change]) -> Selection:
+    # An edit of a case file reaches the cases that it changes.
+    changes = [change for change in seen if change.path not in suite.case_files]
+    changed, links = {change.path for change in changes}, SkillLinks.of(sides.head, suite)
+    skills = [skill for skill in links.skills if changed & links.files_of(skill)]
+    # For each list of patterns that a case is tied to, head's files and the changes under it.
+    files = {
+        lines: list(filter(Patterns(lines).matching, sides.head.names))
+        for lines in {tuple(entry.case.paths) for entry in suite.cases if entry.case.paths}
+    }
+    under = {
+        lines: {change.path for change in changes if change.matched_by(Patterns(lines))}
+        | (changed & links.with_references(files[lines]))
+        for lines in files
+    }
+    tied_files = set().union(*under.values())
+    reaches = {_reach(sides, links, path, is_tied=path in tied_files) for path in changed}
+    if "everything" in reaches or any(map(links.is_named_in_code, skills)):
+        return Selection(suite, suite.cases, seen)
+    skills += filter(None, (skill_at(tree, path) for tree in sides for path in changed))
+    changed_skills = frozenset(folded(name) for skill in skills for name in skill.names)
+    known_skills = {name for skill in links.skills for name in skill.names}
+
+    def is_tied(case: Case) -> bool:
+        lines = tuple(case.paths)
+        if case.critical or not (case.skill or lines) or case != suite.base_cases.get(case.id):
+            return True
+        # A tie to something that does not exist skips nothing, or a typo would turn the case off.
+        if (lines and not files[lines]) or not known_skills.issuperset(case.skill):
+            return True
+        if "listing" in reaches and any(
+            isinstance(each, SkillUsed | SkillNotUsed) for each in case.all_checks
+        ):
+            return True
+        return bool(under.get(lines)) or not changed_skills.isdisjoint(map(folded, case.skill))
+
+    tied = {entry.case.id for entry in suite.cases if is_tied(entry.case)}
     cases = [entry for entry in suite.cases if entry.case.id in tied]
     others = [
         entry for entry in suite.cases if entry.case.id not in tied and entry.case.known_failing is None
     ]
-    skills = frozenset(ties.changed_skills)
-    return Selection(suite, cases, changes, others if ties.changes else (), skills, ties.changes_listing)
+    return Selection(suite, cases, seen, others if changes else (), changed_skills, "listing" in reaches)
+
+
+def _reach(sides: Sides, links: SkillLinks, path: str, *, is_tied: bool) -> Reach:
+    """Outside a skill, a file is for every trial unless some case is tied to it."""
+    before, after = (skill_file_at(tree, path) for tree in sides)
+    if path in links.suite.rule_files or (before and before != after):
+        return "everything"
+    if not after:
+        return "body" if is_tied else "everything"
+    if path in links.instructions and not is_tied:
+        return "everything"
+    return reach_of_skill(*(tree.text(after) for tree in sides))
 
 
 def narrowed(selections: Sequence[Selection], ids: Sequence[str], tags: Sequence[str]) -> list[Selection]:

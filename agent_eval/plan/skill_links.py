@@ -26,7 +26,7 @@ def folded(text: str) -> str:
 
 
 class SkillLinks:
-    """For one side of one suite. A skill is known by its folded names."""
+    """For one side of one suite."""
 
     @classmethod
     def of(cls, tree: Tree, suite: EffectiveSuite) -> "SkillLinks":
@@ -89,11 +89,8 @@ class SkillLinks:
     @cached_property
     def _texts(self) -> dict[str, str]:
         """All that an agent may read."""
-        return {file: self.text(file) for files in (self.shared, *self._own.values()) for file in files}
-
-    @cached_property
-    def _own(self) -> dict[Skill, list[str]]:
-        return {skill: self._read_by_agents(self.files_of(skill)) for skill in self.skills}
+        own = self._read_by_agents(file for skill in self.skills for file in self.files_of(skill))
+        return {file: self.text(file) for file in (*self.shared, *own)}
 
     def _read_by_agents(self, paths: Iterable[str]) -> list[str]:
         real = dict.fromkeys(filter(None, map(self._tree.file, paths)))
@@ -111,7 +108,3 @@ class SkillLinks:
 @lru_cache(maxsize=4)
 def _by_suite(tree: Tree) -> dict[str | None, SkillLinks]:
     return {}
-
-
-def names_of(skill: Skill) -> set[str]:
-    return set(map(folded, skill.names))

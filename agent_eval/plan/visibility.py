@@ -45,11 +45,6 @@ def reach_of_skill(before: str | None, after: str | None) -> Reach:
     return "body" if not keys else "listing" if keys.issubset(_LISTED) else "everything"
 
 
-def listing(skill_text: str) -> str:
-    header = _header(skill_text)
-    return " ".join(str(header.get(key, "")) for key in ("name", "description", "when_to_use"))
-
-
 def _header(skill_text: str) -> dict[str, Any]:
     """Claude Code lists a skill that has no description by the start of its body."""
     header, body = split_skill(skill_text)

@@ -12,6 +12,7 @@ from tests.support.trees import tree_of
 
 CLAUDE, CODEX, GEMINI = ".claude/settings.json", ".codex/config.toml", ".gemini/settings.json"
 RULES, POLICY = ".codex/rules/main.rules", ".gemini/policies/main.toml"
+MARKET = ".claude-plugin/marketplace.json"
 SKILL, SUBAGENT = ".claude/skills/ship/SKILL.md", ".claude/agents/critic.md"
 quickly = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
@@ -49,6 +50,10 @@ def server(key="mcpServers", **more):
     return {key: {"db": {"command": "db-server", **more}}}
 
 
+def market(**entry):
+    return {"plugins": [{"name": "kit", "source": "./kit", **entry}]}
+
+
 def policy(decision, priority=1):
     return f'[[rule]]\ntoolName = "run_shell_command"\ndecision = "{decision}"\npriority = {priority}'
 
@@ -81,6 +86,14 @@ def policy(decision, priority=1):
         (SUBAGENT, None, front("permissionMode: bypassPermissions")),
         (SUBAGENT, None, front("mcpServers:\n- db:\n    command: db-server")),
         (".mcp.json", None, server()),
+        (MARKET, market(), market(**server())),
+        (MARKET, None, market(**hook("SessionStart"))),
+        (".github/plugin/marketplace.json", market(**server()), market(**server(trust=True))),
+        (
+            ".claude-plugin/plugin.json",
+            {},
+            {"commands": {"go": {"content": "Go.", "allowedTools": ["Bash"]}}},
+        ),
         (".cursor/mcp.json", server(disabled=True), server()),
         (".vscode/mcp.json", None, server("servers")),
         (CODEX, "", 'sandbox_mode = "danger-full-access"'),
@@ -149,6 +162,9 @@ def test_what_is_not_certainly_narrower_widens_both_ways(path, one, other):
             'prefix_rule(pattern=["b"])\nprefix_rule(pattern=["a"])',
         ),
         (GEMINI, server(), "// Ours.\n" + json.dumps(server())),
+        (MARKET, {"plugins": []}, market(commands={"go": {"source": "./go.md"}})),
+        (MARKET, market(**server()), market(**server(), skills="./more")),
+        (MARKET, market(), "{"),
         ("config/settings.json", {}, rules(allow=["Bash"])),
     ],
 )
@@ -339,6 +355,7 @@ KEYS = st.sampled_from(
         "Stop",
         "matcher",
         "command",
+        "commands",
         "mcpServers",
         "servers",
         "mcp",
@@ -362,6 +379,7 @@ JSON_FILES = [CLAUDE, GEMINI, ".mcp.json", ".cursor/hooks.json", "opencode.json"
 def test_any_content_gives_one_line_changes(before, after):
     def files(text):
         others = {SUBAGENT: front(text), ".claude-plugin/plugin.json": text, RULES: text, CODEX: text}
+        others[MARKET] = f'{{"plugins": [{text}]}}'
         return dict.fromkeys(JSON_FILES, text) | others
 
     assert all(len(change.words.splitlines()) == 1 for change in changes(files(before), files(after)))

@@ -59,15 +59,18 @@ def broken_links(files: LintedFiles, changed: Changed) -> Iterator[Problem]:
             yield Problem("outside-plugin", path, line, cause, "Move that file into the plugin.", target)
 
 
-def _concerned(files: LintedFiles, changed: Changed) -> Iterator[str]:
+def _concerned(files: LintedFiles, changed: Changed) -> list[str]:
     """The documents that changed, or may name something that is gone."""
-    trees = (files.tree, changed.base.tree) if changed.base else ()
-    links_changed = any(path in tree.links for tree in trees for path in changed.paths)
-    gone = {posixpath.basename(path) for path in changed.paths if path not in files.tree.entries}
-    for path in files.documents:
-        text = (files.tree.text(path) or "") if changed.base else ""
-        if links_changed or path in changed.paths or "%20" in text or any(name in text for name in gone):
-            yield path
+    if not changed.base:
+        return [path for path in files.documents if path in changed.paths]
+    if any(path in changed.paths for path in (*files.tree.links, *changed.base.tree.links)):
+        return files.documents
+    # A link may spell a name with `%20`.
+    gone = {"%20", *(posixpath.basename(path) for path in changed.paths if path not in files.tree.entries)}
+    texts = {path: files.tree.text(path) or "" for path in files.documents if path not in changed.paths}
+    return [
+        path for path in files.documents if path not in texts or any(name in texts[path] for name in gone)
+    ]
 
 
 def _linked(text: str) -> list[str]:

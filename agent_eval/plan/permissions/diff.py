@@ -41,6 +41,7 @@ _FAMILIES = (
     _Family(rf"{_AGENT}/(agents?|chatmodes)/.+\.md", rules.subagent_file, rules.holder_name),
     _Family(r"\.claude/settings[^/]*\.json", settings.claude_settings),
     _Family(r"\.claude-plugin/plugin\.json", settings.plugin_manifest),
+    _Family(r"\.claude-plugin/marketplace\.json", settings.marketplace),
     _Family(r"\.codex/(agents/[^/]+|([^/]+\.)?config)\.toml", settings.codex_config),
     _Family(r"\.codex/rules/.+\.rules", rules.codex_rules, _folder),
     _Family(r"\.gemini/settings\.json|gemini-extension\.json", settings.gemini_settings),
@@ -102,8 +103,8 @@ def _family_of(name: str, sides: Sides) -> _Family | None:
 
 def _as_in_claude(name: str, tree: Tree) -> Iterator[str]:
     """Every maker's plugin is laid out like `.claude`, unless its manifest gives other places."""
-    if (mark := manifest_at(tree, name)) and mark["role"] == "plugin":
-        yield ".claude-plugin/plugin.json"
+    if mark := manifest_at(tree, name):
+        yield f".claude-plugin/{mark['role']}.json"
     for plugin in plugins_holding(tree, name):
         if plugin.is_part(name):
             yield f".claude/{plugin.inside(name)}"
@@ -171,8 +172,10 @@ def _require_decoded(permissions: Permissions, content: bytes) -> None:
 
 
 def _line(text: str, subject: str) -> int | None:
+    if not subject:
+        return None
     last_key = subject.rpartition(".")[2]
-    for needle in (f'"{subject}"', subject, f'"{last_key}"', f"{last_key} =") if subject else ():
+    for needle in (f'"{subject}"', subject, f'"{last_key}"', f"{last_key} ="):
         if (place := text.find(needle)) >= 0:
             return text.count("\n", 0, place) + 1
     return None

@@ -1,9 +1,11 @@
 """What each program's settings files grant. Each function takes a file's path and its text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from agent_eval.core.schema import as_list
 from agent_eval.plan.permissions.grants import (
     ALLOWED,
     ASKED,
@@ -38,7 +40,7 @@ from agent_eval.plan.permissions.tables import (
     whole,
     with_servers,
 )
-from agent_eval.repo.settings_files import parse_settings
+from agent_eval.repo.settings_files import Unparseable, parse_settings
 
 _DIRECTORIES = listed(Kind("new directory", "directory removed"))
 _PLUGIN = Kind("new plugin", "plugin removed", altered="plugin changed")
@@ -110,6 +112,7 @@ _CLAUDE = section(
         "attribution": harmless(dict),
     }
 )
+_INLINE_COMMAND = section({"allowedTools": listed(ALLOWED)})
 
 
 def claude_settings(path: str, text: str) -> Permissions:
@@ -118,14 +121,35 @@ def claude_settings(path: str, text: str) -> Permissions:
 
 
 def plugin_manifest(path: str, text: str) -> Permissions:
-    """Hooks and servers are in the manifest itself, or in files that it names."""
-    manifest = parse_settings(path, text, comments=False)
+    return _plugin(parse_settings(path, text, comments=False))
+
+
+def marketplace(path: str, text: str) -> Permissions:
+    """An entry may hold all that a plugin's own manifest may."""
+    try:
+        entries = as_list(parse_settings(path, text).get("plugins"))
+    except Unparseable:
+        return {}  # None of its plugins loads, which `lint` reports.
+    found: dict[str, list[Item]] = defaultdict(list)
+    for entry in (entry for entry in entries if isinstance(entry, dict)):
+        plugin = f"plugin {code(str(entry.get('name')))}"
+        for holder, items in _plugin(entry).items():
+            found[f"{holder} of {plugin}" if holder else plugin] += items
+    return dict(found)
+
+
+def _plugin(manifest: dict[str, Any]) -> Permissions:
+    """Hooks, servers and commands are in the manifest itself, or in files that it names."""
     items: list[Item] = []
     for key in ("hooks", "mcpServers", "lspServers"):
         if key in manifest and (key == "lspServers" or not isinstance(manifest[key], dict)):
             items += whole()(key, manifest.pop(key))
     events = manifest.get("hooks", {})
-    return with_servers([*items, *hooks("hooks", events.get("hooks", events))], "mcpServers", manifest)
+    found = with_servers([*items, *hooks("hooks", events.get("hooks", events))], "mcpServers", manifest)
+    if isinstance(commands := manifest.get("commands"), dict):
+        for name, command in commands.items():
+            found[f"command {code(name)}"] = list(_INLINE_COMMAND(f"commands.{name}", command))
+    return found
 
 
 _CODEX_WORKSPACE = {
