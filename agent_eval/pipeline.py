@@ -130,10 +130,11 @@ def _stages_with_trials(
 ) -> Iterator[_State]:
     # Most pull requests need no trial, and would spend a tenth of their time on these imports.
     from agent_eval.run.blame.blaming import with_blame
+    from agent_eval.run.evaluation import Trials
     from agent_eval.run.load_test.running import load_tested
     from agent_eval.run.memory.memory import memories
     from agent_eval.run.probes.stated import apply_intent
-    from agent_eval.run.stages import Trials, run_trials
+    from agent_eval.run.stages import run_trials
 
     sides = plan.sides
     # Read before any code of the pull request runs.
@@ -147,8 +148,7 @@ def _stages_with_trials(
     else:
         trials = run_trials(plan, options, session, status)
         yield _State(replace(stages, measurement=trials.measurement))
-        loaded = trials.evaluation.loaded if trials.evaluation and not options.narrowed else {}
-        trials = trials._replace(measurement=_with_coverage(trials.measurement, plan, loaded, options))
+        trials = trials._replace(measurement=_with_coverage(trials.measurement, plan, trials.loaded, options))
     measurement = records.with_confirmed(trials.measurement) if records else trials.measurement
     stages = replace(stages, measurement=measurement, shard=trials.shard)
     yield _State(stages, records)
@@ -165,8 +165,8 @@ def _stages_with_trials(
     stages = replace(stages, accept_token=plan.acceptances.token(findings))
     yield _State(stages, records)
 
-    if trials.evaluation:
-        blamed = with_blame(measurement, plan, trials.evaluation.comparison, options.config)
+    if trials.comparison:
+        blamed = with_blame(measurement, plan, trials.comparison, options.config)
         measurement = replace(measurement, findings=blamed)
     if session.store.failure:
         measurement = replace(measurement, notes=[session.store.failure, *measurement.notes])

@@ -1,7 +1,8 @@
 """Runs a plan's cases, and has the gates decide on them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options, ShardNumber
@@ -9,7 +10,7 @@ from agent_eval.core.results import CaseResult, Measurement
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
-from agent_eval.run.coverage.loaded import Loaded
+from agent_eval.run.coverage.loaded import BySuite, Loaded
 from agent_eval.run.coverage.spot_checks import with_reached_cases
 from agent_eval.run.explaining.changed_answers import changed_answers
 from agent_eval.run.explaining.cost_causes import with_cost_causes
@@ -21,7 +22,7 @@ from agent_eval.run.memory.price import over_the_limit, priced
 from agent_eval.run.probes.probes import Probes
 from agent_eval.run.sampling.comparison import Comparison
 from agent_eval.run.sampling.design import design
-from agent_eval.run.sampling.sampler import Sampler
+from agent_eval.run.sampling.sampler import Sampler, errors_in
 from agent_eval.run.sampling.status import RunStatus
 from agent_eval.run.stored import shards
 from agent_eval.run.stored.known_passes import KnownPasses
@@ -35,20 +36,19 @@ from agent_eval.stats.decide import decide, draw_ahead
 from agent_eval.stats.design import SuiteDesign
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class Trials(NamedTuple):
     measurement: Measurement
-    loaded: dict[str | None, Loaded]
-    comparison: Comparison
+    comparison: Comparison | None = None
+    """If cases were decided."""
+    loaded: BySuite = {}
+    shard: shards.Shard | None = None
 
 
-def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus) -> Evaluation:
+def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus) -> Trials:
     merged = shards.merged_trials(options.merge, plan, session) if options.merge else None
     remembered = memories(plan.selections, plan.sides, options, session.store)
     selections = [each for each in widened(plan.selections, remembered) if each.cases or each.spot_checks]
-    remembered = {
-        name: each for name, each in remembered.items() if each.selection.cases or each.selection.spot_checks
-    }
+    remembered = {name: remembered[name] for each in selections if (name := each.suite.name) in remembered}
     comparison = _comparison(plan, selections, session, status, merged)
     probes = Probes(plan, comparison, options, session)
     if remembered and not options.merge:
@@ -62,20 +62,21 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     elif designs:
         decided = decide(designs, comparison.draw, comparison.draw_head, comparison.draw_base)
     completed = (c for c in decided.cases if all(side.errors == side.redrawn for side in (c.base, c.head)))
-    comparison.sampler.keep_errors({CaseKey(case.suite, case.id) for case in completed})
+    comparison.sampler.keep_errors({case.key for case in completed})
     for memory in remembered.values():
         memory.keep(comparison, decided)
     measurement = with_history(_explained(decided, plan, comparison), remembered.values())
     if options.narrowed and options.mode != "compare":
         measurement.findings.extend(_failures_of_chosen_cases(decided))
-    names = (selection.suite.name for selection in plan.selections)
-    loaded = {name: Loaded(plan.sides, comparison.of_suite(name)) for name in names}
-    return Evaluation(probes.added_to(measurement), loaded, comparison)
+    # Chosen cases say nothing of what the others cover.
+    covering = [] if options.narrowed else [selection.suite.name for selection in plan.selections]
+    loaded = {name: Loaded(plan.sides, comparison.of_suite(name)) for name in covering}
+    return Trials(probes.added_to(measurement), comparison, loaded)
 
 
 def run_shard(
     plan: Plan, shard: ShardNumber, options: Options, session: Session, status: RunStatus
-) -> shards.Shard:
+) -> Trials:
     selections = [selection for selection in shards.cases_of(plan.selections, shard) if selection.cases]
     comparison = _comparison(plan, selections, session, status)
     remembered = memories(selections, plan.sides, options, session.store)
@@ -94,8 +95,12 @@ def run_shard(
         raise status.stopped_by
     else:
         comparison.sampler.keep_errors(comparison.pairs.keys() - incomplete)
-    complete = {case.key: case.key not in incomplete for suite in designs for case in suite.cases}
-    return shards.make_shard(plan, shard, complete, trials, session.spend.assumed_usd)
+    keys = [case.key for suite in designs for case in suite.cases]
+    made = shards.make_shard(plan, shard, keys, trials, session.spend.assumed_usd)
+    # The merge would only repeat these, so it is the shard's job that has to fail and be run again.
+    unfinished = [trial for slot, trial in comparison.sampler.filled.items() if slot.key in incomplete]
+    errors = errors_in(unfinished, where=", in cases that could not be completed")
+    return Trials(Measurement(findings=errors), shard=made)
 
 
 def _comparison(
@@ -187,7 +192,7 @@ def _failures_of_chosen_cases(decided: Measurement) -> Iterator[Finding]:
     named = {(finding.suite, finding.case) for finding in decided.findings if not finding.acceptable}
     for case in decided.cases:
         completed = case.head.trials - case.head.errors
-        if (failed := completed - case.head.passed) and (case.suite, case.id) not in named:
+        if (failed := completed - case.head.passed) and case.key not in named:
             message = f"`{case.id}` failed {failed} of {completed} trials on head."
             yield Finding(
                 gate="score", kind="chosen-case-fails", message=message, suite=case.suite, case=case.id

@@ -1,26 +1,17 @@
 """What a plan's trials are, by the kind of run: guards alone, a price, one shard, or the whole evaluation."""
 
-from typing import NamedTuple
-
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Options
 from agent_eval.core.results import Measurement
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.probes import probe_targets
 from agent_eval.plan.waiver import needs_no_trials
-from agent_eval.run.evaluation import Evaluation, run_cases, run_shard
+from agent_eval.run.evaluation import Trials, run_cases, run_shard
 from agent_eval.run.guards import guard_findings
 from agent_eval.run.memory.memory import memories
 from agent_eval.run.memory.price import over_the_limit, priced
 from agent_eval.run.sampling.status import RunStatus
-from agent_eval.run.stored.shards import Shard, errors_in
 from agent_eval.runtime.session import Session
-
-
-class Trials(NamedTuple):
-    measurement: Measurement
-    evaluation: Evaluation | None = None
-    shard: Shard | None = None
 
 
 def run_trials(plan: Plan, options: Options, session: Session, status: RunStatus) -> Trials:
@@ -37,10 +28,8 @@ def run_trials(plan: Plan, options: Options, session: Session, status: RunStatus
             suites = priced(plan, memories(plan.selections, plan.sides, options, session.store))
             return Trials(Measurement(probes=probes, priced=suites, notes=list(over_the_limit(plan, suites))))
         if options.shard:
-            shard = run_shard(plan, options.shard, options, session, status)
-            return Trials(Measurement(findings=errors_in(shard)), shard=shard)
-        evaluation = run_cases(plan, options, session, status)
-        return Trials(evaluation.measurement, evaluation)
+            return run_shard(plan, options.shard, options, session, status)
+        return run_cases(plan, options, session, status)
     except FatalError as error:
         status.stop(error)
         return Trials(Measurement())

@@ -28,7 +28,7 @@ def with_blame(
     measurement: Measurement, plan: Plan, comparison: Comparison, config_path: str
 ) -> list[Finding]:
     """The same findings in other places, so the verdict stands whatever happens here."""
-    regressed = {CaseKey(case.suite, case.id) for case in measurement.cases if case.status == "regressed"}
+    regressed = {case.key for case in measurement.cases if case.status == "regressed"}
 
     def case_of(finding: Finding) -> CaseKey | None:
         key = CaseKey(finding.suite, finding.case or "")

@@ -50,8 +50,8 @@ _UNSET = "AGENT_EVAL_NO_KEY"
 _EXPLAINED = {"frontmatter", "file-name", "name-clash", "manifest", "script", "line-ends"}
 _EXPLAINED |= {"broken-hook", "broken-permission", "long-instructions", "long-skill"}
 
-_Result = tuple[list[Finding], str | None]
-"""The findings, and why something was not tested."""
+_Findings = dict[tuple[str, str | None], Finding]
+"""By their kind and file."""
 
 
 def load_tested(plan: Plan, session: Session) -> Plan:
@@ -65,13 +65,14 @@ def load_tested(plan: Plan, session: Session) -> Plan:
         tester = _Tester(plan, replace(own, defers_keys=True))
         jobs = [partial(tester.test, target) for target in wanted]
         results = dict(Pool(max(2, os.cpu_count() or 2), own).run(jobs))
-    findings: dict[tuple[str, str | None], Finding] = {}
+    findings: _Findings = {}
     untested: dict[tuple[str, str], list[str]] = {}
     for index, target in enumerate(wanted):
-        found, why = results[index]
-        findings |= {(each.kind, each.path): each for each in found if each.path not in reported}
-        if why:
-            untested.setdefault((FACTS[target.kind].title, why), []).extend(target.paths)
+        result = results[index]
+        if isinstance(result, str):
+            untested.setdefault((FACTS[target.kind].title, result), []).extend(target.paths)
+        else:
+            findings |= {key: each for key, each in result.items() if each.path not in reported}
     notes = [
         f"The load test in {title} says nothing of {names(paths)}. {clip(' '.join(why.split()), 400)}"
         for (title, why), paths in untested.items()
@@ -91,36 +92,37 @@ class _Tester:
         self._workspaces: dict[object, WorkspacePool] = {}
         self._unavailable: dict[str, str] = {}
 
-    def test(self, target: Target) -> _Result:
+    def test(self, target: Target) -> _Findings | str:
+        """The findings, or why it was not tested."""
         try:
-            return ([], why) if (why := self._unavailable.get(target.kind)) else self._compared(target)
+            return self._unavailable.get(target.kind) or self._confirmed(target)
         except FatalError as error:
-            self._unavailable[target.kind] = f"{error.cause} {error.fix or ''}"
-            return [], self._unavailable[target.kind]
+            self._unavailable[target.kind] = why = f"{error.cause} {error.fix or ''}"
+            return why
         except TrialError as error:
-            return [], str(error)
+            return str(error)
 
-    def _compared(self, target: Target) -> _Result:
-        sides = self._plan.sides
-        agreed: dict[tuple[str, str | None], Finding] | None = None
-        for _ in range(_ROUNDS):
-            head = self._trial(target, 1)
-            # Most skills load whole, and base then has nothing to add.
-            needs_base = not target.head or any(new_faults(target, sides, None, head))
-            faults = list(new_faults(target, sides, self._trial(target, 0), head)) if needs_base else []
-            if head.gave_up and not faults:
-                return [], f"It does not load on base either. {head.gave_up}"
-            if needs_base and target.base and not faults and _has_no_text(sides, target.paths[0], head):
-                return [], "Its text reached the model on neither side."
-            now = {(each.kind, each.path): each for each, is_lack in faults[::-1] if not is_lack}
-            if faults and not now:
-                return [], f"It needs something that this machine lacks. {faults[0].finding.message}"
-            if agreed and agreed.keys().isdisjoint(now):
-                return [], "It failed in some trials, and not in others."
-            agreed = {key: each for key, each in now.items() if agreed is None or key in agreed}
+    def _confirmed(self, target: Target) -> _Findings:
+        agreed = self._one_round(target)
+        for _ in range(_ROUNDS - 1 if agreed else 0):
+            agreed = {key: each for key, each in self._one_round(target).items() if key in agreed}
             if not agreed:
-                break
-        return list(agreed.values()) if agreed else [], None
+                raise TrialError("It failed in some trials, and not in others.")
+        return agreed
+
+    def _one_round(self, target: Target) -> _Findings:
+        """Raises TrialError if the trials say nothing of the change."""
+        sides, head = self._plan.sides, self._trial(target, 1)
+        # Most skills load whole, and base then has nothing to add.
+        needs_base = not target.head or any(new_faults(target, sides, None, head))
+        faults = list(new_faults(target, sides, self._trial(target, 0), head)) if needs_base else []
+        if head.gave_up and not faults:
+            raise TrialError(f"It does not load on base either. {head.gave_up}")
+        if needs_base and target.base and not faults and _has_no_text(sides, target.paths[0], head):
+            raise TrialError("Its text reached the model on neither side.")
+        if faults and all(fault.is_lack for fault in faults):
+            raise TrialError(f"It needs something that this machine lacks. {faults[0].finding.message}")
+        return {(each.kind, each.path): each for each, is_lack in faults[::-1] if not is_lack}
 
     def _trial(self, target: Target, side: int) -> Transcript:
         """`gave_up` says why the load was aborted. Where base lacks the file, it only starts."""

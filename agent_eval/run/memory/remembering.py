@@ -9,7 +9,6 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Acceptance, Options
 from agent_eval.core.results import Measurement
-from agent_eval.core.text import count
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.plan.plan import Plan, make_plan
 from agent_eval.plan.selection import Selection
@@ -18,7 +17,7 @@ from agent_eval.run.coverage.spot_checks import with_known_cases
 from agent_eval.run.memory.memory import LOWERS_THE_LEVEL, SuiteMemory, memories, with_history
 from agent_eval.run.sampling.comparison import Comparison
 from agent_eval.run.sampling.design import design
-from agent_eval.run.sampling.sampler import Sampler
+from agent_eval.run.sampling.sampler import Sampler, errors_in
 from agent_eval.run.sampling.status import RunStatus
 from agent_eval.run.stored.base_trials import BaseTrials
 from agent_eval.run.stored.slots import BASE
@@ -156,10 +155,7 @@ def _fill(
         for key in runner.cases:
             memory.stored.add(key.id, comparison.new_on_base(key))
     memory.note_judge_price(comparison)
-    if not (causes := [trial.error for trial in trials if trial.error is not None]):
-        return []
-    message = f"{len(causes):,} of {count(len(trials), 'trial')} errored: {causes[0]}"
-    return [Finding(gate="error", kind="trial-errors", suite=suite.name, message=message)]
+    return errors_in(trials, suite=suite.name)
 
 
 def _declined(memory: SuiteMemory, selection: Selection, comparison: Comparison) -> list[str]:

@@ -2,8 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
+from agent_eval.core.finding import Finding
+from agent_eval.core.text import count
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.run.sampling.status import RunStatus
 from agent_eval.run.stored.slots import Slot
@@ -55,3 +57,11 @@ class Sampler:
         for slot, trial in self.paid.items():
             if trial.error is not None and slot.key in completed:
                 self.cache.put(slot, trial)
+
+
+def errors_in(trials: Sequence[Trial], *, suite: str | None = None, where: str = "") -> list[Finding]:
+    """For trials that are only stored, and that no gate decides on."""
+    if not (causes := [trial.error for trial in trials if trial.error is not None]):
+        return []
+    message = f"{len(causes):,} of {count(len(trials), 'trial')} errored{where}: {causes[0]}"
+    return [Finding(gate="error", kind="trial-errors", suite=suite, message=message)]

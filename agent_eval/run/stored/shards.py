@@ -14,14 +14,14 @@ from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding, Part
 from agent_eval.core.keys import key_of
 from agent_eval.core.options import ShardNumber
-from agent_eval.core.text import count, listed
+from agent_eval.core.text import listed
 from agent_eval.core.transcript import Usage
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
 from agent_eval.repo.readers.saved import read_saved
 from agent_eval.run.stored.identity import RunKeys
-from agent_eval.run.stored.slots import REMEMBERED, Slot, StoredTrial
+from agent_eval.run.stored.slots import Slot, StoredTrial
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.store import own_code
 
@@ -33,8 +33,6 @@ class ShardCase(Part):
 
     suite: str | None
     id: str
-    complete: bool = True
-    """False if it has errors that no redraw could replace."""
     trials: list[StoredTrial] = []
 
 
@@ -73,13 +71,9 @@ def cases_of(selections: Sequence[Selection], shard: ShardNumber) -> Iterator[Se
 
 
 def make_shard(
-    plan: Plan,
-    shard: ShardNumber,
-    complete: Mapping[CaseKey, bool],
-    trials: Mapping[Slot, Trial],
-    assumed_usd: float,
+    plan: Plan, shard: ShardNumber, keys: Sequence[CaseKey], trials: Mapping[Slot, Trial], assumed_usd: float
 ) -> Shard:
-    cases = {key: ShardCase(suite=key.suite, id=key.id, complete=complete[key]) for key in complete}
+    cases = {key: ShardCase(suite=key.suite, id=key.id) for key in keys}
     for slot, trial in trials.items():
         cases[slot.key].trials.append(StoredTrial(slot=slot, trial=trial))
     return Shard(
@@ -89,15 +83,6 @@ def make_shard(
         assumed_usd=assumed_usd,
         cases=list(cases.values()),
     )
-
-
-def errors_in(shard: Shard) -> list[Finding]:
-    """The merge would only repeat these, so it is the shard's job that has to fail and be run again."""
-    stored = (each for case in shard.cases if not case.complete for each in case.trials)
-    trials = [each.trial for each in stored if each.slot.side != REMEMBERED]
-    causes = [trial.error for trial in trials if trial.error is not None]
-    lead = f"{len(causes):,} of {count(len(trials), 'trial')} errored, in cases that could not be completed"
-    return [Finding(gate="error", kind="trial-errors", message=f"{lead}: {cause}") for cause in causes[:1]]
 
 
 def merged_trials(paths: Sequence[Path], plan: Plan, session: Session) -> dict[Slot, Trial]:
