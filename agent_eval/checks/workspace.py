@@ -150,12 +150,12 @@ class Command(Check):
         workspace = context.workspace
         assert workspace
         context.restore_scripts()
-        edits = {edit.path: edit.sides for edit in context.edits if edit.has_head_version_in(workspace)}
-        outcome, used = self._watched(context, edits.keys())
+        edits = {edit.path for edit in context.edits if edit.has_head_version_in(workspace)}
+        outcome, used = self._watched(context, edits)
         if not edits or not outcome.passed:
             return outcome
-        base, head = next(iter(edits.values()))
-        removed = edits.keys() - head.entries.keys()
+        base, head = context.edits[0].sides
+        removed = edits - head.entries.keys()
         if not used and not removed:
             return outcome
         # All go back together, as they may fit only each other.

@@ -18,7 +18,10 @@ _FIELD = "expected."
 _VARIABLE = "vars."
 _NOTE = "#"
 _NOTE_NAMES = ("note", "notes", "comment", "comments", "remark", "remarks")
-_TEXTS = ("contains", "not_contains", "starts_with", "regex", "not_regex", "command", "id", "description")
+_TEXTS = (
+    *("contains", "not_contains", "starts_with", "regex", "not_regex", "command"),
+    *("id", "description", "known_failing", "user", "setup"),
+)
 _LISTS = ("tags", "skill", "paths", "allow", "one_of", "tool_", "skill_")
 # A comma between braces belongs to a pattern: `*.{md,txt}`.
 _ITEM = re.compile(r"(?:\{[^{}\n]*\}|[^,\n])+")
@@ -110,13 +113,12 @@ def _with_distance(case: dict[str, Any], checks: list[Any]) -> list[Any]:
 
 
 def _value(column: str, cell: str) -> Any:
-    if column in _TEXTS or column in ("known_failing", "user"):
+    if column in _TEXTS or (column == "files" and ":" not in cell):
         return cell
     if column in ("exact_match", "rubric"):
-        with suppress(FatalError):
-            return _structure(column, cell) if cell[0] == "{" and ":" in cell else cell
-        return cell
-    if column == "setup" or (column == "files" and ":" not in cell):
+        if cell[0] == "{" and ":" in cell:
+            with suppress(FatalError):
+                return _structure(column, cell)
         return cell
     if column in ("files", "fakes", "vars", "json_schema") or cell[0] in "[{":
         return _structure(column, cell)

@@ -16,8 +16,7 @@ class Progress(Protocol):
         """`waiting` says what the run waits for: "" once that is over, and None if it has not changed."""
 
 
-@dataclass(frozen=True)
-class Acceptance:
+class Acceptance(NamedTuple):
     token: str
     by: str
     by_author: bool = False

@@ -7,10 +7,10 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
@@ -35,22 +35,21 @@ _TIME = re.compile(rb"\d\d:\d\d:\d\d(\.\d+)?|\b1\d{9,}(\.\d+)?")
 _MARKER_BYTES = 1024
 
 
-@dataclass(frozen=True)
-class SetupResult:
+class SetupResult(NamedTuple):
     """Paths are relative to the workspace's folder."""
 
     read: tuple[str, ...] = ()
     """Without the files that it installed as a package, which count only where their copy is read."""
     made: frozenset[str] = frozenset()
-    copies: Mapping[str, str] = field(default_factory=dict)
+    copies: Mapping[str, str] = {}
     """The repository file behind each installed copy."""
     built: frozenset[str] = frozenset()
     """What it made other than copies and packages, such as a compiler's output."""
-    sources: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    sources: Mapping[str, frozenset[str]] = {}
     """For each repository file that may have gone into `built`, the files that it may be part of."""
     loaded: frozenset[str] = frozenset()
     """Those of `read` that it may have put into a database, and not into what it made."""
-    checksums: Mapping[str, int] = field(default_factory=dict)
+    checksums: Mapping[str, int] = {}
     """Of what it made."""
     names_side: Callable[[Collection[str]], bool] = lambda read: False
     """Whether both it and an agent that read these files use `$AGENT_EVAL_SIDE`."""
