@@ -67,8 +67,7 @@ class Project:
 
     def files_at(self, path: str, name: str) -> list[Change]:
         """`path` starts at the repository's root, and `name` is what a message calls it."""
-        real = self.tree.file(path)
-        paths = [real] if real else list(filter(None, map(self.tree.file, self.tree.walk(path))))
+        paths = list(filter(None, map(self.tree.file, self.tree.at_or_below(path))))
         if not paths:
             fix = "Check the spelling, and that git does not ignore it."
             raise FatalError("The repository has no such file.", fix=fix, path=name)

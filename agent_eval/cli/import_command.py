@@ -13,10 +13,11 @@ from pathlib import Path
 
 from agent_eval.authoring.importing import formats
 from agent_eval.authoring.importing.conversion import ImportOptions
-from agent_eval.authoring.importing.writing import code_folder, printable, write_new
+from agent_eval.authoring.importing.writing import code_folder, write_new
 from agent_eval.authoring.new_files import require_new
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import count
+from agent_eval.report.console import plain, print_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,8 +57,7 @@ def main(args: argparse.Namespace) -> int:
     choices = ImportOptions(args.prompt, args.grader, args.output_key, args.skill, args.rubric, args.until)
     conversion = formats.convert(args.file, name, choices, args.out)
     cases, losses = conversion.cases(), list(conversion.losses)
-    for loss in losses:
-        print(printable(loss), file=sys.stderr)
+    print_lines(map(plain, losses), sys.stderr)
     if not cases:
         cause = "No case can be carried over." if losses else "The file holds no cases."
         raise FatalError(f"{cause} Nothing was written.", path=str(args.file))
@@ -68,15 +68,13 @@ def main(args: argparse.Namespace) -> int:
         )
     comments = [f"Imported from {args.file.name} ({name}).", *(f"Left out: {loss}" for loss in losses)]
     write_new(args.out, cases, comments, conversion.files)
-    print(printable(f"Wrote {count(len(cases), 'case')} from {args.file} ({name}) to {args.out}."))
+    said = [f"Wrote {count(len(cases), 'case')} from {args.file} ({name}) to {args.out}."]
     if conversion.files:
-        print(printable(f"The code of the checks is in {code_folder(args.out)}. Commit it too."))
+        said.append(f"The code of the checks is in {code_folder(args.out)}. Commit it too.")
     if losses:
-        print(
-            f"The top of that file lists what was left out, with {count(conversion.left_out, 'whole case')}."
-        )
+        whole = count(conversion.left_out, "whole case")
+        said.append(f"The top of that file lists what was left out, with {whole}.")
     if any("rubric" in check for case in cases for check in case["checks"]):
         conversion.note("The `rubric` checks need a `judge` in the config.")
-    for note in conversion.notes:
-        print(printable(note))
+    print_lines(map(plain, [*said, *conversion.notes]))
     return 0

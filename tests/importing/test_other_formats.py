@@ -208,3 +208,10 @@ def test_a_check_that_fails_on_an_invisible_character_names_it():
 
     assert "The answer holds a narrow no-break space" in reason("It is 5\u202fkg.")
     assert "holds" not in reason("It is 6\u202fkg.")
+
+
+@pytest.mark.parametrize("name", ["Put the results in a new folder. " * 10, "a\0b"])
+def test_text_that_cannot_be_a_files_name_names_no_file(imported, name):
+    entry = {"prompt": "Go.", "expected_output": "Goes."}
+    assert "workspace" not in imported({"e.json": {"evals": [entry | {"workspace": name}]}}).data[0]
+    assert imported({"e.json": {"evals": [entry | {"files": [name]}]}}).is_refused("is not in the skill")

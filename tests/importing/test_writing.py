@@ -1,12 +1,14 @@
 import json
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agent_eval.authoring.importing.writing import as_yaml
+from agent_eval.authoring.importing.writing import as_yaml, write_new
 from agent_eval.config.case_files import parse_cases
 from agent_eval.config.cases import Case
 from agent_eval.config.policies import meaning
+from agent_eval.core.errors import FatalError
 from agent_eval.repo.readers.yaml_reader import read_yaml
 from tests.importing.conftest import jsonl
 from tests.support.project import CHANGE_B, config
@@ -79,3 +81,10 @@ def test_imported_cases_stop_change_b_and_are_never_overwritten(project):
     project.write({"tests.jsonl": json.dumps({"input": "a", "ideal": "b"})})
     again = project.cli("import", "tests.jsonl", "--out", "evals/imported.yml")
     assert (again.returncode, (project.path / "evals/imported.yml").read_text()) == (2, written)
+
+
+def test_an_import_that_cannot_write_its_cases_leaves_no_code_behind(tmp_path):
+    (tmp_path / "cases.yml").write_text("Mine.")
+    with pytest.raises(FatalError, match=r"cases\.yml: This file cannot be written"):
+        write_new(tmp_path / "cases.yml", [{"id": "a", "checks": [{"regex": "a"}]}], [], {"rules.py": b""})
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["Mine."]

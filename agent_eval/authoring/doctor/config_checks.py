@@ -17,6 +17,7 @@ from agent_eval.plan.inventory import Inventory
 from agent_eval.plan.missed_cases import missed_case_files
 from agent_eval.plan.negative_checks import NameChecker
 from agent_eval.repo.agent_files import is_sample
+from agent_eval.repo.paths import is_within, joined
 from agent_eval.repo.patterns import Pattern, Patterns
 from agent_eval.repo.skills import SKILL_FILE, Skill, find_skills, skill_at
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
@@ -74,11 +75,10 @@ def _miss(pattern: Pattern, tree: Tree) -> tuple[str, str] | None:
 
 def _missing_prompts(rules: Rules, suite: LoadedSuite) -> Iterator[SetupFinding]:
     agent, tree = suite.config.agent, rules.tree
-    submodules = tuple(f"{path}/" for path in _submodules(tree))
     for key in ("instructions", "skills"):
         for index, path in enumerate(words(getattr(agent, key, None))):
             exists = tree.file(path) or (key == "skills" and tree.walk(path))
-            if not exists and not f"{posixpath.normpath(path)}/".startswith(submodules):
+            if not exists and not any(is_within(joined(path), each) for each in _submodules(tree)):
                 cause = f"`agent.{key}` names `{path}`, but no file is there."
                 line = _item_line(rules, suite, "agent", key, index=index)
                 yield SetupFinding("missing-file", cause, "Correct or remove it.", rules.path, line)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from itertools import repeat
 from pathlib import Path
 
 from rich.text import Text
@@ -53,7 +52,8 @@ def show(result: DoctorResult) -> None:
 
 
 def _lines(result: DoctorResult) -> Iterator[Text]:
-    for finding, colour in (*zip(result.lint, repeat("yellow")), *zip(result.findings, repeat("red"))):
+    for index, finding in enumerate([*result.lint, *result.findings]):
+        colour = "yellow" if index < len(result.lint) else "red"
         place = text.place(finding.path or "", finding.line)
         yield Text.assemble((text.one_line(place), "bold"), "  ", (finding.kind, colour))
         yield from (Text("  ") + sentence(line) for line in finding.cause.split("\n"))
@@ -61,9 +61,8 @@ def _lines(result: DoctorResult) -> Iterator[Text]:
             yield Text("  Fix: ") + sentence(finding.fix)
         yield Text()
     if result.lint:
-        yield Text(
-            f"Agent files have {text.count(len(result.lint), 'old fault')}. The gate blocks only new ones."
-        )
+        faults = text.count(len(result.lint), "old fault")
+        yield Text(f"Agent files have {faults}. The gate blocks only new ones.")
     yield from map(sentence, [*result.notes, *result.errors])
     found = text.count(len(result.findings), "finding") if result.findings else "No findings"
     unfinished = ", but some checks could not be done" if result.errors else ""

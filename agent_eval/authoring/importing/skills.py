@@ -1,5 +1,6 @@
 """A skill's evals and trigger sets, read from the disk."""
 
+import os
 from pathlib import Path
 
 from agent_eval.authoring.importing.conversion import Conversion
@@ -44,20 +45,19 @@ def _name(root: Path) -> str:
 
 def _fixtures(roots: list[Path], named: str) -> dict[str, str]:
     for root in roots:
-        start = root / named
-        paths = [path for path in (start, *sorted(start.rglob("*"))) if path.is_file()]
-        if paths:
-            return {path.relative_to(root).as_posix(): _text(path, root) for path in paths}
+        start = root / named  # `os.path` takes a name that is too long for no file, where `Path` raises.
+        paths = sorted(start.rglob("*")) if os.path.isdir(start) else [start]  # noqa: PTH112
+        if files := list(filter(os.path.isfile, paths)):
+            return {path.relative_to(root).as_posix(): _text(path, root) for path in files}
     raise FatalError(f"`{named}` is not in the skill's folder.", fix="Write the path from there.")
 
 
 def _folder(roots: list[Path], named: str, repository: Path) -> str | None:
-    for folder in ((root / named).resolve() for root in (*roots, repository)):
-        if folder.is_dir() and not folder.is_relative_to(repository):
+    for folder in filter(os.path.isdir, (root / named for root in (*roots, repository))):
+        if not folder.resolve().is_relative_to(repository):
             cause = f"`{named}` is outside the repository that the cases are written to."
             raise FatalError(cause, fix="Copy the skill there first.")
-        if folder.is_dir():
-            return folder.relative_to(repository).as_posix()
+        return folder.resolve().relative_to(repository).as_posix()
     return None
 
 

@@ -13,6 +13,7 @@ from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.nested import map_texts
 from agent_eval.core.schema import Unquoted, with_json_literals
+from agent_eval.core.text import one_line
 from agent_eval.repo.readers.yaml_reader import read_yaml
 
 _OTHER_BREAKS = re.compile("[\x85\u2028\u2029]")
@@ -37,12 +38,11 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def text(self, text: str) -> yaml.Node:
-        style = "|" if "\n" in text else None
         is_literal = not isinstance(with_json_literals(Unquoted(text)), str)
         # A block that keeps its last blank lines would take in the one between two cases.
-        if is_literal or _OTHER_BREAKS.search(text) or text.endswith("\n\n") or text == "\n":
-            style = '"'
-        style = '"' if isinstance(text, _Quoted) else style
+        ends_blank = text.endswith("\n\n") or text == "\n"
+        needs_quotes = isinstance(text, _Quoted) or is_literal or ends_blank or _OTHER_BREAKS.search(text)
+        style = '"' if needs_quotes else "|" if "\n" in text else None
         return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
     def items(self, items: list[Any]) -> yaml.Node:
@@ -57,12 +57,8 @@ _Dumper.add_representer(list, _Dumper.items)
 _Dumper.add_multi_representer(dict, _Dumper.represent_dict)
 
 
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
 def as_yaml(cases: Sequence[dict[str, Any]], comments: Iterable[str] = ()) -> str:
-    header = "".join(f"# {printable(comment)}\n" for comment in comments)
+    header = "".join(f"# {one_line(comment)}\n" for comment in comments)
     blocks = (
         yaml.dump([case], Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=limits.RULES_FILE_BYTES)
         for case in map(_with_line_ends, cases)

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import PurePosixPath
 
 from agent_eval.agents.agent import AgentSettings
 from agent_eval.agents.programs.claude_code_plugins import Plugin
@@ -15,6 +14,7 @@ from agent_eval.config.effective import effective_rules
 from agent_eval.core.options import DEFAULT_CONFIG
 from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.repo.agent_files import AgentFiles
+from agent_eval.repo.paths import folders_above
 from agent_eval.repo.patterns import Pattern, Patterns
 from agent_eval.repo.skills import SKILL_FILE, Skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
@@ -77,7 +77,7 @@ def pattern_for(name: str) -> str:
 
 
 def _link_target(tree: Tree, name: str, real: str) -> str:
-    for folder in map(str, reversed(PurePosixPath(name).parents)):
+    for folder in _folders(name):
         if (resolved := tree.resolve(folder)) and resolved.links and resolved.path:
             return for_folder(resolved.path)
     return for_file(real)
@@ -132,7 +132,7 @@ def _needs_a_case(tree: Tree, change: Change) -> bool:
 
 
 def _is_in_skill(tree: Tree, path: str) -> bool:
-    return any(posixpath.join(folder, SKILL_FILE) in tree.entries for folder in ("", *_folders(path)))
+    return any(posixpath.join(folder, SKILL_FILE) in tree.entries for folder in folders_above(path))
 
 
 def _folders(path: str) -> list[str]:

@@ -39,7 +39,6 @@ _OTHER_WORKFLOWS = {
     "commands.yml": ".github/workflows/agent-eval-commands.yml",
 }
 _TRY_AGAIN = "Fix that, and run `agent-eval init` again."
-_CASE_FOLDERS = ("evals", "agent-evals")
 
 
 @dataclass
@@ -176,7 +175,8 @@ def _own_cases(setup: Setup) -> tuple[str, ExistingCases]:
     errors: list[FatalError] = []
     # setuptools would take a new `evals` for a second package, and refuse to install the project.
     is_installed = setup.own and not setup.own.is_node and not tree.walk("evals")
-    for folder in _CASE_FOLDERS[1:] if is_installed else _CASE_FOLDERS:
+    folders = ["agent-evals"] if is_installed else ["evals", "agent-evals"]
+    for folder in folders:
         pattern, found = f"{folder}/*.yml", ExistingCases()
         for name in filter(Patterns([pattern]).matching, tree.walk(folder)):
             found.add(tree, name)

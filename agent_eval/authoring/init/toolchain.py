@@ -1,18 +1,19 @@
 """How a project is installed: its framework, its tools, and the Python or Node.js that it needs."""
 
-import json
 import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 import yaml
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.core.nested import map_texts
+from agent_eval.repo.settings_files import settings_at
 from agent_eval.repo.tree import Tree
 
 _SETUP_PYTHON = "actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0"
@@ -36,12 +37,10 @@ class Folder:
         return bool(self.tree.file(self.prefix + path))
 
     def table(self, path: str, *keys: str) -> dict[str, Any]:
-        with suppress(Unparseable, KeyError, TypeError, ValueError):
-            found = parse_settings(path, self.text(path))
-            for key in keys:
-                found = found[key]
-            return dict(found)
-        return {}
+        found: Any = settings_at(self.tree, self.prefix + path)
+        for key in keys:
+            found = found.get(key) if isinstance(found, dict) else None
+        return found if isinstance(found, dict) else {}
 
     @property
     def is_python_package(self) -> bool:
@@ -68,11 +67,12 @@ def find_framework(folder: Folder, paths: Sequence[str], *, has_start: bool) -> 
             if (named := file.fullmatch(path)) and (found := wanted.search(folder.text(path))):
                 values = named.groupdict("") | found.groupdict("NAME")
                 values["module"] = values.get("module", "").removesuffix("/__init__").replace("/", ".")
-                filled = json.dumps(entry)
-                for key, value in values.items():
-                    filled = filled.replace(f"<{key}>", json.dumps(value)[1:-1])
-                return Framework(path, **json.loads(filled))
+                return Framework(path, **map_texts(partial(_filled, values), entry))
     return None
+
+
+def _filled(values: dict[str, str], text: str) -> str:
+    return re.sub(r"<(\w+)>", lambda key: values.get(key[1], key[0]), text)
 
 
 class Step(NamedTuple):

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,10 @@ class Files:
             if found:
                 return found
         raise Unsupported(f"`{name[:200]}` finds no file.", "Check the path.")
+
+    def loaded(self, value: Any, beside: str) -> Iterable[Any]:
+        """The data of each file that a text names. Any other value stands for itself."""
+        return map(self.data, self.find(value, beside)) if isinstance(value, str) else [value]
 
     def included(self, text: str) -> str:
         """The text, or that of the file which it names."""

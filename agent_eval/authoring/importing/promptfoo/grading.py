@@ -96,10 +96,8 @@ class Grading:
             raise Unsupported("`threshold` is not a number.")
         if on_calls and written == "is-json" and not assertion.get("value"):
             return [{"tool_called": "*"}]
-        is_script = kind == "javascript" or (
-            kind not in (*NOT_ON_OUTPUT, "python")
-            and bool(self._transforms(assertion) or (self.has_user and kind not in JUDGED))
-        )
+        is_not_the_answer = self._transforms(assertion) or (self.has_user and kind not in JUDGED)
+        is_script = kind == "javascript" or (is_not_the_answer and kind not in (*NOT_ON_OUTPUT, "python"))
         if is_script:
             checks = [self._javascript(assertion, kind, negated, on_calls)]
         elif kind == "python":
@@ -212,8 +210,8 @@ def assertions_of(owner: Placed, files: Files, conversion: Conversion) -> list[P
     found = []
     for item in listed(owner.get("assert")):
         with conversion.part(owner.at("assert")):
-            paths = files.find(item, owner.place.path) if is_reference(item) else []
-            found += [each for path in paths for each in listed(files.data(path))] if paths else listed(item)
+            parts = files.loaded(item, owner.place.path) if is_reference(item) else [item]
+            found += [each for part in parts for each in listed(part)]
     if not all(isinstance(item, Placed) for item in found):
         raise owner.at("assert").problem("An assertion must be a mapping.", "Give it `type` and `value`.")
     return found

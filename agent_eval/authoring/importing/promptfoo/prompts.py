@@ -55,8 +55,8 @@ def combinations(variables: Mapping[str, Any], files: Files, *, expand: bool) ->
 
     def choices(value: Any) -> list[Any]:
         is_list = expand and isinstance(value, list) and value and isinstance(value[0], str)
-        found = []
-        for item in value if is_list else [value]:
+        items, found = value if is_list else [value], []
+        for item in items:
             if not is_reference(item):
                 found.append(item)
                 continue

@@ -21,10 +21,9 @@ _CONTEXT_KEY = re.compile(r"""\bcontext(?:\[|\.get\()\s*["'](?!(?:prompt|vars|co
 
 class PythonCode:
     def __init__(self, conversion: Conversion) -> None:
-        self._conversion = conversion
+        self._folder, self._files = conversion.folder, conversion.files
         self._functions: dict[str, str] = {}
         self._modules: dict[Path, tuple[str, str]] = {}
-        self._copies: dict[str, bytes] = {}
 
     def check(self, rule: str, *args: Any, function: str | None = None, **options: Any) -> CheckData:
         """Calls a function of the rules' file. `function` is the source's own, which comes first."""
@@ -32,7 +31,7 @@ class PythonCode:
         given += [f"{key}={_literal(value)}" for key, value in options.items() if value is not None]
         call = f"promptfoo_rules.{rule}({', '.join(given)})"
         name = self._define(rule, "(trial):\n", f"    return {call}")
-        return {"python": f"{self._conversion.folder}/{_CHECKS}:{name}"}
+        return {"python": f"{self._folder}/{_CHECKS}:{name}"}
 
     def inline(self, code: str) -> str:
         """One line is an expression, and several are a function's body."""
@@ -66,18 +65,17 @@ class PythonCode:
             name, content = file.relative_to(root).as_posix(), read_bytes(file)
             if self._is_taken(name, content):
                 raise Unsupported(f"Two assertions need different files called `{name}`.")
-            self._copies[name] = content
-        return f"{self._conversion.folder}/{Path(start).relative_to(root).as_posix()}"
+            self._files[name] = content
+        return f"{self._folder}/{Path(start).relative_to(root).as_posix()}"
 
     def finish(self) -> None:
-        self._conversion.files = self._copies
         if not self._functions:
             return
         code = "\n\n\n".join(self._functions.values())
         used = "".join(f"import {name}\n" for name in ("json", "math") if re.search(rf"\b{name}\b", code))
         head = f'"""Checks imported from promptfoo."""\n\n{used}import promptfoo_rules'
         rules = Path(__file__).with_name(_RULES).read_bytes()
-        self._conversion.files = self._copies | {_CHECKS: f"{head}\n\n\n{code}\n".encode(), _RULES: rules}
+        self._files |= {_CHECKS: f"{head}\n\n\n{code}\n".encode(), _RULES: rules}
 
     def _define(self, kind: str, signature: str, body: str) -> str:
         name = f"{kind}_{fingerprint(body)}"
@@ -102,11 +100,11 @@ class PythonCode:
                     waiting += [found] if found.suffix == ".py" else []
                 if self._is_taken(name, copies[name]):
                     raise Unsupported(f"Two Python assertions need different files called `{name}`.")
-        self._copies |= copies
+        self._files |= copies
         return module, source
 
     def _is_taken(self, name: str, content: bytes) -> bool:
-        return name in (_CHECKS, _RULES) or self._copies.get(name, content) != content
+        return name in (_CHECKS, _RULES) or self._files.get(name, content) != content
 
 
 def _literal(value: Any) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -100,11 +101,10 @@ class _Suite:
     def convert(self) -> None:
         self._check_config()
         has_tests = self._config.get("tests") is not None or not self._defaults
-        tests = []
-        for test in self._read("tests") if has_tests else [Placed(self._defaults.place)]:
-            tests.append(test)
-            if len(tests) > limits.CASES:
-                raise test.place.problem(f"More than {limits.CASES:,} tests.", "Split the file.")
+        written = self._read("tests") if has_tests else [Placed(self._defaults.place)]
+        tests = list(islice(written, limits.CASES + 1))
+        if len(tests) > limits.CASES:
+            raise tests[-1].place.problem(f"More than {limits.CASES:,} tests.", "Split the file.")
         merged = []
         for test in tests:
             with self._conversion.part(test.place):
@@ -117,19 +117,15 @@ class _Suite:
         self._code.finish()
 
     def _check_config(self) -> None:
-        config = self._config
+        config, note = self._config, self._conversion.note
         for key in (key for key in config if key not in _CONFIG_KEYS and config[key]):
             # Any other key may be there for `$ref` to point at.
             if key in _UNSUPPORTED_CONFIG or closest(key.lower(), _CONFIG_KEYS[:3], cutoff=0.8):
                 self._conversion.lose(config.at(key).problem(f"`{key}` is not carried over."))
             else:
-                self._conversion.note(
-                    f"`{key}` is no key of promptfoo's. It counts only where it is referred to."
-                )
+                note(f"`{key}` is no key of promptfoo's. It counts only where it is referred to.")
         for provider in _providers(config):
-            self._conversion.note(
-                "`providers` are not imported: the config's `agent` and `judge` take their place."
-            )
+            note("`providers` are not imported: the config's `agent` and `judge` take their place.")
             if isinstance(provider, Placed) and provider.get("transform"):
                 cause = "The provider's `transform` changes each answer before it is checked."
                 self._conversion.lose(provider.at("transform").problem(cause))
@@ -139,7 +135,8 @@ class _Suite:
             with self._conversion.part(self._config.at(key)):
                 name = item["path"] if isinstance(item, dict) and "path" in item else item
                 paths = self._files.find(name) if isinstance(name, str) else []
-                for found in (_tests_in(path, self._files) for path in paths) if paths else [item]:
+                parts = (_tests_in(path, self._files) for path in paths) if paths else [item]
+                for found in parts:
                     if not all(isinstance(test, Placed) for test in listed(found)):
                         raise Unsupported(f"An item of `{key}` is not a mapping with `vars` and `assert`.")
                     yield from listed(found)
@@ -183,8 +180,7 @@ class _Suite:
     def _variables(self, test: Placed) -> dict[str, Any]:
         variables: dict[str, Any] = {}
         for item in listed(test.get("vars")):
-            paths = self._files.find(item, test.place.path) if isinstance(item, str) else []
-            for found in map(self._files.data, paths) if paths else [item]:
+            for found in self._files.loaded(item, test.place.path):
                 if not isinstance(found, dict):
                     raise Unsupported("`vars` is neither a mapping nor a file with one.")
                 variables |= found
