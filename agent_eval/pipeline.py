@@ -75,6 +75,7 @@ def evaluate(
     )
     if session:
         report.model_calls, report.replayed_calls = map(session.model_calls.count, ("paid", "replayed"))
+        report.notes += sorted(session.notes)
     if session and (note := session.spend.note()):
         report.notes.append(note)
     _log.debug("Verdict: %s", report.verdict)

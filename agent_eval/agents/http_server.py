@@ -15,6 +15,7 @@ import httpx
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.text import decode
+from agent_eval.runtime import threads
 from agent_eval.runtime.processes import Process, output_tail, shell
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import Workspace
@@ -83,7 +84,7 @@ class Server:
             except Exception as error:
                 response.set_exception(error)
 
-        threading.Thread(target=send, name="agent-request", daemon=True).start()
+        threads.start(send, "A request to an `http` agent")
         while not wait([response], _POLL_S).done:
             self._session.stop_if_asked()
             if time.monotonic() > deadline():

@@ -2,13 +2,13 @@
 
 import json
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
 from agent_eval.demo.project.stand_in_agent import rate
+from agent_eval.runtime import threads
 
 _RULE = re.compile(r"^When (?P<condition>.+?), .*?\b(?P<level>low|medium|high)\b.*$", re.MULTILINE)
 _EXCEPTION = re.compile(r"\b[Uu]nless ([^:,.\n]+)")
@@ -53,7 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
 def serve() -> Iterator[str]:
     """Yields its `base_url`."""
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        threads.start(lambda: server.serve_forever(0.01), "The demo")
         try:
             yield f"http://127.0.0.1:{server.server_port}/v1"
         finally:

@@ -14,7 +14,6 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from agent_eval.core import limits
-from agent_eval.core.errors import FatalError
 from agent_eval.gateway.relay import AgentRequest, Head, Part, error_reply
 from agent_eval.models.headers import KEY_HEADERS
 from agent_eval.runtime import threads
@@ -52,15 +51,11 @@ class Server:
         )
         config.load()
         self._uvicorn = uvicorn.Server(config)
-        self._thread = threading.Thread(target=self._uvicorn.run, args=([listener],), daemon=True)
         try:
-            self._thread.start()
-        except RuntimeError:
+            self._thread = threads.start(lambda: self._uvicorn.run([listener]), "The gateway")
+        except threads.NoThread:
             listener.close()
-            raise FatalError(
-                "The gateway needs a thread, and the system does not let one start.",
-                fix="Raise the limit on memory (`ulimit -v`) or on processes (`ulimit -u`).",
-            ) from None
+            raise
 
     @contextmanager
     def key_for(self, handler: Handler) -> Iterator[str]:
@@ -139,7 +134,9 @@ def _in_thread(handler: Handler, request: AgentRequest) -> "asyncio.Queue[Part |
         finally:
             put(None)
 
-    if not threads.try_to_start(run, "gateway-call"):
+    try:
+        threads.start(run, "A call of the model")
+    except threads.NoThread:
         run()
     return parts
 

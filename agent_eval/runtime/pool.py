@@ -26,9 +26,10 @@ class Pool:
         waiting = deque(enumerate(jobs))
         results: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
         # The threads end with the jobs, so that many suites need no more of them than one.
-        wanted, started = min(self._size, len(jobs), threads.most_jobs()), 0
-        while started < wanted and threads.try_to_start(partial(self._work, waiting, results)):
-            started += 1
+        started = []
+        with suppress(threads.NoThread):
+            for _ in range(min(self._size, len(jobs), threads.most_jobs())):
+                started.append(threads.start(partial(self._work, waiting, results), "A job"))
         for _ in jobs:
             if not started:
                 self._do(*waiting.popleft(), results)

@@ -39,6 +39,8 @@ class Session:
     """The case of each call so far."""
     model_calls: list[str] = field(default_factory=list)
     """Of each call so far, "paid" or "replayed"."""
+    notes: set[str] = field(default_factory=set)
+    """For the report, from a part that has no result to put them in."""
     defers_keys: bool = False
     """A missing key is an error only once a call has to be sent, as something else may answer."""
     rate_limiters: RateLimiters = field(default_factory=RateLimiters)

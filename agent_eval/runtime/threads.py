@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 
 from agent_eval.core import limits
+from agent_eval.core.errors import FatalError
 
 _STACK_BYTES = 2 * limits.MIB
 # A job may use several threads, and needs room for its data.
@@ -14,13 +15,22 @@ _BYTES_PER_JOB = 16 * limits.MIB
 _M_ARENA_MAX = -8
 
 
-def try_to_start(target: Callable[[], object], name: str | None = None) -> bool:
-    """False if the system gives no more threads. The thread never holds up the end of the program."""
+class NoThread(FatalError):
+    """The system gives no more threads. A caller that can do the work itself catches this."""
+
+
+def start(target: Callable[[], object], user: str) -> threading.Thread:
+    """`user` is what needs the thread, in the error's words. The thread never holds up the program's end."""
+    thread = threading.Thread(target=target, name=user, daemon=True)
     try:
-        threading.Thread(target=target, name=name, daemon=True).start()
+        thread.start()
     except RuntimeError:
-        return False
-    return True
+        raise NoThread(
+            f"{user} needs a thread, and the system does not let one start.",
+            fix="Raise the limit on memory (`ulimit -v`) or on processes (`ulimit -u`), "
+            "or lower `concurrency`.",
+        ) from None
+    return thread
 
 
 def most_jobs() -> int:

@@ -107,6 +107,7 @@ def test_the_agent_and_the_judge_need_no_api_key(project, gate_env, tmp_path, ki
     assert not any(request.headers["x-api-key"] or "other" in request.path for request in server.requests)
     assert run.case("a")["head"]["cost_usd"] > 0
     assert any("its requests were not seen" in note for note in run.report["notes"])
+    assert any(note.startswith("The judge did not call its model through") for note in run.report["notes"])
     shown = run.log + json.dumps(run.report)
     assert "Found" in shown and SECRET not in shown and TOKEN not in shown
 

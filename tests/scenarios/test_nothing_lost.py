@@ -115,39 +115,63 @@ print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["conte
 """
 # No system has room for such a stack.
 NO_THREADS = "import threading; threading.stack_size(2**60); from agent_eval.cli.main import start; start()"
+SERVER = f"""
+import http.server, os
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"low")
+open({SKILL!r}).read()
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+LITTLE_MEMORY, WITHOUT_THREADS = 'ulimit -v 524288 && "$0" run', f'"{sys.executable}" -c "{NO_THREADS}" run'
+
+
+def run_of_kind(kind, script, project):
+    with FakeModel() as model:
+        model.reply = lambda seen: time.sleep(0.02) or "low"
+        own = {"type": "command", "run": f"{sys.executable} -S bot.py < {SKILL}"}
+        request = {"path": "/", "body": {"message": "{{input}}"}}
+        agent = {
+            "chat": {"type": "chat", "instructions": SKILL, **model.settings()},
+            "command": {"type": "command", "run": f"cat {SKILL} >/dev/null; echo low"},
+            "gateway": own | {"api": "openai", "base_url": model.settings()["base_url"]},
+            "http": {"type": "http", "run": f"{sys.executable} -S server.py", "request": request},
+            "fakes": {"type": "command", "run": f"cat {SKILL} >/dev/null; gh"},
+        }[kind]
+        fakes = {"fakes": {"commands": {"gh": [{"stdout": "low"}]}}} if kind == "fakes" else {}
+        listed = [ORDINARY | fakes | {"id": f"case-{number}"} for number in range(4)]
+        files = cases(*listed) | {"bot.py": ASKS_THE_MODEL, "server.py": SERVER}
+        project.start(files, agent=agent, concurrency=32)
+        return in_shell(project.write(HARMLESS), f"{script} --json ../report.json")
 
 
 @pytest.mark.parametrize(
     ("kind", "script"),
     [
-        *((kind, 'ulimit -v 524288 && "$0" run') for kind in ("chat", "command", "gateway")),
-        *((kind, f'"{sys.executable}" -c "{NO_THREADS}" run') for kind in ("chat", "command")),
+        *(
+            pytest.param(kind, LITTLE_MEMORY, id=kind)
+            for kind in ("chat", "command", "gateway", "http", "fakes")
+        ),
+        *(pytest.param(kind, WITHOUT_THREADS, id=f"{kind} without threads") for kind in ("chat", "command")),
     ],
-    ids=["chat", "command", "gateway", "chat without threads", "command without threads"],
 )
 def test_a_run_where_threads_are_short(kind, script, project):
-    with FakeModel() as model:
-        model.reply = lambda seen: time.sleep(0.02) or "low"
-        own = {"type": "command", "run": f"{sys.executable} -S bot.py < {SKILL}"}
-        agent = {
-            "chat": {"type": "chat", "instructions": SKILL, **model.settings()},
-            "command": {"type": "command", "run": f"cat {SKILL} >/dev/null; echo low"},
-            "gateway": own | {"api": "openai", "base_url": model.settings()["base_url"]},
-        }[kind]
-        listed = [ORDINARY | {"id": f"case-{number}"} for number in range(4)]
-        project.start(cases(*listed) | {"bot.py": ASKS_THE_MODEL}, agent=agent, concurrency=32)
-        done = in_shell(project.write(HARMLESS), f"{script} --json ../report.json")
+    done = run_of_kind(kind, script, project)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(json.loads((project.path.parent / "report.json").read_text())["cases"]) == 4
 
 
-def test_the_gateway_says_that_it_needs_a_thread(project):
-    with FakeModel() as model:
-        agent = {"type": "command", "run": "true", "api": "openai", "base_url": model.settings()["base_url"]}
-        project.start(cases(ORDINARY), agent=agent).write(HARMLESS)
-        done = in_shell(project, f'"{sys.executable}" -c "{NO_THREADS}" run')
+@pytest.mark.parametrize(
+    ("kind", "user"), [("gateway", "The gateway"), ("http", "an `http` agent"), ("fakes", "with `fakes`")]
+)
+def test_what_cannot_work_without_a_thread_says_so(kind, user, project):
+    done = run_of_kind(kind, WITHOUT_THREADS, project)
     assert done.returncode == 2
-    assert "The gateway needs a thread" in done.stdout + done.stderr
+    assert f"{user} needs a thread" in done.stdout and "ulimit -v" in done.stdout
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from agent_eval.agents.programs.log import json_lines, relative
 from agent_eval.core import limits
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import SeenCall
+from agent_eval.runtime import threads
 from agent_eval.workspaces.workspace import Workspace
 
 # A login shell's /etc/profile may set PATH anew. These are read after it.
@@ -37,8 +38,7 @@ class CallListener:
         self._is_open = True
         self.served_tools = False
         """Whether `calls` has ever found that the program behind `$AGENT_EVAL_TOOLS` was started."""
-        self._thread = threading.Thread(target=self._listen, daemon=True)
-        self._thread.start()
+        self._thread = threads.start(self._listen, "A case with `fakes`")
 
     def calls(self) -> list[SeenCall]:
         """All since the last `clear`, in order."""

@@ -12,6 +12,12 @@ from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import WorkspacePool
 
+_DIRECT = (
+    "The judge did not call its model through the gateway, as with a subscription or a cloud. So its calls "
+    "were not counted or replayed, its cost is its own count, and the spend cap and rate limits applied only "
+    "between its answers."
+)
+
 
 class ProgramJudge:
     """Many threads may ask at once."""
@@ -25,6 +31,8 @@ class ProgramJudge:
 
     def ask(self, system: str, user: str, *, timeout_s: float, schema: object = None) -> Reply:
         """Only the words of the question hold a program to the `schema`."""
+        if self._program.is_direct:
+            self._session.notes.add(_DIRECT)
         messages = [Message(role="system", content=system), Message(role="user", content=user)]
         return with_retries(lambda: self._attempt(messages, timeout_s), self._session.stopping)
 

@@ -68,7 +68,8 @@ class ProgramAgent(Agent, Generic[Settings]):
     def __init__(self, settings: Settings, tree: Tree, session: Session) -> None:
         self.settings, self.tree, self._session = settings, tree, session
         self._sign_in = settings.sign_in(session)
-        self._gateway = None if self._sign_in.is_direct else settings.gateway(session)
+        self.is_direct = self._sign_in.is_direct
+        self._gateway = None if self.is_direct else settings.gateway(session)
         self._executable = self._find_executable()
         self._files, self._title = SideFiles(tree), settings.program.title
 
