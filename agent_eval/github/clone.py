@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from subprocess import TimeoutExpired
 
-from agent_eval.core.errors import FatalError, TrialError
+from agent_eval.core.errors import FatalError
 from agent_eval.github.job import Job
 from agent_eval.repo.git import Git, GitFailed
 from agent_eval.runtime.processes import output_tail
@@ -92,26 +93,23 @@ class Clone:
 
     def fetch(self, *refs: str, depth: int = 1, url: str | None = None) -> str:
         """Returns the commit at the first ref."""
-        command = ["git", "fetch", "--quiet", "--no-tags", "--no-auto-gc", f"--depth={depth}"]
+        git = Git(self.git.folder, self._fetch_environment())
+        command = ["fetch", "--quiet", "--no-tags", "--no-auto-gc", f"--depth={depth}"]
         for wait_s in _FETCH_WAITS_S:
             time.sleep(wait_s)
             try:
-                done = self._session.processes.run(
-                    [*command, "--", url or self.url, *refs],
-                    cwd=self.git.folder,
-                    env=self._fetch_environment(),
-                    timeout_s=_FETCH_TIMEOUT_S,
-                )
-            except TrialError:
-                said = f"no end after {_FETCH_TIMEOUT_S} s"
+                git.output(*command, "--", url or self.url, *refs, timeout_s=_FETCH_TIMEOUT_S)
+            except TimeoutExpired:
+                said = f"git did not end within {_FETCH_TIMEOUT_S} s."
                 break
-            if done.code == 0:
+            except GitFailed as failure:
+                said = output_tail(failure.cause, self._session.secrets)
+            else:
                 return self._keep_fetched(refs[0])
-            said = output_tail(done.stderr, self._session.secrets)
             if any(words in said for words in _NO_SUCH_REF):
                 raise _no_such_ref(refs[0])
         fix = "Check that the job has `contents: read`, then re-run it."
-        raise FatalError(f"`{refs[0]}` could not be fetched: {said}", fix=fix)
+        raise FatalError(f"`{refs[0]}` could not be fetched. {said}", fix=fix)
 
     def _keep_fetched(self, ref: str) -> str:
         commit = self.git.commit("FETCH_HEAD")

@@ -45,10 +45,15 @@ class Git:
         git.env = {"PATH": os.environ.get("PATH", os.defpath), **_NO_USER_SETTINGS}
         return git
 
-    def output(self, *args: str, stdin: bytes = b"") -> bytes:
+    def output(self, *args: str, stdin: bytes = b"", timeout_s: float | None = None) -> bytes:
         try:
             done = subprocess.run(
-                ["git", *args], cwd=self.folder, env=self.env, input=stdin, capture_output=True
+                ["git", *args],
+                cwd=self.folder,
+                env=self.env,
+                input=stdin,
+                capture_output=True,
+                timeout=timeout_s,
             )
         except FileNotFoundError:
             raise FatalError("git is not installed.", fix="Install it and put it on PATH.") from None
