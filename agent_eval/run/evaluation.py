@@ -69,8 +69,7 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     if options.narrowed and options.mode != "compare":
         measurement.findings.extend(_failures_of_chosen_cases(decided))
     # Chosen cases say nothing of what the others cover.
-    covering = [] if options.narrowed else [selection.suite.name for selection in plan.selections]
-    loaded = {name: Loaded(plan.sides, comparison.of_suite(name)) for name in covering}
+    loaded = {} if options.narrowed else _loaded(plan, comparison, decided)
     return Trials(probes.added_to(measurement), comparison, loaded)
 
 
@@ -159,6 +158,18 @@ def _designs(
         ]
         designs.append(replace(plain, cases=cases, levels=memory.levels(comparison) if memory else ()))
     return designs
+
+
+def _loaded(plan: Plan, comparison: Comparison, decided: Measurement) -> BySuite:
+    """An error on head leaves open what that trial would have loaded. That may only excuse a file where the
+    run ends with an error anyway."""
+    is_error = any(each.gate == "error" and not each.acceptable for each in decided.findings)
+    keeps_errors = is_error or comparison.sampler.status.stopped_by
+    loaded = {}
+    for name in (selection.suite.name for selection in plan.selections):
+        pairs = [pair for pair in comparison.of_suite(name) if keeps_errors or pair.head.error is None]
+        loaded[name] = Loaded(plan.sides, pairs)
+    return loaded
 
 
 def _explained(decided: Measurement, plan: Plan, comparison: Comparison) -> Measurement:

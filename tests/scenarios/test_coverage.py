@@ -144,3 +144,19 @@ def test_a_change_for_which_every_case_rests_is_not_green(project):
     tied = cases({"id": "a", "input": "x", "expected": "low", "skill": "triage"})
     run = project.start(reporting(skills=["triage"]) | tied).write(OTHER_EDITED).run()
     assert run.ends("fail", "coverage").report["agent_calls"] == 1, "only the spot check runs"
+
+
+def test_an_error_that_was_redrawn_does_not_excuse_a_file_that_no_trial_loaded(project, tmp_path):
+    mark = str(tmp_path / "crashed")
+    once = f"if 'Skip' in open({OTHER!r}).read() and not os.path.exists({mark!r}):"
+    agent = f"result = {{'skills': ['triage']}}\n{once}\n open({mark!r}, 'w'); sys.exit(1)"
+    project.start(reporting() | behaviour(agent), concurrency=1).write(OTHER_EDITED)
+    run = project.run().ends("fail", "coverage")
+    assert sum(case["head"]["redrawn"] for case in run.report["cases"]) == 1
+    assert coverage(run) == {OTHER: "missing"}
+
+
+def test_a_head_that_always_errors_leaves_coverage_unknown(project):
+    agent = f"result = {{'skills': ['triage']}}\nif 'Skip' in open({OTHER!r}).read(): sys.exit(1)"
+    run = project.start(reporting() | behaviour(agent)).write(OTHER_EDITED).run().ends("error", "error")
+    assert coverage(run) == {OTHER: "unknown"}

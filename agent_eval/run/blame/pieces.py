@@ -34,7 +34,9 @@ class Pieces:
         paths = {change.path for change in selection.changes} - rules
         self._origins = renames.origins(sides, paths)
         self._aligned = renames.aligned(sides, self._origins)
-        self.all = [MOVES] * bool(self._origins) + [AGENT] * (suite.base_agent != suite.config.agent)
+        self.all = [MOVES] if self._origins else []
+        if suite.base_agent != suite.config.agent:
+            self.all.append(AGENT)
         for path in sorted(paths):
             before, after = (tree.entries.get(path) for tree in self._aligned)
             if before and after and before.mode == after.mode != SUBMODULE:
@@ -81,4 +83,4 @@ def hunk_text(sides: Sides, hunk: Hunk) -> str:
 def _marked(mark: str, tree: Tree, path: str, span: range) -> list[str]:
     lines = diff.lines(tree, path)[span.start : span.stop]
     shown = [f"{mark} {line.decode(errors='replace').rstrip()}" for line in lines[:_SHOWN_LINES]]
-    return shown + ["…"] * (len(lines) > _SHOWN_LINES)
+    return [*shown, "…"] if len(lines) > _SHOWN_LINES else shown

@@ -95,8 +95,11 @@ def _found(sentences: Mapping[int, _Phrases], text: str, share: float) -> list[i
 def _sent_texts(trials: Iterable[Trial]) -> Iterator[str]:
     """Each distinct part of the requests, as its words."""
     seen: set[int] = set()
-    for trial in {trial.summary.sent_digest: trial for trial in trials if trial.summary}.values():
-        for part in trial.transcript.load().sent if trial.transcript else ():
+    distinct = {
+        each.summary.sent_digest: each.transcript for each in trials if each.summary and each.transcript
+    }
+    for transcript in distinct.values():
+        for part in transcript.load().sent:
             if hash(part.text) not in seen:
                 seen.add(hash(part.text))
                 yield f" {' '.join(_words(part.text))} "

@@ -53,9 +53,10 @@ class _Side:
 
     def __init__(self, trials: Sequence[Trial]) -> None:
         self._trials: list[dict[_Label, list[tuple[str, int]]]] = []
-        for stored in [trial.transcript for trial in trials if trial.summary][:_MOST_TRIALS]:
+        stored = [trial.transcript for trial in trials if trial.summary and trial.transcript]
+        for transcript in stored[:_MOST_TRIALS]:
             sentences: dict[_Label, list[tuple[str, int]]] = defaultdict(list)
-            for part in stored.load().sent if stored else ():
+            for part in transcript.load().sent:
                 pieces = filter(None, _SENTENCE_END.split(f"{part.text}\n"))
                 sentences[part.kind, part.name] += [(piece, part.request) for piece in pieces]
             if sentences:

@@ -103,8 +103,9 @@ class _Tester:
             return str(error)
 
     def _confirmed(self, target: Target) -> _Findings:
-        agreed = self._one_round(target)
-        for _ in range(_ROUNDS - 1 if agreed else 0):
+        if not (agreed := self._one_round(target)):
+            return {}
+        for _ in range(_ROUNDS - 1):
             agreed = {key: each for key, each in self._one_round(target).items() if key in agreed}
             if not agreed:
                 raise TrialError("It failed in some trials, and not in others.")
