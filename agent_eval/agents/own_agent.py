@@ -64,7 +64,8 @@ class Report(NamedTuple):
         seen, usage = list[Seen](), self.usage
         unobserved: list[Unobserved] = []
         if recording:
-            seen, usage = self._without_answer(recording.events()), recording.usage(usage and usage.cost_usd)
+            seen = self._without_answer(recording.events())
+            usage = recording.usage(usage.cost_usd if usage else None)
         else:
             unobserved += ["model_calls", "tool_calls"] if self.tool_calls is None else ["model_calls"]
         if self.skills is None:

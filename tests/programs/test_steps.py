@@ -14,9 +14,10 @@ from agent_eval.agents.registry import AGENTS
 from agent_eval.core.transcript import Message
 from agent_eval.models.scripted import without_a_model
 from agent_eval.workspaces.workspace import WorkspacePool
-from tests.programs.kits import CLAUDE_CODE, described
+from tests.programs.kits import CLAUDE_CODE, CODEX, COPILOT, KEY, described
 from tests.programs.test_examples import copied
 from tests.programs.test_gate import passed, start
+from tests.support.fake_model import Call
 from tests.support.project import cases
 from tests.support.trees import tree_of
 
@@ -98,6 +99,27 @@ def test_checks_do_not_see_the_fake_commands_of_a_step(project, kit, model, agen
         {kit.instructions: "New."}
     )
     assert passed(project.run(env=gate_env).ends("pass")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("kit", "name", "seconds"),
+    [*((CODEX, name, 11) for name in CODEX.models), (COPILOT, COPILOT.models[0], 31)],
+    ids=["codex-script", "codex", "copilot"],
+)
+def test_a_step_is_waited_for_where_the_program_would_go_on(kit, model, session, monkeypatch, name, seconds):
+    def shell(line):
+        return model.shell(line) if kit is CODEX else Call("bash", {"command": line, "description": "Run"})
+
+    monkeypatch.setenv(kit.key_name, KEY)
+    model.reply = lambda seen: "done" if "of-its-own" in seen.tool_results[-1] else shell("echo of-its-own")
+    settings, tree = AGENTS[kit.type](type=kit.type, model=name, base_url=model.base_url), tree_of({})
+    steps = Steps([Step(**step(shell(f"echo 36; sleep {seconds}; echo 42")))], Fakes(), True, int)
+    with WorkspacePool(tree, session, lambda workspace: None).acquire() as workspace:
+        task = Task([Message(role="user", content="Go.")], (), 90, workspace, allow=["Bash"], stand_in=steps)
+        whole = settings.build(tree, session).run(task)
+    assert {"36", "42"} <= {*"\n".join(model.seen[0].tool_results).splitlines()}
+    assert not steps.problem(whole)
+    assert [call.args["command"] for call in steps.after(whole).tool_calls] == ["echo of-its-own"]
 
 
 def test_a_scripted_model_needs_no_key_and_no_server(kit, model, session, monkeypatch):

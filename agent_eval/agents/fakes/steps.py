@@ -1,6 +1,7 @@
 """Gives a case's `steps` as the model's first replies, and finds in the transcript what became of them."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,8 +20,18 @@ SKILL_FOLDER = "${CLAUDE_SKILL_DIR}"
 # Codex's newer models have one tool, which runs JavaScript. The others are functions in it.
 _EXEC = "exec"
 _SCRIPT = """// @exec: {{"yield_time_ms": 3600000}}
-const result = await tools[{name}]({args});
-text(result?.output ?? result);"""
+let result = await tools[{name}]({args});
+let output = result?.output ?? result;
+while ({waits} && result?.session_id) {{
+  result = await tools.write_stdin({{session_id: result.session_id, yield_time_ms: {wait_ms}}});
+  output += result.output;
+}}
+text(output);"""
+# After 10 s Codex returns from a command that still runs. A model then waits for its end with this tool.
+_WAIT, _WAIT_MS = "write_stdin", 3_600_000
+_STILL_RUNNING = re.compile(r"Chunk ID: .*\nWall time: .*\nProcess running with session ID (\d+)")
+# Copilot CLI returns after 30 s, unless this argument gives more.
+_FIRST_WAIT = "initial_wait"
 
 
 class Steps:
@@ -55,6 +66,8 @@ class Steps:
         goes_on = bool(index and self._steps[index - 1].tool)
         if self.turn != self._turns[index] or (goes_on and not self._has_last_result(request)):
             return None
+        if goes_on and (wait := self._wait_for_last_step(request)):
+            return scripted(call, "", [wait])
         if index == len(self._steps):
             if self._command_calls_in_steps is None:
                 self._command_calls_in_steps = self._command_calls()
@@ -83,6 +96,18 @@ class Steps:
         }
         return any(result.id in ids or result.name == self._last_name for result in request.results)
 
+    def _wait_for_last_step(self, request: Request) -> ToolRequest | None:
+        index, latest = self._given - 1, request.results[-1]
+        running = _STILL_RUNNING.match(latest.text)
+        if not (running and latest.id.startswith(_id(index)) and self._is_waited_for(self._steps[index])):
+            return None
+        args = {"session_id": int(running[1]), "yield_time_ms": _WAIT_MS}
+        return ToolRequest(f"{_id(index)}-{len(request.results)}", _WAIT, args)
+
+    def _is_waited_for(self, step: Step) -> bool:
+        """One that says when to return may start a server."""
+        return self._is_program and step.tool == "exec_command" and "yield_time_ms" not in step.args
+
     def _calls_for(self, step: Step, call_id: str, request: Request) -> list[ToolRequest]:
         if not step.tool:
             return []
@@ -90,11 +115,15 @@ class Steps:
         served = [name for name, own in names_in_programs(self._fakes).items() if own == step.tool]
         names = [*served, step.tool] if self._is_program else [step.tool]
         if name := next((name for name in names if name in offered), None):
-            return [ToolRequest(call_id, name, _with_skill_folder(step.args, request))]
+            args = _with_skill_folder(step.args, request)
+            if self._is_program and _FIRST_WAIT in offered[name].parameters.get("properties", ()):
+                args = {_FIRST_WAIT: _WAIT_MS // 1000} | args
+            return [ToolRequest(call_id, name, args)]
         if self._is_program and _EXEC in offered:
             name = names[0].replace("-", "_")
             args = step.args["input"] if step.args.keys() == {"input"} and not served else step.args
-            script = _SCRIPT.format(name=json.dumps(name), args=json.dumps(args))
+            values = {"name": name, "args": args, "waits": self._is_waited_for(step), "wait_ms": _WAIT_MS}
+            script = _SCRIPT.format_map({key: json.dumps(value) for key, value in values.items()})
             return [ToolRequest(call_id, _EXEC, {"input": script})]
         return []
 
@@ -155,9 +184,12 @@ class Steps:
         return replace(whole, events=tuple(kept))
 
     def _is_part_of_a_call(self, event: Event) -> bool:
-        """A skill that it loaded, what its subagent did, or a fake command that it ran."""
-        is_command = isinstance(event, ToolCall) and not event.id and event.name in self._fakes.commands
-        return isinstance(event, SkillLoad) or event.parent is not None or is_command
+        """A skill that it loaded, what its subagent did, a fake command that it ran, or the wait for it."""
+        if isinstance(event, SkillLoad) or event.parent is not None:
+            return True
+        return isinstance(event, ToolCall) and (
+            event.name == _WAIT or (not event.id and event.name in self._fakes.commands)
+        )
 
     def _is_command(self, event: Event) -> bool:
         return isinstance(event, ToolCall) and bool(event.fake) and event.name in self._fakes.commands
