@@ -1,22 +1,30 @@
-"""Reads the commands in a pull request's comments, and decides which count."""
+"""Finds `/agent-eval accept TOKEN` and `/agent-eval run SHA` in comments, and decides which count."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache, partial
+from html.parser import HTMLParser
 from typing import NamedTuple
 
 from github.IssueComment import IssueComment
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.options import Acceptance
-from agent_eval.github.accept_command import commands_in
 from agent_eval.github.api import GitHubApi
+from agent_eval.github.comment import MARKER_START
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
 from agent_eval.github.payloads import PullRequest
 from agent_eval.github.requester import Refused
 
 _MENTION = re.compile(r"/agent-eval\s+(accept|run)")
+_COMMAND = re.compile(r"^/agent-eval[ \t]+(accept|run)[ \t]+([A-Za-z0-9-]+)(?![\w-])", re.MULTILINE)
+_ENCLOSING = {
+    *("blockquote", "q", "li", "table", "details", "div", "s", "del", "strike"),
+    *("pre", "code", "kbd", "samp", "tt", "script", "style", "textarea"),
+}
+_NOT_PROSE = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
 class Command(NamedTuple):
@@ -35,7 +43,7 @@ def read_acceptances(
             numbers = {number for commit in commits or [target.commit] for number in api.merged_pulls(commit)}
             merged = map(api.pull_request, sorted(numbers))
             return [acceptance for pull in merged for acceptance in _on(pull, api, log)]
-        pull = api.pull_request(target.queued) if target.queued else target.pull
+        pull = target.own_pull(api)
         return _on(pull, api, log) if pull else []
     except FatalError as problem:
         fix = "Give the job `pull-requests: write`." if isinstance(problem, Refused) else problem.fix
@@ -94,3 +102,35 @@ def _edited(comment: IssueComment, api: GitHubApi) -> str | None:
         return "the comment was edited, so it has to be posted anew" if api.was_edited(comment) else None
     except FatalError as problem:
         return f"it may have been edited, and that could not be looked up ({problem.cause.rstrip('.')})"
+
+
+def commands_in(body: str) -> list[tuple[str, str]]:
+    """Each one's verb, and the word after it. A command that the comment only quotes is left out."""
+    typed = _COMMAND.findall(body)
+    if not typed or body.lstrip().startswith(MARKER_START):
+        return []
+    from markdown_it import MarkdownIt
+
+    prose = _Prose()
+    prose.feed(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(body))
+    return [command for command in _COMMAND.findall("".join(prose.parts)) if command in typed]
+
+
+class _Prose(HTMLParser):
+    """The text outside quotes and code. It reads the rendered comment, since HTML can make those too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self._open: Counter[str] = Counter()
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        if tag in _ENCLOSING:
+            self._open[tag] += 1
+
+    def handle_endtag(self, tag: str) -> None:
+        if self._open[tag]:
+            self._open[tag] -= 1
+
+    def handle_data(self, data: str) -> None:
+        self.parts.append(_NOT_PROSE if self._open.total() else data)

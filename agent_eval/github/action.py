@@ -12,7 +12,6 @@ from agent_eval.github import check_run, commands, events, forks, job_files, que
 from agent_eval.github.acceptances import read_acceptances
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.clone import Clone
-from agent_eval.github.intent import read_intent
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log, commands_stopped
 from agent_eval.github.publishing import Publisher
@@ -118,6 +117,7 @@ class _Step:
             return RunResult(Report(notes=[_CLOSED]), None, interrupted=False)
         self.standing = forks.standing(job, self.target, self.api, self.log)
         options = self._options()
+        self._refuse_conflicts(options)
         is_first_job = not options.merge and (options.shard is None or options.shard.number == 1)
         if self.target.base_changed and is_first_job and not (job.is_rerun or self.standing.passed):
             Publisher(job, self.target, self.api, self.log).withdraw_result()
@@ -130,9 +130,9 @@ class _Step:
 
     def _options(self) -> Options:
         job = self.job
-        options = Options(
+        return Options(
             config=str(job.path("config", DEFAULT_CONFIG)),
-            run_all=job.flag("all", default=False),
+            run_all=job.flag("all"),
             acceptances=partial(read_acceptances, self.target, self.api, self.log),
             intent=self._intent,
             earlier_records=lambda: check_run.earlier_records(self.target, job, self.api, self.log),
@@ -149,7 +149,10 @@ class _Step:
             merge=[shards] if (shards := job.folder("merge")) else [],
             settings=job.lines("compare"),
         )
-        if job.flag("issue", default=False) and not options.settings:
+
+    def _refuse_conflicts(self, options: Options) -> None:
+        job = self.job
+        if job.flag("issue") and not options.settings:
             raise FatalError("`issue` is set, and `compare` is not.", fix="Set both, or neither.")
         if options.settings and (self.target.pull or self.target.required or self.target.from_fork):
             fix = "Give it a workflow of its own, on `schedule` or `workflow_dispatch`."
@@ -158,18 +161,25 @@ class _Step:
             raise FatalError(f"`compare` and `{others[0]}` are both set.", fix=f"Remove `{others[0]}`.")
         if options.shard and options.merge:
             raise FatalError("`shard` and `merge` are both set.", fix="Give the merge a job of its own.")
-        if job.flag("remember", default=False) and not job.input("cache-dir"):
-            raise FatalError(
-                "`remember` is set, and `cache-dir` is not.", fix="Name a folder in `cache-dir`."
-            )
-        return options
+        if job.flag("remember") and not job.input("cache-dir"):
+            fix = "Name a folder in `cache-dir`."
+            raise FatalError("`remember` is set, and `cache-dir` is not.", fix=fix)
 
     def _intent(self, base: str, head: str) -> str:
+        """The title, the description and the commit messages. Without one, a probe blocks sooner."""
         assert self.clone
-        return read_intent(base, head, self.target, self.clone, self.api, self.log)
+        parts = []
+        # A merge commit that was made here cannot be fetched.
+        head = self.target.pull.head.sha if self.target.pull else head
+        with self.log.warning_on_failure("The description or the commit messages could not be read."):
+            if pull := self.target.own_pull(self.api):
+                parts += [pull.title, pull.body or ""]
+            self.clone.fetch_history(base, head)
+            parts.append(self.clone.git.messages(base, head))
+        return "\n\n".join(filter(None, parts))
 
     def _on_default_branch(self, commit: str) -> bool:
-        branch = events.default_branch(self.job)
+        branch = events.read_event(self.job).repository.default_branch
         return bool(self.clone and branch and self.clone.branch_point(commit, branch) == commit)
 
     def _open_sides(self, session: Session) -> Sides:

@@ -108,13 +108,14 @@ class GitHubApi:
 
     def workflow_runs(self, commit: str) -> list[WorkflowRun]:
         """The newest hundred, newest first."""
-        listed = self._get("actions/runs", head_sha=commit).get("workflow_runs", ())
+        # PyGithub's own class fails on `pull_requests: null`, which GitHub may send.
+        answer = self._request("GET", "actions/runs", {"head_sha": commit, "per_page": 100})
+        listed = answer.get("workflow_runs", ())
         return sorted(map(WorkflowRun.model_validate, listed), key=attrgetter("id"), reverse=True)
 
     def rerun(self, run: int) -> None:
         # PyGithub's own call hides why it failed. GitHub refuses a repeat while the run is under way.
-        url = f"/repos/{self._job.repository}/actions/runs/{run}/rerun"
-        self.patiently(partial(self.repo.requester.requestJsonAndCheck, "POST", url))
+        self._request("POST", f"actions/runs/{run}/rerun")
 
     def branch_rules(self, branch: str) -> list[Rule]:
         # `Branch.get_rules` of PyGithub 2.11 leaves the repository out of the address.
@@ -178,9 +179,9 @@ class GitHubApi:
                     raise FatalError(failure.cause, fix="Re-run the job later.") from None
             time.sleep(wait_s)
 
-    def _get(self, path: str, **query: str) -> Any:
-        url, send = f"/repos/{self._job.repository}/{path}", self.repo.requester.requestJsonAndCheck
-        return self.patiently(partial(send, "GET", url, query | {"per_page": "100"}))[1]
+    def _request(self, verb: str, path: str, query: dict[str, Any] | None = None) -> Any:
+        url = f"/repos/{self._job.repository}/{path}"
+        return self.patiently(partial(self.repo.requester.requestJsonAndCheck, verb, url, query))[1]
 
     def _sorted(self, listing: Iterable[T], field: str) -> list[T]:
         """A listing keeps its pages, so another try starts at the page that failed."""

@@ -5,7 +5,6 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from subprocess import TimeoutExpired
@@ -58,26 +57,20 @@ class Clone:
     def branch_point(self, commit: str, branch: str) -> str | None:
         for depth in _DEPTHS:
             tip = self.fetch(f"refs/heads/{branch}", commit, depth=depth)
-            try:
-                return self.git.text("merge-base", tip, commit)
-            except FatalError:
-                continue
+            if point := self._merge_base(tip, commit):
+                return point
         return None
 
     def fetch_history(self, base: str, head: str) -> None:
         """Back to where the two meet."""
         for depth in _DEPTHS:
             self.fetch(base, head, depth=depth)
-            with suppress(GitFailed):
-                self.git.text("merge-base", base, head)
+            if self._merge_base(base, head):
                 return
 
     def contains(self, commit: str, ancestor: str) -> bool:
         """Goes by the history that has been fetched so far."""
-        try:
-            return self.git.text("merge-base", commit, ancestor) == ancestor
-        except GitFailed:
-            return False
+        return self._merge_base(commit, ancestor) == ancestor
 
     def as_of(self, tip: str, moment: datetime) -> str:
         """Where a branch stood at that moment, or its tip if the fetched history does not show it."""
@@ -110,6 +103,12 @@ class Clone:
                 raise _no_such_ref(refs[0])
         fix = "Check that the job has `contents: read`, then re-run it."
         raise FatalError(f"`{refs[0]}` could not be fetched. {said}", fix=fix)
+
+    def _merge_base(self, first: str, second: str) -> str | None:
+        try:
+            return self.git.text("merge-base", first, second)
+        except GitFailed:
+            return None
 
     def _keep_fetched(self, ref: str) -> str:
         commit = self.git.commit("FETCH_HEAD")

@@ -51,6 +51,10 @@ class Target:
     def closed(self) -> bool:
         return self.required and self.pull is not None and self.pull.state == "closed"
 
+    def own_pull(self, api: GitHubApi) -> PullRequest | None:
+        """The pull request that is evaluated, also in a merge group."""
+        return api.pull_request(self.queued) if self.queued else self.pull
+
 
 def bare_target(job: Job) -> Target:
     """What is known without the payload. Its name is never the required one."""
@@ -70,12 +74,8 @@ def find_target(job: Job, api: GitHubApi, asked: str | None = None) -> Target:
     narrowed = job.input("base") or job.input("head")
     if job.event_name != "merge_group" and not target.pull:
         on_branch = job.event_name == "push" and job.ref == f"refs/heads/{target.default_branch}"
-        return replace(target, remembers=job.flag("remember", default=False) and on_branch and not narrowed)
+        return replace(target, remembers=job.flag("remember") and on_branch and not narrowed)
     return target if narrowed else replace(target, check_name=_required_name(job), required=True)
-
-
-def default_branch(job: Job) -> str | None:
-    return read_event(job).repository.default_branch
 
 
 def _brought_up_to_date(target: Target, api: GitHubApi) -> Target:

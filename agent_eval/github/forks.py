@@ -1,6 +1,5 @@
 """Pull requests whose own job has no secrets. What cannot pass without them waits for a maintainer's run."""
 
-import hashlib
 from dataclasses import dataclass
 
 from github.CheckRun import CheckRun
@@ -8,10 +7,10 @@ from github.CheckRun import CheckRun
 from agent_eval.core.errors import FatalError, KeyNeeded
 from agent_eval.core.finding import Finding
 from agent_eval.github.api import GitHubApi
+from agent_eval.github.check_run import latest_review
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
 from agent_eval.github.log import Log
-from agent_eval.github.payloads import PullRequest
 from agent_eval.report.format import Report
 
 _WORKFLOW = "agent-eval-commands.yml"
@@ -61,7 +60,7 @@ def standing(job: Job, target: Target, api: GitHubApi, log: Log) -> Standing:
     if pull is None:
         fix = f"Run the gate on `pull_request`, and add `{_WORKFLOW}`."
         return Standing(_NeedsMaintainer(_FORK_CODE, fix=fix))
-    review = _latest_review(pull, target.check_name, api, log)
+    review = latest_review(pull, target, api, log)
     if review and review.conclusion == "success":
         cause = f"No case ran in this job. A maintainer's run passed {pull.head.sha}: {review.html_url}"
         return Standing(_NeedsMaintainer(cause), review)
@@ -71,9 +70,8 @@ def standing(job: Job, target: Target, api: GitHubApi, log: Log) -> Standing:
         f"-f reviewed-commit={pull.head.sha}` does the same. If the repository lacks that workflow, add it."
     )
     if not target.from_fork:
-        return Standing(
-            advice=f"{steps} Or add the key to the Dependabot secrets, as this job gets no others."
-        )
+        advice = f"{steps} Or add the key to the Dependabot secrets, as this job gets no others."
+        return Standing(advice=advice)
     if review:
         cause = f"This change comes from a fork, and a maintainer's run did not pass it: {review.html_url}"
         return Standing(_NeedsMaintainer(cause, fix=f"Fix or accept that run's findings. Or: {steps}"))
@@ -85,21 +83,3 @@ def standing(job: Job, target: Target, api: GitHubApi, log: Log) -> Standing:
 def _has_nothing_to_lose(job: Job) -> bool:
     """A private repository can choose to send its secrets to forks."""
     return job.event_name == "pull_request" and job.is_hosted and not job.has_secrets
-
-
-def review_mark(pull: PullRequest) -> str:
-    """Starts the `external_id` of a maintainer's check run, a field that a fork's jobs cannot set."""
-    branch = hashlib.sha256(pull.base.ref.encode()).hexdigest()[:16]
-    return f"reviewed:{pull.number}:{branch}:"
-
-
-def _latest_review(pull: PullRequest, check_name: str, api: GitHubApi, log: Log) -> CheckRun | None:
-    try:
-        runs = api.check_runs(pull.head.sha, check_name)
-        marked = (run for run in runs if (run.external_id or "").startswith(review_mark(pull)))
-        return next(filter(api.is_own_app, marked), None)
-    except FatalError as problem:
-        log.annotate(
-            "warning", f"Could not look for a maintainer's run, which takes `checks: read`. {problem}"
-        )
-        return None

@@ -86,7 +86,7 @@ class Job:
     def lines(self, name: str) -> list[str]:
         return list(filter(None, map(str.strip, self.input(name).splitlines())))
 
-    def flag(self, name: str, *, default: bool) -> bool:
+    def flag(self, name: str, *, default: bool = False) -> bool:
         value = self.input(name, str(default))
         if value.lower() not in ("true", "false"):
             raise FatalError(f"The input `{name}` is `{value}`.", fix="Set it to `true` or `false`.")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal
 
+from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
 from agent_eval.report.progress import SECONDS_BETWEEN_LINES, ProgressLines
 
@@ -26,6 +27,14 @@ class Log:
         )
         text = self._secrets.mask(message)[:_MESSAGE_CHARACTERS].translate(_MESSAGE_ESCAPES)
         print(f"::{level} {properties}::{text}", flush=True)
+
+    @contextmanager
+    def warning_on_failure(self, words: str) -> Iterator[None]:
+        """For a step that the run can do without."""
+        try:
+            yield
+        except FatalError as problem:
+            self.annotate("warning", f"{words} {problem}")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent_eval.core.errors import FatalError
-from agent_eval.github import check_run, comment, issue
+from agent_eval.github import check_run, comment
 from agent_eval.github.api import GitHubApi
 from agent_eval.github.events import Target
 from agent_eval.github.job import Job
@@ -43,7 +43,9 @@ class Publisher:
         post_check = partial(check_run.post, report, target, record=record, job=job, api=self.api)
         if not self._posted("check run", "checks: write", post_check):
             for note in check_run.annotations(report)[:_LOGGED_ANNOTATIONS]:
-                self.log.annotate("error", note.message, file=note.path, line=note.line, title=note.title)
+                self.log.annotate(
+                    "error", note.message, file=note.path, line=note.start_line, title=note.title
+                )
         if report.verdict == "pass" and (other := self._other_failed_pull()):
             self._status("failure", f"Pull request {other} has the same commit, and has not passed.")
         else:
@@ -57,8 +59,8 @@ class Publisher:
         job = self.job
         # The payload of `schedule` need not name the repository.
         on_default = job.event_name == "schedule" or job.ref == f"refs/heads/{self.target.default_branch}"
-        if report.difference and job.flag("issue", default=False) and on_default and not job.input("head"):
-            self._posted("issue", "issues: write", partial(issue.keep_up_to_date, report, job, self.api))
+        if report.difference and job.flag("issue") and on_default and not job.input("head"):
+            self._posted("issue", "issues: write", partial(comment.keep_issue, report, job, self.api))
 
     def _status(self, state: str, description: str) -> None:
         """After a second run on one commit, the merge box can lose a check run, but never a status."""

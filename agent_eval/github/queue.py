@@ -34,7 +34,8 @@ def start_of_queue(target: Target, clone: Clone) -> str | None:
 def entry_ahead_passed(target: Target, api: GitHubApi, log: Log) -> bool:
     """Entries are built side by side, so this waits while that entry has jobs running and no verdict."""
     assert target.base
-    try:
+    unread = "The verdict on the entry ahead in the queue could not be read, which takes `checks: read`."
+    with log.warning_on_failure(unread):
         for wait_s in (0, *_WAITS_S):
             if wait_s:
                 print(f"Waiting for the verdict on {target.base}, the entry ahead in the queue.", flush=True)
@@ -45,7 +46,4 @@ def entry_ahead_passed(target: Target, api: GitHubApi, log: Log) -> bool:
                     return run.conclusion == "success"
             if not any(run.status != "completed" and api.is_own_app(run) for run in runs):
                 break
-    except FatalError as problem:
-        cause = "The verdict on the entry ahead in the queue could not be read, which takes `checks: read`."
-        log.annotate("warning", f"{cause} {problem}")
     return False

@@ -84,7 +84,7 @@ def _base(job: Job, target: Target, clone: Clone, head: str) -> str:
             point = clone.branch_point(head, branch)
             if point and point != head:
                 return point
-    if job.flag("all", default=False) or target.remembers:
+    if job.flag("all") or target.remembers:
         return head
     raise FatalError(
         f"This `{job.event_name}` event has no base to compare with.",

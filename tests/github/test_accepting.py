@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Acceptance
-from agent_eval.github.accept_command import commands_in
-from agent_eval.github.acceptances import read_acceptances
+from agent_eval.github.acceptances import commands_in, read_acceptances
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
 from tests.support.fake_github import NUMBER, error

@@ -1,6 +1,6 @@
 """The scheduled comparison, and its one issue."""
 
-from agent_eval.github import issue
+from agent_eval.github.comment import keep_issue
 from agent_eval.report.format import Report
 from tests.support.fake_github import error
 
@@ -24,7 +24,7 @@ def test_a_pull_request_another_branch_and_an_error_leave_the_issues_alone(proje
 
 def test_one_issue_is_open_while_head_is_worse(github, job, api):
     def states_after(difference, note=""):
-        issue.keep_up_to_date(Report(mode="compare", difference=difference, notes=[note]), job, api)
+        keep_issue(Report(mode="compare", difference=difference, notes=[note]), job, api)
         return [each["state"] for each in github.issues]
 
     assert states_after("none") == []

@@ -360,10 +360,28 @@ def test_long_arguments_are_plain_text_with_only_the_difference_marked(visit):
     assert page.locator(".head mark").all_inner_texts() == ["drop()"]
 
 
+def test_a_long_text_opens_at_its_first_difference(visit):
+    from playwright.sync_api import expect
+
+    def wrote(word):
+        lines = [f"line {number}{word * (number == 60)}" for number in range(100)]
+        call = ToolCall("Write", {"content": "\n".join(lines)})
+        return shapes.outcome(2, Transcript.of("Done.", tool_calls=[call]))
+
+    page = visit(regressed(wrote(" keep"), wrote(" drop")))
+    expect(page.locator(".head .arguments")).not_to_have_js_property("scrollTop", 0)
+    box, mark = (page.locator(each).bounding_box() for each in (".head .arguments", ".head mark"))
+    assert box["y"] < mark["y"] < box["y"] + box["height"]
+
+
 def test_status_counts_follow_the_filters_and_a_reload_keeps_open_cases(visit):
     page = visit(team.report())
     page.get_by_label("Suite").select_option("git")
     assert page.locator(".statuses b").all_inner_texts() == ["5", "1", "0", "0", "4"]
+    assert page.locator(".shares > *").evaluate_all("all => all.map(each => each.style.flexGrow)") == [
+        "1",
+        "4",
+    ]
     page.click(".case:nth-child(3) > summary")
     page.wait_for_selector(".case:nth-child(3) .transcripts")
     page.reload()

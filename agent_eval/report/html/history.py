@@ -15,7 +15,7 @@ _HEIGHT, _TOP, _BOTTOM = 190, 12, 162
 _ABOUT = (
     "One point for each version of the agent on the default branch. The last, ringed point is head. "
     "A dashed line marks an accepted regression, where a new level starts. "
-    "A case that did not run counts with its last result, so the mean can differ from a gate's."
+    "The mean can differ from a gate's: new cases count, and one that did not run has its last result."
 )
 
 

@@ -139,6 +139,12 @@ function applyFilters() {
     button.ariaPressed = button.value === view.status;
     button.lastChild.textContent = number(withStatus(button.value).length);
   }
+  const share = (status) => {
+    const part = toned(status, el("span"));
+    part.style.flexGrow = withStatus(status).length;
+    return part;
+  };
+  document.querySelector(".shares").replaceChildren(...STATUSES.filter((each) => withStatus(each).length).map(share));
   view.matching = withStatus(view.status);
   showPage(0);
 }
@@ -232,7 +238,7 @@ function onKey(event) {
   event.preventDefault();
 }
 
-function addStatus(status, total) {
+function addStatus(status) {
   const button = toned(status || "all", el("button", status || "all", " ", el("b")));
   button.value = status;
   button.addEventListener("click", () => {
@@ -240,20 +246,12 @@ function addStatus(status, total) {
     onFilter();
   });
   document.querySelector(".statuses").append(button);
-  if (status) {
-    const share = toned(status, el("span"));
-    share.style.flexGrow = total;
-    document.querySelector(".shares").append(share);
-  }
 }
 
 function start() {
   document.querySelector("#cases .card").replaceChildren(byId("explorer").content);
-  addStatus("", cases.length);
-  for (const status of STATUSES) {
-    const total = cases.filter((item) => item.status === status).length;
-    if (total) addStatus(status, total);
-  }
+  addStatus("");
+  STATUSES.filter((status) => cases.some((item) => item.status === status)).forEach(addStatus);
   byId("suite").append(...suites.map((suite) => new Option(suite, suite)));
   byId("suite").hidden = suites.length === 0;
   document.querySelector(".filters").addEventListener("input", onFilter);

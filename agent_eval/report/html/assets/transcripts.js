@@ -234,6 +234,13 @@ function answerDiff(lines) {
   return [el("h4", "Where the answers differ (− base, + head)"), block];
 }
 
+// A long text scrolls in its own box, which could hide the only difference.
+function scrollToDifference(block) {
+  const mark = block.querySelector("mark");
+  const below = mark ? mark.getBoundingClientRect().top - block.getBoundingClientRect().top : 0;
+  if (below > 0.9 * block.clientHeight) block.scrollTop += below - block.clientHeight / 2;
+}
+
 function comparison(item, words) {
   const { texts } = item;
   const chosen = SIDES.map((name) => firstChoice(item[name], texts, words));
@@ -265,6 +272,8 @@ function comparison(item, words) {
     });
     both.style.setProperty("--rows", parts.length + 1);
     legend.hidden = !both.querySelector("mark");
+    // The columns have no layout until they are in the document.
+    requestAnimationFrame(() => both.querySelectorAll("pre").forEach(scrollToDifference));
     if (diff) diff.hidden = SIDES.some((name, side) => chosen[side] !== item[name].outcomes[0]);
   }
 
