@@ -14,6 +14,7 @@ from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.paths import joined
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.python_imports import direct_imports
+from agent_eval.repo.references import SUFFIXES
 from agent_eval.repo.tasks import task_files, tasks_run
 from agent_eval.repo.tree import Sides, Tree
 
@@ -23,6 +24,7 @@ _NOT_A_UNIT_TEST = re.compile(rf"(^|/)(_*(check|eval)s?_*/|{_FOR_GRADING}[._-](?
 _TOOLING = re.compile(r"^(scripts?|tools?|bin|ci|hack|\.\w+)/|\.(ba)?sh$")
 _COMMENT = re.compile(r"(?m)^\s*(#|//).*")
 _IMPORT = re.compile(r"""(?:from|import|require\w*)[ (]*['"](\.[\w./-]+)""")
+_NOT_CODE = (*SUFFIXES, ".mdx", ".txt", ".rst", ".prompt", ".j2", ".jinja", ".tmpl", ".xml")
 _SOURCE_FOLDERS = ("src", "app", "apps", "packages")
 _PACKAGE_FILES = ("__init__.py", "index.js", "index.ts")
 _NAME = re.compile(r"[\w./-]*\w")
@@ -72,11 +74,17 @@ class Scripts:
         """True for the agent's files, which a script only examines."""
         return path in self._agents_code or bool(self._watched.matching(path))
 
+    def _is_prompt_or_settings(self, path: str) -> bool:
+        """It only looks like a program, as in `jq . settings.json` or `python -c "…" AGENTS.md`."""
+        return path.endswith(_NOT_CODE) and self._is_subject(path) and not task_files(path)
+
     def _add_command(self, command: str, *, is_guard: bool, project: str | None = None) -> None:
         named = named_files(command, self._tree, thorough=True)
         # What a fixture project has is not taken from the repository.
         named = [file for file in named if not (project and self._tree.file(f"{project}/{file.path}"))]
-        programs = [path for path, is_program in named if is_program]
+        programs = [
+            path for path, is_program in named if is_program and not self._is_prompt_or_settings(path)
+        ]
         for path in programs:
             if task_files(path):
                 self._add_tasks(command, path, is_guard)
@@ -117,7 +125,7 @@ class Scripts:
     def _add_started(self, text: str, by: str, is_guard: bool) -> None:
         """A program under test is started too, and an agent may be asked to edit it. The name decides."""
         for path, is_program in named_files(text, self._tree, posixpath.dirname(by), thorough=True):
-            if not is_program or task_files(path):
+            if not is_program or task_files(path) or self._is_prompt_or_settings(path):
                 continue
             if is_unit_test(path):
                 self._own.add(path)

@@ -11,7 +11,6 @@ from agent_eval.repo.plugins import manifest_at, plugin_of
 from agent_eval.repo.tree import Tree
 
 _COLLECTION = 5
-_LONGEST_NAME = 3
 _OF_A_PLUGIN = "the agents that install its plugin"
 _SAMPLES = re.compile(
     r"_*(tests?|test[-_]?data|([\w-]+[-_])?fixtures?|evals?|examples?|templates?|vendor|node_modules)_*",
@@ -72,8 +71,6 @@ class AgentFiles:
 
 
 def _by_ending(path: str, agents: dict[str, str]) -> str | None:
-    parts = path.split("/")
-    for length in range(_LONGEST_NAME, 0, -1):
-        if agent := agents.get("/".join(parts[-length:])):
-            return agent
-    return None
+    if not path.endswith(tuple(agents)):
+        return None
+    return next((agent for name, agent in agents.items() if f"/{path}".endswith(f"/{name}")), None)

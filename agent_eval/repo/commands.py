@@ -34,11 +34,14 @@ TASK_FILES = {
 }
 """The names that each task runner tries, in order."""
 
+_SHELL = re.compile(r"(ba|z|da|k)?sh")
+_WRAPPERS = ("env", "exec", "time", "timeout", "nice", "nohup", "stdbuf", "sudo", "xargs")
 _LAUNCHER = re.compile(
-    r"(python|pypy|node|ruby|perl|php|lua)[\d.]*|(ba|z|da|k)?sh|pwsh|deno|bun|tsx|ts-node|npx|Rscript"
-    r"|uv|poetry|pipenv|go|run|env|exec|time|timeout|nice|source|\.|awk|jq|xargs|if|then|else|do|!|\{"
+    rf"{_SHELL.pattern}|{'|'.join(_WRAPPERS)}|(python|pypy|node|ruby|perl|php|lua)[\d.]*"
+    r"|pwsh|deno|bun|tsx|ts-node|npx|Rscript|uv|poetry|pipenv|go|run|source|\.|awk|jq"
 )
-_FILLER = re.compile(r"-.*|\w+=.*|\d+s?|\$", re.DOTALL)
+_BEFORE_A_PROGRAM = re.compile(r"(?s:\w+=.*)|if|then|elif|else|do|while|until|[!{$]|command")
+_FILLER = re.compile(rf"{_BEFORE_A_PROGRAM.pattern}|(?s:-.*)|\d+s?")
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
@@ -47,9 +50,6 @@ _HAS_A_TEST_TASK = {*TASK_FILES, "bun", "deno", "go", "cargo", "dotnet", "mvn", 
 _TEST_FILE = re.compile(r"test[_-].*|(.*[._-])?(test|spec)s?\.\w+|conftest\.py")
 _TEST_FOLDER = re.compile(r"_*(test|spec|check|eval)s?_*")
 _SIGNS = "();<>|&\n"
-_SHELL = re.compile(r"(ba|z|da|k)?sh")
-_BEFORE_A_PROGRAM = re.compile(r"(?s)\w+=.*|if|then|elif|else|do|while|until|[!{$]|command")
-_WRAPPERS = ("env", "exec", "time", "timeout", "nice", "nohup", "stdbuf", "sudo", "xargs")
 _OF_A_WRAPPER = re.compile(r"(?s)-.*|[\d.]+[smhd]?|[A-Z_]+|\{\}")
 _HERE_DOCUMENT = r"""(?<!<)<<-?[ \t]*['"\\]?(?P<end>[A-Za-z_][\w-]*)['"]?(?P<rest>[^\n]*)(?s:.*?)"""
 _HERE_DOCUMENT += r"(?:\n[ \t]*(?P=end)(?![^\n)])|\Z)"

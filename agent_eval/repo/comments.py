@@ -2,16 +2,18 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 from agent_eval.core.errors import FatalError
 from agent_eval.repo.python_imports import parse_python
 from agent_eval.repo.tree import Sides
 
+_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*+\""""
 # By a file's ending: a line that is a comment, and the start of a text in which such a line is content.
 _SYNTAX = {
-    r"(ba)?sh": (r"#(?!!)", r"<<|^[^\"\n]*(\"[^\"\n]*){1}$|='[^'\n]*$"),
-    r"ya?ml": ("#", r"[|>][-+\d]*[ \t]*(#.*)?$"),
+    r"(ba)?sh": (r"#(?!!)", rf"""<<|^(?:\\.|{_QUOTED}|[^'"#]|(?<=\S)#)*+['"]"""),
+    r"ya?ml": ("#", rf"""[|>][-+\d]*[ \t]*(#.*)?$|(^\s*|[:-] +)(?!(?:{_QUOTED})++(?!'))['"]"""),
     r"toml": ("#", "\"{3}|'{3}"),
     r"[cm]?[jt]s": ("//", "`"),
 }
@@ -30,10 +32,15 @@ def _without_comments(path: str, text: str) -> str | None:
             return ast.dump(parse_python(path, text))
     for endings, (comment, long_text) in _SYNTAX.items():
         if re.fullmatch(endings, ending):
-            lines = text.splitlines()
-            is_code = [bool(line.strip()) and not re.match(comment, line.lstrip()) for line in lines]
-            end = next(
-                (i for i, line in enumerate(lines) if is_code[i] and re.search(long_text, line)), len(lines)
-            )
-            return "\n".join(line for i, line in enumerate(lines) if is_code[i] or i > end)
+            return "\n".join(_code_lines(text, comment, long_text))
     return None
+
+
+def _code_lines(text: str, comment: str, long_text: str) -> Iterator[str]:
+    lines, is_continued = iter(text.splitlines()), False
+    for line in lines:
+        if is_continued or (line.strip() and not re.match(comment, line.lstrip())):
+            yield line
+            is_continued = line.endswith("\\")
+            if re.search(long_text, line):
+                yield from lines

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agent_eval.plan.lint.gate import all_problems
 from tests.plan.test_lint import (
     AGENT,
     HOOK,
@@ -13,10 +14,12 @@ from tests.plan.test_lint import (
     SETTINGS,
     SKILL,
     WORKING,
+    configs,
     described,
     findings,
     hook,
 )
+from tests.support.trees import tree_of
 
 PACK, HOOKS, NOTES = "kit/skills/pack/SKILL.md", "kit/hooks/hooks.json", ".github/skills/notes/SKILL.md"
 PORTABLE = json.dumps(
@@ -125,6 +128,11 @@ def test_a_break_is_named_once(kind, path, base, change):
 @pytest.mark.parametrize(("base", "change"), HARMLESS)
 def test_what_still_works_is_no_finding(base, change):
     assert findings(change, base) == []
+
+
+def test_an_empty_settings_file_parses():
+    empty = dict.fromkeys((".codex/config.toml", ".gemini/settings.json", "opencode.json"), "")
+    assert all_problems(tree_of(WORKING | empty), configs()) == []
 
 
 def test_the_chat_agent_has_no_limits():

@@ -34,6 +34,7 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
         ("diff <(python a.py) data.txt", {"a.py": True, "data.txt": False}),
         ("$(which python) a.py; sh $(pwd)/tools/b.py", {"a.py": True, "tools/b.py": True}),
         ("cd tools && x=$(python b.py)>log;./a.py", {"tools/b.py": True, "a.py": True}),
+        ("until nohup python a.py; do sudo ./tools/b.py; done", {"a.py": True, "tools/b.py": True}),
         ("case $x in b) ./a.py;; esac", {"a.py": True}),
     ],
 )

@@ -229,6 +229,14 @@ def test_an_edit_of_what_a_guard_examines_is_none(project, kind, beside):
     assert scripts_edited(project.start(files, guards=[{"run": run}]).write(edit | beside)) == []
 
 
+@pytest.mark.parametrize(
+    "run", [f"awk 'NR==1' {SKILL}", f'{PY} -c "import sys" {SKILL}', f'grep -c "" {SKILL}', "sh ci/lint.sh"]
+)
+def test_a_prompt_is_no_script_wherever_it_stands(project, run):
+    project.start({"ci/lint.sh": f"awk 1 {SKILL}"}, guards=[{"run": run}]).write(HARMLESS)
+    assert scripts_edited(project) == []
+
+
 def test_bases_script_stays_in_force_until_the_edit_is_accepted(project):
     project.start(BEHIND_MAKE, guards=[{"run": "make check"}])
     project.write(HARMLESS | {"checks/rule.sh": "true", SKILL: HARMLESS[SKILL] + "No deadline."})

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from typing import Any
 
 import yaml
 
@@ -127,7 +128,8 @@ def commented_descriptions(files: LintedFiles) -> Iterator[Problem]:
         # Where it is not valid YAML, programs take the whole line or nothing.
         if " #" not in header or yaml_mapping(header) is None:
             continue
-        for key, value in yaml.compose(header, yaml.CBaseLoader).value:
+        mapping: Any = yaml.compose(header, yaml.CBaseLoader)
+        for key, value in mapping.value:
             is_plain = isinstance(value.value, str) and not value.style
             lost = _NO_COMMENT.match(header, value.end_mark.index)
             if key.value in ("description", "when_to_use") and is_plain and lost:
