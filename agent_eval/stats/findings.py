@@ -52,9 +52,9 @@ def _critical(suite: SuiteSample, sequential: SequentialTest) -> Iterator[Findin
         f"A critical case must pass {demand} (`min_critical_pass_rate`). "
         "Head is not confirmed worse than base: the case is flaky, or fails there too."
     )
-    for sample, rate_test in sequential.pass_rate_tests.items():
+    for sample in suite.samples:
         worse = sequential.confirmed(sample, "regression")
-        if sample.case.key.suite != suite.name or not (worse or rate_test.confirmed):
+        if not sample.critical or not (worse or sequential.pass_rate_tests[sample].confirmed):
             continue
         acceptable = not sample.errored and not worse
         yield Finding(

@@ -39,12 +39,13 @@ class SequentialTest:
         self._redraws, self._draw_base = Redraws(draw, draw_head), draw_base
         self._suite_of = {sample: suite for suite in suites for sample in suite.samples}
         self._rising: dict[tuple[SuiteSample, Measure], SuiteTest] = {}
+        """The suites' tests of cost and latency that are still open. Their cases' own tests wait for them."""
         self.budget = Budget()
         self.case_tests: dict[Sample, dict[Measure, CaseTest]] = {
             sample: {} for suite in suites for sample in suite.samples + suite.unchanged + suite.skipped
         }
         self.suite_tests: dict[SuiteSample, dict[Measure, SuiteTest]] = {suite: {} for suite in suites}
-        self.error_tests = {suite: ErrorRateTest() for suite in suites}
+        self._error_tests = {suite: ErrorRateTest() for suite in suites}
         self._case_error_tests: dict[Sample, ErrorRateTest] = {}
         """Stray errors in other cases can hide one case's from the suite's test."""
         self.pass_rate_tests = {
@@ -87,7 +88,7 @@ class SequentialTest:
 
     def erroring_more(self, suite: SuiteSample) -> list[Sample]:
         """The cases that are confirmed to error more often on head, each alone or all together."""
-        tests, together = self._case_error_tests, self.error_tests[suite].confirmed
+        tests, together = self._case_error_tests, self._error_tests[suite].confirmed
         return [
             sample
             for sample in suite.samples
@@ -159,7 +160,7 @@ class SequentialTest:
         return list(batches)
 
     def _observe_errors(self, batches: Mapping[Sample, Batch]) -> None:
-        for suite, test in self.error_tests.items():
+        for suite, test in self._error_tests.items():
             test.observe([(s, each.every_pair) for s, each in batches.items() if self._suite_of[s] is suite])
         for sample, batch in batches.items():
             if batch.replaced and sample not in self._case_error_tests:
@@ -295,22 +296,23 @@ class SequentialTest:
         requests += [thresholds.rounds_for_a_pass(suite) for suite in suites if not self.regressed(suite)]
         requests += map(thresholds.fresh_rounds_wanted, suites)
         wanted = _most([*requests, *(members for _, members in bets)])
-        return self._step(wanted, whole_round=True, bets=bets) if wanted else []
+        return self._step(wanted, whole_round=True, bets=bets)
 
     def _error_round(self) -> list[Sample]:
-        tests: list[tuple[ErrorRateTest, AlphaPool]] = [(t, "suite usage") for t in self.error_tests.values()]
+        tests: list[tuple[ErrorRateTest, AlphaPool]] = [
+            (t, "suite usage") for t in self._error_tests.values()
+        ]
         tests += [
             (test, "case usage")
             for sample, test in self._case_error_tests.items()
-            if not self.error_tests[self._suite_of[sample]].confirmed
+            if not self._error_tests[self._suite_of[sample]].confirmed
         ]
         self.budget.stake([(test, pool) for test, pool in tests if not test.bet and test.suspicious()])
-        wanted = _most(test.wanted() for test, _ in tests)
-        return self._step(wanted) if wanted else []
+        return self._step(_most(test.wanted() for test, _ in tests))
 
     def _run_skipped(self) -> list[Sample]:
         wanted = _most(thresholds.skipped_wanted(suite, worse=self.worse(suite)) for suite in self._suites)
-        drawn = self._step(wanted, whole_round=True) if wanted else []
+        drawn = self._step(wanted, whole_round=True)
         for suite in self._suites:
             suite.reweigh_sampled()
         return drawn

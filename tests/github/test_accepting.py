@@ -2,12 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_eval.core.errors import FatalError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Acceptance
 from agent_eval.github.acceptances import commands_in, read_acceptances
 from agent_eval.github.events import Target
 from agent_eval.github.log import Log
-from tests.support.fake_github import NUMBER, error
+from tests.support.fake_github import NOT_ALLOWED, NUMBER, error
 from tests.support.loopback import Response
 from tests.support.project import CRITICAL, cases, config
 
@@ -135,3 +136,11 @@ def test_broken_rules_on_base_do_not_switch_self_accept_on(project, github, acti
     project.start({"evals/cases.yml": "- ["}, self_accept=False).commit(cases(CRITICAL) | config())
     github.comment("maintainer", f"/agent-eval accept {action().report['accept_token']}")
     action(author="maintainer").ends("error", "error")
+
+
+@pytest.mark.parametrize("path", ["/comments", "/permission"])
+def test_a_token_that_may_not_read_the_commands_is_an_error(github, read, path):
+    github.comment("maintainer", COMMAND)
+    github.fail("GET", path, NOT_ALLOWED)
+    with pytest.raises(FatalError, match="pull-requests: write"):
+        read()

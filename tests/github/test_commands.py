@@ -2,6 +2,7 @@
 
 import pytest
 
+from agent_eval.core.errors import FatalError
 from agent_eval.github import commands
 from tests.support.project import CRITICAL, HARMLESS, behaviour, cases
 from tests.support.runner import FORK
@@ -87,3 +88,21 @@ def test_a_run_under_way_is_waited_for(github, api, monkeypatch):
     run = add_run(github, pull.head.sha, status="in_progress", **fields)
     monkeypatch.setattr(commands.time, "sleep", lambda seconds: run.update(status="completed"))
     assert commands._finished_run("agent-eval.yml", pull, api).status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"head_branch": "another"}, "has no run"),
+        ({"pull_requests": [{"number": 8}]}, "has no run"),
+        ({"pull_requests": None, "conclusion": "action_required"}, "waits for approval"),
+        ({"status": "in_progress"}, "still running"),
+    ],
+)
+def test_a_run_that_cannot_be_repeated_is_an_error(github, api, monkeypatch, fields, cause):
+    pull = api.pull_request(7)
+    own = {"head_branch": "main", "head_repository": github.pull["head"]["repo"]}
+    add_run(github, pull.head.sha, **own | fields)
+    monkeypatch.setattr(commands, "_POLLS", 2)
+    with pytest.raises(FatalError, match=cause):
+        commands._finished_run("agent-eval.yml", pull, api)

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.scenarios.test_replay import KEY, TIDIED, own
+from tests.support.fake_github import NOT_ALLOWED
 from tests.support.fake_model import FakeModel
 from tests.support.project import CHANGE_B, CRITICAL, HARMLESS, SKILL, behaviour, cases, skill
 from tests.support.runner import prepare
@@ -207,3 +208,10 @@ def test_dependabot_without_its_key_is_told_the_ways_to_green(project, action, r
     project.commit(behaviour(""))
     review().ends("pass")
     assert action(author="dependabot[bot]").ends("pass").report["agent_calls"] == 0
+
+
+def test_a_review_that_cannot_be_read_does_not_count(project, github, fork_job, review):
+    project.start().commit(HARMLESS)
+    review().ends("pass")
+    github.fail("GET", "/check-runs", NOT_ALLOWED, times=100)
+    assert "Could not look for a maintainer's run" in fork_job().ends("error", "error").log

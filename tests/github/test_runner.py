@@ -2,14 +2,19 @@
 
 import base64
 import os
+import re
 import shutil
 import signal
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from agent_eval.core.masking import Secrets
+from agent_eval.github.job_files import write_outputs
 from agent_eval.github.log import Log
+from agent_eval.report.format import Report
 from tests.support.fake_github import TOKEN, FakeGitHub, error
 from tests.support.loopback import Loopback
 from tests.support.project import CHANGE_B, HARMLESS, SKILL, Symlink, behaviour, config, skill
@@ -179,3 +184,30 @@ def test_a_cancelled_job_posts_nothing_and_does_not_pass(project, github, number
 def test_a_command_escapes_its_message_and_properties(capsys):
     Log(Secrets()).annotate("error", "100%\r\n::x::", file="a,b:c\n.md")
     assert capsys.readouterr().out == "::error title=agent-eval,file=a%2Cb%3Ac%0A.md::100%25%0D%0A::x::\n"
+
+
+def test_a_line_break_in_an_output_starts_no_other_output(job, tmp_path):
+    write_outputs(Report(), replace(job, output_file=tmp_path / "output"), Path("a\nverdict=fail"))
+    written = (tmp_path / "output").read_text()
+    outside = re.sub(r"(?ms)^[\w-]+<<(\w+)\n.*?^\1\n", "", written)
+    assert outside == "verdict=pass\nevaluated=false\n"
+
+
+def test_a_pass_that_later_steps_cannot_read_is_an_error(project, github, action):
+    project.start().commit({"README.md": "new\n"})
+    run = action(env={"GITHUB_OUTPUT": str(project.root / "missing/output")})
+    assert (run.code, github.conclusions) == (2, [("Agent Eval", "failure")])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ({"issue": "true"}, "`compare` is not"),
+        ({"compare": "trials=3", "base": "main"}, "`compare` and `base`"),
+        ({"shard": "1/2", "merge": "shards"}, "`shard` and `merge`"),
+        ({"remember": "true"}, "`cache-dir` is not"),
+    ],
+)
+def test_inputs_that_do_not_fit_together_are_an_error(project, action, inputs, cause):
+    project.start()
+    assert cause in action("schedule", inputs=inputs).ends("error", "error").finding("error")["message"]

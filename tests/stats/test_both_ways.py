@@ -6,6 +6,7 @@ from agent_eval.core.gates import Gates
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.stats.both_ways import decide_both_ways
 from agent_eval.stats.design import CaseDesign, SuiteDesign
+from tests.stats.scripted import BAD, CRASH, OK
 
 
 def compared(seed, base, head):
@@ -31,3 +32,16 @@ def test_noise_is_seldom_a_gain_or_a_drop():
 def test_a_large_difference_is_confirmed_in_its_own_direction():
     assert {compared(seed, 0.2, 0.9) for seed in range(5)} == {(True, False)}
     assert {compared(seed, 0.9, 0.2) for seed in range(5)} == {(False, True)}
+
+
+def test_a_gain_whose_trials_cannot_be_completed_is_an_error():
+    drawn = []
+
+    def draw(counts):
+        drawn.extend(counts.values())
+        head = OK if sum(drawn) <= 4 else CRASH
+        return {key: [Pair(BAD, head)] * count for key, count in counts.items()}
+
+    result = decide_both_ways([SuiteDesign(None, Gates(), [CaseDesign(CaseKey(None, "a"), 2)])], draw)
+    assert not result.gained
+    assert [(each.gate, each.kind) for each in result.findings] == [("error", "unfinished")]

@@ -280,3 +280,8 @@ def test_known_failing_is_out_of_critical_and_score_but_can_regress():
     excused = {"critical": True, "known_failing": "not taught yet"}
     assert Judged(case("a", BAD, BAD, added=True, **excused)).found == []
     assert Judged(case("a", OK, BAD, **excused)).found == [("regression", "a", True)]
+
+
+def test_a_demanded_gain_is_missed_where_no_case_counts():
+    run = Judged(case("a", BAD, OK, known_failing="Not yet."), min_score_gain=0.1)
+    assert [(each.kind, each.acceptable) for each in run.findings] == [("no-gain", False)]
