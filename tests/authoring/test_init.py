@@ -425,3 +425,9 @@ def test_in_a_terminal_it_asks(typed, code, project, tmp_path):
     else:
         assert written(project)["agent"] == {"type": "codex", "model": "gpt-6.1-terra"}
         assert "acme/agent-eval/runner@main" in (project.path / WORKFLOW).read_text()
+
+
+def test_the_starter_calls_a_skill_as_codex_does_below_a_plugins_manifest(project, init):
+    project.commit({".codex-plugin/plugin.json": '{"name": "kit"}'} | skills(".agents/skills", "triage"))
+    init("--agent", "codex")
+    assert "$kit:triage" in written(project, "evals/cases.yml")[0]["input"].split()

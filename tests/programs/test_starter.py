@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.programs.kits import KEY, described
+from tests.programs.kits import CODEX, KEY, described
 from tests.support.fake_model import Call
 
 pytestmark = pytest.mark.agents
@@ -18,3 +18,11 @@ def test_the_adoption_is_green(kit, model, project, gate_env):
 
     run = project.run(env=gate_env | {"MODEL_API_KEY": KEY}).ends("pass")
     assert run.case("starter")["head"]["passed"] == 2
+
+
+@pytest.mark.parametrize("kit", [CODEX], ids=["codex"])
+def test_it_is_green_for_a_skill_below_a_plugins_manifest(kit, model, project, gate_env):
+    model.reply = lambda seen: "It rates risk."
+    project.commit({".codex-plugin/plugin.json": '{"name": "kit"}', kit.skill_path(): described("triage")})
+    assert project.cli("init", "--agent", "codex", "--base-url", model.base_url).returncode == 0
+    project.run(env=gate_env | {"MODEL_API_KEY": KEY}).ends("pass")

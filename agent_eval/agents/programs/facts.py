@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from agent_eval.models.settings import KEY_NAMES, Api
+from agent_eval.repo.plugins import plugins_holding
 from agent_eval.repo.tree import Tree
 
 Kind = Literal["skill", "command", "subagent"]
@@ -148,3 +149,11 @@ class Program:
     def key_name(self) -> str:
         """The variable in which it is given its key."""
         return KEY_NAMES[self.api.removesuffix("-responses")]
+
+    def asking_for(self, name: str, path: str, tree: Tree) -> str:
+        """The words that load the skill at `path`, under each name that it may have there."""
+        spellings = [name]
+        if self.prefixes_plugin_name:
+            holding = (plugin for step in tree.route(path) for plugin in plugins_holding(tree, step))
+            spellings += (f"{each.get('name')}:{name}" for plugin in holding for each in plugin.manifests)
+        return " ".join(self.load_skill.format(name=each) for each in dict.fromkeys(spellings))

@@ -6,8 +6,7 @@ from functools import cache
 
 from agent_eval.authoring.doctor.gate_steps import words
 from agent_eval.authoring.doctor.results import DoctorResult, SetupFinding
-from agent_eval.config.case_files import LocatedCase
-from agent_eval.config.cases import Case
+from agent_eval.config.cases import Case, LocatedCase
 from agent_eval.config.effective import effective_rules
 from agent_eval.config.loading import LoadedSuite, Rules
 from agent_eval.core.schema import closest

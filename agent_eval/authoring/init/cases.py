@@ -140,7 +140,10 @@ def starter_case(scan: RepositoryScan, kind: str, skill: Skill | None) -> dict[s
         return {"id": STARTER_ID, "input": question, "checks": [{"contains": "42"}]}
     owners = (plugin for plugin in scan.plugins(kind) if skill.path in plugin.skill_files(scan.tree))
     called = next((f"{plugin.name}:{skill.name}" for plugin in owners), skill.name)
-    loading = FACTS.get(kind, Program).load_skill.format(name=called)
+    if kind in FACTS:
+        loading = FACTS[kind].asking_for(called, skill.path, scan.tree)
+    else:
+        loading = Program.load_skill.format(name=called)
     return {
         "id": STARTER_ID,
         "skill": skill.name,

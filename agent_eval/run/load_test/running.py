@@ -26,7 +26,6 @@ from agent_eval.models.scripted import without_a_model
 from agent_eval.models.sent import with_sent_parts
 from agent_eval.plan.lint.files import Definition
 from agent_eval.plan.plan import Plan
-from agent_eval.repo.plugins import plugins_holding
 from agent_eval.repo.skills import split_skill
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.cut_off import kept_lines
@@ -202,11 +201,7 @@ def _script(kind: str, definition: Definition | None, tree: Tree) -> tuple[str, 
     name, call = _name(definition, str(header.get("name") or "")), program.load_calls.get(definition.kind)
     if call and (definition.kind == "subagent" or not program.loading.hides(header)):
         return _START, [call(name)]
-    spellings = [name]
-    if program.prefixes_plugin_name:
-        holding = (plugin for path in tree.route(definition.path) for plugin in plugins_holding(tree, path))
-        spellings += (f"{each.get('name')}:{name}" for plugin in holding for each in plugin.manifests)
-    return " ".join(program.load_skill.format(name=each) for each in dict.fromkeys(spellings)), ()
+    return program.asking_for(name, definition.path, tree), ()
 
 
 def _name(definition: Definition, own: str) -> str:
