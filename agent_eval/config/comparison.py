@@ -169,10 +169,8 @@ class SuiteComparison:
         keys = [*section, key]
         self._weaken(f"`{'.'.join(keys)}`", before, after, kind=kind, line=self._line(*keys))
 
-    def _tools(self, before: list[Any], after: list[Any]) -> Resolution:
+    def _tools(self, before: list[DeclaredTool], after: list[DeclaredTool]) -> Resolution:
         """What a tool is called and how it is described is the agent. What it answers is the test."""
-        if not all(isinstance(tool, DeclaredTool) for tool in (*before, *after)):
-            return Resolution(after, False)
         earlier, tools = predecessors(before, after), []
         for index, tool in enumerate(after):
             old = earlier.get(tool.name, tool)
@@ -284,10 +282,10 @@ def _without_header_values(key: str, value: Any) -> Any:
     """Someone may have pasted a key there."""
     if key == "headers" and value:
         return dict.fromkeys(value, MASK)
-    if request := getattr(value, "request", None):
-        value = value.model_copy(update={"request": _without_header_values("request", request)})
-    if headers := getattr(value, "headers", None):
-        return value.model_copy(update={"headers": dict.fromkeys(headers, MASK)})
+    if isinstance(value, list):
+        return [_without_header_values("", item) for item in value]
+    if isinstance(value, BaseModel):
+        return value.model_copy(update={name: _without_header_values(name, each) for name, each in value})
     return value
 
 

@@ -174,3 +174,8 @@ def test_a_long_argument_is_quoted_around_the_match_and_no_secret_is_cut_in_two(
     passed, reason = check.grade(CheckContext(Transcript.of("done", tool_calls=[call]), None, session, 5))
     assert not passed and '"path": "a.md"' in reason and "FORBIDDEN" in reason
     assert len(reason) < 350 and "Zq7" not in reason
+
+
+def test_a_written_call_without_a_readable_name_may_be_the_forbidden_one():
+    assert not passes({"tool_not_called": "Bash"}, "<tool_call>\n{{{", tool_calls=())
+    assert passes({"tool_not_called": "Bash"}, "It starts with <tool_call>.", tool_calls=())

@@ -169,6 +169,31 @@ def test_evals_are_tied_to_the_skill_around_them():
     assert second.checks[0].rubric == ["The result fits this description: A rating"]
 
 
+def test_a_check_for_all_evals_is_refused_and_not_ignored():
+    with pytest.raises(FatalError, match="`global_assertions` is not part of the format"):
+        read(EVALS, evals(entry(), global_assertions=["Is polite"]), {SKILL: skill()})
+
+
+def test_an_evals_files_may_be_written_in_it():
+    [case] = read(EVALS, evals(entry(files=[{"path": "in/a.txt", "content": "text"}])), {SKILL: skill()})
+    assert case.files == {"in/a.txt": "text"}
+
+
+def test_a_rows_distance_and_structured_fields_reach_its_checks():
+    rows = 'id,input,expected,grader,within,expected.tags\na,b,3,close_to,0.5,\nc,d,,,,"[1, ""x""]"\n'
+    near, fields = (case.checks[0] for case in read("a.csv", rows))
+    assert (near.close_to, near.within, fields.exact_match) == (3, 0.5, {"tags": [1, "x"]})
+
+
+def test_a_plugins_case_may_be_one_yaml_file():
+    graders = "graders:\n  - {type: llm, criteria: Is kind., focus: {path: a.md}, weight: 2}\n"
+    [case] = read("evals/greet/case.yaml", f"execution: {{prompt: Hello}}\n{graders}")
+    assert (case.id, case.input[0].content, case.paths) == ("greet", "Hello", [])
+    assert [(each.rubric, each.weight) for each in case.checks] == [
+        (["Judge only the file `a.md`.\nIs kind."], 2)
+    ]
+
+
 def test_an_eval_takes_a_cases_own_keys():
     content = evals(entry(critical=True, trials=7, known_failing="Not yet", name="N", expected_output="Why"))
     [case] = read(EVALS, content, {SKILL: skill()})
@@ -186,6 +211,7 @@ def test_an_eval_takes_a_cases_own_keys():
         {"assertions": [{"type": "not_contains", "text": "password"}]},
         {"anti_patterns": ["Guesses"]},
         {"graders": ["lint.py"]},
+        {"should_trigger": "maybe"},
         {"extra_input_files": ["a.csv"]},
     ],
 )

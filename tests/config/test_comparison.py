@@ -5,8 +5,9 @@ from pydantic import create_model
 
 from agent_eval.config import settings as config_module
 from agent_eval.config.effective import effective_rules
+from agent_eval.core.errors import FatalError
 from agent_eval.repo.tree import Sides
-from tests.support.project import COMMAND_AGENT, cases, config
+from tests.support.project import COMMAND_AGENT, Symlink, cases, config
 from tests.support.trees import tree_of
 
 CASE = {"id": "a", "input": "x", "checks": [{"contains": "y"}, {"exact_match": {"ok": True}}]}
@@ -54,6 +55,8 @@ def weakens(base, head):
         ({"paths": ["prompts/**", "!prompts/later/**"]}, {"paths": ["prompts/**"]}),
         ({"ignore": ["*.txt"]}, {}),
         ({"ignore": ["prompts/**"]}, {"ignore": ["prompts/**", "!*.md"]}),
+        ({"paths": ["prompts/**"]}, {"paths": ["prompts/**", "later/[ab].md"]}),
+        ({"paths": ["prompts/**", "!prompts/[xy].md"]}, {"paths": ["prompts/**"]}),
         ({"untested": ["skills/**"]}, {"untested": ["skills/a/**", "skills/b/**"]}),
     ],
     ids=str,
@@ -210,3 +213,62 @@ def test_a_discount_is_kept_when_one_listed_model_replaces_another():
         settle(config(agent=agent), config(agent=agent | {"model": "gpt-4.1"})).suites[0].config.agent.price
     )
     assert (price.input, price.output, price.cache_read) == (pytest.approx(0.2), pytest.approx(0.5), None)
+
+
+PASTED = {"headers": {"x-key": "pasted-by-mistake"}}
+SERVER = {"type": "http", "run": "serve", "request": {"body": {"text": "{{input}}"}}}
+WITH_HEADERS = {
+    "chat": {"agent": CHAT | PASTED},
+    "judge": {"judge": JUDGE | PASTED},
+    "own agent": {"agent": COMMAND_AGENT | {"api": "openai"} | PASTED},
+    "one of its providers": {"agent": COMMAND_AGENT | {"api": ["anthropic", {"api": "openai"} | PASTED]}},
+    "request": {"agent": SERVER | {"request": SERVER["request"] | PASTED}},
+}
+
+
+@pytest.mark.parametrize("other", [COMMAND_AGENT | {"api": "gemini"}, CHAT, SERVER], ids=lambda a: a["type"])
+@pytest.mark.parametrize("place", WITH_HEADERS)
+def test_a_finding_shows_a_headers_name_and_never_its_value(place, other):
+    sides = config(**WITH_HEADERS[place]), config(agent=other, judge=JUDGE)
+    for base, head in (sides, sides[::-1]):
+        shown = "".join(finding.model_dump_json() for finding in settle(base, head).findings)
+        assert "x-key" in shown and "pasted-by-mistake" not in shown
+
+
+def test_a_removed_suite_still_runs():
+    more = cases(CASE | {"id": "b"}, path="more/cases.yml")
+    rules = settle(more | config(suites={"a": {}, "b": {"cases": "more/"}}), config(suites={"a": {}}))
+    assert [(each.kind, each.suite, each.before) for each in rules.findings] == [
+        ("case-changed", "b", '["b"]')
+    ]
+    assert [[each.case.id for each in suite.cases] for suite in rules.suites] == [["a"], ["b"]]
+    assert [suite.name for suite in rules.head_suites] == ["a"]
+
+
+def test_an_edited_case_cannot_take_the_id_of_another():
+    rules = settle({}, cases(CASE | {"input": "new"}, CASE | {"id": "a (edited)"}))
+    assert [each.case.id for each in rules.suites[0].cases] == ["a", "a (edited)*", "a (edited)"]
+
+
+def test_no_config_on_either_side_is_an_error():
+    with pytest.raises(FatalError, match="no config on base or on head"):
+        settle({"agent-eval.yml": None}, {})
+
+
+def test_a_base_config_that_cannot_be_read_forbids_self_acceptance():
+    rules = settle({"agent-eval.yml": Symlink("gone.yml")}, config())
+    assert ([each.kind for each in rules.findings], rules.self_accept) == (["base-rules-invalid"], False)
+
+
+def test_a_unit_test_that_grades_a_fixture_project_is_a_rule():
+    case = CASE | {"workspace": "fixtures/app", "checks": [{"command": "pytest tests/test_app.py"}]}
+    files = {"fixtures/app/app.py": "", "tests/test_app.py": "assert False"}
+    [finding] = settle(files | cases(case), {"tests/test_app.py": ""}).findings
+    assert (finding.kind, finding.path) == ("grader-changed", "tests/test_app.py")
+
+
+@pytest.mark.parametrize(("path", "weakened"), [("checks/words.json", True), ("checks/other.json", False)])
+def test_the_data_that_a_javascript_check_names_is_a_rule(path, weakened):
+    files = {"checks/tone.js": "fs.readFileSync(path.join(__dirname, 'words.json'))", path: "[]"}
+    base = files | cases(CASE | {"checks": [{"javascript": "checks/tone.js"}]})
+    assert weakens(base, {path: "[1]"}) == weakened

@@ -1,7 +1,9 @@
 import pytest
 
 from agent_eval.config.loading import RulesLoader
+from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
+from tests.support.project import Symlink
 from tests.support.trees import tree_of
 
 CONFIG = "paths: [prompts/**]\ncases: evals/*.yml\nagent:\n  type: command\n  run: cat\n"
@@ -60,6 +62,8 @@ def test_a_faulty_config_is_refused_with_its_line(config, message):
         (CASE + "  files: {../x: y}\n", "4: Case `a`: `../x` is not a path inside"),
         (CASE + "- {input: x, expected: y}\n", "4: Case 2: `id` is missing."),
         ("- {id: a, input: x, expected: {}}\n", "1: Case `a`: `exact_match` has nothing to compare with."),
+        (CASE + "  checks: [{tool_not_called: mcp__db}]\n", "4: Case `a`: `mcp__db` is a server's name"),
+        (CASE + "  steps: [{say: Hello}]\n", "1: Case `a` has `steps`, which only the gateway"),
         ("# none yet\n", "1: The file holds no cases."),
         ("id: a\n", "1: A case file is a list of cases."),
     ],
@@ -100,3 +104,33 @@ def test_a_rubric_without_a_judge_suggests_one_that_signs_in_as_the_agent_does()
     with_codex = CONFIG.replace("command\n  run: cat", "codex")
     assert "Add `judge: {type: codex}`" in refusal(config=with_codex, cases=rubric)
     assert "Add `judge: {api: anthropic" in refusal(cases=rubric)
+
+
+POINTER = "version https://git-lfs.github.com/spec/v1\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"app": Symlink("real"), "real/a": ""}, "`app` leads through a symlink."),
+        ({"app/a": POINTER}, "`app/a` is in Git LFS"),
+        ({"app/a": "x" * 3000, "app/b": "x" * 3000}, "`app` holds more than"),
+    ],
+)
+def test_a_folder_that_cannot_be_read_whole_is_refused_where_it_is_named(files, cause, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANDED_CHARACTERS", 5000)
+    in_case = refusal(cases=CASE + "  files: app\n", **files)
+    assert in_case.startswith(f"evals/a.yml:4: Case `a`: `files`: {cause}")
+    in_defaults = refusal(config=CONFIG + "defaults:\n  files: app\n", **files)
+    assert in_defaults.startswith(f"agent-eval.yml:7: `files`: {cause}")
+
+
+def test_a_case_file_in_git_lfs_is_refused():
+    assert refusal(cases=POINTER).startswith("evals/a.yml: The file is in Git LFS")
+
+
+def test_a_servers_tools_cannot_be_faked_without_the_gateway():
+    server = CONFIG.replace("command", "http") + "  request: {body: {text: '{{input}}'}}\n"
+    case = CASE + "  fakes: {tools: [{name: refund, description: Refunds, result: ok}]}\n"
+    assert "only the gateway can fake" in refusal(config=server, cases=case)
+    assert load(server + "  api: openai\n", case).suites[None].cases["a"].case.fakes.names == ("refund",)
