@@ -310,3 +310,23 @@ def test_remembering_catches_up_on_merges_whose_run_was_dropped(team):
         team.project.commit(files)
     team.merge()
     assert team.remember("--base", "main~").ends("pass").report["agent_calls"] == 12
+
+
+def test_a_demanded_gain_is_judged_on_fresh_pairs(team):
+    team.start({PROMPT: "1 2 3"}, gates={"min_score_gain": 0.4}).remember()
+    run = team.push("mended").ends("pass")
+    assert not any(case["base"]["remembered"] for case in run.report["cases"])
+
+
+def test_a_commit_in_the_history_is_run_only_if_base_descends_from_it(team):
+    team.start().remember()
+    best = team.project.git("rev-parse", "main")
+    team.project.git("switch", "--create", "unmerged")
+    unmerged = team.project.commit({PROMPT: "unmerged"}).git("rev-parse", "HEAD")
+    team.project.git("switch", "change")
+    team.project.commit({PROMPT: "1 2"})
+    team.merge()
+    [file] = team.cache.glob("*/history/*")
+    file.write_text(file.read_text().replace(best, unmerged))
+    assert f"`{unmerged[:7]}`, which could not be run" in team.push("1 2 second").ends("pass").log
+    assert not any("unmerged" in seen.system for seen in team.model.seen)

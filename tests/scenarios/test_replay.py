@@ -1,3 +1,4 @@
+import json
 import sys
 
 import pytest
@@ -229,3 +230,20 @@ def test_chat_with_several_turns_a_simulated_user_and_a_judge(project, model, ap
     remembered(project, model, files, agent=agent, judge=settings, untested=[other], probes=0)
     run = project.write({other: files[other].replace("Old", "New")}).run(*cache(project)).ends("pass")
     assert run.report["replayed_calls"] >= 4 * 4 and not model.seen
+
+
+def test_a_spot_check_that_replays_unchanged_is_free(project, model):
+    own(project, model, tied=True)
+    run = project.write({"prompts/b.md": "Another page."}).run(*cache(project), env=KEY).ends("pass")
+    assert run.report["replayed_calls"] == 2 and not any("first page" in seen.user for seen in model.seen)
+
+
+def test_a_trial_that_goes_live_needs_a_judge_that_still_gets_its_examples_right(project, model):
+    rubric = {"rubric": "It is polite.", "examples": {"fail": ["Go away"]}}
+    with FakeModel() as judge:
+        judge.reply = lambda seen: json.dumps({"reason": "So.", "pass": "Go away" not in seen.user})
+        own(project, model, case={"checks": [rubric]}, judge=judge.settings())
+        judge.reply = lambda seen: json.dumps({"reason": "So.", "pass": True})
+        project.write(TIDIED).run(*cache(project), env=KEY).ends("pass")
+        run = project.write({"prompts/b.md": "Another page."}).run(*cache(project), env=KEY)
+    assert "an example that should fail" in run.ends("error", "error").log

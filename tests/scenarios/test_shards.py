@@ -116,3 +116,10 @@ def test_a_secret_in_a_skills_name_is_stored_masked_and_still_covers_it(project)
     merge(project).ends("pass")
     stored = "".join(file.read_text() for file in (project.root / "cache").rglob("*.jsonl"))
     assert "***" in stored and name not in stored
+
+
+def test_a_shard_that_a_guard_stopped_is_no_part_of_a_merge(project):
+    project.start(SUITE, guards=[{"run": f"test -e {project.root / 'mended'}"}]).write(HARMLESS)
+    project.cli("run", "--shard", "1/1", "--json", project.root / "shards/1.json")
+    (project.root / "mended").touch()
+    assert "This shard did not finish" in merge(project).ends("error", "error").finding("error")["message"]
