@@ -254,3 +254,10 @@ def test_a_prompt_in_python_source_is_weakened(project):
     rule = "When the risk is unknown, answer {LEVEL}."
     assert run.code == 0 and rules(run) == ["Be very brief.", rule]
     assert (status[rule, "delete"], status["Be very brief.", "delete"]) == ("case", "unprotected")
+
+
+def test_a_known_failing_case_is_neither_run_nor_counted(project, model):
+    failing = ORDINARY | {"id": "failing", "known_failing": "It is new."}
+    project.start({SKILL: f"{RULE}\n"} | cases(ORDINARY, failing), agent=model.agent)
+    run = project.run(command="mutate")
+    assert "takes 5 agent calls" in run.log and run.report["agent_calls"] == 5

@@ -216,3 +216,9 @@ def test_drafts_for_a_prompt_in_python_fail_only_for_want_of_its_rules(project, 
     project.start(files | cases(ORDINARY), agent=agent, paths=["bot/**"], judge=judge.settings())
     offered, log = suggest([MEDIUM, ORDINARY | {"id": "blind", "input": "other"}], "bot/prompts.py")
     assert list(offered) == ["stays-medium"] and "`blind`: It also passes without the rules" in log
+
+
+def test_drafts_that_cannot_be_written_are_printed(project, judge, suggest):
+    project.start(cases(ORDINARY), judge=judge.settings()).write(CHANGE_B | {"taken": "Mine."})
+    _, log = suggest([MEDIUM], "--out", "taken/drafts.yml", code=2)
+    assert "id: stays-medium" in log and "Copy the drafts from above." in log

@@ -169,3 +169,26 @@ def test_an_evals_own_keys_are_written_and_the_others_named(imported):
     result = imported({"evals.json": {"evals": [entry]}})
     assert (result.data[0]["critical"], result.data[0]["known_failing"]) == (True, "Later")
     assert "not written: `owner`" in result.log
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        {"role": "system", "name": "example_assistant", "content": "Hi."},
+        {"type": "ai", "data": {"content": "Hi."}},
+        {"role": "assistant", "content": [{"type": "text", "text": "Hi."}]},
+    ],
+)
+def test_each_spelling_of_a_message_is_read(imported, example):
+    question = {"role": "user", "content": "Why?"}
+    [case] = imported({"s.json": [{"input": [example, question], "ideal": "So."}]}).data
+    assert case["input"] == [{"role": "assistant", "content": "Hi."}, question]
+
+
+@pytest.mark.parametrize(
+    ("ideal", "message"),
+    [("So.", "is not JSON"), ('{"a": [null]}', "holds `null`"), (" ", "is missing or empty")],
+)
+def test_an_ideal_that_no_answer_could_match_is_refused(imported, ideal, message):
+    run = imported({"s.json": [{"input": "Why?", "ideal": ideal}]}, "--grader", "json-match")
+    assert run.is_refused(message)

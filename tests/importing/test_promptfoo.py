@@ -331,3 +331,41 @@ def test_a_skills_name_is_no_glob(imported):
 def test_trimming_is_named_where_it_can_change_a_verdict(imported):
     assert "trimmed" in imported(one_test({"type": "not-contains", "value": "\n"})).log
     assert "trimmed" not in imported(one_test(FINE)).log
+
+
+@pytest.mark.parametrize(
+    ("template", "value", "text"),
+    [
+        ("{{v}}", 2.0, "2"),
+        ("{{v}}", 0.00001, "0.00001"),
+        ("{{v}}", [1, None, True], "1,,true"),
+        ("{{v | join('-')}} {{v.length}} {{v[0]}}{{v[5]}}", [1, 2], "1-2 2 1"),
+        ("{% if v %}true{% endif %}", {}, "true"),
+    ],
+)
+def test_a_variable_is_printed_as_javascript_prints_it(imported, template, value, text):
+    assert imported(one_test(FINE, prompt=template, vars={"v": value})).data[0]["input"] == text
+
+
+def test_a_conversation_may_be_written_in_yaml(imported):
+    wanted = [{"role": "system", "content": "Be calm."}, {"role": "user", "content": "Hi"}]
+    inline = "- role: system\n  content: Be calm.\n- role: user\n  content: {{q}}"
+    assert imported(one_test(FINE, prompt=inline, vars={"q": "Hi"})).data[0]["input"] == wanted
+    files = {
+        "chat.yaml": "- {role: system, content: 'file://system.md'}\n- {role: user, content: '{{q}}'}",
+        "system.md": "Be calm.",
+    }
+    run = imported(one_test(FINE, prompt="file://chat.yaml", vars={"q": "Hi"}) | files)
+    assert run.data[0]["input"] == wanted
+
+
+def test_a_tables_thresholds_reach_their_assertions(imported):
+    header = "q,__description,__expected1,__expected2,__config:__expected2:threshold,__threshold\n"
+    [case] = imported({"t.csv": header + "a,Is quick,cost(0.5),latency,900,1\n"}).data
+    assert (case["id"], case["checks"]) == ("is-quick", [{"max_cost_usd": 0.5}, {"max_latency_ms": 900}])
+    assert imported({"t.csv": header + "a,,contains:a,contains:b,,0.5\n"}).is_refused("is a pass mark")
+
+
+@pytest.mark.parametrize("cell", ["fn", "not-grade:a", "eval(1):a"])
+def test_a_short_name_is_a_type_only_right_before_its_colon(imported, cell):
+    assert imported({"t.csv": f"q,__expected\na,{cell}\n"}).data[0]["checks"] == [{"exact_match": cell}]

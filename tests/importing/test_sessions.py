@@ -92,3 +92,9 @@ def test_a_point_that_is_not_clear_writes_nothing(project, options, said):
     done = imported(project, *options)
     assert done.returncode == 2 and said in done.stdout
     assert not (project.path / "cases.yml").exists()
+
+
+def test_after_the_last_call_a_judge_compares_the_answer(project):
+    assert imported(project, "--until", "gh pr").returncode == 0
+    [case] = yaml.safe_load((project.path / "cases.yml").read_text())
+    assert case["checks"] == [{"rubric": "The answer gives the substance of this reference: Shipped."}]
