@@ -103,11 +103,8 @@ class Gateway:
 
 
 def _has_responses(server: ServerSettings) -> bool:
-    is_openai = server.provider == "openai" and urlsplit(server.base_url or "").hostname in (
-        None,
-        "api.openai.com",
-    )
-    return is_openai or server.api == "openai-responses"
+    is_at_openai = urlsplit(server.base_url or "").hostname in (None, "api.openai.com")
+    return server.api == "openai-responses" or (server.api == "openai" and is_at_openai)
 
 
 def past_the_proxy(environment: Mapping[str, str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.gateway.recording import Exchange, Recording
 from agent_eval.models.calls import Abandoned, Answer, Call, Rejected, is_stream
-from agent_eval.models.conversation import Item, Malformed, ToolRequest, objects
+from agent_eval.models.conversation import Item, Malformed, ToolRequest, first_object
 from agent_eval.models.provider import Provider
 from agent_eval.models.reading import read_output
 from agent_eval.models.routes import Route, find_route
@@ -91,9 +91,8 @@ class _Agent:
 
     def on_event(self, event: bytes, data: Any) -> None:
         # An agent that did not ask for this chunk may read `choices[0]` of each.
-        if not (
-            self.hides_usage and isinstance(data, dict) and data.get("usage") and not data.get("choices")
-        ):
+        is_only_usage = isinstance(data, dict) and data.get("usage") and not data.get("choices")
+        if not (self.hides_usage and is_only_usage):
             self._send(event, event)
 
     def give(self, answer: Answer, content: bytes) -> None:
@@ -146,16 +145,15 @@ class Relay:
     def _relay(self, request: AgentRequest, agent: _Agent) -> None:
         path, route = _route(request)
         provider, content = self._provider(route, request, agent.exchange), _content(request)
+        # Gemini's clients may put the trial's key here.
+        query = [pair for pair in parse_qsl(request.query, keep_blank_values=True) if pair[0] != "key"]
         call = Call(
             route,
             path,
             content,
             agent.recording.timeout_s,
             request.method,
-            # Gemini's clients may put the trial's key here.
-            urlencode(
-                [pair for pair in parse_qsl(request.query, keep_blank_values=True) if pair[0] != "key"]
-            ),
+            urlencode(query),
             _matching(_REQUEST_HEADERS, request.headers),
             # Many servers lack the free calls, and agents do without them.
             not_retried=() if route.tokens else (500, 501),
@@ -188,7 +186,7 @@ class Relay:
     def _send(self, provider: Provider, call: Call, agent: _Agent) -> Answer:
         """Chat Completions gives a stream's token counts only if it is asked to."""
         send = partial(provider.send, stand_in=agent.recording.stand_in, replay=agent.recording.replay)
-        options = next(iter(objects([call.body.get("stream_options")])), {})
+        options = first_object(call.body.get("stream_options"))
         is_streamed_chat = call.path == "chat/completions" and call.body.get("stream")
         if is_streamed_chat and not options.get("include_usage") and self._asks_for_usage:
             agent.hides_usage = True

@@ -1,6 +1,7 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from agent_eval.models.conversation import (
@@ -11,12 +12,18 @@ from agent_eval.models.conversation import (
     Text,
     Tokens,
     Tool,
+    ToolRequest,
+    ToolResult,
     Turn,
+    first_object,
+    messages_for,
     objects,
     token_count,
     with_default,
 )
+from agent_eval.models.faults import json_or_text
 from agent_eval.models.reading import own_calls, read_output
+from agent_eval.models.streams import StreamedReply, append_texts
 
 BASE_URL = "https://api.anthropic.com"
 # The API demands a cap, and thinking counts toward it. `params` can set another.
@@ -29,6 +36,7 @@ _STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "truncated",
     "refusal": "refused",
 }
+_IN_PIECES, _OF_COMPACTION = ("text", "thinking", "signature"), ("content", "encrypted_content")
 
 
 def root(base_path: str) -> str:
@@ -44,7 +52,7 @@ def headers(key: str | None) -> dict[str, str]:
 
 
 def request(model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
-    body: Json = {"model": model, "max_tokens": MAX_TOKENS, "messages": [_message(turn) for turn in turns]}
+    body: Json = {"model": model, "max_tokens": MAX_TOKENS, "messages": messages_for(turns, returned)}
     if system:
         body["system"] = system
     if tools:
@@ -79,10 +87,16 @@ def reply(body: Any) -> Reply:
         return Reply("", "invalid", reason=reason)
     if reason == "tool_use" and not calls:
         raise Malformed("its tool calls are missing")
-    # The API can send an empty text block, but does not take one back.
-    kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-    message = {"role": "assistant", "content": kept}
-    return Reply(text, _STOPS.get(reason, "finished"), calls, message, reason)
+    return Reply(text, _STOPS.get(reason, "finished"), calls, said(body), reason)
+
+
+def _is_whole(block: Any) -> bool:
+    match block:
+        case {"type": "text", "text": str()} | {"type": "tool_use", "id": str(), "input": _}:
+            return True
+        case {"type": str(kind)}:
+            return kind not in ("text", "tool_use")
+    return False
 
 
 def tokens(body: Json) -> Tokens | None:
@@ -102,27 +116,83 @@ def tokens(body: Json) -> Tokens | None:
     return Tokens(total, written, cache_read, cache_write, for_an_hour, searches)
 
 
-def _message(turn: Turn) -> Json:
-    if isinstance(turn, Reply):
-        return turn.message
-    if isinstance(turn, list):
-        blocks = [
-            {
-                "type": "tool_result",
-                "tool_use_id": result.id,
-                "content": result.text,
-                "is_error": result.is_error,
-            }
-            for result in turn
-        ]
-        return {"role": "user", "content": blocks}
-    return {"role": turn.role, "content": turn.content}
+class Stream(StreamedReply[Json]):
+    def _add(self, event: Json) -> None:
+        match event:
+            case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
+                append_texts(self._parts.get(index, {}), delta, *_IN_PIECES, "partial_json", *_OF_COMPACTION)
+            case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
+                self._parts[index] = block
+            case {"type": "message_start", "message": dict(message)}:
+                self._body = message
+            case {"type": "message_delta"}:
+                self._body |= _known(event.get("delta"))
+                self._body["usage"] = _known(self._body.get("usage")) | _known(event.get("usage"))
+            case {"type": "message_stop"}:
+                self.ended = True
+
+    def body(self) -> Json:
+        for block in self._parts.values():
+            # A call's arguments stay text, as they may not be JSON.
+            if written := block.pop("partial_json", None):
+                block["input"] = written
+        return self._body | ({"content": list(self._parts.values())} if self._parts else {})
 
 
-def _is_whole(block: Any) -> bool:
-    match block:
-        case {"type": "text", "text": str()} | {"type": "tool_use", "id": str(), "input": _}:
-            return True
-        case {"type": str(kind)}:
-            return kind not in ("text", "tool_use")
-    return False
+def _known(fields: Any) -> Json:
+    return {key: value for key, value in first_object(fields).items() if value is not None}
+
+
+def said(body: Json) -> list[Json]:
+    blocks = []
+    for block in objects(body["content"]):
+        if "input" in block:
+            args = json_or_text(block["input"]) if isinstance(block["input"], str) else block["input"]
+            block = block | {"input": first_object(args)}
+        # The API can send an empty text block, but does not take one back.
+        if block.get("type") != "text" or str(block.get("text")).strip():
+            blocks.append(block)
+    return [{"role": "assistant", "content": blocks}]
+
+
+def returned(reply: list[Json], results: Sequence[ToolResult]) -> list[Json]:
+    blocks = [
+        {"type": "tool_result", "tool_use_id": each.id, "content": each.text, "is_error": each.is_error}
+        for each in results
+    ]
+    return [{"role": "user", "content": blocks}]
+
+
+def keeping(body: Json, is_kept: Callable[[Json], bool]) -> Json:
+    return body | {"content": list(filter(is_kept, said(body)[0]["content"])), "stop_reason": "tool_use"}
+
+
+def reply_body(asked: Json, name: str, text: str, calls: Sequence[ToolRequest]) -> Json:
+    blocks: list[Json] = [{"type": "text", "text": text}] if text else []
+    blocks += [{"type": "tool_use", "id": each.id, "name": each.name, "input": each.args} for each in calls]
+    return {
+        "id": f"msg_{name}",
+        "type": "message",
+        "role": "assistant",
+        "model": asked["model"],
+        "content": blocks,
+        "stop_reason": "tool_use" if calls else "end_turn",
+        "stop_sequence": None,
+        "usage": {"input_tokens": 0, "output_tokens": 0},
+    }
+
+
+def events(body: Json) -> Iterator[Json]:
+    yield {"type": "message_start", "message": body | {"content": [], "stop_reason": None}}
+    for index, block in enumerate(body["content"]):
+        deltas = [{"type": f"{key}_delta", key: block[key]} for key in _IN_PIECES if key in block]
+        start = block | {key: "" for key in _IN_PIECES if key in block}
+        if "input" in block:
+            deltas.append({"type": "input_json_delta", "partial_json": json.dumps(block["input"])})
+            start["input"] = {}
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    end = {"stop_reason": body.get("stop_reason"), "stop_sequence": None}
+    yield {"type": "message_delta", "delta": end, "usage": body.get("usage") or {"output_tokens": 0}}
+    yield {"type": "message_stop"}

@@ -41,6 +41,9 @@ class Billing:
         output = min(output, _output_limit(call.request) or output) if call.route.api else 0
         return (tariff or prices.own_tariff(self._assumed))(Tokens(_input_guess(call), output))
 
+    def keep_estimate(self, call: Call) -> None:
+        self._spend.assume(self.estimate(call), "A call that got no whole reply counts at its estimate.")
+
     def settle(self, call: Call, answer: Answer) -> Usage:
         """Charges the call. What the reply does not show counts toward the cap, but is no reported cost."""
         tokens = call.route.tokens(answer.fields) if call.route.tokens else None

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import ModelCall, Seen, Usage
+from agent_eval.models import gemini
 from agent_eval.models.conversation import Json, Reply, Request
 from agent_eval.models.faults import ErrorResponse, fault_in, json_or_text
 from agent_eval.models.reading import read_request
@@ -82,7 +83,7 @@ class Answer:
     """As on the wire, also for a stream."""
     usage: Usage = field(default_factory=Usage)
     latency_ms: float = 0
-    stream: StreamedReply | None = None
+    stream: StreamedReply[Any] | None = None
     """Set if `content` was read as it arrived."""
     is_scripted: bool = False
     """No model wrote it, so it is no model call in the transcript."""
@@ -100,11 +101,11 @@ class Answer:
         if self.stream:
             return self.stream.body()
         if is_stream(self.status, self.headers):
-            return StreamedReply(map(data_in, split_events([self.content]))).body()
+            return self.route.stream.body_of(map(data_in, split_events([self.content])))
         body = json_or_text(self.text)
         # Without `alt=sse`, Gemini streams a JSON array.
-        is_array = self.route.provider == "gemini" and isinstance(body, list)
-        return StreamedReply(body).body() if is_array else body
+        is_array = self.route.api is gemini and isinstance(body, list)
+        return gemini.Stream.body_of(body) if is_array else body
 
     @property
     def fields(self) -> Json:

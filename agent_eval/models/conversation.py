@@ -1,9 +1,9 @@
 """What is said to a model and what it says back, in one shape for every API."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from agent_eval.core.transcript import Message, ModelCall, RequestSizes, Usage
 
@@ -106,8 +106,8 @@ class Reply:
     text: str
     stop: Stop = "finished"
     tool_calls: tuple[ToolRequest, ...] = ()
-    message: Json = field(default_factory=dict, repr=False)
-    """The turn as the API wants it back, with the model's thinking intact."""
+    messages: list[Json] = field(default_factory=list, repr=False)
+    """The turn as the API wants it back, with the model's thinking intact. Empty if `text` is enough."""
     reason: str = ""
     """Why it stopped, in the server's words."""
     call: ModelCall = field(default_factory=lambda: ModelCall(""))
@@ -146,30 +146,30 @@ class NoOutput(Exception):
     """A reply for which the model wrote nothing, which is how some gateways pass on a failure."""
 
 
-class ModelApi(Protocol):
-    """One module for each API."""
+def as_written(message: Message) -> Json:
+    return {"role": message.role, "content": message.content}
 
-    BASE_URL: str
 
-    def root(self, base_path: str) -> str:
-        """The path that every route follows."""
-
-    def route(self, model: str) -> str: ...
-
-    def headers(self, key: str | None) -> dict[str, str]: ...
-
-    def request(self, model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json: ...
-
-    def with_schema(self, params: Json, schema: Json) -> Json:
-        """The parameters that hold the reply to a JSON schema. A format that `params` names is kept."""
-
-    def output(self, body: Json) -> list[Any]:
-        """The messages of a reply, finished or not, in the shape that they have in a request."""
-
-    def reply(self, body: Any) -> Reply:
-        """For a conversation that we hold ourselves, which needs a finished reply."""
-
-    def tokens(self, body: Json) -> Tokens | None: ...
+def messages_for(
+    turns: Sequence[Turn],
+    returned: Callable[[list[Json], Sequence[ToolResult]], list[Json]],
+    written: Callable[[Message], Json] = as_written,
+) -> list[Json]:
+    """The turns in the form of one API, given its ways to write results and plain messages."""
+    messages: list[Json] = []
+    reply = Reply("")
+    for turn in turns:
+        if isinstance(turn, Reply):
+            reply = turn
+            messages += reply.messages or [written(Message(role="assistant", content=reply.text))]
+        elif isinstance(turn, list):
+            names = {call.id: call.name for call in reply.tool_calls}
+            messages += returned(
+                reply.messages, [each._replace(name=names.get(each.id, "")) for each in turn]
+            )
+        else:
+            messages.append(written(turn))
+    return messages
 
 
 def with_default(params: Json, group: str, default: Json) -> Json:
@@ -186,3 +186,11 @@ def token_count(usage: object, key: str) -> int:
 
 def objects(items: Any) -> list[Json]:
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def first_object(*values: Any) -> Json:
+    """For a field that a server may leave out, or fill with anything."""
+    for value in values:
+        if isinstance(value, dict):
+            return value
+    return {}

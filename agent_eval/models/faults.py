@@ -11,7 +11,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from agent_eval.core.masking import Secrets
-from agent_eval.models.conversation import Json
+from agent_eval.models.conversation import Json, first_object, objects
 
 QUOTED_CHARACTERS = 400
 _STATUS_OF_TYPE = {
@@ -108,20 +108,19 @@ def fault_in(status: int, headers: Mapping[str, str], body: Any) -> ErrorRespons
         return None
     error = error or {}
     details = error.get("details")
-    named = (error.get("code"), error.get("type"), isinstance(details, dict) and details.get("error_code"))
+    named = (error.get("code"), error.get("type"), first_object(details).get("error_code"))
     codes = [*(str(code) for code in named if code), *_implied_codes(error)]
     if status == 200:
         stated = (
             int(code) if re.fullmatch(r"[45][0-9]{2}", code) else _STATUS_OF_TYPE.get(code) for code in codes
         )
         status = next(filter(None, stated), status)
-    text = _text(error.get("message") or body)
+    text = as_text(error.get("message") or body)
     match error:
         # A gateway's own message may be only "Provider returned error".
         case {"message": str(), "metadata": {"raw": raw}} if raw:
-            text = (
-                f"{text.rstrip('.')}: {_text((_error(json_or_text(_text(raw))) or {}).get('message') or raw)}"
-            )
+            inner = _error(json_or_text(as_text(raw))) or {}
+            text = f"{text.rstrip('.')}: {as_text(inner.get('message') or raw)}"
     return ErrorResponse(
         status, text, frozenset(codes), str(error.get("param") or ""), headers, _delay_s(details)
     )
@@ -140,7 +139,7 @@ def json_or_text(text: str) -> Any:
         return text
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -155,7 +154,7 @@ def _implied_codes(error: Json) -> list[str]:
 
 
 def _delay_s(details: Any) -> float | None:
-    for detail in details if isinstance(details, list) else ():
+    for detail in objects(details):
         match detail:
             case {"retryDelay": str(delay)} if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?s", delay):
                 return float(delay[:-1])

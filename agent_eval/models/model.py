@@ -66,9 +66,10 @@ class Model:
             body = {key: value for key, value in own.items() if value is not None} | params
             not_retried = _REFUSING_A_SCHEMA if params != plain else ()
             route = Route(self._settings.provider, api.tokens, api, self._settings.model)
-            call = Call(route, api.route(route.model), json.dumps(body).encode(), timeout_s)
+            path, content = api.route(route.model), json.dumps(body).encode()
+            call = Call(route, path, content, timeout_s, not_retried=not_retried, needs_output=True)
             try:
-                return self._reply(replace(call, not_retried=not_retried, needs_output=True), stand_in)
+                return self._reply(call, stand_in)
             except Rejected as error:
                 fault = error.fault
                 if fault.asks_for_responses_api and api is openai and not self._provider.has_answered:

@@ -18,11 +18,10 @@ from agent_eval.models.prices import NOTHING
 from agent_eval.models.replay import Replay
 from agent_eval.models.routes import APIS
 from agent_eval.models.settings import Price, ServerSettings
-from agent_eval.models.streams import StreamedReply, data_in, split_events
+from agent_eval.models.streams import data_in, split_events
 from agent_eval.runtime import pacing
 from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
-from agent_eval.runtime.spend import Reservation
 
 
 class Provider:
@@ -95,13 +94,13 @@ class Provider:
         if caller:
             caller.on_attempt(math.inf)
         with (
-            spend.reserve(lambda: self._billing.estimate(call), require_wanted) as reservation,
+            spend.reserve(lambda: self._billing.estimate(call), require_wanted),
             self._rate_limiter.call((call.path, call.content), call.timeout_s, require_wanted) as paced,
         ):
             spend.require_left()
             if caller:
                 caller.on_attempt(paced.sent_at - call.used_s)
-            answer = self._fetch(call, paced, reservation)
+            answer = self._fetch(call, paced)
             answer.usage = self._billing.settle(call, answer)
             if answer.fault and not answer.fault.is_refusal:
                 raise self._error_for(call, answer, answer.fault)
@@ -113,7 +112,7 @@ class Provider:
         self.has_answered |= call.route.tokens is not None
         return answer
 
-    def _fetch(self, call: Call, paced: pacing.Call, reservation: Reservation) -> Answer:
+    def _fetch(self, call: Call, paced: pacing.Call) -> Answer:
         query = "&".join(filter(None, (self._base.query, call.query)))
         url = self._base._replace(path=f"{self._base.path}/{call.path}", query=query).geturl()
         headers = {**self._usual_headers, **call.headers, **self._own_headers}
@@ -135,11 +134,11 @@ class Provider:
             # A server bills for a reply that never reaches us, but not for a connection that fails at once.
             at_once = isinstance(error, TransientError) and time.monotonic() - started < pacing.SLOW_CALL_S
             if status == 200 or (status is None and not at_once):
-                reservation.keep()
+                self._billing.keep_estimate(call)
             raise
 
     def _read_stream(self, call: Call, incoming: Incoming, answer: Answer) -> None:
-        stream, events, listener = StreamedReply(), [], call.listener
+        stream, events, listener = call.route.stream(), [], call.listener
         if listener:
             listener.on_stream(incoming.headers)
         try:

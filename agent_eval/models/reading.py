@@ -1,6 +1,5 @@
 """Reads the messages and tools of a request, a reply or a log. The shapes of the four APIs do not clash."""
 
-import json
 import uuid
 from collections.abc import Iterator
 from itertools import takewhile
@@ -16,9 +15,10 @@ from agent_eval.models.conversation import (
     Tool,
     ToolRequest,
     ToolResult,
+    first_object,
     objects,
 )
-from agent_eval.models.faults import json_or_text
+from agent_eval.models.faults import as_text, json_or_text
 
 REASONING = "reasoning"
 _NAMELESS_CALL = "tool call with no name"
@@ -36,7 +36,7 @@ _ROLES = {
 }
 _TEXT = ("text", "input_text", "output_text", "refusal")
 _BLOCKS = (*_TEXT, "image", "image_url", "input_image", "input_file", "document", "search_result")
-_SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+_SCHEMAS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema", "format")
 
 
 def read_request(body: Json, model: str = "") -> Request:
@@ -83,7 +83,7 @@ def tools_in(offered: Any, *, built_in: bool = True) -> Iterator[Tool]:
         case {"function": dict(inner)} | {"custom": dict(inner)} | {"type": "namespace", "tools": inner}:
             yield from tools_in(inner, built_in=built_in)
         case dict({"name": str(name)}) if offered.get("type") in (None, "function", "custom"):
-            schema = next(iter(objects([offered.get(key) for key in (*_SCHEMAS, "format")])), {})
+            schema = first_object(*map(offered.get, _SCHEMAS))
             yield Tool(name, str(offered.get("description") or ""), schema)
         case dict({"type": str(kind)}):
             if built_in:
@@ -169,7 +169,7 @@ def _tool_request(call_id: object, function: Any, *, is_built_in: bool = False) 
         args = json_or_text(args.strip() or "{}") if isinstance(args, str) else args
     if args is None or isinstance(args, dict):
         return ToolRequest(str(call_id or ""), name, args or {}, None, is_built_in)
-    return ToolRequest(str(call_id or ""), name, None, _as_text(written), is_built_in)
+    return ToolRequest(str(call_id or ""), name, None, as_text(written), is_built_in)
 
 
 def _result(part: Json) -> Iterator[Item]:
@@ -181,7 +181,7 @@ def _result(part: Json) -> Iterator[Item]:
             yield from _tool_result(None, part.get("content"), name=name)
         case {"tool_use_id": call_id}:
             content = part.get("content")
-            failed = isinstance(content, dict) and str(content.get("type")).endswith("_tool_result_error")
+            failed = str(first_object(content).get("type")).endswith("_tool_result_error")
             yield from _tool_result(call_id, content, is_error=failed or part.get("is_error") is True)
         case {"type": str(kind), "call_id": call_id} if kind.endswith("_output"):
             yield from _tool_result(call_id, part.get("output", part.get("tools")))
@@ -194,7 +194,7 @@ def _result(part: Json) -> Iterator[Item]:
             )
         case {"functionResponse": dict(result)} | {"function_response": dict(result)}:
             content = result.get("response")
-            failed = isinstance(content, dict) and bool(content.get("error"))
+            failed = bool(first_object(content).get("error"))
             # The API takes only an object, so clients put a result under one of these keys.
             if isinstance(content, dict) and len(content) == 1:
                 content = next((content[key] for key in _RESULT_KEYS if key in content), content)
@@ -205,14 +205,10 @@ def _tool_result(
     call_id: object, content: Any, *, name: object = "", is_error: bool = False
 ) -> Iterator[Item]:
     """A result that has no text, such as a shell's exit code and output, is given as JSON."""
-    text, others = "" if content is None else _as_text(content), []
+    text, others = "" if content is None else as_text(content), []
     if any(block.get("type") in _BLOCKS for block in objects(content)):
         blocks = list(items(content, "user"))
         text = "\n".join(block.text for block in blocks if isinstance(block, Text))
         others = [block for block in blocks if isinstance(block, Other)]
     yield ToolResult(str(call_id or ""), text, is_error, str(name or ""))
     yield from others
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,6 +1,6 @@
 """OpenAI's Responses API. Nothing is stored on the server: each request carries the whole conversation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from agent_eval.models import openai
@@ -11,15 +11,21 @@ from agent_eval.models.conversation import (
     Stop,
     Tokens,
     Tool,
+    ToolRequest,
+    ToolResult,
     Turn,
+    messages_for,
     objects,
     token_count,
     with_default,
 )
 from agent_eval.models.reading import own_calls, read_output
+from agent_eval.models.streams import StreamedReply
 
 BASE_URL = openai.BASE_URL
 headers, root = openai.headers, openai.root
+
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 def route(model: str) -> str:
@@ -27,7 +33,7 @@ def route(model: str) -> str:
 
 
 def request(model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json:
-    body: Json = {"model": model, "input": list(_items(turns)), "store": False}
+    body: Json = {"model": model, "input": messages_for(turns, returned), "store": False}
     if system:
         body["instructions"] = system
     if tools:
@@ -69,6 +75,9 @@ def output(body: Json) -> list[Any]:
     ]
 
 
+said = output
+
+
 def reply(body: Any) -> Reply:
     stop: Stop
     match body:
@@ -91,7 +100,20 @@ def reply(body: Any) -> Reply:
             item = item | {"call_id": call.id, **openai.as_function(call)}
         echo.append(item)
     text = _text(answers, "output_text", "text")
-    return Reply(text, stop, tuple(calls), message={"output": echo}, reason=reason)
+    return Reply(text, stop, tuple(calls), echo, reason)
+
+
+def _text(messages: Sequence[Json], kind: str, key: str) -> str:
+    texts = []
+    for message in messages:
+        parts = message.get("content")
+        if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+            raise Malformed("a message has no content")
+        found = [part.get(key) for part in parts if part.get("type") == kind]
+        if not all(isinstance(text, str) for text in found):
+            raise Malformed("its content is not text")
+        texts.append("".join(found))
+    return "\n\n".join(filter(None, texts))
 
 
 def tokens(body: Json) -> Tokens | None:
@@ -112,27 +134,95 @@ def _is_search(item: Json) -> bool:
     return item.get("type") == "web_search_call"
 
 
-def _items(turns: Sequence[Turn]) -> Iterator[Json]:
-    for turn in turns:
-        if isinstance(turn, Reply):
-            yield from turn.message["output"]
-        elif isinstance(turn, list):
-            yield from (
-                {"type": "function_call_output", "call_id": result.id, "output": result.text}
-                for result in turn
-            )
+class Stream(StreamedReply[Json]):
+    def _add(self, event: Json) -> None:
+        match event:
+            case {"type": "response.output_item.done", "item": dict(item)}:
+                self._parts[len(self._parts)] = item
+            case {"type": kind, "response": dict(response)} if kind in _LAST_EVENTS:
+                self._body = response | {"output": response.get("output") or list(self._parts.values())}
+                self.ended = True
+
+
+def returned(reply: list[Json], results: Sequence[ToolResult]) -> list[Json]:
+    custom = [item.get("call_id") for item in reply if item.get("type") == "custom_tool_call"]
+    return [
+        {
+            "type": "custom_tool_call_output" if each.id in custom else "function_call_output",
+            "call_id": each.id,
+            "output": each.text,
+        }
+        for each in results
+    ]
+
+
+def keeping(body: Json, is_kept: Callable[[Json], bool]) -> Json:
+    return body | {"output": list(filter(is_kept, said(body)))}
+
+
+def reply_body(asked: Json, name: str, text: str, calls: Sequence[ToolRequest]) -> Json:
+    content = [{"type": "output_text", "text": text, "annotations": [], "logprobs": []}]
+    message = {"type": "message", "id": f"msg_{name}", "role": "assistant", "content": content}
+    added = (each.get("tools") for each in objects(asked.get("input")))
+    offered = dict(_declared([asked.get("tools"), *added]))
+    items = [message] * bool(text or not calls) + [_call_item(each, offered) for each in calls]
+    return {
+        "id": f"resp_{name}",
+        "object": "response",
+        "created_at": 0,
+        "status": "completed",
+        "model": asked["model"],
+        "output": [item | {"status": "completed"} for item in items],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": {
+            **dict.fromkeys(("input_tokens", "output_tokens", "total_tokens"), 0),
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": 0},
+        },
+    }
+
+
+def _declared(groups: list[Any], namespace: str = "") -> Iterator[tuple[str, Json]]:
+    """Each tool's name, and the fields by which a call names it."""
+    for tool in (tool for group in groups for tool in objects(group)):
+        if tool.get("type") == "namespace":
+            yield from _declared([tool.get("tools")], str(tool.get("name")))
         else:
-            yield {"role": turn.role, "content": turn.content}
+            kind = "custom_tool_call" if tool.get("type") == "custom" else "function_call"
+            yield str(tool.get("name")), {"type": kind} | ({"namespace": namespace} if namespace else {})
 
 
-def _text(messages: Sequence[Json], kind: str, key: str) -> str:
-    texts = []
-    for message in messages:
-        parts = message.get("content")
-        if not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
-            raise Malformed("a message has no content")
-        found = [part.get(key) for part in parts if part.get("type") == kind]
-        if not all(isinstance(text, str) for text in found):
-            raise Malformed("its content is not text")
-        texts.append("".join(found))
-    return "\n\n".join(filter(None, texts))
+def _call_item(call: ToolRequest, offered: dict[str, Json]) -> Json:
+    item = offered.get(call.name, {"type": "function_call"}) | {"call_id": call.id, "name": call.name}
+    if item["type"] == "custom_tool_call":
+        return item | {"id": f"ctc_{call.id}", "input": str((call.args or {}).get("input", ""))}
+    return item | {"id": f"fc_{call.id}", **openai.as_function(call)}
+
+
+def events(body: Json) -> Iterator[Json]:
+    return (event | {"sequence_number": number} for number, event in enumerate(_events(body)))
+
+
+def _events(body: Json) -> Iterator[Json]:
+    begun: Json = body | {"status": "in_progress", "output": [], "usage": None}
+    yield from ({"type": f"response.{kind}", "response": begun} for kind in ("created", "in_progress"))
+    for index, item in enumerate(body["output"]):
+        place = {"output_index": index, "item_id": item.get("id")}
+        key = {"function_call": "arguments", "custom_tool_call": "input"}.get(item["type"])
+        parts = objects(item.get("content")) if item["type"] == "message" else []
+        start = item | ({key: ""} if key else {}) | ({"content": []} if parts else {})
+        yield {"type": "response.output_item.added", "output_index": index, "item": start}
+        if key:
+            kind = f"response.{item['type']}_{key}"
+            yield {"type": f"{kind}.delta", **place, "delta": item[key]}
+            yield {"type": f"{kind}.done", **place, "name": item["name"], key: item[key]}
+        for number, part in enumerate(parts):
+            at, text = place | {"content_index": number}, part.get("text", "")
+            yield {"type": "response.content_part.added", **at, "part": part | {"text": ""}}
+            yield {"type": "response.output_text.delta", **at, "delta": text, "logprobs": []}
+            yield {"type": "response.output_text.done", **at, "text": text, "logprobs": []}
+            yield {"type": "response.content_part.done", **at, "part": part}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": f"response.{body.get('status', 'completed')}", "response": body}

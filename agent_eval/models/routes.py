@@ -1,11 +1,67 @@
-"""The calls that may be sent with a real key: whose they are, and how their replies are read."""
+"""The APIs, and the calls that may be sent with a real key: whose they are, and how replies are read."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from agent_eval.models import anthropic, gemini, openai, responses
-from agent_eval.models.conversation import Json, ModelApi, Tokens, token_count
+from agent_eval.models.conversation import (
+    Json,
+    Reply,
+    Tokens,
+    Tool,
+    ToolRequest,
+    ToolResult,
+    Turn,
+    token_count,
+)
+from agent_eval.models.streams import StreamedReply
+
+
+class ModelApi(Protocol):
+    """One module for each API. It has all that is special to that API, but for the messages and tools,
+    which `reading.py` reads without knowing whose they are."""
+
+    BASE_URL: str
+
+    def root(self, base_path: str) -> str:
+        """The path that every route follows."""
+
+    def route(self, model: str) -> str: ...
+
+    def headers(self, key: str | None) -> dict[str, str]: ...
+
+    def request(self, model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool]) -> Json: ...
+
+    def with_schema(self, params: Json, schema: Json) -> Json:
+        """The parameters that hold the reply to a JSON schema. A format that `params` names is kept."""
+
+    def output(self, body: Json) -> list[Any]:
+        """The messages of a reply, finished or not, for `read_output`."""
+
+    def reply(self, body: Any) -> Reply:
+        """For a conversation that we hold ourselves, which needs a finished reply."""
+
+    def tokens(self, body: Json) -> Tokens | None: ...
+
+    @property
+    def Stream(self) -> type[StreamedReply[Any]]: ...
+
+    def said(self, body: Json) -> list[Json]:
+        """A reply as a later request holds it, with the model's reasoning and its signatures."""
+
+    def returned(self, reply: list[Json], results: Sequence[ToolResult]) -> list[Json]:
+        """The messages that give these results for calls in `reply`. Each result has its tool's name."""
+
+    def keeping(self, body: Json, is_kept: Callable[[Json], bool]) -> Json:
+        """A reply with only some of its parts, among which is a tool call."""
+
+    def reply_body(self, asked: Json, name: str, text: str, calls: Sequence[ToolRequest]) -> Json:
+        """A finished reply to the request `asked`, with `name` in its ids."""
+
+    def events(self, body: Json) -> Iterator[Json | str]:
+        """The reverse of `Stream`."""
+
 
 APIS: dict[str, ModelApi] = {
     "anthropic": anthropic,
@@ -24,6 +80,11 @@ class Route(NamedTuple):
     """None for a call that is no turn of a conversation."""
     model: str = ""
     """Where the address names it."""
+
+    @property
+    def stream(self) -> type[StreamedReply[Any]]:
+        """Outside a conversation, only a stored response can be streamed."""
+        return self.api.Stream if self.api else responses.Stream
 
 
 def _embedding_tokens(body: Json) -> Tokens | None:

@@ -100,9 +100,8 @@ class ServerSettings(Strict):
     def credentials(self, session: Session) -> tuple[str | None, dict[str, str]]:
         """The key and the further headers to send."""
         key = None if self.key_is_in_headers else session.key(self.key_name)
-        return key if may_send_key(self.base_url, self.api_key_env) else None, filled_in(
-            self.headers, session
-        )
+        headers = filled_in(self.headers, session)
+        return key if may_send_key(self.base_url, self.api_key_env) else None, headers
 
     def key_fix(self, *, was_sent: bool) -> str:
         sent = [*([self.key_name] if was_sent else []), *variables_in(self.headers)]

@@ -1,14 +1,16 @@
-"""Builds, from a streamed reply's events, the body that the API would have sent without streaming."""
+"""Server-sent events, and what the streams of all APIs have in common."""
 
 import json
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from agent_eval.models import gemini
 from agent_eval.models.conversation import Json, objects
 from agent_eval.models.faults import json_or_text
+
+Part = TypeVar("Part")
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _PIECES = ("text", "partial_json", "content", "arguments", "input", "delta")
@@ -34,19 +36,22 @@ def data_in(event: bytes) -> Any:
     return json_or_text(b"\n".join(lines).decode(errors="replace"))
 
 
-class StreamedReply:
-    """For all four APIs, whose events do not clash."""
+class StreamedReply(ABC, Generic[Part]):
+    """Builds, from a reply's events, the body that the API would have sent without streaming."""
 
-    def __init__(self, events: Iterable[Any] = ()) -> None:
+    def __init__(self) -> None:
         self.ended = False
         """Whether the last event has come."""
         self._body: Json = {}
-        self._choices: dict[str, _Choice] = defaultdict(_Choice)
-        self._items: list[Json] = []
-        self._blocks: dict[int, Json] = {}
-        self._candidates: dict[str, Json] = {}
+        self._parts: dict[object, Part] = {}
+        """What the reply has several of, such as blocks or choices, by their index."""
+
+    @classmethod
+    def body_of(cls, events: Iterable[Any]) -> Json:
+        stream = cls()
         for data in events:
-            self.add(data)
+            stream.add(data)
+        return stream.body()
 
     @property
     def failed(self) -> bool:
@@ -54,136 +59,25 @@ class StreamedReply:
 
     @property
     def is_whole(self) -> bool:
-        """Gemini has no last event, and some servers close a Chat Completions stream without `[DONE]`."""
-        reasons = [choice.finish_reason for choice in self._choices.values()]
-        reasons += [candidate.get("finishReason") for candidate in self._candidates.values()]
-        return self.ended or any(reasons) or bool(gemini.block_reason(self._body))
+        return self.ended
 
     def add(self, data: Any) -> None:
         match data:
-            case "[DONE]" | {"type": "message_stop"}:
+            case "[DONE]":
                 self.ended = True
             case {"type": "error"} | {"error": dict() | str()}:
                 self._body["error"], self.ended = data.get("error") or data, True
-            case {"type": "response.output_item.done", "item": dict(item)}:
-                self._items.append(item)
-            case {"type": "response.completed" | "response.incomplete" | "response.failed"}:
-                for response in objects([data.get("response")]):
-                    self._body, self.ended = (
-                        response | {"output": response.get("output") or self._items},
-                        True,
-                    )
-            case {"type": "message_start", "message": dict(message)}:
-                self._body = message
-            case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
-                self._blocks[index] = block
-            case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
-                _append(self._blocks.get(index, {}), delta, "text", "partial_json", "thinking", "signature")
-            case {"type": "message_delta", "usage": dict(usage)}:
-                known = {key: value for key, value in usage.items() if value is not None}
-                self._body["usage"] = (self._body.get("usage") or {}) | known
-            case {"candidates": _} | {"usageMetadata": _} | {"promptFeedback": _}:
-                self._body |= data
-                for piece in objects(data.get("candidates")):
-                    self._add_candidate(piece)
-            case {"choices": _} | {"usage": dict()}:
-                self._body |= {
-                    key: data[key] for key in ("id", "model", "usage", "service_tier") if data.get(key)
-                }
-                for choice in objects(data.get("choices")):
-                    self._choices[str(choice.get("index") or 0)].add(choice)
-
-    def _add_candidate(self, piece: Json) -> None:
-        candidate = self._candidates.setdefault(str(piece.get("index") or 0), {"content": {"parts": []}})
-        candidate |= {key: value for key, value in piece.items() if key != "content" and value}
-        for content in objects([piece.get("content")]):
-            candidate["content"]["parts"] += objects(content.get("parts"))
+            case dict():
+                self._add(data)
 
     def body(self) -> Json:
-        if self._candidates:
-            return self._body | {"candidates": list(self._candidates.values())}
-        if self._choices:
-            return self._body | {"choices": [choice.whole() for choice in self._choices.values()]}
-        if self._blocks:
-            blocks = self._blocks.values()
-            content = [block | {"input": block.get("partial_json") or block.get("input")} for block in blocks]
-            return self._body | {"content": content}
         return self._body
 
-
-class _Choice:
-    def __init__(self) -> None:
-        self.finish_reason: object = None
-        self._message: Json = {}
-        self._calls: list[Json] = []
-        self._at_index: dict[str, Json] = {}
-
-    def add(self, choice: Json) -> None:
-        self.finish_reason = choice.get("finish_reason") or self.finish_reason
-        for delta in objects([choice.get("delta")]):
-            _append(self._message, delta, "content", "refusal", "reasoning_content")
-            _append_function(self._message, delta, "function_call")
-            for part in objects(delta.get("tool_calls")):
-                call = self._call_for(part)
-                call |= {key: part[key] for key in ["extra_content"] if key in part}
-                _append_function(call, part, "function")
-                _append_function(call, part, "custom")
-
-    def _call_for(self, part: Json) -> Json:
-        """Some servers give all calls one index or one id, or none at all."""
-        index, call_id = str(part.get("index")), part.get("id")
-        known = (
-            each
-            for each in reversed(self._calls)
-            if call_id and (each["id"], each["index"]) == (call_id, index)
-        )
-        call = next(known, self._at_index.get(index))
-        if call is None or _starts_another(call, part):
-            # A second call of one tool may have given its name in a piece with no arguments.
-            named = call and "function" in call and not _function(part).get("name")
-            same = {"function": {"name": _function(call).get("name")}} if call and named else {}
-            call = {"id": None, "index": index, **same}
-            self._calls.append(call)
-        call["id"] = call["id"] or call_id
-        self._at_index[index] = call
-        return call
-
-    def whole(self) -> Json:
-        return {"message": self._message | {"tool_calls": self._calls}, "finish_reason": self.finish_reason}
+    @abstractmethod
+    def _add(self, event: Json) -> None: ...
 
 
-def _function(call: Json) -> Json:
-    return next(iter(objects([call.get("function"), call.get("custom")])), {})
-
-
-def _starts_another(call: Json, part: Json) -> bool:
-    so_far, piece = _function(call), _function(part)
-    name, written = piece.get("name"), so_far.get("arguments") or so_far.get("input")
-    if not so_far.get("name"):
-        return False
-    if name and part.get("id") and call["id"] not in (None, part["id"]):
-        return True
-    if name and name != so_far["name"]:
-        # A name can also come in pieces, before any argument.
-        return bool(written or part.get("id") or part.get("type"))
-    # The name may be repeated in every piece, so only arguments after whole ones show a new call.
-    more = piece.get("arguments")
-    opens = more.lstrip().startswith("{") if isinstance(more, str) else bool(more)
-    return opens and isinstance(json_or_text(written) if isinstance(written, str) else written, dict)
-
-
-def _append_function(target: Json, part: Json, key: str) -> None:
-    for piece in objects([part.get(key)]):
-        function = target.setdefault(key, {})
-        if isinstance(piece.get("arguments"), dict):
-            function["arguments"] = piece["arguments"]
-        # Some servers repeat the name in every piece.
-        _append(
-            function, piece, "arguments", "input", *["name"] * (piece.get("name") != function.get("name"))
-        )
-
-
-def _append(target: Json, piece: Json, *keys: str) -> None:
+def append_texts(target: Json, piece: Json, *keys: str) -> None:
     for key in keys:
         if isinstance(text := piece.get(key), str):
             target[key] = f"{target.get(key) or ''}{text}"

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import dollars
@@ -65,9 +64,7 @@ class Spend:
         return all(each._counted_usd + more < each.limit_usd for each in self._ledgers)
 
     @contextmanager
-    def reserve(
-        self, estimate: Callable[[], float], require_wanted: Callable[[], None]
-    ) -> Iterator["Reservation"]:
+    def reserve(self, estimate: Callable[[], float], require_wanted: Callable[[], None]) -> Iterator[None]:
         """Holds a call's estimated cost for the block, in which the caller charges what it really cost.
 
         A call that may not fit waits for those under way, so an estimate alone never stops a run."""
@@ -82,7 +79,7 @@ class Spend:
                     break
                 self._changed.wait(_CHECK_EVERY_S)
         try:
-            yield Reservation(self, estimate)
+            yield
         finally:
             with self._changed:
                 for each in self._ledgers:
@@ -115,14 +112,6 @@ class Spend:
             if (each.total_usd is not None or each.assumed_usd) and each._counted_usd >= each.limit_usd:
                 cause = f"The run has spent {dollars(each._counted_usd)} and reached {each.limit_named}."
                 raise SpendLimitReached(" ".join(filter(None, (cause, each.note()))), fix=_FIX)
-
-
-class Reservation(NamedTuple):
-    spend: Spend
-    estimate: Callable[[], float]
-
-    def keep(self) -> None:
-        self.spend.assume(self.estimate(), "A call that got no whole reply counts at its estimate.")
 
 
 class Forecast:

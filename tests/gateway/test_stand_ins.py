@@ -53,7 +53,7 @@ def continued(call, answer, *more):
 
 
 def looked(call, answer):
-    return history.returned(call.route.api, history.said(answer), [ToolResult("l1", "seen", name="look")])
+    return call.route.api.returned(history.said(answer), [ToolResult("l1", "seen", name="look")])
 
 
 @pytest.mark.parametrize("streams", [False, True])

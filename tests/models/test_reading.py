@@ -12,7 +12,7 @@ from agent_eval.models import openai
 from agent_eval.models.conversation import Malformed, NoOutput, Reply, Text, Tool, ToolRequest, ToolResult
 from agent_eval.models.reading import own_calls, read_output, read_request
 from agent_eval.models.routes import APIS
-from agent_eval.models.streams import StreamedReply, split_events
+from agent_eval.models.streams import split_events
 
 TOOL = Tool("find", "Finds.", {"type": "object"})
 CALLS = {
@@ -20,9 +20,7 @@ CALLS = {
         "role": "assistant",
         "tool_calls": [{"id": "c", "function": {"name": "find", "arguments": "{}"}}],
     },
-    "openai-responses": {
-        "output": [{"type": "function_call", "call_id": "c", "name": "find", "arguments": "{}"}],
-    },
+    "openai-responses": {"type": "function_call", "call_id": "c", "name": "find", "arguments": "{}"},
     "anthropic": {
         "role": "assistant",
         "content": [{"type": "tool_use", "id": "c", "name": "find", "input": {}}],
@@ -34,7 +32,7 @@ CALLS = {
 @pytest.mark.parametrize("name", APIS)
 def test_a_request_reads_the_same_in_every_api(name):
     from_user, call = Text("user", "hi"), ToolRequest("c", "find", {})
-    turns = [Message(role="user", content="hi"), Reply("", tool_calls=(call,), message=CALLS[name])]
+    turns = [Message(role="user", content="hi"), Reply("", tool_calls=(call,), messages=[CALLS[name]])]
     body = APIS[name].request("m", "Be brief.", [*turns, [ToolResult("c", "found")]], [TOOL])
     request = read_request(body | {"seed": 1}, "m")
     assert (request.model, request.instructions, request.tools) == ("m", "Be brief.", (TOOL,))
@@ -74,8 +72,8 @@ def test_arguments_are_read_or_kept_as_written(written, args, unreadable):
 
 
 def streamed_calls(parts):
-    stream = StreamedReply({"choices": [{"delta": {"tool_calls": [part]}}]} for part in parts)
-    return [(call.name, call.args) for call in own_calls(read_output(openai.output(stream.body())))]
+    body = openai.Stream.body_of({"choices": [{"delta": {"tool_calls": [part]}}]} for part in parts)
+    return [(call.name, call.args) for call in own_calls(read_output(openai.output(body)))]
 
 
 @given(
@@ -127,7 +125,7 @@ ODD_JSON = st.recursive(
 @settings(max_examples=40)
 @given(st.lists(st.dictionaries(WORDS, ODD_JSON), max_size=3))
 def test_odd_json_is_read_or_called_malformed(bodies):
-    for body in (*bodies, StreamedReply(bodies).body()):
+    for body in (*bodies, *(api.Stream.body_of(bodies) for api in APIS.values())):
         assert read_request(body).sizes.system >= 0
         for api in APIS.values():
             assert (tokens := api.tokens(body)) is None or tokens.input > 0

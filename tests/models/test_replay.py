@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from agent_eval.core.masking import Secrets
-from agent_eval.models import comparable
+from agent_eval.models import comparable, openai
 from agent_eval.models.calls import Answer, Call
 from agent_eval.models.comparable import Varying
 from agent_eval.models.replay import Replay
 from agent_eval.models.routes import find_route
-from agent_eval.models.streams import StreamedReply, data_in, split_events, unsplit
+from agent_eval.models.streams import data_in, split_events, unsplit
 
 OLD, NEW = Path("/tmp/agent-eval-one/tmpaaaa"), Path("/var/tmp/agent-eval-two/tmpbbbbbb")
 STREAM = {"content-type": "text/event-stream"}
@@ -166,7 +166,7 @@ def test_a_streamed_reply_names_the_new_folder(seed):
         {"path": f"{NEW}/work/a", "home": f"{NEW}/home"}
     ] * 2
     bodies = (content, unsplit(content, re.compile("tmp.*?work")).encode())
-    assert len({str(StreamedReply(map(data_in, split_events([each]))).body()) for each in bodies}) == 1
+    assert len({str(openai.Stream.body_of(map(data_in, split_events([each])))) for each in bodies}) == 1
 
 
 def test_a_secret_is_not_recorded_even_in_pieces():

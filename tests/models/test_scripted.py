@@ -9,7 +9,7 @@ from agent_eval.models.calls import Call
 from agent_eval.models.conversation import Text, ToolRequest
 from agent_eval.models.reading import read_output
 from agent_eval.models.routes import APIS, find_route
-from agent_eval.models.scripted import scripted, without_a_model
+from agent_eval.models.scripted import as_answer, scripted, without_a_model
 
 CALLS = [ToolRequest("a1", "look", {"q": "日本\n\n"}), ToolRequest("a2", "list", {})]
 
@@ -37,6 +37,8 @@ def test_it_reads_back(name, streams, text, calls):
     assert read(answer) == [Text("assistant", text)] * bool(text) + calls
     assert ("event-stream" in answer.headers["content-type"]) == streams
     assert answer.usage.cost_usd == 0 and not answer.fault
+    # It shows why the model stopped, as an agent's log needs to.
+    assert (answer.reply.text, answer.reply.tool_calls) == (text, tuple(calls))
 
 
 def test_a_call_names_a_tool_as_it_was_offered():
@@ -51,3 +53,10 @@ def test_a_call_names_a_tool_as_it_was_offered():
 def test_without_a_model_nothing_is_sent():
     passes_on = without_a_model(lambda call, send: send(call), "Done.")
     assert read(passes_on(a_call("anthropic"), pytest.fail)) == [Text("assistant", "Done.")]
+
+
+@pytest.mark.parametrize("reason", ["refusal", "max_tokens"])
+def test_a_stream_of_anthropic_keeps_why_the_model_gave_up(reason):
+    call = a_call("anthropic", streams=True)
+    body = scripted(a_call("anthropic"), calls=CALLS).fields | {"stop_reason": reason}
+    assert as_answer(call, body).reply.gave_up

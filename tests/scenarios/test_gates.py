@@ -139,6 +139,6 @@ def test_a_run_with_no_behaviour_change_imports_only_what_it_needs(project):
     log = project.run(env={"PYTHONPROFILEIMPORTTIME": "1"}).ends("pass").log
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "agent_eval.pipeline" in imported
-    libraries = {"genai_prices", "httpx", "jinja2", "jsonschema", "regex", "tenacity", "urllib3"}
+    libraries = {"genai_prices", "httpx", "jinja2", "jsonschema", "regex", "urllib3"}
     assert not imported & libraries
     assert not imported & {"agent_eval.run.stages", "agent_eval.run.trials", "agent_eval.stats"}

@@ -20,7 +20,7 @@ from pathlib import Path
 
 LAZY_LIBRARIES = (
     *("genai_prices", "genai_prices.data", "httpcore", "jinja2", "markdown_it", "regex", "rich.console"),
-    *("jsonpath", "rapidjson", "tenacity", "uvicorn.protocols.http.h11_impl", "zstandard"),
+    *("jsonpath", "rapidjson", "uvicorn.protocols.http.h11_impl", "zstandard"),
     *("encodings.ascii", "encodings.idna", "encodings.utf_8_sig", "concurrent.futures.thread"),
 )
 

@@ -88,7 +88,8 @@ class FakeTools:
                 result, event = toolbox.answer(each)
                 results.append(result._replace(name=each.name))
                 events.append(event)
-        return history.returned(call.route.api, reply, results) if results else []
+        assert call.route.api
+        return call.route.api.returned(reply, results) if results else []
 
     def _given(self, call: Call, answer: Answer, hidden: _Hidden, results: list[Json]) -> Answer:
         hidden.results = results
