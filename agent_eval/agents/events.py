@@ -108,12 +108,13 @@ def _place(now: float, events: Sequence[Seen]) -> tuple[int, str | None]:
     reported = {index: event for index, event in enumerate(events) if isinstance(event, SeenCall)}
     unfinished = {index: other for index, other in reported.items() if 0 < now <= (other.ended_at or 0)}
     running = [
-        (other.ended_at, index)
+        index
         for index, other in unfinished.items()
-        if (other.started_at or 0) <= now and "command" in other.args
+        if (other.started_at or 0) <= now and (other.runs_commands or "command" in other.args)
     ]
     if running:
-        _, index = min(running)
+        # Of calls that the model asked for together, it follows the last.
+        index = min(reversed(running), key=lambda index: reported[index].ended_at or 0)
         return index + 1, reported[index].parent
     if unfinished:
         # A call that started a subagent is still running, and is not the next one.

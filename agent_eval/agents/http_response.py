@@ -194,10 +194,10 @@ def _paths(words: str, data: Any, path: str, has_pieces: bool) -> Iterator[str]:
 
 def _kinds(item: Any, path: str, words: str) -> Iterator[str]:
     """The tests that tell this event from events of other kinds."""
-    for key, value in item.items() if isinstance(item, dict) else ():
-        if key in ("type", "event", "role") and re.fullmatch(
-            r"[\w.:/-]+", value if isinstance(value, str) else ""
-        ):
+    if not isinstance(item, dict):
+        return
+    for key, value in item.items():
+        if key in ("type", "event", "role") and isinstance(value, str) and re.fullmatch(r"[\w.:/-]+", value):
             yield f"{path}.{key} == '{value}'"
         elif key.isidentifier() and isinstance(value, dict) and words in json.dumps(value):
             yield from _kinds(value, f"{path}.{key}", words)

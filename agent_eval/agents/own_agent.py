@@ -65,6 +65,8 @@ class Report(NamedTuple):
         unobserved: list[Unobserved] = []
         if recording:
             seen = self._without_answer(recording.events())
+            for call in (event for event in seen if isinstance(event, SeenCall)):
+                call.runs_commands = True
             usage = recording.usage(usage.cost_usd if usage else None)
         else:
             unobserved += ["model_calls", "tool_calls"] if self.tool_calls is None else ["model_calls"]

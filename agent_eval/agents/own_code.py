@@ -45,8 +45,8 @@ class OwnCodeSettings(AgentSettings):
 
     @model_validator(mode="after")
     def _gateway_keys_have_api(self) -> Self:
-        for key in () if self.api else (*ServerSettings.model_fields, "prices"):
-            if getattr(self, key):
+        for key in (*ServerSettings.model_fields, "prices"):
+            if getattr(self, key) and not self.api:
                 fix = "Add `api: openai` or `api: anthropic`, or remove it."
                 raise invalid(f"`{key}` is for the gateway, which only `api` turns on.", fix, key=key)
 

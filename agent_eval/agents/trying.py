@@ -177,7 +177,9 @@ def _scripted_reply(call: Call) -> Answer:
 
 
 def _schema_in(settings: Any) -> Any:
-    for key, value in settings.items() if isinstance(settings, dict) else ():
+    if not isinstance(settings, dict):
+        return None
+    for key, value in settings.items():
         if found := _schema_in(value) or (isinstance(value, dict) and _SETTING.fullmatch(key) and value):
             return found
     return None

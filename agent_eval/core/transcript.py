@@ -155,6 +155,8 @@ class SeenCall:
     started_at: float | None = None
     ended_at: float | None = None
     """Both in seconds since 1970. They place the calls of fakes among the others."""
+    runs_commands: bool = False
+    """Whether it may start a program although it is no shell, as any tool of an own agent may."""
 
     @property
     def succeeded(self) -> bool:

@@ -24,6 +24,8 @@ class Exchange:
     read: Request | None = None
     results: Sequence[ToolResult] = ()
     received_at: float = field(default_factory=time.monotonic)
+    asked_at: float = field(default_factory=time.time)
+    """The same moment on the clock of the fakes, in seconds since 1970."""
     sent_at: float = math.inf
     """When the attempt that counts was sent. The time before it is waiting."""
     call: ModelCall | None = None
@@ -137,12 +139,12 @@ class Recording:
 
 def _events_in(exchange: Exchange, waiting: list[SeenCall]) -> list[Seen]:
     """`waiting` holds the calls so far that have no result."""
-    _fill_in(exchange.results, waiting)
+    _fill_in(exchange.results, waiting, exchange.asked_at)
     events: list[Seen] = [*exchange.hidden, *filter(None, [exchange.call])]
     earlier = {call.id: call for call in waiting}
     for item in exchange.output:
         if isinstance(item, ToolResult):
-            _fill_in([item], waiting)
+            _fill_in([item], waiting, exchange.asked_at)
         elif isinstance(item, Text):
             _add_text(item.text, events)
         # A call that was approved is already there.
@@ -152,6 +154,9 @@ def _events_in(exchange: Exchange, waiting: list[SeenCall]) -> list[Seen]:
                 waiting.remove(earlier[item.id])
             waiting.append(call := _asked_for(item))
             events.append(call)
+    for event in events:
+        if isinstance(event, SeenCall):
+            event.started_at = event.ended_at = exchange.asked_at
     return events
 
 
@@ -169,7 +174,7 @@ def _add_text(text: str, events: list[Seen]) -> None:
         events.append(MessageEvent("assistant", text, "model"))
 
 
-def _fill_in(results: Sequence[ToolResult], waiting: list[SeenCall]) -> None:
+def _fill_in(results: Sequence[ToolResult], waiting: list[SeenCall], now: float) -> None:
     """Calls may share an id or have none, so the last results go to the last calls."""
     left = list(reversed(results))
     for call in waiting[::-1]:
@@ -178,4 +183,4 @@ def _fill_in(results: Sequence[ToolResult], waiting: list[SeenCall]) -> None:
             left.remove(result := matching[0])
             waiting.remove(call)
             call.outcome = "denied" if result.is_denied else "run"
-            call.result, call.is_error = result.text, result.is_error
+            call.result, call.is_error, call.ended_at = result.text, result.is_error, now

@@ -100,7 +100,7 @@ def test_a_server_that_keeps_the_conversation_gets_only_what_it_lacks():
 
 
 def test_a_server_is_not_asked_for_a_reply_that_a_step_gave():
-    steps, model = Steps([Step(tool="look")], Fakes(), False, int), Model("Done.")
+    steps, model = Steps([Step(tool="look")], Fakes(), False), Model("Done.")
     answer = steps(offering("openai-responses"), model)
     result = {"type": "function_call_output", "call_id": read(answer)[0].id, "output": "seen"}
     steps(offering("openai-responses", input=[result], previous_response_id=answer.fields["id"]), model)
@@ -110,7 +110,7 @@ def test_a_server_is_not_asked_for_a_reply_that_a_step_gave():
 
 def test_a_side_call_takes_no_step():
     steps, model = (
-        Steps([Step(tool="look"), Step(tool="pay")], Fakes(), True, int),
+        Steps([Step(tool="look"), Step(tool="pay")], Fakes(), True),
         Model("A title", "Found."),
     )
     assert read(steps(a_call("anthropic"), model)) == [Text("assistant", "A title")]

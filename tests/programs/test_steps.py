@@ -113,7 +113,7 @@ def test_a_step_is_waited_for_where_the_program_would_go_on(kit, model, session,
     monkeypatch.setenv(kit.key_name, KEY)
     model.reply = lambda seen: "done" if "of-its-own" in seen.tool_results[-1] else shell("echo of-its-own")
     settings, tree = AGENTS[kit.type](type=kit.type, model=name, base_url=model.base_url), tree_of({})
-    steps = Steps([Step(**step(shell(f"echo 36; sleep {seconds}; echo 42")))], Fakes(), True, int)
+    steps = Steps([Step(**step(shell(f"echo 36; sleep {seconds}; echo 42")))], Fakes(), True)
     with WorkspacePool(tree, session, lambda workspace: None).acquire() as workspace:
         task = Task([Message(role="user", content="Go.")], (), 90, workspace, allow=["Bash"], stand_in=steps)
         whole = settings.build(tree, session).run(task)
@@ -126,7 +126,7 @@ def test_a_scripted_model_needs_no_key_and_no_server(kit, model, session, monkey
     monkeypatch.delenv(kit.key_name, raising=False)
     session, tree = replace(session, defers_keys=True), tree_of({kit.skill_path(): described("triage")})
     settings = AGENTS[kit.type](type=kit.type, model=kit.models[0], base_url=model.base_url)
-    steps = Steps([Step(**step(model.skill("triage")))], Fakes(), True, int)
+    steps = Steps([Step(**step(model.skill("triage")))], Fakes(), True)
     with WorkspacePool(tree, session, lambda workspace: None).acquire() as workspace:
         messages, stand_in = [Message(role="user", content="Go.")], without_a_model(steps, "Loaded.")
         whole = settings.build(tree, session).run(Task(messages, (), 90, workspace, stand_in=stand_in))

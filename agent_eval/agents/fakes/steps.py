@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
@@ -37,10 +37,7 @@ _FIRST_WAIT = "initial_wait"
 class Steps:
     """For one trial."""
 
-    def __init__(
-        self, steps: Sequence[Step], fakes: Fakes, is_program: bool, command_calls: Callable[[], int]
-    ) -> None:
-        """`command_calls` counts this turn's calls of fake commands so far."""
+    def __init__(self, steps: Sequence[Step], fakes: Fakes, is_program: bool) -> None:
         self._steps, self._fakes, self._is_program = steps, fakes, is_program
         self._turns = list(accumulate((not step.tool for step in steps), initial=1))
         """The turn of each step, and then that of what follows them."""
@@ -48,8 +45,6 @@ class Steps:
         self._given, self._lock = 0, threading.Lock()
         self._last: tuple[bytes, Answer] | None = None
         self._last_name = ""
-        self._command_calls = command_calls
-        self._command_calls_in_steps: int | None = None
         self._unstored: dict[str, tuple[Any, list[Any]]] = {}
 
     def __call__(self, call: Call, send: Send) -> Answer:
@@ -69,8 +64,6 @@ class Steps:
         if goes_on and (wait := self._wait_for_last_step(request)):
             return scripted(call, "", [wait])
         if index == len(self._steps):
-            if self._command_calls_in_steps is None:
-                self._command_calls_in_steps = self._command_calls()
             return None
         step = self._steps[index]
         calls = self._calls_for(step, _id(index), request)
@@ -173,14 +166,11 @@ class Steps:
             start = last + 1
             while start < len(events) and self._is_part_of_a_call(events[start]):
                 start += 1
-        kept, commands = [], self._command_calls_in_steps or 0
-        for index, event in enumerate(events):
-            is_earlier = event.turn < self._turns[-1]
-            # An own agent gives no times, so its calls of fake commands are not in their place.
-            if commands and not is_earlier and self._is_command(event):
-                commands -= 1
-            elif (index >= start and not is_earlier) or _is_input(event):
-                kept.append(event)
+        kept = (
+            event
+            for index, event in enumerate(events)
+            if (index >= start and event.turn >= self._turns[-1]) or _is_input(event)
+        )
         return replace(whole, events=tuple(kept))
 
     def _is_part_of_a_call(self, event: Event) -> bool:
@@ -190,9 +180,6 @@ class Steps:
         return isinstance(event, ToolCall) and (
             event.name == _WAIT or (not event.id and event.name in self._fakes.commands)
         )
-
-    def _is_command(self, event: Event) -> bool:
-        return isinstance(event, ToolCall) and bool(event.fake) and event.name in self._fakes.commands
 
     def _places(self, events: Sequence[Event]) -> dict[int, int]:
         """By a step's index, that of its call. One that a script makes has an id of the program's."""

@@ -120,7 +120,9 @@ class SideFiles:
 
     def _skills_shown(self, output: str, named: set[str | None]) -> Iterator[str]:
         """A skill is also loaded by reading it, which is how Codex loads all of them."""
-        for skill in self._skills if output else ():
+        if not output:
+            return
+        for skill in self._skills:
             is_meant = self._tree.file(skill.path) in named or f"name: {skill.name}\n" in output
             if is_meant and self._opens_with(output, skill.path):
                 yield skill.path
@@ -157,7 +159,7 @@ def _without_spacing(text: str) -> str:
 
 
 def files_under(tree: Tree, folder: str, suffix: str) -> list[str]:
-    return [path for path in tree.walk(folder) or filter(tree.file, [folder]) if path.endswith(suffix)]
+    return [path for path in tree.at_or_below(folder) if path.endswith(suffix)]
 
 
 def defining(tree: Tree, folder: str, names: Iterable[object]) -> list[str]:

@@ -222,9 +222,9 @@ def _pattern(tool: str, pattern: str) -> str:
 def _rules(files: Sequence[Json]) -> Iterator[tuple[str, str, str]]:
     """Each with its permission, its pattern and its action."""
     for settings in files:
-        tools = settings.get("tools")
-        for tool in [tool for tool in tools if not tools[tool]] if isinstance(tools, dict) else []:
-            yield "edit" if tool in ("write", "patch") else tool, "*", "deny"
+        if isinstance(tools := settings.get("tools"), dict):
+            turned_off = (tool for tool in tools if not tools[tool])
+            yield from (("edit" if tool in ("write", "patch") else tool, "*", "deny") for tool in turned_off)
     for settings in files:
         for name, table in _table(settings.get("permission", {})).items():
             yield from ((name, pattern, action) for pattern, action in _table(table).items())

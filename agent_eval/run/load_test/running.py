@@ -142,7 +142,7 @@ class _Tester:
         agent = project.agent.build(project.tree, session)
         pool = WorkspacePool(project.tree, session, lambda workspace: None)
         pool = self._workspaces.setdefault((side, folder and (target.kind, target.plugin)), pool)
-        steps = Steps([Step(tool=tool, args=args) for tool, args in calls], case.fakes, True, lambda: 0)
+        steps = Steps([Step(tool=tool, args=args) for tool, args in calls], case.fakes, True)
         requests: list[ModelCall] = []
 
         def model(call: Call, send: Send) -> Answer:

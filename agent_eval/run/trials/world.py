@@ -45,7 +45,7 @@ class TrialWorld:
         self._replaced_by_setup: set[str] = set()
         self._tests: OriginalTests | None = None
         is_program = project.agent.uses_gateway_by_itself
-        self.steps = Steps(case.steps, case.fakes, is_program, self._command_calls) if case.steps else None
+        self.steps = Steps(case.steps, case.fakes, is_program) if case.steps else None
 
     @contextmanager
     def opened(self, session: Session) -> Iterator[Self]:
@@ -107,10 +107,6 @@ class TrialWorld:
             return observed(speak(given))
 
         return one_turn
-
-    def _command_calls(self) -> int:
-        calls = self._listener.calls() if self._listener else ()
-        return sum(call.name in self._case.fakes.commands for call in calls)
 
     def _runs_the_fake_tools_itself(self) -> bool:
         """Its own code then sees their calls and results, as it would those of real tools."""
