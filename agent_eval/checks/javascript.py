@@ -27,7 +27,15 @@ _CODE = (".js", ".cjs", ".mjs")
 _FILE = re.compile(r"(?:file://)?([\w./@-]+\.[cm]?js)(?::([\w$]+))?")
 _MODULE = re.compile(r"""\b(?:require\s*\(|import\s*\(?|from)\s*["'](\.\.?/[^"'\n]{1,200})["']""")
 _DATA = re.compile(r"""["']([\w./ -]{1,200}\.\w+)["']""")
-_USE = re.compile(r"""\boutput\b(?:\??\.(?!length\b)(\w++)(?!\s*\()|\[["']([^"']+)["']\])?""")
+_USE = re.compile(
+    r"""
+    # Texts, comments and regexes are passed over: they may name a file such as `output.txt`.
+    "(?:\\.|[^"\\\n]){0,1000}+" | '(?:\\.|[^'\\\n]){0,1000}+' | //.*
+    | (?:^|[(,=>:!&|?])\s*+/(?:\\.|[^/\\\n])++/
+    | (?<![\w)\]?]\.)\b(output)\b (?: \??\.(?!length\b)(\w++)(?!\s*\() | \[["']([^"']+)["']\] )?
+    """,
+    re.VERBOSE,
+)
 
 
 class JavaScript(CodeCheck):
@@ -61,7 +69,7 @@ class JavaScript(CodeCheck):
     def json_keys(self) -> Sequence[str]:
         """Code that reads only fields of `output` was written for a provider that parses the answer."""
         first = [*self.transform, "" if self.file else self.javascript][0]
-        keys = ["".join(use) for use in _USE.findall(first)]
+        keys = [dotted or quoted for is_use, dotted, quoted in _USE.findall(first) if is_use]
         return sorted(set(keys)) if self.output == "answer" and all(keys) else ()
 
     def reads_files_written(self) -> bool:

@@ -19,7 +19,7 @@ _VARIABLE = "vars."
 _NOTE = "#"
 _NOTE_NAMES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _TEXTS = (
-    *("contains", "not_contains", "starts_with", "regex", "not_regex", "command"),
+    *("contains", "not_contains", "starts_with", "regex", "not_regex", "command", "javascript"),
     *("id", "description", "known_failing", "user", "setup"),
 )
 _LISTS = ("tags", "skill", "paths", "allow", "one_of", "tool_", "skill_")
