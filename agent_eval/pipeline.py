@@ -95,8 +95,8 @@ def _run_stages(sides: Sides, options: Options, session: Session, status: RunSta
     else:
         plan = plan_and_bind(sides, options, session)
     if options.remember or options.mode == "compare":
+        from agent_eval.run.evaluation import run_trials
         from agent_eval.run.memory.remembering import remember
-        from agent_eval.run.stages import run_trials
 
         yield _State(stages := replace(stages, plan=plan))
         if options.remember:
@@ -131,11 +131,10 @@ def _stages_with_trials(
 ) -> Iterator[_State]:
     # Most pull requests need no trial, and would spend a tenth of their time on these imports.
     from agent_eval.run.blame.blaming import with_blame
-    from agent_eval.run.evaluation import Trials
+    from agent_eval.run.evaluation import Trials, run_trials
     from agent_eval.run.load_test.running import load_tested
     from agent_eval.run.memory.memory import memories
     from agent_eval.run.probes.stated import apply_intent
-    from agent_eval.run.stages import run_trials
 
     sides = plan.sides
     # Read before any code of the pull request runs.

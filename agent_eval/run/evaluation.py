@@ -1,15 +1,18 @@
-"""Runs a plan's cases, and has the gates decide on them."""
+"""Runs a plan's trials, by the kind of run: guards alone, a price, one shard, or the whole evaluation."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from agent_eval.core.errors import FatalError
 from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options, ShardNumber
 from agent_eval.core.results import CaseResult, Measurement
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.plan.plan import Plan
+from agent_eval.plan.probes import probe_targets
 from agent_eval.plan.selection import Selection
+from agent_eval.plan.waiver import needs_no_trials
 from agent_eval.run.coverage.loaded import BySuite, Loaded
 from agent_eval.run.coverage.spot_checks import with_reached_cases
 from agent_eval.run.explaining.changed_answers import changed_answers
@@ -17,6 +20,7 @@ from agent_eval.run.explaining.cost_causes import with_cost_causes
 from agent_eval.run.explaining.places import with_places
 from agent_eval.run.explaining.request_changes import request_changes
 from agent_eval.run.explaining.unexercised import never_exercised, unused_gateways
+from agent_eval.run.guards import guard_findings
 from agent_eval.run.memory.memory import Memories, memories, widened, with_history
 from agent_eval.run.memory.price import over_the_limit, priced
 from agent_eval.run.probes.probes import Probes
@@ -44,7 +48,28 @@ class Trials(NamedTuple):
     shard: shards.Shard | None = None
 
 
-def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus) -> Trials:
+def run_trials(plan: Plan, options: Options, session: Session, status: RunStatus) -> Trials:
+    """The guards, and then the cases unless a guard fails. After an error, the later stages still run."""
+    try:
+        if not plan.selections and not options.shard and not options.merge:
+            return Trials(Measurement())
+        failed_guards = guard_findings(plan, session, with_commands=options.may_run_head)
+        if failed_guards or needs_no_trials(plan, options):
+            return Trials(Measurement(findings=failed_guards))
+        if options.plan_only:
+            targets = () if options.narrowed else probe_targets(plan.sides, plan.selections)
+            probes = [target.summary() for target in targets]
+            suites = priced(plan, memories(plan.selections, plan.sides, options, session.store))
+            return Trials(Measurement(probes=probes, priced=suites, notes=list(over_the_limit(plan, suites))))
+        if options.shard:
+            return _run_shard(plan, options.shard, options, session, status)
+        return _run_cases(plan, options, session, status)
+    except FatalError as error:
+        status.stop(error)
+        return Trials(Measurement())
+
+
+def _run_cases(plan: Plan, options: Options, session: Session, status: RunStatus) -> Trials:
     merged = shards.merged_trials(options.merge, plan, session) if options.merge else None
     remembered = memories(plan.selections, plan.sides, options, session.store)
     selections = [each for each in widened(plan.selections, remembered) if each.cases or each.spot_checks]
@@ -73,7 +98,7 @@ def run_cases(plan: Plan, options: Options, session: Session, status: RunStatus)
     return Trials(probes.added_to(measurement), comparison, loaded)
 
 
-def run_shard(
+def _run_shard(
     plan: Plan, shard: ShardNumber, options: Options, session: Session, status: RunStatus
 ) -> Trials:
     selections = [selection for selection in shards.cases_of(plan.selections, shard) if selection.cases]

@@ -141,4 +141,4 @@ def test_a_run_with_no_behaviour_change_imports_only_what_it_needs(project):
     assert "agent_eval.pipeline" in imported
     libraries = {"genai_prices", "httpx", "jinja2", "jsonschema", "regex", "urllib3"}
     assert not imported & libraries
-    assert not imported & {"agent_eval.run.stages", "agent_eval.run.trials", "agent_eval.stats"}
+    assert not imported & {"agent_eval.run.evaluation", "agent_eval.run.trials", "agent_eval.stats"}

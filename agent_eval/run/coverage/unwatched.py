@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import product
-from pathlib import PurePosixPath
 
 from agent_eval.config.suites import EffectiveSuite
 from agent_eval.core.finding import Finding
@@ -16,6 +15,7 @@ from agent_eval.plan.behaviour import ChangeClassifier, under_paths
 from agent_eval.plan.plan import Plan
 from agent_eval.repo.commands import is_source, is_test_code
 from agent_eval.repo.manifests import is_manifest, is_project_metadata
+from agent_eval.repo.paths import folders_above, is_within
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.loaded import BySuite, unmasked
@@ -174,16 +174,13 @@ def _finding(files: list[str], watched: Collection[str], suite: EffectiveSuite) 
 
 def _lines(files: Iterable[str], sparing: Collection[str] = ()) -> str:
     """Patterns for these files, as they are typed in YAML. None of them matches a file in `sparing`."""
-    taken = {parent for path in sparing for parent in PurePosixPath(path).parents}
+    taken = {folder for path in sparing for folder in folders_above(path)}
     lines: dict[str, None] = {}
     for group in _grouped(files):
-        common = PurePosixPath(posixpath.commonpath(group))
+        common = posixpath.commonpath(group)
         for path in group:
-            free = (
-                f for f in PurePosixPath(path).parents[::-1] if f.is_relative_to(common) and f not in taken
-            )
-            folder = next(free, None)
-            line = f"{_escaped(str(folder))}/**" if folder else _escaped(path)
+            free = [each for each in folders_above(path) if is_within(each, common) and each not in taken]
+            line = f"{_escaped(free[-1])}/**" if free else _escaped(path)
             # Without a slash, a pattern would match that name in every folder.
             lines[line if "/" in line else f"/{line}"] = None
     return ", ".join(f"`{line if _PLAIN_IN_YAML.fullmatch(line) else json.dumps(line)}`" for line in lines)

@@ -1,6 +1,6 @@
 """One suite's results along the default branch. Cases are known by a digest of what they ask."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Literal
@@ -8,14 +8,16 @@ from typing import Literal
 from pydantic import FiniteFloat, ValidationError
 
 from agent_eval.core.finding import Part
+from agent_eval.core.keys import key_of
 from agent_eval.core.results import HistoryPoint
 from agent_eval.core.trial import Trial
-from agent_eval.repo.tree import Tree
-from agent_eval.run.memory.edits import Edit
+from agent_eval.repo.diff import lines
+from agent_eval.repo.tree import Sides, Tree
 from agent_eval.runtime.store import Store
 from agent_eval.stats.measures import COST, LATENCY, SCORE
 
 MOST_POINTS = 100
+MOST_FILES = MOST_LINES = 20
 MOST_TRIALS_POOLED = 10
 # If a commit now scores this much under its record, the provider or the machine has changed.
 OUT_OF_DATE = 0.1
@@ -49,6 +51,45 @@ class Point(Part):
     cases: dict[str, Result] = {}
     accepted: set[str] = set()
     """The cases whose level starts anew here, or WHOLE_SUITE."""
+
+
+class FileEdit(Part):
+    exists: bool
+    added: set[str]
+    removed: set[str]
+    """Digests of lines that only one side has."""
+
+    def is_in(self, tree: Tree, path: str) -> bool:
+        own = _digests(tree, path)
+        return (path in tree.entries) == self.exists and self.added <= own and not self.removed & own
+
+
+class Edit(Part):
+    """Recognizes a change on the default branch, however it was merged and whatever was merged before it."""
+
+    after: int
+    """The time of its base. An earlier commit may lack a removed line too."""
+    files: dict[str, FileEdit]
+
+    @classmethod
+    def of(cls, sides: Sides, paths: Iterable[str], time: int) -> "Edit":
+        files: dict[str, FileEdit] = {}
+        for path in sorted(paths):
+            before, after = (_digests(tree, path) for tree in sides)
+            if before != after:
+                added, removed = (set(sorted(each)[:MOST_LINES]) for each in (after - before, before - after))
+                files[path] = FileEdit(exists=path in sides.head.entries, added=added, removed=removed)
+            if len(files) == MOST_FILES:
+                break
+        return cls(after=time, files=files)
+
+    def is_in(self, tree: Tree, time: int) -> bool:
+        found = (edit.is_in(tree, path) for path, edit in self.files.items())
+        return bool(self.files) and time >= self.after and all(found)
+
+
+def _digests(tree: Tree, path: str) -> set[str]:
+    return {key_of(line.strip().hex()) for line in lines(tree, path)}
 
 
 class History(Part):

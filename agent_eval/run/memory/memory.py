@@ -19,8 +19,7 @@ from agent_eval.repo import local
 from agent_eval.repo.tree import Sides, Tree
 from agent_eval.run.coverage.spot_checks import with_known_cases
 from agent_eval.run.memory import history
-from agent_eval.run.memory.edits import Edit
-from agent_eval.run.memory.history import WHOLE_SUITE, History, Point, Result
+from agent_eval.run.memory.history import WHOLE_SUITE, Edit, History, Point, Result
 from agent_eval.run.sampling.comparison import Comparison
 from agent_eval.run.stored.base_trials import BaseTrials
 from agent_eval.run.stored.identity import name_of, version_of
@@ -48,9 +47,7 @@ class SuiteMemory:
 
     @cached_property
     def selection(self) -> Selection:
-        """With `--case` or `--tag`, no other case runs."""
-        if self._options.narrowed:
-            return self._selection
+        """With the spot checks settled, as far as base's trials can."""
         return with_known_cases(self._selection, self._sides, self.stored.trials)
 
     @cached_property
@@ -84,11 +81,8 @@ class SuiteMemory:
 
     def keep(self, comparison: Comparison, decided: Measurement) -> None:
         """Only base's trials are kept, and they become history only if base is on the default branch."""
-        ran = [
-            key
-            for key in comparison.pairs
-            if key.suite == self.suite.name and key.id in self.stored.case_keys
-        ]
+        cases = comparison.runner_of(self.suite).cases
+        ran = [key for key in cases if key in comparison.pairs and key.id in self.stored.case_keys]
         for key in ran:
             if fresh := [trial for trial in comparison.new_on_base(key) if not trial.reused]:
                 if key in decided.stale:
@@ -96,8 +90,7 @@ class SuiteMemory:
                 self.stored.add(key.id, fresh)
         self.note_judge_price(comparison)
         # What a pull request adds or edits is no record of the default branch.
-        of_base = [key.id for key in ran if not comparison.runner_of(self.suite).cases[key].added]
-        self.save_history(of_base, decided.findings)
+        self.save_history([key.id for key in ran if not cases[key].added], decided.findings)
 
     def save_history(self, cases: Iterable[str], findings: Sequence[Finding] = ()) -> None:
         """With base's results in these cases, and those of an earlier commit that ran again."""

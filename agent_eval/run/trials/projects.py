@@ -3,7 +3,6 @@
 import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
 from typing import Any
 
 from agent_eval.agents.agent import AgentSettings
@@ -15,6 +14,7 @@ from agent_eval.core import limits
 from agent_eval.core.transcript import BrokenPlugin, Transcript
 from agent_eval.repo.commands import named_files
 from agent_eval.repo.manifests import manifests
+from agent_eval.repo.paths import folders_above
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import skill_at
 from agent_eval.repo.tree import Entry, Tree
@@ -105,10 +105,9 @@ def _stored(tree: Tree, names: Iterable[str]) -> dict[str, Entry]:
 
 def _fitting(entries: Mapping[str, Entry], taken: Mapping[str, Entry]) -> dict[str, Entry]:
     """Those that need the place of no file or folder in `taken`."""
-    folders = {str(parent) for path in taken for parent in PurePosixPath(path).parents}
+    folders = {folder for path in taken for folder in folders_above(path)}
     return {
         path: entry
         for path, entry in entries.items()
-        if path not in taken and path not in folders
-        if not any(str(parent) in taken for parent in PurePosixPath(path).parents)
+        if path not in taken and path not in folders and taken.keys().isdisjoint(folders_above(path))
     }
