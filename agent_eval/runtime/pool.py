@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from agent_eval.core.errors import TrialError
 from agent_eval.runtime import threads
 from agent_eval.runtime.session import Session
 
@@ -23,6 +24,8 @@ class Pool:
         """Each job's index and result, as it ends. A job that raises stops the whole session.
 
         Where no thread can start, the caller's own runs the jobs in turn."""
+        if jobs and self._stopping.is_set():
+            raise TrialError("The run was stopped.")  # No thread would take them.
         waiting = deque(enumerate(jobs))
         results: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
         # The threads end with the jobs, so that many suites need no more of them than one.

@@ -330,3 +330,11 @@ def test_a_commit_in_the_history_is_run_only_if_base_descends_from_it(team):
     file.write_text(file.read_text().replace(best, unmerged))
     assert f"`{unmerged[:7]}`, which could not be run" in team.push("1 2 second").ends("pass").log
     assert not any("unmerged" in seen.system for seen in team.model.seen)
+
+
+def test_remembering_ends_when_one_suites_check_of_a_decline_reaches_its_cap(team):
+    team.start(suites={"a": {"max_spend_usd": 0.15}, "b": {"max_spend_usd": 5}}).remember().ends("pass")
+    team.project.commit({PROMPT: "1 2"})
+    team.merge()
+    run = team.remember("--base", "main~").ends("error", "error")
+    assert len(run.report["findings"]) == 1 and "max_spend_usd" in run.finding("error")["message"]

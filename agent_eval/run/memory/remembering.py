@@ -59,6 +59,8 @@ def remember(sides: Sides, own: Plan, options: Options, session: Session, status
         offered = None
         notes.append(str(problem))
     for memory, (selection, earlier) in zip(suites, wanted, strict=True):
+        if status.stopped_by:
+            break
         if offered is not None:
             memory.history.remembered = sides.head.commit
             memory.keep_acceptances(_accepted(own, memory.suite, offered))
