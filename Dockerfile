@@ -7,7 +7,7 @@ COPY agent_eval /opt/agent-eval/agent_eval
 # pip and apt run side by side. A container runs once, so only the modules that most runs import are compiled.
 RUN pip install --no-cache-dir --no-compile --no-deps --only-binary :all: --quiet \
         --disable-pip-version-check --root-user-action ignore -r /opt/agent-eval/requirements.txt \
-    && PYTHONPATH=/opt/agent-eval python -c 'import agent_eval.github.action, agent_eval.run.stages' & \
+    && PYTHONPATH=/opt/agent-eval python -c 'import agent_eval.github.action, agent_eval.run.evaluation' & \
     apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends git tini \
     && rm -rf /var/lib/apt/lists/* \
