@@ -69,7 +69,7 @@ class Toolbox:
             seen.args, seen.result, seen.is_error = done.args, done.result, bool(done.exit_code)
             seen.fake = "answered" if done.fits else "unmatched"
             told = f"Error: Exit code {done.exit_code}.\n{done.result}" if done.exit_code else done.result
-        return ToolResult(call.id, told, is_error=seen.is_error), seen
+        return ToolResult(call.id, told, seen.is_error, call.name), seen
 
 
 def declared_tool(declared: DeclaredTool) -> WorkingTool:

@@ -157,16 +157,13 @@ def messages_for(
 ) -> list[Json]:
     """The turns in the form of one API, given its ways to write results and plain messages."""
     messages: list[Json] = []
-    reply = Reply("")
+    reply: list[Json] = []
     for turn in turns:
         if isinstance(turn, Reply):
-            reply = turn
-            messages += reply.messages or [written(Message(role="assistant", content=reply.text))]
+            reply = turn.messages or [written(Message(role="assistant", content=turn.text))]
+            messages += reply
         elif isinstance(turn, list):
-            names = {call.id: call.name for call in reply.tool_calls}
-            messages += returned(
-                reply.messages, [each._replace(name=names.get(each.id, "")) for each in turn]
-            )
+            messages += returned(reply, turn)
         else:
             messages.append(written(turn))
     return messages

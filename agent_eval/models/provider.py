@@ -20,7 +20,6 @@ from agent_eval.models.routes import APIS
 from agent_eval.models.settings import Price, ServerSettings
 from agent_eval.models.streams import data_in, split_events
 from agent_eval.runtime import pacing
-from agent_eval.runtime.retries import with_retries
 from agent_eval.runtime.session import Session
 
 
@@ -78,7 +77,7 @@ class Provider:
 
     def _send(self, call: Call) -> Answer:
         self._require_key()
-        answer = with_retries(lambda: self._attempt(call), self._session.stopping)
+        answer = pacing.with_retries(lambda: self._attempt(call), self._session.stopping)
         if call.route.tokens:
             self._session.model_calls.append("paid")
         return answer

@@ -210,14 +210,15 @@ def _events(body: Json) -> Iterator[Json]:
     yield from ({"type": f"response.{kind}", "response": begun} for kind in ("created", "in_progress"))
     for index, item in enumerate(body["output"]):
         place = {"output_index": index, "item_id": item.get("id")}
-        key = {"function_call": "arguments", "custom_tool_call": "input"}.get(item["type"])
-        parts = objects(item.get("content")) if item["type"] == "message" else []
+        kind = str(item.get("type"))
+        key = {"function_call": "arguments", "custom_tool_call": "input"}.get(kind)
+        parts = objects(item.get("content")) if kind == "message" else []
         start = item | ({key: ""} if key else {}) | ({"content": []} if parts else {})
         yield {"type": "response.output_item.added", "output_index": index, "item": start}
         if key:
-            kind = f"response.{item['type']}_{key}"
-            yield {"type": f"{kind}.delta", **place, "delta": item[key]}
-            yield {"type": f"{kind}.done", **place, "name": item["name"], key: item[key]}
+            written = item.get(key, "")
+            yield {"type": f"response.{kind}_{key}.delta", **place, "delta": written}
+            yield {"type": f"response.{kind}_{key}.done", **place, "name": item.get("name"), key: written}
         for number, part in enumerate(parts):
             at, text = place | {"content_index": number}, part.get("text", "")
             yield {"type": "response.content_part.added", **at, "part": part | {"text": ""}}

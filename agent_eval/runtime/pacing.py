@@ -17,11 +17,13 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from agent_eval.core.errors import TransientError, TrialError
 from agent_eval.runtime.queueing import QueueDetector
-from agent_eval.runtime.retries import TryAgain
+
+T = TypeVar("T")
 
 BACKOFF_S = (0.25, 0.5, 1.0, 2.0, 4.0)
 # How long a server may go without any answer before the waiting ends.
@@ -32,6 +34,7 @@ LONGEST_STATED_WAIT_S = 300.0
 # For a request that fails while the server answers others.
 MOST_FAILURES = 5
 FAILURES_TO_STOP = 8
+MOST_ATTEMPTS = 50
 # After so many waits that did not help, an answer no longer brings the waiting back.
 MOST_FAILED_WAITS = 3
 # A server that has held a call for this long may be working on it.
@@ -40,6 +43,22 @@ SHORTEST_SHOWN_WAIT_S = 0.75
 
 # A server that is full may also drop the connection, which has no status.
 _BUSY = (None, 409, 429, 503, 529)
+
+
+class TryAgain(TrialError):
+    """The rate limiter does the waiting, when the next attempt starts."""
+
+
+def with_retries(attempt: Callable[[], T], stopping: threading.Event) -> T:
+    """Never raises TryAgain, so that an outer `with_retries` does not start over."""
+    tries = 0
+    while True:
+        tries += 1
+        try:
+            return attempt()
+        except TryAgain as error:
+            if tries == MOST_ATTEMPTS or stopping.is_set():
+                raise TrialError(f"{error} Tried {tries} times.") from None
 
 
 class Clock:

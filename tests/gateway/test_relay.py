@@ -454,3 +454,32 @@ def test_tools_that_gemini_runs_itself_are_calls(bench, streams):
         ("urlContext", {"url": "https://seven.test"}, "run", ""),
         ("codeExecution", {"code": "print(7)"}, "run", "7"),
     ]
+
+
+@pytest.mark.parametrize(("fields", "headers", "words"), [
+    ({"background": True}, {}, "with `background`"),
+    ({}, {"upgrade": "websocket"}, "a WebSocket"),
+])  # fmt: skip
+def test_a_call_whose_reply_would_not_be_seen_is_refused(bench, fields, headers, words):
+    bench.open().http.post("responses", json={"model": "m", "input": "hi"} | fields, headers=headers)
+    with pytest.raises(TrialError, match=words):
+        bench.transcript()
+    assert not bench.model.requests
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{"answer": "ok"}, {"choices": [{"message": {"tool_calls": [{"function": {"arguments": "{}"}}]}}]}],
+)
+def test_a_reply_that_cannot_be_read_never_reaches_the_agent(bench, body):
+    bench.model.respond = lambda request: Response(body)
+    assert bench.open().ask().status_code == 502
+    with pytest.raises(TrialError, match="cannot be read"):
+        bench.transcript()
+
+
+def test_a_stored_response_may_be_streamed(bench):
+    event = b'data: {"type": "response.completed", "response": {"output": []}}\n\n'
+    bench.model.respond = lambda request: Response(event, headers=SSE)
+    assert bench.open().http.get("responses/resp_1?stream=true").content == event
+    assert bench.transcript().usage.cost_usd == 0

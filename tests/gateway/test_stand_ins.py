@@ -11,7 +11,7 @@ from agent_eval.core.errors import TrialError
 from agent_eval.models import history
 from agent_eval.models.conversation import Text, Tool, ToolRequest, ToolResult
 from agent_eval.models.routes import APIS
-from agent_eval.models.scripted import scripted
+from agent_eval.models.scripted import as_answer, scripted
 from tests.gateway.test_http_agent import SERVER
 from tests.models.test_scripted import a_call, read
 from tests.support.fake_model import Call, FakeModel
@@ -211,3 +211,39 @@ def test_a_server_gets_steps_and_fakes(project, model):
     project.start(files | cases(case), agent=agent).write({"prompts/system.md": "New."})
     head = project.run().ends("pass").case("both")["head"]
     assert head["passed"] == head["trials"]
+
+
+def test_a_fake_answers_a_call_in_the_older_form_of_functions():
+    called = {"role": "assistant", "function_call": {"name": "pay", "arguments": "{}"}}
+    model = Model("Done.")
+
+    def send(call):
+        if call.request.results:
+            return model(call)
+        return as_answer(call, {"choices": [{"message": called, "finish_reason": "function_call"}]})
+
+    answer = FakeTools(FAKES, lambda: False)(a_call("openai", functions=[{"name": "pay"}]), send)
+    assert read(answer) == [Text("assistant", "Done.")]
+    assert model.calls[0].body["messages"][-1] == {"role": "function", "name": "pay", "content": "paid"}
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_the_agent_gets_the_thinking_beside_its_own_call(streams):
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "signed"}
+
+    def send(call):
+        body = scripted(a_call("anthropic"), calls=[PAY, LOOK]).fields
+        return as_answer(call, body | {"content": [thinking, *body["content"]]})
+
+    answer = FakeTools(FAKES, lambda: False)(offering("anthropic", streams), send)
+    own = {"type": "tool_use", "id": "l1", "name": "look", "input": {}}
+    assert history.said(answer) == [{"role": "assistant", "content": [thinking, own]}]
+
+
+def test_a_streamed_call_with_no_arguments_is_passed_on_beside_a_fake():
+    def send(call):
+        body = scripted(a_call("openai-responses"), calls=[PAY, LOOK]).fields
+        del body["output"][1]["arguments"]
+        return as_answer(a_call("openai-responses"), body)
+
+    assert read(FakeTools(FAKES, lambda: False)(offering("openai-responses", True), send)) == [LOOK]

@@ -4,8 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from agent_eval.core.errors import TrialError
-from agent_eval.runtime.pacing import Clock, RateLimiters
-from agent_eval.runtime.retries import with_retries
+from agent_eval.runtime.pacing import Clock, RateLimiters, with_retries
 
 STEP_S = 0.05
 

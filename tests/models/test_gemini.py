@@ -35,9 +35,14 @@ def test_a_tool_is_called_and_answered(server, model):
     [call] = first.tool_calls
     assert (call.name, call.args, first.call.tools) == ("find", {"a": 1}, ("find",))
     second = model.complete(
-        "Be brief.", [*turns, first, [ToolResult(call.id, "found")]], tools=tools, timeout_s=20
+        "Be brief.",
+        [*turns, first, [ToolResult(call.id, "found", name=call.name)]],
+        tools=tools,
+        timeout_s=20,
     )
     assert second.text == "Be brief. ['found']"
+    [part] = server.seen[1].body["contents"][-1]["parts"]
+    assert part["functionResponse"]["name"] == "find"
     assert second.usage.cost_usd == pytest.approx(0.000055)
 
 

@@ -46,6 +46,8 @@ def settled(path, model, body, url="https://models.example.com"):
         {"type": "web_search_call"}, {"type": "web_search_call", "action": {"type": "open_page"}},
         {"type": "file_search_call"}]}, 0.0245),
     ("responses", "gpt-3.5-turbo", {"usage": USED, "output": [{"type": "web_search_call"}]}, 0.01065),
+    ("messages", "claude-opus-5-5", {"usage": USED | {"speed": "standard"}}, 0.006),
+    ("messages", "claude-opus-5-5", {"usage": USED | {"speed": "fast"}}, 0.012),
     ("decisions", "gpt-6.3-astra", {"usage": USED}, 0.012),
 ])  # fmt: skip
 def test_all_that_a_reply_is_billed_for_counts(path, model, body, usd):
@@ -139,3 +141,9 @@ def test_an_answer_in_the_models_place_is_free(server, connect, session):
 
     reply = connect(model="gpt-4o").complete("Echo.", HELLO, timeout_s=20, stand_in=stand_in)
     assert (reply.text, server.requests, session.spend.total_usd) == ("Echo.", [], None)
+
+
+def test_embeddings_count():
+    body = {"usage": {"prompt_tokens": 1000}}
+    usage, _ = settled("embeddings", "text-embedding-3-small", body, "https://api.openai.com/v1")
+    assert usage.paid_usd == pytest.approx(0.00002)

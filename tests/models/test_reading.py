@@ -133,3 +133,14 @@ def test_odd_json_is_read_or_called_malformed(bodies):
                 assert all(call.id for call in own_calls(read_output(api.output(body))))
             with suppress(Malformed, NoOutput):
                 assert isinstance(api.reply(body).text, str)
+
+
+def test_a_streamed_compaction_can_be_sent_back():
+    summary = {"content": "So far.", "encrypted_content": "opaque"}
+    block = {"type": "compaction", "content": None, "encrypted_content": None}
+    events = [
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "compaction_delta", **summary}},
+    ]
+    api = APIS["anthropic"]
+    assert api.said(api.Stream.body_of(events))[0]["content"] == [{"type": "compaction", **summary}]

@@ -9,7 +9,7 @@ import pytest
 
 from agent_eval.core.masking import Secrets
 from agent_eval.models import comparable, openai
-from agent_eval.models.calls import Answer, Call
+from agent_eval.models.calls import Answer, Call, Rejected
 from agent_eval.models.comparable import Varying
 from agent_eval.models.replay import Replay
 from agent_eval.models.routes import find_route
@@ -193,3 +193,38 @@ def test_a_secret_is_not_recorded_even_in_pieces():
 def test_a_reply_is_given_once_and_only_until_a_request_differs(calls, replayed):
     own = Replay(recorded(asking("a"), stream("{}", random.Random(0))), Varying(NEW.parent), Secrets())
     assert [own.answer(server, None, call, live).is_replayed for server, call in calls] == replayed
+
+
+def test_a_rejected_request_is_rejected_again():
+    def reject(call):
+        answer = Answer(call.route, 400, {}, b'{"error": {"message": "Too long."}}')
+        raise Rejected("It answered 400.", answer.fault, answer)
+
+    first = Replay(None, Varying(OLD.parent), Secrets())
+    with pytest.raises(Rejected):
+        first.answer("server", None, asking("a"), reject)
+    with pytest.raises(Rejected, match="It answered 400") as again:
+        Replay(first.recorded, Varying(NEW.parent), Secrets()).answer(
+            "server", None, asking("a"), pytest.fail
+        )
+    assert again.value.fault.message == "Too long."
+
+
+def test_a_conversation_that_the_server_keeps_is_not_recorded():
+    call = asking("a")
+    assert recorded(call.with_body(call.body | {"conversation": "conv_1"}), b"data: [DONE]\n\n") is None
+
+
+def test_a_body_that_is_no_object_is_compared_as_it_is():
+    bodies = [b"", b"[1]", b"[2]", b"\xff", b"\xfe"]
+    assert len({Varying(OLD.parent).request(body) for body in bodies}) == len(bodies)
+
+
+def test_a_subagents_id_and_time_do_not_count(monkeypatch):
+    def after(digit, said):
+        text = (
+            f"{said}\nagentId: a{digit * 16} (to go on)\n<usage>\ntool_uses: 1\nduration_ms: {digit}</usage>"
+        )
+        return compared({"messages": [{"role": "user", "content": text}]}, OLD, "2030-01-01", monkeypatch)
+
+    assert after("1", "Done.") == after("2", "Done.") != after("2", "Failed.")

@@ -6,7 +6,7 @@ import pytest
 
 from agent_eval.core.errors import TrialError
 from agent_eval.models.faults import fault_in
-from agent_eval.runtime.retries import MOST_ATTEMPTS, TryAgain, with_retries
+from agent_eval.runtime.pacing import MOST_ATTEMPTS, TryAgain, with_retries
 
 
 @pytest.mark.parametrize(("kind", "attempts"), [(TryAgain, MOST_ATTEMPTS), (TrialError, 1)])

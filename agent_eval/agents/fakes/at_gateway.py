@@ -86,7 +86,7 @@ class FakeTools:
         for each in history.calls_in(reply):
             if each.name in self._tools:
                 result, event = toolbox.answer(each)
-                results.append(result._replace(name=each.name))
+                results.append(result)
                 events.append(event)
         assert call.route.api
         return call.route.api.returned(reply, results) if results else []

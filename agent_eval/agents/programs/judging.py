@@ -8,7 +8,7 @@ from agent_eval.models.conversation import Reply
 from agent_eval.models.thoughts import without_thoughts
 from agent_eval.repo.git import Git
 from agent_eval.repo.tree import Tree
-from agent_eval.runtime.retries import with_retries
+from agent_eval.runtime.pacing import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.workspaces.workspace import WorkspacePool
 

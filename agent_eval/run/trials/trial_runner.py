@@ -32,7 +32,7 @@ from agent_eval.run.trials.judging import Judging
 from agent_eval.run.trials.projects import Project, in_fixture
 from agent_eval.run.trials.simulated_user import SimulatedUser
 from agent_eval.run.trials.world import TrialWorld
-from agent_eval.runtime.retries import with_retries
+from agent_eval.runtime.pacing import with_retries
 from agent_eval.runtime.session import Session
 from agent_eval.runtime.spend import SpendLimitReached
 from agent_eval.workspaces.workspace import Workspace, WorkspacePool
