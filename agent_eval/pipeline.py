@@ -12,9 +12,8 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.masking import Secrets
 from agent_eval.core.options import Options, Progress
 from agent_eval.core.results import Measurement
-from agent_eval.plan.plan import Plan, make_plan
+from agent_eval.plan.plan import Plan, make_plan, needs_no_trials
 from agent_eval.plan.variation import variation_plan
-from agent_eval.plan.waiver import needs_no_trials
 from agent_eval.repo.tree import Sides
 from agent_eval.report.build import Stages, build_report
 from agent_eval.report.format import Report

@@ -15,6 +15,7 @@ from agent_eval.plan.behaviour import Change, ChangeClassifier
 from agent_eval.plan.missed_cases import missed_case_files
 from agent_eval.plan.prompts import require_prompts
 from agent_eval.plan.selection import Selection, narrowed, select
+from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.skills import SKILL_FILE
 from agent_eval.repo.tree import Sides
 from agent_eval.runtime.session import Session
@@ -148,3 +149,20 @@ def _widening(change: PermissionChange) -> Finding:
         line=change.line,
         acceptable=True,
     )
+
+
+def needs_no_trials(plan: Plan, options: Options) -> bool:
+    """Whether base has waived evaluation for all that a fork changes, so that no maintainer is needed."""
+    if not options.unreviewed or options.run_all or plan.findings:
+        return False
+    if not options.may_run_head and any(guard.run for suite in plan.suites for guard in suite.config.guards):
+        return False
+    rule_files = {path for suite in plan.suites for path in suite.rule_files}
+    changes = [change for change in plan.changes if change.is_behaviour or change.path in rule_files]
+    return bool(changes) and all(change.path not in rule_files and _is_waived(change) for change in changes)
+
+
+def _is_waived(change: Change) -> bool:
+    """One suite's `untested` does not speak for another suite that watches the file."""
+    lists = [Patterns(match.suite.config.untested) for match in change.matches]
+    return change.untested and (len(lists) < 2 or all(each.matching(change.path) for each in lists))

@@ -78,7 +78,9 @@ def _effective(manifest: Any) -> Any:
         kept["owner"] = "required"
     if isinstance(kept.get("plugins"), list):
         kept["plugins"] = list(map(_effective, kept["plugins"]))
-    return kept | {"metadata": _effective(kept["metadata"]) if "metadata" in kept else {}}
+    if "metadata" in kept and (metadata := _effective(kept.pop("metadata"))) != {}:
+        kept["metadata"] = metadata
+    return kept
 
 
 def _is_for_people(key: str, value: Any) -> bool:

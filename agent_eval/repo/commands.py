@@ -41,7 +41,7 @@ _LAUNCHER = re.compile(
     r"|pwsh|deno|bun|tsx|ts-node|npx|Rscript|uv|poetry|pipenv|go|run|source|\.|awk|jq"
 )
 _BEFORE_A_PROGRAM = re.compile(r"(?s:\w+=.*)|if|then|elif|else|do|while|until|[!{$]|command")
-_FILLER = re.compile(rf"{_BEFORE_A_PROGRAM.pattern}|(?s:-.*)|\d+s?")
+_FILLER = re.compile(rf"{_BEFORE_A_PROGRAM.pattern}|(?s:-.*)|(\d+s?)?")
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
@@ -84,16 +84,20 @@ def named_files(command: str, tree: Tree, folder: str = "", *, thorough: bool = 
 def invocations(command: str) -> Iterator[list[str]]:
     """Each program that a shell command starts, with its arguments. Text that only names one is left out."""
     command = re.sub(_HERE_DOCUMENT, r"\g<rest>", command)
-    command = _QUOTED_OR_COMMENT.sub(lambda found: "" if found[0][0] == "#" else found[0], command)
-    for inner in _SUBSTITUTION.findall(_QUOTED_OR_COMMENT.sub(_without_literal_signs, command)):
-        yield from invocations("".join(inner))
+    for inner in _substitutions(command):
+        yield from invocations(inner)
     for words in _simple_commands(command):
         yield from _started_by(_without_redirections(words))
 
 
-def _without_literal_signs(quoted: re.Match[str]) -> str:
-    """In single quotes or after a backslash, a sign starts no substitution."""
-    return re.sub(r"\\." if quoted[0][0] == '"' else r"[`$()]", " ", quoted[0])
+def _substitutions(command: str) -> list[str]:
+    """In a comment, in single quotes or after a backslash, a sign starts none."""
+
+    def without_literal_signs(text: re.Match[str]) -> str:
+        return re.sub(r"\\." if text[0][0] == '"' else r"[`$()]", " ", text[0])
+
+    found = _SUBSTITUTION.findall(_QUOTED_OR_COMMENT.sub(without_literal_signs, command))
+    return list(map("".join, found))
 
 
 def _without_redirections(words: list[str]) -> list[str]:
@@ -169,10 +173,11 @@ def _is_test(path: str) -> bool:
 
 
 def _words(command: str, folder: str) -> Iterator[_Word]:
-    for inner in _SUBSTITUTION.findall(command):
-        yield from _words("".join(inner), folder)
+    for inner in _substitutions(command):
+        yield from _words(inner, folder)
     for words in _simple_commands(command):
-        program_next, testing = True, False
+        # A glob at the start is a pattern of `case`.
+        program_next, testing = bool(words) and "*" not in words[0].partition("=")[0], False
         for previous, word in pairwise(["", *words]):
             if previous == "cd":
                 folder = posixpath.join(folder, _FOLDER_VARIABLE.sub("", word))
@@ -204,19 +209,24 @@ def _simple_commands(command: str) -> Iterator[list[str]]:
 
 def _tokens(command: str) -> Iterator[tuple[str, bool]]:
     """Each with whether it is an operator. `shlex` forgets that `"|"` was quoted, so quotes get a mark."""
-    marked = _QUOTED_OR_COMMENT.sub(lambda found: found[0] + _QUOTED, command.replace("\\\n", " "))
-    lexer = shlex.shlex(marked, posix=True, punctuation_chars=_SIGNS)
+    marked = _QUOTED_OR_COMMENT.sub(_marked, command)
+    lexer = shlex.shlex(marked.replace("\\\n", " "), posix=True, punctuation_chars=_SIGNS)
     lexer.whitespace, lexer.whitespace_split = " \t\r", True
     lexer.commenters = ""
     try:
         tokens = list(lexer)
     except ValueError:
-        tokens = command.split()
+        tokens = marked.split()
     for token in tokens:
         if token.strip(_SIGNS):
             yield token.replace(_QUOTED, ""), False
         else:
             yield from ((sign, True) for sign in _OPERATOR.findall(token))
+
+
+def _marked(text: re.Match[str]) -> str:
+    """A comment is left out, and so is a line break after a backslash."""
+    return " " if text[0].startswith(("#", "\\\n")) else text[0] + _QUOTED
 
 
 def _spellings(word: str, is_program: bool) -> list[str]:

@@ -9,10 +9,9 @@ from agent_eval.core.finding import Finding
 from agent_eval.core.options import Options, ShardNumber
 from agent_eval.core.results import CaseResult, Measurement
 from agent_eval.core.trial import CaseKey, Trial
-from agent_eval.plan.plan import Plan
+from agent_eval.plan.plan import Plan, needs_no_trials
 from agent_eval.plan.probes import probe_targets
 from agent_eval.plan.selection import Selection
-from agent_eval.plan.waiver import needs_no_trials
 from agent_eval.run.coverage.loaded import BySuite, Loaded
 from agent_eval.run.coverage.spot_checks import with_reached_cases
 from agent_eval.run.explaining.changed_answers import changed_answers

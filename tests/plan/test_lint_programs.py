@@ -97,6 +97,10 @@ BREAKS = [
     ("broken-hook", SETTINGS, {}, {SETTINGS: event("PreToolUse", matcher="Edit|bash")}),
     ("broken-permission", SETTINGS, {}, {SETTINGS: '{"permissions": {"allow": ["Bash"], "deny": ["bash"]}}'}),
     ("broken-hook", HOOKS, {}, {HOOKS: '{"Stop": []}'}),
+    ("broken-hook", HOOKS, {}, {HOOKS: '{"hooks": {"Stop": [{"type": "command", "command": "true"}]}}'}),
+    ("broken-hook", HOOKS, {}, {HOOKS: '{"hooks": {"Stop": [{"hooks": [{"command": "true"}]}]}}'}),
+    ("broken-hook", SETTINGS, {}, {SETTINGS: event("PreToolUse", matcher="Bash(git push:*)")}),
+    ("manifest", MARKET, {}, edited(MARKET, plugins=[{"name": "kit", "source": "./kit"}] * 2)),
     ("broken-permission", SETTINGS, {}, {SETTINGS: '{"permissions": {"deny": ["Bash(rm:*"]}}'}),
     ("broken-permission", AGENT, {}, {AGENT: described("critic", description="A\ntools: read, Grep")}),
 ]
@@ -110,6 +114,7 @@ HARMLESS = [
     ({}, {AGENT: described("critic", description="Reads C# code # Keep it short")}),
     ({}, {"tools/check.py": "#!/usr/bin/env python\r\n", "tools/other.sh": "echo\r\n"}),
     ({}, edited(MANIFEST, author="A", commands={"a": {"source": "./more/a.md"}})),
+    ({}, edited(MARKET, metadata={"pluginRoot": "."}, plugins=[{"name": "kit", "source": "kit"}])),
     ({}, says("In hooks.json, write `${CLAUDE_PLUGIN_ROOT}/check.sh`.")),
     (says("Now go to a/go, or GET /go. This replaces `/go`."), {GO: None}),
     (says("Then offer `/go`."), {GO: None, ".claude/skills/go/SKILL.md": described("go")}),

@@ -110,6 +110,9 @@ def policy(decision, priority=1):
         (POLICY, policy("deny"), policy("allow")),
         (".cursor/cli.json", rules(deny=["Shell(rm)"]), {}),
         ("opencode.json", {"permission": {"bash": "deny"}}, {"permission": {"bash": "allow"}}),
+        ("opencode.json", {"agent": {"plan": {"permission": {"edit": "deny"}}}}, {}),
+        ("opencode.json", {}, {"plugin": [["notify", {"loud": True}]]}),
+        (".vscode/settings.json", {"editor.tabSize": 2}, {"chat.tools.global.autoApprove": True}),
         (".vscode/settings.json", {}, {"chat.tools.terminal.autoApprove": {"rm": True}}),
         (".cursorignore", ".env\nkeys/\n", "keys/\n"),
     ],
@@ -133,6 +136,9 @@ def test_one_way_widens_and_the_way_back_narrows(path, narrow, wide):
         (CLAUDE, rules(deny=["Read(/**)"]), rules(deny=["Read(//etc/passwd)"])),
         (".mcp.json", server(args=["a", "b"]), server(args=["b", "a"])),
         (RULES, "", "for name in NAMES:\n    prefix_rule(pattern=[name])"),
+        (RULES, "", "prefix_rule(pattern=NAMES)"),
+        (RULES, "", f"prefix_rule(pattern={[['a', 'b']] * 9}, decision='forbidden')"),
+        (".vscode/settings.json", {}, {"chat.agent.sandbox": "off"}),
         (POLICY, policy("deny", 1), policy("deny", 900)),
     ],
 )
@@ -221,6 +227,23 @@ def test_a_key_added_to_a_hook_is_one_change_that_shows_the_key():
 def test_reordering_widens_where_the_last_match_wins():
     assert directions(".geminiignore", "!a.key\n*.key", "*.key\n!a.key") == {True}
     assert directions(".geminiignore", "*.key\n!a.key", "!a.key\n*.key") == set()
+
+
+def test_an_opencode_rule_that_follows_a_denial_may_outrank_it():
+    def bash(rules):
+        return {"agent": {"plan": {"permission": {"bash": rules}}}}
+
+    denied = bash({"*": "deny"})
+    assert True in directions("opencode.json", denied, bash({"*": "deny", "rm *": "ask"}))
+    assert directions("opencode.json", denied, bash({"rm *": "ask", "*": "deny"})) == {False}
+    assert directions(
+        "opencode.json", bash({"ls": "allow", "*": "deny"}), bash({"*": "deny", "ls": "allow"})
+    ) == {True}
+
+
+def test_command_rules_that_no_longer_parse_widen():
+    (words,) = said({RULES: 'prefix_rule(pattern=["rm"], decision="forbidden")'}, {RULES: "prefix_rule("})
+    assert words.startswith("+ no longer parses")
 
 
 def test_a_profile_inherits_what_it_does_not_say():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agent_eval.plan.permissions.diff import permission_changes
-from agent_eval.plan.visibility import is_unseen_edit
+from agent_eval.plan.visibility import is_unseen_edit, reach_of_skill
 from agent_eval.repo.agent_files import AgentFiles
 from agent_eval.repo.tree import Sides
 from tests.support.trees import tree_of
@@ -63,3 +63,31 @@ def test_a_subagent_gets_more_tools(marker, place):
 def test_a_new_version_is_no_behaviour(marker):
     sides = Sides(*(tree_of({f"p/{marker}": json.dumps({"version": v})}) for v in ("1.0.0", "1.1.0")))
     assert is_unseen_edit(sides, f"p/{marker}")
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_unseen"),
+    [
+        ({"owner": {"name": "B", "email": "b@example.com"}, "metadata": {"version": "2"}}, True),
+        ({"plugins": [{"name": "kit", "source": "./kit", "tags": ["a"], "author": {"name": "B"}}]}, True),
+        ({"plugins": [{"name": "kit", "source": "./other"}]}, False),
+        ({"metadata": {"pluginRoot": "./other"}}, False),
+        ({"owner": "B"}, False),
+        ({"keywords": "a"}, False),
+        ({"homepage": "no address"}, False),
+    ],
+)
+def test_only_valid_fields_for_people_are_passed_over(edit, is_unseen):
+    path = ".claude-plugin/marketplace.json"
+    before = {"owner": {"name": "A"}, "plugins": [{"name": "kit", "source": "./kit"}]}
+    sides = Sides(*(tree_of({path: json.dumps(data)}) for data in (before, before | edit)))
+    assert is_unseen_edit(sides, path) == is_unseen
+    assert not is_unseen_edit(Sides(sides.base, tree_of({path: "{"})), path)
+
+
+@pytest.mark.parametrize(
+    ("line", "reach"),
+    [("license: MIT", "body"), ("metadata: {short-description: B}", "listing"), ("novel: 1", "everything")],
+)
+def test_how_far_a_new_key_of_a_skill_reaches(line, reach):
+    assert reach_of_skill("---\ndescription: A\n---\nDo.", f"---\ndescription: A\n{line}\n---\nDo.") == reach

@@ -1,6 +1,7 @@
 import pytest
 
 from agent_eval.repo.commands import invocations, named_files
+from agent_eval.repo.tasks import tasks_run
 from tests.support.trees import tree_of
 
 TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "tools/__init__.py"], ""))
@@ -35,6 +36,11 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
         ("$(which python) a.py; sh $(pwd)/tools/b.py", {"a.py": True, "tools/b.py": True}),
         ("cd tools && x=$(python b.py)>log;./a.py", {"tools/b.py": True, "a.py": True}),
         ("until nohup python a.py; do sudo ./tools/b.py; done", {"a.py": True, "tools/b.py": True}),
+        ("# Don't run `./tools/b.py`.\ncat data.txt\npython a.py", {"data.txt": False, "a.py": True}),
+        ("grep -q 'Run `tools/b.py`' data.txt", {"data.txt": False}),
+        ("""sh -c 'echo "$(python a.py)"'""", {"a.py": True}),
+        ("cd tools; case $x in '') ;; esac", {}),
+        ("case $x in\n*.py|*.sh) ;;\nesac", {"a.py": False, "my file.sh": False}),
         ("case $x in b) ./a.py;; esac", {"a.py": True}),
     ],
 )
@@ -73,3 +79,20 @@ def test_a_test_runner_runs_only_the_tests_of_a_folder(command, found):
 def test_the_programs_that_a_command_starts(command, calls):
     started = invocations(command)
     assert [" ".join(rest) for program, *rest in started if program.rpartition("/")[2] == "gh"] == calls
+
+
+@pytest.mark.parametrize(
+    ("command", "bodies"),
+    [
+        ("make lint", ["TOOL = ruff", "lint:\nruff src"]),
+        ("make check", ["TOOL = ruff", "check: lint", "lint:\nruff src"]),
+        ("make", ["TOOL = ruff", "check: lint", "docs:\nmkdocs", "lint:\nruff src"]),
+    ],
+)
+def test_the_tasks_that_a_command_runs(command, bodies):
+    tree = tree_of({"Makefile": "TOOL = ruff\ncheck: lint\nlint:\n\t@$(TOOL) src\ndocs:\n\tmkdocs\n"})
+    assert tasks_run(command, "Makefile", tree) == bodies
+
+
+def test_a_broken_package_file_counts_whole():
+    assert tasks_run("npm test", "package.json", tree_of({"package.json": "{ broken"})) == ["{ broken"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_eval.repo.patterns import Patterns
+from agent_eval.repo.patterns import Patterns, checked_pattern
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,12 @@ def test_letter_case_is_forgiven_only_when_nothing_fits_as_typed():
 @pytest.mark.parametrize(("folder", "reached"), [("vendor", True), ("vendor/kit", True), ("other", False)])
 def test_a_pattern_reaches_into_a_submodule(folder, reached):
     assert bool(Patterns(["vendor/kit/skills/*.md"]).reaching(folder)) == reached
+
+
+@pytest.mark.parametrize("line", ["!", "../a", "{a,b}" * 40, "a*" * 100])
+def test_a_pattern_that_matches_nothing_or_takes_too_long_is_refused(line):
+    with pytest.raises(ValueError, match=r"no file|braces|wildcards"):
+        checked_pattern(line)
 
 
 @pytest.fixture(scope="module")

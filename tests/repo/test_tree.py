@@ -3,8 +3,12 @@ from contextlib import closing
 import pytest
 
 from agent_eval.core.errors import FatalError
+from agent_eval.core.masking import Secrets
+from agent_eval.repo.diff import changed_paths
 from agent_eval.repo.git import Git
+from agent_eval.repo.local import open_sides
 from agent_eval.repo.tree import Tree
+from agent_eval.runtime.session import open_session
 from tests.support.project import Symlink
 from tests.support.trees import tree_of
 
@@ -46,3 +50,24 @@ def test_each_file_gets_its_own_content_however_the_last_reading_ended(project):
             assert next(left_early) == files["000"]
         assert [tree.read("101"), tree.read("103", 2), tree.read("000", 1)] == [files["101"], b"10", b"0"]
         assert list(git.blobs(oids)) == list(files.values())
+
+
+@pytest.mark.parametrize("name", ["..", ".GIT"])
+def test_a_path_that_git_would_not_check_out_is_refused(project, name):
+    git = Git(project.commit({"a": ""}).path)
+    listing = f"040000 tree {git.text('rev-parse', 'HEAD^{tree}')}\t{name}\n"
+    with pytest.raises(FatalError, match="refuse to check out"):
+        Tree.at(git, git.output("mktree", stdin=listing.encode()).decode().strip())
+
+
+def test_the_working_tree_has_edits_that_git_was_told_to_overlook(project):
+    git = Git(project.commit(dict.fromkeys(["assumed", "skipped", "sparse"], "old")).path)
+    git.output("update-index", "--assume-unchanged", "assumed")
+    git.output("update-index", "--skip-worktree", "skipped", "sparse")
+    git.output("init", "--quiet", "no-commit")
+    project.write({"assumed": "new", "skipped": "new", "sparse": None})
+    with open_session(Secrets()) as session:
+        assert changed_paths(open_sides(session, project.path, base="HEAD", head=None)) == [
+            "assumed",
+            "skipped",
+        ]

@@ -12,9 +12,8 @@ from agent_eval.config.loading import LoadedSuite, Rules
 from agent_eval.core.schema import closest
 from agent_eval.core.text import count, names
 from agent_eval.plan.behaviour import Change, ChangeClassifier
-from agent_eval.plan.inventory import Inventory
 from agent_eval.plan.missed_cases import missed_case_files
-from agent_eval.plan.negative_checks import NameChecker
+from agent_eval.plan.negative_checks import Inventory, NameChecker
 from agent_eval.repo.agent_files import is_sample
 from agent_eval.repo.paths import is_within, joined
 from agent_eval.repo.patterns import Pattern, Patterns

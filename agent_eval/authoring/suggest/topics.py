@@ -15,7 +15,7 @@ from agent_eval.core.errors import FatalError
 from agent_eval.plan.behaviour import Change, ChangeClassifier, readers
 from agent_eval.repo.prose.python_prompts import without_prompts
 from agent_eval.repo.prose.rules import is_python, rules_in
-from agent_eval.repo.readers.saved import read_saved
+from agent_eval.repo.readers.document import read_saved
 from agent_eval.repo.skills import Skill, skill_at, split_skill
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Entry, Sides, Tree
 from agent_eval.run.probes.draft_requests import Subject

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +11,7 @@ from pydantic_core import ErrorDetails
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError
 from agent_eval.core.text import blank_in
+from agent_eval.repo.readers.file_text import decoded
 
 Location = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -92,3 +94,19 @@ def _explain(error: ErrorDetails) -> tuple[Location, str, str]:
         # The value is not repeated: it may be a key that was pasted by mistake.
         return location, f"{name} is not valid.", error["msg"].removeprefix("Value error, ")
     return location, f"{name} cannot be `{str(error['input'])[:60]}`.", f"{error['msg']}."
+
+
+def read_saved(
+    model: type[Model], path: Path, *, what: str, fix: str, most_bytes: int, to_shrink: str
+) -> Model:
+    """Reads back the JSON that an earlier command saved."""
+    try:
+        if path.stat().st_size > most_bytes:
+            cause = f"The {what} is over the limit of {most_bytes // limits.MIB} MiB."
+            raise FatalError(cause, fix=to_shrink, path=str(path))
+        return model.model_validate_json(decoded(str(path), path.read_bytes()))
+    except OSError as error:
+        raise FatalError(f"The {what} cannot be read: {error.strerror}.", fix=fix, path=str(path)) from None
+    except ValidationError as error:
+        cause = f"This is not a whole {what}: {error.errors()[0]['msg']}."
+        raise FatalError(cause, fix=fix, path=str(path)) from None

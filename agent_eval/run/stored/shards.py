@@ -19,7 +19,7 @@ from agent_eval.core.transcript import Usage
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.plan.plan import Plan
 from agent_eval.plan.selection import Selection
-from agent_eval.repo.readers.saved import read_saved
+from agent_eval.repo.readers.document import read_saved
 from agent_eval.run.stored.identity import RunKeys
 from agent_eval.run.stored.slots import Slot, StoredTrial
 from agent_eval.runtime.session import Session
