@@ -4,15 +4,26 @@ import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.transcript import MessageEvent, ModelCall, Seen, SeenCall, Usage
 from agent_eval.models import replay
 from agent_eval.models.calls import StandIn
-from agent_eval.models.conversation import Item, Json, Request, Text, ToolRequest, ToolResult
+from agent_eval.models.conversation import (
+    Item,
+    Json,
+    Malformed,
+    NoOutput,
+    Request,
+    Text,
+    ToolRequest,
+    ToolResult,
+)
 from agent_eval.models.prices import NOTHING
+from agent_eval.models.routes import APIS
+from agent_eval.models.settings import Api
 
 
 @dataclass(eq=False)
@@ -37,6 +48,12 @@ class Exchange:
     """Why the request was not accepted. The agent may go on with another."""
     failed: str | None = None
     """Why there is no whole reply, through no fault of the agent."""
+
+    def gave_up(self, api: Api) -> str | None:
+        """Why the reply is no answer, as when the model refused."""
+        with suppress(Malformed, NoOutput):
+            return APIS[api].reply(self.reply).gave_up
+        return None
 
 
 class Recording:

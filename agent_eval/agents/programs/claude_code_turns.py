@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from agent_eval.agents.agent import Question
 from agent_eval.agents.programs.claude_code_stream import QUESTION_TOOL
 from agent_eval.agents.programs.log import json_lines
+from agent_eval.agents.programs.program import write_file
 from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.core.transcript import Message
 from agent_eval.models.conversation import Json
@@ -31,9 +32,8 @@ def arguments(workspace: Workspace, prompt: Prompt) -> list[str]:
     if prompt.history:
         project = re.sub(r"[^a-zA-Z0-9]", "-", str(workspace.folder))
         file = workspace.home / ".claude/projects" / project / f"{session}.jsonl"
-        file.parent.mkdir(parents=True, exist_ok=True)
         records = _records(prompt.history, {"sessionId": session, "cwd": str(workspace.folder)})
-        file.write_text("".join(map(_line, records)), encoding="utf-8")
+        write_file(file, "".join(map(_line, records)))
     if prompt.history or prompt.resumes:
         return [*asking, f"--resume={session}"]
     return [*asking, f"--session-id={session}"] if prompt.has_user else asking

@@ -132,14 +132,17 @@ def _locked(path: Path, session: Session) -> Iterator[None]:
 def _install(package: str, command: str, version: str, folder: Path, session: Session) -> None:
     """`folder` appears whole or not at all."""
     _require("npm", f"to install {package}", session)
-    with _staging(folder.parent) as staging:
-        project = staging / "project"
+    for abandoned in folder.parent.glob("unfinished-*"):
+        with suppress(OSError):
+            remove(abandoned)
+    with tempfile.TemporaryDirectory("", "unfinished-", folder.parent, ignore_cleanup_errors=True) as staging:
+        project = Path(staging, "project")
         project.mkdir()
         # With this file here, npm takes no folder above for the project, and so reads no .npmrc there.
         # From version 12, npm runs only the install scripts that it lists.
         (project / "package.json").write_text(json.dumps({"allowScripts": {package: True}}))
         env = _inherited() | _npm_variables(session)
-        options = [f"--prefix={project}", f"--cache={staging / 'downloads'}", *_NPM_OPTIONS]
+        options = [f"--prefix={project}", f"--cache={staging}/downloads", *_NPM_OPTIONS]
         for step in (
             ["install", "--ignore-scripts", f"{package}@{version}"],
             # The vendor's own install script runs, and those of its dependencies do not.
@@ -154,19 +157,6 @@ def _install(package: str, command: str, version: str, folder: Path, session: Se
             )
         remove(folder)
         project.rename(folder)
-
-
-@contextmanager
-def _staging(cache: Path) -> Iterator[Path]:
-    for abandoned in cache.glob("unfinished-*"):
-        with suppress(OSError):
-            remove(abandoned)
-    staging = Path(tempfile.mkdtemp(prefix="unfinished-", dir=cache))
-    try:
-        yield staging
-    finally:
-        with suppress(OSError):
-            remove(staging)
 
 
 def node(session: Session) -> str:

@@ -3,7 +3,6 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 from agent_eval.agents.programs.files import defining
@@ -20,17 +19,7 @@ from agent_eval.agents.programs.prompt import Prompt
 from agent_eval.agents.programs.settings import ProgramSettings
 from agent_eval.core.transcript import MessageEvent, ModelCall, SeenCall
 from agent_eval.models import defaults
-from agent_eval.models.conversation import (
-    Json,
-    Malformed,
-    NoOutput,
-    Request,
-    Text,
-    Tokens,
-    ToolRequest,
-    ToolResult,
-)
-from agent_eval.models.routes import APIS
+from agent_eval.models.conversation import Json, Request, Text, Tokens, ToolRequest, ToolResult
 from agent_eval.models.settings import Api
 from agent_eval.repo.skills import find_skills
 from agent_eval.repo.tree import Tree
@@ -110,14 +99,10 @@ class RecordedAgent(ProgramAgent[Settings]):
                     log.events.append(event)
         if main := last.get(None):
             log.answer = "".join(item.text for item in main.output if isinstance(item, Text))
-            with suppress(Malformed, NoOutput):
-                log.gave_up = APIS[self.settings.model_api].reply(main.reply).gave_up
+            log.gave_up = main.gave_up(self.settings.model_api)
+            is_empty = main.reply and not any(isinstance(each, Text | ToolRequest) for each in main.output)
             # Copilot CLI calls this an error, but the model did it.
-            if (
-                done.code
-                and main.reply
-                and not any(isinstance(each, Text | ToolRequest) for each in main.output)
-            ):
+            if done.code and is_empty:
                 log.gave_up = log.gave_up or "The model's reply was empty."
         # The agent goes on after a subagent's error, and does without a title.
         for parent, exchange in last.items():
