@@ -150,14 +150,10 @@ def _placed(hunks: Sequence[Hunk], before: list[bytes], after: list[bytes]) -> l
 
     def place(hunk: Hunk) -> object:
         start = hunk.removed.start
-        return next(
-            (
-                around(start, context)
-                for context in _CONTEXT_LINES
-                if places(context)[around(start, context)] == 1
-            ),
-            start,
-        )
+        for context in _CONTEXT_LINES:
+            if places(context)[around(start, context)] == 1:
+                return around(start, context)
+        return start
 
     return [
         (

@@ -30,8 +30,6 @@ from agent_eval.repo.skills import Skill, find_skills, skill_file_at
 from agent_eval.repo.tree import Entry, Sides, Tree
 from agent_eval.runtime.session import Session
 
-# Cost and time are shown, and make neither side worse.
-_NO_LIMITS = Gates(min_score=0, min_critical_pass_rate=0, max_cost_increase=None, max_latency_increase=None)
 # In the JSON of a step or a check, or in JavaScript that this holds.
 _SKILL_TOOL = re.compile(r"""(?:"(?:tool|name)":|===? ?)\\?["'](?:Skill|(?:activate_|load_)?skill)\\?["']""")
 
@@ -81,7 +79,9 @@ def _varied(suite: EffectiveSuite, update: dict[str, Any], session: Session) -> 
     agent: AgentSettings = update.get("agent", base)
     if getattr(agent, "price", None) == getattr(base, "price", None):
         agent = repriced(base, agent)
-    fixed = {"agent": agent.resolved(base, session), "gates": _NO_LIMITS, "guards": [], "probes": 0}
+    # Cost and time are shown, and make neither side worse.
+    gates = Gates(min_score=0, min_critical_pass_rate=0, max_cost_increase=None, max_latency_increase=None)
+    fixed = {"agent": agent.resolved(base, session), "gates": gates, "guards": [], "probes": 0}
     return replace(suite, config=suite.config.model_copy(update=update | fixed))
 
 

@@ -23,9 +23,9 @@ FROM_ROOT = r"(?:\$\{?\w*PLUGIN_ROOT\}?|\$\{extensionPath\})\"?/"
 PORTABLE = "agent-plugins.org"
 """The format of a `plugin.json` whose `$schema` is that of Agent Plugins."""
 
-_PARTS = {"skills", "commands", "agents", "hooks", "hooks.json", "mcp.json", ".mcp.json"}
-_MORE_PARTS = {"workflows", "output-styles", "monitors", "bin", "rules", "policies"}
-_MORE_PARTS |= {".lsp.json", "lsp.json", "settings.json"}
+_MAIN_PARTS = {"skills", "commands", "agents", "hooks", "hooks.json", "mcp.json", ".mcp.json"}
+_PARTS = {*_MAIN_PARTS, "workflows", "output-styles", "monitors", "bin", "rules", "policies"}
+_PARTS |= {".lsp.json", "lsp.json", "settings.json"}
 _PROSE = (".md", ".mdc", ".txt", ".prompt")
 _NOTE = re.compile(
     r"(?i:(.*/)?(readme|changelog|licen[cs]e)([._-][\w.-]*)?|.*\.(png|jpe?g|gif|svg|ico|webp))"
@@ -59,7 +59,7 @@ class PluginFolder:
 
     def is_part(self, path: str) -> bool:
         """Whether it lies where programs look by themselves."""
-        return self.inside(path).partition("/")[0] in _PARTS | _MORE_PARTS
+        return self.inside(path).partition("/")[0] in _PARTS
 
     def ships(self, path: str) -> bool:
         """All but notes and tests, and those too if the plugin refers to them."""
@@ -155,7 +155,7 @@ def manifest_at(tree: Tree, name: str) -> re.Match[str] | None:
         return None
     if mark["maker"] or mark["role"] == "gemini-extension":
         return mark
-    beside = (path for part in _PARTS for path in tree.at_or_below(joined(mark["root"] or "", part)))
+    beside = (path for part in _MAIN_PARTS for path in tree.at_or_below(joined(mark["root"] or "", part)))
     has_part = any(path.endswith((".md", "hooks.json", "mcp.json")) for path in beside)
     return mark if mark["role"] == "plugin" and has_part else None
 
