@@ -115,6 +115,11 @@ def test_a_subagents_api_error_is_an_error_and_the_projects_model_is_used(trial,
     assert {seen.model for seen in model.seen} == {kit.models[1]}
 
 
+def test_a_refusal_in_anthropics_stream(trial, model):
+    model.reply = lambda seen: Say("No.", stop="refused")
+    assert "refused" in trial().gave_up
+
+
 @pytest.mark.parametrize("api", ["openai", "openai-responses"])
 def test_openais_apis_and_a_refusal(trial, kit, api, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
