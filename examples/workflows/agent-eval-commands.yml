@@ -32,7 +32,7 @@ jobs:
     concurrency:
       group: agent-eval-reviewed-${{ inputs.pull-request || github.event.issue.number }}-${{ github.actor }}
     # Otherwise the fork's code could write the default branch's cache, which other workflows restore.
-    cache-mode: read # remove on Enterprise Server, which lacks this key
+    cache-mode: read # remove it if your Enterprise Server rejects this key
     permissions:
       contents: read
       statuses: write # the commit status, which is what a branch requires
@@ -60,7 +60,7 @@ jobs:
     if: ${{ !cancelled() && needs.reviewed.result != 'skipped' }}
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    cache-mode: none # remove on Enterprise Server, which lacks this key
+    cache-mode: none # remove it if your Enterprise Server rejects this key
     permissions:
       actions: write # the re-run
       pull-requests: write # a reply, if that fails

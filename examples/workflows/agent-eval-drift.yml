@@ -16,7 +16,7 @@ jobs:
     name: agent-eval drift
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    cache-mode: none # remove on Enterprise Server, which lacks this key
+    cache-mode: none # remove it if your Enterprise Server rejects this key
     permissions:
       contents: read
       checks: write # the check run
@@ -32,7 +32,7 @@ jobs:
     name: agent-eval latest
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    cache-mode: none # remove on Enterprise Server, which lacks this key
+    cache-mode: none # remove it if your Enterprise Server rejects this key
     permissions:
       contents: read
       issues: write # one issue, open while the latest version is worse than the pinned one

@@ -20,7 +20,7 @@ jobs:
     name: agent-eval shard ${{ matrix.shard }}
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    cache-mode: none # remove on Enterprise Server, which lacks this key
+    cache-mode: none # remove it if your Enterprise Server rejects this key
     strategy:
       fail-fast: false
       matrix:
@@ -52,7 +52,7 @@ jobs:
     if: always()
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    cache-mode: none # remove on Enterprise Server, which lacks this key
+    cache-mode: none # remove it if your Enterprise Server rejects this key
     permissions:
       contents: read
       statuses: write # the commit status, which is what a branch requires
