@@ -9,6 +9,7 @@ from random import Random
 from statistics import fmean
 
 from agent_eval.run.blame.search import Search, Subset, Tally, Undetermined
+from benchmarks.cores import on_all_cores
 from benchmarks.tables import print_header, print_row
 
 HUNKS, TRIALS_BEFORE = 8, 10
@@ -37,13 +38,17 @@ def attempt(guilty_hunks: int, breaks: Guilt, noise: float, random: Random) -> t
     return "right" if found == guilty else "wrong", search.calls
 
 
+def row(name: str, runs: int) -> list[str]:
+    random = Random(name)
+    outcomes, calls = zip(*(attempt(*CHANGES[name], random) for _ in range(runs)), strict=True)
+    shares = (f"{outcomes.count(kind) / runs:.1%}" for kind in ("right", "undetermined", "wrong"))
+    return [name, *shares, f"{fmean(calls):.0f}", str(max(calls))]
+
+
 def main(runs: int = 2000) -> None:
-    print_header("Guilty of 8 hunks", "Right", "Undetermined", "Wrong", "Mean calls", "Most calls")
-    for name, change in CHANGES.items():
-        random = Random(name)
-        outcomes, calls = zip(*(attempt(*change, random) for _ in range(runs)), strict=True)
-        shares = (f"{outcomes.count(kind) / runs:.1%}" for kind in ("right", "undetermined", "wrong"))
-        print_row(name, *shares, f"{fmean(calls):.0f}", str(max(calls)))
+    print_header("Guilty of 8 hunks", "Right", "Undetermined", "Wrong", "Mean calls", "Most calls", runs=runs)
+    for cells in on_all_cores(row, [(name, runs) for name in CHANGES]):
+        print_row(*cells)
 
 
 if __name__ == "__main__":

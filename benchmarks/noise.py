@@ -4,19 +4,21 @@ Usage: python -m benchmarks.noise [RUNS]
 """
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from math import comb, sqrt
 from random import Random
 from statistics import NormalDist, fmean
 
+from agent_eval.core.finding import Finding
 from agent_eval.core.gates import Gates
 from agent_eval.core.results import Measurement
 from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import CaseKey, Pair, Trial
-from agent_eval.stats.decide import decide
+from agent_eval.stats.decide import Judgement, judge, summarize
 from agent_eval.stats.design import CaseDesign, Level, SuiteDesign
+from benchmarks.cores import on_all_cores
 from benchmarks.tables import print_header, print_row
 
 Agent = Callable[[Random], Trial]
@@ -51,9 +53,18 @@ class Imagined:
 
 @dataclass(frozen=True)
 class Run:
-    decision: Measurement
+    judgement: Judgement
     draws: list[dict[CaseKey, int]]
     alone: int = 0
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for own in self.judgement.findings.values() for finding in own]
+
+    @cached_property
+    def decision(self) -> Measurement:
+        """With the figures of the report, which take as long again."""
+        return summarize(self.judgement)
 
     @property
     def calls(self) -> int:
@@ -90,14 +101,19 @@ def simulate(cases: Sequence[Imagined], gates: Gates, random: Random, levels: Se
         SuiteDesign(name, gates, [case.design for case in cases if case.design.key.suite == name], levels)
         for name in dict.fromkeys(key.suite for key in by_key)
     ]
-    return Run(
-        decide(suites, draw, partial(draw_alone, "head"), partial(draw_alone, "base")), draws, sum(alone)
-    )
+    judgement = judge(suites, draw, partial(draw_alone, "head"), partial(draw_alone, "base"))
+    return Run(judgement, draws, sum(alone))
+
+
+def blocked_and_calls(runs: Iterable[Run]) -> tuple[float, float]:
+    """The share of runs with any finding, and the mean number of calls."""
+    blocked, calls = zip(*((bool(run.findings), run.calls) for run in runs), strict=True)
+    return fmean(blocked), fmean(calls)
 
 
 def agent_eval(base: Rates, head: Rates, random: Random) -> tuple[bool, int]:
     run = simulate(imagine([*map(coin, base)], [*map(coin, head)]), Gates(), random)
-    return bool(run.decision.findings), run.calls
+    return bool(run.findings), run.calls
 
 
 def count_passes(rates: Rates, repeats: int, random: Random) -> list[int]:
@@ -159,10 +175,14 @@ def measure(rule: Rule, change: str, runs: int) -> tuple[float, float]:
     return fmean(blocked), fmean(calls)
 
 
+def cell(rule: str, change: str, runs: int) -> str:
+    return "{:.1%}, {:,.0f}".format(*measure(RULES[rule], change, runs))
+
+
 def main(runs: int = 2000) -> None:
-    print_header("Rule", *CHANGES)
-    for name, rule in RULES.items():
-        print_row(name, *("{:.1%}, {:,.0f}".format(*measure(rule, change, runs)) for change in CHANGES))
+    print_header("Rule", *CHANGES, runs=runs)
+    for rule in RULES:
+        print_row(rule, *on_all_cores(cell, [(rule, change, runs) for change in CHANGES]))
 
 
 if __name__ == "__main__":

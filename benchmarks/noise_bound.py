@@ -10,8 +10,9 @@ from random import Random
 from statistics import fmean, median
 
 from agent_eval.core.gates import Gates
-from agent_eval.core.transcript import Transcript, Usage
+from agent_eval.core.transcript import Usage
 from agent_eval.core.trial import Trial, TrialSummary
+from benchmarks.cores import on_all_cores
 from benchmarks.noise import PASS, USUAL, Agent, Run, coin, imagine, simulate
 from benchmarks.tables import print_header, print_row
 
@@ -38,8 +39,9 @@ def partial_scores(random: Random) -> Agent:
 
 def spending(rate: float, spread: Callable[[Random], float], factor: float = 1) -> Agent:
     def agent(random: Random) -> Trial:
-        spent = Transcript.of("", 60_000 * spread(random), Usage(cost_usd=0.01 * factor * spread(random)))
-        return replace(coin(rate)(random), summary=TrialSummary.of(spent))
+        spent = TrialSummary(60_000 * spread(random), Usage(cost_usd=0.01 * factor * spread(random)))
+        passed = random.random() < rate
+        return Trial(passed, float(passed), summary=spent)
 
     return agent
 
@@ -103,7 +105,7 @@ def _tally(runs: Iterable[Run]) -> tuple[float, float]:
     """The share of runs in which a comparison fired, and the calls as a multiple of the screening round."""
     fired, calls = [], []
     for run in runs:
-        fired.append(any(finding.gate in COMPARISONS for finding in run.decision.findings))
+        fired.append(any(finding.gate in COMPARISONS for finding in run.findings))
         calls.append(run.calls / (2 * sum(run.draws[0].values())))
     return fmean(fired), fmean(calls)
 
@@ -152,29 +154,38 @@ def sensitivity(name: str, runs: int) -> tuple[float, float, float, float]:
         return simulate(imagine([*map(coin, rates)], [*map(coin, head)], trials=trials), NO_FLOOR, random)
 
     def caught(head: list[float]) -> float:
-        return fmean(bool(run(head).decision.findings) for _ in range(runs))
+        return fmean(bool(run(head).findings) for _ in range(runs))
 
     claims = [run(rates).decision.sensitivity[0] for _ in range(21)]
     case, suite = median(c.case_drop or 1 for c in claims), median(c.suite_drop or 1 for c in claims)
     return case, caught([rates[0] - case, *rates[1:]]), suite, caught([rate - suite for rate in rates])
 
 
-def _print_tally(name: str, tally: Callable[[str, int], tuple[float, float]], cases: int, runs: int) -> None:
+def tally_row(
+    tally: Callable[[str, int], tuple[float, float]], name: str, cases: int, runs: int
+) -> list[str]:
+    """Suites of over 100 cases get fewer runs."""
     runs = max(1, runs * 100 // max(100, cases))
     fired, calls = tally(name, runs)
-    print_row(name, f"{runs:,}", f"{fired:.1%}", f"{calls:.1f}")
+    return [name, f"{runs:,}", f"{fired:.1%}", f"{calls:.1f}"]
+
+
+def sensitivity_row(name: str, runs: int) -> list[str]:
+    return [name, *"{:.2f} {:.0%} {:.2f} {:.0%}".format(*sensitivity(name, runs)).split()]
 
 
 def main(runs: int = 1000) -> None:
     print_header("Unchanged agent", "Runs", "False alarms", "Calls, in screening rounds")
-    for name, unchanged in UNCHANGED.items():
-        _print_tally(name, false_alarms, unchanged.cases, runs)
+    unchanged = [(false_alarms, name, suite.cases, runs) for name, suite in UNCHANGED.items()]
+    for cells in on_all_cores(tally_row, unchanged):
+        print_row(*cells)
     print_header("Change", "Runs", "Blocked", "Calls, in screening rounds")
-    for name, (base, _) in CHANGED.items():
-        _print_tally(name, blocked, len(base), runs // 2)
-    print_header("Suite", "Reported case drop", "Caught", "Reported suite drop", "Caught")
-    for name in SENSITIVE:
-        print_row(name, *"{:.2f} {:.0%} {:.2f} {:.0%}".format(*sensitivity(name, runs // 5)).split())
+    changed = [(blocked, name, len(base), runs // 2) for name, (base, _) in CHANGED.items()]
+    for cells in on_all_cores(tally_row, changed):
+        print_row(*cells)
+    print_header("Suite", "Reported case drop", "Caught", "Reported suite drop", "Caught", runs=runs // 5)
+    for cells in on_all_cores(sensitivity_row, [(name, runs // 5) for name in SENSITIVE]):
+        print_row(*cells)
 
 
 if __name__ == "__main__":

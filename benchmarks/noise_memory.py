@@ -15,15 +15,28 @@ from agent_eval.core.gates import Gates
 from agent_eval.core.trial import CaseKey, Pair, Trial
 from agent_eval.run.memory import history
 from agent_eval.stats.design import CaseDesign, Level
-from benchmarks import noise
-from benchmarks.noise import CHANGES, FAIL, PASS, USUAL, Imagined, Rates, Run, coin, imagine, simulate
+from benchmarks.cores import on_all_cores
+from benchmarks.noise import (
+    CHANGES,
+    FAIL,
+    PASS,
+    USUAL,
+    Imagined,
+    Rates,
+    Run,
+    blocked_and_calls,
+    coin,
+    imagine,
+    simulate,
+)
 from benchmarks.noise_whole_run import STRAY, erring
 from benchmarks.tables import print_header, print_row
+
+Scenario = Callable[[Random], Run]
 
 REMEMBERED = {True: replace(PASS, remembered=True), False: replace(FAIL, remembered=True)}
 STEP, STOPPED_BEFORE = 0.02, 0.15
 EARLIER_VERSIONS = 20
-CELL = "{:.1%}, {:,.0f}"
 
 
 def recalled(rates: Rates, trials: int, random: Random) -> list[list[Trial]]:
@@ -75,7 +88,7 @@ class Branch:
             for point, scores in history.levels(self._history.points[:-1])
         ]
         run = simulate(with_memory(self._rates[-1], head, self._memory), Gates(), self._random, levels)
-        if drawn and not any(finding.kind == "slow-decline" for finding in run.decision.findings):
+        if drawn and not any(finding.kind == "slow-decline" for finding in run.findings):
             scores: dict[str, list[float]] = {}
             for _, key, pair in drawn:
                 scores.setdefault(key.id, []).append(pair.base.score)
@@ -96,7 +109,7 @@ def lost_until_stopped(random: Random, *, with_history: bool) -> float:
     for step in range(1, 11):
         branch = branch if with_history else Branch(random)
         branch.merge(lower((step - 1) * STEP))
-        if branch.propose(lower(step * STEP)).decision.findings:
+        if branch.propose(lower(step * STEP)).findings:
             return step * STEP
     return float("inf")
 
@@ -109,26 +122,6 @@ def whole_run(random: Random) -> Run:
         design = CaseDesign(CaseKey(None, f"c{index}"), trials, critical=index < 10, remembered=memory)
         cases.append(Imagined(design, agent, agent))
     return simulate(cases, Gates(), random)
-
-
-OTHERS: dict[str, Callable[[Random], Run]] = {
-    "10 cases are critical, and 1 call in 500 errors": whole_run,
-    "Every case passes 20 points less often than remembered": partial(
-        one_run, lower(0.2), lower(0.2), 2, was=USUAL
-    ),
-    "One case is remembered at 99% and now passes 2%": partial(
-        one_run, [0.02, *USUAL[1:]], [0.02, *USUAL[1:]], 2, was=USUAL
-    ),
-    "10 cases at 70% are remembered as always passing": partial(
-        one_run, [0.7] * 10, [0.7] * 10, 2, was=[1] * 10
-    ),
-    f"The history has {EARLIER_VERSIONS} earlier versions, all as good": unchanged_after_many_versions,
-}
-# Base is remembered at the rates that head now has.
-HIDDEN = {
-    name: partial(one_run, *CHANGES[name], 2, was=CHANGES[name][1])
-    for name in ("one case breaks", "one case halves", "all drop 10 points")
-}
 
 
 def replayed(reached: int, random: Random, *, halved: bool = False) -> Run:
@@ -147,54 +140,66 @@ def replayed(reached: int, random: Random, *, halved: bool = False) -> Run:
     return simulate(cases, Gates(), random)
 
 
-REPLAYED: dict[str, Callable[[Random], Run]] = {
-    "It reaches no case": partial(replayed, 0),
-    "It reaches 5 of 50 cases, and is harmless": partial(replayed, 5),
-    "It halves the steadiest of those 5": partial(replayed, 5, halved=True),
+def correct(change: str) -> Scenario:
+    return partial(one_run, *CHANGES[change], 2)
+
+
+def as_bad_as_head(change: str) -> Scenario:
+    return partial(one_run, *CHANGES[change], 2, was=CHANGES[change][1])
+
+
+def too_good(now: Rates, was: Rates) -> Scenario:
+    return partial(one_run, now, now, 2, was=was)
+
+
+# By memory and change, each with its multiple of RUNS. Those that are close to a target get the most.
+SCENARIOS: dict[tuple[str, str], tuple[Scenario, int]] = {
+    ("Correct", "None"): (correct("none"), 4),
+    ("Correct", "None, with 10 critical cases and 1 error in 500 calls"): (whole_run, 2),
+    ("Correct", "None, after 20 versions that were all as good"): (unchanged_after_many_versions, 1),
+    ("Correct", "One case breaks"): (correct("one case breaks"), 2),
+    ("Correct", "One case halves"): (correct("one case halves"), 10),
+    ("Correct", "All drop 10 points"): (correct("all drop 10 points"), 2),
+    ("20 points too good", "None"): (too_good(lower(0.2), USUAL), 1),
+    ("99% for a case that now passes 2%", "None"): (too_good([0.02, *USUAL[1:]], USUAL), 1),
+    ("100% for 10 cases that pass 70%", "None"): (too_good([0.7] * 10, [1] * 10), 1),
+    ("As bad as head", "One case breaks"): (as_bad_as_head("one case breaks"), 1),
+    ("As bad as head", "One case halves"): (as_bad_as_head("one case halves"), 10),
+    ("As bad as head", "All drop 10 points"): (as_bad_as_head("all drop 10 points"), 1),
+    ("Correct, with replay", "Reaches 5 cases, and is harmless"): (partial(replayed, 5), 2),
+    ("Correct, with replay", "Halves the steadiest of those 5"): (partial(replayed, 5, halved=True), 2),
 }
+DECLINES = {"Against base alone": False, "With history": True}
 
 
-def measure(run: Callable[[Random], Run], seed: str, runs: int) -> tuple[float, float]:
-    """The share of runs blocked, and the mean number of calls."""
+def measure(run: Scenario, seed: str, runs: int) -> tuple[float, float]:
     random = Random(seed)
-    done = (run(random) for _ in range(runs))
-    blocked, calls = zip(*((bool(each.decision.findings), each.calls) for each in done), strict=True)
-    return fmean(blocked), fmean(calls)
+    return blocked_and_calls(run(random) for _ in range(runs))
 
 
-def cell(run: Callable[[Random], Run], seed: str, runs: int) -> str:
-    return CELL.format(*measure(run, seed, runs))
+def row(memory: str, change: str, runs: int) -> list[str]:
+    run, times = SCENARIOS[memory, change]
+    blocked, calls = measure(run, f"{memory}: {change}", times * runs)
+    return [memory, change, f"{times * runs:,}", f"{blocked:.1%}", f"{calls:,.0f}"]
 
 
-def remembered_table(runs: int) -> None:
-    print_header("Trials of base remembered", *CHANGES)
-    print_row("0", *(CELL.format(*noise.measure(noise.agent_eval, name, runs)) for name in CHANGES))
-    for trials, times in ((2, runs), (10, runs // 4)):
-        cells = (cell(partial(one_run, *rates, trials), name, times) for name, rates in CHANGES.items())
-        print_row(str(trials), *cells)
+def decline_row(name: str, runs: int) -> list[str]:
+    random = Random(name)
+    lost = [lost_until_stopped(random, with_history=DECLINES[name]) for _ in range(runs)]
+    middle = f"{100 * median(lost):.0f}" if median(lost) < 1 else "over 20"
+    return [name, f"{fmean(each < STOPPED_BEFORE for each in lost):.1%}", middle]
 
 
-def scenario_table(title: str, scenarios: Mapping[str, Callable[[Random], Run]], runs: int) -> None:
-    print_header(title, "Blocked, calls")
-    for name, run in scenarios.items():
-        print_row(name, cell(run, name, runs))
-
-
-def decline_table(runs: int) -> None:
-    print_header("Steps of 2 points", "Stopped before 15 are lost", "Median loss at the blocked step")
-    for name, kept in (("Against base alone", False), ("With history", True)):
-        random = Random(name)
-        lost = [lost_until_stopped(random, with_history=kept) for _ in range(runs)]
-        middle = f"{100 * median(lost):.0f}" if median(lost) < 1 else "over 20"
-        print_row(name, f"{fmean(each < STOPPED_BEFORE for each in lost):.1%}", middle)
-
-
-def main(runs: int = 2000) -> None:
-    remembered_table(runs)
-    scenario_table("No change, with 2 trials remembered", OTHERS, runs // 4)
-    scenario_table("Change, with base remembered as no better than head", HIDDEN, runs // 4)
-    scenario_table("Change, with base recorded", REPLAYED, runs)
-    decline_table(runs // 10)
+def main(runs: int = 500) -> None:
+    print_header("Memory", "Change", "Runs", "Blocked", "Calls")
+    for cells in on_all_cores(row, [(memory, change, runs) for memory, change in SCENARIOS]):
+        print_row(*cells)
+    series = max(1, 2 * runs // 5)
+    print_header(
+        "Steps of 2 points", "Stopped before 15 are lost", "Median loss at the blocked step", runs=series
+    )
+    for cells in on_all_cores(decline_row, [(name, series) for name in DECLINES]):
+        print_row(*cells)
 
 
 if __name__ == "__main__":

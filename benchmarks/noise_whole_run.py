@@ -7,13 +7,13 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
-from statistics import fmean
 
 from agent_eval.config.cases import CRITICAL_TRIALS
 from agent_eval.core.gates import Gates
 from agent_eval.core.trial import CaseKey, Trial
 from agent_eval.stats.design import CaseDesign
-from benchmarks.noise import USUAL, Agent, Imagined, Rates, Run, coin, simulate
+from benchmarks.cores import on_all_cores
+from benchmarks.noise import USUAL, Agent, Imagined, Rates, Run, blocked_and_calls, coin, simulate
 from benchmarks.tables import print_header, print_row
 
 ERROR = Trial(error="The provider had a fault.")
@@ -73,18 +73,19 @@ SCENARIOS = {
 
 
 def measure(name: str, runs: int) -> tuple[float, float]:
-    """The share of runs with any finding, and the mean number of calls."""
     random = Random(name)
-    done = (SCENARIOS[name].run(random) for _ in range(runs))
-    blocked, calls = zip(*((bool(run.decision.findings), run.calls) for run in done), strict=True)
-    return fmean(blocked), fmean(calls)
+    return blocked_and_calls(SCENARIOS[name].run(random) for _ in range(runs))
+
+
+def row(name: str, runs: int) -> list[str]:
+    blocked, calls = measure(name, runs)
+    return [name, f"{blocked:.1%}", f"{calls:,.0f}"]
 
 
 def main(runs: int = 2000) -> None:
-    print_header("Suite and change", "Blocked", "Calls")
-    for name in SCENARIOS:
-        blocked, calls = measure(name, runs)
-        print_row(name, f"{blocked:.1%}", f"{calls:,.0f}")
+    print_header("Suite and change", "Blocked", "Calls", runs=runs)
+    for cells in on_all_cores(row, [(name, runs) for name in SCENARIOS]):
+        print_row(*cells)
 
 
 if __name__ == "__main__":

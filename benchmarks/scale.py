@@ -1,6 +1,8 @@
 """How the time of a whole run of the action grows with the cases and with the changed files.
 
 Usage: python -m benchmarks.scale [REPEATS]
+
+Only the small size is repeated.
 """
 
 import sys
@@ -52,8 +54,8 @@ def main(repeats: int = 3) -> None:
     print_header("What grows", "From, to", "Time", "Memory", "Times the time")
     for name, (prepare, count) in GROWING.items():
         with tempfile.TemporaryDirectory() as folder, loopback_model(wait_ms=0) as model:
-            runs = {size: prepare(Path(folder), model, size) for size in (count, 10 * count)}
-            small, large = in_turns(runs, repeats).values()
+            [small] = in_turns({count: prepare(Path(folder), model, count)}, repeats).values()
+            large = prepare(Path(folder), model, 10 * count)()
         print_row(
             name,
             f"{count:,}, {10 * count:,}",

@@ -1,7 +1,7 @@
 """From trials to findings: the gates `critical`, `score`, `regression`, `cost`, `latency` and `error`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from random import Random
 
 from agent_eval.core.finding import Finding
@@ -21,6 +21,15 @@ from agent_eval.stats.summaries import case_result, gate_rows
 MOST_EXTRA_TRIALS = 3
 
 
+@dataclass(frozen=True)
+class Judgement:
+    """All that a verdict needs, without the figures of the report."""
+
+    sequential: SequentialTest
+    findings: dict[SuiteSample, list[Finding]]
+    notes: list[str]
+
+
 def decide(
     suites: Sequence[SuiteDesign],
     draw: Draw,
@@ -28,21 +37,36 @@ def decide(
     draw_base: DrawAlone | None = None,
 ) -> Measurement:
     """The first draw is the screening round. The same trials always give the same draws and result."""
+    return summarize(judge(suites, draw, draw_head, draw_base))
+
+
+def judge(
+    suites: Sequence[SuiteDesign], draw: Draw, draw_head: DrawAlone | None, draw_base: DrawAlone | None
+) -> Judgement:
     running = _running(suites)
     sequential = SequentialTest(running, draw, draw_head, draw_base)
     sequential.run()
     head_completed = not any(error_causes(suite, "head") for suite in running)
-    measurement = Measurement(evaluated=any(suite.with_results for suite in running))
+    judgement = Judgement(sequential, {}, [])
     for suite in running:
         findings = [*suite_findings(suite, sequential), *trial_errors(suite, head_completed=head_completed)]
         if cost_error := unknown_cost(suite, head_completed=head_completed):
             findings.append(cost_error)
         declined = _decline(suite, sequential, findings)
         if isinstance(declined, str):
-            measurement.notes.append(declined)
+            judgement.notes.append(declined)
         elif declined:
             findings.append(declined)
-        measurement.findings.extend(each.model_copy(update={"suite": suite.name}) for each in findings)
+        judgement.findings[suite] = [each.model_copy(update={"suite": suite.name}) for each in findings]
+    return judgement
+
+
+def summarize(judgement: Judgement) -> Measurement:
+    sequential = judgement.sequential
+    measurement = Measurement(evaluated=any(suite.with_results for suite in judgement.findings))
+    measurement.notes.extend(judgement.notes)
+    for suite, findings in judgement.findings.items():
+        measurement.findings.extend(findings)
         measurement.gates.extend(gate_rows(suite, findings))
         for_the_floor = [sample for sample in suite.unchanged + suite.sampled if not sample.errored]
         reported = thresholds.must_complete(suite) + for_the_floor

@@ -88,11 +88,14 @@ def trial_errors(suite: SuiteSample, *, head_completed: bool) -> Iterator[Findin
 
 def _lost(samples: Sequence[Sample], measure: Measure) -> list[Sample]:
     """The cases for which head has stopped reporting what base reports."""
-    base, head = ({s: measure.share_known(s.completed(side)) for s in samples} for side in SIDES)
-    # Where base leaves gaps too, a gap on head is chance, unless most of the figures are gone.
-    if any(0 < share < 1 for share in base.values()) and sum(head.values()) > sum(base.values()) / 2:
+    base = {s: share for s in samples if (share := measure.share_known(s.completed("base")))}
+    if not base:
         return []
-    return [sample for sample in samples if head[sample] < base[sample] / 2]
+    head = {sample: measure.share_known(sample.completed("head")) for sample in samples}
+    # Where base leaves gaps too, a gap on head is chance, unless most of the figures are gone.
+    if any(share < 1 for share in base.values()) and sum(head.values()) > sum(base.values()) / 2:
+        return []
+    return [sample for sample, share in base.items() if head[sample] < share / 2]
 
 
 def unknown_cost(suite: SuiteSample, *, head_completed: bool) -> Finding | None:

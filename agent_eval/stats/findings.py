@@ -147,14 +147,16 @@ def _nothing_passed(suite: SuiteSample) -> Iterator[Finding]:
 
 def _under_floor(suite: SuiteSample, *, worse: bool) -> Finding | None:
     """Noise alone neither fails the floor, nor makes the finding one that cannot be accepted."""
-    least = suite.gates.min_score
+    least, on_head = suite.gates.min_score, thresholds.floor(suite)
+    if not on_head or not on_head.missed or not (on_head.clear or worse):
+        return None
     base, head = (thresholds.mean_score(thresholds.scored(suite), side) for side in SIDES)
-    on_head, on_base = thresholds.floor(suite), thresholds.base_floor(suite)
-    if head is None or not on_head or not on_head.missed or not (on_head.clear or worse):
+    if head is None:
         return None
     message = "Head's mean score is {}, under the `min_score` of {}.".format(*apart(head, least))
     if len(suite.sampled) < len(suite.skipped):
         message += f" It is estimated with {len(suite.sampled):,} of {len(suite.skipped):,} skipped cases."
+    on_base = thresholds.base_floor(suite)
     if base is None or not on_base or (on_head.clear and on_base.clear and not on_base.missed):
         return Finding(gate="score", kind="under-min-score", message=message)
     message += f" Base is {'under it too, ' if on_base.missed else ''}at {apart(base, least)[0]}."

@@ -11,7 +11,7 @@ from agent_eval.core.results import Unit
 from agent_eval.core.text import dollars
 from agent_eval.core.trial import Exercised, Pair, SideName, Trial
 from agent_eval.stats.betting import Reading
-from agent_eval.stats.samples import ROUNDING, Sample, is_complete
+from agent_eval.stats.samples import ROUNDING, Sample
 from agent_eval.stats.unexercised import lost_in
 
 LATENCY_SLACK_MS = 250
@@ -37,8 +37,12 @@ class Measure:
 
     def paired(self, pairs: Iterable[Pair]) -> list[tuple[float, float]]:
         """Base's and head's figures, from the pairs that have both."""
-        both = ((self.of(pair.base), self.of(pair.head)) for pair in pairs if is_complete(pair))
-        return [(base, head) for base, head in both if base is not None and head is not None]
+        return [
+            (before, after)
+            for base, head in pairs
+            if base.error is None and (before := self.of(base)) is not None
+            if head.error is None and (after := self.of(head)) is not None
+        ]
 
 
 SCORE = Measure("regression", "score", lambda trial: trial.score, "{:.2f}".format)
@@ -115,10 +119,10 @@ class Comparison:
 
     def gaps(self, sample: Sample, pairs: Iterable[Pair]) -> list[float]:
         """What each pair adds to the evidence against the suite."""
-        gaps = [(high - low, high + low) for high, low in self.read(pairs)]
+        readings, weight = self.read(pairs), sample.case.weight
         if self.limit is None:
-            return [sample.case.weight * gap if abs(gap) > ROUNDING else 0 for gap, _ in gaps]
-        return [gap / total if total else 0 for gap, total in gaps]
+            return [weight * (high - low) if abs(high - low) > ROUNDING else 0 for high, low in readings]
+        return [(high - low) / (high + low) if high + low else 0 for high, low in readings]
 
 
 def typical(samples: Sequence[Sample], measure: Measure, side: SideName) -> float | None:

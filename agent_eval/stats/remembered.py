@@ -75,10 +75,10 @@ class RememberedCaseTest(CaseTest):
     def wanted(self, *, critical: bool) -> int:
         if not self.bet or self.bet.won or self.exhausted:
             return 0
-        if self._odds() <= FIRST_BAR * (1 + RISE_AT_ONE_TRIAL / self.trials) ** self.drawn:
+        if (odds := self._odds()) <= FIRST_BAR * (1 + RISE_AT_ONE_TRIAL / self.trials) ** self.drawn:
             return 0
         # While the odds are in doubt, one miss on base may settle it.
-        soonest = ceil(self.bet.to_go / BEST_GAIN_PER_PAIR) if self._odds() > WORTH_PAIRS**3 else 1
+        soonest = ceil(self.bet.to_go / BEST_GAIN_PER_PAIR) if odds > WORTH_PAIRS**3 else 1
         return max(soonest, self.trials // 2, self.drawn // 4)
 
 

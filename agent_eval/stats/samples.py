@@ -68,7 +68,7 @@ class Sample:
         """Each pair of the first round gets its own part of the remembered trials, and their mean score."""
         parts = min(self.case.trials, len(self.case.remembered))
         part = self.case.remembered[number % parts :: parts]
-        return replace(part[0], score=fmean([trial.score for trial in part]))
+        return replace(part[0], score=fmean([trial.score for trial in part])) if part[1:] else part[0]
 
     def in_rounds(self, side: SideName) -> list[Trial]:
         """For base, remembered trials count only until there is a fresh round."""

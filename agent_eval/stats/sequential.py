@@ -67,8 +67,10 @@ class SequentialTest:
         self._settle_cases([sample for sample in self._screen() if not sample.critical])
 
     def confirmed(self, sample: Sample, gate: str) -> CaseTest | None:
-        tests = self.case_tests[sample].items()
-        return next((test for measure, test in tests if measure.gate == gate and test.confirmed), None)
+        for measure, test in self.case_tests[sample].items():
+            if measure.gate == gate and test.confirmed:
+                return test
+        return None
 
     def unexercised(self, sample: Sample) -> list[Exercised]:
         tests = self.case_tests[sample]
