@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from random import Random
 from resource import RLIMIT_NOFILE
 
 import pytest
@@ -52,8 +53,7 @@ def test_both_ways_give_the_same_output_and_exit_code(run, python):
 
 def test_a_command_leaves_no_state_for_the_next(run):
     python = "import agent_eval, random; print(hasattr(agent_eval, 'x'), random.random()); agent_eval.x = 1"
-    outputs = {run(python).stdout for _ in range(3)}
-    assert [output.split()[0] for output in outputs] == ["False"] * 3
+    assert [run(python).stdout.split() for _ in range(3)] == [["False", str(Random(0).random())]] * 3
 
 
 def test_a_command_that_hangs_is_ended_and_fails_its_test(run):

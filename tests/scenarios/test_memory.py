@@ -192,12 +192,15 @@ def test_a_drift_does_not_make_the_history_expensive(team):
     assert team.remember("--base", "main~").ends("pass").report["agent_calls"] <= 48
 
 
+def every(nth, prompt, reply, usual):
+    """Each case counts its own calls. With one count for all, the random order of the trials could give a
+    case so many errors in a row that it is given up."""
+    calls = {str(n): itertools.count(n) for n in range(40)}
+    return lambda seen: reply if prompt in seen.system and next(calls[seen.user]) % nth == 0 else usual(seen)
+
+
 def refuse_some_calls(team):
-    """Under the prompt `errors`, every third call is refused."""
-    usual, calls = team.model.reply, itertools.count()
-    team.model.reply = lambda seen: (
-        error(400) if "errors" in seen.system and next(calls) % 3 == 0 else usual(seen)
-    )
+    team.model.reply = every(3, "errors", error(400), team.model.reply)
 
 
 def kinds(run):
@@ -208,8 +211,7 @@ def test_accepting_more_errors_does_not_accept_a_lower_score(team):
     refuse_some_calls(team)
     first = team.start(numbered(40), concurrency=1).push("errors").ends("fail", "regression")
     assert kinds(first) == {"more-errors": False}
-    calls = itertools.count()
-    team.model.reply = lambda seen: "no" if "errors" in seen.system and next(calls) % 3 == 0 else "ok"
+    team.model.reply = every(8, "errors", "no", lambda seen: "ok")
     second = team.project.run("--accept", first.report["accept_token"]).ends("fail", "regression")
     assert kinds(second)["score-drop"] is False
 
@@ -220,10 +222,7 @@ def test_accepting_more_errors_does_not_accept_a_lower_score(team):
 )
 def test_remembering_takes_only_an_accepted_loss_as_the_new_level(team, prompt, kind, new_level):
     refuse_some_calls(team)
-    usual, calls = team.model.reply, itertools.count()
-    team.model.reply = lambda seen: (
-        "no" if "sometimes" in seen.system and next(calls) % 3 == 0 else usual(seen)
-    )
+    team.model.reply = every(8, "sometimes", "no", team.model.reply)
     team.start(numbered(40), concurrency=1).project.commit({PROMPT: prompt})
     run = team.project.run().ends("fail", "regression")
     assert kind in kinds(run)

@@ -7,6 +7,7 @@ import atexit
 import gc
 import json
 import os
+import random
 import resource
 import runpy
 import signal
@@ -77,6 +78,7 @@ def run_command(request, output):
         setattr(sys, f"__{name}__", stream)
     os.close(output)
     sys.argv = request["argv"]
+    random.seed(0)  # The order of trials decides which of them get a scripted model's slips.
     gc.enable()
     code = run_script(sys.argv[0])
     threading._shutdown()
