@@ -137,7 +137,7 @@ def _unchanged(case: CaseDesign) -> Sample:
     """Like memory, its pairs do not decide a missed floor: fresh ones are drawn for that."""
     pairs = [Pair(replace(base, remembered=True), head) for base, head in case.unchanged]
     own = replace(case, skipped=True, trials=len(pairs), remembered=[pair.base for pair in pairs])
-    return Sample(own, pairs, list(pairs))
+    return Sample(own, pairs, list(pairs), ties=not case.skipped)
 
 
 def _skipped(suite: SuiteDesign) -> list[Sample]:

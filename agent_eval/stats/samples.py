@@ -40,6 +40,8 @@ class Sample:
     """Above 1 for a skipped case that represents others, which were not drawn."""
     check_failed: bool = False
     """Base had an error when it ran to check memory."""
+    ties: bool = False
+    """It was selected, and replayed unchanged. It counts as a change of 0, as it would without a cache."""
     drift: float | None = None
     """If memory was dropped: how much higher base scores now."""
 
@@ -119,13 +121,17 @@ class SuiteSample:
     skipped: list[Sample] = field(default_factory=list)
     """The others that count for the floor, in random order. No other gate judges them."""
     unchanged: list[Sample] = field(default_factory=list)
-    """Those that a replay shows the change not to reach. They too only count for the floor."""
+    """Those that a replay shows the change not to reach. They only count for means."""
     levels: Sequence[Level] = ()
 
     @property
     def existing(self) -> list[Sample]:
         """The cases that base has too."""
         return [sample for sample in self.samples if not sample.case.added]
+
+    @property
+    def tied(self) -> list[Sample]:
+        return [sample for sample in self.unchanged if sample.ties]
 
     @property
     def sampled(self) -> list[Sample]:

@@ -51,7 +51,7 @@ def scored(suite: SuiteSample) -> list[Sample]:
 
 def gaining(suite: SuiteSample) -> list[Sample]:
     """The cases that a demanded gain is judged on. One that the change does not concern cannot gain."""
-    return _counted(suite.samples)
+    return _counted(suite.samples + suite.tied)
 
 
 @dataclass(frozen=True)
@@ -136,22 +136,31 @@ def skipped_wanted(suite: SuiteSample, *, worse: bool) -> dict[Sample, int]:
     return dict.fromkeys(suite.skipped[drawn : max(FIRST_SKIPPED, 2 * drawn)], 1)
 
 
+def _change_against(samples: Sequence[Sample], least: float) -> ThresholdResult | None:
+    """The cases that tie add nothing, so the others must make up for their weight."""
+    reached = [sample for sample in samples if not sample.ties]
+    if not reached:
+        return ThresholdResult(missed=least > 0, clear=True, needs_trials=False)
+    share = sum(sample.weight for sample in reached) / sum(sample.weight for sample in samples)
+    return _against_threshold(reached, _best_gain, least / share)
+
+
 def gain(suite: SuiteSample) -> ThresholdResult | None:
     if suite.gates.min_score_gain is None:
         return None
     if samples := gaining(suite):
-        return _against_threshold(samples, _best_gain, suite.gates.min_score_gain)
+        return _change_against(samples, suite.gates.min_score_gain)
     return ThresholdResult(missed=True, clear=True, needs_trials=False)
 
 
 def tolerance(suite: SuiteSample) -> ThresholdResult | None:
     """How a confirmed drop stands against `max_score_drop`."""
     allowed = suite.gates.max_score_drop
-    return _against_threshold(suite.existing, _best_gain, -allowed) if allowed else None
+    return _change_against(suite.existing + suite.tied, -allowed) if allowed else None
 
 
 def rounds_wanted(suite: SuiteSample, *, drop_confirmed: bool) -> dict[Sample, int]:
-    questions = [(gain(suite), gaining(suite))]
+    questions = [(gain(suite), [sample for sample in gaining(suite) if not sample.ties])]
     # Until then, more cases say more about the whole suite than more rounds of the same ones.
     if len(suite.sampled) == len(suite.skipped):
         questions.append((floor(suite), scored(suite)))
