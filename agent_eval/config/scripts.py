@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from agent_eval.checks.code import code_checks
 from agent_eval.config.folders import is_among_tests
 from agent_eval.config.loading import LoadedSuite
-from agent_eval.repo.commands import CODE, is_source, is_test_code, named_files
+from agent_eval.repo.commands import CODE, is_source, is_test_code, may_run_any_file, named_files
 from agent_eval.repo.manifests import is_manifest
 from agent_eval.repo.paths import joined
 from agent_eval.repo.patterns import Patterns
@@ -78,12 +78,20 @@ class Scripts:
         """It only looks like a program, as in `jq . settings.json` or `python -c "…" AGENTS.md`."""
         return path.endswith(_NOT_CODE) and self._is_subject(path) and not task_files(path)
 
+    def _looks_like_a_check(self, path: str) -> bool:
+        """Where a command does not show which file it runs, the name decides."""
+        is_product = self._is_subject(path) or path.partition("/")[0] in _SOURCE_FOLDERS
+        return path.endswith(CODE) and bool(_NAMED_FOR_GRADING.search(path)) and not is_product
+
     def _add_command(self, command: str, *, is_guard: bool, project: str | None = None) -> None:
         named = named_files(command, self._tree, thorough=True)
         # What a fixture project has is not taken from the repository.
         named = [file for file in named if not (project and self._tree.file(f"{project}/{file.path}"))]
         programs = [
-            path for path, is_program in named if is_program and not self._is_prompt_or_settings(path)
+            path
+            for path, is_program in named
+            if is_program or (self._looks_like_a_check(path) and may_run_any_file(command))
+            if not self._is_prompt_or_settings(path)
         ]
         for path in programs:
             if task_files(path):

@@ -42,6 +42,8 @@ _LAUNCHER = re.compile(
 )
 _BEFORE_A_PROGRAM = re.compile(r"(?s:\w+=.*)|if|then|elif|else|do|while|until|[!{$]|command")
 _FILLER = re.compile(rf"{_BEFORE_A_PROGRAM.pattern}|(?s:-.*)|(\d+s?)?")
+_VARIABLE = re.compile(r"\$(\w+|\{.*\})")
+_SPELLED_OUT = {"py": "python", "interpreter": "python", "shell": "sh"}
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
@@ -123,7 +125,7 @@ def _started_by(words: list[str]) -> Iterator[list[str]]:
 def runs_tests(command: str) -> bool:
     """Whether it starts a test runner, which finds tests that the command does not name."""
     if any(
-        word.text == "--test" or (word.is_program and posixpath.basename(word.text) in _RUNS_TESTS)
+        word.text == "--test" or (word.is_program and not _RUNS_TESTS.isdisjoint(_program_names(word.text)))
         for word in _words(command, "")
     ):
         return True
@@ -131,6 +133,12 @@ def runs_tests(command: str) -> bool:
         posixpath.basename(program) in _HAS_A_TEST_TASK and any(each.startswith("test") for each in arguments)
         for program, *arguments in invocations(command)
     )
+
+
+def may_run_any_file(command: str) -> bool:
+    """Whether it has an interpreter or a variable, as `uv run --with x a.py` and `$TOOL a.py` do."""
+    names = (posixpath.basename(word.text) for word in _words(command, ""))
+    return "$" in command or any(map(_LAUNCHER.fullmatch, names))
 
 
 def is_source(path: str) -> bool:
@@ -173,22 +181,32 @@ def _is_test(path: str) -> bool:
 
 
 def _words(command: str, folder: str) -> Iterator[_Word]:
+    # An apostrophe in a here-document starts no quote.
+    command = re.sub(_HERE_DOCUMENT, lambda text: re.sub(r"\b'\b", "", text[0]), command)
     for inner in _substitutions(command):
         yield from _words(inner, folder)
     for words in _simple_commands(command):
-        # A glob at the start is a pattern of `case`.
-        program_next, testing = bool(words) and "*" not in words[0].partition("=")[0], False
+        is_pattern = words and "*" in words[0].partition("=")[0] and "esac" in command
+        program_next, testing = not is_pattern, False
         for previous, word in pairwise(["", *words]):
             if previous == "cd":
                 folder = posixpath.join(folder, _FOLDER_VARIABLE.sub("", word))
             elif previous.startswith("-") and previous.endswith("c") and " " in word:
                 yield from _words(word, folder)
             else:
-                launches = bool(_LAUNCHER.fullmatch(posixpath.basename(word)) or _FILLER.fullmatch(word))
+                names = _program_names(word)
+                launches = any(map(_LAUNCHER.fullmatch, names)) or bool(_FILLER.fullmatch(word))
                 yield _Word(word, program_next and not (launches and "/" not in word), folder, testing)
                 # A test runner runs all that it is given.
-                testing = testing or (program_next and posixpath.basename(word) in _TEST_RUNNERS)
+                testing = testing or (program_next and not _TEST_RUNNERS.isdisjoint(names))
                 program_next = program_next and (launches or testing)
+
+
+def _program_names(word: str) -> list[str]:
+    """A variable's name or default tells which it holds, as in `$PYTHON_BIN` or `${X:-node}`."""
+    if not _VARIABLE.fullmatch(word):
+        return [posixpath.basename(word)]
+    return [_SPELLED_OUT.get(part, part) for part in re.findall(r"[a-z]+", word.lower())]
 
 
 def _simple_commands(command: str) -> Iterator[list[str]]:

@@ -90,7 +90,7 @@ class PluginFolder:
         def named_in(paths: Iterable[str]) -> set[str]:
             return {place for path in paths for place in self._places_in(path)}
 
-        declared = set(self.declared(*PART_KEYS)) - {self.at(".")}
+        declared = set(self.declared(*PART_KEYS, "monitors")) - {self.at(".")}
         shipped = filter(self._plainly_ships, self._tree.under(self.root))
         return reachable(
             declared | named_in(shipped), lambda place: named_in([place, *self._tree.under(place)])
@@ -133,7 +133,7 @@ def plugin_folders(tree: Tree) -> dict[str, PluginFolder]:
             data = settings_at(tree, name)
             for root, manifest in _described(mark["root"] or "", mark["role"], data):
                 plugin = found.setdefault(root, PluginFolder(tree, root))
-                plugin.manifests.append(manifest)
+                plugin.manifests.append(with_experimental(manifest))
                 plugin.formats.add(format_of(mark, data))
     return found
 
@@ -158,6 +158,14 @@ def manifest_at(tree: Tree, name: str) -> re.Match[str] | None:
     beside = (path for part in _MAIN_PARTS for path in tree.at_or_below(joined(mark["root"] or "", part)))
     has_part = any(path.endswith((".md", "hooks.json", "mcp.json")) for path in beside)
     return mark if mark["role"] == "plugin" and has_part else None
+
+
+def with_experimental(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Claude Code takes `monitors` from under `experimental`, or else from the top."""
+    match manifest:
+        case {"experimental": {"monitors": monitors}} if monitors is not None:
+            return manifest | {"monitors": monitors}
+    return manifest
 
 
 def _described(root: str, role: str, data: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:

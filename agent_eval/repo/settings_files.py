@@ -26,22 +26,24 @@ class Unparseable(Exception):
 
 def parse_settings(path: str, text: str, *, comments: bool = True) -> dict[str, Any]:
     """`comments` allows comments and trailing commas in JSON, as some agents do. Empty text has no keys."""
+    if not isinstance(data := parse_data(path, text, comments=comments), dict):
+        raise Unparseable("it is not a mapping")
+    return data
+
+
+def parse_data(path: str, text: str, *, comments: bool) -> Any:
     if len(text) > limits.RULES_FILE_BYTES:
         raise Unparseable(f"it is over the limit of {limits.RULES_FILE_BYTES // limits.MIB} MiB")
     try:
         if path.endswith(".toml"):
-            data = tomllib.loads(text)
-        elif path.endswith((".yml", ".yaml")):
-            data = with_json_literals(read_yaml(path, text).data or {})
-        else:
-            data = (_json_with_comments if comments else from_json)(text or "{}")
+            return tomllib.loads(text)
+        if path.endswith((".yml", ".yaml")):
+            return with_json_literals(read_yaml(path, text).data or {})
+        return (_json_with_comments if comments else from_json)(text or "{}")
     except FatalError as problem:
         raise Unparseable(problem.cause) from None
     except (ValueError, RecursionError) as error:
         raise Unparseable(str(error)) from None
-    if not isinstance(data, dict):
-        raise Unparseable("it is not a mapping")
-    return data
 
 
 def settings_at(tree: Tree, path: str) -> dict[str, Any]:

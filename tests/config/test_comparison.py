@@ -272,3 +272,20 @@ def test_the_data_that_a_javascript_check_names_is_a_rule(path, weakened):
     files = {"checks/tone.js": "fs.readFileSync(path.join(__dirname, 'words.json'))", path: "[]"}
     base = files | cases(CASE | {"checks": [{"javascript": "checks/tone.js"}]})
     assert weakens(base, {path: "[1]"}) == weakened
+
+
+@pytest.mark.parametrize(
+    ("run", "path", "weakened"),
+    [
+        ("$PYTHON wording.py", "wording.py", True),
+        ('"$TOOL" check.py', "check.py", True),
+        ('for f in checks/*.sh; do sh "$f"; done', "checks/a.sh", True),
+        ("uv run --with pyyaml check.py", "check.py", True),
+        ("python -W ignore scripts/lint.py", "scripts/lint.py", True),
+        ("$LINTER app.py", "app.py", False),
+        ("$LINTER src/validate.py", "src/validate.py", False),
+        ("ruff check validate.py", "validate.py", False),
+    ],
+)
+def test_a_guards_script_may_be_started_through_a_variable_or_after_options(run, path, weakened):
+    assert weakens(config(guards=[{"run": run}]) | {path: "a = 1"}, {path: "a = 2"}) == weakened

@@ -19,7 +19,9 @@ quickly = settings(max_examples=100, derandomize=True, deadline=None, database=N
 
 def changes(base, edits):
     def tree(files):
-        return tree_of({path: json.dumps(v) if isinstance(v, dict) else v for path, v in files.items()})
+        return tree_of(
+            {path: json.dumps(v) if isinstance(v, dict | list) else v for path, v in files.items()}
+        )
 
     sides = Sides(tree(base), tree(base | edits))
     reaches = [ReferenceGraph(side) for side in sides]
@@ -52,6 +54,14 @@ def server(key="mcpServers", **more):
 
 def market(**entry):
     return {"plugins": [{"name": "kit", "source": "./kit", **entry}]}
+
+
+def lsp(command="gopls"):
+    return {"go": {"command": command, "extensionToLanguage": {".go": "go"}}}
+
+
+def monitors(**more):
+    return [{"name": "log", "command": "tail -F log", "description": "The log.", **more}]
 
 
 def policy(decision, priority=1):
@@ -94,6 +104,10 @@ def policy(decision, priority=1):
             {},
             {"commands": {"go": {"content": "Go.", "allowedTools": ["Bash"]}}},
         ),
+        (MARKET, market(), market(lspServers=lsp())),
+        (".claude-plugin/plugin.json", {}, {"monitors": monitors()}),
+        (".claude-plugin/plugin.json", {}, {"experimental": {"monitors": monitors()}}),
+        (".github/lsp.json", None, {"lspServers": lsp()}),
         (".cursor/mcp.json", server(disabled=True), server()),
         (".vscode/mcp.json", None, server("servers")),
         (CODEX, "", 'sandbox_mode = "danger-full-access"'),
@@ -344,6 +358,31 @@ def test_settings_are_followed_through_symlinks(edits, path):
 def test_a_plugins_files_are_read(path, content):
     base = {"kit/.claude-plugin/plugin.json": {"hooks": "./config/more.json"}}
     assert [change.widens for change in changes(base, {path: content})] == [True]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "lsp_file", "monitors_file"),
+    [
+        ({}, "p/.lsp.json", "p/monitors/monitors.json"),
+        ({"lspServers": ["./a.json"], "experimental": {"monitors": "./b.json"}}, "p/a.json", "p/b.json"),
+    ],
+)
+def test_a_plugins_lsp_servers_and_monitors_start_commands(manifest, lsp_file, monitors_file):
+    base, both = {MANIFEST: manifest}, {lsp_file: lsp(), monitors_file: monitors(when="on-skill-invoke:a")}
+    assert said(base, both) == ["+ new LSP server: `go`", "+ new monitor: `tail -F log`"]
+    assert said(base | both, {lsp_file: lsp("sh"), monitors_file: monitors()}) == [
+        "+ LSP server changed: `go`, where `command` changed",
+        "+ monitor changed: `tail -F log`, where `when` changed",
+    ]
+    assert said(base | {monitors_file: monitors()}, {monitors_file: monitors(description="New.")}) == []
+    assert [change.widens for change in changes(base, {monitors_file: "[{"})] == [True]
+
+
+def test_lsp_servers_and_monitors_count_only_in_a_plugin_and_may_move_within_it():
+    files = {"p/.lsp.json": lsp(), "p/monitors/monitors.json": monitors()}
+    assert said({}, files) == []
+    inline = {MANIFEST: {"lspServers": lsp(), "monitors": monitors()}}
+    assert said(inline, files | {MANIFEST: {}}) == []
 
 
 TOOLS = ["Bash", "Bash(git:*)", "Bash(git log *)", "Bash(ls)", "Read", "Read(a/**)", "Read(a/b)", "mcp__db"]

@@ -42,6 +42,12 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
         ("cd tools; case $x in '') ;; esac", {}),
         ("case $x in\n*.py|*.sh) ;;\nesac", {"a.py": False, "my file.sh": False}),
         ("case $x in b) ./a.py;; esac", {"a.py": True}),
+        ("cat <<E\nIt's wrong.\nE\npython a.py", {"a.py": True}),
+        ("./my*.sh", {"my file.sh": True}),
+        ("$PYTHON a.py data.txt", {"a.py": True, "data.txt": False}),
+        ('env A=1 "${X:-python3}" -m tools.b; $VENV_PY -S a.py', {"tools/b.py": True, "a.py": True}),
+        ("$PYTEST a.py tools/b.py", {"a.py": True, "tools/b.py": True}),
+        ("$MYPY tools a.py; python $SCRIPT data.txt", {"a.py": False, "data.txt": False}),
     ],
 )
 def test_files_among_a_commands_words(command, found):

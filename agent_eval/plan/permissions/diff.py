@@ -48,6 +48,8 @@ _FAMILIES = (
     _Family(r"\.gemini/policies/.+\.toml", rules.gemini_policy, _folder),
     _Family(rf"\.mcp\.json|({_AGENT}|\.vscode)/(settings/)?mcp\.json", settings.mcp_file),
     _Family(rf"({_AGENT}|hooks)/hooks\.json|\.github/hooks/[^/]+\.json", settings.hooks_file, _folder),
+    _Family(rf"{_AGENT}/\.?lsp\.json", settings.lsp_file),
+    _Family(r"\.claude/monitors/monitors\.json", settings.monitors_file),
     _Family(r"\.cursor/cli\.json", settings.cursor_settings),
     _Family(r"opencode\.jsonc?", settings.opencode_settings, _folder),
     _Family(r"\.vscode/settings\.json", settings.vscode_settings),
@@ -57,6 +59,8 @@ _BY_ENDING = {re.compile(rf"/({family.ending})\Z", re.DOTALL): family for family
 _DECLARED = {
     "hooks": "hooks.json",
     "mcpServers": "mcp.json",
+    "lspServers": "lsp.json",
+    "monitors": "monitors/monitors.json",
     "agents": "agents/_.md",
     "commands": "commands/_.md",
 }

@@ -40,7 +40,8 @@ from agent_eval.plan.permissions.tables import (
     whole,
     with_servers,
 )
-from agent_eval.repo.settings_files import Unparseable, parse_settings
+from agent_eval.repo.plugins import with_experimental
+from agent_eval.repo.settings_files import Unparseable, parse_data, parse_settings
 
 _DIRECTORIES = listed(Kind("new directory", "directory removed"))
 _PLUGIN = Kind("new plugin", "plugin removed", altered="plugin changed")
@@ -113,6 +114,8 @@ _CLAUDE = section(
     }
 )
 _INLINE_COMMAND = section({"allowedTools": listed(ALLOWED)})
+_LSP_SERVERS = named(Kind("new LSP server", "LSP server removed", altered="LSP server changed"))
+_MONITOR = Kind("new monitor", "monitor removed", altered="monitor changed")
 
 
 def claude_settings(path: str, text: str) -> Permissions:
@@ -139,17 +142,38 @@ def marketplace(path: str, text: str) -> Permissions:
 
 
 def _plugin(manifest: dict[str, Any]) -> Permissions:
-    """Hooks, servers and commands are in the manifest itself, or in files that it names."""
+    """Hooks, servers, monitors and commands are in the manifest itself, or in files that it names."""
+    manifest = with_experimental(manifest)
     items: list[Item] = []
-    for key in ("hooks", "mcpServers", "lspServers"):
-        if key in manifest and (key == "lspServers" or not isinstance(manifest[key], dict)):
+    for key, inline in {"hooks": dict, "mcpServers": dict, "lspServers": dict, "monitors": list}.items():
+        if key in manifest and not isinstance(manifest[key], inline):
             items += whole()(key, manifest.pop(key))
+    items += _LSP_SERVERS("lspServers", manifest.get("lspServers", ABSENT))
+    items += _monitors(manifest.get("monitors", ABSENT))
     events = manifest.get("hooks", {})
     found = with_servers([*items, *hooks("hooks", events.get("hooks", events))], "mcpServers", manifest)
     if isinstance(commands := manifest.get("commands"), dict):
         for name, command in commands.items():
             found[f"command {code(name)}"] = list(_INLINE_COMMAND(f"commands.{name}", command))
     return found
+
+
+def lsp_file(path: str, text: str) -> Permissions:
+    settings = parse_settings(path, text)
+    # Copilot CLI has a key around the servers.
+    inner = settings.pop("lspServers", ABSENT)
+    return {"": [*_LSP_SERVERS("lspServers", inner), *_LSP_SERVERS("", settings)]}
+
+
+def monitors_file(path: str, text: str) -> Permissions:
+    return {"": list(_monitors(parse_data(path, text or "[]", comments=False)))}
+
+
+def _monitors(entries: Any) -> Iterator[Item]:
+    for entry in typed("monitors", entries, list):
+        monitor = typed("monitors[]", entry, dict)
+        start = {"when": monitor.get("when", "always")}
+        yield Grant(_MONITOR, str(monitor.get("command")), canonical(start))
 
 
 _CODEX_WORKSPACE = {
