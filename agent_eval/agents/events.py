@@ -39,6 +39,7 @@ def _event(seen: Seen, task: Task) -> Event:
         seen.id,
         seen.fake,
         seen.unreadable,
+        seen.placed_by,
         turn=task.turn,
         parent=seen.parent,
     )
@@ -55,6 +56,7 @@ def _with_fake_calls(events: Sequence[Seen], fakes: Fakes, recorded: Sequence[Se
     before: dict[int, list[SeenCall]] = defaultdict(list)
     for call in _unreported(recorded, reported, fakes):
         index, call.parent = _place(call.ended_at or 0, events)
+        call.placed_by = "time"
         before[index].append(call)
     merged: list[Seen] = []
     for index, event in enumerate(events):
@@ -67,13 +69,15 @@ def _with_fake_calls(events: Sequence[Seen], fakes: Fakes, recorded: Sequence[Se
 def _unreported(recorded: Sequence[SeenCall], reported: Sequence[SeenCall], fakes: Fakes) -> list[SeenCall]:
     """The calls that only a fake saw. What it saw of any other is added to the agent's report."""
     waiting = [call for call in reported if call.outcome != "denied" and not call.fake]
-    unreported = []
+    unreported, is_complete = [], not any(call.placed_by == "time" for call in reported)
     for call in recorded:
         if alike := [own for own in waiting if own.name == call.name]:
             own = next((own for own in alike if own.args == call.args), alike[0])
             waiting.remove(own)
             own.args, own.unreadable, own.fake = own.args | call.args, None, call.fake
             own.outcome, own.result, own.is_error = call.outcome, call.result, call.is_error
+            if own.placed_by == "report" and is_complete:
+                own.placed_by, own.started_at, own.ended_at = None, call.ended_at, call.ended_at
         else:
             unreported.append(call)
     for call in waiting:
@@ -99,7 +103,7 @@ def _unrecorded(shell: SeenCall, fakes: Fakes, recorded: Sequence[SeenCall]) -> 
         # The path may be the fake's own, or that of a script which calls the fake.
         is_recorded = any(call.name == name and call.args["command"] == args["command"] for call in recorded)
         if shell.outcome == "denied" or (program != name and not is_recorded):
-            yield SeenCall(name, args, shell.outcome, parent=shell.parent)
+            yield SeenCall(name, args, shell.outcome, parent=shell.parent, placed_by=shell.placed_by)
 
 
 def _place(now: float, events: Sequence[Seen]) -> tuple[int, str | None]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from agent_eval.agents.agent import Agent, Task
@@ -66,13 +67,13 @@ class Report(NamedTuple):
         if recording:
             seen = self._without_answer(recording.events())
             for call in (event for event in seen if isinstance(event, SeenCall)):
-                call.runs_commands = True
+                call.runs_commands, call.placed_by = True, "time"
             usage = recording.usage(usage.cost_usd if usage else None)
         else:
             unobserved += ["model_calls", "tool_calls"] if self.tool_calls is None else ["model_calls"]
         if self.skills is None:
             unobserved.append("skills")
-        seen += [*map(SkillLoad, self.skills or ()), *self._calls_besides(seen)]
+        seen = self._with_report(seen)
         if self.answer is not None:
             seen.append(MessageEvent("assistant", self.answer))
         return Transcript(events_of(task, seen), latency_ms, tuple(unobserved), usage, fakes=task.fakes.names)
@@ -84,11 +85,20 @@ class Report(NamedTuple):
                 return seen[:index] + seen[index + 1 :]
         return seen
 
-    def _calls_besides(self, seen: Sequence[Seen]) -> list[SeenCall]:
-        """A call that the gateway saw too gets the report's outcome: only the agent knows whether it ran."""
-        others = list(self.tool_calls or ())
+    def _with_report(self, seen: Sequence[Seen]) -> list[Seen]:
+        """A call that the gateway saw too gets the report's outcome: only the agent knows whether it ran.
+        The others keep their order around it."""
+        others = [replace(call, placed_by="report") for call in self.tool_calls or ()]
+        both: dict[SeenCall, SeenCall] = {}
         for call in (event for event in seen if isinstance(event, SeenCall)):
-            if own := next((each for each in others if each.name == call.name), None):
-                others.remove(own)
+            if own := next((each for each in others if each.name == call.name and each not in both), None):
+                both[own], call.placed_by = call, None
                 call.outcome, call.result = own.outcome, own.result if call.result is None else call.result
-        return others
+        merged, waiting = [*seen, *map(SkillLoad, self.skills or ())], list[Seen]()
+        for own in others:
+            if own in both:
+                index = merged.index(both[own])
+                merged[index:index], waiting = waiting, []
+            else:
+                waiting.append(own)
+        return merged + waiting

@@ -184,6 +184,7 @@ class ToolOrder(Check):
     """Whether the first call of each must come in this order too."""
 
     def grade(self, context: CheckContext) -> CheckResult:
+        self._require_known_order(reported_calls(context, self.tool_order))
         calls = filter(_was_made, reported_calls(context, self.tool_order))
         for index, pattern in enumerate(self.tool_order):
             if not any(map(pattern.matches, calls)):
@@ -192,6 +193,19 @@ class ToolOrder(Check):
         if self.strict and (early := self._too_early(reported_calls(context, self.tool_order))):
             return CheckResult(False, f"The agent called {early[1]} before its first call of {early[0]}.")
         return CheckResult(True, f"The agent called {_listed(self.tool_order)}, in this order.")
+
+    def _require_known_order(self, calls: Sequence[ToolCall]) -> None:
+        matching = [list(filter(pattern.matches, calls)) for pattern in self.tool_order]
+        # Where a call is missing, the check fails in any order.
+        if len(matching) == 1 or not all(any(map(_was_made, found)) for found in matching):
+            return
+        names = {(call.turn, call.placed_by): call.name for found in matching for call in found}
+        for (turn, placed_by), name in names.items():
+            if placed_by == "time" and (reported := names.get((turn, "report"))):
+                raise TrialError(
+                    f"The agent reported its call of `{reported}` and not that of `{name}`, so their order "
+                    "is not known. Have it report both in `tool_calls`."
+                )
 
     def _too_early(self, calls: Sequence[ToolCall]) -> tuple[CallPattern, CallPattern] | None:
         """Two neighbours whose first calls are the wrong way round. A repeated one counts once."""

@@ -27,6 +27,7 @@ _IMPORT = re.compile(r"""(?:from|import|require\w*)[ (]*['"](\.[\w./-]+)""")
 _NOT_CODE = (*SUFFIXES, ".mdx", ".txt", ".rst", ".prompt", ".j2", ".jinja", ".tmpl", ".xml")
 _SOURCE_FOLDERS = ("src", "app", "apps", "packages")
 _PACKAGE_FILES = ("__init__.py", "index.js", "index.ts")
+_PROMPT_FOLDER = re.compile("prompt|skill")
 _NAME = re.compile(r"[\w./-]*\w")
 
 
@@ -45,8 +46,11 @@ class Scripts:
         self._named: set[str] = set()
         self._own: set[str] = set()
         self._followed: set[tuple[str, bool]] = set()
+        self._checks_wording = False
+        """Whether the guard that is being followed has named a prompt."""
         cases = [placed.case for placed in suite.cases.values()]
         for guard in suite.config.guards:
+            self._checks_wording = self._names_a_prompt(guard.run or "", or_folder=True)
             self._add_command(guard.run or "", is_guard=True)
         for command, project in {(line, case.workspace) for case in cases for line in case.commands}:
             self._add_command(command, is_guard=False, project=project)
@@ -98,7 +102,7 @@ class Scripts:
                 self._add_tasks(command, path, is_guard)
             elif project and is_unit_test(path):
                 self._named.add(path)
-            elif is_unit_test(path) and not (is_guard and self._names_a_prompt(path)):
+            elif is_unit_test(path) and not (is_guard and self._names_a_prompt(self._tree.text(path) or "")):
                 self._own.add(path)
             else:
                 self._add_script(path, is_guard)
@@ -123,6 +127,7 @@ class Scripts:
             return
         self._followed.add((path, is_guard))
         text = _COMMENT.sub("", self._tree.text(path) or "")
+        self._checks_wording |= is_guard and self._names_a_prompt(text, or_folder=True)
         if path.endswith("sh") or not path.endswith(CODE):
             self._add_started(text, path, is_guard)
         for helper in self._helpers(text, path, is_guard):
@@ -166,23 +171,33 @@ class Scripts:
             yield from (joined(folder, name + end) for end in ("", *CODE))
 
     def _is_a_helper(self, module: str) -> bool:
-        """A guard may import the project's own code too. That is in a package, or other code imports it."""
-        tree, top, stem = self._tree, module.partition("/")[0], PurePosixPath(module).stem
-        if not tree.file(module):
+        """A guard may import the project's own code too. Other code then uses it, or it is in a package."""
+        tree, top, folder = self._tree, module.partition("/")[0], posixpath.dirname(module)
+        if (text := tree.text(module)) is None:
             return False
         if _NAMED_FOR_GRADING.search(module) or _TOOLING.search(module):
             return True
-        if top in _SOURCE_FOLDERS or any(tree.file(f"{top}/{name}") for name in _PACKAGE_FILES):
+        stem, package = map(re.escape, (PurePosixPath(module).stem, posixpath.basename(folder)))
+        use = rf"\b(import|from|require)\b.*\b{stem}\b"
+        if top not in _SOURCE_FOLDERS and not any(tree.file(f"{top}/{name}") for name in _PACKAGE_FILES):
+            others = [p for p in tree.entries if is_source(p) and posixpath.dirname(p) in ("", folder)]
+        elif module.endswith(_PACKAGE_FILES) or "__main__" in text:
             return False
-        imports = re.compile(rf"\b(import|from|require)\b.*\b{re.escape(stem)}\b")
-        near = (path for path in tree.entries if posixpath.dirname(path) in ("", posixpath.dirname(module)))
-        others = (path for path in near if is_source(path) and path != module and path not in self._named)
-        return not any(imports.search(tree.text(path) or "") for path in others)
+        elif self._checks_wording or self._names_a_prompt(text, or_folder=True):
+            # There a test, an entry point or an import over several lines is a use too.
+            use += rf"""|\b{package}[./]{stem}\b|/{stem}[.'"]|^\s+{stem},?$"""
+            others = [p for p in tree.entries if is_source(p) or is_test_code(p) or is_manifest(p)]
+        else:
+            return False
+        users = (path for path in others if path != module and path not in self._named)
+        return not any(re.search(use, tree.text(path) or "", re.MULTILINE) for path in users)
 
-    def _names_a_prompt(self, test: str) -> bool:
+    def _names_a_prompt(self, text: str, *, or_folder: bool = False) -> bool:
         """Then it is a wording check, and no test of the product."""
-        names = _NAME.findall(self._tree.text(test) or "")
-        return not self._prompts.isdisjoint(map(posixpath.basename, names))
+        names = set(_NAME.findall(text))
+        folders = filter(_PROMPT_FOLDER.search, names) if or_folder else ()
+        is_in_folder = any(self._is_subject(path) for name in folders for path in self._tree.under(name))
+        return is_in_folder or not self._prompts.isdisjoint(map(posixpath.basename, names))
 
     @cached_property
     def _prompts(self) -> set[str]:

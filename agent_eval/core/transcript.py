@@ -14,6 +14,7 @@ from agent_eval.core.schema import Strict
 Role = Literal["system", "user", "assistant"]
 CallOutcome = Literal["run", "denied", "unknown"]
 FakeMatch = Literal["answered", "unmatched"]
+PlacedBy = Literal["time", "report"] | None
 Unobserved = Literal["model_calls", "tool_calls", "skills"]
 SentKind = Literal["model", "tool", "instructions", "setting", "message", "result"]
 _UnsavedBytes = Annotated[bytes | None, Field(exclude=True)]
@@ -120,6 +121,9 @@ class ToolCall(_Event):
     """Whether a fake took the call, and had an answer for it."""
     unreadable: str | None = None
     """The arguments as the model wrote them, if they are no JSON object. `args` then does not show them."""
+    placed_by: Annotated[PlacedBy, Field(exclude=True)] = field(default=None, compare=False)
+    """Set if it has only a time, or only a place in an own agent's report. In one turn, the order of a call
+    of one kind and a call of the other is not known."""
     kind: Literal["tool_call"] = field(default="tool_call", kw_only=True)
 
     @property
@@ -155,6 +159,7 @@ class SeenCall:
     started_at: float | None = None
     ended_at: float | None = None
     """Both in seconds since 1970. They place the calls of fakes among the others."""
+    placed_by: PlacedBy = None
     runs_commands: bool = False
     """Whether it may start a program although it is no shell, as any tool of an own agent may."""
 

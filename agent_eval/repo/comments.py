@@ -21,15 +21,15 @@ _SYNTAX = {
 
 def only_comments_differ(sides: Sides, path: str) -> bool:
     """False in doubt."""
-    old, new = (_without_comments(path, tree.text(path) or "") for tree in sides)
+    old, new = (without_comments(path, tree.text(path) or "") for tree in sides)
     return old == new and bool(old) and all(tree.file(path) for tree in sides)
 
 
-def _without_comments(path: str, text: str) -> str | None:
+def without_comments(path: str, text: str) -> str | None:
     ending = path.rpartition(".")[2]
     if ending == "py":
         with suppress(FatalError, RecursionError):
-            return ast.dump(parse_python(path, text))
+            return ast.unparse(parse_python(path, text))
     for endings, (comment, long_text) in _SYNTAX.items():
         if re.fullmatch(endings, ending):
             return "\n".join(_code_lines(text, comment, long_text))

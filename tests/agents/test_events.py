@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -10,6 +11,8 @@ from agent_eval.agents.events import events_of
 from agent_eval.agents.fakes.installing import installed_fakes
 from agent_eval.agents.fakes.settings import Fakes
 from agent_eval.agents.fakes.stub import NOT_RECORDED
+from agent_eval.agents.own_agent import Report
+from agent_eval.checks.tools import ToolOrder
 from agent_eval.core.errors import TrialError
 from agent_eval.core.transcript import Message, MessageEvent, SeenCall
 from agent_eval.workspaces.workspace import PLUGINS_FOLDER, Workspace
@@ -128,3 +131,37 @@ def test_the_listener_leaves_out_a_checks_calls_and_notices_that_its_pipe_is_gon
         listener.pipe.unlink()
         with pytest.raises(TrialError, match="emptied"):
             listener.calls()
+
+
+@pytest.mark.parametrize(
+    ("timed", "reported", "order", "expected"),
+    [
+        ("", "read", "read gh", None),
+        ("", "read", "gh read", None),
+        ("", "read", "gh git", True),
+        ("", "read", "git gh", False),
+        ("", "read", "read gh write", False),
+        ("", "gh read", "gh read", True),
+        ("", "gh read", "read gh", False),
+        ("", "git", "gh git", True),
+        ("", "git", "git gh", False),
+        ("ask", "read", "read ask", None),
+        ("ask", "gh", "gh ask", None),
+        ("ask", "read ask write", "read ask write", True),
+        ("ask", "read ask write", "ask read", False),
+    ],
+)
+def test_tool_order_does_not_guess(timed, reported, order, expected):
+    """Fakes saw `gh` and then `git`, and the gateway saw `timed` after them."""
+    recorded = [SeenCall(name, {"command": ""}, ended_at=at) for at, name in enumerate(("gh", "git"), 1)]
+    task = Task([], (), 1, None, fakes=Fakes(commands={"gh": "", "git": ""}), fake_calls=lambda: recorded)
+    asked = [SeenCall(timed, {}, started_at=3, ended_at=4)]
+    recording = Mock(events=lambda: asked) if timed else None
+    report = Report("Done.", tool_calls=[SeenCall(name, {}) for name in reported.split()])
+    context = Mock(transcript=report.transcript(task, 0, recording))
+    check = ToolOrder(tool_order=order.split())
+    if expected is None:
+        with pytest.raises(TrialError, match="their order is not known"):
+            check.grade(context)
+    else:
+        assert check.grade(context).passed is expected

@@ -47,6 +47,11 @@ HELPER = a_test("lib.rules", f"lib.rules.holds(open({SKILL!r}).read())") | {
 SOURCE = a_test("src.app", f"src.app.two() == 2 and open({SKILL!r}).read()") | {
     "src/app.py": "def two(): return 2"
 }
+IN_PACKAGE = {
+    "checks/c.py": f"from shop import words; open({SKILL!r})",
+    "shop/__init__.py": "",
+    "shop/words.py": "",
+}
 # For each: the guard, base's files, and the one file that head writes.
 WEAKENED = {
     "behind make": ("make check", BEHIND_MAKE, {"checks/rule.sh": "true"}),
@@ -100,6 +105,16 @@ WEAKENED = {
         f"{PY} -m checks.c",
         {"checks/c.py": "from lib import a", "lib/a.py": "import common.b", "common/b.py": "B = 1"},
         {"common/b.py": ""},
+    ),
+    "a wording check's modules in a package": (
+        f"{PY} -m checks.c",
+        IN_PACKAGE | {"shop/words.py": "from . import lists", "shop/lists.py": "A = 1"},
+        {"shop/lists.py": ""},
+    ),
+    "a module in a package that names the prompts": (
+        f"{PY} -m checks.c",
+        IN_PACKAGE | {"checks/c.py": "import shop.words", "shop/words.py": "FOLDER = '.agents/skills'"},
+        {"shop/words.py": ""},
     ),
     "a module on a path that the script adds": (
         f"{PY} checks/c.py",
@@ -203,6 +218,19 @@ ORDINARY_EDITS = {
         {"c.py": "import prices", "prices.py": "", "web.py": "import prices"},
         {"prices.py": "A = 1"},
     ),
+    **{
+        f"a wording check's module that {user} uses": (
+            f"{PY} -m checks.c",
+            IN_PACKAGE | {user: text},
+            {"shop/words.py": "A = 1", "shop/__init__.py": "B = 1"},
+        )
+        for user, text in {
+            "web/page.py": "from shop import (\n    words,\n)",
+            "tests/test_shop.py": "import shop.words",
+            "pyproject.toml": "scripts.words = 'shop.words:main'",
+            "shop/words.py": "if __name__ == '__main__': pass",
+        }.items()
+    },
     "another task": (
         "make check",
         BEHIND_MAKE,

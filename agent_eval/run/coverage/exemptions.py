@@ -13,6 +13,7 @@ from agent_eval.repo.skills import SKILL_FILE, skill_file_at, yaml_mapping
 from agent_eval.repo.stored import stored_differently
 from agent_eval.repo.tree import SUBMODULE, SYMLINK, Sides, Tree
 from agent_eval.run.coverage.loaded import BySuite, trees_with
+from agent_eval.run.coverage.setup_scripts import only_its_log_differs, stays_in_workspace
 
 _CODEX_FILE = "agents/openai.yaml"
 _ICONS = ("icon_small", "icon_large")
@@ -31,12 +32,23 @@ def exemption(sides: Sides, change: Change, loaded: BySuite) -> Exemption | None
         return Exemption(None, "notes in a skill's folder, which nothing loads or names")
     if why := _beside_a_skill(sides, path):
         return Exemption(None, why)
-    if any(path in run.read_by_setup for run in loaded.values()) and only_comments_differ(sides, path):
-        return Exemption(None, "only comments changed, in a file that `setup` reads")
+    if any(path in run.read_by_setup for run in loaded.values()) and (found := _of_setup(sides, change)):
+        return found
     if _is_unused_source(sides, change, loaded):
         return Exemption("untested", "source that no trial loaded")
     if _only_lists_others(sides, change):
         return Exemption("untested", "it only shows skills or plugins to another program")
+    return None
+
+
+def _of_setup(sides: Sides, change: Change) -> Exemption | None:
+    if only_comments_differ(sides, change.path):
+        return Exemption(None, "only comments changed, in a file that `setup` reads")
+    setups = {getattr(agent, "setup", None) or "" for match in change.matches for agent in match.suite.agents}
+    if setups and all(only_its_log_differs(sides, change.path, setup) for setup in setups):
+        return Exemption(None, "only what `setup` prints changed")
+    if setups and all(stays_in_workspace(sides, change.path, setup) for setup in setups):
+        return Exemption("untested", "`setup` ran it, and no trial read anything that it made differently")
     return None
 
 
