@@ -46,6 +46,7 @@ _VARIABLE = re.compile(r"\$(\w+|\{.*\})")
 _SPELLED_OUT = {"py": "python", "interpreter": "python", "shell": "sh"}
 _FOLDER_VARIABLE = re.compile(r"^(\$\{[^}]*\}|\$\w+|\$\([^)]*\))?/")
 _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
+_ARITHMETIC = re.compile(r"\(\((?:[^()\n]|\([^()\n]*\))*+\)\)")
 _TEST_RUNNERS = {"pytest", "unittest", "bats", "jest", "vitest", "--test"}
 _RUNS_TESTS = {*_TEST_RUNNERS, "mocha", "rspec", "phpunit", "tox", "nox", "ctest"}
 _HAS_A_TEST_TASK = {*TASK_FILES, "bun", "deno", "go", "cargo", "dotnet", "mvn", "gradle", "gradlew", "rake"}
@@ -181,12 +182,15 @@ def _is_test(path: str) -> bool:
 
 
 def _words(command: str, folder: str) -> Iterator[_Word]:
-    # An apostrophe in a here-document starts no quote.
+    # In arithmetic, `*` is no glob. An apostrophe in a here-document starts no quote.
+    command = _ARITHMETIC.sub(lambda text: text[0].replace("*", "+"), command)
     command = re.sub(_HERE_DOCUMENT, lambda text: re.sub(r"\b'\b", "", text[0]), command)
     for inner in _substitutions(command):
         yield from _words(inner, folder)
     for words in _simple_commands(command):
-        is_pattern = words and "*" in words[0].partition("=")[0] and "esac" in command
+        # A glob at the start is a pattern of `case` or prose, unless it is plainly a path.
+        first = words[0].partition("=")[0] if words else ""
+        is_pattern = "*" in first and ("/" not in first or "esac" in command)
         program_next, testing = not is_pattern, False
         for previous, word in pairwise(["", *words]):
             if previous == "cd":

@@ -44,6 +44,8 @@ TREE = tree_of(dict.fromkeys(["a.py", "data.txt", "my file.sh", "tools/b.py", "t
         ("case $x in b) ./a.py;; esac", {"a.py": True}),
         ("cat <<E\nIt's wrong.\nE\npython a.py", {"a.py": True}),
         ("./my*.sh", {"my file.sh": True}),
+        ("test $(wc -c <data.txt) -lt $((32 * 1024))", {"data.txt": False}),
+        ("cat <<E\n*.py is code.\nE", {"a.py": False}),
         ("$PYTHON a.py data.txt", {"a.py": True, "data.txt": False}),
         ('env A=1 "${X:-python3}" -m tools.b; $VENV_PY -S a.py', {"tools/b.py": True, "a.py": True}),
         ("$PYTEST a.py tools/b.py", {"a.py": True, "tools/b.py": True}),
