@@ -1,8 +1,9 @@
 import base64
+import html
 import json
 from dataclasses import dataclass
 from typing import Literal
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given
@@ -23,6 +24,23 @@ def masking(*values):
 def test_usual_spellings_are_masked():
     spellings = [KEY, json.dumps(KEY)[1:-1], quote(KEY, safe=""), base64.b64encode(KEY.encode()).decode()]
     assert masking(KEY).mask(" ".join(spellings)) == "*** *** *** ***"
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+        lambda text: json.dumps(text)[1:-1].replace("/", r"\/"),
+        lambda text: repr(text)[1:-1],
+        lambda text: base64.urlsafe_b64encode(text.encode()).decode(),
+        html.escape,
+        quote,
+        quote_plus,
+    ],
+)
+def test_a_secret_is_masked_as_other_libraries_escape_it(spelled):
+    secret = 'it\'s "mäde/up"???>>>'
+    assert masking(secret).mask(spelled(secret)) == "***"
 
 
 @given(st.binary(max_size=9), st.binary(max_size=9))
@@ -104,6 +122,8 @@ def encoded(text):
         f"theme=dark; session={PART}; lang=en",
         f"user: app\r\nclient_secret: {PART}\r\n",
         f"--user app --password {PART}",
+        f"machine acme.test login app password {PART}",
+        f"<server><username>app</username><password>{PART}</password></server>",
     ],
 )
 def test_the_secret_part_of_a_value_is_masked(value):
@@ -115,9 +135,24 @@ def test_a_password_may_hold_spaces_and_separators():
     assert secrets.mask("it's a; secret ab;cd&ef,gh") == "*** ***"
 
 
+@pytest.mark.parametrize("form", ["user: app\npassword: {}\nport: 1", "Server=db;Password={};User Id=app"])
+def test_a_password_with_spaces_needs_no_quotes(form):
+    assert masking(form.format("correct horse battery")).mask("correct horse battery") == "***"
+
+
+def test_a_pem_key_on_one_line_is_masked_with_real_line_breaks_too():
+    lines = ["-----BEGIN PRIVATE KEY-----", "made/up+first", "made/up+second", "-----END PRIVATE KEY-----"]
+    assert masking(r"\n".join(lines)).mask("\n".join(lines)).split() == ["***"] * 4
+
+
 def test_a_piece_that_looks_random_needs_no_name():
     secrets = masking("sk-a1b2c3d4e5f6g7h8,sk-z9y8x7w6v5u4t3s2", "https://hooks.test/T1/q1w2e3r4t5y6u7i8")
     assert secrets.mask("sk-z9y8x7w6v5u4t3s2 q1w2e3r4t5y6u7i8 hooks.test") == "*** *** hooks.test"
+
+
+@pytest.mark.parametrize("piece", ["aBcDeFgHiJkLmNoPqRsTuVwX", "550e8400-e29b-41d4-a716-446655440000"])
+def test_a_uuid_and_a_key_with_no_digit_look_random_too(piece):
+    assert masking(f"https://hooks.test/T1/{piece}").mask(f"POST /T1/{piece}") == "POST /T1/***"
 
 
 def test_the_other_parts_of_a_value_stay():

@@ -1,6 +1,7 @@
 """Keeps secrets out of everything that is shown or stored."""
 
 import base64
+import html
 import json
 import os
 import re
@@ -10,7 +11,7 @@ from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from operator import is_
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from pydantic import BaseModel
 
@@ -29,18 +30,24 @@ _KEY_NAME = r"key|token|sig(?:nature)?|auth(?:orization)?|credential|cookie|sess
 _SECRET_NAME = rf"(?P<is_password>{_PASSWORD_NAME})|{_KEY_NAME}"
 _ENDS_IN_SECRET_NAME = re.compile(rf"(?:{_SECRET_NAME})s?\Z", re.IGNORECASE)
 _NAMED_SECRET = re.compile(
-    rf"""(?: (?:{_SECRET_NAME}) s? ["']? [ \t]*+ [=:] | (?: --password|bearer|basic|token|key ) [ \t] )
+    rf"""(?: (?:{_SECRET_NAME}) s? ["']? [ \t]*+ [=:>] | (?: password|bearer|basic|token|key ) [ \t] )
     # Only looks ahead, as the value may be the next name: `Authorization: Bearer ...`.
     (?= [ \t]*+ (?P<value> "(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' | \{{[^}}]*+\}} | \S+ ) )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_END_OF_PASSPHRASE = re.compile(r"[\r\n;]|</|[ &,]\w+ ?=| --")
 _WORDS = re.compile(r"[A-Z]?[a-z]{1,14}(?:_[a-z]{1,14})?")
 # LangChain and Pydantic AI name a model in the form of `user:password`.
 _MODEL = re.compile(
     r"(openai|azure|anthropic|google|gemini|bedrock|ollama|groq|mistral|deepseek|openrouter|xai)[a-z_-]*"
     r":(?!sk-)[a-z][a-z0-9./-]*"
 )
-_RANDOM = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+[0-9])(?=[0-9]*+[A-Za-z])[A-Za-z0-9]{16}")
+_RANDOM = re.compile(
+    r"""(?<![A-Za-z0-9]) (?: (?=[A-Za-z]*+[0-9]) (?=[0-9]*+[A-Za-z]) [A-Za-z0-9]{16}
+    | (?=[a-z]*+[A-Z]) (?=[A-Z]*+[a-z]) [A-Za-z]{24}  # By chance, a key may have no digit.
+    | [0-9A-Fa-f]{8} (?:-[0-9A-Fa-f]{4}){4} )  # A UUID.""",
+    re.VERBOSE,
+)
 
 
 class Secrets:
@@ -165,7 +172,9 @@ def _named_secrets(text: str) -> Iterator[str]:
             values = [written[1:-1], re.sub(r"\\(.)", r"\1", written[1:-1])]
         else:
             # Which sign ends the value depends on the format, and a password may hold the others.
-            values = [re.split(end, written, maxsplit=1)[0] for end in (r"[;&,#]", r"[;&,]\w+=")]
+            values = [re.split(end, written, maxsplit=1)[0] for end in (r"[;&,#]", r"[;&,]\w+=|</")]
+            if found["is_password"]:
+                values.append(_END_OF_PASSPHRASE.split(text[found.start("value") :], maxsplit=1)[0])
         for value in values:
             if _is_secret(found, value):
                 yield from (value, unquote(value))
@@ -198,12 +207,18 @@ def _login_spellings(addresses: str) -> set[str]:
 def _spellings(secret: str) -> set[str]:
     if len(secret) < SHORTEST_SECRET:
         return set()
+    encoded = os.fsencode(secret)
     spellings = {
         secret,
-        *(line.strip() for line in secret.splitlines()),
-        json.dumps(secret)[1:-1],
-        quote(os.fsencode(secret), safe=""),
-        *_in_base64(os.fsencode(secret)),
+        # A PEM key is often stored on one line, with `\n` written out.
+        *(line.strip() for text in (secret, secret.replace(r"\n", "\n")) for line in text.splitlines()),
+        *(json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)),
+        # As PHP writes JSON.
+        json.dumps(secret)[1:-1].replace("/", r"\/"),
+        repr(secret)[1:-1],
+        html.escape(secret),
+        *(quote(encoded), quote(encoded, safe=""), quote_plus(encoded)),
+        *_in_base64(encoded),
     }
     return {spelling for spelling in spellings if len(spelling) >= SHORTEST_SECRET}
 
@@ -211,4 +226,4 @@ def _spellings(secret: str) -> set[str]:
 def _in_base64(secret: bytes) -> list[str]:
     """The secret encoded alone, and as it reads at each offset inside a longer encoded text."""
     inner = (secret[skip : skip + (len(secret) - skip) // 3 * 3] for skip in range(3))
-    return [base64.b64encode(part).decode() for part in (secret, *inner)]
+    return [base64.b64encode(part, signs).decode() for part in (secret, *inner) for signs in (b"+/", b"-_")]

@@ -33,6 +33,8 @@ class Exchange:
     request: int | None = None
     """Equal for requests that ask the same."""
     read: Request | None = None
+    at_once: int = 1
+    """How many requests were open when it came, with this one."""
     results: Sequence[ToolResult] = ()
     received_at: float = field(default_factory=time.monotonic)
     asked_at: float = field(default_factory=time.time)
@@ -71,8 +73,8 @@ class Recording:
     @contextmanager
     def exchange(self) -> Iterator[Exchange]:
         with self._changed:
-            self._exchanges.append(exchange := Exchange())
             self._open += 1
+            self._exchanges.append(exchange := Exchange(at_once=self._open))
             self._changed.notify_all()
         try:
             yield exchange

@@ -27,6 +27,8 @@ _REQUEST_HEADERS = re.compile(
     r"accept|user-agent|anthropic-(version|beta)|openai-beta|x-goog-api-client|x-stainless-[\w-]+"
 )
 _REPLY_HEADERS = re.compile(r"content-type|(x-)?request-id|(x|anthropic)-ratelimit-[\w-]+")
+# Such a call opens a connection or cleans up. No answer depends on its reply.
+_WITHOUT_DATA = ("HEAD", "OPTIONS", "DELETE")
 # An agent that hangs up sooner has cancelled the call, and was not kept waiting.
 _NOTICEABLE_WAIT_S = 0.2
 
@@ -130,8 +132,8 @@ class Relay:
             try:
                 self._relay(request, agent)
             except _NotRelayed as why:
-                exchange.rejected = str(why)
-                send(error_reply(400, exchange.rejected))
+                exchange.rejected = None if request.method in _WITHOUT_DATA else str(why)
+                send(error_reply(400, str(why)))
             except Abandoned as error:
                 if time.monotonic() - exchange.received_at > _NOTICEABLE_WAIT_S:
                     exchange.failed = str(error)
@@ -159,6 +161,7 @@ class Relay:
             not_retried=() if route.tokens else (500, 501),
             caller=agent,
             listener=agent,
+            at_once=agent.exchange.at_once,
         )
         if call.body.get("background"):
             raise _NotRelayed(

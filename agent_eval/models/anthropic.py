@@ -28,9 +28,10 @@ from agent_eval.models.streams import StreamedReply, append_texts
 BASE_URL = "https://api.anthropic.com"
 # The API demands a cap, and thinking counts toward it. `params` can set another.
 MAX_TOKENS, MAX_TOKENS_OF_OLD_MODELS = 32_000, 8192
-CACHING = {"cache_control": {"type": "ephemeral"}}
-"""The API caches nothing unless it is asked to."""
 
+_CACHING = {"cache_control": {"type": "ephemeral"}}
+# No model caches fewer than 512 tokens.
+_CHARACTERS_TO_CACHE = 1500
 _STOPS: dict[str, Stop] = {
     "max_tokens": "truncated",
     "model_context_window_exceeded": "truncated",
@@ -61,6 +62,13 @@ def request(model: str, system: str, turns: Sequence[Turn], tools: Sequence[Tool
             for tool in tools
         ]
     return body
+
+
+def caching(system: str) -> Json:
+    """The API caches only up to a mark. One ends the request, and one the prompt that all cases share."""
+    if len(system) < _CHARACTERS_TO_CACHE:
+        return _CACHING
+    return _CACHING | {"system": [{"type": "text", "text": system} | _CACHING]}
 
 
 def with_schema(params: Json, schema: Json) -> Json:
@@ -117,14 +125,22 @@ def tokens(body: Json) -> Tokens | None:
 
 
 class Stream(StreamedReply[Json]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: list[Json] = []
+
     def _add(self, event: Json) -> None:
+        index = str(event.get("index"))
         match event:
-            case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
+            case {"type": "content_block_delta", "delta": dict(delta)}:
                 append_texts(self._parts.get(index, {}), delta, *_IN_PIECES, "partial_json", *_OF_COMPACTION)
-            case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
+            case {"type": "content_block_start", "content_block": dict(block)}:
+                # Some servers give all blocks one index, or none. A delta is then for the newest.
                 self._parts[index] = block
+                self._blocks.append(block)
             case {"type": "message_start", "message": dict(message)}:
                 self._body = message
+                self._blocks += objects(message.get("content"))
             case {"type": "message_delta"}:
                 self._body |= _known(event.get("delta"))
                 self._body["usage"] = _known(self._body.get("usage")) | _known(event.get("usage"))
@@ -132,11 +148,11 @@ class Stream(StreamedReply[Json]):
                 self.ended = True
 
     def body(self) -> Json:
-        for block in self._parts.values():
+        for block in self._blocks:
             # A call's arguments stay text, as they may not be JSON.
             if written := block.pop("partial_json", None):
                 block["input"] = written
-        return self._body | ({"content": list(self._parts.values())} if self._parts else {})
+        return self._body | ({"content": self._blocks} if self._blocks else {})
 
 
 def _known(fields: Any) -> Json:

@@ -56,6 +56,8 @@ class Call:
     listener: Listener | None = None
     used_s: float = 0
     """What a stand-in's earlier calls for this request took. It is the agent's time, and no wait."""
+    at_once: int = 1
+    """How many calls the caller has under way, with this one."""
 
     @cached_property
     def body(self) -> Json:

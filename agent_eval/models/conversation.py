@@ -99,6 +99,7 @@ class Tokens(NamedTuple):
     """The part of `cache_write` that is kept for an hour."""
     web_searches: int = 0
     file_searches: int = 0
+    images: int = 0
 
 
 @dataclass(frozen=True, slots=True)

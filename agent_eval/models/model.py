@@ -59,7 +59,8 @@ class Model:
             self._share_with_recording()
             api, refused, given = self._api, self._refused, self._settings.params
             own = api.request(self._settings.model, system, turns, tools)
-            own |= anthropic.CACHING if repeats and api is anthropic else {}
+            if repeats and api is anthropic and "cache_control" not in {*refused, *given}:
+                own |= anthropic.caching(system)
             own |= {key: _FALLBACKS[key] for key in refused & own.keys()}
             plain = responses.renamed(given) if api is responses else given
             params = api.with_schema(plain, schema) if schema else plain

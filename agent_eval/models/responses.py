@@ -121,8 +121,12 @@ def tokens(body: Json) -> Tokens | None:
         case dict({"output_tokens": int()}) as usage if prompt := token_count(usage, "input_tokens"):
             written, items = token_count(usage, "output_tokens"), objects(body.get("output"))
             counted = openai.with_details(prompt, written, usage.get("input_tokens_details"))
-            files = sum(item.get("type") == "file_search_call" for item in items)
-            return counted._replace(web_searches=sum(map(_is_search, items)), file_searches=files)
+            kinds = [item.get("type") for item in items]
+            return counted._replace(
+                web_searches=sum(map(_is_search, items)),
+                file_searches=kinds.count("file_search_call"),
+                images=kinds.count("image_generation_call"),
+            )
     return None
 
 
@@ -140,7 +144,9 @@ class Stream(StreamedReply[Json]):
             case {"type": "response.output_item.done", "item": dict(item)}:
                 self._parts[len(self._parts)] = item
             case {"type": kind, "response": dict(response)} if kind in _LAST_EVENTS:
-                self._body = response | {"output": response.get("output") or list(self._parts.values())}
+                # The agent may act on each item as it comes, and some servers do not repeat them all here.
+                items = max(objects(response.get("output")), list(self._parts.values()), key=len)
+                self._body = response | {"output": items}
                 self.ended = True
 
 

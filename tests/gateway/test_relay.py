@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 
 import httpx
@@ -361,6 +362,22 @@ def test_a_free_call_is_relayed_and_its_rejection_is_no_error(bench):
     assert bench.open().http.get("responses/resp_1").status_code == 404
     assert [request.path for request in bench.model.requests] == ["/v1/responses/resp_1"]
     assert bench.transcript().usage.cost_usd == 0
+
+
+@pytest.mark.parametrize(("method", "is_error"), [("HEAD", False), ("DELETE", False), ("GET", True)])
+def test_a_refused_call_is_an_error_only_if_the_answer_may_depend_on_it(bench, method, is_error):
+    bench.open().ask()
+    assert bench.http.request(method, "files/file_1").status_code == 400
+    assert bool(bench.recording.problem()) == is_error
+
+
+def test_a_short_first_reply_does_not_let_many_calls_pass_the_cap(bench):
+    bench.session.spend.cap_usd = 2
+    bench.open(price=Price(input=0, output=10)).ask()
+    bench.model.reply = lambda seen: time.sleep(0.3) or Say("ok", output_tokens=50_000)
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(lambda _: bench.ask(), range(20)))
+    assert len(bench.model.requests) <= 6
 
 
 def test_a_call_that_the_agent_gave_up_on_is_not_sent(bench):

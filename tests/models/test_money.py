@@ -13,6 +13,7 @@ from agent_eval.core.transcript import Message, Usage
 from agent_eval.models.billing import Billing
 from agent_eval.models.calls import Answer, Call
 from agent_eval.models.routes import find_route
+from agent_eval.models.settings import Price
 from agent_eval.runtime.spend import Spend, SpendLimitReached
 from tests.support.fake_model import Say, error
 
@@ -24,9 +25,9 @@ def ask(model, timeout_s=20):
     return model.ask("", "hello", timeout_s=timeout_s)
 
 
-def settled(path, model, body, url="https://models.example.com"):
+def settled(path, model, body, url="https://models.example.com", **fields):
     spend, route = Spend(), find_route("POST", path)
-    call = Call(route, path, json.dumps({"model": model}).encode(), 1)
+    call = Call(route, path, json.dumps({"model": model} | fields).encode(), 1)
     return Billing(url, {}, None, spend).settle(
         call, Answer(route, 200, {}, json.dumps(body).encode())
     ), spend
@@ -70,6 +71,50 @@ def test_a_cost_that_is_not_known_reaches_the_cap(reply, server, connect, sessio
         ask(connect())
     session.spend.cap_usd = 100
     assert session.spend.note()
+
+
+def test_a_search_in_chat_completions_counts():
+    body = {"usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
+    usage, _ = settled("chat/completions", "gpt-3.5-turbo", body, web_search_options={})
+    assert usage.paid_usd == pytest.approx(0.01065)
+
+
+def test_a_generated_image_counts_toward_the_cap():
+    body = {"usage": USED, "output": [{"type": "image_generation_call"}] * 2}
+    assert settled("responses", "gpt-6.3-astra", body)[1].note().startswith("An estimated $0.40")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"max_tokens": 1000, "n": 3}, {"generationConfig": {"maxOutputTokens": 1000, "candidateCount": 3}}],
+)
+def test_the_estimate_covers_each_choice(fields):
+    billing = Billing("https://models.example.com", {}, Price(input=0, output=10), Spend())
+    call = Call(find_route("POST", "chat/completions"), "", json.dumps(fields).encode(), 1)
+    assert billing.estimate(call) == pytest.approx(0.03)
+
+
+def after_one_reply(price, usage):
+    """The billing, its ledger, the call, and the estimate from before the reply."""
+    spend, route = Spend(), find_route("POST", "responses")
+    billing, call = Billing("https://models.example.com", {}, price, spend), Call(route, "", b"{}", 1)
+    first = billing.estimate(call)
+    billing.settle(call, Answer(route, 200, {}, json.dumps({"usage": usage}).encode()))
+    return billing, spend, call, first
+
+
+def test_the_estimate_covers_input_that_a_request_only_names():
+    billing, _, call, first = after_one_reply(Price(input=10, output=0), USED | {"input_tokens": 50_000})
+    assert (first, billing.estimate(call)) == pytest.approx((1, 0.5))
+
+
+def test_one_call_with_no_reply_counts_little_and_many_count_in_full():
+    billing, spend, call, first = after_one_reply(Price(input=0, output=10), USED)
+    billing.keep_estimate(call)
+    assert spend.assumed_usd == pytest.approx(0.01)
+    for _ in range(3):
+        billing.keep_estimate(call)
+    assert billing.estimate(call) == first == pytest.approx(0.64)
 
 
 def test_a_free_model_has_no_note(connect, session):
@@ -122,14 +167,24 @@ def test_a_conversation_asks_for_the_prompt_cache_and_one_question_does_not(serv
     assert [seen.body.get("cache_control") for seen in server.seen] == [{"type": "ephemeral"}, None]
 
 
+@pytest.mark.parametrize(
+    ("params", "marks"), [({}, 2), ({"cache_control": {"type": "ephemeral", "ttl": "1h"}}, 1)]
+)
+def test_a_long_prompt_is_cached_for_the_other_cases_too(server, connect, params, marks):
+    prompt = "Some background.\n" * 200
+    connect("anthropic", params=params).complete(prompt, HELLO, timeout_s=20)
+    [seen] = server.seen
+    assert (seen.system, json.dumps(seen.body).count("cache_control")) == (prompt, marks)
+
+
 def test_a_server_that_refuses_what_we_add_is_asked_without(server, connect):
     def reply(seen):
-        if "cache_control" in seen.body:
+        if "cache_control" in json.dumps(seen.body):
             return error(400, "cache_control: Extra inputs are not permitted")
         return error(400, "max_tokens: 32000 > 8192") if seen.body["max_tokens"] > 8192 else "ok"
 
     server.reply, model = reply, connect("anthropic")
-    assert [model.complete("", HELLO, timeout_s=20).text for _ in range(2)] == ["ok", "ok"]
+    assert [model.complete("Long. " * 500, HELLO, timeout_s=20).text for _ in range(2)] == ["ok", "ok"]
     assert len(server.requests) == 4
 
 

@@ -144,3 +144,28 @@ def test_a_streamed_compaction_can_be_sent_back():
     ]
     api = APIS["anthropic"]
     assert api.said(api.Stream.body_of(events))[0]["content"] == [{"type": "compaction", **summary}]
+
+
+def calls_of(api, events):
+    output = APIS[api].output(APIS[api].Stream.body_of(events))
+    return [(call.name, call.args) for call in own_calls(read_output(output))]
+
+
+@pytest.mark.parametrize("index", [{"index": 0}, {}])
+def test_anthropics_streamed_calls_stay_apart_too(index):
+    block = {"type": "tool_use", "id": "same", "input": {}}
+    events = [{"type": "message_start", "message": {"content": [block | {"name": "look"}]}}]
+    for number, name in enumerate(("pay", "find")):
+        events += [
+            {"type": "content_block_start", **index, "content_block": block | {"name": name}},
+            {"type": "content_block_delta", **index, "delta": {"partial_json": json.dumps({"n": number})}},
+        ]
+    assert calls_of("anthropic", events) == [("look", {}), ("pay", {"n": 0}), ("find", {"n": 1})]
+
+
+@pytest.mark.parametrize("repeated", [0, 1, 2])
+def test_a_streamed_item_counts_even_if_the_last_event_lacks_it(repeated):
+    items = [{"type": "function_call", "name": name, "arguments": "{}"} for name in ("pay", "find")]
+    events = [{"type": "response.output_item.done", "output_index": 0, "item": item} for item in items]
+    events.append({"type": "response.completed", "response": {"output": items[:repeated]}})
+    assert calls_of("openai-responses", events) == [("pay", {}), ("find", {})]

@@ -198,7 +198,7 @@ def _read_anthropic(request):
         all(tool["input_schema"]["type"] == "object" for tool in body.get("tools", [])), "tools: bad schema"
     )
     tools = {tool["name"]: tool.get("description") for tool in body.get("tools", [])}
-    return Seen("anthropic", body, body.get("system", ""), "\n".join(user), tools, results)
+    return Seen("anthropic", body, _text(body.get("system", "")), "\n".join(user), tools, results)
 
 
 def _response(reply, seen):
