@@ -1,6 +1,5 @@
 """Which cases a report shows, in what order, and what it shows of each."""
 
-import json
 from collections.abc import Iterator
 
 from agent_eval.core import text
@@ -8,7 +7,7 @@ from agent_eval.core.results import CaseResult, SideResult, Status
 from agent_eval.core.transcript import ToolCall, Transcript
 from agent_eval.core.trial import Grade
 from agent_eval.core.turns import spoken
-from agent_eval.report import diff, endings
+from agent_eval.report import diff, endings, wording
 from agent_eval.report.findings import UNFOLDED_FINDINGS, open_findings
 from agent_eval.report.format import Report
 from agent_eval.report.model import Detail, labelled, quoted
@@ -16,6 +15,7 @@ from agent_eval.report.model import Detail, labelled, quoted
 _WORST_FIRST: tuple[Status, ...] = ("regressed", "error", "failing", "unstable", "same", "improved")
 _SPEAKERS = {"agent": "Agent", "scripted_reply": "Scripted user", "simulated_user": "Simulated user"}
 _MOST_CHECKS = 5
+_MOST_DENIED = 5
 _REASON_CHARACTERS = 300
 
 
@@ -47,10 +47,6 @@ def finished_transcript(side: SideResult) -> Transcript | None:
     """That of the side's example, unless it errored."""
     trial = side.example
     return trial.transcript.load() if trial and trial.transcript and trial.error is None else None
-
-
-def arguments(call: ToolCall) -> str:
-    return json.dumps(call.args, ensure_ascii=False, sort_keys=True, default=str)
 
 
 def status(case: CaseResult) -> str:
@@ -119,9 +115,10 @@ def _input(case: CaseResult) -> Iterator[Detail]:
 
 def _denied_calls(case: CaseResult) -> Iterator[Detail]:
     if transcript := finished_transcript(case.head):
-        denied = [call for call in transcript.seen_calls if call.outcome == "denied"]
-        if calls := list(dict.fromkeys(f"{call.name} {arguments(call)}" for call in denied)):
-            yield Detail("Denied on head", "sentence", text.names(calls))
+        calls = list(dict.fromkeys(_call(call) for call in transcript.seen_calls if call.outcome == "denied"))
+        yield from (quoted("Denied on head", call) for call in calls[:_MOST_DENIED])
+        if rest := calls[_MOST_DENIED:]:
+            yield Detail("Denied on head", "sentence", text.count(len(rest), "more call"))
 
 
 def _other_outcomes(case: CaseResult) -> Iterator[Detail]:
@@ -199,11 +196,17 @@ def _tool_calls(trace: Transcript, *, with_turns: bool) -> str:
         return "(not reported)"
     return "\n".join(
         (f"turn {call.turn}: " if with_turns else "")
-        + f"{call.name} {arguments(call)}"
-        + (" (denied)" if call.outcome == "denied" else "")
-        + (" (no fake matched)" if call.fake == "unmatched" else "")
+        + _call(
+            call, " (denied)" * (call.outcome == "denied") + " (no fake matched)" * (call.fake == "unmatched")
+        )
         for call in trace.seen_calls
     )
+
+
+def _call(call: ToolCall, remark: str = "") -> str:
+    """Long arguments are indented below the name, so that no line of them can pass for another call."""
+    first, *rest = wording.arguments(call).splitlines()
+    return "\n    ".join([f"{call.name} {first}".rstrip() + remark, *rest])
 
 
 def _skills(trace: Transcript) -> str:

@@ -1,12 +1,16 @@
-"""The sentences on what a run covered, and on what it cost. Nothing is escaped yet."""
+"""The words for what a run covered and cost, for errors and for tool calls. Nothing is escaped yet."""
 
+import json
 from collections.abc import Iterator
 
 from agent_eval.core import text
 from agent_eval.core.crashes import cause_of
 from agent_eval.core.results import PlannedSuite, ProbedFile, Sensitivity
 from agent_eval.core.text import count, dollars, listed, name, names
+from agent_eval.core.transcript import ToolCall
 from agent_eval.report.format import Report
+
+_SHORT_ARGUMENTS = 100
 
 
 def price(suites: list[PlannedSuite]) -> str:
@@ -83,6 +87,22 @@ def _skipped(report: Report) -> Iterator[str]:
 def error_in_short(error: str) -> str:
     lines = dict.fromkeys([text.lead_and_rest(error)[0], cause_of(error)])
     return " … ".join(text.clip(line, 160) for line in lines)
+
+
+def arguments(call: ToolCall) -> str:
+    """One line of JSON, or else a line break and then a line for each value."""
+    line = json.dumps(call.args, ensure_ascii=False, sort_keys=True, default=str)
+    is_short = len(line) <= _SHORT_ARGUMENTS and "\\" not in line
+    return call.unreadable or (line if is_short else _unescaped(call.args, "\n"))
+
+
+def _unescaped(value: object, newline: str) -> str:
+    if value and isinstance(value, dict):
+        return "".join(f"{newline}{key}:{_unescaped(value[key], newline + '  ')}" for key in sorted(value))
+    if value and isinstance(value, list):
+        return "".join(f"{newline}-{_unescaped(each, newline + '  ')}" for each in value)
+    shown = value if isinstance(value, str) else json.dumps(value, default=str)
+    return f"\n{shown}" if "\n" in shown else f" {shown}"
 
 
 def _redrawn(report: Report) -> Iterator[str]:

@@ -183,11 +183,13 @@ def _score_row(suite: SuiteSample) -> GateResult:
     limit, errored = f"at least {gates.min_score:g}", _any_head_errored(must_complete)
     if (floor := thresholds.floor(suite)) and floor.missed and not floor.clear:
         limit += " (within noise)"
+    if samples and not suite.samples:
+        limit += " (not applied: all cases replayed unchanged)"
     if gates.min_score_gain is not None:
         limit += f", gain of {gates.min_score_gain:g}"
         errored = any(sample.errored for sample in must_complete)
     limits = {"min_score": gates.min_score, "min_score_gain": gates.min_score_gain}
-    measured = bool(samples and suite.samples)
+    measured = bool(samples)
     return _row("score", SCORE, thresholds.means(samples), limit, limits, errored=errored, measured=measured)
 
 

@@ -329,6 +329,15 @@ def test_the_first_difference_is_in_the_turn_that_failed_the_check(visit, reason
     assert page.locator(".head .first :is(pre, .call b)").all_inner_texts() == expected
 
 
+@pytest.mark.parametrize(("result", "marked"), [("HTTP 503", "get"), ("Shipped", "Sorry."), (None, "Sorry.")])
+def test_a_tool_result_can_be_the_first_difference(visit, result, marked):
+    def ended(answer, result):
+        return shapes.outcome(2, Transcript.of(answer, tool_calls=[ToolCall("get", result=result)]))
+
+    page = visit(regressed(ended("Shipped.", "Shipped"), ended("Sorry.", result)))
+    assert page.locator(".head .first :is(.answer, .call b)").all_inner_texts() == [marked]
+
+
 def test_variants_show_what_sets_them_apart_and_search_finds_them(visit):
     def ended(count, result):
         return shapes.outcome(count, Transcript.of("Sorry.", tool_calls=[ToolCall("get", result=result)]))
@@ -338,7 +347,7 @@ def test_variants_show_what_sets_them_apart_and_search_finds_them(visit):
         regressed(passes[0], ended(2, "HTTP 429"), ended(9, "HTTP 503"), ended(6, "HTTP 401"), *passes)
     )
     shown = page.locator(".head .outcomes button:visible")
-    page.get_by_text("3 variants").click()
+    assert page.locator(".head h4").first.inner_text() == "Transcript (2 of 19 trials)"
     assert [" ".join(words.split()) for words in shown.all_inner_texts()] == [
         "17 failed get Sorry.",
         "2 failed get HTTP 429",

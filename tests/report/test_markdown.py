@@ -12,7 +12,9 @@ from agent_eval.core.transcript import MessageEvent, ToolCall, Transcript
 from agent_eval.core.trial import Grade
 from agent_eval.report import escaping, markdown
 from agent_eval.report.format import Report
+from agent_eval.stats.summaries import _outcomes
 from tests.report import hostile, shapes, team
+from tests.report.test_evidence import WAYS
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 OUR_TAGS = {"h3", "h4", "p", "strong", "b", "br", "code", "pre", "span", "sub", "ul", "li"}
@@ -218,3 +220,50 @@ def test_the_summary_names_every_changed_case_and_shows_the_answers_of_the_first
     assert summary.count("| regressed |") == 4_800
     assert "4,800 more cases, without answers" in summary
     assert "Left out" not in summary
+
+
+def comment_on(*head, base=None):
+    return render(Report(cases=[shapes.case("a", "regressed", base, shapes.side_of(*head))]))
+
+
+@pytest.mark.parametrize(
+    ("way", "part"),
+    [
+        ("result", "the result of get (call 1)"),
+        ("middle turn", "the assistant's turn 1"),
+        ("file", "the file a"),
+        ("reason", "the reason of run"),
+    ],
+)
+def test_failures_with_one_answer_show_what_tells_them_apart(way, part):
+    trials = [WAYS[way](f"HTTP {status}") for status in (429, 429, 500, 502, *[401] * 6, *[503] * 9)]
+    assert (
+        f"  5 ways, by {part}:\n    9 × HTTP 503\n    6 × HTTP 401\n    2 × HTTP 429\n    2 in 2 other ways\n"
+    ) in comment_on(*_outcomes(trials, trials[0]))
+
+
+def test_the_heading_of_several_reasons_has_the_commonest():
+    rare, common = (shapes.outcome(n, grades=(Grade("run", False, f"Exit {n}."),)) for n in (2, 9))
+    assert "11 failed run: Exit 9., or similar\n" in comment_on(rare, common)
+
+
+def test_ids_and_a_long_shared_start_do_not_hide_the_ways():
+    def ended(number):
+        calls = [ToolCall("open", result=f"id {number}"), ToolCall("get", result=f"{'x ' * 500}{number % 2}")]
+        return shapes.outcome(1, Transcript.of("Sorry.", tool_calls=calls))
+
+    assert (
+        f"  2 ways, by the result of get (call 2):\n    3 × … {'x ' * 24}0\n    2 × … {'x ' * 24}1\n"
+        "  they also differ in the result of open (call 1)\n"
+    ) in comment_on(*map(ended, range(5)))
+
+
+def test_long_arguments_are_lines_of_text():
+    def wrote(line, outcome):
+        call = ToolCall("Write", {"path": "a.py", "content": f'print("a")\n{line}'}, outcome)
+        return shapes.outcome(2, Transcript.of("Done.", tool_calls=[call]))
+
+    comment = comment_on(wrote("drop()", "denied"), base=shapes.side_of(wrote("keep()", "run")))
+    assert '+ Write (denied)\n      content:\n      print("a")\n-     keep()\n+     drop()\n' in comment
+    assert 'Write\n    content:\n    print("a")\n    drop()\n    path: a.py\n' in comment
+    assert "\\n" not in comment

@@ -50,3 +50,10 @@ def test_a_skipped_case_does_not_count_for_a_gain_because_it_was_replayed():
 def test_unchanged_cases_count_for_a_tolerated_drop(others, allowed, blocked):
     judged = Judged(*many(60, OK, coin(0.85)), *others, max_score_drop=allowed)
     assert any(finding.kind == "score-drop" for finding in judged.findings) == blocked
+
+
+@pytest.mark.parametrize(("result", "mean"), [(OK, "1.00"), (BAD, "0.00")])
+def test_a_fully_replayed_run_says_why_the_floor_does_not_apply(result, mean):
+    row = Judged(*replays(3, result)).rows["score"]
+    assert (row.state, row.base, row.head) == ("pass", mean, mean)
+    assert row.limit == "at least 0.5 (not applied: all cases replayed unchanged)"

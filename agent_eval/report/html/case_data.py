@@ -12,7 +12,7 @@ from agent_eval.core import text
 from agent_eval.core.finding import Finding
 from agent_eval.core.results import CaseResult, Outcome, SideResult
 from agent_eval.core.transcript import Event, MessageEvent, ModelCall, SkillLoad, ToolCall
-from agent_eval.report import diff, evidence
+from agent_eval.report import diff, evidence, wording
 from agent_eval.report.findings import open_findings
 from agent_eval.report.format import Report
 
@@ -25,7 +25,6 @@ _SHORTEST_CUT = 200
 _STEP_CHARACTERS = 100
 _FEWEST_STEPS = 20
 _LONG_ANSWER = 1_000
-_SHORT_ARGUMENTS = 100
 _PASS_CHARACTERS = 8_000
 # How the reasons of the checks on text start.
 _CHECKED_MESSAGE = re.compile(r"The answer\b|The agent's message in turn (\d{1,6})")
@@ -171,21 +170,6 @@ def _failed_turn(trial: Outcome, events: list[Event]) -> int | None:
     return min((int(each[1] or events[-1].turn) for each in found if each and events), default=None)
 
 
-def _arguments(call: ToolCall) -> str:
-    """One line of JSON, or else a line break and then a line for each value."""
-    line = evidence.arguments(call)
-    return line if len(line) <= _SHORT_ARGUMENTS and "\\" not in line else _unescaped(call.args, "\n")
-
-
-def _unescaped(value: object, newline: str) -> str:
-    if value and isinstance(value, dict):
-        return "".join(f"{newline}{key}:{_unescaped(value[key], newline + '  ')}" for key in sorted(value))
-    if value and isinstance(value, list):
-        return "".join(f"{newline}-{_unescaped(each, newline + '  ')}" for each in value)
-    shown = value if isinstance(value, str) else json.dumps(value, default=str)
-    return f"\n{shown}" if "\n" in shown else f" {shown}"
-
-
 def _step(event: Event, texts: _Texts) -> dict[str, Any]:
     step = _present(kind=event.kind, turn=event.turn, parent=event.parent and text.one_line(event.parent))
     match event:
@@ -199,7 +183,7 @@ def _step(event: Event, texts: _Texts) -> dict[str, Any]:
             return step | _present(
                 id=text.one_line(event.id) or None,
                 name=texts(event.name),
-                args=texts(event.unreadable or (_arguments(event) if event.args else None)),
+                args=texts(wording.arguments(event) if event.args or event.unreadable else None),
                 outcome=event.outcome,
                 result=texts(event.result),
                 isError=event.is_error,

@@ -75,7 +75,8 @@ function firstUnequal([base, head]) {
 // A model words every turn differently, so words count only in the turn that failed a check, or if no others differ.
 function firstDifference(steps, keys, failedTurn) {
   const action = (step) => (["agent", "simulated_user"].includes(step.origin) ? step.origin : stepKey(step));
-  const first = firstUnequal(steps.map((list) => list.map(action)));
+  const isSeen = (at) => steps.every((list) => list[at]?.result !== undefined);
+  const first = firstUnequal(steps.map((list) => list.map((step, at) => [action(step), isSeen(at) && step.result].join())));
   const alike = steps[0].slice(0, first < 0 ? undefined : first);
   const reworded = [...alike.keys()].filter((at) => alike[at].origin === "agent" && keys[0][at] !== keys[1][at]);
   const failed = reworded.find((at) => alike[at].turn === failedTurn);

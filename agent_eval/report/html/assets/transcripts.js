@@ -6,6 +6,7 @@ const SPEAKERS = { scripted_reply: "Scripted user", simulated_user: "Simulated u
 const UNOBSERVED = { model_calls: "model calls", tool_calls: "tool calls", skills: "skills" };
 const SHORT_RESULT = 300;
 const UNFOLDED_OUTCOMES = 3;
+const UNFOLDED_VARIANTS = 5;
 // Lines, sentences and the members of a JSON object.
 const PIECES = /(\n\s*|(?<=[.!?؟]) +|(?<=[。！？])|(?<=,) ?(?="[^"]{1,80}":))/;
 
@@ -207,7 +208,7 @@ function outcomeList(outcomes, button, chosen, isSearch) {
     const each = tellingTexts(alike).map((said, at) => button([alike[at]], said));
     if (alike.length === 1 || outcomes.length <= UNFOLDED_OUTCOMES) return each;
     const fold = el("details", el("summary", `${alike.length} variants`), el("div.outcomes", each));
-    fold.open = isSearch && alike.includes(chosen);
+    fold.open = alike.includes(chosen) && (isSearch || alike.length <= UNFOLDED_VARIANTS);
     const endings = new Set(alike.map(lastWords));
     return [button(alike, endings.size === 1 ? lastWords(alike[0]) : undefined), fold];
   });
@@ -268,7 +269,9 @@ function comparison(item, words) {
       const column = { texts, words, trial: chosen[side], other: chosen[1 - side], marks: marks[side], otherMarks: marks[1 - side] };
       for (const [button, trials] of buttons[side]) button.ariaPressed = trials.includes(chosen[side]);
       [...columns[side].children].slice(1).forEach((part) => part.remove());
-      columns[side].append(...parts.map((part) => el("div", el("h4", part.title), part.show(column))));
+      // A button can stand for more trials than the one outcome that it opens.
+      const share = item[name].outcomes.length > 1 && ` (${number(chosen[side].count)} of ${number(item[name].trials)} trials)`;
+      columns[side].append(...parts.map((part, at) => el("div", el("h4", part.title, at === 0 && share), part.show(column))));
     });
     both.style.setProperty("--rows", parts.length + 1);
     legend.hidden = !both.querySelector("mark");
