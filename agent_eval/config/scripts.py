@@ -157,8 +157,13 @@ class Scripts:
                 name = posixpath.basename(path)
                 if name in words or (name.endswith(CODE) and name.rpartition(".")[0] in words):
                     found.add(path)
-        if is_guard and not is_unit_test(script):
-            found.update(filter(self._is_a_helper, self._imports(text, script, names)))
+        modules = filter(self._tree.file, self._imports(text, script, names))
+        if is_unit_test(script):
+            modules = filter(is_test_code, modules)
+        elif not is_guard:
+            # A check imports the code that the agent is asked to edit, which must not be put back.
+            modules = (path for path in modules if _NAMED_FOR_GRADING.fullmatch(path.partition("/")[0]))
+        found.update(filter(self._is_a_helper, modules))
         return (path for path in found if not (self._is_subject(path) or is_manifest(path)))
 
     def _imports(self, text: str, script: str, names: set[str]) -> Iterator[str]:
@@ -173,13 +178,14 @@ class Scripts:
     def _is_a_helper(self, module: str) -> bool:
         """A guard may import the project's own code too. Other code then uses it, or it is in a package."""
         tree, top, folder = self._tree, module.partition("/")[0], posixpath.dirname(module)
-        if (text := tree.text(module)) is None:
-            return False
         if _NAMED_FOR_GRADING.search(module) or _TOOLING.search(module):
             return True
+        text = tree.text(module) or ""
         stem, package = map(re.escape, (PurePosixPath(module).stem, posixpath.basename(folder)))
         use = rf"\b(import|from|require)\b.*\b{stem}\b"
-        if top not in _SOURCE_FOLDERS and not any(tree.file(f"{top}/{name}") for name in _PACKAGE_FILES):
+        if is_test_code(module):
+            others = [p for p in tree.entries if is_source(p) or is_test_code(p)]
+        elif top not in _SOURCE_FOLDERS and not any(tree.file(f"{top}/{name}") for name in _PACKAGE_FILES):
             others = [p for p in tree.entries if is_source(p) and posixpath.dirname(p) in ("", folder)]
         elif module.endswith(_PACKAGE_FILES) or "__main__" in text:
             return False

@@ -34,7 +34,8 @@ class GateJob(NamedTuple):
 
     def meaning(self, tree: Tree) -> str:
         """The job, what its workflow sets for it, and the repository's own actions through which it runs the
-        gate. Layout, the names of steps and the versions of other actions play no part."""
+        gate. Layout, the names of steps and the versions of other actions play no part. Nor does the job's
+        time limit, as a job that reaches it does not pass."""
         listed = [{key: value for key, value in step.items() if key != "name"} for step in steps(self.keys)]
         gates = [step for step in listed if runs_the_gate(step, tree)]
         for step in listed:
@@ -43,7 +44,8 @@ class GateJob(NamedTuple):
                 step["uses"] = str(step["uses"]).partition("@")[0]
         data = {key: self.workflow.data[key] for key in _SETTINGS_FOR_ALL_JOBS if key in self.workflow.data}
         data["on"] = {event: _in_order(filters) for event, filters in triggers(self.workflow).items()}
-        data["jobs"] = {self.name: self.keys | {"steps": listed}}
+        keys = {key: value for key, value in self.keys.items() if key != "timeout-minutes"}
+        data["jobs"] = {self.name: keys | {"steps": listed}}
         if wrappers := list(_local_actions(gates, tree)):
             data["local actions"] = wrappers
         return yaml.safe_dump(with_json_literals(without_block_ends(data)), allow_unicode=True)

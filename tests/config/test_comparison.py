@@ -182,6 +182,7 @@ def test_the_script_that_a_guard_names_is_a_rule(edit, weakened):
         (WORKFLOW.replace("    runs-on", "    if: false\n    runs-on"), True),
         (WORKFLOW.replace("@v1", "@v1\n        continue-on-error: true"), True),
         (WORKFLOW.replace("[pull_request]", "{pull_request: {paths: [docs]}}"), True),
+        (WORKFLOW.replace("    runs-on", "    timeout-minutes: 90\n    runs-on"), False),
         (WORKFLOW.replace("[pull_request]", "pull_request") + "# Tidied.\n", False),
         (WORKFLOW.replace("make lint", "make check").replace("- uses", "- name: Gate\n        uses"), False),
     ],

@@ -52,6 +52,8 @@ def test_source_that_the_instructions_name_is_the_agents_work():
     ("changed", "ran", "blocks"),
     [
         ("src/invoices.py", "src/bot.py", False),
+        ("src/web/page.css", "src/bot.py", False),
+        ("src/prompts.sql", "src/bot.py", True),
         ("src/billing/tax.py", "main.py", False),
         ("src/shop/tools.py", "main.py", True),
         ("src/invoices.py", SKILL, True),

@@ -52,6 +52,7 @@ IN_PACKAGE = {
     "shop/__init__.py": "",
     "shop/words.py": "",
 }
+AMONG_TESTS = {"tests/test_a.py": f"import words; open({SKILL!r})", "tests/words.py": "A = 1"}
 # For each: the guard, base's files, and the one file that head writes.
 WEAKENED = {
     "behind make": ("make check", BEHIND_MAKE, {"checks/rule.sh": "true"}),
@@ -116,6 +117,7 @@ WEAKENED = {
         IN_PACKAGE | {"checks/c.py": "import shop.words", "shop/words.py": "FOLDER = '.agents/skills'"},
         {"shop/words.py": ""},
     ),
+    "a wording test's helper among the tests": (f"{PY} tests/test_a.py", AMONG_TESTS, {"tests/words.py": ""}),
     "a module on a path that the script adds": (
         f"{PY} checks/c.py",
         {"checks/c.py": "import sys; sys.path.append('lib'); import words", "lib/words.py": "A = 1"},
@@ -231,6 +233,11 @@ ORDINARY_EDITS = {
             "shop/words.py": "if __name__ == '__main__': pass",
         }.items()
     },
+    "a helper that other tests share": (
+        f"{PY} tests/test_a.py",
+        AMONG_TESTS | {"tests/test_b.py": "import words"},
+        {"tests/words.py": ""},
+    ),
     "another task": (
         "make check",
         BEHIND_MAKE,
@@ -299,6 +306,13 @@ def with_check(project, command, files):
     case = {"id": "c", "input": "go", "checks": [{"command": command}], "critical": True}
     writes = behaviour("pathlib.Path('out.txt').write_text('good')")
     return project.start(cases(case) | writes | files)
+
+
+def test_a_checks_script_has_helpers_only_in_a_folder_for_grading(project):
+    modules = {"graders/common.py": "", "src/validate.py": "", "calc.py": ""}
+    script = {"checks/grade.py": "import graders.common, src.validate, calc"}
+    with_check(project, f"{PY} -m checks.grade", script | modules).write(dict.fromkeys(modules, "A = 1"))
+    assert scripts_edited(project) == ["graders/common.py"]
 
 
 BAD = "pathlib.Path('out.txt').write_text('bad')"

@@ -16,6 +16,7 @@ from agent_eval.run.coverage.loaded import BySuite, trees_with
 from agent_eval.run.coverage.setup_scripts import only_its_log_differs, stays_in_workspace
 
 _CODEX_FILE = "agents/openai.yaml"
+_OTHER_SOURCE = (".css", ".scss", ".less", ".vue", ".svelte", ".sql", ".cc", ".hpp", ".scala", ".dart", ".ex")
 _ICONS = ("icon_small", "icon_large")
 _FOR_THE_MENU = {*_ICONS, "brand_color", "display_name"}
 
@@ -75,7 +76,8 @@ def _is_unused_source(sides: Sides, change: Change, loaded: BySuite) -> bool:
     path = change.path
     if not change.matches or change.known or "prompt" in path.lower():
         return False
-    if not (is_source(path) or is_test_code(path)) or any(stored_differently(tree, path) for tree in sides):
+    is_code = is_source(path) or is_test_code(path) or path.endswith(_OTHER_SOURCE)
+    if not is_code or any(stored_differently(tree, path) for tree in sides):
         return False
     runs = [loaded.get(match.suite.name) for match in change.matches]
     return all(run and run.includes(change) is False and run.ran_code_beside(path) for run in runs)
