@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from agent_eval.core import text
+from agent_eval.core import limits, text
 from agent_eval.core.crashes import cause_of
 from agent_eval.core.results import PlannedSuite, ProbedFile, Sensitivity
 from agent_eval.core.text import count, dollars, listed, name, names
@@ -97,9 +97,10 @@ def arguments(call: ToolCall) -> str:
 
 
 def _unescaped(value: object, newline: str) -> str:
-    if value and isinstance(value, dict):
+    has_room = newline.count("  ") < limits.NESTING
+    if value and has_room and isinstance(value, dict):
         return "".join(f"{newline}{key}:{_unescaped(value[key], newline + '  ')}" for key in sorted(value))
-    if value and isinstance(value, list):
+    if value and has_room and isinstance(value, list):
         return "".join(f"{newline}-{_unescaped(each, newline + '  ')}" for each in value)
     shown = value if isinstance(value, str) else json.dumps(value, default=str)
     return f"\n{shown}" if "\n" in shown else f" {shown}"

@@ -1,3 +1,4 @@
+import json
 import re
 from collections import Counter
 from html.parser import HTMLParser
@@ -256,6 +257,11 @@ def test_ids_and_a_long_shared_start_do_not_hide_the_ways():
         f"  2 ways, by the result of get (call 2):\n    3 × … {'x ' * 24}0\n    2 × … {'x ' * 24}1\n"
         "  they also differ in the result of open (call 1)\n"
     ) in comment_on(*map(ended, range(5)))
+
+
+def test_deeply_nested_arguments_are_shown():
+    call = ToolCall("deep", {"a": json.loads("[" * 400 + "]" * 400)})
+    assert "+ deep\n+     a:\n" in comment_on(shapes.outcome(2, Transcript.of("ok", tool_calls=[call])))
 
 
 def test_long_arguments_are_lines_of_text():
