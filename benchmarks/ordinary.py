@@ -111,7 +111,7 @@ def replay(clone: Path) -> None:
             edited = {config: with_untested(added[config], advised)}
             left = list(findings(Sides(tree(parent).changed(edited), tree(commit).changed(edited))))
         advised += (line for finding in left for line in ADVICE.findall(finding.fix or ""))
-        red.update(unedited=1, advised=bool(left))
+        red.update(unedited=1, advised=1 if left else 0)
         print(git.text("log", "-1", "--format=%h %s", commit).strip())
         for finding in found:
             mark = "" if any(each.path == finding.path for each in left) else "(not with the advice) "
