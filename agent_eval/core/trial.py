@@ -49,7 +49,7 @@ class Grade:
 class Exercised:
     """Something that took place in a trial, and without which a check could pass untested."""
 
-    kind: Literal["reply", "model call", "offer", "run", "fake", "result", "any result"]
+    kind: Literal["reply", "model call", "offer", "fake offer", "run", "fake", "result", "any result"]
     name: str = ""
 
 

@@ -22,6 +22,7 @@ from agent_eval.models.conversation import (
     ToolResult,
 )
 from agent_eval.models.prices import NOTHING
+from agent_eval.models.reading import own_calls
 from agent_eval.models.routes import APIS
 from agent_eval.models.settings import Api
 
@@ -85,8 +86,15 @@ class Recording:
                 self._changed.notify_all()
 
     def asked(self, exchange: Exchange, request: int, read: Request) -> None:
+        # A framework may give calls ids of its own. A new result of such a call goes by the tool's name.
+        given = {call.id for each in self._exchanges.copy() for call in own_calls(each.output)}
+        names = {call.id: call.name for call in own_calls(read.messages) if call.id not in given}
         # Each request repeats the earlier results, so they share one copy.
-        exchange.results = [self._results.setdefault(result, result) for result in read.results]
+        exchange.results = [
+            self._results.get(result) or result._replace(name=result.name or names.get(result.id, ""))
+            for result in read.results
+        ]
+        self._results |= {result: result for result in read.results if result not in self._results}
         exchange.request, exchange.read = request, read
 
     def since_first_call_ms(self) -> float:

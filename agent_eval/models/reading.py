@@ -1,8 +1,8 @@
 """Reads the messages and tools of a request, a reply or a log. The shapes of the four APIs do not clash."""
 
 import uuid
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from itertools import pairwise, takewhile
 from typing import Any
 
 from agent_eval.models.conversation import (
@@ -51,9 +51,26 @@ def read_request(body: Json, model: str = "") -> Request:
         model or str(body.get("model") or ""),
         "\n\n".join(item.text for item in opening if isinstance(item, Text)),
         tuple(tools_in([body.get("tools"), body.get("functions"), added])),
-        tuple(found[len(opening) :]),
+        tuple(_with_results_paired(found[len(opening) :])),
         {key: value for key, value in body.items() if key not in _READ_KEYS},
     )
+
+
+def _with_results_paired(messages: list[Item]) -> Iterator[Item]:
+    """Some servers take results that name no call. They answer the calls of the last reply, in order."""
+    ids: set[str] = set()
+    waiting: list[ToolRequest] = []
+    for before, item in pairwise([None, *messages]):
+        if isinstance(item, ToolRequest):
+            ids.add(item.id)
+            waiting = [*waiting, item] if isinstance(before, ToolRequest) else [item]
+        elif isinstance(item, ToolResult) and waiting:
+            if not item.name and not (item.id and item.id in ids):
+                call = waiting.pop(0)
+                item = item._replace(id=call.id, name="" if call.id else call.name)
+            else:
+                waiting = [call for call in waiting if call.id != item.id]
+        yield item
 
 
 def read_output(messages: list[Any]) -> list[Item]:
@@ -69,7 +86,7 @@ def read_output(messages: list[Any]) -> list[Item]:
     ]
 
 
-def own_calls(output: list[Item]) -> tuple[ToolRequest, ...]:
+def own_calls(output: Iterable[Item]) -> tuple[ToolRequest, ...]:
     """The calls that the agent has to answer."""
     return tuple(item for item in output if isinstance(item, ToolRequest) and not item.is_built_in)
 

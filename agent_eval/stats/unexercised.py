@@ -14,6 +14,7 @@ _WORDS = {
     "reply": ("scripted reply {number} was said", "Make its `when` match what head says."),
     "run": ("a call of {name} was run", "Have the agent run the tool and return its result to the model."),
     "fake": ("the fake {name} answered", "Have the case lead the agent to it."),
+    "fake offer": ("the faked tool {name} was offered", "If it was renamed, fake the new name too."),
     "result": ("the model got the tool result {name}", "Have the case lead the agent to that tool."),
     "any result": ("the model got a tool's result", "Have the agent run its tools, and return the results."),
     "model call": ("the gateway saw the model call that the checks need", "Send every call through it."),
@@ -30,8 +31,8 @@ def lost_in(sample: Sample) -> list[Exercised]:
     # The answer may be put into other words. If a forbidden tool is gone too, its call may have gone direct.
     if not any(each.kind == "offer" for each in lost):
         lost.discard(_ANSWER)
-    # To remove a forbidden tool is fine. To offer another in its place may be to rename it.
-    return sorted(each for each in lost if each.kind != "offer" or _new_tools(sample))
+    # To remove a forbidden or faked tool is fine. To offer another in its place may be to rename it.
+    return sorted(each for each in lost if each.kind not in ("offer", "fake offer") or _new_tools(sample))
 
 
 def _summaries(sample: Sample, side: SideName) -> list[TrialSummary]:

@@ -169,3 +169,14 @@ def test_a_streamed_item_counts_even_if_the_last_event_lacks_it(repeated):
     events = [{"type": "response.output_item.done", "output_index": 0, "item": item} for item in items]
     events.append({"type": "response.completed", "response": {"output": items[:repeated]}})
     assert calls_of("openai-responses", events) == [("pay", {}), ("find", {})]
+
+
+@pytest.mark.parametrize("given", [(None, None), ("other", "other"), ("b", None)])
+def test_results_that_name_no_call_answer_the_last_reply_in_order(given):
+    def reply(*ids):
+        calls = [{"id": each, "function": {"name": "pay", "arguments": "{}"}} for each in ids]
+        return {"role": "assistant", "tool_calls": calls}
+
+    results = [{"role": "tool", "tool_call_id": each, "content": "done"} for each in given]
+    messages = [reply("a"), {"role": "user", "content": "Go on."}, reply("b", "c"), *results]
+    assert [result.id for result in read_request({"messages": messages}).results] == ["b", "c"]

@@ -122,6 +122,24 @@ def test_forbidden_names_are_compared_with_the_offered_tools(project, model, for
     assert kinds(own(project, model, one({"tool_not_called": forbidden}), *codes).run()) == found
 
 
+@pytest.mark.parametrize("call_id", [None, "own"])
+def test_a_result_counts_whatever_ids_the_agent_gives(project, model, call_id):
+    bot = BOT.replace("later = [message,", f"call['id'] = {call_id!r}; later = [message,")
+    code = "ask(system, user, ['pay'])"
+    own(project, model, one({"contains": "ok"}, steps=[{"tool": "pay"}]), code)
+    project.write({"bot.py": f"{bot}print({code})\n"})
+    assert project.run().ends("pass").report["cases"][0]["head"]["score"] == 1
+
+
+@pytest.mark.parametrize(
+    ("tools", "found"), [(["look", "send"], ["not-exercised"]), (["look"], []), (["find", "pay"], [])]
+)
+def test_a_faked_tool_cannot_be_renamed_unnoticed(project, model, tools, found):
+    suite = one({"contains": "ok"}, fakes={"tools": [{"name": "pay"}]})
+    codes = (f"ask(system, user, {names})" for names in (["look", "pay"], tools))
+    assert kinds(own(project, model, suite, *codes).run()) == found
+
+
 def test_a_forbidden_tool_that_is_never_offered_is_named(project, model):
     run = own(project, model, one({"tool_not_called": "wipe"}), PLAIN).run().ends("pass")
     assert "No request offered the model a tool that a check forbids: `wipe` in `c`." in run.report["notes"]

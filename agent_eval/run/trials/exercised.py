@@ -24,6 +24,8 @@ def exercised_in(
         offered = transcript.offered_tools or ()
         names = (pattern.name for pattern in forbidden_calls(case.all_checks))
         found += [Exercised("offer", name) for name in names if any(fits(name, tool) for tool in offered)]
+        if agent.is_own_code:
+            found += [Exercised("fake offer", tool.name) for tool in case.fakes.tools if tool.name in offered]
     if agent.gateways() and any(check.needs_model_calls for check in case.all_checks):
         # A call that only routes the question does not show that the others went through the gateway too.
         if _gave_the_answer(transcript):
