@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import PurePosixPath
 
@@ -157,7 +157,7 @@ class Scripts:
                 name = posixpath.basename(path)
                 if name in words or (name.endswith(CODE) and name.rpartition(".")[0] in words):
                     found.add(path)
-        modules = filter(self._tree.file, self._imports(text, script, names))
+        modules: Iterable[str] = filter(self._tree.file, self._imports(text, script, names))
         if is_unit_test(script):
             modules = filter(is_test_code, modules)
         elif not is_guard:

@@ -1,5 +1,7 @@
 """Takes an agent's HTTP request to the provider that it is for, sends the answer back, and records both."""
 
+import gzip
+import io
 import json
 import re
 import threading
@@ -10,6 +12,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
+
+import zstandard
 
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
@@ -232,19 +236,28 @@ def _route(request: AgentRequest) -> tuple[str, Route]:
 
 def _content(request: AgentRequest) -> bytes:
     content, encoding = request.content, request.headers.get("content-encoding", "").strip().lower()
-    if encoding in ("gzip", "deflate"):
-        try:
-            # These bits accept the header of either format.
-            content = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(content, limits.STREAM_BYTES + 1)
-        except zlib.error:
-            raise _NotRelayed(f"The request is not in its `content-encoding`, {encoding}.") from None
-    elif encoding not in ("", "identity"):
-        raise _NotRelayed(f"The gateway cannot read `content-encoding: {encoding[:40]}`. Use gzip, or none.")
+    try:
+        content = _unpacked(content, encoding, limits.STREAM_BYTES + 1)
+    except (zlib.error, zstandard.ZstdError, gzip.BadGzipFile, EOFError):
+        raise _NotRelayed(f"The request is not in its `content-encoding`, {encoding}.") from None
     if max(len(content), len(request.content)) > limits.STREAM_BYTES:
         raise _NotRelayed(
             f"The request to the model is over the limit of {limits.STREAM_BYTES // limits.MIB} MiB."
         )
     return content
+
+
+def _unpacked(content: bytes, encoding: str, most: int) -> bytes:
+    match encoding:
+        case "" | "identity":
+            return content
+        case "gzip":
+            return gzip.GzipFile(fileobj=io.BytesIO(content)).read(most)
+        case "deflate":
+            return zlib.decompressobj().decompress(content, most)
+        case "zstd":
+            return zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True).read(most)
+    raise _NotRelayed(f"The gateway cannot read `content-encoding: {encoding[:40]}`. Use gzip, or none.")
 
 
 def _matching(names: re.Pattern[str], headers: Mapping[str, str]) -> dict[str, str]:

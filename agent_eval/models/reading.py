@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import Any
 
 from agent_eval.models.conversation import (
@@ -60,7 +60,7 @@ def _with_results_paired(messages: list[Item]) -> Iterator[Item]:
     """Some servers take results that name no call. They answer the calls of the last reply, in order."""
     ids: set[str] = set()
     waiting: list[ToolRequest] = []
-    for before, item in pairwise([None, *messages]):
+    for before, item in zip([None, *messages], messages, strict=False):
         if isinstance(item, ToolRequest):
             ids.add(item.id)
             waiting = [*waiting, item] if isinstance(before, ToolRequest) else [item]

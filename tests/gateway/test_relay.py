@@ -11,6 +11,7 @@ from contextlib import ExitStack, nullcontext
 
 import httpx
 import pytest
+import zstandard
 
 from agent_eval.agents.agent import Task
 from agent_eval.agents.own_agent import Report
@@ -349,12 +350,22 @@ def test_calls_with_one_id_keep_their_own_results(bench):
 
 @pytest.mark.parametrize(
     ("encoding", "pack", "status"),
-    [("gzip", gzip.compress, 200), ("deflate", zlib.compress, 200), ("gzip", bytes, 400), ("br", bytes, 400)],
+    [
+        ("gzip", gzip.compress, 200),
+        ("gzip", lambda data: gzip.compress(data[:9]) + gzip.compress(data[9:]), 200),
+        ("gzip", lambda data: gzip.compress(data)[:-9], 400),
+        ("deflate", zlib.compress, 200),
+        ("zstd", lambda data: zstandard.compress(data[:9]) + zstandard.compress(data[9:]), 200),
+        *((encoding, bytes, 400) for encoding in ("gzip", "deflate", "zstd", "br")),
+    ],
 )
 def test_a_compressed_request_is_read_or_its_encoding_is_named(bench, encoding, pack, status):
     content, headers = pack(json.dumps(HI).encode()), {"content-encoding": encoding}
     response = bench.open().http.post("chat/completions", content=content, headers=headers)
     assert (response.status_code, "content-encoding" in response.text) == (status, status == 400)
+    assert [request.json["messages"] for request in bench.model.requests] == [HI["messages"]] * (
+        status == 200
+    )
 
 
 def test_a_free_call_is_relayed_and_its_rejection_is_no_error(bench):
