@@ -86,7 +86,7 @@ class Billing:
             self._spend.assume(
                 tariff(tokens),
                 f"{model} has no known price, so it counts at ${assumed.input:g} and ${assumed.output:g} "
-                "a million input and output tokens. Set `price`, to 0 if it is free.",
+                "a million input and output tokens. Set `price`, to `{input: 0, output: 0}` if it is free.",
             )
         if tokens.images:
             self._spend.assume(tokens.images * IMAGE_USD, f"A generated image counts at ${IMAGE_USD:.2f}.")
