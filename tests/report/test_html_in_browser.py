@@ -329,12 +329,20 @@ def test_the_first_difference_is_in_the_turn_that_failed_the_check(visit, reason
     assert page.locator(".head .first :is(pre, .call b)").all_inner_texts() == expected
 
 
-@pytest.mark.parametrize(("result", "marked"), [("HTTP 503", "get"), ("Shipped", "Sorry."), (None, "Sorry.")])
+@pytest.mark.parametrize(
+    ("result", "marked"),
+    [
+        ("HTTP 503", "get"),
+        ("req_8f3a2 sent 10:15:02", "Sorry."),
+        ("req_11b7c sent 10:15:09", "Sorry."),
+        (None, "Sorry."),
+    ],
+)
 def test_a_tool_result_can_be_the_first_difference(visit, result, marked):
     def ended(answer, result):
         return shapes.outcome(2, Transcript.of(answer, tool_calls=[ToolCall("get", result=result)]))
 
-    page = visit(regressed(ended("Shipped.", "Shipped"), ended("Sorry.", result)))
+    page = visit(regressed(ended("Shipped.", "req_8f3a2 sent 10:15:02"), ended("Sorry.", result)))
     assert page.locator(".head .first :is(.answer, .call b)").all_inner_texts() == [marked]
 
 

@@ -37,7 +37,7 @@ function commonPairs(base, head) {
 }
 
 // For each side, a map from a step to its marks: first, only, reordered, repeats and otherResult.
-function compareSteps(trials) {
+function compareSteps(trials, texts) {
   const marks = trials.map((trial) => new Map(trial.steps?.map((step) => [step, {}])));
   trials.forEach((trial, side) => markRepeats(trial.steps ?? [], marks[side]));
   if (!trials.every((trial) => trial.steps)) return marks;
@@ -62,7 +62,7 @@ function compareSteps(trials) {
       mark(side, index, found >= 0 ? "reordered" : "only");
     }
   }
-  const first = firstDifference(steps, keys, Math.min(...trials.map(({ failedTurn }) => failedTurn ?? Infinity)));
+  const first = firstDifference(steps, keys, texts, Math.min(...trials.map(({ failedTurn }) => failedTurn ?? Infinity)));
   const shortest = Math.min(...keys.map((list) => list.length));
   if (isWhole || first < shortest - 1) [0, 1].forEach((side) => mark(side, first, "first"));
   return marks;
@@ -73,10 +73,12 @@ function firstUnequal([base, head]) {
 }
 
 // A model words every turn differently, so words count only in the turn that failed a check, or if no others differ.
-function firstDifference(steps, keys, failedTurn) {
+function firstDifference(steps, keys, texts, failedTurn) {
   const action = (step) => (["agent", "simulated_user"].includes(step.origin) ? step.origin : stepKey(step));
   const isSeen = (at) => steps.every((list) => list[at]?.result !== undefined);
-  const first = firstUnequal(steps.map((list) => list.map((step, at) => [action(step), isSeen(at) && step.result].join())));
+  // A long word with a digit is mostly an id or a time, which differs in every trial.
+  const steady = (result) => (texts[result] ?? "").replace(/[\w:.-]{6,}/g, (word) => (/\d/.test(word) ? "" : word));
+  const first = firstUnequal(steps.map((list) => list.map((step, at) => [action(step), isSeen(at) && steady(step.result)].join())));
   const alike = steps[0].slice(0, first < 0 ? undefined : first);
   const reworded = [...alike.keys()].filter((at) => alike[at].origin === "agent" && keys[0][at] !== keys[1][at]);
   const failed = reworded.find((at) => alike[at].turn === failedTurn);

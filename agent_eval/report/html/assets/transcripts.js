@@ -264,7 +264,7 @@ function comparison(item, words) {
 
   function show() {
     const parts = PARTS.filter(({ has }) => chosen.some(has));
-    const marks = compareSteps(chosen);
+    const marks = compareSteps(chosen, texts);
     SIDES.forEach((name, side) => {
       const column = { texts, words, trial: chosen[side], other: chosen[1 - side], marks: marks[side], otherMarks: marks[1 - side] };
       for (const [button, trials] of buttons[side]) button.ariaPressed = trials.includes(chosen[side]);
