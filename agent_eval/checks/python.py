@@ -15,7 +15,6 @@ from pydantic import field_validator
 from agent_eval.checks.check import CheckContext, CheckResult
 from agent_eval.checks.code import CodeCheck, Problem, request_of
 from agent_eval.core.schema import closest, invalid
-from agent_eval.models.sent import without_requests
 from agent_eval.repo.python_imports import files_needed, import_roots, parsed
 from agent_eval.repo.tree import Tree
 
@@ -92,6 +91,6 @@ def _trial(context: CheckContext) -> dict[str, Any]:
         "vars": dict(context.vars),
         "answer": context.answer,
         "tool_calls": None if calls is None else list(map(asdict, calls)),
-        "transcript": list(map(asdict, without_requests(transcript).events)),
+        "transcript": list(map(asdict, transcript.without_requests().events)),
         "workspace": str(context.workspace.folder),
     }

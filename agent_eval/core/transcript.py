@@ -4,7 +4,7 @@ Only the parts that stay in memory have slots, which make a class slower to stor
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -267,6 +267,10 @@ class Transcript:
         seen: dict[Unobserved, object] = {"model_calls": None, "tool_calls": tool_calls, "skills": skills}
         unobserved = tuple(kind for kind, value in seen.items() if value is None)
         return Transcript(tuple(events), latency_ms, unobserved, usage, **other_fields)
+
+    def without_requests(self) -> "Transcript":
+        events = (replace(each, sent=None) if isinstance(each, ModelCall) else each for each in self.events)
+        return replace(self, events=tuple(events))
 
     @property
     def answer(self) -> str:

@@ -29,12 +29,7 @@ def with_sent_parts(transcript: Transcript, scratch: Path, root: Path | None) ->
             ):
                 first.setdefault(part, number)
     parts = tuple(SentPart(number, *part) for part, number in first.items())
-    return replace(without_requests(transcript), sent=parts)
-
-
-def without_requests(transcript: Transcript) -> Transcript:
-    events = (replace(each, sent=None) if isinstance(each, ModelCall) else each for each in transcript.events)
-    return replace(transcript, events=tuple(events))
+    return replace(transcript.without_requests(), sent=parts)
 
 
 def _parts(request: Request, written: str) -> Iterator[tuple[SentKind, str, str]]:

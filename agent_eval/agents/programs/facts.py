@@ -70,8 +70,7 @@ class InstructionLimit(NamedTuple):
     key: str
 
 
-@dataclass(frozen=True)
-class Loading:
+class Loading(NamedTuple):
     """How a skill, a command or a subagent is loaded. The defaults are the Agent Skills format's."""
 
     reads_utf16: bool = False

@@ -22,7 +22,7 @@ from agent_eval.core.errors import FatalError, TrialError
 from agent_eval.core.masking import Secrets
 from agent_eval.core.transcript import Transcript
 from agent_eval.core.trial import Exercised, Grade, StoredTranscript, Trial
-from agent_eval.models.sent import with_sent_parts, without_requests
+from agent_eval.models.sent import with_sent_parts
 from agent_eval.plan.prompts import require_read_as_written
 from agent_eval.repo.patterns import Patterns
 from agent_eval.repo.tree import Tree
@@ -78,7 +78,7 @@ class TrialRunner:
         except TrialError as error:
             # Without the workspace's path, one cause reads the same in every trial.
             cause = re.sub(rf"{re.escape(str(self._session.scratch))}/\w+/(work/)?", "", str(error))
-            transcript = StoredTranscript(secrets.mask_all(without_requests(latest[0]))) if latest else None
+            transcript = StoredTranscript(secrets.mask_all(latest[0].without_requests())) if latest else None
             return Trial(error=_reason(cause, secrets), transcript=transcript)
 
     def within_reach(self, whole_tree: bool) -> Collection[str]:
