@@ -335,6 +335,22 @@ def test_a_change_that_the_commit_message_states_is_shown_and_passes(start, proj
 
 
 @pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("Drop a stray `<!--`. Rate low. <!-- `a` -->", "Drop a stray `<!--`. Rate low."),
+        ("Rate low. \\`<!-- hidden -->`\n<!-- never closed", "Rate low. \\``"),
+        ("Rate caf\udce9s low.", "Rate caf?s low."),
+    ],
+    ids=["code", "hidden", "latin-1"],
+)
+def test_the_judge_reads_the_intent_as_a_reviewer_sees_it(start, project, judge, written, read):
+    asked = stating(judge, lambda _: True)
+    start().commit(CHANGE_B)
+    project.run("--intent", written).ends("pass")
+    assert [each["intent"] for each in asked] == [read]
+
+
+@pytest.mark.parametrize(
     "said",
     [
         '{"reason": "So.", "stated": "true"}',

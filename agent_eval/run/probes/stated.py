@@ -14,8 +14,8 @@ from agent_eval.run.probes.probe_judge import ask_once, yes_or_no
 from agent_eval.runtime.session import Session
 
 _INTENT_CHARACTERS, _DIFF_CHARACTERS, _REASON_CHARACTERS = 24_000, 4_000, 400
-# GitHub hides these from a reviewer, and templates are full of them.
-_HTML_COMMENT = re.compile(r"<!--.*?(-->|\Z)", re.DOTALL)
+# GitHub hides comments from a reviewer, and templates are full of them. In a code span it shows them.
+_CODE_OR_COMMENT = re.compile(r"(\\.|`[^`\n]+`)|<!--.*?(?:-->|\Z)", re.DOTALL)
 _QUESTION = """\
 A pull request edits an AI agent, and a test confirmed that the agent now behaves differently. You decide \
 whether the pull request says that it makes this change.
@@ -35,7 +35,8 @@ _HOW_TO_STATE = "Restore it, or say in the description or a commit message what 
 
 def apply_intent(findings: Sequence[Finding], intent: str, plan: Plan, session: Session) -> None:
     """Lets the stated changes through. Where the judge fails, a finding keeps blocking."""
-    intent = clip(_HTML_COMMENT.sub("", intent).strip(), _INTENT_CHARACTERS)
+    intent = intent.encode(errors="replace").decode()  # A command line need not be UTF-8.
+    intent = clip(_CODE_OR_COMMENT.sub(r"\1", intent).strip(), _INTENT_CHARACTERS)
     for finding in findings:
         if finding.gate != "probe" or finding.accepted or not (probe := finding.probe):
             continue
