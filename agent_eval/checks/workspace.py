@@ -9,6 +9,7 @@ from pydantic import model_validator
 from agent_eval.checks import matching
 from agent_eval.checks.check import Check, CheckContext, CheckResult
 from agent_eval.checks.matching import UnwantedPhrase, UnwantedRegex, WantedRegex
+from agent_eval.checks.record import shortened
 from agent_eval.checks.text import shown
 from agent_eval.core import limits
 from agent_eval.core.errors import FatalError, TrialError
@@ -22,6 +23,7 @@ from agent_eval.workspaces.edits import copy_files
 from agent_eval.workspaces.reads import ReadWatch
 from agent_eval.workspaces.workspace import Workspace
 
+_QUOTED_CHARACTERS = 400
 _NO_SUCH_PROGRAM = re.compile(r": ([^\s/:]+): (?:command )?not found$", re.MULTILINE)
 
 
@@ -96,8 +98,12 @@ class File(TextExpectations, _NamedFile):
             text = _text_of(name, context.workspace)
             if unwanted := self.unwanted_in(text):
                 return CheckResult(False, f"`{name}` {unwanted}.")
-            lacking = self.lacking_in(text)
-            results.append(CheckResult(not lacking, f"`{name}` {lacking or 'holds what is asked'}."))
+            if lacking := self.lacking_in(text):
+                # The workspace is gone after the trial, so only this tells two failures apart.
+                held = shortened(context.session.secrets.mask(text).strip(), _QUOTED_CHARACTERS)
+                results.append(CheckResult(False, f"`{name}` {lacking}. It holds {shown(held)}."))
+            else:
+                results.append(CheckResult(True, f"`{name}` holds what is asked."))
         nothing = CheckResult(False, f"There is no file `{self.file}`.")
         return max(results, key=lambda result: result.passed, default=nothing)
 

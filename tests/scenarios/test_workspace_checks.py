@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.project import HARMLESS, behaviour, cases
+from tests.support.project import COMMAND_AGENT, HARMLESS, behaviour, cases
 
 WRITES = "pathlib.Path('out.txt').write_text('total: 3'); answer = 'done'"
 GRADER = "import os, sys; sys.exit(not os.path.exists('out.txt') or sys.stdin.read() != 'done')"
@@ -59,3 +59,18 @@ def test_a_case_file_that_cannot_be_laid_out_is_named(project):
         "`agent.py/inside` cannot be written"
         in project.start(cases(case)).write(HARMLESS).run().ends("error", "error").log
     )
+
+
+def test_a_file_that_lacks_a_text_is_quoted_masked_and_shortened(project):
+    key = "sk-" + "a1b2c3d4" * 6
+    case = {"id": "c", "input": "go", "checks": [{"file": "out.txt", "contains": "done"}]}
+    project.start(
+        cases(case) | behaviour("open('out.txt', 'w').write('done')"), agent=COMMAND_AGENT | {"env": ["KEY"]}
+    )
+    project.write(behaviour("open('out.txt', 'w').write('HTTP 503 ' * 20 + os.environ['KEY'] + 'x' * 5000)"))
+    run = project.run(env={"KEY": key})
+    [outcome] = run.case("c")["head"]["outcomes"]
+    reason = outcome["grades"][0]["reason"]
+    assert reason.startswith('`out.txt` does not contain "done". It holds "HTTP 503')
+    assert key[:12] not in reason
+    assert len(reason) < 600

@@ -1,4 +1,4 @@
-"""What came into play in no trial, so that cases may pass untested: the gateway, a tool, a reply."""
+"""What no trial used, so that cases may pass untested: the gateway, a tool, a reply."""
 
 from collections.abc import Iterator
 
